@@ -1,0 +1,127 @@
+import { randomUUID } from 'node:crypto';
+
+/** A JSON object whose fields are not known. */
+export type Fields = Readonly<Record<string, unknown>>;
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** An own field of a record. Keys such as `constructor` are ordinary in user data. */
+export function field(value: unknown, name: string): unknown {
+  return isRecord(value) && Object.hasOwn(value, name) ? value[name] : undefined;
+}
+
+/** Sets an own field, even one named `__proto__`. */
+export function setField(record: Record<string, unknown>, name: string, value: unknown): void {
+  if (name !== '__proto__') record[name] = value;
+  else {
+    Object.defineProperty(record, name, {
+      value,
+      enumerable: true,
+      writable: true,
+      configurable: true,
+    });
+  }
+}
+
+/** The value at a path of field names and array positions, or `undefined`. */
+export function valueAt(value: unknown, path: readonly string[]): unknown {
+  for (const step of path) value = Array.isArray(value) ? value[Number(step)] : field(value, step);
+  return value;
+}
+
+const longNumber = /(?:^|[:,[])\s*-?\d{16}/;
+const int64Limit = 2n ** 63n;
+
+/** `JSON.parse`, except that a 64-bit integer which a number cannot hold becomes a `bigint`. */
+export function parseJson(text: string): unknown {
+  if (!longNumber.test(text)) return JSON.parse(text);
+  const marker = randomUUID();
+  const token = /"|-?\d[\d.eE+-]*/g;
+  let marked = '';
+  let copied = 0;
+  for (let match = token.exec(text); match; match = token.exec(text)) {
+    if (match[0] === '"') token.lastIndex = endOfString(text, token.lastIndex);
+    else if (needsBigInt(match[0])) {
+      marked += `${text.slice(copied, match.index)}"${marker}${match[0]}"`;
+      copied = token.lastIndex;
+    }
+  }
+  if (copied === 0) return JSON.parse(text);
+  return JSON.parse(marked + text.slice(copied), (_name, value: unknown) =>
+    typeof value === 'string' && value.startsWith(marker)
+      ? BigInt(value.slice(marker.length))
+      : value,
+  );
+}
+
+function needsBigInt(digits: string): boolean {
+  if (!/^-?[1-9]\d{15,18}$/.test(digits) || Number.isSafeInteger(Number(digits))) return false;
+  return BigInt(digits) >= -int64Limit && BigInt(digits) < int64Limit;
+}
+
+function endOfString(text: string, from: number): number {
+  for (let at = from; at < text.length; at++) {
+    if (text[at] === '\\') at++;
+    else if (text[at] === '"') return at + 1;
+  }
+  return text.length;
+}
+
+/** `JSON.stringify`, except that a `bigint` is written as a number with all its digits. */
+export function stringifyJson(value: unknown, indent?: number): string {
+  try {
+    return JSON.stringify(value, undefined, indent);
+  } catch {
+    const marker = randomUUID();
+    const mark = (_name: string, part: unknown): unknown =>
+      typeof part === 'bigint' ? `${marker}${part}` : part;
+    return JSON.stringify(value, mark, indent).replace(
+      new RegExp(`"${marker}(-?\\d+)"`, 'g'),
+      '$1',
+    );
+  }
+}
+
+/** The value as a server would receive it: a new copy, with no `undefined`, dates or classes. */
+export function toPlainJson<T>(value: T): T {
+  return parseJson(stringifyJson(value)) as T;
+}
+
+/** JSON text that is the same for equal values, whatever the order of their keys. */
+export function canonicalJson(value: unknown): string {
+  if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
+  if (!isRecord(value)) return stringifyJson(value ?? null);
+  const names = Object.keys(value).filter((name) => value[name] !== undefined);
+  const pairs = names.sort().map((name) => `${JSON.stringify(name)}:${canonicalJson(value[name])}`);
+  return `{${pairs.join(',')}}`;
+}
+
+/** Deep equality of JSON values. A field set to `undefined` counts as absent. */
+export function jsonEqual(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (Array.isArray(a)) {
+    return Array.isArray(b) && a.length === b.length && a.every((x, i) => jsonEqual(x, b[i]));
+  }
+  if (!isRecord(a) || !isRecord(b)) return false;
+  for (const name in a) if (!jsonEqual(a[name], field(b, name))) return false;
+  for (const name in b) if (b[name] !== undefined && !Object.hasOwn(a, name)) return false;
+  return true;
+}
+
+/** Freezes in place. A part that is frozen already is taken to be frozen throughout. */
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
+  if (Array.isArray(value)) for (const item of value) deepFreeze(item);
+  else for (const name in value) deepFreeze(value[name]);
+  return Object.freeze(value);
+}
+
+/** The steps of a JSON pointer such as `/spec/replicas`. */
+export function parsePointer(pointer: string): string[] {
+  return pointer
+    .split('/')
+    .slice(1)
+    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+}

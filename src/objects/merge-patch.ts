@@ -1,0 +1,24 @@
+import { field, isRecord, jsonEqual, setField, type Fields } from './json.js';
+
+/** Applies a JSON merge patch (RFC 7386) and leaves both arguments as they are. */
+export function applyMergePatch(target: unknown, patch: unknown): unknown {
+  if (!isRecord(patch)) return patch;
+  const result = isRecord(target) ? { ...target } : {};
+  for (const [name, value] of Object.entries(patch)) {
+    if (value === null) delete result[name];
+    else setField(result, name, applyMergePatch(field(result, name), value));
+  }
+  return result;
+}
+
+/** The JSON merge patch that turns `from` into `to`. */
+export function createMergePatch(from: Fields, to: Fields): Record<string, unknown> {
+  const patch: Record<string, unknown> = {};
+  for (const name of Object.keys({ ...from, ...to })) {
+    const [before, after] = [field(from, name), field(to, name)];
+    if (jsonEqual(before, after)) continue;
+    const nested = isRecord(before) && isRecord(after);
+    setField(patch, name, nested ? createMergePatch(before, after) : (after ?? null));
+  }
+  return patch;
+}

@@ -1,0 +1,180 @@
+import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
+import { KubeloopError } from '../support/errors.js';
+import type { Fields } from './json.js';
+import type { Frozen, GroupKind, KubernetesObject, NamespacedMeta, StoredMeta } from './types.js';
+
+export type ResourceScope = 'Namespaced' | 'Cluster';
+
+/** A Standard JSON Schema, such as a zod 4 schema, or a raw JSON Schema. */
+export type Schema = StandardJSONSchemaV1 | object;
+
+/** Describes a kind, and carries the type of its objects. */
+export interface Resource<T extends KubernetesObject = KubernetesObject> extends GroupKind {
+  readonly version: string;
+  readonly apiVersion: string;
+  readonly plural: string;
+  readonly scope: ResourceScope;
+  /** Set for the kinds of `kubeloop/api`. */
+  readonly builtIn?: true;
+  /** Such as `status` and `scale`. Absent when not known. */
+  readonly subresources?: readonly string[];
+  /** Set for a kind whose CRD this project owns. */
+  readonly crd?: CrdOptions & { readonly spec?: Schema; readonly status?: Schema };
+  /** For the type checker only; never set. */
+  readonly '~object'?: T;
+}
+
+/** The type of a descriptor's objects. */
+export type ObjectOf<R> = R extends Resource<infer T> ? T : never;
+
+export interface PrinterColumn {
+  readonly name: string;
+  readonly type: 'string' | 'integer' | 'number' | 'boolean' | 'date';
+  readonly jsonPath: string;
+  readonly description?: string;
+  readonly format?: string;
+  readonly priority?: number;
+}
+
+export interface ValidationRule {
+  /** A CEL expression, evaluated by the API server. */
+  readonly rule: string;
+  readonly message?: string;
+  readonly messageExpression?: string;
+  readonly reason?: string;
+  readonly fieldPath?: string;
+  readonly optionalOldSelf?: boolean;
+}
+
+/** What goes into a CRD beside the schemas of `spec` and `status`. */
+export interface CrdOptions {
+  readonly singular?: string;
+  readonly shortNames?: readonly string[];
+  readonly categories?: readonly string[];
+  readonly description?: string;
+  readonly printerColumns?: readonly PrinterColumn[];
+  /** Paths, such as `.spec.color`, that field selectors may use. */
+  readonly selectableFields?: readonly string[];
+  readonly scale?: {
+    readonly specReplicasPath: string;
+    readonly statusReplicasPath: string;
+    readonly labelSelectorPath?: string;
+  };
+  /** Rules on the whole object. */
+  readonly validations?: readonly ValidationRule[];
+  /** Schemas of top-level fields other than `spec` and `status`. */
+  readonly fields?: Readonly<Record<string, Schema>>;
+  /** Marks the stored version of a kind that has several. */
+  readonly storage?: boolean;
+  /** Default true. */
+  readonly served?: boolean;
+  /** True, or the warning that clients get. */
+  readonly deprecated?: boolean | string;
+  /** Annotations of the CRD itself. */
+  readonly annotations?: Readonly<Record<string, string>>;
+}
+
+export interface ResourceNames<S extends ResourceScope = ResourceScope> extends GroupKind {
+  readonly version: string;
+  readonly plural: string;
+  readonly scope: S;
+}
+
+export interface ResourceOptions<Spec, Status, S extends ResourceScope>
+  extends ResourceNames<S>, CrdOptions {
+  readonly spec?: Spec;
+  /** Its top-level fields are optional, whatever the schema says. `false`: the kind has no status. */
+  readonly status?: Status | false;
+  /** Another project owns the CRD, so `kubeloop crds` leaves it out. */
+  readonly external?: boolean;
+}
+
+type Infer<S> = S extends { readonly '~standard': { readonly types?: infer Types } }
+  ? NonNullable<Types> extends { readonly output: infer Output }
+    ? Frozen<Output>
+    : Fields
+  : Fields;
+
+/** An object of a kind made by {@link defineResource}. */
+export interface CustomObject<
+  Spec,
+  Status,
+  S extends ResourceScope = ResourceScope,
+> extends KubernetesObject {
+  readonly metadata: S extends 'Namespaced' ? NamespacedMeta : StoredMeta;
+  readonly spec: Spec;
+  readonly status?: Partial<Status>;
+}
+
+/** Describes a custom kind. The types of its objects come from the schemas. */
+export function defineResource<
+  S extends ResourceScope,
+  Spec extends Schema | undefined = undefined,
+  Status extends Schema | undefined = undefined,
+>(options: ResourceOptions<Spec, Status, S>): Resource<CustomObject<Infer<Spec>, Infer<Status>, S>>;
+/** Describes a custom kind whose object type you state: `defineResource<Widget>({...})`. */
+export function defineResource<T extends KubernetesObject>(
+  options: ResourceOptions<Schema, Schema, ResourceScope>,
+): Resource<T>;
+export function defineResource(options: ResourceOptions<Schema, Schema, ResourceScope>): Resource {
+  checkNames(options);
+  const { group, version, kind, plural, scope, external, status, ...rest } = options;
+  const names = { group, version, kind, plural, scope, apiVersion: apiVersionOf(options) };
+  if (external) return Object.freeze(names);
+  const subresources = [...(status === false ? [] : ['status']), ...(rest.scale ? ['scale'] : [])];
+  return Object.freeze({ ...names, subresources, crd: { ...rest, status: status || undefined } });
+}
+
+/** The descriptor of a built-in kind, for generated code. */
+export function builtInResource<T extends KubernetesObject>(
+  names: ResourceNames,
+  subresources: readonly string[] = [],
+): Resource<T> {
+  return Object.freeze({ ...names, apiVersion: apiVersionOf(names), builtIn: true, subresources });
+}
+
+export function apiVersionOf({ group, version }: { group: string; version: string }): string {
+  return group ? `${group}/${version}` : version;
+}
+
+export function parseApiVersion(apiVersion: string): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** `Kind.group`: the same for all versions of a kind. */
+export function formatGroupKind({ group, kind }: GroupKind): string {
+  return group ? `${kind}.${group}` : kind;
+}
+
+/** `plural.group`, as RBAC errors and CRD names have it. */
+export function formatPlural({ group, plural }: { group: string; plural: string }): string {
+  return group ? `${plural}.${group}` : plural;
+}
+
+export function sameKind(a: GroupKind, b: GroupKind): boolean {
+  return a.kind === b.kind && a.group === b.group;
+}
+
+export function isResource(value: unknown): value is Resource {
+  const { plural, apiVersion, kind } = (value ?? {}) as Partial<Resource>;
+  return typeof plural === 'string' && typeof apiVersion === 'string' && typeof kind === 'string';
+}
+
+const nameRules = {
+  group: [/^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$/, 'a lower-case domain such as example.com'],
+  version: [/^[a-z]([-a-z0-9]*[a-z0-9])?$/, 'a version such as v1'],
+  kind: [/^[A-Za-z]([-A-Za-z0-9]*[A-Za-z0-9])?$/, 'a name such as Greeting'],
+  plural: [/^[a-z]([-a-z0-9]*[a-z0-9])?$/, 'a lower-case name such as greetings'],
+  scope: [/^(Namespaced|Cluster)$/, '"Namespaced" or "Cluster"'],
+} as const;
+
+function checkNames(names: ResourceNames): void {
+  for (const [name, [pattern, expected]] of Object.entries(nameRules)) {
+    const value: unknown = names[name as keyof ResourceNames];
+    if (typeof value === 'string' && pattern.test(value)) continue;
+    throw new KubeloopError(
+      `defineResource(${names.kind ?? ''}): ${name} is ${JSON.stringify(value)}; it must be ${expected}`,
+    );
+  }
+}

@@ -1,0 +1,22 @@
+export type SpanAttributes = Record<string, string | number | undefined>;
+
+export interface Span {
+  set(attributes: SpanAttributes): void;
+  /** Headers that carry this span to a server. */
+  headers(): Record<string, string>;
+}
+
+export interface Tracer {
+  /** Runs `work` in a span that is the parent of those started inside it. A throw marks it failed. */
+  span<T>(
+    name: string,
+    kind: 'internal' | 'client',
+    attributes: SpanAttributes,
+    work: (span: Span) => Promise<T>,
+  ): Promise<T>;
+}
+
+const unrecorded: Span = { set: () => {}, headers: () => ({}) };
+
+/** Stands in when the process has no OpenTelemetry SDK. */
+export const noTracer: Tracer = { span: (_name, _kind, _attributes, work) => work(unrecorded) };
