@@ -1,0 +1,85 @@
+import type { Client } from '../client/types.js';
+import type { ClusterProvider } from '../controller/context.js';
+import type { Controller } from '../controller/definition.js';
+import { isDnsLabel } from '../objects/names.js';
+import type { Resource } from '../objects/resource.js';
+import type { PolicyRule } from '../objects/types.js';
+import { KubeloopError } from '../support/errors.js';
+import type { Logger } from '../support/log.js';
+import type { Metrics } from '../support/metrics.js';
+
+/** What to run. Plain data, so that CRDs, RBAC and manifests can be derived from it. */
+export interface Operator {
+  /** A DNS label. It names the field managers, the Lease and the deployed objects. */
+  readonly name: string;
+  readonly controllers: readonly Controller[];
+  readonly webhooks?: readonly Webhook[];
+  /** Where member clusters come from. */
+  readonly clusters?: ClusterProvider | readonly ClusterProvider[];
+  /** RBAC beyond what is derived: for `uses: 'dynamic'` and `ctx.live`. */
+  readonly rules?: readonly PolicyRule[];
+  /** More kinds or versions to print CRDs for. */
+  readonly resources?: readonly Resource[];
+}
+
+/** A webhook from `kubeloop/webhook`. */
+export interface Webhook {
+  readonly type: 'validating' | 'mutating' | 'conversion';
+  readonly path: string;
+  /** The kind that it admits, or every version that it converts. */
+  readonly kinds: readonly Resource[];
+  /** Starts the server for all of an operator's webhooks. Only operators that have one load it. */
+  serve(this: void, operator: Operator, host: WebhookHost): Promise<WebhookServer>;
+}
+
+export interface WebhookOptions {
+  /** Where to listen, such as `:9443`. */
+  readonly address: string;
+  /** A folder with `tls.crt` and `tls.key`, reloaded as they change. Default: self-issued. */
+  readonly certDir?: string;
+  /** The namespace of the Service and of the Secret for self-issued certificates. Default: the operator's. */
+  readonly namespace?: string;
+  /** More names or IP addresses for a self-issued certificate. */
+  readonly hosts?: readonly string[];
+}
+
+/** What the runtime lends to the webhook server. */
+export interface WebhookHost {
+  readonly options: WebhookOptions;
+  readonly client: Client;
+  /** The namespace that the operator runs in. */
+  readonly namespace: string;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+}
+
+export interface WebhookServer {
+  /** Why it cannot answer yet, or `undefined` when it can. */
+  problem(): string | undefined;
+  /** Finishes the requests in flight, until the signal aborts. */
+  close(signal: AbortSignal): Promise<void>;
+}
+
+export function defineOperator(operator: Operator): Operator {
+  const { name, controllers } = operator;
+  const refuse = (cause: string): never => {
+    throw new KubeloopError(`defineOperator(${name ?? ''}): ${cause}`);
+  };
+  if (typeof name !== 'string' || !isDnsLabel(name)) {
+    refuse('name must be at most 63 lower-case letters, digits and dashes, such as "greeter"');
+  }
+  if (!Array.isArray(controllers)) refuse('controllers must be an array');
+  const names = new Set<string>();
+  for (const controller of controllers) {
+    if (typeof controller?.reconcile !== 'function') {
+      refuse('each of controllers must come from defineController');
+    }
+    if (names.has(controller.name)) refuse(`two controllers are named "${controller.name}"`);
+    names.add(controller.name);
+  }
+  return Object.freeze({ ...operator });
+}
+
+export function providersOf({ clusters = [] }: Operator): readonly ClusterProvider[] {
+  return [clusters].flat();
+}
