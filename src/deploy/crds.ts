@@ -1,0 +1,156 @@
+import type { UseEntry } from '../controller/definition.js';
+import { jsonEqual, toPlainJson, type Fields } from '../objects/json.js';
+import { formatGroupKind, formatPlural, isResource, type Resource } from '../objects/resource.js';
+import type { ObjectMeta, StringMap } from '../objects/types.js';
+import { providersOf, type Operator } from '../runtime/operator.js';
+import { KubeloopError } from '../support/errors.js';
+import { objectSchema } from './schema/object.js';
+
+/** An object to print or to apply. */
+export interface Manifest extends Fields {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: ObjectMeta & { readonly name: string };
+}
+
+export interface CrdManifest extends Manifest {
+  readonly spec: Fields;
+}
+
+/**
+ * The kinds whose CRDs an operator brings. One that it merely uses counts only if it has a schema:
+ * without one it stands for someone else's CRD, which ours would overwrite.
+ */
+export function resourcesOf(operator: Operator): Resource[] {
+  const { controllers, webhooks = [], resources = [] } = operator;
+  const kindsOf = (entries: 'dynamic' | readonly (Resource | Pick<UseEntry, 'kind'>)[] = []) =>
+    (entries === 'dynamic' ? [] : entries)
+      .map((entry) => (isResource(entry) ? entry : entry.kind))
+      .filter(isResource);
+  const owned = [
+    ...kindsOf(controllers.map((controller) => controller.for)),
+    ...resources,
+    ...webhooks.flatMap(({ type, kinds }) => (type === 'conversion' ? kinds : [])),
+  ];
+  const used = [
+    ...controllers.flatMap(({ uses, watches }) => [...kindsOf(uses), ...kindsOf(watches)]),
+    ...providersOf(operator).flatMap(({ uses }) => kindsOf(uses)),
+    ...webhooks.flatMap(({ kinds }) => kinds),
+  ];
+  const described = used.filter(({ crd }) => crd?.spec ?? crd?.status ?? crd?.fields);
+  return [...new Set([...owned.filter(({ crd }) => crd), ...described])];
+}
+
+/** The CustomResourceDefinitions of these kinds, one for all the versions of each. */
+export function crdsOf(resources: readonly Resource[]): CrdManifest[] {
+  const byKind = new Map<string, Resource[]>();
+  for (const resource of new Set(resources)) {
+    const name = formatGroupKind(resource);
+    byKind.set(name, [...(byKind.get(name) ?? []), resource]);
+  }
+  return [...byKind].map(([name, versions]) => {
+    try {
+      return toPlainJson(crdOf(versions));
+    } catch (error) {
+      if (!(error instanceof KubeloopError)) throw error;
+      throw new KubeloopError(`CRD of ${name}: ${error.message}`, { cause: error });
+    }
+  });
+}
+
+function crdOf(resources: readonly Resource[]): CrdManifest {
+  const first = resources[0]!;
+  const { group, kind, plural, scope } = first;
+  const options = resources.map(({ crd }) => crd ?? {});
+  const annotations = Object.assign({}, ...options.map((crd) => crd.annotations)) as StringMap;
+  checkKind(resources, annotations);
+  const all = (name: 'shortNames' | 'categories'): string[] | undefined => {
+    const values = new Set(options.flatMap((crd) => crd[name] ?? []));
+    return values.size > 0 ? [...values] : undefined;
+  };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: {
+      name: formatPlural(first),
+      ...(Object.keys(annotations).length > 0 && { annotations }),
+    },
+    spec: {
+      group,
+      names: {
+        kind,
+        listKind: `${kind}List`,
+        plural,
+        singular: options.find((crd) => crd.singular)?.singular ?? kind.toLowerCase(),
+        shortNames: all('shortNames'),
+        categories: all('categories'),
+      },
+      scope,
+      versions: versionsOf(resources),
+    },
+  };
+}
+
+const approval = 'api-approved.kubernetes.io';
+
+function checkKind(resources: readonly Resource[], annotations: StringMap): void {
+  const { group } = resources[0]!;
+  if (resources.some(({ crd }) => !crd)) {
+    throw new KubeloopError('the kind is built in, external or discovered, so its CRD is not ours');
+  }
+  if (!group.includes('.')) throw new KubeloopError('the group needs a dot, as in example.com');
+  if (/(^|\.)(k8s|kubernetes)\.io$/.test(group) && !annotations[approval]) {
+    throw new KubeloopError(`this group is reserved; add annotations: {'${approval}': ...}`);
+  }
+  for (const name of ['plural', 'scope'] as const) {
+    const values = new Set(resources.map((resource) => resource[name]));
+    if (values.size > 1) {
+      throw new KubeloopError(`its versions differ in ${name}: ${[...values].join(' and ')}`);
+    }
+  }
+}
+
+function versionsOf(resources: readonly Resource[]): Fields[] {
+  const single = new Set(resources.map(({ version }) => version)).size === 1;
+  const versions = new Map<string, Fields>();
+  for (const resource of resources) {
+    const version = versionOf(resource, single);
+    if (!jsonEqual(versions.get(resource.version) ?? version, version)) {
+      throw new KubeloopError(
+        `two descriptors differ on ${resource.version}; share one, or mark the other external: true`,
+      );
+    }
+    versions.set(resource.version, version);
+  }
+  if ([...versions.values()].filter(({ storage }) => storage).length !== 1) {
+    const names = [...versions.keys()].join(', ');
+    throw new KubeloopError(`exactly one of its versions (${names}) must have storage: true`);
+  }
+  return [...versions.values()];
+}
+
+function versionOf(resource: Resource, single: boolean): Fields {
+  const { version, subresources = [], crd = {} } = resource;
+  const { deprecated, scale } = crd;
+  let openAPIV3Schema;
+  try {
+    openAPIV3Schema = objectSchema(resource);
+  } catch (error) {
+    if (!(error instanceof KubeloopError)) throw error;
+    throw new KubeloopError(`${version}: ${error.message}`);
+  }
+  return {
+    name: version,
+    served: crd.served ?? true,
+    storage: crd.storage ?? single,
+    deprecated: deprecated ? true : undefined,
+    deprecationWarning: typeof deprecated === 'string' ? deprecated : undefined,
+    additionalPrinterColumns: crd.printerColumns,
+    selectableFields: crd.selectableFields?.map((jsonPath) => ({ jsonPath })),
+    subresources:
+      subresources.length > 0
+        ? { status: subresources.includes('status') ? {} : undefined, scale }
+        : undefined,
+    schema: { openAPIV3Schema },
+  };
+}
