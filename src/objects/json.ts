@@ -61,7 +61,8 @@ function needsBigInt(digits: string): boolean {
   return BigInt(digits) >= -int64Limit && BigInt(digits) < int64Limit;
 }
 
-function endOfString(text: string, from: number): number {
+/** The offset after the closing quote of the JSON string whose content starts at `from`. */
+export function endOfString(text: string, from: number): number {
   for (let at = from; at < text.length; at++) {
     if (text[at] === '\\') at++;
     else if (text[at] === '"') return at + 1;
