@@ -51,6 +51,8 @@ export interface ExecPlugin {
   readonly provideClusterInfo?: boolean;
   /** The cluster's `client.authentication.k8s.io/exec` extension. */
   readonly clusterConfig?: unknown;
+  /** Milliseconds before it is stopped. Default 30 s, or 5 min on a terminal. */
+  readonly timeout?: number;
 }
 
 export interface Impersonation {

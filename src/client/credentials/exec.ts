@@ -1,0 +1,44 @@
+import { isatty } from 'node:tty';
+import { systemClock } from '../../support/clock.js';
+import { KubeloopError } from '../../support/errors.js';
+import { printable, type Logger } from '../../support/log.js';
+import type { Connection, ExecPlugin } from '../connection.js';
+import { readLocalFile } from '../local-file.js';
+import { runPlugin } from './exec-process.js';
+import { execInfo, parseAnswer, pluginProblem } from './exec-protocol.js';
+import type { ProofSource } from './identity.js';
+
+const slowAfter = 5000;
+// Renewing a little early keeps a token from expiring on its way to the server.
+const renewalMargin = 10_000;
+
+export function execSource(plugin: ExecPlugin, connection: Connection, log: Logger): ProofSource {
+  const { server, tls } = connection;
+  const subject = printable(`The exec plugin "${plugin.command}" for ${server}`);
+  const problem = pluginProblem(plugin);
+  if (problem) throw new KubeloopError(`${subject} ${problem}`);
+
+  return async (signal) => {
+    const interactive = plugin.interactiveMode !== 'Never' && isatty(0);
+    if (plugin.interactiveMode === 'Always' && !interactive) {
+      throw new KubeloopError(
+        `${subject} has interactiveMode Always, but standard input is not a terminal; run from a terminal or use other credentials`,
+      );
+    }
+    const ca =
+      plugin.provideClusterInfo && tls?.caFile
+        ? await readLocalFile(tls.caFile, 'certificate authority')
+        : tls?.ca;
+    const info = execInfo(plugin, connection, { interactive, ca });
+    const cancelNotice = systemClock.after(slowAfter, () =>
+      log.info({ server, command: plugin.command }, 'Waiting for the exec plugin'),
+    );
+    const output = await runPlugin(plugin, { subject, info, interactive, signal }).finally(
+      cancelNotice,
+    );
+    const { expiresAt, ...proof } = await parseAnswer(output, plugin.apiVersion, subject);
+    // A plugin with a cache of its own repeats its token; then that is used to the end.
+    const staleAt = expiresAt - (expiresAt - Date.now() > 2 * renewalMargin ? renewalMargin : 0);
+    return { ...proof, isStale: () => Date.now() >= staleAt };
+  };
+}
