@@ -1,0 +1,3 @@
+export type { ClusterAccess, TestCluster } from './cluster.js';
+export { ControlPlaneUnavailableError } from './control-plane/errors.js';
+export { startCluster, type ClusterOptions, type RealCluster } from './control-plane/start.js';
