@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { decodeText } from '../objects/text.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 
 /** The most bytes of a kubeconfig, or of a file that it names. */
@@ -13,12 +14,14 @@ const reasons: Readonly<Record<string, string>> = {
 
 /** The text of a file or a pipe. `what` says in an error what the file is for. */
 export async function readLocalFile(path: string, what: string): Promise<string> {
+  let bytes: Buffer;
   try {
-    return decode(await readBytes(path));
+    bytes = await readBytes(path);
   } catch (cause) {
     const reason = reasons[codeOf(cause) ?? ''] ?? messageOf(cause);
-    throw new KubeloopError(`Cannot read the ${what} ${path}: ${reason}`, { cause });
+    throw new KubeloopError(`cannot read the ${what} ${path}: ${reason}`, { cause });
   }
+  return decodeText(bytes, `cannot read the ${what} ${path}`);
 }
 
 export function isMissingFile(error: unknown): boolean {
@@ -37,11 +40,4 @@ async function readBytes(path: string): Promise<Buffer> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-/** Windows PowerShell saves redirected output as UTF-16. */
-export function decode(bytes: Buffer): string {
-  const mark = bytes.toString('hex', 0, 2);
-  const encoding = mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8';
-  return new TextDecoder(encoding).decode(bytes);
 }

@@ -20,7 +20,7 @@ export function createRateLimiter(
 ): RateLimiter {
   if (!(Number.isFinite(qps) && qps > 0 && burst >= 1)) {
     throw new KubeloopError(
-      `A rate limit needs a qps above 0 and a burst of 1 or more, not qps ${qps} and burst ${burst}; leave it out for no limit`,
+      `a rate limit needs a qps above 0 and a burst of 1 or more, not qps ${qps} and burst ${burst}; leave it out for no limit`,
     );
   }
   const waiting = new Set<() => void>();

@@ -16,14 +16,16 @@ export interface Credentials {
    * Reports a 401. Renews once for all requests that used this identity, and tells whether a retry
    * would use other credentials. Rejects if the renewal fails.
    */
-  rejected(identity: Identity): Promise<boolean>;
+  rejected(identity: Identity, signal?: AbortSignal): Promise<boolean>;
   /** Stops a plugin that is running. */
   close(): void;
 }
 
+/** Errors of `current` and `rejected` give the cause and the fix; the caller names the request. */
 export function createCredentials(connection: Connection, log: Logger): Credentials {
-  const { server, impersonate } = connection;
-  const source = sourceOf(connection, log);
+  const { impersonate } = connection;
+  const { origin: server } = new URL(connection.server);
+  const source = sourceOf(connection, server.startsWith('https:'), log.child({ server }));
   const impersonation = impersonate ? impersonationHeaders(impersonate, server) : {};
   const lifetime = new AbortController();
   let held: { readonly identity: Identity; readonly proof: Proof; refused?: true } | undefined;
@@ -51,23 +53,21 @@ export function createCredentials(connection: Connection, log: Logger): Credenti
 
   return {
     current,
-    async rejected(identity) {
+    async rejected(identity, signal) {
       if (held?.identity === identity) held.refused = true;
-      const next = await current();
+      const next = await current(signal);
       return (
         next.headers.authorization !== identity.headers.authorization ||
         next.certificate !== identity.certificate
       );
     },
-    close: () => lifetime.abort(new KubeloopError(`The client of ${server} is closed`)),
+    close: () => lifetime.abort(new KubeloopError('the client is closed')),
   };
 }
 
-function sourceOf(connection: Connection, log: Logger): ProofSource {
-  const { server } = connection;
-  const secure = URL.canParse(server) && new URL(server).protocol === 'https:';
+function sourceOf(connection: Connection, secure: boolean, log: Logger): ProofSource {
   const settings = (secure && connection.credentials) || {};
   return settings.exec && !hasStoredCredentials(settings)
     ? execSource(settings.exec, connection, log)
-    : storedSource(settings, server, log);
+    : storedSource(settings, log);
 }

@@ -4,7 +4,6 @@ import { systemClock } from '../../support/clock.js';
 import { codeOf, KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import type { ExecPlugin } from '../connection.js';
-import { decode } from '../local-file.js';
 
 const largestOutput = 2 ** 20;
 const unattendedTimeout = 30_000;
@@ -64,7 +63,7 @@ export async function runPlugin(plugin: ExecPlugin, run: PluginRun): Promise<str
         cancelGrace = systemClock.after(outputGrace, () => child.stdout?.destroy());
       });
       child.on('close', (code, signal) => {
-        if (code === 0) return resolve(decode(Buffer.concat(chunks)));
+        if (code === 0) return resolve(Buffer.concat(chunks).toString());
         const end = signal ? `was ended by ${signal}` : `failed with exit code ${code}`;
         reject(failure(`${end}; see what it wrote to standard error, or log in again`));
       });

@@ -13,12 +13,12 @@ const slowAfter = 5000;
 const renewalMargin = 10_000;
 
 export function execSource(plugin: ExecPlugin, connection: Connection, log: Logger): ProofSource {
-  const { server, tls } = connection;
-  const subject = printable(`The exec plugin "${plugin.command}" for ${server}`);
-  const problem = pluginProblem(plugin);
-  if (problem) throw new KubeloopError(`${subject} ${problem}`);
+  const { tls } = connection;
+  const subject = printable(`the exec plugin "${plugin.command}"`);
 
   return async (signal) => {
+    const problem = pluginProblem(plugin);
+    if (problem) throw new KubeloopError(`${subject} ${problem}`);
     const interactive = plugin.interactiveMode !== 'Never' && isatty(0);
     if (plugin.interactiveMode === 'Always' && !interactive) {
       throw new KubeloopError(
@@ -31,7 +31,7 @@ export function execSource(plugin: ExecPlugin, connection: Connection, log: Logg
         : tls?.ca;
     const info = execInfo(plugin, connection, { interactive, ca });
     const cancelNotice = systemClock.after(slowAfter, () =>
-      log.info({ server, command: plugin.command }, 'Waiting for the exec plugin'),
+      log.info({ command: plugin.command }, 'waiting for the exec plugin'),
     );
     const output = await runPlugin(plugin, { subject, info, interactive, signal }).finally(
       cancelNotice,

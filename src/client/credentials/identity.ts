@@ -24,7 +24,7 @@ export interface Proof {
 
 export type ProofSource = (signal: AbortSignal) => Promise<Proof>;
 
-/** `subject` opens the error: "The token in /a/b". */
+/** `subject` opens the error: "the token in /a/b". */
 export function bearer(token: string, subject: string): string {
   const trimmed = token.trim();
   if (/^[\x20-\x7e]+$/.test(trimmed)) return `Bearer ${trimmed}`;

@@ -10,7 +10,7 @@ export function impersonationHeaders(
   const value = (what: string, text: string): string => {
     if (text && !/\p{Cc}|^ | $/u.test(text)) return Buffer.from(text).toString('latin1');
     throw new KubeloopError(
-      `Cannot impersonate the ${what} ${JSON.stringify(text)} on ${server}: it must not be empty, hold a control character, or start or end with a space`,
+      `cannot impersonate the ${what} ${JSON.stringify(text)} on ${server}: it must not be empty, hold a control character, or start or end with a space`,
     );
   };
   const headers: Record<string, string | string[]> = { 'impersonate-user': value('user', user) };

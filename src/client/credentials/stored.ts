@@ -17,11 +17,7 @@ export function hasStoredCredentials(settings: CredentialSettings): boolean {
 }
 
 /** Credentials given in place or in files. A file that turns bad leaves its last content in use. */
-export function storedSource(
-  settings: CredentialSettings,
-  server: string,
-  log: Logger,
-): ProofSource {
+export function storedSource(settings: CredentialSettings, log: Logger): ProofSource {
   const rotates = Boolean(settings.tokenFile || settings.certificateFile || settings.keyFile);
   let authorization: string | undefined;
   let certificate: ClientCertificate | undefined;
@@ -36,7 +32,7 @@ export function storedSource(
           if (last === undefined) throw error;
           const delay = pausesForWriter[attempt];
           if (delay === undefined || signal.aborted) {
-            log.warn({ server, error: messageOf(error) }, 'Keeping the previous credentials');
+            log.warn({ error: messageOf(error) }, 'keeping the previous credentials');
             life = rereadAfterFailure;
             return last;
           }
@@ -45,30 +41,29 @@ export function storedSource(
       }
     };
 
-    authorization ??= inlineAuthorization(settings, server);
+    authorization ??= inlineAuthorization(settings);
     const { tokenFile } = settings;
-    if (tokenFile) authorization = await renew(() => readToken(tokenFile, server), authorization);
-    certificate = await renew(() => readCertificate(settings, server), certificate);
+    if (tokenFile) authorization = await renew(() => readToken(tokenFile), authorization);
+    certificate = await renew(() => readCertificate(settings), certificate);
     const staleAt = systemClock.now() + life;
     return { authorization, certificate, isStale: () => systemClock.now() >= staleAt };
   };
 }
 
-function inlineAuthorization(settings: CredentialSettings, server: string): string | undefined {
+function inlineAuthorization(settings: CredentialSettings): string | undefined {
   const { token, username, password = '' } = settings;
-  if (token) return bearer(token, `The token for ${server}`);
+  if (token) return bearer(token, 'the token');
   return username
     ? `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`
     : undefined;
 }
 
-async function readToken(path: string, server: string): Promise<string> {
-  return bearer(await readLocalFile(path, 'token file'), `The token for ${server} in ${path}`);
+async function readToken(path: string): Promise<string> {
+  return bearer(await readLocalFile(path, 'token file'), `the token in ${path}`);
 }
 
 async function readCertificate(
   settings: CredentialSettings,
-  server: string,
 ): Promise<ClientCertificate | undefined> {
   const { certificateFile, keyFile } = settings;
   const cert = certificateFile
@@ -76,7 +71,7 @@ async function readCertificate(
     : settings.certificate || undefined;
   if (cert === undefined) return undefined;
   const key = keyFile ? await readLocalFile(keyFile, 'client key') : settings.key;
-  const subject = `The client certificate for ${server}${certificateFile ? ` in ${certificateFile}` : ''}`;
+  const subject = `the client certificate${certificateFile ? ` in ${certificateFile}` : ''}`;
   if (key === undefined) throw new KubeloopError(`${subject} has no key; set key or keyFile`);
   return keyPair(cert, key, subject);
 }

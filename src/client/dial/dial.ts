@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type TLSSocket } from 'node:tls';
 import { abortable } from '../../support/abort.js';
@@ -6,7 +5,7 @@ import { KubeloopError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
 import type { Identity } from '../credentials/identity.js';
 import { addressOf, type Address } from './address.js';
-import { dialFailure } from './failure.js';
+import { closedEarly, dialFailure } from './failure.js';
 import { proxyFor } from './proxy-choice.js';
 import { TrustCache, type Trust } from './secure-context.js';
 import { openTunnel } from './tunnel.js';
@@ -41,7 +40,7 @@ export async function dial(connection: Connection, options: DialOptions): Promis
   } catch (error) {
     attempt.abandon();
     signal.throwIfAborted();
-    throw dialFailure(error, server, proxy);
+    throw dialFailure(error, proxy);
   }
 }
 
@@ -114,6 +113,7 @@ class Attempt {
     protocols: readonly string[],
   ): Promise<TLSSocket> {
     this.#signal.throwIfAborted();
+    if (socket.destroyed) throw closedEarly();
     const secure = connectTls({
       socket,
       secureContext: trust?.context,
@@ -129,11 +129,13 @@ class Attempt {
     for (const socket of this.#sockets.toReversed()) socket.destroy();
   }
 
-  async #ready<S extends Socket>(socket: S, event: string): Promise<S> {
+  #ready<S extends Socket>(socket: S, event: string): Promise<S> {
     this.#sockets.push(socket);
-    // An error between two owners of the socket must not end the process.
-    socket.on('error', () => {});
-    await once(socket, event);
-    return socket;
+    return new Promise((resolve, reject) => {
+      // The listeners stay: an error between two owners of the socket must not end the process.
+      socket.on('error', reject);
+      socket.once('close', () => reject(closedEarly()));
+      socket.once(event, () => resolve(socket));
+    });
   }
 }

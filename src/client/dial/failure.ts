@@ -2,10 +2,11 @@ import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 
 const checkAddress = 'check the address, and the network or VPN';
+const closed = 'the connection was closed early; check that it is running, and its address';
 const notTls = 'it does not speak TLS; check the scheme and the port';
 const explanations: Readonly<Record<string, string>> = {
   ECONNREFUSED: 'connection refused; check that it is running, and its address',
-  ECONNRESET: 'the connection was closed early; check that it is running, and its address',
+  ECONNRESET: closed,
   ENOTFOUND: `the name is not known to DNS; ${checkAddress}`,
   EAI_AGAIN: `DNS did not answer; ${checkAddress}`,
   ETIMEDOUT: `the connection timed out; ${checkAddress}`,
@@ -16,15 +17,14 @@ const explanations: Readonly<Record<string, string>> = {
   ERR_SSL_PACKET_LENGTH_TOO_LONG: notTls,
 };
 
-/** One line for a failed dial. The system's error, with its code, is the cause. */
-export function dialFailure(cause: unknown, server: URL, proxy?: URL): KubeloopError {
-  const code = codeOf(cause);
-  const explanation = explanations[code ?? ''] ?? messageOf(cause).trim();
-  const route = proxy ? ` through the proxy ${proxy.protocol}//${proxy.host}` : '';
-  return new KubeloopError(
-    printable(
-      `Cannot connect to ${server.origin}${route}${code ? ` (${code})` : ''}: ${explanation}`,
-    ),
-    { cause },
-  );
+export function closedEarly(): KubeloopError {
+  return new KubeloopError(closed);
+}
+
+/** The cause and the fix of a failed dial, for a caller that names the server. */
+export function dialFailure(cause: unknown, proxy?: URL): KubeloopError {
+  const code = codeOf(cause) ?? '';
+  const explanation = explanations[code]?.replace(';', ` (${code});`) ?? messageOf(cause).trim();
+  const route = proxy ? `through the proxy ${proxy.protocol}//${proxy.host}: ` : '';
+  return new KubeloopError(printable(`${route}${explanation}`), { cause });
 }

@@ -15,7 +15,7 @@ export function proxyFor(
   proxyUrl: string | undefined,
   env: NodeJS.ProcessEnv,
 ): URL | undefined {
-  if (proxyUrl) return parseProxyUrl(proxyUrl) ?? refuse('The proxy URL');
+  if (proxyUrl) return parseProxyUrl(proxyUrl) ?? refuse('the proxy URL');
 
   const variable = (name: string): string => (env[name] || env[name.toLowerCase()] || '').trim();
   const name = server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY';

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { addressOf, type Address } from './address.js';
+import { closedEarly } from './failure.js';
 
 /** Asks the proxy at the other end of the socket to pass all further bytes on to the target. */
 export function openTunnel(socket: Socket, proxy: URL, target: Address): Promise<void> {
@@ -37,7 +38,7 @@ function httpTunnel(socket: Socket, proxy: URL, { host, port }: Address): Promis
 async function socksTunnel(socket: Socket, proxy: URL, destination: Address): Promise<void> {
   const { SocksClient } = await import('socks');
   // The library would wait for its own timeout on a socket that has closed already.
-  if (socket.destroyed) throw new KubeloopError('the proxy closed the connection; check its URL');
+  if (socket.destroyed) throw closedEarly();
   try {
     await SocksClient.createConnection({
       command: 'connect',

@@ -2,7 +2,7 @@ import { KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 
 export function kubeconfigError(source: string, problem: string): KubeloopError {
-  return new KubeloopError(printable(`Cannot use the kubeconfig ${source}: ${problem}`));
+  return new KubeloopError(printable(`cannot use the kubeconfig ${source}: ${problem}`));
 }
 
 /**

@@ -35,7 +35,7 @@ export async function loadKubeconfig(
     ? [`what KUBECONFIG lists: ${missing}`]
     : ['KUBECONFIG (not set)', alsoTried, missing];
   throw new KubeloopError(
-    `Found no kubeconfig: tried ${tried.filter(Boolean).join(', ')}; pass --kubeconfig or set KUBECONFIG to the path of one`,
+    `found no kubeconfig: tried ${tried.filter(Boolean).join(', ')}; pass --kubeconfig or set KUBECONFIG to the path of one`,
   );
 }
 
@@ -46,7 +46,7 @@ export function listedPaths(env: NodeJS.ProcessEnv): string[] {
 async function readKubeconfig(path: string): Promise<Kubeconfig> {
   if (path.includes('\n') || path.trimStart().startsWith('{')) {
     throw new KubeloopError(
-      'The kubeconfig was given as text, where a path is expected; save it to a file and name that',
+      'the kubeconfig was given as text, where a path is expected; save it to a file and name that',
     );
   }
   return parseKubeconfig(await readLocalFile(path, 'kubeconfig'), {

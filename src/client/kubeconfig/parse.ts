@@ -41,7 +41,7 @@ async function parseDocument(text: string, source: string): Promise<unknown> {
     // Not JSON, so the YAML parser is worth loading.
   }
   const { parseYaml } = await import('../../objects/yaml.js');
-  const documents = parseYaml(text, `Cannot use the kubeconfig ${source}`);
+  const documents = parseYaml(text, `cannot use the kubeconfig ${source}`);
   if (documents.length <= 1) return documents[0];
   throw kubeconfigError(
     source,
