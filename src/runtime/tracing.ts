@@ -1,0 +1,35 @@
+import { messageOf } from '../support/errors.js';
+import { noTracer, type Tracer } from '../support/tracing.js';
+
+/** Traces through the OpenTelemetry SDK that the process has registered by now, if any. */
+export async function createTracer(): Promise<Tracer> {
+  // Every copy of version 1 of the API finds the SDK here, so looking costs no import.
+  const registered: unknown = Reflect.get(globalThis, Symbol.for('opentelemetry.js.api.1'));
+  if (!(registered as { trace?: unknown } | undefined)?.trace) return noTracer;
+
+  const { context, propagation, trace, SpanKind, SpanStatusCode } =
+    await import('@opentelemetry/api');
+  const tracer = trace.getTracer('kubeloop');
+  const kinds = { internal: SpanKind.INTERNAL, client: SpanKind.CLIENT };
+  return {
+    span: (name, kind, attributes, work) =>
+      tracer.startActiveSpan(name, { kind: kinds[kind], attributes }, async (span) => {
+        try {
+          return await work({
+            set: (more) => void span.setAttributes(more),
+            headers() {
+              const headers: Record<string, string> = {};
+              propagation.inject(trace.setSpan(context.active(), span), headers);
+              return headers;
+            },
+          });
+        } catch (error) {
+          span.recordException(error instanceof Error ? error : messageOf(error));
+          span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });
+          throw error;
+        } finally {
+          span.end();
+        }
+      }),
+  };
+}
