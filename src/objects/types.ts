@@ -80,6 +80,13 @@ export type Draft<T> = {
   readonly [K in keyof T as Exclude<K, keyof KubernetesObject>]?: DeepPartial<T[K]>;
 } & { readonly apiVersion?: string; readonly kind?: string; readonly metadata: ObjectMeta };
 
+/** An object as a template inside another, such as a StatefulSet's claims. */
+export type Embedded<T> = Omit<T, keyof KubernetesObject> & {
+  readonly apiVersion?: string;
+  readonly kind?: string;
+  readonly metadata?: ObjectMeta;
+};
+
 export interface ObjectKey {
   readonly namespace?: string;
   readonly name: string;
