@@ -34,8 +34,8 @@ export interface Page<T> {
 }
 
 export interface WatchOptions extends Selection, CallOptions {
-  /** Changes after this version are sent. */
-  readonly resourceVersion: string;
+  /** Changes after this version are sent. Default: every object as `ADDED`, then the changes. */
+  readonly resourceVersion?: string;
   readonly metadataOnly?: boolean;
 }
 
@@ -127,7 +127,7 @@ export interface Client {
   /** One watch request. It ends after some minutes, and throws if it breaks. */
   watch<T extends KubernetesObject>(
     kind: Resource<T>,
-    options: WatchOptions,
+    options?: WatchOptions,
   ): AsyncIterable<WatchEvent<T>>;
   create<T extends KubernetesObject>(
     kind: Resource<T>,

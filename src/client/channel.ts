@@ -1,0 +1,28 @@
+import type { Action } from './errors.js';
+
+export interface ApiRequest {
+  readonly method: string;
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | undefined>>;
+  readonly headers?: Readonly<Record<string, string>>;
+  /** Sent as JSON. */
+  readonly body?: unknown;
+  readonly action: Action;
+  readonly signal?: AbortSignal;
+}
+
+export interface ApiReply {
+  readonly status: number;
+  readonly etag?: string;
+  /** Parsed if it is JSON, else text. */
+  readonly body: unknown;
+}
+
+/** Requests to one server, signed in. A refusal throws `ApiError`; no answer throws `ConnectionError`. */
+export interface Channel {
+  /** The cluster, as errors name it. */
+  readonly label: string;
+  send(request: ApiRequest): Promise<ApiReply>;
+  /** Resolves when the server has accepted the watch. The chunks must then be read. */
+  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>>;
+}

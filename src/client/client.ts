@@ -1,0 +1,76 @@
+import { abortable } from '../support/abort.js';
+import { KubeloopError } from '../support/errors.js';
+import { createLogger, type Logger } from '../support/log.js';
+import type { Channel } from './channel.js';
+import type { Connection } from './connection.js';
+import { Discovery } from './discovery.js';
+import { Requester, type RequestSettings } from './requester.js';
+import { ResourceClient } from './resource-client.js';
+import type { ClosableClient } from './types.js';
+
+/** Where the server is. With none of these: `KUBECONFIG`, then the Pod's account, then `~/.kube/config`. */
+export interface ConnectOptions extends RequestSettings {
+  /** A path. */
+  readonly kubeconfig?: string;
+  /** Default: the kubeconfig's current context. */
+  readonly context?: string;
+  /** In place of a kubeconfig. */
+  readonly connection?: Connection;
+}
+
+export interface ClientOptions extends ConnectOptions {
+  /** Default `kubeloop`. */
+  readonly fieldManager?: string;
+  /** Gets the server's warnings. */
+  readonly log?: Logger;
+}
+
+export async function resolveConnection(options: ConnectOptions): Promise<Connection> {
+  if (options.connection) return options.connection;
+  const { loadConnection } = await import('./kubeconfig/load.js');
+  return loadConnection({ kubeconfig: options.kubeconfig, context: options.context });
+}
+
+/** A client alone, for scripts. The kubeconfig is read at the first call. */
+export function createClient(options: ClientOptions = {}): ClosableClient {
+  const { log = createLogger(), fieldManager = 'kubeloop', rateLimit, timeouts } = options;
+  let closed = false;
+  let requester: Requester | undefined;
+  let loading: Promise<Connection> | undefined;
+
+  const connection = (): Promise<Connection> =>
+    (loading ??= resolveConnection(options).catch((error: unknown) => {
+      loading = undefined;
+      throw error;
+    }));
+  const connected = async (signal: AbortSignal | undefined): Promise<Requester> => {
+    const loaded = requester ? undefined : await abortable(connection(), signal);
+    if (closed) throw new KubeloopError('the client is closed');
+    return (requester ??= new Requester(loaded!, {
+      log,
+      userAgent: 'kubeloop',
+      rateLimit,
+      timeouts,
+    }));
+  };
+  const channel: Channel = {
+    get label() {
+      return requester?.label ?? 'the cluster';
+    },
+    send: async (request) => (await connected(request.signal)).send(request),
+    watch: async (request) => (await connected(request.signal)).watch(request),
+  };
+  const namespace = async (): Promise<string> => (await connection()).namespace ?? 'default';
+  const client = new ResourceClient({
+    channel,
+    discovery: new Discovery(),
+    namespace,
+    fieldManager,
+  });
+  return Object.assign(client, {
+    close() {
+      closed = true;
+      requester?.close();
+    },
+  });
+}

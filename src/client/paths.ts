@@ -1,0 +1,58 @@
+import { isResource, type Resource } from '../objects/resource.js';
+import type { ObjectKey, ObjectRef } from '../objects/types.js';
+import { KubeloopError } from '../support/errors.js';
+
+/** The key that a reference names. A cluster-scoped kind's has no namespace, whatever was given. */
+export function keyOf(kind: Resource, ref: ObjectRef, defaultNamespace?: string): ObjectKey {
+  const { namespace, name } = partsOf(ref);
+  if (typeof name !== 'string' || name === '') {
+    throw new KubeloopError(`a ${checkedKind(kind).kind} was asked for with no name`);
+  }
+  return { namespace: namespaceFor(kind, namespace || defaultNamespace, name), name };
+}
+
+export function partsOf(ref: ObjectRef | { metadata: Partial<ObjectKey> }): Partial<ObjectKey> {
+  if (typeof ref !== 'object' || ref === null) return { name: ref };
+  return 'metadata' in ref ? (ref.metadata ?? {}) : ref;
+}
+
+export function namespaceFor(
+  kind: Resource,
+  namespace: string | undefined,
+  name = '',
+): string | undefined {
+  if (checkedKind(kind).scope === 'Cluster') return undefined;
+  if (namespace) return namespace;
+  throw new KubeloopError(
+    `${kind.kind} ${name} is namespaced, and no namespace was given; pass {namespace, name}`,
+  );
+}
+
+export function checkedKind(kind: Resource): Resource {
+  if (isResource(kind)) return kind;
+  throw new KubeloopError(
+    'the first argument is not a kind; pass one from kubeloop/api, defineResource or kind()',
+  );
+}
+
+export function pathOf(kind: Resource, key: Partial<ObjectKey> = {}, subresource?: string): string {
+  const { group, version, plural, scope } = checkedKind(kind);
+  const steps = group ? ['apis', group, version] : ['api', version];
+  if (scope === 'Namespaced' && key.namespace) steps.push('namespaces', key.namespace);
+  steps.push(plural);
+  if (key.name) steps.push(key.name);
+  if (subresource) steps.push(subresource);
+  return steps.map((step) => `/${segment(step, kind)}`).join('');
+}
+
+/** Whether any object could have this name. Servers decode `%2F`, so escaping is not enough. */
+export function isPathSegment(text: string): boolean {
+  return text !== '.' && text !== '..' && !/[/%]|\p{Surrogate}/u.test(text);
+}
+
+function segment(text: string, kind: Resource): string {
+  if (isPathSegment(text)) return encodeURIComponent(text);
+  throw new KubeloopError(
+    `${JSON.stringify(text)} cannot name a ${kind.kind} or its namespace: it is "." or "..", or has "/" or "%"`,
+  );
+}

@@ -1,0 +1,302 @@
+import type { OutgoingHttpHeaders } from 'node:http';
+import { stringifyJson } from '../objects/json.js';
+import { pause, Scope } from '../support/abort.js';
+import { formatDuration } from '../support/duration.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
+import type { Logger } from '../support/log.js';
+import { noMetrics, type Counter, type Histogram, type Metrics } from '../support/metrics.js';
+import { noTracer, type Span, type Tracer } from '../support/tracing.js';
+import { readBody } from './body.js';
+import type { ApiReply, ApiRequest, Channel } from './channel.js';
+import type { Connection, CredentialSettings } from './connection.js';
+import { createCredentials, type Credentials } from './credentials/credentials.js';
+import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
+import { createRateLimiter } from './rate-limit.js';
+import { Transport } from './transport/transport.js';
+import {
+  defaultTimeouts,
+  Interrupted,
+  type HttpResponse,
+  type Timeouts,
+} from './transport/types.js';
+
+export interface RequestSettings {
+  /** Default: no limit; the server's own flow control is honoured in any case. */
+  readonly rateLimit?: { readonly qps: number; readonly burst: number };
+  readonly timeouts?: Partial<Timeouts>;
+}
+
+export interface RequesterOptions extends RequestSettings {
+  readonly log: Logger;
+  readonly userAgent: string;
+  /** A member's name, for errors. */
+  readonly cluster?: string;
+  readonly metrics?: Metrics;
+  /** The `host` label of the request metrics. Default: the server's. */
+  readonly metricsHost?: string;
+  readonly tracer?: Tracer;
+}
+
+const mostRetriesAsked = 10;
+const mostRetriesInterrupted = 2;
+const longestRetryAfter = 300;
+const watchGrace = 5000;
+const durationBuckets = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
+
+/** Signs requests in, gives each a deadline, and repeats those that are safe to repeat. */
+export class Requester implements Channel {
+  readonly label: string;
+  readonly #connection: Connection;
+  readonly #options: RequesterOptions;
+  readonly #timeouts: Timeouts;
+  readonly #transport: Transport;
+  readonly #prefix: string;
+  readonly #host: string;
+  readonly #compress: boolean;
+  readonly #limiter: ReturnType<typeof createRateLimiter> | undefined;
+  readonly #requests: Counter;
+  readonly #durations: Histogram;
+  readonly #warned = new Set<string>();
+  readonly #life = new Scope();
+  #credentials: Credentials;
+
+  constructor(connection: Connection, options: RequesterOptions) {
+    const url = serverUrl(connection);
+    this.#prefix = url.pathname.replace(/\/+$/, '');
+    const address = `${url.origin}${this.#prefix}`;
+    this.label = options.cluster ? `cluster "${options.cluster}" (${address})` : address;
+    this.#connection = connection;
+    this.#options = options;
+    this.#host = options.metricsHost ?? url.host;
+    // On loopback, compressing costs both sides more than sending does.
+    const local = /^(127\.[\d.]+|localhost|\[::1\])$/.test(url.hostname);
+    this.#compress = !connection.disableCompression && !local;
+    this.#timeouts = { ...defaultTimeouts, ...options.timeouts };
+    this.#transport = new Transport(connection, this.#timeouts);
+    this.#credentials = createCredentials(connection, options.log);
+    this.#limiter = options.rateLimit && createRateLimiter(options.rateLimit);
+    const { metrics = noMetrics } = options;
+    this.#requests = metrics.counter({
+      name: 'rest_client_requests_total',
+      help: 'Requests to API servers, by status code, method and host.',
+      labels: ['code', 'method', 'host'],
+    });
+    this.#durations = metrics.histogram({
+      name: 'rest_client_request_duration_seconds',
+      help: 'Time until an API server began to answer, by method and host.',
+      labels: ['verb', 'host'],
+      buckets: durationBuckets,
+    });
+  }
+
+  send(request: ApiRequest): Promise<ApiReply> {
+    return this.#call(request, false, async (response, scope) => {
+      const body = await readBody(response);
+      scope.release();
+      return { status: response.status, etag: response.headers.etag, body };
+    });
+  }
+
+  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+    return this.#call(request, true, (response, scope) =>
+      Promise.resolve(this.#chunks(request, response, scope)),
+    );
+  }
+
+  /** Later requests use these. Open watches go on. */
+  setCredentials(credentials: CredentialSettings | undefined): void {
+    const previous = this.#credentials;
+    this.#credentials = createCredentials({ ...this.#connection, credentials }, this.#options.log);
+    previous.close();
+  }
+
+  /** Drops every connection, for when they are believed to be dead. */
+  reset(cause: string): void {
+    this.#transport.reset(cause);
+  }
+
+  close(): void {
+    this.#life.abort(new KubeloopError('the client is closed'));
+    this.#transport.close();
+    this.#credentials.close();
+  }
+
+  #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
+    const { method, path } = request;
+    const attributes = {
+      'http.request.method': method,
+      'url.path': path,
+      'server.address': this.#host,
+      'k8s.cluster.name': this.#options.cluster,
+    };
+    const { tracer = noTracer } = this.#options;
+    return tracer.span(method, 'client', attributes, async (span) => {
+      const body = request.body === undefined ? undefined : stringifyJson(request.body);
+      const retries: Retries = { asked: 0, interrupted: 0, signedInAgain: false };
+      for (;;) {
+        if (!long) await this.#limiter?.wait(request.signal);
+        const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
+        if ('value' in outcome) return outcome.value;
+        const waiting = new Scope(request.signal, this.#life.signal);
+        await pause(outcome.retryAfter, waiting.signal);
+        waiting.release();
+      }
+    });
+  }
+
+  async #attempt<T>(
+    attempt: Attempt,
+    accept: Accept<T>,
+  ): Promise<{ value: T } | { retryAfter: number }> {
+    const { request, retries } = attempt;
+    const scope = new Scope(request.signal, this.#life.signal);
+    try {
+      // Before the deadline starts: a plugin may be waiting for someone to log in.
+      const identity = await this.#credentials.current(scope.signal);
+      const response = await this.#exchange(attempt, identity, scope);
+      if (response.status < 300 || response.status === 304) {
+        return { value: await accept(response, scope) };
+      }
+      const body = await readBody(response);
+      scope.release();
+      if (response.status === 401 && !retries.signedInAgain) {
+        retries.signedInAgain = true;
+        if (await this.#credentials.rejected(identity)) return { retryAfter: 0 };
+      }
+      const seconds = retryAfterSeconds(response);
+      if (seconds !== undefined && retries.asked++ < mostRetriesAsked) {
+        return { retryAfter: seconds * 1000 };
+      }
+      throw refusal(response.status, body, request.action, this.#cannot(request));
+    } catch (error) {
+      scope.release();
+      const repeatable =
+        error instanceof Interrupted && (error.harmless || request.method === 'GET');
+      if (repeatable && !scope.signal.aborted && retries.interrupted++ < mostRetriesInterrupted) {
+        return { retryAfter: 0 };
+      }
+      throw this.#explain(error, request, scope);
+    }
+  }
+
+  async #exchange(
+    { request, body, long, span }: Attempt,
+    identity: Awaited<ReturnType<Credentials['current']>>,
+    scope: Scope,
+  ): Promise<HttpResponse> {
+    const { method } = request;
+    const { signal } = scope;
+    const headers: OutgoingHttpHeaders = {
+      accept: 'application/json, */*',
+      'user-agent': this.#options.userAgent,
+      ...(body === undefined ? {} : { 'content-type': 'application/json' }),
+      ...(this.#compress && !long ? { 'accept-encoding': 'gzip' } : {}),
+      ...span.headers(),
+      ...request.headers,
+      ...identity.headers,
+    };
+    if (body !== undefined) headers['content-length'] = Buffer.byteLength(body);
+    const expire = (ms: number): void =>
+      void scope.abortAfter(ms, () => new Error(`no answer within ${formatDuration(ms)}`));
+
+    const started = performance.now();
+    let code = '<error>';
+    try {
+      if (!long) expire(this.#timeouts.request);
+      const response = await this.#transport.request(identity.certificate, signal, (hasPings) => {
+        let { query } = request;
+        if (long) {
+          const seconds = watchSeconds(hasPings ? 600_000 : this.#timeouts.http1Watch);
+          expire(seconds * 1000 + Math.min(watchGrace, this.#timeouts.ping));
+          query = { ...query, timeoutSeconds: String(seconds) };
+        }
+        const path = `${this.#prefix}${request.path}${queryText(query)}`;
+        return { method, path, headers, body, signal, long };
+      });
+      code = String(response.status);
+      span.set({ 'http.response.status_code': response.status });
+      if (response.headers.warning) this.#warn(response.headers.warning, request);
+      return response;
+    } finally {
+      this.#requests.inc({ code, method, host: this.#host });
+      const seconds = (performance.now() - started) / 1000;
+      this.#durations.observe({ verb: method, host: this.#host }, seconds);
+    }
+  }
+
+  async *#chunks(request: ApiRequest, { body }: HttpResponse, scope: Scope): AsyncIterable<Buffer> {
+    try {
+      yield* body;
+      scope.signal.throwIfAborted();
+    } catch (error) {
+      throw this.#explain(error, request, scope);
+    } finally {
+      scope.release();
+      if (!body.readableEnded) body.destroy();
+    }
+  }
+
+  #explain(error: unknown, request: ApiRequest, { signal }: Scope): unknown {
+    if (error instanceof ApiError) return error;
+    if (request.signal?.aborted) return request.signal.reason;
+    const cause = messageOf(signal.aborted ? signal.reason : error);
+    return new ConnectionError(`${this.#cannot(request)}: ${cause}`);
+  }
+
+  #cannot({ action, path }: ApiRequest): string {
+    return `cannot ${describeAction(action, path)} in ${this.label}`;
+  }
+
+  #warn(header: string, { action, path }: ApiRequest): void {
+    for (const [, quoted = ''] of header.matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g)) {
+      const warning = quoted.replace(/\\(.)/g, '$1');
+      if (this.#warned.has(warning)) continue;
+      if (this.#warned.size >= 1000) this.#warned.clear();
+      this.#warned.add(warning);
+      const request = describeAction(action, path);
+      this.#options.log.warn({ server: this.label, request }, `the server warns: ${warning}`);
+    }
+  }
+}
+
+type Accept<T> = (response: HttpResponse, scope: Scope) => Promise<T>;
+
+interface Retries {
+  asked: number;
+  interrupted: number;
+  signedInAgain: boolean;
+}
+
+interface Attempt {
+  readonly request: ApiRequest;
+  readonly body: string | undefined;
+  readonly long: boolean;
+  readonly span: Span;
+  readonly retries: Retries;
+}
+
+function serverUrl({ server }: Connection): URL {
+  const url = URL.canParse(server) ? new URL(server) : undefined;
+  if (url?.protocol === 'https:' || url?.protocol === 'http:') return url;
+  throw new KubeloopError("the server's address is not an http or https URL");
+}
+
+function retryAfterSeconds({ status, headers }: HttpResponse): number | undefined {
+  const header = headers['retry-after'] ?? '';
+  if ((status !== 429 && status < 500) || !/^\d+$/.test(header)) return undefined;
+  return Math.min(Number(header), longestRetryAfter);
+}
+
+/** Spread out, so that watches opened together do not all end together. */
+function watchSeconds(longest: number): number {
+  return Math.max(1, Math.floor((longest / 1000) * (1 - Math.random() / 5)));
+}
+
+function queryText(query: ApiRequest['query']): string {
+  let text = '';
+  for (const [name, value] of Object.entries(query ?? {})) {
+    if (value === undefined) continue;
+    text += `${text ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(value)}`;
+  }
+  return text;
+}
