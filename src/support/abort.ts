@@ -66,3 +66,19 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
 export function whenAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => onAbort(signal, resolve));
 }
+
+/** Lets any number of waiters know of the next time that something happens. */
+export class Notifier {
+  #next: Promise<void> | undefined;
+  #resolve: (() => void) | undefined;
+
+  next(signal?: AbortSignal): Promise<void> {
+    this.#next ??= new Promise((resolve) => (this.#resolve = resolve));
+    return abortable(this.#next, signal);
+  }
+
+  notify(): void {
+    this.#resolve?.();
+    this.#next = this.#resolve = undefined;
+  }
+}

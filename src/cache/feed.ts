@@ -1,0 +1,70 @@
+import type { Selection, WatchEvent } from '../client/types.js';
+import type { Resource } from '../objects/resource.js';
+import {
+  formatFields,
+  formatLabels,
+  type FieldRequirement,
+  type LabelRequirement,
+} from '../objects/selectors.js';
+import type { KubernetesObject } from '../objects/types.js';
+
+/** What one list and watch covers. */
+export interface WatchSpec {
+  readonly kind: Resource;
+  readonly namespace?: string;
+  readonly labels: readonly LabelRequirement[];
+  readonly fields: readonly FieldRequirement[];
+  readonly metadataOnly: boolean;
+}
+
+export function selectionOf({ namespace, labels, fields }: WatchSpec): Selection {
+  return { namespace, labels: formatLabels(labels), fields: formatFields(fields) };
+}
+
+/** Equal for specs that one watch can serve. */
+export function watchId({ kind, namespace = '', labels, fields, metadataOnly }: WatchSpec): string {
+  return [
+    kind.apiVersion,
+    kind.plural,
+    namespace,
+    formatLabels(labels),
+    formatFields(fields),
+    metadataOnly,
+  ].join('|');
+}
+
+export type FeedState =
+  /** What is held may have gaps. Readers wait. */
+  | { readonly name: 'syncing' }
+  | { readonly name: 'ready' }
+  /** `missing`: the kind is not installed. Readers get the error. */
+  | { readonly name: 'failed' | 'missing'; readonly error: Error };
+
+export interface Listing {
+  readonly items: readonly KubernetesObject[];
+  readonly resourceVersion: string;
+  /** When the list was asked for, by `performance.now()`. It holds every write that ended earlier. */
+  readonly askedAt: number;
+}
+
+export type ObjectEvent = Exclude<WatchEvent<KubernetesObject>, { type: 'BOOKMARK' }>;
+
+export function versionOf(event: WatchEvent<KubernetesObject>): string {
+  return event.type === 'BOOKMARK' ? event.resourceVersion : event.object.metadata.resourceVersion;
+}
+
+/** Takes in a server's objects. */
+export interface Sink {
+  setState(state: FeedState): void;
+  replace(listing: Listing): void;
+  apply(event: WatchEvent<KubernetesObject>): void;
+}
+
+/** Keeps a sink up to date. */
+export interface Feed {
+  /** Starts over with a list. */
+  relist(): void;
+  /** Cuts short the wait before the next try. */
+  retryNow(): void;
+  stop(): void;
+}

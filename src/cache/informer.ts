@@ -1,0 +1,251 @@
+import type { Write } from '../client/resource-client.js';
+import type { WatchEvent } from '../client/types.js';
+import { isOrderedVersion } from '../objects/lifecycle.js';
+import { meetsFields, meetsLabels } from '../objects/selectors.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
+import { Notifier } from '../support/abort.js';
+import { Bodies } from './bodies.js';
+import {
+  versionOf,
+  type Feed,
+  type FeedState,
+  type Listing,
+  type Sink,
+  type WatchSpec,
+} from './feed.js';
+import { HeldEvents } from './held-events.js';
+import { isOwnChange } from './own-change.js';
+import { Replica } from './replica.js';
+import type { Store } from './store.js';
+import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
+import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
+import { metadataOf } from './trim.js';
+import { UnavailableError } from './unavailable.js';
+import { isEventOf, type WriteOutcome } from './write-outcome.js';
+
+export interface InformerSpec extends WatchSpec {
+  readonly transform?: Transform;
+}
+
+export interface InformerOptions {
+  /** Names an object's key, where its namespace and name are not enough. */
+  keyOf?(this: void, object: KubernetesObject): string;
+  feed(sink: Sink): Feed;
+  stateChanged(state: FeedState): void;
+}
+
+/** Past this, one list is cheaper than a request for each. */
+const mostDoubts = 1000;
+
+/** One watch's objects, with everyone who depends on them. */
+export class Informer {
+  readonly spec: InformerSpec;
+  /** Present for a metadata watch. */
+  readonly bodies: Bodies | undefined;
+  /** Keys whose cached state may be outdated by a write. */
+  readonly doubts = new Map<string, { readonly key: ObjectKey; readonly since: number }>();
+  readonly keyOf: (object: KubernetesObject) => string;
+  /** When the server last sent anything, by `performance.now()`. */
+  heardAt = performance.now();
+  readonly #options: InformerOptions;
+  readonly #replica: Replica;
+  readonly #held: HeldEvents;
+  readonly #feed: Feed;
+  readonly #subscriptions = new Subscriptions();
+  readonly #turnedAway = new Set<Subscription>();
+  readonly #listeners = new Set<(change: Change) => void>();
+  readonly #stateChanges = new Notifier();
+  #state: FeedState = { name: 'syncing' };
+
+  constructor(spec: InformerSpec, options: InformerOptions) {
+    const { transform, metadataOnly } = spec;
+    this.spec = spec;
+    this.bodies = metadataOnly ? new Bodies() : undefined;
+    this.keyOf = options.keyOf ?? (({ metadata }) => formatKey(metadata));
+    this.#options = options;
+    this.#replica = new Replica({
+      keyOf: this.keyOf,
+      reduce: (object) => (transform ? transformed(object, transform) : object),
+      changed: (key, change) => this.#publish(key, change),
+    });
+    this.#held = new HeldEvents((event) => this.#replica.apply(event));
+    this.#feed = options.feed({
+      setState: (state) => this.#setState(state),
+      replace: (listing) => this.#replace(listing),
+      apply: (event) => this.#apply(event),
+    });
+  }
+
+  get state(): FeedState {
+    return this.#state;
+  }
+
+  get store(): Store {
+    return this.#replica.store;
+  }
+
+  subscribe(subscription: Subscription): void {
+    this.#subscriptions.add(subscription);
+  }
+
+  unsubscribe(subscription: Subscription): void {
+    this.#subscriptions.delete(subscription);
+    this.#turnedAway.delete(subscription);
+    this.bodies?.hold(subscription, []);
+  }
+
+  /** Tells of every object that is here, and then of every change. Returns a function that ends it. */
+  listen(listener: (change: Change) => void): () => void {
+    this.#listeners.add(listener);
+    for (const after of this.store.objects.values())
+      listener({ before: undefined, after, initial: true });
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Waits while the cache syncs, and throws while it cannot. A reader who gets no answer is woken when it can. */
+  async whenReady(signal: AbortSignal | undefined, reader?: Subscription): Promise<void> {
+    try {
+      while (this.#state.name === 'syncing') await this.#stateChanges.next(signal);
+      if (this.#state.name === 'ready') return;
+      throw new UnavailableError(this.#state.error.message, { cause: this.#state.error });
+    } catch (error) {
+      if (reader) this.#turnedAway.add(reader);
+      throw error;
+    }
+  }
+
+  /** Called before a write is sent. `endWrite` must follow. */
+  beginWrite(write: Write): void {
+    this.#held.begin(write);
+  }
+
+  /** Makes the write visible to the next read. `began` is false if the write is older than this informer. */
+  endWrite(write: Write, outcome: WriteOutcome, writer: object | undefined, began: boolean): void {
+    const writerIfOwn = (): object | undefined =>
+      this.#isOwn(write, outcome) ? writer : undefined;
+    let watched = false;
+    for (const event of began ? this.#held.end(write) : []) {
+      const matches = isEventOf(outcome, event);
+      watched ||= matches;
+      this.#replica.apply(event, matches ? writerIfOwn() : undefined);
+    }
+    if (watched && !this.bodies) return;
+    const { namespace, name = '' } = write.key;
+    switch (outcome.type) {
+      case 'stored':
+        if (this.#state.name === 'missing') this.retryNow();
+        return outcome.object.apiVersion === this.spec.kind.apiVersion
+          ? this.see(outcome.object, writerIfOwn())
+          : this.doubt(outcome.object.metadata);
+      case 'gone':
+        return watched ? undefined : this.seeGone({ namespace, name }, outcome.uid, writer);
+      case 'absent':
+        return this.store.objects.has(formatKey({ namespace, name }))
+          ? this.doubt(write.key)
+          : undefined;
+      case 'unknown':
+        return this.doubt(write.key);
+      case 'refused':
+        return;
+    }
+  }
+
+  /** Takes in a whole object from a reply. */
+  see(object: KubernetesObject, writer?: object): void {
+    const { resourceVersion: version } = object.metadata;
+    const key = this.keyOf(object);
+    const isStored = (): boolean =>
+      this.store.objects.get(key)?.metadata.resourceVersion === version;
+    if (isOrderedVersion(version)) {
+      const kept = this.bodies ? metadataOf(object) : object;
+      this.#replica.see(key, { version, object: this.selects(object) ? kept : undefined }, writer);
+    } else if (this.selects(object) && !isStored()) {
+      // Without an order, only a list can tell whether the watch has passed this version.
+      this.#feed.relist();
+    }
+    if (isStored()) this.bodies?.offer(key, object);
+  }
+
+  /** Takes in that the object with this UID no longer exists. */
+  seeGone(key: ObjectKey, goneUid: string | undefined, writer?: object): void {
+    const id = formatKey(key);
+    if (goneUid) this.#replica.see(id, { goneUid }, writer);
+    if (!goneUid || this.store.objects.has(id)) this.doubt(key);
+  }
+
+  /** Makes the next read of a key live. With no name, reads wait for a new list. */
+  doubt({ namespace, name }: Partial<ObjectKey>): void {
+    if (!name || this.doubts.size >= mostDoubts) {
+      this.doubts.clear();
+      return this.#feed.relist();
+    }
+    const key = { namespace, name };
+    this.doubts.set(formatKey(key), { key, since: performance.now() });
+  }
+
+  selects(object: KubernetesObject): boolean {
+    const { labels, fields } = this.spec;
+    return meetsLabels(labels, object.metadata.labels) && meetsFields(fields, object);
+  }
+
+  retryNow(): void {
+    this.#feed.retryNow();
+  }
+
+  stop(reason: Error): void {
+    this.#feed.stop();
+    this.#held.discard();
+    this.#state = { name: 'failed', error: reason };
+    this.#stateChanges.notify();
+  }
+
+  #isOwn(write: Write, outcome: WriteOutcome): boolean {
+    if (outcome.type !== 'stored') return outcome.type === 'gone';
+    if (outcome.created) return true;
+    const before = (this.bodies ?? this.store.objects).get(this.keyOf(outcome.object));
+    return (
+      before !== undefined && !this.spec.transform && isOwnChange(write, before, outcome.object)
+    );
+  }
+
+  #setState(state: FeedState): void {
+    const lostKind = state.name === 'missing' && this.#state.name !== 'missing';
+    this.#state = state;
+    this.#stateChanges.notify();
+    if (lostKind) {
+      this.#held.discard();
+      this.#replica.clear();
+      for (const subscription of this.#subscriptions.all()) subscription.notify();
+    } else if (state.name === 'ready') {
+      for (const subscription of this.#turnedAway) subscription.notify();
+      this.#turnedAway.clear();
+    }
+    this.#options.stateChanged(state);
+  }
+
+  #replace(listing: Listing): void {
+    this.heardAt = performance.now();
+    this.#held.discard();
+    for (const [id, { since }] of this.doubts) if (since < listing.askedAt) this.doubts.delete(id);
+    this.#replica.replace(listing);
+  }
+
+  #apply(event: WatchEvent<KubernetesObject>): void {
+    this.heardAt = performance.now();
+    this.#replica.advance(versionOf(event));
+    if (event.type === 'BOOKMARK' || this.#held.offer(event, this.#isNew)) return;
+    this.#replica.apply(event);
+  }
+
+  readonly #isNew = (object: KubernetesObject): boolean =>
+    !this.store.objects.has(this.keyOf(object));
+
+  #publish(key: string, change: Change): void {
+    const { before, after } = change;
+    this.bodies?.drop(key);
+    if (this.spec.transform && before && after && differsOnlyInVersion(before, after)) return;
+    for (const listener of this.#listeners) listener(change);
+    for (const subscription of this.#subscriptions.concerning(key, change))
+      subscription.notify(change);
+  }
+}

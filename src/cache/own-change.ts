@@ -1,0 +1,113 @@
+import type { Write } from '../client/resource-client.js';
+import type { JsonPatchOperation } from '../client/types.js';
+import { fieldIn, itemFinder, type FieldSet } from '../objects/field-set.js';
+import { field, isRecord, jsonEqual, parsePointer, setField } from '../objects/json.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { appliedFields } from './trim.js';
+
+/** Stands for a part that the write stated, whatever is in it now. */
+const anything = Symbol('anything');
+
+/** One place in an object, as the write stated it and as it was before and after. */
+interface Place {
+  readonly sent: unknown;
+  readonly before: unknown;
+  readonly after: unknown;
+  /** What the writer had applied here, and so removes by leaving it out. */
+  readonly owned: FieldSet | undefined;
+  /** The write replaces the whole object. */
+  readonly replaces: boolean;
+}
+
+/**
+ * Whether a write accounts for every difference between two states of an object. A reply can also
+ * hold what others wrote, and the writer must then hear of it. In doubt, the answer is no.
+ */
+export function isOwnChange(
+  write: Write,
+  before: KubernetesObject,
+  after: KubernetesObject,
+): boolean {
+  if (before.metadata.uid !== after.metadata.uid) return false;
+  const { resourceVersion, generation } = after.metadata;
+  return isAccountedFor({
+    sent: sentBy(write),
+    before: { ...before, metadata: { ...before.metadata, resourceVersion, generation } },
+    after,
+    owned: write.patchType === 'apply' ? appliedFields(before, write.fieldManager) : undefined,
+    replaces: write.verb === 'update',
+  });
+}
+
+function sentBy({ verb, patchType, body }: Write): unknown {
+  if (verb === 'delete') {
+    return { metadata: { deletionTimestamp: anything, deletionGracePeriodSeconds: anything } };
+  }
+  if (patchType !== 'json') return body;
+  const sent: Record<string, unknown> = {};
+  for (const { op, path } of body as JsonPatchOperation[]) {
+    if (op === 'test') continue;
+    const steps = parsePointer(path);
+    let node: unknown = sent;
+    for (const [at, step] of steps.entries()) {
+      if (!isRecord(node)) break;
+      setField(node, step, at === steps.length - 1 ? anything : (field(node, step) ?? {}));
+      node = field(node, step);
+    }
+  }
+  return sent;
+}
+
+function isAccountedFor(place: Place): boolean {
+  const { sent, before, after, owned, replaces } = place;
+  if (sent === anything || jsonEqual(before, after)) return true;
+  if (Array.isArray(after)) return jsonEqual(sent, after) || areItemsAccountedFor(place, after);
+  if (isRecord(after)) return areFieldsAccountedFor(place);
+  if (after !== undefined) return sent !== undefined;
+  if (sent === null || replaces || (owned && Object.keys(owned).length === 0)) return true;
+  // A map also goes when the last of its fields does.
+  if (isRecord(before)) return areFieldsAccountedFor(place);
+  return sent !== undefined || owned !== undefined;
+}
+
+function areFieldsAccountedFor({ sent, before, after, owned, replaces }: Place): boolean {
+  const names = Object.keys({ ...(isRecord(before) && before), ...(isRecord(after) && after) });
+  return names.every((name) =>
+    isAccountedFor({
+      sent: field(sent, name),
+      before: field(before, name),
+      after: field(after, name),
+      owned: fieldIn(owned, name),
+      replaces,
+    }),
+  );
+}
+
+function areItemsAccountedFor({ sent, before, owned, replaces }: Place, after: unknown[]): boolean {
+  const earlier: unknown[] = Array.isArray(before) ? before : [];
+  const find = itemFinder(owned);
+  const explains = (part: unknown, at: number): boolean =>
+    isAccountedFor({
+      sent: part,
+      before: earlier[at],
+      after: after[at],
+      owned: find(earlier[at]),
+      replaces,
+    });
+  if (Array.isArray(sent) && sent.length === after.length) {
+    return after.every((_item, at) => at >= earlier.length || explains(sent[at], at));
+  }
+  if (earlier.length !== after.length) return false;
+  // The list also has others' items, or a JSON patch addressed it by position.
+  return after.every((item, at) =>
+    explains(
+      Array.isArray(sent) ? sent.find((part) => isSameItem(part, item)) : field(sent, String(at)),
+      at,
+    ),
+  );
+}
+
+function isSameItem(sent: unknown, stored: unknown): boolean {
+  const key = ['name', 'type'].find((name) => field(sent, name) !== undefined);
+  return key !== undefined && field(sent, key) === field(stored, key);
+}

@@ -1,0 +1,103 @@
+import type { Channel } from '../client/channel.js';
+import { getObject, listAll } from '../client/reads.js';
+import type { Selection } from '../client/types.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
+import { selectionOf } from './feed.js';
+import type { Informer } from './informer.js';
+import type { Query } from './query.js';
+import type { Subscription } from './subscriptions.js';
+import { transformed, unspoiled } from './transform.js';
+import { trim } from './trim.js';
+
+/** One reader's access to an informer. */
+export interface Read {
+  readonly informer: Informer;
+  readonly subscription: Subscription;
+  /** For what the cache cannot answer. */
+  readonly channel: Channel;
+  /** Resolves when the informer can be believed. */
+  ready(): Promise<void>;
+}
+
+/** Up to this many missing bodies are fetched one by one; more, with a list. */
+const mostGets = 8;
+
+/** With `confirmMiss`, an object that the watch's selectors leave out is found all the same. */
+export async function readObject(
+  read: Read,
+  key: ObjectKey,
+  confirmMiss: boolean,
+): Promise<KubernetesObject | undefined> {
+  const { informer, subscription } = read;
+  const { labels, fields, transform } = informer.spec;
+  const id = formatKey(key);
+  informer.bodies?.hold(subscription, [id]);
+  if (informer.state.name !== 'ready') await read.ready();
+  if (!informer.doubts.has(id)) {
+    const whole = (informer.bodies ?? informer.store.objects).get(id);
+    if (whole) return transform ? unspoiled(whole) : whole;
+    const mayBeHidden = confirmMiss && labels.length + fields.length > 0;
+    if (!informer.store.objects.has(id) && !mayBeHidden) return undefined;
+  }
+  const live = await refresh(read, key);
+  if (!live || !(confirmMiss || informer.selects(live))) return undefined;
+  return transform ? unspoiled(transformed(live, transform)) : live;
+}
+
+/** The selected objects as they are cached: for a metadata watch, without their bodies. */
+export async function readCached(
+  read: Read,
+  query: Query,
+  namespace?: string,
+): Promise<KubernetesObject[]> {
+  const { informer } = read;
+  if (informer.state.name !== 'ready') await read.ready();
+  const doubts = [...informer.doubts.values()].filter(
+    ({ key }) => !namespace || key.namespace === namespace,
+  );
+  if (doubts.length > 0) {
+    await Promise.all(doubts.map(({ key }) => refresh(read, key)));
+    await read.ready();
+  }
+  const objects = informer.store.select(query);
+  return informer.spec.transform ? objects.map(unspoiled) : objects;
+}
+
+/** `selection` is as much of the query as a server can evaluate. */
+export async function readObjects(
+  read: Read,
+  query: Query,
+  selection: Selection,
+): Promise<KubernetesObject[]> {
+  const { informer, subscription } = read;
+  const { bodies, keyOf, spec } = informer;
+  const cached = await readCached(read, query, selection.namespace);
+  if (!bodies) return cached;
+  bodies.hold(subscription, cached.map(keyOf));
+  if (cached.filter((it) => !bodies.get(keyOf(it))).length > mostGets) {
+    const options = { ...selectionOf(spec), ...selection };
+    const { items } = await listAll(read.channel, spec.kind, options, trim);
+    for (const object of items) informer.see(object);
+    return items.filter(query.matches);
+  }
+  const whole = await Promise.all(
+    cached.map(async (it) => bodies.get(keyOf(it)) ?? refresh(read, it.metadata)),
+  );
+  return whole.filter((object) => object !== undefined).filter(query.matches);
+}
+
+/** Reads the object live, and lets the cache learn from it. */
+async function refresh(
+  { informer, channel }: Read,
+  key: ObjectKey,
+): Promise<KubernetesObject | undefined> {
+  const id = formatKey(key);
+  const doubt = informer.doubts.get(id);
+  const cachedUid = informer.store.objects.get(id)?.metadata.uid;
+  const live = await getObject(channel, informer.spec.kind, key);
+  const object = live && trim(live);
+  if (object) informer.see(object);
+  else if (cachedUid) informer.seeGone(key, cachedUid);
+  if (informer.doubts.get(id) === doubt) informer.doubts.delete(id);
+  return object;
+}

@@ -1,0 +1,145 @@
+import type { Channel } from '../client/channel.js';
+import {
+  apiErrorOf,
+  isExpired,
+  isNotInstalled,
+  isTooManyRequests,
+  isUnreachable,
+} from '../client/errors.js';
+import { listAll, openWatch, type Finish } from '../client/reads.js';
+import type { ListOptions, WatchEvent } from '../client/types.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { pause, Scope } from '../support/abort.js';
+import { backoff, systemClock } from '../support/clock.js';
+import { selectionOf, versionOf, type Feed, type Sink, type WatchSpec } from './feed.js';
+import { metadataOf, trim } from './trim.js';
+
+const firstDelay = 100;
+const longestDelay = 5000;
+/** A watch that ends sooner than this with nothing to tell has failed. */
+const shortestLife = 1000;
+const mostFruitlessResumes = 3;
+/** Some proxies hold a watch's headers back until its first event. */
+const assumeAcceptedAfter = 500;
+const resumeDeadline = 3000;
+
+/** Lists, then watches, until it is stopped. It never gives up. */
+export class Reflector implements Feed {
+  readonly #channel: Channel;
+  readonly #spec: WatchSpec;
+  readonly #sink: Sink;
+  readonly #request: ListOptions;
+  readonly #finish: Finish<KubernetesObject>;
+  /** Where to resume. Without one, the next step is a list. */
+  #version: string | undefined;
+  #failures = 0;
+  #step = new Scope();
+  #waiting = false;
+  #stopped = false;
+
+  constructor(channel: Channel, spec: WatchSpec, sink: Sink) {
+    this.#channel = channel;
+    this.#spec = spec;
+    this.#sink = sink;
+    this.#request = { ...selectionOf(spec), metadataOnly: spec.metadataOnly };
+    this.#finish = spec.metadataOnly ? metadataOf : trim;
+    queueMicrotask(() => void this.#run());
+  }
+
+  relist(): void {
+    if (this.#stopped) return;
+    this.#version = undefined;
+    this.#sink.setState({ name: 'syncing' });
+    this.#step.abort();
+  }
+
+  retryNow(): void {
+    if (this.#waiting) this.#step.abort();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#step.abort();
+  }
+
+  async #run(): Promise<void> {
+    while (!this.#stopped) {
+      const { signal } = (this.#step = new Scope());
+      try {
+        const resuming = this.#version !== undefined;
+        if (!resuming) await this.#list(signal);
+        await this.#follow(await this.#open(resuming, signal), signal);
+      } catch (error) {
+        if (!signal.aborted) this.#fail(error as Error);
+      }
+      if (signal.aborted || this.#failures === 0) continue;
+      this.#waiting = true;
+      await pause(backoff(this.#failures, firstDelay, longestDelay), signal);
+      this.#waiting = false;
+    }
+  }
+
+  async #list(signal: AbortSignal): Promise<void> {
+    const askedAt = performance.now();
+    const options = { ...this.#request, signal };
+    const listed = await listAll(this.#channel, this.#spec.kind, options, this.#finish);
+    signal.throwIfAborted();
+    this.#version = listed.resourceVersion;
+    this.#sink.replace({ ...listed, askedAt });
+  }
+
+  async #open(
+    resuming: boolean,
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<WatchEvent<KubernetesObject>>> {
+    const ready = (): void => {
+      if (!signal.aborted) this.#sink.setState({ name: 'ready' });
+    };
+    const cancel = resuming
+      ? systemClock.after(resumeDeadline, () => this.relist())
+      : systemClock.after(assumeAcceptedAfter, ready);
+    try {
+      const options = { ...this.#request, resourceVersion: this.#version, signal };
+      const events = await openWatch(this.#channel, this.#spec.kind, options, this.#finish);
+      ready();
+      return events;
+    } finally {
+      cancel();
+    }
+  }
+
+  async #follow(
+    events: AsyncIterable<WatchEvent<KubernetesObject>>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const opened = performance.now();
+    let fruitful = false;
+    try {
+      for await (const event of events) {
+        signal.throwIfAborted();
+        fruitful = true;
+        this.#version = versionOf(event);
+        this.#sink.apply(event);
+      }
+    } catch (error) {
+      if (!isUnreachable(error) || signal.aborted) throw error;
+      this.#sink.setState({ name: 'syncing' });
+    } finally {
+      fruitful ||= performance.now() - opened >= shortestLife;
+      if (fruitful) this.#failures = 0;
+    }
+    if (!fruitful && ++this.#failures > mostFruitlessResumes) this.#version = undefined;
+  }
+
+  #fail(error: Error): void {
+    this.#failures++;
+    // After an outage the server may be another, or restored: only a list can tell what it holds.
+    if (!isTooManyRequests(error)) this.#version = undefined;
+    const outdated =
+      isExpired(error) ||
+      apiErrorOf(error)?.causes.some((it) => it.reason === 'ResourceVersionTooLarge');
+    if (outdated && this.#failures <= mostFruitlessResumes)
+      this.#sink.setState({ name: 'syncing' });
+    else this.#sink.setState({ name: isNotInstalled(error) ? 'missing' : 'failed', error });
+  }
+}

@@ -1,0 +1,146 @@
+import { compareVersions } from '../objects/lifecycle.js';
+import type { KubernetesObject } from '../objects/types.js';
+import type { Listing, ObjectEvent } from './feed.js';
+import { Store } from './store.js';
+import type { Change } from './subscriptions.js';
+
+/** What a reply showed of one key before the watch did. */
+export type Sighting =
+  /** With no object: at this version the key's object is outside the watch's selectors. */
+  | { readonly version: string; readonly object?: KubernetesObject }
+  /** A deletion's reply may carry no version, so the UID stands in for one. */
+  | { readonly goneUid: string };
+
+interface Lead {
+  /** Events up to this version are old news. */
+  readonly version?: string;
+  /** So are those of these objects. */
+  readonly goneUids: readonly string[];
+  readonly since: number;
+}
+
+/** No watch lags this far without being replaced. */
+const longestLead = 10 * 60_000;
+
+export interface ReplicaOptions {
+  keyOf(object: KubernetesObject): string;
+  /** The form in which an object is kept. */
+  reduce(object: KubernetesObject): KubernetesObject;
+  changed(key: string, change: Change): void;
+}
+
+/**
+ * A server's objects as two sources tell them: the watch, and replies that run ahead of it.
+ * No key ever goes back to an earlier state.
+ */
+export class Replica {
+  readonly store = new Store();
+  readonly #options: ReplicaOptions;
+  /** Keys that are ahead of the watch, oldest first. */
+  readonly #leads = new Map<string, Lead>();
+  #watched: string | undefined;
+
+  constructor(options: ReplicaOptions) {
+    this.#options = options;
+  }
+
+  replace({ items, resourceVersion, askedAt }: Listing): void {
+    const initial = this.#watched === undefined;
+    this.#watched = resourceVersion;
+    this.#forgetLeadsBefore(askedAt);
+    const unlisted = new Set(this.store.objects.keys());
+    const isAhead = (key: string): boolean => {
+      const version = this.#leads.get(key)?.version;
+      return version !== undefined && isAfter(version, resourceVersion);
+    };
+    for (const object of items) {
+      const key = this.#options.keyOf(object);
+      unlisted.delete(key);
+      if (!isAhead(key) && !this.#isGone(key, object)) this.#set(key, object, { initial });
+    }
+    for (const key of unlisted) if (!isAhead(key)) this.#set(key, undefined);
+  }
+
+  /** Notes how far the watch has come, even if the event itself is applied later. */
+  advance(version: string): void {
+    this.#watched = version;
+  }
+
+  apply({ type, object }: ObjectEvent, writer?: object): void {
+    const key = this.#options.keyOf(object);
+    const lead = this.#leads.get(key);
+    if (lead) {
+      const { resourceVersion, uid } = object.metadata;
+      const old =
+        this.#isGone(key, object) || (lead.version && !isAfter(resourceVersion, lead.version));
+      const goneUids = lead.goneUids.filter((gone) => type !== 'DELETED' || gone !== uid);
+      const reached = !lead.version || !isAfter(lead.version, resourceVersion);
+      if (reached && goneUids.length === 0) this.#leads.delete(key);
+      else this.#leads.set(key, { ...lead, goneUids });
+      if (old) return;
+    }
+    this.#set(key, type === 'DELETED' ? undefined : object, { writer });
+  }
+
+  /** Takes in a reply, unless something later is known. */
+  see(key: string, sighting: Sighting, writer?: object): void {
+    const since = performance.now();
+    this.#forgetLeadsBefore(since - longestLead);
+    const stored = this.store.objects.get(key)?.metadata;
+    const { version: led, goneUids = [] } = this.#leads.get(key) ?? {};
+    if ('goneUid' in sighting) {
+      const { goneUid } = sighting;
+      this.#lead(key, { version: led, goneUids: [...goneUids, goneUid], since });
+      if (stored?.uid === goneUid) this.#set(key, undefined, { writer });
+      return;
+    }
+    const { version, object } = sighting;
+    const known = [this.#watched, led, stored?.resourceVersion];
+    if (known.some((other) => other !== undefined && !isAfter(version, other))) return;
+    if (object && this.#isGone(key, object)) return;
+    this.#lead(key, { version, goneUids, since });
+    this.#set(key, object, { writer });
+  }
+
+  /** The kind itself is gone. */
+  clear(): void {
+    this.#leads.clear();
+    for (const key of this.store.objects.keys()) this.#set(key, undefined);
+  }
+
+  #isGone(key: string, { metadata }: KubernetesObject): boolean {
+    return this.#leads.get(key)?.goneUids.includes(metadata.uid) ?? false;
+  }
+
+  #lead(key: string, lead: Lead): void {
+    this.#leads.delete(key);
+    this.#leads.set(key, lead);
+  }
+
+  #forgetLeadsBefore(time: number): void {
+    for (const [key, { since }] of this.#leads) {
+      if (since >= time) return;
+      this.#leads.delete(key);
+    }
+  }
+
+  #set(
+    key: string,
+    object: KubernetesObject | undefined,
+    how?: Pick<Change, 'initial' | 'writer'>,
+  ): void {
+    let before = this.store.objects.get(key);
+    if (before && object && before.metadata.uid !== object.metadata.uid) {
+      this.#set(key, undefined);
+      before = undefined;
+    }
+    if (before?.metadata.resourceVersion === object?.metadata.resourceVersion) return;
+    const after = object && this.#options.reduce(object);
+    this.store.set(key, after);
+    this.#options.changed(key, { before, after, ...how });
+  }
+}
+
+function isAfter(a: string, b: string): boolean {
+  return (compareVersions(a, b) ?? 1) > 0;
+}

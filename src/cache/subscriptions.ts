@@ -1,0 +1,69 @@
+import type { KubernetesObject } from '../objects/types.js';
+import { MultiMap } from '../support/multimap.js';
+import type { Indexer, Query } from './query.js';
+
+/** One object's step from one state to the next. A new UID is a removal and then an addition. */
+export interface Change {
+  readonly before: KubernetesObject | undefined;
+  readonly after: KubernetesObject | undefined;
+  /** The object was there before the watch began. */
+  readonly initial?: boolean;
+  /** Whoever made exactly this change, and so need not hear of it. */
+  readonly writer?: object;
+}
+
+/** One reader's interest in a key, or in a query's objects. */
+export interface Subscription {
+  readonly target: string | Query;
+  /** With no change: the cache itself has recovered, or lost its kind. */
+  notify(change?: Change): void;
+}
+
+/** Finds the subscriptions that a change concerns without visiting the others. */
+export class Subscriptions {
+  readonly #byKey = new MultiMap<string, Subscription>();
+  readonly #byTerm = new Map<
+    string,
+    { indexer: Indexer; byValue: MultiMap<string, Subscription> }
+  >();
+
+  add(subscription: Subscription): void {
+    const { target } = subscription;
+    if (typeof target === 'string') return this.#byKey.add(target, subscription);
+    const { indexer, values } = target.term;
+    let entry = this.#byTerm.get(indexer.id);
+    if (!entry) this.#byTerm.set(indexer.id, (entry = { indexer, byValue: new MultiMap() }));
+    for (const value of values) entry.byValue.add(value, subscription);
+  }
+
+  delete(subscription: Subscription): void {
+    const { target } = subscription;
+    if (typeof target === 'string') return this.#byKey.delete(target, subscription);
+    const { indexer, values } = target.term;
+    const entry = this.#byTerm.get(indexer.id);
+    for (const value of values) entry?.byValue.delete(value, subscription);
+    if (entry?.byValue.size === 0) this.#byTerm.delete(indexer.id);
+  }
+
+  /** Those that select the object as it was, or as it is. */
+  concerning(key: string, { before, after }: Change): Iterable<Subscription> {
+    if (this.#byTerm.size === 0) return this.#byKey.get(key);
+    const found = new Set(this.#byKey.get(key));
+    for (const object of [before, after]) {
+      if (!object) continue;
+      for (const { indexer, byValue } of this.#byTerm.values()) {
+        for (const value of indexer.values(object)) {
+          for (const subscription of byValue.get(value)) {
+            if ((subscription.target as Query).matches(object)) found.add(subscription);
+          }
+        }
+      }
+    }
+    return found;
+  }
+
+  all(): Set<Subscription> {
+    const byTerm = [...this.#byTerm.values()].flatMap(({ byValue }) => [...byValue.values()]);
+    return new Set([...this.#byKey.values(), ...byTerm]);
+  }
+}

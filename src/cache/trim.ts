@@ -1,0 +1,43 @@
+import { fieldIn, type FieldSet } from '../objects/field-set.js';
+import { deepFreeze } from '../objects/json.js';
+import type { KubernetesObject, ManagedFieldsEntry } from '../objects/types.js';
+
+/** Starts the name of the annotation in which `apply` keeps the hash of its input. */
+export const appliedPrefix = 'kubeloop.dev/applied-';
+
+// Beside the objects rather than in them, so that they stay plain JSON.
+const appliedEntries = new WeakMap<object, readonly ManagedFieldsEntry[]>();
+
+/** The object as caches hold it: frozen, and without `managedFields`. */
+export function trim<T extends KubernetesObject>(object: T): T {
+  if (!object.metadata.managedFields) return deepFreeze(object);
+  const { managedFields, ...metadata } = object.metadata;
+  const trimmed = deepFreeze({ ...object, metadata });
+  const ours = managedFields.filter(isAppliedByUs);
+  if (ours.length > 0) appliedEntries.set(trimmed, ours);
+  return trimmed;
+}
+
+/** The fields of a trimmed object that a manager owns through `ctx.apply`. */
+export function appliedFields(
+  object: object | undefined,
+  manager: string | undefined,
+): FieldSet | undefined {
+  return object && appliedEntries.get(object)?.find((it) => it.manager === manager)?.fieldsV1;
+}
+
+/** The metadata alone, less kubectl's copy of the whole object. */
+export function metadataOf({ apiVersion, kind, metadata }: KubernetesObject): KubernetesObject {
+  const { managedFields: _fields, ...kept } = metadata;
+  if (kept.annotations) {
+    const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...rest } = kept.annotations;
+    kept.annotations = rest;
+  }
+  return deepFreeze({ apiVersion, kind, metadata: kept });
+}
+
+function isAppliedByUs({ operation, subresource, fieldsV1 }: ManagedFieldsEntry): boolean {
+  if (operation !== 'Apply' || subresource) return false;
+  const annotations = fieldIn(fieldIn(fieldsV1, 'metadata'), 'annotations') ?? {};
+  return Object.keys(annotations).some((step) => step.startsWith(`f:${appliedPrefix}`));
+}

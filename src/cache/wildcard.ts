@@ -1,0 +1,115 @@
+import type { Channel } from '../client/channel.js';
+import type { WatchEvent } from '../client/types.js';
+import { formatKey, type KubernetesObject } from '../objects/types.js';
+import { MultiMap } from '../support/multimap.js';
+import {
+  versionOf,
+  type Feed,
+  type FeedState,
+  type Listing,
+  type Sink,
+  type WatchSpec,
+} from './feed.js';
+import { Reflector } from './reflector.js';
+
+/** Stands for every logical cluster behind a kcp endpoint. */
+export const everyCluster = '*';
+
+export function logicalClusterOf({ metadata }: KubernetesObject): string {
+  return metadata.annotations?.['kcp.io/cluster'] ?? '';
+}
+
+interface Share {
+  readonly sink: Sink;
+  readonly namespace: string | undefined;
+}
+
+/** One watch across kcp's logical clusters, dealt out to a sink for each. */
+export class WildcardWatch {
+  readonly #feed: Feed;
+  readonly #unused: () => void;
+  readonly #shares = new MultiMap<string, Share>();
+  #objects = new Map<string, Map<string, KubernetesObject>>();
+  #state: FeedState = { name: 'syncing' };
+  #listed: Omit<Listing, 'items'> | undefined;
+
+  constructor(channel: Channel, spec: WatchSpec, unused: () => void) {
+    this.#unused = unused;
+    this.#feed = new Reflector(channel, spec, {
+      setState: (state) => this.#setState(state),
+      replace: (listing) => this.#replace(listing),
+      apply: (event) => this.#apply(event),
+    });
+  }
+
+  attach(cluster: string, namespace: string | undefined, sink: Sink): Feed {
+    const share = { sink, namespace };
+    this.#shares.add(cluster, share);
+    // As with a watch of its own, the sink hears nothing before its owner is set up.
+    queueMicrotask(() => {
+      if (!this.#shares.get(cluster).has(share)) return;
+      this.#catchUp(cluster, share);
+      sink.setState(this.#state);
+    });
+    return {
+      relist: () => this.#feed.relist(),
+      retryNow: () => this.#feed.retryNow(),
+      stop: () => {
+        if (!this.#shares.get(cluster).has(share)) return;
+        this.#shares.delete(cluster, share);
+        if (this.#shares.size > 0) return;
+        this.#feed.stop();
+        this.#unused();
+      },
+    };
+  }
+
+  retryNow(): void {
+    this.#feed.retryNow();
+  }
+
+  #setState(state: FeedState): void {
+    this.#state = state;
+    if (state.name === 'missing') this.#objects.clear();
+    for (const { sink } of this.#shares.values()) sink.setState(state);
+  }
+
+  #replace({ items, ...listed }: Listing): void {
+    this.#objects = new Map();
+    this.#listed = listed;
+    for (const object of items) this.#keep(object);
+    for (const [cluster, share] of this.#shares.entries()) this.#catchUp(cluster, share);
+  }
+
+  #apply(event: WatchEvent<KubernetesObject>): void {
+    this.#listed &&= { ...this.#listed, resourceVersion: versionOf(event) };
+    if (event.type === 'BOOKMARK') return;
+    const { object } = event;
+    const cluster = logicalClusterOf(object);
+    if (event.type === 'DELETED') {
+      this.#objects.get(cluster)?.delete(formatKey(object.metadata));
+      if (this.#objects.get(cluster)?.size === 0) this.#objects.delete(cluster);
+    } else this.#keep(object);
+    for (const share of [...this.#shares.get(cluster), ...this.#shares.get(everyCluster)]) {
+      if (concerns(share, object)) share.sink.apply(event);
+    }
+  }
+
+  #keep(object: KubernetesObject): void {
+    const cluster = logicalClusterOf(object);
+    const objects = this.#objects.get(cluster) ?? new Map<string, KubernetesObject>();
+    this.#objects.set(cluster, objects.set(formatKey(object.metadata), object));
+  }
+
+  #catchUp(cluster: string, share: Share): void {
+    if (!this.#listed) return;
+    const parts =
+      cluster === everyCluster ? [...this.#objects.values()] : [this.#objects.get(cluster)];
+    const items = parts.flatMap((objects) => [...(objects?.values() ?? [])]);
+    share.sink.replace({ ...this.#listed, items: items.filter((it) => concerns(share, it)) });
+  }
+}
+
+function concerns({ namespace }: Share, { metadata }: KubernetesObject): boolean {
+  return !namespace || metadata.namespace === namespace;
+}

@@ -1,0 +1,27 @@
+import { valueAt } from './json.js';
+import type { KubernetesObject } from './types.js';
+
+export function isTerminating({ metadata }: KubernetesObject): boolean {
+  return Boolean(metadata.deletionTimestamp);
+}
+
+/** Whether nothing holds a terminating object, so that a reply which shows it was its last state. */
+export function isReleased(object: KubernetesObject): boolean {
+  const { finalizers, deletionGracePeriodSeconds } = object.metadata;
+  if (!isTerminating(object) || finalizers?.length || deletionGracePeriodSeconds) return false;
+  const contents = object.kind === 'Namespace' && valueAt(object, ['spec', 'finalizers']);
+  return !Array.isArray(contents) || contents.length === 0;
+}
+
+const decimal = /^[1-9]\d*$/;
+
+/** Orders two resource versions of one kind in one cluster; `undefined` where they have no order. */
+export function compareVersions(a: string, b: string): number | undefined {
+  if (a === b) return 0;
+  if (!decimal.test(a) || !decimal.test(b)) return undefined;
+  return a.length - b.length || (a < b ? -1 : 1);
+}
+
+export function isOrderedVersion(version: string): boolean {
+  return decimal.test(version);
+}
