@@ -1,3 +1,6 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { dirname, join } from 'node:path';
 import { createClient } from 'kubeloop';
 import { Lease } from 'kubeloop/api/coordination/v1';
 import { ConfigMap, Endpoints, Event, Namespace } from 'kubeloop/api/core/v1';
@@ -9,6 +12,7 @@ import { createSharding } from '../../src/runtime/coordination/sharding.js';
 import { createMetrics } from '../../src/runtime/metrics/registry.js';
 import { serveMetrics } from '../../src/runtime/metrics/server.js';
 import { noMetrics } from '../../src/support/metrics.js';
+import { findControllerManager, findPrograms } from '../../src/testing/control-plane/programs.js';
 import { get, never, recordingLog } from './helpers.js';
 import { useCluster } from './rig.js';
 
@@ -179,6 +183,47 @@ describe('leader election', () => {
       `grant get, create and update on leases.coordination.k8s.io in namespace ${namespace}`,
     ]);
   });
+
+  test("takes turns with client-go's elector, in kube-controller-manager", async () => {
+    const namespace = await rig.namespace();
+    const key = { namespace, name: 'shop' };
+    const lease = async () => (await rig.admin.get(Lease, key))!.spec!;
+    const host = { env: process.env, signal: never, progress: console.error };
+    const program = await findControllerManager((await findPrograms(host)).apiServer, host);
+    const ours = await candidate(namespace, { identity: 'a' });
+    await expect.poll(ours.holds).toBe(true);
+
+    const { kubeconfig } = rig.cluster;
+    const go = spawn(program, [
+      `--kubeconfig=${kubeconfig}`,
+      '--secure-port=0',
+      '--controllers=ttl-controller',
+      `--flex-volume-plugin-dir=${join(dirname(kubeconfig), 'volume-plugins')}`,
+      `--leader-elect-resource-namespace=${namespace}`,
+      '--leader-elect-resource-name=shop',
+      '--leader-elect-lease-duration=3s',
+      '--leader-elect-renew-deadline=2s',
+      '--leader-elect-retry-period=200ms',
+    ]);
+    onTestFinished(() => void go.kill('SIGKILL'));
+    let said = '';
+    go.stderr.on('data', (chunk) => (said += chunk));
+    await expect.poll(() => said).toMatch(/attempting to acquire/i);
+    // Forty renewals take longer than the Lease lasts.
+    await renewals(key, 40);
+    expect(await lease()).toMatchObject({ holderIdentity: 'a', leaseTransitions: 0 });
+
+    await ours.stop();
+    await expect.poll(() => said).toMatch(/successfully acquired/i);
+    const next = await candidate(namespace, { identity: 'b' });
+    await renewals(key, 20);
+    expect([next.assignedAt, (await lease()).leaseTransitions]).toEqual([NaN, 1]);
+
+    go.kill('SIGKILL');
+    await once(go, 'exit');
+    await expect.poll(next.holds).toBe(true);
+    expect(await lease()).toMatchObject({ holderIdentity: 'b', leaseTransitions: 2 });
+  }, 300_000);
 
   test.each([ConfigMap, Endpoints])('waits for, holds and frees an old $kind lock', async (of) => {
     const kind = of as typeof ConfigMap;
