@@ -30,7 +30,10 @@ export function connectionOf(config: Kubeconfig, context?: string): Connection {
   const chosen = find('context', config.contexts, name);
   if (!chosen.cluster) throw refuse(`context "${name}" names no cluster; set its cluster field`);
   const cluster = find('cluster', config.clusters, chosen.cluster);
-  const user = chosen.user ? find('user', config.users, chosen.user) : anonymous;
+  // No credentials go to a plain http server, so its user may be left undefined.
+  const fallback = !chosen.user || /^http:/i.test(cluster.server ?? '') ? anonymous : undefined;
+  const userName = chosen.user ?? '';
+  const user = config.users.get(userName) ?? fallback ?? find('user', config.users, userName);
 
   const ofCluster = clusterProblem(cluster);
   if (ofCluster) throw refuse(`cluster "${chosen.cluster}" ${ofCluster}`);

@@ -16,6 +16,12 @@ export async function loadKubeconfig(
   { kubeconfig, env = process.env }: KubeconfigLocation = {},
   alsoTried?: string,
 ): Promise<Kubeconfig> {
+  // Text in place of a path would reach an error, secrets and all.
+  if (/\n|^\s*\{|^[\w+/=]{1024}/.test((kubeconfig || env.KUBECONFIG || '').trim())) {
+    throw new KubeloopError(
+      'the kubeconfig was given as text, where a path is expected; save it to a file and name that',
+    );
+  }
   if (kubeconfig) return readKubeconfig(kubeconfig);
 
   const listed = listedPaths(env);
@@ -44,11 +50,6 @@ export function listedPaths(env: NodeJS.ProcessEnv): string[] {
 }
 
 async function readKubeconfig(path: string): Promise<Kubeconfig> {
-  if (path.includes('\n') || path.trimStart().startsWith('{')) {
-    throw new KubeloopError(
-      'the kubeconfig was given as text, where a path is expected; save it to a file and name that',
-    );
-  }
   return parseKubeconfig(await readLocalFile(path, 'kubeconfig'), {
     source: path,
     directory: dirname(resolve(path)),
