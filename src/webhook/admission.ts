@@ -1,0 +1,134 @@
+import { apiErrorOf, isUnreachable } from '../client/errors.js';
+import { field, isRecord, stringifyJson, toPlainJson, type Fields } from '../objects/json.js';
+import { thaw, type KubernetesObject } from '../objects/types.js';
+import { abortable } from '../support/abort.js';
+import { messageOf } from '../support/errors.js';
+import { BadReview } from './body.js';
+import { isDefect, type Call } from './call.js';
+import { createJsonPatch } from './json-patch.js';
+import type { AdmissionContext, AdmissionWebhook, Operation, UserInfo } from './types.js';
+
+const versions = ['admission.k8s.io/v1', 'admission.k8s.io/v1beta1'];
+const operations = ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'];
+
+// Two objects of the API server's largest size, and room for the rest.
+const sizeLimit = 7 * 2 ** 20;
+
+/** The AdmissionReview that answers a call. Every failure is a denial. */
+export async function answerAdmission(webhook: AdmissionWebhook, call: Call): Promise<Fields> {
+  const warnings: string[] = [];
+  let review: Fields = {};
+  let log = call.ctx.log;
+  let verdict: Fields;
+  try {
+    review = await call.read(sizeLimit);
+    const { object, ...request } = requestOf(review, webhook);
+    const { operation, namespace, name } = request;
+    log = log.child({ operation, namespace, name, requestID: field(review.request, 'uid') });
+    // The API server drops a warning that has a control character.
+    const warn = (text: string): void => void warnings.push(String(text).replace(/\p{Cc}+/gu, ' '));
+    const ctx = { ...call.ctx, ...request, log, warn };
+    verdict = await abortable(admit(webhook, object, ctx), ctx.signal);
+  } catch (error) {
+    const status = statusOf(error);
+    if (isDefect(error)) call.countDefect();
+    if (status.code >= 500) log.error({ error }, 'Webhook failed');
+    else log.debug({ code: status.code, error: messageOf(error) }, 'Request denied');
+    verdict = {
+      allowed: false,
+      status: { status: 'Failure', message: messageOf(error), ...status },
+    };
+  }
+  const uid = field(review.request, 'uid');
+  return {
+    apiVersion: versions.find((version) => version === review.apiVersion) ?? versions[0],
+    kind: 'AdmissionReview',
+    response: {
+      uid: typeof uid === 'string' ? uid : '',
+      ...verdict,
+      ...(warnings.length > 0 && { warnings }),
+    },
+  };
+}
+
+type Request = Omit<AdmissionContext, 'live' | 'log' | 'signal' | 'warn'> & { object: Fields };
+
+function requestOf(review: Fields, { for: kind, path }: AdmissionWebhook): Request {
+  const { request } = review;
+  if (review.kind !== 'AdmissionReview' || !versions.includes(review.apiVersion as string)) {
+    throw new BadReview(`the body is not an AdmissionReview of ${versions.join(' or ')}`);
+  }
+  if (!isRecord(request)) throw new BadReview('the AdmissionReview has no request');
+  const text = (name: string): string | undefined =>
+    (typeof request[name] === 'string' && request[name]) || undefined;
+  if (!text('uid')) throw new BadReview('the request has no uid');
+  const operation = text('operation') as Operation;
+  if (!operations.includes(operation)) {
+    throw new BadReview(`the request's operation must be one of ${operations.join(', ')}`);
+  }
+  const subresource = text('subResource');
+  const objectAt = (name: string): Fields & KubernetesObject => {
+    const object = request[name];
+    if (!isRecord(object)) throw new BadReview(`the request to ${operation} has no ${name}`);
+    // A subresource may have a kind of its own, such as Scale.
+    const expected = object.kind === kind.kind && object.apiVersion === kind.apiVersion;
+    if (subresource || (expected && isRecord(object.metadata))) return object as never;
+    throw new BadReview(
+      `the ${name} is not a ${kind.kind} (${kind.apiVersion}), which ${path} is for`,
+    );
+  };
+  return {
+    operation,
+    object: objectAt(operation === 'DELETE' ? 'oldObject' : 'object'),
+    oldObject: ['UPDATE', 'DELETE'].includes(operation) ? objectAt('oldObject') : undefined,
+    // For a Namespace, the server gives its name here.
+    namespace: kind.scope === 'Namespaced' ? text('namespace') : undefined,
+    name: text('name'),
+    subresource,
+    dryRun: request.dryRun === true,
+    user: { username: '', groups: [], ...(request.userInfo as Partial<UserInfo>) },
+  };
+}
+
+async function admit(
+  webhook: AdmissionWebhook,
+  object: Fields,
+  ctx: AdmissionContext,
+): Promise<Fields> {
+  const allowed = { allowed: true, status: { code: 200 } };
+  if (!webhook.operations.includes(ctx.operation)) return allowed;
+  if (webhook.type === 'validating') {
+    // Otherwise `return false` would let the request in.
+    if ((await webhook.admit(object, ctx)) === undefined) return allowed;
+    throw new TypeError('validate must throw to deny, and return nothing to allow');
+  }
+  const draft = thaw(object);
+  const result = await webhook.admit(draft, ctx);
+  if (result !== undefined && field(result, 'kind') !== object.kind) {
+    throw new TypeError('mutate must return nothing, or the whole object');
+  }
+  const patch = createJsonPatch(object, toPlainJson(result ?? draft));
+  if (patch.length === 0) return allowed;
+  const encoded = Buffer.from(stringifyJson(patch)).toString('base64');
+  return { ...allowed, patchType: 'JSONPatch', patch: encoded };
+}
+
+function statusOf(error: unknown): { code: number; reason: string; details?: Fields } {
+  if (error instanceof BadReview) {
+    return {
+      code: error.code,
+      reason: error.code === 413 ? 'RequestEntityTooLarge' : 'BadRequest',
+    };
+  }
+  const refusal = apiErrorOf(error);
+  // A 401 is about the operator's credentials, and would make the client drop its own.
+  if (refusal && refusal === error && refusal.code !== 401) {
+    const { code, reason, causes } = refusal;
+    return { code, reason, ...(causes.length > 0 && { details: { causes } }) };
+  }
+  const failed = isDefect(error) || isUnreachable(error) || refusal?.code === 401;
+  if (failed) return { code: 500, reason: 'InternalError' };
+  return (error as Error | undefined)?.name === 'TimeoutError'
+    ? { code: 504, reason: 'Timeout' }
+    : { code: 403, reason: 'Forbidden' };
+}

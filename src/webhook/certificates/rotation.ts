@@ -1,0 +1,80 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
+import { isIP } from 'node:net';
+
+/** A serving certificate, its key and the authority that signed it, as PEM. */
+export interface Identity {
+  readonly certificate: string;
+  readonly key: string;
+  readonly authority: string;
+}
+
+/** What all replicas agree on. The API server is told to trust all three authorities. */
+export interface Rotation {
+  readonly current?: Identity;
+  /** Trusted before it is served. */
+  readonly next?: Identity;
+  /** The authority before `current`, trusted until every replica has moved on. */
+  readonly previous?: string;
+  /** When the last step was taken, in milliseconds since 1970. */
+  readonly changed: number;
+}
+
+export type Step =
+  /** There is nothing to serve, so there is nothing to overlap with. */
+  | { readonly action: 'issue' }
+  | { readonly action: 'prepare' | 'switch' | 'retire' }
+  | { readonly action: 'wait'; readonly until: number };
+
+/** The next step of a rotation. `trusted` says that the API server has been given every authority. */
+export function nextStep(
+  { current, next, previous, changed }: Rotation,
+  { now, hosts, trusted }: { now: number; hosts: readonly string[]; trusted: boolean },
+): Step {
+  const usable = (identity: Identity): boolean => now < validityOf(identity).to;
+  if (!current || !usable(current)) return { action: next && usable(next) ? 'switch' : 'issue' };
+  const { from, to } = validityOf(current);
+  const lifetime = to - from;
+  const after = (time: number, action: 'prepare' | 'switch' | 'retire'): Step =>
+    now >= time ? { action } : { action: 'wait', until: time };
+  if (next) {
+    if (!usable(next) || !covers(next, hosts)) return { action: 'prepare' };
+    if (!trusted) return { action: 'wait', until: to };
+    return after(changed + Math.min(10_000, lifetime / 20), 'switch');
+  }
+  if (!covers(current, hosts)) return { action: 'prepare' };
+  if (previous) return after(changed + Math.min(3_600_000, lifetime / 10), 'retire');
+  return after(to - lifetime / 3, 'prepare');
+}
+
+/** The PEM for `caBundle`. */
+export function bundleOf({ previous, current, next }: Rotation): string {
+  return [previous, current?.authority, next?.authority].join('');
+}
+
+export function validityOf({ certificate }: Identity): { from: number; to: number } {
+  const { validFrom, validTo } = new X509Certificate(certificate);
+  return { from: Date.parse(validFrom), to: Date.parse(validTo) };
+}
+
+export function covers({ certificate }: Identity, hosts: readonly string[]): boolean {
+  const parsed = new X509Certificate(certificate);
+  return hosts.every((host) =>
+    isIP(host) ? parsed.checkIP(host) : parsed.checkHost(host, { subject: 'never' }),
+  );
+}
+
+export function hostsOf({ certificate }: Identity): string[] {
+  const names = new X509Certificate(certificate).subjectAltName?.split(', ') ?? [];
+  return names.flatMap((name) => /^(?:DNS|IP Address):([\w.:*-]+)$/.exec(name)?.[1] ?? []);
+}
+
+/** Whether the three parts are readable and belong together. */
+export function isSound({ certificate, key, authority }: Identity): boolean {
+  try {
+    const parsed = new X509Certificate(certificate);
+    const signer = new X509Certificate(authority).publicKey;
+    return parsed.checkPrivateKey(createPrivateKey(key)) && parsed.verify(signer);
+  } catch {
+    return false;
+  }
+}

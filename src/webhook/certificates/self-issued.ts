@@ -1,0 +1,225 @@
+import { Secret } from '../../api/core/v1.js';
+import { isConflict } from '../../client/errors.js';
+import type { Resource } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
+import type { Operator, WebhookHost } from '../../runtime/operator.js';
+import { pause, Scope } from '../../support/abort.js';
+import { createAuthority, issueCertificate } from '../../support/certificates.js';
+import { backoff } from '../../support/clock.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import { webhookNames } from '../names.js';
+import { injectionPatch, targetsOf, type Target } from './injection.js';
+import {
+  bundleOf,
+  covers,
+  hostsOf,
+  nextStep,
+  validityOf,
+  type Identity,
+  type Rotation,
+  type Step,
+} from './rotation.js';
+import { openSecret, rotationOf, writeRotation } from './secret.js';
+
+interface TlsServer {
+  setSecureContext(pair: { cert: string; key: string }): void;
+}
+
+const lifetime = 365 * 24 * 3_600_000;
+/** Watches bring changes at once; this is for when they do not. */
+const recheckInterval = 60_000;
+const passTimeout = 30_000;
+
+/**
+ * Keeps a server's certificate in a Secret and its authority in the objects that call the server.
+ * Every replica runs this. Each write has a precondition, so they need no leader.
+ */
+export class SelfIssuedCertificate {
+  readonly #host: WebhookHost;
+  readonly #server: TlsServer;
+  readonly #secret: ObjectKey;
+  readonly #fieldManager: string;
+  readonly #hosts: readonly string[];
+  readonly #targets: readonly Target[];
+  readonly #life = new Scope();
+  readonly #tasks: readonly Promise<void>[];
+  readonly #unwired = new Set<Target>();
+  #wake = new Scope();
+  #served?: Identity;
+  /** Cleared for good once this replica can be called: a later outage does not make it unfit. */
+  #waitingFor: string | undefined = 'the API server has not answered yet';
+
+  constructor(operator: Operator, host: WebhookHost, server: TlsServer) {
+    const { namespace = host.namespace, hosts = [] } = host.options;
+    const { service, secret } = webhookNames(operator.name);
+    this.#host = host;
+    this.#server = server;
+    this.#secret = { namespace, name: secret };
+    this.#fieldManager = `${operator.name}/webhook-certificate`;
+    this.#hosts = [`${service}.${namespace}.svc`, ...hosts.map((name) => name.toLowerCase())];
+    this.#targets = targetsOf(operator);
+    this.#tasks = [
+      this.#run(),
+      this.#watch(Secret, this.#secret),
+      ...this.#targets.map(({ kind, name }) => this.#watch(kind, { name })),
+    ];
+  }
+
+  problem(): string | undefined {
+    const expired = this.#served && Date.now() >= validityOf(this.#served).to;
+    const cause = this.#waitingFor ?? (expired ? 'it has expired' : undefined);
+    return (
+      cause && `the webhook certificate (Secret ${formatKey(this.#secret)}) is not ready: ${cause}`
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#life.abort();
+    await Promise.all(this.#tasks);
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#life;
+    let failures = 0;
+    let reported: string | undefined;
+    while (!signal.aborted) {
+      this.#wake = new Scope(signal);
+      const pass = new Scope(signal).abortAfter(
+        passTimeout,
+        () => new KubeloopError('the API server did not answer in time'),
+      );
+      let delay: number;
+      try {
+        delay = Math.min(await this.#pass(pass.signal), recheckInterval);
+        [failures, reported] = [0, undefined];
+      } catch (failure) {
+        delay = backoff(++failures, 100, 5000);
+        const error = messageOf(failure);
+        // A conflict means that another replica took the step.
+        if (!signal.aborted && !isConflict(failure) && error !== reported) {
+          this.#host.log.error({ error }, 'Cannot maintain the webhook certificate');
+          this.#waitingFor &&= error;
+          reported = error;
+        }
+      }
+      pass.release();
+      await pause(delay, this.#wake.signal);
+      this.#wake.release();
+    }
+  }
+
+  /** Takes one step at most. Gives the milliseconds until the next is due. */
+  async #pass(signal: AbortSignal): Promise<number> {
+    const { client } = this.#host;
+    const options = { signal, fieldManager: this.#fieldManager };
+    // Read before the Secret, so that a patch that passes its precondition is not an older bundle.
+    const reads = await Promise.allSettled(
+      this.#targets.map(({ kind, name }) => client.get(kind, name, options)),
+    );
+    const secret = await openSecret(client, this.#secret, options);
+    const rotation = rotationOf(secret);
+    if (rotation.current) this.#serve(rotation.current);
+    const injections = await Promise.allSettled(
+      reads.map(async (read, at) => {
+        if (read.status === 'rejected') throw read.reason;
+        if (rotation.current) await this.#inject(this.#targets[at]!, read.value, rotation, options);
+      }),
+    );
+    const failed = injections.find((injection) => injection.status === 'rejected');
+    const step = nextStep(rotation, { now: Date.now(), hosts: this.#hosts, trusted: !failed });
+    if (step.action !== 'wait') {
+      await writeRotation(client, secret, await this.#take(step, rotation), options);
+      return 0;
+    }
+    if (failed) throw failed.reason;
+    if (covers(rotation.current!, this.#hosts)) this.#waitingFor = undefined;
+    else this.#waitingFor &&= `it is being replaced by one for ${this.#hosts.join(', ')}`;
+    return step.until - Date.now();
+  }
+
+  async #take(step: Exclude<Step, { action: 'wait' }>, rotation: Rotation): Promise<Rotation> {
+    const { current, next } = rotation;
+    const changed = Date.now();
+    switch (step.action) {
+      case 'issue': {
+        const fresh = await this.#issue(rotation);
+        // The Secret was deleted or damaged, but the replicas still serve what it held.
+        const serving = this.#served && changed < validityOf(this.#served).to;
+        return serving
+          ? { current: this.#served, next: fresh, changed }
+          : { current: fresh, changed };
+      }
+      case 'prepare':
+        return { ...rotation, next: await this.#issue(rotation), changed };
+      case 'switch':
+        return { current: next, previous: current?.authority, changed };
+      case 'retire':
+        return { current, changed };
+    }
+  }
+
+  /** The authority's key is dropped after this one use, so nothing else can be signed with it. */
+  async #issue({ current, next }: Rotation): Promise<Identity> {
+    // Replicas that want different names would otherwise replace each other's certificate for ever.
+    const earlier = [current, next].flatMap((identity) => (identity ? hostsOf(identity) : []));
+    const hosts = [...new Set([...this.#hosts, ...earlier])];
+    const authority = await createAuthority({ commonName: 'kubeloop webhook authority', lifetime });
+    const options = { commonName: 'kubeloop webhook', hosts, usage: 'server', lifetime } as const;
+    return { ...(await issueCertificate(authority, options)), authority: authority.certificate };
+  }
+
+  #serve(identity: Identity): void {
+    if (identity.certificate === this.#served?.certificate) return;
+    this.#server.setSecureContext({ cert: identity.certificate, key: identity.key });
+    this.#served = identity;
+    const expires = new Date(validityOf(identity).to).toISOString();
+    this.#host.log.info(
+      { secret: formatKey(this.#secret), expires },
+      'Updated current TLS certificate',
+    );
+  }
+
+  async #inject(
+    target: Target,
+    object: KubernetesObject | undefined,
+    rotation: Rotation,
+    options: { signal: AbortSignal; fieldManager: string },
+  ): Promise<void> {
+    const { client, log } = this.#host;
+    const patch = object && injectionPatch(object, this.#hosts, bundleOf(rotation));
+    if (!patch) return this.#reportUnwired(target, object);
+    this.#unwired.delete(target);
+    if (patch.length === 0) return;
+    await client.patch(target.kind, target.name, patch, options);
+    log.info({ kind: target.kind.kind, name: target.name }, 'Updated caBundle');
+  }
+
+  #reportUnwired(target: Target, object: KubernetesObject | undefined): void {
+    if (this.#unwired.has(target)) return;
+    this.#unwired.add(target);
+    const state = object ? `does not call ${this.#hosts.join(' or ')}` : 'does not exist';
+    const error = `${target.kind.kind} ${target.name} ${state}; apply the output of kubeloop manifests`;
+    if (!target.converts) return this.#host.log.warn({ error }, 'Webhooks are not registered');
+    const { group, version, kind } = target.converts;
+    this.#host.log.warn({ group, version, kind, error }, 'Conversion is not enabled');
+  }
+
+  /** Only hastens the next pass, which reports whatever is wrong. */
+  async #watch(kind: Resource, { namespace, name }: ObjectKey): Promise<void> {
+    const { signal } = this.#life;
+    const options = { namespace, fields: { 'metadata.name': name }, metadataOnly: true, signal };
+    for (let failures = 0; !signal.aborted; await pause(backoff(++failures, 500, 30_000), signal)) {
+      try {
+        for await (const { type } of this.#host.client.watch(kind, {
+          ...options,
+          resourceVersion: '0',
+        })) {
+          failures = 0;
+          if (type !== 'BOOKMARK') this.#wake.abort();
+        }
+      } catch (error) {
+        this.#host.log.debug({ error: messageOf(error) }, 'Cannot watch for certificate changes');
+      }
+    }
+  }
+}

@@ -1,0 +1,124 @@
+import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import { stringifyJson, type Fields } from '../objects/json.js';
+import type { WebhookHost } from '../runtime/operator.js';
+import { Scope } from '../support/abort.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
+import type { Counter, Metrics } from '../support/metrics.js';
+import { answerAdmission } from './admission.js';
+import { BadReview, readReview } from './body.js';
+import type { Call } from './call.js';
+import { answerConversion } from './conversion.js';
+import type { Webhooks } from './registry.js';
+
+interface Route {
+  readonly timeout: number;
+  readonly defects: Counter;
+  answer(call: Call): Promise<Fields>;
+}
+
+// The API server gives up first, so that its failure policy decides and not our denial.
+const patience = 2000;
+const conversionTimeout = 30_000;
+
+/** Answers HTTP requests for the webhooks. */
+export function webhookHandler(webhooks: Webhooks, host: WebhookHost): RequestListener {
+  const { admission, conversion } = webhooks;
+  const { requests, inFlight, latency, ...defects } = metricsOf(host.metrics);
+  const routes = new Map<string, Route>();
+  for (const webhook of admission) {
+    const answer = (call: Call): Promise<Fields> => answerAdmission(webhook, call);
+    routes.set(webhook.path, { timeout: webhook.timeout, defects: defects.admission, answer });
+  }
+  for (const { path } of conversion) {
+    const sharing = conversion.filter((webhook) => webhook.path === path);
+    const answer = (call: Call): Promise<Fields> => answerConversion(sharing, call);
+    routes.set(path, { timeout: conversionTimeout, defects: defects.conversion, answer });
+  }
+  for (const [webhook, route] of routes) {
+    for (const code of ['200', '500']) requests.inc({ webhook, code }, 0);
+    inFlight.set({ webhook }, 0);
+    route.defects.inc({}, 0);
+  }
+
+  return (request, response) => {
+    const webhook = request.url!.split('?', 1)[0]!;
+    const route = routes.get(webhook);
+    if (!route) return send(response, 404, 'no webhook has this path');
+    const started = performance.now();
+    inFlight.inc({ webhook });
+    const log = host.log.child({ webhook });
+    void respond(route, request, response, { ...host, log }).then(() => {
+      inFlight.inc({ webhook }, -1);
+      requests.inc({ webhook, code: String(response.statusCode) });
+      latency.observe({ webhook }, (performance.now() - started) / 1000);
+    });
+  };
+}
+
+async function respond(
+  route: Route,
+  request: IncomingMessage,
+  response: ServerResponse,
+  { client, log }: WebhookHost,
+): Promise<void> {
+  const tooLate = (cause: string): Error =>
+    Object.assign(new KubeloopError(cause), { name: 'TimeoutError' });
+  const scope = new Scope().abortAfter(route.timeout + patience, () =>
+    tooLate(`the webhook did not answer within ${route.timeout} ms`),
+  );
+  response.once('close', () => {
+    if (!response.writableEnded) scope.abort(tooLate('the caller stopped waiting for the webhook'));
+  });
+  try {
+    const review = await route.answer({
+      ctx: { live: client, log, signal: scope.signal },
+      read: (limit) => readReview(request, limit),
+      countDefect: () => route.defects.inc(),
+    });
+    send(response, 200, review);
+  } catch (error) {
+    log.error({ error }, 'Webhook failed');
+    send(response, error instanceof BadReview ? error.code : 500, messageOf(error));
+  } finally {
+    scope.release();
+  }
+}
+
+function send(response: ServerResponse, code: number, body: string | Fields): void {
+  const plain = typeof body === 'string';
+  const text = plain ? `${body}\n` : stringifyJson(body);
+  response.statusCode = code;
+  response.setHeader('content-type', plain ? 'text/plain; charset=utf-8' : 'application/json');
+  response.end(text);
+}
+
+/** Under controller-runtime's names. */
+function metricsOf(metrics: Metrics) {
+  const prefix = 'controller_runtime_webhook';
+  return {
+    requests: metrics.counter({
+      name: `${prefix}_requests_total`,
+      help: 'Webhook requests, by HTTP status.',
+      labels: ['webhook', 'code'],
+    }),
+    inFlight: metrics.gauge({
+      name: `${prefix}_requests_in_flight`,
+      help: 'Webhook requests being answered.',
+      labels: ['webhook'],
+    }),
+    latency: metrics.histogram({
+      name: `${prefix}_latency_seconds`,
+      help: 'Time taken to answer a webhook request.',
+      labels: ['webhook'],
+      buckets: Array.from({ length: 12 }, (_, step) => Number(`1e${step - 8}`)),
+    }),
+    admission: metrics.counter({
+      name: `${prefix}_panics_total`,
+      help: 'Programming errors thrown in admission webhooks.',
+    }),
+    conversion: metrics.counter({
+      name: 'controller_runtime_conversion_webhook_panics_total',
+      help: 'Programming errors thrown in conversion webhooks.',
+    }),
+  };
+}

@@ -1,0 +1,41 @@
+import { createServer } from 'node:https';
+import type { Operator, WebhookHost, WebhookServer } from '../runtime/operator.js';
+import { closeServer, listen } from '../support/listen.js';
+import { serveCertificate } from '../support/serving-certificate.js';
+import { SelfIssuedCertificate } from './certificates/self-issued.js';
+import { webhookHandler } from './handler.js';
+import { webhooksOf } from './registry.js';
+
+/** Serves an operator's webhooks. It does not wait for the API server. */
+export async function serveWebhooks(operator: Operator, host: WebhookHost): Promise<WebhookServer> {
+  const { options, log, metrics } = host;
+  const webhooks = webhooksOf(operator);
+  for (const { type, path, kinds } of operator.webhooks ?? []) {
+    const message = type === 'conversion' ? 'Conversion webhook enabled' : 'Registering webhook';
+    for (const { group, version, kind } of kinds) log.info({ path, group, version, kind }, message);
+  }
+  const server = createServer(
+    // Longer than the API server keeps an idle connection, so that it never sends on a closing one.
+    { headersTimeout: 32_000, requestTimeout: 60_000, keepAliveTimeout: 120_000 },
+    webhookHandler(webhooks, host),
+  );
+  const { certDir: directory } = options;
+  const files = directory ? await serveCertificate(server, { directory, log, metrics }) : undefined;
+  try {
+    log.info(
+      { address: await listen(server, options.address, 'webhooks') },
+      'Serving webhook server',
+    );
+  } catch (error) {
+    files?.close();
+    throw error;
+  }
+  const issued = files ? undefined : new SelfIssuedCertificate(operator, host, server);
+  return {
+    problem: () => issued?.problem(),
+    async close(signal) {
+      files?.close();
+      await Promise.all([issued?.close(), closeServer(server, signal)]);
+    },
+  };
+}
