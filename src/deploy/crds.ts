@@ -1,19 +1,16 @@
 import type { UseEntry } from '../controller/definition.js';
 import { jsonEqual, toPlainJson, type Fields } from '../objects/json.js';
+import type { Manifest } from '../objects/manifests.js';
 import { formatGroupKind, formatPlural, isResource, type Resource } from '../objects/resource.js';
 import type { ObjectMeta, StringMap } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
 import { KubeloopError } from '../support/errors.js';
+import { conversionOf, type WebhookAddress } from '../webhook/configuration.js';
+import { webhooksOf } from '../webhook/registry.js';
 import { objectSchema } from './schema/object.js';
 
-/** An object to print or to apply. */
-export interface Manifest extends Fields {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly metadata: ObjectMeta & { readonly name: string };
-}
-
 export interface CrdManifest extends Manifest {
+  readonly metadata: ObjectMeta & { readonly name: string };
   readonly spec: Fields;
 }
 
@@ -39,6 +36,23 @@ export function resourcesOf(operator: Operator): Resource[] {
   ];
   const described = used.filter(({ crd }) => crd?.spec ?? crd?.status ?? crd?.fields);
   return [...new Set([...owned.filter(({ crd }) => crd), ...described])];
+}
+
+/** The CRDs that an operator brings, calling its conversion webhooks at an address. */
+export function operatorCrds(operator: Operator, address: WebhookAddress): CrdManifest[] {
+  const { conversion } = webhooksOf(operator);
+  return crdsOf(resourcesOf(operator)).map((crd) => {
+    const webhook = conversion.find(({ hub }) => formatPlural(hub) === crd.metadata.name);
+    if (!webhook) return crd;
+    for (const { name } of crd.spec.versions as { name: string }[]) {
+      if (webhook.kinds.some(({ version }) => version === name)) continue;
+      throw new KubeloopError(
+        `CRD of ${formatGroupKind(webhook.hub)}: its conversion webhook lacks ${name}; add it to spokes`,
+      );
+    }
+    const spec = { ...crd.spec, conversion: conversionOf(operator.name, webhook.path, address) };
+    return toPlainJson({ ...crd, spec });
+  });
 }
 
 /** The CustomResourceDefinitions of these kinds, one for all the versions of each. */

@@ -1,0 +1,122 @@
+import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
+import type { Controller, ForEntry, UseEntry } from '../controller/definition.js';
+import { isResource, type Resource } from '../objects/resource.js';
+import type { KubernetesObject, PolicyRule } from '../objects/types.js';
+import { providersOf, type Operator } from '../runtime/operator.js';
+import { targetsOf } from '../webhook/certificates/injection.js';
+import { webhookNames } from '../webhook/names.js';
+
+/** A rule, in one namespace or in the whole cluster. */
+export interface Grant {
+  readonly namespace?: string;
+  readonly rule: PolicyRule;
+}
+
+export type Side = 'hub' | 'members';
+
+const read = ['get', 'list', 'watch'];
+const write = ['create', 'update', 'patch', 'delete'];
+
+/** What an operator's controllers and providers do in the hub, or in each member. */
+export function workGrants(operator: Operator, side: Side): Grant[] {
+  const providers = side === 'hub' ? providersOf(operator) : [];
+  const stated = [operator, ...providers].flatMap(({ rules = [] }) => rules);
+  return [
+    ...operator.controllers.flatMap((controller) => controllerGrants(controller, side)),
+    ...providers
+      .flatMap(({ uses = [] }) => uses.map(entryOf))
+      .flatMap((entry) => [...useGrants({ ...entry, readOnly: true }), ...eventGrants(entry)]),
+    ...stated.map((rule) => ({ rule })),
+  ];
+}
+
+function controllerGrants(controller: Controller, side: Side): Grant[] {
+  const { uses = [], watches = [] } = controller;
+  const subject = entryOf(controller.for) as ForEntry<KubernetesObject>;
+  const home = subject.clusters ?? 'hub';
+  const here = (clusters: string): boolean => clusters === 'all' || clusters === side;
+  const used = uses === 'dynamic' ? [{ kind: uses }] : uses.map(entryOf);
+  return [
+    ...(here(home) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
+    ...used.filter((entry: UseEntry) => here(entry.clusters ?? 'all')).flatMap(useGrants),
+    ...watches.filter(({ clusters = home }) => here(clusters)).flatMap((entry) => on(entry, read)),
+  ];
+}
+
+function entryOf(entry: Resource | UseEntry): UseEntry {
+  return isResource(entry) ? { kind: entry } : entry;
+}
+
+function subjectGrants(subject: ForEntry<KubernetesObject>): Grant[] {
+  if (subject.readOnly) return on(subject, read);
+  const hasStatus = subject.kind.subresources?.includes('status') ?? true;
+  return [
+    ...on(subject, [...read, 'update', 'patch']),
+    ...(hasStatus ? on(subject, ['patch'], '/status') : []),
+    // What a server may demand of whoever sets `blockOwnerDeletion` on a child.
+    ...on(subject, ['update'], '/finalizers'),
+  ];
+}
+
+function useGrants(entry: UseEntry): Grant[] {
+  const { kind, namespaces } = entry;
+  if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
+  const readOnly = entry.readOnly || 'transform' in entry;
+  return on({ kind, namespaces }, readOnly ? read : [...read, ...write]);
+}
+
+function eventGrants({ kind, namespaces }: UseEntry): Grant[] {
+  if (kind === 'dynamic') return [];
+  const rule = { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] };
+  return spread(rule, kind.scope === 'Cluster' ? ['default'] : namespaces);
+}
+
+function on(
+  { kind, namespaces }: { readonly kind: Resource; readonly namespaces?: readonly string[] },
+  verbs: readonly string[],
+  subresource = '',
+): Grant[] {
+  const rule = { apiGroups: [kind.group], resources: [kind.plural + subresource], verbs };
+  return spread(rule, kind.scope === 'Namespaced' ? namespaces : undefined);
+}
+
+function spread(rule: PolicyRule, namespaces: readonly string[] | undefined): Grant[] {
+  return namespaces?.map((namespace) => ({ namespace, rule })) ?? [{ rule }];
+}
+
+/** For leader election, or for sharding. */
+export function leaseGrants(namespace: string, sharded: boolean): Grant[] {
+  const verbs = ['get', 'create', 'update', ...(sharded ? ['list', 'watch', 'delete'] : [])];
+  return spread({ apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs }, [namespace]);
+}
+
+/** For self-issued certificates: the one Secret, and the objects that hold its authority. */
+export function certificateGrants(operator: Operator, namespace: string): Grant[] {
+  const targets = targetsOf(operator);
+  if (targets.length === 0) return [];
+  const named = (group: string, plural: string, name: string): PolicyRule => ({
+    apiGroups: [group],
+    resources: [plural],
+    resourceNames: [name],
+    verbs: ['get', 'watch', 'patch'],
+  });
+  const secret = named('', 'secrets', webhookNames(operator.name).secret);
+  return [
+    { namespace, rule: { ...secret, verbs: [...secret.verbs, 'create'] } },
+    ...targets.map(({ kind, name }) => ({ rule: named(kind.group, kind.plural, name) })),
+  ];
+}
+
+/** For checking who asks for metrics. */
+export const reviewGrants: readonly Grant[] = [
+  {
+    rule: { apiGroups: ['authentication.k8s.io'], resources: ['tokenreviews'], verbs: ['create'] },
+  },
+  {
+    rule: {
+      apiGroups: ['authorization.k8s.io'],
+      resources: ['subjectaccessreviews'],
+      verbs: ['create'],
+    },
+  },
+];

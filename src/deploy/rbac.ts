@@ -1,0 +1,66 @@
+import type { Manifest } from '../objects/manifests.js';
+import type { ObjectKey, PolicyRule } from '../objects/types.js';
+import type { Grant } from './permissions.js';
+
+const apiGroup = 'rbac.authorization.k8s.io';
+const apiVersion = `${apiGroup}/v1`;
+const verbOrder = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete'];
+
+/** A ServiceAccount, and the roles and bindings that give it exactly these grants. */
+export function rbacOf(account: Required<ObjectKey>, grants: readonly Grant[]): Manifest[] {
+  const { name } = account;
+  const subjects = [{ kind: 'ServiceAccount', ...account }];
+  const rulesIn = (namespace?: string): PolicyRule[] =>
+    grants
+      .filter((grant) => grant.namespace === namespace)
+      .flatMap(({ rule }) => singleRules(rule));
+  const everywhere = new Set(rulesIn().map((rule) => JSON.stringify(rule)));
+  const namespaces = [...new Set(grants.flatMap(({ namespace }) => namespace ?? []))].sort();
+  const roles = [undefined, ...namespaces].flatMap((namespace) => {
+    const needed = rulesIn(namespace).filter(
+      (rule) => !namespace || !everywhere.has(JSON.stringify(rule)),
+    );
+    if (needed.length === 0) return [];
+    const kind = namespace ? 'Role' : 'ClusterRole';
+    const metadata = { name, namespace };
+    return [
+      { apiVersion, kind, metadata, rules: compact(needed) },
+      { apiVersion, kind: `${kind}Binding`, metadata, roleRef: { apiGroup, kind, name }, subjects },
+    ];
+  });
+  return [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: account }, ...roles];
+}
+
+/** One rule for each verb on each resource. */
+function singleRules(rule: PolicyRule): PolicyRule[] {
+  const { apiGroups = [], resources = [], resourceNames, nonResourceURLs, verbs } = rule;
+  const targets = [
+    ...apiGroups.flatMap((group) =>
+      resources.map((resource) => ({ apiGroups: [group], resources: [resource], resourceNames })),
+    ),
+    ...(nonResourceURLs ? [{ nonResourceURLs }] : []),
+  ];
+  return targets.flatMap((target) => verbs.map((verb) => ({ ...target, verbs: [verb] })));
+}
+
+/** Joins the verbs of each resource, then the resources of a group that have the same verbs. */
+function compact(rules: readonly PolicyRule[]): PolicyRule[] {
+  const rank = (verb: string): number => verbOrder.indexOf(verb) + 1 || verbOrder.length + 1;
+  const byResource = join(rules, 'verbs', (a, b) => rank(a) - rank(b));
+  const title = (rule: PolicyRule): string => [rule.apiGroups ?? '~', rule.resources].join(' ');
+  return join(byResource, 'resources').sort((a, b) => (title(a) < title(b) ? -1 : 1));
+}
+
+function join(
+  rules: readonly PolicyRule[],
+  list: 'verbs' | 'resources',
+  order?: (a: string, b: string) => number,
+): PolicyRule[] {
+  const joined = new Map<string, PolicyRule>();
+  for (const rule of rules) {
+    const key = JSON.stringify({ ...rule, [list]: undefined });
+    const values = new Set([...(joined.get(key)?.[list] ?? []), ...(rule[list] ?? [])]);
+    joined.set(key, values.size > 0 ? { ...rule, [list]: [...values].sort(order) } : rule);
+  }
+  return [...joined.values()];
+}
