@@ -198,7 +198,7 @@ describe('reading it', () => {
     ['{"users": [{"user": {"token": "hush"', /line 1/],
     [base64('hush'), /must be a mapping/],
     ['a: 1\n---\nb: 2', /2 YAML documents/],
-    [{ kind: 'Secret' }, /kind must be Config/],
+    [{ kind: 'Secret' }, /kind must be exactly Config/],
     [{ clusters: { east: {} } }, /clusters must be a list/],
     [{ ...sound, users: [...sound.users, ...sound.users] }, /users\[1\]\.name repeats "me"/],
     [{ ...sound, 'current-context': '' }, /no current-context; its contexts are here/],

@@ -20,7 +20,7 @@ export async function parseKubeconfig(text: string, options: ParseOptions): Prom
   const { source } = options;
   const root = new Fields(await parseDocument(text, source), source);
   if ((root.text('kind') ?? 'Config') !== 'Config') {
-    throw root.error('kind', 'must be Config; this is some other Kubernetes object');
+    throw root.error('kind', 'must be exactly Config; check that this is the right file');
   }
   return {
     source,
