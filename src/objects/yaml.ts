@@ -31,6 +31,7 @@ import {
 
 const maxSize = 32 * 1024 * 1024;
 const maxDepth = 200;
+const maxTokens = 2_000_000;
 const maxAliasedValues = 1_000_000;
 const tooDeep = `values nest more than ${maxDepth} levels deep`;
 
@@ -117,6 +118,8 @@ function readYaml(text: string, refuse: Refuse): Located[] {
   const documents: Located[] = [];
   for (const { errors, contents } of composer.compose(tokensOf(text, refuse), true, text.length)) {
     for (const { pos, code } of errors) {
+      // kubectl needs no space before a comment that follows a quote or a bracket.
+      if (code === 'MISSING_CHAR' && text[pos[0]] === '#') continue;
       refuse(pos[0], `not valid YAML: ${syntaxFaults[code] ?? 'unexpected text'}`);
     }
     const value = reader.document(contents);
@@ -125,15 +128,49 @@ function readYaml(text: string, refuse: Refuse): Located[] {
   return documents;
 }
 
-/** The syntax tree, refused before it is deep enough to exhaust the stack. */
+/** The syntax tree, refused before it exhausts the stack or the heap. */
 function* tokensOf(text: string, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser();
-  for (const lexeme of new Lexer().lex(text)) {
-    yield* parser.next(lexeme);
+  let count = 0;
+  for (const lexeme of lenientLexer().lex(text)) {
+    if (++count > maxTokens) {
+      refuse(
+        parser.offset,
+        `one document has more than ${maxTokens} tokens; split it, or use JSON`,
+      );
+    }
+    for (const token of parser.next(lexeme)) {
+      if (token.type === 'document') count = 0;
+      yield token;
+    }
     // Beside the open collections, the stack holds the document and the current scalar.
     if (parser.stack.length > maxDepth + 2) refuse(parser.offset, tooDeep);
   }
   yield* parser.end();
+}
+
+/**
+ * kubectl ignores indentation inside quotes and brackets, and published manifests rely on it.
+ * The library has no option for that, so two of its private steps are told to expect none.
+ */
+function lenientLexer(): Lexer {
+  const steps = ['parseQuotedScalar', 'parseFlowCollection'] as const;
+  const lexer = new Lexer();
+  const inside = lexer as unknown as { indentNext: number } & Record<
+    (typeof steps)[number],
+    () => Generator<string, unknown>
+  >;
+  for (const name of steps) {
+    const step = inside[name];
+    inside[name] = function* () {
+      const expected = inside.indentNext;
+      inside.indentNext = 0;
+      const next = yield* step.call(inside);
+      inside.indentNext = expected;
+      return next;
+    };
+  }
+  return lexer;
 }
 
 const standardTag = 'tag:yaml.org,2002:';
