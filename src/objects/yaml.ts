@@ -113,13 +113,11 @@ const syntaxFaults: Partial<Record<ErrorCode, string>> = {
 function readYaml(text: string, refuse: Refuse): Located[] {
   const control = text.search(/(?![\n\t\u0085])\p{Cc}/u);
   if (control >= 0) refuse(control, 'not valid YAML: it holds a control character');
-  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
+  const composer = frugalComposer();
   const reader = new ValueReader(refuse);
   const documents: Located[] = [];
   for (const { errors, contents } of composer.compose(tokensOf(text, refuse), true, text.length)) {
     for (const { pos, code } of errors) {
-      // kubectl needs no space before a comment that follows a quote or a bracket.
-      if (code === 'MISSING_CHAR' && text[pos[0]] === '#') continue;
       refuse(pos[0], `not valid YAML: ${syntaxFaults[code] ?? 'unexpected text'}`);
     }
     const value = reader.document(contents);
@@ -140,6 +138,7 @@ function* tokensOf(text: string, refuse: Refuse): Generator<CST.Token> {
       );
     }
     for (const token of parser.next(lexeme)) {
+      if (token.type === 'error') refuse(token.offset, 'not valid YAML: unexpected text');
       if (token.type === 'document') count = 0;
       yield token;
     }
@@ -171,6 +170,23 @@ function lenientLexer(): Lexer {
     };
   }
   return lexer;
+}
+
+/** Records only the first fault, as each costs a stack trace and a bad file may have millions. */
+function frugalComposer(): Composer {
+  const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
+  const inside = composer as unknown as {
+    onError: (at: unknown, code: ErrorCode, message: string, warning?: boolean) => void;
+  };
+  const record = inside.onError;
+  let failed = false;
+  inside.onError = (at, code, message, warning) => {
+    // kubectl needs no space before a comment that follows a quote or a bracket.
+    if (failed || warning || message.startsWith('Comments must be separated')) return;
+    failed = true;
+    record(at, code, message);
+  };
+  return composer;
 }
 
 const standardTag = 'tag:yaml.org,2002:';
