@@ -43,7 +43,7 @@ export function mergeConditions(
   const merged = [...(existing ?? [])];
   for (const update of updates) {
     const at = merged.findIndex(({ type }) => type === update.type);
-    const before = merged[at];
+    const before = existing?.[at];
     const since = before?.status === update.status ? before.lastTransitionTime : undefined;
     const observedGeneration = update.observedGeneration ?? generation;
     merged[at < 0 ? merged.length : at] = {

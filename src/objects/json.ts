@@ -27,7 +27,9 @@ export function setField(record: Record<string, unknown>, name: string, value: u
 
 /** The value at a path of field names and array positions, or `undefined`. */
 export function valueAt(value: unknown, path: readonly string[]): unknown {
-  for (const step of path) value = Array.isArray(value) ? value[Number(step)] : field(value, step);
+  for (const step of path) {
+    value = Array.isArray(value) && /^\d+$/.test(step) ? value[Number(step)] : field(value, step);
+  }
   return value;
 }
 
@@ -44,16 +46,15 @@ export function parseJson(text: string): unknown {
   for (let match = token.exec(text); match; match = token.exec(text)) {
     if (match[0] === '"') token.lastIndex = endOfString(text, token.lastIndex);
     else if (needsBigInt(match[0])) {
-      marked += `${text.slice(copied, match.index)}"${marker}${match[0]}"`;
+      marked += `${text.slice(copied, match.index)}{"${marker}":"${match[0]}"}`;
       copied = token.lastIndex;
     }
   }
   if (copied === 0) return JSON.parse(text);
-  return JSON.parse(marked + text.slice(copied), (_name, value: unknown) =>
-    typeof value === 'string' && value.startsWith(marker)
-      ? BigInt(value.slice(marker.length))
-      : value,
-  );
+  return JSON.parse(marked + text.slice(copied), (_name, value: unknown) => {
+    const digits = field(value, marker);
+    return typeof digits === 'string' ? BigInt(digits) : value;
+  });
 }
 
 function needsBigInt(digits: string): boolean {

@@ -6,7 +6,8 @@ export function applyMergePatch(target: unknown, patch: unknown): unknown {
   const result = isRecord(target) ? { ...target } : {};
   for (const [name, value] of Object.entries(patch)) {
     if (value === null) delete result[name];
-    else setField(result, name, applyMergePatch(field(result, name), value));
+    else if (value !== undefined)
+      setField(result, name, applyMergePatch(field(result, name), value));
   }
   return result;
 }

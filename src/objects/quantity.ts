@@ -116,21 +116,24 @@ function isKeptAsWritten({ whole, fraction, notation, power }: Spelling): boolea
 
 function format({ nanos, notation }: Amount): string {
   if (nanos === 0n) return '0';
-  if (notation === 'binary' && nanos % (1024n * one) === 0n) {
-    const [digits, steps] = divideOut(nanos / one, 1024n, binarySuffixes.length - 1);
+  const size = nanos < 0n ? -nanos : nanos;
+  // A larger sum would be capped when it is read again, if it had a binary suffix.
+  const binary = notation === 'binary' && size <= maxBinary;
+  if (binary && nanos % (1024n * one) === 0n) {
+    const [digits, steps] = divideOut(nanos / one, 1024n);
     return `${digits}${binarySuffixes[steps]}`;
   }
   // From 1024 up, a whole binary amount takes no decimal suffix.
-  if (notation === 'binary' && nanos % one === 0n && (nanos < 0n ? -nanos : nanos) > 1024n * one) {
+  if (binary && nanos % one === 0n && size > 1024n * one) {
     return String(nanos / one);
   }
-  const [digits, steps] = divideOut(nanos, 1000n, Infinity);
+  const [digits, steps] = divideOut(nanos, 1000n);
   const exponent = steps === 3 ? '' : `e${steps * 3 - 9}`;
   return `${digits}${notation === 'exponent' ? exponent : (decimalSuffixes[steps] ?? exponent)}`;
 }
 
-function divideOut(value: bigint, factor: bigint, maxSteps: number): [bigint, number] {
+function divideOut(value: bigint, factor: bigint): [bigint, number] {
   let steps = 0;
-  for (; steps < maxSteps && value % factor === 0n; steps++) value /= factor;
+  for (; value % factor === 0n; steps++) value /= factor;
   return [value, steps];
 }

@@ -32,7 +32,7 @@ import {
 const maxSize = 32 * 1024 * 1024;
 const maxDepth = 200;
 const maxTokens = 2_000_000;
-const maxAliasedValues = 1_000_000;
+const maxAliasedValues = 250_000;
 const tooDeep = `values nest more than ${maxDepth} levels deep`;
 
 type Refuse = (offset: number, cause: string) => never;

@@ -1,14 +1,14 @@
 import { KubeloopError } from './errors.js';
 
-const units: Readonly<Record<string, number>> = {
-  ns: 1e-6,
-  us: 1e-3,
-  µs: 1e-3,
-  μs: 1e-3,
-  ms: 1,
-  s: 1000,
-  m: 60_000,
-  h: 3_600_000,
+const nanosecondsIn: Readonly<Record<string, number>> = {
+  ns: 1,
+  us: 1e3,
+  µs: 1e3,
+  μs: 1e3,
+  ms: 1e6,
+  s: 1e9,
+  m: 60e9,
+  h: 3600e9,
 };
 const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
 
@@ -20,14 +20,20 @@ export function parseDuration(text: string): number {
   if (body === '' || terms.map(([whole]) => whole).join('') !== body) {
     throw new KubeloopError(`"${text}" is not a duration; write it like 500ms, 30s or 1h15m`);
   }
-  const ms = terms.reduce((sum, [, amount, unit]) => sum + Number(amount) * units[unit!]!, 0);
+  // Whole nanoseconds, as 1.001 * 1000 is not 1001 in floating point.
+  const ns = terms.reduce(
+    (sum, [, amount, unit]) => sum + Math.round(Number(amount) * nanosecondsIn[unit!]!),
+    0,
+  );
+  if (ns > 2 ** 63) throw new KubeloopError(`"${text}" is not a duration; the longest is 2562047h`);
+  const ms = ns / 1e6;
   return text.startsWith('-') ? -ms : ms;
 }
 
 /** A Go duration string, to the millisecond. */
 export function formatDuration(ms: number): string {
-  if (ms < 0) return `-${formatDuration(-ms)}`;
   const whole = Math.round(ms);
+  if (whole < 0) return `-${formatDuration(-whole)}`;
   if (whole < 1000) return whole === 0 ? '0s' : `${whole}ms`;
   const seconds = `${(whole % 60_000) / 1000}s`;
   if (whole < 60_000) return seconds;

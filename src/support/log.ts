@@ -36,7 +36,7 @@ export function createLogger(options: LoggerOptions = {}): Logger {
       if (logLevels.indexOf(level) < logLevels.indexOf(threshold)) return () => {};
       return (first: LogFields | string, second?: LogFields | string) => {
         const [message, own] = typeof first === 'string' ? [first, second] : [second, first];
-        const fields = { ...bound, ...(typeof own === 'object' ? own : {}) };
+        const fields = { ...bound, ...(typeof own === 'object' ? redacted(own) : {}) };
         const msg = typeof message === 'string' ? message : '';
         output.write(text ? textLine(level, msg, fields, coloured) : jsonLine(level, msg, fields));
       };
@@ -46,7 +46,7 @@ export function createLogger(options: LoggerOptions = {}): Logger {
       info: method('info'),
       warn: method('warn'),
       error: method('error'),
-      child: (fields) => withFields({ ...bound, ...fields }),
+      child: (fields) => withFields({ ...bound, ...redacted(fields) }),
     };
   };
   return withFields({});
@@ -99,6 +99,10 @@ function toJson(value: unknown): string {
 function loggable(_name: string, value: unknown): unknown {
   if (typeof value === 'bigint') return value.toString();
   if (value instanceof Error) return messageOf(value);
+  return redacted(value);
+}
+
+function redacted<T>(value: T): T | LogFields {
   const object = value as { kind?: unknown; metadata?: { name?: unknown; namespace?: unknown } };
   if (object?.kind !== 'Secret' || !object.metadata) return value;
   const { namespace, name } = object.metadata;

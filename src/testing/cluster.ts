@@ -1,10 +1,13 @@
 import type { Connection } from '../client/connection.js';
+import type { Client } from '../client/types.js';
 
 /** A way into a test cluster, as one user. */
 export interface ClusterAccess {
   /** The path of a kubeconfig that kubectl can use. */
   readonly kubeconfig: string;
   readonly connection: Connection;
+  /** Closed when the cluster stops. */
+  readonly client: Client;
 }
 
 /** A real or an in-memory cluster, with an administrator's access to it. */

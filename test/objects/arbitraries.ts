@@ -5,10 +5,10 @@ export const int64 = fc
   .map((value) => (Number.isSafeInteger(Number(value)) ? Number(value) : value));
 
 const pieces = [
-  ...'0189abeEnyxo_.+-:#,[]{}"\'\\|>&*!%@`~=?< \t\n\r\0\x1b\x7f\x85\xa0\u2028\ufeffé😀',
-  ...['yes', 'null', 'off', '---', '...', '<<', ': ', '- ', ' #', '\n\n', '\n  ', '.inf'],
-  ...['__proto__', 'constructor', '9007199254740993', '2001-12-14', 'some ordinary words'],
-];
+  Array.from('0189abeEnyxo_.+-:#,[]{}"\'\\|>&*!%@`~=?< \t\n\r\0\x1b\x7f\x85\xa0\u2028\ufeffé😀'),
+  ['yes', 'null', 'off', '---', '...', '<<', ': ', '- ', ' #', '\n\n', '\n  ', '.inf'],
+  ['__proto__', 'constructor', '9007199254740993', '2001-12-14', 'some ordinary words'],
+].flat();
 
 /** Text that is dense in the characters and words that mean something to YAML or JSON. */
 export const awkwardText = fc.oneof(
@@ -24,7 +24,12 @@ const fraction = fc
 
 function valuesOf(scalar: fc.Arbitrary<unknown>) {
   return fc.letrec<{ value: unknown; record: Record<string, unknown> }>((tie) => ({
-    value: fc.oneof({ maxDepth: 4 }, scalar, fc.array(tie('value'), { maxLength: 4 }), tie('record')),
+    value: fc.oneof(
+      { maxDepth: 4 },
+      scalar,
+      fc.array(tie('value'), { maxLength: 4 }),
+      tie('record'),
+    ),
     record: fc.array(fc.tuple(awkwardText, tie('value')), { maxLength: 4 }).map(Object.fromEntries),
   }));
 }
@@ -36,15 +41,25 @@ export const { value: jsonValue, record: jsonRecord } = valuesOf(
 );
 export const { record: recordWithoutNulls } = valuesOf(scalar);
 
-const digits = fc.string({ unit: fc.constantFrom(...'000012589'), maxLength: 10 });
+const digits = fc.string({ unit: fc.constantFrom(...'000012589'.split('')), maxLength: 10 });
 
 /** Valid quantities below 10^21, past which a server's decimal notation loses the exponent. */
 export const quantity = fc
   .tuple(
     fc.constantFrom('', '', '', '-', '+'),
-    fc.oneof(digits, fc.nat(5000).map(String), fc.nat(9).map((n) => String(n * 1024))),
-    fc.oneof(fc.constant(''), digits.map((text) => `.${text}`)),
-    fc.constantFrom('', ...'n u m k M G T P E Ki Mi Gi Ti Pi Ei e0 e2 E3 e+7 e-2 e-9 e-12 e30'.split(' ')),
+    fc.oneof(
+      digits,
+      fc.nat(5000).map(String),
+      fc.nat(9).map((n) => String(n * 1024)),
+    ),
+    fc.oneof(
+      fc.constant(''),
+      digits.map((text) => `.${text}`),
+    ),
+    fc.constantFrom(
+      '',
+      ...'n u m k M G T P E Ki Mi Gi Ti Pi Ei e0 e2 E3 e+7 e-2 e-9 e-12 e30'.split(' '),
+    ),
   )
   .filter(([, whole, point]) => /\d/.test(whole + point))
   .filter(([, whole, , suffix]) => Number(whole) < ({ T: 1e9, P: 1e6, E: 1e3 }[suffix] ?? Infinity))

@@ -1,6 +1,12 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { findCondition, formatMicroTime, formatTime, isConditionTrue, mergeConditions } from '../../src/objects/conditions.js';
+import {
+  findCondition,
+  formatMicroTime,
+  formatTime,
+  isConditionTrue,
+  mergeConditions,
+} from '../../src/objects/conditions.js';
 import { deepFreeze } from '../../src/objects/json.js';
 
 const [earlier, later] = [new Date('2030-01-01T00:00:00.789Z'), new Date('2030-01-02T00:00:00Z')];
@@ -12,7 +18,11 @@ test('times have the digits that a server expects', () => {
 
 test('conditions are found in any object, however odd its status', () => {
   const object = { status: { conditions: [null, { type: 'A', status: 'True' }, { type: 'B' }] } };
-  expect(['A', 'B', 'C'].map((type) => isConditionTrue(object, type))).toEqual([true, false, false]);
+  expect(['A', 'B', 'C'].map((type) => isConditionTrue(object, type))).toEqual([
+    true,
+    false,
+    false,
+  ]);
   for (const odd of [undefined, {}, { status: 'x' }, { status: { conditions: {} } }]) {
     expect(findCondition(odd, 'A')).toBeUndefined();
   }
@@ -20,7 +30,9 @@ test('conditions are found in any object, however odd its status', () => {
 
 test('an update replaces its condition and records the generation', () => {
   const old = [{ type: 'A', status: 'True', message: 'old', lastTransitionTime: 'then' }];
-  expect(mergeConditions(old, [{ type: 'A', status: 'True', reason: 'R' }], { generation: 2 })).toEqual([
+  expect(
+    mergeConditions(old, [{ type: 'A', status: 'True', reason: 'R' }], { generation: 2 }),
+  ).toEqual([
     { type: 'A', status: 'True', reason: 'R', observedGeneration: 2, lastTransitionTime: 'then' },
   ]);
 });

@@ -1,6 +1,17 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { canonicalJson, deepFreeze, field, jsonEqual, parseJson, parsePointer, setField, stringifyJson, toPlainJson, valueAt } from '../../src/objects/json.js';
+import {
+  canonicalJson,
+  deepFreeze,
+  field,
+  jsonEqual,
+  parseJson,
+  parsePointer,
+  setField,
+  stringifyJson,
+  toPlainJson,
+  valueAt,
+} from '../../src/objects/json.js';
 import { jsonRecord, jsonValue } from './arbitraries.js';
 
 test.each([
@@ -32,7 +43,10 @@ test('values survive being written and read', () => {
 });
 
 test('equal values, and only those, have the same canonical text', () => {
-  const small = fc.dictionary(fc.constantFrom('a', 'constructor'), fc.constantFrom<unknown>(1, '1', null, undefined, [], {}));
+  const small = fc.dictionary(
+    fc.constantFrom('a', 'constructor'),
+    fc.constantFrom<unknown>(1, '1', null, undefined, [], {}),
+  );
   fc.assert(
     fc.property(small, small, (a, b) => {
       expect(jsonEqual(a, b)).toBe(canonicalJson(a) === canonicalJson(b));
@@ -53,7 +67,11 @@ test('the order of keys does not matter', () => {
 
 test('toPlainJson gives what a server would get', () => {
   const value = { at: new Date(0), gone: undefined, list: [undefined], small: 1n };
-  expect(toPlainJson(value)).toStrictEqual({ at: '1970-01-01T00:00:00.000Z', list: [null], small: 1 });
+  expect(toPlainJson(value)).toStrictEqual({
+    at: '1970-01-01T00:00:00.000Z',
+    list: [null],
+    small: 1,
+  });
 });
 
 test('inherited names are not fields', () => {

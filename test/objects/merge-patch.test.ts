@@ -16,7 +16,10 @@ test.each([
 });
 
 test('a created patch holds only the differences', () => {
-  const [from, to] = [{ a: { b: 1, c: 2 }, d: 1, e: [1] }, { a: { b: 1, c: 3 }, e: [1] }];
+  const [from, to] = [
+    { a: { b: 1, c: 2 }, d: 1, e: [1] },
+    { a: { b: 1, c: 3 }, e: [1] },
+  ];
   expect(createMergePatch(from, to)).toStrictEqual({ a: { c: 3 }, d: null });
 });
 

@@ -1,6 +1,13 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { addQuantities, compareQuantities, formatQuantity, isQuantity, parseQuantity, subtractQuantities } from '../../src/objects/quantity.js';
+import {
+  addQuantities,
+  compareQuantities,
+  formatQuantity,
+  isQuantity,
+  parseQuantity,
+  subtractQuantities,
+} from '../../src/objects/quantity.js';
 import { quantity } from './arbitraries.js';
 
 test.each([
@@ -18,13 +25,23 @@ test.each([
   expect(parseQuantity(given)).toBe(number);
 });
 
-test.each(['', '.', 'Gi', '1 Gi', '1GB', '1K', '1ki', '1e', '1e1.5', '1e1001', '1'.repeat(1001), NaN])(
-  'bad quantity %# is refused',
-  (text) => {
-    expect(isQuantity(text)).toBe(false);
-    expect(() => parseQuantity(text)).toThrow(/is not a quantity; write it like/);
-  },
-);
+test.each([
+  '',
+  '.',
+  'Gi',
+  '1 Gi',
+  '1GB',
+  '1K',
+  '1ki',
+  '1e',
+  '1e1.5',
+  '1e1001',
+  '1'.repeat(1001),
+  NaN,
+])('bad quantity %# is refused', (text) => {
+  expect(isQuantity(text)).toBe(false);
+  expect(() => parseQuantity(text)).toThrow(/is not a quantity; write it like/);
+});
 
 test('arithmetic is exact', () => {
   expect(addQuantities(0.1, 0.2)).toBe('300m');

@@ -1,6 +1,15 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { formatFields, formatLabels, impliesLabels, matchesLabels, meetsFields, meetsLabels, parseFields, parseLabels } from '../../src/objects/selectors.js';
+import {
+  formatFields,
+  formatLabels,
+  impliesLabels,
+  matchesLabels,
+  meetsFields,
+  meetsLabels,
+  parseFields,
+  parseLabels,
+} from '../../src/objects/selectors.js';
 import { awkwardText } from './arbitraries.js';
 
 const values = ['', '1', '2', 'x'];
@@ -8,14 +17,20 @@ const terms = ['a', 'b'].flatMap((key) => [
   `!${key}`,
   ...['', '=', '=1', '!=x', ' in (1,2)', ' notin (1,)', '>1', '<2'].map((rest) => key + rest),
 ]);
-const selector = fc.array(fc.constantFrom(...terms), { maxLength: 3 }).map((list) => parseLabels(list.join()));
+const selector = fc
+  .array(fc.constantFrom(...terms), { maxLength: 3 })
+  .map((list) => parseLabels(list.join()));
 const choices = (key: string) => [{}, ...values.map((value) => ({ [key]: value }))];
 const labelSets = choices('a').flatMap((a) => choices('b').map((b) => ({ ...a, ...b })));
 const selected = (requirements) => labelSets.filter((labels) => meetsLabels(requirements, labels));
 
 test('the three forms of a label selector agree', () => {
   const expressions = [{ key: 'b', operator: 'In', values: ['x'] }];
-  for (const form of ['b = x, a==1', { a: '1', b: 'x' }, { matchLabels: { a: '1' }, matchExpressions: expressions }]) {
+  for (const form of [
+    'b = x, a==1',
+    { a: '1', b: 'x' },
+    { matchLabels: { a: '1' }, matchExpressions: expressions },
+  ]) {
     expect(formatLabels(parseLabels(form))).toBe('a=1,b=x');
   }
   expect(matchesLabels({}, undefined)).toBe(true);
@@ -50,7 +65,8 @@ test('an implication is never claimed wrongly, and a selector implies its parts'
   fc.assert(
     fc.property(selector, selector, (narrow, wide) => {
       expect(impliesLabels([...narrow, ...wide], wide)).toBe(true);
-      if (impliesLabels(narrow, wide)) expect(selected([...narrow, ...wide])).toEqual(selected(narrow));
+      if (impliesLabels(narrow, wide))
+        expect(selected([...narrow, ...wide])).toEqual(selected(narrow));
     }),
     { numRuns: 2000 },
   );

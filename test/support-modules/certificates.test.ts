@@ -12,7 +12,11 @@ const issue = (options, issuer = authority) =>
 
 /** The client's subject, as a server that demands a certificate sees it. */
 async function handshake(serving: KeyPair, client: KeyPair) {
-  const settings = ({ certificate, key }: KeyPair) => ({ ca: authority.certificate, cert: certificate, key });
+  const settings = ({ certificate, key }: KeyPair) => ({
+    ca: authority.certificate,
+    cert: certificate,
+    key,
+  });
   const server = createServer({ ...settings(serving), requestCert: true }, (socket) =>
     socket.end(JSON.stringify(socket.getPeerCertificate().subject)),
   ).listen(0, '127.0.0.1');
@@ -33,7 +37,9 @@ test.each([
   [{ usage: 'client' }, 'INVALID_PURPOSE'],
   [{ notBefore: new Date(Date.now() - 60_000), lifetime: 1000 }, 'CERT_HAS_EXPIRED'],
 ])('a server certificate is refused: %#', async (options, code) => {
-  await expect(handshake(await issue(options), await issue({ usage: 'client' }))).rejects.toMatchObject({ code });
+  await expect(
+    handshake(await issue(options), await issue({ usage: 'client' })),
+  ).rejects.toMatchObject({ code });
 });
 
 test('a certificate is backdated, lives as long as asked, and names its own authority', async () => {

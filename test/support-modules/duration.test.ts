@@ -14,12 +14,22 @@ test.each([
   expect(parseDuration(text)).toBe(ms);
 });
 
-test.each(['', '-', '5', 's', '.s', '1d', '1 s', '1s ', '1s-1s', '1e3s', '1S', '2562048h'])('%j is refused', (text) => {
-  expect(() => parseDuration(text)).toThrow(/is not a duration/);
-});
+test.each(['', '-', '5', 's', '.s', '1d', '1 s', '1s ', '1s-1s', '1e3s', '1S', '2562048h'])(
+  '%j is refused',
+  (text) => {
+    expect(() => parseDuration(text)).toThrow(/is not a duration/);
+  },
+);
 
 test('durations are written as Go writes them', () => {
-  expect([0, -0.2, 999, 1500, 60_000, 3_600_001].map(formatDuration)).toEqual(['0s', '0s', '999ms', '1.5s', '1m0s', '1h0m0.001s']);
+  expect([0, -0.2, 999, 1500, 60_000, 3_600_001].map(formatDuration)).toEqual([
+    '0s',
+    '0s',
+    '999ms',
+    '1.5s',
+    '1m0s',
+    '1h0m0.001s',
+  ]);
 });
 
 test('whole milliseconds survive being written and read', () => {

@@ -6,12 +6,18 @@ import { awkwardText } from '../objects/arbitraries.js';
 
 function capture(options: LoggerOptions = {}, isTTY = false) {
   const lines: string[] = [];
-  return { lines, log: createLogger({ ...options, output: { isTTY, write: (line) => lines.push(line) } }) };
+  return {
+    lines,
+    log: createLogger({ ...options, output: { isTTY, write: (line) => lines.push(line) } }),
+  };
 }
 
 test('JSON lines carry the fields of children, which cannot replace the level or message', () => {
   const { log, lines } = capture();
-  log.child({ a: 1, b: 1 }).child({ b: 2 }).warn({ level: 'x', msg: 'x', c: 2n ** 60n }, 'hello');
+  log
+    .child({ a: 1, b: 1 })
+    .child({ b: 2 })
+    .warn({ level: 'x', msg: 'x', c: 2n ** 60n }, 'hello');
   expect(lines.map((line) => JSON.parse(line))).toEqual([
     { level: 'warn', time: expect.any(String), msg: 'hello', a: 1, b: 2, c: '1152921504606846976' },
   ]);

@@ -1,16 +1,29 @@
 import { randomUUID } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Connection } from '../../client/connection.js';
+import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
+import { createClient } from '../../client/client.js';
+import type { CredentialSettings } from '../../client/connection.js';
+import type { CallOptions, Client, ClosableClient } from '../../client/types.js';
+import { formatTime } from '../../objects/conditions.js';
 import { Scope } from '../../support/abort.js';
-import type { TestCluster } from '../cluster.js';
+import type { ClusterAccess, TestCluster } from '../cluster.js';
+import { installCrds, loadCrds, type CrdSource } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import { createCredentials } from './credentials.js';
 import { findControllerManager, findPrograms } from './programs.js';
 import { startApiServer, startControllerManager, startEtcd } from './servers.js';
 import { Supervisor } from './supervisor.js';
+import {
+  createServiceAccount,
+  createUser,
+  type AccountOptions,
+  type UserOptions,
+} from './users.js';
 
 export interface ClusterOptions {
+  /** Installed and served by the time the cluster has started. */
+  readonly crds?: readonly CrdSource[];
   /** Such as `--watch-cache=false`. Feature gates and admission plugins add to the defaults. */
   readonly apiServerFlags?: readonly string[];
   /** Runs kube-controller-manager with these, such as `garbage-collector-controller`. */
@@ -29,6 +42,10 @@ export interface RealCluster extends TestCluster {
   readonly kubectl: string;
   /** etcd's client URL, which is plain HTTP. */
   readonly etcdUrl: string;
+  /** Access as a user with a client certificate. Its rules are in force when this resolves. */
+  addUser(options: UserOptions): Promise<ClusterAccess>;
+  /** The same with the token of a ServiceAccount, which may exist already. */
+  addServiceAccount(options: AccountOptions): Promise<ClusterAccess>;
 }
 
 const slowStart = 10_000;
@@ -38,6 +55,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<RealCl
   const { controllers = [], startTimeout: timeout = 120_000 } = options;
   const { signal = new Scope().signal, onProgress: progress = printProgress } = options;
   signal.throwIfAborted();
+  const crds = await loadCrds(options.crds ?? []);
   const host = { env: { ...process.env }, signal, progress };
   const programs = await findPrograms(host);
   const manager =
@@ -45,7 +63,11 @@ export async function startCluster(options: ClusterOptions = {}): Promise<RealCl
 
   const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-cluster-${randomUUID()}`));
   const site = { supervisor, env: host.env, signal, timeout };
-  const stop = (): Promise<void> => supervisor.stop();
+  const clients: ClosableClient[] = [];
+  const stop = (): Promise<void> => {
+    for (const client of clients.splice(0)) client.close();
+    return supervisor.stop();
+  };
   const notice = setTimeout(() => progress('the control plane is still starting'), slowStart);
   try {
     const [etcd, credentials] = await Promise.all([
@@ -53,24 +75,60 @@ export async function startCluster(options: ClusterOptions = {}): Promise<RealCl
       createCredentials(supervisor.folder),
     ]);
     const flags = options.apiServerFlags ?? [];
-    const connection: Connection = {
-      server: await startApiServer(programs.apiServer, site, { etcd, credentials, flags }),
-      tls: { ca: credentials.authority.certificate },
-      credentials: credentials.admin,
+    const server = await startApiServer(programs.apiServer, site, { etcd, credentials, flags });
+    const tls = { ca: credentials.authority.certificate };
+    const access = async (user: CredentialSettings, namespace?: string): Promise<ClusterAccess> => {
+      const connection = { server, tls, credentials: user, ...(namespace && { namespace }) };
+      const kubeconfig = join(supervisor.folder, `kubeconfig-${randomUUID().slice(0, 8)}`);
+      await writeKubeconfig(kubeconfig, connection);
+      const client = createClient({ connection });
+      clients.push(client);
+      return { kubeconfig, connection, client };
     };
-    const kubeconfig = join(supervisor.folder, 'kubeconfig');
-    await writeKubeconfig(kubeconfig, connection);
+    const admin = await access(credentials.admin);
+    const { client, kubeconfig } = admin;
+    // Before the garbage collector starts, as it looks for new kinds only twice a minute.
+    for (const crd of await installCrds(client, crds, { signal }))
+      await backdate(client, crd, { signal });
     if (manager) {
       const flags = options.controllerManagerFlags ?? [];
       await startControllerManager(manager, site, { credentials, kubeconfig, controllers, flags });
     }
-    return { kubeconfig, connection, kubectl: programs.kubectl, etcdUrl: etcd.url, stop };
+    return {
+      ...admin,
+      kubectl: programs.kubectl,
+      etcdUrl: etcd.url,
+      addUser: async (user) =>
+        access(await createUser(client, credentials.authority, user), user.namespace),
+      addServiceAccount: async (account) =>
+        access(await createServiceAccount(client, account), account.namespace),
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;
   } finally {
     clearTimeout(notice);
   }
+}
+
+/** A server holds each create for two seconds while the kind's CRD is under five seconds old. */
+async function backdate(
+  client: Client,
+  crd: CustomResourceDefinition,
+  options: CallOptions,
+): Promise<void> {
+  const lastTransitionTime = formatTime(new Date(Date.now() - 10_000));
+  const conditions = crd.status?.conditions?.map((condition) => ({
+    ...condition,
+    lastTransitionTime,
+  }));
+  await client.patch(
+    CustomResourceDefinition,
+    crd,
+    { status: { conditions } },
+    { ...options, subresource: 'status' },
+  );
 }
 
 function printProgress(message: string): void {
