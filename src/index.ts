@@ -16,6 +16,15 @@ export {
 export type { Client, ClosableClient, DiscoveredResource, WatchEvent } from './client/types.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
+export {
+  addQuantities,
+  compareQuantities,
+  formatQuantity,
+  isQuantity,
+  parseQuantity,
+  subtractQuantities,
+  type Quantity,
+} from './objects/quantity.js';
 export { defineResource, type ObjectOf, type Resource } from './objects/resource.js';
 export { matchesLabels, type Labels, type LabelSelector } from './objects/selectors.js';
 export {

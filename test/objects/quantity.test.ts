@@ -7,7 +7,7 @@ import {
   isQuantity,
   parseQuantity,
   subtractQuantities,
-} from '../../src/objects/quantity.js';
+} from 'kubeloop';
 import { quantity } from './arbitraries.js';
 
 test.each([
