@@ -10,6 +10,7 @@ import {
   valueKeywords,
   type SchemaNode,
 } from './node.js';
+import { restateNumbers } from './numbers.js';
 import { serverPattern } from './pattern.js';
 
 /** Keywords that a CRD takes as they are. */
@@ -53,17 +54,8 @@ export function translateKeywords(node: SchemaNode, path: string, whole = node):
   // The server warns of a format that it does not know, and the pattern says the same.
   const patterned = [node, ...listOf(node.allOf)].some(({ pattern }) => pattern);
   if (patterned && !serverFormats.test(String(result.format))) delete result.format;
-  restateBound(result, 'minimum', 'exclusiveMinimum', 1);
-  restateBound(result, 'maximum', 'exclusiveMaximum', -1);
+  restateNumbers(result, whole, path);
   return result;
-}
-
-/** A CRD's exclusive bound is a flag beside the bound, as in OpenAPI 3.0. */
-function restateBound(node: SchemaNode, bound: string, exclusive: string, sign: number): void {
-  const [inclusive, limit] = [node[bound], node[exclusive]];
-  if (typeof limit !== 'number') return;
-  if (typeof inclusive === 'number' && inclusive * sign > limit * sign) delete node[exclusive];
-  else Object.assign(node, { [bound]: limit, [exclusive]: true });
 }
 
 /** Translates a schema under `anyOf`, `oneOf`, `allOf` or `not`, where it may only judge values. */

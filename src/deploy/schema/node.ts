@@ -72,3 +72,10 @@ export function pick(node: SchemaNode, wanted: (keyword: string) => boolean): Sc
 export function without(node: SchemaNode, ...keywords: readonly string[]): SchemaNode {
   return pick(node, (keyword) => !keywords.includes(keyword));
 }
+
+/** The API server finds `null` in no `enum`, but skips `allOf` for it. */
+export function passingNull(node: SchemaNode): SchemaNode {
+  if (!node.enum) return node;
+  const values = listOf<unknown>(node.enum).filter((value) => value !== null);
+  return { ...without(node, 'enum'), allOf: [...listOf(node.allOf), { enum: values }] };
+}

@@ -8,6 +8,7 @@ import {
   mapValues,
   needsRule,
   noteKeywords,
+  passingNull,
   pick,
   preserveUnknown,
   propertiesOf,
@@ -19,7 +20,7 @@ import {
 import { unionOf, type Junctor } from './union.js';
 
 // The largest CRDs in use have some 20,000 nodes, and etcd stores little more.
-const mostNodes = 200_000;
+const mostNodes = 100_000;
 const deepest = 200;
 
 interface Place {
@@ -276,6 +277,5 @@ function finish(node: SchemaNode): SchemaNode {
   for (const keyword of ['required', celRules]) {
     if (listOf(result[keyword]).length === 0) delete result[keyword];
   }
-  if (!result.nullable) delete result.nullable;
-  return result;
+  return result.nullable ? passingNull(result) : without(result, 'nullable');
 }

@@ -4,12 +4,12 @@ import {
   listOf,
   mapValues,
   noteKeywords,
+  passingNull,
   pick,
   preserveUnknown,
   propertiesOf,
   refuse,
   valueKeywords,
-  without,
   type SchemaNode,
 } from './node.js';
 
@@ -25,7 +25,7 @@ export function unionOf(all: readonly SchemaNode[], junctor: Junctor, path: stri
   if (branches.length === 1) return branches[0]!;
   const skeleton = skeletonOf(branches, path);
   const checks = branches.map((branch) => checksOf(branch, skeleton));
-  if (skeleton[intOrString]) return { ...skeleton, ...intOrStringChecks(branches, checks, path) };
+  if (skeleton[intOrString]) return { ...skeleton, ...intOrStringChecks(branches, checks) };
   const values = checks.flatMap((check) => listOf<unknown>(check.enum));
   const onlyValues = checks.every((check) => Object.keys(check).join() === 'enum');
   if (onlyValues && (junctor === 'anyOf' || distinct(values).length === values.length)) {
@@ -114,40 +114,51 @@ function checksOf(branch: SchemaNode, skeleton: SchemaNode): SchemaNode {
     const closed = { not: { anyOf: foreign.map((name) => ({ required: [name] })) } };
     checks.allOf = [...listOf(checks.allOf), closed];
   }
-  return checks;
+  return branch.nullable ? passingNull(checks) : checks;
 }
 
 /** A bound on numbers passes every string and the other way round, so both kinds can stand side by side. */
 function intOrStringChecks(
   branches: readonly SchemaNode[],
   checks: readonly SchemaNode[],
-  path: string,
 ): SchemaNode {
-  if (checks.every((check) => check.enum)) {
+  if (checks.every((check) => Object.keys(check).join() === 'enum')) {
     return { enum: distinct(checks.flatMap((check) => listOf<unknown>(check.enum))) };
   }
   const ofType = (type: string): SchemaNode => {
     const own = checks
       .filter((_, at) => typesOf(branches[at]!).includes(type))
-      .map((check) => withoutEnum(check, type, path));
+      .map((check) => onlyFor(type, check));
     if (own.some(isEmpty)) return {};
     return own.length === 1 ? own[0]! : { anyOf: own };
   };
-  const [integer, string] = [ofType('integer'), ofType('string')];
-  const clash = Object.keys(integer).some((keyword) => keyword in string);
-  return clash ? { allOf: [integer, string] } : { ...integer, ...string };
+  return both(ofType('integer'), ofType('string'));
 }
 
-// `enum` is the one keyword that judges values of every type.
-function withoutEnum(check: SchemaNode, type: string, path: string): SchemaNode {
-  if (!check.enum) return check;
-  const values = listOf<string | number>(check.enum);
-  if (Object.keys(check).length > 1) refuse(path, 'list the allowed values with no other check');
-  if (type === 'integer') {
-    return { anyOf: values.map((value) => ({ minimum: value, maximum: value })) };
+/** The part of a check that judges integers, or strings, written so that it passes the other. */
+function onlyFor(type: string, check: SchemaNode): SchemaNode {
+  const foreign =
+    type === 'string'
+      ? /^(minimum|maximum|exclusive.*|multipleOf)$/
+      : /^(pattern|format|m..Length)$/;
+  const own = pick(check, (keyword) => keyword !== 'enum' && !foreign.test(keyword));
+  for (const junctor of ['anyOf', 'allOf']) {
+    if (own[junctor]) own[junctor] = listOf(own[junctor]).map((inner) => onlyFor(type, inner));
   }
-  const escaped = values.map((value) => String(value).replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
-  return { ...without(check, 'enum'), pattern: `^(${escaped.join('|')})$` };
+  if (!check.enum) return own;
+  // `enum` judges values of every type.
+  const values = listOf<unknown>(check.enum);
+  if (type === 'integer') {
+    const anyOf = values.filter(Number.isInteger).map((one) => ({ minimum: one, maximum: one }));
+    return both(own, { anyOf });
+  }
+  const words = values.filter((one) => typeof one === 'string');
+  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'));
+  return both(own, { pattern: `^(${escaped.join('|')})$` });
+}
+
+function both(a: SchemaNode, b: SchemaNode): SchemaNode {
+  return Object.keys(a).some((keyword) => keyword in b) ? { allOf: [a, b] } : { ...a, ...b };
 }
 
 function isEmpty(node: SchemaNode): boolean {
