@@ -25,6 +25,11 @@ export type Step =
   | { readonly action: 'prepare' | 'switch' | 'retire' }
   | { readonly action: 'wait'; readonly until: number };
 
+/** For every API server to learn of a new authority. */
+const settling = 10_000;
+/** For every replica to learn of a new certificate, even one that was cut off for a while. */
+const overlap = 3_600_000;
+
 /** The next step of a rotation. `trusted` says that the API server has been given every authority. */
 export function nextStep(
   { current, next, previous, changed }: Rotation,
@@ -39,10 +44,12 @@ export function nextStep(
   if (next) {
     if (!usable(next) || !covers(next, hosts)) return { action: 'prepare' };
     if (!trusted) return { action: 'wait', until: to };
-    return after(changed + Math.min(10_000, lifetime / 20), 'switch');
+    return after(changed + Math.min(settling, lifetime / 20), 'switch');
   }
   if (!covers(current, hosts)) return { action: 'prepare' };
-  if (previous) return after(changed + Math.min(3_600_000, lifetime / 10), 'retire');
+  if (previous) {
+    return after(Math.min(changed + overlap, validityOf({ certificate: previous }).to), 'retire');
+  }
   return after(to - lifetime / 3, 'prepare');
 }
 
@@ -51,7 +58,10 @@ export function bundleOf({ previous, current, next }: Rotation): string {
   return [previous, current?.authority, next?.authority].join('');
 }
 
-export function validityOf({ certificate }: Identity): { from: number; to: number } {
+export function validityOf({ certificate }: Pick<Identity, 'certificate'>): {
+  from: number;
+  to: number;
+} {
   const { validFrom, validTo } = new X509Certificate(certificate);
   return { from: Date.parse(validFrom), to: Date.parse(validTo) };
 }
@@ -74,6 +84,14 @@ export function isSound({ certificate, key, authority }: Identity): boolean {
     const parsed = new X509Certificate(certificate);
     const signer = new X509Certificate(authority).publicKey;
     return parsed.checkPrivateKey(createPrivateKey(key)) && parsed.verify(signer);
+  } catch {
+    return false;
+  }
+}
+
+export function isCertificate(text: string): boolean {
+  try {
+    return Boolean(new X509Certificate(text));
   } catch {
     return false;
   }

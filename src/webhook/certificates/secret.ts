@@ -2,7 +2,7 @@ import { Secret } from '../../api/core/v1.js';
 import type { CallOptions, Client } from '../../client/types.js';
 import type { ObjectOf } from '../../objects/resource.js';
 import type { ObjectKey } from '../../objects/types.js';
-import { isSound, type Identity, type Rotation } from './rotation.js';
+import { isCertificate, isSound, type Identity, type Rotation } from './rotation.js';
 
 export type StoredSecret = ObjectOf<typeof Secret>;
 
@@ -32,7 +32,7 @@ export function rotationOf({ data = {} }: StoredSecret): Rotation {
   return {
     current: identity(''),
     next: identity('next-'),
-    previous: read('previous-ca.crt') || undefined,
+    previous: [read('previous-ca.crt')].find(isCertificate),
     changed: Date.parse(read('changed')) || 0,
   };
 }
