@@ -66,7 +66,10 @@ describe('what a CRD cannot hold', () => {
     const $defs = Array.from({ length: 40 }, (_, at) => ({
       properties: { a: level(at + 1), b: level(at + 1) },
     }));
-    const spec = { $defs: { ...[...$defs, { type: 'string' }] }, ...level(0) };
+    const spec = {
+      $defs: Object.fromEntries([...$defs, { type: 'string' }].entries()),
+      ...level(0),
+    };
     expect(() => schemaOf({ spec })).toThrow(/100000 parts/);
   });
 

@@ -98,13 +98,15 @@ test('a server converts between versions', async () => {
 });
 
 /** An operator that checks the ConfigMaps of a new namespace, registered behind a balancer. */
-async function guarded(name, { caBundle = undefined, more = [] } = {}) {
+async function guarded(name, { caBundle, more = [] } = {}) {
   const [namespace, home] = [await rig.namespace(), await rig.namespace()];
   let seen = 0;
   const webhook = defineValidatingWebhook({
     for: ConfigMap,
     namespaces: [namespace],
-    validate: () => void seen++,
+    validate: () => {
+      seen++;
+    },
   });
   const operator = defineOperator({ name, controllers: [], webhooks: [webhook, ...more] });
   const replicas = [];
@@ -259,7 +261,7 @@ describe('self-issued certificates', () => {
     const bundle = await guard.trusted();
     // This sets another authority in the configuration and in the CRD.
     await wireWebhooks(rig.cluster, guard.operator, { address: guard.service.address });
-    await expect.poll(guard.trusted).toEqual(bundle);
+    await expect.poll(() => guard.trusted()).toEqual(bundle);
     const conversionOf = async () =>
       (await rig.admin.get(CustomResourceDefinition, 'volumes.late.example.com')).spec.conversion;
     await expect

@@ -83,7 +83,7 @@ export async function writePair(folder: string, authority, commonName: string) {
 export async function balancer(ready: () => string[] | Promise<string[]>) {
   const sockets = new Set<import('node:net').Socket>();
   let turn = 0;
-  const server = createServer(async (near) => {
+  const forward = async (near) => {
     near.on('error', () => {});
     const addresses = await ready();
     const address = addresses[turn++ % addresses.length];
@@ -92,7 +92,8 @@ export async function balancer(ready: () => string[] | Promise<string[]>) {
     sockets.add(near.on('close', () => sockets.delete(near) && far.destroy()));
     far.on('error', () => near.destroy());
     near.pipe(far).pipe(near);
-  });
+  };
+  const server = createServer((near) => void forward(near));
   const address = await listen(server, '127.0.0.1:0', 'a test balancer');
   onTestFinished(() => closeServer(server, never));
   return {

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { request } from 'node:https';
 import { createServer } from 'node:net';
@@ -33,20 +34,20 @@ const validating = (validate, options = {}) =>
 
 async function start(...webhooks) {
   const server = await serve(operatorOf(...webhooks), undefined, { certDir });
-  const post = (body, { path = webhooks[0].path, headers = {}, signal = never } = {}) =>
-    new Promise((resolve, reject) => {
-      const options = { method: 'POST', ca: authority.certificate, signal };
-      request(
-        `https://${server.address}${path}?timeout=10s`,
-        { ...options, headers: { 'content-type': 'application/json', ...headers } },
-        async (reply) => {
-          const text = Buffer.concat(await reply.toArray()).toString();
-          resolve({ http: reply.statusCode, text, ...(text[0] === '{' && parseJson(text)) });
-        },
-      )
-        .on('error', reject)
-        .end(typeof body === 'string' ? body : stringifyJson(body));
+  const post = async (body, { path = webhooks[0].path, headers = {}, signal = never } = {}) => {
+    const call = request(`https://${server.address}${path}?timeout=10s`, {
+      method: 'POST',
+      ca: authority.certificate,
+      headers: { 'content-type': 'application/json', ...headers },
+      signal,
     });
+    const [reply] = await once(
+      call.end(typeof body === 'string' ? body : stringifyJson(body)),
+      'response',
+    );
+    const text = Buffer.concat(await reply.toArray()).toString();
+    return { http: reply.statusCode, text, ...(text[0] === '{' && parseJson(text)) };
+  };
   return { ...server, post };
 }
 
