@@ -4,3 +4,6 @@ export { startCluster, type ClusterOptions, type RealCluster } from './control-p
 export { wireWebhooks, type WiringOptions } from './webhooks.js';
 export type { AccountOptions, UserOptions } from './control-plane/users.js';
 export { installCrds, type CrdSource } from './install-crds.js';
+export { startFakeCluster, type FakeCluster, type FakeClusterOptions } from './fake/start.js';
+export type { FakeController } from './fake/controllers/index.js';
+export type { FakeFeatureGates } from './fake/model/kind.js';

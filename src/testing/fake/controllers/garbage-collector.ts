@@ -1,0 +1,146 @@
+import { jsonEqual } from '../../../objects/json.js';
+import type { OwnerReference } from '../../../objects/types.js';
+import type { Doc } from '../model/document.js';
+import type { Change } from '../model/store.js';
+import { objectAt, placeOf, type Place, type Worker } from './worker.js';
+
+function isFinalizing(object: Doc | undefined, finalizer: string): boolean {
+  return !!object?.metadata.deletionTimestamp && !!object.metadata.finalizers?.includes(finalizer);
+}
+
+const awaitsDependents = (object: Doc | undefined): boolean =>
+  isFinalizing(object, 'foregroundDeletion');
+const referencesOf = (object: Doc | undefined): readonly OwnerReference[] =>
+  object?.metadata.ownerReferences ?? [];
+
+/** Deletes objects whose owners are gone, and carries out foreground and orphaning deletions. */
+export class GarbageCollector {
+  readonly #worker: Worker;
+  /** By the UID of the owner, then of the dependent. */
+  readonly #dependents = new Map<string, Map<string, Place>>();
+  /** Deleted owners that still have dependents. Their kind may be gone too. */
+  readonly #deleted = new Set<string>();
+
+  constructor(worker: Worker) {
+    this.#worker = worker;
+  }
+
+  observe({ collection, before, after }: Change): void {
+    if (collection.name === 'events') return;
+    const place = placeOf(collection, (after ?? before)!);
+    if (!jsonEqual(referencesOf(before), referencesOf(after))) {
+      this.#index(place, referencesOf(before), referencesOf(after));
+      for (const reference of referencesOf(before)) this.#recheckOwner(place, reference);
+      if (after) this.#examine(place);
+    }
+    const startsWaiting = awaitsDependents(after) && !awaitsDependents(before);
+    if (!after && this.#dependents.has(place.uid)) this.#deleted.add(place.uid);
+    if (!after || startsWaiting)
+      for (const dependent of this.#dependentsOf(place)) this.#examine(dependent);
+    if (startsWaiting) this.#release(place);
+    if (isFinalizing(after, 'orphan')) this.#orphan(place);
+  }
+
+  #index(place: Place, before: readonly OwnerReference[], after: readonly OwnerReference[]): void {
+    for (const { uid } of after) {
+      this.#dependents.set(
+        uid,
+        (this.#dependents.get(uid) ?? new Map<string, Place>()).set(place.uid, place),
+      );
+    }
+    for (const { uid } of before.filter((old) => !after.some((kept) => kept.uid === old.uid))) {
+      const siblings = this.#dependents.get(uid);
+      if (!siblings?.delete(place.uid) || siblings.size > 0) continue;
+      this.#dependents.delete(uid);
+      this.#deleted.delete(uid);
+    }
+  }
+
+  #dependentsOf({ uid }: Place): Iterable<Place> {
+    return this.#dependents.get(uid)?.values() ?? [];
+  }
+
+  /** Where a reference points, or `undefined` if that cannot be told. */
+  #locate(
+    { namespace }: Place,
+    { apiVersion, kind, name, uid }: OwnerReference,
+  ): Place | undefined {
+    const { catalog, store } = this.#worker.cluster;
+    const found = catalog.byKind(apiVersion, kind);
+    if (!found || (found.namespaced && !namespace)) return undefined;
+    return {
+      collection: store.collection(found.collection),
+      namespace: found.namespaced ? namespace : '',
+      name,
+      uid,
+    };
+  }
+
+  #recheckOwner(dependent: Place, reference: OwnerReference): void {
+    const owner = this.#locate(dependent, reference);
+    if (owner && awaitsDependents(objectAt(owner))) this.#release(owner);
+  }
+
+  #stateOf(
+    dependent: Place,
+    reference: OwnerReference,
+  ): 'present' | 'waiting' | 'gone' | 'unknown' {
+    const place = this.#locate(dependent, reference);
+    if (!place) {
+      const isKnown = this.#worker.cluster.catalog.byKind(reference.apiVersion, reference.kind);
+      return !isKnown && this.#deleted.has(reference.uid) ? 'gone' : 'unknown';
+    }
+    const owner = objectAt(place);
+    return !owner ? 'gone' : awaitsDependents(owner) ? 'waiting' : 'present';
+  }
+
+  #examine(place: Place): void {
+    this.#worker.add('collect', place, async (object) => {
+      const references = referencesOf(object);
+      const states = references.map((reference) => this.#stateOf(place, reference));
+      if (object.metadata.deletionTimestamp || states.includes('unknown')) return;
+      const living = references.filter((_, i) => states[i] === 'present');
+      if (living.length === references.length) return;
+      if (living.length > 0) return this.#worker.setList(place, object, 'ownerReferences', living);
+      const dependents = [...this.#dependentsOf(place)];
+      if (!states.includes('waiting') || dependents.length === 0) {
+        const chosen = object.metadata.finalizers?.some(
+          (name) => name === 'orphan' || name === 'foregroundDeletion',
+        );
+        return this.#worker.delete(place, chosen ? undefined : 'Background');
+      }
+      // A cycle of owners would wait for itself.
+      if (dependents.some((dependent) => awaitsDependents(objectAt(dependent)))) {
+        const unblocked = references.map((old) =>
+          old.blockOwnerDeletion ? { ...old, blockOwnerDeletion: false } : old,
+        );
+        await this.#worker.setList(place, object, 'ownerReferences', unblocked);
+      }
+      await this.#worker.delete(place, 'Foreground');
+    });
+  }
+
+  #release(owner: Place): void {
+    this.#worker.add('release', owner, async () => {
+      for (const dependent of this.#dependentsOf(owner)) {
+        const references = referencesOf(objectAt(dependent));
+        if (
+          references.some(({ uid, blockOwnerDeletion }) => blockOwnerDeletion && uid === owner.uid)
+        )
+          return;
+      }
+      await this.#worker.removeFinalizer(owner, 'foregroundDeletion');
+    });
+  }
+
+  #orphan(owner: Place): void {
+    this.#worker.add('orphan', owner, async () => {
+      for (const dependent of this.#dependentsOf(owner)) {
+        const object = objectAt(dependent)!;
+        const others = referencesOf(object).filter(({ uid }) => uid !== owner.uid);
+        await this.#worker.setList(dependent, object, 'ownerReferences', others);
+      }
+      await this.#worker.removeFinalizer(owner, 'orphan');
+    });
+  }
+}

@@ -1,0 +1,37 @@
+import type { Fields } from '../../../objects/json.js';
+import type { Catalog } from './catalog.js';
+import type { FakeFeatureGates, Kind, RuleContext } from '../model/kind.js';
+import type { Store } from '../model/store.js';
+
+/** The state of one in-memory cluster. */
+export interface Cluster {
+  readonly store: Store;
+  readonly catalog: Catalog;
+  /** Aborts when the cluster stops. */
+  readonly signal: AbortSignal;
+  gates: FakeFeatureGates;
+}
+
+/** One request on a resource. Parts that it lacks are empty strings. */
+export interface Call {
+  readonly cluster: Cluster;
+  readonly kind: Kind;
+  readonly namespace: string;
+  readonly name: string;
+  readonly subresource: string;
+  readonly manager: string;
+  readonly dryRun?: boolean;
+  readonly fieldValidation?: string;
+  /** The request's options, as webhooks are told them. */
+  readonly options?: Fields;
+  /** Collects the warnings of the reply. */
+  readonly warnings: string[];
+}
+
+export function contextOf({ cluster, subresource, warnings }: Call): RuleContext {
+  return { gates: cluster.gates, store: cluster.store, subresource, warnings };
+}
+
+export function hasStatus(kind: Kind): boolean {
+  return kind.subresources.some(({ name }) => name === 'status');
+}

@@ -1,0 +1,169 @@
+import {
+  checkDataSource,
+  settleDataSource,
+  showDataSource,
+  type DataSourceFields,
+} from '../../../objects/data-source.js';
+import { field, jsonEqual, valueAt } from '../../../objects/json.js';
+import { parseQuantity } from '../../../objects/quantity.js';
+import {
+  compareText,
+  listOf,
+  recordOf,
+  timestamp,
+  withValueAt,
+  type Doc,
+} from '../model/document.js';
+import { fault, invalidValue, unsupportedValue, type Fault } from '../model/faults.js';
+import type { KindRules } from '../model/kind.js';
+import { nameProblems } from './metadata.js';
+
+export const claimProtection = 'kubernetes.io/pvc-protection';
+export const volumeProtection = 'kubernetes.io/pv-protection';
+
+const accessModes = ['ReadOnlyMany', 'ReadWriteMany', 'ReadWriteOnce', 'ReadWriteOncePod'];
+const storagePath = ['resources', 'requests', 'storage'];
+
+type Spec = Record<string, unknown> & DataSourceFields;
+
+const specOf = (claim: Doc): Spec => claim.spec as Spec;
+
+function withSources(claim: Doc, { dataSource, dataSourceRef }: DataSourceFields): Spec {
+  return {
+    ...specOf(claim),
+    dataSource: dataSource && { apiGroup: null, ...dataSource },
+    dataSourceRef: dataSourceRef && { apiGroup: null, ...dataSourceRef },
+  };
+}
+
+function protect({ metadata }: Doc, finalizer: string): void {
+  metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), finalizer])];
+}
+
+function sizeOf(spec: Spec): number | undefined {
+  const text = valueAt(spec, storagePath);
+  return typeof text === 'string' ? parseQuantity(text) : undefined;
+}
+
+function* validateSpec(spec: Spec, old: Spec | undefined): Generator<Fault> {
+  const modes = listOf<string>(spec.accessModes);
+  if (modes.length === 0)
+    yield fault('Required', 'spec.accessModes', 'at least 1 access mode is required');
+  for (const mode of modes) {
+    if (!accessModes.includes(mode)) yield unsupportedValue('spec.accessModes', mode, accessModes);
+  }
+  if (modes.includes('ReadWriteOncePod') && new Set(modes).size > 1) {
+    yield fault('Forbidden', 'spec.accessModes', 'ReadWriteOncePod excludes other access modes');
+  }
+  const size = sizeOf(spec);
+  if (size === undefined) yield fault('Required', 'spec.resources[storage]');
+  else if (size <= 0) {
+    yield invalidValue(
+      'spec.resources[storage]',
+      valueAt(spec, storagePath),
+      'must be greater than zero',
+    );
+  }
+  const className = spec.storageClassName as string | undefined;
+  for (const problem of className ? nameProblems(className) : []) {
+    yield invalidValue('spec.storageClassName', className, problem);
+  }
+  if (spec.volumeMode !== 'Block' && spec.volumeMode !== 'Filesystem') {
+    yield unsupportedValue('spec.volumeMode', spec.volumeMode, ['Block', 'Filesystem']);
+  }
+  for (const cause of checkDataSource(
+    showDataSource(spec, asStored),
+    old && showDataSource(old, asStored),
+  )) {
+    yield fault(
+      cause.type === 'FieldValueRequired' ? 'Required' : 'Invalid',
+      cause.field,
+      cause.detail,
+    );
+  }
+}
+
+const asStored = { AnyVolumeDataSource: false };
+
+function* validateChange(claim: Doc, old: Doc): Generator<Fault> {
+  const [spec, before] = [specOf(claim), specOf(old)];
+  const bound = field(claim.status, 'phase') === 'Bound';
+  const fixedPart = (value: Spec): unknown => ({
+    ...withValueAt(value, storagePath, bound ? undefined : sizeOf(value)),
+    volumeName: before.volumeName && value.volumeName,
+    storageClassName: before.storageClassName === undefined ? undefined : value.storageClassName,
+    volumeAttributesClassName: bound ? undefined : value.volumeAttributesClassName,
+  });
+  if (!jsonEqual(fixedPart(spec), fixedPart(before))) {
+    const detail =
+      'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims';
+    yield fault('Forbidden', 'spec', detail);
+  }
+  const size = sizeOf(spec) ?? 0;
+  const capacity = parseQuantity(
+    (valueAt(old, ['status', 'capacity', 'storage']) as string) ?? '0',
+  );
+  if (size < (sizeOf(before) ?? 0) && size <= capacity) {
+    yield fault(
+      'Forbidden',
+      'spec.resources.requests.storage',
+      'field can not be less than status.capacity',
+    );
+  }
+  if (spec.volumeMode !== before.volumeMode) {
+    yield invalidValue('volumeMode', spec.volumeMode, 'field is immutable');
+  }
+}
+
+export const claimRules: KindRules = {
+  returnsDeleted: true,
+  admit(claim, { store }) {
+    protect(claim, claimProtection);
+    const spec = specOf(claim);
+    const annotated = claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'];
+    if ((spec.storageClassName ?? annotated) !== undefined) return;
+    spec.storageClassName = store
+      .all('storageclasses.storage.k8s.io')
+      .map(({ metadata }) => metadata)
+      .filter(
+        ({ annotations }) =>
+          annotations?.['storageclass.kubernetes.io/is-default-class'] === 'true',
+      )
+      .sort(
+        (a, b) =>
+          compareText(b.creationTimestamp!, a.creationTimestamp!) || compareText(a.name!, b.name!),
+      )[0]?.name;
+  },
+  prepare(claim, old, { gates, subresource }) {
+    if (subresource) return;
+    const request = { gates, spec: specOf(claim), old: old && specOf(old) };
+    claim.spec = withSources(claim, settleDataSource(request));
+  },
+  validate(claim, old, { gates, subresource }) {
+    if (subresource) return [];
+    const shown = old && claimRules.show!(old, gates);
+    return [
+      ...validateSpec(specOf(claim), shown && specOf(shown)),
+      ...(shown ? validateChange(claim, shown) : []),
+    ];
+  },
+  show: (claim, gates) => ({
+    ...claim,
+    spec: withSources(claim, showDataSource(specOf(claim), gates)),
+  }),
+};
+
+export const volumeRules: KindRules = {
+  returnsDeleted: true,
+  admit: (volume) => protect(volume, volumeProtection),
+  prepare(volume, old) {
+    const status = recordOf(volume.status);
+    const since = field(old?.status, 'lastPhaseTransitionTime');
+    const moved = status.phase !== field(old?.status, 'phase');
+    const given = status.lastPhaseTransitionTime ?? since;
+    volume.status = {
+      ...status,
+      lastPhaseTransitionTime: moved && given === since ? timestamp() : given,
+    };
+  },
+};

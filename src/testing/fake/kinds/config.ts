@@ -1,0 +1,62 @@
+import { field, jsonEqual } from '../../../objects/json.js';
+import { recordOf, type Doc } from '../model/document.js';
+import { fault, invalidValue, type Fault } from '../model/faults.js';
+import type { KindRules } from '../model/kind.js';
+
+const mostBytes = 1024 * 1024;
+
+function validateData(object: Doc, encodings: Record<string, BufferEncoding>, at: string): Fault[] {
+  const faults: Fault[] = [];
+  let size = 0;
+  for (const [part, encoding] of Object.entries(encodings)) {
+    for (const [key, value] of Object.entries(recordOf(object[part]))) {
+      size += Buffer.byteLength(value as string, encoding);
+      if (!/^(?!\.\.|\.$)[-.\w]{1,253}$/.test(key)) {
+        const detail =
+          "a key has up to 253 letters, digits, '-', '_' and '.', and is not a relative path";
+        faults.push(invalidValue(`${part}[${key}]`, key, detail));
+      }
+      if (part === 'data' && field(object.binaryData, key) !== undefined) {
+        faults.push(invalidValue(`data[${key}]`, key, 'duplicate of key present in binaryData'));
+      }
+    }
+  }
+  if (size > mostBytes)
+    faults.push(fault('TooLong', at, `may not be more than ${mostBytes} bytes`));
+  return faults;
+}
+
+function validateImmutable(object: Doc, old: Doc | undefined): Fault[] {
+  if (!old?.immutable) return [];
+  return ['immutable', 'data', 'binaryData']
+    .filter((part) => !jsonEqual(object[part], old[part]))
+    .map((part) => fault('Forbidden', part, 'field is immutable when `immutable` is set'));
+}
+
+export const configMapRules: KindRules = {
+  validate: (object, old) => [
+    ...validateImmutable(object, old),
+    ...validateData(object, { data: 'utf8', binaryData: 'base64' }, '[]'),
+  ],
+};
+
+const requiredKeys = new Map([
+  ['kubernetes.io/tls', ['tls.crt', 'tls.key']],
+  ['kubernetes.io/dockercfg', ['.dockercfg']],
+  ['kubernetes.io/dockerconfigjson', ['.dockerconfigjson']],
+  ['kubernetes.io/ssh-auth', ['ssh-privatekey']],
+]);
+
+export const secretRules: KindRules = {
+  selectable: { type: (secret) => secret.type as string },
+  validate: (secret, old) => [
+    ...(old && old.type !== secret.type
+      ? [invalidValue('type', secret.type, 'field is immutable')]
+      : []),
+    ...validateImmutable(secret, old),
+    ...validateData(secret, { data: 'base64' }, 'data'),
+    ...(requiredKeys.get(secret.type as string) ?? [])
+      .filter((key) => field(secret.data, key) === undefined)
+      .map((key) => fault('Required', `data[${key}]`)),
+  ],
+};

@@ -1,0 +1,52 @@
+import { field } from '../../../objects/json.js';
+import { listOf, recordOf, type Doc } from '../model/document.js';
+import { fault, invalidValue } from '../model/faults.js';
+import type { KindRules } from '../model/kind.js';
+import { byPath } from './selectable.js';
+
+const nodePorts = { first: 30_000, count: 2768 };
+
+/** Revisions never repeat, so an address made from one is free without a search. */
+function addressFor(revision: number): string {
+  return `10.${96 + ((revision >> 16) % 128)}.${(revision >> 8) & 255}.${revision & 255}`;
+}
+
+function portsOf(service: Doc | undefined): Record<string, unknown>[] {
+  return listOf(field(service?.spec, 'ports'));
+}
+
+function assignNodePorts(service: Doc, old: Doc | undefined, all: readonly Doc[]): void {
+  const taken = new Set([...all, service].flatMap(portsOf).map(({ nodePort }) => nodePort));
+  let next = nodePorts.first;
+  for (const port of portsOf(service)) {
+    port.nodePort ??= portsOf(old).find(({ name }) => name === port.name)?.nodePort;
+    while (taken.has(next)) next++;
+    if (next < nodePorts.first + nodePorts.count) port.nodePort ??= next++;
+  }
+}
+
+export const serviceRules: KindRules = {
+  names: 'service',
+  createOnUpdate: true,
+  returnsDeleted: true,
+  selectable: byPath(['spec.clusterIP', 'spec.type']),
+  prepare(service, old, { store, subresource }) {
+    const spec = recordOf(service.spec);
+    if (subresource || spec.type === 'ExternalName') return;
+    spec.clusterIP ??= field(old?.spec, 'clusterIP') ?? addressFor(store.revision);
+    spec.clusterIPs ??= [spec.clusterIP];
+    spec.ipFamilies ??= ['IPv4'];
+    spec.ipFamilyPolicy ??= 'SingleStack';
+    if (spec.type === 'NodePort' || spec.allocateLoadBalancerNodePorts) {
+      assignNodePorts(service, old, store.all('services'));
+    }
+  },
+  validate(service, old) {
+    const { type, clusterIP, ports } = recordOf(service.spec);
+    if (type === 'ExternalName') return [];
+    if (!ports && clusterIP !== 'None') return [fault('Required', 'spec.ports')];
+    const before = field(old?.spec, 'clusterIP') ?? clusterIP;
+    if (before === clusterIP) return [];
+    return [invalidValue('spec.clusterIPs[0]', [clusterIP], 'may not change once set')];
+  },
+};

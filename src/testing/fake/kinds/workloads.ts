@@ -1,0 +1,141 @@
+import { field, jsonEqual, valueAt } from '../../../objects/json.js';
+import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js';
+import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
+import { fault, invalidValue, type Fault } from '../model/faults.js';
+import type { KindRules } from '../model/kind.js';
+import { nameProblems, validateAnnotations, validateLabels } from './metadata.js';
+import { byPath } from './selectable.js';
+
+export const specOnly = (object: Doc): unknown => object.spec;
+
+function negatives(values: Record<string, unknown>, path: string): Fault[] {
+  return Object.entries(values)
+    .filter(([, value]) => typeof value === 'number' && value < 0)
+    .map(([name, value]) =>
+      invalidValue(`${path}.${name}`, value, 'must be greater than or equal to 0'),
+    );
+}
+
+function* validatePodSpec(spec: Record<string, unknown>, path: string): Generator<Fault> {
+  const containers = listOf<{ name: string; image?: string }>(spec.containers);
+  if (containers.length === 0) yield fault('Required', `${path}.containers`);
+  for (const [i, { name, image }] of containers.entries()) {
+    const at = `${path}.containers[${i}]`;
+    if (!name) yield fault('Required', `${at}.name`);
+    for (const problem of name ? nameProblems(name, 'label') : []) {
+      yield invalidValue(`${at}.name`, name, problem);
+    }
+    if (!image) yield fault('Required', `${at}.image`);
+    if (containers.findIndex((other) => other.name === name) < i) {
+      yield fault('Duplicate', `${at}.name`, `"${name}"`);
+    }
+  }
+}
+
+function* validateWorkload(object: Doc, old: Doc | undefined): Generator<Fault> {
+  const spec = recordOf(object.spec);
+  const selector = spec.selector as LabelSelector | null;
+  const template = spec.template as { metadata: Metadata; spec: Record<string, unknown> };
+  const { labels, annotations } = template.metadata;
+  yield* negatives(spec, 'spec');
+  if (!selector) yield fault('Required', 'spec.selector');
+  else if (!selector.matchLabels && !selector.matchExpressions) {
+    yield invalidValue('spec.selector', selector, 'an empty selector is invalid');
+  }
+  try {
+    if (!selector || !matchesLabels(selector, labels)) {
+      const detail = '`selector` does not match template `labels`';
+      yield invalidValue('spec.template.metadata.labels', labels, detail);
+    }
+  } catch {
+    yield invalidValue('spec.selector', selector, 'invalid label selector');
+  }
+  yield* validateLabels(labels, 'spec.template.labels');
+  yield* validateAnnotations(annotations, 'spec.template.annotations');
+  yield* validatePodSpec(template.spec, 'spec.template.spec');
+  if (field(spec.strategy, 'type') === 'Recreate' && field(spec.strategy, 'rollingUpdate')) {
+    const detail = "may not be specified when strategy `type` is 'Recreate'";
+    yield fault('Forbidden', 'spec.strategy.rollingUpdate', detail);
+  }
+  if (old && !jsonEqual(selector, field(old.spec, 'selector'))) {
+    yield invalidValue('spec.selector', selector, 'field is immutable');
+  }
+}
+
+function* validateCounts(status: Record<string, unknown>): Generator<Fault> {
+  const bounds = [
+    ['updatedReplicas', 'replicas'],
+    ['readyReplicas', 'replicas'],
+    ['availableReplicas', 'replicas'],
+    ['availableReplicas', 'readyReplicas'],
+  ] as const;
+  yield* negatives(status, 'status');
+  for (const [name, bound] of bounds) {
+    if (Number(status[name] ?? 0) <= Number(status[bound] ?? 0)) continue;
+    yield invalidValue(
+      `status.${name}`,
+      status[name] ?? 0,
+      `cannot be greater than status.${bound}`,
+    );
+  }
+}
+
+export const workloadRules: KindRules = {
+  generation: specOnly,
+  validate: (object, old, { subresource }) => [
+    ...(subresource === 'status'
+      ? validateCounts(recordOf(object.status))
+      : validateWorkload(object, old)),
+  ],
+};
+
+export const deploymentRules: KindRules = {
+  ...workloadRules,
+  generation: ({ spec, metadata }) => [spec, metadata.annotations],
+  keptByStatus: [['metadata', 'labels']],
+};
+
+export const jobRules: KindRules = {
+  generation: specOnly,
+  orphansByDefault: true,
+  selectable: { 'status.successful': (job) => String(Number(field(job.status, 'succeeded') ?? 0)) },
+  prepare({ metadata, spec }, old) {
+    if (old || field(spec, 'manualSelector')) return;
+    const { name, uid } = metadata;
+    const template = valueAt(spec, ['template', 'metadata']) as Metadata;
+    const matchLabels = { 'batch.kubernetes.io/controller-uid': uid! };
+    const named = {
+      'batch.kubernetes.io/job-name': name!,
+      'job-name': name!,
+      'controller-uid': uid!,
+    };
+    template.labels = { ...matchLabels, ...named, ...template.labels };
+    recordOf(spec).selector ??= { matchLabels };
+    metadata.labels ??= template.labels;
+  },
+};
+
+export const podRules: KindRules = {
+  generation: specOnly,
+  returnsDeleted: true,
+  selectable: {
+    ...byPath([
+      'spec.nodeName',
+      'spec.restartPolicy',
+      'spec.schedulerName',
+      'spec.serviceAccountName',
+    ]),
+    ...byPath(['status.phase', 'status.podIP', 'status.nominatedNodeName']),
+    ...byPath(['spec.hostNetwork'], 'false'),
+  },
+  prepare(pod, old) {
+    if (!old) pod.status = { phase: 'Pending' };
+  },
+  validate: (pod) => [...validatePodSpec(recordOf(pod.spec), 'spec')],
+  // A Pod on a node waits for its kubelet, which a test plays by deleting with no grace period.
+  gracePeriod({ spec, status }, requested) {
+    const phase = field(status, 'phase');
+    if (!field(spec, 'nodeName') || phase === 'Succeeded' || phase === 'Failed') return 0;
+    return requested ?? Number(field(spec, 'terminationGracePeriodSeconds'));
+  },
+};

@@ -1,0 +1,47 @@
+import { formatTime } from '../../../objects/conditions.js';
+import { isRecord, setField } from '../../../objects/json.js';
+import type { ObjectMeta } from '../../../objects/types.js';
+
+export type Metadata = { -readonly [K in keyof ObjectMeta]: ObjectMeta[K] } & { selfLink?: string };
+
+/** An API object. Stored ones are never changed in place, so their parts can be shared. */
+export interface Doc {
+  apiVersion: string;
+  kind: string;
+  metadata: Metadata;
+  [field: string]: unknown;
+}
+
+/** A copy whose top level and metadata may be changed. */
+export function draftOf(object: Doc, metadata?: Metadata): Doc {
+  return { ...object, metadata: { ...object.metadata, ...metadata } };
+}
+
+/** A copy with another value at a path of field names. */
+export function withValueAt<T>(target: T, [name, ...rest]: readonly string[], value: unknown): T {
+  if (name === undefined) return value as T;
+  const copy: Record<string, unknown> = isRecord(target) ? { ...target } : {};
+  setField(copy, name, withValueAt(copy[name], rest, value));
+  return copy as T;
+}
+
+export function recordOf(value: unknown): Record<string, unknown> {
+  return isRecord(value) ? value : {};
+}
+
+export function listOf<T = Record<string, unknown>>(value: unknown): T[] {
+  return Array.isArray(value) ? (value as T[]) : [];
+}
+
+export function nonEmpty<T>(items: readonly T[] | undefined): readonly T[] | undefined {
+  return items?.length ? items : undefined;
+}
+
+/** A time as metadata has it: UTC, in whole seconds. */
+export function timestamp(ms = Date.now()): string {
+  return formatTime(new Date(ms));
+}
+
+export function compareText(a: string, b: string): number {
+  return a < b ? -1 : a > b ? 1 : 0;
+}

@@ -1,0 +1,69 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createClient } from '../../client/client.js';
+import { closeServer, listen } from '../../support/listen.js';
+import type { TestCluster } from '../cluster.js';
+import { installCrds, type CrdSource } from '../install-crds.js';
+import { writeKubeconfig } from '../kubeconfig.js';
+import type { FakeFeatureGates } from './model/kind.js';
+import type { FakeServerOptions } from './server.js';
+
+export interface FakeClusterOptions extends FakeServerOptions {
+  /** Installed and served by the time the cluster has started. */
+  readonly crds?: readonly CrdSource[];
+  /** The port on 127.0.0.1. Default: any free one. */
+  readonly port?: number;
+  /** Gives up starting. It has no effect on a cluster that has started. */
+  readonly signal?: AbortSignal;
+}
+
+export interface FakeCluster extends TestCluster {
+  readonly port: number;
+  /** Changes the given gates, as a restart of a real server with other flags would. */
+  setFeatureGates(gates: FakeFeatureGates): void;
+  /** Forgets past changes: a watch or a page that starts before now gets 410. Open watches go on. */
+  compact(): void;
+}
+
+/** Starts an API server that lives in this process and listens on loopback. */
+export async function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
+  const { crds = [], port = 0, signal } = options;
+  signal?.throwIfAborted();
+  const { FakeServer } = await import('./server.js');
+  const server = await FakeServer.create(options);
+  // A server that closed idle connections would race with the client's next request.
+  const listener = createServer({ keepAliveTimeout: 0, connectionsCheckingInterval: 2 ** 31 - 1 });
+  listener.on('request', (request, response) => server.handle(request, response));
+  const address = await listen(listener, `127.0.0.1:${port}`, 'an in-memory cluster');
+  const connection = { server: `http://${address}` };
+  const client = createClient({ connection });
+  let folder: string | undefined;
+  let stopped: Promise<void> | undefined;
+  const shutDown = async (): Promise<void> => {
+    client.close();
+    server.close();
+    await closeServer(listener, AbortSignal.abort());
+    if (folder) await rm(folder, { recursive: true, force: true });
+  };
+  const stop = (): Promise<void> => (stopped ??= shutDown());
+  try {
+    folder = await mkdtemp(join(tmpdir(), 'kubeloop-fake-'));
+    const kubeconfig = join(folder, 'kubeconfig');
+    await writeKubeconfig(kubeconfig, connection);
+    await installCrds(client, crds, { signal });
+    return {
+      kubeconfig,
+      connection,
+      client,
+      port: Number(address.split(':')[1]),
+      setFeatureGates: (gates) => server.setFeatureGates(gates),
+      compact: () => server.compact(),
+      stop,
+    };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}

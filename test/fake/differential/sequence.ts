@@ -1,0 +1,76 @@
+import { isDeepStrictEqual } from 'node:util';
+import { diceFor } from './dice.js';
+import { kinds, pathOf } from './kinds.js';
+import { nextRequest } from './requests.js';
+import { sideOf } from './side.js';
+
+/** Sends one seed's requests to both servers, and gives the first difference, if there is one. */
+export async function compareSequence(apis, seed, namespace, length, tally = () => {}) {
+  const dice = diceFor(seed);
+  const kind = kinds[seed % kinds.length];
+  const collection = pathOf(kind, namespace);
+  const sides = apis.map(sideOf);
+  const watches = await Promise.all(
+    sides.map(({ api }) => startWatches(api, namespace, collection)),
+  );
+  const seen = new Map();
+  const steps = [];
+  let generated = false;
+  try {
+    while (steps.length < length) {
+      const request = nextRequest(dice, kind, namespace, seen);
+      // Two generated names would sort differently on the two servers.
+      if (request.body?.metadata?.generateName && generated) continue;
+      generated ||= Boolean(request.body?.metadata?.generateName);
+      const [real, fake] = await Promise.all(sides.map((side) => side.send(request)));
+      steps.push({ ...request, code: real.code });
+      if (!isDeepStrictEqual({ ...real, message: '' }, { ...fake, message: '' }))
+        return { seed, steps, real, fake };
+      tally(`${kind.kind} ${real.code}`);
+      if (real.code >= 300 || real.body.kind !== kind.kind || request.query?.dryRun) continue;
+      const path = `${collection}/${real.body.metadata.name}`;
+      seen.set(path, [...(seen.get(path) ?? []), real.body]);
+    }
+    const [real, fake] = await Promise.all(
+      sides.map((side, i) => readEvents(side, kind, collection, watches[i])),
+    );
+    for (const { type } of real.flat()) tally(`${kind.kind} ${type}`);
+    return isDeepStrictEqual(real, fake) ? undefined : { seed, steps, real, fake };
+  } finally {
+    for (const watch of watches.flat()) watch.close();
+  }
+}
+
+async function startWatches(api, namespace, collection) {
+  await api.post('/api/v1/namespaces', { metadata: { name: namespace } });
+  const { resourceVersion } = (await api.get(collection)).body.metadata;
+  const path = `${collection}?resourceVersion=${resourceVersion}`;
+  return Promise.all([api.watch(path), api.watch(`${path}&labelSelector=app%3Dx`)]);
+}
+
+/** The events of each watch, up to that of an object made to mark the end. */
+async function readEvents({ api, normalize }, kind, collection, watches) {
+  const { apiVersion } = kind;
+  const metadata = { name: 'end', labels: { app: 'x' } };
+  const plain = { ...diceFor(0), maybe: () => undefined, mostly: (usual) => usual };
+  const made = await api.post(collection, {
+    apiVersion,
+    kind: kind.kind,
+    metadata,
+    ...kind.content(plain),
+  });
+  if (made.code !== 201) throw new Error(made.body.message);
+  const streams = [];
+  for (const watch of watches) {
+    const events = [];
+    for (
+      let event = await watch.next();
+      event.object.metadata.name !== 'end';
+      event = await watch.next()
+    ) {
+      events.push(normalize(event));
+    }
+    streams.push(events);
+  }
+  return streams;
+}
