@@ -61,7 +61,7 @@ function subjectGrants(subject: ForEntry<KubernetesObject>): Grant[] {
 function useGrants(entry: UseEntry): Grant[] {
   const { kind, namespaces } = entry;
   if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
-  const readOnly = entry.readOnly || 'transform' in entry;
+  const readOnly = entry.readOnly || entry.transform !== undefined;
   return on({ kind, namespaces }, readOnly ? read : [...read, ...write]);
 }
 

@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { createClient, createLogger, defineOperator, defineResource, isInvalid } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap } from 'kubeloop/api/core/v1';
-import { startCluster, wireWebhooks } from 'kubeloop/testing';
+import { installCrds, startCluster } from 'kubeloop/testing';
 import { defineConversionWebhook, defineValidatingWebhook } from 'kubeloop/webhook';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { z } from 'zod';
@@ -152,8 +152,7 @@ describe('on a real server', () => {
     await cluster?.stop();
   });
 
-  const install = (...resources) =>
-    wireWebhooks(cluster, defineOperator({ name: 'crds', controllers: [], resources }));
+  const install = (...resources) => installCrds(client, resources);
   const judge = (crd) =>
     client.create(CustomResourceDefinition, crd, { dryRun: true, fieldValidation: 'Strict' });
   const metadata = { namespace: 'default', name: 'a' };

@@ -5,11 +5,14 @@ import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import { createClient } from '../../client/client.js';
 import type { CredentialSettings } from '../../client/connection.js';
 import type { CallOptions, Client, ClosableClient } from '../../client/types.js';
+import { resourcesOf } from '../../deploy/crds.js';
 import { formatTime } from '../../objects/conditions.js';
+import type { Operator, WebhookOptions } from '../../runtime/operator.js';
 import { Scope } from '../../support/abort.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
 import { installCrds, loadCrds, type CrdSource } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
+import { wireWebhooks } from '../webhooks.js';
 import { createCredentials } from './credentials.js';
 import { findControllerManager, findPrograms } from './programs.js';
 import { startApiServer, startControllerManager, startEtcd } from './servers.js';
@@ -24,6 +27,8 @@ import {
 export interface ClusterOptions {
   /** Installed and served by the time the cluster has started. */
   readonly crds?: readonly CrdSource[];
+  /** Its CRDs are installed too, and the server calls its webhooks: see `webhooks`. */
+  readonly operator?: Operator;
   /** Such as `--watch-cache=false`. Feature gates and admission plugins add to the defaults. */
   readonly apiServerFlags?: readonly string[];
   /** Runs kube-controller-manager with these, such as `garbage-collector-controller`. */
@@ -42,6 +47,8 @@ export interface RealCluster extends TestCluster {
   readonly kubectl: string;
   /** etcd's client URL, which is plain HTTP. */
   readonly etcdUrl: string;
+  /** With `operator`: the option of the same name for `run`. */
+  readonly webhooks?: WebhookOptions;
   /** Access as a user with a client certificate. Its rules are in force when this resolves. */
   addUser(options: UserOptions): Promise<ClusterAccess>;
   /** The same with the token of a ServiceAccount, which may exist already. */
@@ -52,10 +59,13 @@ const slowStart = 10_000;
 
 /** Starts etcd and kube-apiserver on loopback, and installs them first if they are missing. */
 export async function startCluster(options: ClusterOptions = {}): Promise<RealCluster> {
-  const { controllers = [], startTimeout: timeout = 120_000 } = options;
+  const { operator, controllers = [], startTimeout: timeout = 120_000 } = options;
   const { signal = new Scope().signal, onProgress: progress = printProgress } = options;
   signal.throwIfAborted();
-  const crds = await loadCrds(options.crds ?? []);
+  const crds = await loadCrds([
+    ...(options.crds ?? []),
+    ...(operator ? resourcesOf(operator) : []),
+  ]);
   const host = { env: { ...process.env }, signal, progress };
   const programs = await findPrograms(host);
   const manager =
@@ -98,6 +108,7 @@ export async function startCluster(options: ClusterOptions = {}): Promise<RealCl
       ...admin,
       kubectl: programs.kubectl,
       etcdUrl: etcd.url,
+      webhooks: operator && (await wireWebhooks(admin, operator, { signal })),
       addUser: async (user) =>
         access(await createUser(client, credentials.authority, user), user.namespace),
       addServiceAccount: async (account) =>
