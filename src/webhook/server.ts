@@ -1,5 +1,8 @@
 import { createServer } from 'node:https';
+import { isIP } from 'node:net';
+import { isDnsSubdomain } from '../objects/names.js';
 import type { Operator, WebhookHost, WebhookServer } from '../runtime/operator.js';
+import { KubeloopError } from '../support/errors.js';
 import { closeServer, listen } from '../support/listen.js';
 import { serveCertificate } from '../support/serving-certificate.js';
 import { SelfIssuedCertificate } from './certificates/self-issued.js';
@@ -10,6 +13,12 @@ import { webhooksOf } from './registry.js';
 export async function serveWebhooks(operator: Operator, host: WebhookHost): Promise<WebhookServer> {
   const { options, log, metrics } = host;
   const webhooks = webhooksOf(operator);
+  for (const name of options.hosts ?? []) {
+    if (isIP(name) || isDnsSubdomain(name.toLowerCase())) continue;
+    throw new KubeloopError(
+      `webhooks.hosts has ${JSON.stringify(name)}; give a DNS name or an IP address, with no port`,
+    );
+  }
   for (const { type, path, kinds } of operator.webhooks ?? []) {
     const message = type === 'conversion' ? 'Conversion webhook enabled' : 'Registering webhook';
     for (const { group, version, kind } of kinds) log.info({ path, group, version, kind }, message);

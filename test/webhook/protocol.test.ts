@@ -299,6 +299,12 @@ describe('starting', () => {
     );
   });
 
+  test('a host that no certificate can name is refused', async () => {
+    await expect(serve(operator, undefined, { hosts: ['localhost:9443'] })).rejects.toThrow(
+      /no port/,
+    );
+  });
+
   test('does not wait for the API server, and says that it is missing', async () => {
     const dead = createServer((socket) => socket.destroy());
     const server = `https://${await listen(dead, '127.0.0.1:0', 'a dead server')}`;

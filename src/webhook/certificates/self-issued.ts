@@ -165,7 +165,11 @@ export class SelfIssuedCertificate {
     const hosts = [...new Set([...this.#hosts, ...earlier])];
     const authority = await createAuthority({ commonName: 'kubeloop webhook authority', lifetime });
     const options = { commonName: 'kubeloop webhook', hosts, usage: 'server', lifetime } as const;
-    return { ...(await issueCertificate(authority, options)), authority: authority.certificate };
+    const pair = await issueCertificate(authority, options);
+    const identity = { ...pair, authority: authority.certificate };
+    // Storing it would only lead to another, without end.
+    if (covers(identity, this.#hosts)) return identity;
+    throw new KubeloopError(`no certificate can be issued for ${this.#hosts.join(', ')}`);
   }
 
   #serve(identity: Identity): void {
