@@ -1,5 +1,3 @@
-import { execFileSync } from 'node:child_process';
-
 /** Flags that make a server serve every built-in group, version and kind. */
 export const everyApi = [
   '--runtime-config=api/all=true',
@@ -7,11 +5,8 @@ export const everyApi = [
 ];
 
 /** The server's version, its schemas by name, and its kinds as discovery lists them. */
-export async function describeServer({ kubectl, kubeconfig }) {
-  const get = (path) =>
-    JSON.parse(
-      execFileSync(kubectl, ['--kubeconfig', kubeconfig, 'get', '--raw', path], { maxBuffer: 1e9 }),
-    );
+export async function describeServer({ client }) {
+  const get = (path) => client.request(path);
   const { major, minor } = await get('/version');
   const { groups } = await get('/apis');
   const served = [

@@ -1,7 +1,7 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { messageOf } from '../../support/errors.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
 
 // Text, so that it runs the same from source, from a build and from a bundle.
 const script = `
@@ -42,8 +42,12 @@ process.on('message', (message) => {
   else if (message.stop) stop();
   else if (!stopping) run(message);
 });
-fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-process.send({ id: 0, outcome: 0 }, () => {});
+try {
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
+  process.send({ id: 0, outcome: 0 }, () => {});
+} catch (error) {
+  process.send({ id: 0, outcome: error.code }, () => process.exit());
+}
 if (!process.connected) stop();
 `;
 
@@ -74,7 +78,7 @@ export class Supervisor {
     const supervisor = new Supervisor(folder);
     const outcome = await supervisor.#outcomeOf(0);
     if (outcome === 0) return supervisor;
-    throw new Error(`cannot make ${folder} (${outcome})`);
+    throw new KubeloopError(`cannot make the folder ${folder}: ${outcome}`);
   }
 
   private constructor(folder: string) {
