@@ -123,10 +123,6 @@ function format({ nanos, notation }: Amount): string {
     const [digits, steps] = divideOut(nanos / one, 1024n);
     return `${digits}${binarySuffixes[steps]}`;
   }
-  // From 1024 up, a whole binary amount takes no decimal suffix.
-  if (binary && nanos % one === 0n && size > 1024n * one) {
-    return String(nanos / one);
-  }
   const [digits, steps] = divideOut(nanos, 1000n);
   const exponent = steps === 3 ? '' : `e${steps * 3 - 9}`;
   return `${digits}${notation === 'exponent' ? exponent : (decimalSuffixes[steps] ?? exponent)}`;

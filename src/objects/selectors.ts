@@ -70,11 +70,15 @@ export function meetsLabels(
       case 'DoesNotExist':
         return false;
       case 'Gt':
-        return /^\d+$/.test(value) && BigInt(value) > BigInt(values[0]!);
+        return isInteger(value) && BigInt(value) > BigInt(values[0]!);
       case 'Lt':
-        return /^\d+$/.test(value) && BigInt(value) < BigInt(values[0]!);
+        return isInteger(value) && BigInt(value) < BigInt(values[0]!);
     }
   });
+}
+
+function isInteger(text: string): boolean {
+  return /^\d+$/.test(text) && BigInt(text) < 2n ** 63n;
 }
 
 /** Whether everything that `narrow` selects is certain to be selected by `wide`. */
@@ -143,11 +147,15 @@ interface UncheckedRequirement {
 }
 
 function parseLabelText(text: string): UncheckedRequirement[] {
+  const refuse = (cause: string): never => {
+    throw new KubeloopError(`label selector ${JSON.stringify(text)}: ${cause}`);
+  };
+  if (/[^ -~\t\r\n]/.test(text)) refuse('it holds a character that is not printable ASCII');
   if (text.trim() === '') return [];
   return splitTerms(text).map((term) => {
     labelTerm.lastIndex = 0;
     const match = labelTerm.exec(term.trim());
-    if (!match) throw new KubeloopError(`label selector "${text}": cannot read "${term.trim()}"`);
+    if (!match) return refuse(`cannot read ${JSON.stringify(term.trim())}`);
     const [, absent, key = '', setOperator, set, operator, value = ''] = match;
     if (absent) return { key: absent, operator: 'DoesNotExist' };
     const word = (setOperator ?? operator) as keyof typeof operators | undefined;
@@ -184,7 +192,7 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
   } else if (operator === 'Exists' || operator === 'DoesNotExist') {
     if (values.length > 0) refuse(`${operator} takes no values`);
   } else if (operator === 'Gt' || operator === 'Lt') {
-    if (values.length !== 1 || !/^\d+$/.test(values[0]!)) refuse(`${operator} needs one integer`);
+    if (values.length !== 1 || !isInteger(values[0]!)) refuse(`${operator} needs one integer`);
   } else
     refuse(`the operator ${JSON.stringify(operator)} is not In, NotIn, Exists or DoesNotExist`);
   return { key, operator: operator as LabelRequirement['operator'], values };
@@ -197,7 +205,9 @@ export function parseFields(selector: FieldSelector | undefined): FieldRequireme
   return (selector?.match(/(?:\\.?|[^,\\])+/gs) ?? []).map((term) => {
     const [, path, operator, value] = /^([^!=]+)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
     if (path === undefined || value === undefined) {
-      throw new KubeloopError(`field selector "${selector}": cannot read "${term}"`);
+      throw new KubeloopError(
+        `field selector ${JSON.stringify(selector)}: cannot read ${JSON.stringify(term)}`,
+      );
     }
     return { path: path.trim(), equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };
   });

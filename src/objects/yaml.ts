@@ -110,15 +110,31 @@ const syntaxFaults: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'it is indented with a tab; use spaces',
 };
 
+/** What copying from a web page left on a line. */
+function pastingFault(text: string, offset: number): string | undefined {
+  const [line = ''] = text.slice(text.lastIndexOf('\n', offset) + 1).split('\n', 1);
+  if (line.startsWith('```')) return 'remove the Markdown fence';
+  return line.includes('\u00a0') ? 'replace its non-breaking spaces with plain ones' : undefined;
+}
+
 function readYaml(text: string, refuse: Refuse): Located[] {
-  const control = text.search(/(?![\n\t\u0085])\p{Cc}/u);
-  if (control >= 0) refuse(control, 'not valid YAML: it holds a control character');
+  // kubectl takes U+0085, U+2028 and U+2029 for line breaks, and YAML 1.2 for text.
+  const control = text.search(/(?![\n\t])[\p{Cc}\u2028\u2029]/u);
+  if (control >= 0) {
+    refuse(
+      control,
+      'it holds a control character or line separator; remove it, or escape it in double quotes',
+    );
+  }
   const composer = frugalComposer();
   const reader = new ValueReader(refuse);
   const documents: Located[] = [];
   for (const { errors, contents } of composer.compose(tokensOf(text, refuse), true, text.length)) {
     for (const { pos, code } of errors) {
-      refuse(pos[0], `not valid YAML: ${syntaxFaults[code] ?? 'unexpected text'}`);
+      refuse(
+        pos[0],
+        `not valid YAML: ${pastingFault(text, pos[0]) ?? syntaxFaults[code] ?? 'unexpected text'}`,
+      );
     }
     const value = reader.document(contents);
     if (value !== null) documents.push({ value, offset: contents!.range[0] });

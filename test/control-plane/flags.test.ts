@@ -6,7 +6,10 @@ const [mode, gates, disabled] = defaults;
 
 test.each([
   [[], defaults],
-  [['--mode', 'b', '--mode=c', '--on', '-v=2'], ['--mode=b', '--mode=c', '--on', '--v=2', gates, disabled]],
+  [
+    ['--mode', 'b', '--mode=c', '--on', '-v=2'],
+    ['--mode=b', '--mode=c', '--on', '--v=2', gates, disabled],
+  ],
   [['--feature-gates=B=true, A=true'], [mode, '--feature-gates=A=true,B=true', disabled]],
   [['--disable-admission-plugins Q'], [mode, gates, '--disable-admission-plugins=P,Q']],
   [['--enable-admission-plugins=P'], [mode, gates, '--enable-admission-plugins=P']],

@@ -11,7 +11,11 @@ import { stringifyYaml } from 'kubeloop/yaml';
 import { packTar } from 'modern-tar';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { arch, os } from '../../src/testing/control-plane/download.js';
-import { findControllerManager, findPrograms, kubernetesVersion as minor } from '../../src/testing/control-plane/programs.js';
+import {
+  findControllerManager,
+  findPrograms,
+  kubernetesVersion as minor,
+} from '../../src/testing/control-plane/programs.js';
 import { scratchFolder, writePrograms } from './scratch.js';
 
 const entry = `kubernetes-${minor}-${os}-${arch}`;
@@ -22,7 +26,8 @@ const run = (program: string) => execFileSync(program, { encoding: 'utf8' }).tri
 /** A machine with nothing installed, whose downloads all go to a mirror on loopback. */
 async function bareMachine() {
   const root = scratchFolder();
-  const files = new Map<string, string | Buffer | 'cut' | 'hang'>();
+  // The bodies `cut` and `hang` stand for those faults.
+  const files = new Map<string, string | Buffer>();
   const requests: string[] = [];
   const server = createServer(({ url = '' }, response) => {
     requests.push(url);
@@ -42,7 +47,11 @@ async function bareMachine() {
   };
   const messages: string[] = [];
   const controller = new AbortController();
-  const host = { env, signal: controller.signal, progress: (text: string) => void messages.push(text) };
+  const host = {
+    env,
+    signal: controller.signal,
+    progress: (text: string) => void messages.push(text),
+  };
 
   async function publish(names = Object.keys(all)) {
     const archive = gzipSync(
@@ -78,7 +87,10 @@ test('KUBEBUILDER_ASSETS comes before PATH, and PATH before the cache', async ()
 
 test('the kubectl beside the server wins over an earlier one', async () => {
   const { root, env, host } = await bareMachine();
-  const folders = [writePrograms(join(root, 'a'), { kubectl: '' }), writePrograms(join(root, 'b'), all)];
+  const folders = [
+    writePrograms(join(root, 'a'), { kubectl: '' }),
+    writePrograms(join(root, 'b'), all),
+  ];
   env.PATH = folders.join(delimiter);
   expect((await findPrograms(host)).kubectl).toBe(join(root, 'b', 'kubectl'));
 });
@@ -99,7 +111,9 @@ describe('conda', () => {
   test('gives way to the download when it fails, and both causes are told', async () => {
     const { env, host, publish } = await bareMachine();
     writePrograms(env.PATH!, { conda: 'echo nothing provides etcd; exit 1' });
-    await expect(findPrograms(host)).rejects.toThrow(/nothing provides etcd; cannot download .*HTTP 404/);
+    await expect(findPrograms(host)).rejects.toThrow(
+      /nothing provides etcd; cannot download .*HTTP 404/,
+    );
     await publish();
     expect(run((await findPrograms(host)).etcd)).toBe('downloaded');
   });

@@ -14,7 +14,11 @@ let tools: string;
 let temporary: string;
 
 beforeAll(async () => {
-  real = await findPrograms({ env: process.env, signal: new AbortController().signal, progress: console.error });
+  real = await findPrograms({
+    env: process.env,
+    signal: new AbortController().signal,
+    progress: console.error,
+  });
 });
 
 beforeEach(() => {
@@ -55,12 +59,17 @@ function losingItsPort(program: string, name: string): string {
 }
 
 test('clusters start at once, survive losing their ports, stay apart and leave nothing', async () => {
-  usePrograms({ etcd: losingItsPort(real.etcd, 'etcd'), 'kube-apiserver': losingItsPort(real.apiServer, 'api') });
+  usePrograms({
+    etcd: losingItsPort(real.etcd, 'etcd'),
+    'kube-apiserver': losingItsPort(real.apiServer, 'api'),
+  });
   vi.stubEnv('ETCD_NAME', 'meant-for-another-etcd');
   const clusters = await Promise.all([startCluster(), startCluster()]);
-  const stop = async () => void (await Promise.all(clusters.map((cluster) => cluster.stop())));
+  const stop = () => Promise.all(clusters.map((cluster) => cluster.stop())).then(() => {});
   onTestFinished(stop);
-  const namespaces = await Promise.all(clusters.map(({ client }) => client.get(Namespace, 'default')));
+  const namespaces = await Promise.all(
+    clusters.map(({ client }) => client.get(Namespace, 'default')),
+  );
   expect(namespaces[0]!.metadata.uid).not.toBe(namespaces[1]!.metadata.uid);
   for (const name of ['etcd', 'api']) {
     expect(readFileSync(join(tools, `${name}.runs`), 'utf8')).toContain('run\nrun\nrun\n');
@@ -79,7 +88,9 @@ test.each([
 
 test('a program that is never ready is given up on', async () => {
   usePrograms({ ...neverReady, etcd: neverReady['kube-apiserver'] });
-  await expect(startCluster({ startTimeout: 200 })).rejects.toThrow('etcd was not ready after 200ms');
+  await expect(startCluster({ startTimeout: 200 })).rejects.toThrow(
+    'etcd was not ready after 200ms',
+  );
   await expect.poll(leftovers).toEqual([]);
 });
 
@@ -105,12 +116,19 @@ test('nothing is left when the supervisor is killed', async () => {
 
 test('nothing is left when the parent and its whole group are killed', async () => {
   usePrograms(neverReady);
-  const source = fileURLToPath(new URL('../../src/testing/control-plane/start.ts', import.meta.url));
+  const source = fileURLToPath(
+    new URL('../../src/testing/control-plane/start.ts', import.meta.url),
+  );
   const script = `require('jiti').createJiti(process.argv[1], { fsCache: false })
     .import(process.argv[1]).then(({ startCluster }) => startCluster({ startTimeout: 50000 }))`;
-  const parent = spawn(process.execPath, ['-e', script, source], { detached: true, stdio: 'inherit' });
+  const parent = spawn(process.execPath, ['-e', script, source], {
+    detached: true,
+    stdio: 'inherit',
+  });
   onTestFinished(() => void parent.kill('SIGKILL'));
-  await expect.poll(() => processes().join(), { timeout: 50_000, interval: 200 }).toContain('; : child');
+  await expect
+    .poll(() => processes().join(), { timeout: 50_000, interval: 200 })
+    .toContain('; : child');
   process.kill(-parent.pid!, 'SIGKILL');
   await once(parent, 'exit');
   await expect.poll(leftovers).toEqual([]);

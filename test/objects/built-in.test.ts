@@ -7,11 +7,18 @@ import { Role } from 'kubeloop/api/rbac/v1';
 import { expect, expectTypeOf, test } from 'vitest';
 
 test('a kind is a descriptor and a type', () => {
-  expect(Deployment).toMatchObject({ apiVersion: 'apps/v1', plural: 'deployments', scope: 'Namespaced', subresources: ['scale', 'status'] });
+  expect(Deployment).toMatchObject({
+    apiVersion: 'apps/v1',
+    plural: 'deployments',
+    scope: 'Namespaced',
+    subresources: ['scale', 'status'],
+  });
   expectTypeOf<ObjectOf<typeof Deployment>>().toEqualTypeOf<Deployment>();
   expectTypeOf<Deployment['metadata']['namespace']>().toEqualTypeOf<string>();
   expectTypeOf<Namespace['metadata']['namespace']>().toEqualTypeOf<string | undefined>();
-  expectTypeOf<PodSpec['restartPolicy']>().toEqualTypeOf<'Always' | 'Never' | 'OnFailure' | undefined>();
+  expectTypeOf<PodSpec['restartPolicy']>().toEqualTypeOf<
+    'Always' | 'Never' | 'OnFailure' | undefined
+  >();
   type Claim = NonNullable<NonNullable<StatefulSet['spec']>['volumeClaimTemplates']>[number];
   expectTypeOf<{ metadata: { name: 'data' } }>().toExtend<Claim>();
   expectTypeOf<Deployment>().toExtend<Draft<Deployment>>();
@@ -19,7 +26,9 @@ test('a kind is a descriptor and a type', () => {
 
 test('every group can be imported by its full name too', async () => {
   expect(RoleByFullName).toBe(Role);
-  const { exports } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8'));
+  const { exports } = JSON.parse(
+    readFileSync(new URL('../../package.json', import.meta.url), 'utf8'),
+  );
   const api = new URL('../../src/api/', import.meta.url);
   for (const folder of readdirSync(api)) {
     const [file] = readdirSync(new URL(folder, api));
