@@ -47,6 +47,8 @@ export class Informer {
   readonly keyOf: (object: KubernetesObject) => string;
   /** When the server last sent anything, by `performance.now()`. */
   heardAt = performance.now();
+  /** Whether it has ever been ready. */
+  hasSynced = false;
   readonly #options: InformerOptions;
   readonly #replica: Replica;
   readonly #held: HeldEvents;
@@ -54,6 +56,7 @@ export class Informer {
   readonly #subscriptions = new Subscriptions();
   readonly #turnedAway = new Set<Subscription>();
   readonly #listeners = new Set<(change: Change) => void>();
+  readonly #stateListeners = new Set<() => void>();
   readonly #stateChanges = new Notifier();
   #state: FeedState = { name: 'syncing' };
 
@@ -100,6 +103,12 @@ export class Informer {
     for (const after of this.store.objects.values())
       listener({ before: undefined, after, initial: true });
     return () => this.#listeners.delete(listener);
+  }
+
+  /** Tells of every change of state. Returns a function that ends it. */
+  onState(listener: () => void): () => void {
+    this.#stateListeners.add(listener);
+    return () => this.#stateListeners.delete(listener);
   }
 
   /** Waits while the cache syncs, and throws while it cannot. A reader who gets no answer is woken when it can. */
@@ -217,10 +226,12 @@ export class Informer {
       this.#replica.clear();
       for (const subscription of this.#subscriptions.all()) subscription.notify();
     } else if (state.name === 'ready') {
+      this.hasSynced = true;
       for (const subscription of this.#turnedAway) subscription.notify();
       this.#turnedAway.clear();
     }
     this.#options.stateChanged(state);
+    for (const listener of this.#stateListeners) listener();
   }
 
   #replace(listing: Listing): void {

@@ -32,6 +32,13 @@ export class ApiError extends KubeloopError {
 /** No answer came. A write may have happened all the same. */
 export class ConnectionError extends KubeloopError {
   override name = 'ConnectionError';
+  /** The cause alone, without what was being asked. */
+  readonly reason: string;
+
+  constructor(prefix: string, reason: string) {
+    super(`${prefix}: ${reason}`);
+    this.reason = reason;
+  }
 }
 
 /** What a request is for, as errors name it. */

@@ -9,7 +9,7 @@ import { noTracer, type Span, type Tracer } from '../support/tracing.js';
 import { readBody } from './body.js';
 import type { ApiReply, ApiRequest, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
-import { createCredentials, type Credentials } from './credentials/credentials.js';
+import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
 import { createRateLimiter } from './rate-limit.js';
 import { Transport } from './transport/transport.js';
@@ -32,8 +32,8 @@ export interface RequesterOptions extends RequestSettings {
   /** A member's name, for errors. */
   readonly cluster?: string;
   readonly metrics?: Metrics;
-  /** The `host` label of the request metrics. Default: the server's. */
-  readonly metricsHost?: string;
+  /** Gives the `host` label of the request metrics. */
+  metricsHost?(host: string): string;
   readonly tracer?: Tracer;
 }
 
@@ -57,8 +57,10 @@ export class Requester implements Channel {
   readonly #requests: Counter;
   readonly #durations: Histogram;
   readonly #warned = new Set<string>();
-  readonly #life = new Scope();
+  /** Aborted to end every call that is under way. */
+  #life = new Scope();
   #credentials: Credentials;
+  #formerCredentials: Credentials | undefined;
 
   constructor(connection: Connection, options: RequesterOptions) {
     const url = serverUrl(connection);
@@ -67,7 +69,7 @@ export class Requester implements Channel {
     this.label = options.cluster ? `cluster "${options.cluster}" (${address})` : address;
     this.#connection = connection;
     this.#options = options;
-    this.#host = options.metricsHost ?? url.host;
+    this.#host = options.metricsHost?.(url.host) ?? url.host;
     // On loopback, compressing costs both sides more than sending does.
     const local = /^(127\.[\d.]+|localhost|\[::1\])$/.test(url.hostname);
     this.#compress = !connection.disableCompression && !local;
@@ -105,13 +107,17 @@ export class Requester implements Channel {
 
   /** Later requests use these. Open watches go on. */
   setCredentials(credentials: CredentialSettings | undefined): void {
-    const previous = this.#credentials;
+    // Calls may still be waiting for the present ones.
+    this.#formerCredentials?.close();
+    this.#formerCredentials = this.#credentials;
     this.#credentials = createCredentials({ ...this.#connection, credentials }, this.#options.log);
-    previous.close();
   }
 
-  /** Drops every connection, for when they are believed to be dead. */
+  /** Fails every call and drops every connection, for when they are believed to be dead. */
   reset(cause: string): void {
+    if (this.#life.signal.aborted) return;
+    this.#life.abort(new KubeloopError(cause));
+    this.#life = new Scope();
     this.#transport.reset(cause);
   }
 
@@ -119,6 +125,7 @@ export class Requester implements Channel {
     this.#life.abort(new KubeloopError('the client is closed'));
     this.#transport.close();
     this.#credentials.close();
+    this.#formerCredentials?.close();
   }
 
   #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
@@ -152,17 +159,21 @@ export class Requester implements Channel {
     const scope = new Scope(request.signal, this.#life.signal);
     try {
       // Before the deadline starts: a plugin may be waiting for someone to log in.
-      const identity = await this.#credentials.current(scope.signal);
+      const identity = await this.#signIn(request, scope, this.#credentials.current(scope.signal));
       const response = await this.#exchange(attempt, identity, scope);
       if (response.status < 300 || response.status === 304) {
         return { value: await accept(response, scope) };
       }
       const body = await readBody(response);
-      scope.release();
       if (response.status === 401 && !retries.signedInAgain) {
         retries.signedInAgain = true;
-        if (await this.#credentials.rejected(identity)) return { retryAfter: 0 };
+        const renewing = this.#credentials.rejected(identity, scope.signal);
+        if (await this.#signIn(request, scope, renewing)) {
+          scope.release();
+          return { retryAfter: 0 };
+        }
       }
+      scope.release();
       const seconds = retryAfterSeconds(response);
       if (seconds !== undefined && retries.asked++ < mostRetriesAsked) {
         return { retryAfter: seconds * 1000 };
@@ -179,9 +190,21 @@ export class Requester implements Channel {
     }
   }
 
+  /** Credentials that cannot be had count as refused, not as a server that is down. */
+  async #signIn<T>(request: ApiRequest, { signal }: Scope, step: Promise<T>): Promise<T> {
+    try {
+      return await step;
+    } catch (error) {
+      if (signal.aborted) throw error;
+      const message = messageOf(error);
+      const status = { code: 401, reason: 'Unauthorized', causes: [{ message }] };
+      throw new ApiError(`${this.#cannot(request)}: ${message}`, status);
+    }
+  }
+
   async #exchange(
     { request, body, long, span }: Attempt,
-    identity: Awaited<ReturnType<Credentials['current']>>,
+    identity: Identity,
     scope: Scope,
   ): Promise<HttpResponse> {
     const { method } = request;
@@ -240,7 +263,7 @@ export class Requester implements Channel {
     if (error instanceof ApiError) return error;
     if (request.signal?.aborted) return request.signal.reason;
     const cause = messageOf(signal.aborted ? signal.reason : error);
-    return new ConnectionError(`${this.#cannot(request)}: ${cause}`);
+    return new ConnectionError(this.#cannot(request), cause);
   }
 
   #cannot({ action, path }: ApiRequest): string {

@@ -31,7 +31,7 @@ export async function* watchEvents(
     if (start === chunk.length) continue;
     pieces.push(chunk.subarray(start));
     held += chunk.length - start;
-    if (held > longestLine) throw new ConnectionError(`${errorPrefix}: an event is over 64 MiB`);
+    if (held > longestLine) throw new ConnectionError(errorPrefix, 'an event is over 64 MiB');
   }
 }
 
@@ -40,7 +40,7 @@ function parseEvent(line: string, action: Action, errorPrefix: string): RawEvent
   try {
     event = parseJson(line);
   } catch {
-    throw new ConnectionError(`${errorPrefix}: the server sent a line that is not JSON`);
+    throw new ConnectionError(errorPrefix, 'the server sent a line that is not JSON');
   }
   const [type, object] = [field(event, 'type'), field(event, 'object')];
   if (type === 'ERROR') {
@@ -49,5 +49,5 @@ function parseEvent(line: string, action: Action, errorPrefix: string): RawEvent
   const known =
     type === 'ADDED' || type === 'MODIFIED' || type === 'DELETED' || type === 'BOOKMARK';
   if (known && isRecord(field(object, 'metadata'))) return event as RawEvent;
-  throw new ConnectionError(`${errorPrefix}: the server sent a line that is not a watch event`);
+  throw new ConnectionError(errorPrefix, 'the server sent a line that is not a watch event');
 }

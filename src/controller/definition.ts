@@ -76,6 +76,8 @@ export type Trigger = (source: {
   readonly log: Logger;
 }) => void | Promise<void>;
 
+export const defaultConcurrency = 16;
+
 type Outcome = void | Promise<void>;
 
 /** A controller, as the runtime and the deployment tools see it. */

@@ -17,7 +17,8 @@ export class Transport {
   readonly #connection: Connection;
   readonly #url: URL;
   readonly #timeouts: Timeouts;
-  readonly #life = new Scope();
+  /** Aborted to end every dial that is under way. */
+  #life = new Scope();
   readonly #sessions = new Set<Http2Session>();
   #http1: Http1Pool | undefined;
   #opening: Promise<void> | undefined;
@@ -51,13 +52,18 @@ export class Transport {
 
   /** Drops every connection. Later requests open new ones. */
   reset(cause: string): void {
-    for (const session of this.#sessions) session.destroy(cause);
-    this.#http1?.destroy();
+    this.#drop(cause);
+    this.#life = new Scope();
   }
 
   close(): void {
-    this.#life.abort(new KubeloopError('the client is closed'));
-    this.reset('the client is closed');
+    this.#drop('the client is closed');
+  }
+
+  #drop(cause: string): void {
+    this.#life.abort(new KubeloopError(cause));
+    for (const session of this.#sessions) session.destroy(cause);
+    this.#http1?.destroy();
   }
 
   #switchTo(certificate: Certificate): void {

@@ -1,0 +1,61 @@
+import { run } from '../runtime/run.js';
+import { errorFields, type Logger } from '../support/log.js';
+import { bundled } from './bundled/index.js';
+import { UsageError } from './errors.js';
+import { describeFlags } from './flag-help.js';
+import { parseFlags } from './go-flags.js';
+import { findRunnable } from './load.js';
+import { runFlags, runOptionsOf } from './run-flags.js';
+
+const help = { type: 'boolean', default: false, aliases: ['h'], help: 'Show this text' } as const;
+
+/** `kubeloop run`. It reads its own flags, since Go's spellings are not commander's. */
+export async function runCommand(args: readonly string[]): Promise<void> {
+  const signal = stopSignal();
+  const first = args[0]?.startsWith('-') ? undefined : args[0];
+  const named = first ?? args.find((arg) => bundled.has(arg));
+  const own = named === undefined ? {} : (await findRunnable(named)).flags;
+  const flags = { ...runFlags, ...own, help };
+  const { values, words } = parseFlags(flags, args);
+  if (values.help) return void process.stdout.write(usage(describeFlags(flags)));
+  const [what, extra] = words;
+  if (what === undefined) throw new UsageError('say what to run, such as: kubeloop run ./operator.ts');
+  if (extra !== undefined) {
+    throw new UsageError(`unexpected argument "${extra}"; a flag that is true or false takes its value as --flag=false`);
+  }
+
+  const runnable = await findRunnable(what);
+  const { operator, options } = await runnable.prepare(values, { ...runOptionsOf(values), signal });
+  if (options.log) surviveStrayRejections(options.log);
+  await run(operator, options);
+}
+
+function usage(flags: string): string {
+  const names = bundled.size > 0 ? `,\nor one of: ${[...bundled.keys()].join(', ')}` : '';
+  return `Usage: kubeloop run WHAT [flags]
+
+Runs an operator until SIGTERM or Ctrl-C.
+WHAT is a .js or .ts module whose default export is an operator${names}.
+
+Flags:
+${flags}
+
+Example:
+  kubeloop run ./greeter.ts --leader-elect --metrics-bind-address=:8080
+`;
+}
+
+/** Aborts at the first SIGTERM or SIGINT. The second ends the process. */
+function stopSignal(): AbortSignal {
+  const controller = new AbortController();
+  const stop = (): void => (controller.signal.aborted ? process.exit(1) : controller.abort());
+  process.on('SIGTERM', stop).on('SIGINT', stop);
+  return controller.signal;
+}
+
+/** A promise that one reconcile forgot must not end the others. */
+function surviveStrayRejections(log: Logger): void {
+  process.on('unhandledRejection', (error) => {
+    log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
+  });
+}

@@ -1,0 +1,19 @@
+import type { Operator } from '../runtime/operator.js';
+import type { RunOptions } from '../runtime/options.js';
+import type { Flags, FlagValues } from './go-flags.js';
+import type { runFlags } from './run-flags.js';
+
+/** What WHAT names: a user's module, or a bundled controller. */
+export interface Runnable<F extends Flags = Flags> {
+  /** Its own flags, and those of `kubeloop run` to which it gives other defaults or more spellings. */
+  readonly flags: F;
+  /** The operator for `crds` and `manifests`, made with no cluster at hand. */
+  describe(options: { readonly namespace?: string }): Operator | Promise<Operator>;
+  /** The operator to run, and how. `options` is what the common flags gave. */
+  prepare(flags: FlagValues<F> & FlagValues<typeof runFlags>, options: RunOptions): Prepared | Promise<Prepared>;
+}
+
+export interface Prepared {
+  readonly operator: Operator;
+  readonly options: RunOptions;
+}

@@ -1,0 +1,156 @@
+import { coversApplied, ownsPath, type FieldSet } from '../../objects/field-set.js';
+import {
+  canonicalJson,
+  field,
+  isRecord,
+  jsonEqual,
+  parsePointer,
+  setField,
+  toPlainJson,
+  valueAt,
+  type Fields,
+} from '../../objects/json.js';
+import { shortHash } from '../../objects/names.js';
+import type { Resource } from '../../objects/resource.js';
+import {
+  formatKey,
+  type KubernetesObject,
+  type ObjectKey,
+  type ObjectMeta,
+} from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { ApplyOptions } from '../context.js';
+import { withoutBookkeeping } from './ownership.js';
+
+export interface Statement extends Fields {
+  readonly metadata: ObjectMeta;
+}
+
+/** What one `apply` wants, in the form that is compared and sent. */
+export interface Intent {
+  /** With the initial fields. */
+  readonly whole: Statement;
+  /** Without them. */
+  readonly lasting: Statement;
+  readonly initial: readonly (readonly string[])[];
+  readonly annotation: string;
+  readonly hash: string;
+  readonly secretData: Fields | undefined;
+}
+
+/** What the server answered to an apply whose effect `managedFields` cannot show. */
+export interface Receipt {
+  readonly resourceVersion: string;
+  readonly owned: FieldSet | undefined;
+}
+
+/** The user's object as plain JSON, with its type and key, and with nothing that only a server sets. */
+export function statementOf(kind: Resource, key: Partial<ObjectKey>, draft: Statement): Statement {
+  const object: Record<string, unknown> = toPlainJson(draft);
+  if (object.kind !== undefined && object.kind !== kind.kind) {
+    throw new KubeloopError(
+      `an object of kind ${object.kind as string} was passed as a ${kind.kind}`,
+    );
+  }
+  if (kind.subresources?.includes('status')) delete object.status;
+  const { namespace: _namespace, ...metadata } = withoutBookkeeping(object.metadata ?? {});
+  if (isSecret(kind) && isRecord(object.stringData)) {
+    object.data = { ...(object.data as Fields), ...encode(object.stringData, key) };
+    delete object.stringData;
+  }
+  const placed = key.namespace ? { ...metadata, namespace: key.namespace } : metadata;
+  return { ...object, apiVersion: kind.apiVersion, kind: kind.kind, metadata: placed };
+}
+
+export function intentOf(
+  kind: Resource,
+  whole: Statement,
+  annotation: string,
+  options: ApplyOptions,
+): Intent {
+  const initial = (options.initial ?? []).map((pointer) => {
+    if (pointer.startsWith('/')) return parsePointer(pointer);
+    throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
+  });
+  const lasting = initial.reduce((object, path) => withValue(object, path, undefined), whole);
+  // A hash of a weak password can be cracked by anyone who may read metadata.
+  const secretData = isSecret(kind) && isRecord(lasting.data) ? lasting.data : undefined;
+  const hashed = secretData ? { ...lasting, data: Object.keys(secretData).sort() } : lasting;
+  const inheritance = options.takeOver?.length ? canonicalJson(options.takeOver) : '';
+  const hash = shortHash(canonicalJson(hashed) + inheritance, 32);
+  return { whole, lasting, initial, annotation, hash, secretData };
+}
+
+/** Whether sending the intent again would change nothing. */
+export function isInEffect(
+  intent: Intent,
+  live: KubernetesObject,
+  owned: FieldSet | undefined,
+  receipt: Receipt | undefined,
+): boolean {
+  if (live.metadata.annotations?.[intent.annotation] !== intent.hash) return false;
+  const data = Object.entries(intent.secretData ?? {});
+  if (data.some(([name, value]) => (valueAt(live, ['data', name]) ?? '') !== value)) return false;
+  if (receipt?.resourceVersion === live.metadata.resourceVersion) return true;
+  if (!owned) return false;
+  const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.lasting;
+  const { name: _name, namespace: _namespace, generateName: _prefix, ...marks } = metadata;
+  return (
+    coversApplied(owned, { ...content, metadata: marks }, live) || jsonEqual(receipt?.owned, owned)
+  );
+}
+
+/**
+ * The body to send. Its preconditions make the server refuse it if the cache was behind:
+ * no stored object has the version 1, so that one allows only a creation.
+ */
+export function bodyOf(
+  intent: Intent,
+  live: KubernetesObject | undefined,
+  owned: FieldSet | undefined,
+  exact: boolean,
+): Statement {
+  let object = live ? intent.lasting : intent.whole;
+  for (const path of live ? intent.initial : []) {
+    if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));
+  }
+  const pinned = exact || intent.initial.length > 0;
+  const preconditions = live
+    ? {
+        uid: live.metadata.uid,
+        resourceVersion: pinned ? live.metadata.resourceVersion : undefined,
+      }
+    : { resourceVersion: '1' };
+  const annotations = { ...object.metadata.annotations, [intent.annotation]: intent.hash };
+  return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
+}
+
+function isSecret({ group, kind }: Resource): boolean {
+  return kind === 'Secret' && group === '';
+}
+
+function encode(texts: Fields, { namespace, name = '' }: Partial<ObjectKey>): Fields {
+  const entries = Object.entries(texts).map(([item, text]) => {
+    if (typeof text === 'string') return [item, Buffer.from(text).toString('base64')];
+    throw new KubeloopError(
+      `stringData.${item} of Secret ${formatKey({ namespace, name })} is not a string`,
+    );
+  });
+  return Object.fromEntries(entries) as Fields;
+}
+
+/** A copy with the value at a path set, or removed if it is `undefined`. */
+function withValue<T>(node: T, [step, ...rest]: readonly string[], value: unknown): T {
+  if (step === undefined) return value as T;
+  if (Array.isArray(node)) {
+    const change = (item: unknown, at: number): unknown =>
+      String(at) === step && rest.length > 0 ? withValue(item, rest, value) : item;
+    return node.map(change) as T;
+  }
+  if (value === undefined && field(node, step) === undefined) return node;
+  const copy: Record<string, unknown> = { ...(node as Fields) };
+  const part = withValue(field(node, step), rest, value);
+  if (part === undefined) delete copy[step];
+  else setField(copy, step, part);
+  return copy as T;
+}

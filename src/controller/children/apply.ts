@@ -1,0 +1,199 @@
+import { appliedFields, trim } from '../../cache/trim.js';
+import { apiErrorOf, isConflict } from '../../client/errors.js';
+import type { FieldSet } from '../../objects/field-set.js';
+import { jsonEqual } from '../../objects/json.js';
+import { isTerminating } from '../../objects/lifecycle.js';
+import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import { formatLabels, meetsLabels } from '../../objects/selectors.js';
+import {
+  formatKey,
+  type KubernetesObject,
+  type ObjectKey,
+  type ObjectRef,
+} from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { ApplyOptions } from '../context.js';
+import type { Cluster } from '../fleet/cluster.js';
+import type { Access } from '../tracking/access.js';
+import type { Source } from '../tracking/catalog.js';
+import {
+  bodyOf,
+  intentOf,
+  isInEffect,
+  statementOf,
+  type Intent,
+  type Receipt,
+  type Statement,
+} from './apply-plan.js';
+import type { Family } from './family.js';
+import { appliedAnnotation, controllerOf, isChildOf } from './ownership.js';
+import { inherit } from './take-over.js';
+
+/** The one who applies: a run's key, with what it remembers. */
+export interface Applicant {
+  /** Throws where the run has no object. */
+  family(): Family;
+  manager(owner: boolean): string;
+  /** This run's applies, by object and manager. */
+  readonly applies: Map<string, { readonly intent: Intent; result: Promise<KubernetesObject> }>;
+  /** Outlives the run. */
+  receipts(): Map<string, Receipt>;
+}
+
+interface Job {
+  readonly id: string;
+  readonly access: Access;
+  readonly cluster: Cluster;
+  readonly source: Source;
+  readonly kind: Resource;
+  readonly key: ObjectKey;
+  readonly intent: Intent;
+  readonly manager: string;
+  /** Absent with `{owner: false}`. */
+  readonly family: Family | undefined;
+  readonly options: ApplyOptions;
+  readonly applicant: Applicant;
+}
+
+const mostAttempts = 6;
+
+export function apply(
+  applicant: Applicant,
+  access: Access,
+  kind: Resource,
+  draft: Statement,
+  options: ApplyOptions,
+): Promise<KubernetesObject> {
+  const { name, catalog } = access.options;
+  return access.call(async (cluster) => {
+    const key = access.keyOf(kind, draft as ObjectRef);
+    const family = options.owner === false ? undefined : applicant.family();
+    family?.spare(name, kind, key);
+    const source = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
+    const manager = applicant.manager(family !== undefined);
+    const stated = statementOf(kind, key, draft);
+    const whole = family ? family.own(stated, { cluster: name, kind, key }) : stated;
+    const intent = intentOf(kind, whole, appliedAnnotation(manager), options);
+    const id = JSON.stringify([name, formatGroupKind(kind), formatKey(key), manager]);
+    const job: Job = {
+      id,
+      access,
+      cluster,
+      source,
+      kind,
+      key,
+      intent,
+      manager,
+      family,
+      options,
+      applicant,
+    };
+
+    const earlier = applicant.applies.get(id);
+    if (earlier && !jsonEqual(earlier.intent.whole, whole)) {
+      throw refusal(
+        job,
+        'this run has applied it already with other contents, which a second apply would erase; state the whole object once',
+      );
+    }
+    const again = (): Promise<KubernetesObject> => converge(job);
+    const result = earlier ? earlier.result.then(again, again) : again();
+    applicant.applies.set(id, { intent, result });
+    return result;
+  });
+}
+
+async function converge(job: Job): Promise<KubernetesObject> {
+  const { access, cluster, source, key } = job;
+  for (let attempt = 1; ; attempt++) {
+    const live = await access.getFrom(cluster, source, key);
+    try {
+      return await applyOver(job, live);
+    } catch (error) {
+      if (!showsStaleRead(error) || attempt === mostAttempts) throw error;
+      access.subscribe(cluster, source, formatKey(key)).informer.doubt(key);
+    }
+  }
+}
+
+async function applyOver(job: Job, live: KubernetesObject | undefined): Promise<KubernetesObject> {
+  const { id, access, source, kind, key, intent, manager, family, options, applicant } = job;
+  const adopts = checkAllowed(job, live);
+  await family?.record({ cluster: access.options.name, kind, key }, source.usage);
+
+  let owned = appliedFields(live, manager);
+  if (live && isInEffect(intent, live, owned, undefined)) return live;
+  if (live && isInEffect(intent, live, owned, applicant.receipts().get(id))) return live;
+  if (live && (options.takeOver?.length || (intent.initial.length > 0 && !owned))) {
+    [live, owned] = await claimFields(job, live);
+  }
+  const body = bodyOf(intent, live, owned, adopts);
+  const stored = trim(
+    await access.client.apply(kind, body, { fieldManager: manager, force: options.force }),
+  );
+  owned = appliedFields(stored, manager);
+  if (!isInEffect(intent, stored, owned, undefined)) {
+    applicant.receipts().set(id, { resourceVersion: stored.metadata.resourceVersion, owned });
+  }
+  return stored;
+}
+
+/** Throws if the object must not be written. Returns whether it is being adopted. */
+function checkAllowed(job: Job, live: KubernetesObject | undefined): boolean {
+  const { source, intent, family, options } = job;
+  const { labels } = source.usage;
+  if (!meetsLabels(labels, { ...live?.metadata.labels, ...intent.whole.metadata.labels })) {
+    throw refusal(
+      job,
+      `it would be outside "${formatLabels(labels)}", which is all that uses watches; give it those labels`,
+    );
+  }
+  if (!live) return false;
+  if (isTerminating(live))
+    throw refusal(job, 'it is being deleted; it is applied anew once it is gone');
+  if (!family || isChildOf(live, family.parent.object, family.marks)) return false;
+  if (live.metadata.uid === family.parent.object.metadata.uid) {
+    throw refusal(
+      job,
+      'it is the reconciled object, which cannot be its own child; pass {owner: false}',
+    );
+  }
+  const controller = controllerOf(live);
+  if (controller) throw refusal(job, `it exists and belongs to ${controller}; use another name`);
+  if (options.adopt) return true;
+  throw refusal(
+    job,
+    `it exists and is not a child of ${family.parent.label}; use another name, or pass {adopt: true} to take it`,
+  );
+}
+
+/** Reads who owns what from the server, since the cache keeps only our own share, and inherits. */
+async function claimFields(
+  job: Job,
+  cached: KubernetesObject,
+): Promise<[KubernetesObject, FieldSet | undefined]> {
+  const { access, kind, key, manager, options } = job;
+  const live = await access.client.get(kind, key);
+  // The apply's preconditions then fail, and it starts over.
+  if (live?.metadata.uid !== cached.metadata.uid) return [cached, undefined];
+  checkAllowed(job, live);
+  const { owned, managedFields } = inherit(live, manager, options.takeOver ?? []);
+  if (!managedFields) return [live, owned];
+  const { resourceVersion } = live.metadata;
+  return [
+    await access.client.patch(kind, key, { metadata: { resourceVersion, managedFields } }),
+    owned,
+  ];
+}
+
+function showsStaleRead(error: unknown): boolean {
+  const causes = apiErrorOf(error)?.causes ?? [];
+  if (causes.some(({ field }) => field === 'metadata.uid')) return true;
+  return isConflict(error) && !causes.some(({ reason }) => reason === 'FieldManagerConflict');
+}
+
+function refusal({ kind, key, cluster }: Job, cause: string): Error {
+  return new KubeloopError(
+    `cannot apply ${kind.kind} ${formatKey(key)} in ${cluster.channel.label}: ${cause}`,
+  );
+}

@@ -1,0 +1,148 @@
+import type { Indexer } from '../../cache/query.js';
+import { appliedPrefix } from '../../cache/trim.js';
+import { isLabelValue, shortHash } from '../../objects/names.js';
+import type { Resource } from '../../objects/resource.js';
+import type {
+  KubernetesObject,
+  ObjectKey,
+  ObjectMeta,
+  OwnerReference,
+} from '../../objects/types.js';
+
+// These names are stored in users' clusters, and must never change.
+export const ownerUidLabel = 'kubeloop.dev/owner-uid';
+export const controllerLabel = 'kubeloop.dev/controller';
+const childrenPrefix = 'kubeloop.dev/children-';
+const longestId = 63 - 'children-'.length;
+
+/** The names under which one controller marks what is its own. */
+export interface Marks {
+  readonly fieldManager: string;
+  /** The value of the controller label. */
+  readonly id: string;
+  /** The parent's finalizer, and its annotation that says where the children are. */
+  readonly children: string;
+  /** Files an object under the UID of its parent. */
+  readonly byParent: Indexer;
+}
+
+export function marksOf(operator: string, controller: string, fieldManager?: string): Marks {
+  const name = `${operator}.${controller}`;
+  const readable = name.replace(/[^\w.-]/g, '-').slice(0, longestId - 9);
+  const id =
+    isLabelValue(name) && name.length <= longestId ? name : `${readable}-${shortHash(name, 8)}`;
+  return {
+    fieldManager: fieldManager ?? fitManager(`${operator}/${controller}`),
+    id,
+    children: `${childrenPrefix}${id}`,
+    byParent: { id: `children of ${id}`, values: (object) => parentUids(object.metadata, id) },
+  };
+}
+
+/** Servers take 128 characters, and `sharedManager` adds 13. */
+function fitManager(name: string): string {
+  return name.length <= 110 ? name : `${name.slice(0, 101)}-${shortHash(name, 8)}`;
+}
+
+/** For `{owner: false}`: parents that shared one manager would erase each other's fields. */
+export function sharedManager(
+  manager: string,
+  cluster: string,
+  { namespace = '', name }: ObjectKey,
+): string {
+  return `${manager}/${shortHash(`${cluster}/${namespace}/${name}`, 12)}`;
+}
+
+/** The annotation in which a manager keeps the hash of what it applied. */
+export function appliedAnnotation(manager: string): string {
+  return `${appliedPrefix}${shortHash(manager, 10)}`;
+}
+
+/** Owner references work within one cluster, and from a namespace only within that namespace. */
+export function canRefer(
+  parent: KubernetesObject,
+  kind: Resource,
+  namespace: string | undefined,
+  sameCluster: boolean,
+): boolean {
+  const own = parent.metadata.namespace;
+  return sameCluster && (!own || (kind.scope === 'Namespaced' && namespace === own));
+}
+
+export function isChildOf(
+  { metadata }: KubernetesObject,
+  parent: KubernetesObject,
+  marks: Marks,
+): boolean {
+  return parentUids(metadata, marks.id).includes(parent.metadata.uid);
+}
+
+/** Who controls the object, in words. */
+export function controllerOf({ metadata }: KubernetesObject): string | undefined {
+  const reference = metadata.ownerReferences?.find(({ controller }) => controller);
+  if (reference) return `${reference.kind} ${reference.name} (UID ${reference.uid})`;
+  const uid = metadata.labels?.[ownerUidLabel];
+  return uid && `the object with UID ${uid}, through ${metadata.labels?.[controllerLabel]}`;
+}
+
+/** The metadata of a child: with an owner reference, or else with labels. */
+export function asChild(
+  metadata: ObjectMeta,
+  parent: KubernetesObject,
+  marks: Marks,
+  byReference: boolean,
+): ObjectMeta {
+  const { uid, name } = parent.metadata;
+  if (!byReference) {
+    return {
+      ...metadata,
+      labels: { ...metadata.labels, [ownerUidLabel]: uid, [controllerLabel]: marks.id },
+    };
+  }
+  const { apiVersion, kind } = parent;
+  const reference: OwnerReference = {
+    apiVersion,
+    kind,
+    name,
+    uid,
+    controller: true,
+    blockOwnerDeletion: true,
+  };
+  const others = (metadata.ownerReferences ?? []).filter((it) => it.uid !== uid);
+  return { ...metadata, ownerReferences: [...others, reference] };
+}
+
+/** Metadata copied from another object, without what the server and kubeloop had put there. */
+export function withoutBookkeeping(metadata: ObjectMeta): ObjectMeta {
+  const kept: Record<string, unknown> = { ...metadata };
+  for (const name of serverFields) delete kept[name];
+  const isOurs = (name: string): boolean =>
+    name === ownerUidLabel ||
+    name === controllerLabel ||
+    name.startsWith(appliedPrefix) ||
+    name.startsWith(childrenPrefix);
+  for (const map of ['labels', 'annotations'] as const) {
+    const entries = Object.entries(metadata[map] ?? {}).filter(([name]) => !isOurs(name));
+    if (entries.length > 0) kept[map] = Object.fromEntries(entries);
+    else delete kept[map];
+  }
+  if (metadata.finalizers) kept.finalizers = metadata.finalizers.filter((name) => !isOurs(name));
+  return kept;
+}
+
+const serverFields = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'managedFields',
+  'selfLink',
+];
+
+function parentUids({ ownerReferences, labels }: ObjectMeta, id: string): string[] {
+  const referred = ownerReferences?.find(({ controller }) => controller)?.uid;
+  const labelled = labels?.[controllerLabel] === id ? labels[ownerUidLabel] : undefined;
+  return [referred, labelled].filter((uid) => uid !== undefined);
+}

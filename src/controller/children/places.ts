@@ -1,0 +1,72 @@
+import { canonicalJson, type Fields } from '../../objects/json.js';
+import { apiVersionOf, type Resource, type ResourceNames } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { Marks } from './ownership.js';
+
+/** Where a parent may have children that nothing else would lead to. Stored on the parent as JSON. */
+export interface Place extends ResourceNames {
+  /** Absent for the parent's own cluster; empty for the hub. */
+  readonly cluster?: string;
+  /** Set where the controller may not list across namespaces. */
+  readonly namespace?: string;
+  /** The children carry labels in place of an owner reference, so the parent needs a finalizer. */
+  readonly labelled?: true;
+}
+
+export function placeOf(
+  { group, version, kind, plural, scope }: Resource,
+  where: Pick<Place, 'cluster' | 'namespace' | 'labelled'>,
+): Place {
+  return { group, version, kind, plural, scope, ...where };
+}
+
+export function kindAt({ group, version, kind, plural, scope }: Place): Resource {
+  return { group, version, kind, plural, scope, apiVersion: apiVersionOf({ group, version }) };
+}
+
+/** The same for all versions of a kind. */
+export function placeId({ cluster, group, kind, namespace, labelled }: Place): string {
+  return JSON.stringify([cluster, group, kind, namespace, labelled]);
+}
+
+export function placesOf({ kind, metadata }: KubernetesObject, marks: Marks): Place[] {
+  const text = metadata.annotations?.[marks.children];
+  if (!text) return [];
+  try {
+    const places = JSON.parse(text) as Place[];
+    const names = ['group', 'version', 'kind', 'plural', 'scope'] as const;
+    if (places.every((place) => names.every((name) => typeof place[name] === 'string')))
+      return places;
+  } catch {
+    // Reported below.
+  }
+  throw new KubeloopError(
+    `the annotation ${marks.children} of ${kind} ${formatKey(metadata)} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
+  );
+}
+
+/** The merge patch that makes these the parent's places, or `undefined` if they are. */
+export function patchForPlaces(
+  { metadata }: KubernetesObject,
+  marks: Marks,
+  places: readonly Place[],
+): Fields | undefined {
+  const unique = new Map(places.map((place) => [placeId(place), place]));
+  const sorted = [...unique.keys()].sort().map((id) => unique.get(id)!);
+  const text = sorted.length > 0 ? canonicalJson(sorted) : undefined;
+  const { finalizers = [], annotations } = metadata;
+  const needsFinalizer = sorted.some(({ labelled }) => labelled);
+  if (
+    text === annotations?.[marks.children] &&
+    needsFinalizer === finalizers.includes(marks.children)
+  )
+    return undefined;
+  const others = finalizers.filter((name) => name !== marks.children);
+  return {
+    metadata: {
+      annotations: { [marks.children]: text ?? null },
+      finalizers: needsFinalizer ? [...others, marks.children] : others,
+    },
+  };
+}

@@ -1,0 +1,194 @@
+import { Cache } from '../../cache/cache.js';
+import { watchId, type Feed, type Sink, type WatchSpec } from '../../cache/feed.js';
+import { KindTracker } from '../../cache/kind-tracker.js';
+import { Reflector } from '../../cache/reflector.js';
+import { everyCluster, logicalClusterOf, WildcardWatch } from '../../cache/wildcard.js';
+import type { Connection } from '../../client/connection.js';
+import { Discovery } from '../../client/discovery.js';
+import { isForbidden } from '../../client/errors.js';
+import { Requester } from '../../client/requester.js';
+import { ResourceClient } from '../../client/resource-client.js';
+import type { Client } from '../../client/types.js';
+import { formatGroupKind } from '../../objects/resource.js';
+import { formatKey, type GroupKind } from '../../objects/types.js';
+import { Scope } from '../../support/abort.js';
+import type { Logger } from '../../support/log.js';
+import type { ClusterInfo } from '../context.js';
+import { EventRecorder } from '../events.js';
+import type { Services } from '../services.js';
+import { Health, type HealthState, type Patience } from './health.js';
+
+/** An `endpoint` is an address that a provider reads from. */
+export type Role = 'hub' | 'member' | 'endpoint';
+
+export interface ClusterOptions {
+  readonly name: string;
+  readonly role: Role;
+  readonly connection: Connection;
+  readonly wildcard?: {
+    readonly endpoint: Cluster;
+    readonly logicalCluster: string;
+    readonly kinds?: readonly string[];
+  };
+  /** Its state has changed. */
+  changed?(): void;
+}
+
+// Nothing works without the hub, so it gets time. A member must not hold up the others.
+const hubPatience: Patience = { silence: 10_000, probe: 10_000, retry: 5000 };
+const memberPatience: Patience = { silence: 1000, probe: 3000, retry: 10_000 };
+const memberRequestTimeout = 15_000;
+
+/** One server, with everything that lives and ends with it. */
+export class Cluster {
+  readonly name: string;
+  readonly role: Role;
+  readonly log: Logger;
+  readonly channel: Health;
+  readonly discovery = new Discovery();
+  readonly cache: Cache;
+  readonly kinds: KindTracker;
+  /** Not tied to any run. */
+  readonly client: Client;
+  /** Called when it can be used again. */
+  readonly recoveryListeners = new Set<() => void>();
+  readonly #options: ClusterOptions;
+  readonly #requester: Requester;
+  readonly #life = new Scope();
+  readonly #wildcards = new Map<string, WildcardWatch>();
+  #events: EventRecorder | undefined;
+  #refusal: string | undefined;
+
+  constructor(options: ClusterOptions, services: Services) {
+    const { name, role, connection, wildcard } = options;
+    const { operator, metrics, tracer, requests } = services;
+    const isHub = role === 'hub';
+    this.name = name;
+    this.role = role;
+    this.#options = options;
+    this.log = role === 'member' ? services.log.child({ cluster: name }) : services.log;
+    this.#requester = new Requester(connection, {
+      ...requests,
+      timeouts: isHub ? requests.timeouts : { request: memberRequestTimeout, ...requests.timeouts },
+      log: this.log,
+      userAgent: `${operator} (kubeloop)`,
+      cluster: role === 'member' ? name : undefined,
+      metrics,
+      metricsHost: (host) => services.hostLabel.of(host),
+      tracer,
+    });
+    this.channel = new Health(this.#requester, {
+      patience: isHub ? hubPatience : memberPatience,
+      presumeReady: wildcard !== undefined,
+      changed: (previous) => this.#healthChanged(previous),
+    });
+    const spansClusters = /\/clusters\/\*\/*$/.test(connection.server);
+    this.cache = new Cache({
+      log: this.log,
+      announce: isHub ? 'info' : 'debug',
+      feed: (spec, sink) =>
+        spansClusters ? this.#share(spec, everyCluster, sink) : this.#feed(spec, sink),
+      keyOf: spansClusters
+        ? (it) => `${logicalClusterOf(it)}|${formatKey(it.metadata)}`
+        : undefined,
+      changed: () => this.#informersChanged(),
+    });
+    this.kinds = new KindTracker(this.channel, this.discovery, this.cache);
+    this.client = new ResourceClient({
+      channel: this.channel,
+      discovery: this.discovery,
+      namespace: () => connection.namespace ?? 'default',
+      fieldManager: operator,
+    });
+  }
+
+  /** Aborts when the cluster leaves. */
+  get signal(): AbortSignal {
+    return this.#life.signal;
+  }
+
+  get status(): Pick<ClusterInfo, 'state' | 'reason'> {
+    const health = this.channel.state;
+    if ('reason' in health) return { state: health.name, reason: health.reason };
+    return this.#refusal ? { state: 'forbidden', reason: this.#refusal } : { state: health.name };
+  }
+
+  get events(): EventRecorder {
+    if (!this.#events) {
+      this.#events = new EventRecorder(this.client, this.log);
+      if (this.signal.aborted) this.#events.close();
+    }
+    return this.#events;
+  }
+
+  /** Whether the kind comes from a watch that spans kcp's logical clusters. */
+  sharesWatchOf(kind: GroupKind): boolean {
+    const { wildcard } = this.#options;
+    return wildcard !== undefined && wildcard.kinds?.includes(formatGroupKind(kind)) !== false;
+  }
+
+  async flushEvents(signal: AbortSignal): Promise<void> {
+    await this.#events?.flush(signal);
+  }
+
+  setCredentials(credentials: Connection['credentials']): void {
+    this.#requester.setCredentials(credentials);
+    if (this.channel.state.name !== 'ready') this.channel.probe();
+    this.cache.retryNow();
+  }
+
+  close(reason: Error): void {
+    this.#life.abort(reason);
+    this.kinds.close();
+    this.cache.close(reason);
+    this.#events?.close();
+    this.channel.close();
+    this.#requester.close();
+  }
+
+  #feed(spec: WatchSpec, sink: Sink): Feed {
+    const { wildcard } = this.#options;
+    if (!wildcard || !this.sharesWatchOf(spec.kind)) {
+      return new Reflector(this.channel, spec, sink);
+    }
+    return wildcard.endpoint.#share(spec, wildcard.logicalCluster, sink);
+  }
+
+  #share(spec: WatchSpec, logicalCluster: string, sink: Sink): Feed {
+    // kcp watches across clusters only across namespaces too.
+    const whole = { ...spec, namespace: undefined };
+    const id = watchId(whole);
+    const watch =
+      this.#wildcards.get(id) ??
+      new WildcardWatch(this.channel, whole, () => this.#wildcards.delete(id));
+    this.#wildcards.set(id, watch);
+    return watch.attach(logicalCluster, spec.namespace, sink);
+  }
+
+  #healthChanged(previous: HealthState): void {
+    const { state, label } = this.channel;
+    if ('reason' in state) this.log.error(`cannot use ${label}: ${state.reason}`);
+    else if ('reason' in previous) {
+      this.log.info(`${label} answers again`);
+      this.cache.retryNow();
+      for (const watch of this.#wildcards.values()) watch.retryNow();
+      this.kinds.lookSoon();
+      for (const listener of this.recoveryListeners) listener();
+    }
+    this.#options.changed?.();
+  }
+
+  /** A cluster that lets us sign in, and refuses every watch, shows as forbidden. */
+  #informersChanged(): void {
+    const refusals = this.cache
+      .essentialInformers()
+      .map(({ state }) =>
+        state.name === 'failed' && isForbidden(state.error) ? state.error.message : undefined,
+      );
+    if (refusals.length === 0 && this.#refusal === undefined) return;
+    const refusal = refusals.every(Boolean) ? refusals[0] : undefined;
+    if (Boolean(refusal) === Boolean(this.#refusal)) return;
+    this.#refusal = refusal;
+    this.#options.changed?.();
+  }
+}

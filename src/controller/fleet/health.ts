@@ -1,0 +1,192 @@
+import { UnavailableError } from '../../cache/unavailable.js';
+import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
+import {
+  ApiError,
+  apiErrorOf,
+  ConnectionError,
+  describeAction,
+  isUnauthorized,
+} from '../../client/errors.js';
+import type { Requester } from '../../client/requester.js';
+import { Scope } from '../../support/abort.js';
+import { backoff } from '../../support/clock.js';
+import { formatDuration } from '../../support/duration.js';
+import { messageOf } from '../../support/errors.js';
+
+export interface Patience {
+  /** A probe is sent when calls have gone unanswered for this long. */
+  readonly silence: number;
+  /** The first probe's deadline. Later ones wait longer, so that a slow server can pass. */
+  readonly probe: number;
+  /** The longest wait between probes. */
+  readonly retry: number;
+}
+
+export type HealthState =
+  | { readonly name: 'connecting' | 'ready' }
+  | { readonly name: 'unreachable' | 'forbidden'; readonly reason: string; readonly cause: Error };
+
+const longestProbe = 15_000;
+
+/**
+ * A channel that knows whether its server is there. A failed or silent call sets off a probe;
+ * once that has failed, calls fail at once until a later probe passes.
+ */
+export class Health implements Channel {
+  readonly label: string;
+  readonly #requester: Requester;
+  readonly #patience: Patience;
+  readonly #changed: (previous: HealthState) => void;
+  readonly #life = new Scope();
+  #state: HealthState;
+  #started = false;
+  #calls = 0;
+  #answers = 0;
+  #failedProbes = 0;
+  #probeTook = 0;
+  #probing = false;
+  #retry: NodeJS.Timeout | undefined;
+  #silence: NodeJS.Timeout | undefined;
+
+  constructor(
+    requester: Requester,
+    options: {
+      patience: Patience;
+      presumeReady: boolean;
+      changed: (previous: HealthState) => void;
+    },
+  ) {
+    this.label = requester.label;
+    this.#requester = requester;
+    this.#patience = options.patience;
+    this.#changed = options.changed;
+    this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
+  }
+
+  get state(): HealthState {
+    return this.#state;
+  }
+
+  /** Finds out the state, if nothing has yet. Nothing is sent to a cluster that nobody asks about. */
+  start(): void {
+    if (this.#started) return;
+    this.#started = true;
+    if (this.#state.name === 'connecting') this.probe();
+  }
+
+  send(request: ApiRequest): Promise<ApiReply> {
+    return this.#call(request, () => this.#requester.send(request));
+  }
+
+  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+    return this.#call(request, () => this.#requester.watch(request));
+  }
+
+  /** Throws if the server is known to be of no use now. */
+  check(action: string): void {
+    const state = this.#state;
+    if (!('reason' in state)) return;
+    throw new UnavailableError(`cannot ${action} in ${this.label}: ${state.reason}`, {
+      cause: state.cause,
+    });
+  }
+
+  probe(): void {
+    if (this.#probing || this.#life.signal.aborted) return;
+    clearTimeout(this.#retry);
+    this.#probing = true;
+    void this.#ask().then((failure) => {
+      this.#probing = false;
+      if (!this.#life.signal.aborted) this.#conclude(failure);
+    });
+  }
+
+  close(): void {
+    this.#life.abort();
+    clearTimeout(this.#retry);
+    clearTimeout(this.#silence);
+  }
+
+  async #call<T>(request: ApiRequest, send: () => Promise<T>): Promise<T> {
+    this.start();
+    if ('reason' in this.#state) this.check(describeAction(request.action, request.path));
+    this.#calls++;
+    this.#listenForSilence();
+    try {
+      const reply = await send();
+      this.#answers++;
+      if (this.#state.name === 'connecting') this.#set({ name: 'ready' });
+      return reply;
+    } catch (error) {
+      const suspect = error instanceof ConnectionError || isUnauthorized(error);
+      if (suspect && !('reason' in this.#state)) this.probe();
+      throw error;
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  #listenForSilence(): void {
+    if (this.#silence || this.#life.signal.aborted) return;
+    const answers = this.#answers;
+    this.#silence = setTimeout(() => {
+      this.#silence = undefined;
+      if (this.#calls === 0) return;
+      if (this.#answers === answers) this.probe();
+      this.#listenForSilence();
+    }, this.#patience.silence).unref();
+  }
+
+  async #ask(): Promise<Error | undefined> {
+    const wanted = Math.max(this.#patience.probe * (1 + this.#failedProbes), 3 * this.#probeTook);
+    const deadline = Math.min(wanted, longestProbe);
+    const late = new ConnectionError(
+      `cannot reach ${this.label}`,
+      `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
+    );
+    const scope = new Scope(this.#life.signal).abortAfter(deadline, () => late);
+    const [started, answers] = [performance.now(), this.#answers];
+    try {
+      // Any signed-in user may read this path, and no one else.
+      await this.#requester.send({
+        method: 'GET',
+        path: '/api',
+        action: { verb: 'get' },
+        signal: scope.signal,
+      });
+      this.#probeTook = performance.now() - started;
+      return undefined;
+    } catch (error) {
+      const answered = error instanceof ApiError && error.code < 500 && error.code !== 401;
+      return answered || this.#answers > answers ? undefined : (error as Error);
+    } finally {
+      scope.release();
+    }
+  }
+
+  #conclude(cause: Error | undefined): void {
+    if (!cause) {
+      this.#failedProbes = 0;
+      return this.#set({ name: 'ready' });
+    }
+    if (isUnauthorized(cause)) {
+      const reason =
+        apiErrorOf(cause)?.causes[0]?.message ??
+        'the server refuses the credentials (401 Unauthorized); renew them';
+      this.#set({ name: 'forbidden', reason, cause });
+    } else {
+      const reason = cause instanceof ConnectionError ? cause.reason : messageOf(cause);
+      this.#set({ name: 'unreachable', reason, cause });
+      this.#requester.reset(reason);
+    }
+    const delay = backoff(++this.#failedProbes, 200, this.#patience.retry);
+    this.#retry = setTimeout(() => this.probe(), delay);
+  }
+
+  #set(state: HealthState): void {
+    const previous = this.#state;
+    if (previous.name === state.name) return;
+    this.#state = state;
+    this.#changed(previous);
+  }
+}

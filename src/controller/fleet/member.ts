@@ -1,0 +1,73 @@
+import { canonicalJson, jsonEqual } from '../../objects/json.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { ClusterInfo, ClusterSpec } from '../context.js';
+import type { Services } from '../services.js';
+import { Cluster } from './cluster.js';
+import type { EndpointLease, Endpoints } from './endpoints.js';
+
+/** One listed cluster. It has a `cluster` unless it is disabled. */
+export class Member {
+  readonly cluster: Cluster | undefined;
+  readonly #disabled: string | undefined;
+  readonly #identity: string;
+  #spec: ClusterSpec;
+  #endpoint: EndpointLease | undefined;
+
+  constructor(spec: ClusterSpec, services: Services, endpoints: Endpoints, changed: () => void) {
+    const { name, connection, wildcard, disabled } = spec;
+    this.#spec = spec;
+    this.#identity = identityOf(spec);
+    try {
+      if (disabled || !connection)
+        throw new KubeloopError(disabled ?? 'its provider gave no connection');
+      this.#endpoint = wildcard && endpoints.acquire(wildcard.connection);
+      const shared = wildcard && { ...wildcard, endpoint: this.#endpoint!.cluster };
+      this.cluster = new Cluster(
+        { name, role: 'member', connection, wildcard: shared, changed },
+        services,
+      );
+    } catch (error) {
+      this.#disabled = messageOf(error);
+    }
+  }
+
+  get info(): ClusterInfo {
+    const { name, labels = {} } = this.#spec;
+    return {
+      name,
+      labels,
+      ...(this.cluster?.status ?? { state: 'disabled', reason: this.#disabled }),
+    };
+  }
+
+  /** Whether a spec means this same cluster, perhaps with other labels or credentials. */
+  isSameAs(spec: ClusterSpec): boolean {
+    if (spec === this.#spec) return true;
+    const mayBeFixed = !this.cluster && !jsonEqual(spec.connection, this.#spec.connection);
+    return !mayBeFixed && identityOf(spec) === this.#identity;
+  }
+
+  /** Returns whether its labels changed. */
+  update(spec: ClusterSpec): boolean {
+    const previous = this.#spec;
+    this.#spec = spec;
+    const credentials = spec.connection?.credentials;
+    if (!jsonEqual(credentials, previous.connection?.credentials))
+      this.cluster?.setCredentials(credentials);
+    return !jsonEqual(spec.labels ?? {}, previous.labels ?? {});
+  }
+
+  close(reason: Error): void {
+    this.cluster?.close(reason);
+    this.#endpoint?.release();
+  }
+}
+
+function identityOf({ uid, disabled, wildcard, connection }: ClusterSpec): string {
+  return canonicalJson({
+    uid,
+    disabled,
+    wildcard,
+    connection: { ...connection, credentials: undefined },
+  });
+}

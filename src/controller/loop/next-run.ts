@@ -1,0 +1,21 @@
+import { backoff } from '../../support/clock.js';
+import type { Controller } from '../definition.js';
+import type { Priority } from '../queue/queue.js';
+import type { Outcome } from '../run/execute.js';
+
+/** The earliest of the retry, `requeueAfter` and the resync. */
+export function nextRun(
+  { backoff: limits, resync }: Controller,
+  { result, requeueDelay, hadObject }: Outcome,
+  failures: number,
+): { delay: number; priority: Priority } | undefined {
+  const retries = result !== 'success' && result !== 'terminal';
+  const retry = retries
+    ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
+    : Infinity;
+  const delay = Math.min(retry, requeueDelay ?? Infinity);
+  // Spread out, so that objects which ran together do not keep doing so.
+  const routine = resync !== undefined && hadObject ? resync * (1 - Math.random() / 10) : Infinity;
+  if (routine < delay) return { delay: routine, priority: 'low' };
+  return delay < Infinity ? { delay, priority: 'high' } : undefined;
+}

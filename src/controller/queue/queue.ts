@@ -1,0 +1,129 @@
+import type { Clock } from '../../support/clock.js';
+import { Fifo, Turns } from './turns.js';
+
+/** `low` is for the initial list and resyncs. */
+export type Priority = 'high' | 'low';
+
+export interface QueueOptions<T> {
+  readonly clock: Clock;
+  /** Lanes take turns, and so do the groups within a lane. */
+  laneOf(this: void, item: T): string;
+  groupOf?(this: void, item: T): string;
+  /** An item has become due. */
+  added(): void;
+}
+
+export interface Ticket<T> {
+  readonly item: T;
+  readonly priority: Priority;
+  /** When it became due, by `performance.now()`. */
+  readonly since: number;
+}
+
+interface Entry<T> {
+  /** Its place in line. An older ticket of the item is passed over when it comes up. */
+  ticket?: Ticket<T>;
+  /** Taken, and not yet done. */
+  busy?: boolean;
+  /** Asked for while busy. */
+  again?: Priority;
+  cancelDelay?: () => void;
+}
+
+/** After this many high items in a row, a low one gets a turn. */
+const mostInARow = 9;
+
+/** Holds each item at most once, and never hands out one that is busy. */
+export class Queue<T> {
+  /** How many items are due. */
+  readonly depth: Record<Priority, number> = { high: 0, low: 0 };
+  readonly #options: QueueOptions<T>;
+  readonly #entries = new Map<T, Entry<T>>();
+  readonly #lines: Record<Priority, Turns<Ticket<T>>>;
+  #highsInARow = 0;
+
+  constructor(options: QueueOptions<T>) {
+    const { laneOf, groupOf } = options;
+    const fifo = (): Fifo<Ticket<T>> => new Fifo();
+    const lane = groupOf ? () => new Turns(({ item }: Ticket<T>) => groupOf(item), fifo) : fifo;
+    const lanes = (): Turns<Ticket<T>> => new Turns<Ticket<T>>(({ item }) => laneOf(item), lane);
+    this.#options = options;
+    this.#lines = { high: lanes(), low: lanes() };
+  }
+
+  stateOf(item: T): 'busy' | 'due' | 'delayed' | undefined {
+    const entry = this.#entries.get(item);
+    return entry && (entry.busy ? 'busy' : entry.ticket ? 'due' : 'delayed');
+  }
+
+  /** Makes the item due now, whatever its delay. A busy one is due when it is done. */
+  add(item: T, priority: Priority): void {
+    const entry = this.#entryOf(item);
+    if (entry.busy) {
+      if (entry.again !== 'high') entry.again = priority;
+      return;
+    }
+    if (entry.ticket && (entry.ticket.priority === 'high' || priority === 'low')) return;
+    const since = entry.ticket?.since ?? performance.now();
+    this.#withdraw(entry);
+    entry.ticket = { item, priority, since };
+    this.#lines[priority].push(entry.ticket);
+    this.depth[priority]++;
+    this.#options.added();
+  }
+
+  /** The next item, which is then busy until `done`. */
+  take(admits?: (lane: string) => boolean): Ticket<T> | undefined {
+    const lowsTurn = this.#highsInARow >= mostInARow;
+    const ticket =
+      this.#takeFrom(lowsTurn ? 'low' : 'high', admits) ??
+      this.#takeFrom(lowsTurn ? 'high' : 'low', admits);
+    if (!ticket) return undefined;
+    const lowWaits = ticket.priority === 'high' && this.depth.low > 0;
+    this.#highsInARow = lowWaits ? this.#highsInARow + 1 : 0;
+    return ticket;
+  }
+
+  /** Ends an item's turn. It is due again at once if it was added meanwhile, or else after `next`. */
+  done(item: T, next?: { readonly delay: number; readonly priority: Priority }): void {
+    const { again } = this.#entries.get(item) ?? {};
+    this.#entries.delete(item);
+    if (again) return this.add(item, again);
+    if (!next) return;
+    const { clock } = this.#options;
+    this.#entryOf(item).cancelDelay = clock.after(next.delay, () => this.add(item, next.priority));
+  }
+
+  /** Forgets that the item is due, or will be. A busy one stays busy. */
+  remove(item: T): void {
+    const entry = this.#entries.get(item);
+    if (!entry) return;
+    this.#withdraw(entry);
+    entry.again = undefined;
+    if (!entry.busy) this.#entries.delete(item);
+  }
+
+  #entryOf(item: T): Entry<T> {
+    let entry = this.#entries.get(item);
+    if (!entry) this.#entries.set(item, (entry = {}));
+    return entry;
+  }
+
+  #withdraw(entry: Entry<T>): void {
+    if (entry.ticket) this.depth[entry.ticket.priority]--;
+    entry.cancelDelay?.();
+    entry.ticket = entry.cancelDelay = undefined;
+  }
+
+  #takeFrom(priority: Priority, admits?: (lane: string) => boolean): Ticket<T> | undefined {
+    for (;;) {
+      const ticket = this.#lines[priority].take(admits);
+      if (!ticket) return undefined;
+      const entry = this.#entries.get(ticket.item);
+      if (entry?.ticket !== ticket) continue;
+      this.#withdraw(entry);
+      entry.busy = true;
+      return ticket;
+    }
+  }
+}

@@ -1,0 +1,50 @@
+import type { Resource } from '../../objects/resource.js';
+import type { Logger } from '../../support/log.js';
+import { marksOf, type Marks } from '../children/ownership.js';
+import type { Controller, WatchEntry } from '../definition.js';
+import type { Services } from '../services.js';
+import { Catalog } from '../tracking/catalog.js';
+import { forEntryOf, usageOf, usesOf, type StaticUsage, type Usage } from '../usage.js';
+
+/** A controller's definition, made ready to run. */
+export interface Blueprint {
+  readonly controller: Controller;
+  readonly kind: Resource;
+  /** The `for` entry as it was given. */
+  readonly selection: StaticUsage;
+  /** The watch behind it. */
+  readonly primary: StaticUsage;
+  readonly uses: readonly Usage[];
+  readonly watches: readonly { readonly entry: WatchEntry; readonly usage: StaticUsage }[];
+  readonly catalog: Catalog;
+  readonly marks: Marks;
+  readonly timeout: number;
+  readonly log: Logger;
+}
+
+export function blueprintOf(controller: Controller, services: Services): Blueprint {
+  const selection = usageOf(forEntryOf(controller), 'hub') as StaticUsage;
+  const uses = usesOf(controller);
+  // An object that has our finalizer must stay in sight, also after it loses the labels.
+  const mayFinalize =
+    !selection.readOnly && (controller.finalizer || uses.some((it) => !it.readOnly));
+  const primary = { ...selection, labels: mayFinalize ? [] : selection.labels, counts: () => true };
+  const watches = (controller.watches ?? []).map((entry) => ({
+    entry,
+    usage: { ...usageOf(entry, selection.clusters), readOnly: true } as StaticUsage,
+  }));
+  const readable = [...uses, primary, ...watches.map(({ usage }) => usage)];
+  const { kind } = selection;
+  return {
+    controller,
+    kind,
+    selection,
+    primary,
+    uses,
+    watches,
+    catalog: new Catalog(`controller "${controller.name}"`, readable, { pins: true }),
+    marks: marksOf(services.operator, controller.name, controller.fieldManager),
+    timeout: controller.timeout ?? 5 * 60_000,
+    log: services.log.child({ controller: controller.name }),
+  };
+}

@@ -1,0 +1,55 @@
+import type { Resource } from '../../objects/resource.js';
+import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
+import type { BaseContext, ClusterContext, Context, EventOptions } from '../context.js';
+import type { Scene } from './scene.js';
+import { writeStatus } from './status.js';
+import { writesOf } from './writes.js';
+
+/** The `ctx` of a run that has no object. */
+export function createBaseContext(scene: Scene): BaseContext {
+  const { run, home, stage } = scene;
+  const own = clusterContext(scene, home.name, true);
+  const members: Omit<BaseContext, keyof ClusterContext | 'log'> = {
+    clusterName: home.name,
+    cluster: (name) => clusterContext(scene, name, false),
+    clusters: () => scene.clusters(),
+    event(first: EventOptions | 'Normal' | 'Warning', reason: string = '', message: string = '') {
+      scene.record(typeof first === 'string' ? { type: first, reason, message } : first);
+    },
+    requeueAfter: (ms) => run.requeueAfter(ms),
+    metrics: stage.fleet.base.services.metrics,
+    signal: run.signal,
+  };
+  // Most runs log nothing, and so need no logger.
+  const log = { enumerable: true, get: () => scene.log };
+  return Object.defineProperty(Object.assign(own, members), 'log', log) as BaseContext;
+}
+
+export function createContext(scene: Scene, object: KubernetesObject): Context {
+  const { run, task, stage } = scene;
+  const writer = {
+    parent: scene.family().parent,
+    generation: object.metadata.generation,
+    memory: task.memory,
+  };
+  const members: Omit<Context, keyof BaseContext> = {
+    status: (fields, options = {}) => run.track(() => writeStatus(writer, fields, options)),
+    start(controller, options) {
+      run.checkActive();
+      stage.checkStart(controller);
+      scene.starts.set(controller.name, { ...options, controller });
+    },
+  };
+  return Object.assign(createBaseContext(scene), members);
+}
+
+/** On `ctx` itself, a `keep` with no name speaks for every cluster. */
+function clusterContext(scene: Scene, name: string, isRoot: boolean): ClusterContext {
+  const access = scene.access(name);
+  const keep = (kind?: Resource, ref?: ObjectRef): void => {
+    if (!scene.hasObject) return;
+    const key = kind && ref !== undefined ? access.keyOf(kind, ref) : undefined;
+    scene.family().spare(isRoot && !key ? undefined : name, kind, key);
+  };
+  return Object.assign(access.reads(), writesOf(scene, access), { keep });
+}

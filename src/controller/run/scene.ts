@@ -1,0 +1,193 @@
+import { randomUUID } from 'node:crypto';
+import { UnavailableError } from '../../cache/unavailable.js';
+import type { KubernetesObject } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { Logger } from '../../support/log.js';
+import type { Receipt } from '../children/apply-plan.js';
+import type { Applicant } from '../children/apply.js';
+import { Family } from '../children/family.js';
+import { sharedManager } from '../children/ownership.js';
+import type { Grounds } from '../children/prune.js';
+import type { ClusterInfo, EventOptions, StartOptions } from '../context.js';
+import type { Controller } from '../definition.js';
+import type { Cluster } from '../fleet/cluster.js';
+import { anyMember, type Fleet } from '../fleet/fleet.js';
+import { Access } from '../tracking/access.js';
+import type { Source } from '../tracking/catalog.js';
+import { Run } from '../tracking/run.js';
+import type { Blueprint } from './blueprint.js';
+import { Parent } from './parent.js';
+import type { Task } from './task.js';
+
+export interface StartRequest extends StartOptions {
+  readonly controller: Controller;
+}
+
+/** What a loop gives to each of its runs. */
+export interface Stage {
+  readonly blueprint: Blueprint;
+  readonly fleet: Fleet;
+  /** Throws if `ctx.start` cannot run this controller. */
+  checkStart(controller: Controller): void;
+}
+
+/** The state behind one `ctx`. */
+export class Scene implements Applicant {
+  readonly stage: Stage;
+  readonly task: Task;
+  readonly run: Run;
+  readonly home: Cluster;
+  readonly applies: Applicant['applies'] = new Map();
+  readonly starts = new Map<string, StartRequest>();
+  readonly #accesses = new Map<string, Access>();
+  #family: Family | undefined;
+  #toldOf: readonly ClusterInfo[] | undefined;
+  #log: Logger | undefined;
+
+  constructor(stage: Stage, task: Task, home: Cluster) {
+    const { mayWrite } = stage.fleet.base.services;
+    this.stage = stage;
+    this.task = task;
+    this.home = home;
+    this.run = new Run({ timeout: stage.blueprint.timeout, mayWrite });
+  }
+
+  get log(): Logger {
+    const { cluster, namespace, name } = this.task.key;
+    const { kind, log } = this.stage.blueprint;
+    const fields = { cluster: cluster || undefined, kind: kind.kind, namespace, name };
+    return (this.#log ??= log.child({ ...fields, reconcileID: randomUUID() }));
+  }
+
+  get primarySource(): Source {
+    const { catalog, primary, kind } = this.stage.blueprint;
+    return catalog.sourceOf(primary, kind, this.task.key.namespace);
+  }
+
+  get hasObject(): boolean {
+    return this.#family !== undefined;
+  }
+
+  /** Makes this a run of the object. */
+  enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): Family {
+    const { kind, marks, controller, selection } = this.stage.blueprint;
+    const { name } = this.home;
+    const parent = new Parent({
+      kind,
+      object,
+      cached,
+      access: this.access(name),
+      readOnly: selection.readOnly,
+    });
+    return (this.#family = new Family(parent, marks, name, controller.prune ?? false));
+  }
+
+  family(): Family {
+    if (this.#family) return this.#family;
+    throw new KubeloopError('gone has no object that could own a child; pass {owner: false}');
+  }
+
+  manager(owner: boolean): string {
+    const { fieldManager } = this.stage.blueprint.marks;
+    return owner ? fieldManager : sharedManager(fieldManager, this.home.name, this.task.key);
+  }
+
+  receipts(): Map<string, Receipt> {
+    return (this.task.memory.receipts ??= new Map());
+  }
+
+  access(name: string): Access {
+    let access = this.#accesses.get(name);
+    if (!access) {
+      const { catalog, marks } = this.stage.blueprint;
+      const { dependencies, key } = this.task;
+      const isHome = name === this.home.name;
+      access = new Access({
+        run: this.run,
+        catalog,
+        dependencies,
+        fieldManager: marks.fieldManager,
+        namespace: key.namespace,
+        name,
+        isHome,
+        cluster: () => (isHome ? this.home : this.#findCluster(name)),
+      });
+      this.#accesses.set(name, access);
+    }
+    return access;
+  }
+
+  clusters(): Promise<ClusterInfo[]> {
+    const { fleet } = this.stage;
+    return this.run.track(async () => {
+      // The wait for the first list must not count as a change, but its failure must be followed.
+      await fleet.whenListed(this.run.signal).catch((error: unknown) => {
+        this.#follow(anyMember);
+        throw error;
+      });
+      await fleet.meetMembers();
+      this.#follow(anyMember);
+      return [...(this.#toldOf = fleet.infos)];
+    });
+  }
+
+  record({
+    type = 'Normal',
+    reason,
+    message,
+    object,
+    cluster = this.home.name,
+    component,
+  }: EventOptions): void {
+    const { fleet, blueprint } = this.stage;
+    const about = object ?? this.#family?.parent.object;
+    if (!about || this.run.signal.aborted || !fleet.base.services.mayWrite()) return;
+    const source = component ?? blueprint.controller.name;
+    fleet.find(cluster)?.events.record({ object: about, type, reason, message, component: source });
+  }
+
+  grounds(): Grounds {
+    const { fleet, blueprint } = this.stage;
+    const told = this.#toldOf && new Map(this.#toldOf.map(({ name, state }) => [name, state]));
+    return {
+      family: this.family(),
+      catalog: blueprint.catalog,
+      uses: blueprint.uses,
+      access: (name) => this.access(name),
+      hasFullView: (name) => {
+        const doubted =
+          told && name !== '' && name !== this.home.name && told.get(name) !== 'ready';
+        return !doubted && !this.run.failedClusters.has(name);
+      },
+      hasLeft: (name) => {
+        if (name !== '') this.#follow(name);
+        return fleet.hasLeft(name);
+      },
+    };
+  }
+
+  async #findCluster(name: string): Promise<Cluster> {
+    const { fleet } = this.stage;
+    try {
+      if (name !== '')
+        await fleet.whenListed(this.run.signal, () => fleet.infoOf(name) !== undefined);
+    } finally {
+      if (name !== '') this.#follow(name);
+    }
+    const cluster = fleet.find(name);
+    if (cluster) return cluster;
+    const info = fleet.infoOf(name);
+    if (info) throw new UnavailableError(`cluster "${name}" is disabled: ${info.reason}`);
+    throw new KubeloopError(
+      `there is no member cluster "${name}"; ctx.clusters() lists those that the operator's clusters give`,
+    );
+  }
+
+  #follow(topic: string | typeof anyMember): void {
+    if (this.run.signal.aborted) return;
+    const { fleet } = this.stage;
+    const { dependencies } = this.task;
+    const id = topic === anyMember ? 'all' : `member ${topic}`;
+    dependencies.use(fleet, id, () => ({ release: fleet.subscribe(topic, dependencies.wake) }));
+  }
+}

@@ -1,0 +1,61 @@
+import { mergeConditions, type Condition } from '../../objects/conditions.js';
+import { field, isRecord, jsonEqual, type Fields } from '../../objects/json.js';
+
+export interface StatusRules {
+  readonly now: Date;
+  /** Of the object that the run was given. */
+  readonly generation: number | undefined;
+  readonly mergesConditions: boolean;
+}
+
+/** The status with the given top-level fields replaced, removed or, for conditions, merged. */
+export function nextStatus(current: Fields, given: Fields, rules: StatusRules): Fields {
+  const merged: Record<string, unknown> = { ...current, ...given };
+  if (rules.mergesConditions && Array.isArray(given.conditions)) {
+    const existing = Array.isArray(current.conditions) ? (current.conditions as Condition[]) : [];
+    merged.conditions = mergeConditions(existing, given.conditions as Condition[], rules);
+  }
+  const removed = (name: string): boolean => field(given, name) === null;
+  return Object.fromEntries(Object.entries(merged).filter(([name]) => !removed(name)));
+}
+
+/** Equality for built-in kinds, whose servers leave out most zeros, empty texts and empty lists. */
+export function equalButForZeros(stored: unknown, wanted: unknown): boolean {
+  if (stored === undefined || stored === null) return isZero(wanted);
+  if (Array.isArray(stored) && Array.isArray(wanted)) {
+    return (
+      stored.length === wanted.length && stored.every((it, at) => equalButForZeros(it, wanted[at]))
+    );
+  }
+  if (!isRecord(stored) || !isRecord(wanted)) return jsonEqual(stored, wanted);
+  return Object.keys({ ...stored, ...wanted }).every((name) =>
+    equalButForZeros(field(stored, name), field(wanted, name)),
+  );
+}
+
+/** The paths of what was given and is not in the stored status. */
+export function droppedPaths(given: Fields, stored: unknown, ignoresZeros: boolean): string[] {
+  const paths: string[] = [];
+  const visit = (sent: unknown, kept: unknown, path: string): void => {
+    if (sent === null || (ignoresZeros && isZero(sent))) return;
+    if (kept === undefined) paths.push(path);
+    else if (isRecord(sent)) {
+      for (const [name, part] of Object.entries(sent))
+        visit(part, field(kept, name), `${path}.${name}`);
+    } else if (Array.isArray(sent) && Array.isArray(kept)) {
+      // Conditions are merged, and so change their places.
+      const twin = (item: unknown, at: number): unknown =>
+        path === 'status.conditions'
+          ? kept.find((it) => field(it, 'type') === field(item, 'type'))
+          : kept[at];
+      for (const [at, item] of sent.entries()) visit(item, twin(item, at), `${path}[${at}]`);
+    }
+  };
+  visit(given, stored ?? {}, 'status');
+  return paths;
+}
+
+function isZero(value: unknown): boolean {
+  if (Array.isArray(value)) return value.length === 0;
+  return isRecord(value) ? Object.values(value).every(isZero) : !value;
+}

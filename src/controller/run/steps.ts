@@ -1,0 +1,93 @@
+import { readObject } from '../../cache/reads.js';
+import { isTerminating } from '../../objects/lifecycle.js';
+import { meetsLabels } from '../../objects/selectors.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import type { Family } from '../children/family.js';
+import { deleteLabelledChildren } from '../children/finalize.js';
+import { prune } from '../children/prune.js';
+import { SupersededError } from '../errors.js';
+import type { Blueprint } from './blueprint.js';
+import { createBaseContext, createContext } from './create-context.js';
+import type { Scene } from './scene.js';
+
+/** Whether the controller has anything to do with the object. Labels never hide a deletion that waits for it. */
+export function isOurs(
+  { selection, controller, marks }: Blueprint,
+  object: KubernetesObject,
+): boolean {
+  if (meetsLabels(selection.labels, object.metadata.labels)) return true;
+  const isOwnFinalizer = (name: string): boolean =>
+    name === controller.finalizer?.name || name === marks.children;
+  return isTerminating(object) && (object.metadata.finalizers ?? []).some(isOwnFinalizer);
+}
+
+/** One run, from reading the object to pruning. */
+export async function runSteps(scene: Scene): Promise<void> {
+  const { run, task, stage } = scene;
+  const { controller } = stage.blueprint;
+  run.checkMayWrite();
+  const family = await enter(scene);
+  if (!family) {
+    task.memory = {};
+    if (controller.gone)
+      await run.perform(() => controller.gone!(task.key, createBaseContext(scene)));
+  } else if (isTerminating(family.parent.object)) await finalize(scene, family);
+  else await reconcile(scene, family);
+}
+
+export async function runOnError(
+  scene: Scene,
+  error: Error,
+  object: KubernetesObject,
+): Promise<void> {
+  const { controller } = scene.stage.blueprint;
+  scene.enter(object, () => undefined);
+  await scene.run.perform(() => controller.onError!(error, object, createContext(scene, object)));
+}
+
+async function enter(scene: Scene): Promise<Family | undefined> {
+  const { task, home, stage } = scene;
+  const access = scene.access(home.name);
+  const id = formatKey(task.key);
+  const read = access.subscribe(home, scene.primarySource, id, true);
+  const { informer } = read;
+  if (informer.state.name === 'missing') return undefined;
+  const object = await access.call(() => readObject(read, task.key, false));
+  if (!object || !isOurs(stage.blueprint, object)) return undefined;
+  if (task.memory.uid !== object.metadata.uid) task.memory = { uid: object.metadata.uid };
+  return scene.enter(object, () => (informer.bodies ?? informer.store.objects).get(id));
+}
+
+async function reconcile(scene: Scene, { parent }: Family): Promise<void> {
+  const { controller } = scene.stage.blueprint;
+  const { finalizer } = controller;
+  let { object } = parent;
+  if (finalizer && !object.metadata.finalizers?.includes(finalizer.name)) {
+    object = await parent.patch((latest) => {
+      const { finalizers = [] } = latest.metadata;
+      if (isTerminating(latest)) throw new SupersededError(`${parent.label} is being deleted`);
+      return finalizers.includes(finalizer.name)
+        ? undefined
+        : { metadata: { finalizers: [...finalizers, finalizer.name] } };
+    });
+  }
+  await scene.run.perform(() => controller.reconcile(object, createContext(scene, object)));
+  if (controller.prune) await prune(scene.grounds());
+}
+
+async function finalize(scene: Scene, { parent, marks }: Family): Promise<void> {
+  const { run } = scene;
+  const { finalizer } = scene.stage.blueprint.controller;
+  const has = (name: string): boolean => parent.object.metadata.finalizers?.includes(name) ?? false;
+  if (finalizer && has(finalizer.name)) {
+    const { object } = parent;
+    await run.perform(() => finalizer.cleanup(object, createContext(scene, object)));
+    if (run.requeueDelay !== undefined || run.failedClusters.size > 0) return;
+  }
+  if (has(marks.children))
+    await deleteLabelledChildren(scene.grounds(), (event) => scene.record(event));
+  await parent.patch(({ metadata: { finalizers = [] } }) => {
+    const others = finalizers.filter((name) => name !== finalizer?.name && name !== marks.children);
+    return others.length < finalizers.length ? { metadata: { finalizers: others } } : undefined;
+  });
+}

@@ -1,0 +1,22 @@
+import type { RequestSettings } from '../client/requester.js';
+import type { Clock } from '../support/clock.js';
+import type { Logger } from '../support/log.js';
+import type { Metrics } from '../support/metrics.js';
+import type { Tracer } from '../support/tracing.js';
+import type { BoundedLabel } from './bounded-label.js';
+
+/** What one runtime lends to all its parts. */
+export interface Services {
+  /** The operator's name. */
+  readonly operator: string;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  readonly tracer: Tracer;
+  /** For backoff, `requeueAfter` and resync. Deadlines use real time. */
+  readonly clock: Clock;
+  readonly requests: RequestSettings;
+  readonly clusterLabel: BoundedLabel;
+  readonly hostLabel: BoundedLabel;
+  /** False once another replica may have taken over. */
+  mayWrite(this: void): boolean;
+}

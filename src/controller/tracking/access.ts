@@ -1,0 +1,302 @@
+import { createQuery, type IndexTerm, type Query } from '../../cache/query.js';
+import { readCached, readObject, readObjects, type Read } from '../../cache/reads.js';
+import type { Subscription } from '../../cache/subscriptions.js';
+import { UnavailableError } from '../../cache/unavailable.js';
+import type { ApiRequest, Channel } from '../../client/channel.js';
+import { Discovery } from '../../client/discovery.js';
+import { isPathSegment, keyOf } from '../../client/paths.js';
+import { ResourceClient } from '../../client/resource-client.js';
+import type { Client, DiscoveredResource, KindQuery } from '../../client/types.js';
+import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
+import {
+  formatKey,
+  type KubernetesObject,
+  type ObjectKey,
+  type ObjectRef,
+} from '../../objects/types.js';
+import { abortable, Scope } from '../../support/abort.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { CachedListOptions, ClusterReads } from '../context.js';
+import type { Cluster } from '../fleet/cluster.js';
+import type { Catalog, Source } from './catalog.js';
+import type { Dependencies } from './dependencies.js';
+import { countsAsFailure, isOutage } from './failures.js';
+import type { Run } from './run.js';
+
+export interface AccessOptions {
+  readonly run: Run;
+  readonly catalog: Catalog;
+  readonly dependencies: Dependencies;
+  readonly fieldManager: string;
+  /** The namespace of a bare name. */
+  readonly namespace: string | undefined;
+  /** The cluster's name. */
+  readonly name: string;
+  readonly isHome: boolean;
+  /** Finds the cluster, or throws why it cannot be used. */
+  cluster(): Cluster | Promise<Cluster>;
+}
+
+/** How long a read waits for the cache of a cluster other than the hub. */
+const memberSyncWait = 10_000;
+
+/** One run's way into one cluster: tracked reads, and a client whose writes the cache learns of. */
+export class Access {
+  readonly options: AccessOptions;
+  #cluster: Cluster | undefined;
+  #channel: Channel | undefined;
+  #client: Client | undefined;
+  #live: Client | undefined;
+
+  constructor(options: AccessOptions) {
+    this.options = options;
+  }
+
+  /** The part of `ctx` that reads. */
+  reads(): ClusterReads {
+    const live = (): Client => (this.#live ??= this.#createClient(this.#liveChannel()));
+    return {
+      get: (kind, ref) => this.call((cluster) => this.get(cluster, kind, ref)),
+      list: (kind, options) => this.call((cluster) => this.#list(cluster, kind, options)),
+      kind: (query) => this.call((cluster) => this.#kind(cluster, query)),
+      get live() {
+        return live();
+      },
+    };
+  }
+
+  /** For use within `call`. Its failures are the caller's to judge. */
+  get client(): Client {
+    return (this.#client ??= this.#createClient(this.#runChannel(this.#cluster!)));
+  }
+
+  /** One call of `ctx`, as part of the run. */
+  call<T>(
+    work: (cluster: Cluster) => Promise<T>,
+    isFailure: (error: unknown, isHome: boolean) => boolean = countsAsFailure,
+  ): Promise<T> {
+    const { run, name, isHome } = this.options;
+    return run.track(async () => {
+      try {
+        this.#cluster ??= await this.options.cluster();
+        this.#checkPresent(this.#cluster);
+        return await work(this.#cluster);
+      } catch (error) {
+        if (isOutage(error)) this.awaitRecovery(this.#cluster);
+        if (isFailure(error, isHome) && !run.failedClusters.has(name))
+          run.failedClusters.set(name, error);
+        throw error;
+      }
+    });
+  }
+
+  keyOf(kind: Resource, ref: ObjectRef): ObjectKey {
+    return keyOf(kind, ref, this.options.namespace);
+  }
+
+  async get<T extends KubernetesObject>(
+    cluster: Cluster,
+    kind: Resource<T>,
+    ref: ObjectRef,
+  ): Promise<T | undefined> {
+    const key = this.keyOf(kind, ref);
+    const source = this.options.catalog.resolve(cluster, { kind, namespace: key.namespace });
+    // No object can have such a name, and it must not be taken for another's key.
+    if (!isPathSegment(key.name) || !isPathSegment(key.namespace ?? '')) return undefined;
+    return this.getFrom(cluster, source, key) as Promise<T | undefined>;
+  }
+
+  getFrom(cluster: Cluster, source: Source, key: ObjectKey): Promise<KubernetesObject | undefined> {
+    return readObject(this.subscribe(cluster, source, formatKey(key)), key, true);
+  }
+
+  /** The objects under an index term, as they are cached. */
+  indexed(cluster: Cluster, source: Source, term: IndexTerm): Promise<KubernetesObject[]> {
+    const query = createQuery({ terms: [term] });
+    return readCached(this.subscribe(cluster, source, query), query);
+  }
+
+  /** Registers the reader before anything is read. With `quiet`, only the cache's recovery wakes it. */
+  subscribe(cluster: Cluster, source: Source, target: string | Query, quiet = false): Read {
+    const { dependencies, catalog, run } = this.options;
+    run.checkActive();
+    const id = `${source.id} ${quiet} ${typeof target === 'string' ? target : target.id}`;
+    const { informer, subscription } = dependencies.use(cluster, id, () =>
+      subscribe(catalog, cluster, source, target, dependencies, quiet),
+    );
+    const ready = async (): Promise<void> => {
+      const scope = new Scope(run.signal);
+      if (cluster.role !== 'hub')
+        scope.abortAfter(memberSyncWait, () => stillSyncing(cluster, source));
+      await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
+    };
+    return { informer, subscription, channel: this.#runChannel(cluster), ready };
+  }
+
+  /** Wakes the reader when the cluster can be used again. */
+  awaitRecovery(cluster: Cluster | undefined): void {
+    const { dependencies, run } = this.options;
+    if (!cluster || run.signal.aborted) return;
+    const { wake } = dependencies;
+    dependencies.use(cluster, 'recovery', () => {
+      cluster.recoveryListeners.add(wake);
+      return { release: () => cluster.recoveryListeners.delete(wake) };
+    });
+  }
+
+  async #list<T extends KubernetesObject>(
+    cluster: Cluster,
+    kind: Resource<T>,
+    options: CachedListOptions = {},
+  ): Promise<T[]> {
+    const namespace = (kind?.scope === 'Namespaced' && options.namespace) || undefined;
+    const selection = { labels: parseLabels(options.labels), fields: parseFields(options.fields) };
+    const source = this.options.catalog.resolve(cluster, { kind, namespace, selection });
+    const { usage, spec } = source;
+    const terms = Object.entries(options.index ?? {}).map(([name, value]) => {
+      const indexer = usage.indexes.get(name);
+      if (indexer) return { indexer, values: [value] };
+      throw new KubeloopError(
+        `${kind.kind} has no index "${name}"; add it to the indexes of its entry in uses`,
+      );
+    });
+    // The watch has applied its own field selectors already.
+    const fields = selection.fields.filter(
+      (it) => !usage.fields.some((own) => formatFields([own]) === formatFields([it])),
+    );
+    if (spec.metadataOnly && fields.some(({ path }) => !path.startsWith('metadata.'))) {
+      throw new KubeloopError(
+        `only the metadata of ${kind.kind} is cached, so a list cannot select by other fields; put the fields, or cache: 'full', in its entry in uses`,
+      );
+    }
+    const query = createQuery({ namespace, labels: selection.labels, fields, terms });
+    const remote = { namespace, labels: formatLabels(selection.labels) };
+    return readObjects(this.subscribe(cluster, source, query), query, remote) as Promise<T[]>;
+  }
+
+  #kind(
+    cluster: Cluster,
+    { group, kind, version }: KindQuery,
+  ): Promise<DiscoveredResource | undefined> {
+    const { dependencies, catalog, run } = this.options;
+    const query = { group, kind, version };
+    run.checkActive();
+    const subscription = dependencies.use(
+      cluster,
+      `kind ${formatGroupKind(query)} ${version}`,
+      () => cluster.kinds.subscribe(query, catalog.isDynamic, dependencies.wake),
+    );
+    return abortable(subscription.read(), run.signal);
+  }
+
+  #checkPresent({ signal }: Cluster): void {
+    if (signal.aborted) throw new UnavailableError((signal.reason as Error).message);
+  }
+
+  #createClient(channel: Channel): Client {
+    const { namespace, fieldManager, dependencies } = this.options;
+    return new ResourceClient({
+      channel,
+      discovery: this.#cluster?.discovery ?? new Discovery(),
+      namespace: () => namespace,
+      fieldManager,
+      observe: async (write, send) => {
+        this.#cluster ??= await this.call(async (cluster) => cluster);
+        return this.#cluster.cache.observe(write, send, dependencies);
+      },
+    });
+  }
+
+  /** The cluster's channel, ended by the run's signal and closed to a replica that lost its Lease. */
+  #runChannel({ channel }: Cluster): Channel {
+    const { run } = this.options;
+    return (this.#channel ??= {
+      label: channel.label,
+      async send(request) {
+        run.checkActive();
+        if (request.method !== 'GET') run.checkMayWrite();
+        if (!request.signal) return channel.send({ ...request, signal: run.signal });
+        const scope = new Scope(run.signal, request.signal);
+        return channel.send({ ...request, signal: scope.signal }).finally(() => scope.release());
+      },
+      async watch(request) {
+        const scope = new Scope(run.signal, request.signal);
+        return releasing(scope, channel.watch({ ...request, signal: scope.signal }));
+      },
+    });
+  }
+
+  #liveChannel(): Channel {
+    const label = (): string => this.#cluster?.channel.label ?? `cluster "${this.options.name}"`;
+    const through =
+      <T>(call: (channel: Channel, request: ApiRequest) => Promise<T>) =>
+      (request: ApiRequest): Promise<T> =>
+        this.call((cluster) => call(this.#runChannel(cluster), request), isOutage);
+    return {
+      get label() {
+        return label();
+      },
+      send: through((channel, request) => channel.send(request)),
+      watch: through((channel, request) => channel.watch(request)),
+    };
+  }
+}
+
+// Apart from the class, so that a subscription keeps no run alive.
+function subscribe(
+  catalog: Catalog,
+  cluster: Cluster,
+  source: Source,
+  target: string | Query,
+  reader: Dependencies,
+  quiet: boolean,
+): Pick<Read, 'informer' | 'subscription'> & { release(): void } {
+  const { informer, release } = catalog.acquire(cluster, source);
+  const subscription: Subscription = {
+    target,
+    notify(change) {
+      if (!change) return reader.wake();
+      if (quiet || change.writer === reader) return;
+      const { before, after } = change;
+      const moved =
+        typeof target !== 'string' &&
+        before &&
+        after &&
+        target.matches(before) !== target.matches(after);
+      if (moved || source.usage.counts(change)) reader.wake();
+    },
+  };
+  informer.subscribe(subscription);
+  return {
+    informer,
+    subscription,
+    release() {
+      informer.unsubscribe(subscription);
+      release();
+    },
+  };
+}
+
+function stillSyncing({ channel }: Cluster, { spec }: Source): Error {
+  return new UnavailableError(
+    `the cache of ${spec.kind.kind} in ${channel.label} has not synced yet`,
+  );
+}
+
+async function releasing(
+  scope: Scope,
+  opening: Promise<AsyncIterable<Buffer>>,
+): Promise<AsyncIterable<Buffer>> {
+  const chunks = await opening.catch((error: unknown) => {
+    scope.release();
+    throw error;
+  });
+  return (async function* () {
+    try {
+      yield* chunks;
+    } finally {
+      scope.release();
+    }
+  })();
+}

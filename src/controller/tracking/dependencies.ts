@@ -1,0 +1,54 @@
+export interface Dependency {
+  release(): void;
+}
+
+interface Entry {
+  readonly dependency: Dependency;
+  /** The last run that used it. */
+  round: number;
+}
+
+/** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
+export class Dependencies {
+  readonly wake: () => void;
+  readonly #bySource = new Map<object, Map<string, Entry>>();
+  #round = 0;
+
+  constructor(wake: () => void) {
+    this.wake = wake;
+  }
+
+  begin(): void {
+    this.#round++;
+  }
+
+  /** The dependency on one thing of a source, made if this reader does not have it yet. */
+  use<D extends Dependency>(source: object, id: string, create: () => D): D {
+    let entries = this.#bySource.get(source);
+    let entry = entries?.get(id);
+    if (!entry) {
+      entry = { dependency: create(), round: this.#round };
+      if (!entries) this.#bySource.set(source, (entries = new Map()));
+      entries.set(id, entry);
+    }
+    entry.round = this.#round;
+    return entry.dependency as D;
+  }
+
+  /** Drops what the run since `begin` did not use. */
+  commit(): void {
+    for (const [source, entries] of this.#bySource) {
+      for (const [id, { dependency, round }] of entries) {
+        if (round === this.#round) continue;
+        entries.delete(id);
+        dependency.release();
+      }
+      if (entries.size === 0) this.#bySource.delete(source);
+    }
+  }
+
+  clear(): void {
+    this.begin();
+    this.commit();
+  }
+}

@@ -1,0 +1,131 @@
+import { setImmediate } from 'node:timers/promises';
+import { Notifier, Scope } from '../../support/abort.js';
+import { systemClock } from '../../support/clock.js';
+import { formatDuration } from '../../support/duration.js';
+import { KubeloopError } from '../../support/errors.js';
+import { TimeoutError } from '../errors.js';
+
+export interface RunOptions {
+  readonly timeout: number;
+  mayWrite(this: void): boolean;
+}
+
+/** The lifetime of one `ctx`: its signal, its deadline, and the calls that it has started. */
+export class Run {
+  /** Clusters with a failed call, by name, each with its first error. */
+  readonly failedClusters = new Map<string, unknown>();
+  requeueDelay: number | undefined;
+  readonly #options: RunOptions;
+  readonly #scope = new Scope();
+  readonly #quiet = new Notifier();
+  #calls = 0;
+  #ended = false;
+  #cancelTimeout: (() => void) | undefined;
+  /** Set while calls are outliving the function that started them. */
+  #stragglers: { errors: unknown[] } | undefined;
+
+  constructor(options: RunOptions) {
+    this.#options = options;
+  }
+
+  get signal(): AbortSignal {
+    return this.#scope.signal;
+  }
+
+  requeueAfter(ms: number): void {
+    if (!Number.isFinite(ms)) {
+      throw new KubeloopError(`requeueAfter needs a finite number of milliseconds, not ${ms}`);
+    }
+    this.requeueDelay = Math.min(this.requeueDelay ?? Infinity, Math.max(ms, 0));
+  }
+
+  /** Runs a user's function, and waits for the calls that it started too. */
+  async perform<T>(work: () => T | Promise<T>): Promise<T> {
+    let result: T;
+    try {
+      result = await work();
+    } catch (error) {
+      // The siblings of a rejected `Promise.all` may be between two calls.
+      await setImmediate();
+      await this.#drain();
+      throw error;
+    }
+    const errors = this.#calls > 0 ? await this.#drain() : [];
+    if (errors.length > 0) throw errors[0];
+    this.signal.throwIfAborted();
+    return result;
+  }
+
+  /** Rejects at the deadline, and aborts the run. The work itself goes on until it notices. */
+  withinTimeout<T>(work: Promise<T>): Promise<T> {
+    const { timeout } = this.#options;
+    return new Promise((resolve, reject) => {
+      const cancel = systemClock.after(timeout, () => {
+        const error = new TimeoutError(
+          `the run timed out after ${formatDuration(timeout)}; pass ctx.signal to what it waits for, or raise timeout`,
+        );
+        this.abort(error);
+        reject(error);
+      });
+      this.#cancelTimeout = cancel;
+      void work.then(resolve, reject).finally(cancel);
+    });
+  }
+
+  /** Counts a call as part of this run, or refuses it. */
+  track<T>(call: () => Promise<T>): Promise<T> {
+    const promise = this.#call(call);
+    // A call that nobody awaits must fail its run, not the process.
+    promise.catch(() => {});
+    return promise;
+  }
+
+  checkActive(): void {
+    this.signal.throwIfAborted();
+    if (this.#ended) {
+      throw new KubeloopError('ctx was used after its run ended; await the call before returning');
+    }
+  }
+
+  checkMayWrite(): void {
+    if (this.#options.mayWrite()) return;
+    throw new KubeloopError('this replica no longer holds its Lease, so it does not write');
+  }
+
+  abort(reason: Error): void {
+    this.#scope.abort(reason);
+  }
+
+  /** Stops the deadline's timer, for a function that will not be waited for. */
+  abandon(): void {
+    this.#cancelTimeout?.();
+  }
+
+  end(): void {
+    this.#ended = true;
+  }
+
+  async #call<T>(call: () => Promise<T>): Promise<T> {
+    this.checkActive();
+    this.#calls++;
+    try {
+      return await call();
+    } catch (error) {
+      this.#stragglers?.errors.push(error);
+      throw error;
+    } finally {
+      if (--this.#calls === 0) this.#quiet.notify();
+    }
+  }
+
+  /** Gives the errors of the calls that were still under way. */
+  async #drain(): Promise<unknown[]> {
+    const { errors } = (this.#stragglers = { errors: [] });
+    while (this.#calls > 0) {
+      await this.#quiet.next();
+      await setImmediate();
+    }
+    this.#stragglers = undefined;
+    return errors;
+  }
+}

@@ -1,0 +1,64 @@
+import { createClient } from '../client/client.js';
+import type { Connection } from '../client/connection.js';
+import { wholeShare, type Share } from '../controller/loop/loop.js';
+import type { Services } from '../controller/services.js';
+import { formatKey } from '../objects/types.js';
+import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
+import type { RunOptions } from './options.js';
+
+export interface Coordinated {
+  assign(share: Share): Promise<void>;
+  abort(reason: Error): void;
+  /** Whether every run has ended. */
+  isDrained(this: void): boolean;
+}
+
+export interface Coordination extends Coordinator {
+  /** What this replica does before it is given anything. */
+  readonly standby: Share;
+  close(): void;
+}
+
+/** Election or sharding, as the options ask, on a connection of its own. */
+export async function createCoordination(options: RunOptions, connection: Connection, services: Services, work: Coordinated): Promise<Coordination | undefined> {
+  const { shard, leaderElection, warmStandby = true, timeouts } = options;
+  if (!shard && !leaderElection) return undefined;
+  const { operator, log, metrics } = services;
+  const client = createClient({ connection, timeouts, log, fieldManager: operator });
+  const sharding = shard === true ? {} : shard || undefined;
+  const by = sharding?.by ?? 'cluster';
+  const standby: Share = { watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby) };
+  const env: CoordinatorEnv = {
+    client,
+    operator,
+    namespace: connection.namespace ?? 'default',
+    log,
+    metrics,
+    release: work.isDrained,
+    workload: {
+      assign: (owns) => work.assign(sharding ? shardShare(by, owns) : wholeShare),
+      abort(reason) {
+        work.abort(reason);
+        void work.assign(standby);
+      },
+    },
+  };
+  const coordinator = sharding
+    ? (await import('./coordination/sharding.js')).createSharding(sharding, env)
+    : (await import('./coordination/election.js')).createElection(leaderElection === true ? {} : leaderElection || {}, env);
+  return {
+    standby,
+    run: (signal) => coordinator.run(signal),
+    holds: () => coordinator.holds(),
+    close: () => client.close(),
+  };
+}
+
+/** By `cluster`, each member goes whole to one replica, and the hub's keys are divided. */
+function shardShare(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Share {
+  const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== '';
+  return {
+    watches: (cluster) => !isWhole(cluster) || ownsUnit(cluster),
+    owns: (key) => ownsUnit(isWhole(key.cluster) ? key.cluster : `${key.cluster}/${formatKey(key)}`),
+  };
+}

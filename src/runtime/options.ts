@@ -1,0 +1,34 @@
+import type { ConnectOptions } from '../client/client.js';
+import type { Clock } from '../support/clock.js';
+import type { Logger } from '../support/log.js';
+import type { LeaderElectionOptions } from './coordination/election.js';
+import type { ShardOptions } from './coordination/sharding.js';
+import type { MetricsOptions } from './metrics/server.js';
+import type { WebhookOptions } from './operator.js';
+import type { HealthCheck } from './probes.js';
+
+/** Where and how an operator runs. No port is opened unless its option is given. */
+export interface RunOptions extends ConnectOptions {
+  /** Aborting it begins a graceful stop. */
+  readonly signal?: AbortSignal;
+  /** Milliseconds that a stop may take before runs are aborted. Default 30 s. */
+  readonly gracePeriod?: number;
+  /** Default: lines on standard error. */
+  readonly log?: Logger;
+  readonly leaderElection?: boolean | LeaderElectionOptions;
+  /** Whether a replica that is not the leader keeps its caches filled. Default true. */
+  readonly warmStandby?: boolean;
+  /** Replicas share the work, in place of electing a leader. */
+  readonly shard?: boolean | ShardOptions;
+  readonly probes?: {
+    /** Where to serve `/healthz` and `/readyz`, such as `:8081`. */
+    readonly address: string;
+    /** More checks, by name. */
+    readonly liveness?: Readonly<Record<string, HealthCheck>>;
+    readonly readiness?: Readonly<Record<string, HealthCheck>>;
+  };
+  readonly metrics?: MetricsOptions;
+  readonly webhooks?: WebhookOptions;
+  /** Times backoff, `requeueAfter` and resync. For tests. */
+  readonly clock?: Clock;
+}

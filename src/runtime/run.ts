@@ -1,0 +1,13 @@
+import type { Operator } from './operator.js';
+import type { RunOptions } from './options.js';
+
+/**
+ * Runs an operator until the signal aborts, and resolves after a graceful stop. It rejects if it
+ * cannot start, loses leadership, or has to abort runs to stop in time. A server that is down or
+ * refuses is reported and waited for.
+ */
+export async function run(operator: Operator, options: RunOptions = {}): Promise<void> {
+  // On demand, so that a script which needs only the client does not load it.
+  const { Runtime } = await import('./runtime.js');
+  return new Runtime(operator, options).run();
+}

@@ -1,0 +1,231 @@
+import { resolveConnection } from '../client/client.js';
+import type { Connection } from '../client/connection.js';
+import { BoundedLabel } from '../controller/bounded-label.js';
+import { defaultConcurrency } from '../controller/definition.js';
+import { Cluster } from '../controller/fleet/cluster.js';
+import { Endpoints } from '../controller/fleet/endpoints.js';
+import { Fleet } from '../controller/fleet/fleet.js';
+import { wholeShare, type Share } from '../controller/loop/loop.js';
+import { Supervisor, type Unfinished } from '../controller/loop/supervisor.js';
+import type { Services } from '../controller/services.js';
+import { formatKey } from '../objects/types.js';
+import { abortable, Scope, whenAborted } from '../support/abort.js';
+import { systemClock } from '../support/clock.js';
+import { formatDuration } from '../support/duration.js';
+import { KubeloopError } from '../support/errors.js';
+import { createLogger, errorFields, type Logger } from '../support/log.js';
+import { noMetrics } from '../support/metrics.js';
+import { createCoordination, type Coordination } from './coordinate.js';
+import { reportFleets } from './metrics/fleet.js';
+import { defineOperator, providersOf, type Operator, type WebhookServer } from './operator.js';
+import type { RunOptions } from './options.js';
+import { checkCaches, checkServer, followCaches, unsyncedCaches } from './readiness.js';
+import { createTracer } from './tracing.js';
+
+/** The parts that do the work, once they exist. */
+export interface Core {
+  readonly fleet: Fleet;
+  readonly supervisor: Supervisor;
+}
+
+/** Undoes one step of the start, giving up when the signal aborts. */
+type Undo = (signal: AbortSignal) => void | Promise<void>;
+
+const longestEventFlush = 2000;
+
+/** One run of an operator: starts its parts in order, and stops them in reverse. */
+export class Runtime {
+  core: Core | undefined;
+  /** Whether it has been given work to do. */
+  isActive = false;
+  readonly #operator: Operator;
+  readonly #options: RunOptions;
+  readonly #log: Logger;
+  readonly #stopping: Scope;
+  readonly #undo: Undo[] = [];
+  #webhooks: WebhookServer | undefined;
+  #coordination: Coordination | undefined;
+  #failure: Error | undefined;
+  #unfinished: Unfinished[] | undefined;
+
+  constructor(operator: Operator, options: RunOptions) {
+    if (options.shard && options.leaderElection) {
+      throw new KubeloopError('sharding and leader election exclude each other; choose one');
+    }
+    this.#operator = defineOperator(operator);
+    this.#options = options;
+    this.#log = options.log ?? createLogger();
+    this.#stopping = new Scope(options.signal);
+  }
+
+  async run(): Promise<void> {
+    const { signal } = this.#stopping;
+    try {
+      if (!signal.aborted) await this.#start(signal);
+      await whenAborted(signal);
+    } catch (error) {
+      if (!signal.aborted) this.#fail(error as Error);
+    }
+    await this.#stop();
+    if (this.#failure) throw this.#failure;
+  }
+
+  #fail(error: Error): void {
+    this.#failure ??= error;
+    this.#stopping.abort();
+  }
+
+  async #start(signal: AbortSignal): Promise<void> {
+    await this.#serveProbes();
+    const connection = await abortable(resolveConnection(this.#options), signal);
+    const registry = this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
+    this.#undo.push(() => registry?.close());
+    const services = await this.#createServices(registry);
+    const hub = new Cluster({ name: '', role: 'hub', connection }, services);
+    this.#undo.push(() => hub.close(new KubeloopError('the operator has stopped')));
+    this.#log.info({ operator: this.#operator.name, server: hub.channel.label }, 'starting');
+    hub.channel.start();
+    this.#coordination = await createCoordination(this.#options, connection, services, {
+      assign: (share) => this.#assign(share),
+      abort: (reason) => this.core?.supervisor.abort(reason),
+      isDrained: () => this.#unfinished?.length === 0,
+    });
+    this.#undo.push(() => this.#coordination?.close());
+
+    if (registry && this.#options.metrics) {
+      const { serveMetrics } = await import('./metrics/server.js');
+      const server = await serveMetrics({ options: this.#options.metrics, registry, client: hub.client, log: this.#log });
+      this.#undo.push((deadline) => server.close(deadline));
+    }
+    await this.#serveWebhooks(hub, connection, services);
+    signal.throwIfAborted();
+    await this.#startControllers(this.#startCaches(hub, connection, services), signal);
+  }
+
+  async #createServices(metrics = noMetrics): Promise<Services> {
+    const { clock = systemClock, rateLimit, timeouts } = this.#options;
+    return {
+      operator: this.#operator.name,
+      log: this.#log,
+      metrics,
+      tracer: await createTracer(),
+      clock,
+      requests: { rateLimit, timeouts },
+      clusterLabel: new BoundedLabel(),
+      hostLabel: new BoundedLabel(),
+      mayWrite: () => this.#coordination?.holds() ?? true,
+    };
+  }
+
+  async #serveProbes(): Promise<void> {
+    const { probes } = this.#options;
+    if (!probes) return;
+    const core = (): Core => {
+      if (this.core) return this.core;
+      throw new KubeloopError('still starting');
+    };
+    const webhooks = (): void => {
+      const problem = this.#webhooks ? this.#webhooks.problem() : 'not listening yet';
+      if (problem) throw new KubeloopError(problem);
+    };
+    const { serveProbes } = await import('./probes.js');
+    const server = await serveProbes({
+      address: probes.address,
+      log: this.#log,
+      liveness: { ping: () => {}, ...probes.liveness },
+      readiness: {
+        'api-server': () => checkServer(core().fleet.base.hub),
+        caches: () => checkCaches(this.#operator, unsyncedCaches(core().supervisor, core().fleet.base.hub)),
+        ...(this.#operator.webhooks?.length && this.#options.webhooks && { webhooks }),
+        ...probes.readiness,
+      },
+    });
+    this.#undo.push((deadline) => server.close(deadline));
+  }
+
+  async #serveWebhooks({ client }: Cluster, connection: Connection, { log, metrics }: Services): Promise<void> {
+    const [first] = this.#operator.webhooks ?? [];
+    const options = this.#options.webhooks;
+    if (!first) return;
+    if (!options) return log.warn('the webhooks are not served, since they have no address');
+    const namespace = connection.namespace ?? 'default';
+    const server = await first.serve(this.#operator, { options, client, namespace, log, metrics });
+    this.#webhooks = server;
+    this.#undo.push((deadline) => server.close(deadline));
+  }
+
+  #startCaches(hub: Cluster, connection: Connection, services: Services): Core {
+    this.#log.info('starting caches');
+    const base = { services, hub, connection, endpoints: new Endpoints(services) };
+    const fleet = new Fleet(base, providersOf(this.#operator));
+    this.#undo.push(() => fleet.close(new KubeloopError('the operator has stopped')));
+    const supervisor = new Supervisor(this.#operator.controllers, fleet, { sharded: Boolean(this.#options.shard) });
+    this.#undo.push(reportFleets(services, () => [fleet, ...supervisor.loops.map((it) => it.fleet)]));
+    void supervisor.assign(this.#coordination?.standby ?? { watches: () => true });
+    return (this.core = { fleet, supervisor });
+  }
+
+  async #startControllers(core: Core, signal: AbortSignal): Promise<void> {
+    const coordination = this.#coordination;
+    const releasing = new Scope();
+    let coordinating: Promise<void> | undefined;
+    this.#undo.push(async (deadline) => {
+      // The Lease is renewed for as long as runs are finishing.
+      await this.#drain(core, deadline);
+      releasing.abort();
+      await coordinating;
+    });
+    const tried = followCaches(() => unsyncedCaches(core.supervisor, core.fleet.base.hub), this.#log, signal);
+    if (!coordination) return this.#assign(wholeShare);
+    await tried;
+    signal.throwIfAborted();
+    this.#log.info(this.#options.shard ? 'starting sharding' : 'starting leader election');
+    coordinating = coordination.run(releasing.signal).catch((error: Error) => this.#fail(error));
+  }
+
+  async #assign(share: Share): Promise<void> {
+    const { fleet, supervisor } = this.core!;
+    if (share.owns && !this.isActive && !this.#stopping.signal.aborted) {
+      this.isActive = true;
+      for (const { name, concurrency = defaultConcurrency } of this.#operator.controllers) {
+        this.#log.info({ controller: name, workers: concurrency }, 'starting the controller');
+      }
+      // A standby has kept quiet about what its providers found wrong.
+      if (this.#coordination) for (const provider of fleet.providers) provider.wake();
+    }
+    await supervisor.assign(share);
+  }
+
+  async #drain({ fleet, supervisor }: Core, deadline: AbortSignal): Promise<void> {
+    const running = supervisor.loops.flatMap((loop) => loop.report()).filter(({ state }) => state === 'running');
+    if (running.length > 0) this.#log.info({ runs: running.length }, 'waiting for runs to finish');
+    this.#unfinished = await supervisor.stop(deadline);
+    const flush = new Scope(deadline).abortAfter(longestEventFlush, () => new Error('late'));
+    await Promise.all(fleet.clusters.map((cluster) => cluster.flushEvents(flush.signal)));
+    flush.release();
+  }
+
+  async #stop(): Promise<void> {
+    const { gracePeriod = 30_000 } = this.#options;
+    const deadline = new Scope().abortAfter(gracePeriod, () => new Error('late'));
+    if (this.#failure) deadline.abort();
+    else this.#log.info('stopping');
+    for (const undo of this.#undo.splice(0).reverse()) {
+      try {
+        await undo(deadline.signal);
+      } catch (error) {
+        this.#log.error(errorFields(error), 'a part failed to stop');
+      }
+    }
+    deadline.release();
+    if (this.#unfinished?.length) this.#failure ??= overdue(this.#unfinished, gracePeriod);
+    if (!this.#failure) this.#log.info('stopped');
+  }
+}
+
+function overdue(runs: readonly Unfinished[], gracePeriod: number): Error {
+  const names = runs.slice(0, 5).map(({ controller, key }) => `${controller} ${formatKey(key)}${key.cluster && ` in cluster "${key.cluster}"`}`);
+  return new KubeloopError(
+    `${runs.length} of the runs did not finish within the grace period of ${formatDuration(gracePeriod)}, and were aborted: ${names.join(', ')}`,
+  );
+}
