@@ -14,6 +14,16 @@ export {
   isUnreachable,
 } from './client/errors.js';
 export type { Client, ClosableClient, DiscoveredResource, WatchEvent } from './client/types.js';
+export type {
+  ClusterContext,
+  ClusterInfo,
+  ClusterState,
+  BaseContext,
+  Context,
+} from './controller/context.js';
+export { defineController } from './controller/define.js';
+export type { Controller, Key, Trigger } from './controller/definition.js';
+export { TerminalError } from './controller/errors.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
 export {
@@ -42,5 +52,7 @@ export {
   type UnknownObject,
 } from './objects/types.js';
 export { defineOperator, type Operator } from './runtime/operator.js';
+export type { RunOptions } from './runtime/options.js';
+export { run } from './runtime/run.js';
 export { KubeloopError } from './support/errors.js';
 export { createLogger, type Logger } from './support/log.js';

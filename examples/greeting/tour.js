@@ -12,11 +12,17 @@ const running = run(greeter, { kubeconfig, log, signal: stop.signal });
 
 try {
   console.log('Creating the Greeting "ada". Its settings ConfigMap does not exist yet.');
-  await client.create(Greeting, { metadata: { name: 'ada' }, spec: { name: 'Ada', settings: 'settings' } });
+  await client.create(Greeting, {
+    metadata: { name: 'ada' },
+    spec: { name: 'Ada', settings: 'settings' },
+  });
   await show('Hello, Ada');
 
   console.log('Creating the settings, with the salutation "Welcome".');
-  await client.create(ConfigMap, { metadata: { name: 'settings' }, data: { salutation: 'Welcome' } });
+  await client.create(ConfigMap, {
+    metadata: { name: 'settings' },
+    data: { salutation: 'Welcome' },
+  });
   await show('Welcome, Ada');
 
   console.log('Editing the salutation to "Good morning".');
@@ -54,8 +60,12 @@ async function show(text) {
 
 async function until(kind, test) {
   const options = { namespace: 'default', fields: { 'metadata.name': 'ada' } };
-  for await (const event of client.watch(kind, { ...options, signal: AbortSignal.timeout(30_000) })) {
-    if (event.type !== 'BOOKMARK' && event.type !== 'DELETED' && test(event.object)) return event.object;
+  for await (const event of client.watch(kind, {
+    ...options,
+    signal: AbortSignal.timeout(30_000),
+  })) {
+    if (event.type !== 'BOOKMARK' && event.type !== 'DELETED' && test(event.object))
+      return event.object;
   }
   throw new Error(`the watch of ${kind.kind} ended too soon`);
 }

@@ -25,7 +25,8 @@ export type Flag = {
 export type Flags = Readonly<Record<string, Flag>>;
 
 export type FlagValues<F extends Flags> = {
-  readonly [Name in keyof F]: FlagTypes[F[Name]['type']] | (F[Name] extends { default: unknown } ? never : undefined);
+  readonly [Name in keyof F]:
+    FlagTypes[F[Name]['type']] | (F[Name] extends { default: unknown } ? never : undefined);
 };
 
 const booleans = new Map([
@@ -34,7 +35,10 @@ const booleans = new Map([
 ]);
 
 /** Reads flags as Go programs do: one dash or two, `=value` or the next word, and `--flag=false`. */
-export function parseFlags<F extends Flags>(flags: F, args: readonly string[]): { values: FlagValues<F>; words: string[] } {
+export function parseFlags<F extends Flags>(
+  flags: F,
+  args: readonly string[],
+): { values: FlagValues<F>; words: string[] } {
   const entries = Object.entries(flags);
   const values = Object.fromEntries(entries.map(([name, flag]) => [name, flag.default]));
   const words: string[] = [];
@@ -49,8 +53,10 @@ export function parseFlags<F extends Flags>(flags: F, args: readonly string[]): 
       words.push(arg);
       continue;
     }
-    const [name, flag] = entries.find(([it, { aliases }]) => it === spelled || aliases?.includes(spelled)) ?? [];
-    if (name === undefined || !flag) throw new UsageError(`unknown flag --${spelled}; --help lists the flags`);
+    const [name, flag] =
+      entries.find(([it, { aliases }]) => it === spelled || aliases?.includes(spelled)) ?? [];
+    if (name === undefined || !flag)
+      throw new UsageError(`unknown flag --${spelled}; --help lists the flags`);
     const text = attached ?? (flag.type === 'boolean' ? 'true' : args[++at]);
     if (text === undefined) throw new UsageError(`--${spelled} needs a value`);
     try {
@@ -70,11 +76,16 @@ function valueOf({ type, choices }: Flag, text: string): string | number | boole
     case 'boolean':
       return booleans.get(text) ?? refuse('true or false');
     case 'number':
-      return text.trim() !== '' && Number.isFinite(Number(text)) ? Number(text) : refuse('a number');
+      return text.trim() !== '' && Number.isFinite(Number(text))
+        ? Number(text)
+        : refuse('a number');
     case 'duration':
       return parseDuration(text);
     case 'string':
       if (!choices) return text;
-      return choices.find((it) => it.toLowerCase() === text.toLowerCase()) ?? refuse(`one of ${choices.join(', ')}`);
+      return (
+        choices.find((it) => it.toLowerCase() === text.toLowerCase()) ??
+        refuse(`one of ${choices.join(', ')}`)
+      );
   }
 }

@@ -22,7 +22,9 @@ export async function loadOperator(file: string): Promise<Operator> {
   const found = await stat(path).catch(() => undefined);
   if (!found?.isFile()) {
     const others = bundled.size > 0 ? `, or one of ${[...bundled.keys()].join(', ')}` : '';
-    throw new KubeloopError(`${file} is ${found ? 'not a file' : 'not there'}; give the path of a .js or .ts module${others}`);
+    throw new KubeloopError(
+      `${file} is ${found ? 'not a file' : 'not there'}; give the path of a .js or .ts module${others}`,
+    );
   }
   const exported = (await importModule(path).catch((error: unknown) => {
     throw explained(file, error);
@@ -30,7 +32,9 @@ export async function loadOperator(file: string): Promise<Operator> {
   // A CommonJS module that was compiled from an ES module has its default one level down.
   const operator = [exported.default, exported.default?.default].find(looksLikeOperator);
   if (operator) return defineOperator(operator);
-  throw new KubeloopError(`${file} has no operator as its default export; end it with: export default defineOperator({name, controllers})`);
+  throw new KubeloopError(
+    `${file} has no operator as its default export; end it with: export default defineOperator({name, controllers})`,
+  );
 }
 
 async function importModule(path: string): Promise<unknown> {
@@ -46,16 +50,21 @@ function looksLikeOperator(value: unknown): value is Operator {
 
 function explained(file: string, error: unknown): Error {
   const [first = '', ...rest] = messageOf(error).split('\n');
-  if (/MODULE_NOT_FOUND$/.test(codeOf(error) ?? '')) {
-    return new KubeloopError(`cannot load ${file}: ${first}; check the import, or install the package`);
+  if (codeOf(error)?.endsWith('MODULE_NOT_FOUND')) {
+    return new KubeloopError(
+      `cannot load ${file}: ${first}; check the import, or install the package`,
+    );
   }
   // The message of a parse error goes on with the place; a thrown error has it in its first frame of user code.
-  const frames = error instanceof Error && !(error instanceof KubeloopError) ? (error.stack ?? '') : '';
-  const place = /^ParseError/.test(first) ? rest.join(' ').trim() : placeIn(frames);
+  const frames =
+    error instanceof Error && !(error instanceof KubeloopError) ? (error.stack ?? '') : '';
+  const place = first.startsWith('ParseError') ? rest.join(' ').trim() : placeIn(frames);
   return new KubeloopError(`cannot load ${file}: ${first.trim()}${place ? ` (at ${place})` : ''}`);
 }
 
 function placeIn(stack: string): string | undefined {
-  const places = [...stack.matchAll(/^\s+at .*?(?:file:\/\/)?(\/[^()]+:\d+):\d+\)?$/gm)].map(([, place]) => place!);
+  const places = [...stack.matchAll(/^\s+at .*?(?:file:\/\/)?(\/[^()]+:\d+):\d+\)?$/gm)].map(
+    ([, place]) => place!,
+  );
   return places.find((place) => !/node_modules|^\/(modules|process)\//.test(place));
 }

@@ -12,7 +12,8 @@ async function dispatch(args: string[]): Promise<void> {
 /** Says what went wrong, and gives the exit code. */
 function report(error: unknown): number {
   // Commander has printed its own message.
-  if (codeOf(error)?.startsWith('commander.')) return (error as { exitCode: number }).exitCode === 0 ? 0 : 2;
+  if (codeOf(error)?.startsWith('commander.'))
+    return (error as { exitCode: number }).exitCode === 0 ? 0 : 2;
   const isBug = error instanceof Error && !(error instanceof KubeloopError);
   process.stderr.write(`kubeloop: ${isBug ? error.stack : printable(messageOf(error))}\n`);
   return error instanceof UsageError ? 2 : 1;

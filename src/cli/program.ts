@@ -17,7 +17,11 @@ export function createProgram(): Command {
   // Listed for the help alone: `main` hands its arguments over untouched.
   command('run', 'run an operator', 'kubeloop run ./greeter.ts').argument('<what>', whatHelp);
 
-  command('crds', "print an operator's CRDs as YAML", 'kubeloop crds ./greeter.ts | kubectl apply -f -')
+  command(
+    'crds',
+    "print an operator's CRDs as YAML",
+    'kubeloop crds ./greeter.ts | kubectl apply -f -',
+  )
     .argument('<what>', whatHelp)
     .action(async (what: string) => (await import('./crds.js')).crdsCommand(what));
 

@@ -19,9 +19,12 @@ export async function runCommand(args: readonly string[]): Promise<void> {
   const { values, words } = parseFlags(flags, args);
   if (values.help) return void process.stdout.write(usage(describeFlags(flags)));
   const [what, extra] = words;
-  if (what === undefined) throw new UsageError('say what to run, such as: kubeloop run ./operator.ts');
+  if (what === undefined)
+    throw new UsageError('say what to run, such as: kubeloop run ./operator.ts');
   if (extra !== undefined) {
-    throw new UsageError(`unexpected argument "${extra}"; a flag that is true or false takes its value as --flag=false`);
+    throw new UsageError(
+      `unexpected argument "${extra}"; a flag that is true or false takes its value as --flag=false`,
+    );
   }
 
   const runnable = await findRunnable(what);

@@ -10,7 +10,10 @@ export interface Runnable<F extends Flags = Flags> {
   /** The operator for `crds` and `manifests`, made with no cluster at hand. */
   describe(options: { readonly namespace?: string }): Operator | Promise<Operator>;
   /** The operator to run, and how. `options` is what the common flags gave. */
-  prepare(flags: FlagValues<F> & FlagValues<typeof runFlags>, options: RunOptions): Prepared | Promise<Prepared>;
+  prepare(
+    flags: FlagValues<F> & FlagValues<typeof runFlags>,
+    options: RunOptions,
+  ): Prepared | Promise<Prepared>;
 }
 
 export interface Prepared {

@@ -20,14 +20,21 @@ export interface Coordination extends Coordinator {
 }
 
 /** Election or sharding, as the options ask, on a connection of its own. */
-export async function createCoordination(options: RunOptions, connection: Connection, services: Services, work: Coordinated): Promise<Coordination | undefined> {
+export async function createCoordination(
+  options: RunOptions,
+  connection: Connection,
+  services: Services,
+  work: Coordinated,
+): Promise<Coordination | undefined> {
   const { shard, leaderElection, warmStandby = true, timeouts } = options;
   if (!shard && !leaderElection) return undefined;
   const { operator, log, metrics } = services;
   const client = createClient({ connection, timeouts, log, fieldManager: operator });
   const sharding = shard === true ? {} : shard || undefined;
   const by = sharding?.by ?? 'cluster';
-  const standby: Share = { watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby) };
+  const standby: Share = {
+    watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby),
+  };
   const env: CoordinatorEnv = {
     client,
     operator,
@@ -45,7 +52,10 @@ export async function createCoordination(options: RunOptions, connection: Connec
   };
   const coordinator = sharding
     ? (await import('./coordination/sharding.js')).createSharding(sharding, env)
-    : (await import('./coordination/election.js')).createElection(leaderElection === true ? {} : leaderElection || {}, env);
+    : (await import('./coordination/election.js')).createElection(
+        leaderElection === true ? {} : leaderElection || {},
+        env,
+      );
   return {
     standby,
     run: (signal) => coordinator.run(signal),
@@ -59,6 +69,7 @@ function shardShare(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean):
   const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== '';
   return {
     watches: (cluster) => !isWhole(cluster) || ownsUnit(cluster),
-    owns: (key) => ownsUnit(isWhole(key.cluster) ? key.cluster : `${key.cluster}/${formatKey(key)}`),
+    owns: (key) =>
+      ownsUnit(isWhole(key.cluster) ? key.cluster : `${key.cluster}/${formatKey(key)}`),
   };
 }

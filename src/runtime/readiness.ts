@@ -10,7 +10,9 @@ import type { Operator } from './operator.js';
 export function checkServer({ channel }: Cluster): void {
   const { state, label } = channel;
   if (state.name === 'ready') return;
-  throw new KubeloopError('reason' in state ? `cannot use ${label}: ${state.reason}` : `still connecting to ${label}`);
+  throw new KubeloopError(
+    'reason' in state ? `cannot use ${label}: ${state.reason}` : `still connecting to ${label}`,
+  );
 }
 
 /** The hub's caches that the operator's own controllers have never had filled. */
@@ -27,10 +29,14 @@ export function unsyncedCaches(supervisor: Supervisor, hub: Cluster): Informer[]
 
 /** A kind that this process converts can be listed only once it is ready, so readiness cannot wait for that. */
 export function checkCaches(operator: Operator, unsynced: readonly Informer[]): void {
-  const converted = (operator.webhooks ?? []).flatMap(({ type, kinds }) => (type === 'conversion' ? kinds : []));
+  const converted = (operator.webhooks ?? []).flatMap(({ type, kinds }) =>
+    type === 'conversion' ? kinds : [],
+  );
   const problems = unsynced
     .filter(({ spec }) => !converted.some((kind) => sameKind(kind, spec.kind)))
-    .map(({ state, spec }) => ('error' in state ? state.error.message : `${describeCache(spec)} is still syncing`));
+    .map(({ state, spec }) =>
+      'error' in state ? state.error.message : `${describeCache(spec)} is still syncing`,
+    );
   if (problems.length > 0) throw new KubeloopError([...new Set(problems)].join('; '));
 }
 
@@ -39,7 +45,11 @@ const longestCacheWait = 10_000;
 const firstNotice = 5000;
 
 /** Says what is slow to sync, until all is. Resolves once each cache has synced or failed, or after a while. */
-export function followCaches(unsynced: () => Informer[], log: Logger, signal: AbortSignal): Promise<void> {
+export function followCaches(
+  unsynced: () => Informer[],
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
   const started = performance.now();
   const follow = async (tried: () => void): Promise<void> => {
     let noticeAt = firstNotice;
@@ -51,7 +61,9 @@ export function followCaches(unsynced: () => Informer[], log: Logger, signal: Ab
       if (slow.length === 0 || waited > longestCacheWait) tried();
       if (slow.length > 0 && waited > noticeAt) {
         noticeAt = 2 * waited;
-        log.warn(`still waiting for the list of ${slow.map(({ spec }) => describeCache(spec)).join(', ')}`);
+        log.warn(
+          `still waiting for the list of ${slow.map(({ spec }) => describeCache(spec)).join(', ')}`,
+        );
       }
       await pause(delay, signal);
     }

@@ -78,7 +78,8 @@ export class Runtime {
   async #start(signal: AbortSignal): Promise<void> {
     await this.#serveProbes();
     const connection = await abortable(resolveConnection(this.#options), signal);
-    const registry = this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
+    const registry =
+      this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
     this.#undo.push(() => registry?.close());
     const services = await this.#createServices(registry);
     const hub = new Cluster({ name: '', role: 'hub', connection }, services);
@@ -94,7 +95,12 @@ export class Runtime {
 
     if (registry && this.#options.metrics) {
       const { serveMetrics } = await import('./metrics/server.js');
-      const server = await serveMetrics({ options: this.#options.metrics, registry, client: hub.client, log: this.#log });
+      const server = await serveMetrics({
+        options: this.#options.metrics,
+        registry,
+        client: hub.client,
+        log: this.#log,
+      });
       this.#undo.push((deadline) => server.close(deadline));
     }
     await this.#serveWebhooks(hub, connection, services);
@@ -135,7 +141,8 @@ export class Runtime {
       liveness: { ping: () => {}, ...probes.liveness },
       readiness: {
         'api-server': () => checkServer(core().fleet.base.hub),
-        caches: () => checkCaches(this.#operator, unsyncedCaches(core().supervisor, core().fleet.base.hub)),
+        caches: () =>
+          checkCaches(this.#operator, unsyncedCaches(core().supervisor, core().fleet.base.hub)),
         ...(this.#operator.webhooks?.length && this.#options.webhooks && { webhooks }),
         ...probes.readiness,
       },
@@ -143,7 +150,11 @@ export class Runtime {
     this.#undo.push((deadline) => server.close(deadline));
   }
 
-  async #serveWebhooks({ client }: Cluster, connection: Connection, { log, metrics }: Services): Promise<void> {
+  async #serveWebhooks(
+    { client }: Cluster,
+    connection: Connection,
+    { log, metrics }: Services,
+  ): Promise<void> {
     const [first] = this.#operator.webhooks ?? [];
     const options = this.#options.webhooks;
     if (!first) return;
@@ -159,8 +170,12 @@ export class Runtime {
     const base = { services, hub, connection, endpoints: new Endpoints(services) };
     const fleet = new Fleet(base, providersOf(this.#operator));
     this.#undo.push(() => fleet.close(new KubeloopError('the operator has stopped')));
-    const supervisor = new Supervisor(this.#operator.controllers, fleet, { sharded: Boolean(this.#options.shard) });
-    this.#undo.push(reportFleets(services, () => [fleet, ...supervisor.loops.map((it) => it.fleet)]));
+    const supervisor = new Supervisor(this.#operator.controllers, fleet, {
+      sharded: Boolean(this.#options.shard),
+    });
+    this.#undo.push(
+      reportFleets(services, () => [fleet, ...supervisor.loops.map((it) => it.fleet)]),
+    );
     void supervisor.assign(this.#coordination?.standby ?? { watches: () => true });
     return (this.core = { fleet, supervisor });
   }
@@ -175,7 +190,11 @@ export class Runtime {
       releasing.abort();
       await coordinating;
     });
-    const tried = followCaches(() => unsyncedCaches(core.supervisor, core.fleet.base.hub), this.#log, signal);
+    const tried = followCaches(
+      () => unsyncedCaches(core.supervisor, core.fleet.base.hub),
+      this.#log,
+      signal,
+    );
     if (!coordination) return this.#assign(wholeShare);
     await tried;
     signal.throwIfAborted();
@@ -197,7 +216,9 @@ export class Runtime {
   }
 
   async #drain({ fleet, supervisor }: Core, deadline: AbortSignal): Promise<void> {
-    const running = supervisor.loops.flatMap((loop) => loop.report()).filter(({ state }) => state === 'running');
+    const running = supervisor.loops
+      .flatMap((loop) => loop.report())
+      .filter(({ state }) => state === 'running');
     if (running.length > 0) this.#log.info({ runs: running.length }, 'waiting for runs to finish');
     this.#unfinished = await supervisor.stop(deadline);
     const flush = new Scope(deadline).abortAfter(longestEventFlush, () => new Error('late'));
@@ -224,7 +245,12 @@ export class Runtime {
 }
 
 function overdue(runs: readonly Unfinished[], gracePeriod: number): Error {
-  const names = runs.slice(0, 5).map(({ controller, key }) => `${controller} ${formatKey(key)}${key.cluster && ` in cluster "${key.cluster}"`}`);
+  const names = runs
+    .slice(0, 5)
+    .map(
+      ({ controller, key }) =>
+        `${controller} ${formatKey(key)}${key.cluster && ` in cluster "${key.cluster}"`}`,
+    );
   return new KubeloopError(
     `${runs.length} of the runs did not finish within the grace period of ${formatDuration(gracePeriod)}, and were aborted: ${names.join(', ')}`,
   );

@@ -1,6 +1,8 @@
 import type { Runnable } from '../runnable.js';
 
 /** The controllers that ship with kubeloop, by the name that WHAT gives them. */
-export const bundled: ReadonlyMap<string, () => Promise<{ readonly runnable: Runnable }>> = new Map([
-  // One line for each, so that each is loaded only when it is named.
-]);
+export const bundled: ReadonlyMap<string, () => Promise<{ readonly runnable: Runnable }>> = new Map(
+  [
+    // One line for each, so that each is loaded only when it is named.
+  ],
+);

@@ -29,13 +29,25 @@ class Snapshot {
 }
 
 /** Serves the state of clusters and caches. Returns a function that ends it. */
-export function reportFleets({ metrics, clusterLabel }: Services, fleets: () => Iterable<Fleet>): () => void {
-  const snapshot = (name: string, help: string, labels: string[], combine = (a: number, b: number) => a + b): Snapshot =>
-    new Snapshot(metrics.gauge({ name, help, labels }), combine);
+export function reportFleets(
+  { metrics, clusterLabel }: Services,
+  fleets: () => Iterable<Fleet>,
+): () => void {
+  const snapshot = (
+    name: string,
+    help: string,
+    labels: string[],
+    combine = (a: number, b: number) => a + b,
+  ): Snapshot => new Snapshot(metrics.gauge({ name, help, labels }), combine);
   const states = snapshot('kubeloop_clusters', 'Member clusters, by state.', ['cluster', 'state']);
   const objects = snapshot('kubeloop_cache_objects', 'Cached objects.', ['cluster', 'kind']);
   const watches = snapshot('kubeloop_watches', 'Watches, by state.', ['cluster', 'kind', 'state']);
-  const ages = snapshot('kubeloop_watch_age_seconds', 'Time since a watch last heard from its server.', ['cluster', 'kind'], Math.max);
+  const ages = snapshot(
+    'kubeloop_watch_age_seconds',
+    'Time since a watch last heard from its server.',
+    ['cluster', 'kind'],
+    Math.max,
+  );
 
   return metrics.onScrape(() => {
     for (const it of [states, objects, watches, ages]) it.clear();
@@ -48,6 +60,7 @@ export function reportFleets({ metrics, clusterLabel }: Services, fleets: () => 
         ages.add(labels, (performance.now() - heardAt) / 1000);
       }
     }
-    for (const { name, state } of all.flatMap(({ infos }) => infos)) states.add({ cluster: clusterLabel.of(name), state }, 1);
+    for (const { name, state } of all.flatMap(({ infos }) => infos))
+      states.add({ cluster: clusterLabel.of(name), state }, 1);
   });
 }
