@@ -210,13 +210,18 @@ export interface ClusterSpec {
   };
 }
 
+export interface ConnectOptions {
+  /** False makes a read throw while its cache syncs; the provider runs again once it has. Default true. */
+  readonly wait?: boolean;
+}
+
 /** What a provider lists its members with. Its reads are in the hub, and are tracked. */
 export interface ProviderContext
   extends ClusterReads, Pick<BaseContext, 'requeueAfter' | 'log' | 'signal'> {
   /** How the hub is reached. */
   readonly connection: Connection;
   /** Tracked reads at another address. */
-  connect(this: void, connection: Connection): ClusterReads;
+  connect(this: void, connection: Connection, options?: ConnectOptions): ClusterReads;
   event(this: void, event: EventOptions & { readonly object: KubernetesObject }): void;
   /** What this provider gave last time. */
   readonly previous: readonly ClusterSpec[];

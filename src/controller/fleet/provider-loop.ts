@@ -30,6 +30,8 @@ export class ProviderLoop {
   readonly #dependencies = new Dependencies(() => this.wake());
   #run: Run | undefined;
   #due = false;
+  /** The last list was given although a read had failed. */
+  #partial = false;
   #failures = 0;
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
@@ -54,7 +56,7 @@ export class ProviderLoop {
 
   /** Whether its list can be taken as proof that a cluster has left. */
   get isCurrent(): boolean {
-    return this.specs !== undefined && !this.error;
+    return this.specs !== undefined && !this.error && !this.#partial;
   }
 
   stop(reason: Error): void {
@@ -90,7 +92,8 @@ export class ProviderLoop {
       this.specs = checked(await run.withinTimeout(listing));
       this.#dependencies.commit();
       this.error = undefined;
-      if (run.failedClusters.size === 0) this.#failures = 0;
+      this.#partial = run.failedClusters.size > 0;
+      if (!this.#partial) this.#failures = 0;
     } catch (thrown) {
       this.#fail(thrown instanceof Error ? thrown : new KubeloopError(String(thrown)));
     }
@@ -112,7 +115,7 @@ export class ProviderLoop {
 
   #context(run: Run): ProviderContext {
     const { hub, connection, services } = this.#base;
-    const readsOf = (cluster: () => Cluster): ClusterReads =>
+    const readsOf = (cluster: () => Cluster, waits?: boolean): ClusterReads =>
       new Access({
         run,
         catalog: this.#catalog,
@@ -121,12 +124,13 @@ export class ProviderLoop {
         namespace: connection.namespace ?? 'default',
         name: '',
         isHome: true,
+        waits,
         cluster,
       }).reads();
     return {
       ...readsOf(() => hub),
       connection,
-      connect: (address) => readsOf(() => this.#endpoint(address)),
+      connect: (address, options) => readsOf(() => this.#endpoint(address), options?.wait),
       event: (event) => this.#record(event),
       previous: this.specs ?? [],
       requeueAfter: (ms) => run.requeueAfter(ms),

@@ -34,6 +34,8 @@ export interface AccessOptions {
   /** The cluster's name. */
   readonly name: string;
   readonly isHome: boolean;
+  /** False turns a reader away from a cache that is syncing, to be woken when it has. */
+  readonly waits?: boolean;
   /** Finds the cluster, or throws why it cannot be used. */
   cluster(): Cluster | Promise<Cluster>;
 }
@@ -127,7 +129,8 @@ export class Access {
     );
     const ready = async (): Promise<void> => {
       const scope = new Scope(run.signal);
-      if (cluster.role !== 'hub')
+      if (this.options.waits === false) scope.abort(stillSyncing(cluster, source));
+      else if (cluster.role !== 'hub')
         scope.abortAfter(memberSyncWait, () => stillSyncing(cluster, source));
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
     };

@@ -1,0 +1,13 @@
+export type {
+  ClusterProvider,
+  ClusterReads,
+  ClusterSpec,
+  ConnectOptions,
+  ProviderContext,
+} from '../controller/context.js';
+export { fanOut, type ClusterResult, type FanOutOptions } from './fan-out.js';
+export { fixedClusters, type FixedCluster } from './fixed.js';
+export { workspaceConnection } from './kcp/addresses.js';
+export { initializerOf, LogicalCluster, WorkspaceType } from './kcp/kinds.js';
+export { kcp, type KcpOptions, type KcpReference } from './kcp/provider.js';
+export { withPrefix } from './prefix.js';
