@@ -1,0 +1,114 @@
+import { KubeloopError } from '../../support/errors.js';
+import { isRecord, type Fields } from '../json.js';
+import { declaredRule, textOf, type FieldPath, type Test } from './declared-rule.js';
+import type { StatusRule } from './options.js';
+
+/**
+ * The rules in the documents of a rule file, as `parseYaml` gives them.
+ * `source` names the file in errors.
+ */
+export function readStatusRules(documents: readonly unknown[], source = 'rules'): StatusRule[] {
+  const rules = documents.flatMap((document) => {
+    const place = new Place(source);
+    return place.list(place.mapping(document, ['rules']).rules ?? [], 'rules');
+  });
+  if (rules.length === 0) new Place(source).refuse('it holds no rules; list them under "rules:"');
+  return rules.map((rule, index) => readRule(rule, new Place(`${source}, rule ${index + 1}`)));
+}
+
+const outcomes = ['failed', 'inProgress', 'current'] as const;
+
+function readRule(value: unknown, place: Place): StatusRule {
+  const fields = place.mapping(value, ['group', 'kind', ...outcomes, 'messageField']);
+  const { group, kind, messageField } = fields;
+  if (typeof group !== 'string' || !/^(\*|(\*\.)?[a-z\d][-a-z\d.]*|)$/.test(group)) {
+    place.refuse('group must be an API group with no version, "" for core, "*" or "*.example.com"');
+  }
+  if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*)$/.test(kind)) {
+    place.refuse('kind must be a name such as Deployment, or "*"');
+  }
+  const [failed = [], inProgress = [], current = []] = outcomes.map((outcome) =>
+    place
+      .list(fields[outcome] ?? [], outcome)
+      .map((test, index) => readTest(test, place.within(`${outcome} test ${index + 1}`))),
+  );
+  if (failed.length + inProgress.length + current.length === 0) {
+    place.refuse(`it needs a test under one of ${outcomes.join(', ')}`);
+  }
+  const message = messageField === undefined ? undefined : readPath(messageField, place);
+  return { group, kind, compute: declaredRule({ failed, inProgress, current, message }) };
+}
+
+const comparisons = ['equals', 'equalsField', 'exists'];
+
+function readTest(value: unknown, place: Place): Test {
+  if (isRecord(value) && 'condition' in value) return readConditionTest(value, place);
+  const fields = place.mapping(value, ['condition', 'field', ...comparisons]);
+  if (!('field' in fields)) place.refuse('it needs a condition or a field');
+  if (Object.keys(fields).length !== 2) {
+    place.refuse(`a field needs exactly one of ${comparisons.join(', ')}`);
+  }
+  const path = readPath(fields.field, place);
+  if ('equalsField' in fields) {
+    return { test: 'equalsField', path, other: readPath(fields.equalsField, place) };
+  }
+  if ('exists' in fields) {
+    if (typeof fields.exists !== 'boolean') place.refuse('exists must be true or false');
+    return { test: 'exists', path, exists: fields.exists };
+  }
+  const values = [fields.equals].flat().map(textOf);
+  if (values.length === 0 || !values.every((item) => item !== undefined)) {
+    place.refuse('equals must be text, a number or a boolean, or a list of them');
+  }
+  return { test: 'equals', path, values };
+}
+
+function readConditionTest(value: Fields, place: Place): Test {
+  const { condition, reason, ...rest } = place.mapping(value, ['condition', 'status', 'reason']);
+  if (typeof condition !== 'string' || !condition) place.refuse('condition must name a type');
+  // YAML reads an unquoted True as a boolean.
+  const given = textOf('status' in rest ? rest.status : true)?.toLowerCase();
+  const status = ['True', 'False', 'Unknown'].find((name) => name.toLowerCase() === given);
+  if (!status) place.refuse('status must be True, False or Unknown');
+  if (reason !== undefined && typeof reason !== 'string') place.refuse('reason must be text');
+  return { test: 'condition', type: condition, status, reason };
+}
+
+function readPath(value: unknown, place: Place): FieldPath {
+  const text = typeof value === 'string' ? value.replace(/^\./, '') : '';
+  const step = /\.([\w/-]+)|\[(?:(\d+)|"([^"]*)"|'([^']*)')\]/gy;
+  const matches = [...`.${text}`.matchAll(step)];
+  if (matches.map(([whole]) => whole).join('') !== `.${text}`) {
+    place.refuse('a field path must look like status.items[0].phase or metadata.labels["a.b/c"]');
+  }
+  return { text, steps: matches.map((match) => match.slice(1).join('')) };
+}
+
+/** A part of the file, which errors name. */
+class Place {
+  readonly #name: string;
+
+  constructor(name: string) {
+    this.#name = name;
+  }
+
+  within(part: string): Place {
+    return new Place(`${this.#name}, ${part}`);
+  }
+
+  mapping(value: unknown, known: readonly string[]): Fields {
+    if (!isRecord(value)) this.refuse(`expected a mapping with keys among ${known.join(', ')}`);
+    const unknown = Object.keys(value).find((name) => !known.includes(name));
+    if (unknown === undefined) return value;
+    const name = JSON.stringify(unknown.slice(0, 64));
+    return this.refuse(`the key ${name} is unknown; use ${known.join(', ')}`);
+  }
+
+  list(value: unknown, name: string): unknown[] {
+    return Array.isArray(value) ? value : this.refuse(`${name} must be a list`);
+  }
+
+  refuse(cause: string): never {
+    throw new KubeloopError(`${this.#name}: ${cause}`);
+  }
+}
