@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
+import type { ManifestFlags } from './manifests.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
 
@@ -23,7 +24,29 @@ export function createProgram(): Command {
     'kubeloop crds ./greeter.ts | kubectl apply -f -',
   )
     .argument('<what>', whatHelp)
-    .action(async (what: string) => (await import('./crds.js')).crdsCommand(what));
+    .option('-n, --namespace <name>', 'where its conversion webhooks run (default: NAME-system)')
+    .action(async (what: string, flags: { namespace?: string }) =>
+      (await import('./crds.js')).crdsCommand(what, flags),
+    );
+
+  command(
+    'manifests',
+    'print all that deploys an operator, as YAML',
+    'kubeloop manifests ./greeter.ts --image registry.example.com/greeter:1.0 | kubectl apply -f -',
+  )
+    .argument('<what>', whatHelp)
+    .argument('[flags...]', 'after --, more flags for "kubeloop run"')
+    .option('--image <image>', 'the image that runs the operator')
+    .option('-n, --namespace <name>', 'where the operator runs (default: NAME-system)')
+    .option('--no-create-namespace', 'leave out the Namespace object')
+    .option('--replicas <count>', 'default: 1, or 2 with webhooks or --shard')
+    .option('--shard', 'replicas share the work, in place of electing a leader')
+    .option('--metrics-secure', 'serve metrics over TLS, to tokens that may get /metrics')
+    .option('--webhook-cert-secret <name>', 'mount this TLS Secret (default: self-issued)')
+    .option('--members', 'print only the account and roles for a member cluster')
+    .action(async (what: string, args: string[], flags: ManifestFlags) =>
+      (await import('./manifests.js')).manifestsCommand(what, args, flags),
+    );
 
   return program;
 }

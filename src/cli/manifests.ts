@@ -1,0 +1,61 @@
+import {
+  ManifestOptionError,
+  manifestsOf,
+  memberManifestsOf,
+  type ManifestOptions,
+} from '../deploy/manifests.js';
+import { stringifyYaml } from '../objects/yaml.js';
+import { bundled } from './bundled/index.js';
+import { UsageError } from './errors.js';
+import { parseFlags } from './go-flags.js';
+import { findRunnable } from './load.js';
+import { runFlags } from './run-flags.js';
+
+export interface ManifestFlags extends Partial<
+  Omit<ManifestOptions, 'command' | 'args' | 'replicas' | 'secureMetrics'>
+> {
+  readonly replicas?: string;
+  readonly metricsSecure?: boolean;
+  readonly members?: boolean;
+}
+
+/** `kubeloop manifests`. `args` are passed on to `kubeloop run`. */
+export async function manifestsCommand(
+  what: string,
+  args: readonly string[],
+  flags: ManifestFlags,
+): Promise<void> {
+  const { image, members, namespace, replicas, metricsSecure: secureMetrics } = flags;
+  if (image === undefined && !members) {
+    throw new UsageError(
+      'say which image runs the operator: --image registry.example.com/NAME:TAG',
+    );
+  }
+  const runnable = await findRunnable(what);
+  // A mistake is better found here than in a Pod that cannot start.
+  const [stray] = parseFlags({ ...runFlags, ...runnable.flags }, args).words;
+  if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
+  const operator = await runnable.describe({ namespace });
+  const options = {
+    ...flags,
+    image: image ?? '',
+    // A module's image knows where its module is. One image serves every bundled controller.
+    command: bundled.has(what) ? ['run', what] : [],
+    args,
+    replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
+    secureMetrics,
+  };
+  const manifests = blamingFlags(() =>
+    (members ? memberManifestsOf : manifestsOf)(operator, options),
+  );
+  process.stdout.write(stringifyYaml(manifests));
+}
+
+/** An option that cannot be used came from the command line. */
+export function blamingFlags<T>(derive: () => T): T {
+  try {
+    return derive();
+  } catch (error) {
+    throw error instanceof ManifestOptionError ? new UsageError(error.message) : error;
+  }
+}
