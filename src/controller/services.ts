@@ -1,9 +1,11 @@
+import type { Channel } from '../client/channel.js';
 import type { RequestSettings } from '../client/requester.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
+import type { Cluster } from './fleet/cluster.js';
 
 /** What one runtime lends to all its parts. */
 export interface Services {
@@ -19,4 +21,6 @@ export interface Services {
   readonly hostLabel: BoundedLabel;
   /** False once another replica may have taken over. */
   mayWrite(this: void): boolean;
+  /** Stands between a cluster and its server, for the testing kit. The cluster is still being built. */
+  intercept?(this: void, channel: Channel, cluster: Cluster): Channel;
 }

@@ -40,6 +40,7 @@ export class Runtime {
   isActive = false;
   readonly #operator: Operator;
   readonly #options: RunOptions;
+  readonly #intercept: Services['intercept'];
   readonly #log: Logger;
   readonly #stopping: Scope;
   readonly #undo: Undo[] = [];
@@ -48,12 +49,13 @@ export class Runtime {
   #failure: Error | undefined;
   #unfinished: Unfinished[] | undefined;
 
-  constructor(operator: Operator, options: RunOptions) {
+  constructor(operator: Operator, options: RunOptions, intercept?: Services['intercept']) {
     if (options.shard && options.leaderElection) {
       throw new KubeloopError('sharding and leader election exclude each other; choose one');
     }
     this.#operator = defineOperator(operator);
     this.#options = options;
+    this.#intercept = intercept;
     this.#log = options.log ?? createLogger();
     this.#stopping = new Scope(options.signal);
   }
@@ -68,6 +70,11 @@ export class Runtime {
     }
     await this.#stop();
     if (this.#failure) throw this.#failure;
+  }
+
+  /** Stops with no grace period. `run` rejects with the reason. */
+  kill(reason: Error): void {
+    this.#fail(reason);
   }
 
   #fail(error: Error): void {
@@ -120,6 +127,7 @@ export class Runtime {
       clusterLabel: new BoundedLabel(),
       hostLabel: new BoundedLabel(),
       mayWrite: () => this.#coordination?.holds() ?? true,
+      intercept: this.#intercept,
     };
   }
 

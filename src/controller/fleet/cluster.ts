@@ -79,6 +79,7 @@ export class Cluster {
     });
     this.channel = new Health(this.#requester, {
       patience: isHub ? hubPatience : memberPatience,
+      through: services.intercept?.(this.#requester, this),
       presumeReady: wildcard !== undefined,
       changed: (previous) => this.#healthChanged(previous),
     });
@@ -105,6 +106,10 @@ export class Cluster {
   /** Aborts when the cluster leaves. */
   get signal(): AbortSignal {
     return this.#life.signal;
+  }
+
+  get wildcard(): ClusterOptions['wildcard'] {
+    return this.#options.wildcard;
   }
 
   get status(): Pick<ClusterInfo, 'state' | 'reason'> {

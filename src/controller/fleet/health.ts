@@ -35,6 +35,7 @@ const longestProbe = 15_000;
 export class Health implements Channel {
   readonly label: string;
   readonly #requester: Requester;
+  readonly #server: Channel;
   readonly #patience: Patience;
   readonly #changed: (previous: HealthState) => void;
   readonly #life = new Scope();
@@ -52,12 +53,15 @@ export class Health implements Channel {
     requester: Requester,
     options: {
       patience: Patience;
+      /** Carries the calls in place of the requester. */
+      through?: Channel;
       presumeReady: boolean;
       changed: (previous: HealthState) => void;
     },
   ) {
     this.label = requester.label;
     this.#requester = requester;
+    this.#server = options.through ?? requester;
     this.#patience = options.patience;
     this.#changed = options.changed;
     this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
@@ -75,11 +79,11 @@ export class Health implements Channel {
   }
 
   send(request: ApiRequest): Promise<ApiReply> {
-    return this.#call(request, () => this.#requester.send(request));
+    return this.#call(request, () => this.#server.send(request));
   }
 
   watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
-    return this.#call(request, () => this.#requester.watch(request));
+    return this.#call(request, () => this.#server.watch(request));
   }
 
   /** Throws if the server is known to be of no use now. */
@@ -148,7 +152,7 @@ export class Health implements Channel {
     const [started, answers] = [performance.now(), this.#answers];
     try {
       // Any signed-in user may read this path, and no one else.
-      await this.#requester.send({
+      await this.#server.send({
         method: 'GET',
         path: '/api',
         action: { verb: 'get' },

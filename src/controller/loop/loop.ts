@@ -12,7 +12,7 @@ import type { Stage, StartRequest } from '../run/scene.js';
 import { Task } from '../run/task.js';
 import { Engagement } from './engagement.js';
 import { LoopMetrics } from './loop-metrics.js';
-import { nextRun } from './next-run.js';
+import { isRetried, nextRun } from './next-run.js';
 import { keepTriggering } from './triggers.js';
 import { Workers } from './workers.js';
 
@@ -37,6 +37,7 @@ export interface TaskReport {
   /** `waiting`: for its object's cache. `delayed`: for a backoff, `requeueAfter` or resync. */
   readonly state: 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
   readonly failures: number;
+  readonly isRetrying: boolean;
   readonly error: string | undefined;
 }
 
@@ -100,7 +101,8 @@ export class Loop {
       const queued = this.#workers.queue.stateOf(task);
       const state =
         queued === 'busy' ? 'running' : (queued ?? (parked.has(task) ? 'waiting' : 'idle'));
-      return { key: task.key, state, failures: task.failures, error: task.error };
+      const { key, failures, isRetrying, error } = task;
+      return { key, state, failures, isRetrying, error };
     });
   }
 
@@ -250,6 +252,7 @@ export class Loop {
     }
     if (outcome.starts) this.#starter.ask(task, outcome.starts);
     task.failures = outcome.result === 'success' ? 0 : task.failures + 1;
+    task.isRetrying = isRetried(outcome.result);
     const next = nextRun(this.blueprint.controller, outcome, task.failures);
     if (next) this.#metrics.delayed();
     queue.done(task, next);

@@ -3,14 +3,17 @@ import type { Controller } from '../definition.js';
 import type { Priority } from '../queue/queue.js';
 import type { Outcome } from '../run/execute.js';
 
+export function isRetried(result: Outcome['result']): boolean {
+  return result !== 'success' && result !== 'terminal';
+}
+
 /** The earliest of the retry, `requeueAfter` and the resync. */
 export function nextRun(
   { backoff: limits, resync }: Controller,
   { result, requeueDelay, hadObject }: Outcome,
   failures: number,
 ): { delay: number; priority: Priority } | undefined {
-  const retries = result !== 'success' && result !== 'terminal';
-  const retry = retries
+  const retry = isRetried(result)
     ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
     : Infinity;
   const delay = Math.min(retry, requeueDelay ?? Infinity);

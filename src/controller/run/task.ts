@@ -21,6 +21,8 @@ export class Task {
   memory: Memory = {};
   /** Failed runs since the last success. */
   failures = 0;
+  /** Whether its last run failed in a way that is retried. */
+  isRetrying = false;
   /** The message of the last failure. */
   error: string | undefined;
   /** Whether the present spell of failures has been logged. */
