@@ -43,6 +43,8 @@ export class Runtime {
   readonly #intercept: Services['intercept'];
   readonly #log: Logger;
   readonly #stopping: Scope;
+  /** Aborts when a stop has finished waiting for runs. */
+  readonly #drained = new Scope();
   readonly #undo: Undo[] = [];
   #webhooks: WebhookServer | undefined;
   #coordination: Coordination | undefined;
@@ -190,12 +192,11 @@ export class Runtime {
 
   async #startControllers(core: Core, signal: AbortSignal): Promise<void> {
     const coordination = this.#coordination;
-    const releasing = new Scope();
     let coordinating: Promise<void> | undefined;
     this.#undo.push(async (deadline) => {
       // The Lease is renewed for as long as runs are finishing.
       await this.#drain(core, deadline);
-      releasing.abort();
+      this.#drained.abort();
       await coordinating;
     });
     const tried = followCaches(
@@ -207,7 +208,9 @@ export class Runtime {
     await tried;
     signal.throwIfAborted();
     this.#log.info(this.#options.shard ? 'starting sharding' : 'starting leader election');
-    coordinating = coordination.run(releasing.signal).catch((error: Error) => this.#fail(error));
+    coordinating = coordination
+      .run(this.#drained.signal)
+      .catch((error: Error) => this.#fail(error));
   }
 
   async #assign(share: Share): Promise<void> {
@@ -221,6 +224,8 @@ export class Runtime {
       if (this.#coordination) for (const provider of fleet.providers) provider.wake();
     }
     await supervisor.assign(share);
+    // A stopping supervisor answers at once, but its keys are not free until their runs have ended.
+    if (this.#stopping.signal.aborted) await whenAborted(this.#drained.signal);
   }
 
   async #drain({ fleet, supervisor }: Core, deadline: AbortSignal): Promise<void> {
