@@ -4,6 +4,7 @@ import { wholeShare, type Share } from '../controller/loop/loop.js';
 import type { Services } from '../controller/services.js';
 import { formatKey } from '../objects/types.js';
 import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
+import { pingTimeouts } from './coordination/settings.js';
 import type { RunOptions } from './options.js';
 
 export interface Coordinated {
@@ -29,8 +30,14 @@ export async function createCoordination(
   const { shard, leaderElection, warmStandby = true, timeouts } = options;
   if (!shard && !leaderElection) return undefined;
   const { operator, log, metrics } = services;
-  const client = createClient({ connection, timeouts, log, fieldManager: operator });
   const sharding = shard === true ? {} : shard || undefined;
+  const election = leaderElection === true ? {} : leaderElection || {};
+  const client = createClient({
+    connection,
+    timeouts: { ...timeouts, ...pingTimeouts(sharding ?? election) },
+    log,
+    fieldManager: operator,
+  });
   const by = sharding?.by ?? 'cluster';
   const standby: Share = {
     watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby),
@@ -52,10 +59,7 @@ export async function createCoordination(
   };
   const coordinator = sharding
     ? (await import('./coordination/sharding.js')).createSharding(sharding, env)
-    : (await import('./coordination/election.js')).createElection(
-        leaderElection === true ? {} : leaderElection || {},
-        env,
-      );
+    : (await import('./coordination/election.js')).createElection(election, env);
   return {
     standby,
     run: (signal) => coordinator.run(signal),

@@ -25,12 +25,17 @@ export interface LeaseSettings extends Required<Omit<LeaseOptions, 'leaseDuratio
   readonly requestTimeout: number;
 }
 
+const defaultRenewDeadline = 10_000;
 const longest = 86_400_000;
 
 /** Fills in the defaults, and throws on options that cannot work. */
 export function settle(feature: string, options: LeaseOptions, home: string): LeaseSettings {
   const { namespace = home, identity = `${hostname()}_${randomUUID()}` } = options;
-  const { leaseDuration = 15_000, renewDeadline = 10_000, retryPeriod = 2000 } = options;
+  const {
+    leaseDuration = 15_000,
+    renewDeadline = defaultRenewDeadline,
+    retryPeriod = 2000,
+  } = options;
   if (typeof namespace !== 'string' || !isDnsLabel(namespace)) {
     throw badOption(feature, 'namespace', namespace, 'the name of a namespace');
   }
@@ -61,6 +66,14 @@ export function settle(feature: string, options: LeaseOptions, home: string): Le
     pollPeriod: Math.min(retryPeriod, 1000),
     requestTimeout: Math.max(renewDeadline / 2, 1000),
   };
+}
+
+/** Finds a connection that died silently while there is still time to renew on another. */
+export function pingTimeouts({ renewDeadline = defaultRenewDeadline }: LeaseOptions): {
+  pingInterval: number;
+  ping: number;
+} {
+  return { pingInterval: renewDeadline / 4, ping: renewDeadline / 4 };
 }
 
 export function badOption(feature: string, name: string, value: unknown, expected: string): Error {

@@ -12,7 +12,7 @@ import { Tenure } from './tenure.js';
 import { Trouble } from './trouble.js';
 
 export interface ShardOptions extends LeaseOptions {
-  /** What the replicas divide: whole clusters, or single keys. */
+  /** What the replicas divide: whole members and the hub's keys (`cluster`, the default), or all keys. */
   readonly by?: 'cluster' | 'key';
 }
 
@@ -21,11 +21,11 @@ const slowDrain = 30_000;
 
 /** Divides the work among replicas, each with a Lease of its own. The rules are in shard-plan.ts. */
 export function createSharding(options: ShardOptions, env: CoordinatorEnv): Coordinator {
-  const { by } = options;
-  if (by !== undefined && by !== 'cluster' && by !== 'key') {
+  const { by = 'cluster' } = options;
+  if (by !== 'cluster' && by !== 'key') {
     throw badOption(feature, 'by', by, '"cluster" or "key"');
   }
-  return new Sharding(by ?? 'default', settle(feature, options, env.namespace), env);
+  return new Sharding(by, settle(feature, options, env.namespace), env);
 }
 
 /** One stay in the group, from joining until the replica stops or fences itself. */
