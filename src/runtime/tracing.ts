@@ -10,10 +10,14 @@ export async function createTracer(): Promise<Tracer> {
   const { context, propagation, trace, SpanKind, SpanStatusCode } =
     await import('@opentelemetry/api');
   const tracer = trace.getTracer('kubeloop');
-  const kinds = { internal: SpanKind.INTERNAL, client: SpanKind.CLIENT };
+  const kinds = {
+    // A run starts a trace: the span that is active is only that of whatever woke the queue.
+    internal: { kind: SpanKind.INTERNAL, root: true },
+    client: { kind: SpanKind.CLIENT },
+  };
   return {
     span: (name, kind, attributes, work) =>
-      tracer.startActiveSpan(name, { kind: kinds[kind], attributes }, async (span) => {
+      tracer.startActiveSpan(name, { ...kinds[kind], attributes }, async (span) => {
         try {
           return await work({
             set: (more) => void span.setAttributes(more),
