@@ -36,10 +36,11 @@ export function useCluster() {
     async link() {
       const port = Number(new URL(rig.cluster.connection.server).port);
       const sockets = new Set<Socket>();
+      const stalled = new Set<Socket>();
       let cut = false;
       const forward = (from: Socket, to: Socket) => {
         sockets.add(from);
-        from.on('data', (chunk) => cut || to.write(chunk));
+        from.on('data', (chunk) => cut || stalled.has(from) || to.write(chunk));
         from.on('error', () => {}).on('close', () => to.destroy());
       };
       const server = createServer((near) => {
@@ -52,6 +53,8 @@ export function useCluster() {
       return {
         connection: { ...rig.cluster.connection, server: `https://${address}` },
         cut: () => void (cut = true),
+        /** Cuts only the connections that are open now. */
+        stall: () => sockets.forEach((socket) => stalled.add(socket)),
         mend() {
           sockets.forEach((socket) => socket.destroy());
           cut = false;
