@@ -2,7 +2,7 @@ export type {
   ClusterProvider,
   ClusterReads,
   ClusterSpec,
-  ConnectOptions,
+  EndpointOptions,
   ProviderContext,
 } from '../controller/context.js';
 export { fanOut, type ClusterResult, type FanOutOptions } from './fan-out.js';

@@ -179,7 +179,7 @@ export interface StatusOptions {
 }
 
 export interface StartOptions {
-  /** Members for the started controller alone, in place of the operator's. */
+  /** Members for the started controller alone, in place of the operator's. A provider of another name restarts it. */
   readonly clusters?: ClusterProvider;
 }
 
@@ -210,7 +210,7 @@ export interface ClusterSpec {
   };
 }
 
-export interface ConnectOptions {
+export interface EndpointOptions {
   /** False makes a read throw while its cache syncs; the provider runs again once it has. Default true. */
   readonly wait?: boolean;
 }
@@ -221,7 +221,7 @@ export interface ProviderContext
   /** How the hub is reached. */
   readonly connection: Connection;
   /** Tracked reads at another address. */
-  connect(this: void, connection: Connection, options?: ConnectOptions): ClusterReads;
+  connect(this: void, connection: Connection, options?: EndpointOptions): ClusterReads;
   event(this: void, event: EventOptions & { readonly object: KubernetesObject }): void;
   /** What this provider gave last time. */
   readonly previous: readonly ClusterSpec[];

@@ -7,3 +7,5 @@ export { installCrds, type CrdSource } from './install-crds.js';
 export { startFakeCluster, type FakeCluster, type FakeClusterOptions } from './fake/start.js';
 export type { FakeController } from './fake/controllers/index.js';
 export type { FakeFeatureGates } from './fake/model/kind.js';
+export { startFakeKcp } from './kcp/start.js';
+export type { FakeKcp, FakeKcpOptions, FakeShard, FakeWorkspace } from './kcp/types.js';

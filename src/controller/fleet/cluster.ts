@@ -56,6 +56,8 @@ export class Cluster {
   readonly #requester: Requester;
   readonly #life = new Scope();
   readonly #wildcards = new Map<string, WildcardWatch>();
+  /** The members whose watches this endpoint serves. */
+  readonly #tenants = new Set<Cluster>();
   #events: EventRecorder | undefined;
   #refusal: string | undefined;
 
@@ -94,6 +96,7 @@ export class Cluster {
         : undefined,
       changed: () => this.#informersChanged(),
     });
+    if (wildcard) wildcard.endpoint.#tenants.add(this);
     this.kinds = new KindTracker(this.channel, this.discovery, this.cache);
     this.client = new ResourceClient({
       channel: this.channel,
@@ -113,7 +116,9 @@ export class Cluster {
   }
 
   get status(): Pick<ClusterInfo, 'state' | 'reason'> {
-    const health = this.channel.state;
+    // A logical cluster's watches are its shard's, so it is down when that is.
+    const shard = this.#options.wildcard?.endpoint.channel.state;
+    const health = shard && 'reason' in shard ? shard : this.channel.state;
     if ('reason' in health) return { state: health.name, reason: health.reason };
     return this.#refusal ? { state: 'forbidden', reason: this.#refusal } : { state: health.name };
   }
@@ -144,6 +149,7 @@ export class Cluster {
 
   close(reason: Error): void {
     this.#life.abort(reason);
+    if (this.#options.wildcard) this.#options.wildcard.endpoint.#tenants.delete(this);
     this.kinds.close();
     this.cache.close(reason);
     this.#events?.close();
@@ -180,6 +186,7 @@ export class Cluster {
       this.kinds.lookSoon();
       for (const listener of this.recoveryListeners) listener();
     }
+    for (const tenant of this.#tenants) tenant.#options.changed?.();
     this.#options.changed?.();
   }
 

@@ -151,7 +151,7 @@ export class Supervisor implements Starter {
   }
 }
 
-function signatureOf({ controller }: StartRequest): string {
+function signatureOf({ controller, clusters: provider }: StartRequest): string {
   const { kind, namespaces, labels, fields, clusters } = forEntryOf(controller);
   const { apiVersion, plural, scope } = kind;
   return JSON.stringify([
@@ -163,5 +163,6 @@ function signatureOf({ controller }: StartRequest): string {
     fields,
     clusters,
     controller.revision,
+    provider?.name,
   ]);
 }

@@ -27,16 +27,16 @@ const gateNames = ['AnyVolumeDataSource', 'CrossNamespaceVolumeDataSource', 'Wat
 /** An in-memory API server without a listener of its own. */
 export class FakeServer {
   readonly #lifetime = new Scope();
-  readonly #cluster: Cluster = {
-    store: new Store(),
-    catalog: new Catalog(),
-    signal: this.#lifetime.signal,
-    gates: {},
-  };
-  readonly #worker = new Worker(this.#cluster);
+  readonly #cluster: Cluster;
+  readonly #worker: Worker;
 
-  static async create(options: FakeServerOptions = {}): Promise<FakeServer> {
-    const server = new FakeServer();
+  private constructor(store: Store) {
+    this.#cluster = { store, catalog: new Catalog(), signal: this.#lifetime.signal, gates: {} };
+    this.#worker = new Worker(this.#cluster);
+  }
+
+  static async create(options: FakeServerOptions = {}, store = new Store()): Promise<FakeServer> {
+    const server = new FakeServer(store);
     server.setFeatureGates(options.featureGates ?? {});
     server.#serveKinds(options.kinds ?? []);
     server.#startControllers(
@@ -44,6 +44,10 @@ export class FakeServer {
     );
     await server.#createNamespaces();
     return server;
+  }
+
+  get cluster(): Cluster {
+    return this.#cluster;
   }
 
   /** Answers a request. `url` is its path and query, less any prefix under which this is mounted. */
