@@ -5,7 +5,7 @@ import { createClient, defineOperator, defineResource } from 'kubeloop';
 import { ValidatingWebhookConfiguration } from 'kubeloop/api/admissionregistration/v1';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
-import { wireWebhooks } from 'kubeloop/testing';
+import { startFakeCluster, wireWebhooks } from 'kubeloop/testing';
 import { defineMutatingWebhook, defineValidatingWebhook } from 'kubeloop/webhook';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
@@ -18,83 +18,98 @@ import { balancer, serve, volumes, writePair } from './fixtures.js';
 const rig = useCluster();
 const base64 = (text) => Buffer.from(text).toString('base64');
 
-test('a server asks the webhooks, and shows their verdicts and warnings', async () => {
-  const Order = defineResource({
-    group: 'example.com',
-    version: 'v1',
-    kind: 'Order',
-    plural: 'orders',
-    scope: 'Namespaced',
-    spec: z.looseObject({ count: z.int(), by: z.string().optional() }),
-  });
-  const calls = [];
-  const operator = defineOperator({
-    name: 'orders',
-    controllers: [],
-    webhooks: [
-      defineMutatingWebhook({
-        for: Order,
-        mutate(order, ctx) {
-          order.spec.by ??= ctx.user.groups[0];
-        },
-      }),
-      defineValidatingWebhook({
-        for: Order,
-        operations: ['CREATE', 'UPDATE', 'DELETE'],
-        subresources: ['status'],
-        labels: '!unchecked',
-        async validate(order, { operation, subresource, dryRun, oldObject, live, warn }) {
-          calls.push([operation, subresource, dryRun, oldObject?.spec.count]);
-          const stock = await live.get(ConfigMap, { namespace: 'default', name: 'stock' });
-          if (order.spec.count > Number(stock?.data?.count)) throw new Error('not in stock');
-          if (order.spec.count === 0) warn('nothing is ordered');
-        },
-      }),
-    ],
-  });
-  await serve(operator, rig.admin, await wireWebhooks(rig.cluster, operator));
-  const { log, lines } = recordingLog();
-  const client = createClient({ connection: rig.cluster.connection, log });
-  onTestFinished(() => client.close());
-  await client.create(ConfigMap, { metadata: { name: 'stock' }, data: { count: '5' } });
+async function inMemory() {
+  const cluster = await startFakeCluster();
+  onTestFinished(() => cluster.stop());
+  return cluster;
+}
+const clusters = [
+  ['a real', () => rig.cluster],
+  ['an in-memory', inMemory],
+];
 
-  const metadata = { name: 'a' };
-  const spec = { count: 1, unknown: { big: 2n ** 63n - 1n } };
-  expect((await client.create(Order, { metadata, spec })).spec).toEqual({
-    ...spec,
-    by: 'system:masters',
-  });
-  await expect(client.patch(Order, 'a', { spec: { count: 6 } })).rejects.toMatchObject({
-    code: 403,
-    message: expect.stringContaining('denied the request: not in stock'),
-  });
-  await client.patch(Order, 'a', { spec: { count: 0 } }, { dryRun: true });
-  expect(JSON.stringify(lines)).toContain('nothing is ordered');
-  await client.patch(Order, 'a', { status: { a: 1 } }, { subresource: 'status' });
-  await client.create(Order, {
-    metadata: { name: 'b', labels: { unchecked: '' } },
-    spec: { count: 9 },
-  });
-  await client.delete(Order, 'a');
-  expect(calls).toEqual([
-    ['CREATE', undefined, false, undefined],
-    ['UPDATE', undefined, false, 1],
-    ['UPDATE', undefined, true, 1],
-    ['UPDATE', 'status', false, 1],
-    ['DELETE', undefined, false, 1],
-  ]);
+test.each(clusters)(
+  '%s server asks the webhooks, and shows their verdicts and warnings',
+  async (_, start) => {
+    const cluster = await start();
+    const Order = defineResource({
+      group: 'example.com',
+      version: 'v1',
+      kind: 'Order',
+      plural: 'orders',
+      scope: 'Namespaced',
+      spec: z.looseObject({ count: z.int(), by: z.string().optional() }),
+    });
+    const calls = [];
+    const operator = defineOperator({
+      name: 'orders',
+      controllers: [],
+      webhooks: [
+        defineMutatingWebhook({
+          for: Order,
+          mutate(order, ctx) {
+            order.spec.by ??= ctx.user.groups[0];
+          },
+        }),
+        defineValidatingWebhook({
+          for: Order,
+          operations: ['CREATE', 'UPDATE', 'DELETE'],
+          subresources: ['status'],
+          labels: '!unchecked',
+          async validate(order, { operation, subresource, dryRun, oldObject, live, warn }) {
+            calls.push([operation, subresource, dryRun, oldObject?.spec.count]);
+            const stock = await live.get(ConfigMap, { namespace: 'default', name: 'stock' });
+            if (order.spec.count > Number(stock?.data?.count)) throw new Error('not in stock');
+            if (order.spec.count === 0) warn('nothing is ordered');
+          },
+        }),
+      ],
+    });
+    await serve(operator, cluster.client, await wireWebhooks(cluster, operator));
+    const { log, lines } = recordingLog();
+    const client = createClient({ connection: cluster.connection, log });
+    onTestFinished(() => client.close());
+    await client.create(ConfigMap, { metadata: { name: 'stock' }, data: { count: '5' } });
 
-  await wireWebhooks(rig.cluster, { ...operator, webhooks: [] });
-  expect(await client.get(ValidatingWebhookConfiguration, 'orders')).toBeUndefined();
-});
+    const metadata = { name: 'a' };
+    const spec = { count: 1, unknown: { big: 2n ** 63n - 1n } };
+    expect((await client.create(Order, { metadata, spec })).spec).toEqual({
+      ...spec,
+      by: 'system:masters',
+    });
+    await expect(client.patch(Order, 'a', { spec: { count: 6 } })).rejects.toMatchObject({
+      code: 403,
+      message: expect.stringContaining('denied the request: not in stock'),
+    });
+    await client.patch(Order, 'a', { spec: { count: 0 } }, { dryRun: true });
+    expect(JSON.stringify(lines)).toContain('nothing is ordered');
+    await client.patch(Order, 'a', { status: { a: 1 } }, { subresource: 'status' });
+    await client.create(Order, {
+      metadata: { name: 'b', labels: { unchecked: '' } },
+      spec: { count: 9 },
+    });
+    await client.delete(Order, 'a');
+    expect(calls).toEqual([
+      ['CREATE', undefined, false, undefined],
+      ['UPDATE', undefined, false, 1],
+      ['UPDATE', undefined, true, 1],
+      ['UPDATE', 'status', false, 1],
+      ['DELETE', undefined, false, 1],
+    ]);
 
-test('a server converts between versions', async () => {
+    await wireWebhooks(cluster, { ...operator, webhooks: [] });
+    expect(await client.get(ValidatingWebhookConfiguration, 'orders')).toBeUndefined();
+  },
+);
+
+test.each(clusters)('%s server converts between versions', async (_, start) => {
+  const cluster = await start();
   const { V1, V3, conversion } = volumes('example.com');
   const operator = defineOperator({ name: 'volumes', controllers: [], webhooks: [conversion] });
-  await serve(operator, rig.admin, await wireWebhooks(rig.cluster, operator));
-  await rig.admin.create(V3, { metadata: { name: 'a' }, spec: { megabytes: 2000 } });
-  expect((await rig.admin.get(V1, 'a')).spec).toEqual({ size: '2G' });
-  expect(await rig.admin.list(V3)).toMatchObject([{ spec: { megabytes: 2000 } }]);
+  await serve(operator, cluster.client, await wireWebhooks(cluster, operator));
+  await cluster.client.create(V3, { metadata: { name: 'a' }, spec: { megabytes: 2000 } });
+  expect((await cluster.client.get(V1, 'a')).spec).toEqual({ size: '2G' });
+  expect(await cluster.client.list(V3)).toMatchObject([{ spec: { megabytes: 2000 } }]);
 });
 
 /** An operator that checks the ConfigMaps of a new namespace, registered behind a balancer. */
