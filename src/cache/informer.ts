@@ -70,6 +70,7 @@ export class Informer {
       keyOf: this.keyOf,
       reduce: (object) => (transform ? transformed(object, transform) : object),
       changed: (key, change) => this.#publish(key, change),
+      doubted: ({ metadata }) => this.doubt(metadata),
     });
     this.#held = new HeldEvents((event) => this.#replica.apply(event));
     this.#feed = options.feed({

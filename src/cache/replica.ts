@@ -27,6 +27,8 @@ export interface ReplicaOptions {
   /** The form in which an object is kept. */
   reduce(object: KubernetesObject): KubernetesObject;
   changed(key: string, change: Change): void;
+  /** The object may be one that no longer exists. */
+  doubted(object: KubernetesObject): void;
 }
 
 /**
@@ -56,7 +58,8 @@ export class Replica {
     for (const object of items) {
       const key = this.#options.keyOf(object);
       unlisted.delete(key);
-      if (!isAhead(key) && !this.#isGone(key, object)) this.#set(key, object, { initial });
+      if (!isAhead(key))
+        this.#take(key, this.#isGone(key, object) ? undefined : object, { initial });
     }
     for (const key of unlisted) if (!isAhead(key)) this.#set(key, undefined);
   }
@@ -79,7 +82,7 @@ export class Replica {
       else this.#leads.set(key, { ...lead, goneUids });
       if (old) return;
     }
-    this.#set(key, type === 'DELETED' ? undefined : object, { writer });
+    this.#take(key, type === 'DELETED' ? undefined : object, { writer });
   }
 
   /** Takes in a reply, unless something later is known. */
@@ -106,6 +109,16 @@ export class Replica {
   clear(): void {
     this.#leads.clear();
     for (const key of this.store.objects.keys()) this.#set(key, undefined);
+  }
+
+  /** Sets what the watch says. Until a known deletion has come through, that may be an even older object. */
+  #take(
+    key: string,
+    object: KubernetesObject | undefined,
+    how: Pick<Change, 'initial' | 'writer'>,
+  ): void {
+    if (object && this.#leads.get(key)?.goneUids.length) this.#options.doubted(object);
+    this.#set(key, object, how);
   }
 
   #isGone(key: string, { metadata }: KubernetesObject): boolean {

@@ -1,0 +1,55 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, symlinkSync, mkdirSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
+
+export const root = fileURLToPath(new URL('../..', import.meta.url));
+
+/** Starts a program that ends with the test at the latest. */
+export function launch(program: string, args: string[], options: { cwd?: string; env?: NodeJS.ProcessEnv } = {}) {
+  const child = spawn(program, args, { cwd: options.cwd ?? root, env: { ...process.env, ...options.env }, stdio: ['ignore', 'pipe', 'pipe'] });
+  const output = { stdout: '', stderr: '' };
+  child.stdout.on('data', (chunk) => (output.stdout += chunk));
+  child.stderr.on('data', (chunk) => (output.stderr += chunk));
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const exited = once(child, 'close').then(([code]) => ({ code: code as number | null, ...output }));
+  return { child, output, exited };
+}
+
+/** Starts the built command. */
+export function kubeloop(args: string[], options?: Parameters<typeof launch>[2]) {
+  return launch(process.execPath, [join(root, 'dist/cli/main.js'), ...args], options);
+}
+
+/** A folder with these files, removed after the test. */
+export function folder(files: Record<string, string> = {}) {
+  const path = mkdtempSync(join(tmpdir(), 'kubeloop-test-'));
+  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
+  for (const [name, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(path, name)), { recursive: true });
+    writeFileSync(join(path, name), text);
+  }
+  return path;
+}
+
+/** A user's project, with this checkout as its kubeloop. */
+export function project(files: Record<string, string>) {
+  const path = folder({ 'package.json': '{"type": "module"}', ...files });
+  mkdirSync(join(path, 'node_modules'));
+  symlinkSync(root, join(path, 'node_modules/kubeloop'));
+  for (const name of ['zod', 'vitest', '@types', '@opentelemetry']) {
+    symlinkSync(join(root, 'node_modules', name), join(path, 'node_modules', name));
+  }
+  return path;
+}
+
+/** Type-checks a folder as a strict project of a user would be. Resolves to the complaints. */
+export async function typeCheck(cwd: string) {
+  const compilerOptions = { strict: true, module: 'nodenext', target: 'es2023', types: ['node'], noEmit: true, skipLibCheck: true };
+  writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
+  const { code, stdout, stderr } = await launch(join(root, 'node_modules/.bin/tsc'), [], { cwd }).exited;
+  return code === 0 ? '' : `${stdout}${stderr} (exit ${code})`;
+}

@@ -1,0 +1,115 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { Agent, request } from 'node:https';
+import { connect, createServer as createTcpServer, type AddressInfo, type Socket } from 'node:net';
+import type { Connection } from 'kubeloop';
+
+/** A TCP proxy in front of a server, which can break the network in three ways. */
+export async function tcpProxy(connection: Connection) {
+  const target = new URL(connection.server);
+  const sockets = new Set<Socket>();
+  let stalled = false;
+  let accepted = 0;
+  const keep = (socket: Socket) => {
+    sockets.add(socket);
+    return socket.on('error', () => {}).on('close', () => sockets.delete(socket));
+  };
+  const server = createTcpServer((client) => {
+    accepted++;
+    keep(client);
+    if (stalled) return;
+    const upstream = keep(connect(Number(target.port), target.hostname));
+    client.pipe(upstream).pipe(client);
+    client.on('close', () => upstream.destroy());
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const { port } = server.address() as AddressInfo;
+  const reset = () =>
+    sockets.forEach((it) => (it.connecting ? it.destroy() : it.resetAndDestroy()));
+  return {
+    connection: { ...connection, server: `${target.protocol}//127.0.0.1:${port}` },
+    accepted: () => accepted,
+    open: () => sockets.size,
+    reset,
+    refuse() {
+      server.close();
+      reset();
+    },
+    /** Open connections never carry another byte, even after `heal`. */
+    stall() {
+      stalled = true;
+      for (const socket of sockets) socket.unpipe().pause();
+    },
+    async heal() {
+      stalled = false;
+      if (!server.listening) await once(server.listen(port, '127.0.0.1'), 'listening');
+    },
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+export interface Exchange {
+  method: string;
+  url: URL;
+  isWatch: boolean;
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** Sends the request on, and gives the server's reply. */
+  forward: () => Promise<IncomingMessage>;
+}
+
+/** A plain HTTP/1.1 proxy that signs in for its clients. `intercept` returns true when it has answered. */
+export async function httpProxy({ server: target, tls, credentials }: Connection) {
+  const agent = new Agent({
+    keepAlive: true,
+    ca: tls?.ca,
+    cert: credentials?.certificate,
+    key: credentials?.key,
+  });
+  const proxy = {
+    connection: { server: '' } as Connection,
+    seen: [] as Exchange[],
+    intercept: undefined as
+      ((exchange: Exchange) => boolean | undefined | Promise<boolean | undefined>) | undefined,
+    close() {
+      server.close().closeAllConnections();
+      agent.destroy();
+    },
+  };
+  const handle = async (incoming: IncomingMessage, response: ServerResponse) => {
+    const { method = '', headers } = incoming;
+    const url = new URL(incoming.url!, target);
+    const forward = () =>
+      new Promise<IncomingMessage>((resolve, reject) => {
+        const { host: _host, ...rest } = headers;
+        const outgoing = request(url, { method, headers: rest, agent }, resolve).on(
+          'error',
+          reject,
+        );
+        response.on('close', () => response.writableFinished || outgoing.destroy());
+        incoming.pipe(outgoing);
+      });
+    const exchange = {
+      method,
+      url,
+      isWatch: url.searchParams.has('watch'),
+      request: incoming,
+      response,
+      forward,
+    };
+    proxy.seen.push(exchange);
+    if (await proxy.intercept?.(exchange)) return;
+    const reply = await forward();
+    response.writeHead(reply.statusCode!, reply.headers).flushHeaders();
+    reply.on('error', () => response.destroy()).pipe(response);
+  };
+  const server = createServer(
+    (incoming, response) => void handle(incoming, response).catch(() => response.destroy()),
+  );
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  proxy.connection = { server: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
+  return proxy;
+}
