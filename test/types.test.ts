@@ -75,7 +75,11 @@ defineOperator({ name: 'typed', controllers: [things, concise] });
 expectTypeOf(await createClient().list(Greeting)).toEqualTypeOf<ObjectOf<typeof Greeting>[]>();
 `;
 
-test('types are inferred with no cast, and mistakes do not compile', { timeout: 180_000 }, async () => {
-  const greeter = readFileSync(join(root, 'examples/greeting/greeter.js'), 'utf8');
-  expect(await typeCheck(project({ 'usage.ts': usage, 'greeter.ts': greeter }))).toBe('');
-});
+test(
+  'types are inferred with no cast, and mistakes do not compile',
+  { timeout: 180_000 },
+  async () => {
+    const greeter = readFileSync(join(root, 'examples/greeting/greeter.js'), 'utf8');
+    expect(await typeCheck(project({ 'usage.ts': usage, 'greeter.ts': greeter }))).toBe('');
+  },
+);

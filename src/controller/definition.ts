@@ -78,7 +78,8 @@ export type Trigger = (source: {
 
 export const defaultConcurrency = 16;
 
-type Outcome = void | Promise<void>;
+/** A promise is awaited; any value is ignored. */
+type Outcome = unknown;
 
 /** A controller, as the runtime and the deployment tools see it. */
 export interface Controller<T extends KubernetesObject = KubernetesObject> {

@@ -20,7 +20,11 @@ beforeAll(async () => {
 afterAll(() => cluster?.stop());
 
 const errorsIn = (stderr: string) =>
-  stderr.split('\n').slice(0, -1).map((line) => JSON.parse(line)).filter(({ level }) => level === 'error');
+  stderr
+    .split('\n')
+    .slice(0, -1)
+    .map((line) => JSON.parse(line))
+    .filter(({ level }) => level === 'error');
 
 describe('a mistake gets one line with the cause and the fix', () => {
   const files = {
@@ -34,7 +38,11 @@ describe('a mistake gets one line with the cause and the fix', () => {
   };
   test.each([
     ['run missing.js', 1, /missing.js is not there; give the path/],
-    ['run empty.js', 1, /no operator as its default export; end it with: export default defineOperator/],
+    [
+      'run empty.js',
+      1,
+      /no operator as its default export; end it with: export default defineOperator/,
+    ],
     ['crds syntax.ts', 1, /cannot load syntax.ts: .*Unexpected token.*syntax.ts:2/],
     ['run throws.js', 1, /cannot load throws.js: boom \(at .*throws.js:3\)/],
     ['run imports.js', 1, /no-such-package.*install the package/],
@@ -48,9 +56,16 @@ describe('a mistake gets one line with the cause and the fix', () => {
     ['frobnicate', 2, /unknown command/],
   ])('kubeloop %s', async (line, expected, message) => {
     const args = line.split(' ');
-    const { code, stdout, stderr } = await kubeloop(args[0] === 'run' ? [...args, noProbes] : args, { cwd: project(files) }).exited;
+    const { code, stdout, stderr } = await kubeloop(
+      args[0] === 'run' ? [...args, noProbes] : args,
+      { cwd: project(files) },
+    ).exited;
     expect(stderr).toMatch(message);
-    expect({ code, stdout, lines: stderr.trim().split('\n').length }).toEqual({ code: expected, stdout: '', lines: 1 });
+    expect({ code, stdout, lines: stderr.trim().split('\n').length }).toEqual({
+      code: expected,
+      stdout: '',
+      lines: 1,
+    });
   });
 
   const down = async () => {
@@ -58,21 +73,43 @@ describe('a mistake gets one line with the cause and the fix', () => {
     proxy.close();
     return proxy.connection;
   };
-  const user = async (name, rules) => (await cluster.addUser({ name, clusterRules: rules })).connection;
+  const user = async (name, rules) =>
+    (await cluster.addUser({ name, clusterRules: rules })).connection;
   const reading = (resources) => [{ apiGroups: ['*'], resources, verbs: ['list', 'watch'] }];
   test.each([
     ['an unreachable server', down, /^cannot use https:\S+: .*refused.*; /],
-    ['a 401', () => ({ ...cluster.connection, credentials: { token: 'wrong' } }), /401 Unauthorized\); renew them/],
-    ['a CRD that is not installed', () => cluster.connection, /Greeting \(example.com\/v1\) is not installed; install its CRD: kubeloop crds/],
-    ['a 403', () => user('partial', reading(['configmaps'])), /grant the verb "list" on "greetings.example.com"/],
+    [
+      'a 401',
+      () => ({ ...cluster.connection, credentials: { token: 'wrong' } }),
+      /401 Unauthorized\); renew them/,
+    ],
+    [
+      'a CRD that is not installed',
+      () => cluster.connection,
+      /Greeting \(example.com\/v1\) is not installed; install its CRD: kubeloop crds/,
+    ],
+    [
+      'a 403',
+      () => user('partial', reading(['configmaps'])),
+      /grant the verb "list" on "greetings.example.com"/,
+    ],
   ])('%s, which is then waited for', async (_name, connect, message) => {
     const kubeconfig = join(folder(), 'kubeconfig');
     await writeKubeconfig(kubeconfig, await connect());
-    const { child, output, exited } = kubeloop(['run', example, '--kubeconfig', kubeconfig, noProbes, '--log-level=debug']);
+    const { child, output, exited } = kubeloop([
+      'run',
+      example,
+      '--kubeconfig',
+      kubeconfig,
+      noProbes,
+      '--log-level=debug',
+    ]);
     await expect.poll(() => output.stderr, { timeout: 50_000 }).toContain('"level":"error"');
     child.kill('SIGTERM');
     const { code, stderr } = await exited;
-    expect(errorsIn(stderr).map(({ msg, stack }) => [msg, stack])).toEqual([[expect.stringMatching(message), undefined]]);
+    expect(errorsIn(stderr).map(({ msg, stack }) => [msg, stack])).toEqual([
+      [expect.stringMatching(message), undefined],
+    ]);
     expect(code).toBe(0);
   });
 });
@@ -99,8 +136,13 @@ describe('stopping', () => {
         export default defineOperator({ name: 'slow', controllers: [slow] });`,
     });
     const work = await cluster.client.create(ConfigMap, { metadata: { namespace, name: 'work' } });
-    const running = kubeloop(['run', 'slow.ts', noProbes, ...flags], { cwd, env: { KUBECONFIG: cluster.kubeconfig } });
-    await expect.poll(() => running.output.stderr, { timeout: 50_000 }).toContain('nothing awaited it');
+    const running = kubeloop(['run', 'slow.ts', noProbes, ...flags], {
+      cwd,
+      env: { KUBECONFIG: cluster.kubeconfig },
+    });
+    await expect
+      .poll(() => running.output.stderr, { timeout: 50_000 })
+      .toContain('nothing awaited it');
     running.child.kill('SIGTERM');
     await expect.poll(() => running.output.stderr).toContain('waiting for runs to finish');
     return { ...running, work };
@@ -126,29 +168,61 @@ describe('stopping', () => {
   });
 });
 
-test('the example runs from the packed tarball, installed in another folder', { timeout: 300_000 }, async () => {
-  const cwd = folder({ 'package.json': '{"type": "module"}', 'greeter.ts': greeter });
-  const succeed = async (program: string, args: string[], at = cwd) => {
-    const { code, stdout, stderr } = await launch(program, args, { cwd: at }).exited;
-    expect(code, stderr).toBe(0);
-    return stdout;
-  };
-  // Without scripts, since a build would pull dist/ from under the other tests.
-  const packed = await succeed('npm', ['pack', '--ignore-scripts', '--silent', '--pack-destination', cwd], root);
-  await succeed('npm', ['install', '--prefer-offline', '--no-audit', `./${packed.trim()}`, 'zod@4']);
-  symlinkSync(join(root, 'node_modules/@types'), join(cwd, 'node_modules/@types'));
-  expect(await typeCheck(cwd)).toBe('');
+test(
+  'the example runs from the packed tarball, installed in another folder',
+  { timeout: 300_000 },
+  async () => {
+    const cwd = folder({ 'package.json': '{"type": "module"}', 'greeter.ts': greeter });
+    const succeed = async (program: string, args: string[], at = cwd) => {
+      const { code, stdout, stderr } = await launch(program, args, { cwd: at }).exited;
+      expect(code, stderr).toBe(0);
+      return stdout;
+    };
+    // Without scripts, since a build would pull dist/ from under the other tests.
+    const packed = await succeed(
+      'npm',
+      ['pack', '--ignore-scripts', '--silent', '--pack-destination', cwd],
+      root,
+    );
+    await succeed('npm', [
+      'install',
+      '--prefer-offline',
+      '--no-audit',
+      `./${packed.trim()}`,
+      'zod@4',
+    ]);
+    symlinkSync(join(root, 'node_modules/@types'), join(cwd, 'node_modules/@types'));
+    expect(await typeCheck(cwd)).toBe('');
 
-  const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  const entries = Object.keys(exports).filter((it) => !/\*|\.json$/.test(it));
-  await succeed(process.execPath, ['--input-type=module', '-e', entries.map((it) => `import 'kubeloop${it.slice(1)}';`).join('')]);
+    const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+    const entries = Object.keys(exports).filter((it) => !/\*|\.json$/.test(it));
+    await succeed(process.execPath, [
+      '--input-type=module',
+      '-e',
+      entries.map((it) => `import 'kubeloop${it.slice(1)}';`).join(''),
+    ]);
 
-  const command = join(cwd, 'node_modules/.bin/kubeloop');
-  const running = launch(command, ['run', './greeter.ts', '--kubeconfig', cluster.kubeconfig, noProbes], { cwd });
-  writeFileSync(join(cwd, 'crds.yaml'), await succeed(command, ['crds', './greeter.ts']));
-  await succeed(cluster.kubectl, ['--kubeconfig', cluster.kubeconfig, '--cache-dir', cwd, 'apply', '-f', 'crds.yaml']);
-  const ada = { metadata: { name: 'ada' }, spec: { name: 'Ada', settings: 'none' } };
-  await expect.poll(async () => (await cluster.client.apply(Greeting, ada)).status, { timeout: 60_000 }).toEqual({ text: 'Hello, Ada' });
-  running.child.kill('SIGTERM');
-  expect((await running.exited).code).toBe(0);
-});
+    const command = join(cwd, 'node_modules/.bin/kubeloop');
+    const running = launch(
+      command,
+      ['run', './greeter.ts', '--kubeconfig', cluster.kubeconfig, noProbes],
+      { cwd },
+    );
+    writeFileSync(join(cwd, 'crds.yaml'), await succeed(command, ['crds', './greeter.ts']));
+    await succeed(cluster.kubectl, [
+      '--kubeconfig',
+      cluster.kubeconfig,
+      '--cache-dir',
+      cwd,
+      'apply',
+      '-f',
+      'crds.yaml',
+    ]);
+    const ada = { metadata: { name: 'ada' }, spec: { name: 'Ada', settings: 'none' } };
+    await expect
+      .poll(async () => (await cluster.client.apply(Greeting, ada)).status, { timeout: 60_000 })
+      .toEqual({ text: 'Hello, Ada' });
+    running.child.kill('SIGTERM');
+    expect((await running.exited).code).toBe(0);
+  },
+);

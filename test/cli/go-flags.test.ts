@@ -12,15 +12,26 @@ const flags = {
 
 test('any text arrives whole, in every spelling', () => {
   fc.assert(
-    fc.property(fc.string({ unit: 'binary' }), fc.constantFrom('-name', '--name', '-n'), fc.boolean(), (text, flag, joined) => {
-      const { values, words } = parseFlags(flags, ['first', ...(joined ? [`${flag}=${text}`] : [flag, text]), 'last']);
-      expect([values.name, words]).toEqual([text, ['first', 'last']]);
-    }),
+    fc.property(
+      fc.string({ unit: 'binary' }),
+      fc.constantFrom('-name', '--name', '-n'),
+      fc.boolean(),
+      (text, flag, joined) => {
+        const { values, words } = parseFlags(flags, [
+          'first',
+          ...(joined ? [`${flag}=${text}`] : [flag, text]),
+          'last',
+        ]);
+        expect([values.name, words]).toEqual([text, ['first', 'last']]);
+      },
+    ),
   );
 });
 
 test('values have their types and defaults', () => {
-  expect(parseFlags(flags, ['--on=F', '-wait', '1m30s', '--format=JSON', '--count', '-1', '--', '--on'])).toEqual({
+  expect(
+    parseFlags(flags, ['--on=F', '-wait', '1m30s', '--format=JSON', '--count', '-1', '--', '--on']),
+  ).toEqual({
     values: { on: false, wait: 90_000, format: 'json', count: -1 },
     words: ['--on'],
   });

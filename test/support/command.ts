@@ -9,13 +9,24 @@ import { onTestFinished } from 'vitest';
 export const root = fileURLToPath(new URL('../..', import.meta.url));
 
 /** Starts a program that ends with the test at the latest. */
-export function launch(program: string, args: string[], options: { cwd?: string; env?: NodeJS.ProcessEnv } = {}) {
-  const child = spawn(program, args, { cwd: options.cwd ?? root, env: { ...process.env, ...options.env }, stdio: ['ignore', 'pipe', 'pipe'] });
+export function launch(
+  program: string,
+  args: string[],
+  options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
+) {
+  const child = spawn(program, args, {
+    cwd: options.cwd ?? root,
+    env: { ...process.env, ...options.env },
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   const output = { stdout: '', stderr: '' };
   child.stdout.on('data', (chunk) => (output.stdout += chunk));
   child.stderr.on('data', (chunk) => (output.stderr += chunk));
   onTestFinished(() => void child.kill('SIGKILL'));
-  const exited = once(child, 'close').then(([code]) => ({ code: code as number | null, ...output }));
+  const exited = once(child, 'close').then(([code]) => ({
+    code: code as number | null,
+    ...output,
+  }));
   return { child, output, exited };
 }
 
@@ -48,8 +59,16 @@ export function project(files: Record<string, string>) {
 
 /** Type-checks a folder as a strict project of a user would be. Resolves to the complaints. */
 export async function typeCheck(cwd: string) {
-  const compilerOptions = { strict: true, module: 'nodenext', target: 'es2023', types: ['node'], noEmit: true, skipLibCheck: true };
+  const compilerOptions = {
+    strict: true,
+    module: 'nodenext',
+    target: 'es2023',
+    types: ['node'],
+    noEmit: true,
+    skipLibCheck: true,
+  };
   writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
-  const { code, stdout, stderr } = await launch(join(root, 'node_modules/.bin/tsc'), [], { cwd }).exited;
+  const { code, stdout, stderr } = await launch(join(root, 'node_modules/.bin/tsc'), [], { cwd })
+    .exited;
   return code === 0 ? '' : `${stdout}${stderr} (exit ${code})`;
 }

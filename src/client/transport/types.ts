@@ -25,7 +25,7 @@ export interface Timeouts {
   readonly connect: number;
   /** For a whole call other than a watch. Default 65 s, a little over the server's own. */
   readonly request: number;
-  /** Between HTTP/2 pings on a silent connection. Default 20 s. */
+  /** An HTTP/2 connection is pinged once it has been silent for this long, or up to twice that. Default 10 s. */
   readonly pingInterval: number;
   /** For the answer to a ping. Default 10 s. */
   readonly ping: number;
@@ -36,7 +36,7 @@ export interface Timeouts {
 export const defaultTimeouts: Timeouts = {
   connect: 10_000,
   request: 65_000,
-  pingInterval: 20_000,
+  pingInterval: 10_000,
   ping: 10_000,
   http1Watch: 50_000,
 };
