@@ -38,7 +38,9 @@ export async function readTables(client) {
   for (const { type } of resources) collect(type, schemas, types);
   const stored = resources.filter(({ verbs }) => verbs.includes('watch'));
   await observeEncoding(client, stored, types);
+  // A Scale is never created, so its encoding cannot be observed.
   collect('autoscaling.v1.Scale', schemas, types);
+  types['autoscaling.v1.ScaleSpec'].fields.replicas.marks.add('omit');
   return {
     version: version.gitVersion,
     resources: resources.map(formatResource),

@@ -12,7 +12,7 @@ function container({ pick, maybe, some }, name) {
     ),
     ports: maybe(
       0.3,
-      some(80, 443).map((containerPort) => ({ containerPort, protocol: maybe(0.3, 'TCP') })),
+      some(8080, 8443).map((containerPort) => ({ containerPort, protocol: maybe(0.3, 'TCP') })),
     ),
     resources: maybe(0.3, {
       requests: { cpu: pick('0.5', '500m', 1), memory: maybe(0.5, pick('1.5Gi', '1000M')) },
@@ -93,9 +93,12 @@ export const kinds = [
           template: {
             spec: {
               '$setElementOrder/containers': dice
-                .pick(['log', 'main'], ['side', 'log'])
+                .pick(['log'], ['log', 'side'], ['side', 'log'])
                 .map((name) => ({ name })),
-              containers: [container(dice, 'log')],
+              containers: [
+                container(dice, 'log'),
+                ...dice.some({ name: 'main', $patch: 'delete' }),
+              ],
             },
           },
         },

@@ -21,7 +21,7 @@ export function sideOf(api) {
       return key === 'managedFields' ? sorted(items) : items;
     }
     if (typeof value === 'string') {
-      if (key === 'uid' && value.length === 36) return tokenOf('uid', value);
+      if (key.endsWith('uid') && value.length === 36) return tokenOf('uid', value);
       if (key === 'resourceVersion' && value !== '1') return tokenOf('version', value);
       if (key === 'name' && /^gen-\w{5}$/.test(value)) return '<generated>';
       return key === 'time' || stamps.includes(key) ? '2000-01-01T00:00:00Z' : value;

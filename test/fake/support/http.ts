@@ -60,9 +60,8 @@ export function connect({ server, tls, credentials }) {
         undefined,
         headers,
       );
-      const lines = createInterface({ input: response })
-        .on('error', () => {})
-        [Symbol.asyncIterator]();
+      const reader = createInterface({ input: response }).on('error', () => {});
+      const lines = reader[Symbol.asyncIterator]();
       const next = async () => {
         const { value } = await lines.next();
         return value && parseJson(value);

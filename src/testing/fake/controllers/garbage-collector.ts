@@ -1,5 +1,6 @@
 import { jsonEqual } from '../../../objects/json.js';
 import type { OwnerReference } from '../../../objects/types.js';
+import { definitions } from '../kinds/definitions.js';
 import type { Doc } from '../model/document.js';
 import type { Change } from '../model/store.js';
 import { objectAt, placeOf, type Place, type Worker } from './worker.js';
@@ -21,6 +22,9 @@ export class GarbageCollector {
   /** Deleted owners that still have dependents. Their kind may be gone too. */
   readonly #deleted = new Set<string>();
 
+  /** Dependents whose owner is of a kind that is not served yet. */
+  readonly #unresolved = new Map<string, Place>();
+
   constructor(worker: Worker) {
     this.#worker = worker;
   }
@@ -28,6 +32,9 @@ export class GarbageCollector {
   observe({ collection, before, after }: Change): void {
     if (collection.name === 'events') return;
     const place = placeOf(collection, (after ?? before)!);
+    if (!after) this.#unresolved.delete(place.uid);
+    if (collection.name === definitions)
+      for (const waiting of this.#unresolved.values()) this.#examine(waiting);
     if (!jsonEqual(referencesOf(before), referencesOf(after))) {
       this.#index(place, referencesOf(before), referencesOf(after));
       for (const reference of referencesOf(before)) this.#recheckOwner(place, reference);
@@ -98,7 +105,9 @@ export class GarbageCollector {
     this.#worker.add('collect', place, async (object) => {
       const references = referencesOf(object);
       const states = references.map((reference) => this.#stateOf(place, reference));
-      if (object.metadata.deletionTimestamp || states.includes('unknown')) return;
+      if (states.includes('unknown')) return void this.#unresolved.set(place.uid, place);
+      this.#unresolved.delete(place.uid);
+      if (object.metadata.deletionTimestamp) return;
       const living = references.filter((_, i) => states[i] === 'present');
       if (living.length === references.length) return;
       if (living.length > 0) return this.#worker.setList(place, object, 'ownerReferences', living);

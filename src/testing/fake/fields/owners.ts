@@ -15,18 +15,17 @@ export interface Owner {
 const mostUpdaters = 10;
 
 /** An applier is the same owner in every version; an updater is not. */
-export function sameOwner(a: Owner, b: Owner): boolean {
-  return (
-    a.manager === b.manager &&
-    a.operation === b.operation &&
-    a.subresource === b.subresource &&
-    (a.operation === 'Apply' || a.apiVersion === b.apiVersion)
-  );
+function identityOf({ manager, operation, subresource, apiVersion }: Owner): string {
+  return [manager, operation, subresource, operation === 'Apply' ? '' : apiVersion].join('\n');
 }
 
-/** The owners in entries that this server wrote. */
+export function sameOwner(a: Owner, b: Owner): boolean {
+  return identityOf(a) === identityOf(b);
+}
+
+/** The owners in well-formed entries. Of two entries for one owner, the later counts. */
 export function ownersOf(entries: readonly ManagedFieldsEntry[] = []): Owner[] {
-  return entries.map((entry) => ({
+  const owners = entries.map((entry) => ({
     manager: entry.manager ?? '',
     operation: entry.operation!,
     apiVersion: entry.apiVersion!,
@@ -34,6 +33,7 @@ export function ownersOf(entries: readonly ManagedFieldsEntry[] = []): Owner[] {
     time: entry.time,
     fields: entry.fieldsV1 as FieldSet | undefined,
   }));
+  return [...new Map(owners.map((owner) => [identityOf(owner), owner])).values()];
 }
 
 /** The owners in entries that a client wrote, or `undefined` if one is malformed. */
@@ -44,9 +44,10 @@ export function parseOwners(entries: readonly ManagedFieldsEntry[] = []): Owner[
   );
   if (!wellFormed) return undefined;
   try {
-    return ownersOf(entries)
-      .filter((owner, i, all) => all.findLastIndex((other) => sameOwner(owner, other)) === i)
-      .map((owner) => ({ ...owner, fields: parseFieldSet(owner.fields ?? {}) }));
+    return ownersOf(entries).map((owner) => ({
+      ...owner,
+      fields: parseFieldSet(owner.fields ?? {}),
+    }));
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { jsonEqual } from '../../../objects/json.js';
-import { draftOf, timestamp, type Doc } from '../model/document.js';
+import { draftOf, storedForm, timestamp, type Doc } from '../model/document.js';
 import type { Shape } from '../schema/shape.js';
 import { compare, type Comparison } from './compare.js';
 import { difference, leaf, union, withoutTrees, type FieldSet } from './field-set.js';
@@ -121,9 +121,13 @@ function startingOwners(writer: Writer, live: Doc | undefined, draft: Doc): Owne
   return parseOwners(sent) ?? ownersOf(stored);
 }
 
-/** Whether two objects differ in nothing but the times of their `managedFields`. */
+/** Whether a draft differs from an object in nothing but the times of their `managedFields`. */
 export function equalButForTimes(a: Doc, b: Doc): boolean {
   const timeless = ({ metadata }: Doc): unknown =>
-    entriesOf(ownersOf(metadata.managedFields).map((owner) => ({ ...owner, time: undefined })));
-  return jsonEqual(withoutOwners(a), withoutOwners(b)) && jsonEqual(timeless(a), timeless(b));
+    metadata.managedFields?.map((entry) => ({ ...entry, time: undefined }));
+  return (
+    !a[storedForm] &&
+    jsonEqual(withoutOwners(a), withoutOwners(b)) &&
+    jsonEqual(timeless(a), timeless(b))
+  );
 }

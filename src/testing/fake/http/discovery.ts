@@ -74,7 +74,8 @@ export function discoverVersion(catalog: Catalog, groupVersion: string): Reply |
       ...parts,
     ];
   });
-  return { body: { kind: 'APIResourceList', apiVersion: 'v1', groupVersion, resources } };
+  const apiVersion = groupVersion === 'v1' ? undefined : 'v1';
+  return { body: { kind: 'APIResourceList', apiVersion, groupVersion, resources } };
 }
 
 function describeGroup(name: string, versions: Versions): Fields {

@@ -2,6 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { parseJson } from '../../../objects/json.js';
 import { messageOf } from '../../../support/errors.js';
 import { badRequest, StatusError, tooLarge } from '../model/status.js';
+import { readProtobuf } from './protobuf.js';
 
 const mostBytes = 3 * 1024 * 1024;
 const deepestNesting = 200;
@@ -55,7 +56,10 @@ export function unsupportedMediaType(accepted: readonly string[]): StatusError {
 }
 
 /** The value in a body that holds an object or options. */
-export function readObject(request: Request): Promise<unknown> {
+export async function readObject(request: Request): Promise<unknown> {
+  const isProtobuf = mediaTypeOf(request) === 'application/vnd.kubernetes.protobuf';
+  const object = isProtobuf && request.method === 'POST' && readProtobuf(request.body);
+  if (object) return object;
   const accepted = ['application/json', 'application/yaml'];
   if (!accepted.includes(mediaTypeOf(request))) throw unsupportedMediaType(accepted);
   return readValue(request);

@@ -10,6 +10,7 @@ import {
   compareText,
   listOf,
   recordOf,
+  storedForm,
   timestamp,
   withValueAt,
   type Doc,
@@ -136,6 +137,7 @@ export const claimRules: KindRules = {
   },
   prepare(claim, old, { gates, subresource }) {
     if (subresource) return;
+    if (!old) claim[storedForm] = 'no phase';
     const request = { gates, spec: specOf(claim), old: old && specOf(old) };
     claim.spec = withSources(claim, settleDataSource(request));
   },

@@ -1,6 +1,6 @@
-import { parsePointer, valueAt } from '../../../objects/json.js';
+import { canonicalJson, parsePointer, valueAt } from '../../../objects/json.js';
 import { apiVersionOf, formatPlural } from '../../../objects/resource.js';
-import type { Doc, Metadata } from '../model/document.js';
+import { recordOf, storedForm, type Doc, type Metadata } from '../model/document.js';
 import { invalidValue, type Fault } from '../model/faults.js';
 import type { Kind, KindRules, ScalePaths, Subresource } from '../model/kind.js';
 import { decodeValue } from '../schema/decode.js';
@@ -8,7 +8,7 @@ import type { Shape } from '../schema/shape.js';
 import { coerce, objectMeta, shapeOfSchema, type JsonSchema } from '../schema/structural.js';
 import { validateValue } from '../schema/validate.js';
 import type { DefinitionSpec, DefinitionVersion } from './definitions.js';
-import { unqualifiedFinalizers } from './metadata.js';
+import { isUnqualified } from './metadata.js';
 import { byPath } from './selectable.js';
 
 const verbs = ['delete', 'deletecollection', 'get', 'list', 'patch', 'create', 'update', 'watch'];
@@ -88,7 +88,15 @@ function customKind(
     decode(value, { unknown, applied } = {}) {
       const how = { unknown, defaults: false };
       const metadata = decodeValue(objectMeta(), value.metadata ?? {}, 'metadata', how) as Metadata;
-      return coerce(schema, { ...value, metadata }, '', { unknown, keepNulls: applied }) as Doc;
+      const object = coerce(schema, { ...value, metadata }, '', {
+        unknown,
+        keepNulls: applied,
+      }) as Doc;
+      const empty = Object.entries(applied ? recordOf(value.metadata) : {}).filter(
+        ([name, part]) => part !== undefined && !(name in metadata),
+      );
+      if (empty.length > 0) object[storedForm] = canonicalJson(Object.fromEntries(empty));
+      return object;
     },
   };
 }
@@ -108,7 +116,7 @@ function customRules(
       if (object.apiVersion !== apiVersion) {
         return [invalidValue('apiVersion', object.apiVersion, `must be ${apiVersion}`)];
       }
-      for (const name of unqualifiedFinalizers(object.metadata)) {
+      for (const name of object.metadata.finalizers?.filter(isUnqualified) ?? []) {
         if (old?.metadata.finalizers?.includes(name)) continue;
         warnings.push(`metadata.finalizers: "${name}": prefer a name with a domain and a path`);
       }

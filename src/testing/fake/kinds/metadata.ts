@@ -107,8 +107,8 @@ function validateFinalizers(finalizers: readonly string[] = []): Fault[] {
   return faults;
 }
 
-export function unqualifiedFinalizers({ finalizers = [] }: Metadata): string[] {
-  return finalizers.filter((name) => !name.includes('/') && !standardFinalizers.includes(name));
+export function isUnqualified(finalizer: string): boolean {
+  return !finalizer.includes('/') && !standardFinalizers.includes(finalizer);
 }
 
 /** The checks of every write. */
@@ -138,12 +138,9 @@ export function validateMetadata(metadata: Metadata, names: KindRules['names']):
 /** The check that only the older built-in kinds make. */
 export function validateFinalizerNames(kind: Kind, metadata: Metadata): Fault[] {
   if (kind.custom || kind.group === 'apiextensions.k8s.io') return [];
-  return unqualifiedFinalizers(metadata).map((name) =>
-    invalidValue(
-      `metadata.finalizers[${metadata.finalizers!.indexOf(name)}]`,
-      name,
-      'name is neither a standard finalizer name nor is it fully qualified',
-    ),
+  const detail = 'name is neither a standard finalizer name nor is it fully qualified';
+  return (metadata.finalizers ?? []).flatMap((name, i) =>
+    isUnqualified(name) ? [invalidValue(`metadata.finalizers[${i}]`, name, detail)] : [],
   );
 }
 

@@ -1,4 +1,5 @@
 import { field, jsonEqual, valueAt } from '../../../objects/json.js';
+import { isLabelValue } from '../../../objects/names.js';
 import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js';
 import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
 import { fault, invalidValue, type Fault } from '../model/faults.js';
@@ -32,11 +33,22 @@ function* validatePodSpec(spec: Record<string, unknown>, path: string): Generato
   }
 }
 
+interface Template {
+  readonly metadata: Metadata;
+  readonly spec: Record<string, unknown>;
+}
+
+function* validateTemplate({ metadata, spec }: Template): Generator<Fault> {
+  yield* validateLabels(metadata.labels, 'spec.template.labels');
+  yield* validateAnnotations(metadata.annotations, 'spec.template.annotations');
+  yield* validatePodSpec(spec, 'spec.template.spec');
+}
+
 function* validateWorkload(object: Doc, old: Doc | undefined): Generator<Fault> {
   const spec = recordOf(object.spec);
   const selector = spec.selector as LabelSelector | null;
-  const template = spec.template as { metadata: Metadata; spec: Record<string, unknown> };
-  const { labels, annotations } = template.metadata;
+  const template = spec.template as Template;
+  const { labels } = template.metadata;
   yield* negatives(spec, 'spec');
   if (!selector) yield fault('Required', 'spec.selector');
   else if (!selector.matchLabels && !selector.matchExpressions) {
@@ -50,9 +62,7 @@ function* validateWorkload(object: Doc, old: Doc | undefined): Generator<Fault> 
   } catch {
     yield invalidValue('spec.selector', selector, 'invalid label selector');
   }
-  yield* validateLabels(labels, 'spec.template.labels');
-  yield* validateAnnotations(annotations, 'spec.template.annotations');
-  yield* validatePodSpec(template.spec, 'spec.template.spec');
+  yield* validateTemplate(template);
   if (field(spec.strategy, 'type') === 'Recreate' && field(spec.strategy, 'rollingUpdate')) {
     const detail = "may not be specified when strategy `type` is 'Recreate'";
     yield fault('Forbidden', 'spec.strategy.rollingUpdate', detail);
@@ -111,7 +121,16 @@ export const jobRules: KindRules = {
     };
     template.labels = { ...matchLabels, ...named, ...template.labels };
     recordOf(spec).selector ??= { matchLabels };
-    metadata.labels ??= template.labels;
+    if (isLabelValue(name ?? '')) metadata.labels ??= template.labels;
+  },
+  validate(job, old, { subresource }) {
+    if (subresource) return [];
+    const faults = [...validateWorkload(job, old)];
+    const fixed = old && !field(old.spec, 'suspend') && field(old.spec, 'template');
+    if (fixed && !jsonEqual(fixed, field(job.spec, 'template'))) {
+      faults.push(fault('Invalid', 'spec.template', 'field is immutable'));
+    }
+    return faults;
   },
 };
 

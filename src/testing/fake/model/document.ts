@@ -1,20 +1,31 @@
 import { formatTime } from '../../../objects/conditions.js';
-import { isRecord, setField } from '../../../objects/json.js';
+import { isRecord, jsonEqual, setField } from '../../../objects/json.js';
 import type { ObjectMeta } from '../../../objects/types.js';
 
 export type Metadata = { -readonly [K in keyof ObjectMeta]: ObjectMeta[K] } & { selfLink?: string };
+
+/**
+ * Marks an object that a real server would store in another form than it reads back. The next write
+ * then gives it a new version, even if nothing that a client can see has changed.
+ */
+export const storedForm = Symbol('stored form');
 
 /** An API object. Stored ones are never changed in place, so their parts can be shared. */
 export interface Doc {
   apiVersion: string;
   kind: string;
   metadata: Metadata;
+  [storedForm]?: string;
   [field: string]: unknown;
 }
 
 /** A copy whose top level and metadata may be changed. */
 export function draftOf(object: Doc, metadata?: Metadata): Doc {
   return { ...object, metadata: { ...object.metadata, ...metadata } };
+}
+
+export function isStoredAlike(a: Doc, b: Doc): boolean {
+  return a[storedForm] === b[storedForm] && jsonEqual(a, b);
 }
 
 /** A copy with another value at a path of field names. */

@@ -31,7 +31,12 @@ export function applyStrategicPatch(shape: Shape, target: Value, patch: Value): 
     const identify = identifier(shapeOfField(shape, listName));
     const named = new Set(items.map(identify));
     const next = name.startsWith(orderPrefix)
-      ? arrange(list, items, listOf(field(target, listName)), identify)
+      ? arrange(
+          list,
+          items,
+          standing(listOf(field(target, listName)), listOf(field(changes, listName)), identify),
+          identify,
+        )
       : list.filter((item) => !named.has(identify(item)));
     setField(result, listName, next);
   }
@@ -95,6 +100,19 @@ function mergeList(shape: Shape, old: unknown[], patch: unknown[]): unknown[] {
     else merged[at] = mergeValue(shape.items ?? anyShape, merged[at], change);
   }
   return arrange(merged, changes, kept, identify);
+}
+
+/** The old items, as a real server ranks them when it orders a list: a new item ranks last for each deleted one. */
+function standing(
+  old: unknown[],
+  patch: unknown[],
+  identify: (item: unknown) => string,
+): unknown[] {
+  const deleted = new Set(patch.filter((item) => field(item, '$patch') === 'delete').map(identify));
+  const kept = old.filter((item) => !deleted.has(identify(item)));
+  const known = new Set(kept.map(identify));
+  const added = patch.filter((item) => !field(item, '$patch') && !known.has(identify(item)));
+  return [...kept, ...added].slice(0, old.length);
 }
 
 function positionsOf(items: unknown[], identify: (item: unknown) => string): Map<string, number> {

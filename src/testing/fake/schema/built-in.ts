@@ -17,6 +17,7 @@ export function builtInShape(type: string): Shape {
 function parseType(type: string): Shape {
   if (type.startsWith('[]')) return { type: 'array', items: builtInShape(type.slice(2)) };
   if (type.startsWith('{}')) return { type: 'object', values: builtInShape(type.slice(2)) };
+  if (type === 'any') return { type, atomic: true };
   const entry = typeTable[type];
   if (entry === undefined) return { type: type as ScalarType };
   const fields = entry.replace(/^!/, '').split(';').filter(Boolean).map(parseField);

@@ -137,6 +137,7 @@ export const defaulters: ReadonlyMap<string, Defaulter> = new Map(
     'core.v1.ConfigMapVolumeSource': fileMode,
     'core.v1.Container': container,
     'core.v1.DownwardAPIVolumeSource': fileMode,
+    'core.v1.EndpointPort': constant({ protocol: 'TCP' }),
     'core.v1.EphemeralContainer': container,
     'core.v1.HostPathVolumeSource': constant({ type: '' }),
     'core.v1.HTTPGetAction': constant({ path: '/', scheme: 'HTTP' }),

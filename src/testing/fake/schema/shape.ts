@@ -41,5 +41,5 @@ export function shapeOfField(shape: Shape, name: string): Shape {
 
 /** Whether an object of this shape is owned and merged field by field. */
 export function isGranular(shape: Shape): boolean {
-  return shape.type === 'any' || (shape.type === 'object' && !shape.atomic);
+  return (shape.type === 'any' || shape.type === 'object') && !shape.atomic;
 }

@@ -240,7 +240,7 @@ export const typeTable: Readonly<Record<string, string>> = {
     'currentCPUUtilizationPercentage int32;currentReplicas int32 always;desiredReplicas int32 always;lastScaleTime time;observedGeneration int64',
   'autoscaling.v1.Scale':
     'apiVersion string;kind string;metadata meta.v1.ObjectMeta always;spec autoscaling.v1.ScaleSpec always;status autoscaling.v1.ScaleStatus always',
-  'autoscaling.v1.ScaleSpec': 'replicas int32 always',
+  'autoscaling.v1.ScaleSpec': 'replicas int32 omit',
   'autoscaling.v1.ScaleStatus': 'replicas int32 always;selector string',
   'autoscaling.v2.ContainerResourceMetricSource':
     'container string always;name string always;target autoscaling.v2.MetricTarget always',

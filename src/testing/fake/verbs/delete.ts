@@ -1,9 +1,16 @@
-import { jsonEqual, type Fields } from '../../../objects/json.js';
+import type { Fields } from '../../../objects/json.js';
 import { presentOne } from '../admission/conversion.js';
 import { admitDeletion } from '../admission/lifecycle.js';
 import { askValidators, mutate } from '../admission/webhooks.js';
 import type { Call } from '../kinds/call.js';
-import { draftOf, nonEmpty, timestamp, type Doc } from '../model/document.js';
+import {
+  draftOf,
+  isStoredAlike,
+  nonEmpty,
+  storedForm,
+  timestamp,
+  type Doc,
+} from '../model/document.js';
 import type { Kind } from '../model/kind.js';
 import { conflict, detailsOf, notFound } from '../model/status.js';
 
@@ -38,7 +45,8 @@ export async function deleteObject(call: Call, options: Deletion): Promise<Delet
 
     const marked = markForDeletion(kind, stored, options);
     if (marked) {
-      if (!dryRun && !jsonEqual(marked, stored)) cluster.store.write(collection, stored, marked);
+      if (!dryRun && !isStoredAlike(marked, stored))
+        cluster.store.write(collection, stored, marked);
       return { reply: await presentOne(cluster, kind, marked), gone: false };
     }
     const resourceVersion = dryRun
@@ -73,6 +81,7 @@ function markForDeletion(kind: Kind, stored: Doc, options: Deletion): Doc | unde
   if (begun && rules.isHeld?.(stored)) return stored;
   const object = draftOf(stored, { finalizers: nonEmpty(finalizersFor(kind, stored, options)) });
   const { metadata } = object;
+  delete object[storedForm];
   if (!begun && rules.beginDeletion) {
     metadata.deletionTimestamp = timestamp();
     rules.beginDeletion(object);

@@ -10,7 +10,7 @@ import { stepsOfPath } from '../kinds/custom.js';
 import { draftOf, withValueAt, type Doc } from '../model/document.js';
 import { invalidValue } from '../model/faults.js';
 import type { Format, Kind } from '../model/kind.js';
-import { internalError, invalid } from '../model/status.js';
+import { badRequest, internalError, invalid, unclassified } from '../model/status.js';
 import { decodeValue } from '../schema/decode.js';
 
 /** How a URL shows an object: whole, or as its Scale. */
@@ -25,6 +25,8 @@ export interface Endpoint {
 }
 
 const scaleFormat = builtInFormat('autoscaling/v1', 'Scale', 'autoscaling.v1.Scale');
+/** The count that a patch or a webhook sees when a custom object has none. */
+const unset = -(2 ** 31);
 const scaleReplicas = setOfPath(['spec', 'replicas']);
 
 export function endpointOf(call: Call): Endpoint {
@@ -75,7 +77,12 @@ function scaleEndpoint({ kind, manager, subresource }: Call): Endpoint {
       subresource,
       apiVersion,
       ignored: undefined,
-      blank: () => blankOf(scaleFormat),
+      blank() {
+        if (!kind.custom) return blankOf(scaleFormat);
+        throw unclassified(
+          'failed to create manager for existing fields: nobody owns the replicas',
+        );
+      },
       shapeOf: () => scaleFormat.shape,
       convert: async (object) => object,
     },
@@ -87,15 +94,21 @@ function scaleEndpoint({ kind, manager, subresource }: Call): Endpoint {
     },
     absorb(live, scale) {
       const count = Number(field(scale.spec, 'replicas') ?? 0);
+      if (count === unset)
+        throw badRequest(
+          `the spec replicas field "${kind.scale!.specReplicasPath}" cannot be empty`,
+        );
       if (count < 0 && !kind.custom) {
         const cause = invalidValue('spec.replicas', count, 'must be greater than or equal to 0');
         throw invalid({ group: 'autoscaling', kind: 'Scale' }, live.metadata.name!, [cause]);
       }
-      const holders = ownersOf(scale.metadata.managedFields).map((owner) => ({
-        ...owner,
-        apiVersion: kind.apiVersion,
-        fields: replicas,
-      }));
+      const holders = ownersOf(scale.metadata.managedFields)
+        .filter(({ fields }) => intersection(fields, scaleReplicas))
+        .map((owner) => ({
+          ...owner,
+          apiVersion: kind.apiVersion,
+          fields: replicas,
+        }));
       const draft = draftOf(withValueAt(live, replicasPath, count), {
         managedFields: entriesOf(
           reassign(ownersOf(live.metadata.managedFields), holders, replicas),
@@ -114,17 +127,20 @@ function scaleEndpoint({ kind, manager, subresource }: Call): Endpoint {
   };
 }
 
-/** Gives a field to exactly the `holders`. */
+/**
+ * Gives a field to exactly the `holders`. As on a real server, an updater is not recognized across
+ * the two versions, so it gets a second entry, and a new entry has no time.
+ */
 function reassign(owners: Owner[], holders: Owner[], fields: FieldSet): Owner[] {
-  const newcomers = holders.filter((holder) => !owners.some((owner) => sameOwner(owner, holder)));
-  const updated = owners.map((owner) => {
-    const holder = holders.find((candidate) => sameOwner(owner, candidate));
-    if (!holder) return { ...owner, fields: difference(owner.fields, fields) };
-    return intersection(owner.fields, fields)
-      ? owner
-      : { ...holder, fields: union(owner.fields, fields) };
-  });
-  return [...updated, ...newcomers];
+  const keeps = (owner: Owner, holder: Owner): boolean =>
+    owner.operation === 'Apply' && sameOwner(owner, holder);
+  const earlier = owners.map((owner) =>
+    holders.some((holder) => keeps(owner, holder))
+      ? { ...owner, fields: union(owner.fields, fields) }
+      : { ...owner, fields: difference(owner.fields, fields) },
+  );
+  const newcomers = holders.filter((holder) => !owners.some((owner) => keeps(owner, holder)));
+  return [...earlier, ...newcomers.map((holder) => ({ ...holder, time: undefined }))];
 }
 
 function scaleOf({ scale, custom }: Kind, object: Doc): Doc {
@@ -137,7 +153,7 @@ function scaleOf({ scale, custom }: Kind, object: Doc): Doc {
     kind: scaleFormat.kind,
     apiVersion: scaleFormat.apiVersion,
     metadata: { name, namespace, uid, resourceVersion, creationTimestamp },
-    spec: { replicas: at(scale!.specReplicasPath) || undefined },
+    spec: { replicas: (at(scale!.specReplicasPath) ?? unset) || undefined },
     status: { replicas: at(scale!.statusReplicasPath) ?? 0, selector: selector || undefined },
   };
 }

@@ -1,8 +1,8 @@
-import { field, isRecord } from '../../../objects/json.js';
+import { field, isRecord, jsonEqual } from '../../../objects/json.js';
 import { applyMergePatch } from '../../../objects/merge-patch.js';
 import { applyFields } from '../fields/apply.js';
 import { misfits } from '../fields/merge.js';
-import { trackUpdate } from '../fields/update.js';
+import { trackUpdate, withoutOwners } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
 import type { Doc } from '../model/document.js';
 import { fault } from '../model/faults.js';
@@ -87,10 +87,14 @@ export function apply(call: Call, body: unknown, force: boolean): Promise<Writte
     mayCreate: !call.subresource,
     async draft(current) {
       const applied = checkApplied(call, endpoint.format, body);
-      const draft = decodeMerged(
-        endpoint.format,
-        await applyFields(endpoint.writer, current, applied, force),
-      );
+      const merged = await applyFields(endpoint.writer, current, applied, force);
+      const scalesCustom = call.subresource === 'scale' && call.kind.custom;
+      if (scalesCustom && !jsonEqual(withoutOwners(merged), withoutOwners(current!))) {
+        throw unclassified(
+          'a real server cannot apply a change to the scale of a custom kind; patch it',
+        );
+      }
+      const draft = decodeMerged(endpoint.format, merged);
       const { uid } = draft.metadata;
       if (uid && !current) {
         const cause = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;

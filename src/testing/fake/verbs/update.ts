@@ -2,7 +2,7 @@ import { presentOne, toStorage } from '../admission/conversion.js';
 import { askValidators, mutate } from '../admission/webhooks.js';
 import { equalButForTimes, trackUpdate } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
-import { draftOf, type Doc } from '../model/document.js';
+import { draftOf, isStoredAlike, type Doc } from '../model/document.js';
 import { invalidValue } from '../model/faults.js';
 import type { Kind } from '../model/kind.js';
 import { conflict, invalid, notFound, StatusError, unclassified } from '../model/status.js';
@@ -59,7 +59,7 @@ export async function write(call: Call, edit: Edit): Promise<Written> {
 
 async function createInstead(call: Call, edit: Edit): Promise<Doc | undefined> {
   const draft = await edit.draft(undefined);
-  delete draft.metadata.resourceVersion;
+  if (!call.dryRun) delete draft.metadata.resourceVersion;
   try {
     return await insert(call, draft);
   } catch (error) {
@@ -80,6 +80,7 @@ async function replace(call: Call, edit: Edit, stored: Doc): Promise<Doc | undef
   const old = endpoint.view(live);
   const draft = await edit.draft(old);
   const admitted = await mutate(call, endpoint.format, { operation: 'UPDATE', object: draft, old });
+  if (equalButForTimes(admitted, old)) admitted.metadata.managedFields = old.metadata.managedFields;
   const next = endpoint.absorb(live, admitted);
   checkVersion(call, next, stored);
   // A claim's rules depend on which fields are really stored.
@@ -94,7 +95,7 @@ async function replace(call: Call, edit: Edit, stored: Doc): Promise<Doc | undef
     if (!call.dryRun) cluster.store.write(collection, stored, undefined);
     return endpoint.reply(object);
   }
-  if (equalButForTimes(after, stored)) return endpoint.reply(live);
+  if (isStoredAlike(after, stored)) return endpoint.reply(live);
   if (!call.dryRun) cluster.store.write(collection, stored, after);
   return endpoint.reply(await presentOne(cluster, kind, after));
 }
