@@ -9,6 +9,7 @@ export {
   isInvalid,
   isNotFound,
   isNotInstalled,
+  isTooLarge,
   isTooManyRequests,
   isUnauthorized,
   isUnreachable,

@@ -47,6 +47,8 @@ export class Informer {
   readonly keyOf: (object: KubernetesObject) => string;
   /** When the server last sent anything, by `performance.now()`. */
   heardAt = performance.now();
+  /** When it entered its present state, by `performance.now()`. */
+  stateSince = performance.now();
   /** Whether it has ever been ready. */
   hasSynced = false;
   readonly #options: InformerOptions;
@@ -219,7 +221,9 @@ export class Informer {
   }
 
   #setState(state: FeedState): void {
-    const lostKind = state.name === 'missing' && this.#state.name !== 'missing';
+    const isNew = state.name !== this.#state.name;
+    const lostKind = isNew && state.name === 'missing';
+    if (isNew) this.stateSince = performance.now();
     this.#state = state;
     this.#stateChanges.notify();
     if (lostKind) {
@@ -230,6 +234,8 @@ export class Informer {
       this.hasSynced = true;
       for (const subscription of this.#turnedAway) subscription.notify();
       this.#turnedAway.clear();
+    } else if (isNew) {
+      for (const reader of this.#subscriptions.all()) if (reader.hearsOfOutages) reader.notify();
     }
     this.#options.stateChanged(state);
     for (const listener of this.#stateListeners) listener();

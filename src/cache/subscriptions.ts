@@ -15,7 +15,9 @@ export interface Change {
 /** One reader's interest in a key, or in a query's objects. */
 export interface Subscription {
   readonly target: string | Query;
-  /** With no change: the cache itself has recovered, or lost its kind. */
+  /** Whether it is told when the cache stops answering. */
+  readonly hearsOfOutages?: boolean;
+  /** With no change: the state of the cache itself has changed. */
   notify(change?: Change): void;
 }
 

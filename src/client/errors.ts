@@ -142,6 +142,13 @@ export const isUnauthorized = hasReason('Unauthorized');
 export const isExpired = hasReason('Expired', 'Gone');
 export const isTooManyRequests = hasReason('TooManyRequests');
 
+/** The object is more than the server, or its etcd, will store. */
+export function isTooLarge(error: unknown): boolean {
+  const { code, message = '' } = apiErrorOf(error) ?? {};
+  // etcd's refusals come through as internal errors.
+  return code === 413 || (code === 500 && /request is too large|larger than max/.test(message));
+}
+
 /** The server could not be reached, or did not answer in time. */
 export function isUnreachable(error: unknown): boolean {
   return findCause(error, ({ name }) => name === 'ConnectionError') !== undefined;

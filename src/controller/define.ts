@@ -31,10 +31,11 @@ function problemOf(controller: Controller): string | undefined {
   }
   if (typeof controller.reconcile !== 'function') return 'reconcile must be a function';
   if (!Number.isInteger(concurrency) || concurrency < 1) return 'concurrency must be 1 or more';
-  const { timeout, resync, backoff } = controller;
+  const { timeout, resync, debounce, backoff } = controller;
   const durations = {
     timeout,
     resync,
+    debounce,
     'backoff.first': backoff?.first,
     'backoff.max': backoff?.max,
   };
@@ -75,6 +76,8 @@ function entryProblem(place: string, entry: Resource | UseEntry): string | undef
   if (!['hub', 'members', 'all'].includes(clusters))
     return `${place}.clusters must be "hub", "members" or "all"`;
   if (!['full', 'metadata'].includes(cache)) return `${place}.cache must be "full" or "metadata"`;
+  if (!(Number.isFinite(entry.syncTimeout ?? 0) && (entry.syncTimeout ?? 0) >= 0))
+    return `${place}.syncTimeout must be a number of milliseconds`;
   const aspects = typeof wakeOn === 'function' ? [] : [wakeOn].flat();
   if (aspects.some((aspect) => !['generation', 'labels', 'annotations'].includes(aspect))) {
     return `${place}.wakeOn must be "generation", "labels", "annotations", a list of them, or a function`;

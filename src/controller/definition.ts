@@ -50,6 +50,11 @@ export interface UseEntry<T extends KubernetesObject = KubernetesObject> extends
   /** `dynamic` stands for every kind that no other entry names. */
   readonly kind: Resource<T> | 'dynamic';
   readonly readOnly?: boolean;
+  /**
+   * For a kind that the controller can do without. Once its cache has been syncing for this many
+   * milliseconds, reads throw rather than wait. Readers are also woken when the cache stops answering.
+   */
+  readonly syncTimeout?: number;
   /** Named indexes, for `ctx.list(Kind, {index: {name: value}})`. */
   readonly indexes?: Readonly<
     Record<string, { bivariant(object: T): readonly string[] }['bivariant']>
@@ -96,6 +101,11 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
   readonly timeout?: number;
   /** Runs every object again this many milliseconds after its last run. Default: never. */
   readonly resync?: number;
+  /**
+   * A key that is woken again within this many milliseconds waits for a pause of that length, and
+   * at most ten times as long. A first change still runs at once. Default: no wait.
+   */
+  readonly debounce?: number;
   /** The delay before a retry doubles from `first` (default 50 ms) to `max` (default 5 minutes). */
   readonly backoff?: { readonly first?: number; readonly max?: number };
   /** What takes turns in the queue. Default `cluster`. */

@@ -29,6 +29,7 @@ export interface Usage {
   readonly fields: readonly FieldRequirement[];
   readonly cache: UseEntry['cache'];
   readonly readOnly: boolean;
+  readonly syncTimeout: number | undefined;
   readonly indexes: ReadonlyMap<string, Indexer>;
   readonly transform: InformerSpec['transform'];
   /** Whether a change is one that should wake. */
@@ -52,6 +53,7 @@ export function usageOf(entry: Resource | UseEntry, clusters: ClusterChoice): Us
     fields: parseFields(given.fields),
     cache,
     readOnly: Boolean(given.readOnly || transform),
+    syncTimeout: given.syncTimeout,
     indexes: new Map(Object.entries(indexes).map(([name, values]) => [name, indexerOf(values)])),
     transform,
     counts: filterOf(wakeOn),

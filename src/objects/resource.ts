@@ -64,6 +64,8 @@ export interface CrdOptions {
   readonly validations?: readonly ValidationRule[];
   /** Schemas of top-level fields other than `spec` and `status`. */
   readonly fields?: Readonly<Record<string, Schema>>;
+  /** Adds nothing to `spec` and `status`, for a CRD that must equal another project's. */
+  readonly verbatim?: boolean;
   /** Marks the stored version of a kind that has several. */
   readonly storage?: boolean;
   /** Default true. */

@@ -6,6 +6,7 @@ import type { Task } from '../run/task.js';
 export interface WorkersOptions {
   readonly concurrency: number;
   readonly fairness: Controller['fairness'];
+  readonly debounce?: number;
   readonly clock: Clock;
   /** Whether more than one cluster has keys here. */
   isShared(): boolean;
@@ -27,6 +28,7 @@ export class Workers {
     this.#options = options;
     this.queue = new Queue<Task>({
       clock: options.clock,
+      debounce: options.debounce,
       laneOf: ({ key }) => key.cluster,
       groupOf: options.fairness === 'namespace' ? ({ key }) => key.namespace ?? '' : undefined,
       added: () => {

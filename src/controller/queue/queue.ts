@@ -1,4 +1,5 @@
-import type { Clock } from '../../support/clock.js';
+import { systemClock, type Clock } from '../../support/clock.js';
+import { Bursts } from './bursts.js';
 import { Fifo, Turns } from './turns.js';
 
 /** `low` is for the initial list and resyncs. */
@@ -9,6 +10,8 @@ export interface QueueOptions<T> {
   /** Lanes take turns, and so do the groups within a lane. */
   laneOf(this: void, item: T): string;
   groupOf?(this: void, item: T): string;
+  /** An item that is added again within this many milliseconds waits for a pause of that length. */
+  readonly debounce?: number;
   /** An item has become due. */
   added(): void;
 }
@@ -27,6 +30,8 @@ interface Entry<T> {
   busy?: boolean;
   /** Asked for while busy. */
   again?: Priority;
+  /** Asked for, and waiting for a burst to end. */
+  held?: Priority;
   cancelDelay?: () => void;
 }
 
@@ -40,6 +45,7 @@ export class Queue<T> {
   readonly #options: QueueOptions<T>;
   readonly #entries = new Map<T, Entry<T>>();
   readonly #lines: Record<Priority, Turns<Ticket<T>>>;
+  readonly #bursts: Bursts<T> | undefined;
   #highsInARow = 0;
 
   constructor(options: QueueOptions<T>) {
@@ -48,24 +54,38 @@ export class Queue<T> {
     const lane = groupOf ? () => new Turns(({ item }: Ticket<T>) => groupOf(item), fifo) : fifo;
     const lanes = (): Turns<Ticket<T>> => new Turns<Ticket<T>>(({ item }) => laneOf(item), lane);
     this.#options = options;
+    this.#bursts = options.debounce ? new Bursts(options.debounce) : undefined;
     this.#lines = { high: lanes(), low: lanes() };
   }
 
   stateOf(item: T): 'busy' | 'due' | 'delayed' | undefined {
     const entry = this.#entries.get(item);
-    return entry && (entry.busy ? 'busy' : entry.ticket ? 'due' : 'delayed');
+    return entry && (entry.busy ? 'busy' : entry.ticket || entry.held ? 'due' : 'delayed');
   }
 
   /** Makes the item due now, whatever its delay. A busy one is due when it is done. */
   add(item: T, priority: Priority): void {
+    this.#bursts?.asked(item, performance.now());
+    this.#makeDue(item, priority);
+  }
+
+  #makeDue(item: T, asked: Priority): void {
     const entry = this.#entryOf(item);
+    const priority = entry.held === 'high' ? 'high' : asked;
     if (entry.busy) {
       if (entry.again !== 'high') entry.again = priority;
       return;
     }
     if (entry.ticket && (entry.ticket.priority === 'high' || priority === 'low')) return;
     const since = entry.ticket?.since ?? performance.now();
+    const wait = entry.ticket ? 0 : (this.#bursts?.waitOf(item, performance.now()) ?? 0);
     this.#withdraw(entry);
+    if (wait > 0) {
+      entry.held = priority;
+      // Changes arrive in real time, whatever clock a test gives to schedules.
+      entry.cancelDelay = systemClock.after(wait, () => this.#makeDue(item, priority));
+      return;
+    }
     entry.ticket = { item, priority, since };
     this.#lines[priority].push(entry.ticket);
     this.depth[priority]++;
@@ -88,14 +108,17 @@ export class Queue<T> {
   done(item: T, next?: { readonly delay: number; readonly priority: Priority }): void {
     const { again } = this.#entries.get(item) ?? {};
     this.#entries.delete(item);
-    if (again) return this.add(item, again);
+    if (again) return this.#makeDue(item, again);
     if (!next) return;
     const { clock } = this.#options;
-    this.#entryOf(item).cancelDelay = clock.after(next.delay, () => this.add(item, next.priority));
+    this.#entryOf(item).cancelDelay = clock.after(next.delay, () =>
+      this.#makeDue(item, next.priority),
+    );
   }
 
   /** Forgets that the item is due, or will be. A busy one stays busy. */
   remove(item: T): void {
+    this.#bursts?.forget(item);
     const entry = this.#entries.get(item);
     if (!entry) return;
     this.#withdraw(entry);
@@ -112,7 +135,7 @@ export class Queue<T> {
   #withdraw(entry: Entry<T>): void {
     if (entry.ticket) this.depth[entry.ticket.priority]--;
     entry.cancelDelay?.();
-    entry.ticket = entry.cancelDelay = undefined;
+    entry.ticket = entry.held = entry.cancelDelay = undefined;
   }
 
   #takeFrom(priority: Priority, admits?: (lane: string) => boolean): Ticket<T> | undefined {
@@ -122,6 +145,7 @@ export class Queue<T> {
       const entry = this.#entries.get(ticket.item);
       if (entry?.ticket !== ticket) continue;
       this.#withdraw(entry);
+      this.#bursts?.taken(ticket.item);
       entry.busy = true;
       return ticket;
     }

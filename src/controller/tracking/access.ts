@@ -129,9 +129,12 @@ export class Access {
     );
     const ready = async (): Promise<void> => {
       const scope = new Scope(run.signal);
-      if (this.options.waits === false) scope.abort(stillSyncing(cluster, source));
-      else if (cluster.role !== 'hub')
-        scope.abortAfter(memberSyncWait, () => stillSyncing(cluster, source));
+      const patience = Math.min(
+        informer.stateSince + (source.usage.syncTimeout ?? Infinity) - performance.now(),
+        cluster.role === 'hub' ? Infinity : memberSyncWait,
+      );
+      if (this.options.waits === false || patience <= 0) scope.abort(stillSyncing(cluster, source));
+      else if (patience < Infinity) scope.abortAfter(patience, () => stillSyncing(cluster, source));
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
     };
     return { informer, subscription, channel: this.#runChannel(cluster), ready };
@@ -258,6 +261,7 @@ function subscribe(
   const { informer, release } = catalog.acquire(cluster, source);
   const subscription: Subscription = {
     target,
+    hearsOfOutages: source.usage.syncTimeout !== undefined,
     notify(change) {
       if (!change) return reader.wake();
       if (quiet || change.writer === reader) return;

@@ -1,9 +1,15 @@
 import { isUnavailable } from '../../cache/unavailable.js';
-import { apiErrorOf, isAlreadyExists, isNotInstalled, isUnreachable } from '../../client/errors.js';
+import {
+  apiErrorOf,
+  isAlreadyExists,
+  isNotInstalled,
+  isTooLarge,
+  isUnreachable,
+} from '../../client/errors.js';
 
 /** Whether the cluster could not do its part, as opposed to answering with a no. */
 export function isOutage(error: unknown): boolean {
-  if (isNotInstalled(error)) return false;
+  if (isNotInstalled(error) || isTooLarge(error)) return false;
   const code = apiErrorOf(error)?.code ?? 0;
   return (
     isUnavailable(error) || isUnreachable(error) || code >= 500 || [401, 403, 429].includes(code)

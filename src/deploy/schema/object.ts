@@ -19,7 +19,7 @@ const anyObject = { type: 'object', [preserveUnknown]: true };
 
 /** The `openAPIV3Schema` of one version of a kind. */
 export function objectSchema({ crd = {}, subresources = [] }: Resource): SchemaNode {
-  const { fields = {}, description, validations = [] } = crd;
+  const { fields = {}, description, validations = [], verbatim } = crd;
   for (const name of ['apiVersion', 'kind', 'metadata', 'spec', 'status']) {
     if (name in fields) refuse(`fields.${name}`, 'fields is for the other top-level fields');
   }
@@ -35,14 +35,15 @@ export function objectSchema({ crd = {}, subresources = [] }: Resource): SchemaN
   if (crd.spec) {
     const spec = translate(crd.spec, 'spec');
     // The types promise a `spec`, so the server must either demand one or fill it in.
-    const promised = verdictOnAbsence(crd.spec) !== 'accepted' && !('default' in spec);
+    const promised = !verbatim && verdictOnAbsence(crd.spec) !== 'accepted' && !('default' in spec);
     properties.spec = promised && acceptsEmpty(spec) ? { ...spec, default: {} } : spec;
     if (promised && !acceptsEmpty(spec)) required.push('spec');
   }
   const open = !crd.spec && Object.keys(fields).length === 0;
   if (open) properties.spec = anyObject;
   if (subresources.includes('status')) {
-    properties.status = crd.status ? statusSchema(translate(crd.status, 'status')) : anyObject;
+    const declared = crd.status && translate(crd.status, 'status');
+    properties.status = (declared && !verbatim ? statusSchema(declared) : declared) ?? anyObject;
   }
   return {
     type: 'object',

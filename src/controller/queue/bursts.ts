@@ -1,0 +1,34 @@
+/** However long a burst goes on, an item waits at most this many quiet periods. */
+const mostPeriods = 10;
+
+/** Tells which items are being asked for in quick succession, and how long they should wait. */
+export class Bursts<T> {
+  readonly #quiet: number;
+  readonly #items = new Map<T, { last: number; heldSince?: number }>();
+
+  constructor(quiet: number) {
+    this.#quiet = quiet;
+  }
+
+  asked(item: T, now: number): void {
+    const { last = -Infinity, heldSince } = this.#items.get(item) ?? {};
+    const follows = now - last < this.#quiet;
+    this.#items.set(item, { last: now, heldSince: heldSince ?? (follows ? now : undefined) });
+  }
+
+  /** Milliseconds; none or fewer means that it need not wait. */
+  waitOf(item: T, now: number): number {
+    const { last = 0, heldSince } = this.#items.get(item) ?? {};
+    if (heldSince === undefined) return 0;
+    return Math.min(last + this.#quiet, heldSince + mostPeriods * this.#quiet) - now;
+  }
+
+  taken(item: T): void {
+    const burst = this.#items.get(item);
+    if (burst) burst.heldSince = undefined;
+  }
+
+  forget(item: T): void {
+    this.#items.delete(item);
+  }
+}
