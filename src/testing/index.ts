@@ -9,3 +9,15 @@ export type { FakeController } from './fake/controllers/index.js';
 export type { FakeFeatureGates } from './fake/model/kind.js';
 export { startFakeKcp } from './kcp/start.js';
 export type { FakeKcp, FakeKcpOptions, FakeShard, FakeWorkspace } from './kcp/types.js';
+export { startOperator } from './operator/start.js';
+export type { FailingKey } from './operator/inspect.js';
+export type {
+  LogLine,
+  OperatorOptions,
+  SettleOptions,
+  TestMember,
+  TestOperator,
+  WaitOptions,
+} from './operator/types.js';
+export type { Fault, FaultOptions, Faults, WatchPattern } from './faults/faults.js';
+export type { OperatorRequest, RequestMatch, RequestPattern } from './faults/requests.js';

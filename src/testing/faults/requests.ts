@@ -1,0 +1,100 @@
+import type { ApiRequest } from '../../client/channel.js';
+import { field } from '../../objects/json.js';
+import { formatKey, type GroupKind } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+
+const readVerbs = ['get', 'list', 'watch'] as const;
+const writeVerbs = ['create', 'update', 'patch', 'apply', 'delete', 'deletecollection'] as const;
+
+export type Verb = (typeof readVerbs)[number] | (typeof writeVerbs)[number];
+
+/** A request that an operator made about objects. */
+export interface OperatorRequest {
+  readonly verb: Verb;
+  /** A member's name, or empty for the hub. */
+  readonly cluster: string;
+  readonly group: string;
+  readonly kind: string;
+  readonly namespace?: string;
+  /** In a recorded write, also a name that the server generated. */
+  readonly name?: string;
+  readonly subresource?: string;
+  readonly body?: unknown;
+}
+
+/** Which requests are meant. What is left out matches anything, but Events only when `kind` names them. */
+export interface RequestPattern {
+  readonly verb?: Verb | 'read' | 'write';
+  readonly kind?: GroupKind;
+  /** A member's name, or empty for the hub. */
+  readonly cluster?: string;
+  readonly namespace?: string;
+  readonly name?: string;
+  /** Such as `status`; empty for the object itself. */
+  readonly subresource?: string;
+}
+
+export type RequestMatch = RequestPattern | ((request: OperatorRequest) => boolean);
+
+/** `undefined` for discovery, health probes and raw paths, which name no kind. */
+export function requestOf(cluster: string, request: ApiRequest): OperatorRequest | undefined {
+  const { verb, kind, key: { namespace, name } = {}, subresource } = request.action;
+  if (!kind) return undefined;
+  const details = Object.entries({ namespace, name, subresource, body: request.body });
+  return {
+    verb: field(request.action, 'patchType') === 'apply' ? 'apply' : (verb as Verb),
+    cluster,
+    group: kind.group,
+    kind: kind.kind,
+    ...Object.fromEntries(details.filter(([, value]) => value !== undefined)),
+  };
+}
+
+export function isWrite({ verb }: OperatorRequest): boolean {
+  return writeVerbs.some((it) => it === verb);
+}
+
+export function isEvent({ group, kind }: GroupKind): boolean {
+  return kind === 'Event' && (group === '' || group === 'events.k8s.io');
+}
+
+export function matcherOf(match: RequestMatch): (request: OperatorRequest) => boolean {
+  if (typeof match === 'function') return match;
+  checkPattern(match);
+  const { verb, kind } = match;
+  return (request) =>
+    [undefined, request.verb, isWrite(request) ? 'write' : 'read'].includes(verb) &&
+    (kind ? kind.kind === request.kind && kind.group === request.group : !isEvent(request)) &&
+    places.every((name) => match[name] === undefined || match[name] === (request[name] ?? ''));
+}
+
+/** Such as `patch the status of Greeting default/ada in cluster "east"`. */
+export function formatRequest(request: OperatorRequest): string {
+  const { verb, cluster, kind, namespace, name, subresource } = request;
+  const part = subresource ? `the ${subresource} of ` : '';
+  const where = name ? ` ${formatKey({ namespace, name })}` : namespace ? ` in ${namespace}` : '';
+  return `${verb} ${part}${kind}${where}${inCluster(cluster)}`;
+}
+
+export function inCluster(name: string): string {
+  return name && ` in cluster "${name}"`;
+}
+
+const places = ['cluster', 'namespace', 'name', 'subresource'] as const;
+
+/** A fault that can match nothing would let a test pass without testing anything. */
+function checkPattern(pattern: RequestPattern): void {
+  const refuse = (cause: string): never => {
+    throw new KubeloopError(`cannot match requests: ${cause}`);
+  };
+  const { verb, kind } = pattern;
+  const [verbs, names] = [
+    [...readVerbs, ...writeVerbs, 'read', 'write'],
+    ['verb', 'kind', ...places],
+  ];
+  if (kind !== undefined && typeof kind.kind !== 'string')
+    refuse('kind must be a descriptor, as in {kind: ConfigMap}');
+  const stranger = Object.keys(pattern).find((name) => !names.includes(name));
+  if (stranger) refuse(`"${stranger}" is not one of ${names.join(', ')}`);
+  if (verb && !verbs.includes(verb)) refuse(`the verb "${verb}" is not one of ${verbs.join(', ')}`);
+}

@@ -1,0 +1,162 @@
+import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
+import { ConnectionError, describeAction, refusal } from '../../client/errors.js';
+import { valueAt } from '../../objects/json.js';
+import { onAbort, pause, Scope } from '../../support/abort.js';
+import type { Injector, Strike } from './injector.js';
+import { inCluster, isWrite, requestOf, type OperatorRequest } from './requests.js';
+import { TappedWatch } from './watch.js';
+
+/** The run of an operator that a tap belongs to. */
+export interface TapOwner {
+  readonly injector: Injector;
+  readonly hasCrashed: boolean;
+  crash(): void;
+  /** A request about objects has begun or ended, or a watch event was delivered. */
+  stirred(): void;
+  asked(request: OperatorRequest): void;
+  /** The server has accepted a write, whatever the operator is told. */
+  wrote(write: OperatorRequest): void;
+}
+
+/** Stands between an operator and one server: it sees every request, and applies the faults. */
+export class Tap implements Channel {
+  readonly label: string;
+  /** The same server, unseen and with no faults. */
+  readonly direct: Channel;
+  /** Whether the server let the last health probe run out of time. */
+  isSilent = false;
+  readonly #cluster: string;
+  readonly #owner: TapOwner;
+  readonly #underWay = new Set<{ readonly request: ApiRequest }>();
+  readonly #writes = new Set<Promise<unknown>>();
+
+  constructor(direct: Channel, cluster: string, owner: TapOwner) {
+    this.label = direct.label;
+    this.direct = direct;
+    this.#cluster = cluster;
+    this.#owner = owner;
+  }
+
+  /** The requests that have no reply yet, in words. */
+  get underWay(): string[] {
+    return [...this.#underWay].map(
+      ({ request }) => describeAction(request.action, request.path) + inCluster(this.#cluster),
+    );
+  }
+
+  /** Resolves when the server has answered every write that was sent. */
+  async writesAnswered(): Promise<void> {
+    await Promise.allSettled(this.#writes);
+  }
+
+  async send(request: ApiRequest): Promise<ApiReply> {
+    const seen = requestOf(this.#cluster, request);
+    const isRead = request.method === 'GET';
+    const reply = this.#track(request, seen, (strike) =>
+      isRead ? this.direct.send(request) : this.#write(request, seen, strike),
+    );
+    await reply.catch(() => {});
+    // A dead process runs no `catch` and no `finally`, so its call must never end.
+    return !isRead && this.#owner.hasCrashed ? new Promise(() => {}) : reply;
+  }
+
+  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+    const seen = requestOf(this.#cluster, request)!;
+    const { injector } = this.#owner;
+    return this.#track(request, seen, async () => {
+      const scope = new Scope(request.signal);
+      const chunks = await this.direct
+        .watch({ ...request, signal: scope.signal })
+        .catch((error: unknown) => {
+          scope.release();
+          throw error;
+        });
+      const watch = new TappedWatch(seen, {
+        scope,
+        lag: () => injector.lagOf(seen),
+        arrived: () => injector.countEvent(seen),
+        delivered: () => this.#owner.stirred(),
+        lost: () => this.#lost(request),
+      });
+      injector.watches.add(watch);
+      onAbort(scope.signal, () => injector.watches.delete(watch));
+      if (injector.refuses(this.#cluster)) watch.end('drop');
+      return watch.relay(chunks);
+    });
+  }
+
+  async #track<T>(
+    request: ApiRequest,
+    seen: OperatorRequest | undefined,
+    send: (strike: Strike | undefined) => Promise<T>,
+  ): Promise<T> {
+    const entry = { request };
+    const isProbe = !seen && request.path === '/api';
+    this.#underWay.add(entry);
+    try {
+      const reply = await send(await this.#admit(request, seen));
+      this.isSilent = false;
+      return reply;
+    } catch (error) {
+      if (isProbe) this.isSilent = request.signal?.aborted === true;
+      throw error;
+    } finally {
+      this.#underWay.delete(entry);
+      if (seen) this.#owner.stirred();
+    }
+  }
+
+  /** Applies the faults that come before a request is sent, and gives one that comes after. */
+  async #admit(request: ApiRequest, seen?: OperatorRequest): Promise<Strike | undefined> {
+    const { injector, hasCrashed } = this.#owner;
+    if (hasCrashed) return undefined;
+    if (seen) this.#owner.asked(seen);
+    if (injector.refuses(this.#cluster)) throw this.#lost(request);
+    const strike = seen && injector.strike(seen);
+    if (strike?.effect.type === 'fail') {
+      // With details, a 404 is about the object and not its kind.
+      const status = { message: 'injected fault', details: { kind: seen?.kind } };
+      throw refusal(strike.effect.code, status, request.action, this.#cannot(request));
+    }
+    if (strike?.effect.type === 'delay') {
+      const scope = new Scope(request.signal, strike.removed);
+      await pause(strike.effect.ms, scope.signal);
+      scope.release();
+      request.signal?.throwIfAborted();
+    }
+    return strike;
+  }
+
+  async #write(
+    request: ApiRequest,
+    seen: OperatorRequest | undefined,
+    strike: Strike | undefined,
+  ): Promise<ApiReply> {
+    if (this.#owner.hasCrashed) throw this.#lost(request);
+    const sending = this.direct.send(request);
+    this.#writes.add(sending);
+    try {
+      const reply = await sending;
+      if (seen && isWrite(seen) && !request.query?.dryRun) this.#owner.wrote(named(seen, reply));
+      return reply;
+    } finally {
+      this.#writes.delete(sending);
+      if (strike?.effect.type === 'crash') this.#owner.crash();
+      // oxlint-disable-next-line no-unsafe-finally -- a refusal is lost like any other reply
+      if (strike?.effect.type === 'loseReply') throw this.#lost(request);
+    }
+  }
+
+  #lost(request: ApiRequest): Error {
+    return new ConnectionError(this.#cannot(request), 'the connection was lost (injected fault)');
+  }
+
+  #cannot({ action, path }: ApiRequest): string {
+    return `cannot ${describeAction(action, path)} in ${this.label}`;
+  }
+}
+
+function named(write: OperatorRequest, { body }: ApiReply): OperatorRequest {
+  const name = valueAt(body, ['metadata', 'name']);
+  return !write.name && typeof name === 'string' ? { ...write, name } : write;
+}

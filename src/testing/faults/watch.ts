@@ -1,0 +1,126 @@
+import { Notifier, type Scope } from '../../support/abort.js';
+import { systemClock } from '../../support/clock.js';
+import type { OperatorRequest } from './requests.js';
+
+export interface WatchSurroundings {
+  /** Aborting it ends the watch at the server. It follows the caller's signal. */
+  readonly scope: Scope;
+  /** How late events are now: `Infinity` if the watch is stalled. */
+  lag(): number;
+  arrived(): void;
+  delivered(): void;
+  /** The error of a lost connection. */
+  lost(): Error;
+}
+
+type Item = { readonly at: number } & (
+  | { readonly line: Buffer }
+  /** With no error: the server ended the watch. */
+  | { readonly line?: undefined; readonly error?: unknown }
+);
+
+const status = { kind: 'Status', code: 410, reason: 'Expired', message: 'injected fault' };
+const expiry = Buffer.from(`${JSON.stringify({ type: 'ERROR', object: status })}\n`);
+
+/** An open watch whose events can be kept back, one line at a time. */
+export class TappedWatch {
+  readonly request: OperatorRequest;
+  readonly #around: WatchSurroundings;
+  readonly #queue: Item[] = [];
+  readonly #changes = new Notifier();
+  #ending: 'drop' | 'expire' | undefined;
+  #passes = 0;
+  #isLagging = false;
+
+  constructor(request: OperatorRequest, around: WatchSurroundings) {
+    this.request = request;
+    this.#around = around;
+  }
+
+  /** Whether an event is on its way, and only time keeps it back. */
+  get isLagging(): boolean {
+    return this.#isLagging;
+  }
+
+  get isHolding(): boolean {
+    return this.#queue.length > 0;
+  }
+
+  /** Lets the oldest event through a stall. */
+  passOne(): void {
+    if (this.isHolding) this.#passes = 1;
+    this.reconsider();
+  }
+
+  end(how: 'drop' | 'expire'): void {
+    this.#ending ??= how;
+    this.reconsider();
+  }
+
+  reconsider(): void {
+    this.#changes.notify();
+  }
+
+  async *relay(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+    const { scope } = this.#around;
+    void this.#collect(chunks);
+    try {
+      while (!this.#ending) {
+        scope.signal.throwIfAborted();
+        const wait = this.#timeToNext();
+        if (wait > 0) {
+          await this.#waitFor(wait);
+          continue;
+        }
+        const item = this.#queue.shift()!;
+        this.#passes = 0;
+        this.#around.delivered();
+        if (item.line) yield item.line;
+        else if (item.error) throw item.error;
+        else return;
+      }
+      this.#around.delivered();
+      if (this.#ending === 'drop') throw this.#around.lost();
+      yield expiry;
+    } finally {
+      scope.abort();
+    }
+  }
+
+  #timeToNext(): number {
+    const [next] = this.#queue;
+    if (!next) return Infinity;
+    return this.#passes > 0 ? 0 : next.at + this.#around.lag() - performance.now();
+  }
+
+  async #waitFor(ms: number): Promise<void> {
+    this.#isLagging = ms < Infinity;
+    const cancel = this.#isLagging ? systemClock.after(ms, () => this.reconsider()) : undefined;
+    try {
+      await this.#changes.next(this.#around.scope.signal);
+    } finally {
+      cancel?.();
+      this.#isLagging = false;
+    }
+  }
+
+  async #collect(chunks: AsyncIterable<Buffer>): Promise<void> {
+    let pieces: Buffer[] = [];
+    try {
+      for await (let chunk of chunks) {
+        for (let end = chunk.indexOf(0x0a); end >= 0; end = chunk.indexOf(0x0a)) {
+          const line = Buffer.concat([...pieces, chunk.subarray(0, end + 1)]);
+          [pieces, chunk] = [[], chunk.subarray(end + 1)];
+          this.#queue.push({ at: performance.now(), line });
+          this.#around.arrived();
+        }
+        pieces.push(chunk);
+        this.reconsider();
+      }
+      this.#queue.push({ at: performance.now() });
+    } catch (error) {
+      this.#queue.push({ at: performance.now(), error });
+    }
+    this.reconsider();
+  }
+}

@@ -1,0 +1,145 @@
+import type { Informer } from '../../cache/informer.js';
+import type { Key } from '../../controller/definition.js';
+import type { Cluster } from '../../controller/fleet/cluster.js';
+import type { ProviderLoop } from '../../controller/fleet/provider-loop.js';
+import { formatKey } from '../../objects/types.js';
+import { unsyncedCaches } from '../../runtime/readiness.js';
+import { inCluster } from '../faults/requests.js';
+import type { Replica } from './replica.js';
+
+/** A key whose last run failed. */
+export interface FailingKey extends Key {
+  readonly controller: string;
+  /** The message of the last failure. */
+  readonly error: string;
+  /** Failed runs since the last success. */
+  readonly count: number;
+  /** It threw a `TerminalError`, so it waits for a change and not for a retry. */
+  readonly terminal: boolean;
+}
+
+/** Something that failed, and that the runtime would try again after a delay. */
+export interface Trouble {
+  readonly description: string;
+  /** A member may be down without the operator being at fault. */
+  readonly isExcused: boolean;
+  /** Absent for what `prod` tries again. */
+  retry?(): void;
+}
+
+/** What keeps a replica from having its hub's caches filled and its members listed. */
+export function startingWork(replica: Replica): string[] {
+  const { core, isActive } = replica.runtime;
+  if (!core || !isActive) return [`operator "${replica.operator.name}" is starting`];
+  const listing = providersOf(replica).filter(({ isBusy }) => isBusy);
+  return [
+    ...listing.map(({ name }) => `provider "${name}" is listing its members`),
+    ...syncing(core.fleet.base.hub),
+  ];
+}
+
+/** All that is running or due, in words. */
+export function work(replica: Replica): string[] {
+  const { runtime, taps, injector } = replica;
+  const keys = tasksOf(replica).filter(({ state }) => state === 'running' || state === 'due');
+  const lagging = [...injector.watches].filter(({ isLagging }) => isLagging);
+  const all = [
+    ...keys.map(
+      ({ name, state, error }) => `${name} is ${state}${error ? ` after: ${error}` : ''}`,
+    ),
+    ...startingWork(replica),
+    ...(runtime.core?.supervisor.isChanging ? ['a started controller is stopping'] : []),
+    ...[...taps].flatMap(([cluster, tap]) =>
+      tap.isSilent ? [] : [...syncing(cluster), ...tap.underWay.map((it) => `no reply to ${it}`)],
+    ),
+    ...lagging.map(({ request }) => `the watch of ${request.kind} lags`),
+  ];
+  return [...new Set(all)];
+}
+
+export function troubles(replica: Replica): Trouble[] {
+  const keys = tasksOf(replica)
+    .filter(({ isRetrying }) => isRetrying)
+    .map(({ name, failures, error, loop, key }) => ({
+      description: `${name} has failed ${failures === 1 ? 'once' : `${failures} times`}: ${error}`,
+      isExcused: false,
+      retry: () => loop.wake(key, 'high'),
+    }));
+  const providers = providersOf(replica)
+    .filter(({ error }) => error)
+    .map((provider) => ({
+      description: `provider "${provider.name}" fails: ${provider.error?.message}`,
+      isExcused: false,
+      retry: () => provider.wake(),
+    }));
+  const clusters = [...replica.taps].flatMap(([cluster, { isSilent }]) => {
+    const isExcused = cluster.role !== 'hub';
+    const problems = isSilent && isExcused ? [] : problemsOf(cluster, replica);
+    return problems.map((description) => ({ description, isExcused }));
+  });
+  return [...keys, ...providers, ...clusters];
+}
+
+export function failingKeys(replica: Replica): FailingKey[] {
+  return tasksOf(replica).flatMap(({ loop, key, error, failures: count, isRetrying }) => {
+    const controller = loop.blueprint.controller.name;
+    return error === undefined ? [] : { controller, ...key, error, count, terminal: !isRetrying };
+  });
+}
+
+/** Cuts short the pauses of watches that are about to resume. */
+export function hurry({ taps }: Replica): void {
+  for (const cluster of taps.keys()) {
+    for (const informer of cluster.cache.informers())
+      if (!('error' in informer.state)) informer.retryNow();
+  }
+}
+
+/** Does now what the runtime does on real timers: probes, failed lists, discovery and Events. */
+export async function prod({ taps }: Replica, signal: AbortSignal): Promise<void> {
+  const each = [...taps].map(async ([cluster, { isSilent }]) => {
+    if (isSilent) return;
+    if ('reason' in cluster.channel.state) return cluster.channel.probe();
+    cluster.cache.retryNow();
+    await Promise.all([cluster.kinds.refresh(), cluster.flushEvents(signal)]);
+  });
+  await Promise.all(each);
+}
+
+export function describeCache({ spec }: Informer, { name }: Cluster): string {
+  return `the cache of ${spec.kind.kind}${inCluster(name)}`;
+}
+
+function tasksOf({ runtime }: Replica) {
+  return (runtime.core?.supervisor.loops ?? []).flatMap((loop) =>
+    loop
+      .report()
+      .filter(({ state, error }) => state !== 'idle' || error !== undefined)
+      .map((task) => {
+        const object = formatKey(task.key) + inCluster(task.key.cluster);
+        return { ...task, loop, name: `${loop.blueprint.controller.name} ${object}` };
+      }),
+  );
+}
+
+function providersOf({ runtime: { core } }: Replica): ProviderLoop[] {
+  const fleets = core ? [core.fleet, ...core.supervisor.loops.map(({ fleet }) => fleet)] : [];
+  return [...new Set(fleets)].flatMap(({ providers }) => providers);
+}
+
+function syncing(cluster: Cluster): string[] {
+  return [...cluster.cache.informers()]
+    .filter(({ state }) => state.name === 'syncing')
+    .map((informer) => `${describeCache(informer, cluster)} is syncing`);
+}
+
+function problemsOf(cluster: Cluster, { runtime: { core } }: Replica): string[] {
+  const { state, label } = cluster.channel;
+  if ('reason' in state) return [`cannot use ${label}: ${state.reason}`];
+  const failed = cluster.cache.essentialInformers().filter((it) => it.state.name === 'failed');
+  const neverFilled =
+    core && cluster.role === 'hub' ? unsyncedCaches(core.supervisor, cluster) : [];
+  return [...new Set([...failed, ...neverFilled])].flatMap(({ state }) =>
+    'error' in state ? state.error.message : [],
+  );
+}

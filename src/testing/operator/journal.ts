@@ -1,0 +1,30 @@
+import { createLogger, type Logger, type LogLevel } from '../../support/log.js';
+import { isEvent, type OperatorRequest } from '../faults/requests.js';
+import type { LogLine } from './types.js';
+
+/** What an operator has done and said. */
+export class Journal {
+  readonly writes: OperatorRequest[] = [];
+  readonly requests: OperatorRequest[] = [];
+  readonly logs: LogLine[] = [];
+  readonly log: Logger;
+  #taken = 0;
+
+  constructor(level: LogLevel = 'info', prints = false) {
+    const write = (line: string): void => {
+      this.logs.push(JSON.parse(line) as LogLine);
+      if (prints) process.stderr.write(line);
+    };
+    this.log = createLogger({ level, format: 'json', output: { write } });
+  }
+
+  wrote(write: OperatorRequest): void {
+    if (!isEvent(write)) this.writes.push(write);
+  }
+
+  takeWrites(): OperatorRequest[] {
+    const writes = this.writes.slice(this.#taken);
+    this.#taken = this.writes.length;
+    return writes;
+  }
+}

@@ -1,0 +1,210 @@
+import type { ClusterProvider } from '../../controller/context.js';
+import { resourcesOf } from '../../deploy/crds.js';
+import { formatGroupKind } from '../../objects/resource.js';
+import { defineOperator, type Operator, type WebhookOptions } from '../../runtime/operator.js';
+import type { RunOptions } from '../../runtime/options.js';
+import { Notifier } from '../../support/abort.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { ClusterAccess } from '../cluster.js';
+import { Injector } from '../faults/injector.js';
+import type { OperatorRequest } from '../faults/requests.js';
+import { installCrds } from '../install-crds.js';
+import { wireWebhooks } from '../webhooks.js';
+import { FakeClock } from './clock.js';
+import { failingKeys, type FailingKey } from './inspect.js';
+import { Journal } from './journal.js';
+import { Replica, type ReplicaHost } from './replica.js';
+import { Settling, type Subject } from './settle.js';
+import type { OperatorOptions, WaitOptions } from './types.js';
+
+/** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
+export type OperatorSource = Operator | (() => Operator);
+
+type Hub = ClusterAccess & { readonly webhooks?: WebhookOptions };
+
+const gracePeriod = 10_000;
+
+/** An operator under test, with its webhooks, its stand-ins, its faults and its clock. */
+export class Rig implements Subject {
+  readonly name: string;
+  readonly injector = new Injector();
+  readonly clock: FakeClock | undefined;
+  readonly journal: Journal;
+  readonly stirred = new Notifier();
+  /** Told of every accepted write: the stand-ins' too, and Events. */
+  onWrite: ((write: OperatorRequest, isOperators: boolean) => void) | undefined;
+  readonly #source: OperatorSource;
+  readonly #first: Operator;
+  readonly #hub: Hub;
+  readonly #options: OperatorOptions;
+  readonly #others: Replica[] = [];
+  #main: Replica | undefined;
+  #stirs = 0;
+  #writes = 0;
+  #restarts = 0;
+  #lastRestart: Promise<void> = Promise.resolve();
+  #stopped: Promise<void> | undefined;
+  #failure: unknown;
+
+  constructor(source: OperatorSource, hub: Hub, options: OperatorOptions) {
+    this.#source = source;
+    this.#hub = hub;
+    this.#options = options;
+    this.#first = this.#nextOperator();
+    this.name = this.#first.name;
+    this.clock = options.clock === 'real' ? undefined : new FakeClock();
+    this.journal = new Journal(options.logLevel, options.printLogs);
+  }
+
+  get replicas(): Replica[] {
+    return this.#main ? [this.#main, ...this.#others] : this.#others;
+  }
+
+  get counts(): Subject['counts'] {
+    return { stirs: this.#stirs, writes: this.#writes, strikes: this.injector.passingStrikes };
+  }
+
+  get failures(): FailingKey[] {
+    return this.#main ? failingKeys(this.#main) : [];
+  }
+
+  ownWork(): string[] {
+    const failure = this.#failure ?? this.replicas.find((it) => it.failure)?.failure;
+    if (failure) throw failure;
+    if (this.#stopped) throw new KubeloopError(`operator "${this.name}" has been stopped`);
+    if (this.#restarts > 0) return ['it is restarting'];
+    return this.clock && this.clock.dueTimes[0]! <= this.clock.now() ? ['a timer is due'] : [];
+  }
+
+  async start(): Promise<void> {
+    const { standIns = [], faults, signal } = this.#options;
+    const operator = this.#first;
+    try {
+      signal?.throwIfAborted();
+      faults?.(this.injector);
+      if (this.#options.installCrds !== false) await this.#installCrds([operator, ...standIns]);
+      if (operator.webhooks?.length) await this.#serveWebhooks(operator);
+      for (const standIn of standIns) {
+        const clusters = standIn.clusters ?? operator.clusters;
+        this.#startOther({ ...standIn, clusters }, { log: this.#logOf(standIn) });
+      }
+      this.#startMain(operator);
+      await this.wait({ signal }, (settling) => settling.started());
+    } catch (error) {
+      await Promise.all(this.replicas.map((replica) => replica.kill()));
+      throw error;
+    }
+  }
+
+  async wait<T>(options: WaitOptions, steps: (settling: Settling) => Promise<T>): Promise<T> {
+    const { timeout = this.#options.timeout ?? 30_000, signal } = options;
+    const settling = new Settling(this, timeout, signal);
+    try {
+      return await steps(settling);
+    } finally {
+      settling.release();
+    }
+  }
+
+  /** A wait sees it through, and throws what went wrong. */
+  restart(crash: boolean): void {
+    const old = this.#main!;
+    const ending = crash ? old.kill() : old.stop();
+    this.#restarts++;
+    this.#stirs++;
+    this.#lastRestart = Promise.all([this.#lastRestart, ending])
+      .then(() => {
+        if (old.failure || this.#stopped || this.#main !== old) return;
+        this.#startMain(this.#nextOperator());
+      })
+      .catch((error: unknown) => void (this.#failure ??= error))
+      .finally(() => this.#restarts--);
+  }
+
+  /** Only the first call throws, if runs had to be aborted. */
+  stop(how: 'stop' | 'kill' = 'stop'): Promise<void> {
+    if (this.#stopped) return this.#stopped.catch(() => {});
+    const end = async (): Promise<void> => {
+      this.injector.clear();
+      await this.#lastRestart;
+      // The operator's last writes may need its webhooks.
+      await this.#main?.[how]();
+      await Promise.all(this.#others.map((replica) => replica[how]()));
+      const failure = this.replicas.find((it) => it.failure)?.failure;
+      if (failure) throw failure;
+    };
+    return (this.#stopped = end());
+  }
+
+  #nextOperator(): Operator {
+    const source = this.#source;
+    const operator = defineOperator(typeof source === 'function' ? source() : source);
+    const { members } = this.#options;
+    return members ? { ...operator, clusters: providerOf(members) } : operator;
+  }
+
+  async #installCrds(operators: readonly Operator[]): Promise<void> {
+    const { client } = this.#hub;
+    const call = { signal: this.#options.signal };
+    const kinds = operators.flatMap(resourcesOf);
+    const served = new Set<string>();
+    for (const { group, kind } of kinds)
+      if (await client.kind({ group, kind }, call)) served.add(formatGroupKind({ group, kind }));
+    const missing = kinds.filter((kind) => !served.has(formatGroupKind(kind)));
+    await installCrds(client, missing, call);
+  }
+
+  /** In a replica of their own, so that a test's writes are admitted while the controllers restart. */
+  async #serveWebhooks(operator: Operator): Promise<void> {
+    const { signal, as = this.#hub } = this.#options;
+    const webhooks = this.#hub.webhooks ?? (await wireWebhooks(this.#hub, operator, { signal }));
+    const alone = { ...operator, controllers: [], clusters: [] };
+    this.#startOther(alone, { webhooks, connection: as.connection, log: this.#logOf() });
+    await this.wait({ signal }, (settling) => settling.started());
+  }
+
+  #logOf(standIn?: Operator): RunOptions['log'] {
+    return this.journal.log.child(standIn ? { standIn: standIn.name } : { part: 'webhooks' });
+  }
+
+  #startMain(operator: Operator): void {
+    const { connection } = this.#options.as ?? this.#hub;
+    const options = { connection, log: this.journal.log, clock: this.clock, gracePeriod };
+    this.#main = new Replica({ ...operator, webhooks: [] }, options, {
+      ...this.#host(true),
+      injector: this.injector,
+      asked: (request) => this.journal.requests.push(request),
+      crashed: () => this.restart(true),
+    });
+  }
+
+  #startOther(operator: Operator, options: RunOptions): void {
+    const common = { connection: this.#hub.connection, clock: this.clock, gracePeriod };
+    this.#others.push(new Replica(operator, { ...common, ...options }, this.#host(false)));
+  }
+
+  #host(isOperators: boolean): ReplicaHost {
+    return {
+      injector: new Injector(),
+      asked: () => {},
+      crashed: () => {},
+      stirred: () => {
+        this.#stirs++;
+        this.stirred.notify();
+      },
+      wrote: (write) => {
+        this.#writes++;
+        if (isOperators) this.journal.wrote(write);
+        this.onWrite?.(write, isOperators);
+      },
+    };
+  }
+}
+
+function providerOf(members: NonNullable<OperatorOptions['members']>): ClusterProvider {
+  const specs = Object.entries(members).map(([name, member]) => {
+    if (member?.connection) return { name, connection: member.connection, labels: member.labels };
+    throw new KubeloopError(`members.${name} is not a test cluster; pass one that has started`);
+  });
+  return { name: 'test', clusters: () => specs };
+}
