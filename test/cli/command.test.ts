@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
@@ -178,12 +178,14 @@ test(
       expect(code, stderr).toBe(0);
       return stdout;
     };
-    // Without scripts, since a build would pull dist/ from under the other tests.
-    const packed = await succeed(
-      'npm',
-      ['pack', '--ignore-scripts', '--silent', '--pack-destination', cwd],
-      root,
+    // From a copy with no scripts, since a build would pull dist/ from under the other tests.
+    const { scripts: _scripts, ...manifest } = JSON.parse(
+      readFileSync(join(root, 'package.json'), 'utf8'),
     );
+    const copy = folder({ 'package.json': JSON.stringify(manifest) });
+    for (const name of manifest.files)
+      cpSync(join(root, name), join(copy, name), { recursive: true });
+    const packed = await succeed('npm', ['pack', '--silent', '--pack-destination', cwd], copy);
     await succeed('npm', [
       'install',
       '--prefer-offline',
@@ -194,8 +196,7 @@ test(
     symlinkSync(join(root, 'node_modules/@types'), join(cwd, 'node_modules/@types'));
     expect(await typeCheck(cwd)).toBe('');
 
-    const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-    const entries = Object.keys(exports).filter((it) => !/\*|\.json$/.test(it));
+    const entries = Object.keys(manifest.exports).filter((it) => !/\*|\.json$/.test(it));
     await succeed(process.execPath, [
       '--input-type=module',
       '-e',

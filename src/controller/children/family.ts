@@ -35,11 +35,13 @@ export class Family {
 
   /** The statement with this parent as its owner. */
   own(statement: Statement, address: Address): Statement {
+    const { object, readOnly } = this.parent;
+    const reference = readOnly ? 'reference' : 'blocking reference';
     const metadata = asChild(
       statement.metadata,
-      this.parent.object,
+      object,
       this.marks,
-      this.#canRefer(address),
+      this.#canRefer(address) ? reference : 'labels',
     );
     return { ...statement, metadata };
   }

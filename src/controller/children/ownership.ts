@@ -85,15 +85,18 @@ export function controllerOf({ metadata }: KubernetesObject): string | undefined
   return uid && `the object with UID ${uid}, through ${metadata.labels?.[controllerLabel]}`;
 }
 
-/** The metadata of a child: with an owner reference, or else with labels. */
+/** Blocking the parent's deletion takes a right on its finalizers, which a read-only parent's controller lacks. */
+export type Bond = 'blocking reference' | 'reference' | 'labels';
+
+/** The metadata of a child of the parent. */
 export function asChild(
   metadata: ObjectMeta,
   parent: KubernetesObject,
   marks: Marks,
-  byReference: boolean,
+  bond: Bond,
 ): ObjectMeta {
   const { uid, name } = parent.metadata;
-  if (!byReference) {
+  if (bond === 'labels') {
     return {
       ...metadata,
       labels: { ...metadata.labels, [ownerUidLabel]: uid, [controllerLabel]: marks.id },
@@ -106,7 +109,7 @@ export function asChild(
     name,
     uid,
     controller: true,
-    blockOwnerDeletion: true,
+    ...(bond === 'blocking reference' && { blockOwnerDeletion: true }),
   };
   const others = (metadata.ownerReferences ?? []).filter((it) => it.uid !== uid);
   return { ...metadata, ownerReferences: [...others, reference] };

@@ -29,6 +29,7 @@ const mostAttempts = 10;
 export class Parent {
   readonly kind: Resource;
   readonly label: string;
+  readonly readOnly: boolean;
   readonly #options: ParentOptions;
   /** The object as the run was given it, or as its own last write left it. */
   #known: KubernetesObject;
@@ -37,6 +38,7 @@ export class Parent {
   constructor(options: ParentOptions) {
     this.kind = options.kind;
     this.label = `${options.kind.kind} ${formatKey(options.object.metadata)}`;
+    this.readOnly = options.readOnly;
     this.#options = options;
     this.#known = options.object;
   }
@@ -71,12 +73,12 @@ export class Parent {
     change: (latest: KubernetesObject) => Fields | undefined,
     { subresource, retryConflicts = true }: ParentPatchOptions,
   ): Promise<KubernetesObject> {
-    const { kind, access, readOnly } = this.#options;
+    const { kind, access } = this.#options;
     let latest = retryConflicts ? this.object : this.#known;
     for (let attempt = 1; ; attempt++) {
       const patch = change(latest);
       if (!patch) return latest;
-      if (readOnly)
+      if (this.readOnly)
         throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
       // A version, since `/status` ignores a stale UID.
       const metadata = {
