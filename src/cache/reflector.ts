@@ -12,6 +12,7 @@ import type { KubernetesObject } from '../objects/types.js';
 import { pause, Scope } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
 import { selectionOf, versionOf, type Feed, type Sink, type WatchSpec } from './feed.js';
+import { Intake } from './intake.js';
 import { metadataOf, trim } from './trim.js';
 
 const firstDelay = 100;
@@ -22,6 +23,8 @@ const mostFruitlessResumes = 3;
 /** Some proxies hold a watch's headers back until its first event. */
 const assumeAcceptedAfter = 500;
 const resumeDeadline = 3000;
+/** A list that was too large is costly to ask for again. */
+const oversizeDelay = 5 * 60_000;
 
 /** Lists, then watches, until it is stopped. It never gives up. */
 export class Reflector implements Feed {
@@ -30,6 +33,7 @@ export class Reflector implements Feed {
   readonly #sink: Sink;
   readonly #request: ListOptions;
   readonly #finish: Finish<KubernetesObject>;
+  readonly #intake: Intake | undefined;
   /** Where to resume. Without one, the next step is a list. */
   #version: string | undefined;
   #failures = 0;
@@ -37,12 +41,18 @@ export class Reflector implements Feed {
   #waiting = false;
   #stopped = false;
 
-  constructor(channel: Channel, spec: WatchSpec, sink: Sink) {
+  /** With a `sizeLimit`, the server is not trusted: the sink never holds much more than twice that. */
+  constructor(channel: Channel, spec: WatchSpec, sink: Sink, sizeLimit?: number) {
     this.#channel = channel;
     this.#spec = spec;
     this.#sink = sink;
     this.#request = { ...selectionOf(spec), metadataOnly: spec.metadataOnly };
-    this.#finish = spec.metadataOnly ? metadataOf : trim;
+    this.#intake = sizeLimit ? new Intake(spec.kind, channel.label, sizeLimit) : undefined;
+    const reduce = spec.metadataOnly ? metadataOf : trim;
+    this.#finish = (fresh) => {
+      this.#intake?.take(fresh);
+      return reduce(fresh);
+    };
     queueMicrotask(() => void this.#run());
   }
 
@@ -74,7 +84,8 @@ export class Reflector implements Feed {
       }
       if (signal.aborted || this.#failures === 0) continue;
       this.#waiting = true;
-      await pause(backoff(this.#failures, firstDelay, longestDelay), signal);
+      const delay = backoff(this.#failures, firstDelay, longestDelay);
+      await pause(this.#intake?.isFull ? oversizeDelay : delay, signal);
       this.#waiting = false;
     }
   }
@@ -82,7 +93,13 @@ export class Reflector implements Feed {
   async #list(signal: AbortSignal): Promise<void> {
     const askedAt = performance.now();
     const options = { ...this.#request, signal };
-    const listed = await listAll(this.#channel, this.#spec.kind, options, this.#finish);
+    this.#intake?.restart();
+    const listed = await listAll(this.#channel, this.#spec.kind, options, (fresh) => {
+      const object = this.#finish(fresh);
+      this.#intake?.checkRoom();
+      return object;
+    });
+    this.#intake?.restart();
     signal.throwIfAborted();
     this.#version = listed.resourceVersion;
     this.#sink.replace({ ...listed, askedAt });
@@ -120,9 +137,13 @@ export class Reflector implements Feed {
         fruitful = true;
         this.#version = versionOf(event);
         this.#sink.apply(event);
+        // Events add and replace alike, so only a list tells how much there is now.
+        if (this.#intake?.isFull) return this.relist();
       }
     } catch (error) {
       if (!isUnreachable(error) || signal.aborted) throw error;
+      // A member's address may lead to another cluster now, which would take the version for its own.
+      if (this.#intake) this.#version = undefined;
       this.#sink.setState({ name: 'syncing' });
     } finally {
       fruitful ||= performance.now() - opened >= shortestLife;

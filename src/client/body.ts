@@ -1,17 +1,20 @@
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { parseJson } from '../objects/json.js';
-import { KubeloopError } from '../support/errors.js';
+import { codeOf, KubeloopError } from '../support/errors.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
 
 /** Just under the longest string that Node can hold. A page of 500 objects is far smaller. */
 const largestBody = 500 * 2 ** 20;
 
 /** A reply's whole body: parsed if it is JSON, else text. */
-export async function readBody(response: HttpResponse): Promise<unknown> {
-  let bytes = await readBytes(response);
+export async function readBody(response: HttpResponse, largest = largestBody): Promise<unknown> {
+  const limit = Math.min(largest, largestBody);
+  let bytes = await readBytes(response, limit);
   if (response.headers['content-encoding'] === 'gzip') {
-    bytes = await promisify(gunzip)(bytes, { maxOutputLength: largestBody });
+    bytes = await promisify(gunzip)(bytes, { maxOutputLength: limit }).catch((error: unknown) => {
+      throw codeOf(error) === 'ERR_BUFFER_TOO_LARGE' ? tooLarge(limit) : error;
+    });
   }
   const text = bytes.toString();
   if (text === '' || !response.headers['content-type']?.includes('json')) return text;
@@ -24,7 +27,12 @@ export async function readBody(response: HttpResponse): Promise<unknown> {
   }
 }
 
-function readBytes({ body }: HttpResponse): Promise<Buffer> {
+function tooLarge(limit: number): Error {
+  const fix = limit < largestBody ? ", or raise the member's sizeLimit" : '';
+  return new KubeloopError(`the reply is over ${limit / 2 ** 20} MiB; ask for smaller pages${fix}`);
+}
+
+function readBytes({ body }: HttpResponse, limit: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
@@ -35,8 +43,8 @@ function readBytes({ body }: HttpResponse): Promise<Buffer> {
     body.on('data', (chunk: Buffer) => {
       chunks.push(chunk);
       size += chunk.length;
-      if (size <= largestBody) return;
-      reject(new KubeloopError('the reply is over 500 MiB; ask for smaller pages'));
+      if (size <= limit) return;
+      reject(tooLarge(limit));
       body.destroy();
     });
     body.once('error', () => reject(new Interrupted('the connection was lost during the reply')));

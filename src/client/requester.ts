@@ -31,6 +31,8 @@ export interface RequesterOptions extends RequestSettings {
   readonly userAgent: string;
   /** A member's name, for errors. */
   readonly cluster?: string;
+  /** In bytes. Default: as much as a string can hold. */
+  readonly largestReply?: number;
   readonly metrics?: Metrics;
   /** Gives the `host` label of the request metrics. */
   metricsHost?(host: string): string;
@@ -93,7 +95,7 @@ export class Requester implements Channel {
 
   send(request: ApiRequest): Promise<ApiReply> {
     return this.#call(request, false, async (response, scope) => {
-      const body = await readBody(response);
+      const body = await readBody(response, this.#options.largestReply);
       scope.release();
       return { status: response.status, etag: response.headers.etag, body };
     });
@@ -164,7 +166,7 @@ export class Requester implements Channel {
       if (response.status < 300 || response.status === 304) {
         return { value: await accept(response, scope) };
       }
-      const body = await readBody(response);
+      const body = await readBody(response, this.#options.largestReply);
       if (response.status === 401 && !retries.signedInAgain) {
         retries.signedInAgain = true;
         const renewing = this.#credentials.rejected(identity, scope.signal);

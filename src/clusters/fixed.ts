@@ -1,9 +1,9 @@
 import type { Connection } from '../client/connection.js';
-import type { ClusterProvider } from '../controller/context.js';
+import type { ClusterProvider, ClusterSpec } from '../controller/context.js';
 import type { StringMap } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 
-export interface FixedCluster {
+export interface FixedCluster extends Pick<ClusterSpec, 'sizeLimit'> {
   readonly name: string;
   readonly labels?: StringMap;
   readonly connection: Connection;
@@ -13,7 +13,12 @@ export interface FixedCluster {
 export function fixedClusters(clusters: readonly FixedCluster[]): ClusterProvider {
   const problem = problemOf(clusters);
   if (problem) throw new KubeloopError(`fixedClusters: ${problem}`);
-  const specs = clusters.map(({ name, labels, connection }) => ({ name, labels, connection }));
+  const specs = clusters.map(({ name, labels, connection, sizeLimit }) => ({
+    name,
+    labels,
+    connection,
+    sizeLimit,
+  }));
   return { name: 'fixed', clusters: () => specs };
 }
 

@@ -107,7 +107,8 @@ export interface ClusterContext extends ClusterReads {
   keep(this: void, kind?: Resource, ref?: ObjectRef): void;
 }
 
-export type ClusterState = 'connecting' | 'ready' | 'unreachable' | 'forbidden' | 'disabled';
+export type ClusterState =
+  'connecting' | 'ready' | 'slow' | 'unreachable' | 'forbidden' | 'disabled';
 
 export interface ClusterInfo {
   readonly name: string;
@@ -200,6 +201,8 @@ export interface ClusterSpec {
   readonly disabled?: string;
   /** Tells two clusters apart that had the same name and address. */
   readonly uid?: string;
+  /** Bytes that one cached kind of this member may take; one reply may have a quarter. Default 256 MiB. */
+  readonly sizeLimit?: number;
   /** A kcp wildcard endpoint that serves this member's watches together with its neighbours'. */
   readonly wildcard?: {
     readonly connection: Connection;

@@ -63,7 +63,7 @@ function problemOf(controller: Controller): string | undefined {
   ].find(Boolean);
 }
 
-function entryProblem(place: string, entry: Resource | UseEntry): string | undefined {
+export function entryProblem(place: string, entry: Resource | UseEntry): string | undefined {
   if (isResource(entry)) return undefined;
   const inUses = place.startsWith('uses');
   if (!isResource(entry?.kind) && !(inUses && entry?.kind === 'dynamic')) {

@@ -77,6 +77,9 @@ export function defineOperator(operator: Operator): Operator {
     if (names.has(controller.name)) refuse(`two controllers are named "${controller.name}"`);
     names.add(controller.name);
   }
+  if (providersOf(operator).some((provider) => typeof provider?.clusters !== 'function')) {
+    refuse('clusters must be a provider from kubeloop/clusters, or a list of them');
+  }
   return Object.freeze({ ...operator });
 }
 

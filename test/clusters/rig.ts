@@ -1,4 +1,4 @@
-import { createServer as createHttpServer } from 'node:http';
+import { createServer as createHttpServer, request } from 'node:http';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
 import {
   createLogger,
@@ -6,11 +6,12 @@ import {
   defineOperator,
   run,
   type ClusterInfo,
+  type Connection,
   type Operator,
   type RunOptions,
 } from 'kubeloop';
-import { Namespace } from 'kubeloop/api/core/v1';
-import type { ClusterProvider, ClusterSpec } from 'kubeloop/clusters';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { fanOut, type ClusterProvider, type ClusterSpec } from 'kubeloop/clusters';
 import { startFakeCluster, type FakeClusterOptions } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
 
@@ -103,3 +104,72 @@ export async function refusingServer() {
 }
 
 export const httpServer = (handle) => listening(createHttpServer(handle));
+
+export const encode = (text) => Buffer.from(text).toString('base64');
+
+/** A kubeconfig with a context for each connection. The first is the current one. */
+export function kubeconfigOf(connections: Record<string, Connection>): string {
+  const entries = Object.entries(connections);
+  return JSON.stringify({
+    'current-context': entries[0]![0],
+    contexts: entries.map(([name]) => ({ name, context: { cluster: name, user: name } })),
+    users: entries.map(([name, it]) => ({ name, user: { token: it.credentials?.token } })),
+    clusters: entries.map(([name, { server, tls }]) => ({
+      name,
+      cluster: { server, 'certificate-authority-data': tls?.ca && encode(tls.ca) },
+    })),
+  });
+}
+
+export const secretOf = (name, kubeconfig, namespace = 'default') => ({
+  metadata: { namespace, name, labels: { 'sigs.k8s.io/multicluster-runtime-kubeconfig': 'true' } },
+  data: { kubeconfig: encode(kubeconfig) },
+});
+
+/** Copies each ConfigMap labelled `spread` from the hub to the members that its `to` lists. */
+export function spreader(options = {}) {
+  const runs: { name: string; version: string; results: Record<string, string> }[] = [];
+  const controller = defineController({
+    name: 'spread',
+    for: { kind: ConfigMap, labels: 'spread' },
+    uses: [{ kind: ConfigMap, clusters: 'members' }],
+    prune: true,
+    async reconcile({ metadata: { name }, data }, ctx) {
+      const results = await fanOut(ctx, (it) => it.apply(ConfigMap, { metadata: { name }, data }), {
+        where: (it) => data?.to?.split(',').includes(it.name) ?? true,
+      });
+      const outcomes = results.map((it) => [it.cluster.name, it.ok ? 'ok' : it.error.message]);
+      runs.push({ name, version: data!.version!, results: Object.fromEntries(outcomes) });
+    },
+    ...options,
+  });
+  return { controller, runs };
+}
+
+export const spread = ({ client }, name, data) =>
+  client.apply(ConfigMap, { metadata: { name, labels: { spread: '' } }, data });
+
+export const versionIn = async ({ client }, name) =>
+  (await client.get(ConfigMap, name))?.data?.version;
+
+/** Stands before an in-memory cluster. `meddle` gives true for a request that it has taken. */
+export async function frontOf(cluster, meddle = (_request, _response): unknown => false) {
+  const front = { target: cluster, meddle, requests: [] as string[] };
+  const server = await httpServer((incoming, response) => {
+    const { method, url, headers } = incoming;
+    front.requests.push(`${method} ${url}`);
+    if (front.meddle(incoming, response)) return;
+    const passed = request(
+      `${front.target.connection.server}${url}`,
+      { method, headers },
+      (reply) => {
+        response.writeHead(reply.statusCode!, reply.headers).flushHeaders();
+        reply.on('error', () => response.destroy()).pipe(response);
+      },
+    );
+    response.on('close', () => passed.destroy());
+    incoming.pipe(passed.on('error', () => response.destroy()));
+  });
+  const hangUp = () => server.sockets.forEach((socket) => socket.destroy());
+  return Object.assign(front, server, { hangUp });
+}

@@ -25,7 +25,7 @@ export async function loadKubeconfig(
   if (kubeconfig) return readKubeconfig(kubeconfig);
 
   const listed = listedPaths(env);
-  const paths = listed.length ? listed : [join(env.HOME || homedir(), '.kube', 'config')];
+  const paths = kubeconfigPaths({ env });
   const found: Kubeconfig[] = [];
   for (const path of paths) {
     try {
@@ -43,6 +43,12 @@ export async function loadKubeconfig(
   throw new KubeloopError(
     `found no kubeconfig: tried ${tried.filter(Boolean).join(', ')}; pass --kubeconfig or set KUBECONFIG to the path of one`,
   );
+}
+
+/** The files that `loadKubeconfig` looks at. */
+export function kubeconfigPaths({ kubeconfig, env = process.env }: KubeconfigLocation): string[] {
+  const given = kubeconfig ? [kubeconfig] : listedPaths(env);
+  return given.length ? given : [join(env.HOME || homedir(), '.kube', 'config')];
 }
 
 export function listedPaths(env: NodeJS.ProcessEnv): string[] {

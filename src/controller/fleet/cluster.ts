@@ -25,6 +25,7 @@ export interface ClusterOptions {
   readonly name: string;
   readonly role: Role;
   readonly connection: Connection;
+  readonly sizeLimit?: number;
   readonly wildcard?: {
     readonly endpoint: Cluster;
     readonly logicalCluster: string;
@@ -38,6 +39,7 @@ export interface ClusterOptions {
 const hubPatience: Patience = { silence: 10_000, probe: 10_000, retry: 5000 };
 const memberPatience: Patience = { silence: 1000, probe: 3000, retry: 10_000 };
 const memberRequestTimeout = 15_000;
+const defaultSizeLimit = 256 * 2 ** 20;
 
 /** One server, with everything that lives and ends with it. */
 export class Cluster {
@@ -54,6 +56,8 @@ export class Cluster {
   readonly recoveryListeners = new Set<() => void>();
   readonly #options: ClusterOptions;
   readonly #requester: Requester;
+  /** Only members have one. */
+  readonly #sizeLimit: number | undefined;
   readonly #life = new Scope();
   readonly #wildcards = new Map<string, WildcardWatch>();
   /** The members whose watches this endpoint serves. */
@@ -69,9 +73,12 @@ export class Cluster {
     this.role = role;
     this.#options = options;
     this.log = role === 'member' ? services.log.child({ cluster: name }) : services.log;
+    this.#sizeLimit = role === 'member' ? (options.sizeLimit ?? defaultSizeLimit) : undefined;
+    const deadline = requests.timeouts?.request ?? memberRequestTimeout;
     this.#requester = new Requester(connection, {
       ...requests,
-      timeouts: isHub ? requests.timeouts : { request: memberRequestTimeout, ...requests.timeouts },
+      timeouts: isHub ? requests.timeouts : { ...requests.timeouts, request: deadline },
+      largestReply: this.#sizeLimit && Math.ceil(this.#sizeLimit / 4),
       log: this.log,
       userAgent: `${operator} (kubeloop)`,
       cluster: role === 'member' ? name : undefined,
@@ -80,10 +87,13 @@ export class Cluster {
       tracer,
     });
     this.channel = new Health(this.#requester, {
-      patience: isHub ? hubPatience : memberPatience,
+      patience: isHub
+        ? hubPatience
+        : { ...memberPatience, call: role === 'member' ? deadline : undefined },
       through: services.intercept?.(this.#requester, this),
       presumeReady: wildcard !== undefined,
       changed: (previous) => this.#healthChanged(previous),
+      slownessChanged: () => this.#slownessChanged(),
     });
     const spansClusters = /\/clusters\/\*\/*$/.test(connection.server);
     this.cache = new Cache({
@@ -120,7 +130,9 @@ export class Cluster {
     const shard = this.#options.wildcard?.endpoint.channel.state;
     const health = shard && 'reason' in shard ? shard : this.channel.state;
     if ('reason' in health) return { state: health.name, reason: health.reason };
-    return this.#refusal ? { state: 'forbidden', reason: this.#refusal } : { state: health.name };
+    if (this.#refusal) return { state: 'forbidden', reason: this.#refusal };
+    const { slowness } = this.channel;
+    return slowness ? { state: 'slow', reason: slowness } : { state: health.name };
   }
 
   get events(): EventRecorder {
@@ -160,7 +172,7 @@ export class Cluster {
   #feed(spec: WatchSpec, sink: Sink): Feed {
     const { wildcard } = this.#options;
     if (!wildcard || !this.sharesWatchOf(spec.kind)) {
-      return new Reflector(this.channel, spec, sink);
+      return new Reflector(this.channel, spec, sink, this.#sizeLimit);
     }
     return wildcard.endpoint.#share(spec, wildcard.logicalCluster, sink);
   }
@@ -187,6 +199,13 @@ export class Cluster {
       for (const listener of this.recoveryListeners) listener();
     }
     for (const tenant of this.#tenants) tenant.#options.changed?.();
+    this.#options.changed?.();
+  }
+
+  #slownessChanged(): void {
+    const { slowness, label } = this.channel;
+    if (slowness) this.log.warn(`${label} is slow: ${slowness}`);
+    else for (const listener of this.recoveryListeners) listener();
     this.#options.changed?.();
   }
 

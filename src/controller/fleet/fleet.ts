@@ -18,6 +18,8 @@ export const anyMember = Symbol('any member');
 
 /** Long enough for a healthy member's first probe, so that a start does not show it as connecting. */
 const firstProbeWait = 300;
+/** Long enough for a provider's healthy sources to sync, so that a start does not show too few members. */
+const firstListWait = 1000;
 
 /** The hub, and the members that providers list. */
 export class Fleet {
@@ -28,6 +30,7 @@ export class Fleet {
   readonly #readers = new MultiMap<string | typeof anyMember, () => void>();
   readonly #changes = new Notifier();
   readonly #unprobed = new Set<Member>();
+  #firstLists: Promise<void> | undefined;
   #firstProbes: Promise<void> | undefined;
   #clashes = new Set<string>();
   #infos: readonly ClusterInfo[] | undefined;
@@ -78,7 +81,11 @@ export class Fleet {
   async whenListed(signal: AbortSignal, enough: () => boolean = () => false): Promise<void> {
     while (!enough()) {
       const unlisted = this.providers.filter(({ specs }) => !specs);
-      if (unlisted.length === 0) return;
+      if (unlisted.length === 0) {
+        const isFilling = (): boolean => this.providers.some((it) => it.isFilling);
+        if (isFilling()) await (this.#firstLists ??= this.#waitWhile(isFilling, firstListWait));
+        return;
+      }
       const cause = unlisted.every(({ error }) => error) && unlisted[0]!.error;
       if (cause)
         throw new UnavailableError(`the member clusters are not known: ${cause.message}`, {
@@ -94,7 +101,7 @@ export class Fleet {
     this.#unprobed.clear();
     for (const channel of channels) channel.start();
     const isOpen = (): boolean => channels.some(({ state }) => state.name === 'connecting');
-    if (isOpen()) this.#firstProbes = this.#whileOpen(isOpen);
+    if (isOpen()) this.#firstProbes = this.#waitWhile(isOpen, firstProbeWait);
     await this.#firstProbes;
   }
 
@@ -103,11 +110,8 @@ export class Fleet {
     for (const name of this.#members.keys()) this.#remove(name, reason);
   }
 
-  async #whileOpen(isOpen: () => boolean): Promise<void> {
-    const scope = new Scope(this.base.hub.signal).abortAfter(
-      firstProbeWait,
-      () => new Error('late'),
-    );
+  async #waitWhile(isOpen: () => boolean, longest: number): Promise<void> {
+    const scope = new Scope(this.base.hub.signal).abortAfter(longest, () => new Error('late'));
     while (isOpen() && !scope.signal.aborted)
       await this.#changes.next(scope.signal).catch(() => {});
     scope.release();

@@ -8,10 +8,11 @@ import {
   isUnauthorized,
 } from '../../client/errors.js';
 import type { Requester } from '../../client/requester.js';
-import { Scope } from '../../support/abort.js';
+import { Notifier, Scope } from '../../support/abort.js';
 import { backoff } from '../../support/clock.js';
 import { formatDuration } from '../../support/duration.js';
 import { messageOf } from '../../support/errors.js';
+import { Stalls } from './stalls.js';
 
 export interface Patience {
   /** A probe is sent when calls have gone unanswered for this long. */
@@ -20,6 +21,8 @@ export interface Patience {
   readonly probe: number;
   /** The longest wait between probes. */
   readonly retry: number;
+  /** The deadline of a call with all its retries. With none, slow calls are not held against the server. */
+  readonly call?: number;
 }
 
 export type HealthState =
@@ -38,9 +41,11 @@ export class Health implements Channel {
   readonly #server: Channel;
   readonly #patience: Patience;
   readonly #changed: (previous: HealthState) => void;
+  readonly #stalls: Stalls | undefined;
   readonly #life = new Scope();
+  readonly #stateChanges = new Notifier();
   #state: HealthState;
-  #started = false;
+  #startedAt: number | undefined;
   #calls = 0;
   #answers = 0;
   #failedProbes = 0;
@@ -57,6 +62,7 @@ export class Health implements Channel {
       through?: Channel;
       presumeReady: boolean;
       changed: (previous: HealthState) => void;
+      slownessChanged: () => void;
     },
   ) {
     this.label = requester.label;
@@ -64,6 +70,8 @@ export class Health implements Channel {
     this.#server = options.through ?? requester;
     this.#patience = options.patience;
     this.#changed = options.changed;
+    const { call } = options.patience;
+    this.#stalls = call ? new Stalls(this.#server, call, options.slownessChanged) : undefined;
     this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
   }
 
@@ -71,15 +79,30 @@ export class Health implements Channel {
     return this.#state;
   }
 
+  /** Why it is slow, if it is. */
+  get slowness(): string | undefined {
+    return this.#stalls?.reason;
+  }
+
   /** Finds out the state, if nothing has yet. Nothing is sent to a cluster that nobody asks about. */
   start(): void {
-    if (this.#started) return;
-    this.#started = true;
+    if (this.#startedAt !== undefined) return;
+    this.#startedAt = performance.now();
     if (this.#state.name === 'connecting') this.probe();
   }
 
+  /** Waits for the first answer or failure, but only while the server is new. Then it throws at once. */
+  async whenKnown(signal: AbortSignal): Promise<void> {
+    this.start();
+    const left = this.#startedAt! + this.#patience.silence - performance.now();
+    const late = (): Error => new UnavailableError(`${this.label} has not answered yet`);
+    if (left <= 0) throw late();
+    const scope = new Scope(signal).abortAfter(left, late);
+    await this.#stateChanges.next(scope.signal).finally(() => scope.release());
+  }
+
   send(request: ApiRequest): Promise<ApiReply> {
-    return this.#call(request, () => this.#server.send(request));
+    return this.#call(request, () => (this.#stalls ?? this.#server).send(request));
   }
 
   watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
@@ -107,6 +130,8 @@ export class Health implements Channel {
 
   close(): void {
     this.#life.abort();
+    this.#stateChanges.notify();
+    this.#stalls?.close();
     clearTimeout(this.#retry);
     clearTimeout(this.#silence);
   }
@@ -191,6 +216,8 @@ export class Health implements Channel {
     const previous = this.#state;
     if (previous.name === state.name) return;
     this.#state = state;
+    if ('reason' in previous) this.#stalls?.reset();
+    this.#stateChanges.notify();
     this.#changed(previous);
   }
 }

@@ -14,16 +14,18 @@ export class Member {
   #endpoint: EndpointLease | undefined;
 
   constructor(spec: ClusterSpec, services: Services, endpoints: Endpoints, changed: () => void) {
-    const { name, connection, wildcard, disabled } = spec;
+    const { name, connection, wildcard, disabled, sizeLimit } = spec;
     this.#spec = spec;
     this.#identity = identityOf(spec);
     try {
       if (disabled || !connection)
         throw new KubeloopError(disabled ?? 'its provider gave no connection');
+      if (sizeLimit !== undefined && !(sizeLimit > 0))
+        throw new KubeloopError('its sizeLimit must be a number of bytes above 0');
       this.#endpoint = wildcard && endpoints.acquire(wildcard.connection);
       const shared = wildcard && { ...wildcard, endpoint: this.#endpoint!.cluster };
       this.cluster = new Cluster(
-        { name, role: 'member', connection, wildcard: shared, changed },
+        { name, role: 'member', connection, sizeLimit, wildcard: shared, changed },
         services,
       );
     } catch (error) {
@@ -43,7 +45,10 @@ export class Member {
   /** Whether a spec means this same cluster, perhaps with other labels or credentials. */
   isSameAs(spec: ClusterSpec): boolean {
     if (spec === this.#spec) return true;
-    const mayBeFixed = !this.cluster && !jsonEqual(spec.connection, this.#spec.connection);
+    const known = this.#spec;
+    const names = ['uid', 'disabled', 'wildcard', 'connection', 'sizeLimit'] as const;
+    if (names.every((name) => spec[name] === known[name])) return true;
+    const mayBeFixed = !this.cluster && !jsonEqual(spec.connection, known.connection);
     return !mayBeFixed && identityOf(spec) === this.#identity;
   }
 
@@ -63,9 +68,10 @@ export class Member {
   }
 }
 
-function identityOf({ uid, disabled, wildcard, connection }: ClusterSpec): string {
+function identityOf({ uid, disabled, wildcard, connection, sizeLimit }: ClusterSpec): string {
   return canonicalJson({
     uid,
+    sizeLimit,
     disabled,
     wildcard,
     connection: { ...connection, credentials: undefined },

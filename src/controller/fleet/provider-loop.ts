@@ -32,6 +32,8 @@ export class ProviderLoop {
   #due = false;
   /** The last list was given although a read had failed. */
   #partial = false;
+  /** Whether a list has ever been whole. */
+  #wasWhole = false;
   #failures = 0;
   #stopped = false;
   #cancelTimer: (() => void) | undefined;
@@ -57,6 +59,11 @@ export class ProviderLoop {
   /** Whether its list can be taken as proof that a cluster has left. */
   get isCurrent(): boolean {
     return this.specs !== undefined && !this.error && !this.#partial;
+  }
+
+  /** Whether all its lists so far have lacked a part. */
+  get isFilling(): boolean {
+    return this.#partial && !this.#wasWhole;
   }
 
   stop(reason: Error): void {
@@ -93,6 +100,7 @@ export class ProviderLoop {
       this.#dependencies.commit();
       this.error = undefined;
       this.#partial = run.failedClusters.size > 0;
+      this.#wasWhole ||= !this.#partial;
       if (!this.#partial) this.#failures = 0;
     } catch (thrown) {
       this.#fail(thrown instanceof Error ? thrown : new KubeloopError(String(thrown)));

@@ -175,6 +175,12 @@ export class Scene implements Applicant {
       if (name !== '') this.#follow(name);
     }
     const cluster = fleet.find(name);
+    if (cluster?.role === 'member' && cluster.channel.state.name === 'connecting') {
+      await cluster.channel.whenKnown(this.run.signal).catch((error: unknown) => {
+        this.#follow(anyMember);
+        throw error;
+      });
+    }
     if (cluster) return cluster;
     const info = fleet.infoOf(name);
     if (info) throw new UnavailableError(`cluster "${name}" is disabled: ${info.reason}`);

@@ -40,7 +40,7 @@ export interface AccessOptions {
   cluster(): Cluster | Promise<Cluster>;
 }
 
-/** How long a read waits for the cache of a cluster other than the hub. */
+/** How long the cache of a cluster other than the hub may sync before its readers are turned away. */
 const memberSyncWait = 10_000;
 
 /** One run's way into one cluster: tracked reads, and a client whose writes the cache learns of. */
@@ -129,10 +129,11 @@ export class Access {
     );
     const ready = async (): Promise<void> => {
       const scope = new Scope(run.signal);
-      const patience = Math.min(
-        informer.stateSince + (source.usage.syncTimeout ?? Infinity) - performance.now(),
+      const longest = Math.min(
+        source.usage.syncTimeout ?? Infinity,
         cluster.role === 'hub' ? Infinity : memberSyncWait,
       );
+      const patience = informer.stateSince + longest - performance.now();
       if (this.options.waits === false || patience <= 0) scope.abort(stillSyncing(cluster, source));
       else if (patience < Infinity) scope.abortAfter(patience, () => stillSyncing(cluster, source));
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());

@@ -20,6 +20,12 @@ export class Dependencies {
 
   begin(): void {
     this.#round++;
+    // A reader that keeps failing would otherwise keep every cluster that has left.
+    for (const [source, entries] of this.#bySource) {
+      if (!(source as { signal?: AbortSignal }).signal?.aborted) continue;
+      this.#bySource.delete(source);
+      for (const { dependency } of entries.values()) dependency.release();
+    }
   }
 
   /** The dependency on one thing of a source, made if this reader does not have it yet. */
