@@ -141,8 +141,11 @@ export interface RecordEvent {
 export interface BaseContext extends ClusterContext {
   /** The cluster of the reconciled object: a member's name, or empty for the hub. */
   readonly clusterName: string;
-  /** The same reads and writes in another cluster. It never throws; its calls do. */
-  cluster(this: void, name: string): ClusterContext;
+  /**
+   * The same reads and writes in another cluster. It never throws; its calls do.
+   * A `signal` gives up those calls, so that the run can end without a member that hangs.
+   */
+  cluster(this: void, name: string, options?: { readonly signal?: AbortSignal }): ClusterContext;
   /** The members, unreachable ones too, without the hub. Tracked. */
   clusters(this: void): Promise<ClusterInfo[]>;
   /** Records an Event in the background. It never fails the run. */

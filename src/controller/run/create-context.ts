@@ -11,7 +11,7 @@ export function createBaseContext(scene: Scene): BaseContext {
   const own = clusterContext(scene, home.name, true);
   const members: Omit<BaseContext, keyof ClusterContext | 'log'> = {
     clusterName: home.name,
-    cluster: (name) => clusterContext(scene, name, false),
+    cluster: (name, options) => clusterContext(scene, name, false, options?.signal),
     clusters: () => scene.clusters(),
     event(first: EventOptions | 'Normal' | 'Warning', reason: string = '', message: string = '') {
       scene.record(typeof first === 'string' ? { type: first, reason, message } : first);
@@ -44,8 +44,13 @@ export function createContext(scene: Scene, object: KubernetesObject): Context {
 }
 
 /** On `ctx` itself, a `keep` with no name speaks for every cluster. */
-function clusterContext(scene: Scene, name: string, isRoot: boolean): ClusterContext {
-  const access = scene.access(name);
+function clusterContext(
+  scene: Scene,
+  name: string,
+  isRoot: boolean,
+  signal?: AbortSignal,
+): ClusterContext {
+  const access = scene.access(name, signal);
   const keep = (kind?: Resource, ref?: ObjectRef): void => {
     if (!scene.hasObject) return;
     const key = kind && ref !== undefined ? access.keyOf(kind, ref) : undefined;

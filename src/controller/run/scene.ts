@@ -96,8 +96,8 @@ export class Scene implements Applicant {
     return (this.task.memory.receipts ??= new Map());
   }
 
-  access(name: string): Access {
-    let access = this.#accesses.get(name);
+  access(name: string, signal?: AbortSignal): Access {
+    let access = signal ? undefined : this.#accesses.get(name);
     if (!access) {
       const { catalog, marks } = this.stage.blueprint;
       const { dependencies, key } = this.task;
@@ -110,9 +110,10 @@ export class Scene implements Applicant {
         namespace: key.namespace,
         name,
         isHome,
+        signal,
         cluster: () => (isHome ? this.home : this.#findCluster(name)),
       });
-      this.#accesses.set(name, access);
+      if (!signal) this.#accesses.set(name, access);
     }
     return access;
   }

@@ -36,6 +36,8 @@ export interface AccessOptions {
   readonly isHome: boolean;
   /** False turns a reader away from a cache that is syncing, to be woken when it has. */
   readonly waits?: boolean;
+  /** Gives up the calls through this access before the run ends. */
+  readonly signal?: AbortSignal;
   /** Finds the cluster, or throws why it cannot be used. */
   cluster(): Cluster | Promise<Cluster>;
 }
@@ -128,7 +130,7 @@ export class Access {
       subscribe(catalog, cluster, source, target, dependencies, quiet),
     );
     const ready = async (): Promise<void> => {
-      const scope = new Scope(run.signal);
+      const scope = new Scope(run.signal, this.options.signal);
       const longest = Math.min(
         source.usage.syncTimeout ?? Infinity,
         cluster.role === 'hub' ? Infinity : memberSyncWait,
@@ -194,7 +196,7 @@ export class Access {
       `kind ${formatGroupKind(query)} ${version}`,
       () => cluster.kinds.subscribe(query, catalog.isDynamic, dependencies.wake),
     );
-    return abortable(subscription.read(), run.signal);
+    return abortable(abortable(subscription.read(), run.signal), this.options.signal);
   }
 
   #checkPresent({ signal }: Cluster): void {
@@ -217,18 +219,18 @@ export class Access {
 
   /** The cluster's channel, ended by the run's signal and closed to a replica that lost its Lease. */
   #runChannel({ channel }: Cluster): Channel {
-    const { run } = this.options;
+    const { run, signal } = this.options;
     return (this.#channel ??= {
       label: channel.label,
       async send(request) {
         run.checkActive();
         if (request.method !== 'GET') run.checkMayWrite();
-        if (!request.signal) return channel.send({ ...request, signal: run.signal });
-        const scope = new Scope(run.signal, request.signal);
+        if (!request.signal && !signal) return channel.send({ ...request, signal: run.signal });
+        const scope = new Scope(run.signal, signal, request.signal);
         return channel.send({ ...request, signal: scope.signal }).finally(() => scope.release());
       },
       async watch(request) {
-        const scope = new Scope(run.signal, request.signal);
+        const scope = new Scope(run.signal, signal, request.signal);
         return releasing(scope, channel.watch({ ...request, signal: scope.signal }));
       },
     });
