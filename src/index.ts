@@ -55,5 +55,6 @@ export {
 export { defineOperator, type Operator } from './runtime/operator.js';
 export type { RunOptions } from './runtime/options.js';
 export { run } from './runtime/run.js';
+export { parseDuration } from './support/duration.js';
 export { KubeloopError } from './support/errors.js';
 export { createLogger, type Logger } from './support/log.js';
