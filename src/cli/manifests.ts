@@ -25,7 +25,7 @@ export async function manifestsCommand(
   args: readonly string[],
   flags: ManifestFlags,
 ): Promise<void> {
-  const { image, members, namespace, replicas, metricsSecure: secureMetrics } = flags;
+  const { image, members, replicas, metricsSecure: secureMetrics } = flags;
   if (image === undefined && !members) {
     throw new UsageError(
       'say which image runs the operator: --image registry.example.com/NAME:TAG',
@@ -33,22 +33,29 @@ export async function manifestsCommand(
   }
   const runnable = await findRunnable(what);
   // A mistake is better found here than in a Pod that cannot start.
-  const [stray] = parseFlags({ ...runFlags, ...runnable.flags }, args).words;
+  const { values, words } = parseFlags({ ...runFlags, ...runnable.flags }, args);
+  const [stray] = words;
   if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
+  const more = runnable.deployment?.(values, flags.namespace) ?? {};
+  const { namespace = flags.namespace, objects = [] } = more;
   const operator = await runnable.describe({ namespace });
   const options = {
     ...flags,
     image: image ?? '',
     // A module's image knows where its module is. One image serves every bundled controller.
     command: bundled.has(what) ? ['run', what] : [],
-    args,
+    namespace,
+    args: [...(more.args ?? []), ...args],
     replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
     secureMetrics,
   };
   const manifests = blamingFlags(() =>
     (members ? memberManifestsOf : manifestsOf)(operator, options),
   );
-  process.stdout.write(stringifyYaml(manifests));
+  // Before the webhook configurations, which nothing answers yet.
+  const hooks = manifests.filter(({ webhooks }) => webhooks);
+  const rest = manifests.filter(({ webhooks }) => !webhooks);
+  process.stdout.write(stringifyYaml([...rest, ...(members ? [] : objects), ...hooks]));
 }
 
 /** An option that cannot be used came from the command line. */

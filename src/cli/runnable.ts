@@ -1,3 +1,4 @@
+import type { Manifest } from '../objects/manifests.js';
 import type { Operator } from '../runtime/operator.js';
 import type { RunOptions } from '../runtime/options.js';
 import type { Flags, FlagValues } from './go-flags.js';
@@ -9,11 +10,21 @@ export interface Runnable<F extends Flags = Flags> {
   readonly flags: F;
   /** The operator for `crds` and `manifests`, made with no cluster at hand. */
   describe(options: { readonly namespace?: string }): Operator | Promise<Operator>;
+  /** What `manifests` cannot derive from the operator. `namespace` is the one asked for, if any. */
+  deployment?(flags: FlagValues<F>, namespace: string | undefined): Deployment;
   /** The operator to run, and how. `options` is what the common flags gave. */
   prepare(
     flags: FlagValues<F> & FlagValues<typeof runFlags>,
     options: RunOptions,
   ): Prepared | Promise<Prepared>;
+}
+
+export interface Deployment {
+  readonly namespace?: string;
+  /** More flags for the operator. */
+  readonly args?: readonly string[];
+  /** More objects to install. */
+  readonly objects?: readonly Manifest[];
 }
 
 export interface Prepared {
