@@ -16,6 +16,7 @@ export type Side = 'hub' | 'members';
 
 const read = ['get', 'list', 'watch'];
 const write = ['create', 'update', 'patch', 'delete'];
+const eventRule = { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] };
 
 /** What an operator's controllers and providers do in the hub, or in each member. */
 export function workGrants(operator: Operator, side: Side): Grant[] {
@@ -67,8 +68,7 @@ function useGrants(entry: UseEntry): Grant[] {
 
 function eventGrants({ kind, namespaces }: UseEntry): Grant[] {
   if (kind === 'dynamic') return [];
-  const rule = { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] };
-  return spread(rule, kind.scope === 'Cluster' ? ['default'] : namespaces);
+  return spread(eventRule, kind.scope === 'Cluster' ? ['default'] : namespaces);
 }
 
 function on(
@@ -86,8 +86,10 @@ function spread(rule: PolicyRule, namespaces: readonly string[] | undefined): Gr
 
 /** For leader election, or for sharding. */
 export function leaseGrants(namespace: string, sharded: boolean): Grant[] {
-  const verbs = ['get', 'create', 'update', ...(sharded ? ['list', 'watch', 'delete'] : [])];
-  return spread({ apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs }, [namespace]);
+  const verbs = ['get', 'create', 'update', ...(sharded ? ['list', 'delete'] : [])];
+  const leases = { apiGroups: ['coordination.k8s.io'], resources: ['leases'], verbs };
+  // A leader says in an Event that it has become one.
+  return (sharded ? [leases] : [leases, eventRule]).map((rule) => ({ namespace, rule }));
 }
 
 /** For self-issued certificates: the one Secret, and the objects that hold its authority. */

@@ -24,7 +24,7 @@ async function mirror(connection: Connection, { expect, onTestFinished }: TestCo
     name: 'mirror',
     for: { kind: ConfigMap, namespaces: [namespace] },
     reconcile: ({ metadata, data }) => void (seen[metadata.name] = data?.text),
-    gone: ({ name }) => void delete seen[name],
+    gone: ({ name }) => delete seen[name],
   });
   const operator = background(defineOperator({ name: 'mirror', controllers: [controller] }), {
     connection,

@@ -27,7 +27,9 @@ function rights(manifests) {
           `${metadata.namespace ?? '*'} ${[...(resources ?? nonResourceURLs), ...resourceNames].join(',')}: ${verbs.join(' ')}`,
       ),
     )
-    .filter((line) => line !== 'ops leases: get create update');
+    .filter(
+      (line) => !['ops leases: get create update', 'ops events: create patch'].includes(line),
+    );
 }
 const hubRights = (operator, options = {}) =>
   rights(manifestsOf(operator, { ...placement, ...options }));
@@ -153,7 +155,7 @@ describe('RBAC', () => {
     expect(hubRights({ ...hooked, webhooks: [] }, { shard: true, secureMetrics: true })).toEqual([
       '* tokenreviews: create',
       '* subjectaccessreviews: create',
-      'ops leases: get list watch create update delete',
+      'ops leases: get list create update delete',
     ]);
   });
 });
