@@ -1,7 +1,12 @@
 import type { Write } from '../client/resource-client.js';
 import type { WatchEvent } from '../client/types.js';
 import { isOrderedVersion } from '../objects/lifecycle.js';
-import { meetsFields, meetsLabels } from '../objects/selectors.js';
+import {
+  fieldText,
+  meetsFields,
+  meetsLabels,
+  type FieldRequirement,
+} from '../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
 import { Notifier } from '../support/abort.js';
 import { Bodies } from './bodies.js';
@@ -197,7 +202,15 @@ export class Informer {
 
   selects(object: KubernetesObject): boolean {
     const { labels, fields } = this.spec;
-    return meetsLabels(labels, object.metadata.labels) && meetsFields(fields, object);
+    // For a built-in kind, the server reads a field that is left out as false or 0.
+    const isUnsetZero = ({ path, value }: FieldRequirement): boolean =>
+      this.spec.kind.builtIn === true &&
+      ['false', '0'].includes(value) &&
+      fieldText(object, path) === '';
+    return (
+      meetsLabels(labels, object.metadata.labels) &&
+      fields.every((it) => (isUnsetZero(it) ? it.equal : meetsFields([it], object)))
+    );
   }
 
   retryNow(): void {
@@ -263,6 +276,8 @@ export class Informer {
     this.bodies?.drop(key);
     if (this.spec.transform && before && after && differsOnlyInVersion(before, after)) return;
     for (const listener of this.#listeners) listener(change);
+    // Until then no reader has had an answer: each is waiting for one, or is woken when there is one.
+    if (!this.hasSynced) return;
     for (const subscription of this.#subscriptions.concerning(key, change))
       subscription.notify(change);
   }

@@ -1,6 +1,6 @@
 import type { Write } from '../client/resource-client.js';
 import type { JsonPatchOperation } from '../client/types.js';
-import { fieldIn, itemFinder, type FieldSet } from '../objects/field-set.js';
+import { fieldIn, itemParts, type FieldSet } from '../objects/field-set.js';
 import { field, isRecord, jsonEqual, parsePointer, setField } from '../objects/json.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { appliedFields } from './trim.js';
@@ -85,13 +85,13 @@ function areFieldsAccountedFor({ sent, before, after, owned, replaces }: Place):
 
 function areItemsAccountedFor({ sent, before, owned, replaces }: Place, after: unknown[]): boolean {
   const earlier: unknown[] = Array.isArray(before) ? before : [];
-  const find = itemFinder(owned);
+  const parts = itemParts(owned, earlier);
   const explains = (part: unknown, at: number): boolean =>
     isAccountedFor({
       sent: part,
       before: earlier[at],
       after: after[at],
-      owned: find(earlier[at]),
+      owned: parts[at],
       replaces,
     });
   if (Array.isArray(sent) && sent.length === after.length) {

@@ -1,4 +1,5 @@
 import type { Channel } from '../client/channel.js';
+import { Discovery } from '../client/discovery.js';
 import {
   apiErrorOf,
   isExpired,
@@ -11,7 +12,15 @@ import type { ListOptions, WatchEvent } from '../client/types.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { pause, Scope } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
-import { selectionOf, versionOf, type Feed, type Sink, type WatchSpec } from './feed.js';
+import { stateAfter404 } from './absence.js';
+import {
+  selectionOf,
+  versionOf,
+  type Feed,
+  type FeedState,
+  type Sink,
+  type WatchSpec,
+} from './feed.js';
 import { Intake } from './intake.js';
 import { metadataOf, trim } from './trim.js';
 
@@ -36,6 +45,7 @@ export class Reflector implements Feed {
   readonly #intake: Intake | undefined;
   /** Where to resume. Without one, the next step is a list. */
   #version: string | undefined;
+  #discovery: Discovery | undefined;
   #failures = 0;
   #step = new Scope();
   #waiting = false;
@@ -80,7 +90,7 @@ export class Reflector implements Feed {
         if (!resuming) await this.#list(signal);
         await this.#follow(await this.#open(resuming, signal), signal);
       } catch (error) {
-        if (!signal.aborted) this.#fail(error as Error);
+        if (!signal.aborted) await this.#fail(error as Error, signal);
       }
       if (signal.aborted || this.#failures === 0) continue;
       this.#waiting = true;
@@ -152,15 +162,29 @@ export class Reflector implements Feed {
     if (!fruitful && ++this.#failures > mostFruitlessResumes) this.#version = undefined;
   }
 
-  #fail(error: Error): void {
+  async #fail(error: Error, signal: AbortSignal): Promise<void> {
     this.#failures++;
     // After an outage the server may be another, or restored: only a list can tell what it holds.
     if (!isTooManyRequests(error)) this.#version = undefined;
-    const outdated =
-      isExpired(error) ||
-      apiErrorOf(error)?.causes.some((it) => it.reason === 'ResourceVersionTooLarge');
-    if (outdated && this.#failures <= mostFruitlessResumes)
-      this.#sink.setState({ name: 'syncing' });
-    else this.#sink.setState({ name: isNotInstalled(error) ? 'missing' : 'failed', error });
+    let state: FeedState = { name: 'failed', error };
+    if (isNotInstalled(error)) {
+      const discovery = (this.#discovery ??= new Discovery());
+      state = await stateAfter404(error, this.#spec.kind, {
+        channel: this.#channel,
+        discovery,
+        signal,
+      });
+    }
+    // Discovery lags a CRD a little, and a list cures an outdated version.
+    const mayPass = isNotInstalled(error) ? state.name === 'failed' : isOutdated(error);
+    if (signal.aborted) return;
+    this.#sink.setState(
+      mayPass && this.#failures <= mostFruitlessResumes ? { name: 'syncing' } : state,
+    );
   }
+}
+
+function isOutdated(error: Error): boolean {
+  const causes = apiErrorOf(error)?.causes ?? [];
+  return isExpired(error) || causes.some(({ reason }) => reason === 'ResourceVersionTooLarge');
 }

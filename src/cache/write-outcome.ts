@@ -5,6 +5,7 @@ import type { Write } from '../client/resource-client.js';
 import { field, isRecord } from '../objects/json.js';
 import { isReleased, isTerminating } from '../objects/lifecycle.js';
 import type { KubernetesObject } from '../objects/types.js';
+import { messageOf } from '../support/errors.js';
 import type { ObjectEvent } from './feed.js';
 import { trim } from './trim.js';
 import { isUnavailable } from './unavailable.js';
@@ -36,7 +37,8 @@ export function outcomeOfReply(write: Write, { status, body }: ApiReply): WriteO
 }
 
 export function outcomeOfError({ key, verb }: Write, error: unknown): WriteOutcome {
-  if (isUnavailable(error)) return { type: 'refused' };
+  if (isUnavailable(error) || messageOf(error).includes('failed calling webhook'))
+    return { type: 'refused' };
   const code = apiErrorOf(error)?.code;
   if (code === undefined || code >= 500 || (code === 409 && key.name)) return { type: 'unknown' };
   return { type: code === 404 && verb !== 'create' ? 'absent' : 'refused' };

@@ -83,18 +83,20 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
   let said = text(field(body, 'message')) || text(body) || `HTTP ${code}`;
   let reason = text(field(body, 'reason')) || reasonOfCode[code] || 'Unknown';
 
-  if (code === 404 && action.kind && !field(details, 'name') && !field(details, 'kind')) {
+  const namesNothing = !field(details, 'name') && !field(details, 'kind');
+  if (code === 404 && action.kind && !action.subresource && namesNothing) {
     reason = 'NotInstalled';
     said = `the kind ${action.kind.kind} (${action.kind.apiVersion}) is not installed`;
   } else if (mayQuoteSecret(code, said, action)) {
     causes = causes.map((cause) =>
-      /^FieldValue(Required|Forbidden|TooLong)$/.test(cause.reason ?? '')
+      /^FieldValue(Required|Forbidden|TooLong)$/.test(cause.reason ?? '') ||
+      /^metadata\.(name|generateName|namespace|labels)/.test(cause.field ?? '')
         ? cause
         : { ...cause, message: 'Invalid value' },
     );
     said =
-      causes.map((cause) => `${cause.field}: ${cause.message}`).join(', ') ||
-      `${reason}; the server's words are withheld, as they may quote the Secret. Its data must be base64 text`;
+      causes.map((cause) => [cause.field, cause.message].filter(Boolean).join(': ')).join(', ') ||
+      `${reason}; the server's words are withheld, as they may quote the Secret${/base64/.test(said) ? '. Its data must be base64 text' : ''}`;
   }
   const fix = fixFor(reason, said, action);
   const line = said.trim().replace(/\s+/g, ' ').slice(0, 2000);
@@ -106,6 +108,8 @@ function mayQuoteSecret(code: number, said: string, { kind, verb }: Action): boo
   return [400, 422, 500].includes(code) && !/^admission webhook|failed calling webhook/.test(said);
 }
 
+const rbacDenial = / cannot \w+ resource /;
+
 function fixFor(reason: string, said: string, { verb, kind, subresource }: Action): string {
   if (reason === 'Unauthorized') return 'the credentials are wrong or have expired, so renew them';
   if (reason === 'NotInstalled') {
@@ -113,7 +117,7 @@ function fixFor(reason: string, said: string, { verb, kind, subresource }: Actio
       ? 'install its CRD: kubeloop crds FILE | kubectl apply -f -'
       : 'install its CRD, or use a version that the server has';
   }
-  if (reason !== 'Forbidden' || !kind || !/ cannot \w+ resource /.test(said)) return '';
+  if (reason !== 'Forbidden' || !kind || !rbacDenial.test(said)) return '';
   const resource = `${formatPlural(kind)}${subresource ? `/${subresource}` : ''}`;
   return `grant the verb "${verb}" on "${resource}" with RBAC`;
 }
@@ -147,6 +151,11 @@ export function isTooLarge(error: unknown): boolean {
   const { code, message = '' } = apiErrorOf(error) ?? {};
   // etcd's refusals come through as internal errors.
   return code === 413 || (code === 500 && /request is too large|larger than max/.test(message));
+}
+
+/** A 403 for want of rights, as opposed to one from a quota, a policy or a terminating namespace. */
+export function lacksRights(error: unknown): boolean {
+  return isForbidden(error) && rbacDenial.test(apiErrorOf(error)!.message);
 }
 
 /** The server could not be reached, or did not answer in time. */

@@ -1,4 +1,4 @@
-import { field, isRecord, jsonEqual, parseJson, type Fields } from './json.js';
+import { canonicalJson, field, isRecord, parseJson, type Fields } from './json.js';
 
 /** The fields that one manager owns, in the `fieldsV1` form of `managedFields`. */
 export type FieldSet = Fields;
@@ -8,18 +8,37 @@ export function fieldIn(set: FieldSet | undefined, name: string): FieldSet | und
   return field(set, `f:${name}`) as FieldSet | undefined;
 }
 
-/** Finds the part of a list's set that belongs to an item, by its keys or its value. */
-export function itemFinder(set: FieldSet | undefined): (item: unknown) => FieldSet | undefined {
+/** The part of a list's set that belongs to each item, by its keys or its value. No two items get the same part. */
+export function itemParts(
+  set: FieldSet | undefined,
+  items: readonly unknown[],
+): (FieldSet | undefined)[] {
   const members = Object.entries(set ?? {}).flatMap(([step, part]) =>
-    /^[kv]:/.test(step) ? { keyed: step[0] === 'k', id: parseJson(step.slice(2)), part } : [],
+    /^[kv]:/.test(step)
+      ? { id: parseJson(step.slice(2)), keyed: step[0] === 'k', part: part as FieldSet }
+      : [],
   );
-  // The server fills in a key that the item leaves to a default, such as a port's protocol.
-  const hasKeys = (item: unknown, keys: unknown): boolean =>
-    isRecord(item) &&
-    Object.entries(keys as Fields).every(([name, key]) => (field(item, name) ?? key) === key);
-  return (item) =>
-    members.find(({ keyed, id }) => (keyed ? hasKeys(item, id) : jsonEqual(item, id)))?.part as
-      FieldSet | undefined;
+  const [first] = members;
+  if (!first?.keyed) {
+    const byValue = new Map(members.map(({ id, part }) => [canonicalJson(id), part]));
+    return items.map((item) => (first ? byValue.get(canonicalJson(item)) : undefined));
+  }
+  // The server fills in a key that an item leaves to a default, such as a port's protocol.
+  // Such an item gets a member that is left when the items with all their keys have theirs.
+  const keys = Object.keys(first.id as Fields);
+  const given = items.map((item) => keys.filter((key) => field(item, key) !== undefined));
+  const parts: (FieldSet | undefined)[] = items.map(() => undefined);
+  const unclaimed = new Set(members);
+  const shapes = new Map(given.map((names) => [names.join(), names]));
+  for (const [shape, names] of [...shapes].sort(([, a], [, b]) => b.length - a.length)) {
+    const idOf = (value: unknown): string => canonicalJson(names.map((name) => field(value, name)));
+    const byId = new Map([...unclaimed].map((member) => [idOf(member.id), member]));
+    for (const [at, item] of items.entries()) {
+      const member = given[at]!.join() === shape ? byId.get(idOf(item)) : undefined;
+      if (member && unclaimed.delete(member)) parts[at] = member.part;
+    }
+  }
+  return parts;
 }
 
 function isLeaf(set: FieldSet): boolean {
@@ -38,7 +57,7 @@ export function ownsPath(
     object = Array.isArray(parent) ? parent[Number(step)] : field(parent, step);
     if (object === undefined) return false;
     if (isLeaf(set)) return true;
-    set = Array.isArray(parent) ? itemFinder(set)(object) : fieldIn(set, step);
+    set = Array.isArray(parent) ? itemParts(set, parent)[Number(step)] : fieldIn(set, step);
   }
   return set !== undefined;
 }
@@ -52,12 +71,11 @@ export function coversApplied(set: FieldSet | undefined, applied: unknown, live:
   if (!set) return isHollow(applied) && (live !== undefined || Array.isArray(applied));
   if (Array.isArray(applied)) {
     if (isLeaf(set)) return true;
-    const find = itemFinder(set);
-    const liveItems = new Map((Array.isArray(live) ? live : []).map((item) => [find(item), item]));
-    return applied.every((item) => {
-      const part = find(item);
-      return part !== undefined && coversApplied(part, item, liveItems.get(part));
-    });
+    const liveItems: unknown[] = Array.isArray(live) ? live : [];
+    const liveByPart = new Map(itemParts(set, liveItems).map((part, at) => [part, liveItems[at]]));
+    return itemParts(set, applied).every(
+      (part, at) => part !== undefined && coversApplied(part, applied[at], liveByPart.get(part)),
+    );
   }
   if (!isRecord(applied)) return true;
   // An empty set is either an atomic map, or a map that has lost all its fields to others.

@@ -110,7 +110,7 @@ test(
               point: () => point(name!, next!),
               proceed: () => paused.splice(which! % paused.length, 1)[0]?.(ending!),
               stall: () => (stall ??= faults.stallWatches({ kind })),
-              heal: () => (stall = void stall?.remove()),
+              heal: () => (stall?.remove(), (stall = undefined)),
               drop: () => faults.dropWatches({ kind }),
               expire: () => faults.expireWatches({ kind }),
               fail: () => faults.fail({ verb: 'read', kind }),

@@ -69,7 +69,8 @@ export function intentOf(
   options: ApplyOptions,
 ): Intent {
   const initial = (options.initial ?? []).map((pointer) => {
-    if (pointer.startsWith('/')) return parsePointer(pointer);
+    const stated = isSecret(kind) ? pointer.replace(/^\/stringData(?=\/|$)/, '/data') : pointer;
+    if (stated.startsWith('/')) return parsePointer(stated);
     throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
   });
   const lasting = initial.reduce((object, path) => withValue(object, path, undefined), whole);
@@ -90,7 +91,11 @@ export function isInEffect(
 ): boolean {
   if (live.metadata.annotations?.[intent.annotation] !== intent.hash) return false;
   const data = Object.entries(intent.secretData ?? {});
-  if (data.some(([name, value]) => (valueAt(live, ['data', name]) ?? '') !== value)) return false;
+  // The server ignores line breaks in base64.
+  const bare = (text: unknown): unknown =>
+    typeof text === 'string' ? text.replace(/[\r\n]/g, '') : (text ?? '');
+  if (data.some(([name, value]) => bare(valueAt(live, ['data', name])) !== bare(value)))
+    return false;
   if (receipt?.resourceVersion === live.metadata.resourceVersion) return true;
   if (!owned) return false;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.lasting;

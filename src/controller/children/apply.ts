@@ -13,6 +13,7 @@ import {
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { ApplyOptions } from '../context.js';
+import { SupersededError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Access } from '../tracking/access.js';
 import type { Source } from '../tracking/catalog.js';
@@ -26,11 +27,13 @@ import {
   type Statement,
 } from './apply-plan.js';
 import type { Family } from './family.js';
-import { appliedAnnotation, controllerOf, isChildOf } from './ownership.js';
+import { appliedAnnotation, controllerOf, isChildOf, type Marks } from './ownership.js';
 import { inherit } from './take-over.js';
 
 /** The one who applies: a run's key, with what it remembers. */
 export interface Applicant {
+  readonly hasObject: boolean;
+  readonly marks: Marks;
   /** Throws where the run has no object. */
   family(): Family;
   manager(owner: boolean): string;
@@ -68,12 +71,12 @@ export function apply(
   return access.call(async (cluster) => {
     const key = access.keyOf(kind, draft as ObjectRef);
     const family = options.owner === false ? undefined : applicant.family();
-    family?.spare(name, kind, key);
+    if (applicant.hasObject) applicant.family().spare(name, kind, key);
     const source = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
     const manager = applicant.manager(family !== undefined);
     const stated = statementOf(kind, key, draft);
     const whole = family ? family.own(stated, { cluster: name, kind, key }) : stated;
-    const intent = intentOf(kind, whole, appliedAnnotation(manager), options);
+    const intent = intentOf(kind, whole, appliedAnnotation(applicant.marks, manager), options);
     const id = JSON.stringify([name, formatGroupKind(kind), formatKey(key), manager]);
     const job: Job = {
       id,
@@ -140,7 +143,13 @@ async function applyOver(job: Job, live: KubernetesObject | undefined): Promise<
 
 /** Throws if the object must not be written. Returns whether it is being adopted. */
 function checkAllowed(job: Job, live: KubernetesObject | undefined): boolean {
-  const { source, intent, family, options } = job;
+  const { source, intent, family, options, applicant, access, kind, key } = job;
+  const own = applicant.hasObject ? applicant.family() : undefined;
+  const isParent = own?.isParent({ cluster: access.options.name, kind, key });
+  // An apply would bring it back.
+  if (own && isParent && live?.metadata.uid !== own.parent.object.metadata.uid) {
+    throw new SupersededError(`${own.parent.label} was deleted during its run`);
+  }
   const { labels } = source.usage;
   if (!meetsLabels(labels, { ...live?.metadata.labels, ...intent.whole.metadata.labels })) {
     throw refusal(
@@ -152,7 +161,7 @@ function checkAllowed(job: Job, live: KubernetesObject | undefined): boolean {
   if (isTerminating(live))
     throw refusal(job, 'it is being deleted; it is applied anew once it is gone');
   if (!family || isChildOf(live, family.parent.object, family.marks)) return false;
-  if (live.metadata.uid === family.parent.object.metadata.uid) {
+  if (isParent) {
     throw refusal(
       job,
       'it is the reconciled object, which cannot be its own child; pass {owner: false}',

@@ -1,4 +1,4 @@
-import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Parent } from '../run/parent.js';
@@ -23,6 +23,7 @@ export class Family {
   readonly home: string;
   readonly #prunes: boolean;
   readonly #spared = new Set<string>();
+  readonly #used = new Set<string>();
   readonly #unrecorded: Place[] = [];
   #recorded: { text: string | undefined; ids: Set<string> } | undefined;
 
@@ -56,6 +57,7 @@ export class Family {
       namespace: usage.namespaces && key.namespace,
       labelled: byReference ? undefined : true,
     });
+    this.#used.add(placeId(place));
     if (this.#isRecorded(place)) return;
     const { deletionTimestamp, finalizers } = this.parent.object.metadata;
     if (deletionTimestamp && !byReference && !finalizers?.includes(this.marks.children)) {
@@ -67,6 +69,22 @@ export class Family {
     this.#unrecorded.push(place);
     await this.parent.patch((latest) =>
       patchForPlaces(latest, this.marks, [...placesOf(latest, this.marks), ...this.#unrecorded]),
+    );
+  }
+
+  /** Whether this run has written, or tried to write, a child there. */
+  hasUsed(place: Place): boolean {
+    return this.#used.has(placeId(place));
+  }
+
+  /** Whether the address is the parent's own. */
+  isParent({ cluster, kind, key }: Address): boolean {
+    const { namespace, name } = this.parent.object.metadata;
+    return (
+      cluster === this.home &&
+      sameKind(kind, this.parent.kind) &&
+      key.namespace === namespace &&
+      key.name === name
     );
   }
 

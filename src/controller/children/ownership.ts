@@ -53,9 +53,9 @@ export function sharedManager(
   return `${manager}/${shortHash(`${cluster}/${namespace}/${name}`, 12)}`;
 }
 
-/** The annotation in which a manager keeps the hash of what it applied. */
-export function appliedAnnotation(manager: string): string {
-  return `${appliedPrefix}${shortHash(manager, 10)}`;
+/** Where `apply` keeps the hash of its input. It names the controller too, since two may share a manager. */
+export function appliedAnnotation({ id }: Marks, manager: string): string {
+  return `${appliedPrefix}${shortHash(`${id} ${manager}`, 10)}`;
 }
 
 /** Owner references work within one cluster, and from a namespace only within that namespace. */
@@ -129,7 +129,11 @@ export function withoutBookkeeping(metadata: ObjectMeta): ObjectMeta {
     if (entries.length > 0) kept[map] = Object.fromEntries(entries);
     else delete kept[map];
   }
-  if (metadata.finalizers) kept.finalizers = metadata.finalizers.filter((name) => !isOurs(name));
+  // A UID shows that it was read from a server: its owners and finalizers are then the original's.
+  if (metadata.uid) {
+    delete kept.ownerReferences;
+    delete kept.finalizers;
+  }
   return kept;
 }
 

@@ -67,6 +67,7 @@ export class Loop {
   #share: Share = { watches: () => false };
   #triggers: Scope | undefined;
   #onlyNewKeys = false;
+  #hasRefusedKey = false;
 
   constructor(controller: Controller, fleet: Fleet, starter: Starter) {
     const { services } = fleet.base;
@@ -124,6 +125,17 @@ export class Loop {
     }
   }
 
+  /** Whether the key's function has not settled. It can outlive a stop. */
+  isRunning(key: Key): boolean {
+    const task = this.#tasks.get(key.cluster)?.get(formatKey(key));
+    return task !== undefined && this.#busy.has(task);
+  }
+
+  /** Calls back each time that a function settles, until none is left. */
+  async followRuns(settled: () => void): Promise<void> {
+    while (this.#busy.size > 0) await this.#settled.next().then(settled);
+  }
+
   abort(reason: Error): void {
     for (const { runs } of this.#busy) for (const run of runs) run.abort(reason);
   }
@@ -156,7 +168,8 @@ export class Loop {
     }
     const key = Object.freeze({ cluster, namespace, name });
     const engagement = this.#engagements.get(cluster);
-    if (!this.#isPossible(key) || !engagement?.primaryOf(key) || !this.#share.owns?.(key)) return;
+    if (!this.#isPossible(key)) return this.#refuseKey(key);
+    if (!engagement?.primaryOf(key) || !this.#share.owns?.(key)) return;
     // One that is still finishing is taken up again, so that the identity never runs twice at once.
     task ??= new Task(key, this.#wakeTask);
     task.cluster = engagement.cluster;
@@ -172,6 +185,16 @@ export class Loop {
     const isName = (text: unknown): boolean =>
       typeof text === 'string' && text !== '' && isPathSegment(text);
     return isName(name) && (this.blueprint.kind.scope === 'Cluster' || isName(namespace));
+  }
+
+  #refuseKey(key: Key): void {
+    const { log, kind } = this.blueprint;
+    const needs = kind.scope === 'Cluster' ? 'a name' : 'a namespace and a name';
+    log[this.#hasRefusedKey ? 'debug' : 'warn'](
+      { ...key },
+      `a key was not woken, since a ${kind.kind} needs ${needs}; check watches and triggers`,
+    );
+    this.#hasRefusedKey = true;
   }
 
   #allTasks(): Task[] {

@@ -1,5 +1,6 @@
 import { onAbort, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
+import { MultiMap } from '../../support/multimap.js';
 import type { Controller, Key } from '../definition.js';
 import { Fleet } from '../fleet/fleet.js';
 import type { StartRequest } from '../run/scene.js';
@@ -30,6 +31,8 @@ export class Supervisor implements Starter {
   readonly #sharded: boolean;
   readonly #own: readonly Loop[];
   readonly #started = new Map<string, Started>();
+  /** Stopped loops whose functions have ignored their signal, by name. */
+  readonly #lingering = new MultiMap<string, Loop>();
   readonly #asked = new Map<Task, readonly string[]>();
   /** Aborts when a stop of the whole runtime has run out of time. */
   readonly #patience = new Scope();
@@ -122,12 +125,13 @@ export class Supervisor implements Starter {
     const { wanted, running, stopping } = started;
     if (stopping || (wanted && running?.signature === signatureOf(wanted))) return;
     if (running) {
-      const grace = new Scope(this.#patience.signal).abortAfter(
-        restartGrace,
-        () => new Error('late'),
-      );
+      const grace = new Scope(this.#patience.signal);
+      const cancel = this.#stopping
+        ? undefined
+        : this.#fleet.base.services.clock.after(restartGrace, () => grace.abort());
       started.stopping = this.#stopLoop(running.loop, grace.signal).then(() => {
         grace.release();
+        cancel?.();
         started.running = started.stopping = undefined;
         this.#settle(name, started);
       });
@@ -136,13 +140,31 @@ export class Supervisor implements Starter {
       const loop = new Loop(wanted.controller, fleet, this);
       started.running = { loop, signature: signatureOf(wanted) };
       loop.blueprint.log.info('starting the controller');
-      void loop.assign(wholeShare);
+      this.#assignStarted(name);
     } else this.#started.delete(name);
+  }
+
+  /** A started controller has every key, except those that its predecessors' functions still hold. */
+  #assignStarted(name: string): void {
+    const { running, stopping } = this.#started.get(name) ?? {};
+    const former = [...this.#lingering.get(name)];
+    if (!running || stopping) return;
+    void running.loop.assign({
+      ...wholeShare,
+      owns: (key) => !former.some((it) => it.isRunning(key)),
+    });
   }
 
   async #stopLoop(loop: Loop, signal: AbortSignal): Promise<void> {
     const { controller, log } = loop.blueprint;
     const keys = await loop.stop(signal);
+    if (keys.length > 0) {
+      const { name } = controller;
+      this.#lingering.add(name, loop);
+      void loop
+        .followRuns(() => this.#assignStarted(name))
+        .then(() => this.#lingering.delete(name, loop));
+    }
     if (loop.fleet !== this.#fleet)
       loop.fleet.close(new KubeloopError('its controller has stopped'));
     if (this.#stopping)

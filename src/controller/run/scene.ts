@@ -6,8 +6,8 @@ import type { Logger } from '../../support/log.js';
 import type { Receipt } from '../children/apply-plan.js';
 import type { Applicant } from '../children/apply.js';
 import { Family } from '../children/family.js';
-import { sharedManager } from '../children/ownership.js';
-import type { Grounds } from '../children/prune.js';
+import { sharedManager, type Marks } from '../children/ownership.js';
+import type { Grounds } from '../children/grounds.js';
 import type { ClusterInfo, EventOptions, StartOptions } from '../context.js';
 import type { Controller } from '../definition.js';
 import type { Cluster } from '../fleet/cluster.js';
@@ -62,6 +62,10 @@ export class Scene implements Applicant {
   get primarySource(): Source {
     const { catalog, primary, kind } = this.stage.blueprint;
     return catalog.sourceOf(primary, kind, this.task.key.namespace);
+  }
+
+  get marks(): Marks {
+    return this.stage.blueprint.marks;
   }
 
   get hasObject(): boolean {
@@ -153,7 +157,6 @@ export class Scene implements Applicant {
     return {
       family: this.family(),
       catalog: blueprint.catalog,
-      uses: blueprint.uses,
       access: (name) => this.access(name),
       hasFullView: (name) => {
         const doubted =

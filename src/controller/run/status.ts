@@ -54,11 +54,13 @@ export async function writeStatus(
 
   const stored = statusOf(object);
   if (isStored(stored)) return object;
-  memory.status = { request: request(), stored };
   const dropped = droppedPaths(given, stored, !kind.crd);
-  if (dropped.length === 0) return object;
+  if (dropped.length === 0) {
+    memory.status = { request: request(), stored };
+    return object;
+  }
   throw new TerminalError(
-    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${parent.label}, as its schema has no such field; add it to the schema and install the CRD again`,
+    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${parent.label}, as its schema has no such field; add it to the schema, install the CRD again, and restart the operator`,
   );
 }
 

@@ -5,6 +5,7 @@ import {
   isNotInstalled,
   isTooLarge,
   isUnreachable,
+  lacksRights,
 } from '../../client/errors.js';
 
 /** Whether the cluster could not do its part, as opposed to answering with a no. */
@@ -12,7 +13,11 @@ export function isOutage(error: unknown): boolean {
   if (isNotInstalled(error) || isTooLarge(error)) return false;
   const code = apiErrorOf(error)?.code ?? 0;
   return (
-    isUnavailable(error) || isUnreachable(error) || code >= 500 || [401, 403, 429].includes(code)
+    isUnavailable(error) ||
+    isUnreachable(error) ||
+    code >= 500 ||
+    [401, 429].includes(code) ||
+    lacksRights(error)
   );
 }
 

@@ -4,6 +4,7 @@ import { systemClock } from '../../support/clock.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import { TimeoutError } from '../errors.js';
+import { Call } from './call.js';
 
 export interface RunOptions {
   readonly timeout: number;
@@ -21,8 +22,7 @@ export class Run {
   #calls = 0;
   #ended = false;
   #cancelTimeout: (() => void) | undefined;
-  /** Set while calls are outliving the function that started them. */
-  #stragglers: { errors: unknown[] } | undefined;
+  readonly #failedCalls: { call: { isHeeded: boolean }; error: unknown }[] = [];
 
   constructor(options: RunOptions) {
     this.#options = options;
@@ -50,8 +50,10 @@ export class Run {
       await this.#drain();
       throw error;
     }
-    const errors = this.#calls > 0 ? await this.#drain() : [];
-    if (errors.length > 0) throw errors[0];
+    if (this.#calls > 0) await this.#drain();
+    // A forgotten `await` must not hide a failure.
+    const unheeded = this.#failedCalls.find(({ call }) => !call.isHeeded);
+    if (unheeded) throw unheeded.error;
     this.signal.throwIfAborted();
     return result;
   }
@@ -74,10 +76,11 @@ export class Run {
 
   /** Counts a call as part of this run, or refuses it. */
   track<T>(call: () => Promise<T>): Promise<T> {
-    const promise = this.#call(call);
-    // A call that nobody awaits must fail its run, not the process.
-    promise.catch(() => {});
-    return promise;
+    this.#calls++;
+    return Call.of(this.#call(call), (made, failure) => {
+      if (failure && !this.#ended) this.#failedCalls.push({ call: made, ...failure });
+      if (--this.#calls === 0) this.#quiet.notify();
+    });
   }
 
   checkActive(): void {
@@ -107,25 +110,13 @@ export class Run {
 
   async #call<T>(call: () => Promise<T>): Promise<T> {
     this.checkActive();
-    this.#calls++;
-    try {
-      return await call();
-    } catch (error) {
-      this.#stragglers?.errors.push(error);
-      throw error;
-    } finally {
-      if (--this.#calls === 0) this.#quiet.notify();
-    }
+    return call();
   }
 
-  /** Gives the errors of the calls that were still under way. */
-  async #drain(): Promise<unknown[]> {
-    const { errors } = (this.#stragglers = { errors: [] });
+  async #drain(): Promise<void> {
     while (this.#calls > 0) {
       await this.#quiet.next();
       await setImmediate();
     }
-    this.#stragglers = undefined;
-    return errors;
   }
 }

@@ -403,4 +403,89 @@ export function applying() {
     await operator.settled();
     expect((await client.get(Widget, 'a'))?.metadata.labels).toEqual({ seen: 'yes' });
   });
+
+  test('an apply never brings back the reconciled object', async () => {
+    const { add, client, names, start } = await world();
+    await add('a');
+    const operator = await start({
+      async reconcile(_, ctx) {
+        await client.delete(Widget, 'a');
+        await ctx.apply(
+          Widget,
+          { metadata: { name: 'a', labels: { seen: 'yes' } } },
+          { owner: false },
+        );
+      },
+    });
+    await operator.settled();
+    expect([await names(Widget), operator.logged('error')]).toEqual([[], []]);
+  });
+
+  test("`{initial}` keeps a Secret's generated `stringData`, and line breaks in base64 cause no write", async () => {
+    const { add, edit, start } = await world();
+    await add('a');
+    const operator = await start({
+      uses: [Secret],
+      reconcile: (_, ctx) =>
+        ctx.apply(
+          Secret,
+          {
+            metadata: { name: 's' },
+            data: { wrapped: 'YWJj\nZGVm\n' },
+            stringData: { password: crypto.randomUUID() },
+          },
+          { initial: ['/stringData/password'] },
+        ),
+    });
+    await operator.settled();
+    await edit('a', { n: 1 });
+    await operator.settled();
+    expect(operator.written()).toEqual(['apply Secret s']);
+  });
+
+  test("a copy does not get the original's owners and finalizers", async () => {
+    const { add, client, start } = await world();
+    const ownerReferences = [
+      { apiVersion: 'v1', kind: 'Pod', name: 'p', uid: 'u', controller: true },
+    ];
+    await client.create(ConfigMap, {
+      metadata: { name: 'original', ownerReferences, finalizers: ['example.com/x'] },
+      data: { a: 'b' },
+    });
+    await add('a');
+    const operator = await start({
+      uses: [ConfigMap],
+      async reconcile(_, ctx) {
+        const original = (await ctx.get(ConfigMap, 'original'))!;
+        await ctx.apply(ConfigMap, {
+          ...original,
+          metadata: { ...original.metadata, name: 'copy' },
+        });
+      },
+    });
+    await operator.settled();
+    const { metadata, data } = (await client.get(ConfigMap, 'copy'))!;
+    expect([data, metadata.finalizers, metadata.ownerReferences]).toMatchObject([
+      { a: 'b' },
+      undefined,
+      [{ name: 'a' }],
+    ]);
+  });
+
+  test('a removed list item is restored though its key was left to a default', async () => {
+    const { add, client, start } = await world();
+    await add('a');
+    const ports = [
+      { name: 'tcp', port: 53 },
+      { name: 'udp', port: 53, protocol: 'UDP' as const },
+    ];
+    const operator = await start({
+      uses: [Service],
+      reconcile: (_, ctx) => ctx.apply(Service, { metadata: { name: 'dns' }, spec: { ports } }),
+    });
+    await operator.settled();
+    await client.patch(Service, 'dns', [{ op: 'remove', path: '/spec/ports/0' }]);
+    await operator.settled();
+    expect((await client.get(Service, 'dns'))?.spec?.ports).toHaveLength(2);
+  });
 }

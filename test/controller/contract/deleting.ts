@@ -1,5 +1,5 @@
 import { Job } from 'kubeloop/api/batch/v1';
-import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
 import { ClusterRole } from 'kubeloop/api/rbac/v1';
 import { expect, test } from 'vitest';
 import { freshNamespace } from '../../support/operators.js';
@@ -272,5 +272,113 @@ export function deleting() {
     await add('a');
     await (await start({ uses: [Job], reconcile: (_, ctx) => ctx.delete(Job, 'job') })).settled();
     expect(await client.get(Job, 'job')).toBeUndefined();
+  });
+
+  test('a child that is applied with `{owner: false}` from now on is not pruned', async () => {
+    const { add, edit, names, start } = await world();
+    await add('a', { owner: true });
+    const operator = await start({
+      uses: [ConfigMap],
+      prune: true,
+      reconcile: ({ spec }, ctx) => ctx.apply(ConfigMap, { metadata: { name: 'x' } }, spec),
+    });
+    await operator.settled();
+    await edit('a', { owner: false });
+    await operator.settled();
+    expect([await names(ConfigMap), operator.sent('delete', 'ConfigMap')]).toEqual([['x'], []]);
+  });
+
+  test("controllers that share a field manager do not prune each other's children", async () => {
+    const { add, names, start } = await world();
+    await add('a');
+    for (const name of ['one', 'two']) {
+      const operator = await start({
+        name,
+        fieldManager: 'manager',
+        uses: [ConfigMap],
+        prune: true,
+        reconcile: (_, ctx) => ctx.apply(ConfigMap, { metadata: { name } }),
+      });
+      await operator.settled();
+      expect(operator.written()).toEqual([`apply ConfigMap ${name}`]);
+    }
+    expect(await names(ConfigMap)).toEqual(['one', 'two']);
+  });
+
+  test('recorded children are still found after `uses` has been narrowed, or where its labels hide them', async () => {
+    const { add, client, names, start } = await world();
+    const namespace = await freshNamespace(cluster.client);
+    await add('a');
+    const first = await start({
+      uses: [ConfigMap, Secret],
+      reconcile: (_, ctx) =>
+        Promise.all([
+          ctx.apply(ConfigMap, { metadata: { namespace, name: 'x' } }),
+          ctx.create(Secret, { metadata: { namespace, name: 'y' } }),
+        ]),
+    });
+    await first.settled();
+    await first.stop();
+    const second = await start({
+      uses: [
+        { kind: ConfigMap, namespaces: [namespace] },
+        { kind: Secret, labels: 'other' },
+      ],
+      prune: true,
+    });
+    await second.settled();
+    expect([await names(ConfigMap, namespace), await names(Secret, namespace)]).toEqual([
+      [],
+      ['y'],
+    ]);
+    await client.delete(Widget, 'a');
+    await second.settled();
+    expect([await names(Secret, namespace), await names(Widget)]).toEqual([[], []]);
+  });
+
+  test('an orphaning deletion spares labelled children, and one that keeps failing costs no writes to the parent', async () => {
+    const { add, edit, client, names, start } = await world();
+    const namespace = await freshNamespace(cluster.client);
+    await add('a');
+    const operator = await start({
+      uses: [ConfigMap, Secret],
+      prune: true,
+      reconcile: (_, ctx) =>
+        Promise.allSettled([
+          ctx.apply(ConfigMap, { metadata: { namespace, name: 'x' } }),
+          ctx.apply(Secret, { metadata: { namespace, name: 'Not Valid' } }),
+        ]),
+    });
+    await operator.settled();
+    operator.written();
+    await edit('a', { n: 1 });
+    await operator.settled();
+    expect(operator.written()).toEqual([]);
+    await client.delete(Widget, 'a', { propagationPolicy: 'Orphan' });
+    await operator.settled();
+    expect([
+      await names(ConfigMap, namespace),
+      (await client.get(Widget, 'a'))?.metadata.finalizers,
+    ]).toEqual([['x'], ['orphan']]);
+  });
+
+  test('a refusal that `cleanup` has handled does not keep the finalizer', async () => {
+    const { add, client, namespace, names, start } = await world();
+    await add('a', {}, { finalizers: [name] });
+    await client.delete(Namespace, namespace);
+    await client.delete(Widget, 'a');
+    let refusal;
+    const operator = await start({
+      uses: [ConfigMap],
+      finalizer: {
+        name,
+        cleanup: (_, ctx) =>
+          ctx
+            .create(ConfigMap, { metadata: { name: 'farewell' } })
+            .catch((error) => (refusal = error.code)),
+      },
+    });
+    await operator.settled();
+    expect([refusal, await names(Widget)]).toEqual([403, []]);
   });
 }

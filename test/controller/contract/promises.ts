@@ -1,9 +1,10 @@
 import { defineController, defineOperator, isNotInstalled } from 'kubeloop';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import { installCrds } from 'kubeloop/testing';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { launch, project } from '../../support/command.js';
 import { background, gate } from '../../support/operators.js';
+import { httpProxy } from '../../support/proxies.js';
 import { cluster, kindNamed, Part, Widget, world } from './world.js';
 
 export function promises() {
@@ -346,13 +347,41 @@ export function promises() {
       const [before, address] = [listeners(), { address: '127.0.0.1:0' }];
       const options = { signal: stop.signal, probes: address, metrics: address, leaderElection: { namespace: '${namespace}' } };
       await run(defineOperator({ name: 'busy', controllers: [controller] }), options);
-      await setImmediate();
-      const active = process.getActiveResourcesInfo().filter((it) => it !== 'PipeWrap');
-      console.log(JSON.stringify({ active, same: String(before) === String(listeners()), onSignal: getEventListeners(stop.signal, 'abort').length }));`;
+      const active = () => process.getActiveResourcesInfo().filter((it) => it !== 'PipeWrap');
+      // A closed handle takes a few turns of the event loop to go.
+      for (let turn = 0; turn < 10; turn++) await setImmediate();
+      console.log(JSON.stringify({ active: active(), same: String(before) === String(listeners()), onSignal: getEventListeners(stop.signal, 'abort').length }));`;
     const { code, stdout } = await launch(process.execPath, ['main.js'], {
       cwd: project({ 'main.js': script }),
       env: { KUBECONFIG: cluster.kubeconfig },
     }).exited;
     expect([code, JSON.parse(stdout)]).toEqual([0, { active: [], same: true, onSignal: 0 }]);
+  });
+
+  test('4. absence is never a guess: a 404 that discovery does not confirm deletes nothing from the cache', async () => {
+    const { add, namespace } = await world();
+    const proxy = await httpProxy(cluster.connection);
+    onTestFinished(() => proxy.close());
+    await add('a');
+    const seen: string[] = [];
+    const controller = defineController({
+      name: 'test',
+      for: { kind: Widget, namespaces: [namespace] },
+      reconcile: ({ metadata }) => seen.push(metadata.name),
+      gone: () => seen.push('gone'),
+    });
+    const operator = background(defineOperator({ name: 'op', controllers: [controller] }), {
+      connection: proxy.connection,
+    });
+    onTestFinished(() => operator.stop());
+    await expect.poll(() => seen).toEqual(['a']);
+    proxy.intercept = ({ response }) => !!response.writeHead(404).end('404 page not found');
+    for (const { response } of proxy.seen) response.destroy();
+    await expect
+      .poll(() => operator.errors())
+      .toMatchObject([{ msg: expect.stringContaining('it answers 404') }]);
+    proxy.intercept = undefined;
+    await add('b');
+    await expect.poll(() => seen).toEqual(['a', 'b']);
   });
 }

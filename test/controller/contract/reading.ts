@@ -1,4 +1,4 @@
-import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
+import { ConfigMap, Node, Secret } from 'kubeloop/api/core/v1';
 import { expect, test } from 'vitest';
 import { freshNamespace } from '../../support/operators.js';
 import { cluster, Widget, world } from './world.js';
@@ -70,7 +70,7 @@ export function reading() {
     expect(
       operator
         .sent('get', 'ConfigMap')
-        .map(({ name }) => name)
+        .map(({ name }) => name!)
         .sort(),
     ).toEqual(['new', 'none', 'out']);
   });
@@ -337,5 +337,24 @@ export function reading() {
     };
     expect(await wakes(replace)).toBe(true);
     expect(await wakes(() => edit('a', { n: 1 }))).toBe(true);
+  });
+
+  test('an own write keeps an object that the server selects by a field left out', async () => {
+    const { add, client, namespace, start } = await world();
+    await Promise.all([client.create(Node, { metadata: { name: namespace } }), add('a')]);
+    const fields = { 'spec.unschedulable': 'false', 'metadata.name': namespace };
+    let listed;
+    const operator = await start(
+      {
+        uses: [{ kind: Node, fields }],
+        async reconcile(_, ctx) {
+          await ctx.patch(Node, namespace, { metadata: { labels: { a: 'b' } } });
+          listed = await ctx.list(Node, { fields });
+        },
+      },
+      { faults: (faults) => faults.stallWatches({ kind: Node }) },
+    );
+    await operator.settled();
+    expect(listed.map(nameOf)).toEqual([namespace]);
   });
 }

@@ -1,9 +1,9 @@
-import { defineController, TerminalError, type Context } from 'kubeloop';
+import { defineController, defineOperator, TerminalError, type Context } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { installCrds } from 'kubeloop/testing';
-import { expect, test } from 'vitest';
-import { gate } from '../../support/operators.js';
+import { expect, onTestFinished, test } from 'vitest';
+import { background, gate } from '../../support/operators.js';
 import { cluster, kindNamed, Part, Widget, world } from './world.js';
 
 const day = 86_400_000;
@@ -298,5 +298,63 @@ export function running() {
     ]);
     await operator.stop();
     expect(signal.aborted).toBe(true);
+  });
+
+  test('a failed call that nothing awaited fails the run, even if it failed long before the end', async () => {
+    const { add, start } = await world();
+    await add('a');
+    const operator = await start({
+      async reconcile(_, ctx) {
+        void ctx.get(ConfigMap, 'x');
+        await ctx.status({ n: 1 });
+      },
+    });
+    expect(await operator.errors()).toEqual([expect.stringContaining('not in its uses')]);
+  });
+
+  test('a restarted controller leaves alone a key whose old function has not settled', async () => {
+    const { add, edit, client, namespace } = await world();
+    await Promise.all([
+      client.create(Part, { metadata: { name: 'hangs' } }),
+      client.create(Part, { metadata: { name: 'fine' } }),
+      add('a', { revision: 1 }),
+    ]);
+    const [hang, ran] = [gate(), [] as string[]];
+    const timers: (() => void)[] = [];
+    const controller = defineController({
+      name: 'starter',
+      for: { kind: Widget, namespaces: [namespace] },
+      reconcile({ spec }, ctx) {
+        const revision = spec.revision as number;
+        const reconcile = ({ metadata: { name } }) => (
+          ran.push(`${revision} ${name}`),
+          name === 'hangs' && hang.passed
+        );
+        ctx.start(
+          defineController({
+            name: 'started',
+            for: { kind: Part, namespaces: [namespace] },
+            revision,
+            reconcile,
+          }),
+        );
+      },
+    });
+    const clock = {
+      now: () => 0,
+      after: (_ms: number, action: () => void) => (timers.push(action), () => {}),
+    };
+    const operator = background(defineOperator({ name: 'op', controllers: [controller] }), {
+      connection: cluster.connection,
+      clock,
+    });
+    onTestFinished(() => (hang.open(), operator.stop()));
+    await expect.poll(() => ran).toEqual(['1 fine', '1 hangs']);
+    await edit('a', { revision: 2 });
+    await expect.poll(() => timers).toHaveLength(1);
+    timers[0]!();
+    await expect.poll(() => ran.slice(2)).toEqual(['2 fine']);
+    hang.open();
+    await expect.poll(() => ran.slice(2)).toEqual(['2 fine', '2 hangs']);
   });
 }

@@ -40,7 +40,7 @@ export function scale() {
       );
       const texts = async () => {
         const statuses = (await client.list(Greeting, { namespace })).map(
-          ({ status }) => status?.text,
+          ({ status }) => status?.text ?? '',
         );
         const children = (await client.list(ConfigMap, { namespace })).flatMap(
           ({ data }) => data?.text ?? [],

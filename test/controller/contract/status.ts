@@ -132,12 +132,12 @@ export function status() {
     await client.create(Strict, { metadata: { name: 'a' } });
     const operator = await start({
       for: { kind: Strict },
-      reconcile: (_, ctx) => ctx.status({ known: 'yes', nested: { typo: 1 } }),
+      reconcile: (_, ctx) => ctx.status({ known: 'yes', nested: { mode: 'set', typo: 1 } }),
     });
     expect(await operator.errors()).toEqual([
       expect.stringMatching(/dropped status.nested.typo of Strict \S+\/a/),
     ]);
-    await client.patch(Strict, 'a', { metadata: { labels: { again: 'yes' } } });
+
     await operator.advance(3_600_000);
     expect(operator.written()).toEqual(['patch Strict a/status']);
   });

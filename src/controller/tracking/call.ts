@@ -1,0 +1,38 @@
+/** The promise of a call through `ctx`. It knows whether anyone has asked for its result. */
+export class Call<T> extends Promise<T> {
+  isHeeded = false;
+
+  static override get [Symbol.species](): PromiseConstructor {
+    return Promise;
+  }
+
+  /** Follows `work`, and tells `settled` first. A failure is never an unhandled rejection. */
+  static of<T>(
+    work: Promise<T>,
+    settled: (call: Call<T>, failure?: { error: unknown }) => void,
+  ): Call<T> {
+    const call: Call<T> = new Call<T>((resolve, reject) => {
+      work.then(
+        (value) => {
+          settled(call);
+          resolve(value);
+        },
+        (error: unknown) => {
+          void Promise.prototype.then.call(call, undefined, () => {});
+          settled(call, { error });
+          reject(error);
+        },
+      );
+    });
+    return call;
+  }
+
+  // oxlint-disable-next-line unicorn/no-thenable -- it is a promise
+  override then<A = T, B = never>(
+    fulfilled?: ((value: T) => A | PromiseLike<A>) | null,
+    rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.isHeeded = true;
+    return super.then(fulfilled, rejected);
+  }
+}
