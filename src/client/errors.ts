@@ -99,8 +99,16 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
       `${reason}; the server's words are withheld, as they may quote the Secret${/base64/.test(said) ? '. Its data must be base64 text' : ''}`;
   }
   const fix = fixFor(reason, said, action);
-  const line = said.trim().replace(/\s+/g, ' ').slice(0, 2000);
+  const line = withShortValues(said, causes).trim().replace(/\s+/g, ' ').slice(0, 2000);
   return new ApiError(`${prefix}: ${line}${fix ? `; ${fix}` : ''}`, { code, reason, causes });
+}
+
+/** A cause may quote a whole Pod template, and says only after that what is wrong with it. */
+function withShortValues(said: string, causes: readonly StatusCause[]): string {
+  return causes.slice(0, 20).reduce((text, { message }) => {
+    if (typeof message !== 'string' || message.length <= 600) return text;
+    return text.replace(message, () => `${message.slice(0, 250)} ... ${message.slice(-250)}`);
+  }, said);
 }
 
 function mayQuoteSecret(code: number, said: string, { kind, verb }: Action): boolean {
