@@ -8,7 +8,7 @@ import type { TestCluster } from '../cluster.js';
 import { installCrds, type CrdSource } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import type { FakeFeatureGates } from './model/kind.js';
-import type { FakeServerOptions } from './server.js';
+import { FakeServer, type FakeServerOptions } from './server.js';
 
 export interface FakeClusterOptions extends FakeServerOptions {
   /** Installed and served by the time the cluster has started. */
@@ -31,7 +31,6 @@ export interface FakeCluster extends TestCluster {
 export async function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
   const { crds = [], port = 0, signal } = options;
   signal?.throwIfAborted();
-  const { FakeServer } = await import('./server.js');
   const server = await FakeServer.create(options);
   // A server that closed idle connections would race with the client's next request.
   const listener = createServer({ keepAliveTimeout: 0, connectionsCheckingInterval: 2 ** 31 - 1 });

@@ -143,6 +143,14 @@ export function reading(site) {
     ).toMatchObject([
       { message: 'hello', reportingComponent: 'example.com/a', firstTimestamp: null },
     ]);
+    const change = async (patch) =>
+      (await api.patch(at('events/a', '/apis/events.k8s.io/v1'), patch)).code;
+    const series = { count: 2, lastObservedTime: '2020-01-02T03:04:06.000000Z' };
+    expect([
+      await change({ series }),
+      await change({ series: { count: 1 } }),
+      await change({ note: 'other' }),
+    ]).toEqual([200, 422, 422]);
     const misplaced = await api.post(at('events'), {
       metadata: { name: 'b' },
       involvedObject: { name: 'x' },

@@ -140,7 +140,7 @@ export const kinds = [
         code: maybe(0.2, mostly(pick('ab', 'cd'), 'a', 'abcde', 'A1')),
         note: maybe(0.2, pick('hello', null)),
         since: maybe(0.1, mostly('2020-01-02T03:04:05Z', 'yesterday')),
-        serial: maybe(0.1, pick(1, 2n ** 63n - 1n)),
+        serial: maybe(0.1, mostly(pick(1, 2n ** 63n - 1n), 1e30)),
         port: maybe(0.1, mostly(pick(80, 'http'), true)),
         tags: maybe(0.3, mostly(some('x', 'y', 'z'), ['x', 'x'])),
         steps: maybe(0.2, mostly(some('x', 'y'), ['x', 'y', 'z'])),

@@ -137,7 +137,8 @@ export const claimRules: KindRules = {
   },
   prepare(claim, old, { gates, subresource }) {
     if (subresource) return;
-    if (!old) claim[storedForm] = 'no phase';
+    // A new claim is stored without its phase.
+    if (!old) claim[storedForm] = {};
     const request = { gates, spec: specOf(claim), old: old && specOf(old) };
     claim.spec = withSources(claim, settleDataSource(request));
   },

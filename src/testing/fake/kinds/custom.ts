@@ -1,4 +1,4 @@
-import { canonicalJson, parsePointer, valueAt } from '../../../objects/json.js';
+import { parsePointer, valueAt } from '../../../objects/json.js';
 import { apiVersionOf, formatPlural } from '../../../objects/resource.js';
 import { recordOf, storedForm, type Doc, type Metadata } from '../model/document.js';
 import { invalidValue, type Fault } from '../model/faults.js';
@@ -12,6 +12,7 @@ import { isUnqualified } from './metadata.js';
 import { byPath } from './selectable.js';
 
 const verbs = ['delete', 'deletecollection', 'get', 'list', 'patch', 'create', 'update', 'watch'];
+const collections = ['annotations', 'finalizers', 'labels', 'ownerReferences'];
 const subresourceVerbs = ['get', 'patch', 'update'];
 
 /** The steps of a path such as `.spec.replicas`. */
@@ -93,9 +94,9 @@ function customKind(
         keepNulls: applied,
       }) as Doc;
       const empty = Object.entries(applied ? recordOf(value.metadata) : {}).filter(
-        ([name, part]) => part !== undefined && !(name in metadata),
+        ([name, part]) => part !== undefined && collections.includes(name) && !(name in metadata),
       );
-      if (empty.length > 0) object[storedForm] = canonicalJson(Object.fromEntries(empty));
+      if (empty.length > 0) object[storedForm] = Object.fromEntries(empty);
       return object;
     },
   };

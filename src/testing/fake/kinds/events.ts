@@ -1,4 +1,5 @@
-import { field } from '../../../objects/json.js';
+import { field, jsonEqual } from '../../../objects/json.js';
+import { isQualifiedName } from '../../../objects/names.js';
 import { fieldText } from '../../../objects/selectors.js';
 import type { Doc } from '../model/document.js';
 import { fault, invalidValue, type Fault } from '../model/faults.js';
@@ -40,11 +41,35 @@ function* validateEvent(event: Doc): Generator<Fault> {
   for (const name of ['reportingComponent', 'reportingInstance', 'action', 'reason']) {
     if (!event[name]) yield fault('Required', name);
   }
+  const controller = fieldText(event, 'reportingComponent');
+  if (controller && !isQualifiedName(controller)) {
+    yield invalidValue(
+      'reportingController',
+      controller,
+      'must be a name such as example.com/widgets',
+    );
+  }
   const limits = { reportingInstance: 128, action: 128, reason: 128, message: 1024 };
   for (const [name, most] of Object.entries(limits)) {
     if (Buffer.byteLength(fieldText(event, name)) <= most) continue;
     yield invalidValue(name, '', `can have at most ${most} characters`);
   }
+}
+
+function* validateSeries({ series }: Doc): Generator<Fault> {
+  if (!series) return;
+  if (Number(field(series, 'count')) < 2)
+    yield invalidValue('series.count', '', 'should be at least 2');
+  if (!field(series, 'lastObservedTime')) yield fault('Required', 'series.lastObservedTime');
+}
+
+/** Through `events.k8s.io`, only an Event's series and metadata can change. */
+function validateUnchanged(event: Doc, old: Doc): Fault[] {
+  return Object.keys({ ...old, ...event })
+    .filter(
+      (name) => name !== 'series' && name !== 'metadata' && !jsonEqual(event[name], old[name]),
+    )
+    .map((name) => invalidValue(name, event[name], 'field is immutable'));
 }
 
 function referenceFields(name: string): string[] {
@@ -68,7 +93,9 @@ export const eventRules: KindRules = {
   selectable: byPath([...referenceFields('regarding'), 'reason', 'reportingController', 'type']),
   validate(event, old) {
     const faults = [...validateEvent(renameEvent(event, 'v1'))];
-    if (old) return faults;
+    faults.push(...validateSeries(event));
+    if (old)
+      return [...faults, ...validateUnchanged(renameEvent(event, 'v1'), renameEvent(old, 'v1'))];
     if (!event.eventTime) faults.push(fault('Required', 'eventTime'));
     if (event.type !== 'Normal' && event.type !== 'Warning') {
       faults.push(invalidValue('type', '', 'must be Normal or Warning'));

@@ -15,7 +15,8 @@ export interface Doc {
   apiVersion: string;
   kind: string;
   metadata: Metadata;
-  [storedForm]?: string;
+  /** The empty metadata fields that a read would drop. */
+  [storedForm]?: Metadata;
   [field: string]: unknown;
 }
 
@@ -25,7 +26,7 @@ export function draftOf(object: Doc, metadata?: Metadata): Doc {
 }
 
 export function isStoredAlike(a: Doc, b: Doc): boolean {
-  return a[storedForm] === b[storedForm] && jsonEqual(a, b);
+  return jsonEqual(a[storedForm], b[storedForm]) && jsonEqual(a, b);
 }
 
 /** A copy with another value at a path of field names. */

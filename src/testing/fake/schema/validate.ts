@@ -19,7 +19,7 @@ export function validateValue(
 function typeOf(value: unknown): string {
   if (value === null) return 'null';
   if (Array.isArray(value)) return 'array';
-  return typeof value === 'bigint' || Number.isInteger(value) ? 'integer' : typeof value;
+  return typeof value === 'bigint' || Number.isSafeInteger(value) ? 'integer' : typeof value;
 }
 
 function wrongType(path: string, expected: string, given: string): Fault {

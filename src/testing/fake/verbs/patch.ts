@@ -72,6 +72,9 @@ function patched(format: Format, current: Doc, type: PatchType, body: unknown): 
 
 function decodePatched(call: Call, format: Format, value: unknown): Doc {
   try {
+    if (format.shape.name && (field(value, 'kind') ?? format.kind) !== format.kind) {
+      throw new DecodeError(`the kind must stay ${format.kind}`);
+    }
     return decodeChecked(call, format, value);
   } catch (error) {
     if (!(error instanceof DecodeError)) throw error;

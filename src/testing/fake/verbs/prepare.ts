@@ -73,9 +73,10 @@ function withStatusOnly({ kind }: Call, admitted: Doc, old: Doc): Doc {
   );
 }
 
-function refuse({ kind, warnings }: Call, { metadata }: Doc, faults: Fault[]): void {
+function refuse({ kind, warnings }: Call, object: Doc, faults: Fault[]): void {
+  const { metadata } = object;
   const group = kind.collection === 'events' ? '' : kind.group;
-  if (faults.length > 0) throw invalid({ group, kind: kind.kind }, metadata.name ?? '', faults);
+  if (faults.length > 0) throw invalid({ group, kind: object.kind }, metadata.name ?? '', faults);
   delete metadata.selfLink;
   const owners = new Map(metadata.ownerReferences?.map((owner) => [canonicalJson(owner), owner]));
   if (owners.size === (metadata.ownerReferences?.length ?? 0)) return;

@@ -2,7 +2,7 @@ import { presentOne, toStorage } from '../admission/conversion.js';
 import { askValidators, mutate } from '../admission/webhooks.js';
 import { equalButForTimes, trackUpdate } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
-import { draftOf, isStoredAlike, type Doc } from '../model/document.js';
+import { draftOf, isStoredAlike, storedForm, type Doc } from '../model/document.js';
 import { invalidValue } from '../model/faults.js';
 import type { Kind } from '../model/kind.js';
 import { conflict, invalid, notFound, StatusError, unclassified } from '../model/status.js';
@@ -93,7 +93,7 @@ async function replace(call: Call, edit: Edit, stored: Doc): Promise<Doc | undef
   if (collection.get(call.namespace, call.name) !== stored) return undefined;
   if (isReleased(kind, after)) {
     if (!call.dryRun) cluster.store.write(collection, stored, undefined);
-    return endpoint.reply(object);
+    return endpoint.reply(draftOf(object, object[storedForm]));
   }
   if (isStoredAlike(after, stored)) return endpoint.reply(live);
   if (!call.dryRun) cluster.store.write(collection, stored, after);
