@@ -57,6 +57,36 @@ export function writing(site) {
     expect((await apply('heir', {}, { a: '1' })).body.data).toEqual({ a: '1' });
   });
 
+  test.each([
+    ['a default', { spec: {} }, false],
+    ['a status, which is ignored', { spec: {}, status: { phase: 'Up' } }, false],
+    [
+      'empty labels, which are stored but never read',
+      { metadata: { name: 'a', labels: {} }, spec: {} },
+      true,
+    ],
+  ])('an apply with %s, repeated later', async (_, content, moves) => {
+    const path = site.at('widgets/a?fieldManager=one', '/apis/example.com/v1');
+    const widget = {
+      apiVersion: 'example.com/v1',
+      kind: 'Widget',
+      metadata: { name: 'a' },
+      ...content,
+    };
+    await site.api.patch(path, widget, 'apply');
+    const time = '2020-01-01T00:00:00Z';
+    const backdate = [
+      { op: 'replace', path: '/metadata/managedFields/0/time', value: time },
+      { op: 'add', path: '/spec/color', value: 'red' },
+    ];
+    const before = (await site.api.patch(path, backdate, 'json')).body.metadata;
+    const after = (await site.api.patch(path, widget, 'apply')).body.metadata;
+    expect([
+      after.resourceVersion !== before.resourceVersion,
+      after.managedFields[0].time !== time,
+    ]).toEqual([moves, moves]);
+  });
+
   test('keeps at most ten updaters', async () => {
     let reply = await apply('one', { labels: { a: '1' } });
     for (const key of 'abcdefghijkl') {

@@ -80,12 +80,12 @@ async function replace(call: Call, edit: Edit, stored: Doc): Promise<Doc | undef
   const old = endpoint.view(live);
   const draft = await edit.draft(old);
   const admitted = await mutate(call, endpoint.format, { operation: 'UPDATE', object: draft, old });
-  if (equalButForTimes(admitted, old)) admitted.metadata.managedFields = old.metadata.managedFields;
   const next = endpoint.absorb(live, admitted);
   checkVersion(call, next, stored);
   // A claim's rules depend on which fields are really stored.
   const object = prepareUpdate(call, next, kind.rules.show ? stored : live);
   object.metadata.resourceVersion = stored.metadata.resourceVersion;
+  if (equalButForTimes(object, live)) object.metadata.managedFields = live.metadata.managedFields;
   await askValidators(call, { operation: 'UPDATE', object: endpoint.view(object), old });
   const after = draftOf(await toStorage(cluster, kind, object));
 
