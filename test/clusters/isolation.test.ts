@@ -46,6 +46,25 @@ test('a member that never answers is not waited for, even before it is known to 
   await expect.poll(() => versionIn(hub, 'app')).toBeUndefined();
 });
 
+test('a crowd of members whose lists hang does not keep the last from its turn', async () => {
+  const [hub, good] = await Promise.all([fake(), fake()]);
+  let lists = 0;
+  const bad = await httpServer(({ url }, response) =>
+    url === '/api' ? reply(response, {}) : lists++,
+  );
+  await spread(good, 'app', {});
+  let served = false;
+  const controller = defineController({
+    name: 'everywhere',
+    for: { kind: ConfigMap, clusters: 'members' },
+    reconcile: () => void (served = true),
+  });
+  const crowd = Array.from({ length: 70 }, (_, at) => member(`bad-${at}`, bad));
+  const clusters = fixedClusters([...crowd, member('good', good)]);
+  operate(hub, { controllers: [controller], clusters }, { timeouts: { request: 3_600_000 } });
+  await expect.poll(() => [served, lists]).toEqual([true, 70]);
+});
+
 test('a known failure is probed with backoff, and calls fail without being sent', async () => {
   const probes: number[] = [];
   const others: string[] = [];

@@ -17,6 +17,7 @@ import type { ClusterInfo } from '../context.js';
 import { EventRecorder } from '../events.js';
 import type { Services } from '../services.js';
 import { Health, type HealthState, type Patience } from './health.js';
+import type { Pacer } from './pacer.js';
 
 /** An `endpoint` is an address that a provider reads from. */
 export type Role = 'hub' | 'member' | 'endpoint';
@@ -26,6 +27,8 @@ export interface ClusterOptions {
   readonly role: Role;
   readonly connection: Connection;
   readonly sizeLimit?: number;
+  /** Shared with the members whose lists take turns with its own. */
+  readonly pacer?: Pacer;
   readonly wildcard?: {
     readonly endpoint: Cluster;
     readonly logicalCluster: string;
@@ -170,9 +173,9 @@ export class Cluster {
   }
 
   #feed(spec: WatchSpec, sink: Sink): Feed {
-    const { wildcard } = this.#options;
+    const { wildcard, pacer } = this.#options;
     if (!wildcard || !this.sharesWatchOf(spec.kind)) {
-      return new Reflector(this.channel, spec, sink, this.#sizeLimit);
+      return new Reflector(pacer?.pace(this.channel) ?? this.channel, spec, sink, this.#sizeLimit);
     }
     return wildcard.endpoint.#share(spec, wildcard.logicalCluster, sink);
   }

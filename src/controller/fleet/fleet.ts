@@ -6,6 +6,7 @@ import type { ClusterInfo, ClusterProvider, ClusterSpec } from '../context.js';
 import type { FleetBase } from './base.js';
 import type { Cluster } from './cluster.js';
 import { Member } from './member.js';
+import { Pacer } from './pacer.js';
 import { ProviderLoop } from './provider-loop.js';
 
 export interface MembershipListener {
@@ -29,6 +30,7 @@ export class Fleet {
   readonly #members = new Map<string, Member>();
   readonly #readers = new MultiMap<string | typeof anyMember, () => void>();
   readonly #changes = new Notifier();
+  readonly #pacer = new Pacer();
   readonly #unprobed = new Set<Member>();
   #firstLists: Promise<void> | undefined;
   #firstProbes: Promise<void> | undefined;
@@ -155,9 +157,9 @@ export class Fleet {
 
   #add(spec: ClusterSpec): void {
     const { name } = spec;
-    const { services, endpoints } = this.base;
+    const { services } = this.base;
     // Made before the old one goes, so that an endpoint which they share stays open.
-    const member = new Member(spec, services, endpoints, () => this.#notify(anyMember));
+    const member = new Member(spec, this.base, this.#pacer, () => this.#notify(anyMember));
     this.#remove(name, new KubeloopError(`cluster "${name}" has been replaced`));
     this.#members.set(name, member);
     this.#unprobed.add(member);

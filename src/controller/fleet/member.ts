@@ -1,9 +1,10 @@
 import { canonicalJson, jsonEqual } from '../../objects/json.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { ClusterInfo, ClusterSpec } from '../context.js';
-import type { Services } from '../services.js';
+import type { FleetBase } from './base.js';
 import { Cluster } from './cluster.js';
-import type { EndpointLease, Endpoints } from './endpoints.js';
+import type { EndpointLease } from './endpoints.js';
+import type { Pacer } from './pacer.js';
 
 /** One listed cluster. It has a `cluster` unless it is disabled. */
 export class Member {
@@ -13,7 +14,12 @@ export class Member {
   #spec: ClusterSpec;
   #endpoint: EndpointLease | undefined;
 
-  constructor(spec: ClusterSpec, services: Services, endpoints: Endpoints, changed: () => void) {
+  constructor(
+    spec: ClusterSpec,
+    { services, endpoints }: FleetBase,
+    pacer: Pacer,
+    changed: () => void,
+  ) {
     const { name, connection, wildcard, disabled, sizeLimit } = spec;
     this.#spec = spec;
     this.#identity = identityOf(spec);
@@ -25,7 +31,7 @@ export class Member {
       this.#endpoint = wildcard && endpoints.acquire(wildcard.connection);
       const shared = wildcard && { ...wildcard, endpoint: this.#endpoint!.cluster };
       this.cluster = new Cluster(
-        { name, role: 'member', connection, sizeLimit, wildcard: shared, changed },
+        { name, role: 'member', connection, sizeLimit, pacer, wildcard: shared, changed },
         services,
       );
     } catch (error) {
