@@ -9,7 +9,7 @@ import { writesOf } from './writes.js';
 export function createBaseContext(scene: Scene): BaseContext {
   const { run, home, stage } = scene;
   const own = clusterContext(scene, home.name, true);
-  const members: Omit<BaseContext, keyof ClusterContext | 'log'> = {
+  const members: Omit<BaseContext, keyof ClusterContext | 'log' | 'signal'> = {
     clusterName: home.name,
     cluster: (name, options) => clusterContext(scene, name, false, options?.signal),
     clusters: () => scene.clusters(),
@@ -18,11 +18,11 @@ export function createBaseContext(scene: Scene): BaseContext {
     },
     requeueAfter: (ms) => run.requeueAfter(ms),
     metrics: stage.fleet.base.services.metrics,
-    signal: run.signal,
   };
-  // Most runs log nothing, and so need no logger.
+  // Most runs log nothing, and wait for nothing, and so need no logger and no signal.
   const log = { enumerable: true, get: () => scene.log };
-  return Object.defineProperty(Object.assign(own, members), 'log', log) as BaseContext;
+  const signal = { enumerable: true, get: () => run.signal };
+  return Object.defineProperties(Object.assign(own, members), { log, signal }) as BaseContext;
 }
 
 export function createContext(scene: Scene, object: KubernetesObject): Context {

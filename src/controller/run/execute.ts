@@ -106,7 +106,7 @@ async function perform(
 }
 
 function resultOf({ run }: Scene, { error }: Performance): Outcome['result'] {
-  if (run.signal.aborted) return run.signal.reason instanceof TimeoutError ? 'timeout' : 'aborted';
+  if (run.abortReason) return run.abortReason instanceof TimeoutError ? 'timeout' : 'aborted';
   if (error) return isTerminal(error) ? 'terminal' : 'error';
   return run.failedClusters.size > 0 ? 'partial' : 'success';
 }

@@ -146,7 +146,7 @@ export class Scene implements Applicant {
   }: EventOptions): void {
     const { fleet, blueprint } = this.stage;
     const about = object ?? this.#family?.parent.object;
-    if (!about || this.run.signal.aborted || !fleet.base.services.mayWrite()) return;
+    if (!about || this.run.abortReason || !fleet.base.services.mayWrite()) return;
     const source = component ?? blueprint.controller.name;
     fleet.find(cluster)?.events.record({ object: about, type, reason, message, component: source });
   }
@@ -194,7 +194,7 @@ export class Scene implements Applicant {
   }
 
   #follow(topic: string | typeof anyMember): void {
-    if (this.run.signal.aborted) return;
+    if (this.run.abortReason) return;
     const { fleet } = this.stage;
     const { dependencies } = this.task;
     const id = topic === anyMember ? 'all' : `member ${topic}`;

@@ -1,6 +1,5 @@
 import { createQuery, type IndexTerm, type Query } from '../../cache/query.js';
 import { readCached, readObject, readObjects, type Read } from '../../cache/reads.js';
-import type { Subscription } from '../../cache/subscriptions.js';
 import { UnavailableError } from '../../cache/unavailable.js';
 import type { ApiRequest, Channel } from '../../client/channel.js';
 import { Discovery } from '../../client/discovery.js';
@@ -22,6 +21,7 @@ import type { Cluster } from '../fleet/cluster.js';
 import type { Catalog, Source } from './catalog.js';
 import type { Dependencies } from './dependencies.js';
 import { countsAsFailure, isOutage } from './failures.js';
+import { Interest } from './interest.js';
 import type { Run } from './run.js';
 
 export interface AccessOptions {
@@ -125,10 +125,17 @@ export class Access {
   subscribe(cluster: Cluster, source: Source, target: string | Query, quiet = false): Read {
     const { dependencies, catalog, run } = this.options;
     run.checkActive();
-    const id = `${source.id} ${quiet} ${typeof target === 'string' ? target : target.id}`;
-    const { informer, subscription } = dependencies.use(cluster, id, () =>
-      subscribe(catalog, cluster, source, target, dependencies, quiet),
+    // Joined, since a template would keep each of its parts alive.
+    const id = [source.id, Number(quiet), typeof target === 'string' ? target : target.id].join(
+      ' ',
     );
+    const subscription = dependencies.use(
+      cluster,
+      id,
+      () =>
+        new Interest(catalog.acquire(cluster, source), source.usage, target, dependencies, quiet),
+    );
+    const { informer } = subscription;
     const ready = async (): Promise<void> => {
       const scope = new Scope(run.signal, this.options.signal);
       const longest = Math.min(
@@ -250,42 +257,6 @@ export class Access {
       watch: through((channel, request) => channel.watch(request)),
     };
   }
-}
-
-// Apart from the class, so that a subscription keeps no run alive.
-function subscribe(
-  catalog: Catalog,
-  cluster: Cluster,
-  source: Source,
-  target: string | Query,
-  reader: Dependencies,
-  quiet: boolean,
-): Pick<Read, 'informer' | 'subscription'> & { release(): void } {
-  const { informer, release } = catalog.acquire(cluster, source);
-  const subscription: Subscription = {
-    target,
-    hearsOfOutages: source.usage.syncTimeout !== undefined,
-    notify(change) {
-      if (!change) return reader.wake();
-      if (quiet || change.writer === reader) return;
-      const { before, after } = change;
-      const moved =
-        typeof target !== 'string' &&
-        before &&
-        after &&
-        target.matches(before) !== target.matches(after);
-      if (moved || source.usage.counts(change)) reader.wake();
-    },
-  };
-  informer.subscribe(subscription);
-  return {
-    informer,
-    subscription,
-    release() {
-      informer.unsubscribe(subscription);
-      release();
-    },
-  };
 }
 
 function stillSyncing({ channel }: Cluster, { spec }: Source): Error {

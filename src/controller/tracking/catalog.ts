@@ -29,7 +29,7 @@ export interface Source {
   readonly spec: InformerSpec;
   /** The same for sources that share a watch. */
   readonly watch: string;
-  /** Different for each source of a catalog. */
+  /** Different for each source of a catalog, and short, since every dependency's id has it. */
   readonly id: string;
 }
 
@@ -111,7 +111,10 @@ export class Catalog {
     let source = this.#sources.get(id);
     if (!source) {
       const spec = specOf(usage, kind, namespace);
-      this.#sources.set(id, (source = { usage, spec, watch: watchId(spec), id }));
+      this.#sources.set(
+        id,
+        (source = { usage, spec, watch: watchId(spec), id: String(this.#sources.size) }),
+      );
     }
     return source;
   }

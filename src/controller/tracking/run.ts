@@ -17,7 +17,9 @@ export class Run {
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
   readonly #options: RunOptions;
-  readonly #scope = new Scope();
+  /** Made on demand: a signal costs more than most runs that only read a cache. */
+  #scope: Scope | undefined;
+  #abortReason: Error | undefined;
   readonly #quiet = new Notifier();
   #calls = 0;
   #ended = false;
@@ -29,7 +31,13 @@ export class Run {
   }
 
   get signal(): AbortSignal {
+    this.#scope ??= new Scope();
+    if (this.#abortReason) this.#scope.abort(this.#abortReason);
     return this.#scope.signal;
+  }
+
+  get abortReason(): Error | undefined {
+    return this.#abortReason;
   }
 
   requeueAfter(ms: number): void {
@@ -54,7 +62,7 @@ export class Run {
     // A forgotten `await` must not hide a failure.
     const unheeded = this.#failedCalls.find(({ call }) => !call.isHeeded);
     if (unheeded) throw unheeded.error;
-    this.signal.throwIfAborted();
+    if (this.#abortReason) throw this.#abortReason;
     return result;
   }
 
@@ -84,7 +92,7 @@ export class Run {
   }
 
   checkActive(): void {
-    this.signal.throwIfAborted();
+    if (this.#abortReason) throw this.#abortReason;
     if (this.#ended) {
       throw new KubeloopError('ctx was used after its run ended; await the call before returning');
     }
@@ -96,7 +104,8 @@ export class Run {
   }
 
   abort(reason: Error): void {
-    this.#scope.abort(reason);
+    this.#abortReason ??= reason;
+    this.#scope?.abort(reason);
   }
 
   /** Stops the deadline's timer, for a function that will not be waited for. */

@@ -1,0 +1,55 @@
+import type { Lease } from '../../cache/cache.js';
+import type { Informer } from '../../cache/informer.js';
+import type { Query } from '../../cache/query.js';
+import type { Change, Subscription } from '../../cache/subscriptions.js';
+import type { Usage } from '../usage.js';
+import type { Dependencies, Dependency } from './dependencies.js';
+
+/** One read that wakes its reader. There is one for each thing that each key read, so it is kept small. */
+export class Interest implements Subscription, Dependency {
+  readonly informer: Informer;
+  readonly target: string | Query;
+  readonly #release: () => void;
+  readonly #usage: Usage;
+  readonly #reader: Dependencies;
+  readonly #quiet: boolean;
+
+  /** With `quiet`, only a change in the state of the cache wakes the reader. */
+  constructor(
+    { informer, release }: Lease,
+    usage: Usage,
+    target: string | Query,
+    reader: Dependencies,
+    quiet: boolean,
+  ) {
+    this.informer = informer;
+    this.target = target;
+    this.#release = release;
+    this.#usage = usage;
+    this.#reader = reader;
+    this.#quiet = quiet;
+    informer.subscribe(this);
+  }
+
+  get hearsOfOutages(): boolean {
+    return this.#usage.syncTimeout !== undefined;
+  }
+
+  notify(change?: Change): void {
+    if (!change) return this.#reader.wake();
+    if (this.#quiet || change.writer === this.#reader) return;
+    const { target } = this;
+    const { before, after } = change;
+    const moved =
+      typeof target !== 'string' &&
+      before &&
+      after &&
+      target.matches(before) !== target.matches(after);
+    if (moved || this.#usage.counts(change)) this.#reader.wake();
+  }
+
+  release(): void {
+    this.informer.unsubscribe(this);
+    this.#release();
+  }
+}
