@@ -62,6 +62,8 @@ export class Informer {
   readonly #feed: Feed;
   readonly #subscriptions = new Subscriptions();
   readonly #turnedAway = new Set<Subscription>();
+  /** Those that are about to get the next state as their answer. */
+  readonly #waiting = new Set<Subscription>();
   readonly #listeners = new Set<(change: Change) => void>();
   readonly #stateListeners = new Set<() => void>();
   readonly #stateChanges = new Notifier();
@@ -121,6 +123,7 @@ export class Informer {
 
   /** Waits while the cache syncs, and throws while it cannot. A reader who gets no answer is woken when it can. */
   async whenReady(signal: AbortSignal | undefined, reader?: Subscription): Promise<void> {
+    if (reader) this.#waiting.add(reader);
     try {
       while (this.#state.name === 'syncing') await this.#stateChanges.next(signal);
       if (this.#state.name === 'ready') return;
@@ -128,6 +131,8 @@ export class Informer {
     } catch (error) {
       if (reader) this.#turnedAway.add(reader);
       throw error;
+    } finally {
+      if (reader) this.#waiting.delete(reader);
     }
   }
 
@@ -242,7 +247,8 @@ export class Informer {
     if (lostKind) {
       this.#held.discard();
       this.#replica.clear();
-      for (const subscription of this.#subscriptions.all()) subscription.notify();
+      for (const reader of this.#subscriptions.all())
+        if (!this.#waiting.has(reader)) reader.notify();
     } else if (state.name === 'ready') {
       this.hasSynced = true;
       for (const subscription of this.#turnedAway) subscription.notify();

@@ -1,4 +1,4 @@
-import { defineController } from 'kubeloop';
+import { defineController, defineResource, isNotInstalled } from 'kubeloop';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { fixedClusters } from 'kubeloop/clusters';
 import { expect, test } from 'vitest';
@@ -208,4 +208,25 @@ test('logs and metrics carry the cluster, with bounded cardinality', async () =>
   expect(values).toContain('exceeded_cardinality_limit');
   expect(values.size).toBeGreaterThan(90);
   expect(values.size).toBeLessThanOrEqual(101);
+});
+
+test('a member that lacks a kind says so to the run that waited for it, which then runs no more', async () => {
+  const names = { group: 'example.com', version: 'v1', kind: 'Note', plural: 'notes' };
+  const Note = defineResource({ ...names, scope: 'Namespaced' });
+  const [hub, a] = await Promise.all([fake(), fake()]);
+  const front = await frontOf(a);
+  const answers: boolean[] = [];
+  const controller = defineController({
+    name: 'optional',
+    for: { kind: ConfigMap, clusters: 'members' },
+    uses: [Note],
+    reconcile: async (_object, ctx) =>
+      void answers.push(await ctx.list(Note).then(() => false, isNotInstalled)),
+  });
+  await spread(a, 'app', {});
+  operate(hub, { controllers: [controller], clusters: fixedClusters([member('a', front)]) });
+  await expect
+    .poll(() => front.requests.filter((it) => it.includes('/notes')).length)
+    .toBeGreaterThan(2);
+  expect(answers).toEqual([true]);
 });
