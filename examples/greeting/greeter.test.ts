@@ -1,5 +1,5 @@
 import { ConfigMap } from 'kubeloop/api/core/v1';
-import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import greeter, { Greeting } from './greeter.js';
 
@@ -43,4 +43,19 @@ test('gets over a server that fails for a while', async () => {
   await operator.settled();
   expect(fault.hits).toBe(3);
   expect(await client.get(Greeting, 'ada')).toMatchObject({ status: { text: 'Hello, Ada' } });
+});
+
+test('ends in the same state, whatever goes wrong on the way', async () => {
+  const { runs } = await checkConvergence({
+    operator: greeter,
+    async scenario({ client, settled }) {
+      await client.create(Greeting, ada);
+      await settled();
+      await client.create(ConfigMap, settings);
+      await settled();
+      await client.patch(Greeting, 'ada', { spec: { name: 'Countess' } });
+      await client.delete(ConfigMap, 'ada');
+    },
+  });
+  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
 });

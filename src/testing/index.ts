@@ -21,3 +21,12 @@ export type {
 } from './operator/types.js';
 export type { Fault, FaultOptions, Faults, WatchPattern } from './faults/faults.js';
 export type { OperatorRequest, RequestMatch, RequestPattern } from './faults/requests.js';
+export { checkConvergence } from './convergence/check.js';
+export { ConvergenceError } from './convergence/report.js';
+export type {
+  ConvergenceOptions,
+  ConvergenceReport,
+  ConvergenceRun,
+  Exemption,
+  World,
+} from './convergence/types.js';

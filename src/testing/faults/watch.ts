@@ -30,7 +30,8 @@ export class TappedWatch {
   readonly #changes = new Notifier();
   #ending: 'drop' | 'expire' | undefined;
   #passes = 0;
-  #isLagging = false;
+  /** How long its reader is waiting for the next event, if it is. */
+  #wait: number | undefined;
 
   constructor(request: OperatorRequest, around: WatchSurroundings) {
     this.request = request;
@@ -39,11 +40,12 @@ export class TappedWatch {
 
   /** Whether an event is on its way, and only time keeps it back. */
   get isLagging(): boolean {
-    return this.#isLagging;
+    return this.#wait !== undefined && this.#wait < Infinity;
   }
 
+  /** Whether its reader waits for an event that has arrived. */
   get isHolding(): boolean {
-    return this.#queue.length > 0;
+    return this.#wait !== undefined && this.#queue.length > 0;
   }
 
   /** Lets the oldest event through a stall. */
@@ -94,13 +96,13 @@ export class TappedWatch {
   }
 
   async #waitFor(ms: number): Promise<void> {
-    this.#isLagging = ms < Infinity;
-    const cancel = this.#isLagging ? systemClock.after(ms, () => this.reconsider()) : undefined;
+    this.#wait = ms;
+    const cancel = this.isLagging ? systemClock.after(ms, () => this.reconsider()) : undefined;
     try {
       await this.#changes.next(this.#around.scope.signal);
     } finally {
       cancel?.();
-      this.#isLagging = false;
+      this.#wait = undefined;
     }
   }
 

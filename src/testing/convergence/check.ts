@@ -1,0 +1,153 @@
+import { sameKind } from '../../objects/resource.js';
+import type { GroupKind } from '../../objects/types.js';
+import { pause } from '../../support/abort.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { TestCluster } from '../cluster.js';
+import { NotSettledError } from '../operator/settle.js';
+import { differences } from './diff.js';
+import { Exemptions } from './exemptions.js';
+import { stateOf, type Rules } from './normalize.js';
+import { cleanPlan, findPlan, plansFor, type Budget, type Course, type Plan } from './plans.js';
+import { ConvergenceError, hasFailed } from './report.js';
+import type { Found, Snapshot } from './snapshot.js';
+import { distinctKinds } from './trace.js';
+import { Trial } from './trial.js';
+import type { ConvergenceOptions, ConvergenceReport, ConvergenceRun } from './types.js';
+import type { Options } from './world.js';
+
+/** The clean run, which the others are held against. */
+interface Baseline {
+  readonly course: Course;
+  readonly snapshot: Snapshot;
+  readonly kinds: readonly GroupKind[];
+  readonly written: readonly GroupKind[];
+}
+
+type Verdict = Pick<ConvergenceRun, 'outcome' | 'problems'>;
+
+/** One fault in an operator tends to spoil many runs. */
+const mostFailures = 3;
+
+/**
+ * Runs a scenario once cleanly, and then with a crash after each write, with lagging caches, with
+ * states never seen and with seeded faults. Throws if a run ends in another state or never goes quiet.
+ */
+export async function checkConvergence<Outside = undefined, Hub extends TestCluster = TestCluster>(
+  options: ConvergenceOptions<Outside, Hub>,
+): Promise<ConvergenceReport> {
+  return new Check(options as unknown as Options).run();
+}
+
+class Check {
+  readonly #options: Options;
+  readonly #budget: Budget;
+  readonly #exemptions: Exemptions;
+  readonly #runs: ConvergenceRun[] = [];
+  #operator: string | undefined;
+  #baseline: Baseline | undefined;
+
+  constructor(options: Options) {
+    if (!options?.operator || typeof options.scenario !== 'function')
+      throw new KubeloopError('checkConvergence takes {operator, scenario}');
+    const { seed = 1, faultRuns = 5, maxCrashes = Number.MAX_SAFE_INTEGER } = options;
+    this.#options = options;
+    this.#budget = { seed, faultRuns, maxCrashes: Math.min(maxCrashes, Number.MAX_SAFE_INTEGER) };
+    this.#exemptions = new Exemptions(options.exempt);
+    for (const [name, value] of Object.entries(this.#budget)) {
+      if (!Number.isSafeInteger(value) || value < 0)
+        throw new KubeloopError(`checkConvergence: ${name} must be a whole number, not ${value}`);
+    }
+  }
+
+  async run(): Promise<ConvergenceReport> {
+    const runs = this.#runs;
+    await this.#try(cleanPlan, (trial) => this.#judgeClean(trial));
+    for (const plan of runs.some(hasFailed) ? [] : this.#plans(this.#baseline!.course)) {
+      await this.#try(plan, (trial) => this.#judge(trial, this.#baseline!));
+      if (runs.filter(hasFailed).length >= mostFailures) break;
+    }
+    const report = { seed: this.#budget.seed, runs };
+    if (runs.some(hasFailed)) throw new ConvergenceError(this.#operator, report);
+    return report;
+  }
+
+  #plans(course: Course): Plan[] {
+    const { only, outside, observe } = this.#options;
+    if (course.writes === 0 && !outside && !observe) {
+      throw new KubeloopError(
+        `operator "${this.#operator}" wrote nothing that is not exempt, so there is nothing to compare; give it work in the scenario`,
+      );
+    }
+    if (only === undefined) return plansFor(course, this.#budget);
+    if (only === cleanPlan.id) return [];
+    const plan = findPlan(only, course, this.#budget);
+    if (plan) return [plan];
+    const ids = plansFor(course, this.#budget).map(({ id }) => id);
+    throw new KubeloopError(`no run is called "${only}"; this scenario has ${ids.join(', ')}`);
+  }
+
+  async #try(plan: Plan, judge: (trial: Trial) => Promise<Verdict>): Promise<void> {
+    const trial = new Trial(this.#options, plan, this.#exemptions);
+    let verdict: Verdict;
+    try {
+      await trial.play();
+      verdict = await judge(trial);
+    } catch (error) {
+      this.#options.signal?.throwIfAborted();
+      const isRestless = error instanceof NotSettledError;
+      // With no fault to blame, the test itself is wrong, and its own error says most.
+      if (plan === cleanPlan && !isRestless) throw error;
+      const outcome = isRestless ? 'restless' : trial.isBlind ? 'inconclusive' : 'threw';
+      verdict = { outcome, problems: [messageOf(error)] };
+    } finally {
+      await trial.close();
+    }
+    const { id, description } = plan;
+    this.#operator ??= trial.name;
+    this.#runs.push({ id, description, ...verdict, steps: trial.trace.steps });
+  }
+
+  /** An operator's own writes do not wake it, so one that writes in every run shows only when it is run again. */
+  async #judgeClean(trial: Trial): Promise<Verdict> {
+    const { course, kinds, trace } = trial;
+    const snapshot = await trial.snapshot();
+    this.#baseline = { course, kinds, snapshot, written: distinctKinds(trace.written) };
+    // Kubernetes counts time in seconds, so a timestamp changes only with the second.
+    const nextSecond = (Math.floor(trace.lastWriteAt / 1000) + 1) * 1000;
+    while (Date.now() < nextSecond) await pause(nextSecond - Date.now());
+    const writes = await trial.restart();
+    if (writes.length === 0) return { outcome: 'converged', problems: [] };
+    const isCompared = (found: Found): boolean =>
+      writes.some(
+        (it) => sameKind(it, found) && (!it.name || it.name === found.object.metadata.name),
+      );
+    const after = { ...(await trial.snapshot()), outside: snapshot.outside };
+    const problems = this.#compare(snapshot, after, { isCompared, isExact: true });
+    return {
+      outcome: problems.length > 0 ? 'restless' : 'converged',
+      problems: problems.map((problem) => `after a restart with nothing changed, ${problem}`),
+    };
+  }
+
+  /** A kind that neither run wrote cannot differ, unless one that was written does. */
+  async #judge(trial: Trial, baseline: Baseline): Promise<Verdict> {
+    const kinds = distinctKinds([...baseline.kinds, ...trial.kinds]);
+    const written = distinctKinds([...baseline.written, ...trial.trace.written]);
+    const isAmong = (some: readonly GroupKind[]) => (found: Found) =>
+      some.some((kind) => sameKind(kind, found));
+    const objects = baseline.snapshot.objects.filter(isAmong(kinds));
+    const problems = this.#compare({ ...baseline.snapshot, objects }, await trial.snapshot(kinds), {
+      isCompared: isAmong(written),
+    });
+    return { outcome: problems.length > 0 ? 'differs' : 'converged', problems };
+  }
+
+  #compare(
+    expected: Snapshot,
+    actual: Snapshot,
+    how: Pick<Rules, 'isCompared' | 'isExact'>,
+  ): string[] {
+    const rules = { ...how, exemptions: this.#exemptions, rewrite: this.#options.normalize };
+    return differences(stateOf(expected, rules), stateOf(actual, rules));
+  }
+}

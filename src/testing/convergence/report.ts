@@ -1,0 +1,57 @@
+import { KubeloopError } from '../../support/errors.js';
+import { printable } from '../../support/log.js';
+import type { ConvergenceReport, ConvergenceRun } from './types.js';
+
+const verdicts: Partial<Record<ConvergenceRun['outcome'], string>> = {
+  differs: "its final state differs from the clean run's",
+  restless: 'it never goes quiet',
+  threw: 'the scenario threw',
+};
+const mostProblems = 10;
+const mostSteps = 30;
+
+export function hasFailed({ outcome }: ConvergenceRun): boolean {
+  return outcome in verdicts;
+}
+
+/** Some runs of a convergence check went wrong. */
+export class ConvergenceError extends KubeloopError {
+  override name = 'ConvergenceError';
+  declare readonly report: ConvergenceReport;
+
+  constructor(operator: string | undefined, report: ConvergenceReport) {
+    const { seed, runs } = report;
+    const failed = runs.filter(hasFailed);
+    const head = `operator "${operator}" does not converge: ${failed.length} of ${runs.length} runs went wrong`;
+    super([head, ...failed.map((run) => describe(run, seed))].join('\n\n'));
+    // Not enumerable, or test runners would print every step of every run.
+    Object.defineProperty(this, 'report', { value: report });
+  }
+}
+
+function describe(run: ConvergenceRun, seed: number): string {
+  const { id, description, outcome, problems, steps } = run;
+  return [
+    `${id} (${description}): ${verdicts[outcome]}`,
+    ...shortened(problems, mostProblems).map((line) => `  ${line}`),
+    '  steps:',
+    ...shortened(steps.length > mostSteps ? aroundFaults(steps) : steps, mostSteps).map(
+      (line) => `    ${line}`,
+    ),
+    `  replay it with { seed: ${seed}, only: '${id}' }`,
+  ]
+    .map(printable)
+    .join('\n');
+}
+
+/** Writes are indented. Those that are far from any other line say least. */
+function aroundFaults(steps: readonly string[]): string[] {
+  const isKept = (at: number): boolean =>
+    steps.slice(Math.max(0, at - 3), at + 2).some((line) => !line.startsWith(' '));
+  return steps.flatMap((line, at) => (isKept(at) ? line : isKept(at - 1) ? '  ...' : []));
+}
+
+function shortened(lines: readonly string[], most: number): readonly string[] {
+  if (lines.length <= most) return lines;
+  return [...lines.slice(0, most), `and ${lines.length - most} more, in the error's report`];
+}
