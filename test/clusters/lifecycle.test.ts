@@ -34,7 +34,7 @@ test.each([
   const members = fixedClusters([member('a', all[1]), member('b', all[2])]);
   operate(all[0], { controllers: [controller, witness.controller], clusters: members });
   await expect.poll(() => witness.runs.length).toBeGreaterThan(0);
-  await expect.poll(() => runs).toEqual(new Map(expected.map((name) => [name, name])));
+  await expect.poll(() => runs).toEqual(new Map(expected.map((name) => [name, name] as const)));
 });
 
 test('ctx.clusters() includes unreachable members and leaves out the hub', async () => {
