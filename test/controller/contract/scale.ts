@@ -46,7 +46,7 @@ export function scale() {
           ({ data }) => data?.text ?? [],
         );
         expect(children).toEqual(statuses);
-        return statuses.sort();
+        return (statuses as string[]).sort();
       };
       const namesOf = (specs: typeof all) => specs.map(({ name }) => name).sort();
 
