@@ -230,6 +230,23 @@ describe('self-issued certificates', () => {
     expect(await guard.trusted()).toHaveLength(1);
   });
 
+  test('an authority that is injected late still gets time to spread before it is served', async () => {
+    const guard = await guarded('delayed');
+    const other = { ...guard, secret: { ...guard.secret, name: 'other' } };
+    await seed(guard, 60_000);
+    await seed(other, 60_000);
+    const { data } = await rig.admin.get(Secret, other.secret);
+    const next = Object.fromEntries(Object.entries(data).map(([key, it]) => [`next-${key}`, it]));
+    const changed = base64(new Date(Date.now() - 3_600_000).toISOString());
+    await rig.admin.patch(Secret, guard.secret, { data: { ...next, changed } });
+    const started = Date.now();
+    await guard.start(1);
+    await guard.admitUntil(() => updates(guard.replicas[0]) === 2);
+    const switched = atob((await rig.admin.get(Secret, guard.secret)).data.changed);
+    // A twentieth of this certificate's life.
+    expect(Date.parse(switched) - started).toBeGreaterThan(2900);
+  });
+
   test('a deleted Secret is replaced, and no admission fails', async () => {
     const guard = await guarded('deleted');
     const old = await seed(guard, 60_000);

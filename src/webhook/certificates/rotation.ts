@@ -30,10 +30,17 @@ const settling = 10_000;
 /** For every replica to learn of a new certificate, even one that was cut off for a while. */
 const overlap = 3_600_000;
 
-/** The next step of a rotation. `trusted` says that the API server has been given every authority. */
+interface Situation {
+  readonly now: number;
+  readonly hosts: readonly string[];
+  /** Since when the API server is known to have been given every authority, if it is. */
+  readonly trustedSince: number | undefined;
+}
+
+/** The next step of a rotation. */
 export function nextStep(
   { current, next, previous, changed }: Rotation,
-  { now, hosts, trusted }: { now: number; hosts: readonly string[]; trusted: boolean },
+  { now, hosts, trustedSince }: Situation,
 ): Step {
   const usable = (identity: Identity): boolean => now < validityOf(identity).to;
   if (!current || !usable(current)) return { action: next && usable(next) ? 'switch' : 'issue' };
@@ -43,8 +50,8 @@ export function nextStep(
     now >= time ? { action } : { action: 'wait', until: time };
   if (next) {
     if (!usable(next) || !covers(next, hosts)) return { action: 'prepare' };
-    if (!trusted) return { action: 'wait', until: to };
-    return after(changed + Math.min(settling, lifetime / 20), 'switch');
+    if (trustedSince === undefined) return { action: 'wait', until: to };
+    return after(trustedSince + Math.min(settling, lifetime / 20), 'switch');
   }
   if (!covers(current, hosts)) return { action: 'prepare' };
   if (previous) {

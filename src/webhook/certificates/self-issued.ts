@@ -46,6 +46,8 @@ export class SelfIssuedCertificate {
   readonly #unwired = new Set<Target>();
   #wake = new Scope();
   #served?: Identity;
+  /** The bundle that every target was last seen to hold. */
+  #trusted: { readonly bundle: string; readonly since: number } | undefined;
   /** Cleared for good once this replica can be called: a later outage does not make it unfit. */
   #waitingFor: string | undefined = 'the API server has not answered yet';
 
@@ -126,7 +128,14 @@ export class SelfIssuedCertificate {
       }),
     );
     const failed = injections.find((injection) => injection.status === 'rejected');
-    const step = nextStep(rotation, { now: Date.now(), hosts: this.#hosts, trusted: !failed });
+    const [now, bundle] = [Date.now(), bundleOf(rotation)];
+    if (failed) this.#trusted = undefined;
+    else if (this.#trusted?.bundle !== bundle) this.#trusted = { bundle, since: now };
+    const step = nextStep(rotation, {
+      now,
+      hosts: this.#hosts,
+      trustedSince: this.#trusted?.since,
+    });
     if (step.action !== 'wait') {
       await writeRotation(client, secret, await this.#take(step, rotation), options);
       return 0;
