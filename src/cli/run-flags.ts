@@ -30,8 +30,7 @@ export const runFlags = {
   },
   'metrics-secure': {
     type: 'boolean',
-    default: false,
-    help: 'Serve metrics over TLS, to tokens that may get /metrics',
+    help: 'Serve metrics over TLS, to tokens that may get /metrics. Without it, on port 8443',
   },
   'metrics-cert-path': { type: 'string', help: 'A folder with tls.crt and tls.key for metrics' },
   'webhook-bind-address': {
@@ -125,7 +124,8 @@ export function runOptionsOf(flags: RunValues): RunOptions {
     metrics: metrics && {
       ...metrics,
       certDir: flags['metrics-cert-path'] || undefined,
-      authorize: flags['metrics-secure'],
+      // kubebuilder's Deployment gives only this port, and counts on protection by default.
+      authorize: flags['metrics-secure'] ?? metrics.address.endsWith(':8443'),
     },
     webhooks: webhooks && { ...webhooks, certDir: flags['webhook-cert-path'] || undefined },
     leaderElection: flags['leader-elect'] && {
