@@ -31,6 +31,11 @@ export interface Metrics {
   onScrape(update: () => void): () => void;
 }
 
+/** controller-runtime's bounds from 10 ns to 1000 s. Its rounding errors are part of the label `le`. */
+export const tenfoldBuckets: readonly number[] = [
+  1e-8, 1e-7, 1e-6, 9.999999999999999e-6, 9.999999999999999e-5, 0.001, 0.01, 0.1, 1, 10, 100, 1000,
+];
+
 const nothing = (): void => {};
 const unrecorded = { inc: nothing, set: nothing, observe: nothing, remove: nothing };
 

@@ -3,7 +3,7 @@ import { stringifyJson, type Fields } from '../objects/json.js';
 import type { WebhookHost } from '../runtime/operator.js';
 import { Scope } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
-import type { Counter, Metrics } from '../support/metrics.js';
+import { tenfoldBuckets, type Counter, type Metrics } from '../support/metrics.js';
 import { answerAdmission } from './admission.js';
 import { BadReview, readReview } from './body.js';
 import type { Call } from './call.js';
@@ -110,7 +110,7 @@ function metricsOf(metrics: Metrics) {
       name: `${prefix}_latency_seconds`,
       help: 'Time taken to answer a webhook request.',
       labels: ['webhook'],
-      buckets: Array.from({ length: 12 }, (_, step) => Number(`1e${step - 8}`)),
+      buckets: tenfoldBuckets,
     }),
     admission: metrics.counter({
       name: `${prefix}_panics_total`,

@@ -99,6 +99,10 @@ test('a running operator logs its stages, serves its metrics and records Events'
       [name, ...(labels.match(/\w+(?==")/g) ?? []).sort()].join(' '),
     ),
   );
+  const bounds = body.match(/(?<=workqueue_work_duration_seconds_bucket\{le=")[^"]+/g)!;
+  expect([...new Set(bounds)].join(' ')).toBe(
+    '1e-08 1e-07 1e-06 9.999999999999999e-06 9.999999999999999e-05 0.001 0.01 0.1 1 10 100 1000 +Inf',
+  );
   const expected = `
     controller_runtime_reconcile_total controller result
     controller_runtime_reconcile_errors_total controller

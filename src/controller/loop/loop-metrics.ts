@@ -1,4 +1,10 @@
-import type { Counter, Gauge, Histogram, MetricLabels } from '../../support/metrics.js';
+import {
+  tenfoldBuckets,
+  type Counter,
+  type Gauge,
+  type Histogram,
+  type MetricLabels,
+} from '../../support/metrics.js';
 import type { Priority } from '../queue/queue.js';
 import type { Outcome } from '../run/execute.js';
 import type { Services } from '../services.js';
@@ -21,7 +27,6 @@ const reconcileBuckets = [
   ...steps(15, 30, 5),
   ...steps(40, 60, 10),
 ];
-const queueBuckets = Array.from({ length: 12 }, (_, at) => Number(`1e${at - 8}`));
 const results = ['success', 'error', 'requeue', 'requeue_after'];
 const priorities: Record<Priority, string> = { high: '0', low: '-100' };
 
@@ -73,7 +78,7 @@ export class LoopMetrics {
       name: string,
       help: string,
       labels: MetricLabels,
-      buckets: number[],
+      buckets: readonly number[],
     ): Histogram =>
       tracked(metrics.histogram({ name, help, labels: Object.keys(labels), buckets }), labels);
 
@@ -117,13 +122,13 @@ export class LoopMetrics {
       'workqueue_queue_duration_seconds',
       'Wait of a due key for a worker.',
       queue,
-      queueBuckets,
+      tenfoldBuckets,
     );
     this.#workTime = histogram(
       'workqueue_work_duration_seconds',
       'Time that a key held a worker.',
       queue,
-      queueBuckets,
+      tenfoldBuckets,
     );
     gauge('controller_runtime_max_concurrent_reconciles', 'Workers.', own)(concurrency);
 
