@@ -43,6 +43,11 @@ export function defaultNamespace({ name }: Operator): string {
 export function manifestsOf(operator: Operator, options: ManifestOptions): Manifest[] {
   const workload = workloadOf(operator, options);
   const { name, namespace, certSecret } = workload;
+  if (/^(admin|cluster-admin|edit|view)$/.test(name)) {
+    throw new KubeloopError(
+      `operator ${name}: its roles would replace Kubernetes' own ClusterRole "${name}"; rename the operator`,
+    );
+  }
   const grants = [
     ...workGrants(operator, 'hub'),
     ...leaseGrants(namespace, workload.shard),

@@ -3,6 +3,7 @@ import type { Controller, ForEntry, UseEntry } from '../controller/definition.js
 import { isResource, type Resource } from '../objects/resource.js';
 import type { KubernetesObject, PolicyRule } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
+import { KubeloopError } from '../support/errors.js';
 import { targetsOf } from '../webhook/certificates/injection.js';
 import { webhookNames } from '../webhook/names.js';
 
@@ -27,8 +28,21 @@ export function workGrants(operator: Operator, side: Side): Grant[] {
     ...providers
       .flatMap(({ uses = [] }) => uses.map(entryOf))
       .flatMap((entry) => [...useGrants({ ...entry, readOnly: true }), ...eventGrants(entry)]),
-    ...stated.map((rule) => ({ rule })),
+    ...stated.map((rule) => ({ rule: checkedRule(operator, rule) })),
   ];
+}
+
+/** An incomplete rule would grant nothing, and be missed only as a 403 in production. */
+function checkedRule({ name }: Operator, rule: PolicyRule): PolicyRule {
+  const onlyUrls = rule.nonResourceURLs && !rule.resources && !rule.apiGroups;
+  const needed = onlyUrls
+    ? (['nonResourceURLs', 'verbs'] as const)
+    : (['apiGroups', 'resources', 'verbs'] as const);
+  const lacking = needed.find((list) => !Array.isArray(rule[list]) || rule[list].length === 0);
+  if (!lacking) return rule;
+  throw new KubeloopError(
+    `operator ${name}: the rule ${JSON.stringify(rule)} needs a list of ${lacking}; write it like {apiGroups: [''], resources: ['pods'], verbs: ['get']}`,
+  );
 }
 
 function controllerGrants(controller: Controller, side: Side): Grant[] {

@@ -87,6 +87,19 @@ describe('RBAC', () => {
     ]);
   });
 
+  test.each([
+    ['apiGroups', { resources: ['pods'], verbs: ['get'] }],
+    ['resources', { apiGroups: [''], resource: ['pods'], verbs: ['get'] }],
+    ['verbs', { apiGroups: [''], resources: ['pods'], verbs: 'get' }],
+    ['verbs', { nonResourceURLs: ['/healthz'], verbs: [] }],
+  ])('refuses a rule without a list of %s, which would grant nothing', (list, rule) => {
+    expect(() => hubRights(operatorOf({}, { rules: [rule] }))).toThrow(`needs a list of ${list}`);
+  });
+
+  test("never takes the name of one of Kubernetes' own ClusterRoles", () => {
+    expect(() => hubRights(operatorOf({}, { name: 'admin' }))).toThrow('rename the operator');
+  });
+
   test('divides between the hub and the members', () => {
     const operator = operatorOf(
       {
