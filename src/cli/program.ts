@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import type { ManifestFlags } from './manifests.js';
+import type { StatusFlags } from './status/index.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
 
@@ -46,6 +47,36 @@ export function createProgram(): Command {
     .option('--members', 'print only the account and roles for a member cluster')
     .action(async (what: string, args: string[], flags: ManifestFlags) =>
       (await import('./manifests.js')).manifestsCommand(what, args, flags),
+    );
+
+  command(
+    'status',
+    'show whether objects are ready, or wait until they are',
+    'kubectl apply -f app/ && kubeloop status -f app/ --wait --timeout 2m',
+  )
+    .argument('[name]', 'a ResourceGroup, in place of -f')
+    .option(
+      '-f, --filename <path>',
+      'a file, a folder, or - for standard input; may be repeated',
+      (path: string, earlier: string[] | undefined) => [...(earlier ?? []), path],
+    )
+    .option('-R, --recursive', 'read the folders inside folders')
+    .option('-n, --namespace <name>', "for what names none (default: the context's)")
+    .option('--wait', 'exit 0 when all are Current, 1 at the first Failed or at the timeout')
+    .option('--watch', 'show changes until interrupted')
+    .option('--timeout <duration>', 'such as 90s; 0 looks once (default with --wait: 5m)')
+    .option('-o, --output <format>', 'text or json')
+    .option('--status-rules <file>', 'a YAML file of rules that judge kinds')
+    .option('--wait-for-jobs', 'a Job is InProgress until it ends')
+    .option('--wait-for-first-status', 'a custom resource with no status is InProgress')
+    .option(
+      '--check-condition-generation',
+      'a condition from an earlier generation means InProgress',
+    )
+    .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
+    .option('--context <name>', 'the kubeconfig context, in place of the current one')
+    .action(async (name: string | undefined, flags: StatusFlags) =>
+      (await import('./status/index.js')).statusCommand(name, flags),
     );
 
   return program;

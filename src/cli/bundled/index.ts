@@ -4,5 +4,6 @@ import type { Runnable } from '../runnable.js';
 export const bundled: ReadonlyMap<string, () => Promise<{ readonly runnable: Runnable }>> = new Map(
   [
     // One line for each, so that each is loaded only when it is named.
+    ['resource-group', () => import('./resource-group.js')],
   ],
 );

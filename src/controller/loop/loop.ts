@@ -79,6 +79,7 @@ export class Loop {
     this.#workers = new Workers({
       concurrency,
       fairness,
+      debounce: controller.debounce,
       clock: services.clock,
       isShared: () =>
         ({ hub: 1, members: fleet.size, all: fleet.size + 1 })[this.blueprint.primary.clusters] > 1,

@@ -23,7 +23,7 @@ export function computeStatus(object: object, options: ComputeOptions = {}): Sta
     kindStatuses.get(`${subject.group}/${subject.kind}`)?.(subject, options) ??
     readyStatus(subject, options) ??
     (options.waitForFirstStatus && lacksFirstStatus(subject)
-      ? inProgress('NoStatus', `${subject.kind} has no status yet`)
+      ? inProgress('AwaitingFirstStatus', `${subject.kind} has no status yet`)
       : current('Resource is current'))
   );
 }

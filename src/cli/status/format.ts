@@ -1,0 +1,73 @@
+import { styleText } from 'node:util';
+import { overallStatus, unready, type Row } from '../../controllers/resource-group/tree.js';
+import { formatKey } from '../../objects/types.js';
+import { printable } from '../../support/log.js';
+
+const colours = {
+  Current: 'green',
+  InProgress: 'yellow',
+  Terminating: 'yellow',
+  NotFound: 'yellow',
+  Unknown: 'magenta',
+  Failed: 'red',
+} as const;
+const widestName = 70;
+const deepestIndent = 20;
+const mostNamed = 10;
+
+const nameOf = (row: Row): string => `${row.kind} ${formatKey(row)}`;
+const causeOf = ({ reason, message }: Row): string => [reason, message].filter(Boolean).join(': ');
+
+export function describeRow(row: Row): string {
+  const cause = causeOf(row);
+  return printable(`${nameOf(row)} is ${row.status}${cause && ` (${cause})`}`);
+}
+
+/** The rows that are not Current, the Failed ones first. */
+export function describeUnready(rows: readonly Row[]): string {
+  const all = unready(rows).sort(
+    (a, b) => Number(b.status === 'Failed') - Number(a.status === 'Failed'),
+  );
+  const rest = all.length > mostNamed ? [`and ${all.length - mostNamed} more`] : [];
+  return [...all.slice(0, mostNamed).map(describeRow), ...rest].join('; ');
+}
+
+export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
+  const names = branchesOf(rows).map((branch, at) => branch + printable(nameOf(rows[at]!)));
+  const width = names.reduce((most, { length }) => Math.max(most, Math.min(length, widestName)), 0);
+  return rows.map((row, at) => {
+    const padded = row.status.padEnd('Terminating'.length);
+    const status = coloured
+      ? styleText(colours[row.status], padded, { validateStream: false })
+      : padded;
+    return `${names[at]!.padEnd(width)}  ${status}  ${printable(causeOf(row))}`.trimEnd();
+  });
+}
+
+/** The lines to the left of each row. Going up, it is known which levels go on below. */
+function branchesOf(rows: readonly Row[]): string[] {
+  const goesOn: boolean[] = [];
+  const branches = rows.toReversed().map((row) => {
+    const depth = Math.min(row.depth, deepestIndent);
+    const trunk = Array.from({ length: depth - 1 }, (_, at) => (goesOn[at + 1] ? '│  ' : '   '));
+    const branch = depth === 0 ? '' : trunk.join('') + (goesOn[depth] ? '├─ ' : '└─ ');
+    goesOn.length = depth;
+    goesOn[depth] = true;
+    return branch;
+  });
+  return branches.reverse();
+}
+
+export function tally(rows: readonly Row[]): string {
+  const total = rows.filter(({ summarizes }) => !summarizes).length;
+  return `${total - unready(rows).length} of ${total} Current`;
+}
+
+export function toJson(rows: readonly Row[], indent?: number): string {
+  const objects = rows.map(({ group, kind, namespace, name, depth, status, reason, message }) => {
+    return { group, kind, namespace, name, depth, status, reason, message };
+  });
+  const text = JSON.stringify({ status: overallStatus(rows), objects }, undefined, indent);
+  // JSON leaves some control characters as they are.
+  return text.split('\n').map(printable).join('\n');
+}

@@ -1,0 +1,34 @@
+import type { Status } from '../../status.js';
+import type { MemberStatus, ResourceGroup } from './resource.js';
+
+/** Whether the group's applier has yet to say, through `observedGeneration`, that it is done writing. */
+export function awaitsApplier({ metadata, status }: ResourceGroup): boolean {
+  const managed = metadata.labels?.['app.kubernetes.io/managed-by'] === 'configmanagement.gke.io';
+  return managed && status?.observedGeneration !== metadata.generation;
+}
+
+export function isStatusDisabled({ metadata }: ResourceGroup): boolean {
+  return metadata.annotations?.['configsync.gke.io/status'] === 'disabled';
+}
+
+/** A live status says nothing of a change that the applier did not make. */
+export function reflectActuation(status: Status, stored: MemberStatus | undefined): Status {
+  const unapplied = stored?.actuation && stored.actuation !== 'Succeeded';
+  return unapplied && status !== 'NotFound' && status !== 'Terminating' ? 'Unknown' : status;
+}
+
+const goals = {
+  Apply: { reached: 'Current', nearing: 'InProgress' },
+  Delete: { reached: 'NotFound', nearing: 'Terminating' },
+} as const;
+
+/** The entry's `reconcile`: whether what the applier did has taken effect. */
+export function reconcileOf(status: Status, stored: MemberStatus | undefined): string | undefined {
+  const { strategy, actuation, reconcile } = stored ?? {};
+  if (strategy !== 'Apply' && strategy !== 'Delete') return reconcile;
+  if (actuation === 'Pending') return 'Pending';
+  if (actuation === 'Skipped' || actuation === 'Failed') return 'Skipped';
+  if (actuation !== 'Succeeded' || status === 'Unknown') return reconcile;
+  if (status === goals[strategy].reached) return 'Succeeded';
+  return status === goals[strategy].nearing ? 'Pending' : 'Failed';
+}

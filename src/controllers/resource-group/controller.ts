@@ -1,0 +1,97 @@
+import { defineController, type Context, type Controller } from '../../index.js';
+import type { ComputeOptions } from '../../status.js';
+import { awaitsApplier, isStatusDisabled } from './applier.js';
+import {
+  groupConditions,
+  readinessUnknown,
+  readyCondition,
+  stalled,
+  stalledBy,
+} from './conditions.js';
+import { memberEntries, subgroupEntries } from './entries.js';
+import { membersOf, subgroupsOf } from './members.js';
+import { GroupMetrics } from './metrics.js';
+import { ResourceGroup } from './resource.js';
+import { keepSummary } from './summary.js';
+import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
+import { clearStatus, write, writeReport } from './write.js';
+
+export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
+  /** Adds the condition `Ready`: true when all members, at any depth, are Current. */
+  readonly readyCondition?: boolean;
+}
+
+const longestBudget = 5 * 60_000;
+const timedOut = stalled(
+  'ExceedTimeout',
+  'Exceed timeout, the .status.observedGeneration and .status.resourceStatuses fields are old.',
+);
+
+export function resourceGroupController(options: ResourceGroupOptions): Controller<ResourceGroup> {
+  const metrics = new GroupMetrics();
+  return defineController({
+    name: 'resource-group',
+    for: ResourceGroup,
+    uses: [{ kind: 'dynamic', transform: keepSummary(options), syncTimeout: 5000 }],
+    fieldManager: 'configsync.gke.io/resource-group-controller',
+    debounce: 100,
+    timeout: longestBudget + 60_000,
+
+    async reconcile(group, ctx) {
+      if (isStatusDisabled(group)) {
+        metrics.forget(ctx.metrics, group.metadata);
+        return clearStatus(ctx, group);
+      }
+      const started = performance.now();
+      // Also while an applier is at work, or each of its rounds would restart the watches.
+      const found = await within(budgetOf(group), look(ctx, group, options));
+      if (awaitsApplier(group)) return;
+
+      const now = new Date();
+      let outcome = timedOut;
+      if (found) {
+        const { own, tree } = found;
+        const changesAt = tree?.changesAt ?? firstChange(own.members);
+        if (changesAt < Infinity) ctx.requeueAfter(changesAt - now.getTime());
+        const members = memberEntries(own, now);
+        metrics.record(ctx.metrics, group.metadata, own.members, members);
+        const report = {
+          members,
+          subgroups: subgroupEntries(own, now),
+          stalled: stalledBy(members),
+          ready: tree && readyCondition(tree.rows),
+        };
+        outcome = await writeReport(ctx, group, report, now);
+      } else {
+        const ready = options.readyCondition ? readinessUnknown : undefined;
+        ctx.requeueAfter(0);
+        await write(ctx, { conditions: groupConditions(group, { stalled: timedOut, ready }, now) });
+      }
+      metrics.ran(ctx.metrics, outcome.reason!, performance.now() - started);
+    },
+
+    gone: (key, ctx) => metrics.forget(ctx.metrics, key),
+  });
+}
+
+async function look(
+  ctx: Context<ResourceGroup>,
+  group: ResourceGroup,
+  options: ResourceGroupOptions,
+): Promise<{ own: Survey; tree: Tree | undefined }> {
+  const own = await survey(ctx, group, options);
+  return { own, tree: options.readyCondition ? await surveyTree(ctx, own, options) : undefined };
+}
+
+function budgetOf(group: ResourceGroup): number {
+  const size = membersOf(group).length + subgroupsOf(group).length;
+  return Math.min(30_000 * (Math.floor(size / 500) + 1), longestBudget);
+}
+
+/** The work's result, or `undefined` once the time is up. */
+function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    void work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,81 @@
+import type { KubernetesObject } from '../../index.js';
+import {
+  computeStatus,
+  type ComputeOptions,
+  type Condition,
+  type StatusResult,
+} from '../../status.js';
+import { isConfigConnector, textOf } from './members.js';
+
+/** All that is kept of an object. */
+export interface Summary extends StatusResult {
+  readonly sourceHash?: string;
+  /** The inventory that owns it, or the empty text. Absent where there is no object. */
+  readonly owner?: string;
+  /** Conditions of its own that its entry shows. */
+  readonly copied?: readonly Condition[];
+  /** What holds from `changesAt` on. */
+  readonly later?: StatusResult;
+}
+
+export function summarize(object: KubernetesObject, options: ComputeOptions): Summary {
+  try {
+    const result = computeStatus(object, options);
+    const { annotations } = object.metadata;
+    const { changesAt } = result;
+    return {
+      ...result,
+      owner: textOf(annotations?.['config.k8s.io/owning-inventory']),
+      sourceHash: textOf(annotations?.['configmanagement.gke.io/token']).slice(0, 7) || undefined,
+      copied: copiedConditions(object, result),
+      later: changesAt
+        ? computeStatus(object, { ...options, now: new Date(changesAt) })
+        : undefined,
+    };
+  } catch (error) {
+    return { status: 'Unknown', message: messageOf(error), conditions: [], owner: '' };
+  }
+}
+
+/** The transform that makes a cache keep summaries. */
+export function keepSummary(
+  options: ComputeOptions,
+): (object: KubernetesObject) => { summary: Summary } {
+  return (object) => ({ summary: summarize(object, options) });
+}
+
+export function summaryAt(summary: Summary, now: number): Summary {
+  const { changesAt = Infinity, later } = summary;
+  return now < changesAt ? summary : { ...summary, changesAt: undefined, ...later };
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Config Connector explains a delay in its own conditions alone. */
+function copiedConditions(object: KubernetesObject, result: StatusResult): Condition[] | undefined {
+  const [group = ''] = object.apiVersion.split('/');
+  if (!isConfigConnector({ group }) || ['Current', 'Failed'].includes(result.status)) {
+    return undefined;
+  }
+  const own = (object as { status?: { conditions?: unknown } }).status?.conditions;
+  if (!Array.isArray(own) || !own.every(isReadable)) return [...result.conditions];
+  return own.map(({ type, status, reason, message, lastTransitionTime }) => ({
+    type: textOf(type),
+    status: textOf(status),
+    reason: textOf(reason),
+    message: textOf(message),
+    lastTransitionTime: lastTransitionTime ?? undefined,
+  }));
+}
+
+/** One time that the server refuses would lose the whole group's status. */
+function isReadable(item: unknown): item is Condition {
+  if (typeof item !== 'object' || item === null) return false;
+  const { lastTransitionTime: time } = item as Condition;
+  if (time === undefined || time === null) return true;
+  const form = /^(\d{4}-\d\d-\d\d)T([01]\d|2[0-3])(:[0-5]\d){2}(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+  const day = form.exec(textOf(time))?.[1];
+  return day !== undefined && (new Date(day).toJSON()?.startsWith(day) ?? false);
+}

@@ -1,0 +1,217 @@
+import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
+import { Lease } from 'kubeloop/api/coordination.k8s.io/v1';
+import { ResourceGroup } from 'kubeloop/resource-group';
+import { isConditionTrue } from 'kubeloop/status';
+import { startCluster } from 'kubeloop/testing';
+import { stringifyYaml } from 'kubeloop/yaml';
+import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { folder, kubeloop, launch, root } from '../support/command.js';
+import { freshNamespace } from '../support/operators.js';
+import { broken, createWidget, member, ready, setStatus, waiting, Widget } from './fixtures.js';
+
+let cluster, client, ns;
+
+beforeAll(async () => {
+  cluster = await startCluster({ crds: [Widget] });
+  client = cluster.client;
+  const { stdout } = kubeloopSync(['crds', 'resource-group']);
+  kubectl(['apply', '-f', '-'], stdout);
+  kubectl(['wait', '--for=condition=Established', 'crd/resourcegroups.kpt.dev']);
+});
+afterAll(() => cluster?.stop());
+beforeEach(async () => {
+  ns = await freshNamespace(client);
+});
+
+const main = join(root, 'dist/cli/main.js');
+const kubeloopSync = (args, input?) =>
+  spawnSync(process.execPath, [main, ...args], { input, encoding: 'utf8' });
+function kubectl(args, input?) {
+  const all = ['--kubeconfig', cluster.kubeconfig, '--cache-dir=', ...args];
+  const { status, stderr } = spawnSync(cluster.kubectl, all, { input, encoding: 'utf8' });
+  if (status !== 0) throw new Error(stderr);
+}
+const access = (kubeconfig = cluster.kubeconfig) => ['--kubeconfig', kubeconfig, '-n', ns];
+const status = (args, kubeconfig?) => kubeloop(['status', ...args, ...access(kubeconfig)]);
+const manifests = (...names) =>
+  stringifyYaml(
+    names.map((name) => ({ apiVersion: Widget.apiVersion, kind: 'Widget', metadata: { name } })),
+  );
+const fileOf = (...names) => join(folder({ 'app.yaml': manifests(...names) }), 'app.yaml');
+const groupOf = (name, resources, subgroups: string[] = []) => ({
+  apiVersion: ResourceGroup.apiVersion,
+  kind: 'ResourceGroup',
+  metadata: { namespace: ns, name },
+  spec: { resources, subgroups: subgroups.map((it) => ({ namespace: ns, name: it })) },
+});
+
+test('shows a group as a tree and as JSON, with no controller', async () => {
+  await createWidget(client, ns, 'a', ready);
+  await createWidget(client, ns, 'b', {
+    conditions: [{ ...broken.conditions[0], message: 'stuck\u001b[2J' }],
+  });
+  await client.create(ResourceGroup, groupOf('app', [member(Widget, ns, 'a')], ['db', 'gone']));
+  await client.create(ResourceGroup, groupOf('db', [member(Widget, ns, 'b')], ['app']));
+  const { code, stdout } = await status(['app']).exited;
+  expect(code).toBe(0);
+  expect(stdout.replaceAll(`${ns}/`, '').replace(/(?<=\w) +/g, ' ')).toBe(
+    `ResourceGroup app Failed 1 of 3 Current
+├─ Widget a Current Resource is Ready
+├─ ResourceGroup db Failed 0 of 2 Current
+│  ├─ Widget b Failed Jammed: stuck\\u001b[2J
+│  └─ ResourceGroup app Failed SubgroupCycle: Subgroups form a cycle: app -> db -> app
+└─ ResourceGroup gone NotFound Resource not found
+`,
+  );
+  const json = JSON.parse((await status(['app', '-o', 'json']).exited).stdout);
+  expect(json.status).toBe('Failed');
+  expect(json.objects[3]).toEqual({
+    ...member(Widget, ns, 'b'),
+    depth: 2,
+    status: 'Failed',
+    reason: 'Jammed',
+    message: 'stuck\u001b[2J',
+  });
+  expect(await status(['absent']).exited).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('absent is NotFound'),
+  });
+});
+
+test.each([
+  ['in one namespace', ['get', 'list', 'watch']],
+  ['only to get', ['get']],
+])('--wait exits 0 when all are Current, with rights %s', async (_rights, verbs) => {
+  const rules = [{ apiGroups: [Widget.group], resources: ['widgets'], verbs }];
+  const user = await cluster.addUser({ name: ns, namespace: ns, rules });
+  await createWidget(client, ns, 'a', waiting);
+  const { output, exited } = status(['-f', fileOf('a', 'b'), '--wait'], user.kubeconfig);
+  await expect.poll(() => output.stderr).toContain(`Widget ${ns}/a is InProgress (not yet)`);
+  await setStatus(client, Widget, ns, 'a', ready);
+  await createWidget(client, ns, 'b');
+  expect((await exited).code).toBe(0);
+  expect(output.stdout.match(/ Current /g)).toHaveLength(2);
+});
+
+test('--wait exits 1 at the first Failed, and at the timeout', async () => {
+  await createWidget(client, ns, 'a', waiting);
+  await createWidget(client, ns, 'b', waiting);
+  const file = fileOf('a', 'b');
+  const late = await status(['-f', file, '--wait', '--timeout', '1s']).exited;
+  expect(late.code).toBe(1);
+  expect(late.stderr).toMatch(
+    /not ready in \S+ after 1s: Widget \S+\/a is InProgress \(not yet\); /,
+  );
+
+  const { output, exited } = status(['-f', file, '--wait']);
+  await expect.poll(() => output.stderr).toContain('/b is InProgress');
+  await setStatus(client, Widget, ns, 'b', broken);
+  expect((await exited).code).toBe(1);
+  expect(output.stderr).toMatch(/failed in \S+: Widget \S+\/b is Failed \(Jammed: it is stuck\)/);
+});
+
+test('what may not be read is Unknown, with the cause', async () => {
+  const user = await cluster.addUser({ name: ns, namespace: ns });
+  const { stdout } = await status(['-f', fileOf('a')], user.kubeconfig).exited;
+  expect(stdout).toMatch(/Unknown +Forbidden: .*grant the verb "get"/);
+});
+
+test('--watch prints each change', async () => {
+  const { output } = status(['-f', fileOf('a'), '--watch', '-o', 'json']);
+  const seen = () =>
+    output.stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line).objects[0].status);
+  await expect.poll(seen).toEqual(['NotFound']);
+  await createWidget(client, ns, 'a');
+  await expect.poll(seen).toEqual(['NotFound', 'Current']);
+});
+
+test('reads folders, standard input and rules', async () => {
+  await createWidget(client, ns, 'a', { phase: 'Lost' });
+  await createWidget(client, ns, 'b');
+  const path = folder({
+    'app/a.yml': `\ufeff# comment\n---\n${manifests('a', 'a')}`.replaceAll('\n', '\r\n'),
+    'app/kustomization.yaml': 'resources: [a.yml]',
+    'app/README.md': '# App',
+    'app/inner/c.yaml': manifests('c'),
+    'rules.yaml':
+      'rules: [{group: "*", kind: Widget, failed: [{field: status.phase, equals: Lost}]}]',
+  });
+  const found = (...flags) => {
+    const args = [
+      'status',
+      '-f',
+      join(path, 'app'),
+      '-f',
+      '-',
+      '-o',
+      'json',
+      ...flags,
+      ...access(),
+    ];
+    const { objects } = JSON.parse(kubeloopSync(args, manifests('b')).stdout);
+    return objects.map(({ name, status }) => `${name} ${status}`).join();
+  };
+  expect(found()).toBe('a Current,b Current');
+  expect(found('-R', '--status-rules', join(path, 'rules.yaml'), '--wait-for-first-status')).toBe(
+    'a Failed,c NotFound,b InProgress',
+  );
+});
+
+test.each([
+  [[], 2, "give either a ResourceGroup's name or -f"],
+  [['app', '--wait', '--timeout', '5'], 2, '"5" is not a duration'],
+  [['app', '-o', 'yaml'], 2, '-o must be text or json'],
+  [['-f', 'absent.yaml'], 1, 'absent.yaml: it does not exist'],
+  [['-f', '-', '--wait'], 1, 'there are no objects in standard input'],
+])('refuses %j', (args, code, message) => {
+  const result = kubeloopSync(['status', ...args, ...access()], '');
+  expect(result).toMatchObject({ status: code, stderr: expect.stringContaining(message) });
+});
+
+test("the controller takes the Go program's flags, and serves its metrics", async () => {
+  const { output } = launch(process.execPath, [
+    main,
+    ...`run resource-group -kubeconfig=${cluster.kubeconfig} --metrics-addr=127.0.0.1:0 --enable-leader-election -v=1 --logtostderr --health-probe-bind-address=0 --ready-condition`.split(
+      ' ',
+    ),
+  ]);
+  await createWidget(client, ns, 'a');
+  const namespace = { group: '', kind: 'Namespace', namespace: '', name: ns };
+  kubectl(
+    ['apply', '-f', '-'],
+    JSON.stringify(groupOf('app', [member(Widget, ns, 'a'), namespace])),
+  );
+  const key = { namespace: ns, name: 'app' };
+  await expect
+    .poll(async () => isConditionTrue(await client.get(ResourceGroup, key), 'Ready'))
+    .toBe(true);
+  expect(await client.get(Lease, { namespace: 'default', name: '413d8c8e.gke.io' })).toBeDefined();
+
+  const [address] = /(?<="bindAddress":")127\.0\.0\.1:\d+/.exec(output.stderr)!;
+  const metrics = async () => (await fetch(`http://${address}/metrics`)).text();
+  await setStatus(client, Widget, ns, 'a', broken);
+  const labels = `{resourcegroup="${ns}/app"}`;
+  await expect
+    .poll(async () => (await metrics()).split('\n'))
+    .toEqual(
+      expect.arrayContaining([
+        `resource_count${labels} 2`,
+        `ready_resource_count${labels} 1`,
+        `resource_ns_count${labels} 2`,
+        `cluster_scoped_resource_count${labels} 1`,
+        `crd_count${labels} 0`,
+        `kcc_resource_count${labels} 0`,
+        `pipeline_error_observed{component="readiness",reconciler="repo-sync",name="ns-reconciler-${ns}-app-3"} 1`,
+        expect.stringMatching(
+          /^rg_reconcile_duration_seconds_count{stallreason="ComponentFailed"}/,
+        ),
+      ]),
+    );
+  for (const group of await client.list(ResourceGroup)) await client.delete(ResourceGroup, group);
+  await expect.poll(metrics).toContain('resource_group_total 0');
+  expect(await metrics()).not.toContain(ns);
+});
