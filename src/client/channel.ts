@@ -9,6 +9,8 @@ export interface ApiRequest {
   readonly body?: unknown;
   readonly action: Action;
   readonly signal?: AbortSignal;
+  /** Called just before each try, after any wait. A throw stops the request. */
+  check?(this: void): void;
 }
 
 export interface ApiReply {

@@ -229,6 +229,7 @@ export class Requester implements Channel {
     try {
       if (!long) expire(this.#timeouts.request);
       const response = await this.#transport.request(identity.certificate, signal, (hasPings) => {
+        request.check?.();
         let { query } = request;
         if (long) {
           const seconds = watchSeconds(hasPings ? 600_000 : this.#timeouts.http1Watch);

@@ -23,6 +23,7 @@ import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
 import { NetworkPolicy } from 'kubeloop/api/networking/v1';
 import { installCrds, startCluster, type RealCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { Requester } from '../../src/client/requester.js';
 import { createAuthority, issueCertificate } from '../../src/support/certificates.js';
 import { freshNamespace } from '../support/operators.js';
 import { httpProxy, tcpProxy } from '../support/proxies.js';
@@ -355,6 +356,20 @@ describe('retries', () => {
     expect(
       (await failure(client.get(ConfigMap, 'a', { signal: AbortSignal.timeout(200) }))).name,
     ).toBe('TimeoutError');
+  });
+
+  test('a write is checked again before each try, so that none follows a lost Lease', async () => {
+    const { proxy } = await proxied();
+    proxy.intercept = ({ response }) => !!response.writeHead(429, { 'retry-after': '0' }).end();
+    const requester = new Requester(proxy.connection, { log: createLogger(), userAgent: 'test' });
+    onTestFinished(() => requester.close());
+    const check = () => {
+      if (proxy.seen.length > 0) throw new Error('no Lease');
+    };
+    await expect(
+      requester.send({ method: 'POST', path: '/api', action: { verb: 'post' }, check }),
+    ).rejects.toThrow('no Lease');
+    expect(proxy.seen).toHaveLength(1);
   });
 
   test('a read that is cut off is repeated, and a write is not', async () => {

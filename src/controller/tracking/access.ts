@@ -229,9 +229,12 @@ export class Access {
     const { run, signal } = this.options;
     return (this.#channel ??= {
       label: channel.label,
-      async send(request) {
+      async send(given) {
         run.checkActive();
-        if (request.method !== 'GET') run.checkMayWrite();
+        // Again at each try, since a rate limit or a `Retry-After` can outlast the Lease.
+        const request =
+          given.method === 'GET' ? given : { ...given, check: () => run.checkMayWrite() };
+        request.check?.();
         if (!request.signal && !signal) return channel.send({ ...request, signal: run.signal });
         const scope = new Scope(run.signal, signal, request.signal);
         return channel.send({ ...request, signal: scope.signal }).finally(() => scope.release());
