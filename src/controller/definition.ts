@@ -41,6 +41,8 @@ export interface WatchScope<T> {
 /** The kind that a controller reconciles. `clusters` defaults to `hub`. */
 export interface ForEntry<T extends KubernetesObject> extends WatchScope<NoInfer<T>> {
   readonly kind: Resource<T>;
+  /** Ignores the objects that fail this test, even while they are deleted. Test only what never changes. */
+  where?(this: void, object: NoInfer<T>): boolean;
   /** The controller writes neither these objects nor their status. */
   readonly readOnly?: boolean;
 }
@@ -119,6 +121,8 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
   readonly finalizer?: {
     /** Such as `example.com/cleanup`. */
     readonly name: string;
+    /** While this is false the finalizer is not added, and one that is there gets `cleanup` and comes off. */
+    needed?(object: T): boolean;
     /** Runs once deletion starts, perhaps twice, perhaps with no earlier `reconcile`. */
     cleanup(object: T, ctx: Context<T>): Outcome;
   };

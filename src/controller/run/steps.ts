@@ -5,6 +5,7 @@ import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import type { Family } from '../children/family.js';
 import { deleteLabelledChildren } from '../children/finalize.js';
 import { prune } from '../children/prune.js';
+import type { ForEntry } from '../definition.js';
 import { SupersededError } from '../errors.js';
 import type { Blueprint } from './blueprint.js';
 import { createBaseContext, createContext } from './create-context.js';
@@ -15,10 +16,21 @@ export function isOurs(
   { selection, controller, marks }: Blueprint,
   object: KubernetesObject,
 ): boolean {
+  const { where } = controller.for as ForEntry<KubernetesObject>;
+  if (where && !passes(where, object)) return false;
   if (meetsLabels(selection.labels, object.metadata.labels)) return true;
   const isOwnFinalizer = (name: string): boolean =>
     name === controller.finalizer?.name || name === marks.children;
   return isTerminating(object) && (object.metadata.finalizers ?? []).some(isOwnFinalizer);
+}
+
+/** This runs while a watch is read, which one odd object must not break. Its run will say what is wrong. */
+function passes(where: (object: KubernetesObject) => boolean, object: KubernetesObject): boolean {
+  try {
+    return where(object);
+  } catch {
+    return true;
+  }
 }
 
 /** One run, from reading the object to pruning. */
@@ -54,6 +66,8 @@ async function enter(scene: Scene): Promise<Family | undefined> {
   if (informer.state.name === 'missing') return undefined;
   const object = await access.call(() => readObject(read, task.key, false));
   if (!object || !isOurs(stage.blueprint, object)) return undefined;
+  // A test that throws let the object through, so that the failure is reported here.
+  (stage.blueprint.controller.for as ForEntry<KubernetesObject>).where?.(object);
   if (task.memory.uid !== object.metadata.uid) task.memory = { uid: object.metadata.uid };
   return scene.enter(object, () => (informer.bodies ?? informer.store.objects).get(id));
 }
@@ -62,7 +76,12 @@ async function reconcile(scene: Scene, { parent }: Family): Promise<void> {
   const { controller } = scene.stage.blueprint;
   const { finalizer } = controller;
   let { object } = parent;
-  if (finalizer && !object.metadata.finalizers?.includes(finalizer.name)) {
+  const has = finalizer && object.metadata.finalizers?.includes(finalizer.name);
+  const needed = finalizer && (finalizer.needed?.(object) ?? true);
+  if (has && !needed) {
+    if (!(await cleanUp(scene, object))) return;
+    object = await removeFinalizers(parent, [finalizer.name]);
+  } else if (needed && !has) {
     object = await parent.patch((latest) => {
       const { finalizers = [] } = latest.metadata;
       if (isTerminating(latest)) throw new SupersededError(`${parent.label} is being deleted`);
@@ -76,18 +95,28 @@ async function reconcile(scene: Scene, { parent }: Family): Promise<void> {
 }
 
 async function finalize(scene: Scene, { parent, marks }: Family): Promise<void> {
-  const { run } = scene;
   const { finalizer } = scene.stage.blueprint.controller;
   const has = (name: string): boolean => parent.object.metadata.finalizers?.includes(name) ?? false;
-  if (finalizer && has(finalizer.name)) {
-    const { object } = parent;
-    await run.perform(() => finalizer.cleanup(object, createContext(scene, object)));
-    if (run.requeueDelay !== undefined || run.failedClusters.size > 0) return;
-  }
+  if (finalizer && has(finalizer.name) && !(await cleanUp(scene, parent.object))) return;
   if (has(marks.children))
     await deleteLabelledChildren(scene.grounds(), (event) => scene.record(event));
-  await parent.patch(({ metadata: { finalizers = [] } }) => {
-    const others = finalizers.filter((name) => name !== finalizer?.name && name !== marks.children);
+  await removeFinalizers(parent, [finalizer?.name, marks.children]);
+}
+
+/** Whether the finalizer may come off. */
+async function cleanUp(scene: Scene, object: KubernetesObject): Promise<boolean> {
+  const { run } = scene;
+  const { finalizer } = scene.stage.blueprint.controller;
+  await run.perform(() => finalizer!.cleanup(object, createContext(scene, object)));
+  return run.requeueDelay === undefined && run.failedClusters.size === 0;
+}
+
+function removeFinalizers(
+  parent: Family['parent'],
+  names: readonly (string | undefined)[],
+): Promise<KubernetesObject> {
+  return parent.patch(({ metadata: { finalizers = [] } }) => {
+    const others = finalizers.filter((name) => !names.includes(name));
     return others.length < finalizers.length ? { metadata: { finalizers: others } } : undefined;
   });
 }
