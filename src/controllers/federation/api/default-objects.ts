@@ -1,0 +1,16 @@
+import type { Manifest } from '../../../yaml.js';
+import { KubeFedConfig } from './core.js';
+import { defaultTypes } from './default-types.js';
+import { typeConfigOf } from './federated.js';
+import { configName, defaultNamespace } from './names.js';
+
+/** The FederatedTypeConfigs that an installation starts with. */
+export function defaultTypeConfigs(namespace = defaultNamespace): Manifest[] {
+  return defaultTypes.map(({ target, federated }) => typeConfigOf(target, federated, namespace));
+}
+
+/** Only the scope is stated, so that applying it leaves the other settings as they are. */
+export function defaultConfig(namespace: string, scope: string): Manifest {
+  const { apiVersion, kind } = KubeFedConfig;
+  return { apiVersion, kind, metadata: { namespace, name: configName }, spec: { scope } };
+}

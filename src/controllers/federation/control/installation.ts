@@ -1,0 +1,50 @@
+import type { ClusterContext } from '../../../index.js';
+import { KubeFedConfig, type ConfigSpec } from '../api/core.js';
+import { configName, defaultNamespace } from '../api/names.js';
+import { settingsOf, type Settings } from '../rules/config.js';
+
+export interface FederationOptions {
+  /** Where the KubeFedConfig, the clusters and the types are. Default `kube-federation-system`. */
+  readonly namespace?: string;
+  /** Replaces the spec of the KubeFedConfig. */
+  readonly config?: ConfigSpec;
+  /** The scope of a KubeFedConfig that has to be created. */
+  readonly defaultScope?: 'Cluster' | 'Namespaced';
+}
+
+/** One federation: its namespace, and the settings in force. */
+export class Installation {
+  readonly namespace: string;
+  readonly options: FederationOptions;
+  /** The `uses` entry that {@link settings} needs. */
+  readonly configUse;
+  readonly #given: Settings | undefined;
+  #lastValid: Settings | undefined;
+
+  constructor(options: FederationOptions) {
+    this.options = options;
+    this.namespace = options.namespace ?? defaultNamespace;
+    this.#given = options.config && settingsOf(options.config);
+    this.configUse = { ...this.own(KubeFedConfig), readOnly: true };
+  }
+
+  /** An entry for a kind that counts only in the host's system namespace. */
+  own<K>(kind: K): { kind: K; namespaces: string[]; clusters: 'hub' } {
+    return { kind, namespaces: [this.namespace], clusters: 'hub' };
+  }
+
+  /**
+   * A tracked read. A KubeFedConfig that is deleted or spoiled changes nothing: falling back to the
+   * defaults could widen the scope, or turn adoption on.
+   */
+  async settings(ctx: Pick<ClusterContext, 'get'>): Promise<Settings | undefined> {
+    if (this.#given) return this.#given;
+    const config = await ctx.get(KubeFedConfig, { namespace: this.namespace, name: configName });
+    try {
+      if (config) this.#lastValid = settingsOf(config.spec);
+    } catch {
+      // The configuration's own controller reports it.
+    }
+    return this.#lastValid;
+  }
+}

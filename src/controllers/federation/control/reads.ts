@@ -1,0 +1,54 @@
+import {
+  isNotInstalled,
+  type ClusterContext,
+  type ObjectMeta,
+  type Resource,
+  type KubernetesObject,
+} from '../../../index.js';
+import { managed } from '../api/names.js';
+import type { NamespaceLimit } from '../rules/placement.js';
+import type { Setup } from '../rules/setup.js';
+
+/** The `uses` or `watches` entry for a type's copies. */
+export function copiesUse({ type, namespaces }: Setup) {
+  // Secrets too are cached whole, or a restart would fetch each copy by itself.
+  return {
+    kind: type.target,
+    clusters: 'members',
+    labels: managed,
+    namespaces,
+    cache: 'full',
+  } as const;
+}
+
+/** The `uses` entries that {@link readLimit} needs. */
+export function limitUses({ limitKind: kind, namespaces }: Setup) {
+  if (!kind) return [];
+  return [{ kind, clusters: 'hub', namespaces, readOnly: true, wakeOn: 'generation' } as const];
+}
+
+/** A member's managed object of this name, from the cache alone. It throws where that is unknown. */
+export async function readCopy<T extends KubernetesObject>(
+  member: ClusterContext,
+  kind: Resource<T>,
+  { namespace, name = '' }: Pick<ObjectMeta, 'namespace' | 'name'>,
+): Promise<T | undefined> {
+  const fields = { 'metadata.name': name };
+  return (await member.list(kind, { namespace, labels: managed, fields }))[0];
+}
+
+/** For a `catch`: a member that lacks the kind holds no copy. */
+export function noneIfNotInstalled(error: unknown): undefined {
+  if (isNotInstalled(error)) return undefined;
+  throw error;
+}
+
+export async function readLimit(
+  host: Pick<ClusterContext, 'get'>,
+  { limitKind, settings }: Pick<Setup, 'limitKind' | 'settings'>,
+  namespace = '',
+): Promise<NamespaceLimit> {
+  if (!limitKind) return 'anywhere';
+  const found = await host.get(limitKind, { namespace, name: namespace });
+  return found ?? (settings.isLimited ? 'anywhere' : 'nowhere');
+}

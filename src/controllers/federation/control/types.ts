@@ -1,0 +1,59 @@
+import { defineController, type Context, type Controller } from '../../../index.js';
+import { FederatedTypeConfig } from '../api/core.js';
+import { namespacesTypeName, typeFinalizer } from '../api/names.js';
+import { schedulableKinds } from '../api/scheduling.js';
+import type { Settings } from '../rules/config.js';
+import { messageOf } from '../rules/errors.js';
+import { setupOf, type Setup } from '../rules/setup.js';
+import { syncController } from '../sync/controller.js';
+import { statusCollector } from './collector.js';
+import type { Installation } from './installation.js';
+import { scheduler } from './scheduler.js';
+
+/** Keeps the controllers of each FederatedTypeConfig running. Stopping them touches no object. */
+export function typesController(installation: Installation): Controller {
+  const { namespace } = installation;
+
+  async function readSetup(
+    config: FederatedTypeConfig,
+    settings: Settings,
+    ctx: Context<FederatedTypeConfig>,
+  ): Promise<Setup | undefined> {
+    const fields = { 'spec.federatedType.kind': config.spec.federatedType.kind };
+    const rivals = await ctx.list(FederatedTypeConfig, { namespace, fields });
+    const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
+    try {
+      return setupOf(config, { namespace, settings, namespaces, rivals });
+    } catch (error) {
+      ctx.event('Warning', 'TypeNotRunning', messageOf(error));
+      ctx.log.warn(messageOf(error));
+      return undefined;
+    }
+  }
+
+  return defineController({
+    name: 'federatedtypeconfig',
+    for: installation.own(FederatedTypeConfig),
+    uses: [
+      installation.configUse,
+      { ...installation.own(FederatedTypeConfig), wakeOn: ['generation', 'annotations'] },
+    ],
+    backoff: { max: 30_000 },
+    // A run that starts nothing is what stops the controllers.
+    finalizer: { name: typeFinalizer, cleanup() {} },
+    async reconcile(config, ctx) {
+      const settings = await installation.settings(ctx);
+      if (!settings) return;
+      const setup = await readSetup(config, settings, ctx);
+      if (setup?.syncs) ctx.start(syncController(setup));
+      if (setup?.collects === 'object') ctx.start(statusCollector(setup));
+      if (setup?.schedules && schedulableKinds.includes(setup.type.federated.kind))
+        ctx.start(scheduler(setup, installation));
+      await ctx.status({
+        observedGeneration: config.metadata.generation,
+        propagationController: setup?.syncs ? 'Running' : 'NotRunning',
+        statusController: setup?.collects ? 'Running' : 'NotRunning',
+      });
+    },
+  });
+}

@@ -1,0 +1,55 @@
+import { defineOperator, type Operator } from '../../index.js';
+import {
+  ClusterPropagatedVersion,
+  FederatedServiceStatus,
+  KubeFedConfig,
+  PropagatedVersion,
+} from './api/core.js';
+import { defaultTypes } from './api/default-types.js';
+import { defaultFederatedApi } from './api/federated.js';
+import { ReplicaSchedulingPreference } from './api/scheduling.js';
+import { configController } from './control/config.js';
+import { healthController } from './control/health.js';
+import { Installation, type FederationOptions } from './control/installation.js';
+import { kubeFedClusters } from './control/members.js';
+import { typesController } from './control/types.js';
+import { admissionWebhooks } from './webhooks.js';
+
+const read = ['get', 'list', 'watch'];
+
+/** For the controllers that are started at run time. A member's rights come from `fed join`. */
+const rules = [
+  {
+    apiGroups: [defaultFederatedApi.group, KubeFedConfig.group],
+    resources: ['*'],
+    verbs: [...read, 'create', 'update', 'patch'],
+  },
+  {
+    apiGroups: [ReplicaSchedulingPreference.group],
+    resources: [ReplicaSchedulingPreference.plural],
+    verbs: read,
+  },
+  { apiGroups: [''], resources: ['namespaces'], verbs: read },
+  { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
+];
+
+/** The operator that replaces KubeFed's controller manager and admission webhooks. */
+export function federation(options: FederationOptions = {}): Operator {
+  const installation = new Installation(options);
+  return defineOperator({
+    name: 'federation',
+    controllers: [configController, healthController, typesController].map((it) =>
+      it(installation),
+    ),
+    clusters: kubeFedClusters(installation),
+    webhooks: admissionWebhooks(installation.namespace),
+    resources: [
+      PropagatedVersion,
+      ClusterPropagatedVersion,
+      FederatedServiceStatus,
+      ReplicaSchedulingPreference,
+      ...defaultTypes.map(({ federated }) => federated),
+    ],
+    rules,
+  });
+}

@@ -1,0 +1,26 @@
+import { KubeloopError, type ClusterContext, type ObjectMeta } from '../../../index.js';
+import { deleteOptionAnnotation, orphanAnnotation } from '../api/names.js';
+import { isRecord } from './json.js';
+
+export type DeleteOptions = NonNullable<Parameters<ClusterContext['delete']>[2]>;
+
+export function isOrphaning({ annotations }: ObjectMeta): boolean {
+  return annotations?.[orphanAnnotation] === 'true';
+}
+
+/** How a deleted federated object asks for its copies to be deleted. */
+export function deleteOptionsOf({ annotations }: ObjectMeta): DeleteOptions {
+  let options: unknown;
+  try {
+    options = JSON.parse(annotations?.[deleteOptionAnnotation] ?? '{}');
+  } catch {
+    // Refused below, with what is JSON and no object.
+  }
+  if (!isRecord(options)) {
+    throw new KubeloopError(
+      `annotation ${deleteOptionAnnotation} must be DeleteOptions as JSON, such as {"propagationPolicy":"Foreground"}; correct or remove it`,
+    );
+  }
+  const { propagationPolicy, gracePeriodSeconds, preconditions } = options;
+  return { propagationPolicy, gracePeriodSeconds, preconditions } as DeleteOptions;
+}

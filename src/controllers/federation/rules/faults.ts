@@ -1,0 +1,41 @@
+import { KubeloopError, stringifyJson } from '../../../index.js';
+
+export const switches = ['Enabled', 'Disabled'];
+
+const label = '[a-z0-9](?:[-a-z0-9]*[a-z0-9])?';
+const subdomain = new RegExp(`^${label}(?:\\.${label})*$`);
+
+export function isSubdomain(text: string): boolean {
+  return text.length <= 253 && subdomain.test(text);
+}
+
+/** Collects what is wrong with an object, in the words that the API server uses for fields. */
+export class Faults {
+  readonly #found: string[] = [];
+
+  add(path: string, fault: string): void {
+    this.#found.push(`${path}: ${fault}`);
+  }
+
+  /** Gives whether the value is there. */
+  required<T>(path: string, value: T | undefined | null): value is T {
+    const isAbsent = value === undefined || value === null || value === '';
+    if (isAbsent) this.add(path, 'Required value');
+    return !isAbsent;
+  }
+
+  check(holds: boolean, path: string, value: unknown, rule: string): void {
+    if (!holds) this.add(path, `Invalid value: ${stringifyJson(value)}: ${rule}`);
+  }
+
+  oneOf(path: string, value: string | undefined, choices: readonly string[]): void {
+    if (!this.required(path, value) || choices.includes(value)) return;
+    const supported = choices.map((it) => `"${it}"`).join(', ');
+    this.add(path, `Unsupported value: ${stringifyJson(value)}: supported values: ${supported}`);
+  }
+
+  throwIfAny(subject: string): void {
+    if (this.#found.length > 0)
+      throw new KubeloopError(`${subject} is invalid: ${this.#found.join('; ')}`);
+  }
+}

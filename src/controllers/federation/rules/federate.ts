@@ -1,0 +1,65 @@
+import { KubeloopError, type KubernetesObject } from '../../../index.js';
+import type { Manifest } from '../../../yaml.js';
+import { defaultFederatedApi } from '../api/federated.js';
+import { managedLabel } from '../api/names.js';
+import { at, copyOf, isRecord, without, type Json } from './json.js';
+import { jobLabels } from './retention.js';
+
+type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;
+
+/** The federated object that puts a plain one into every member. */
+export function federate(object: Manifest, federated?: Federated): Manifest {
+  const { name, namespace, labels } = object.metadata;
+  if (!name) throw new KubeloopError(`a ${object.kind} has no name, and so cannot be federated`);
+  const template = copyOf(without(object, ['apiVersion', 'kind', 'metadata', 'status']));
+  const shared = without(labels, [managedLabel, 'kubernetes.io/metadata.name']);
+  if (Object.keys(shared).length > 0) template.metadata = { labels: shared };
+  stripAssigned(template, object);
+  const isNamespace = object.apiVersion === 'v1' && object.kind === 'Namespace';
+  return copyOf({
+    apiVersion:
+      federated?.apiVersion ?? `${defaultFederatedApi.group}/${defaultFederatedApi.version}`,
+    kind: federated?.kind ?? `Federated${object.kind}`,
+    metadata: { name, namespace: isNamespace ? name : namespace },
+    spec: { template, placement: { clusterSelector: { matchLabels: {} } } },
+  });
+}
+
+/** Removes what the object's own cluster gave it. */
+function stripAssigned(template: Json, { apiVersion, kind, metadata }: Manifest): void {
+  const { spec } = template;
+  const drop = (from: unknown, ...names: string[]): void => {
+    if (isRecord(from)) for (const name of names) delete from[name];
+  };
+  switch (`${apiVersion} ${kind}`) {
+    case 'v1 Service': {
+      // `None` is a choice, and not an address.
+      if (at(spec, 'clusterIP') !== 'None') drop(spec, 'clusterIP');
+      drop(spec, 'clusterIPs', 'healthCheckNodePort');
+      for (const port of [at(spec, 'ports')].flat()) drop(port, 'nodePort');
+      return;
+    }
+    case 'v1 ServiceAccount':
+      return drop(template, 'secrets');
+    case 'v1 Namespace':
+      return drop(spec, 'finalizers');
+    case 'v1 PersistentVolumeClaim':
+      if (metadata.annotations?.['pv.kubernetes.io/bound-by-controller']) drop(spec, 'volumeName');
+      return;
+    case 'batch/v1 Job':
+      if (at(spec, 'manualSelector') === true) return;
+      drop(spec, 'selector');
+      drop(at(spec, 'template', 'metadata', 'labels'), ...jobLabels);
+      return drop(at(template, 'metadata', 'labels'), ...jobLabels);
+  }
+}
+
+/** Whether each cluster makes such an object for itself. */
+export function isDerived(object: KubernetesObject): boolean {
+  const { kind, metadata } = object;
+  return (
+    (metadata.ownerReferences ?? []).some(({ controller }) => controller) ||
+    (kind === 'ConfigMap' && metadata.name === 'kube-root-ca.crt') ||
+    (kind === 'Secret' && at(object, 'type') === 'kubernetes.io/service-account-token')
+  );
+}

@@ -1,0 +1,65 @@
+import type { ClusterCondition, KubeFedCluster } from '../api/core.js';
+import { isReady } from './cluster.js';
+import type { HealthSettings } from './config.js';
+import { timestamp } from './json.js';
+
+export type Probe =
+  | { readonly result: 'ready'; readonly version: string | undefined }
+  | { readonly result: 'unhealthy' }
+  | { readonly result: 'offline' | 'malformed'; readonly cause: string };
+
+export interface Verdict {
+  readonly conditions: ClusterCondition[];
+  /** Probes in a row that have disagreed with the conditions. */
+  readonly contrary: number;
+}
+
+/** The conditions after a probe. With no `contrary` count it is the first, and counts at once. */
+export function judge(
+  cluster: KubeFedCluster,
+  probe: Probe,
+  contrary: number | undefined,
+  thresholds: HealthSettings,
+  now: Date,
+): Verdict {
+  const before = cluster.status?.conditions ?? [];
+  const lastProbeTime = timestamp(now);
+  const wasReady = isReady(cluster);
+  const flips = wasReady !== (probe.result === 'ready');
+  const threshold = wasReady ? thresholds.failureThreshold : thresholds.successThreshold;
+  if (flips && before.length > 0 && contrary !== undefined && contrary + 1 < threshold) {
+    return { conditions: before.map((it) => ({ ...it, lastProbeTime })), contrary: contrary + 1 };
+  }
+  const lastTransitionTime = (!flips && before[0]?.lastTransitionTime) || lastProbeTime;
+  const conditions = findingsOf(probe).map(([type, status, reason, message]) => ({
+    type,
+    status,
+    reason,
+    message,
+    lastProbeTime,
+    lastTransitionTime,
+  }));
+  return { conditions, contrary: 0 };
+}
+
+type Finding = [type: string, status: 'True' | 'False', reason: string, message: string];
+
+function findingsOf(probe: Probe): Finding[] {
+  switch (probe.result) {
+    case 'ready':
+      return [['Ready', 'True', 'ClusterReady', '/healthz responded with ok']];
+    case 'unhealthy':
+      return [
+        ['Ready', 'False', 'ClusterNotReady', '/healthz responded without ok'],
+        ['Offline', 'False', 'ClusterReachable', 'cluster is reachable'],
+      ];
+    case 'offline':
+      return [
+        ['Offline', 'True', 'ClusterNotReachable', `cluster is not reachable: ${probe.cause}`],
+      ];
+    case 'malformed': {
+      const message = "cluster's configuration may be malformed";
+      return [['ConfigMalformed', 'True', 'ClusterConfigMalformed', message]];
+    }
+  }
+}

@@ -1,0 +1,54 @@
+import { parseJson, stringifyJson } from '../../../index.js';
+
+export type Json = Record<string, unknown>;
+
+export function isRecord(value: unknown): value is Json {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** The value under a path of own fields. Keys such as `constructor` are ordinary in user data. */
+export function at(value: unknown, ...path: readonly string[]): unknown {
+  for (const name of path) {
+    value = isRecord(value) && Object.hasOwn(value, name) ? value[name] : undefined;
+  }
+  return value;
+}
+
+/** Sets an own field, even one named `__proto__`. */
+export function put(record: Json, name: string, value: unknown): void {
+  Object.defineProperty(record, name, {
+    value,
+    enumerable: true,
+    writable: true,
+    configurable: true,
+  });
+}
+
+/** A writable copy with no `undefined` and, unlike a structured clone, no shared parts. */
+export function copyOf<T>(value: T): T {
+  return parseJson(stringifyJson(value)) as T;
+}
+
+export function without<T>(
+  record: Readonly<Record<string, T>> | undefined,
+  names: readonly string[],
+): Record<string, T> {
+  return Object.fromEntries(Object.entries(record ?? {}).filter(([name]) => !names.includes(name)));
+}
+
+/** The steps of a JSON pointer. Text before the first slash is dropped, as KubeFed drops it. */
+export function stepsOf(pointer: string): string[] {
+  return pointer
+    .split('/')
+    .slice(1)
+    .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+export function byText(a: string, b: string): number {
+  return a < b ? -1 : Number(a > b);
+}
+
+/** A time as Kubernetes stores it. */
+export function timestamp(now: Date): string {
+  return now.toISOString().replace(/\.\d+/, '');
+}

@@ -1,0 +1,60 @@
+import { KubeloopError, matchesLabels, type Labels, type ObjectMeta } from '../../../index.js';
+import type { ClusterOverrides, Override } from '../api/federated.js';
+import { additions } from '../api/names.js';
+import { fieldsOf, listIn, selectorOf } from './annotations.js';
+import type { Member } from './placement.js';
+
+export interface SelectorOverrides {
+  readonly clusterSelector: Labels;
+  readonly clusterOverrides: readonly Override[];
+}
+
+const fixedPaths = ['/metadata/name', '/metadata/namespace', '/metadata/generateName', '/kind'];
+
+/** `spec.overrides` by cluster. One bad entry spoils them all. */
+export function namedOverrides(
+  items: readonly ClusterOverrides[] | undefined,
+): Map<string, readonly Override[]> {
+  const byCluster = new Map<string, readonly Override[]>();
+  for (const { clusterName = '', clusterOverrides } of items ?? []) {
+    if (byCluster.has(clusterName))
+      throw new KubeloopError(`spec.overrides lists cluster "${clusterName}" twice; merge the two`);
+    byCluster.set(clusterName, checked(clusterOverrides ?? [], `cluster "${clusterName}"`));
+  }
+  return byCluster;
+}
+
+export function selectorOverrides(metadata: ObjectMeta): SelectorOverrides[] {
+  return listIn(metadata, additions.overrides, (item) => {
+    const given = fieldsOf(item, 'clusterSelector', 'clusterOverrides');
+    if (!Array.isArray(given.clusterOverrides))
+      throw new KubeloopError('clusterOverrides must be a list');
+    return {
+      clusterSelector: selectorOf(given.clusterSelector),
+      clusterOverrides: checked(given.clusterOverrides.map(overrideOf), 'this selector'),
+    };
+  });
+}
+
+export function overridesMatching(items: readonly SelectorOverrides[], member: Member): Override[] {
+  return items
+    .filter(({ clusterSelector }) => matchesLabels(clusterSelector, member.labels))
+    .flatMap(({ clusterOverrides }) => clusterOverrides);
+}
+
+function overrideOf(item: unknown): Override {
+  const { op = '', path, value } = fieldsOf(item, 'op', 'path', 'value');
+  if (typeof path === 'string' && typeof op === 'string') return { op, path, value };
+  throw new KubeloopError('an override needs a path, and its op and path are text');
+}
+
+function checked(overrides: readonly Override[], whose: string): readonly Override[] {
+  const seen = new Set<string>();
+  for (const { path } of overrides) {
+    if (fixedPaths.includes(path))
+      throw new KubeloopError(`${path} cannot be overridden; remove it for ${whose}`);
+    if (seen.has(path)) throw new KubeloopError(`${path} is overridden twice for ${whose}`);
+    seen.add(path);
+  }
+  return overrides;
+}

@@ -1,0 +1,43 @@
+import { KubeloopError, matchesLabels, type ClusterInfo, type Labels } from '../../../index.js';
+import type { FederatedObject, Placement } from '../api/federated.js';
+
+export type Member = Pick<ClusterInfo, 'name' | 'labels'>;
+
+/** What a namespace allows its objects: its FederatedNamespace, or what holds without one. */
+export type NamespaceLimit = FederatedObject | 'nowhere' | 'anywhere';
+
+/** The names of the clusters that an object belongs in. Throws if a selector is invalid. */
+export function place(
+  object: Pick<FederatedObject, 'spec'>,
+  limit: NamespaceLimit,
+  members: readonly Member[],
+): Set<string> {
+  const own = selected(object.spec?.placement, members);
+  if (limit === 'nowhere') return new Set();
+  const allowed = limit === 'anywhere' ? own : selected(limit.spec?.placement, own);
+  return new Set(allowed.map(({ name }) => name));
+}
+
+/** A list of names, even an empty one, beats the selector. */
+export function selected<M extends Member>(
+  placement: Placement | undefined,
+  members: readonly M[],
+): M[] {
+  const { clusters, clusterSelector } = placement ?? {};
+  if (clusters) {
+    const names = new Set(clusters.map(({ name }) => name));
+    return members.filter(({ name }) => names.has(name));
+  }
+  if (!clusterSelector) return [];
+  checkSelector(clusterSelector);
+  return members.filter(({ labels }) => matchesLabels(clusterSelector, labels));
+}
+
+export function checkSelector(selector: Labels): void {
+  matchesLabels(selector, {});
+  const expressions = typeof selector === 'string' ? undefined : selector.matchExpressions;
+  // The text form of a selector has these two; the form in objects does not.
+  if (typeof expressions === 'object' && expressions?.some((it) => /^[GL]t$/.test(it.operator))) {
+    throw new KubeloopError('a clusterSelector takes In, NotIn, Exists and DoesNotExist only');
+  }
+}

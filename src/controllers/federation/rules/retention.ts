@@ -1,0 +1,98 @@
+import { KubeloopError, type KubernetesObject } from '../../../index.js';
+import { at, copyOf, isRecord, put, stepsOf, type Json } from './json.js';
+
+export interface Retention {
+  readonly retainReplicas?: boolean;
+  /** JSON pointers, in which `*` stands for every position of a list. */
+  readonly fields?: readonly string[];
+}
+
+type Rule = (wanted: Json, live: KubernetesObject) => void;
+
+/** What a server adds to the Pod template of a Job. */
+export const jobLabels = ['controller-uid', 'job-name'].flatMap((name) => [
+  name,
+  `batch.kubernetes.io/${name}`,
+]);
+
+// What a member assigns, and then refuses to lose or would only assign again.
+const rules = new Map<string, Rule>([
+  ['Service', retainService],
+  ['ServiceAccount', (wanted, live) => keepUnlessStated(wanted, live, '/secrets')],
+  [
+    'PersistentVolumeClaim',
+    (wanted, live) => keepUnlessStated(wanted, live, '/spec/volumeName', '/spec/storageClassName'),
+  ],
+  ['PersistentVolume', (wanted, live) => keepUnlessStated(wanted, live, '/spec/claimRef')],
+  [
+    'ClusterRole',
+    (wanted, live) => {
+      if (wanted.aggregationRule) keep(wanted, live, '/rules');
+    },
+  ],
+  [
+    'Job',
+    (wanted, live) => {
+      if (at(wanted, 'spec', 'manualSelector') === true) return;
+      const labels = jobLabels.map(
+        (name) => `/spec/template/metadata/labels/${name.replace('/', '~1')}`,
+      );
+      keepUnlessStated(wanted, live, '/spec/selector', ...labels);
+    },
+  ],
+]);
+
+/** Copies into `wanted` what an update must not take from the member's object. */
+export function retain(wanted: Json, live: KubernetesObject, retention: Retention): void {
+  keep(wanted, live, '/metadata/annotations', '/metadata/finalizers');
+  rules.get(live.kind)?.(wanted, live);
+  if (retention.retainReplicas) keep(wanted, live, '/spec/replicas');
+  keep(wanted, live, ...(retention.fields ?? []));
+}
+
+function retainService(wanted: Json, live: KubernetesObject): void {
+  for (const name of ['clusterIP', 'clusterIPs', 'healthCheckNodePort']) {
+    if (at(live, 'spec', name)) keep(wanted, live, `/spec/${name}`);
+  }
+  const [ports, livePorts] = [wanted, live].map((it) => at(it, 'spec', 'ports') ?? []);
+  if (!Array.isArray(ports) || !Array.isArray(livePorts))
+    throw new KubeloopError('cannot retain node ports: spec.ports is not a list');
+  for (const port of ports.filter(isRecord)) {
+    const twin: unknown = livePorts.find((other) =>
+      ['name', 'protocol', 'port'].every((name) => at(other, name) === at(port, name)),
+    );
+    keep(port, twin, '/nodePort');
+  }
+}
+
+function keepUnlessStated(wanted: Json, live: unknown, ...pointers: string[]): void {
+  const isUnstated = (pointer: string): boolean => {
+    const value = at(wanted, ...stepsOf(pointer)) ?? [];
+    return Array.isArray(value) && value.length === 0;
+  };
+  keep(wanted, live, ...pointers.filter(isUnstated));
+}
+
+function keep(wanted: Json, live: unknown, ...pointers: string[]): void {
+  for (const pointer of pointers) graft(wanted, live, stepsOf(pointer), pointer);
+}
+
+/** Gives `wanted` with the live value at the path, or as it is where the member has none. */
+function graft(wanted: unknown, live: unknown, steps: string[], pointer: string): unknown {
+  const [step, ...rest] = steps;
+  if (live === undefined || live === null) return wanted;
+  if (step === undefined) return copyOf(live);
+  if (Array.isArray(live)) {
+    if (!Array.isArray(wanted)) return wanted;
+    return wanted.map((item: unknown, index) =>
+      step === '*' || step === String(index) ? graft(item, live[index], rest, pointer) : item,
+    );
+  }
+  const value = graft(at(wanted, step), at(live, step), rest, pointer);
+  if (value === undefined) return wanted;
+  const parent = wanted ?? {};
+  if (!isRecord(parent))
+    throw new KubeloopError(`cannot retain ${pointer}: the template has no mapping above ${step}`);
+  put(parent, step, value);
+  return parent;
+}

@@ -1,0 +1,82 @@
+import type { Pod } from '../../../api/core/v1.js';
+import type { ClusterOverrides, FederatedSpec } from '../api/federated.js';
+import type { ReplicaPreferences } from '../api/scheduling.js';
+import { Faults } from './faults.js';
+import { byText } from './json.js';
+
+const replicasPath = '/spec/replicas';
+const unschedulableAfter = 60_000;
+
+export interface Load {
+  readonly current?: number;
+  readonly capacity?: number;
+}
+
+export function checkPreferences(name: string, spec: ReplicaPreferences): void {
+  const faults = new Faults();
+  const check = (path: string, value: number | bigint): void =>
+    faults.check(value >= 0, path, value, 'must not be negative');
+  check('spec.totalReplicas', spec.totalReplicas);
+  for (const [cluster, preference] of Object.entries(spec.clusters ?? {})) {
+    for (const field of ['minReplicas', 'maxReplicas', 'weight'] as const)
+      check(`spec.clusters[${cluster}].${field}`, preference[field] ?? 0);
+  }
+  faults.throwIfAny(`ReplicaSchedulingPreference ${name}`);
+}
+
+/** What the Pods of a workload that asks for `replicas` say about their cluster. */
+export function loadOf(replicas: number, pods: readonly Pod[], now: Date): Load {
+  const condition = (pod: Pod, type: string) =>
+    pod.status?.conditions?.find((it) => it.type === type);
+  const running = pods.filter(
+    (pod) => pod.status?.phase === 'Running' && condition(pod, 'Ready')?.status === 'True',
+  );
+  const stuck = pods.filter((pod) => {
+    const { status, reason, lastTransitionTime = '' } = condition(pod, 'PodScheduled') ?? {};
+    const age = now.getTime() - Date.parse(lastTransitionTime);
+    return status === 'False' && reason === 'Unschedulable' && !(age <= unschedulableAfter);
+  });
+  const capacity = stuck.length > 0 ? Math.max(replicas - stuck.length, 0) : undefined;
+  return { current: running.length, capacity };
+}
+
+/** The replicas that the overrides give each cluster. */
+export function scheduledReplicas({ overrides }: FederatedSpec = {}): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const { clusterName = '', clusterOverrides } of overrides ?? []) {
+    const { op, value } = clusterOverrides?.find(({ path }) => path === replicasPath) ?? {};
+    if (op !== 'remove' && Number.isInteger(value)) counts.set(clusterName, value as number);
+  }
+  return counts;
+}
+
+/** The spec with these counts, or `undefined` if it has them. Order is kept, since it is hashed. */
+export function withReplicas(
+  spec: FederatedSpec,
+  counts: ReadonlyMap<string, number>,
+): FederatedSpec | undefined {
+  const present = scheduledReplicas(spec);
+  const placed = new Set(spec.placement?.clusters?.map(({ name }) => name));
+  const isSame =
+    [placed.size, present.size].every((size) => size === counts.size) &&
+    [...counts].every(([name, count]) => placed.has(name) && present.get(name) === count);
+  if (isSame) return undefined;
+
+  const names = [...counts.keys()].sort(byText);
+  const listed = new Set(spec.overrides?.map(({ clusterName }) => clusterName));
+  const added = names.filter((name) => !listed.has(name)).map((clusterName) => ({ clusterName }));
+  const overrides = [...(spec.overrides ?? []), ...added]
+    .map((item) => withCount(item, counts.get(item.clusterName ?? '')))
+    .filter(({ clusterOverrides }) => clusterOverrides.length > 0);
+  const clusters = names.map((name) => ({ name }));
+  return { ...spec, placement: { ...spec.placement, clusters }, overrides };
+}
+
+function withCount(item: ClusterOverrides, value: number | undefined) {
+  const entries = [...(item.clusterOverrides ?? [])];
+  const found = entries.findIndex(({ path }) => path === replicasPath);
+  const op = entries[found]?.op === 'remove' ? undefined : entries[found]?.op;
+  const entry = value === undefined ? [] : [{ op, path: replicasPath, value }];
+  entries.splice(found < 0 ? entries.length : found, 1, ...entry);
+  return { ...item, clusterOverrides: entries };
+}

@@ -1,0 +1,80 @@
+import { KubeloopError, stringifyJson, type Resource } from '../../../index.js';
+import type { FederatedTypeConfig } from '../api/core.js';
+import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
+import { namespacesTypeName, systemNamespaces } from '../api/names.js';
+import type { Settings } from './config.js';
+import { byText } from './json.js';
+import { typeOf, type FederatedType } from './type-config.js';
+
+/** Everything that one type's controllers are made from. */
+export interface Setup {
+  readonly type: FederatedType;
+  readonly settings: Settings;
+  /** The system namespace. */
+  readonly namespace: string;
+  /** What is watched, in the host and the members. Absent: all. */
+  readonly namespaces: readonly string[] | undefined;
+  /** The kind of FederatedNamespace, for a namespaced target. */
+  readonly limitKind: Resource<FederatedObject> | undefined;
+  readonly syncs: boolean;
+  readonly schedules: boolean;
+  /** Where the members' status goes: into `remoteStatus`, or into an object of its own. */
+  readonly collects: 'raw' | 'object' | undefined;
+  /** Changes when the controllers must be restarted. */
+  readonly revision: string;
+}
+
+export interface Surroundings {
+  readonly namespace: string;
+  readonly settings: Settings;
+  /** The type config named `namespaces`. */
+  readonly namespaces: FederatedTypeConfig | undefined;
+  /** Those that may name the same federated kind. */
+  readonly rivals: readonly FederatedTypeConfig[];
+}
+
+/** Throws why the type cannot run. */
+export function setupOf(config: FederatedTypeConfig, around: Surroundings): Setup {
+  const { namespace, settings } = around;
+  const type = typeOf(config);
+  const refuse = (cause: string): never => {
+    throw new KubeloopError(`FederatedTypeConfig ${type.name} does not run: ${cause}`);
+  };
+  const [first] = around.rivals
+    .filter(({ spec }) => spec.federatedType.group === type.federated.group)
+    .map(({ metadata }) => metadata)
+    .sort((a, b) => byText(a.creationTimestamp, b.creationTimestamp));
+  if (first && first.name !== type.name)
+    refuse(`${first.name} has the federated kind ${type.federated.kind}; choose another`);
+
+  const isNamespaced = type.target.scope === 'Namespaced';
+  const noNamespaces = `it needs the FederatedTypeConfig "${namespacesTypeName}"; run: kubeloop fed enable namespaces`;
+  const runs = settings.pushes && (isNamespaced || !settings.isLimited);
+  const syncs = runs && type.propagates;
+  const hasStatusObject = runs && type.name === 'services' && type.statusKind !== undefined;
+  const [way, isPossible] = settings.collectsRawStatus
+    ? (['raw', syncs] as const)
+    : (['object', hasStatusObject] as const);
+  const parts = {
+    type,
+    settings,
+    namespace,
+    namespaces: settings.isLimited ? [namespace] : undefined,
+    limitKind: isNamespaced
+      ? typeOf(around.namespaces ?? refuse(noNamespaces)).federated
+      : undefined,
+    syncs,
+    schedules: settings.schedules && type.propagates,
+    collects: type.collectsStatus && isPossible ? way : undefined,
+  };
+  return { ...parts, revision: stringifyJson(parts) };
+}
+
+/** A FederatedNamespace with another name than its namespace's, or a system namespace's, is not. */
+export function isPropagated(
+  { type, namespace }: Pick<Setup, 'type' | 'namespace'>,
+  key: { readonly namespace?: string; readonly name?: string },
+): boolean {
+  if (!isNamespaceKind(type.target)) return true;
+  return key.name === key.namespace && !systemNamespaces(namespace).includes(key.name ?? '');
+}

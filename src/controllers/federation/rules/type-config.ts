@@ -1,0 +1,123 @@
+import {
+  defineResource,
+  type KubernetesObject,
+  type ObjectMeta,
+  type Resource,
+  type UnknownObject,
+} from '../../../index.js';
+import type { CollectedStatus, FederatedTypeConfig, TypeReference } from '../api/core.js';
+import { isNamespaceKind, typeNameOf, type FederatedObject } from '../api/federated.js';
+import { additions } from '../api/names.js';
+import { flagIn } from './annotations.js';
+import { messageOf } from './errors.js';
+import { Faults, isSubdomain, switches } from './faults.js';
+
+/** A FederatedTypeConfig that has been checked. */
+export interface FederatedType {
+  readonly name: string;
+  readonly target: Resource<UnknownObject>;
+  readonly federated: Resource<FederatedObject>;
+  readonly statusKind: Resource<CollectedStatus> | undefined;
+  readonly propagates: boolean;
+  readonly collectsStatus: boolean;
+  readonly retainFields: readonly string[];
+  readonly propagateAnnotations: boolean;
+  readonly followHost: boolean;
+}
+
+type Config = Pick<FederatedTypeConfig, 'spec' | 'status'> & { readonly metadata: ObjectMeta };
+
+/** Throws if the FederatedTypeConfig is invalid. */
+export function typeOf(config: Config): FederatedType {
+  const { metadata } = config;
+  const { name = '' } = metadata;
+  const { targetType } = config.spec;
+  const group = targetType.group || name.split('.').slice(1).join('.');
+  const spec = { ...config.spec, targetType: { ...targetType, group } };
+  checkTypeConfig({ metadata, spec });
+  return {
+    name,
+    target: kindOf(spec.targetType),
+    federated: kindOf(spec.federatedType),
+    statusKind: spec.statusType && kindOf(spec.statusType),
+    propagates: spec.propagation === 'Enabled',
+    collectsStatus: spec.statusCollection === 'Enabled',
+    retainFields: retainedFields(metadata),
+    propagateAnnotations: flagIn(metadata, additions.propagateAnnotations) ?? false,
+    followHost: flagIn(metadata, additions.followHost) ?? false,
+  };
+}
+
+export function checkTypeConfig({ metadata, spec }: Config): void {
+  const faults = new Faults();
+  const { targetType, federatedType, statusType } = spec;
+  const name = typeNameOf({ group: targetType.group, plural: targetType.pluralName });
+  faults.check(metadata.name === name, 'metadata.name', metadata.name, `must be "${name}"`);
+  checkReference(faults, 'spec.targetType', targetType, { isCustom: false });
+  checkReference(faults, 'spec.federatedType', federatedType, { isCustom: true });
+  if (statusType) checkReference(faults, 'spec.statusType', statusType, { isCustom: true });
+  const scope = isNamespaceKind(targetType) ? 'Namespaced' : targetType.scope;
+  const given = federatedType.scope;
+  faults.check(given === scope, 'spec.federatedType.scope', given, `must be ${scope}`);
+  faults.oneOf('spec.propagation', spec.propagation, switches);
+  if (spec.statusCollection !== undefined)
+    faults.oneOf('spec.statusCollection', spec.statusCollection, switches);
+  checkAnnotations(faults, metadata);
+  faults.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
+}
+
+export function checkTypeStatus({ metadata, status }: Config): void {
+  const faults = new Faults();
+  for (const field of ['propagationController', 'statusController'] as const) {
+    if (status?.[field] !== undefined)
+      faults.oneOf(`status.${field}`, status[field], ['Running', 'NotRunning']);
+  }
+  faults.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
+}
+
+function checkReference(
+  faults: Faults,
+  path: string,
+  { group = '', version, kind, pluralName, scope }: TypeReference,
+  { isCustom }: { isCustom: boolean },
+): void {
+  if (group || (isCustom && faults.required(`${path}.group`, group))) {
+    const holds = isSubdomain(group) && (!isCustom || group.includes('.'));
+    const rule = `must be a DNS subdomain${isCustom ? ' with at least one dot' : ''}`;
+    faults.check(holds, `${path}.group`, group, rule);
+  }
+  for (const [name, value] of Object.entries({ version, kind, pluralName })) {
+    if (!faults.required(`${path}.${name}`, value)) continue;
+    const label = new RegExp('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$', name === 'kind' ? 'i' : '');
+    faults.check(label.test(value), `${path}.${name}`, value, 'must be a DNS-1035 label');
+  }
+  faults.oneOf(`${path}.scope`, scope, ['Cluster', 'Namespaced']);
+}
+
+function checkAnnotations(faults: Faults, metadata: ObjectMeta): void {
+  for (const pointer of retainedFields(metadata)) {
+    faults.check(
+      /^\/(?!(apiVersion|kind|metadata(\/labels)?)?$)/.test(pointer),
+      `metadata.annotations[${additions.retainFields}]`,
+      pointer,
+      'must be the JSON pointer of one field, such as /spec/paused',
+    );
+  }
+  for (const name of [additions.propagateAnnotations, additions.followHost]) {
+    try {
+      flagIn(metadata, name);
+    } catch (error) {
+      faults.add('metadata.annotations', messageOf(error));
+    }
+  }
+}
+
+function retainedFields({ annotations }: ObjectMeta): string[] {
+  return annotations?.[additions.retainFields]?.split(/[\s,]+/).filter(Boolean) ?? [];
+}
+
+function kindOf<T extends KubernetesObject>(reference: TypeReference): Resource<T> {
+  const { group = '', version, kind, pluralName: plural } = reference;
+  const scope = reference.scope as Resource['scope'];
+  return defineResource<T>({ group, version, kind, plural, scope, external: true });
+}

@@ -1,0 +1,69 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import type { KubernetesObject, Resource } from '../../../index.js';
+import type { Manifest } from '../../../yaml.js';
+import type { VersionStatus } from '../api/core.js';
+import type { Hashes } from './hashes.js';
+import { byText } from './json.js';
+import { contentOf, hasSameMetadata } from './recipe.js';
+
+/** The version of a cluster that may hold a copy, and has not been given the present change. */
+export const unknownVersion = '';
+
+/** KubeFed's name for a PropagatedVersion, then one for when a kind of another group has that. */
+export function versionNames({ kind, group }: Resource, name: string): [string, string] {
+  const usual = `${kind.toLowerCase()}-${name}`;
+  const hash = createHash('sha256').update(`${group}/${kind}/${name}`).digest('hex').slice(0, 10);
+  const unique = `${usual.slice(0, 242).replace(/[.-]+$/, '')}-${hash}`;
+  return [usual.length > 253 ? unique : usual, unique];
+}
+
+/** With no extras it is KubeFed's version; with some, KubeFed rightly sees a difference. */
+export function versionOf({ metadata }: KubernetesObject, extras: string): string {
+  const version = metadata.generation
+    ? `gen:${metadata.generation}`
+    : `rv:${metadata.resourceVersion}`;
+  return extras ? `${version}+${extras}` : version;
+}
+
+/** The stored versions by cluster. Those of an older template or overrides are unknown. */
+export function storedVersions(
+  stored: VersionStatus | undefined,
+  { templateVersion, overridesVersion }: Hashes,
+): Map<string, string> {
+  const isCurrent =
+    stored?.templateVersion === templateVersion && stored.overridesVersion === overridesVersion;
+  return new Map(
+    stored?.clusterVersions?.map((it) => [it.clusterName, isCurrent ? it.version : unknownVersion]),
+  );
+}
+
+/** Whether the cluster was given the present change, even if its copy has drifted since. */
+export function hasReceived(version: string | undefined, extras: string): boolean {
+  return Boolean(version) && (version?.split('+')[1] ?? '') === extras;
+}
+
+/** The object to put in place of the member's, unless that is as it should be. */
+export function neededUpdate(
+  live: KubernetesObject,
+  stored: string | undefined,
+  extras: string,
+  build: () => Manifest,
+): Manifest | undefined {
+  const isUntouched = stored === versionOf(live, extras);
+  if (isUntouched && !live.metadata.generation) return undefined;
+  const built = build();
+  // A generation does not move when labels or annotations do.
+  if (isUntouched && hasSameMetadata(built, live)) return undefined;
+  return isDeepStrictEqual(contentOf(built), contentOf(live)) ? undefined : built;
+}
+
+export function versionStatus(
+  hashes: Hashes,
+  versions: ReadonlyMap<string, string>,
+): VersionStatus {
+  const clusterVersions = [...versions]
+    .sort(([a], [b]) => byText(a, b))
+    .map(([clusterName, version]) => ({ clusterName, version }));
+  return { ...hashes, ...(clusterVersions.length > 0 && { clusterVersions }) };
+}

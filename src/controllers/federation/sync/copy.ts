@@ -1,0 +1,154 @@
+import { Namespace } from '../../../api/core/v1.js';
+import {
+  isAlreadyExists,
+  isConflict,
+  isNotFound,
+  isUnreachable,
+  type BaseContext,
+  type ClusterContext,
+  type KubernetesObject,
+  type ObjectKey,
+  type Resource,
+  type UnknownObject,
+} from '../../../index.js';
+import type { Manifest } from '../../../yaml.js';
+import { isNamespaceKind } from '../api/federated.js';
+import { managedLabel } from '../api/names.js';
+import { timed } from '../control/metrics.js';
+import { noneIfNotInstalled, readCopy } from '../control/reads.js';
+import type { DeleteOptions } from '../rules/deletion.js';
+import { messageOf, PropagationError } from '../rules/errors.js';
+import { versionFor } from '../rules/recipe.js';
+import type { Setup } from '../rules/setup.js';
+
+/** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
+export const actions = {
+  create: { code: 'Creation', reason: 'CreateInCluster' },
+  update: { code: 'Update', reason: 'UpdateInCluster' },
+  delete: { code: 'Deletion', reason: 'DeleteInCluster' },
+  unlabel: { code: 'LabelRemoval', reason: 'RemoveManagedLabelFromInCluster' },
+} as const;
+
+export type Action = keyof typeof actions;
+
+export const mostAttempts = 3;
+
+export function isManaged(object: KubernetesObject | undefined): boolean {
+  return object?.metadata.labels?.[managedLabel] === 'true';
+}
+
+/** One object's place in one member. Its errors are PropagationErrors. */
+export class Copy {
+  /** The writes that succeeded. */
+  readonly done: Action[] = [];
+  readonly #setup: Setup;
+  readonly #kind: Resource<UnknownObject>;
+  readonly #key: ObjectKey;
+  readonly #ctx: BaseContext;
+  readonly #member: ClusterContext;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(
+    setup: Setup,
+    key: ObjectKey,
+    ctx: BaseContext,
+    cluster: string,
+    signal?: AbortSignal,
+  ) {
+    this.#setup = setup;
+    this.#kind = setup.type.target;
+    this.#key = { namespace: key.namespace, name: key.name };
+    this.#ctx = ctx;
+    this.#member = ctx.cluster(cluster, { signal });
+    this.#signal = signal;
+  }
+
+  /** The managed object. A change to it wakes the run. */
+  cached(): Promise<UnknownObject | undefined> {
+    return withCode('CachedRetrievalFailed', readCopy(this.#member, this.#kind, this.#key));
+  }
+
+  /** Whatever has the name now, managed or not. */
+  live(): Promise<UnknownObject | undefined> {
+    const reading = this.#member.get(this.#kind, this.#key).then(async (cached) =>
+      // Only a miss is confirmed by the read above.
+      cached && isManaged(cached) ? this.#member.live.get(this.#kind, this.#key) : cached,
+    );
+    return withCode('RetrievalFailed', reading.catch(noneIfNotInstalled));
+  }
+
+  /** Gives `undefined` if the name is taken. */
+  async create(object: Manifest): Promise<UnknownObject | undefined> {
+    try {
+      const kind = versionFor(this.#kind, object);
+      return await this.#write('create', () => this.#member.create(kind, object, { owner: false }));
+    } catch (error) {
+      if (isAlreadyExists(error)) return undefined;
+      const { namespace: name } = this.#key;
+      // So that the arrival of the namespace wakes the run.
+      if (isNotFound(error) && name && !this.#setup.settings.isLimited)
+        await readCopy(this.#member, Namespace, { name }).catch(() => {});
+      throw error;
+    }
+  }
+
+  update(object: Manifest): Promise<UnknownObject> {
+    const kind = versionFor(this.#kind, object);
+    return this.#write('update', () => this.#member.update(kind, object));
+  }
+
+  /** Deletes the object if it is still managed. The host's own Namespace only loses the label. */
+  async remove(seen: UnknownObject, options: DeleteOptions = {}): Promise<void> {
+    if (await this.#isHostNamespace(seen)) return this.release();
+    let object: UnknownObject | undefined = seen;
+    for (let attempt = 1; object && isManaged(object); attempt++) {
+      const { uid, resourceVersion, deletionTimestamp } = object.metadata;
+      if (deletionTimestamp) return;
+      // The version proves that the label has not been taken off since it was seen.
+      const preconditions = { uid, resourceVersion, ...options.preconditions };
+      try {
+        await this.#write('delete', () =>
+          this.#member.delete(this.#kind, this.#key, { ...options, preconditions }),
+        );
+        return;
+      } catch (error) {
+        if (!isConflict(error) || attempt === mostAttempts) throw error;
+        object = await this.live();
+      }
+    }
+  }
+
+  /** Removes the managed label. An object that is gone needs nothing more. */
+  async release(): Promise<void> {
+    const patch = { metadata: { labels: { [managedLabel]: null } } };
+    await this.#write('unlabel', () => this.#member.patch(this.#kind, this.#key, patch)).catch(
+      (error: unknown) => {
+        if (!isNotFound(error)) throw error;
+      },
+    );
+  }
+
+  async #isHostNamespace({ metadata }: UnknownObject): Promise<boolean> {
+    if (!isNamespaceKind(this.#kind)) return false;
+    const own = await withCode('RetrievalFailed', this.#ctx.live.get(Namespace, metadata.name));
+    return own?.metadata.uid === metadata.uid;
+  }
+
+  async #write<T>(action: Action, send: () => Promise<T>): Promise<T> {
+    try {
+      const reply = await timed(this.#ctx.metrics, 'dispatch_operation', send, { action });
+      this.done.push(action);
+      return reply;
+    } catch (error) {
+      const isLate =
+        this.#signal?.aborted || (isUnreachable(error) && /no answer/.test(messageOf(error)));
+      throw new PropagationError(actions[action].code + (isLate ? 'TimedOut' : 'Failed'), error);
+    }
+  }
+}
+
+function withCode<T>(code: string, work: Promise<T>): Promise<T> {
+  return work.catch((error: unknown) => {
+    throw new PropagationError(code, error);
+  });
+}

@@ -1,0 +1,58 @@
+import { isDeepStrictEqual } from 'node:util';
+import { thaw } from '../../index.js';
+import {
+  defineMutatingWebhook,
+  defineValidatingWebhook,
+  type Webhook,
+} from '../../webhook/index.js';
+import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
+import { checkCluster, checkClusterStatus } from './rules/cluster.js';
+import { checkConfig, withDefaults } from './rules/config.js';
+import { checkTypeConfig, checkTypeStatus } from './rules/type-config.js';
+
+/** KubeFed's four admission webhooks, for the objects in its system namespace. */
+export function admissionWebhooks(namespace: string): Webhook[] {
+  // The controllers make the same checks, and must be able to write while these cannot be reached.
+  const common = { namespaces: [namespace], failurePolicy: 'Ignore', timeout: 3000 } as const;
+  return [
+    defineValidatingWebhook({
+      ...common,
+      for: FederatedTypeConfig,
+      subresources: ['status'],
+      path: '/validate-federatedtypeconfigs',
+      validate(config, { oldObject, subresource }) {
+        // One that got in unchecked must still be able to get a status, and to lose its finalizer.
+        if (subresource) checkTypeStatus(config);
+        else if (!isSameConfig(oldObject, config)) checkTypeConfig(config);
+      },
+    }),
+    defineValidatingWebhook({
+      ...common,
+      for: KubeFedCluster,
+      subresources: ['status'],
+      path: '/validate-kubefedcluster',
+      validate: (cluster, { subresource }) =>
+        subresource ? checkClusterStatus(cluster) : checkCluster(cluster),
+    }),
+    defineValidatingWebhook({
+      ...common,
+      for: KubeFedConfig,
+      path: '/validate-kubefedconfig',
+      validate: ({ spec }, { oldObject }) => checkConfig(spec, oldObject?.spec),
+    }),
+    defineMutatingWebhook({
+      ...common,
+      for: KubeFedConfig,
+      operations: ['CREATE'],
+      path: '/default-kubefedconfig',
+      mutate: (config) => ({ ...config, spec: thaw(withDefaults(config.spec)) }),
+    }),
+  ];
+}
+
+function isSameConfig(old: FederatedTypeConfig | undefined, config: FederatedTypeConfig): boolean {
+  return isDeepStrictEqual(
+    [old?.spec, old?.metadata.annotations],
+    [config.spec, config.metadata.annotations],
+  );
+}

@@ -1,0 +1,126 @@
+import { ConfigMap, Event, Namespace, Secret } from 'kubeloop/api/core/v1';
+import {
+  defaultTypeConfigs,
+  federatedKind,
+  FederatedTypeConfig,
+  federation,
+  KubeFedCluster,
+  KubeFedConfig,
+} from 'kubeloop/federation';
+import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { onTestFinished } from 'vitest';
+
+export const system = 'kube-federation-system';
+export const everywhere = { clusterSelector: {} };
+export const only = (...names) => ({ clusters: names.map((name) => ({ name })) });
+export const inShop = (name) => ({ namespace: 'shop', name });
+export const own = (name) => ({ namespace: system, name });
+export const FederatedNamespace = federatedKind(Namespace);
+export const FederatedConfigMap = federatedKind(ConfigMap);
+export const managed = { 'kubefed.io/managed': 'true' };
+
+/** The controllers alone, which must be safe with nothing checking what they read. */
+export const withoutWebhooks = (options?) => ({ ...federation(options), webhooks: [] });
+
+export async function join(host, name, { server, tls, credentials }, labels = {}) {
+  const stringData = { token: credentials?.token ?? 'unused' };
+  await host.create(Secret, { metadata: own(name), stringData });
+  await host.create(KubeFedCluster, {
+    metadata: { ...own(name), labels },
+    spec: { apiEndpoint: server, secretRef: { name }, caBundle: tls?.ca && btoa(tls.ca) },
+  });
+}
+
+export async function install(host, { config = {}, types = ['configmaps'] } = {}) {
+  await host.create(Namespace, { metadata: { name: system } });
+  await host.create(KubeFedConfig, {
+    metadata: own('kubefed'),
+    spec: { scope: 'Cluster', ...config },
+  });
+  for (const type of defaultTypeConfigs()) {
+    if (['namespaces', ...types].includes(type.metadata.name!))
+      await host.create(FederatedTypeConfig, type);
+  }
+}
+
+export async function federateNamespace(host, name, spec = { placement: everywhere }) {
+  await host.create(Namespace, { metadata: { name } });
+  await host.create(FederatedNamespace, { metadata: { namespace: name, name }, spec });
+}
+
+/** `True`, or the reason, and each cluster's code. Nothing while the last change has not been seen. */
+export async function stateOf(host, kind, key) {
+  const { metadata, status } = (await host.get(kind, key)) ?? {};
+  if (!status || status.observedGeneration !== metadata.generation) return undefined;
+  const codes = (status.clusters ?? []).map((it) => [it.name, it.status ?? 'ok']);
+  return {
+    is: status.conditions[0].reason ?? status.conditions[0].status,
+    ...Object.fromEntries(codes),
+  };
+}
+
+export async function eventsOf(host, name) {
+  const events = await host.list(Event, { fields: { 'involvedObject.name': name } });
+  return events.map(({ reason, message }) => `${reason}: ${message}`).join('\n');
+}
+
+export async function fakeCluster(options?) {
+  const cluster = await startFakeCluster(options);
+  onTestFinished(() => cluster.stop());
+  return cluster;
+}
+
+export const ownCrds = () => [
+  KubeFedConfig,
+  KubeFedCluster,
+  FederatedTypeConfig,
+  ...federation().resources!,
+];
+
+/** A running federation of in-memory clusters, with the namespace `shop` in `east` and `west`. */
+export async function fakeFederation({ before = async (_clusters) => {}, ...options } = {}) {
+  const [hub, east, west] = await Promise.all([
+    fakeCluster({ crds: ownCrds() }),
+    fakeCluster(),
+    fakeCluster(),
+  ]);
+  const host = hub.client;
+  await install(host, options);
+  await join(host, 'east', east.connection, { region: 'us' });
+  await join(host, 'west', west.connection, { region: 'eu' });
+  await federateNamespace(host, 'shop');
+  const clusters = { hub, host, east: east.client, west: west.client };
+  await before(clusters);
+  const operator = await startOperator(withoutWebhooks, hub, { clock: 'real', installCrds: false });
+  onTestFinished(() => operator.stop());
+  return {
+    ...clusters,
+    operator,
+    create: (name, spec = {}, annotations?) =>
+      host.create(FederatedConfigMap, {
+        metadata: { ...inShop(name), annotations },
+        spec: { placement: everywhere, template: { data: { a: '1' } }, ...spec },
+      }),
+    edit: (name, spec) => host.patch(FederatedConfigMap, inShop(name), { spec }),
+    state: (name, kind = FederatedConfigMap) => stateOf(host, kind, inShop(name)),
+    /** The data of the ConfigMap in east and west. */
+    data: (name) =>
+      Promise.all(
+        [east, west].map(async (it) => (await it.client.get(ConfigMap, inShop(name)))?.data),
+      ),
+    memberWrites: () => operator.takeWrites().filter(({ cluster }) => cluster),
+  };
+}
+
+export const inSync = { is: 'True', east: 'ok', west: 'ok' };
+
+export const deployment = (image = 'web:1') => ({
+  spec: {
+    replicas: 1,
+    selector: { matchLabels: { app: 'web' } },
+    template: {
+      metadata: { labels: { app: 'web' } },
+      spec: { containers: [{ name: 'web', image }] },
+    },
+  },
+});
