@@ -79,5 +79,8 @@ export function createProgram(): Command {
       (await import('./status/index.js')).statusCommand(name, flags),
     );
 
+  // Like `run`, it reads its own arguments.
+  command('fed', 'manage a federation', 'kubeloop fed status').argument('<command>');
+
   return program;
 }

@@ -5,5 +5,6 @@ export const bundled: ReadonlyMap<string, () => Promise<{ readonly runnable: Run
   [
     // One line for each, so that each is loaded only when it is named.
     ['resource-group', () => import('./resource-group.js')],
+    ['federation', () => import('./federation.js')],
   ],
 );

@@ -1,0 +1,218 @@
+import { Namespace } from '../../api/core/v1.js';
+import { isNotFound } from '../../client/errors.js';
+import {
+  isNamespaceKind,
+  type FederatedObject,
+} from '../../controllers/federation/api/federated.js';
+import { managedLabel } from '../../controllers/federation/api/names.js';
+import { noneIfNotInstalled, readLimit } from '../../controllers/federation/control/reads.js';
+import type { Settings } from '../../controllers/federation/rules/config.js';
+import { place, type NamespaceLimit } from '../../controllers/federation/rules/placement.js';
+import {
+  contentOf,
+  recipeOf,
+  versionFor,
+  type Recipe,
+} from '../../controllers/federation/rules/recipe.js';
+import { stagesOf } from '../../controllers/federation/rules/rollout.js';
+import { isPropagated } from '../../controllers/federation/rules/setup.js';
+import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+import { isManaged } from '../../controllers/federation/sync/copy.js';
+import { toPlainJson } from '../../objects/json.js';
+import type { Manifest } from '../../objects/manifests.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import { UsageError } from '../errors.js';
+import { describeChanges } from './changes.js';
+import { defineCommand, expectWords, namespaceFlag, note, print } from './command.js';
+import { readObjects } from './files.js';
+import { subjectOf, type Host, type MemberAccess } from './host.js';
+
+interface Proposal {
+  readonly type: FederatedType;
+  readonly object: FederatedObject;
+}
+
+interface Intent extends Proposal {
+  readonly settings: Settings;
+  readonly recipe: Recipe;
+  readonly hostNamespace: Namespace | undefined;
+}
+
+/** A verdict, and the lines under it. */
+type Preview = [verdict: string, ...changes: string[]];
+
+export const diff = defineCommand({
+  summary: 'show what each cluster would get from the federated objects in a file',
+  usage: '-f FILE',
+  example: '-f web.yaml',
+  flags: {
+    filename: { type: 'string', aliases: ['f'], help: 'The file, or - for standard input' },
+    namespace: { ...namespaceFlag, help: "For objects that name none. Without it, the context's" },
+  },
+  async run(host, words, flags) {
+    expectWords(words);
+    if (!flags.filename) throw new UsageError('say which file: kubeloop fed diff -f FILE');
+    const manifests = await readObjects(flags.filename);
+    const [settings, types, members] = await Promise.all([
+      host.settings(),
+      host.types(),
+      host.members(),
+    ]);
+    const namespace = flags.namespace || (await host.contextNamespace());
+    const proposals = manifests.flatMap((it) => proposalOf(it, types, namespace));
+    if (proposals.length === 0)
+      throw new KubeloopError(`${flags.filename} holds no federated object`);
+    const limitKind = types.find(({ target }) => isNamespaceKind(target))?.federated;
+
+    let faults = 0;
+    const failure = (error: unknown): Preview => (faults++, [`error: ${messageOf(error)}`]);
+    for (const proposal of proposals) {
+      const { type, object } = proposal;
+      const home = object.metadata.namespace;
+      print(subjectOf(object, object.metadata));
+      try {
+        const proposed = proposals.find(
+          (it) =>
+            it.type.federated === limitKind &&
+            [it.object.metadata.name, it.object.metadata.namespace].every((name) => name === home),
+        );
+        const limit =
+          type.target.scope === 'Cluster'
+            ? 'anywhere'
+            : (proposed?.object ?? (await readLimit(host.client, { limitKind, settings }, home)));
+        print(...(await previewAll(host, proposal, { settings, limit, members, failure })));
+      } catch (error) {
+        print(`  ${failure(error)[0]}`);
+      }
+    }
+    if (faults > 0)
+      throw new KubeloopError(`the preview met ${faults} error${faults > 1 ? 's' : ''}`);
+  },
+});
+
+function proposalOf(
+  manifest: Manifest,
+  types: readonly FederatedType[],
+  fallback: string,
+): Proposal[] {
+  const { apiVersion, kind, metadata } = manifest;
+  const type = types.find(
+    ({ federated }) => federated.kind === kind && federated.apiVersion === apiVersion,
+  );
+  if (!type) {
+    note(`skipping ${kind} ${metadata.name ?? ''}: it is of no enabled federated type`);
+    return [];
+  }
+  if (!metadata.name) throw new KubeloopError(`a ${kind} has no name`);
+  const namespace = type.federated.scope === 'Cluster' ? undefined : metadata.namespace || fallback;
+  return [
+    { type, object: { ...manifest, metadata: { ...metadata, namespace } } as FederatedObject },
+  ];
+}
+
+async function previewAll(
+  host: Host,
+  proposal: Proposal,
+  around: {
+    settings: Settings;
+    limit: NamespaceLimit;
+    members: readonly MemberAccess[];
+    failure(this: void, error: unknown): Preview;
+  },
+): Promise<string[]> {
+  const { type } = proposal;
+  const { settings, limit, members, failure } = around;
+  const { metadata } = proposal.object;
+  const isInScope =
+    !settings.isLimited ||
+    (type.target.scope === 'Namespaced' && metadata.namespace === host.namespace);
+  if (
+    !type.propagates ||
+    !isInScope ||
+    !isPropagated({ type, namespace: host.namespace }, metadata)
+  )
+    return [
+      '  is not propagated: its type is disabled, it is out of scope, or its namespace is a system one or not its name',
+    ];
+  const object = await asStored(host, proposal);
+  const hostNamespace = isNamespaceKind(type.target)
+    ? await host.client.get(Namespace, metadata.name)
+    : undefined;
+  const intent = {
+    type,
+    object,
+    settings,
+    hostNamespace,
+    recipe: recipeOf(type, object, hostNamespace),
+  };
+  const placed = place(object, limit, members);
+  const stages = stagesOf(
+    metadata,
+    members.filter(({ name }) => placed.has(name)),
+  );
+  const previews = members.map(async (member) => {
+    const stage = stages.length > 1 && stages.find((it) => it.members.includes(member));
+    const [verdict, ...changes] = await preview(intent, member, placed.has(member.name)).catch(
+      failure,
+    );
+    const title = `  ${member.name}${stage ? ` (stage ${stage.name})` : ''}: ${verdict}`;
+    return [title, ...changes.map((line) => `    ${line}`)];
+  });
+  const warning =
+    limit === 'nowhere' ? [`  namespace ${metadata.namespace} has no FederatedNamespace`] : [];
+  return [...warning, ...(await Promise.all(previews)).flat()];
+}
+
+/** The host checks the object by its CRD's schema. It need not be stored, nor its namespace exist. */
+async function asStored(host: Host, { type, object }: Proposal): Promise<FederatedObject> {
+  const { apiVersion, kind, spec, metadata } = object;
+  const probe = {
+    apiVersion,
+    kind,
+    spec,
+    metadata: { namespace: host.namespace, generateName: 'diff-' },
+  };
+  const options = { dryRun: true, fieldValidation: 'Strict' } as const;
+  const where = metadata.namespace && {
+    ...probe,
+    metadata: { ...probe.metadata, namespace: metadata.namespace },
+  };
+  const stored = await host.client
+    .create(type.federated, where || probe, options)
+    .catch((error) => {
+      if (isNotFound(error)) return host.client.create(type.federated, probe, options);
+      throw error;
+    });
+  return { ...object, spec: stored.spec };
+}
+
+async function preview(intent: Intent, member: MemberAccess, isPlaced: boolean): Promise<Preview> {
+  const { type, object, recipe, settings, hostNamespace } = intent;
+  if (!member.isReady) {
+    if (!isPlaced) return ['not placed'];
+    return ['not ready; it would get', ...describeChanges({}, toPlainJson(recipe.build(member)))];
+  }
+  const client = await member.client();
+  const live = await client.get(type.target, object.metadata).catch(noneIfNotInstalled);
+  const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
+  if (!isPlaced)
+    return [!isManaged(live) ? 'not placed' : isHost ? 'remove the managed label' : 'delete'];
+  if (live && !isManaged(live)) {
+    if (!settings.adopts && !isHost) return ['AlreadyExists: adoption is disabled'];
+    if (live.metadata.labels?.[managedLabel] === 'false')
+      return ['ManagedLabelFalse: it is left alone'];
+  }
+  const built = recipe.build(member, live);
+  const kind = versionFor(type.target, built);
+  if (!live) {
+    // The namespace may be on its way, in this very file.
+    await client.create(kind, built, { dryRun: true }).catch((error) => {
+      if (!isNotFound(error)) throw error;
+    });
+    return ['create', ...describeChanges({}, toPlainJson(built))];
+  }
+  // The member fills in its defaults, so that they do not show as removed.
+  const result = await client.update(kind, built, { dryRun: true });
+  const changes = describeChanges(contentOf(live), contentOf(result));
+  return changes.length === 0 ? ['unchanged'] : [isManaged(live) ? 'update' : 'adopt', ...changes];
+}

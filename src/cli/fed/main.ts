@@ -1,0 +1,78 @@
+import { readFileSync } from 'node:fs';
+import { UsageError } from '../errors.js';
+import { describeFlags } from '../flag-help.js';
+import { parseFlags } from '../go-flags.js';
+import { commonFlags, defineCommand, expectWords, print, type FedCommand } from './command.js';
+import { diff } from './diff.js';
+import { disable } from './disable.js';
+import { enable } from './enable.js';
+import { federate } from './federate.js';
+import { Host } from './host.js';
+import { join } from './join.js';
+import { orphaningDeletion } from './orphaning-deletion.js';
+import { status } from './status.js';
+import { unjoin } from './unjoin.js';
+
+const version = defineCommand({
+  summary: 'print the version of this program',
+  usage: '',
+  example: '',
+  flags: {},
+  async run(_host, words) {
+    expectWords(words);
+    const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
+    print(`kubeloop fed version: ${(JSON.parse(manifest) as { version: string }).version}`);
+  },
+});
+
+const commands = new Map<string, FedCommand>(
+  Object.entries({
+    join,
+    unjoin,
+    enable,
+    disable,
+    federate,
+    'orphaning-deletion': orphaningDeletion,
+    status,
+    diff,
+    version,
+  }),
+);
+
+/** `kubeloop fed`. It reads its own flags, since kubefedctl's spellings are not commander's. */
+export async function fedCommand(given: readonly string[]): Promise<void> {
+  const args = given.map((arg) => arg.replace(/^-o(?=(yaml|json)$)/, '-o='));
+  // Flags may come first, so the subcommand is the first word that is no flag's value.
+  const everyFlag = Object.assign(
+    {},
+    ...[...commands.values()].map(({ flags }) => flags),
+  ) as object;
+  const anyOutput = { type: 'string', aliases: ['o'], help: '' } as const;
+  const first = parseFlags({ ...everyFlag, ...commonFlags, output: anyOutput }, args);
+  const [name] = first.words;
+  if (name === undefined && first.values.help) return void process.stdout.write(overview());
+  const command = commands.get(name ?? '');
+  if (!command) {
+    const problem = name === undefined ? 'say what to do' : `unknown command "${name}"`;
+    throw new UsageError(`${problem}; the commands are ${[...commands.keys()].join(', ')}`);
+  }
+  const flags = { ...command.flags, ...commonFlags };
+  const { values, words } = parseFlags(flags, args);
+  if (values.help) {
+    const { usage, summary, example } = command;
+    return void process.stdout.write(
+      `Usage: kubeloop fed ${`${name} ${usage}`.trim()} [flags]\n\n${summary}\n\nFlags:\n${describeFlags(flags)}\n\nExample:\n  kubeloop fed ${`${name} ${example}`.trim()}\n`,
+    );
+  }
+  const host = new Host(values);
+  try {
+    await command.run(host, words.slice(1), values);
+  } finally {
+    host.close();
+  }
+}
+
+function overview(): string {
+  const lines = [...commands].map(([name, { summary }]) => `  ${name.padEnd(20)}${summary}`);
+  return `Usage: kubeloop fed COMMAND [flags]\n\nManages a federation, as kubefedctl does.\n\nCommands:\n${lines.join('\n')}\n\nExample:\n  kubeloop fed join east --host-cluster-context hub\n`;
+}

@@ -1,0 +1,35 @@
+import type { DiscoveredResource } from '../../client/types.js';
+import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+import { formatPlural, sameKind } from '../../objects/resource.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { Host } from './host.js';
+
+/** Whether TYPE is the kind's plural, singular, kind or short name, with or without its group. */
+export function isNamed(kind: DiscoveredResource, type: string): boolean {
+  const [name = '', ...group] = type.toLowerCase().split('.');
+  const names = [kind.plural, kind.singular, kind.kind.toLowerCase(), ...kind.shortNames];
+  return names.includes(name) && (group.length === 0 || group.join('.') === kind.group);
+}
+
+export function findKind(kinds: readonly DiscoveredResource[], type: string): DiscoveredResource {
+  const found = kinds.filter((kind) => isNamed(kind, type));
+  const chosen = found.length === 1 ? found[0] : found.find(({ group }) => group === '');
+  if (chosen) return chosen;
+  throw new KubeloopError(
+    found.length === 0
+      ? `the host has no type "${type}"; kubectl api-resources lists them`
+      : `the type "${type}" is ambiguous; name one of ${found.map(formatPlural).join(', ')}`,
+  );
+}
+
+/** The enabled type that TYPE names, by its own name, its target kind or its federated kind. */
+export async function findType(host: Host, name: string): Promise<FederatedType> {
+  const types = await host.types();
+  const exact = types.find((type) => type.name === name);
+  if (exact) return exact;
+  const kind = findKind(await host.client.kinds(), name);
+  const type = types.find((it) => sameKind(it.target, kind) || sameKind(it.federated, kind));
+  if (type) return type;
+  const plural = formatPlural(kind);
+  throw new KubeloopError(`the type ${plural} is not enabled; run: kubeloop fed enable ${plural}`);
+}

@@ -1,0 +1,180 @@
+import { join as joinPath } from 'node:path';
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+import { ConfigMap, Namespace, Secret, Service } from 'kubeloop/api/core/v1';
+import { federatedKind, FederatedTypeConfig, KubeFedCluster } from 'kubeloop/federation';
+import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
+import { expect, test } from 'vitest';
+import { folder, kubeloop } from '../support/command.js';
+import {
+  everywhere,
+  fakeCluster,
+  fakeFederation,
+  FederatedConfigMap,
+  inShop,
+  inSync,
+  own,
+} from './rig.js';
+
+const fedOf =
+  (hub) =>
+  (...args) =>
+    kubeloop(['fed', '--kubeconfig', hub.kubeconfig, ...args]).exited;
+const file = (text) => joinPath(folder({ 'a.yaml': text }), 'a.yaml');
+
+test('enable and disable', async () => {
+  const { hub, host } = await fakeFederation();
+  const fed = fedOf(hub);
+  const name = 'statefulsets.apps';
+  const [crd, config] = parseObjects((await fed('enable', 'sts', '-oyaml')).stdout);
+  expect(crd.spec.names).toMatchObject({ kind: 'FederatedStatefulSet', shortNames: ['fsts'] });
+  expect(crd.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties).toHaveProperty(
+    'retainReplicas',
+  );
+  await fed('enable', 'StatefulSet', '--dry-run');
+  expect(await host.get(FederatedTypeConfig, own(name))).toBeUndefined();
+
+  const directive = `apiVersion: core.kubefed.io/v1beta1\r\nkind: EnableTypeDirective\r\nmetadata: {name: ${name}}\r\n`;
+  expect(await fed('enable', '-f', file(`\ufeff${directive}`))).toMatchObject({ code: 0 });
+  expect((await host.get(FederatedTypeConfig, own(name))).spec).toEqual(config.spec);
+  expect(await fed('enable', name, '--federated-group=other.example.com')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('cannot change'),
+  });
+  expect(await fed('disable', 'sts', '--delete-crd')).toMatchObject({ code: 0 });
+  await expect.poll(() => host.get(FederatedTypeConfig, own(name))).toBeUndefined();
+  await expect.poll(() => host.get(CustomResourceDefinition, crd)).toBeUndefined();
+
+  expect((await fed('disable', 'namespaces', '--delete-crd')).stderr).toContain(
+    'stays, as it has objects',
+  );
+  expect(
+    await host.get(CustomResourceDefinition, 'federatednamespaces.types.kubefed.io'),
+  ).toBeDefined();
+});
+
+test('federate, status and orphaning-deletion', async () => {
+  const { hub, host, east } = await fakeFederation();
+  const fed = fedOf(hub);
+  const key = { namespace: 'team', name: 'a' };
+  await host.create(Namespace, { metadata: { name: 'team' } });
+  await host.create(ConfigMap, { metadata: { ...key, labels: { x: 'y' } }, data: { a: '1' } });
+  await host.create(Service, { metadata: key, spec: { ports: [{ port: 80 }] } });
+  await host.create(Secret, { metadata: key });
+  expect((await fed('federate', 'ns', 'team', '-c')).stderr).toContain(
+    'not enabled: secrets, services',
+  );
+  expect(await fed('federate', 'ns', 'team', '-c', '-t', '-s', 'secrets')).toMatchObject({
+    code: 0,
+  });
+  await expect.poll(() => east.get(Service, key)).toBeDefined();
+  expect((await host.get(FederatedConfigMap, key)).spec).toEqual({
+    placement: { clusterSelector: { matchLabels: {} } },
+    template: { metadata: { labels: { x: 'y' } }, data: { a: '1' } },
+  });
+  expect(await host.list(federatedKind(Secret))).toEqual([]);
+
+  await expect
+    .poll(async () => (await fed('status', '-n', 'team')).stdout, { timeout: 40_000 })
+    .toBe(
+      `NAMESPACE  KIND       NAME  PROPAGATED  east     west
+team       ConfigMap  a     True        Current  Current
+team       Namespace  team  True        Current  Current
+team       Service    a     True        Current  Current
+`,
+    );
+  const orphaning = async (action) =>
+    (await fed('orphaning-deletion', action, 'configmaps', 'a', '-n', 'team')).stdout;
+  await orphaning('enable');
+  expect(await orphaning('status')).toBe('Enabled\n');
+  await orphaning('disable');
+  expect(await orphaning('status')).toBe('Disabled\n');
+});
+
+test('diff shows each cluster, hides Secrets and changes nothing', async () => {
+  const { hub, host, create, state, data } = await fakeFederation({
+    types: ['configmaps', 'secrets'],
+  });
+  const { apiVersion, kind, spec } = await create('a');
+  await expect.poll(() => state('a')).toEqual(inSync);
+  const overrides = [{ clusterName: 'west', clusterOverrides: [{ path: '/data/a', value: '2' }] }];
+  const template = { stringData: { password: 'hunter2' } };
+  const objects = [
+    { apiVersion, kind, metadata: { name: 'a' }, spec: { ...spec, overrides } },
+    {
+      apiVersion,
+      kind: 'FederatedSecret',
+      metadata: inShop('b'),
+      spec: { placement: everywhere, template },
+    },
+    { apiVersion, kind, metadata: { name: 'c' }, spec: { placement: { cluster: [] } } },
+  ];
+  const { code, stdout } = await fedOf(hub)(
+    'diff',
+    '-n',
+    'shop',
+    '-f',
+    file(stringifyYaml(objects)),
+  );
+  expect(stdout).toContain(
+    '  east: unchanged\n  west: update\n    - /data/a: "1"\n    + /data/a: "2"\n',
+  );
+  expect(stdout).toContain('+ /stringData/password: (hidden)');
+  expect(stdout).toMatch(/shop\/c\n {2}error: .*unknown field "spec.placement.cluster"/);
+  expect([code, stdout.includes('hunter2')]).toEqual([1, false]);
+  expect(await data('a')).toEqual([{ a: '1' }, { a: '1' }]);
+  expect(await host.list(FederatedConfigMap)).toHaveLength(1);
+});
+
+test('unjoin goes past a member that cannot be cleaned up only with --force', async () => {
+  const { hub, host } = await fakeFederation();
+  const unjoin = (...args) => fedOf(hub)('unjoin', 'west', '--host-cluster-name=hub', ...args);
+  expect(await unjoin()).toMatchObject({ code: 1, stderr: expect.stringContaining('--force') });
+  expect(await host.get(KubeFedCluster, own('west'))).toBeDefined();
+  expect(await unjoin('--force')).toMatchObject({ code: 0 });
+  expect(await host.get(KubeFedCluster, own('west'))).toBeUndefined();
+});
+
+test('what needs no cluster', async () => {
+  const fed = fedOf({ kubeconfig: 'absent' });
+  const [version, printed, ...wrong] = await Promise.all([
+    fed('version'),
+    fed(
+      'federate',
+      '-f',
+      file('{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}'),
+    ),
+    fed('jion'),
+    fed('join'),
+    fed('join', 'a', '--force'),
+  ]);
+  expect(version.stdout).toMatch(/version: \d+\.\d+/);
+  expect(parseObjects(printed.stdout)).toMatchObject([
+    { kind: 'FederatedNamespace', metadata: { namespace: 'a' } },
+  ]);
+  expect(wrong.map(({ code }) => code)).toEqual([2, 2, 2]);
+});
+
+test('run answers its probes while the host is unreachable, and refuses a bad config', async () => {
+  const hub = await fakeCluster();
+  const run = (...args) => kubeloop(['run', 'federation', '-kubeconfig', hub.kubeconfig, ...args]);
+  const config = 'apiVersion: core.kubefed.io/v1beta1\nkind: KubeFedConfig\nspec: {scope: Galaxy}';
+  expect(await run('--kubefed-config', file(config)).exited).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('spec.scope: Unsupported value'),
+  });
+  const closed = await fakeCluster();
+  await closed.stop();
+  const { child, output, exited } = run(
+    '--master',
+    closed.connection.server,
+    '--healthz-addr=127.0.0.1:0',
+  );
+  await expect.poll(() => output.stderr).toContain('"level":"error"');
+  const addr = /"addr":"(.*?)"/.exec(output.stderr)![1];
+  const codes = ['healthz', 'readyz'].map(
+    async (path) => (await fetch(`http://${addr}/${path}`)).status,
+  );
+  expect(await Promise.all(codes)).toEqual([200, 500]);
+  child.kill('SIGTERM');
+  expect((await exited).code).toBe(0);
+});

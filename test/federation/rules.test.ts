@@ -1,0 +1,382 @@
+import { readFileSync } from 'node:fs';
+import fc from 'fast-check';
+import { parseJson } from 'kubeloop';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { planReplicas, versionHashes } from 'kubeloop/federation';
+import { describe, expect, test } from 'vitest';
+import { describeChanges } from '../../src/cli/fed/changes.js';
+import { connectionOf } from '../../src/controllers/federation/rules/cluster.js';
+import { settingsOf } from '../../src/controllers/federation/rules/config.js';
+import { federate } from '../../src/controllers/federation/rules/federate.js';
+import { judge } from '../../src/controllers/federation/rules/health.js';
+import { applyPatch } from '../../src/controllers/federation/rules/json-patch.js';
+import { place } from '../../src/controllers/federation/rules/placement.js';
+import { recipeOf } from '../../src/controllers/federation/rules/recipe.js';
+import { retain } from '../../src/controllers/federation/rules/retention.js';
+import { stagesOf } from '../../src/controllers/federation/rules/rollout.js';
+import { loadOf, withReplicas } from '../../src/controllers/federation/rules/scheduling.js';
+import { RepairPacer } from '../../src/controllers/federation/sync/repair-pacer.js';
+
+const cases = (name) =>
+  readFileSync(new URL(`../cases/${name}.jsonl`, import.meta.url), 'utf8')
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+
+const east = { name: 'east', labels: { region: 'us' } };
+const west = { name: 'west', labels: { region: 'eu' } };
+
+describe('planReplicas', () => {
+  test.each(cases('replica-planner'))('$name', ({ plan, overflow, ...input }) => {
+    expect(planReplicas(input)).toEqual({ plan, overflow });
+  });
+
+  test('keeps within every limit, whatever the order of the clusters', () => {
+    const name = fc.constantFrom('a', 'b', 'c', 'constructor');
+    const counts = fc.dictionary(name, fc.nat(30));
+    const preference = fc
+      .record({ weight: fc.nat(5), minReplicas: fc.nat(5), more: fc.option(fc.nat(20)) })
+      .map(({ more, ...it }) => ({ ...it, maxReplicas: more ? it.minReplicas + more : undefined }));
+    const input = fc.record({
+      key: fc.string(),
+      clusters: fc.uniqueArray(name),
+      current: counts,
+      capacity: counts,
+      spec: fc.record({
+        totalReplicas: fc.nat(60),
+        rebalance: fc.boolean(),
+        clusters: fc.dictionary(name, preference, { minKeys: 1 }),
+      }),
+    });
+    fc.assert(
+      fc.property(input, (given) => {
+        const result = planReplicas(given);
+        expect(planReplicas({ ...given, clusters: given.clusters.toReversed() })).toEqual(result);
+        const [capacity, preferences] = [given.capacity, given.spec.clusters].map(
+          (it) => new Map(Object.entries(it)),
+        );
+        let left = given.spec.totalReplicas;
+        let hasRoom = false;
+        for (const [cluster, count] of Object.entries(result.plan)) {
+          const { maxReplicas = Infinity, weight = 0 } = preferences.get(cluster) ?? {};
+          const most = Math.min(maxReplicas, capacity.get(cluster) ?? Infinity);
+          expect(count >= 0 && count <= most).toBe(true);
+          hasRoom ||= weight > 0 && count < most;
+          left -= count;
+        }
+        expect(hasRoom ? left === 0 : left >= 0).toBe(true);
+      }),
+      { numRuns: 500 },
+    );
+  });
+
+  test('takes 64-bit weights, and two billion running replicas', () => {
+    const clusters = { a: { weight: 2n ** 60n }, b: { weight: 1 } };
+    const input = { key: 'a/b', clusters: ['a', 'b'] };
+    expect(planReplicas({ ...input, spec: { totalReplicas: 3, clusters } }).plan).toEqual({
+      a: 3,
+      b: 0,
+    });
+    const current = { a: 1e9, b: 1e9 };
+    const { plan } = planReplicas({ ...input, current, spec: { totalReplicas: 2e9 + 2 } });
+    expect(plan).toEqual({ a: 1e9 + 1, b: 1e9 + 1 });
+  });
+});
+
+test.each(cases('version-hash'))(
+  'hashes: $name',
+  ({ object, templateVersion, overridesVersion }) => {
+    expect(versionHashes(parseJson(object).spec)).toEqual({ templateVersion, overridesVersion });
+  },
+);
+
+describe('placement', () => {
+  const placed = (placement, limit = 'anywhere') => [
+    ...place({ spec: { placement } }, limit, [east, west]),
+  ];
+
+  test.each([
+    [undefined, []],
+    [{ clusters: null, clusterSelector: null }, []],
+    [{ clusterSelector: {} }, ['east', 'west']],
+    [{ clusterSelector: { matchLabels: {} } }, ['east', 'west']],
+    [{ clusterSelector: { matchLabels: { region: 'eu' } } }, ['west']],
+    [{ clusters: [], clusterSelector: {} }, []],
+    [{ clusters: [{ name: 'east' }, { name: 'moon' }], clusterSelector: {} }, ['east']],
+  ])('%j', (placement, names) => {
+    expect(placed(placement)).toEqual(names);
+  });
+
+  test("is narrowed by the namespace's", () => {
+    const limit = { spec: { placement: { clusters: [{ name: 'west' }] } } };
+    expect(placed({ clusterSelector: {} }, limit)).toEqual(['west']);
+    expect(placed({ clusterSelector: {} }, 'nowhere')).toEqual([]);
+  });
+
+  test.each(['Near', 'Gt'])('refuses the operator %s', (operator) => {
+    const matchExpressions = [{ key: 'a', operator, values: ['1'] }];
+    expect(() => placed({ clusterSelector: { matchExpressions } })).toThrow('DoesNotExist');
+  });
+
+  test('puts each member in the first stage that takes it', () => {
+    const stages = (text) =>
+      stagesOf({ annotations: { 'kubeloop.dev/rollout-stages': text } }, [east, west]).map(
+        ({ name, members }) => `${name}: ${members.map((it) => it.name).join()}`,
+      );
+    expect(stages('- {name: eu, clusterSelector: region=eu}\r\n- clusters: [west]')).toEqual([
+      'eu: west',
+      'rest: east',
+    ]);
+    expect(stages('[{"clusters":[{"name":"east"}]}]')).toEqual(['1: east', 'rest: west']);
+    expect(() => stages('- cluster: [east]')).toThrow('item 1: unknown field "cluster"');
+    expect(() => stages('east')).toThrow('must be one YAML or JSON list');
+  });
+});
+
+describe('overrides', () => {
+  const patched = (override) => applyPatch({ a: { list: [1, 2] } }, [override]);
+
+  test.each([
+    [
+      { path: '/a/new', value: 1 },
+      { list: [1, 2], new: 1 },
+    ],
+    [{ path: '/a/list' }, { list: null }],
+    [{ path: '/a/list/-1', value: 9 }, { list: [1, 9] }],
+    [{ op: 'add', path: '/a/list/-1', value: 9 }, { list: [1, 2, 9] }],
+    [{ op: 'add', path: '/a/list/-', value: 9 }, { list: [1, 2, 9] }],
+    [{ op: 'add', path: '/a/list/0', value: 9 }, { list: [9, 1, 2] }],
+    [{ op: 'remove', path: 'x/a/list/0' }, { list: [2] }],
+    [
+      { path: '/a/x~1y~0', value: 2n ** 60n },
+      { list: [1, 2], 'x/y~': 2n ** 60n },
+    ],
+  ])('applies %o', (override, a) => {
+    expect(patched(override)).toEqual({ a });
+  });
+
+  test.each([
+    [{ path: '/b/c' }, 'its parent is not there'],
+    [{ path: '/constructor/prototype/x' }, 'its parent is not there'],
+    [{ op: 'remove', path: '/a/b' }, 'no such field'],
+    [{ path: '/a/list/2' }, 'the list has 2 items'],
+    [{ path: 'a' }, 'starts with "/"'],
+  ])('refuses %j', (override, message) => {
+    expect(() => patched(override)).toThrow(message);
+  });
+
+  const recipe = (...clusterOverrides) =>
+    recipeOf(
+      { target: ConfigMap, retainFields: [] },
+      {
+        metadata: { namespace: 'shop', name: 'a' },
+        spec: { overrides: [{ clusterName: 'east', clusterOverrides }] },
+      },
+    );
+
+  test('cannot make a copy another object, or an unmanaged one', () => {
+    expect(() => recipe({ path: '/kind' })).toThrow('cannot be overridden');
+    expect(() => recipe({ path: '/data' }, { path: '/data' })).toThrow('twice');
+    const renaming = recipe({ path: '/metadata', value: { name: 'b' } });
+    expect(() => renaming.build(east)).toThrow('changes metadata.name');
+    expect(renaming.build(west).metadata.name).toBe('a');
+    expect(() => recipe({ path: '', value: { kind: 'Secret' } }).build(east)).toThrow(
+      'changes kind',
+    );
+    const labels = { 'kubefed.io/managed': 'false' };
+    expect(recipe({ path: '/metadata', value: { labels } }).build(east).metadata).toEqual({
+      namespace: 'shop',
+      name: 'a',
+      labels: { 'kubefed.io/managed': 'true' },
+    });
+  });
+
+  test('a Namespace has no namespace, and a template no annotations or finalizers', () => {
+    const template = { metadata: { annotations: { a: 'b' }, finalizers: ['a/b'] } };
+    const source = { metadata: { namespace: 'a', name: 'a' }, spec: { template } };
+    const { dropped, build } = recipeOf({ target: Namespace }, source);
+    expect(dropped).toEqual(['annotations', 'finalizers']);
+    expect(Object.keys(build(east).metadata)).toEqual(['name', 'labels']);
+  });
+});
+
+describe('retention', () => {
+  const retained = (kind, wanted, live, options = {}) => {
+    retain(wanted, { kind, metadata: {}, ...live }, options);
+    return wanted;
+  };
+
+  test("a Service's addresses, and the node ports of equal ports", () => {
+    const port = { name: 'a', protocol: 'TCP', port: 80 };
+    const live = { clusterIP: '10.0.0.9', ports: [{ ...port, nodePort: 30001 }] };
+    const ports = [
+      { ...port, nodePort: 1 },
+      { ...port, port: 81 },
+    ];
+    expect(
+      retained('Service', { spec: { clusterIP: '10.0.0.1', ports } }, { spec: live }).spec,
+    ).toEqual({
+      ...live,
+      ports: [live.ports[0], { ...port, port: 81 }],
+    });
+    expect(() => retained('Service', { spec: 'x' }, { spec: live })).toThrow('cannot retain');
+  });
+
+  test("an account's secrets, unless the template has some", () => {
+    const live = { secrets: [{ name: 'theirs' }] };
+    expect(retained('ServiceAccount', { secrets: [] }, live)).toEqual(live);
+    expect(retained('ServiceAccount', { secrets: [1] }, live)).toEqual({ secrets: [1] });
+  });
+
+  test('aggregated rules, replicas when asked, and named fields', () => {
+    expect(retained('ClusterRole', { aggregationRule: {} }, { rules: [1] }).rules).toEqual([1]);
+    expect(retained('ClusterRole', {}, { rules: [1] })).toEqual({});
+    const live = { spec: { replicas: 0 }, hooks: [{ ca: 'a', url: 'x' }, { ca: 'b' }] };
+    expect(retained('Thing', {}, live)).toEqual({});
+    const options = { retainReplicas: true, fields: ['/hooks/*/ca', '/not/there'] };
+    expect(retained('Thing', { hooks: [{ url: 'y' }] }, live, options)).toEqual({
+      spec: { replicas: 0 },
+      hooks: [{ url: 'y', ca: 'a' }],
+    });
+  });
+});
+
+describe('scheduling', () => {
+  test('counts ready Pods, and those that have been unschedulable for a minute', () => {
+    const pod = (phase, condition) => ({ status: { phase, conditions: [condition] } });
+    const stuckSince = (time) =>
+      pod('Pending', {
+        type: 'PodScheduled',
+        status: 'False',
+        reason: 'Unschedulable',
+        lastTransitionTime: time,
+      });
+    const pods = [
+      pod('Running', { type: 'Ready', status: 'True' }),
+      pod('Running', { type: 'Ready', status: 'False' }),
+      stuckSince('2026-01-01T00:00:00Z'),
+      stuckSince('2026-01-01T00:01:00Z'),
+    ];
+    expect(loadOf(4, pods, new Date('2026-01-01T00:01:30Z'))).toEqual({ current: 1, capacity: 3 });
+  });
+
+  test('keeps other overrides and their order, and writes only a change', () => {
+    const [replicas, paused] = [
+      (value) => ({ path: '/spec/replicas', value }),
+      { path: '/spec/paused' },
+    ];
+    const overrides = [
+      { clusterName: 'z', clusterOverrides: [replicas(1), paused] },
+      { clusterName: 'old', clusterOverrides: [replicas(1)] },
+    ];
+    const counts = new Map(Object.entries({ z: 2, a: 0 }));
+    const next = withReplicas({ overrides }, counts);
+    expect(next).toEqual({
+      placement: { clusters: [{ name: 'a' }, { name: 'z' }] },
+      overrides: [
+        { clusterName: 'z', clusterOverrides: [replicas(2), paused] },
+        { clusterName: 'a', clusterOverrides: [replicas(0)] },
+      ],
+    });
+    expect(
+      withReplicas({ ...next, overrides: next.overrides.toReversed() }, counts),
+    ).toBeUndefined();
+  });
+});
+
+describe('clusters', () => {
+  test('only contrary probes in a row change readiness', () => {
+    const thresholds = { failureThreshold: 3, successThreshold: 2 };
+    let [cluster, count] = [{}, undefined];
+    const results = { y: 'ready', n: 'offline', m: 'malformed', u: 'unhealthy' };
+    const seen = 'yyyynnynmuyny'
+      .concat('y')
+      .split('')
+      .map((letter) => {
+        const { conditions, contrary } = judge(
+          cluster,
+          { result: results[letter] },
+          count,
+          thresholds,
+          new Date(),
+        );
+        [cluster, count] = [{ status: { conditions } }, contrary];
+        return conditions[0].reason === 'ClusterReady' ? 'y' : 'n';
+      });
+    expect(seen.join('')).toBe('yyyyyyyyynnnny');
+  });
+
+  test('a connection keeps its proxy, and skips only the checks that are named', () => {
+    const connect = (spec, token = 'abc\r\n') =>
+      connectionOf(
+        {
+          metadata: { name: 'a' },
+          spec: { apiEndpoint: 'a.test:6443', secretRef: { name: 's' }, ...spec },
+        },
+        { data: { token: btoa(token) } },
+      );
+    expect(
+      connect({ disabledTLSValidations: ['SubjectName'], proxyURL: 'socks5://p.test' }),
+    ).toEqual({
+      server: 'https://a.test:6443',
+      tls: { skip: ['name'] },
+      proxyUrl: 'socks5://p.test',
+      credentials: { token: 'abc' },
+    });
+    expect(() => connect({}, '')).toThrow('needs the key "token"');
+    expect(() => connect({ caBundle: 'AAAA' })).toThrow('caBundle');
+    expect(() => connect({ proxyURL: 'ftp://me:hunter2@p.test' })).toThrow(
+      /^(?!.*hunter2).*proxyURL/,
+    );
+  });
+});
+
+test.each([
+  [{ scope: 'Galaxy' }, 'spec.scope: Unsupported value'],
+  [{ leaderElect: { resourceLock: 'leases' } }, 'resourceLock: Unsupported value'],
+  [{ leaderElect: { leaseDuration: '10s' } }, 'greater than renewDeadline'],
+  [{ leaderElect: { retryPeriod: '9s' } }, '1.2 times retryPeriod'],
+  [{ clusterHealthCheck: { period: '10' } }, 'period: Invalid value'],
+  [{ clusterHealthCheck: { failureThreshold: 0 } }, 'greater than 0'],
+  [{ featureGates: [{ name: 'Warp', configuration: 'Enabled' }] }, 'Unsupported value: "Warp"'],
+])('a config with %j is refused', (spec, message) => {
+  expect(() => settingsOf({ scope: 'Cluster', ...spec })).toThrow(message);
+});
+
+test('a copy gets five repairs at once, and then one in ten seconds', () => {
+  const pacer = new RepairPacer();
+  expect([0, 0, 0, 0, 0, 0, 4000, 10_000, 10_000].map((now) => pacer.delay('a', now))).toEqual([
+    0, 0, 0, 0, 0, 10_000, 6000, 0, 10_000,
+  ]);
+  expect(pacer.delay('b', 10_000)).toBe(0);
+});
+
+test('federating leaves out what a cluster assigned', () => {
+  const template = (kind, rest) =>
+    federate({ apiVersion: 'v1', kind, metadata: { name: 'a', uid: 'x' }, status: {}, ...rest })
+      .spec.template;
+  const spec = {
+    clusterIP: '10.0.0.1',
+    clusterIPs: ['10.0.0.1'],
+    ports: [{ port: 1, nodePort: 2 }],
+  };
+  expect(template('Service', { spec })).toEqual({ spec: { ports: [{ port: 1 }] } });
+  expect(template('Service', { spec: { clusterIP: 'None' } })).toEqual({
+    spec: { clusterIP: 'None' },
+  });
+  expect(template('ServiceAccount', { secrets: [{}] })).toEqual({});
+});
+
+test("a preview hides a Secret's values", () => {
+  const [before, after] = ['a', 'b'].map((it) => ({
+    kind: 'Secret',
+    type: it,
+    data: { 'x/y': it },
+  }));
+  expect(describeChanges(before, after)).toEqual([
+    '- /type: "a"',
+    '+ /type: "b"',
+    '- /data/x~1y: (hidden)',
+    '+ /data/x~1y: (hidden)',
+  ]);
+});
