@@ -379,7 +379,9 @@ test('a member that hangs holds up no other, and catches up', long, async () => 
     await poll(() => dataOf(key)).toEqual([data, data]);
   };
   // First only its writes hang, which no probe can find out; then all of it.
-  const hang = operator.faults.delay({ verb: 'write', cluster: 'third' }, Infinity, { times: Infinity });
+  const hang = operator.faults.delay({ verb: 'write', cluster: 'third' }, Infinity, {
+    times: Infinity,
+  });
   for (const round of ['1', '2', '3']) await change(round);
   await poll(() => hang.hits).toBeGreaterThan(0);
   proxy.stall();
@@ -609,7 +611,7 @@ describe('the command', () => {
       [FederatedTypeConfig, 'secrets', { status: { statusController: 'x' } }, status, 'NotRunning'],
     ]) {
       expect(await refusal(host.patch(kind, own(name), patch, options))).toMatch(
-        new RegExp(`^403 .*${message}`),
+        new RegExp(`^403 .*${message as string}`),
       );
     }
 

@@ -128,7 +128,9 @@ describe('sync', () => {
     const { host, create, edit, state, data, operator } = await fakeFederation();
     await create('a');
     await poll(() => state('a')).toEqual(inSync);
-    const hang = operator.faults.delay({ verb: 'update', cluster: 'west' }, Infinity, { times: Infinity });
+    const hang = operator.faults.delay({ verb: 'update', cluster: 'west' }, Infinity, {
+      times: Infinity,
+    });
     for (const round of [1, 2, 3]) {
       await edit('a', { template: { data: { a: `v${round}` } } });
       await poll(() => data('a')).toEqual([{ a: `v${round}` }, one]);
