@@ -23,6 +23,7 @@ import { readObjects } from '../fed/files.js';
 import type { Flags } from '../go-flags.js';
 import { runFlags } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';
+import { klogFlags } from './klog-flags.js';
 
 const flags = {
   'kubefed-namespace': {
@@ -50,12 +51,7 @@ const flags = {
   'kube-api-burst': { ...runFlags['kube-api-burst'], aliases: ['rest-config-burst'] },
   'webhook-cert-path': { ...runFlags['webhook-cert-path'], aliases: ['cert-dir'] },
   'leader-elect': { ...runFlags['leader-elect'], default: true },
-  v: {
-    type: 'string',
-    aliases: ['vmodule', 'stderrthreshold', 'log-flush-frequency'],
-    help: 'Ignored; see --log-level',
-  },
-  logtostderr: { type: 'boolean', aliases: ['alsologtostderr'], help: 'Ignored' },
+  ...klogFlags,
 } as const satisfies Flags;
 
 export const runnable: Runnable<typeof flags> = {
