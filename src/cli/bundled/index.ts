@@ -1,10 +1,10 @@
 import type { Runnable } from '../runnable.js';
 
+type Load = () => Promise<{ readonly runnable: Runnable }>;
+
 /** The controllers that ship with kubeloop, by the name that WHAT gives them. */
-export const bundled: ReadonlyMap<string, () => Promise<{ readonly runnable: Runnable }>> = new Map(
-  [
-    // One line for each, so that each is loaded only when it is named.
-    ['resource-group', () => import('./resource-group.js')],
-    ['federation', () => import('./federation.js')],
-  ],
-);
+export const bundled: ReadonlyMap<string, Load> = new Map<string, Load>([
+  // One line for each, so that each is loaded only when it is named.
+  ['resource-group', () => import('./resource-group.js')],
+  ['federation', () => import('./federation.js')],
+]);
