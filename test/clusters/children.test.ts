@@ -51,8 +51,7 @@ test('a child in another cluster carries labels, and its parent a finalizer and 
   const { finalizers, annotations } = (await hub.client.get(ConfigMap, 'app'))!.metadata;
   expect(finalizers).toEqual(['kubeloop.dev/children-fleet.spread']);
   expect(JSON.parse(annotations![finalizers![0]!]!)).toMatchObject([
-    { cluster: 'a', kind: 'ConfigMap' },
-    { cluster: 'b', kind: 'ConfigMap' },
+    { clusters: ['a', 'b'], kind: 'ConfigMap' },
   ]);
 });
 

@@ -4,7 +4,7 @@ import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Marks } from './ownership.js';
 
-/** Where a parent may have children that nothing else would lead to. Stored on the parent as JSON. */
+/** Where a parent may have children that nothing else would lead to. */
 export interface Place extends ResourceNames {
   /** Absent for the parent's own cluster; empty for the hub. */
   readonly cluster?: string;
@@ -12,6 +12,15 @@ export interface Place extends ResourceNames {
   readonly namespace?: string;
   /** The children carry labels in place of an owner reference, so the parent needs a finalizer. */
   readonly labelled?: true;
+}
+
+/**
+ * Places that differ only in their cluster, as the parent's annotation stores them. With an entry for
+ * each place, a thousand clusters would pass the 256 KiB that an object's annotations may take.
+ */
+interface Entry extends Omit<Place, 'cluster'> {
+  /** Absent for the parent's own cluster. */
+  readonly clusters?: string[];
 }
 
 export function placeOf(
@@ -34,16 +43,33 @@ export function placesOf({ kind, metadata }: KubernetesObject, marks: Marks): Pl
   const text = metadata.annotations?.[marks.children];
   if (!text) return [];
   try {
-    const places = JSON.parse(text) as Place[];
-    const names = ['group', 'version', 'kind', 'plural', 'scope'] as const;
-    if (places.every((place) => names.every((name) => typeof place[name] === 'string')))
-      return places;
+    const entries = JSON.parse(text) as Entry[];
+    if (entries.every(isSound)) {
+      return entries.flatMap(
+        ({ clusters, ...place }) => clusters?.map((cluster) => ({ ...place, cluster })) ?? place,
+      );
+    }
   } catch {
     // Reported below.
   }
   throw new KubeloopError(
     `the annotation ${marks.children} of ${kind} ${formatKey(metadata)} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
   );
+}
+
+function isSound({ group, version, kind, plural, scope, clusters = [] }: Entry): boolean {
+  return [group, version, kind, plural, scope, ...clusters].every((it) => typeof it === 'string');
+}
+
+function entriesOf(places: readonly Place[]): Entry[] {
+  const entries = new Map<string, Entry>();
+  for (const { cluster, ...place } of places) {
+    const blank: Entry = { ...place, clusters: cluster === undefined ? undefined : [] };
+    const id = canonicalJson(blank);
+    if (!entries.has(id)) entries.set(id, blank);
+    entries.get(id)!.clusters?.push(cluster!);
+  }
+  return [...entries.values()];
 }
 
 /** The merge patch that makes these the parent's places, or `undefined` if they are. */
@@ -54,7 +80,7 @@ export function patchForPlaces(
 ): Fields | undefined {
   const unique = new Map(places.map((place) => [placeId(place), place]));
   const sorted = [...unique.keys()].sort().map((id) => unique.get(id)!);
-  const text = sorted.length > 0 ? canonicalJson(sorted) : undefined;
+  const text = sorted.length > 0 ? canonicalJson(entriesOf(sorted)) : undefined;
   const { finalizers = [], annotations } = metadata;
   const needsFinalizer = sorted.some(({ labelled }) => labelled);
   if (
