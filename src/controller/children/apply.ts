@@ -111,7 +111,9 @@ async function converge(job: Job): Promise<KubernetesObject> {
   for (let attempt = 1; ; attempt++) {
     const live = await access.getFrom(cluster, source, key);
     try {
-      return await applyOver(job, live);
+      const stored = await applyOver(job, live);
+      job.family?.applied(stored);
+      return stored;
     } catch (error) {
       if (!showsStaleRead(error) || attempt === mostAttempts) throw error;
       access.subscribe(cluster, source, formatKey(key)).informer.doubt(key);

@@ -23,6 +23,7 @@ export class Family {
   readonly home: string;
   readonly #prunes: boolean;
   readonly #spared = new Set<string>();
+  readonly #appliedUids = new Set<string>();
   readonly #used = new Set<string>();
   readonly #unrecorded: Place[] = [];
   #recorded: { text: string | undefined; ids: Set<string> } | undefined;
@@ -95,7 +96,13 @@ export class Family {
     );
   }
 
+  /** Spares the object in every cluster, since two members may be one server. */
+  applied({ metadata }: KubernetesObject): void {
+    this.#appliedUids.add(metadata.uid);
+  }
+
   isSpared(cluster: string, kind: Resource, child?: KubernetesObject): boolean {
+    if (child && this.#appliedUids.has(child.metadata.uid)) return true;
     const name = formatGroupKind(kind);
     const key = child && formatKey(child.metadata);
     const levels = [[], [undefined, name], [cluster], [cluster, name], [cluster, name, key]];

@@ -77,6 +77,14 @@ export function isChildOf(
   return parentUids(metadata, marks.id).includes(parent.metadata.uid);
 }
 
+export function isLabelledChildOf(
+  { metadata: { labels } }: KubernetesObject,
+  parent: KubernetesObject,
+  marks: Marks,
+): boolean {
+  return parentUids({ labels }, marks.id).includes(parent.metadata.uid);
+}
+
 /** Who controls the object, in words. */
 export function controllerOf({ metadata }: KubernetesObject): string | undefined {
   const reference = metadata.ownerReferences?.find(({ controller }) => controller);

@@ -11,7 +11,7 @@ import {
   reachesOf,
   type Grounds,
 } from './grounds.js';
-import { appliedAnnotation } from './ownership.js';
+import { appliedAnnotation, isLabelledChildOf } from './ownership.js';
 import { patchForPlaces, placeId, placesOf, type Place } from './places.js';
 
 /** Deletes the children that this controller once applied and this run did not. */
@@ -22,7 +22,7 @@ export async function prune(grounds: Grounds): Promise<void> {
     .filter(isStatic)
     .filter((usage) => !usage.readOnly && coversCluster(usage, home === ''))
     .flatMap((usage) => catalog.sourcesOf(usage));
-  await within(grounds, home, (cluster) => pruneSources(grounds, cluster, declared));
+  await within(grounds, home, (cluster) => pruneSources(grounds, cluster, declared, false));
 
   const vacated = new Set<string>();
   const prunePlace = async (place: Place): Promise<void> => {
@@ -32,7 +32,8 @@ export async function prune(grounds: Grounds): Promise<void> {
     );
     if (grounds.hasLeft(name) || sources.length === 0) return;
     await within(grounds, name, async (cluster) => {
-      if (!(await pruneSources(grounds, cluster, sources)) || family.hasUsed(place)) return;
+      const isEmpty = await pruneSources(grounds, cluster, sources, place.labelled ?? false);
+      if (!isEmpty || family.hasUsed(place)) return;
       const left = place.labelled && (await labelledChildren(grounds, grounds.access(name), place));
       if (!left?.children.length) vacated.add(placeId(place));
     });
@@ -63,11 +64,15 @@ async function within(
   }
 }
 
-/** Resolves to whether the caches show no child left. */
+/**
+ * Resolves to whether the caches show no child left. It deletes either labelled children or the
+ * others, since the hub may be a member too, and then shows those that were applied under both names.
+ */
 async function pruneSources(
   grounds: Grounds,
   cluster: Cluster,
   sources: readonly Source[],
+  labelled: boolean,
 ): Promise<boolean> {
   const { family } = grounds;
   const { marks, parent } = family;
@@ -80,6 +85,7 @@ async function pruneSources(
     const { kind } = source.spec;
     const isStale = (child: KubernetesObject): boolean =>
       child.metadata.annotations?.[annotation] !== undefined &&
+      isLabelledChildOf(child, parent.object, marks) === labelled &&
       !isTerminating(child) &&
       !family.isSpared(cluster.name, kind, child);
     try {
