@@ -10,6 +10,7 @@ import { blueprintOf, type Blueprint } from '../run/blueprint.js';
 import { execute, type Outcome } from '../run/execute.js';
 import type { Stage, StartRequest } from '../run/scene.js';
 import { Task } from '../run/task.js';
+import { coversCluster } from '../usage.js';
 import { Engagement } from './engagement.js';
 import { LoopMetrics } from './loop-metrics.js';
 import { isRetried, nextRun } from './next-run.js';
@@ -121,7 +122,7 @@ export class Loop {
     // Only now, since a run that is finishing still needs its watches.
     while ([...this.#busy].some((task) => !task.cluster)) await this.#settled.next(signal);
     for (const name of this.#engagements.keys()) {
-      if (!this.#share.watches(name))
+      if (!this.#watches(name))
         this.#disengage(name, new KubeloopError('its watches have stopped'));
     }
   }
@@ -202,8 +203,16 @@ export class Loop {
     return [...this.#tasks.values()].flatMap((tasks) => [...tasks.values()]);
   }
 
+  /** A change in any member may wake a key of the hub that is ours, whoever has that member. */
+  #watches(cluster: string): boolean {
+    if (this.#share.watches(cluster)) return true;
+    const { primary, watches } = this.blueprint;
+    const hearsMembers = watches.some(({ usage }) => coversCluster(usage, false));
+    return this.#share.owns !== undefined && primary.clusters === 'hub' && hearsMembers;
+  }
+
   #engage(cluster: Cluster): void {
-    if (this.#engagements.has(cluster.name) || !this.#share.watches(cluster.name)) return;
+    if (this.#engagements.has(cluster.name) || !this.#watches(cluster.name)) return;
     const engagement = new Engagement(this.blueprint, cluster, this);
     this.#engagements.set(cluster.name, engagement);
     engagement.start();

@@ -32,6 +32,8 @@ export function createSharding(options: ShardOptions, env: CoordinatorEnv): Coor
 interface Membership {
   readonly tenure: Tenure;
   state: plan.ShardState;
+  /** The last share that the log and the gauge have told of. */
+  announced?: plan.Share;
   renewAt: number;
   /** Cuts short the wait before the next round. */
   wake(): void;
@@ -161,14 +163,17 @@ class Sharding implements Coordinator {
     const { log, workload } = this.#env;
     const { tenure, state: before } = membership;
     membership.state = state;
+    // A share that a drain has cut down may be the final one already.
+    if (state.phase === 'published' && state.share && state.share !== membership.announced) {
+      membership.announced = state.share;
+      const waitingFor = state.share.rivals.map(({ identity }) => identity);
+      this.#members.set({}, state.view.length);
+      log.info({ members: state.view, waitingFor }, 'Took a share of the work');
+    }
     if (!state.share || state.share === before.share) return;
     const assigned = workload.assign(plan.ownership(state));
     assigned.catch((error: Error) => tenure.end(error));
-    if (state.phase !== 'draining') {
-      const waitingFor = state.share.rivals.map(({ identity }) => identity);
-      this.#members.set({}, state.view.length);
-      return log.info({ members: state.view, waitingFor }, 'Took a share of the work');
-    }
+    if (state.phase !== 'draining') return;
     log.info({ members: state.next }, 'The shard group changed; draining');
     const draining = new Scope(tenure.signal);
     void pause(slowDrain, draining.signal).then(() => {
