@@ -1,0 +1,54 @@
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { expect, test } from 'vitest';
+import { project, root, typeCheck } from './support/command.js';
+
+const pages = [
+  'README.md',
+  ...readdirSync(join(root, 'docs'))
+    .filter((it) => it.endsWith('.md'))
+    .map((it) => `docs/${it}`),
+];
+const textOf = (page: string) => readFileSync(join(root, page), 'utf8');
+const greeter = textOf('examples/greeting/greeter.js');
+
+test('every TypeScript example compiles', { timeout: 180_000 }, async () => {
+  const blocks = pages.flatMap((page) =>
+    [...textOf(page).matchAll(/^```ts\n(.*?)^```$/gms)].map(([, code], at) => [
+      `${page.replace(/\W/g, '-')}-${at + 1}.ts`,
+      `${code}\nexport {};\n`,
+    ]),
+  );
+  expect(blocks.length).toBeGreaterThan(10);
+  expect(await typeCheck(project({ ...Object.fromEntries(blocks), 'greeter.ts': greeter }))).toBe(
+    '',
+  );
+});
+
+test('the README shows the example that is run, and lists every page', () => {
+  expect(textOf('README.md')).toContain(greeter);
+  expect(pages.slice(1).filter((page) => !textOf('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('every link within the project leads somewhere', () => {
+  const anchorsOf = (path: string) =>
+    [...readFileSync(path, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
+      title!
+        .toLowerCase()
+        .replace(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const broken = pages.flatMap((page) =>
+    [
+      ...textOf(page)
+        .replace(/^```.*?^```$|`[^`\n]*`/gms, '')
+        .matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g),
+    ]
+      .filter(([, file, anchor]) => {
+        const path = file ? join(root, dirname(page), file) : join(root, page);
+        return !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor));
+      })
+      .map(([link]) => `${page} ${link}`),
+  );
+  expect(broken).toEqual([]);
+});
