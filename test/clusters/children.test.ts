@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import {
   fake,
   frontOf,
+  gate,
   member,
   observer,
   operate,
@@ -274,3 +275,19 @@ test.each(['another address', 'the same address'])(
     await expect.poll(() => versionIn(reborn, 'app')).toBe('1');
   },
 );
+
+test('an orphaning deletion spares the children, although the garbage collector ends it first', async () => {
+  const cleaning = gate();
+  // Its first try waits, and the second meets an object that no longer says `orphan`.
+  let tries = 0;
+  const cleanup = (_object, ctx) =>
+    tries++ > 0 ? undefined : (ctx.requeueAfter(1), cleaning.opened);
+  const finalizer = { name: 'example.com/slow', cleanup };
+  const { hub, a } = await fleet({ finalizer });
+  const finalizers = async () => (await hub.client.get(ConfigMap, 'app'))?.metadata.finalizers;
+  await hub.client.delete(ConfigMap, 'app', { propagationPolicy: 'Orphan' });
+  await expect.poll(finalizers).not.toContain('orphan');
+  cleaning.open();
+  await expect.poll(finalizers).toBeUndefined();
+  expect(await versionIn(a, 'app')).toBe('1');
+});

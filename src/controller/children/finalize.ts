@@ -10,7 +10,6 @@ export async function deleteLabelledChildren(
   record: (event: EventOptions) => void,
 ): Promise<void> {
   const { parent, marks, home } = grounds.family;
-  if (parent.object.metadata.finalizers?.includes('orphan')) return;
 
   const clearPlace = async (place: Place): Promise<void> => {
     const name = place.cluster ?? home;

@@ -1,5 +1,6 @@
 import type { Informer } from '../../cache/informer.js';
 import type { Change } from '../../cache/subscriptions.js';
+import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type ObjectKey } from '../../objects/types.js';
 import { errorFields } from '../../support/log.js';
 import type { WakeKey } from '../definition.js';
@@ -104,6 +105,7 @@ export class Engagement {
 
   #primaryChanged(change: Change): void {
     const { before, after, initial, writer } = change;
+    this.#noteOrphaning(change);
     const [was, is] = [before, after].map((it) => it !== undefined && isOurs(this.#blueprint, it));
     if (!was && !is) return;
     // Not even its own run's write hides a creation or a deletion from a key.
@@ -113,6 +115,14 @@ export class Engagement {
     const { namespace, name } = (after ?? before)!.metadata;
     const key = { cluster: this.cluster.name, namespace, name };
     this.#waker.wake(key, initial ? 'low' : 'high', turns ? undefined : writer);
+  }
+
+  #noteOrphaning({ before, after }: Change): void {
+    const { orphaning } = this.#blueprint;
+    if (before && before.metadata.uid !== after?.metadata.uid)
+      orphaning.delete(before.metadata.uid);
+    if (after && isTerminating(after) && after.metadata.finalizers?.includes('orphan'))
+      orphaning.add(after.metadata.uid);
   }
 
   #watchedChanged({ entry, usage }: Blueprint['watches'][number], change: Change): void {

@@ -18,6 +18,8 @@ export interface Blueprint {
   readonly watches: readonly { readonly entry: WatchEntry; readonly usage: StaticUsage }[];
   readonly catalog: Catalog;
   readonly marks: Marks;
+  /** The UIDs of parents that were seen in an orphaning deletion, whose finalizer is soon gone. */
+  readonly orphaning: Set<string>;
   readonly timeout: number;
   readonly log: Logger;
 }
@@ -44,6 +46,7 @@ export function blueprintOf(controller: Controller, services: Services): Bluepri
     watches,
     catalog: new Catalog(`controller "${controller.name}"`, readable, { pins: true }),
     marks: marksOf(services.operator, controller.name, controller.fieldManager),
+    orphaning: new Set(),
     timeout: controller.timeout ?? 5 * 60_000,
     log: services.log.child({ controller: controller.name }),
   };

@@ -98,7 +98,8 @@ async function finalize(scene: Scene, { parent, marks }: Family): Promise<void> 
   const { finalizer } = scene.stage.blueprint.controller;
   const has = (name: string): boolean => parent.object.metadata.finalizers?.includes(name) ?? false;
   if (finalizer && has(finalizer.name) && !(await cleanUp(scene, parent.object))) return;
-  if (has(marks.children))
+  const orphans = has('orphan') || scene.stage.blueprint.orphaning.has(parent.object.metadata.uid);
+  if (has(marks.children) && !orphans)
     await deleteLabelledChildren(scene.grounds(), (event) => scene.record(event));
   await removeFinalizers(parent, [finalizer?.name, marks.children]);
 }
