@@ -52,7 +52,10 @@ export async function deleteObject(call: Call, options: Deletion): Promise<Delet
     const resourceVersion = dryRun
       ? stored.metadata.resourceVersion
       : cluster.store.write(collection, stored, undefined);
-    if (kind.rules.returnsDeleted) return { reply: draftOf(old, { resourceVersion }), gone: true };
+    // A reply that still showed a grace period would say that the object is there.
+    const ended = stored.metadata.deletionGracePeriodSeconds && { deletionGracePeriodSeconds: 0 };
+    if (kind.rules.returnsDeleted)
+      return { reply: draftOf(old, { resourceVersion, ...(ended || {}) }), gone: true };
     const details = { ...detailsOf(kind, name), uid: stored.metadata.uid };
     return {
       reply: { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success', details },
