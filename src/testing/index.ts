@@ -30,3 +30,9 @@ export type {
   Exemption,
   World,
 } from './convergence/types.js';
+export type { StandInContainer, StandInImage } from './storage/container.js';
+export {
+  storageStandIns,
+  type StorageStandInOptions,
+  type StorageStandIns,
+} from './storage/stand-ins.js';

@@ -1,0 +1,125 @@
+import { mkdir, readFile, rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import {
+  ConfigMap,
+  Namespace,
+  PersistentVolumeClaim,
+  Pod,
+  Secret,
+  type ContainerStatus,
+} from '../../api/core/v1.js';
+import type { Context } from '../../controller/context.js';
+import { defineController } from '../../controller/define.js';
+import type { Controller } from '../../controller/definition.js';
+import { SupersededError } from '../../controller/errors.js';
+import { Scope, whenAborted } from '../../support/abort.js';
+import { runContainer, type StandInImage } from './container.js';
+import { containerOf, NotReady, volumesOf, type Places } from './pod-inputs.js';
+
+type Images = Readonly<Record<string, StandInImage>>;
+
+interface Running {
+  readonly namespace: string;
+  readonly scope: Scope;
+  readonly ended: Promise<unknown>;
+}
+
+const longestPod = 3_600_000;
+
+/** Runs each Pod whose images are all listed, once, within a run, so that `settled()` waits for it. */
+export function kubelet(folder: string, images: Images): Controller[] {
+  const running = new Map<string, Running>();
+  const starter = defineController({
+    name: 'kubelet',
+    for: Pod,
+    uses: [PersistentVolumeClaim, Secret, ConfigMap].map((kind) => ({ kind, readOnly: true })),
+    timeout: longestPod,
+    triggers: [
+      // A graceful stop would wait for the programs.
+      async ({ signal }) => {
+        await whenAborted(signal);
+        for (const { scope } of running.values()) scope.abort();
+      },
+    ],
+    async reconcile(pod, ctx) {
+      if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return;
+      if (!containersOf(pod).every(({ image = '' }) => Object.hasOwn(images, image))) return;
+      const { uid, namespace } = pod.metadata;
+      const scope = new Scope(ctx.signal);
+      const places = { folder, scratch: join(folder, `pod-${uid}`) };
+      const ended = runPod(pod, images, places, scope.signal, ctx)
+        .catch((error: unknown) => {
+          if (!(error instanceof NotReady || error instanceof SupersededError)) throw error;
+        })
+        .finally(() => rm(places.scratch, { recursive: true, force: true }));
+      running.set(uid, { namespace, scope, ended: ended.catch(() => {}) });
+      await ended.finally(() => {
+        running.delete(uid);
+        scope.release();
+      });
+    },
+  });
+  // By namespace, since a Pod's own key is busy for as long as its program runs.
+  const stopper = defineController({
+    name: 'kubelet-deletions',
+    for: { kind: Namespace, readOnly: true },
+    uses: [Pod],
+    async reconcile({ metadata: { name } }, ctx) {
+      const started = [...running].filter(([, { namespace }]) => namespace === name);
+      const pods = await ctx.list(Pod, { namespace: name });
+      for (const [uid, { scope, ended }] of started) {
+        if (pods.some(({ metadata }) => metadata.uid === uid && !metadata.deletionTimestamp))
+          continue;
+        scope.abort();
+        await ended;
+      }
+      for (const pod of pods.filter(({ metadata }) => metadata.deletionGracePeriodSeconds))
+        await ctx.delete(Pod, pod, { gracePeriodSeconds: 0 });
+    },
+  });
+  return [starter, stopper];
+}
+
+function containersOf({ spec }: Pod) {
+  return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
+}
+
+/** The containers run one after another, until one fails. */
+async function runPod(
+  pod: Pod,
+  images: Images,
+  places: Places,
+  signal: AbortSignal,
+  ctx: Context<Pod>,
+): Promise<void> {
+  const volumes = await volumesOf(pod, places, ctx);
+  await mkdir(places.scratch, { recursive: true });
+  const statuses: ContainerStatus[] = [];
+  let phase: 'Succeeded' | 'Failed' = 'Succeeded';
+  for (const container of containersOf(pod)) {
+    const { name, image = '', terminationMessagePolicy: policy } = container;
+    const messageFile = join(places.scratch, `message-${name}`);
+    const inputs = await containerOf(container, volumes, messageFile, ctx);
+    await ctx.status({ phase: 'Running' });
+    const { exitCode, log } = await runContainer(
+      images[image]!,
+      { ...inputs, signal },
+      places.scratch,
+    );
+    if (signal.aborted) return;
+    const written = await readFile(messageFile, 'utf8').catch(() => '');
+    const message = written || (exitCode && policy === 'FallbackToLogsOnError' ? log : '');
+    const reason = exitCode ? 'Error' : 'Completed';
+    const state = { terminated: { exitCode, reason, ...(message && { message }) } };
+    statuses.push({ name, image, imageID: image, ready: false, restartCount: 0, state });
+    if (exitCode === 0) continue;
+    phase = 'Failed';
+    break;
+  }
+  const initial = statuses.splice(0, pod.spec?.initContainers?.length ?? 0);
+  await ctx.status({
+    phase,
+    ...(initial.length > 0 && { initContainerStatuses: initial }),
+    ...(statuses.length > 0 && { containerStatuses: statuses }),
+  });
+}

@@ -1,0 +1,52 @@
+import { join, resolve } from 'node:path';
+import type { PersistentVolumeClaim } from '../../api/core/v1.js';
+import { formatKey } from '../../objects/types.js';
+import { defineOperator, type Operator } from '../../runtime/operator.js';
+import { KubeloopError } from '../../support/errors.js';
+import { binder } from './binder.js';
+import type { StandInImage } from './container.js';
+import { kubelet } from './kubelet.js';
+import { provisioner, provisionerName } from './provisioner.js';
+import { scheduler } from './scheduler.js';
+
+export interface StorageStandInOptions {
+  /** Where the volumes are kept. Removing it is left to the test. */
+  readonly folder: string;
+  /** What runs in place of each image. A Pod with any other image stays Pending. */
+  readonly images?: Readonly<Record<string, StandInImage>>;
+  /** Also binds claims, for a cluster with no `persistentvolume-binder-controller`. Default false. */
+  readonly binder?: boolean;
+  /** The node that the scheduler selects. Default `stand-in`. */
+  readonly node?: string;
+}
+
+export interface StorageStandIns {
+  /** For the `standIns` of `startOperator`, or for `run`. */
+  readonly operator: Operator;
+  /** For the `provisioner` of a StorageClass. */
+  readonly provisioner: string;
+  /** The folder, or for a block volume the file, that holds a bound claim's bytes. */
+  pathOf(this: void, claim: PersistentVolumeClaim): string;
+}
+
+/** A provisioner, a scheduler and a kubelet for a cluster that has no nodes. */
+export function storageStandIns(options: StorageStandInOptions): StorageStandIns {
+  if (!options?.folder) throw new KubeloopError('storageStandIns needs a folder for the volumes');
+  const folder = resolve(options.folder);
+  const controllers = [
+    ...provisioner(folder),
+    scheduler(options.node ?? 'stand-in'),
+    ...kubelet(folder, options.images ?? {}),
+    ...(options.binder ? [binder()] : []),
+  ];
+  return {
+    operator: defineOperator({ name: 'storage-stand-ins', controllers }),
+    provisioner: provisionerName,
+    pathOf({ metadata, spec }) {
+      if (spec?.volumeName) return join(folder, spec.volumeName);
+      throw new KubeloopError(
+        `PersistentVolumeClaim ${formatKey(metadata)} has no volume; read it again once it is Bound`,
+      );
+    },
+  };
+}
