@@ -36,7 +36,7 @@ export async function manifestsCommand(
   const { values, words } = parseFlags({ ...runFlags, ...runnable.flags }, args);
   const [stray] = words;
   if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
-  const more = runnable.deployment?.(values, flags.namespace) ?? {};
+  const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
   const { namespace = flags.namespace, objects = [] } = more;
   const operator = await runnable.describe({ namespace });
   const options = {

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import type { ManifestFlags } from './manifests.js';
+import type { PopulateFlags } from './populate.js';
 import type { StatusFlags } from './status/index.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
@@ -81,6 +82,33 @@ export function createProgram(): Command {
 
   // Like `run`, it reads its own arguments.
   command('fed', 'manage a federation', 'kubeloop fed status').argument('<command>');
+
+  command(
+    'populate',
+    "fill a folder or a device from a URL or from S3, as the populator's Pods do",
+    'kubeloop populate http --url https://example.com/site.tar.gz --folder ./site',
+  )
+    .argument('<protocol>', 'http or s3')
+    .option('--folder <path>', 'the folder to fill; it must be empty')
+    .option('--clean', 'delete all that is in the folder first')
+    .option('--device <path>', 'the block device to fill, in place of a folder')
+    .option('--url <url>', 'http: what to fetch (default: $KUBELOOP_POPULATE_URL)')
+    .option('--endpoint <url>', 's3: the store (default: Amazon S3)')
+    .option('--region <name>', 's3: the region (default: us-east-1)')
+    .option('--bucket <name>', 's3: the bucket')
+    .option('--key <key>', 's3: one object')
+    .option('--prefix <prefix>', 's3: a folder of objects')
+    .option('--secret-dir <path>', 'a file for each header, or for each AWS_ variable')
+    .option('--sha256 <hex>', 'the checksum of the bytes as they are served')
+    .option('--format <format>', 'file, tar or raw (default: by the name and the target)')
+    .option('--file-name <path>', 'for a file: its path in the folder')
+    .option('--max-bytes <count>', 'refuse larger content')
+    .option('--retries <count>', 'tries in a row that may bring nothing', '5')
+    .option('--stall-timeout <duration>', 'the silence that counts as a broken connection', '60s')
+    .option('--message-file <path>', 'also write the cause of a failure here')
+    .action(async (protocol: string, flags: PopulateFlags) =>
+      (await import('./populate.js')).populateCommand(protocol, flags),
+    );
 
   return program;
 }

@@ -11,7 +11,7 @@ export interface Runnable<F extends Flags = Flags> {
   /** The operator for `crds` and `manifests`, made with no cluster at hand. */
   describe(options: { readonly namespace?: string }): Operator | Promise<Operator>;
   /** What `manifests` cannot derive from the operator. `namespace` is the one asked for, if any. */
-  deployment?(flags: FlagValues<F>, namespace: string | undefined): Deployment;
+  deployment?(flags: FlagValues<F>, namespace: string | undefined, image: string): Deployment;
   /** The operator to run, and how. `options` is what the common flags gave. */
   prepare(
     flags: FlagValues<F> & FlagValues<typeof runFlags>,

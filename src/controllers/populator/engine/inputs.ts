@@ -1,0 +1,79 @@
+import { StorageClass } from '../../../api/storage/v1.js';
+import { isNotInstalled, type KubernetesObject } from '../../../index.js';
+import { ReferenceGrant } from '../kinds.js';
+import type { Job } from './job.js';
+import { isGranted } from './rules.js';
+
+// Each function here that finds an obstacle names it in an Event. What it read wakes the claim.
+
+export async function maySeeSource(job: Job): Promise<boolean> {
+  const { claim, ctx, options } = job;
+  const { namespace, kind, name } = claim.spec!.dataSourceRef!;
+  if (!namespace || namespace === claim.metadata.namespace) return true;
+  const refuse = (cause: string): false => {
+    job.warn('PopulatorDataSourceNotAllowed', `cannot use ${kind} ${namespace}/${name}: ${cause}`);
+    return false;
+  };
+  if (!options.crossNamespace)
+    return refuse("this populator takes sources only from the claim's own namespace");
+  const grants = await unlessNotInstalled(ctx.list(ReferenceGrant, { namespace }));
+  if (!grants) return refuse('it needs a ReferenceGrant, and that CRD is not installed');
+  return (
+    isGranted(claim, grants) ||
+    refuse(
+      `no ReferenceGrant in ${namespace} allows it to the PersistentVolumeClaims of ${claim.metadata.namespace}`,
+    )
+  );
+}
+
+export function readSource({ claim, ctx, options }: Job): Promise<KubernetesObject | undefined> {
+  const { name, namespace } = claim.spec!.dataSourceRef!;
+  const key = options.source.scope === 'Cluster' || !namespace ? name : { namespace, name };
+  return unlessNotInstalled(ctx.get(options.source, key));
+}
+
+export async function requireSource(job: Job): Promise<KubernetesObject | undefined> {
+  const { kind, name, namespace } = job.claim.spec!.dataSourceRef!;
+  const where =
+    job.options.source.scope === 'Cluster' ? '' : `${namespace || job.claim.metadata.namespace}/`;
+  return (
+    (await readSource(job)) ??
+    job.warn('PopulatorDataSourceNotFound', `waiting for ${kind} ${where}${name} to be created`)
+  );
+}
+
+/** A claim that names no class has none, and can still be populated. */
+export async function requireClass(job: Job): Promise<{ storageClass?: StorageClass } | undefined> {
+  const { spec, metadata } = job.claim;
+  const name = spec?.storageClassName;
+  if (name === undefined) return {};
+  if (name === '') {
+    return job.warn(
+      'PopulatorStorageClassUnsupported',
+      'storageClassName is "", so no volume can be provisioned; create the claim again with a class',
+    );
+  }
+  const storageClass = await job.ctx.get(StorageClass, name);
+  if (!storageClass)
+    return job.warn(
+      'PopulatorStorageClassNotFound',
+      `waiting for StorageClass ${name} to be created`,
+    );
+  const { provisioner } = storageClass;
+  if (
+    provisioner.startsWith('kubernetes.io/') &&
+    !metadata.annotations?.['pv.kubernetes.io/migrated-to']
+  ) {
+    return job.warn(
+      'PopulatorStorageClassUnsupported',
+      `StorageClass ${name} has the in-tree provisioner ${provisioner}, which ignores data sources; use a CSI class`,
+    );
+  }
+  return { storageClass };
+}
+
+export function unlessNotInstalled<T>(read: Promise<T>): Promise<T | undefined> {
+  return read.catch((error: unknown) =>
+    isNotInstalled(error) ? undefined : Promise.reject(error),
+  );
+}

@@ -1,0 +1,121 @@
+import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
+import {
+  isAlreadyExists,
+  type BaseContext,
+  type Draft,
+  type KubernetesObject,
+  type Resource,
+} from '../../../index.js';
+import { podNameOf, primeNameOf, type Names } from './names.js';
+import type { Operations, Result } from './operations.js';
+import type { PopulatorOptions } from './options.js';
+
+export interface Populator {
+  readonly options: PopulatorOptions<KubernetesObject>;
+  readonly names: Names;
+  readonly operations: Operations;
+}
+
+/** The index by which a claim's volume is found before the claim itself names it. */
+export const volumeIndexes = {
+  claim: ({ spec }: PersistentVolume) =>
+    spec?.claimRef ? [`${spec.claimRef.namespace}/${spec.claimRef.name}`] : [],
+};
+
+/** One run for one claim, and the objects that belong to that claim. */
+export class Job {
+  readonly options: Populator['options'];
+  readonly names: Names;
+  readonly claim: PersistentVolumeClaim;
+  readonly ctx: BaseContext;
+  readonly primeKey: { readonly namespace: string; readonly name: string };
+  readonly #operations: Operations;
+
+  constructor(populator: Populator, claim: PersistentVolumeClaim, ctx: BaseContext) {
+    this.options = populator.options;
+    this.names = populator.names;
+    this.#operations = populator.operations;
+    this.claim = claim;
+    this.ctx = ctx;
+    const { namespace = claim.metadata.namespace } = this.options;
+    this.primeKey = { namespace, name: primeNameOf(claim) };
+  }
+
+  prime(): Promise<PersistentVolumeClaim | undefined> {
+    return this.ctx.get(PersistentVolumeClaim, this.primeKey);
+  }
+
+  async pod(): Promise<Pod | undefined> {
+    if (!this.options.pod) return undefined;
+    return this.ctx.get(Pod, { namespace: this.primeKey.namespace, name: podNameOf(this.claim) });
+  }
+
+  /** The volumes that are reserved for any claim of this name. */
+  volumesFor(key: { namespace: string; name: string }): Promise<PersistentVolume[]> {
+    return this.ctx.list(PersistentVolume, { index: { claim: `${key.namespace}/${key.name}` } });
+  }
+
+  /** The volume that this populator has filled and given to the claim. */
+  async populatedVolume(): Promise<PersistentVolume | undefined> {
+    const { metadata, spec } = this.claim;
+    return (await this.volumesFor(metadata)).find(
+      (volume) =>
+        volume.spec?.claimRef?.uid === metadata.uid &&
+        volume.metadata.name === (spec?.volumeName || volume.metadata.name) &&
+        volume.metadata.annotations?.[this.names.populatedFrom] !== undefined,
+    );
+  }
+
+  /** Gives `undefined` if it exists already. The cache is then behind, and its news wakes this claim. */
+  async create<T extends KubernetesObject>(
+    kind: Resource<T>,
+    draft: Draft<T>,
+  ): Promise<T | undefined> {
+    try {
+      return await this.ctx.create(kind, draft, { owner: this.options.namespace === undefined });
+    } catch (error) {
+      if (isAlreadyExists(error)) return undefined;
+      throw error;
+    }
+  }
+
+  async remove(kind: Resource, object: KubernetesObject | undefined): Promise<void> {
+    if (object && !object.metadata.deletionTimestamp) await this.ctx.delete(kind, object);
+  }
+
+  begin(): void {
+    this.#operations.begin(this.claim.metadata, this.ctx);
+  }
+
+  record(result: Result): void {
+    this.#operations.record(this.claim.metadata, result, this.ctx);
+  }
+
+  inform(reason: string, message: string): void {
+    this.ctx.event({ reason, message, component: this.names.component });
+  }
+
+  warn(reason: string, message: string): undefined {
+    this.ctx.event({ type: 'Warning', reason, message, component: this.names.component });
+  }
+
+  /** Tells the claim's owner, who cannot read the log, why a step threw. */
+  async reporting<T>(reason: string, step: () => T | Promise<T>): Promise<T> {
+    try {
+      return await step();
+    } catch (error) {
+      if (!this.ctx.signal.aborted)
+        this.warn(reason, error instanceof Error ? error.message : String(error));
+      throw error;
+    }
+  }
+}
+
+const patience = 60_000;
+
+/** Whether something that began at this time is overdue. Either way, the claim is looked at again. */
+export function isOverdue(since: string, ctx: BaseContext): boolean {
+  const left = Date.parse(since) + patience - Date.now();
+  ctx.requeueAfter(left > 0 ? left : 5 * patience);
+  return !(left > 0);
+}

@@ -1,0 +1,26 @@
+import type { PersistentVolumeClaim } from '../../../api/core/v1.js';
+
+export const selectedNode = 'volume.kubernetes.io/selected-node';
+export const podLabel = 'kubeloop.dev/populator-pod';
+export const containerName = 'populate';
+
+export type Names = ReturnType<typeof namesOf>;
+
+/** The names that are stored in a cluster. The first three are lib-volume-populator's. */
+export function namesOf(prefix: string) {
+  return {
+    finalizer: `${prefix}/populate-target-protection`,
+    populatedFrom: `${prefix}/populated-from`,
+    component: `${prefix}-populator`,
+    /** On a Pod: the prime claim and the version of the source that it was made for. */
+    primeUid: `${prefix}/prime-uid`,
+    sourceRevision: `${prefix}/source-revision`,
+    /** On a prime claim: its Pods' failures, kept there so that a restart does not forget them. */
+    failures: `${prefix}/failures`,
+    failedPod: `${prefix}/failed-pod`,
+    retryAt: `${prefix}/retry-at`,
+  };
+}
+
+export const primeNameOf = (claim: PersistentVolumeClaim): string => `prime-${claim.metadata.uid}`;
+export const podNameOf = (claim: PersistentVolumeClaim): string => `populate-${claim.metadata.uid}`;

@@ -1,0 +1,128 @@
+import { Secret } from '../../../api/core/v1.js';
+import {
+  parseQuantity,
+  TerminalError,
+  type BaseContext,
+  type Controller,
+  type Resource,
+} from '../../../index.js';
+import { definePopulator } from '../engine/define.js';
+import { podNameOf } from '../engine/names.js';
+import type { PodRequest, PopulatorOptions, PopulatorPod } from '../engine/options.js';
+import { confinement } from './confinement.js';
+import type { HttpSource, S3Source } from './kinds.js';
+
+type Download = HttpSource | S3Source;
+
+export interface DownloadOptions extends Pick<
+  PopulatorOptions<Download>,
+  'namespace' | 'retry' | 'keepFailedPod'
+> {
+  /** An image whose entry point is the `kubeloop` command. */
+  readonly image: string;
+}
+
+/** How a source's own fields reach `kubeloop populate`. */
+interface Invocation {
+  readonly protocol: 'http' | 's3';
+  readonly flags?: Readonly<Record<string, string | undefined>>;
+  readonly env?: Readonly<Record<string, string>>;
+}
+
+const consent = { 'kubeloop.dev/source-credentials': 'true' };
+const copied = { 'kubeloop.dev/copied-credentials': 'true' };
+const secretPath = '/etc/kubeloop/source';
+
+/** A populator whose Pods run `kubeloop populate`. The controller itself fetches nothing. */
+export function downloadPopulator<Source extends Download>(
+  source: Resource<Source>,
+  invoke: (spec: Source['spec']) => Invocation,
+  { image, namespace, retry, keepFailedPod }: DownloadOptions,
+): Controller {
+  return definePopulator({
+    source,
+    namespace,
+    retry,
+    keepFailedPod,
+    crossNamespace: true,
+    uses: [
+      ...(namespace ? [{ kind: Secret, namespaces: [namespace], labels: copied }] : []),
+      { kind: Secret, labels: consent, readOnly: true },
+    ],
+    pod: async (request, ctx) =>
+      downloadPod(request, invoke(request.source.spec), image, await secretFor(request, ctx)),
+    async cleanup({ claim }, ctx) {
+      const copy = namespace && (await ctx.get(Secret, { namespace, name: podNameOf(claim) }));
+      if (copy) await ctx.delete(Secret, copy);
+    },
+  });
+}
+
+/** The name of a Secret that the Pod can mount: the source's own, or a copy beside the Pod. */
+async function secretFor(
+  { source, claim, prime }: PodRequest<Download>,
+  ctx: BaseContext,
+): Promise<string | undefined> {
+  if (!source.spec.secretRef) return undefined;
+  const [{ name }, { namespace }] = [source.spec.secretRef, source.metadata];
+  // A list, so that the author of a source cannot learn which other Secrets exist.
+  const [secret] = await ctx.list(Secret, {
+    namespace,
+    labels: consent,
+    fields: { 'metadata.name': name },
+  });
+  if (!secret) {
+    throw new TerminalError(
+      `waiting for Secret ${namespace}/${name}, with the label kubeloop.dev/source-credentials=true that lets a source send it`,
+    );
+  }
+  const beside = prime.metadata.namespace;
+  if (beside === namespace) return name;
+  if (beside === claim.metadata.namespace) {
+    throw new TerminalError(
+      `Secret ${namespace}/${name} would be readable in ${beside}; run the populator with --namespace`,
+    );
+  }
+  const metadata = { namespace: beside, name: podNameOf(claim), labels: copied };
+  await ctx.apply(Secret, { metadata, data: secret.data }, { owner: false });
+  return metadata.name;
+}
+
+function downloadPod(
+  { source: { spec }, claim, block, path }: PodRequest<Download>,
+  { protocol, flags, env = {} }: Invocation,
+  image: string,
+  secretName: string | undefined,
+): PopulatorPod {
+  const size = claim.spec?.resources?.requests?.storage;
+  const allFlags = {
+    [block ? 'device' : 'folder']: path,
+    'max-bytes': size && BigInt(Math.ceil(parseQuantity(size))).toString(),
+    'secret-dir': secretName && secretPath,
+    'message-file': '/dev/termination-log',
+    sha256: spec.sha256,
+    format: spec.format,
+    'file-name': spec.fileName,
+    ...flags,
+  };
+  const args = Object.entries(allFlags)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => literal(`--${name}=${value}`));
+  const { container, pod } = confinement(spec.runAsUser ?? (block ? 0 : 1000));
+  return {
+    image,
+    args: ['populate', protocol, ...(block ? [] : ['--clean']), ...args],
+    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    resources: { requests: { cpu: '100m', memory: '128Mi' }, limits: { cpu: '2', memory: '1Gi' } },
+    securityContext: { ...container, readOnlyRootFilesystem: true },
+    volumeMounts: secretName ? [{ name: 'secret', mountPath: secretPath, readOnly: true }] : [],
+    pod: {
+      spec: { ...pod, volumes: secretName ? [{ name: 'secret', secret: { secretName } }] : [] },
+    },
+  };
+}
+
+/** A kubelet expands `$(NAME)`, and turns `$$` into `$`. */
+function literal(text: string): string {
+  return text.replaceAll('$', () => '$$');
+}

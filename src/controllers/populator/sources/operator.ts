@@ -1,0 +1,35 @@
+import { defineOperator, KubeloopError, type Operator } from '../../../index.js';
+import { definePopulatorRegistration } from '../registration.js';
+import { downloadPopulator, type DownloadOptions } from './download.js';
+import { HttpSource, PodSource, S3Source } from './kinds.js';
+import { podSourcePopulator } from './pod-source.js';
+
+export type PopulatorOperatorOptions = DownloadOptions;
+
+/** The populators of HttpSource, S3Source and PodSource. */
+export function populatorOperator(options: PopulatorOperatorOptions): Operator {
+  if (!options?.image) {
+    throw new KubeloopError('populatorOperator needs an image that runs the kubeloop command');
+  }
+  return defineOperator({
+    name: 'populator',
+    controllers: [
+      downloadPopulator(
+        HttpSource,
+        // Not an argument, since the query of a signed URL is a credential.
+        ({ url }) => ({ protocol: 'http', env: { KUBELOOP_POPULATE_URL: url } }),
+        options,
+      ),
+      downloadPopulator(
+        S3Source,
+        ({ endpoint, region, bucket, key, prefix }) => ({
+          protocol: 's3',
+          flags: { endpoint, region, bucket, key, prefix },
+        }),
+        options,
+      ),
+      podSourcePopulator(options),
+      ...[HttpSource, S3Source, PodSource].map(definePopulatorRegistration),
+    ],
+  });
+}

@@ -1,0 +1,105 @@
+import { request as httpRequest, type IncomingMessage } from 'node:http';
+import { request as httpsRequest } from 'node:https';
+import { KubeloopError } from '../../../index.js';
+
+export type HeaderMap = Readonly<Record<string, string>>;
+
+/** Something to fetch, and how to prove the right to it. */
+export interface Remote {
+  readonly url: URL;
+  /** Headers for a request to the URL's own origin. No other origin gets them. */
+  credentials(url: URL): HeaderMap | Promise<HeaderMap>;
+}
+
+export interface Patience {
+  /** Milliseconds of silence after which a connection counts as broken. */
+  readonly stallTimeout: number;
+  /** Tries in a row that may bring nothing. */
+  readonly retries: number;
+  readonly signal: AbortSignal;
+  readonly log: (line: string) => void;
+}
+
+/** A failure that another try will not mend. */
+export class Refusal extends KubeloopError {}
+
+const mostRedirects = 10;
+
+/** A URL without the parts that may hold credentials. */
+export function shown(url: URL): string {
+  return url.origin + url.pathname;
+}
+
+export function parseUrl(text: string, what: string, base?: URL): URL {
+  const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
+  if (url?.protocol !== 'http:' && url?.protocol !== 'https:')
+    throw new Refusal(`${what} is not an http or https URL`);
+  if (url.username || url.password)
+    throw new Refusal(`${what} holds a user or a password; put credentials in a Secret`);
+  return url;
+}
+
+/** A GET that follows redirects, and resolves only to a 200 or a 206. Nothing is decompressed. */
+export async function get(
+  remote: Remote,
+  headers: HeaderMap,
+  patience: Patience,
+): Promise<IncomingMessage> {
+  let { url } = remote;
+  let isTrusted = true;
+  for (let redirects = 0; redirects <= mostRedirects; redirects++) {
+    // Once another origin has chosen the address, even the way back gets no credentials.
+    isTrusted &&= url.origin === remote.url.origin;
+    const credentials = isTrusted ? await remote.credentials(url) : {};
+    const response = await send(url, { ...credentials, ...headers }, patience);
+    const { statusCode: status = 0, headers: answer } = response;
+    if (status === 200 || status === 206) return response;
+    if (![301, 302, 303, 307, 308].includes(status) || !answer.location) {
+      const after = redirects > 0 ? ` from ${url.origin}, after a redirect` : '';
+      const cause = `HTTP ${status}${await errorCodeOf(response)}${after}`;
+      throw status >= 500 || status === 429 || status === 408
+        ? new Error(cause)
+        : new Refusal(cause);
+    }
+    response.destroy();
+    url = parseUrl(answer.location, 'the target of a redirect', url);
+  }
+  throw new Refusal(`more than ${mostRedirects} redirects`);
+}
+
+function send(url: URL, headers: HeaderMap, patience: Patience): Promise<IncomingMessage> {
+  const { stallTimeout, signal } = patience;
+  return new Promise((resolve, reject) => {
+    const options = {
+      signal,
+      headers: { 'user-agent': 'kubeloop', 'accept-encoding': 'identity', ...headers },
+    };
+    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, options);
+    const timer = setTimeout(() => request.destroy(stalled(stallTimeout)), stallTimeout);
+    request.on('close', () => clearTimeout(timer)).on('error', reject);
+    request.on('response', (response) => {
+      clearTimeout(timer);
+      resolve(response);
+    });
+    request.end();
+  });
+}
+
+export function stalled(ms: number): Error {
+  return new Error(`nothing arrived for ${ms / 1000}s`);
+}
+
+/** The code in an S3 error. The rest of a body is left out, as it may repeat the request's headers. */
+async function errorCodeOf(response: IncomingMessage): Promise<string> {
+  const timer = setTimeout(() => response.destroy(), 2000);
+  let start = '';
+  try {
+    for await (const chunk of response) if ((start += String(chunk)).length > 2000) break;
+  } catch {
+    // The status alone will do.
+  } finally {
+    clearTimeout(timer);
+  }
+  const code = /<Code>([A-Za-z]{1,64})<\/Code>/.exec(start)?.[1];
+  return code ? ` (${code})` : '';
+}

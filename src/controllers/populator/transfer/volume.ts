@@ -1,0 +1,106 @@
+import { createWriteStream } from 'node:fs';
+import { mkdir, open, readdir, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { createGunzip } from 'node:zlib';
+import { Refusal } from './request.js';
+
+export type Bytes = AsyncIterable<Buffer>;
+
+/** The room that is left in a volume. */
+export class Room {
+  readonly #size: number;
+  #used = 0;
+
+  constructor(size = Infinity) {
+    this.#size = size;
+  }
+
+  /** Throws unless this many more bytes would fit. */
+  check(bytes: number): void {
+    if (this.#used + bytes <= this.#size) return;
+    throw new Refusal(
+      `the content is larger than the volume's ${this.#size} bytes; request more storage`,
+    );
+  }
+
+  take(bytes: number): void {
+    this.check(bytes);
+    this.#used += bytes;
+  }
+
+  async *taking(bytes: Bytes): Bytes {
+    for await (const chunk of bytes) {
+      this.take(chunk.length);
+      yield chunk;
+    }
+  }
+}
+
+export function leavesVolume(path: string): boolean {
+  return path.startsWith('/') || path.split('/').includes('..');
+}
+
+/** An earlier try may have left files behind. `lost+found` is the file system's own. */
+export async function prepareFolder(folder: string, clean: boolean): Promise<void> {
+  await mkdir(folder, { recursive: true });
+  const names = (await readdir(folder)).filter((name) => name !== 'lost+found');
+  if (names.length > 0 && !clean)
+    throw new Refusal(`${folder} is not empty; --clean deletes all that is in it first`);
+  for (const name of names) await rm(join(folder, name), { recursive: true, force: true });
+}
+
+export async function writeFile(folder: string, name: string, bytes: Bytes): Promise<void> {
+  if (leavesVolume(name)) throw new Refusal(`the path ${JSON.stringify(name)} leaves the volume`);
+  const path = join(folder, name);
+  await mkdir(dirname(path), { recursive: true });
+  await pipeline(bytes, createWriteStream(path, { flags: 'wx', highWaterMark: 2 ** 20 }));
+}
+
+export async function writeDevice(path: string, bytes: Bytes): Promise<void> {
+  const [start, image] = await peek(bytes, 4);
+  if (start.toString('latin1') === 'QFI\xfb')
+    throw new Refusal('this is a qcow2 image; convert it with: qemu-img convert -O raw');
+  const device = await open(path, 'r+');
+  try {
+    for await (const chunk of image) await device.writeFile(chunk);
+    // Nothing is unmounted afterwards, so nothing else would report a failed write.
+    await device.sync();
+  } finally {
+    await device.close();
+  }
+}
+
+/** Decompresses gzip, and passes anything else through. */
+export async function* gunzipped(bytes: Bytes): Bytes {
+  const [start, all] = await peek(bytes, 2);
+  if (start.toString('hex') !== '1f8b') return yield* all;
+  const source = all[Symbol.asyncIterator]();
+  let last: Promise<IteratorResult<Buffer>> | undefined;
+  // With no `return`, so that the source outlives the pipeline.
+  const borrowed = { [Symbol.asyncIterator]: () => ({ next: () => (last = source.next()) }) };
+  const gunzip = createGunzip({ chunkSize: 2 ** 16 });
+  pipeline(borrowed, gunzip).catch(() => {});
+  try {
+    yield* gunzip as Bytes;
+    // gzip stops at padding, but a download checks its checksum only at the very end.
+    while (!(await last)?.done) last = source.next();
+  } finally {
+    source.return?.().catch(() => {});
+  }
+}
+
+async function peek(bytes: Bytes, count: number): Promise<[Buffer, Bytes]> {
+  const iterator = bytes[Symbol.asyncIterator]();
+  let start = Buffer.alloc(0);
+  while (start.length < count) {
+    const next = await iterator.next();
+    if (next.done) break;
+    start = Buffer.concat([start, next.value]);
+  }
+  async function* all(): Bytes {
+    yield start;
+    yield* { [Symbol.asyncIterator]: () => iterator };
+  }
+  return [start.subarray(0, count), all()];
+}

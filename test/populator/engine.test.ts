@@ -1,0 +1,484 @@
+import { once } from 'node:events';
+import { existsSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { createLogger, defineOperator, defineResource, run, type Operator } from 'kubeloop';
+import {
+  Namespace,
+  PersistentVolume,
+  PersistentVolumeClaim,
+  Pod,
+  Secret,
+} from 'kubeloop/api/core/v1';
+import { StorageClass } from 'kubeloop/api/storage/v1';
+import { definePopulator, HttpSource, PodSource, populatorOperator } from 'kubeloop/populator';
+import { installCrds, startFakeCluster, startOperator, storageStandIns } from 'kubeloop/testing';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { folder } from '../support/command.js';
+import { claimFor, consume, filesIn, Grant, grantFor, observe } from './rig.js';
+
+const Seed = defineResource({
+  group: 'example.com',
+  version: 'v1',
+  kind: 'Seed',
+  plural: 'seeds',
+  scope: 'Namespaced',
+});
+const selectedNode = 'volume.kubernetes.io/selected-node';
+const write = ({ mounts }) => writeFileSync(join(mounts.get('/mnt'), 'f'), 'whole');
+
+/** The image `fill` works. No kubelet takes the image `manual`, so a test sets its Pod's status. */
+async function start(
+  options: object = {},
+  { images = {}, binder = true, operator: given = undefined as Operator | undefined } = {},
+) {
+  const cluster = await startFakeCluster({
+    crds: [Seed],
+    featureGates: { CrossNamespaceVolumeDataSource: true },
+  });
+  onTestFinished(cluster.stop);
+  const { client } = cluster;
+  const storage = storageStandIns({ folder: folder(), images: { fill: write, ...images }, binder });
+  const { provisioner } = storage;
+  await client.create(StorageClass, { metadata: { name: 'immediate' }, provisioner });
+  const volumeBindingMode = 'WaitForFirstConsumer';
+  await client.create(StorageClass, {
+    metadata: { name: 'waiting' },
+    provisioner,
+    volumeBindingMode,
+  });
+  for (const name of ['work', 'library']) await client.create(Namespace, { metadata: { name } });
+  for (const name of ['fill', 'manual', 'flaky'])
+    await client.create(Seed, { metadata: { name }, spec: { image: name } });
+  const populator = definePopulator({
+    source: Seed,
+    namespace: 'work',
+    pod: ({ source }) => ({ image: source.spec.image as string }),
+    ...options,
+  });
+  const operator = await startOperator(
+    given ?? defineOperator({ name: 'seeder', controllers: [populator] }),
+    cluster,
+    { standIns: [storage.operator], clock: 'real' },
+  );
+  onTestFinished(operator.stop);
+  const inWork = (prefix: string) => (claim) => ({
+    namespace: 'work',
+    name: `${prefix}-${claim.metadata.uid}`,
+  });
+  const [podKey, primeKey] = [inWork('populate'), inWork('prime')];
+  const settled = async <T>(work: Promise<T>) => {
+    const result = await work;
+    await operator.settled();
+    return result;
+  };
+  return {
+    ...observe(client),
+    kubeconfig: cluster.kubeconfig,
+    client,
+    operator,
+    storage,
+    podKey,
+    primeKey,
+    settled,
+    claim: (name: string, spec = {}, ref = {}) =>
+      settled(client.create(PersistentVolumeClaim, claimFor(Seed, name, spec, ref))),
+    setStatus: (claim, status) =>
+      settled(client.patch(Pod, podKey(claim), { status }, { subresource: 'status' })),
+  };
+}
+
+/** Makes the present a little over a minute later. Timers stay real. */
+function skipAMinute() {
+  vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 62_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+}
+
+test('the finalizer is first on and last off, and each step is told once', async () => {
+  const { claim, operator, finished, events, storage, client, settled } = await start();
+  const accessModes = ['ReadWriteMany'];
+  const bound = await finished(await claim('fill', { accessModes }));
+  expect(filesIn(storage.pathOf(bound))).toEqual({ f: 'whole' });
+  const writes = operator.takeWrites();
+  const steps = writes.map(({ verb, name }) => `${verb} ${name!.split('-')[0]}`);
+  expect(steps.slice(0, 4)).toEqual([
+    'patch claim',
+    'create prime',
+    'create populate',
+    'patch pvc',
+  ]);
+  expect(steps.slice(4, 6).sort()).toEqual(['delete populate', 'delete prime']);
+  expect(steps.slice(6)).toEqual(['patch claim']);
+  expect(writes[1]!.body).toMatchObject({ spec: { accessModes } });
+  await settled(client.patch(PersistentVolumeClaim, bound, { metadata: { labels: { a: 'b' } } }));
+  await settled(operator.restart());
+  expect(operator.takeWrites()).toEqual([]);
+  for (const reason of ['PopulatorCreated', 'PopulatorFinished'])
+    expect(await events(bound, reason)).toMatchObject([
+      { count: 1, source: { component: 'example.com-populator' } },
+    ]);
+});
+
+test('claims of other kinds, or with no group, are left alone', async () => {
+  const { claim, operator } = await start();
+  await claim('fill', {}, { kind: 'Other' });
+  await claim('fill', {}, { kind: 'PersistentVolumeClaim', apiGroup: null });
+  await claim('fill', { dataSourceRef: undefined });
+  expect([operator.writes, operator.failures]).toEqual([[], []]);
+});
+
+describe('an obstacle is named', () => {
+  test('a missing source or class, until it appears', async () => {
+    const { claim, told, client, storage, finished } = await start();
+    const waiting = await claim('late', { storageClassName: 'late' });
+    expect(await told(waiting, 'PopulatorStorageClassNotFound')).toMatch(/StorageClass late/);
+    await client.create(StorageClass, {
+      metadata: { name: 'late' },
+      provisioner: storage.provisioner,
+    });
+    expect(await told(waiting, 'PopulatorDataSourceNotFound')).toMatch(/Seed default\/late/);
+    await client.create(Seed, { metadata: { name: 'late' }, spec: { image: 'fill' } });
+    await finished(waiting);
+  });
+
+  test('no class, an in-tree class, the working namespace and another namespace', async () => {
+    const { claim, told, client, leftovers } = await start();
+    await client.create(StorageClass, {
+      metadata: { name: 'old' },
+      provisioner: 'kubernetes.io/aws-ebs',
+    });
+    const inWork = { ...claimFor(Seed, 'fill'), metadata: { namespace: 'work', name: 'a' } };
+    for (const [stuck, reason, cause] of [
+      [await claim('fill', { storageClassName: '' }), 'StorageClassUnsupported', /is ""/],
+      [await claim('fill', { storageClassName: 'old' }), 'StorageClassUnsupported', /in-tree/],
+      [
+        await client.create(PersistentVolumeClaim, inWork),
+        'NamespaceReserved',
+        /working namespace/,
+      ],
+      [await claim('fill', {}, { namespace: 'library' }), 'DataSourceNotAllowed', /own namespace/],
+    ] as const) {
+      expect(await told(stuck, `Populator${reason}`)).toMatch(cause);
+      expect(await leftovers(stuck)).toEqual([]);
+    }
+  });
+
+  test('a missing ReferenceGrant CRD; and a withdrawn grant stops the claim but not its deletion', async () => {
+    const { claim, told, client, settled, leftovers, setStatus, state } = await start({
+      crossNamespace: true,
+    });
+    await client.create(Seed, {
+      metadata: { namespace: 'library', name: 'a' },
+      spec: { image: 'manual' },
+    });
+    const far = await claim('a', {}, { namespace: 'library' });
+    expect(await told(far, 'PopulatorDataSourceNotAllowed')).toMatch(/CRD is not installed/);
+    await installCrds(client, [Grant]);
+    const grant = await settled(client.create(Grant, grantFor(Seed, 'library', 'elsewhere')));
+    expect(await leftovers(far)).toEqual([]);
+    await client.patch(Grant, grant, { spec: grantFor(Seed, 'library', 'default').spec });
+    await told(far, 'PopulatorCreated');
+    await settled(client.delete(Grant, grant));
+    await setStatus(far, { phase: 'Succeeded' });
+    expect(await state(far)).toBe('Pending, protected');
+    await settled(client.delete(PersistentVolumeClaim, far));
+    await expect.poll(() => client.list(PersistentVolumeClaim)).toEqual([]);
+    await expect.poll(() => client.list(PersistentVolume)).toEqual([]);
+  });
+
+  test('a Pod that cannot start, which is replaced once the source changes', async () => {
+    const { claim, setStatus, told, client, finished } = await start();
+    const stuck = await claim('manual');
+    const state = { waiting: { reason: 'ErrImagePull', message: 'no such image' } };
+    await setStatus(stuck, { containerStatuses: [{ name: 'populate', state }] });
+    expect(await told(stuck, 'PopulatorPodBlocked')).toMatch(/ErrImagePull: no such image/);
+    await client.patch(Seed, 'manual', { spec: { image: 'fill' } });
+    await finished(stuck);
+  });
+
+  test('a rebind that does not complete', async () => {
+    const { claim, client, primeKey, setStatus, told, operator, leftovers, events } = await start(
+      {},
+      { binder: false },
+    );
+    const stuck = await claim('manual');
+    const [volume] = await client.list(PersistentVolume);
+    await client.patch(PersistentVolumeClaim, primeKey(stuck), {
+      spec: { volumeName: volume!.metadata.name },
+    });
+    const setPhase = (phase) =>
+      client.patch(
+        PersistentVolumeClaim,
+        primeKey(stuck),
+        { status: { phase } },
+        { subresource: 'status' },
+      );
+    await setPhase('Bound');
+    await setStatus(stuck, { phase: 'Succeeded' });
+    await setPhase('Lost');
+    skipAMinute();
+    await operator.restart();
+    expect(await told(stuck, 'PopulatorRebindPending')).toMatch(/has not bound them/);
+    expect(await leftovers(stuck)).toHaveLength(2);
+    expect(await events(stuck, 'PopulatorFinished')).toEqual([]);
+  });
+
+  test('a prime claim that will not go', async () => {
+    const { claim, client, primeKey, settled, state, told, operator } = await start();
+    const doomed = await claim('manual');
+    const hold = (finalizers) =>
+      client.patch(PersistentVolumeClaim, primeKey(doomed), { metadata: { finalizers } });
+    await hold(['example.com/hold']);
+    await settled(client.delete(PersistentVolumeClaim, doomed));
+    expect(await state(doomed)).toBe('Pending, protected');
+    skipAMinute();
+    await operator.restart();
+    expect(await told(doomed, 'PopulatorCleanupPending')).toMatch(/example.com\/hold/);
+    await hold([]);
+    await expect.poll(() => client.list(PersistentVolumeClaim)).toEqual([]);
+  });
+});
+
+describe('a failed Pod', () => {
+  test('is retried after longer and longer, with its message in an Event', async () => {
+    const starts: number[] = [];
+    const flaky = (container) => {
+      if (starts.push(Date.now()) < 3) throw new Error('disk on fire');
+      write(container);
+    };
+    const { claim, finished, told } = await start({ retry: { first: 200 } }, { images: { flaky } });
+    const messages = await told(await finished(await claim('flaky')), 'PopulatorFailed');
+    expect(messages).toContain('(next try in 0.2s): exit code 1: disk on fire');
+    expect(messages).toContain('(next try in 0.4s)');
+    expect(starts[1]! - starts[0]!).toBeGreaterThanOrEqual(200);
+    expect(starts[2]! - starts[1]!).toBeGreaterThanOrEqual(400);
+  });
+
+  test.each([{ keepFailedPod: true, retry: { first: 1 } }, { retry: { first: 300_000 } }])(
+    'stays through a restart with %j',
+    async (options) => {
+      const { claim, setStatus, operator, settled, events } = await start(options);
+      const failing = await claim('manual');
+      await setStatus(failing, { phase: 'Failed', reason: 'Evicted' });
+      await settled(operator.restart());
+      expect(operator.writes.filter(({ verb }) => verb === 'delete')).toEqual([]);
+      expect(await events(failing, 'PopulatorFailed')).toMatchObject([{ count: 1 }]);
+    },
+  );
+});
+
+describe('a claim does not get a volume', () => {
+  test('whose Pod exited with 0 because it was deleted or disrupted', async () => {
+    const { claim, client, podKey, setStatus, state } = await start();
+    const [deleted, disrupted] = [await claim('manual'), await claim('manual')];
+    await client.patch(Pod, podKey(deleted), { metadata: { finalizers: ['example.com/hold'] } });
+    await client.delete(Pod, podKey(deleted));
+    await setStatus(deleted, { phase: 'Succeeded' });
+    await setStatus(disrupted, {
+      phase: 'Succeeded',
+      conditions: [{ type: 'DisruptionTarget', status: 'True' }],
+    });
+    expect([await state(deleted), await state(disrupted)]).toEqual(
+      Array(2).fill('Pending, protected'),
+    );
+  });
+
+  test('on the word of a Pod that filled an earlier prime claim', async () => {
+    const { claim, client, podKey, primeKey, operator, setStatus, settled, state } = await start();
+    const unlucky = await claim('manual');
+    const first = await client.get(Pod, podKey(unlucky));
+    const stall = operator.faults.stallWatches({ kind: Pod });
+    await setStatus(unlucky, { phase: 'Succeeded' });
+    await settled(client.delete(PersistentVolumeClaim, primeKey(unlucky)));
+    stall.remove();
+    await operator.settled();
+    expect(await state(unlucky)).toBe('Pending, protected');
+    expect((await client.get(Pod, podKey(unlucky)))!.metadata.uid).not.toBe(first!.metadata.uid);
+  });
+
+  test('that someone else has taken, even if the cache is behind', async () => {
+    const { claim, client, operator, setStatus, state } = await start();
+    const robbed = await claim('manual');
+    const stall = operator.faults.stallWatches({ kind: PersistentVolume });
+    const [volume] = await client.list(PersistentVolume);
+    await client.patch(PersistentVolume, volume!, { spec: { claimRef: null } });
+    await setStatus(robbed, { phase: 'Succeeded' });
+    stall.remove();
+    await operator.settled();
+    expect((await client.get(PersistentVolume, volume!))!.spec!.claimRef).toBeUndefined();
+    expect(await state(robbed)).toBe('Pending, protected');
+  });
+});
+
+test('a claim that lib-volume-populator left in flight is finished, though its source is gone', async () => {
+  const { client, claim, podKey, primeKey, setStatus, finished, operator, settled } = await start();
+  const old = await claim('gone');
+  const { dataSourceRef: _, ...spec } = claimFor(Seed, '').spec;
+  await client.create(PersistentVolumeClaim, { metadata: primeKey(old), spec });
+  const containers = [{ name: 'populate', image: 'manual' }];
+  await settled(client.create(Pod, { metadata: podKey(old), spec: { containers } }));
+  await setStatus(old, { phase: 'Succeeded' });
+  await finished(old);
+  expect(operator.writes.filter(({ verb }) => verb === 'create')).toEqual([]);
+});
+
+test('a node that the provisioner refuses goes back to the scheduler', async () => {
+  const { client, claim, primeKey, settled, told, leftovers } = await start();
+  const volumeBindingMode = 'WaitForFirstConsumer';
+  await client.create(StorageClass, {
+    metadata: { name: 'full' },
+    provisioner: 'example.com',
+    volumeBindingMode,
+  });
+  const waiting = await claim('fill', { storageClassName: 'full' });
+  expect(await leftovers(waiting)).toEqual([]);
+  const select = (key, node) =>
+    settled(
+      client.patch(PersistentVolumeClaim, key, {
+        metadata: { annotations: { [selectedNode]: node } },
+      }),
+    );
+  await select(waiting, 'first');
+  await select(primeKey(waiting), null);
+  expect(await told(waiting, 'PopulatorNodeRefused')).toMatch(/node first/);
+  await settled(consume(client, waiting));
+  const nodeOfPrime = async () =>
+    (await client.get(PersistentVolumeClaim, primeKey(waiting)))?.metadata.annotations?.[
+      selectedNode
+    ];
+  await expect.poll(nodeOfPrime).toBe('stand-in');
+});
+
+test('the author shapes the Pod and the prime claim, which the claim owns in its own namespace', async () => {
+  const tolerations = [{ operator: 'Exists' }];
+  const { claim, client } = await start({
+    namespace: undefined,
+    prime: (prime) => ({ ...prime, metadata: { labels: { tier: 'cheap' } } }),
+    pod: () => ({
+      image: 'manual',
+      resources: { limits: { cpu: '1' } },
+      pod: {
+        metadata: { annotations: { a: 'b' } },
+        spec: { tolerations, serviceAccountName: 'filler' },
+      },
+    }),
+  });
+  const { uid } = (await claim('manual', { volumeMode: 'Block' })).metadata;
+  expect(await client.get(Pod, `populate-${uid}`)).toMatchObject({
+    metadata: { annotations: { a: 'b' }, ownerReferences: [{ uid }] },
+    spec: {
+      tolerations,
+      serviceAccountName: 'filler',
+      restartPolicy: 'Never',
+      containers: [
+        { resources: { limits: { cpu: '1' } }, volumeDevices: [{ devicePath: '/dev/block' }] },
+      ],
+    },
+  });
+  const prime = await client.get(PersistentVolumeClaim, `prime-${uid}`);
+  expect(prime!.metadata).toMatchObject({ labels: { tier: 'cheap' }, ownerReferences: [{ uid }] });
+});
+
+test("a provider's failure is told and retried, and its cleanup runs", async () => {
+  const populate = vi.fn().mockRejectedValueOnce(new Error('array is busy'));
+  const cleanup = vi.fn();
+  const { claim, finished, told } = await start({
+    pod: undefined,
+    provider: { populate },
+    cleanup,
+  });
+  const bound = await finished(await claim('fill'));
+  expect(await told(bound, 'PopulateOperationStartError')).toBe('array is busy');
+  expect(populate.mock.lastCall![0].volume.metadata.name).toBe(bound.spec!.volumeName);
+  expect(cleanup).toHaveBeenCalled();
+});
+
+test('a source gets no Secret without the label, and none is copied to a tenant', async () => {
+  const { client, told, settled } = await start(
+    {},
+    { operator: populatorOperator({ image: 'manual' }) },
+  );
+  await installCrds(client, [Grant]);
+  const metadata = { namespace: 'library', name: 'a' };
+  await client.create(Secret, { metadata, stringData: { Authorization: 'x' } });
+  await client.create(HttpSource, {
+    metadata,
+    spec: { url: 'http://127.0.0.1/f', secretRef: { name: 'a' } },
+  });
+  const to = [HttpSource, PodSource].map(({ group, kind }) => ({ group, kind }));
+  const grant = grantFor(HttpSource, 'library', 'default');
+  await client.create(Grant, { ...grant, spec: { ...grant.spec, to } });
+  const claimOf = (kind) =>
+    client.create(PersistentVolumeClaim, claimFor(kind, 'a', {}, { namespace: 'library' }));
+  const claim = await claimOf(HttpSource);
+  expect(await told(claim, 'PopulatorCreationError')).toMatch(/with the label/);
+  const labels = { 'kubeloop.dev/source-credentials': 'true' };
+  await settled(client.patch(Secret, metadata, { metadata: { labels } }));
+  expect(await told(claim, 'PopulatorCreationError')).toMatch(/would be readable in default/);
+  expect(await told(await claimOf(PodSource), 'PopulatorDataSourceNotAllowed')).toMatch(
+    /own namespace/,
+  );
+  expect([await client.list(Pod), await client.list(Secret, { namespace: 'default' })]).toEqual([
+    [],
+    [],
+  ]);
+});
+
+test('the stand-in kubelet runs no image and no command that the test did not list', async () => {
+  const witness = join(folder(), 'ran');
+  const { claim, told, client, podKey } = await start(
+    { pod: ({ source }) => ({ image: source.spec.image, command: ['touch', witness] }) },
+    { images: { flaky: { commands: { sh: 'sh' } } } },
+  );
+  expect((await client.get(Pod, podKey(await claim('manual'))))!.status!.phase).toBe('Pending');
+  expect(await told(await claim('flaky'), 'PopulatorFailed')).toMatch(/lists no command "touch"/);
+  expect(existsSync(witness)).toBe(false);
+});
+
+test('definePopulator refuses both modes, and neither', () => {
+  const both = { source: Seed, pod: () => ({ image: 'a' }), provider: { populate() {} } };
+  expect(() => definePopulator(both)).toThrow('either pod or provider');
+  expect(() => definePopulator({ source: Seed })).toThrow('either pod or provider');
+});
+
+test('every result is counted, and no claim stays in flight', async () => {
+  const idle = defineOperator({ name: 'idle', controllers: [] });
+  const { claim, client, kubeconfig, setStatus, told, finished } = await start(
+    {},
+    { operator: idle },
+  );
+  const probe = createServer().listen(0, '127.0.0.1');
+  await once(probe, 'listening');
+  const address = `127.0.0.1:${(probe.address() as { port: number }).port}`;
+  await once(probe.close(), 'close');
+  const populator = definePopulator({
+    source: Seed,
+    namespace: 'work',
+    pod: ({ source }) => ({ image: source.spec.image as string }),
+  });
+  const stop = new AbortController();
+  const options = {
+    kubeconfig,
+    signal: stop.signal,
+    metrics: { address },
+    log: createLogger({ level: 'error' }),
+  };
+  const running = run(defineOperator({ name: 'seeder', controllers: [populator] }), options);
+  onTestFinished(async () => {
+    stop.abort();
+    await running;
+  });
+  const metrics = async () => (await fetch(`http://${address}/metrics`)).text();
+  await finished(await claim('fill'));
+  const doomed = await claim('manual');
+  await told(doomed, 'PopulatorCreated');
+  await setStatus(doomed, { phase: 'Failed' });
+  await told(doomed, 'PopulatorFailed');
+  expect(await metrics()).toContain('volume_populator_operations_in_flight 1');
+  await client.delete(PersistentVolumeClaim, doomed);
+  await expect.poll(metrics).toContain('volume_populator_operations_in_flight 0');
+  for (const result of ['success', 'failed', 'cancelled'])
+    expect(await metrics()).toContain(
+      `volume_populator_operation_seconds_count{result="${result}"} 1`,
+    );
+});

@@ -1,0 +1,294 @@
+import { createHash, randomBytes } from 'node:crypto';
+import { existsSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { fillFromS3, fillFromUrl } from '../../src/controllers/populator/transfer/fill.js';
+import { parseListing } from '../../src/controllers/populator/transfer/s3.js';
+import { folder, kubeloop } from '../support/command.js';
+import { filesIn, serve, tar } from './rig.js';
+
+const sha256Of = (bytes) => createHash('sha256').update(bytes).digest('hex');
+
+function optionsWith(more: object = {}) {
+  return {
+    path: join(folder(), 'volume'),
+    block: false,
+    clean: false,
+    retries: 1,
+    stallTimeout: 30_000,
+    signal: new AbortController().signal,
+    log() {},
+    progress: { received() {}, expect() {} },
+    ...more,
+  };
+}
+
+/** Fills a new volume from a listener, or from bytes, and gives its path. */
+async function fill(name: string, content, more: object = {}) {
+  const origin = await serve(
+    typeof content === 'function' ? content : (_, response) => response.end(content),
+  );
+  const options = optionsWith(more);
+  await fillFromUrl(`${origin}/${name}`, options);
+  return options.path;
+}
+
+describe('a broken connection', () => {
+  const body = randomBytes(300_000);
+  /** Sends at most 120,000 new bytes in each response. */
+  function breaking({
+    ranges = true,
+    tags = ['"a"'] as (string | undefined)[],
+    stall = false,
+  } = {}) {
+    const starts: number[] = [];
+    const listener = ({ headers }, response) => {
+      const etag = tags[starts.length] ?? tags[0];
+      const asked = Number(/\d+/.exec(headers.range ?? '0')![0]);
+      const start = ranges && (headers['if-range'] ?? etag) === etag ? asked : 0;
+      starts.push(start);
+      response.writeHead(start ? 206 : 200, {
+        ...(etag && { etag }),
+        'content-length': body.length - start,
+        ...(start && { 'content-range': `bytes ${start}-${body.length - 1}/${body.length}` }),
+      });
+      if (asked + 120_000 >= body.length) response.end(body.subarray(start));
+      else
+        response.write(body.subarray(start, asked + 120_000), () => stall || response.socket.end());
+    };
+    return Object.assign(listener, { starts });
+  }
+  const fetched = async (listener, more?) =>
+    sha256Of(readFileSync(join(await fill('f', listener, more), 'f')));
+
+  test('is resumed where it broke', async () => {
+    const server = breaking();
+    expect(await fetched(server)).toBe(sha256Of(body));
+    expect(server.starts[1]).toBeGreaterThan(0);
+  });
+
+  test('is resumed after silence, with no ranges, and by a checksum alone', async () => {
+    const sha256 = sha256Of(body);
+    expect(await fetched(breaking({ stall: true }), { stallTimeout: 300, retries: 8 })).toBe(
+      sha256,
+    );
+    expect(await fetched(breaking({ ranges: false }), { retries: 4 })).toBe(sha256);
+    expect(await fetched(breaking({ tags: [undefined] }), { sha256 })).toBe(sha256);
+  });
+
+  test('never joins two versions', async () => {
+    await expect(fetched(breaking({ tags: ['"a"', '"b"'] }))).rejects.toThrow('it changed while');
+    await expect(fetched(breaking({ tags: [undefined] }))).rejects.toThrow(
+      'cannot be resumed safely',
+    );
+  });
+
+  test('fails once tries bring nothing, or where a cut could not be seen', async () => {
+    const short = (_, response) =>
+      response
+        .writeHead(200, { etag: '"a"', 'content-length': 9 })
+        .write('abc', () => response.socket.end());
+    await expect(fetched(short)).rejects.toThrow('cut off after 3 of 9 bytes');
+    const unframed = ({ socket }) => socket.end('HTTP/1.0 200 OK\r\n\r\nabc');
+    await expect(fetched(unframed)).rejects.toThrow('states no length');
+  });
+});
+
+test('credentials follow a redirect within their origin, and not out of it or back', async () => {
+  const got: unknown[] = [];
+  let home = '';
+  const redirect =
+    (next) =>
+    ({ url, headers }, response) => {
+      got.push([url, headers.authorization, headers['x-key']]);
+      home ||= `http://${headers.host}`;
+      if (url === '/d') response.end('done');
+      else response.writeHead(302, { location: next(url) }).end();
+    };
+  const away = await serve(redirect(() => `${home}/d`));
+  const secretDir = folder({ Authorization: '\uFEFFBearer t\r\n', 'X-Key': 'k' });
+  await fill(
+    'a',
+    redirect((url) => (url === '/a' ? '/b' : `${away}/c`)),
+    { secretDir },
+  );
+  expect(got).toEqual([
+    ['/a', 'Bearer t', 'k'],
+    ['/b', 'Bearer t', 'k'],
+    ['/c', undefined, undefined],
+    ['/d', undefined, undefined],
+  ]);
+});
+
+test('no message holds a credential', async () => {
+  const echo = ({ headers }, response) => response.writeHead(403).end(JSON.stringify(headers));
+  await expect(
+    fill('f?sig=hunter2', echo, { secretDir: folder({ K: 'hunter2' }) }),
+  ).rejects.toThrow(/\/f: HTTP 403$/);
+  await expect(fill('f', '', { secretDir: folder({ K: 'hunter\n2' }) })).rejects.toThrow(
+    /^the Secret's key K must hold one line of ASCII text$/,
+  );
+});
+
+describe('an archive', () => {
+  test('keeps modes and links, and replaces what an earlier try left', async () => {
+    const archive = await tar(
+      { name: './bin/', type: 'directory', mode: 0o555 },
+      { name: './bin/run', mode: 0o755 },
+      ['./a', 'text'],
+      { name: './bin/soft', type: 'symlink', linkname: '../a' },
+      { name: './hard', type: 'link', linkname: './a' },
+    );
+    const path = folder({ stale: 'x', 'lost+found/kept': 'y' });
+    await expect(fill('a.tar', archive, { path })).rejects.toThrow('is not empty');
+    await fill('download', archive, { path, clean: true, format: 'tar' });
+    expect(filesIn(path)).toEqual({
+      a: 'text',
+      hard: 'text',
+      'bin/soft': 'text',
+      'bin/run': '',
+      'lost+found/kept': 'y',
+    });
+    expect([
+      statSync(join(path, 'bin/run')).mode & 0o100,
+      readlinkSync(join(path, 'bin/soft')),
+    ]).toEqual([0o100, '../a']);
+  });
+
+  const link = (name, linkname, type = 'symlink') => ({ name, linkname, type });
+  test.each([
+    ['leaves the volume', [['../out', 'x']]],
+    ['leaves the volume', [link('a', '..'), ['a/out', 'x']]],
+    ['leaves the volume', [link('a', '/')]],
+    ['leaves the volume', [link('a', '../out', 'link')]],
+    ['leaves the volume', [link('a', '.'), link('b', 'a/..'), ['b/out', 'x']]],
+    ['leaves the volume', [link('b', 'a/..'), link('a', '.')]],
+    [
+      'appears twice',
+      [
+        ['a', '1'],
+        ['./a', '2'],
+      ],
+    ],
+    ['is a fifo', [{ name: 'pipe', type: 'fifo' }]],
+    ['is a sparse file', [{ name: 'a', pax: { 'GNU.sparse.major': '1' } }]],
+  ])('is refused where an entry %s: %j', async (cause, entries) => {
+    const around = folder();
+    await expect(
+      fill('a.tar', await tar(...entries), { path: join(around, 'volume') }),
+    ).rejects.toThrow(cause);
+    expect(existsSync(join(around, 'out'))).toBe(false);
+  });
+
+  test('is refused if it is cut short, corrupt, sparse or no archive', async () => {
+    const archive = await tar(['a', 'x'.repeat(2000)], ['b', 'y']);
+    const zipped = gzipSync(archive);
+    for (const bytes of [
+      archive.subarray(0, 1000),
+      archive.subarray(0, 2560),
+      zipped.subarray(0, -4),
+      '<html>',
+      '',
+    ])
+      await expect(fill('a.tgz', bytes)).rejects.toThrow('cannot unpack the archive');
+    const sparse = Buffer.from(archive).fill('S', 2560 + 156, 2560 + 157);
+    sparse.write('ustar  ', 2560 + 257);
+    await expect(fill('a.tar', sparse)).rejects.toThrow('"b" is a sparse file');
+  });
+
+  test('has its checksum checked to the last byte', async () => {
+    const padded = Buffer.concat([gzipSync(await tar(['a', 'x'])), Buffer.alloc(500_000)]);
+    await expect(fill('a.tgz', padded, { sha256: '0'.repeat(64) })).rejects.toThrow('checksum');
+    expect(
+      filesIn(await fill('a.tgz', padded, { sha256: sha256Of(padded).toUpperCase() })),
+    ).toEqual({ a: 'x' });
+  });
+});
+
+test('content larger than the volume is refused, however it comes', async () => {
+  const large = 'x'.repeat(5000);
+  const chunked = (_, response) => response.write(large, () => response.end());
+  const device = { block: true, path: join(folder({ disk: '' }), 'disk') };
+  for (const [name, content, more] of [
+    ['f', large],
+    ['f', chunked],
+    ['a.tgz', gzipSync(await tar(['a', large]))],
+    ['disk.img.gz', gzipSync(large), device],
+  ] as const) {
+    await expect(fill(name, content, { maxBytes: 4999, ...more })).rejects.toThrow(
+      'larger than the volume',
+    );
+    await fill(name, content, { maxBytes: 5000, ...more });
+  }
+  expect(readFileSync(device.path, 'utf8')).toBe(large);
+});
+
+test('a name or a format that does not suit the volume is refused', async () => {
+  const device = { block: true, path: join(folder({ disk: '' }), 'disk') };
+  await expect(fill('..%2Fout', 'x')).rejects.toThrow('leaves the volume');
+  await expect(fill('', 'x')).rejects.toThrow('give a fileName');
+  await expect(fill('a.tar', 'x', device)).rejects.toThrow('only the format raw');
+  await expect(fill('a.img', Buffer.from('QFI\xfb', 'latin1'), device)).rejects.toThrow('qcow2');
+});
+
+describe('an S3 listing', () => {
+  const listing = (keys: string[], next?: string) =>
+    `<ListBucketResult><EncodingType>url</EncodingType><IsTruncated>${!!next}</IsTruncated>` +
+    `<NextContinuationToken>${next}</NextContinuationToken>` +
+    keys
+      .map(
+        (key) =>
+          `<Contents><Key>${encodeURIComponent(key).replaceAll('%20', '+')}</Key></Contents>`,
+      )
+      .join('') +
+    '</ListBucketResult>';
+  async function copy(pages: string[]) {
+    const endpoint = await serve(({ url }, response) =>
+      response.end(url!.includes('?') ? pages[url!.includes('token=a%26b') ? 1 : 0] : url),
+    );
+    const options = optionsWith();
+    await fillFromS3({ endpoint, bucket: 'b', prefix: 'p' }, options);
+    return filesIn(options.path);
+  }
+
+  test('gives back any key', () => {
+    fc.assert(
+      fc.property(fc.array(fc.string({ unit: 'grapheme' })), (keys) => {
+        expect(parseListing(listing(keys)).objects.map(({ key }) => key)).toEqual(keys);
+      }),
+    );
+  });
+
+  test('is followed through its pages', async () => {
+    const pages = [listing(['p/', 'p/1'], 'a&amp;b'), listing(['p/d/2'])];
+    expect(await copy(pages)).toEqual({ 1: '/b/p/1', 'd/2': '/b/p/d/2' });
+  });
+
+  test('is refused if it is empty, cut short or leaves the volume', async () => {
+    await expect(copy([listing([])])).rejects.toThrow('no object');
+    await expect(copy([listing(['p/1']).slice(0, -5)])).rejects.toThrow('not a listing');
+    await expect(copy([listing(['p/../out'])])).rejects.toThrow('leaves the volume');
+  });
+});
+
+test('the command fails when it is stopped, and on wrong usage', async () => {
+  const message = join(folder(), 'message');
+  const origin = await serve((_, response) =>
+    response.write('a', () => command.child.kill('SIGTERM')),
+  );
+  const command = kubeloop([
+    'populate',
+    'http',
+    `--url=${origin}/f`,
+    `--folder=${folder()}`,
+    `--message-file=${message}`,
+  ]);
+  expect((await command.exited).code).toBe(1);
+  expect(readFileSync(message, 'utf8')).toBe('stopped before the volume was filled');
+  expect(await kubeloop(['populate', 'http', `--url=${origin}/f`]).exited).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('--folder'),
+  });
+});
