@@ -22,7 +22,7 @@ export default async function (bench) {
     ],
     controllerManagerFlags: ['--pvclaimbinder-sync-period=15s'],
   });
-  bench.defer(cluster.stop);
+  bench.defer(() => cluster.stop());
   const { client } = cluster;
   let succeededAt;
   const fill = async ({ mounts }) => {

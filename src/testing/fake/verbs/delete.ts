@@ -53,9 +53,11 @@ export async function deleteObject(call: Call, options: Deletion): Promise<Delet
       ? stored.metadata.resourceVersion
       : cluster.store.write(collection, stored, undefined);
     // A reply that still showed a grace period would say that the object is there.
-    const ended = stored.metadata.deletionGracePeriodSeconds && { deletionGracePeriodSeconds: 0 };
+    const ended = stored.metadata.deletionGracePeriodSeconds
+      ? { deletionGracePeriodSeconds: 0 }
+      : {};
     if (kind.rules.returnsDeleted)
-      return { reply: draftOf(old, { resourceVersion, ...(ended || {}) }), gone: true };
+      return { reply: draftOf(old, { resourceVersion, ...ended }), gone: true };
     const details = { ...detailsOf(kind, name), uid: stored.metadata.uid };
     return {
       reply: { kind: 'Status', apiVersion: 'v1', metadata: {}, status: 'Success', details },
