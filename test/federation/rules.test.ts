@@ -364,6 +364,7 @@ test('federating leaves out what a cluster assigned', () => {
   expect(template('Service', { spec: { clusterIP: 'None' } })).toEqual({
     spec: { clusterIP: 'None' },
   });
+  expect(() => template('FederatedJob', { spec: { placement: {} } })).toThrow('already');
   expect(template('ServiceAccount', { secrets: [{}] })).toEqual({});
 });
 

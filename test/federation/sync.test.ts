@@ -238,7 +238,7 @@ describe('types and configuration', () => {
     expect(await data('a')).toEqual([{ a: '2' }, { a: '2' }]);
   });
 
-  test('a deleted config neither widens the scope nor is guessed at the next start', async () => {
+  test('an edited or deleted config does not widen the scope, nor is it guessed at a start', async () => {
     const { host, east, operator } = await fakeFederation({
       config: { scope: 'Namespaced' },
       before: ({ east }) => east.create(Namespace, { metadata: { name: system } }),
@@ -249,6 +249,8 @@ describe('types and configuration', () => {
       is: 'True',
       east: 'ok',
     });
+    await host.patch(KubeFedConfig, own('kubefed'), { spec: { scope: 'Cluster' } });
+    await operator.settled();
     await host.delete(KubeFedConfig, own('kubefed'));
     await operator.settled();
     await operator.restart();

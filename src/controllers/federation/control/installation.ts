@@ -41,7 +41,9 @@ export class Installation {
     if (this.#given) return this.#given;
     const config = await ctx.get(KubeFedConfig, { namespace: this.namespace, name: configName });
     try {
-      if (config) this.#lastValid = settingsOf(config.spec);
+      const read = config && settingsOf(config.spec);
+      // The scope is immutable, also where no webhook sees to that.
+      if (read) this.#lastValid = { ...read, isLimited: (this.#lastValid ?? read).isLimited };
     } catch {
       // The configuration's own controller reports it.
     }

@@ -11,6 +11,8 @@ type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;
 export function federate(object: Manifest, federated?: Federated): Manifest {
   const { name, namespace, labels } = object.metadata;
   if (!name) throw new KubeloopError(`a ${object.kind} has no name, and so cannot be federated`);
+  if (object.kind.startsWith('Federated') && at(object, 'spec', 'placement'))
+    throw new KubeloopError(`${object.kind} ${name} is a federated object already`);
   const template = copyOf(without(object, ['apiVersion', 'kind', 'metadata', 'status']));
   const shared = without(labels, [managedLabel, 'kubernetes.io/metadata.name']);
   if (Object.keys(shared).length > 0) template.metadata = { labels: shared };
@@ -20,7 +22,7 @@ export function federate(object: Manifest, federated?: Federated): Manifest {
     apiVersion:
       federated?.apiVersion ?? `${defaultFederatedApi.group}/${defaultFederatedApi.version}`,
     kind: federated?.kind ?? `Federated${object.kind}`,
-    metadata: { name, namespace: isNamespace ? name : namespace },
+    metadata: { name, namespace: isNamespace ? name : namespace || undefined },
     spec: { template, placement: { clusterSelector: { matchLabels: {} } } },
   });
 }

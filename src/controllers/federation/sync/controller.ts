@@ -12,7 +12,7 @@ import { recorderOf } from './report.js';
 import { versionKindOf } from './version-record.js';
 
 /** A member that stops answering holds a worker for each changed object, until it is found out. */
-const leastWorkers = 64;
+const leastWorkers = 32;
 
 /** Keeps the members' copies of one type's federated objects as they should be. */
 export function syncController(setup: Setup): Controller {
