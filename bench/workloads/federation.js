@@ -32,6 +32,8 @@ export default async function (bench) {
   const crds = [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...federation.resources];
   const hub = await start({ crds });
   const members = await Promise.all(Array.from({ length: bench.size(20, 3) }, () => start()));
+  for (const { client } of members)
+    await client.create(Namespace, { metadata: { name: namespace } });
   const link = await breakableLink(members[0].port);
   bench.defer(link.close);
   const host = hub.client;
@@ -45,7 +47,13 @@ export default async function (bench) {
 
   const address = `127.0.0.1:${await freePort()}`;
   const run = () => {
-    const flags = ['--healthz-addr=0', '--webhook-bind-address=0', '--log-level=error'];
+    // The host shares a process with the members, and may be too busy to renew a Lease.
+    const flags = [
+      '--leader-elect=false',
+      '--healthz-addr=0',
+      '--webhook-bind-address=0',
+      '--log-level=error',
+    ];
     const operator = startCommand([
       'run',
       'federation',
@@ -53,12 +61,22 @@ export default async function (bench) {
       `--metrics-addr=${address}`,
       ...flags,
     ]);
+    let isRunning = true;
     const stop = async () => {
-      operator.isStopping ||= process.kill(operator.pid, 'SIGTERM');
+      if (isRunning) process.kill(operator.pid, 'SIGTERM');
       await operator.ended;
     };
     bench.defer(stop);
-    return { usage: operator.usage, stop };
+    const hasEnded = operator.ended.then((code) => {
+      isRunning = false;
+      return { code };
+    });
+    const idle = async () => {
+      const result = await Promise.race([untilIdle(address, count), hasEnded]);
+      assert.ok(!('code' in result), `the operator ended with status ${result.code}`);
+      return result;
+    };
+    return { usage: operator.usage, idle, stop };
   };
   const versions = async () => {
     const lists = members.map(({ client }) => client.list(ConfigMap, { namespace }));
@@ -67,20 +85,23 @@ export default async function (bench) {
   };
 
   const first = run();
-  const propagation = await untilIdle(address, count);
+  const propagation = await first.idle();
   for (const { client } of members) {
     const copies = await client.list(ConfigMap, { namespace });
     assert.equal(copies.filter((it) => it.metadata.name === `map-${it.data.index}`).length, count);
   }
   bench.report(`${count} objects reach ${members.length} members`, propagation.ms / 1000, 's');
-  bench.report('peak memory', (await first.usage()).peakRssMb, 'MB');
+  const { cpuMs, peakRssMb } = await first.usage();
+  bench.report('CPU for that', cpuMs / 1000, 's');
+  bench.report('peak memory', peakRssMb, 'MB');
   await first.stop();
 
   const before = await versions();
-  run();
-  const restart = await untilIdle(address, count);
+  const second = run();
+  const restart = await second.idle();
   assert.deepEqual(await versions(), before);
   bench.report('idle after a restart', restart.ms / 1000, 's', { under: 15 });
+  bench.report('CPU of the restart', (await second.usage()).cpuMs / 1000, 's');
   bench.report('writes to members after a restart', restart.writes, '', { atMost: 0 });
 
   link.stall();

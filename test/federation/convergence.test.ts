@@ -1,0 +1,55 @@
+import { Deployment } from 'kubeloop/api/apps/v1';
+import { federatedKind, KubeFedCluster, ReplicaSchedulingPreference } from 'kubeloop/federation';
+import { checkConvergence, installCrds } from 'kubeloop/testing';
+import { expect, test } from 'vitest';
+import {
+  deployment,
+  everywhere,
+  FederatedConfigMap,
+  federateNamespace,
+  inShop,
+  install,
+  join,
+  only,
+  ownCrds,
+  withoutWebhooks,
+} from './rig.js';
+
+test('federation converges', { timeout: 600_000 }, async () => {
+  const { runs } = await checkConvergence({
+    operator: () => withoutWebhooks(),
+    exempt: [{ kind: KubeFedCluster, fields: ['/status/conditions/*/lastProbeTime'] }],
+    // A PropagatedVersion holds a member's resourceVersion, which depends on the order of writes.
+    normalize: (text) => text.replace(/^rv:\d+$/, 'rv'),
+    maxCrashes: 4,
+    faultRuns: 2,
+    async setup({ client, addCluster }) {
+      await installCrds(client, ownCrds());
+      await install(client, { types: ['configmaps', 'deployments.apps'] });
+      for (const name of ['east', 'west'])
+        await join(client, name, (await addCluster(name)).connection);
+      await federateNamespace(client, 'shop');
+    },
+    async scenario({ client, settled }) {
+      const spec = { placement: everywhere, template: { data: { a: '1' } } };
+      for (const name of ['moved', 'deleted'])
+        await client.create(FederatedConfigMap, { metadata: inShop(name), spec });
+      const metadata = inShop('web');
+      await client.create(federatedKind(Deployment), {
+        metadata,
+        spec: { template: deployment() },
+      });
+      await client.create(ReplicaSchedulingPreference, {
+        metadata,
+        spec: { targetKind: 'FederatedDeployment', totalReplicas: 4 },
+      });
+      await settled();
+      await client.patch(FederatedConfigMap, inShop('moved'), {
+        spec: { placement: only('east'), template: { data: { a: '2' } } },
+      });
+      await client.delete(FederatedConfigMap, inShop('deleted'));
+    },
+  });
+  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+  expect(runs.length).toBeGreaterThan(6);
+});
