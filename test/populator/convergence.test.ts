@@ -13,12 +13,14 @@ test('the populator converges, for a claim that is filled and one that is delete
     kubeloop: ({ mounts, env }) =>
       writeFileSync(join(mounts.get('/mnt'), 'url'), env.KUBELOOP_POPULATE_URL),
   };
+  const whole = populatorOperator({ image: 'kubeloop', namespace: 'work' });
+  const controllers = whole.controllers.filter(({ name }) => name === 'httpsource');
   const check = checkConvergence({
     outside() {
       const path = folder();
       return { path, storage: storageStandIns({ folder: path, images, binder: true }) };
     },
-    operator: populatorOperator({ image: 'kubeloop', namespace: 'work' }),
+    operator: { ...whole, controllers },
     standIns: ({ outside }) => [outside.storage.operator],
     crds: [HttpSource],
     faultRuns: 3,

@@ -302,6 +302,8 @@ test('the server refuses sources that cannot work, and a claim whose two fields 
     /spec.url/,
   );
   await expect(refusal(S3Source, { bucket: 'data' })).rejects.toThrow(/either key or prefix/);
+  const empty = client.create(VolumePopulator, { metadata: { name: 'bad' } });
+  await expect(empty).rejects.toThrow(/sourceKind is required/);
   const dataSource = { apiGroup: 'kubeloop.dev', kind: 'HttpSource', name: 'other' };
   const { spec } = claimFor(HttpSource, 'one', { dataSource });
   await expect(refusal(PersistentVolumeClaim, spec)).rejects.toThrow(/must match/);

@@ -31,6 +31,7 @@ export const volumePopulatorDefinition = defineResource<VolumePopulator>({
       properties: { group: { type: 'string' }, kind: { type: 'string' } },
     },
   },
+  validations: [{ rule: 'has(self.sourceKind)', message: 'sourceKind is required' }],
   printerColumns: [{ name: 'SourceKind', type: 'string', jsonPath: '.sourceKind' }],
   status: false,
   verbatim: true,
