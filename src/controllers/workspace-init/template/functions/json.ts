@@ -1,0 +1,76 @@
+import { Fault } from '../fault.js';
+import { deeper, joinBounded } from '../limits.js';
+import { hex, isStrayByte, runesOf, toText, type Bytes } from '../values/bytes.js';
+import { Dict, fromData, Int, isNothing, List, type Value } from '../values/value.js';
+import { fixed, withMust, type Functions } from './signature.js';
+
+interface Style {
+  readonly escapeHtml: boolean;
+  readonly indent?: boolean;
+}
+
+/** What Sprig's lenient functions swallow. A limit is never swallowed. */
+class JsonFault extends Fault {}
+
+function encodeString(text: Bytes, { escapeHtml }: Style): Bytes {
+  const escape = (rune: Bytes): Bytes => {
+    const unsafe = isStrayByte(rune) || /^\xe2\x80[\xa8\xa9]/.test(rune);
+    if (unsafe || (escapeHtml && '<>&'.includes(rune))) {
+      return `\\u${hex(toText(rune).charCodeAt(0), 4)}`;
+    }
+    return rune < ' ' || rune === '"' || rune === '\\' ? JSON.stringify(rune).slice(1, -1) : rune;
+  };
+  return `"${text.replace(/[^\w ]+/g, (run) => runesOf(run).map(escape).join(''))}"`;
+}
+
+function encode(value: Value, style: Style, depth = 0): Bytes {
+  if (isNothing(value) || (value instanceof List && value.isNil)) return 'null';
+  if (typeof value === 'string') return encodeString(value, style);
+  if (value instanceof Int) return String(value.value);
+  if (typeof value === 'boolean') return String(value);
+  if (typeof value === 'number') {
+    if (!Number.isFinite(value)) throw new JsonFault(`JSON cannot hold ${value}`);
+    return Object.is(value, -0) ? '-0' : String(value);
+  }
+  const margin = (level: number) => (style.indent ? `\n${'  '.repeat(level)}` : '');
+  const inner = (item: Value) => encode(item, style, deeper(depth));
+  const body = <T>(items: Iterable<T>, piece: (item: T) => Bytes): Bytes => {
+    const text = joinBounded(items, ',', (item) => margin(depth + 1) + piece(item));
+    return text && text + margin(depth);
+  };
+  if (value instanceof List) return `[${body(value.items, inner)}]`;
+  if (!(value instanceof Dict) && value.text !== undefined) return inner(value.text);
+  const entries: Iterable<[Bytes, Value]> = value instanceof Dict ? value.sorted() : value.fields;
+  const colon = style.indent ? ': ' : ':';
+  return `{${body(entries, ([key, item]) => inner(key) + colon + inner(item))}}`;
+}
+
+function decode(text: Bytes): Value {
+  try {
+    return fromData(JSON.parse(toText(text)), 'float');
+  } catch (error) {
+    throw error instanceof SyntaxError ? new JsonFault('the text is not valid JSON') : error;
+  }
+}
+
+function lenient(convert: () => Value, otherwise: Value): Value {
+  try {
+    return convert();
+  } catch (error) {
+    if (error instanceof JsonFault) return otherwise;
+    throw error;
+  }
+}
+
+const compact: Style = { escapeHtml: true };
+const pretty: Style = { escapeHtml: true, indent: true };
+
+export const json: Functions = {
+  toJson: fixed(['any'], (value) => lenient(() => encode(value, compact), '')),
+  mustToJson: fixed(['any'], (value) => encode(value, compact)),
+  toPrettyJson: fixed(['any'], (value) => lenient(() => encode(value, pretty), '')),
+  mustToPrettyJson: fixed(['any'], (value) => encode(value, pretty)),
+  ...withMust({ toRawJson: fixed(['any'], (value) => encode(value, { escapeHtml: false })) }),
+  fromJson: fixed(['string'], (text) => lenient(() => decode(text), null)),
+  mustFromJson: fixed(['string'], decode),
+};

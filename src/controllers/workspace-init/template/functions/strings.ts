@@ -1,0 +1,126 @@
+import { posix } from 'node:path';
+import { fail } from '../fault.js';
+import { checkSize, joinBounded } from '../limits.js';
+import { quote, runesOf, toText, type Bytes } from '../values/bytes.js';
+import { show } from '../values/format.js';
+import { Dict, isNothing, List, type Value } from '../values/value.js';
+import { fixed, variadic, type Functions } from './signature.js';
+
+const present = (values: readonly Value[]) => values.filter((value) => !isNothing(value));
+const itemsOf = (value: Value) => present(value instanceof List ? value.items : [value]);
+
+const spaced = (piece: (text: Bytes) => Bytes) =>
+  variadic([], 'any', (values) => joinBounded(present(values), ' ', (value) => piece(show(value))));
+
+function toStrings(value: Value): Bytes[] {
+  let size = 0;
+  return itemsOf(value).map((item) => {
+    const text = show(item);
+    checkSize((size += text.length), 'a list');
+    return text;
+  });
+}
+
+function trim(text: Bytes, drops: (rune: Bytes) => boolean): Bytes {
+  const runes = runesOf(text);
+  const keeps = (rune: Bytes) => !drops(rune);
+  return runes.slice(runes.findIndex(keeps), runes.findLastIndex(keeps) + 1).join('');
+}
+
+const trimAll = fixed(['string', 'string'], (characters, text) => {
+  const dropped = new Set(toText(characters));
+  return trim(text, (rune) => dropped.has(toText(rune)));
+});
+
+function repeat(count: number, text: Bytes): Bytes {
+  if (count < 0) fail('the count is negative');
+  checkSize(count * text.length);
+  return text && text.repeat(count);
+}
+
+const split = (separator: Bytes, text: Bytes): Bytes[] =>
+  separator ? text.split(separator) : runesOf(text);
+
+function replace(old: Bytes, replacement: Bytes, text: Bytes): Bytes {
+  const parts = old ? text.split(old) : ['', ...runesOf(text), ''];
+  return joinBounded(parts, replacement, (part) => part);
+}
+
+function indent(width: number, text: Bytes): Bytes {
+  const margin = repeat(width, ' ');
+  return margin + replace('\n', `\n${margin}`, text);
+}
+
+function substring(start: number, end: number, text: Bytes): Bytes {
+  const open = start >= 0 && (end < 0 || end > text.length);
+  const [from, to] = [Math.max(start, 0), open ? text.length : end];
+  if (from > to || to > text.length) {
+    fail(`${start} to ${end} is out of range for a length of ${text.length}`);
+  }
+  return text.slice(from, to);
+}
+
+const numbered = (parts: readonly Bytes[]): Dict =>
+  new Dict(
+    parts.map((part, at) => [`_${at}`, part]),
+    'string',
+  );
+
+const clean = (path: Bytes): Bytes => posix.normalize(path).replace(/(?<=[^])\/$/, '');
+
+export const strings: Functions = {
+  trim: fixed(['string'], (text) => trim(text, (rune) => /\p{White_Space}/u.test(toText(rune)))),
+  trimAll,
+  trimall: trimAll,
+  trimPrefix: fixed(['string', 'string'], (prefix, text) =>
+    text.startsWith(prefix) ? text.slice(prefix.length) : text,
+  ),
+  trimSuffix: fixed(['string', 'string'], (suffix, text) =>
+    text.endsWith(suffix) ? text.slice(0, text.length - suffix.length) : text,
+  ),
+  trunc: fixed(['int', 'string'], (size, text) =>
+    size < 0 ? text.slice(size) : text.slice(0, size),
+  ),
+  substr: fixed(['int', 'int', 'string'], substring),
+  abbrev: fixed(['int', 'string'], (width, text) =>
+    width < 4 || text.length <= width ? text : `${text.slice(0, width - 3)}...`,
+  ),
+  contains: fixed(['string', 'string'], (part, text) => text.includes(part)),
+  hasPrefix: fixed(['string', 'string'], (part, text) => text.startsWith(part)),
+  hasSuffix: fixed(['string', 'string'], (part, text) => text.endsWith(part)),
+  quote: spaced(quote),
+  squote: spaced((text) => `'${text}'`),
+  cat: spaced((text) => text),
+  indent: fixed(['int', 'string'], indent),
+  nindent: fixed(['int', 'string'], (width, text) => `\n${indent(width, text)}`),
+  replace: fixed(['string', 'string', 'string'], replace),
+  repeat: fixed(['int', 'string'], repeat),
+  plural: fixed(['string', 'string', 'int'], (one, many, count) => (count === 1 ? one : many)),
+  split: fixed(['string', 'string'], (separator, text) => numbered(split(separator, text))),
+  splitn: fixed(['string', 'int', 'string'], (separator, count, text) => {
+    const parts = count === 0 ? [] : split(separator, text);
+    if (count > 0 && count < parts.length) parts.push(parts.splice(count - 1).join(separator));
+    return numbered(parts);
+  }),
+  splitList: fixed(['string', 'string'], (by, text) => new List(split(by, text), 'string')),
+  join: fixed(['string', 'any'], (separator, list) => joinBounded(itemsOf(list), separator, show)),
+  toString: fixed(['any'], show),
+  toStrings: fixed(['any'], (list, budget) => {
+    const texts = toStrings(list);
+    for (const text of texts) budget.spendBytes(text.length);
+    return new List(texts, 'string');
+  }),
+  sortAlpha: fixed(['any'], (list, budget) => {
+    const texts = list instanceof List ? toStrings(list) : [show(list)];
+    for (const text of texts) budget.spendBytes(text.length);
+    return new List(texts.sort(), 'string');
+  }),
+  base: fixed(['string'], (path) => (path ? posix.basename(path) || '/' : '.')),
+  dir: fixed(['string'], (path) => clean(path.slice(0, path.lastIndexOf('/') + 1))),
+  ext: fixed(['string'], (path) => {
+    const dot = path.lastIndexOf('.');
+    return dot > path.lastIndexOf('/') ? path.slice(dot) : '';
+  }),
+  clean: fixed(['string'], clean),
+  isAbs: fixed(['string'], (path) => path.startsWith('/')),
+};
