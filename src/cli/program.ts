@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import type { ManifestFlags } from './manifests.js';
 import type { PopulateFlags } from './populate.js';
 import type { StatusFlags } from './status/index.js';
+import type { RenderFlags } from './render/command.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
 
@@ -108,6 +109,26 @@ export function createProgram(): Command {
     .option('--message-file <path>', 'also write the cause of a failure here')
     .action(async (protocol: string, flags: PopulateFlags) =>
       (await import('./populate.js')).populateCommand(protocol, flags),
+    );
+
+  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+  command(
+    'render',
+    'print what templates would create for a namespace or a workspace',
+    'kubeloop render quotas.yaml --namespace acme --label tier=gold --dry-run=server',
+  )
+    .argument('<files...>', 'InitTemplates, or the text of a template; - for standard input')
+    .option('-n, --namespace <name>', 'for this namespace: .Namespace')
+    .option('--label <key=value>', 'one of its .Labels; repeatable', repeated)
+    .option('--annotation <key=value>', 'one of its .Annotations; repeatable', repeated)
+    .option('--cluster-path <path>', 'for this workspace: .ClusterPath')
+    .option('--cluster-name <name>', 'its .ClusterName (default: 16 zeros)')
+    .option('--values <file>', 'the whole context, as YAML or JSON')
+    .option('--dry-run <where>', '"server" also has a server validate each object')
+    .option('--kubeconfig <path>', 'for --dry-run=server')
+    .option('--context <name>', 'the kubeconfig context')
+    .action(async (files: string[], flags: RenderFlags) =>
+      (await import('./render/command.js')).renderCommand(files, flags),
     );
 
   return program;

@@ -9,4 +9,6 @@ export const bundled: ReadonlyMap<string, Load> = new Map<string, Load>([
   ['federation', () => import('./federation.js')],
   ['populator', () => import('./populator.js')],
   ['data-source-validator', () => import('./data-source-validator.js')],
+  ['workspace-init', () => import('./workspace-init.js')],
+  ['namespace-init', () => import('./namespace-init.js')],
 ]);

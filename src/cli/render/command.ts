@@ -1,0 +1,69 @@
+import { createClient, type ConnectOptions } from '../../client/client.js';
+import {
+  describeObject,
+  planOf,
+  stepsOf,
+  type Step,
+  type Tenant,
+} from '../../controllers/workspace-init/engine/plan.js';
+import { stringifyYaml } from '../../objects/yaml.js';
+import { KubeloopError } from '../../support/errors.js';
+import { printable } from '../../support/log.js';
+import { UsageError } from '../errors.js';
+import { dryRun } from './dry-run.js';
+import { readTemplates, readTenant, type TenantFlags } from './input.js';
+import { knownScopeOf, placed } from './scopes.js';
+
+export interface RenderFlags extends TenantFlags {
+  readonly dryRun?: string;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+const note = (step: Step, text: string): void =>
+  void process.stderr.write(`${printable(`${step.source}: ${describeObject(step)}: ${text}`)}\n`);
+
+/** `kubeloop render`. */
+export async function renderCommand(files: readonly string[], flags: RenderFlags): Promise<void> {
+  const { dryRun: mode = 'client', kubeconfig, context } = flags;
+  if (mode !== 'client' && mode !== 'server') throw new UsageError('--dry-run is client or server');
+  const tenant = await readTenant(flags);
+  const templates = (await Promise.all(files.map(readTemplates))).flat();
+  const plan = planOf(templates.flatMap(([source, text]) => stepsOf(source, text, tenant)));
+  for (const [step, first] of plan.duplicates)
+    note(step, `left out, as ${first.source} defines it first`);
+  const steps = plan.steps.filter((step) => !plan.duplicates.has(step));
+
+  if (mode === 'server') await validate(steps, tenant, { kubeconfig, context });
+  const objects = [];
+  for (const step of steps) {
+    const scope = await knownScopeOf(step, steps);
+    if (scope === 'Namespaced' && !step.namespace) {
+      throw new KubeloopError(
+        `${step.source}: ${describeObject(step)} has no namespace; set metadata.namespace`,
+      );
+    }
+    objects.push(placed(step, scope));
+  }
+  process.stdout.write(stringifyYaml(objects));
+}
+
+async function validate(
+  steps: readonly Step[],
+  tenant: Tenant,
+  options: ConnectOptions,
+): Promise<void> {
+  const client = createClient(options);
+  let refused = 0;
+  try {
+    for (const step of steps) {
+      const { text, failed } = await dryRun(client, step, steps, tenant);
+      note(step, text);
+      if (failed) refused++;
+    }
+  } finally {
+    client.close();
+  }
+  if (refused > 0)
+    throw new KubeloopError(`${refused} of ${steps.length} objects would be refused`);
+}

@@ -1,0 +1,44 @@
+import { Namespace } from '../../api/core/v1.js';
+import { apiErrorOf, isAlreadyExists } from '../../client/errors.js';
+import type { Client } from '../../client/types.js';
+import { isBinding, type Step, type Tenant } from '../../controllers/workspace-init/engine/plan.js';
+import { definitionOf, placed } from './scopes.js';
+
+export interface Verdict {
+  readonly text: string;
+  readonly failed?: boolean;
+}
+
+/** What the server says to one object. Nothing is stored, so what earlier steps would make is absent. */
+export async function dryRun(
+  client: Client,
+  step: Step,
+  steps: readonly Step[],
+  tenant: Tenant,
+): Promise<Verdict> {
+  const kind = await client.kind(step.kind);
+  if (!kind) {
+    if (definitionOf(step, steps)) return { text: 'not checked, as its CRD is not created yet' };
+    if (steps.some(isBinding) && !isBinding(step)) {
+      return { text: 'not checked, as an APIBinding may bring its kind' };
+    }
+    return { text: `its kind is not served in ${step.manifest.apiVersion}`, failed: true };
+  }
+  let { namespace } = step;
+  if (kind.scope === 'Namespaced') {
+    if (!namespace) return { text: 'it has no namespace; set metadata.namespace', failed: true };
+    const isPlanned = steps.some((it) => it.manifest.kind === 'Namespace' && it.name === namespace);
+    const willExist = isPlanned || namespace === tenant.namespace;
+    if (willExist && !(await client.get(Namespace, namespace))) namespace = 'default';
+  }
+  const valid = namespace === step.namespace ? 'valid' : 'valid (tried in namespace default)';
+  try {
+    await client.create(kind, placed({ ...step, namespace }, kind.scope), { dryRun: true });
+    return { text: valid };
+  } catch (error) {
+    const refusal = apiErrorOf(error);
+    if (!refusal) throw error;
+    if (!isAlreadyExists(error)) return { text: refusal.message, failed: true };
+    return { text: namespace === step.namespace ? 'exists, and would be left as it is' : valid };
+  }
+}

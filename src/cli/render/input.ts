@@ -1,0 +1,85 @@
+import { readFile } from 'node:fs/promises';
+import { buffer } from 'node:stream/consumers';
+import { InitTemplate } from '../../controllers/workspace-init/engine/kinds.js';
+import type { Tenant } from '../../controllers/workspace-init/engine/plan.js';
+import { namespaceTenant } from '../../controllers/workspace-init/namespaces/progress.js';
+import { workspaceTenant } from '../../controllers/workspace-init/workspaces/initializer.js';
+import { field, isRecord } from '../../objects/json.js';
+import { decodeText } from '../../objects/text.js';
+import { parseObjects, parseYaml } from '../../objects/yaml.js';
+import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
+import { UsageError } from '../errors.js';
+
+export interface TenantFlags {
+  readonly namespace?: string;
+  readonly label?: readonly string[];
+  readonly annotation?: readonly string[];
+  readonly clusterName?: string;
+  readonly clusterPath?: string;
+  readonly values?: string;
+}
+
+async function readText(path: string): Promise<string> {
+  const bytes = await (path === '-' ? buffer(process.stdin) : readFile(path)).catch(
+    (error: unknown) => {
+      const cause = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error);
+      throw new KubeloopError(`cannot read ${path}: ${cause}`);
+    },
+  );
+  // As in the YAML block that a template becomes, any line ending is a newline.
+  return decodeText(bytes, path).replace(/\r\n?/g, '\n');
+}
+
+/** The templates of a file, by the names that messages give them: its InitTemplates, or else its text. */
+export async function readTemplates(path: string): Promise<[source: string, text: string][]> {
+  const text = await readText(path);
+  const file = path === '-' ? 'standard input' : path;
+  if (!/\bkind["']?\s*:\s*["']?InitTemplate\b/.test(text)) return [[file, text]];
+  const templates = parseObjects(text, file).filter(({ kind }) => kind === InitTemplate.kind);
+  if (templates.length === 0) return [[file, text]];
+  return templates.map(({ metadata, spec }) => {
+    const source = `InitTemplate ${metadata.name}`;
+    const template = field(spec, 'template');
+    if (typeof template === 'string') return [source, template];
+    throw new KubeloopError(`${file}: ${source} has no text in spec.template`);
+  });
+}
+
+function pairsOf(flag: string, pairs: readonly string[] = []): Record<string, string> {
+  return Object.fromEntries(
+    pairs.map((pair) => {
+      const [, key, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+      if (key === undefined) throw new UsageError(`--${flag} takes KEY=VALUE, not "${pair}"`);
+      return [key, value!];
+    }),
+  );
+}
+
+export async function readTenant(flags: TenantFlags): Promise<Tenant> {
+  const { namespace, label, annotation, clusterName, clusterPath, values } = flags;
+  const ways = [namespace ?? label ?? annotation, clusterName ?? clusterPath, values];
+  if (ways.filter((way) => way !== undefined).length !== 1 || (ways[0] && !namespace)) {
+    throw new UsageError(
+      'give the context in one way: --namespace NAME, --cluster-path PATH with --cluster-name NAME, or --values FILE',
+    );
+  }
+  if (namespace) {
+    // The server gives every namespace this label.
+    const labels = { ...pairsOf('label', label), 'kubernetes.io/metadata.name': namespace };
+    return namespaceTenant({
+      name: namespace,
+      labels,
+      annotations: pairsOf('annotation', annotation),
+    });
+  }
+  if (values === undefined) {
+    const name = clusterName ?? '0000000000000000';
+    return workspaceTenant(name, clusterPath ?? name);
+  }
+  const [context, ...more] = parseYaml(await readText(values), values);
+  if (!isRecord(context) || more.length > 0) {
+    throw new KubeloopError(`${values} must hold one mapping, such as {Namespace: acme}`);
+  }
+  const home = typeof context.Namespace === 'string' ? context.Namespace : undefined;
+  return { label: values, uid: '', context, namespace: home };
+}

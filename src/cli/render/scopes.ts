@@ -1,0 +1,34 @@
+import type { Step } from '../../controllers/workspace-init/engine/plan.js';
+import { valueAt } from '../../objects/json.js';
+import type { Manifest } from '../../objects/manifests.js';
+import type { Resource } from '../../objects/resource.js';
+
+/** The CRD among the steps that defines this step's kind. */
+export function definitionOf({ kind }: Step, steps: readonly Step[]): Manifest | undefined {
+  return steps.find(
+    ({ manifest }) =>
+      manifest.kind === 'CustomResourceDefinition' &&
+      valueAt(manifest, ['spec', 'group']) === kind.group &&
+      valueAt(manifest, ['spec', 'names', 'kind']) === kind.kind,
+  )?.manifest;
+}
+
+/** The scope of a step's kind, as far as it can be known without a server. */
+export async function knownScopeOf(step: Step, steps: readonly Step[]): Promise<unknown> {
+  const { group, version, kind } = step.kind;
+  const folder = group.split('.')[0] || 'core';
+  const module = (await import(`../../api/${folder}/${version}.js`).catch(() => ({}))) as Record<
+    string,
+    Resource | undefined
+  >;
+  if (module[kind]?.group === group) return module[kind].scope;
+  return valueAt(definitionOf(step, steps), ['spec', 'scope']);
+}
+
+/** The object as it is sent. */
+export function placed({ manifest, namespace }: Step, scope: unknown): Manifest {
+  if (scope === undefined) return manifest;
+  const { namespace: _given, ...metadata } = manifest.metadata;
+  const isPlaced = scope === 'Namespaced' && namespace;
+  return { ...manifest, metadata: isPlaced ? { ...metadata, namespace } : metadata };
+}

@@ -1,0 +1,123 @@
+import { createHash } from 'node:crypto';
+import { KubeloopError, type KubernetesObject } from '../../../index.js';
+import { parseObjects, type Manifest } from '../../../yaml.js';
+import { renderTemplate } from '../template/index.js';
+
+const waitAnnotation = 'initialization.kcp.io/wait-for-ready';
+
+/** A workspace or a namespace that is to be initialized. */
+export interface Tenant {
+  /** As messages name it, such as `namespace acme`. */
+  readonly label: string;
+  /** Differs between tenants, also between two that had the same name. */
+  readonly uid: string;
+  /** What templates see. */
+  readonly context: object;
+  /** Where objects that name no namespace go. */
+  readonly namespace?: string;
+}
+
+/** One object to create. */
+export interface Step {
+  /** As messages name it, such as `InitTemplate quotas`. */
+  readonly source: string;
+  readonly manifest: Manifest;
+  readonly kind: { readonly group: string; readonly version: string; readonly kind: string };
+  readonly name: string;
+  /** Where it goes if its kind is namespaced. */
+  readonly namespace: string | undefined;
+  /** The type of the condition that must be true. */
+  readonly awaits: string | undefined;
+}
+
+/** The objects of one source, in its own order. */
+export function stepsOf(source: string, template: string, tenant: Tenant): Step[] {
+  const text = renderTemplate(template, tenant.context, { name: source, strict: true });
+  const generated = new Map<string, number>();
+  return parseObjects(text, `the output of ${source}`).map((manifest) => {
+    const { apiVersion, kind, metadata } = manifest;
+    const refuse = (cause: string): never => {
+      throw new KubeloopError(`${source}: a ${kind} ${cause}`);
+    };
+    const [, group = '', version = refuse('has a malformed apiVersion')] =
+      /^(?:([a-z\d][a-z\d.-]*)\/)?([a-z\d][a-z\d-]*)$/.exec(apiVersion) ?? [];
+    const namespace = metadata.namespace || tenant.namespace;
+    let { name } = metadata;
+    if (!name) {
+      const prefix = metadata.generateName || refuse('has no metadata.name');
+      const series = JSON.stringify([tenant.uid, source, group, kind, namespace, prefix]);
+      generated.set(series, (generated.get(series) ?? 0) + 1);
+      name = stableName(prefix, `${series}${generated.get(series)}`);
+    }
+    const awaits: unknown = metadata.annotations?.[waitAnnotation] ?? '';
+    if (typeof awaits !== 'string')
+      return refuse(`must name a condition type in ${waitAnnotation}`);
+    return {
+      source,
+      manifest: { ...manifest, metadata: { ...metadata, name } },
+      kind: { group, version, kind },
+      name,
+      namespace,
+      awaits: awaits || undefined,
+    };
+  });
+}
+
+/** The server would choose a new name on every retry. */
+function stableName(prefix: string, identity: string): string {
+  return prefix.slice(0, 55) + createHash('sha256').update(identity).digest('hex').slice(0, 8);
+}
+
+const groupKindOf = ({ kind }: Step): string => `${kind.kind}.${kind.group}`.toLowerCase();
+
+const binding = 'apibinding.apis.kcp.io';
+const firstKinds = [
+  'customresourcedefinition.apiextensions.k8s.io',
+  'apiexport.apis.kcp.io',
+  binding,
+  'namespace.',
+];
+
+export const isBinding = (step: Step): boolean => groupKindOf(step) === binding;
+
+export interface Plan {
+  /** What others depend on comes first; otherwise the given order stands. */
+  readonly steps: readonly Step[];
+  /** Steps whose object an earlier step defines, with that step. */
+  readonly duplicates: ReadonlyMap<Step, Step>;
+}
+
+export function planOf(given: readonly Step[]): Plan {
+  const ranks = [...firstKinds.keys(), -1];
+  const steps = ranks.flatMap((rank) =>
+    given.filter((step) => firstKinds.indexOf(groupKindOf(step)) === rank),
+  );
+  const firsts = new Map<string, Step>();
+  const duplicates = new Map<Step, Step>();
+  for (const step of steps) {
+    const id = JSON.stringify([groupKindOf(step), step.namespace, step.name]);
+    const first = firsts.get(id);
+    if (first) duplicates.set(step, first);
+    else firsts.set(id, step);
+  }
+  return { steps, duplicates };
+}
+
+export function describeObject({ manifest, name }: Step): string {
+  const { namespace } = manifest.metadata;
+  return `${manifest.kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function hasCondition(object: KubernetesObject | undefined, type: string): boolean {
+  const conditions = (object as { status?: { conditions?: unknown } } | undefined)?.status
+    ?.conditions;
+  return (
+    Array.isArray(conditions) && conditions.some((it) => it?.type === type && it.status === 'True')
+  );
+}
+
+/** Equal for two lists of objects only if none was added, removed, replaced or edited. */
+export function revisionOf(objects: readonly (KubernetesObject | undefined)[]): string {
+  const revisions = objects.map((it) => `${it?.metadata.uid}/${it?.metadata.generation}`);
+  return revisions.sort().join();
+}

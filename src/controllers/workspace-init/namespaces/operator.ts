@@ -1,0 +1,91 @@
+import { Namespace } from '../../../api/core/v1.js';
+import {
+  defineController,
+  defineOperator,
+  isConflict,
+  isNotFound,
+  type Operator,
+} from '../../../index.js';
+import { engineSettings, initialize, mistake } from '../engine/initialize.js';
+import { InitTemplate } from '../engine/kinds.js';
+import { NamespaceInitTarget } from './kinds.js';
+import {
+  failureMarks,
+  isDue,
+  namespaceTenant,
+  releaseMarks,
+  selectorProblemOf,
+} from './progress.js';
+import { statusOf } from './status.js';
+
+const name = 'namespace-init';
+
+const namespaces = defineController({
+  name,
+  for: Namespace,
+  uses: [
+    { kind: NamespaceInitTarget, readOnly: true, wakeOn: 'generation' },
+    ...engineSettings.uses,
+  ],
+  backoff: engineSettings.backoff,
+  async reconcile(namespace, ctx) {
+    const due = (all: readonly NamespaceInitTarget[]) => all.filter((it) => isDue(it, namespace));
+    const targets = due(await ctx.list(NamespaceInitTarget));
+    // With the version as a precondition, since the labels chose the targets.
+    const mark = async (marks: object): Promise<boolean> => {
+      const { resourceVersion } = namespace.metadata;
+      try {
+        await ctx.live.patch(Namespace, namespace, { metadata: { ...marks, resourceVersion } });
+        return true;
+      } catch (error) {
+        if (isConflict(error)) ctx.requeueAfter(1000);
+        else if (!isNotFound(error)) throw error;
+        return false;
+      }
+    };
+    await initialize(ctx, {
+      tenant: namespaceTenant(namespace.metadata),
+      component: name,
+      targets,
+      liveTargets: async () => due(await ctx.live.list(NamespaceInitTarget)),
+      doubtAbout(target) {
+        const problem = selectorProblemOf(target);
+        return problem === undefined ? undefined : mistake(problem);
+      },
+      release: () => mark(releaseMarks(namespace, targets)),
+      async recordFailures(failures) {
+        const marks = failureMarks(namespace, failures);
+        if (marks) await mark(marks);
+      },
+    });
+  },
+});
+
+const targets = defineController({
+  name: 'namespace-init-target',
+  for: NamespaceInitTarget,
+  uses: [{ kind: Namespace, readOnly: true }],
+  // Each run counts every namespace, and namespaces come in bursts.
+  debounce: 100,
+  async reconcile(target, ctx) {
+    await ctx.status(statusOf(target, await ctx.list(Namespace)));
+  },
+});
+
+/** Fills new namespaces from the templates of every NamespaceInitTarget that selects them. */
+export function namespaceInit(): Operator {
+  return defineOperator({
+    name,
+    controllers: [namespaces, targets],
+    resources: [InitTemplate],
+    // Templates may hold any kind, and roles that grant anything.
+    rules: [
+      { apiGroups: ['*'], resources: ['*'], verbs: ['get', 'list', 'watch', 'create'] },
+      {
+        apiGroups: ['rbac.authorization.k8s.io'],
+        resources: ['roles', 'clusterroles'],
+        verbs: ['bind', 'escalate'],
+      },
+    ],
+  });
+}

@@ -1,0 +1,103 @@
+import {
+  KubeloopError,
+  matchesLabels,
+  type KubernetesObject,
+  type ObjectMeta,
+} from '../../../index.js';
+import type { Obstacle } from '../engine/initialize.js';
+import type { Tenant } from '../engine/plan.js';
+import type { NamespaceInitTarget } from './kinds.js';
+
+const initializedLabel = 'kubeloop.dev/initialized';
+/** `<name>/<uid>` of each target that has finished with the namespace, with commas between. */
+const appliedAnnotation = 'kubeloop.dev/initialized-by';
+/** A line `<target>: <cause>` for each target that fails in the namespace. */
+const failuresAnnotation = 'kubeloop.dev/init-failures';
+const longestCause = 500;
+
+export function namespaceTenant({
+  name = '',
+  uid = '',
+  labels = {},
+  annotations = {},
+}: ObjectMeta): Tenant {
+  // A template must not see what its own failure wrote.
+  const { [failuresAnnotation]: _failures, ...Annotations } = annotations;
+  const context = { Namespace: name, Labels: labels, Annotations };
+  return { label: `namespace ${name}`, uid, namespace: name, context };
+}
+
+const annotation = ({ metadata }: KubernetesObject, name: string) => metadata.annotations?.[name];
+const recordOf = ({ metadata }: KubernetesObject): string => `${metadata.name}/${metadata.uid}`;
+const recordsOn = (namespace: KubernetesObject): string[] =>
+  annotation(namespace, appliedAnnotation)?.split(',') ?? [];
+
+export function isFinished(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
+  return isInitialized(namespace) && recordsOn(namespace).includes(recordOf(target));
+}
+
+const isInitialized = ({ metadata }: KubernetesObject): boolean =>
+  metadata.labels?.[initializedLabel] === 'true';
+
+export function selectorProblemOf({ spec }: NamespaceInitTarget): string | undefined {
+  try {
+    matchesLabels(spec.namespaceSelector, {});
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof KubeloopError)) throw error;
+    return `spec.namespaceSelector: ${error.message}`;
+  }
+}
+
+/** Whether the target has work left in the namespace. One with a broken selector may have. */
+export function isDue(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
+  const { metadata } = namespace;
+  if (metadata.deletionTimestamp || target.metadata.deletionTimestamp) return false;
+  // Timestamps are whole seconds in UTC, so they order as text.
+  const isNew = metadata.creationTimestamp >= target.metadata.creationTimestamp;
+  const isFresh = isNew && !isInitialized(namespace);
+  if (!isFresh && (!target.spec.backfill || isFinished(target, namespace))) return false;
+  if (selectorProblemOf(target)) return isFresh;
+  return matchesLabels(target.spec.namespaceSelector, metadata.labels);
+}
+
+export function failureIn(
+  namespace: KubernetesObject,
+  target: NamespaceInitTarget,
+): string | undefined {
+  const start = `${target.metadata.name}: `;
+  const lines = annotation(namespace, failuresAnnotation)?.split('\n');
+  return lines?.find((line) => line.startsWith(start))?.slice(start.length);
+}
+
+/** The metadata that records these failures, or `undefined` if the namespace has it already. */
+export function failureMarks(
+  namespace: KubernetesObject,
+  failures: readonly Obstacle[],
+): object | undefined {
+  const causes = new Map<string, string>();
+  for (const { target, message } of failures) {
+    const { name } = target.metadata;
+    const cause = Array.from(message.slice(0, 2 * longestCause))
+      .slice(0, longestCause)
+      .join('');
+    if (!causes.has(name)) causes.set(name, `${name}: ${cause.replace(/\s+/g, ' ')}`);
+  }
+  const text = [...causes.values()].join('\n') || undefined;
+  if (text === annotation(namespace, failuresAnnotation)) return undefined;
+  return { annotations: { [failuresAnnotation]: text ?? null } };
+}
+
+/** The metadata that releases the namespace. */
+export function releaseMarks(
+  namespace: KubernetesObject,
+  targets: readonly NamespaceInitTarget[],
+): object {
+  const names = new Set(targets.map(({ metadata }) => metadata.name));
+  const earlier = recordsOn(namespace).filter((record) => !names.has(record.split('/')[0]!));
+  const records = [...earlier, ...targets.map(recordOf)].sort().join();
+  return {
+    labels: { [initializedLabel]: 'true' },
+    annotations: { [appliedAnnotation]: records, [failuresAnnotation]: null },
+  };
+}

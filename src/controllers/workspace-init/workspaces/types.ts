@@ -1,0 +1,45 @@
+import {
+  WorkspaceType,
+  workspaceConnection,
+  type ClusterProvider,
+} from '../../../clusters/index.js';
+import { KubeloopError, type BaseContext, type Labels } from '../../../index.js';
+import { InitTarget } from './kinds.js';
+
+/** Makes each workspace that a target names a member, so that its WorkspaceTypes can be read. */
+export function typeWorkspaces(labels: Labels | undefined): ClusterProvider {
+  return {
+    name: 'workspaces of WorkspaceTypes',
+    uses: [{ kind: InitTarget, labels, readOnly: true }],
+    async clusters(ctx) {
+      const targets = await ctx.list(InitTarget, { labels });
+      const paths = new Set(targets.map(({ spec }) => spec.workspaceTypeRef.path).filter(Boolean));
+      return [...paths].map((name) => {
+        try {
+          return { name, connection: workspaceConnection(ctx.connection, name) };
+        } catch (error) {
+          return { name, disabled: (error as Error).message };
+        }
+      });
+    },
+  };
+}
+
+export type Lookup =
+  | { readonly state: 'found'; readonly type: WorkspaceType }
+  | { readonly state: 'missing' }
+  /** With no `error`, the path is new and an answer will follow. */
+  | { readonly state: 'unknown'; readonly error?: Error };
+
+/** The type of this name in the workspace at `path`. Tracked. */
+export async function lookUpType(ctx: BaseContext, path: string, name: string): Promise<Lookup> {
+  if (path && !(await ctx.clusters()).some((member) => member.name === path))
+    return { state: 'unknown' };
+  try {
+    const type = await ctx.cluster(path).get(WorkspaceType, name);
+    return type ? { state: 'found', type } : { state: 'missing' };
+  } catch (error) {
+    if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
+    return { state: 'unknown', error };
+  }
+}

@@ -1,0 +1,88 @@
+import { Namespace } from 'kubeloop/api/core/v1';
+import { LogicalCluster, WorkspaceType } from 'kubeloop/clusters';
+import { checkConvergence, startFakeKcp } from 'kubeloop/testing';
+import {
+  InitTarget,
+  InitTemplate,
+  namespaceInit,
+  NamespaceInitTarget,
+  workspaceInit,
+} from 'kubeloop/workspace-init';
+import { expect, test } from 'vitest';
+import { configMap, configMapsIn, namespace, putTemplate, sources } from './support.js';
+
+const timeout = 180_000;
+const generated = (metadata = {}) =>
+  configMap(undefined, {}, { generateName: 'job-', ...metadata });
+/** A generated name follows from the tenant's identity, which differs between runs. */
+const normalize = (text) => text.replace(/job-[\da-f]{8}/g, 'job-');
+
+test(
+  'namespace-init converges',
+  async () => {
+    await checkConvergence({
+      operator: namespaceInit,
+      crds: [InitTemplate, NamespaceInitTarget],
+      normalize,
+      faultRuns: 3,
+      async setup({ client }) {
+        await putTemplate(client, 'a', configMap('{{ .Namespace }}'), generated());
+        for (const name of ['a', 'b']) {
+          const spec = {
+            namespaceSelector: { matchLabels: { tenant: 'yes' } },
+            sources: sources(name),
+          };
+          await client.create(NamespaceInitTarget, { metadata: { name }, spec });
+        }
+      },
+      async scenario({ client, settled }) {
+        await client.create(Namespace, { metadata: { name: 'acme', labels: { tenant: 'yes' } } });
+        await settled();
+        await putTemplate(client, 'b', configMap('late'));
+        await settled();
+        expect(
+          (await client.get(Namespace, 'acme')).metadata.labels['kubeloop.dev/initialized'],
+        ).toBe('true');
+        expect(await configMapsIn(client, 'acme')).toHaveLength(3);
+      },
+    });
+  },
+  timeout,
+);
+
+test(
+  'workspace-init converges',
+  async () => {
+    const inTeam = { namespace: 'team' };
+    await checkConvergence({
+      operator: () => workspaceInit(),
+      startCluster: () => startFakeKcp({ crds: [InitTarget, InitTemplate], lag: 0 }),
+      normalize,
+      faultRuns: 3,
+      async setup({ client }) {
+        await client.create(WorkspaceType, {
+          metadata: { name: 'tenant' },
+          spec: { initializer: true },
+        });
+        await putTemplate(client, 'a', generated(inTeam), namespace('team'));
+        for (const [name, path] of Object.entries({ a: '', b: 'root' })) {
+          const spec = { workspaceTypeRef: { path, name: 'tenant' }, sources: sources(name) };
+          await client.create(InitTarget, { metadata: { name }, spec });
+        }
+      },
+      outside: () => ({ content: [] }),
+      async scenario({ hub, client, outside, settled }) {
+        const acme = await hub.createWorkspace('root:acme', { type: { name: 'tenant' } });
+        await settled();
+        await putTemplate(client, 'b', configMap('late', {}, inTeam));
+        await settled();
+        expect(
+          (await acme.client.get(LogicalCluster, 'cluster')).status.initializers ?? [],
+        ).toEqual([]);
+        outside.content = (await configMapsIn(acme.client, 'team')).map(normalize);
+        expect(outside.content).toEqual(['job-', 'late']);
+      },
+    });
+  },
+  timeout,
+);

@@ -1,0 +1,294 @@
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { expect, onTestFinished, test } from 'vitest';
+import {
+  awaited,
+  configMap,
+  configMapsIn,
+  eventsOn,
+  namespace,
+  putTemplate,
+  setReady,
+  sources,
+  widget,
+  widgetCrd,
+} from './support.js';
+
+/** The clock stands still, so whatever happens was woken by a change and not by a retry. */
+async function start() {
+  const cluster = await startFakeCluster();
+  const operator = await startOperator(namespaceInit, cluster);
+  onTestFinished(async () => {
+    await operator.stop();
+    await cluster.stop();
+  });
+  const { client } = cluster;
+  const metadataOf = async (name) => (await client.get(Namespace, name)).metadata;
+  return {
+    client,
+    operator,
+    metadataOf,
+    settle: () => operator.settled({ retry: false }),
+    template: (name, ...objects) => putTemplate(client, name, ...objects),
+    target: (name, templates, spec = {}) =>
+      client.apply(NamespaceInitTarget, {
+        metadata: { name },
+        spec: {
+          namespaceSelector: { matchLabels: { tenant: 'yes' } },
+          sources: sources(...templates),
+          ...spec,
+        },
+      }),
+    tenant: (name, labels = {}, annotations = {}) =>
+      client.create(Namespace, {
+        metadata: { name, labels: { tenant: 'yes', ...labels }, annotations },
+      }),
+    released: async (name) =>
+      (await metadataOf(name)).labels['kubeloop.dev/initialized'] === 'true',
+    async statusOf(name) {
+      await operator.settled({ retry: false });
+      await operator.advance(1000);
+      return (await client.get(NamespaceInitTarget, name)).status;
+    },
+  };
+}
+
+const nextSecond = ({ metadata }) =>
+  expect.poll(() => Date.now() - Date.parse(metadata.creationTimestamp)).toBeGreaterThan(1000);
+
+test('two targets: nothing is released until the last source has arrived and is ready', async () => {
+  const { client, template, target, tenant, settle, released, statusOf } = await start();
+  await template('base', configMap('base'));
+  await target('a', ['base']);
+  await target('b', ['extra']);
+  await tenant('acme');
+  expect(await statusOf('b')).toMatchObject({
+    pending: 0,
+    failed: 1,
+    finished: 0,
+    failing: [{ namespace: 'acme', message: 'InitTemplate extra does not exist; create it' }],
+  });
+  expect(await statusOf('a')).toMatchObject({ pending: 1, failed: 0 });
+  expect(await configMapsIn(client, 'acme')).toEqual([]);
+
+  await template('extra', widget('w', awaited));
+  await settle();
+  expect(await configMapsIn(client, 'acme')).toEqual(['base']);
+  expect(await statusOf('b')).toMatchObject({ pending: 1, failed: 0, failing: [] });
+  await client.create(CustomResourceDefinition, widgetCrd);
+  await expect
+    .poll(() => eventsOn(client, 'b'))
+    .toContain(
+      'Normal Waiting namespace acme: InitTemplate extra: Widget w waits for condition Ready',
+    );
+  await setReady(client, { namespace: 'acme', name: 'w' }, 'False');
+  await settle();
+  expect(await released('acme')).toBe(false);
+
+  await setReady(client, { namespace: 'acme', name: 'w' });
+  await settle();
+  expect(await released('acme')).toBe(true);
+  expect(await statusOf('b')).toMatchObject({
+    pending: 0,
+    finished: 1,
+    conditions: [{ type: 'Ready', status: 'True' }],
+  });
+  expect(await eventsOn(client, 'a')).toBe(
+    'Normal Initialized namespace acme: initialized and released',
+  );
+});
+
+test('objects are ordered stably across sources, and the first of two definitions wins', async () => {
+  const { client, operator, template, target, tenant } = await start();
+  const names = Array.from({ length: 20 }, (_, at) => `m${(at * 7) % 20}`);
+  const list = {
+    apiVersion: 'v1',
+    kind: 'List',
+    items: names.map((name) => configMap(name, { by: 'a' })),
+  };
+  await template('first', configMap('x', {}, { namespace: 'tools' }), list);
+  await template('second', configMap('m0', { by: 'b' }), namespace('tools'), widgetCrd);
+  await target('b', ['second']);
+  await target('a', ['first']);
+  await tenant('acme');
+  await operator.settled();
+  const created = operator.writes.filter(({ verb }) => verb === 'create');
+  expect(created.map(({ body }) => body.metadata.name)).toEqual([
+    'widgets.example.com',
+    'tools',
+    'x',
+    ...names,
+  ]);
+  expect((await client.get(ConfigMap, { namespace: 'acme', name: 'm0' })).data).toEqual({
+    by: 'a',
+  });
+  expect(await eventsOn(client, 'b')).toContain(
+    'ConfigMap m0 is left out, as InitTemplate first defines it first',
+  );
+});
+
+test('a broken or refused template holds only its tenant, and a fix acts at once', async () => {
+  const { client, template, target, tenant, settle, released, metadataOf } = await start();
+  await template(
+    't',
+    'apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Labels.map | lower | quote }}',
+  );
+  await target('a', ['t']);
+  await tenant('broken');
+  await tenant('refused', { map: 'a_b' });
+  await tenant('fine', { map: 'ok' });
+  await settle();
+  expect(await Promise.all(['broken', 'refused', 'fine'].map(released))).toEqual([
+    false,
+    false,
+    true,
+  ]);
+  const events = await eventsOn(client, 'a');
+  expect(events).toContain(
+    'Warning ReconcilingFailed namespace broken: InitTemplate t, line 4: argument 1 of lower',
+  );
+  expect(events).toMatch(/namespace refused: InitTemplate t: .*ConfigMap refused\/a_b/);
+
+  await client.patch(Namespace, 'refused', { metadata: { labels: { map: 'ab' } } });
+  await settle();
+  expect(await released('refused')).toBe(true);
+  await template('t', configMap('plain'));
+  await settle();
+  expect(await released('broken')).toBe(true);
+  expect(Object.keys((await metadataOf('broken')).annotations)).toEqual([
+    'kubeloop.dev/initialized-by',
+  ]);
+});
+
+test('crashes and lost replies repeat nothing, and an existing object is left as it is', async () => {
+  const { client, operator, template, target, tenant, released, settle } = await start();
+  await target('a', ['t']);
+  await tenant('acme');
+  await client.create(ConfigMap, configMap('own', { by: 'tenant' }, { namespace: 'acme' }));
+  await settle();
+  const generated = configMap(undefined, {}, { generateName: 'job-' });
+  const faults = [
+    operator.faults.loseReply({ verb: 'create', kind: ConfigMap }),
+    operator.faults.crashAfter({ verb: 'create', kind: ConfigMap }),
+  ];
+  await template('t', generated, generated, configMap('own', { by: 'template' }));
+  await operator.settled();
+  expect(faults.map(({ hits }) => hits)).toEqual([1, 1]);
+  expect(await released('acme')).toBe(true);
+  const job = expect.stringMatching(/^job-\w{8}$/);
+  expect(await configMapsIn(client, 'acme')).toEqual([job, job, 'own']);
+  expect((await client.get(ConfigMap, { namespace: 'acme', name: 'own' })).data).toEqual({
+    by: 'tenant',
+  });
+});
+
+test('an object that is being deleted does not count as there', async () => {
+  const { client, template, target, tenant, released, settle } = await start();
+  const old = { namespace: 'default', name: 'shared' };
+  await client.create(ConfigMap, { metadata: { ...old, finalizers: ['example.com/hold'] } });
+  await client.delete(ConfigMap, old);
+  await template('t', configMap('shared', { new: 'yes' }, old));
+  await target('a', ['t']);
+  await tenant('acme');
+  await settle();
+  expect(await released('acme')).toBe(false);
+  await client.patch(ConfigMap, old, { metadata: { finalizers: null } });
+  await settle();
+  expect(await released('acme')).toBe(true);
+  expect((await client.get(ConfigMap, old)).data).toEqual({ new: 'yes' });
+});
+
+test('a target that the cache has not seen yet keeps the namespace unreleased', async () => {
+  const { client, operator, template, target, tenant, released, settle } = await start();
+  await template('one', configMap('one'));
+  await template('two', configMap('two'));
+  await target('a', ['one']);
+  await settle();
+  const stall = operator.faults.stallWatches({ kind: NamespaceInitTarget });
+  await target('b', ['two']);
+  await tenant('acme');
+  await settle();
+  expect([await configMapsIn(client, 'acme'), await released('acme')]).toEqual([['one'], false]);
+  stall.remove();
+  await settle();
+  expect([await configMapsIn(client, 'acme'), await released('acme')]).toEqual([
+    ['one', 'two'],
+    true,
+  ]);
+});
+
+test('a label added during a pass brings in its target', async () => {
+  const { client, operator, template, target, tenant, released, settle } = await start();
+  await template('one', configMap('one'));
+  await target('a', ['one']);
+  await target('gold', ['absent'], { namespaceSelector: { matchLabels: { tier: 'gold' } } });
+  const hold = operator.faults.delay({ verb: 'create', kind: ConfigMap }, Infinity);
+  await tenant('acme');
+  await expect.poll(() => hold.hits).toBe(1);
+  await client.patch(Namespace, 'acme', { metadata: { labels: { tier: 'gold' } } });
+  hold.remove();
+  await settle();
+  expect(await released('acme')).toBe(false);
+  await client.delete(NamespaceInitTarget, 'gold');
+  await settle();
+  expect(await released('acme')).toBe(true);
+});
+
+test('older, unmatched and initialized namespaces are left alone; backfill takes them in once', async () => {
+  const { client, operator, template, target, tenant, released, settle, statusOf } = await start();
+  await template('one', configMap('one'));
+  await template('two', configMap('two'));
+  await nextSecond(await tenant('old'));
+  await target('a', ['one']);
+  await tenant('new');
+  await tenant('other', { tenant: 'no' });
+  await settle();
+  await client.delete(ConfigMap, { namespace: 'new', name: 'one' });
+  await target('b', ['two']);
+  await settle();
+  expect(await Promise.all(['old', 'new', 'other'].map(released))).toEqual([false, true, false]);
+  expect(await configMapsIn(client, 'new')).toEqual([]);
+
+  await target('b', ['two'], { backfill: true });
+  expect(await statusOf('b')).toMatchObject({ pending: 0, finished: 2 });
+  expect(await statusOf('a')).toMatchObject({ pending: 0, finished: 1 });
+  expect([await configMapsIn(client, 'old'), await configMapsIn(client, 'new')]).toEqual([
+    ['two'],
+    ['two'],
+  ]);
+  await client.delete(ConfigMap, { namespace: 'old', name: 'two' });
+  operator.takeWrites();
+  await operator.restart();
+  await settle();
+  expect(operator.takeWrites()).toEqual([]);
+});
+
+test('a broken selector and an empty source hold new namespaces, and say why', async () => {
+  const { target, tenant, released, statusOf } = await start();
+  await target('a', [], { namespaceSelector: { matchLabels: { 'not a key': 'x' } } });
+  await target('b', [], { sources: [{}] });
+  await tenant('acme');
+  expect((await statusOf('a')).conditions).toMatchObject([
+    { status: 'False', reason: 'InvalidSelector' },
+  ]);
+  expect((await statusOf('b')).failing).toEqual([
+    { namespace: 'acme', message: 'spec.sources[0] is empty; set its template.name' },
+  ]);
+  expect(await released('acme')).toBe(false);
+});
+
+test('waiting namespaces hold no worker', async () => {
+  const { client, template, target, tenant, released, settle } = await start();
+  await template(
+    't',
+    `{{ if .Labels.slow }}${JSON.stringify(configMap('m', {}, awaited))}{{ end }}`,
+  );
+  await target('a', ['t']);
+  for (let at = 0; at < 20; at++) await tenant(`slow-${at}`, { slow: 'yes' });
+  await tenant('quick');
+  await settle();
+  expect([await released('slow-19'), await released('quick')]).toEqual([false, true]);
+  expect(await configMapsIn(client, 'slow-19')).toEqual(['m']);
+});
