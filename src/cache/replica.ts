@@ -74,8 +74,13 @@ export class Replica {
     const lead = this.#leads.get(key);
     if (lead) {
       const { resourceVersion, uid } = object.metadata;
-      const old =
-        this.#isGone(key, object) || (lead.version && !isAfter(resourceVersion, lead.version));
+      // A deletion can have the version of the write that brought it about.
+      const isLed =
+        lead.version !== undefined &&
+        (type === 'DELETED'
+          ? isAfter(lead.version, resourceVersion)
+          : !isAfter(resourceVersion, lead.version));
+      const old = isLed || this.#isGone(key, object);
       const goneUids = lead.goneUids.filter((gone) => type !== 'DELETED' || gone !== uid);
       const reached = !lead.version || !isAfter(lead.version, resourceVersion);
       if (reached && goneUids.length === 0) this.#leads.delete(key);
