@@ -39,6 +39,8 @@ function readBytes({ body }: HttpResponse, limit: number): Promise<Buffer> {
     const interrupted = (): void => {
       if (!body.readableEnded) reject(new Interrupted('the connection was lost during the reply'));
     };
+    // An empty body can end before anyone has read from it.
+    if (body.readableEnded) return resolve(Buffer.alloc(0));
     if (body.destroyed) return interrupted();
     body.on('data', (chunk: Buffer) => {
       chunks.push(chunk);
