@@ -1,3 +1,4 @@
+import { isUnreachable } from '../client/errors.js';
 import type { Write } from '../client/resource-client.js';
 import type { WatchEvent } from '../client/types.js';
 import { isOrderedVersion } from '../objects/lifecycle.js';
@@ -25,7 +26,7 @@ import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
 import { metadataOf } from './trim.js';
-import { UnavailableError } from './unavailable.js';
+import { isUnavailable, UnavailableError } from './unavailable.js';
 import { isEventOf, type WriteOutcome } from './write-outcome.js';
 
 export interface InformerSpec extends WatchSpec {
@@ -216,6 +217,15 @@ export class Informer {
       meetsLabels(labels, object.metadata.labels) &&
       fields.every((it) => (isUnsetZero(it) ? it.equal : meetsFields([it], object)))
     );
+  }
+
+  /** The cluster answers again. A failure that was its outage is over, so readers wait for the list. */
+  recover(): void {
+    const state = this.#state;
+    const wasOutage =
+      state.name === 'failed' && (isUnreachable(state.error) || isUnavailable(state.error));
+    if (wasOutage) this.#feed.relist();
+    else this.retryNow();
   }
 
   retryNow(): void {

@@ -196,7 +196,7 @@ export class Cluster {
     if ('reason' in state) this.log.error(`cannot use ${label}: ${state.reason}`);
     else if ('reason' in previous) {
       this.log.info(`${label} answers again`);
-      this.cache.retryNow();
+      for (const informer of this.cache.informers()) informer.recover();
       for (const watch of this.#wildcards.values()) watch.retryNow();
       this.kinds.lookSoon();
       for (const listener of this.recoveryListeners) listener();
