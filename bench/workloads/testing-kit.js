@@ -9,7 +9,7 @@ export const description = 'what a test on the in-memory cluster costs';
 export default async function (bench) {
   const starts = [];
   for (let round = 0; round <= bench.size(30, 3); round++) starts.push(await timeStart());
-  bench.report('first start in a process, which loads the server', starts.shift(), 'ms');
+  bench.report('first start in a process', starts.shift(), 'ms');
   bench.report('start of a cluster (median)', median(starts), 'ms', { under: 100 });
 
   const tests = [];

@@ -1,9 +1,14 @@
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
+import { lazyProperty } from '../../support/lazy.js';
+import type { Logger } from '../../support/log.js';
 import type { BaseContext, ClusterContext, Context, EventOptions } from '../context.js';
 import type { Scene } from './scene.js';
 import { writeStatus } from './status.js';
 import { writesOf } from './writes.js';
+
+const withLog = lazyProperty<'log', Logger>('log');
+const withSignal = lazyProperty<'signal', AbortSignal>('signal');
 
 /** The `ctx` of a run that has no object. */
 export function createBaseContext(scene: Scene): BaseContext {
@@ -20,9 +25,8 @@ export function createBaseContext(scene: Scene): BaseContext {
     metrics: stage.fleet.base.services.metrics,
   };
   // Most runs log nothing, and wait for nothing, and so need no logger and no signal.
-  const log = { enumerable: true, get: () => scene.log };
-  const signal = { enumerable: true, get: () => run.signal };
-  return Object.defineProperties(Object.assign(own, members), { log, signal }) as BaseContext;
+  const logging = withLog(Object.assign(own, members), () => scene.log);
+  return withSignal(logging, () => run.signal);
 }
 
 export function createContext(scene: Scene, object: KubernetesObject): Context {

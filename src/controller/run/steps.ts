@@ -61,10 +61,16 @@ async function enter(scene: Scene): Promise<Family | undefined> {
   const { task, home, stage } = scene;
   const access = scene.access(home.name);
   const id = formatKey(task.key);
-  const read = access.subscribe(home, scene.primarySource, id, true);
-  const { informer } = read;
+  const source = scene.primarySource;
+  const { informer } = stage.blueprint.catalog.pin(home, source);
   if (informer.state.name === 'missing') return undefined;
-  const object = await access.call(() => readObject(read, task.key, false));
+  // The controller's own watch wakes the key, so a read that the cache can answer needs no subscription.
+  const isAtHand = informer.state.name === 'ready' && !informer.bodies && !informer.doubts.has(id);
+  const object = isAtHand
+    ? informer.store.objects.get(id)
+    : await access.call(() =>
+        readObject(access.subscribe(home, source, id, true), task.key, false),
+      );
   if (!object || !isOurs(stage.blueprint, object)) return undefined;
   // A test that throws let the object through, so that the failure is reported here.
   (stage.blueprint.controller.for as ForEntry<KubernetesObject>).where?.(object);

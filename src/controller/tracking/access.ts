@@ -16,6 +16,7 @@ import {
 } from '../../objects/types.js';
 import { abortable, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
+import { lazyProperty } from '../../support/lazy.js';
 import type { CachedListOptions, ClusterReads } from '../context.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Catalog, Source } from './catalog.js';
@@ -45,6 +46,8 @@ export interface AccessOptions {
 /** How long the cache of a cluster other than the hub may sync before its readers are turned away. */
 const memberSyncWait = 10_000;
 
+const withLive = lazyProperty<'live', Client>('live');
+
 /** One run's way into one cluster: tracked reads, and a client whose writes the cache learns of. */
 export class Access {
   readonly options: AccessOptions;
@@ -60,14 +63,12 @@ export class Access {
   /** The part of `ctx` that reads. */
   reads(): ClusterReads {
     const live = (): Client => (this.#live ??= this.#createClient(this.#liveChannel()));
-    return {
+    const tracked: Omit<ClusterReads, 'live'> = {
       get: (kind, ref) => this.call((cluster) => this.get(cluster, kind, ref)),
       list: (kind, options) => this.call((cluster) => this.#list(cluster, kind, options)),
       kind: (query) => this.call((cluster) => this.#kind(cluster, query)),
-      get live() {
-        return live();
-      },
     };
+    return withLive(tracked, live);
   }
 
   /** For use within `call`. Its failures are the caller's to judge. */
