@@ -504,23 +504,45 @@ describe('additions', () => {
     await poll(() => data('a')).toEqual([{ a: '2', local: 'kept' }, { a: '2' }]);
   });
 
-  test("members' Namespaces can follow the host's", async () => {
+  describe("members' Namespaces that follow the host's", () => {
     const annotations = { 'kubeloop.dev/follow-host-namespace': 'true' };
-    const { host, east } = await fakeFederation({
-      async before({ hub, host }) {
-        await host.patch(FederatedNamespace, inShop('shop'), { metadata: { annotations } });
-        await join(host, 'hub', hub.connection);
-      },
-    });
-    const set = (value) => ({ labels: { team: value }, annotations: { owner: value } });
+    const following = () =>
+      fakeFederation({
+        async before({ hub, host }) {
+          await host.patch(FederatedNamespace, inShop('shop'), { metadata: { annotations } });
+          await join(host, 'hub', hub.connection);
+        },
+      });
+    const mark = (host, value) =>
+      host.patch(Namespace, 'shop', {
+        metadata: { labels: { team: value }, annotations: { owner: value } },
+      });
     const seen = async (client) => {
       const { labels, annotations } = (await client.get(Namespace, 'shop'))?.metadata ?? {};
-      return [labels?.team, annotations?.owner];
+      return [labels?.team ?? null, annotations?.owner ?? null];
     };
-    for (const value of ['a', 'b', null]) {
-      await host.patch(Namespace, 'shop', { metadata: set(value) });
-      await poll(() => seen(east)).toEqual([value ?? undefined, value ?? undefined]);
-      expect(await seen(host)).toEqual(await seen(east));
-    }
+
+    test('get its labels and annotations, and lose them', async () => {
+      const { host, east } = await following();
+      for (const value of ['a', 'b', null]) {
+        await mark(host, value);
+        await poll(() => seen(east)).toEqual([value, value]);
+        expect(await seen(host)).toEqual([value, value]);
+      }
+    });
+
+    test.each(['b', null])('never put an older state back on the host: %s', async (value) => {
+      const { host, east, operator, state } = await following();
+      await mark(host, 'a');
+      await poll(() => state('shop', FederatedNamespace)).toEqual({ ...inSync, hub: 'ok' });
+      await operator.settled();
+      // As a member the host shows the edit, and as the host it does not yet.
+      const stall = operator.faults.stallWatches({ kind: Namespace, cluster: '' });
+      await mark(host, value);
+      await operator.settled();
+      expect(await seen(host)).toEqual([value, value]);
+      stall.remove();
+      await poll(() => seen(east)).toEqual([value, value]);
+    });
   });
 });

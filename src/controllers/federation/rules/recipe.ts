@@ -40,24 +40,27 @@ export function recipeOf(
   object: Source,
   hostNamespace?: KubernetesObject,
 ): Recipe {
-  const { base, annotations, inherited, dropped } = coded('ComputeResourceFailed', () =>
-    readTemplate(type, object, hostNamespace),
-  );
+  const read = (followed: KubernetesObject | undefined) =>
+    coded('ComputeResourceFailed', () => readTemplate(type, object, followed));
+  const template = read(hostNamespace);
   const [named, bySelector] = coded(
     'ApplyOverridesFailed',
     () => [namedOverrides(object.spec?.overrides), selectorOverrides(object.metadata)] as const,
   );
   const retention = { retainReplicas: object.spec?.retainReplicas, fields: type.retainFields };
   return {
-    dropped,
+    dropped: template.dropped,
     extrasOf(member) {
+      const { annotations, inherited } = template;
       const extras = [overridesMatching(bySelector, member), annotations, inherited];
       return extras.some((it) => Object.keys(it).length > 0) ? hashOf(extras).slice(0, 16) : '';
     },
     build(member, live) {
+      const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
+      // The host's Namespace is its own source. Following an older read of it would undo an edit.
+      const { base, annotations } = isHost ? read(live) : template;
       const draft = copyOf(base);
       if (live) coded('FieldRetentionFailed', () => retain(draft, live, retention));
-      const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
       // The host's own annotations are the source, and must not be taken for propagated ones.
       annotate(draft, annotations, { tracked: !isHost });
       const overrides = [
