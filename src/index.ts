@@ -24,7 +24,7 @@ export type {
 } from './controller/context.js';
 export { defineController } from './controller/define.js';
 export type { Controller, Key, Trigger } from './controller/definition.js';
-export { TerminalError } from './controller/errors.js';
+export { StillSyncingError, TerminalError } from './controller/errors.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
 export {

@@ -1,3 +1,4 @@
+import type { Informer } from '../../cache/informer.js';
 import { createQuery, type IndexTerm, type Query } from '../../cache/query.js';
 import { readCached, readObject, readObjects, type Read } from '../../cache/reads.js';
 import { UnavailableError } from '../../cache/unavailable.js';
@@ -18,6 +19,7 @@ import { abortable, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { lazyProperty } from '../../support/lazy.js';
 import type { CachedListOptions, ClusterReads } from '../context.js';
+import { StillSyncingError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Catalog, Source } from './catalog.js';
 import type { Dependencies } from './dependencies.js';
@@ -144,8 +146,9 @@ export class Access {
         cluster.role === 'hub' ? Infinity : memberSyncWait,
       );
       const patience = informer.stateSince + longest - performance.now();
-      if (this.options.waits === false || patience <= 0) scope.abort(stillSyncing(cluster, source));
-      else if (patience < Infinity) scope.abortAfter(patience, () => stillSyncing(cluster, source));
+      const late = (): Error => stillSyncing(cluster, informer);
+      if (this.options.waits === false || patience <= 0) scope.abort(late());
+      else if (patience < Infinity) scope.abortAfter(patience, late);
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
     };
     return { informer, subscription, channel: this.#runChannel(cluster), ready };
@@ -263,9 +266,10 @@ export class Access {
   }
 }
 
-function stillSyncing({ channel }: Cluster, { spec }: Source): Error {
-  return new UnavailableError(
+function stillSyncing({ channel }: Cluster, { spec, stateSince }: Informer): Error {
+  return new StillSyncingError(
     `the cache of ${spec.kind.kind} in ${channel.label} has not synced yet`,
+    performance.now() - stateSince,
   );
 }
 
