@@ -6,6 +6,11 @@ export function median(values) {
   return (sorted[Math.floor(middle)] + sorted[Math.ceil(middle)]) / 2;
 }
 
+/** The least value that `percent` of them do not exceed. */
+export function percentile(values, percent) {
+  return values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];
+}
+
 /** The milliseconds that `work` takes. */
 export async function timed(work) {
   const started = performance.now();

@@ -1,5 +1,5 @@
 // The process of one workload: runs it, sends its figures to the parent, and cleans up after it.
-import { figureOf } from './figures.js';
+import { figureOf, tableOf } from './figures.js';
 
 const [file, scale] = [process.argv[2], Number(process.argv[3])];
 const cleanups = [];
@@ -7,8 +7,10 @@ const send = (message) => new Promise((resolve) => process.send(message, resolve
 
 const bench = {
   scale,
+  options: JSON.parse(process.argv[4]),
   size: (full, least = 1) => Math.max(least, Math.round(full * scale)),
   report: (...args) => void send({ figure: figureOf(scale === 1, ...args) }),
+  table: (table) => void send({ table: tableOf(table) }),
   note: (note) => void send({ note }),
   defer: (cleanup) => void cleanups.push(cleanup),
 };

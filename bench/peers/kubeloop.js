@@ -1,0 +1,76 @@
+// The benchmark's kubeloop peer.
+import { createLogger, defineController, defineOperator, defineResource, run } from 'kubeloop';
+import { ConfigMap, Namespace, Pod } from 'kubeloop/api/core/v1';
+import { digest } from './digest.js';
+import * as peer from './protocol.js';
+
+const { kubeconfig, namespace } = peer;
+const namespaces = [namespace];
+
+const Widget = defineResource({
+  group: 'bench.example.com',
+  version: 'v1',
+  kind: 'Widget',
+  plural: 'widgets',
+  scope: 'Namespaced',
+});
+
+function start(definition) {
+  const controller = defineController({ name: 'bench', concurrency: peer.workers, ...definition });
+  const operator = defineOperator({ name: 'peer', controllers: [controller] });
+  void run(operator, { kubeconfig, log: createLogger({ level: 'warn' }) });
+}
+
+peer.serve({
+  // A cache is read only from a run, so one object, the namespace, is reconciled.
+  sync() {
+    const longestPause = peer.watchPauses();
+    let readPods;
+    const asked = new Promise((resolve) => (readPods = resolve));
+    const pods = new Promise((resolve) => {
+      start({
+        for: { kind: Namespace, fields: { 'metadata.name': namespace }, readOnly: true },
+        uses: [{ kind: Pod, namespaces, readOnly: true }],
+        async reconcile(_, ctx) {
+          // Only a synced cache can say that an object is absent.
+          await ctx.get(Pod, { namespace, name: 'absent' });
+          peer.sayDone();
+          await asked;
+          resolve(await ctx.list(Pod, { namespace }));
+        },
+      });
+    });
+    return async () => {
+      const pauseMs = await longestPause();
+      readPods();
+      return { pauseMs, digest: digest(await pods) };
+    };
+  },
+
+  converge() {
+    const reconciled = peer.tally();
+    start({
+      for: { kind: Widget, namespaces },
+      uses: [{ kind: ConfigMap, namespaces }],
+      async reconcile({ metadata: { name, generation }, spec }, ctx) {
+        await ctx.apply(ConfigMap, { metadata: { name }, data: { text: spec.text } });
+        await ctx.status({ configMap: name, observedGeneration: generation });
+        reconciled(name);
+      },
+    });
+    return () => ({});
+  },
+
+  latency() {
+    const reconciled = peer.tally();
+    const starts = [];
+    start({
+      for: { kind: Widget, namespaces },
+      reconcile({ metadata, spec }) {
+        starts.push([spec.revision, peer.monotonicMs()]);
+        reconciled(metadata.name);
+      },
+    });
+    return () => ({ starts });
+  },
+});

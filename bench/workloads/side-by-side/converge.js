@@ -1,0 +1,54 @@
+// The rows that give each Widget a ConfigMap and a status, and then start again over them.
+import assert from 'node:assert/strict';
+import { setTimeout } from 'node:timers/promises';
+import { costs } from './contest.js';
+import { countWrites } from './server.js';
+import { checkConverged, seedWidgets } from './widgets.js';
+
+const peers = ['kubeloop', 'go', 'go-stripped', 'go-applies', 'client-node'];
+const shown = [...costs, 'writes'];
+const lateWritesMs = 500;
+
+export async function converge(bench, contest) {
+  const tenth = bench.size(200);
+  const count = 10 * tenth;
+  const restarts = {};
+  const results = await contest.takeTurns('converge and restart', peers, async (peer) => {
+    const namespace = await seedWidgets(contest.client, count);
+    const first = await convergeNew(contest, peer, namespace, count);
+    (restarts[peer] ??= []).push(await measure(contest, peer, namespace, count, lateWritesMs));
+    return first;
+  });
+  const table = contest.tabulate('converge', `${count} new Widgets`, peers, shown, results);
+  table.ratio('wallMs', 'go', 1);
+  table.ratio('cpuMs', 'go', 1);
+  table.ratio('peakRssMb', 'go');
+  table.ratio('cpuMs', 'client-node', 0.1);
+
+  const restart = contest.tabulate('restart', `${count} converged Widgets`, peers, shown, restarts);
+  restart.own('writes', { atMost: 0 }, (counts) => Math.max(...counts));
+  restart.ratio('wallMs', 'go-applies', 0.3);
+  restart.ratio('wallMs', 'go', 1.2);
+
+  const few = ['kubeloop', 'go'];
+  const smaller = await contest.takeTurns('converge-tenth', few, async (peer) =>
+    convergeNew(contest, peer, await seedWidgets(contest.client, tenth), tenth),
+  );
+  contest.tabulate('converge-tenth', `${tenth} new Widgets`, few, shown, smaller);
+  for (const key of costs) table.growth(key, smaller, 11);
+}
+
+async function convergeNew(contest, peer, namespace, count) {
+  // The peer is stopped as soon as it says that it is done, so it cannot finish afterwards.
+  const result = await measure(contest, peer, namespace, count, 0);
+  assert(result.writes >= 2 * count, `the server counted only ${result.writes} writes of ${peer}`);
+  return result;
+}
+
+async function measure({ client, run }, peer, namespace, count, lingerMs) {
+  const before = await countWrites(client);
+  const job = { job: 'converge', namespace, count };
+  const cost = await run(peer, job, ({ cost }) => setTimeout(lingerMs, cost));
+  await checkConverged(client, namespace, count);
+  return { ...cost, writes: (await countWrites(client)) - before };
+}

@@ -1,0 +1,14 @@
+import { converge } from './converge.js';
+import { idle, importTime } from './footprint.js';
+import { latency } from './latency.js';
+import { sync, syncDistinct } from './sync.js';
+
+// The Pods come last: they make the server's heap large, and its collections long.
+export const rows = {
+  import: importTime,
+  idle,
+  latency,
+  converge,
+  sync,
+  'sync-distinct': syncDistinct,
+};
