@@ -111,6 +111,27 @@ test('--wait exits 1 at the first Failed, and at the timeout', async () => {
   expect(output.stderr).toMatch(/failed in \S+: Widget \S+\/b is Failed \(Jammed: it is stuck\)/);
 });
 
+test.each(['SIGINT', 'SIGTERM'] as const)(
+  '--wait names what is not ready at %s',
+  async (signal) => {
+    await createWidget(client, ns, 'a', waiting);
+    const { child, output, exited } = status(['-f', fileOf('a'), '--wait']);
+    await expect.poll(() => output.stderr).toContain('/a is InProgress');
+    child.kill(signal);
+    expect((await exited).code).toBe(1);
+    expect(output.stdout).toMatch(/^Widget \S+ +InProgress/);
+    expect(output.stderr).toMatch(/when interrupted: Widget \S+\/a is InProgress \(not yet\)\n$/);
+  },
+);
+
+test('reads a kind that cannot be watched', async () => {
+  const path = folder({
+    'a.yaml': '{apiVersion: v1, kind: ComponentStatus, metadata: {name: etcd-0}}',
+  });
+  const { stdout } = await status(['-f', path]).exited;
+  expect(stdout).toMatch(/^ComponentStatus etcd-0 +Current/);
+});
+
 test('what may not be read is Unknown, with the cause', async () => {
   const user = await cluster.addUser({ name: ns, namespace: ns });
   const { stdout } = await status(['-f', fileOf('a')], user.kubeconfig).exited;
@@ -211,6 +232,8 @@ test("the controller takes the Go program's flags, and serves its metrics", asyn
         ),
       ]),
     );
+  // A group that is still terminating counts as gone.
+  await client.patch(ResourceGroup, key, { metadata: { finalizers: ['example.com/hold'] } });
   for (const group of await client.list(ResourceGroup)) await client.delete(ResourceGroup, group);
   await expect.poll(metrics).toContain('resource_group_total 0');
   expect(await metrics()).not.toContain(ns);

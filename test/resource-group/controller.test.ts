@@ -2,13 +2,20 @@ import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineResource, type ObjectMeta } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions.k8s.io/v1';
-import { ConfigMap, Event, Namespace, Pod, ServiceAccount } from 'kubeloop/api/core/v1';
+import {
+  ComponentStatus,
+  ConfigMap,
+  Event,
+  Namespace,
+  Pod,
+  ServiceAccount,
+} from 'kubeloop/api/core/v1';
 import { ResourceGroup, resourceGroupOperator } from 'kubeloop/resource-group';
 import { findCondition } from 'kubeloop/status';
 import { installCrds, startCluster } from 'kubeloop/testing';
 import { parseObjects } from 'kubeloop/yaml';
-import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test } from 'vitest';
-import { background, freshNamespace } from '../support/operators.js';
+import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
+import { background, freshNamespace, gate } from '../support/operators.js';
 import { httpProxy } from '../support/proxies.js';
 import { casesOf } from './cases.js';
 import { broken, createWidget, member, ready, setStatus, waiting, Widget } from './fixtures.js';
@@ -35,6 +42,8 @@ beforeEach(async () => {
 });
 afterEach(async () => {
   await operator?.stop();
+  vi.restoreAllMocks();
+  vi.useRealTimers();
   proxy.close();
   for (const group of await client.list(ResourceGroup)) await client.delete(ResourceGroup, group);
 });
@@ -59,6 +68,26 @@ const watches = (plural) =>
     ({ isWatch, url, response }) =>
       isWatch && url.pathname.endsWith(`/${plural}`) && !response.closed,
   );
+const requests = (ending) => proxy.seen.filter(({ url }) => url.pathname.endsWith(ending));
+const refusals = () => requests('/status').filter(({ response }) => response.statusCode >= 400);
+const disable = (value) =>
+  client.patch(ResourceGroup, key(), {
+    metadata: { annotations: { 'configsync.gke.io/status': value } },
+  });
+/** Gives a function that moves the clock of budgets ahead. Timers keep their pace. */
+function movableClock() {
+  const now = performance.now.bind(performance);
+  let lead = 0;
+  vi.spyOn(performance, 'now').mockImplementation(() => now() + lead);
+  return (ms) => (lead += ms);
+}
+/** Makes the timers of about this length fire soon. */
+function hurry(length) {
+  const { setTimeout } = globalThis;
+  vi.spyOn(globalThis, 'setTimeout').mockImplementation((action, ms = 0, ...rest) =>
+    setTimeout(action, ms <= length && ms > length - 500 ? 100 : ms, ...rest),
+  );
+}
 const untimed = (value) =>
   JSON.parse(
     JSON.stringify(value ?? null, (name, it) => (name === 'lastTransitionTime' ? undefined : it)),
@@ -177,11 +206,57 @@ test("an applier's write that comes first is never overwritten", async () => {
   expect(operator.errors()).toEqual([]);
 });
 
+test('kpt, which retries no conflict, is left alone until it pauses', async () => {
+  const resources = [member(Widget, ns, 'a')];
+  const applied = (actuation) => [
+    { ...resources[0], status: 'Unknown', strategy: 'Apply', actuation, reconcile: 'Pending' },
+  ];
+  // As kpt does, it records the generation from before its own write of the spec.
+  const record = (inventory, observedGeneration, actuation) =>
+    client.update(
+      ResourceGroup,
+      { ...inventory, status: { observedGeneration, resourceStatuses: applied(actuation) } },
+      { subresource: 'status' },
+    );
+  await createGroup(resources, { name: 'plain' });
+  start();
+  await expect.poll(() => statuses('plain')).toBe('NotFound');
+  // However slow this machine is, no pause passes until the clock moves.
+  vi.setSystemTime(Date.now());
+
+  const labels = { 'cli-utils.sigs.k8s.io/inventory-id': 'x' };
+  const created = await createGroup(resources, { labels });
+  await createGroup(resources, { name: 'second' });
+  await expect.poll(() => statuses('second')).toBe('NotFound');
+  const pending = await record(created, 0, 'Pending');
+  await createGroup(resources, { name: 'third' });
+  await expect.poll(() => statuses('third')).toBe('NotFound');
+  const done = await record(await client.update(ResourceGroup, pending), 1, 'Succeeded');
+  await expect.poll(entries).toMatchObject([{ status: 'NotFound', reconcile: 'Failed' }]);
+
+  // An applier that stops halfway does not hold the status back for ever.
+  await record({ ...done, metadata: (await group()).metadata }, 1, 'Pending');
+  vi.useRealTimers();
+  await expect.poll(entries).toMatchObject([{ status: 'NotFound', actuation: 'Pending' }]);
+});
+
+test.each([
+  ['is disabled', () => disable('disabled')],
+  ['loses its members', () => client.patch(ResourceGroup, key(), { spec: { resources: [] } })],
+])('a group that %s frees its watches though its status is refused', async (_how, change) => {
+  await createGroup([member(ServiceAccount, ns, 'a')]);
+  start();
+  await expect.poll(statuses).toBe('NotFound');
+  proxy.intercept = ({ method, response }) =>
+    method === 'PATCH' && Boolean(response.writeHead(422).end('refused by the test'));
+  await change();
+  await expect.poll(() => watches('serviceaccounts')).toHaveLength(0);
+  await expect.poll(() => JSON.stringify(operator.errors())).toContain('refused by the test');
+  proxy.intercept = undefined;
+  await expect.poll(entries).toEqual([]);
+});
+
 test('groups share a watch, which ends when the last is disabled, terminating or deleted', async () => {
-  const disable = (value) =>
-    client.patch(ResourceGroup, key(), {
-      metadata: { annotations: { 'configsync.gke.io/status': value } },
-    });
   const resources = [member(ServiceAccount, ns, 'a')];
   start();
   await createGroup(resources, { finalizers: ['example.com/hold'] });
@@ -297,6 +372,7 @@ test.each([
   await createWidget(client, ns, 'a');
   await createGroup([member(Widget, ns, 'a'), member(ConfigMap, ns, 'b')]);
   proxy.intercept = fail;
+  if (code === 'nothing') hurry(5000);
   start();
   await expect.poll(statuses).toBe('Unknown,NotFound');
   expect((await entries())[0].conditions).toMatchObject([
@@ -315,39 +391,163 @@ test.each([
   await expect.poll(statuses).toBe('Unknown,Current');
 });
 
+test('a slow list after a restart leaves the stored entries for two minutes', async () => {
+  await createWidget(client, ns, 'a', ready);
+  await createGroup([member(Widget, ns, 'a'), member(ConfigMap, ns, 'b')], {
+    labels: { 'cli-utils.sigs.k8s.io/inventory-id': 'x' },
+  });
+  start({ readyCondition: true });
+  await expect.poll(statuses).toBe('Current,NotFound');
+  await operator.stop();
+  const [stored] = await entries();
+
+  const list = gate();
+  proxy.intercept = async ({ url }) => {
+    if (url.pathname.endsWith('/widgets')) await list.passed;
+  };
+  await client.create(ConfigMap, { metadata: key('b') });
+  const skip = movableClock();
+  hurry(5000);
+  start({ readyCondition: true });
+  await expect.poll(statuses).toMatch(/,Current$/);
+  expect((await entries())[0]).toEqual(stored);
+  // What is only remembered must not make the group ready.
+  expect(await condition('Ready')).toMatchObject({ status: 'Unknown', reason: 'Stale' });
+
+  skip(120_000);
+  await expect.poll(statuses).toBe('Unknown,Current');
+  list.open();
+  await expect.poll(() => condition('Ready')).toMatchObject({ status: 'True' });
+  await operator.stop();
+
+  const before = await group();
+  proxy.intercept = ({ url }) => url.pathname.endsWith('/widgets');
+  await createGroup([member(Widget, ns, 'a')], { name: 'witness' });
+  start({ readyCondition: true });
+  await expect.poll(() => statuses('witness')).toBe('Unknown');
+  await operator.stop();
+  expect(await group()).toEqual(before);
+});
+
+test('a kind that cannot be watched is asked for again and again', async () => {
+  const review = { group: 'authentication.k8s.io', kind: 'TokenReview' };
+  await createGroup([member(ComponentStatus, '', 'etcd-0'), member(review, '', 'a')]);
+  hurry(10_000);
+  start();
+  await expect.poll(statuses).toBe('Current,Unknown');
+  expect((await entries())[1].conditions[0].message).toContain('TokenReview cannot be read');
+  proxy.intercept = ({ url, response }) =>
+    url.pathname.endsWith('/etcd-0') && Boolean(response.writeHead(403).end());
+  await expect.poll(statuses).toBe('Unknown,Unknown');
+  proxy.intercept = undefined;
+  await expect.poll(statuses).toBe('Current,Unknown');
+  expect([...requests('/componentstatuses'), ...requests('/tokenreviews')]).toEqual([]);
+  expect(operator.errors()).toEqual([]);
+});
+
+test('a group that cannot be computed in time says so, and keeps its entries', async () => {
+  await createGroup(Array.from({ length: 1000 }, () => member(Widget, ns, 'a')));
+  await setStatus(client, ResourceGroup, ns, 'app', {
+    resourceStatuses: [{ ...member(Widget, ns, 'a'), status: 'Current' }],
+  });
+  const discovery = gate();
+  proxy.intercept = async ({ url }) => {
+    if (url.pathname === '/apis') await discovery.passed;
+  };
+  hurry(90_000);
+  start({ readyCondition: true });
+  await expect.poll(() => condition('Stalled')).toMatchObject({ reason: 'ExceedTimeout' });
+  expect(await condition('Ready')).toMatchObject({ status: 'Unknown', reason: 'Stale' });
+  expect((await group()).status.observedGeneration).toBe(0);
+  expect(await statuses()).toBe('Current');
+  vi.restoreAllMocks();
+  discovery.open();
+  await expect.poll(() => condition('Stalled')).toMatchObject({ status: 'False' });
+  expect(await entries()).toHaveLength(1000);
+});
+
+test('what is copied from a member is cut short', async () => {
+  const long = '€'.repeat(10_000);
+  const wordy = { type: 'Stalled', status: 'True', reason: long, message: long };
+  const annotations = { 'config.k8s.io/owning-inventory': long };
+  await createWidget(client, ns, 'a', { conditions: [wordy] });
+  await client.patch(Widget, key('a'), { metadata: { annotations } });
+  const conditions = [{ ...wordy, type: long }, ...Array(50).fill(waiting.conditions[0])];
+  await createWidget(client, ns, 'b', { conditions }, Bucket);
+  await createGroup([member(Widget, ns, 'a'), member(Bucket, ns, 'b')]);
+  start();
+  await expect.poll(statuses).toBe('Failed,InProgress');
+  const [a, b] = await entries();
+  expect(a.conditions[0].message).toBe(`${'€'.repeat(1364)}...`);
+  expect(b.conditions).toHaveLength(16);
+  const texts = [...a.conditions, ...b.conditions].flatMap((it) => Object.values<string>(it));
+  expect(Math.max(...texts.map((it) => Buffer.byteLength(it)))).toBeLessThanOrEqual(4096);
+});
+
 test('an unschedulable Pod fails with time alone', async () => {
   const containers = [{ name: 'app', image: 'example.com/app' }];
   const conditions = [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }];
-  start();
-  await client.create(Pod, { metadata: key('a'), spec: { containers } });
+  const pod = await client.create(Pod, { metadata: key('a'), spec: { containers } });
   await setStatus(client, Pod, ns, 'a', { conditions });
   await createGroup([member(Pod, ns, 'a')]);
-  await expect.poll(statuses, { timeout: 40_000 }).toBe('Failed');
+  const created = Date.parse(pod.metadata.creationTimestamp);
+  vi.setSystemTime(created + 14_500);
+  start();
+  await expect.poll(statuses).toBe('InProgress');
+  vi.setSystemTime(created + 15_500);
+  await expect.poll(statuses).toBe('Failed');
   expect((await entries())[0].conditions[0].reason).toBe('PodUnschedulable');
 });
 
-test('a status that is too large is reported once, and is whole again when it fits', async () => {
-  const names = ['a', 'b', 'c'];
-  const huge = { conditions: [{ ...broken.conditions[0], message: 'x'.repeat(600_000) }] };
-  for (const name of names) await createWidget(client, ns, name, huge);
-  await createGroup(names.map((name) => member(Widget, ns, name)));
+test('a status that is too large is reported and sent once, and is whole again when it fits', async () => {
+  const wordy = { conditions: [{ ...broken.conditions[0], message: 'x'.repeat(4000) }] };
+  await createWidget(client, ns, 'a', wordy);
+  await createGroup([...Array(450).fill(member(Widget, ns, 'a')), member(ConfigMap, ns, 'b')]);
   start();
   await expect
     .poll(() => condition('Stalled'))
     .toMatchObject({ status: 'True', reason: 'StatusTooLarge' });
-  expect(await statuses()).toBe('Failed,Failed,Failed');
+  expect(await statuses()).toBe(`${'Failed,'.repeat(450)}NotFound`);
+  await client.create(ConfigMap, { metadata: key('b') });
+  await expect.poll(statuses).toMatch(/,Current$/);
   await expect
     .poll(() => client.list(Event, { namespace: ns }))
-    .toMatchObject([{ type: 'Warning', reason: 'StatusTooLarge' }]);
-  await createGroup([member(ServiceAccount, ns, 'a')], { name: 'witness' });
-  await expect.poll(() => statuses('witness')).toBe('NotFound');
-  // A reply that is slow to come cannot be told from another's write, which brings one more run.
-  expect(proxy.seen.filter(({ response }) => response.statusCode >= 413).length).toBeLessThan(3);
+    .toMatchObject([{ type: 'Warning', reason: 'StatusTooLarge', count: 1 }]);
+  expect(refusals()).toHaveLength(1);
+  expect(writes()).toBe(3);
   expect(operator.errors()).toEqual([]);
 
-  await setStatus(client, Widget, ns, 'a', ready);
+  await setStatus(client, Widget, ns, 'a', broken);
   await expect.poll(() => condition('Stalled')).toMatchObject({ reason: 'ComponentFailed' });
-  await client.deleteAll(Widget, { namespace: ns });
+});
+
+test("with less room, only the applier's entries are kept; with none, an Event says so", async () => {
+  const applied = { ...member(Widget, ns, 'a'), strategy: 'Apply', actuation: 'Succeeded' };
+  const others = Array(50).fill(member(ServiceAccount, ns, 'b'));
+  await createGroup([member(Widget, ns, 'a'), ...others]);
+  await setStatus(client, ResourceGroup, ns, 'app', {
+    resourceStatuses: [{ ...applied, status: 'Current' }],
+  });
+  let room = 2000;
+  proxy.intercept = ({ method, request, response }) =>
+    method === 'PATCH' &&
+    request.url.includes('/status') &&
+    Number(request.headers['content-length']) > room &&
+    Boolean(response.writeHead(413).end());
+  start();
+  await expect.poll(entries).toEqual([{ ...applied, status: 'Unknown' }]);
+  expect((await condition('Stalled'))?.message).toContain("the members' statuses are left out");
+
+  room = 0;
+  await client.patch(ResourceGroup, key(), { spec: { resources: [member(Widget, ns, 'a')] } });
+  await expect
+    .poll(async () => (await client.list(Event, { namespace: ns })).map((it) => it.message))
+    .toContainEqual(expect.stringContaining('too large for the server to store any status'));
+  await expect.poll(() => watches('serviceaccounts')).toHaveLength(0);
+  room = 2000;
+  await client.patch(ResourceGroup, key(), { spec: { descriptor: { type: 'edited' } } });
+  await expect.poll(statuses).toBe('NotFound');
+  expect(operator.errors()).toHaveLength(1);
 });
 
 test('a subgroup is judged by its own status, and does not stall its parent', async () => {

@@ -55,12 +55,14 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   const syncTimeout = timeout > 0 ? patience.following : patience.once;
   const reader = new WatchingReader(connection, options, syncTimeout);
   const deadline = performance.now() + timeout;
+  const silence = new KubeloopError(`${reader.label} did not answer in time`);
+  const interruption = new KubeloopError(`interrupted before ${reader.label} had answered`);
   const cutOff = new Scope();
-  if (timeout > 0 && timeout < Infinity) {
-    const silence = `${reader.label} did not answer within ${formatDuration(timeout)}`;
-    cutOff.abortAfter(timeout + 2 * syncTimeout, () => new KubeloopError(silence));
-  }
-  let rows: Row[];
+  if (timeout > 0 && timeout < Infinity)
+    cutOff.abortAfter(timeout + 2 * syncTimeout, () => silence);
+  const interrupt = (): void => cutOff.abort(interruption);
+  process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
+  let rows: Row[] | undefined;
   try {
     await abortable(reader.checkAccess(), cutOff.signal);
     for (;;) {
@@ -69,10 +71,13 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
       const left = deadline - performance.now();
       if (left <= 0 || (flags.wait && overallStatus(rows) !== 'InProgress')) break;
       display.update(rows);
-      await pause(Math.min(betweenLooks.least, left));
-      await Promise.race([changed, pause(Math.min(betweenLooks.most, left - betweenLooks.least))]);
+      await abortable(untilNextLook(changed, left), cutOff.signal);
     }
+  } catch (error) {
+    // What was seen last still tells what was being waited for.
+    if (!rows || !cutOff.signal.aborted) throw error;
   } finally {
+    process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
     cutOff.release();
     reader.close();
   }
@@ -80,10 +85,22 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
 
   const status = overallStatus(rows);
   const missesGroup = name !== undefined && rows[0]?.status === 'NotFound';
+  const cut: unknown = cutOff.signal.reason;
+  if (cut === silence) {
+    const waiting = describeUnready(rows);
+    throw new KubeloopError(`${silence.message}${waiting && `; last seen: ${waiting}`}`);
+  }
   if (status === 'Current' || !(flags.wait || missesGroup)) return;
   const lead = status === 'Failed' ? 'failed' : 'not ready';
   const after = status !== 'Failed' && timeout > 0 ? ` after ${formatDuration(timeout)}` : '';
-  throw new KubeloopError(`${lead} in ${reader.label}${after}: ${describeUnready(rows)}`);
+  throw new KubeloopError(
+    `${lead} in ${reader.label}${cut ? ' when interrupted' : after}: ${describeUnready(rows)}`,
+  );
+}
+
+async function untilNextLook(changed: Promise<void>, left: number): Promise<void> {
+  await pause(Math.min(betweenLooks.least, left));
+  await Promise.race([changed, pause(Math.min(betweenLooks.most, left - betweenLooks.least))]);
 }
 
 async function look(

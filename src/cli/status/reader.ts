@@ -13,11 +13,19 @@ import { isGroupKind } from '../../controllers/resource-group/members.js';
 import type { Reader } from '../../controllers/resource-group/observe.js';
 import { keepSummary } from '../../controllers/resource-group/summary.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
-import { formatKey } from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import type { ComputeOptions } from '../../status.js';
 import { Notifier, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { createLogger } from '../../support/log.js';
+
+/** An object that is not watched is asked for at most this often. */
+const betweenGets = 1000;
+
+interface Fetch {
+  readonly object: Promise<KubernetesObject | undefined>;
+  readonly at: number;
+}
 
 /** Reads with a watch for each kind and namespace, since a pipeline's rights often end there. */
 export class WatchingReader implements Reader {
@@ -30,6 +38,7 @@ export class WatchingReader implements Reader {
   readonly #changes = new Notifier();
   readonly #kinds = new Map<string, KindSubscription>();
   readonly #informers = new Map<string, Informer>();
+  readonly #fetches = new Map<string, Fetch>();
 
   constructor(connection: Connection, options: ComputeOptions, syncTimeout: number) {
     // Failures show in the rows that they concern.
@@ -50,7 +59,10 @@ export class WatchingReader implements Reader {
     return this.#channel.label;
   }
 
-  readonly live: Reader['live'] = { kind: (query) => this.#discovery.kind(this.#channel, query) };
+  readonly live: Reader['live'] = {
+    kind: (query) => this.#discovery.kind(this.#channel, query),
+    get: (kind, key) => this.#fetch(kind, key),
+  };
 
   readonly kind: Reader['kind'] = (query) => {
     const id = formatGroupKind(query);
@@ -69,7 +81,7 @@ export class WatchingReader implements Reader {
     } catch (error) {
       if (!isForbidden(error)) throw error;
       // Whoever may apply an object may get it, but perhaps not list its kind.
-      const object = await getObject(this.#channel, kind, key);
+      const object = await this.#fetch(kind, key);
       const { transform } = informer.spec;
       return object && transform ? transformed(object, transform) : object;
     }
@@ -91,6 +103,17 @@ export class WatchingReader implements Reader {
   }
 
   #changed = (): void => this.#changes.notify();
+
+  #fetch(kind: Resource, { namespace, name }: ObjectKey): Fetch['object'] {
+    const key = { namespace: namespace || undefined, name };
+    const id = `${kind.apiVersion} ${kind.plural} ${formatKey(key)}`;
+    const at = performance.now();
+    const last = this.#fetches.get(id);
+    if (last && at - last.at < betweenGets) return last.object;
+    const object = getObject(this.#channel, kind, key);
+    this.#fetches.set(id, { object, at });
+    return object;
+  }
 
   #informerOf(kind: Resource, namespace: string | undefined): Informer {
     const id = `${kind.apiVersion} ${kind.plural} ${namespace ?? ''}`;

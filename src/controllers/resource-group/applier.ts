@@ -1,10 +1,17 @@
 import type { Status } from '../../status.js';
 import type { MemberStatus, ResourceGroup } from './resource.js';
 
+export function inventoryOf({ metadata }: ResourceGroup): string {
+  return metadata.labels?.['cli-utils.sigs.k8s.io/inventory-id'] ?? '';
+}
+
+export function hasHandshake({ metadata }: ResourceGroup): boolean {
+  return metadata.labels?.['app.kubernetes.io/managed-by'] === 'configmanagement.gke.io';
+}
+
 /** Whether the group's applier has yet to say, through `observedGeneration`, that it is done writing. */
-export function awaitsApplier({ metadata, status }: ResourceGroup): boolean {
-  const managed = metadata.labels?.['app.kubernetes.io/managed-by'] === 'configmanagement.gke.io';
-  return managed && status?.observedGeneration !== metadata.generation;
+export function awaitsApplier(group: ResourceGroup): boolean {
+  return hasHandshake(group) && group.status?.observedGeneration !== group.metadata.generation;
 }
 
 export function isStatusDisabled({ metadata }: ResourceGroup): boolean {

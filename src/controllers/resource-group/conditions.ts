@@ -1,7 +1,7 @@
-import { formatTime, type Condition } from '../../status.js';
+import { formatTime, isConditionTrue, type Condition } from '../../status.js';
 import { idOf, itemsOf, textOf } from './members.js';
 import type { MemberStatus, ResourceGroup } from './resource.js';
-import { unready, type Row } from './tree.js';
+import { unready, type Tree } from './tree.js';
 
 /** The conditions with their times, which move only when a status, reason or message does. */
 export function stamped(
@@ -36,12 +36,20 @@ export function stalledBy(entries: readonly MemberStatus[]): Condition {
 const mostNamed = 10;
 const readyReasons = ['AllCurrent', 'SubgroupCycle', 'MembersFailed', 'MembersNotCurrent', 'Stale'];
 
-export function readyCondition(rows: readonly Row[]): Condition {
+export function readyCondition(group: ResourceGroup, { rows, hasKept }: Tree): Condition {
   const ready = (status: string, reason: string, message: string): Condition => {
     return { type: 'Ready', status, reason, message };
   };
   const waiting = unready(rows);
-  if (waiting.length === 0) return ready('True', 'AllCurrent', 'All members are Current');
+  if (waiting.length === 0) {
+    // Stored entries may leave a group ready, but never make it so.
+    const wasReady =
+      isConditionTrue(group, 'Ready') &&
+      group.status?.observedGeneration === group.metadata.generation;
+    return hasKept && !wasReady
+      ? readinessUnknown
+      : ready('True', 'AllCurrent', 'All members are Current');
+  }
   const cycle = waiting.find(({ reason }) => reason === 'SubgroupCycle');
   if (cycle) return ready('False', 'SubgroupCycle', cycle.message);
   const failed = waiting.filter(({ status }) => status === 'Failed');

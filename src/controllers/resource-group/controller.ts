@@ -9,12 +9,13 @@ import {
   stalledBy,
 } from './conditions.js';
 import { memberEntries, subgroupEntries } from './entries.js';
+import { KptPause } from './kpt-pause.js';
 import { membersOf, subgroupsOf } from './members.js';
 import { GroupMetrics } from './metrics.js';
 import { ResourceGroup } from './resource.js';
 import { keepSummary } from './summary.js';
 import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
-import { clearStatus, write, writeReport } from './write.js';
+import { StatusWriter } from './write.js';
 
 export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
   /** Adds the condition `Ready`: true when all members, at any depth, are Current. */
@@ -29,9 +30,12 @@ const timedOut = stalled(
 
 export function resourceGroupController(options: ResourceGroupOptions): Controller<ResourceGroup> {
   const metrics = new GroupMetrics();
+  const writer = new StatusWriter();
+  const kptPause = new KptPause();
   return defineController({
     name: 'resource-group',
-    for: ResourceGroup,
+    // A terminating group thus counts as gone.
+    for: { kind: ResourceGroup, where: ({ metadata }) => !metadata.deletionTimestamp },
     uses: [{ kind: 'dynamic', transform: keepSummary(options), syncTimeout: 5000 }],
     fieldManager: 'configsync.gke.io/resource-group-controller',
     debounce: 100,
@@ -40,7 +44,7 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
     async reconcile(group, ctx) {
       if (isStatusDisabled(group)) {
         metrics.forget(ctx.metrics, group.metadata);
-        return clearStatus(ctx, group);
+        return writer.clear(ctx, group);
       }
       const started = performance.now();
       // Also while an applier is at work, or each of its rounds would restart the watches.
@@ -48,6 +52,9 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
       if (awaitsApplier(group)) return;
 
       const now = new Date();
+      const pause = kptPause.before(group, now.getTime());
+      if (pause > 0) return ctx.requeueAfter(pause);
+
       let outcome = timedOut;
       if (found) {
         const { own, tree } = found;
@@ -59,18 +66,24 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
           members,
           subgroups: subgroupEntries(own, now),
           stalled: stalledBy(members),
-          ready: tree && readyCondition(tree.rows),
+          ready: tree && readyCondition(group, tree),
         };
-        outcome = await writeReport(ctx, group, report, now);
+        outcome = await writer.report(ctx, group, report, now);
       } else {
         const ready = options.readyCondition ? readinessUnknown : undefined;
         ctx.requeueAfter(0);
-        await write(ctx, { conditions: groupConditions(group, { stalled: timedOut, ready }, now) });
+        await writer.write(ctx, group, {
+          conditions: groupConditions(group, { stalled: timedOut, ready }, now),
+        });
       }
+      kptPause.end(group);
       metrics.ran(ctx.metrics, outcome.reason!, performance.now() - started);
     },
 
-    gone: (key, ctx) => metrics.forget(ctx.metrics, key),
+    gone(key, ctx) {
+      metrics.forget(ctx.metrics, key);
+      writer.forget(key);
+    },
   });
 }
 

@@ -1,5 +1,5 @@
 import type { Condition } from '../../status.js';
-import { reconcileOf, reflectActuation } from './applier.js';
+import { inventoryOf, reconcileOf, reflectActuation } from './applier.js';
 import { stamped } from './conditions.js';
 import { groupRef, idOf, itemsOf, storedEntries } from './members.js';
 import type { Observation } from './observe.js';
@@ -9,6 +9,7 @@ import type { Survey } from './tree.js';
 export function memberEntries({ group, members }: Survey, now: Date): MemberStatus[] {
   const entries = storedEntries(group);
   return members.map((member) => {
+    if (member.kept) return member.kept;
     const stored = entries.get(idOf(member.ref));
     return {
       ...member.ref,
@@ -51,9 +52,8 @@ function explanation(member: Observation): readonly Condition[] {
 }
 
 // Config Sync's own messages, which its users match on.
-function overlap({ owner }: Observation, { metadata }: ResourceGroup): Condition[] {
-  const inventory = metadata.labels?.['cli-utils.sigs.k8s.io/inventory-id'] ?? '';
-  if (owner === undefined || owner === inventory) return [];
+function overlap({ owner }: Observation, group: ResourceGroup): Condition[] {
+  if (owner === undefined || owner === inventoryOf(group)) return [];
   const type = 'OwnershipOverlap';
   if (owner === '') {
     const message =

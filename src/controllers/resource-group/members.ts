@@ -1,4 +1,4 @@
-import type { GroupKind } from '../../index.js';
+import type { GroupKind, ObjectKey } from '../../index.js';
 import { ResourceGroup, type MemberRef, type MemberStatus, type SubgroupRef } from './resource.js';
 
 /** The mappings of a list. A CRD with a lax schema lets anything through. */
@@ -35,6 +35,8 @@ export function idOf(ref: MemberRef): string {
   const { group, kind, namespace, name } = identityOf(ref);
   return `${group}/${kind}/${namespace}/${name}`;
 }
+
+export const keyOf = ({ namespace, name }: ObjectKey): string => `${namespace}/${name}`;
 
 export function isGroupKind({ group, kind }: GroupKind): boolean {
   return group === ResourceGroup.group && kind === ResourceGroup.kind;

@@ -1,5 +1,5 @@
 import type { BaseContext, ObjectKey } from '../../index.js';
-import { isConfigConnector } from './members.js';
+import { isConfigConnector, keyOf } from './members.js';
 import type { Observation } from './observe.js';
 import type { MemberStatus } from './resource.js';
 
@@ -98,8 +98,8 @@ function gaugeOf(metrics: Metrics, { name, help }: Count): ReturnType<Metrics['g
   return metrics.gauge({ name, help, labels: ['resourcegroup'] });
 }
 
-function labelsOf({ namespace, name }: ObjectKey): { resourcegroup: string } {
-  return { resourcegroup: `${namespace}/${name}` };
+function labelsOf(key: ObjectKey): { resourcegroup: string } {
+  return { resourcegroup: keyOf(key) };
 }
 
 /** Names the Config Sync reconciler that would own the group. */

@@ -1,6 +1,8 @@
 import {
   isForbidden,
   isNotInstalled,
+  KubeloopError,
+  StillSyncingError,
   type DiscoveredResource,
   type GroupKind,
   type KubernetesObject,
@@ -9,15 +11,15 @@ import {
 } from '../../index.js';
 import type { ComputeOptions } from '../../status.js';
 import { isGroupKind } from './members.js';
-import type { MemberRef, ResourceGroup } from './resource.js';
-import { messageOf, summarize, summaryAt, type Summary } from './summary.js';
+import type { MemberRef, MemberStatus, ResourceGroup } from './resource.js';
+import { keepSummary, messageOf, summarize, summaryAt, type Summary } from './summary.js';
 
 /** A view of a cluster that holds ResourceGroups whole, and other objects as `keepSummary` leaves them. */
 export interface Reader {
   kind(this: void, query: GroupKind): Promise<DiscoveredResource | undefined>;
   get(this: void, kind: Resource, key: ObjectKey): Promise<KubernetesObject | undefined>;
-  /** Asks the server, where `kind` may lag. */
-  readonly live: Pick<Reader, 'kind'>;
+  /** Asks the server, where `kind` may lag or a kind cannot be watched. Its objects are whole. */
+  readonly live: Pick<Reader, 'kind' | 'get'>;
 }
 
 export interface Observation extends Summary {
@@ -26,6 +28,10 @@ export interface Observation extends Summary {
   readonly namespace: string;
   /** Why it could not be read. */
   readonly unreadable?: 'Forbidden' | 'Unavailable';
+  /** For how many milliseconds its kind's list has been awaited, if that is the cause. */
+  readonly syncingFor?: number;
+  /** The stored entry, where that stands in for a look at the object. */
+  readonly kept?: MemberStatus;
   /** The object, if it is a ResourceGroup. */
   readonly group?: ResourceGroup;
 }
@@ -54,12 +60,16 @@ export async function observe(
     try {
       const kind = await reader.kind(query);
       if (!kind) return;
+      if (!offers(kind, 'get') && !isWatchable(kind)) {
+        throw new KubeloopError(`a ${kind.kind} cannot be read: its API offers no "get"`);
+      }
       let confirming: Promise<DiscoveredResource | undefined> | undefined;
       // A watch also loses its kind when the version that it uses is no longer served.
       const confirm = () => (confirming ??= reader.live.kind(query));
       const scene = { reader, namespace, options, confirm };
       await inTurns(places, async (at) => {
-        observations[at] = await observeOne(scene, kind, refs[at]!);
+        const found = await observeOne(scene, kind, refs[at]!);
+        observations[at] = isWatchable(kind) ? found : dueAgain(found);
       });
     } catch (error) {
       for (const at of places) observations[at] = unreadable(refs[at]!, refs[at]!.namespace, error);
@@ -67,6 +77,20 @@ export async function observe(
   };
   await Promise.all([...byKind.values()].map(observeKind));
   return observations;
+}
+
+/** A server that lists no verbs is taken to offer all. */
+function offers({ verbs }: DiscoveredResource, verb: string): boolean {
+  return verbs.length === 0 || verbs.includes(verb);
+}
+
+const isWatchable = (kind: DiscoveredResource): boolean =>
+  offers(kind, 'list') && offers(kind, 'watch');
+
+const pollInterval = 10_000;
+
+function dueAgain(found: Observation): Observation {
+  return { ...found, changesAt: Math.min(found.changesAt ?? Infinity, Date.now() + pollInterval) };
 }
 
 const mostAtOnce = 16;
@@ -112,16 +136,21 @@ async function observeOne(
 }
 
 async function read(
-  { reader, confirm }: Scene,
+  { reader, options, confirm }: Scene,
   kind: DiscoveredResource,
   key: ObjectKey,
 ): Promise<KubernetesObject | undefined> {
+  const get = async (served: DiscoveredResource): Promise<KubernetesObject | undefined> => {
+    if (isWatchable(served)) return reader.get(served, key);
+    const object = await reader.live.get(served, key);
+    return object && { ...object, ...keepSummary(options)(object) };
+  };
   try {
-    return await reader.get(kind, key);
+    return await get(kind);
   } catch (error) {
     if (!isNotInstalled(error)) throw error;
     const served = await confirm();
-    return served && reader.get(served, key);
+    return served && get(served);
   }
 }
 
@@ -150,5 +179,6 @@ function unreadable(ref: MemberRef, namespace: string, error: unknown): Observat
     message: messageOf(error),
     conditions: [],
     unreadable,
+    syncingFor: error instanceof StillSyncingError ? error.elapsed : undefined,
   };
 }

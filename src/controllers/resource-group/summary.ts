@@ -5,6 +5,7 @@ import {
   type Condition,
   type StatusResult,
 } from '../../status.js';
+import { excerpt, excerptConditions } from './excerpt.js';
 import { isConfigConnector, textOf } from './members.js';
 
 /** All that is kept of an object. */
@@ -18,23 +19,33 @@ export interface Summary extends StatusResult {
   readonly later?: StatusResult;
 }
 
+/** Well above the 63 of a label, which it is compared with. */
+const longestOwner = 256;
+
 export function summarize(object: KubernetesObject, options: ComputeOptions): Summary {
   try {
-    const result = computeStatus(object, options);
+    const result = briefStatus(object, options);
     const { annotations } = object.metadata;
     const { changesAt } = result;
     return {
       ...result,
-      owner: textOf(annotations?.['config.k8s.io/owning-inventory']),
+      owner: excerpt(textOf(annotations?.['config.k8s.io/owning-inventory']), longestOwner),
       sourceHash: textOf(annotations?.['configmanagement.gke.io/token']).slice(0, 7) || undefined,
       copied: copiedConditions(object, result),
-      later: changesAt
-        ? computeStatus(object, { ...options, now: new Date(changesAt) })
-        : undefined,
+      later: changesAt ? briefStatus(object, { ...options, now: new Date(changesAt) }) : undefined,
     };
   } catch (error) {
     return { status: 'Unknown', message: messageOf(error), conditions: [], owner: '' };
   }
+}
+
+function briefStatus(object: KubernetesObject, options: ComputeOptions): StatusResult {
+  const result = computeStatus(object, options);
+  return {
+    ...result,
+    message: excerpt(result.message),
+    conditions: excerptConditions(result.conditions),
+  };
 }
 
 /** The transform that makes a cache keep summaries. */
@@ -50,7 +61,7 @@ export function summaryAt(summary: Summary, now: number): Summary {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  return excerpt(error instanceof Error ? error.message : String(error));
 }
 
 /** Config Connector explains a delay in its own conditions alone. */
@@ -61,13 +72,15 @@ function copiedConditions(object: KubernetesObject, result: StatusResult): Condi
   }
   const own = (object as { status?: { conditions?: unknown } }).status?.conditions;
   if (!Array.isArray(own) || !own.every(isReadable)) return [...result.conditions];
-  return own.map(({ type, status, reason, message, lastTransitionTime }) => ({
-    type: textOf(type),
-    status: textOf(status),
-    reason: textOf(reason),
-    message: textOf(message),
-    lastTransitionTime: lastTransitionTime ?? undefined,
-  }));
+  return excerptConditions(
+    own.map(({ type, status, reason, message, lastTransitionTime }) => ({
+      type: textOf(type),
+      status: textOf(status),
+      reason: textOf(reason),
+      message: textOf(message),
+      lastTransitionTime: lastTransitionTime ?? undefined,
+    })),
+  );
 }
 
 /** One time that the server refuses would lose the whole group's status. */
@@ -75,7 +88,7 @@ function isReadable(item: unknown): item is Condition {
   if (typeof item !== 'object' || item === null) return false;
   const { lastTransitionTime: time } = item as Condition;
   if (time === undefined || time === null) return true;
-  const form = /^(\d{4}-\d\d-\d\d)T([01]\d|2[0-3])(:[0-5]\d){2}(\.\d+)?(Z|[+-]\d\d:\d\d)$/;
+  const form = /^(\d{4}-\d\d-\d\d)T([01]\d|2[0-3])(:[0-5]\d){2}(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
   const day = form.exec(textOf(time))?.[1];
   return day !== undefined && (new Date(day).toJSON()?.startsWith(day) ?? false);
 }

@@ -1,6 +1,7 @@
 import type { ComputeOptions, Status } from '../../status.js';
 import { reflectActuation } from './applier.js';
-import { groupRef, idOf, membersOf, storedEntries, subgroupsOf } from './members.js';
+import { keepStored } from './kept.js';
+import { groupRef, idOf, keyOf, membersOf, storedEntries, subgroupsOf } from './members.js';
 import { observe, type Observation, type Reader } from './observe.js';
 import type { MemberRef, ResourceGroup } from './resource.js';
 
@@ -19,7 +20,11 @@ export async function survey(
   const members = membersOf(group);
   const refs = [...members, ...subgroupsOf(group)];
   const all = await observe(reader, refs, group.metadata.namespace, options);
-  return { group, members: all.slice(0, members.length), subgroups: all.slice(members.length) };
+  return {
+    group,
+    members: keepStored(group, all.slice(0, members.length), Date.now()),
+    subgroups: all.slice(members.length),
+  };
 }
 
 /** One line of a tree. Its children follow it, one level deeper. */
@@ -36,6 +41,8 @@ export interface Tree {
   readonly rows: readonly Row[];
   /** The first moment at which time alone changes a row. */
   readonly changesAt: number;
+  /** Whether some row repeats a stored entry. */
+  readonly hasKept: boolean;
 }
 
 export function rowOf(observation: Observation, depth: number): Row {
@@ -73,20 +80,21 @@ export async function surveyTree(
 ): Promise<Tree> {
   const surveys = new Map<string, Survey>();
   for (let level = [root]; level.length > 0;) {
-    for (const found of level) surveys.set(keyOf(found.group), found);
+    for (const found of level) surveys.set(pathOf(found.group), found);
     const below = level.flatMap(({ subgroups }) => subgroups.flatMap((it) => descent(it) ?? []));
-    const unseen = new Map(below.map((group) => [keyOf(group), group]));
+    const unseen = new Map(below.map((group) => [pathOf(group), group]));
     level = await Promise.all(
       [...unseen].flatMap(([key, group]) =>
         surveys.has(key) ? [] : survey(reader, group, options),
       ),
     );
   }
-  const changesAt = firstChange([...surveys.values()].flatMap(({ members }) => members));
-  return { rows: flatten(root, surveys), changesAt };
+  const members = [...surveys.values()].flatMap((found) => found.members);
+  const hasKept = members.some(({ kept }) => kept);
+  return { rows: flatten(root, surveys), changesAt: firstChange(members), hasKept };
 }
 
-const keyOf = ({ metadata }: ResourceGroup): string => `${metadata.namespace}/${metadata.name}`;
+const pathOf = ({ metadata }: ResourceGroup): string => keyOf(metadata);
 
 function descent({ group, status }: Observation): ResourceGroup | undefined {
   return status === 'Terminating' ? undefined : group;
@@ -112,8 +120,8 @@ function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
     const { group, subgroups } = found;
     const depth = path.length;
     const children = memberRows(found, depth + 1);
-    path.push({ key: keyOf(group), at: rows.length, children, subgroups: subgroups.values() });
-    verdicts.set(keyOf(group), 'open');
+    path.push({ key: pathOf(group), at: rows.length, children, subgroups: subgroups.values() });
+    verdicts.set(pathOf(group), 'open');
     const ref = groupRef(group.metadata);
     rows.push({ ...ref, depth, status: 'Current', message: '', summarizes: true });
     for (const row of children) rows.push(row);
@@ -143,9 +151,9 @@ function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
     const { value: subgroup } = branch.subgroups.next();
     const group = subgroup && descent(subgroup);
     if (!subgroup) close(path.pop()!);
-    else if (group && !verdicts.has(keyOf(group))) open(surveys.get(keyOf(group))!);
+    else if (group && !verdicts.has(pathOf(group))) open(surveys.get(pathOf(group))!);
     else {
-      const row = leafOf(subgroup, group && keyOf(group));
+      const row = leafOf(subgroup, group && pathOf(group));
       rows.push(row);
       branch.children.push(row);
     }

@@ -1,7 +1,7 @@
-import { isConflict, isTooLarge, TerminalError, type Context } from '../../index.js';
+import { isConflict, isTooLarge, type Context, type ObjectKey } from '../../index.js';
 import { findCondition, type Condition } from '../../status.js';
 import { groupConditions, stalled } from './conditions.js';
-import { itemsOf } from './members.js';
+import { itemsOf, keyOf } from './members.js';
 import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js';
 
 type GroupContext = Context<ResourceGroup>;
@@ -14,56 +14,96 @@ export interface Report {
   readonly ready: Condition | undefined;
 }
 
-/** False if someone wrote the group first: their write must stand, and brings another run. */
-export async function write(ctx: GroupContext, update: Update): Promise<boolean> {
-  try {
-    await ctx.status(update, { conditions: 'replace', retryConflicts: false });
-    return true;
-  } catch (error) {
-    if (isConflict(error)) return false;
-    throw error;
-  }
+/** The smallest status that the server found too large beside one spec. */
+interface Refusal {
+  readonly spec: string;
+  readonly size: number;
+  readonly expires: number;
 }
 
-export async function clearStatus(ctx: GroupContext, { status }: ResourceGroup): Promise<void> {
-  if (!Object.values(status ?? {}).some(Boolean)) return;
-  const lists = { resourceStatuses: null, subgroupStatuses: null, conditions: null };
-  await write(ctx, { observedGeneration: 0, ...lists });
-}
+/** The limit may be raised, or the group's metadata may shrink. */
+const refusalLife = 10 * 60_000;
+/** A report that is only a few bytes smaller than a refused one is not sent. */
+const worthATry = 0.99;
+const tooLarge = 'StatusTooLarge';
+const nothingFits = stalled(
+  tooLarge,
+  'The group is too large for the server to store any status; split it',
+);
 
-/** Writes as much of the report as the server will store. Resolves to the Stalled condition written. */
-export async function writeReport(
-  ctx: GroupContext,
-  group: ResourceGroup,
-  report: Report,
-  now: Date,
-): Promise<Condition> {
-  const observedGeneration = group.metadata.generation;
-  const before = findCondition(group, 'Stalled');
-  let refusal: unknown;
-  for (const { members, subgroups, stalled } of versionsOf(group, report)) {
+/** Writes the status of groups. */
+export class StatusWriter {
+  readonly #refusals = new Map<string, Refusal>();
+  readonly #failed = new WeakSet<ResourceGroup>();
+
+  /** False if nothing was stored, and another run follows. */
+  async write(ctx: GroupContext, group: ResourceGroup, update: Update): Promise<boolean> {
     try {
-      const written = await write(ctx, {
-        observedGeneration,
+      await ctx.status(update, { conditions: 'replace', retryConflicts: false });
+      return true;
+    } catch (error) {
+      // Someone wrote the group first, and their write must stand.
+      if (isConflict(error)) return false;
+      if (isTooLarge(error) || this.#failed.has(group)) throw error;
+      // Only a run that returns frees the watches that the group no longer needs. The next may throw.
+      this.#failed.add(group);
+      ctx.requeueAfter(0);
+      return false;
+    }
+  }
+
+  async clear(ctx: GroupContext, group: ResourceGroup): Promise<void> {
+    if (!Object.values(group.status ?? {}).some(Boolean)) return;
+    const lists = { resourceStatuses: null, subgroupStatuses: null, conditions: null };
+    await this.write(ctx, group, { observedGeneration: 0, ...lists });
+  }
+
+  /** Writes as much of the report as the server will store. Resolves to the Stalled condition of that. */
+  async report(
+    ctx: GroupContext,
+    group: ResourceGroup,
+    report: Report,
+    now: Date,
+  ): Promise<Condition> {
+    const { metadata } = group;
+    const spec = `${metadata.uid} ${metadata.generation}`;
+    const known = this.#refusals.get(keyOf(metadata));
+    const earlier = known?.spec === spec && known.expires > now.getTime() ? known.size : Infinity;
+    let refused = earlier;
+    for (const { members, subgroups, stalled } of versionsOf(group, report)) {
+      const update = {
+        observedGeneration: metadata.generation,
         resourceStatuses: members.length > 0 ? members : null,
         subgroupStatuses: subgroups.length > 0 ? subgroups : null,
         conditions: groupConditions(group, { stalled, ready: report.ready }, now),
-      });
-      if (written && refusal && before?.message !== stalled.message) {
-        ctx.event('Warning', tooLarge, stalled.message!);
+      };
+      if (refused < Infinity && sizeOf(update) > refused * worthATry) continue;
+      try {
+        const written = await this.write(ctx, group, update);
+        const isNews = findCondition(group, 'Stalled')?.message !== stalled.message;
+        if (written && isNews && stalled.reason === tooLarge)
+          ctx.event('Warning', tooLarge, stalled.message!);
+        return stalled;
+      } catch (error) {
+        if (!isTooLarge(error)) throw error;
+        refused = sizeOf(update);
+        const expires = now.getTime() + refusalLife;
+        this.#refusals.set(keyOf(metadata), { spec, size: refused, expires });
       }
-      return stalled;
-    } catch (error) {
-      if (!isTooLarge(error)) throw error;
-      refusal = error;
     }
+    if (refused < earlier) {
+      ctx.event('Warning', tooLarge, nothingFits.message!);
+      ctx.log.error(nothingFits.message!);
+    }
+    return nothingFits;
   }
-  const message = 'The group is too large for the server to store any status; split it';
-  ctx.event('Warning', tooLarge, message);
-  throw new TerminalError(message, { cause: refusal });
+
+  forget(key: ObjectKey): void {
+    this.#refusals.delete(keyOf(key));
+  }
 }
 
-const tooLarge = 'StatusTooLarge';
+const sizeOf = (update: Update): number => Buffer.byteLength(JSON.stringify(update));
 
 /** The report, and then ever smaller ones. */
 function* versionsOf({ status }: ResourceGroup, report: Report): Generator<Omit<Report, 'ready'>> {
