@@ -43,7 +43,8 @@ export async function writeStatus(
   const change = (latest: KubernetesObject): Fields | undefined => {
     const current = statusOf(latest);
     if (isStored(current)) return undefined;
-    if (memory.status?.request === request() && jsonEqual(memory.status.stored, current))
+    const receipt = memory.status;
+    if (receipt && jsonEqual(receipt.stored, current) && receipt.request === request())
       return undefined;
     return { status: createMergePatch(current, nextStatus(current, given, rules)) };
   };
