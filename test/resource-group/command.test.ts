@@ -5,9 +5,10 @@ import { ResourceGroup } from 'kubeloop/resource-group';
 import { isConditionTrue } from 'kubeloop/status';
 import { startCluster } from 'kubeloop/testing';
 import { stringifyYaml } from 'kubeloop/yaml';
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { folder, kubeloop, launch, root } from '../support/command.js';
 import { freshNamespace } from '../support/operators.js';
+import { httpProxy } from '../support/proxies.js';
 import { broken, createWidget, member, ready, setStatus, waiting, Widget } from './fixtures.js';
 
 let cluster, client, ns;
@@ -124,12 +125,30 @@ test.each(['SIGINT', 'SIGTERM'] as const)(
   },
 );
 
-test('reads a kind that cannot be watched', async () => {
+test('asks for what it cannot watch at most once a second, however much else changes', async () => {
+  const proxy = await httpProxy(cluster.connection);
+  onTestFinished(() => proxy.close());
   const path = folder({
-    'a.yaml': '{apiVersion: v1, kind: ComponentStatus, metadata: {name: etcd-0}}',
+    'app/a.yaml': manifests('a'),
+    'app/b.yaml': '{apiVersion: v1, kind: ComponentStatus, metadata: {name: etcd-0}}',
+    kubeconfig: JSON.stringify({
+      clusters: [{ name: 'proxy', cluster: { server: proxy.connection.server } }],
+      contexts: [{ name: 'proxy', context: { cluster: 'proxy' } }],
+      'current-context': 'proxy',
+    }),
   });
-  const { stdout } = await status(['-f', path]).exited;
-  expect(stdout).toMatch(/^ComponentStatus etcd-0 +Current/);
+  await createWidget(client, ns, 'a');
+  const { output } = status(['-f', join(path, 'app'), '--watch'], join(path, 'kubeconfig'));
+  await expect.poll(() => output.stdout).toMatch(/^ComponentStatus etcd-0 +Current/m);
+  const started = performance.now();
+  for (const message of ['one', 'two', 'three', 'four']) {
+    await setStatus(client, Widget, ns, 'a', {
+      conditions: [{ ...broken.conditions[0], message }],
+    });
+    await expect.poll(() => output.stdout).toContain(`Jammed: ${message}`);
+  }
+  const gets = proxy.seen.filter(({ url }) => url.pathname.endsWith('/etcd-0'));
+  expect(gets.length).toBeLessThanOrEqual(2 + (performance.now() - started) / 1000);
 });
 
 test('what may not be read is Unknown, with the cause', async () => {

@@ -308,6 +308,35 @@ test('nothing is written, and no member is fetched, for a restart or an edit tha
   expect(proxy.seen.filter(({ url }) => url.pathname.includes('/widgets/'))).toEqual([]);
 });
 
+test('an edit that no entry shows causes no run', async () => {
+  const whole = resourceGroupOperator();
+  const [controller] = whole.controllers;
+  const reconcile = vi.fn((object, ctx) => controller!.reconcile(object, ctx));
+  const runs = () =>
+    reconcile.mock.calls.filter(([{ metadata }]) => metadata.name === 'app').length;
+  await createWidget(client, ns, 'a', waiting);
+  await createGroup([member(Widget, ns, 'a')]);
+  await createGroup([member(Widget, ns, 'b')], { name: 'witness' });
+  const counted = { ...whole, controllers: [{ ...controller!, reconcile }] };
+  operator = background(counted, { connection: proxy.connection });
+  await expect.poll(statuses).toBe('InProgress');
+  const before = runs();
+  await client.patch(Widget, key('a'), { metadata: { labels: { edited: 'yes' } } });
+  await setStatus(client, Widget, ns, 'a', {
+    conditions: [{ ...waiting.conditions[0], message: 'nearly' }],
+  });
+  await createWidget(client, ns, 'b');
+  await expect.poll(() => statuses('witness')).toBe('Current');
+  expect(runs()).toBe(before);
+
+  await setStatus(client, Widget, ns, 'a', broken);
+  await expect.poll(statuses).toBe('Failed');
+  await setStatus(client, Widget, ns, 'a', {
+    conditions: [{ ...broken.conditions[0], message: 'worse' }],
+  });
+  await expect.poll(entries).toMatchObject([{ conditions: [{ message: 'worse' }] }]);
+});
+
 test('a burst takes few writes', async () => {
   const names = Array.from({ length: 100 }, (_, at) => `map-${at}`);
   start();

@@ -13,7 +13,7 @@ import { KptPause } from './kpt-pause.js';
 import { membersOf, subgroupsOf } from './members.js';
 import { GroupMetrics } from './metrics.js';
 import { ResourceGroup } from './resource.js';
-import { keepSummary } from './summary.js';
+import { changesEntry, keepSummary } from './summary.js';
 import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
 import { StatusWriter } from './write.js';
 
@@ -36,7 +36,9 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
     name: 'resource-group',
     // A terminating group thus counts as gone.
     for: { kind: ResourceGroup, where: ({ metadata }) => !metadata.deletionTimestamp },
-    uses: [{ kind: 'dynamic', transform: keepSummary(options), syncTimeout: 5000 }],
+    uses: [
+      { kind: 'dynamic', transform: keepSummary(options), wakeOn: changesEntry, syncTimeout: 5000 },
+    ],
     fieldManager: 'configsync.gke.io/resource-group-controller',
     debounce: 100,
     timeout: longestBudget + 60_000,

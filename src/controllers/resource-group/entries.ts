@@ -11,8 +11,13 @@ export function memberEntries({ group, members }: Survey, now: Date): MemberStat
   return members.map((member) => {
     if (member.kept) return member.kept;
     const stored = entries.get(idOf(member.ref));
+    // Spelt out, as a spread with further fields takes many times as long.
+    const { group: apiGroup, kind, namespace, name } = member.ref;
     return {
-      ...member.ref,
+      group: apiGroup,
+      kind,
+      namespace,
+      name,
       status: reflectActuation(member.status, stored),
       sourceHash: member.sourceHash,
       conditions: conditionsOf(member, group, stored, now),

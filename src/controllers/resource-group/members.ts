@@ -31,9 +31,8 @@ function identityOf({ group, kind, namespace, name }: MemberRef): MemberRef {
 }
 
 /** As the group's conditions name a member. */
-export function idOf(ref: MemberRef): string {
-  const { group, kind, namespace, name } = identityOf(ref);
-  return `${group}/${kind}/${namespace}/${name}`;
+export function idOf({ group, kind, namespace, name }: MemberRef): string {
+  return `${textOf(group)}/${textOf(kind)}/${textOf(namespace)}/${textOf(name)}`;
 }
 
 export const keyOf = ({ namespace, name }: ObjectKey): string => `${namespace}/${name}`;

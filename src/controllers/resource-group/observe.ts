@@ -12,7 +12,14 @@ import {
 import type { ComputeOptions } from '../../status.js';
 import { isGroupKind } from './members.js';
 import type { MemberRef, MemberStatus, ResourceGroup } from './resource.js';
-import { keepSummary, messageOf, summarize, summaryAt, type Summary } from './summary.js';
+import {
+  keepSummary,
+  messageOf,
+  summarize,
+  summaryAt,
+  summaryIn,
+  type Summary,
+} from './summary.js';
 
 /** A view of a cluster that holds ResourceGroups whole, and other objects as `keepSummary` leaves them. */
 export interface Reader {
@@ -48,7 +55,7 @@ export async function observe(
 ): Promise<Observation[]> {
   const byKind = new Map<string, number[]>();
   for (const [at, { group, kind }] of refs.entries()) {
-    const id = JSON.stringify([group, kind]);
+    const id = `${group.length} ${group}${kind}`;
     if (!byKind.has(id)) byKind.set(id, []);
     byKind.get(id)!.push(at);
   }
@@ -128,8 +135,8 @@ async function observeOne(
         group: object as ResourceGroup,
       };
     }
-    const summary = summaryAt((object as unknown as { summary: Summary }).summary, Date.now());
-    return { ...summary, ...(waitsInVain(kind, summary) && noStatusExpected), ref, namespace };
+    const summary = summaryAt(summaryIn(object), Date.now());
+    return { ref, namespace, ...summary, ...(waitsInVain(kind, summary) && noStatusExpected) };
   } catch (error) {
     return unreadable(ref, namespace, error);
   }

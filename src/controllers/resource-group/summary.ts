@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from '../../index.js';
 import {
   computeStatus,
@@ -26,9 +27,12 @@ export function summarize(object: KubernetesObject, options: ComputeOptions): Su
   try {
     const result = briefStatus(object, options);
     const { annotations } = object.metadata;
-    const { changesAt } = result;
+    const { status, message, conditions, changesAt } = result;
     return {
-      ...result,
+      status,
+      message,
+      conditions,
+      changesAt,
       owner: excerpt(textOf(annotations?.['config.k8s.io/owning-inventory']), longestOwner),
       sourceHash: textOf(annotations?.['configmanagement.gke.io/token']).slice(0, 7) || undefined,
       copied: copiedConditions(object, result),
@@ -40,11 +44,12 @@ export function summarize(object: KubernetesObject, options: ComputeOptions): Su
 }
 
 function briefStatus(object: KubernetesObject, options: ComputeOptions): StatusResult {
-  const result = computeStatus(object, options);
+  const { status, message, conditions, changesAt } = computeStatus(object, options);
   return {
-    ...result,
-    message: excerpt(result.message),
-    conditions: excerptConditions(result.conditions),
+    status,
+    message: excerpt(message),
+    conditions: excerptConditions(conditions),
+    changesAt,
   };
 }
 
@@ -55,9 +60,22 @@ export function keepSummary(
   return (object) => ({ summary: summarize(object, options) });
 }
 
+/** The summary in an object that `keepSummary` has left. */
+export const summaryIn = (object: KubernetesObject): Summary =>
+  (object as KubernetesObject & { summary: Summary }).summary;
+
+/** Whether an edit can change an entry. Labels cannot, nor can the message of a rollout's next step. */
+export function changesEntry(before: KubernetesObject, after: KubernetesObject): boolean {
+  const shown = ({ message: _message, conditions, ...rest }: Summary): unknown[] => [
+    rest,
+    rest.status === 'Failed' ? conditions : conditions[0]?.reason,
+  ];
+  return !isDeepStrictEqual(shown(summaryIn(before)), shown(summaryIn(after)));
+}
+
 export function summaryAt(summary: Summary, now: number): Summary {
   const { changesAt = Infinity, later } = summary;
-  return now < changesAt ? summary : { ...summary, changesAt: undefined, ...later };
+  return now < changesAt ? summary : { ...summary, ...later };
 }
 
 export function messageOf(error: unknown): string {

@@ -48,7 +48,8 @@ export interface Tree {
 export function rowOf(observation: Observation, depth: number): Row {
   const { ref, namespace, status, message, conditions, unreadable } = observation;
   const reason = unreadable ?? (conditions[0]?.reason || undefined);
-  return { ...ref, namespace, depth, status, reason, message };
+  const { group, kind, name } = ref;
+  return { group, kind, namespace, name, depth, status, reason, message };
 }
 
 export function firstChange(observations: readonly Observation[]): number {
