@@ -8,7 +8,14 @@ import { isPathSegment, keyOf } from '../../client/paths.js';
 import { ResourceClient } from '../../client/resource-client.js';
 import type { Client, DiscoveredResource, KindQuery } from '../../client/types.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
-import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
+import {
+  formatFields,
+  formatLabels,
+  meetsFields,
+  meetsLabels,
+  parseFields,
+  parseLabels,
+} from '../../objects/selectors.js';
 import {
   formatKey,
   type KubernetesObject,
@@ -189,6 +196,18 @@ export class Access {
       throw new KubeloopError(
         `only the metadata of ${kind.kind} is cached, so a list cannot select by other fields; put the fields, or cache: 'full', in its entry in uses`,
       );
+    }
+    const name = fields.find(({ path, equal }) => equal && path === 'metadata.name')?.value;
+    const isOneKey = name && terms.length === 0 && (namespace || kind.scope === 'Cluster');
+    if (isOneKey && isPathSegment(name) && isPathSegment(namespace ?? '')) {
+      // Read by its key, it needs no index, and waits for no doubt about its neighbours.
+      const key = { namespace, name };
+      const object = await readObject(this.subscribe(cluster, source, formatKey(key)), key, false);
+      const isSelected =
+        object &&
+        meetsLabels(selection.labels, object.metadata.labels) &&
+        meetsFields(fields, object);
+      return isSelected ? [object as T] : [];
     }
     const query = createQuery({ namespace, labels: selection.labels, fields, terms });
     const remote = { namespace, labels: formatLabels(selection.labels) };
