@@ -137,10 +137,70 @@ describe('sync', () => {
       await poll(() => hang.hits).toBeGreaterThanOrEqual(round);
     }
     await poll(() => eventsOf(host, 'a')).toContain(
-      'it had not answered when the object changed again',
+      'cluster "west" had not answered when the object changed again',
     );
+    const overrides = (value) => ({
+      metadata: {
+        annotations: {
+          'kubeloop.dev/overrides': `- {clusterSelector: {}, clusterOverrides: [{path: /data/a, value: ${value}}]}`,
+        },
+      },
+    });
+    // An annotation moves no generation.
+    await host.patch(FederatedConfigMap, inShop('a'), overrides('v4'));
+    await poll(() => data('a')).toEqual([{ a: 'v4' }, one]);
+    expect(await eventsOf(host, 'a')).not.toContain('no answer within');
     hang.remove();
-    await poll(() => data('a')).toEqual([{ a: 'v3' }, { a: 'v3' }]);
+    await poll(() => data('a')).toEqual([{ a: 'v4' }, { a: 'v4' }]);
+  });
+
+  test('a member that sits on writes gets only so many, and a burst reaches the others', async () => {
+    const { create, state, host, east, operator } = await fakeFederation();
+    await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
+    const hang = operator.faults.delay({ verb: 'create', cluster: 'west' }, Infinity, {
+      times: Infinity,
+    });
+    const names = Array.from({ length: 40 }, (_, index) => `a${index}`);
+    await Promise.all(names.map((name) => create(name)));
+    await poll(() => east.list(ConfigMap, { labels: managed })).toHaveLength(40);
+    // No run has had to give up for that.
+    expect((await host.list(FederatedConfigMap)).filter(({ status }) => status)).toEqual([]);
+    expect(hang.hits).toBe(32);
+    hang.remove();
+    for (const name of names) await poll(() => state(name)).toEqual(inSync);
+  });
+
+  test('what keeps labelling an object as managed is not answered each time', async () => {
+    const { east, west, create, state, operator } = await fakeFederation();
+    await create('unplaced', { placement: only('east') });
+    await poll(() => state('unplaced')).toEqual({ is: 'True', east: 'ok' });
+    await operator.settled();
+    operator.takeWrites();
+    for (let round = 0; round < 7; round++) {
+      const labelled = (name) => ({ metadata: { ...inShop(name), labels: managed } });
+      await east.apply(ConfigMap, labelled('stray'), { fieldManager: 'other' });
+      await west.apply(ConfigMap, labelled('unplaced'), { fieldManager: 'other' });
+      await operator.settled();
+    }
+    const writes = operator.takeWrites().filter(({ cluster }) => cluster);
+    expect(writes.map(({ verb }) => verb).sort()).toEqual([
+      ...Array(5).fill('delete'),
+      ...Array(5).fill('patch'),
+    ]);
+  });
+
+  test('adopting one object makes no other read it', async () => {
+    const names = Array.from({ length: 12 }, (_, index) => `a${index}`);
+    const { east, create, operator, state } = await fakeFederation();
+    await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
+    for (const name of names) await east.create(ConfigMap, { metadata: inShop(name) });
+    const slow = operator.faults.delay({ verb: 'get', kind: ConfigMap }, Infinity);
+    await create(names[0]);
+    await poll(() => slow.hits).toBe(1);
+    for (const name of names.slice(1)) await create(name);
+    for (const name of names.slice(1)) await poll(() => state(name)).toEqual(inSync);
+    const reads = operator.requests.filter(({ verb, name }) => verb === 'get' && name === names[0]);
+    expect(reads.length).toBeLessThanOrEqual(1);
   });
 
   test('a name too long for a PropagatedVersion still gets one', async () => {
@@ -420,6 +480,69 @@ describe("KubeFed's known failures", () => {
       expect(await state('a')).toEqual(inSync);
     },
   );
+
+  test.each([FederatedNamespace, KubeFedCluster])(
+    'a copy is not deleted because the cache of $kind is behind',
+    async (kind) => {
+      const { host, create, edit, state, operator, memberWrites } = await fakeFederation();
+      const limit = (placement) =>
+        host.patch(FederatedNamespace, inShop('shop'), { spec: { placement } });
+      const label = (labels) => host.patch(KubeFedCluster, own('west'), { metadata: { labels } });
+      await create('a', { placement: only('west') });
+      await poll(() => state('a')).toEqual({ is: 'True', west: 'ok' });
+      await label({ tier: 'old' });
+      await limit({ clusterSelector: { matchLabels: { tier: 'old' } } });
+      await operator.settled();
+      memberWrites();
+
+      // At no moment is the member left out, but it is in a mixture of two moments.
+      const stall = operator.faults.stallWatches({ kind });
+      if (kind === KubeFedCluster) {
+        await label({ stage: 'new' });
+        await edit('a', {
+          placement: { clusters: null, clusterSelector: { matchLabels: { stage: 'new' } } },
+        });
+      } else {
+        await limit(only('west'));
+        await label({ tier: 'new' });
+      }
+      await operator.settled();
+      stall.remove();
+      await operator.settled();
+      expect(memberWrites()).toEqual([]);
+      expect(await state('a')).toEqual({ is: 'True', west: 'ok' });
+    },
+  );
+
+  test.each(['configmaps', 'namespaces'])(
+    'nothing is touched while the type %s names a version that is not served',
+    async (name) => {
+      const { host, create, state, operator, memberWrites } = await fakeFederation();
+      await create('a');
+      await poll(() => state('a')).toEqual(inSync);
+      await operator.settled();
+      memberWrites();
+      const spec = { federatedType: { version: 'v9' } };
+      await host.patch(FederatedTypeConfig, own(name), { spec });
+      await operator.settled({ retry: false });
+      await operator.restart();
+      await operator.settled({ retry: false });
+      expect(memberWrites()).toEqual([]);
+    },
+  );
+
+  test('a stray that was labelled false keeps that label, though the cache has not heard', async () => {
+    const { host, west, create, state, operator } = await fakeFederation();
+    await create('a', {}, { 'kubefed.io/orphan': 'true' });
+    await poll(() => state('a')).toEqual(inSync);
+    await operator.settled();
+    operator.faults.stallWatches({ kind: ConfigMap, cluster: 'west' });
+    const labels = { 'kubefed.io/managed': 'false' };
+    await west.patch(ConfigMap, inShop('a'), { metadata: { labels } });
+    await host.delete(FederatedConfigMap, inShop('a'));
+    await operator.settled();
+    expect(await labelsIn(west, 'a')).toEqual(labels);
+  });
 
   test('orphaning succeeds where a copy is already gone', async () => {
     const { host, east, west, create, state, operator } = await fakeFederation();

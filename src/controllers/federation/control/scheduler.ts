@@ -42,6 +42,8 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       clustersUse(installation),
       ...limitUses(setup),
     ],
+    // A member that hangs holds a worker for each workload whose Pods are asked for.
+    concurrency: 32,
     backoff: { first: 250, max: 60_000 },
     async reconcile({ metadata: { namespace, name }, spec }, ctx) {
       if (spec?.targetKind !== type.federated.kind) return;

@@ -5,6 +5,7 @@ import { syncFinalizer } from '../api/names.js';
 import { timed } from '../control/metrics.js';
 import { copiesUse, limitUses } from '../control/reads.js';
 import { isPropagated, type Setup } from '../rules/setup.js';
+import { Lanes } from './lanes.js';
 import { propagate } from './propagate.js';
 import { deleteCopies, releaseCopies } from './removal.js';
 import { RepairPacer } from './repair-pacer.js';
@@ -12,13 +13,13 @@ import { recorderOf } from './report.js';
 import { versionKindOf } from './version-record.js';
 
 /** A member that stops answering holds a worker for each changed object, until it is found out. */
-const leastWorkers = 32;
+const leastWorkers = 256;
 
 /** Keeps the members' copies of one type's federated objects as they should be. */
 export function syncController(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
   const isNamespaces = isNamespaceKind(type.target);
-  const pacer = new RepairPacer();
+  const sync = { ...setup, pacer: new RepairPacer(), lanes: new Lanes() };
   const namespaceUse = isNamespaces ? { clusters: 'hub' as const } : copiesUse(setup);
   return defineController({
     name: `sync-${type.name}`,
@@ -46,13 +47,13 @@ export function syncController(setup: Setup): Controller {
       name: syncFinalizer,
       needed: ({ metadata }) => isPropagated(setup, metadata),
       async cleanup(object, ctx) {
-        if (isPropagated(setup, object.metadata)) await deleteCopies(setup, object, ctx);
+        if (isPropagated(setup, object.metadata)) await deleteCopies(sync, object, ctx);
       },
     },
     async reconcile(object, ctx) {
       const { namespace, name } = object.metadata;
       if (isPropagated(setup, object.metadata)) {
-        const work = (): Promise<void> => propagate(setup, object, ctx, pacer);
+        const work = (): Promise<void> => propagate(sync, object, ctx);
         await timed(ctx.metrics, 'reconcile_federated_resources', work);
       } else if (name !== namespace) {
         const message = `It is ignored: a ${object.kind} must be named like its namespace, ${namespace}`;
@@ -60,7 +61,7 @@ export function syncController(setup: Setup): Controller {
       }
     },
     async gone(key, ctx) {
-      if (isPropagated(setup, key)) await releaseCopies(setup, key, ctx);
+      if (isPropagated(setup, key)) await releaseCopies(sync, key, ctx);
     },
   });
 }

@@ -9,6 +9,7 @@ import {
   type KubernetesObject,
   type ObjectKey,
   type Resource,
+  type StoredMeta,
   type UnknownObject,
 } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
@@ -19,7 +20,7 @@ import { noneIfNotInstalled, readCopy } from '../control/reads.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { messageOf, PropagationError } from '../rules/errors.js';
 import { versionFor } from '../rules/recipe.js';
-import type { Setup } from '../rules/setup.js';
+import type { Sync } from './sync.js';
 
 /** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
 export const actions = {
@@ -41,15 +42,16 @@ export function isManaged(object: KubernetesObject | undefined): boolean {
 export class Copy {
   /** The writes that succeeded. */
   readonly done: Action[] = [];
-  readonly #setup: Setup;
+  readonly #setup: Sync;
   readonly #kind: Resource<UnknownObject>;
   readonly #key: ObjectKey;
   readonly #ctx: BaseContext;
+  readonly #cluster: string;
   readonly #member: ClusterContext;
   readonly #signal: AbortSignal | undefined;
 
   constructor(
-    setup: Setup,
+    setup: Sync,
     key: ObjectKey,
     ctx: BaseContext,
     cluster: string,
@@ -59,6 +61,7 @@ export class Copy {
     this.#kind = setup.type.target;
     this.#key = { namespace: key.namespace, name: key.name };
     this.#ctx = ctx;
+    this.#cluster = cluster;
     this.#member = ctx.cluster(cluster, { signal });
     this.#signal = signal;
   }
@@ -99,33 +102,40 @@ export class Copy {
 
   /** Deletes the object if it is still managed. The host's own Namespace only loses the label. */
   async remove(seen: UnknownObject, options: DeleteOptions = {}): Promise<void> {
-    if (await this.#isHostNamespace(seen)) return this.release();
+    if (await this.#isHostNamespace(seen)) return this.release(seen);
+    await this.#whileManaged(seen, async ({ uid, resourceVersion, deletionTimestamp }) => {
+      if (deletionTimestamp) return;
+      const preconditions = { uid, resourceVersion, ...options.preconditions };
+      await this.#write('delete', () =>
+        this.#member.delete(this.#kind, this.#key, { ...options, preconditions }),
+      );
+    });
+  }
+
+  /** Removes the managed label. An object that is gone needs nothing more. */
+  async release(seen: UnknownObject): Promise<void> {
+    await this.#whileManaged(seen, async ({ resourceVersion }) => {
+      const patch = { metadata: { resourceVersion, labels: { [managedLabel]: null } } };
+      await this.#write('unlabel', () => this.#member.patch(this.#kind, this.#key, patch));
+    }).catch((error: unknown) => {
+      if (!isNotFound(error)) throw error;
+    });
+  }
+
+  /** The write must carry the version, which proves that the label is still as it was seen. */
+  async #whileManaged(
+    seen: UnknownObject,
+    write: (metadata: StoredMeta) => Promise<void>,
+  ): Promise<void> {
     let object: UnknownObject | undefined = seen;
     for (let attempt = 1; object && isManaged(object); attempt++) {
-      const { uid, resourceVersion, deletionTimestamp } = object.metadata;
-      if (deletionTimestamp) return;
-      // The version proves that the label has not been taken off since it was seen.
-      const preconditions = { uid, resourceVersion, ...options.preconditions };
       try {
-        await this.#write('delete', () =>
-          this.#member.delete(this.#kind, this.#key, { ...options, preconditions }),
-        );
-        return;
+        return await write(object.metadata);
       } catch (error) {
         if (!isConflict(error) || attempt === mostAttempts) throw error;
         object = await this.live();
       }
     }
-  }
-
-  /** Removes the managed label. An object that is gone needs nothing more. */
-  async release(): Promise<void> {
-    const patch = { metadata: { labels: { [managedLabel]: null } } };
-    await this.#write('unlabel', () => this.#member.patch(this.#kind, this.#key, patch)).catch(
-      (error: unknown) => {
-        if (!isNotFound(error)) throw error;
-      },
-    );
   }
 
   async #isHostNamespace({ metadata }: UnknownObject): Promise<boolean> {
@@ -136,7 +146,11 @@ export class Copy {
 
   async #write<T>(action: Action, send: () => Promise<T>): Promise<T> {
     try {
-      const reply = await timed(this.#ctx.metrics, 'dispatch_operation', send, { action });
+      const reply = await this.#setup.lanes.through(
+        this.#cluster,
+        () => timed(this.#ctx.metrics, 'dispatch_operation', send, { action }),
+        this.#signal,
+      );
       this.done.push(action);
       return reply;
     } catch (error) {

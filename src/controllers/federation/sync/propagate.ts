@@ -1,5 +1,4 @@
-import { setMaxListeners } from 'node:events';
-import { KubeloopError, type Context } from '../../../index.js';
+import type { Context } from '../../../index.js';
 import { computeStatus } from '../../../status.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
 import { coded, messageOf, PropagationError } from '../rules/errors.js';
@@ -9,24 +8,17 @@ import { stagesOf } from '../rules/rollout.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, nextStatus, reasonOf } from '../rules/status.js';
 import { versionStatus } from '../rules/versions.js';
-import type { RepairPacer } from './repair-pacer.js';
 import { recorderOf, reportDropped, reportOutcomes } from './report.js';
-import { isUsable, survey, type Survey } from './survey.js';
+import { untilSuperseded } from './supersession.js';
+import { askIfUnplaced, isUsable, survey, type Survey } from './survey.js';
+import type { Sync } from './sync.js';
 import { writeRecord } from './version-record.js';
 import { deliver, failed, withdraw, type Hold, type Outcome, type Pass } from './visit.js';
 
 type Ctx = Context<FederatedObject>;
 
-/** How often a run that waits for a member looks for a newer change. */
-const patience = 250;
-
 /** One sync of a federated object: the members, then the versions, then the status. */
-export async function propagate(
-  setup: Setup,
-  object: FederatedObject,
-  ctx: Ctx,
-  pacer: RepairPacer,
-): Promise<void> {
+export async function propagate(setup: Sync, object: FederatedObject, ctx: Ctx): Promise<void> {
   const { type } = setup;
   const record = recorderOf(type, ctx);
   let known: Survey;
@@ -38,16 +30,16 @@ export async function propagate(
       record('Warning', error.code, error.message);
     return;
   }
-  const { sites, hostNamespace } = known;
+  const { sites, limit, hostNamespace } = known;
   if (isNamespaceKind(type.target) && !hostNamespace) return;
 
-  const outcomes = await untilSuperseded(setup, object, ctx, async (signal) => {
+  const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (wait) => {
     const pass = {
       setup,
       object,
       ctx,
-      pacer,
-      signal,
+      ...wait,
+      isUnplaced: askIfUnplaced(setup, object, ctx),
       hostNamespaceUid: hostNamespace?.metadata.uid,
     };
     const leaving = sites.filter(({ isPlaced }) => !isPlaced).map((site) => withdraw(pass, site));
@@ -60,34 +52,11 @@ export async function propagate(
     outcomes.flatMap(({ site, version }) => (version === undefined ? [] : [[site.name, version]])),
   );
   const entries = outcomes.flatMap((outcome) => entryOf(setup, outcome));
-  const reason = known.limit === 'nowhere' ? 'NamespaceNotFederated' : reasonOf(entries);
+  const reason = limit === 'nowhere' ? 'NamespaceNotFederated' : reasonOf(entries);
   try {
     await writeRecord(ctx, type, object, known.record, versionStatus(known.hashes, versions));
   } finally {
     await writeStatus(object, reason, entries, ctx);
-  }
-}
-
-/** Members that hang are given up once the object changes again, so that the others get that change. */
-async function untilSuperseded<T>(
-  { type }: Setup,
-  { metadata }: FederatedObject,
-  ctx: Ctx,
-  work: (signal: AbortSignal) => Promise<T>,
-): Promise<T> {
-  const superseded = new AbortController();
-  // Each member's call listens.
-  setMaxListeners(0, superseded.signal);
-  const look = async (): Promise<void> => {
-    const latest = await ctx.get(type.federated, metadata.name);
-    if (latest?.metadata.generation !== metadata.generation)
-      superseded.abort(new KubeloopError('it had not answered when the object changed again'));
-  };
-  const timer = setInterval(() => void look().catch(() => {}), patience);
-  try {
-    return await work(superseded.signal);
-  } finally {
-    clearInterval(timer);
   }
 }
 

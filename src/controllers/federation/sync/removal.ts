@@ -8,13 +8,12 @@ import { codes } from '../rules/status.js';
 import { actions, Copy, isManaged } from './copy.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import { isUsable, survey, type Site } from './survey.js';
-import { failed, type Outcome } from './visit.js';
-
-const recheckDelay = 10_000;
+import { mustWait, type Sync } from './sync.js';
+import { failed, recheckDelay, type Outcome } from './visit.js';
 
 /** Deletes the copies in the placed members, and keeps the finalizer until they are seen to be gone. */
 export async function deleteCopies(
-  setup: Setup,
+  setup: Sync,
   object: FederatedObject,
   ctx: BaseContext,
 ): Promise<void> {
@@ -75,7 +74,7 @@ async function deleteCopy(
 }
 
 /** Takes the managed label from copies that have no federated object. They are never deleted. */
-export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseContext): Promise<void> {
+export async function releaseCopies(setup: Sync, key: ObjectKey, ctx: BaseContext): Promise<void> {
   let isGone: Promise<boolean> | undefined;
   // After a handover, the host's cache may be behind a member's.
   const confirmGone = async (): Promise<boolean> =>
@@ -86,7 +85,9 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     members.map(async ({ name }) => {
       const copy = new Copy(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
-      if (seen && (await (isGone ??= confirmGone()))) await copy.release();
+      // Controllers that copy their object's labels to its children put this one back at once.
+      if (!seen || mustWait(setup, ctx, `${key.namespace}/${key.name} ${name}`)) return;
+      if (await (isGone ??= confirmGone())) await copy.release(seen);
     }),
   );
 }

@@ -1,10 +1,11 @@
 import { Namespace } from '../../../api/core/v1.js';
 import type { BaseContext, ClusterInfo } from '../../../index.js';
+import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
 import { readLimit } from '../control/reads.js';
 import { coded } from '../rules/errors.js';
 import { versionHashes, type Hashes } from '../rules/hashes.js';
-import { place, type NamespaceLimit } from '../rules/placement.js';
+import { place, type Member, type NamespaceLimit } from '../rules/placement.js';
 import type { Setup } from '../rules/setup.js';
 import { showsCopy } from '../rules/status.js';
 import { storedVersions, unknownVersion } from '../rules/versions.js';
@@ -52,6 +53,31 @@ export async function survey(
     return { ...member, isPlaced: placed.has(member.name), version, entry };
   });
   return { sites, limit, hashes, record, hostNamespace };
+}
+
+/**
+ * Asks the host itself whether a member is outside the placement. Each cache has its own delay, so
+ * together they can show a placement that never was, and a deletion cannot be undone.
+ */
+export function askIfUnplaced(
+  setup: Setup,
+  { metadata }: FederatedObject,
+  { live }: BaseContext,
+): (member: Member) => Promise<boolean> {
+  const readShared = () =>
+    Promise.all([
+      live.get(setup.type.federated, metadata),
+      readLimit(live, setup, metadata.namespace),
+    ]);
+  let shared: ReturnType<typeof readShared> | undefined;
+  return async (member) => {
+    const [[object, limit], cluster] = await Promise.all([
+      (shared ??= readShared()),
+      live.get(KubeFedCluster, { namespace: setup.namespace, name: member.name }),
+    ]);
+    const { name, labels = {} } = cluster?.metadata ?? member;
+    return object !== undefined && place(object, limit, [{ name, labels }]).size === 0;
+  };
 }
 
 /** Whether calls are worth sending. One that refuses them answers at once, and says why. */

@@ -10,22 +10,23 @@ import { managedLabel } from '../api/names.js';
 import { noneIfNotInstalled } from '../control/reads.js';
 import { PropagationError } from '../rules/errors.js';
 import type { Recipe } from '../rules/recipe.js';
-import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
 import { hasReceived, neededUpdate, unknownVersion, versionOf } from '../rules/versions.js';
 import { Copy, isManaged, mostAttempts, type Action } from './copy.js';
-import type { RepairPacer } from './repair-pacer.js';
+import type { Wait } from './supersession.js';
 import { isUsable, type Site } from './survey.js';
+import { mustWait, type Sync } from './sync.js';
+
+export const recheckDelay = 10_000;
 
 /** What one run has in common for all members. */
-export interface Pass {
-  readonly setup: Setup;
+export interface Pass extends Wait {
+  readonly setup: Sync;
   readonly object: FederatedObject;
   readonly ctx: BaseContext;
-  readonly pacer: RepairPacer;
   readonly hostNamespaceUid: string | undefined;
-  /** Aborts when members that have not answered are no longer waited for. */
-  readonly signal: AbortSignal;
+  /** By what the host says now, and not by its caches. */
+  isUnplaced(site: Site): Promise<boolean>;
 }
 
 interface Finding {
@@ -68,7 +69,7 @@ export function deliver(pass: Pass, site: Site, recipe: Recipe, hold?: Hold): Pr
       if (!wanted) return inSync(seen!);
       if (hold && !isRepair)
         return { ...hold, copy: seen, version: isManaged(seen) ? unknownVersion : undefined };
-      if (isRepair && attempt === 1 && mustWait(pass, site))
+      if (isRepair && attempt === 1 && isTooSoon(pass, site))
         return { code: site.entry?.status, version: site.version, copy: seen };
       try {
         const written = await (seen ? copy.update(wanted) : copy.create(wanted));
@@ -89,6 +90,11 @@ export async function withdraw(pass: Pass, site: Site): Promise<Outcome> {
   const outcome = await visit(pass, site, async (copy) => {
     const seen = await copy.cached().catch(noneIfNotInstalled);
     if (!seen) return {};
+    if (!seen.metadata.deletionTimestamp) {
+      // A copy that is not on record may be one that something in the member keeps making.
+      const mustStay = (!site.version && isTooSoon(pass, site)) || !(await mayDelete(pass, site));
+      if (mustStay) return { code: codes.removing, version: site.version };
+    }
     await copy.remove(seen);
     const left = await copy.cached();
     return left ? { code: codes.removing, version: unknownVersion, copy: left } : {};
@@ -96,6 +102,17 @@ export async function withdraw(pass: Pass, site: Site): Promise<Outcome> {
   // A member that cannot be read, and never had a copy, is none of this object's business.
   const isUnrelated = site.version === undefined && outcome.code === 'CachedRetrievalFailed';
   return isUnrelated ? { site, done: [] } : outcome;
+}
+
+async function mayDelete(pass: Pass, site: Site): Promise<boolean> {
+  let isUnplaced = false;
+  try {
+    return (isUnplaced = await pass.isUnplaced(site));
+  } catch (error) {
+    throw new PropagationError('RetrievalFailed', error);
+  } finally {
+    if (!isUnplaced) pass.ctx.requeueAfter(recheckDelay);
+  }
 }
 
 export function failed(site: Site, error: unknown, done: readonly Action[] = []): Outcome {
@@ -114,16 +131,19 @@ export function failed(site: Site, error: unknown, done: readonly Action[] = [])
 }
 
 async function visit(
-  { setup, object, ctx, signal }: Pass,
+  { setup, object, ctx, signal, pending }: Pass,
   site: Site,
   work: (copy: Copy) => Promise<Finding>,
 ): Promise<Outcome> {
   if (!isUsable(site)) return { site, done: [], version: site.version, ...absence(object, site) };
   const copy = new Copy(setup, object.metadata, ctx, site.name, signal);
+  pending.add(site.name);
   try {
     return { site, done: copy.done, ...(await work(copy)) };
   } catch (error) {
     return failed(site, error, copy.done);
+  } finally {
+    pending.delete(site.name);
   }
 }
 
@@ -159,8 +179,6 @@ function isRefusal(error: unknown): boolean {
   return error instanceof ApiError && error.code < 500;
 }
 
-function mustWait({ pacer, object, ctx }: Pass, site: Site): boolean {
-  const delay = pacer.delay(`${object.metadata.uid} ${site.name}`);
-  if (delay > 0) ctx.requeueAfter(delay);
-  return delay > 0;
+function isTooSoon({ setup, object, ctx }: Pass, site: Site): boolean {
+  return mustWait(setup, ctx, `${object.metadata.uid} ${site.name}`);
 }
