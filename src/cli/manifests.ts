@@ -38,7 +38,7 @@ export async function manifestsCommand(
   if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
   const { namespace = flags.namespace, objects = [] } = more;
-  const operator = await runnable.describe({ namespace });
+  const operator = more.operator ?? (await runnable.describe({ namespace }));
   const options = {
     ...flags,
     image: image ?? '',

@@ -21,6 +21,8 @@ export interface Runnable<F extends Flags = Flags> {
 
 export interface Deployment {
   readonly namespace?: string;
+  /** In place of the described one, where the flags change it. */
+  readonly operator?: Operator;
   /** More flags for the operator. */
   readonly args?: readonly string[];
   /** More objects to install. */
