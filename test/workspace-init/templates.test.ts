@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { KubeloopError } from 'kubeloop';
 import { renderTemplate } from 'kubeloop/workspace-init';
 import { parseYaml } from 'kubeloop/yaml';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 
 const read = (name) =>
   readFileSync(new URL(`../cases/${name}.jsonl`, import.meta.url), 'utf8')
@@ -28,6 +28,20 @@ test('agrees with Go on generated templates', () => {
   const [{ context }, ...cases] = read('go-template-generated');
   expect(cases.length).toBeGreaterThan(1000);
   for (const recorded of cases) expect(outcome(recorded.template, context)).toEqual(recorded);
+});
+
+test.each([
+  ['{{ regexReplaceAll "(a)" "a" "[$1é] [${1}é]" }}', '[] [aé]'],
+  ['{{ $l := splitList "," "b,a" }}{{ $_ := sortAlpha $l }}{{ $l }}', '[a b]'],
+  ['{{ $l := list "b" "a" }}{{ $_ := sortAlpha $l }}{{ $l }}', '[b a]'],
+  ['{{ fromJson "[1e999]" }}', '<no value>'],
+  ['{{ set .missing "a" 1 }}', undefined],
+  ['{{ unset .missing "a" | toJson }} {{ merge .missing (dict "a" 1) | toJson }}', 'null {"a":1}'],
+  ['{{ $d := dict }}{{ $_ := merge (dict "x" $d) (dict "x" (dict "q" 2)) }}{{ $d }}', 'map[q:2]'],
+  ['{{ ((semver "1.2").SetPrerelease "a").SetMetadata "b.01" }}', '1.2.0-a+b.01'],
+  ['{{ (semver "1.2").SetPrerelease "a b" }}', undefined],
+])('as in Go, %s gives %s', (template, output) => {
+  expect(outcome(template, {}).output).toBe(output);
 });
 
 test.each([
@@ -97,7 +111,7 @@ describe('isolation', () => {
 });
 
 describe('runaways', () => {
-  const doubling = '{{ $l := list 1 }}{{ range 60 }}{{ $l = list $l $l }}{{ end }}';
+  const doubling = '{{ $l := list (repeat 999 "x") }}{{ range 60 }}{{ $l = list $l $l }}{{ end }}';
   const cycle = '{{ $d := dict }}{{ $_ := set $d "d" $d }}';
   test.each([
     ['{{ range 9000000000000 }}{{ end }}', 'steps'],
@@ -109,6 +123,11 @@ describe('runaways', () => {
     ['{{ $s := "x" }}{{ range 99 }}{{ $s = cat $s $s }}{{ end }}', 'larger than 4 MiB'],
     ['{{ $l := list 1 }}{{ range 99 }}{{ $l = concat $l $l }}{{ end }}', 'steps'],
     ['{{ until 100000 | uniq }}', 'steps'],
+    [
+      '{{ $l := list (repeat 1000000 "a") }}{{ range 99999 }}{{ printf "%.0s" $l }}{{ end }}',
+      'steps',
+    ],
+    ['{{ $a := repeat 100000 "a" }}{{ contains (print $a "b" $a) (repeat 40 $a) }}', 'steps'],
     [`${doubling}{{ $l }}`, 'larger than 4 MiB'],
     [`${doubling}{{ deepCopy $l }}`, 'steps'],
     [`${cycle}{{ toJson $d }}`, 'contains itself'],
@@ -121,6 +140,15 @@ describe('runaways', () => {
     ['{{ if 1 }}'.repeat(5000), 'nested more than 500 deep'],
   ])('number %# is stopped', (template, message) => {
     expect(() => renderTemplate(template, {})).toThrow(message);
+  });
+
+  test('work that no step counts is stopped by its processor time', () => {
+    const usage = vi.spyOn(process, 'cpuUsage').mockReturnValue({ user: 3e6, system: 0 });
+    let now = 0;
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => (now += 100));
+    onTestFinished(() => [usage, clock].forEach((spy) => spy.mockRestore()));
+    const unencodable = '{{ range 99 }}{{ toJson (list (until 9) (float64 "NaN")) }}{{ end }}';
+    expect(() => renderTemplate(unencodable, {})).toThrow('seconds of processor time');
   });
 
   test('a regular expression does not backtrack', () => {

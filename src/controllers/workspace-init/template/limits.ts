@@ -7,7 +7,7 @@ export const maxDepth = 500;
 export const maxValueDepth = 100;
 
 const bytesPerStep = 32;
-const maxSearchMicroseconds = 1_000_000;
+const maxSeconds = 2;
 
 export function checkSize(bytes: number, what = 'a string'): void {
   if (bytes > maxBytes) fail(`${what} is larger than ${maxBytes / 2 ** 20} MiB`);
@@ -24,7 +24,8 @@ export function deeper(depth: number): number {
 /** The work that one rendering may still do. */
 export class Budget {
   #steps = 0;
-  #searchTime = 0;
+  readonly #usageBefore = process.cpuUsage();
+  readonly #startedAt = performance.now();
 
   spend(steps: number): void {
     this.#steps += steps;
@@ -37,16 +38,19 @@ export class Budget {
     this.spend(bytes / bytesPerStep);
   }
 
-  /** Runs one search. How far a search reads cannot be counted, so it is timed. */
-  search<T>(find: () => T): T {
-    const before = process.cpuUsage();
-    const result = find();
-    const { user, system } = process.cpuUsage(before);
-    this.#searchTime += user + system;
-    if (this.#searchTime > maxSearchMicroseconds) {
-      fail('the regular expressions take more than a second of processor time');
+  /** For work that cannot be counted, such as how far a regular expression reads. */
+  checkTime(): void {
+    // The clock is cheaper to read, but also runs while other processes do.
+    if (performance.now() - this.#startedAt < maxSeconds * 1000) return;
+    const { user, system } = process.cpuUsage(this.#usageBefore);
+    if (user + system > maxSeconds * 1e6) {
+      fail(`the template takes more than ${maxSeconds} seconds of processor time`);
     }
-    return result;
+  }
+
+  /** The engine's search for a long text can compare all of it at every position. */
+  spendSearch(wanted: string, within: string): void {
+    if (wanted.length > 256) this.spendBytes((wanted.length * within.length) / 32);
   }
 }
 

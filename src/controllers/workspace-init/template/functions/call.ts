@@ -39,6 +39,7 @@ export function call(name: string, { args, piped, evaluate, budget }: Call): Val
     if (converted === undefined) fail(mismatch(name, at, parameter, value));
     given.push(converted);
   }
+  budget.checkTime();
   try {
     const result = target.run(given.splice(0, parameters.length), given, budget);
     if (typeof result === 'string') checkSize(result.length);
@@ -67,7 +68,7 @@ function convert(parameter: Parameter, value: Value): unknown {
       return value instanceof List ? value : undefined;
     case 'map':
     case 'map reference':
-      if (value === undefined) return new Dict();
+      if (value === undefined) return new Dict(null);
       return value instanceof Dict && value.element === anyType ? value : undefined;
     default:
       return typeOf(value) === parameter ? value : undefined;

@@ -8,14 +8,16 @@ function merge(into: Dict, from: Dict, overwrite: boolean, budget: Budget, depth
   budget.spend(from.entries.size);
   for (const [key, value] of from.sorted()) {
     const current = into.entries.get(key);
-    if (current instanceof Dict && value instanceof Dict && isTrue(current)) {
+    if (current instanceof Dict && value instanceof Dict && !current.isNil) {
       merge(current, value, overwrite, budget, deeper(depth));
+      if (!isTrue(current)) into.entries.set(key, value);
     } else if (overwrite || (value !== null && !isTrue(current))) into.entries.set(key, value);
   }
 }
 
 const merger = (overwrite: boolean) =>
-  variadic(['map reference'], 'map reference', (into, sources, budget) => {
+  variadic(['map reference'], 'map reference', (given, sources, budget) => {
+    const into = given.isNil && sources.some(({ isNil }) => !isNil) ? new Dict() : given;
     for (const source of sources) merge(into, source, overwrite, budget);
     return into;
   });
@@ -63,6 +65,7 @@ export const dicts: Functions = {
     entries.has(key) ? entries.get(key) : '',
   ),
   set: fixed(['map reference', 'string', 'reference'], (dict, key, value) => {
+    if (dict.isNil) fail('the map has no value; start one with dict');
     dict.entries.set(key, value);
     return dict;
   }),

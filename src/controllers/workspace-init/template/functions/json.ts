@@ -24,7 +24,8 @@ function encodeString(text: Bytes, { escapeHtml }: Style): Bytes {
 }
 
 function encode(value: Value, style: Style, depth = 0): Bytes {
-  if (isNothing(value) || (value instanceof List && value.isNil)) return 'null';
+  if (isNothing(value) || ((value instanceof List || value instanceof Dict) && value.isNil))
+    return 'null';
   if (typeof value === 'string') return encodeString(value, style);
   if (value instanceof Int) return String(value.value);
   if (typeof value === 'boolean') return String(value);
@@ -45,9 +46,17 @@ function encode(value: Value, style: Style, depth = 0): Bytes {
   return `{${body(entries, ([key, item]) => inner(key) + colon + inner(item))}}`;
 }
 
+function isInRange(value: Value): boolean {
+  if (value instanceof List) return value.items.every(isInRange);
+  if (value instanceof Dict) return [...value.entries.values()].every(isInRange);
+  return typeof value !== 'number' || Number.isFinite(value);
+}
+
 function decode(text: Bytes): Value {
   try {
-    return fromData(JSON.parse(toText(text)), 'float');
+    const value = fromData(JSON.parse(toText(text)), 'float');
+    if (!isInRange(value)) throw new JsonFault('a number is too large');
+    return value;
   } catch (error) {
     throw error instanceof SyntaxError ? new JsonFault('the text is not valid JSON') : error;
   }

@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import type * as Re2 from 're2js';
 import { fail, Fault } from '../fault.js';
 import { checkSize, joinBounded, type Budget } from '../limits.js';
-import { bufferOf, runesOf, toText, type Bytes } from '../values/bytes.js';
+import { bufferOf, runesOf, toBytes, toText, type Bytes } from '../values/bytes.js';
 import { List } from '../values/value.js';
 import { fixed, withMust, type Functions } from './signature.js';
 
@@ -21,7 +21,7 @@ function compile(pattern: Bytes, budget: Budget): Re2.RE2JS {
   if (expression) return expression;
   const { RE2JS, RE2JSSyntaxException } = createRequire(import.meta.url)('re2js') as typeof Re2;
   try {
-    expression = budget.search(() => RE2JS.compile(toText(pattern)));
+    expression = RE2JS.compile(toText(pattern));
   } catch (error) {
     if (!(error instanceof RE2JSSyntaxException)) throw error;
     throw new SyntaxFault(`the expression is not valid RE2: ${error.getDescription()}`);
@@ -37,7 +37,8 @@ function* matches(pattern: Bytes, text: Bytes, budget: Budget): Generator<Re2.Ma
   budget.spendBytes(text.length * expression.programSize());
   const matcher = expression.matcher(bufferOf(text));
   let previousEnd = -1;
-  for (let at = 0; at <= text.length && budget.search(() => matcher.find(at));) {
+  for (let at = 0; at <= text.length && matcher.find(at);) {
+    budget.checkTime();
     budget.spend(1);
     const end = matcher.end();
     const empty = matcher.start() === end;
@@ -71,11 +72,13 @@ const replacer = (expand: (replacement: Bytes, match: Re2.Matcher, text: Bytes) 
     return result + text.slice(at);
   });
 
+const references = /\$(?:(\$)|([\p{L}\p{Nd}_]+)|\{([\p{L}\p{Nd}_]+)\})|[^][^$]*/gu;
+
 function expandGroups(replacement: Bytes, match: Re2.Matcher, text: Bytes): Bytes {
-  const pieces = replacement.matchAll(/\$(?:(\$)|(\w+)|\{(\w+)\})|[^][^$]*/g);
+  const pieces = toText(replacement).matchAll(references);
   return joinBounded(pieces, '', ([piece, dollar, bare, braced]) => {
     const name = bare ?? braced;
-    if (name === undefined) return dollar ?? piece;
+    if (name === undefined) return dollar ?? toBytes(piece);
     const named = Object.hasOwn(match.namedGroups, name) ? match.namedGroups[name]! : NaN;
     const group = /^(0|[1-9]\d*)$/.test(name) ? Number(name) : named;
     if (!(group <= match.groupCount()) || match.start(group) < 0) return '';

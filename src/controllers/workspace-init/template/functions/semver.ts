@@ -8,6 +8,7 @@ const identifiers = '[\\da-zA-Z-]+(?:\\.[\\da-zA-Z-]+)*';
 const shape = (part: string): string =>
   `v?(${part})(?:\\.(${part}))?(?:\\.(${part}))?(?:-(${identifiers}))?(?:\\+(${identifiers}))?`;
 const versionPattern = new RegExp(`^${shape('\\d+')}$`);
+const suffixPattern = new RegExp(`^(?=[^]{0,${longest}}$)(?:${identifiers})?$`);
 const partial = shape('\\d+|[xX*]');
 const conditionPattern = new RegExp(`^(!=|>=|=>|<=|=<|~>|[=<>~^]?)${partial}$`);
 
@@ -31,6 +32,7 @@ class Version extends Struct {
   readonly fields: ReadonlyMap<string, Value>;
   readonly numbers: readonly bigint[];
   readonly prerelease: string;
+  readonly metadata: string;
 
   constructor(numbers: readonly bigint[], prerelease = '', metadata = '', original?: string) {
     const text =
@@ -41,6 +43,7 @@ class Version extends Struct {
     }
     this.numbers = numbers;
     this.prerelease = prerelease;
+    this.metadata = metadata;
     this.fields = new Map<string, Value>([
       ...['Major', 'Minor', 'Patch'].map(
         (name, at) => [name, new Int(numbers[at]!, 'uint64')] as const,
@@ -69,6 +72,15 @@ class Version extends Struct {
         other instanceof Version && more.length === 0
           ? verdict(this.compare(other))
           : fail(`.${name} takes one version`);
+    }
+    if (name === 'SetPrerelease' || name === 'SetMetadata') {
+      return ([text, ...more]) => {
+        if (typeof text !== 'string' || more.length > 0 || !suffixPattern.test(text))
+          return fail(`.${name} takes one string of identifiers, such as "rc.1"`);
+        return name === 'SetPrerelease'
+          ? new Version(this.numbers, text, this.metadata)
+          : new Version(this.numbers, this.prerelease, text);
+      };
     }
     const position = ['IncMajor', 'IncMinor', 'IncPatch'].indexOf(name);
     if (position < 0) return undefined;

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { fail } from '../fault.js';
-import { checkSize, joinBounded } from '../limits.js';
+import { checkSize, joinBounded, type Budget } from '../limits.js';
 import { quote, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { show } from '../values/format.js';
 import { Dict, isNothing, List, type Value } from '../values/value.js';
@@ -38,17 +38,21 @@ function repeat(count: number, text: Bytes): Bytes {
   return text && text.repeat(count);
 }
 
-const split = (separator: Bytes, text: Bytes): Bytes[] =>
-  separator ? text.split(separator) : runesOf(text);
-
-function replace(old: Bytes, replacement: Bytes, text: Bytes): Bytes {
-  const parts = old ? text.split(old) : ['', ...runesOf(text), ''];
-  return joinBounded(parts, replacement, (part) => part);
+function split(separator: Bytes, text: Bytes, budget: Budget): Bytes[] {
+  budget.spendSearch(separator, text);
+  const parts = separator ? text.split(separator) : runesOf(text);
+  budget.spend(parts.length / 4);
+  return parts;
 }
 
-function indent(width: number, text: Bytes): Bytes {
+function replace(old: Bytes, replacement: Bytes, text: Bytes, budget: Budget): Bytes {
+  const parts = split(old, text, budget);
+  return joinBounded(old ? parts : ['', ...parts, ''], replacement, (part) => part);
+}
+
+function indent(width: number, text: Bytes, budget: Budget): Bytes {
   const margin = repeat(width, ' ');
-  return margin + replace('\n', `\n${margin}`, text);
+  return margin + replace('\n', `\n${margin}`, text, budget);
 }
 
 function substring(start: number, end: number, text: Bytes): Bytes {
@@ -85,24 +89,27 @@ export const strings: Functions = {
   abbrev: fixed(['int', 'string'], (width, text) =>
     width < 4 || text.length <= width ? text : `${text.slice(0, width - 3)}...`,
   ),
-  contains: fixed(['string', 'string'], (part, text) => text.includes(part)),
+  contains: fixed(['string', 'string'], (part, text, budget) => {
+    budget.spendSearch(part, text);
+    return text.includes(part);
+  }),
   hasPrefix: fixed(['string', 'string'], (part, text) => text.startsWith(part)),
   hasSuffix: fixed(['string', 'string'], (part, text) => text.endsWith(part)),
   quote: spaced(quote),
   squote: spaced((text) => `'${text}'`),
   cat: spaced((text) => text),
   indent: fixed(['int', 'string'], indent),
-  nindent: fixed(['int', 'string'], (width, text) => `\n${indent(width, text)}`),
+  nindent: fixed(['int', 'string'], (...args) => `\n${indent(...args)}`),
   replace: fixed(['string', 'string', 'string'], replace),
   repeat: fixed(['int', 'string'], repeat),
   plural: fixed(['string', 'string', 'int'], (one, many, count) => (count === 1 ? one : many)),
-  split: fixed(['string', 'string'], (separator, text) => numbered(split(separator, text))),
-  splitn: fixed(['string', 'int', 'string'], (separator, count, text) => {
-    const parts = count === 0 ? [] : split(separator, text);
+  split: fixed(['string', 'string'], (...args) => numbered(split(...args))),
+  splitn: fixed(['string', 'int', 'string'], (separator, count, text, budget) => {
+    const parts = count === 0 ? [] : split(separator, text, budget);
     if (count > 0 && count < parts.length) parts.push(parts.splice(count - 1).join(separator));
     return numbered(parts);
   }),
-  splitList: fixed(['string', 'string'], (by, text) => new List(split(by, text), 'string')),
+  splitList: fixed(['string', 'string'], (...args) => new List(split(...args), 'string')),
   join: fixed(['string', 'any'], (separator, list) => joinBounded(itemsOf(list), separator, show)),
   toString: fixed(['any'], show),
   toStrings: fixed(['any'], (list, budget) => {
@@ -113,7 +120,11 @@ export const strings: Functions = {
   sortAlpha: fixed(['any'], (list, budget) => {
     const texts = list instanceof List ? toStrings(list) : [show(list)];
     for (const text of texts) budget.spendBytes(text.length);
-    return new List(texts.sort(), 'string');
+    texts.sort();
+    if (!(list instanceof List) || list.element !== 'string') return new List(texts, 'string');
+    // As in Sprig, a list of strings is sorted where it is.
+    texts.forEach((text, at) => (list.items[at] = text));
+    return list;
   }),
   base: fixed(['string'], (path) => (path ? posix.basename(path) || '/' : '.')),
   dir: fixed(['string'], (path) => clean(path.slice(0, path.lastIndexOf('/') + 1))),

@@ -101,7 +101,12 @@ function formatString(value: Bytes, how: Directive): Bytes | undefined {
     const text = prefix + (has(how, ' ') ? digits.replace(/..(?!$)/g, `$& ${prefix}`) : digits);
     return pad(verb === 'X' ? text.toUpperCase() : text, how);
   }
-  const cut = precision === undefined ? value : runesOf(value).slice(0, precision).join('');
+  const cut =
+    precision === undefined
+      ? value
+      : runesOf(value.slice(0, 4 * precision))
+          .slice(0, precision)
+          .join('');
   if (verb === 's') return pad(cut, how);
   if (verb !== 'q') return undefined;
   const raw =

@@ -1,4 +1,4 @@
-import { checkSize, joinBounded } from '../limits.js';
+import { checkSize, joinBounded, type Budget } from '../limits.js';
 import { runesOf, toBytes, toText, type Bytes } from './bytes.js';
 import { format, show } from './format.js';
 import { Int, isNothing, typeOf, type Value } from './value.js';
@@ -14,20 +14,22 @@ export function sprint(args: readonly Value[]): Bytes {
 }
 
 /** Go's `Sprintf`, which reports mistakes in its output. */
-export function sprintf(pattern: Bytes, args: readonly Value[]): Bytes {
-  return new Printer(pattern, args).print();
+export function sprintf(pattern: Bytes, args: readonly Value[], budget: Budget): Bytes {
+  return new Printer(pattern, args, budget).print();
 }
 
 class Printer {
   readonly #pattern: Bytes;
   readonly #args: readonly Value[];
+  readonly #budget: Budget;
   #output = '';
   #at = 0;
   #nextArg = 0;
   #indexed = false;
   #badIndex = false;
 
-  constructor(pattern: Bytes, args: readonly Value[]) {
+  constructor(pattern: Bytes, args: readonly Value[], budget: Budget) {
+    this.#budget = budget;
     this.#pattern = pattern;
     this.#args = args;
   }
@@ -79,7 +81,13 @@ class Printer {
     if (verb === '%') this.#write('%');
     else if (this.#badIndex) this.#write(`%!${verb}(BADINDEX)`);
     else if (this.#nextArg >= this.#args.length) this.#write(`%!${verb}(MISSING)`);
-    else this.#write(format(this.#args[this.#nextArg++], { verb, flags, width, precision }));
+    else {
+      const arg = this.#args[this.#nextArg++];
+      // A precision can cut any amount of work down to no output.
+      if (precision !== undefined) this.#budget.spendBytes(show(arg).length);
+      this.#budget.checkTime();
+      this.#write(format(arg, { verb, flags, width, precision }));
+    }
   }
 
   /** Reads `[n]`, which chooses the next argument. */

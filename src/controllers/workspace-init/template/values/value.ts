@@ -23,12 +23,12 @@ export class Int {
 export const anyType = 'interface {}';
 
 export class List {
-  readonly items: readonly Value[];
+  readonly items: Value[];
   readonly element: string;
   /** A nil slice: empty, but `null` in JSON. */
   readonly isNil: boolean;
 
-  constructor(items: readonly Value[] | null, element = anyType) {
+  constructor(items: Value[] | null, element = anyType) {
     this.items = items ?? [];
     this.element = element;
     this.isNil = items === null;
@@ -38,8 +38,11 @@ export class List {
 export class Dict {
   readonly entries: Map<Bytes, Value>;
   readonly element: string;
+  /** A nil map, which is what a function gets for a missing one: empty, but `null` in JSON. */
+  readonly isNil: boolean;
 
-  constructor(entries: Iterable<readonly [Bytes, Value]> = [], element = anyType) {
+  constructor(entries: Iterable<readonly [Bytes, Value]> | null = [], element = anyType) {
+    this.isNil = entries === null;
     this.entries = new Map(entries);
     this.element = element;
   }
