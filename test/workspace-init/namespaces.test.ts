@@ -1,7 +1,7 @@
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
-import { namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { InitTemplate, namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { expect, onTestFinished, test } from 'vitest';
 import {
   awaited,
@@ -219,6 +219,126 @@ test('a target that the cache has not seen yet keeps the namespace unreleased', 
   ]);
 });
 
+test('a target that comes and goes unseen does not strand the namespace', async () => {
+  const { client, operator, template, target, tenant, released, settle } = await start();
+  await template('one', configMap('one'));
+  await target('a', ['one']);
+  await settle();
+  const stall = operator.faults.stallWatches({ kind: NamespaceInitTarget });
+  await target('b', ['one']);
+  await tenant('acme');
+  await settle();
+  await client.delete(NamespaceInitTarget, 'b');
+  operator.faults.expireWatches({ kind: NamespaceInitTarget });
+  stall.remove();
+  await settle();
+  await operator.advance(1000);
+  expect(await released('acme')).toBe(true);
+});
+
+test('a burst shares its last look at the targets, and none takes a look that began too early', async () => {
+  const { operator, template, target, tenant, released, settle } = await start();
+  const names = Array.from({ length: 12 }, (_, at) => `t${at}`);
+  const looks = () =>
+    operator.requests.filter(({ verb, kind }) => verb === 'list' && kind === 'InitTemplate').length;
+  await template('one', configMap('one'));
+  await target('a', ['one']);
+  await settle();
+  const before = looks();
+  const hold = operator.faults.delay({ verb: 'create', kind: ConfigMap }, Infinity, { times: 99 });
+  for (const name of names) await tenant(name);
+  await expect.poll(() => hold.hits).toBe(names.length);
+  hold.remove();
+  await settle();
+  expect(await Promise.all(names.map(released))).not.toContain(false);
+  expect(looks() - before).toBeLessThan(names.length);
+
+  operator.faults.stallWatches({ kind: NamespaceInitTarget });
+  const slow = operator.faults.delay({ verb: 'list', kind: InitTemplate }, Infinity, { times: 1 });
+  const listed = operator.faults.delay({ verb: 'list', kind: NamespaceInitTarget }, 0);
+  await tenant('early');
+  await expect.poll(() => [slow.hits, listed.hits]).toEqual([1, 1]);
+  await target('b', ['absent']);
+  const count = looks();
+  await tenant('late');
+  await expect.poll(looks).toBeGreaterThan(count);
+  slow.remove();
+  await settle();
+  expect(await released('late')).toBe(false);
+});
+
+test('a retry and a restart send no second create, which a quota would charge for', async () => {
+  const { operator, template, target, tenant, settle } = await start();
+  await template('t', configMap('a'), configMap('b'), configMap('c', {}, { namespace: 'absent' }));
+  await template('u', configMap('d'));
+  await target('a', ['t', 'u']);
+  await tenant('acme');
+  await settle();
+  await operator.advance(5000);
+  await operator.restart();
+  await settle();
+  const sent = operator.requests.filter(
+    ({ verb, kind }) => verb === 'create' && kind === 'ConfigMap',
+  );
+  expect(sent.filter(({ name }) => name === 'c').length).toBeGreaterThan(2);
+  expect(sent.flatMap(({ name }) => (name === 'c' ? [] : name))).toEqual(['a', 'b', 'd']);
+});
+
+test('a kind that has changed since an earlier namespace is found anew', async () => {
+  const { client, template, target, tenant, released } = await start();
+  await client.create(CustomResourceDefinition, widgetCrd);
+  await template('t', widget('w'));
+  await target('a', ['t']);
+  await tenant('first');
+  await expect.poll(() => released('first')).toBe(true);
+  await client.delete(CustomResourceDefinition, widgetCrd.metadata.name);
+  await expect.poll(() => client.kind({ group: 'example.com', kind: 'Widget' })).toBeUndefined();
+  await tenant('second');
+  await expect
+    .poll(() => eventsOn(client, 'a'))
+    .toContain('second: InitTemplate t: Widget w waits');
+  const spec = { ...widgetCrd.spec, scope: 'Cluster' };
+  await client.create(CustomResourceDefinition, { ...widgetCrd, spec });
+  await expect.poll(() => released('second')).toBe(true);
+});
+
+test('a refused release says why', async () => {
+  const { client, operator, target, tenant, released, statusOf } = await start();
+  const isRelease = ({ verb, body }) => verb === 'patch' && Boolean(body?.metadata?.labels);
+  const refusal = operator.faults.fail(isRelease, { code: 422, times: Infinity });
+  await target('a', []);
+  await tenant('acme');
+  expect(await statusOf('a')).toMatchObject({ pending: 0, failed: 1 });
+  expect(await eventsOn(client, 'a')).toContain(
+    'Warning ReconcilingFailed namespace acme: filled, but not released: cannot patch Namespace acme',
+  );
+  refusal.remove();
+  await operator.settled();
+  expect(await released('acme')).toBe(true);
+});
+
+test("neither releases nor one namespace's retries use up the Events of the next", async () => {
+  const { client, operator, template, target, tenant, settle } = await start();
+  const kind = '{{ .Labels.kind | default "ConfigMap" }}';
+  await template(
+    't',
+    `{apiVersion: v1, kind: ${kind}, metadata: {name: "{{ .Labels.name | default "m" }}"}}`,
+  );
+  await target('a', ['t']);
+  for (let at = 0; at < 26; at++) await tenant(`fine-${at}`);
+  await tenant('retried', { name: 'a_b' });
+  await settle();
+  await operator.advance(1_000_000);
+  await tenant('refused', { name: 'c_d' });
+  await tenant('waiting', { kind: 'ConfigMop' });
+  await settle();
+  const waiting =
+    'namespace waiting: InitTemplate t: ConfigMop m waits for its kind to be served in v1';
+  expect(await eventsOn(client, 'a')).toContain('namespace refused: ');
+  expect(await eventsOn(client, 'a')).toContain(waiting);
+  expect(operator.logs.map(({ msg }) => msg)).toContain(waiting);
+});
+
 test('a label added during a pass brings in its target', async () => {
   const { client, operator, template, target, tenant, released, settle } = await start();
   await template('one', configMap('one'));
@@ -267,6 +387,8 @@ test('older, unmatched and initialized namespaces are left alone; backfill takes
 
 test('a broken selector and an empty source hold new namespaces, and say why', async () => {
   const { target, tenant, released, statusOf } = await start();
+  const namespaceSelector = { matchExpressions: [{ key: 'a', operator: 'In' }] };
+  await expect(target('a', [], { namespaceSelector })).rejects.toThrow('matchExpressions[0]');
   await target('a', [], { namespaceSelector: { matchLabels: { 'not a key': 'x' } } });
   await target('b', [], { sources: [{}] });
   await tenant('acme');

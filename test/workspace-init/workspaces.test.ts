@@ -234,6 +234,17 @@ describe('races', () => {
     await expectReleased(await workspace('next', { path: config.path }), ['one', 'three', 'two']);
   });
 
+  test('a spelling whose watch has not seen the type yet is not left out', async () => {
+    const { config, run, target, workspace } = await start();
+    await target('a', ['one'], { path: '' });
+    await target('b', ['two'], { path: config.path });
+    const operator = await run();
+    await operator.settled();
+    operator.faults.stallWatches({ kind: WorkspaceType, cluster: config.path });
+    await addType(config, 'tenant');
+    await expectReleased(await workspace('acme', { path: config.path }), ['one', 'two']);
+  });
+
   test.each(['root:typo', 'root/typo'])(
     'a target at the unreadable path %s may be of any type of its name',
     async (path) => {

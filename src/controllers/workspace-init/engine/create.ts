@@ -20,14 +20,28 @@ interface Placed {
   readonly kind: DiscoveredResource;
 }
 
+/** What earlier passes have taught. It saves requests, and may be wrong. */
+export interface Hints {
+  /** The cluster's kinds, by `apiVersion` and `kind`. The pass keeps this up to date. */
+  readonly kinds: Map<string, DiscoveredResource>;
+  /** Some of the objects may have been created already. */
+  readonly isRepeat: boolean;
+}
+
+type Presence = 'created' | 'existing' | 'leaving';
+
 /** For what no watch announces. */
-const pollInterval = 1000;
+export const pollInterval = 1000;
 
 /**
  * Creates what is missing, in order, and checks what must be ready. A holdup skips the rest of its
  * source alone, since another source may bring what it lacks.
  */
-export async function carryOut(ctx: BaseContext, { steps, duplicates }: Plan): Promise<Holdup[]> {
+export async function carryOut(
+  ctx: BaseContext,
+  { steps, duplicates }: Plan,
+  { kinds, isRepeat }: Hints,
+): Promise<Holdup[]> {
   const holdups = new Map<string, Holdup>();
   const attempt = async (step: Step, work: () => Promise<string | undefined>): Promise<void> => {
     const { source } = step;
@@ -41,17 +55,25 @@ export async function carryOut(ctx: BaseContext, { steps, duplicates }: Plan): P
     }
   };
 
+  // A source's objects are created in order, so each is likely to exist if the one before it did.
+  const lastExisted = new Map<string, boolean>();
   const placed: Placed[] = [];
   let lacksKind = false;
   for (const step of steps) {
-    await attempt(step, async () => {
-      // Only a missing kind is worth a subscription, which watches the cluster's CRDs.
-      const kind = (await ctx.live.kind(step.kind)) ?? (await ctx.kind(step.kind));
-      lacksKind ||= !kind;
-      if (!kind) return `waits for its kind to be served in ${step.manifest.apiVersion}`;
-      placed.push({ step, kind });
-      return duplicates.has(step) ? undefined : create(ctx, { step, kind });
-    });
+    await attempt(step, () =>
+      withKind(ctx, kinds, step, async (kind) => {
+        lacksKind ||= !kind;
+        if (!kind) return `waits for its kind to be served in ${step.manifest.apiVersion}`;
+        const it = { step, kind };
+        if (!duplicates.has(step)) {
+          const presence = await create(ctx, it, lastExisted.get(step.source) ?? isRepeat);
+          lastExisted.set(step.source, presence !== 'created');
+          if (presence === 'leaving') return awaitDeletion(ctx, it);
+        }
+        placed.push(it);
+        return undefined;
+      }),
+    );
   }
   // A kind that comes through a binding has no CRD whose arrival would wake this run.
   for (const it of placed) if (lacksKind && isBinding(it.step)) await follow(ctx, it);
@@ -65,6 +87,32 @@ export async function carryOut(ctx: BaseContext, { steps, duplicates }: Plan): P
   return [...holdups.values()];
 }
 
+/** Works with the kind as it is remembered, and again if that fails because it has changed. */
+async function withKind<T>(
+  ctx: BaseContext,
+  kinds: Hints['kinds'],
+  step: Step,
+  work: (kind: DiscoveredResource | undefined) => Promise<T>,
+): Promise<T> {
+  const id = `${step.manifest.apiVersion} ${step.manifest.kind}`;
+  const lookUp = async (): Promise<DiscoveredResource | undefined> => {
+    // Only a missing kind is worth a subscription, which watches the cluster's CRDs.
+    const kind = (await ctx.live.kind(step.kind)) ?? (await ctx.kind(step.kind));
+    if (kind) kinds.set(id, kind);
+    else kinds.delete(id);
+    return kind;
+  };
+  const remembered = kinds.get(id);
+  if (!remembered) return work(await lookUp());
+  try {
+    return await work(remembered);
+  } catch (error) {
+    const kind = await lookUp();
+    if (kind?.plural === remembered.plural && kind.scope === remembered.scope) throw error;
+    return work(kind);
+  }
+}
+
 function keyOf({ step, kind }: Placed): { name: string; namespace?: string } {
   const { name, namespace } = step;
   if (kind.scope === 'Cluster') return { name };
@@ -72,25 +120,31 @@ function keyOf({ step, kind }: Placed): { name: string; namespace?: string } {
   throw new TerminalError(`${describeObject(step)} has no namespace; set metadata.namespace`);
 }
 
-/** Resolves to what the object waits for, if anything. */
-async function create(ctx: BaseContext, placed: Placed): Promise<string | undefined> {
+/** A quota is charged even for a create that finds the object there, so a likely one is looked for first. */
+async function create(ctx: BaseContext, placed: Placed, isLikely: boolean): Promise<Presence> {
   const { kind, step } = placed;
   const key = keyOf(placed);
-  const metadata = { ...step.manifest.metadata, namespace: key.namespace };
-  let leaving: boolean;
+  const look = async (): Promise<Presence | undefined> => {
+    const found = await ctx.live.get(kind, key).catch(() => undefined);
+    return found && (found.metadata.deletionTimestamp ? 'leaving' : 'existing');
+  };
+  const before = isLikely ? await look() : undefined;
+  if (before) return before;
   try {
+    const metadata = { ...step.manifest.metadata, namespace: key.namespace };
     await ctx.create(kind, { ...step.manifest, metadata }, { owner: false });
-    return undefined;
+    return 'created';
   } catch (error) {
-    if (isAlreadyExists(error)) leaving = /object is being deleted/.test((error as Error).message);
-    else {
-      // Quotas and allocators refuse an object before the server notices that it has it already.
-      const existing = await ctx.live.get(kind, key).catch(() => undefined);
-      if (!existing) throw error;
-      leaving = existing.metadata.deletionTimestamp !== undefined;
-    }
+    if (isAlreadyExists(error))
+      return /object is being deleted/.test((error as Error).message) ? 'leaving' : 'existing';
+    // Quotas and allocators refuse an object before the server notices that it has it already.
+    const after = isLikely ? undefined : await look();
+    if (!after) throw error;
+    return after;
   }
-  if (!leaving) return undefined;
+}
+
+async function awaitDeletion(ctx: BaseContext, placed: Placed): Promise<string> {
   if (!(await follow(ctx, placed))?.metadata.deletionTimestamp) ctx.requeueAfter(pollInterval);
   return 'waits for an earlier object of that name to be deleted';
 }

@@ -1,25 +1,27 @@
 import { isDeepStrictEqual } from 'node:util';
-import { KubeloopError, TerminalError, type BaseContext } from '../../../index.js';
-import { carryOut, type Holdup } from './create.js';
+import {
+  KubeloopError,
+  TerminalError,
+  type BaseContext,
+  type Client,
+  type KubernetesObject,
+} from '../../../index.js';
+import { carryOut, pollInterval, type Hints, type Holdup } from './create.js';
+import { History } from './history.js';
 import { InitTemplate, type Target } from './kinds.js';
-import { describeObject, planOf, revisionOf, stepsOf, type Step, type Tenant } from './plan.js';
-
-/** Why a target has not finished with a tenant. With no `error`, it only waits. */
-export interface Obstacle {
-  readonly target: Target;
-  readonly message: string;
-  readonly error?: Error;
-}
+import { planOf, revisionOf, stepsOf, type Step, type Tenant } from './plan.js';
+import { Report, type Obstacle } from './report.js';
+import { SharedRead } from './shared-read.js';
 
 /** What differs between workspaces and namespaces. */
 export interface Assignment<T extends Target> {
   readonly tenant: Tenant;
-  /** The source that Events name. */
-  readonly component: string;
   /** The targets that apply, or may apply, by name. */
   readonly targets: readonly T[];
-  /** The same, asked of the server. */
-  liveTargets(): Promise<readonly T[]>;
+  /** The test that chose them. */
+  applies(this: void, target: T): boolean;
+  /** What is known of the kinds in the tenant's cluster, if it has other tenants. */
+  readonly kinds?: Hints['kinds'];
   /** Why it cannot be told whether the target applies, if so. */
   doubtAbout(target: T): Omit<Obstacle, 'target'> | undefined;
   /** Hands the tenant over. False if it has changed meanwhile, which brings another run. */
@@ -38,70 +40,95 @@ export const engineSettings = {
   backoff: { first: 250, max: 30_000 },
 } as const;
 
-/** One pass over a tenant. It keeps no state, so a retry and a restart are the same. */
-export async function initialize<T extends Target>(
-  ctx: BaseContext,
-  assignment: Assignment<T>,
-): Promise<void> {
-  const { tenant, targets, component } = assignment;
-  const tell = (target: Target, type: 'Normal' | 'Warning', reason: string, text: string): void => {
-    const message = `${tenant.label}: ${text}`;
-    ctx.event({ object: target, cluster: '', component, type, reason, message });
-  };
-  const sources = sourcesOf(targets);
-  const blame = ({ source, message, error }: Holdup): Obstacle[] =>
-    sources.get(source)!.targets.map((target) => ({ target, message, error }));
-  const hub = ctx.cluster('');
-  const names = [...sources.values()].map(({ name }) => name);
+export interface EngineOptions<T extends Target> {
+  /** The source that Events name. */
+  readonly component: string;
+  listTargets(hub: Client): Promise<readonly T[]>;
+}
 
-  const templates = await Promise.all(names.map((name) => hub.get(InitTemplate, name)));
-  const rendered = [...sources.keys()].map((source, at) => render(source, templates[at], tenant));
-  const obstacles = [
-    ...targets.flatMap((target) => {
-      const obstacle = assignment.doubtAbout(target) ?? emptySourceOf(target);
-      return obstacle ? { ...obstacle, target } : [];
-    }),
-    ...rendered.flatMap((result) => (Array.isArray(result) ? [] : blame(result))),
-  ];
+/** Initializes the tenants of one controller. Only the servers hold state that matters. */
+export class Engine<T extends Target> {
+  readonly #options: EngineOptions<T>;
+  readonly #history = new History();
+  readonly #configuration = new SharedRead<[readonly T[], readonly KubernetesObject[]]>();
 
-  // Nothing is ever changed or deleted, so nothing is created until the whole plan is known.
-  if (obstacles.length === 0) {
-    const plan = planOf(rendered.flatMap((result) => (Array.isArray(result) ? result : [])));
-    for (const [step, first] of plan.duplicates) {
-      if (isDeepStrictEqual(step.manifest, first.manifest)) continue;
-      const text = `${step.source}: ${describeObject(step)} is left out, as ${first.source} defines it first`;
-      for (const it of sources.get(step.source)!.targets)
-        tell(it, 'Warning', 'DuplicateObject', text);
-    }
-    for (const holdup of await carryOut(ctx, plan)) {
-      obstacles.push(...blame({ ...holdup, message: `${holdup.source}: ${holdup.message}` }));
-    }
+  constructor(options: EngineOptions<T>) {
+    this.#options = options;
   }
 
-  if (obstacles.length > 0 || targets.length === 0) {
-    for (const { target, message, error } of obstacles) {
-      if (error) tell(target, 'Warning', 'ReconcilingFailed', message);
-      else tell(target, 'Normal', 'Waiting', message);
+  /** One pass over a tenant. */
+  async initialize(ctx: BaseContext, assignment: Assignment<T>): Promise<void> {
+    const { tenant, targets } = assignment;
+    if (targets.length === 0) {
+      this.#history.forget(tenant);
+      return assignment.recordFailures?.([]);
     }
+    const visit = this.#history.visit(tenant, Date.now());
+    const report = new Report(ctx, this.#options.component, tenant, visit);
+    const sources = sourcesOf(targets);
+    const blame = ({ source, message, error }: Holdup): Obstacle[] =>
+      sources.get(source)!.targets.map((target) => ({ target, message, error }));
+    const hub = ctx.cluster('');
+    const names = [...sources.values()].map(({ name }) => name);
+
+    const templates = await Promise.all(names.map((name) => hub.get(InitTemplate, name)));
+    const rendered = [...sources.keys()].map((source, at) => render(source, templates[at], tenant));
+    const obstacles = [
+      ...targets.flatMap((target) => {
+        const obstacle = assignment.doubtAbout(target) ?? emptySourceOf(target);
+        return obstacle ? { ...obstacle, target } : [];
+      }),
+      ...rendered.flatMap((result) => (Array.isArray(result) ? [] : blame(result))),
+    ];
+
+    // Nothing is ever changed or deleted, so nothing is created until the whole plan is known.
+    if (obstacles.length === 0) {
+      const plan = planOf(rendered.flatMap((result) => (Array.isArray(result) ? result : [])));
+      for (const [step, first] of plan.duplicates) {
+        if (isDeepStrictEqual(step.manifest, first.manifest)) continue;
+        for (const target of sources.get(step.source)!.targets) report.leftOut(target, step, first);
+      }
+      const hints = { kinds: assignment.kinds ?? new Map(), isRepeat: visit.isRepeat };
+      for (const holdup of await this.#configuration.prepare(() => carryOut(ctx, plan, hints))) {
+        obstacles.push(...blame({ ...holdup, message: `${holdup.source}: ${holdup.message}` }));
+      }
+    }
+
+    if (obstacles.length === 0) {
+      try {
+        // What differs may be undone before the cache sees it, and then nothing wakes the tenant.
+        if (!(await this.#isCurrent(hub.live, assignment, templates)))
+          return ctx.requeueAfter(pollInterval);
+        if (!(await assignment.release())) return;
+        this.#history.forget(tenant);
+        return report.released(targets);
+      } catch (error) {
+        if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
+        const message = `filled, but not released: ${error.message}`;
+        obstacles.push(...targets.map((target) => ({ target, message, error })));
+      }
+    }
+
+    for (const obstacle of obstacles) report.held(obstacle);
     const failures = obstacles.filter(({ error }) => error);
     await assignment.recordFailures?.(failures);
     if (failures.length > 0) throw failureOf(tenant, failures);
-    return;
   }
 
-  // The cache may be behind. Whatever differs is on its way there, and will wake this tenant.
-  const [liveTargets, liveTemplates] = await Promise.all([
-    assignment.liveTargets(),
-    hub.live.list(InitTemplate, { metadataOnly: true }),
-  ]);
-  const used = liveTemplates.filter(({ metadata }) => names.includes(metadata.name));
-  if (revisionOf([...liveTargets, ...used]) !== revisionOf([...targets, ...templates])) return;
-  if (!(await assignment.release())) return;
-  ctx.log.info(
-    { targets: targets.map(({ metadata }) => metadata.name) },
-    `initialized ${tenant.label}`,
-  );
-  for (const target of targets) tell(target, 'Normal', 'Initialized', 'initialized and released');
+  /** Whether the server still has what was applied, since the cache may be behind. */
+  async #isCurrent(
+    hub: Client,
+    { targets, applies }: Assignment<T>,
+    templates: readonly (InitTemplate | undefined)[],
+  ): Promise<boolean> {
+    const [allTargets, allTemplates] = await this.#configuration.ask(() =>
+      Promise.all([this.#options.listTargets(hub), hub.list(InitTemplate, { metadataOnly: true })]),
+    );
+    const names = new Set(templates.map((template) => template?.metadata.name));
+    const used = allTemplates.filter(({ metadata }) => names.has(metadata.name));
+    const current = [...allTargets.filter(applies), ...used];
+    return revisionOf(current) === revisionOf([...targets, ...templates]);
+  }
 }
 
 /** Each template once, where it is first named, with the targets that name it. */

@@ -11,6 +11,8 @@ export interface Tenant {
   readonly label: string;
   /** Differs between tenants, also between two that had the same name. */
   readonly uid: string;
+  /** When it was created, in Unix milliseconds. */
+  readonly created?: number;
   /** What templates see. */
   readonly context: object;
   /** Where objects that name no namespace go. */

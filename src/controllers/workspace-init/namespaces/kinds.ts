@@ -21,6 +21,7 @@ export interface NamespaceInitTarget extends Target {
 const text = { type: 'string' };
 const count = (description: string) => ({ type: 'integer', description });
 
+const withValues = { enum: ['In', 'NotIn'] };
 const requirement = {
   type: 'object',
   required: ['key', 'operator'],
@@ -29,10 +30,20 @@ const requirement = {
     operator: { ...text, enum: ['In', 'NotIn', 'Exists', 'DoesNotExist'] },
     values: { type: 'array', items: text },
   },
-  'x-kubernetes-validations': [
+  // In and NotIn need values, and the others take none. Each rule stands alone, so that
+  // the server's message blames the values.
+  allOf: [
     {
-      rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-      message: 'In and NotIn need values; Exists and DoesNotExist take none',
+      anyOf: [
+        { required: ['values'], properties: { operator: withValues, values: { minItems: 1 } } },
+        { properties: { operator: { enum: ['Exists', 'DoesNotExist'] } } },
+      ],
+    },
+    {
+      anyOf: [
+        { properties: { values: { maxItems: 0 } } },
+        { properties: { operator: withValues } },
+      ],
     },
   ],
 };

@@ -4,9 +4,11 @@ import {
   defineOperator,
   isConflict,
   isNotFound,
+  type Controller,
+  type DiscoveredResource,
   type Operator,
 } from '../../../index.js';
-import { engineSettings, initialize, mistake } from '../engine/initialize.js';
+import { Engine, engineSettings, mistake } from '../engine/initialize.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { NamespaceInitTarget } from './kinds.js';
 import {
@@ -20,46 +22,53 @@ import { statusOf } from './status.js';
 
 const name = 'namespace-init';
 
-const namespaces = defineController({
-  name,
-  for: Namespace,
-  uses: [
-    { kind: NamespaceInitTarget, readOnly: true, wakeOn: 'generation' },
-    ...engineSettings.uses,
-  ],
-  backoff: engineSettings.backoff,
-  async reconcile(namespace, ctx) {
-    const due = (all: readonly NamespaceInitTarget[]) => all.filter((it) => isDue(it, namespace));
-    const targets = due(await ctx.list(NamespaceInitTarget));
-    // With the version as a precondition, since the labels chose the targets.
-    const mark = async (marks: object): Promise<boolean> => {
-      const { resourceVersion } = namespace.metadata;
-      try {
-        await ctx.live.patch(Namespace, namespace, { metadata: { ...marks, resourceVersion } });
-        return true;
-      } catch (error) {
-        if (isConflict(error)) ctx.requeueAfter(1000);
-        else if (!isNotFound(error)) throw error;
-        return false;
-      }
-    };
-    await initialize(ctx, {
-      tenant: namespaceTenant(namespace.metadata),
-      component: name,
-      targets,
-      liveTargets: async () => due(await ctx.live.list(NamespaceInitTarget)),
-      doubtAbout(target) {
-        const problem = selectorProblemOf(target);
-        return problem === undefined ? undefined : mistake(problem);
-      },
-      release: () => mark(releaseMarks(namespace, targets)),
-      async recordFailures(failures) {
-        const marks = failureMarks(namespace, failures);
-        if (marks) await mark(marks);
-      },
-    });
-  },
-});
+function namespaceController(): Controller {
+  const engine = new Engine({
+    component: name,
+    listTargets: (hub) => hub.list(NamespaceInitTarget),
+  });
+  const kinds = new Map<string, DiscoveredResource>();
+  return defineController({
+    name,
+    for: Namespace,
+    uses: [
+      { kind: NamespaceInitTarget, readOnly: true, wakeOn: 'generation' },
+      ...engineSettings.uses,
+    ],
+    backoff: engineSettings.backoff,
+    async reconcile(namespace, ctx) {
+      const applies = (target: NamespaceInitTarget): boolean => isDue(target, namespace);
+      const targets = (await ctx.list(NamespaceInitTarget)).filter(applies);
+      // With the version as a precondition, since the labels chose the targets.
+      const mark = async (marks: object): Promise<boolean> => {
+        const { resourceVersion } = namespace.metadata;
+        try {
+          await ctx.live.patch(Namespace, namespace, { metadata: { ...marks, resourceVersion } });
+          return true;
+        } catch (error) {
+          if (isConflict(error)) ctx.requeueAfter(1000);
+          else if (!isNotFound(error)) throw error;
+          return false;
+        }
+      };
+      await engine.initialize(ctx, {
+        tenant: namespaceTenant(namespace.metadata),
+        targets,
+        applies,
+        kinds,
+        doubtAbout(target) {
+          const problem = selectorProblemOf(target);
+          return problem === undefined ? undefined : mistake(problem);
+        },
+        release: () => mark(releaseMarks(namespace, targets)),
+        async recordFailures(failures) {
+          const marks = failureMarks(namespace, failures);
+          if (marks) await mark(marks);
+        },
+      });
+    },
+  });
+}
 
 const targets = defineController({
   name: 'namespace-init-target',
@@ -76,7 +85,7 @@ const targets = defineController({
 export function namespaceInit(): Operator {
   return defineOperator({
     name,
-    controllers: [namespaces, targets],
+    controllers: [namespaceController(), targets],
     resources: [InitTemplate],
     // Templates may hold any kind, and roles that grant anything.
     rules: [

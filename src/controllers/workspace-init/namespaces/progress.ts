@@ -4,8 +4,8 @@ import {
   type KubernetesObject,
   type ObjectMeta,
 } from '../../../index.js';
-import type { Obstacle } from '../engine/initialize.js';
 import type { Tenant } from '../engine/plan.js';
+import type { Obstacle } from '../engine/report.js';
 import type { NamespaceInitTarget } from './kinds.js';
 
 const initializedLabel = 'kubeloop.dev/initialized';
@@ -18,13 +18,15 @@ const longestCause = 500;
 export function namespaceTenant({
   name = '',
   uid = '',
+  creationTimestamp = '',
   labels = {},
   annotations = {},
 }: ObjectMeta): Tenant {
   // A template must not see what its own failure wrote.
   const { [failuresAnnotation]: _failures, ...Annotations } = annotations;
   const context = { Namespace: name, Labels: labels, Annotations };
-  return { label: `namespace ${name}`, uid, namespace: name, context };
+  const created = Date.parse(creationTimestamp);
+  return { label: `namespace ${name}`, uid, created, namespace: name, context };
 }
 
 const annotation = ({ metadata }: KubernetesObject, name: string) => metadata.annotations?.[name];

@@ -8,7 +8,7 @@ import {
   type Controller,
   type Labels,
 } from '../../../index.js';
-import { engineSettings, initialize } from '../engine/initialize.js';
+import { Engine, engineSettings } from '../engine/initialize.js';
 import type { Tenant } from '../engine/plan.js';
 import { InitTarget } from './kinds.js';
 
@@ -39,6 +39,7 @@ export function initializerController({ name, typeName, paths, labels }: Initial
     target.spec.workspaceTypeRef.name === typeName &&
     paths.get(pathOf(target)) !== false &&
     !target.metadata.deletionTimestamp;
+  const engine = new Engine({ component, listTargets: (hub) => hub.list(InitTarget, { labels }) });
 
   return defineController({
     name: `${component}:${name}`,
@@ -49,13 +50,12 @@ export function initializerController({ name, typeName, paths, labels }: Initial
     async reconcile(cluster, ctx) {
       if (!cluster.status?.initializers?.includes(name) || cluster.metadata.deletionTimestamp)
         return;
-      const config = ctx.cluster('');
       const path = cluster.metadata.annotations?.['kcp.io/path'] ?? ctx.clusterName;
-      await initialize(ctx, {
-        tenant: workspaceTenant(ctx.clusterName, path),
-        component,
-        targets: (await config.list(InitTarget, { labels })).filter(mayApply),
-        liveTargets: async () => (await config.live.list(InitTarget, { labels })).filter(mayApply),
+      const created = Date.parse(cluster.metadata.creationTimestamp);
+      await engine.initialize(ctx, {
+        tenant: { ...workspaceTenant(ctx.clusterName, path), created },
+        targets: (await ctx.cluster('').list(InitTarget, { labels })).filter(mayApply),
+        applies: mayApply,
         doubtAbout: (target) =>
           paths.has(pathOf(target))
             ? undefined

@@ -9,7 +9,7 @@ import {
 import { InitTemplate } from '../engine/kinds.js';
 import { initializerController } from './initializer.js';
 import { InitTarget } from './kinds.js';
-import { lookUpType, typeWorkspaces, type Lookup } from './types.js';
+import { leadsTo, lookUpType, typeWorkspaces, type Lookup } from './types.js';
 
 export interface WorkspaceInitOptions {
   /** The InitTargets to serve. Default: all. */
@@ -74,9 +74,8 @@ async function serve(
   const spellings = new Set(references.filter((it) => it.name === typeName).map((it) => it.path));
   const verdicts = await Promise.all(
     [...spellings].sort().map(async (spelling): Promise<[string, boolean][]> => {
-      const other = await lookUpType(ctx, spelling, typeName);
-      if (other.state === 'unknown') return [];
-      return [[spelling, other.state === 'found' && initializerOf(other.type) === name]];
+      const verdict = await leadsTo(ctx, spelling, typeName, name);
+      return verdict === undefined ? [] : [[spelling, verdict]];
     }),
   );
   const workspaceType = { path: name.slice(0, -typeName.length - 1), name: typeName };

@@ -1,10 +1,13 @@
 import {
+  initializerOf,
   WorkspaceType,
   workspaceConnection,
   type ClusterProvider,
 } from '../../../clusters/index.js';
 import { KubeloopError, type BaseContext, type Labels } from '../../../index.js';
 import { InitTarget } from './kinds.js';
+
+const retryInterval = 5000;
 
 /** Makes each workspace that a target names a member, so that its WorkspaceTypes can be read. */
 export function typeWorkspaces(labels: Labels | undefined): ClusterProvider {
@@ -41,5 +44,26 @@ export async function lookUpType(ctx: BaseContext, path: string, name: string): 
   } catch (error) {
     if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
     return { state: 'unknown', error };
+  }
+}
+
+/** Whether the type of this name at `path` has this initializer, or `undefined` if that is not known. */
+export async function leadsTo(
+  ctx: BaseContext,
+  path: string,
+  name: string,
+  initializer: string,
+): Promise<boolean | undefined> {
+  const cached = await lookUpType(ctx, path, name);
+  if (cached.state === 'unknown') return undefined;
+  if (cached.state === 'found' && initializerOf(cached.type) === initializer) return true;
+  // Each path has its own watch. A no from one that is behind would release workspaces too early.
+  try {
+    const type = await ctx.cluster(path).live.get(WorkspaceType, name);
+    return type !== undefined && initializerOf(type) === initializer;
+  } catch (error) {
+    if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
+    ctx.requeueAfter(retryInterval);
+    return undefined;
   }
 }

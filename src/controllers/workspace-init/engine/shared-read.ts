@@ -1,0 +1,45 @@
+/** How long a read is put off for the sake of others that may join it. */
+const longestWait = 50;
+
+interface Batch<T> {
+  size: number;
+  readonly result: Promise<T>;
+  start(): void;
+}
+
+/** One read for many callers. Each gets the result of a read that started after it asked. */
+export class SharedRead<T> {
+  #preparing = 0;
+  #batch: Batch<T> | undefined;
+
+  /** Does work after which the caller is likely to ask. */
+  async prepare<R>(work: () => Promise<R>): Promise<R> {
+    this.#preparing++;
+    try {
+      return await work();
+    } finally {
+      this.#preparing--;
+    }
+  }
+
+  /** The read starts once as many wait as are still preparing, so a lone caller never waits. */
+  async ask(read: () => Promise<T>): Promise<T> {
+    const isFirst = !this.#batch;
+    const batch = (this.#batch ??= this.#open(read));
+    if (++batch.size >= this.#preparing) batch.start();
+    // The first caller's read may have failed for a reason of its own, such as its run's end.
+    return isFirst ? batch.result : batch.result.catch(read);
+  }
+
+  #open(read: () => Promise<T>): Batch<T> {
+    let settle: (result: Promise<T>) => void;
+    const result = new Promise<T>((resolve) => (settle = resolve));
+    const start = (): void => {
+      clearTimeout(timer);
+      this.#batch = undefined;
+      settle(read());
+    };
+    const timer = setTimeout(start, longestWait);
+    return { size: 0, result, start };
+  }
+}
