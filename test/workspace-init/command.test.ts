@@ -77,6 +77,12 @@ describe('kubeloop render', () => {
     [1, '\n{{ .ClusterName }}', ['-n', 'a'], 't, line 2: there is no field .ClusterName'],
     [1, '- {{ .Namespace }}', ['-n', 'a'], 'the output of t, line 1: the document is a list'],
     [1, documents(configMap('m')), ['--cluster-path=root:a'], 'ConfigMap m has no namespace'],
+    [
+      1,
+      stringifyYaml([{ ...initTemplate(text), kind: 'Inittemplate' }]),
+      ['-n', 'a'],
+      'has no kind "Inittemplate"',
+    ],
     [2, '', [], 'give the context in one way'],
   ])('exits with %i for %j', async (code, t, args, message) => {
     expect(await render({ t }, ...args)).toEqual({
@@ -84,6 +90,14 @@ describe('kubeloop render', () => {
       stdout: '',
       stderr: expect.stringContaining(message),
     });
+  });
+
+  test.each([
+    ['', 'the templates give no objects'],
+    [documents({ ...configMap('m'), kind: 'Configmap' }), 'no such kind is known in v1'],
+  ])('warns of %j', async (t, message) => {
+    const { code, stderr } = await render({ t }, '-n', 'a');
+    expect([code, stderr]).toEqual([0, expect.stringContaining(message)]);
   });
 });
 
@@ -189,14 +203,18 @@ describe('on a real server', () => {
     expect(output.stderr).not.toContain('"level":"error"');
   });
 
-  test('a selector that cannot work is refused', async () => {
-    const namespaceSelector = { matchExpressions: [{ key: 'a', operator: 'In' }] };
+  test.each([
+    [{ operator: 'In' }, 'values: Required value'],
+    [{ operator: 'NotIn', values: [] }, 'should have at least 1 items'],
+    [{ operator: 'Exists', values: ['x'] }, 'must have at most 0 items'],
+  ])('the requirement %j is refused', async (requirement, message) => {
+    const namespaceSelector = { matchExpressions: [{ key: 'a', ...requirement }] };
     await expect(
       cluster.client.create(NamespaceInitTarget, {
         metadata: { name: 'bad' },
         spec: { namespaceSelector, sources: [] },
       }),
-    ).rejects.toThrow('In and NotIn need values');
+    ).rejects.toThrow(message);
   });
 
   test('render --dry-run=server judges each object and stores none', async () => {
@@ -209,18 +227,26 @@ describe('on a real server', () => {
         '--kubeconfig',
         cluster.kubeconfig,
       );
-    const good = await dryRun(configMap('m'), namespace('tools'), namespace('default'));
+    const good = await dryRun(
+      configMap('m'),
+      { ...namespace('tools'), spek: 1 },
+      namespace('default'),
+    );
     expect(good.stderr.trim().split('\n')).toEqual([
-      't: Namespace tools: valid',
+      't: Namespace tools: valid, but the server would drop unknown field "spek"',
       't: Namespace default: exists, and would be left as it is',
       't: ConfigMap m: valid (tried in namespace default)',
     ]);
     expect(good.code).toBe(0);
     expect(await cluster.client.get(Namespace, 'tools')).toBeUndefined();
 
-    const bad = await dryRun(configMap('a_b'), { ...configMap('m'), kind: 'ConfigMop' });
+    const bad = await dryRun(
+      configMap('a_b'),
+      { ...configMap('m'), kind: 'ConfigMop' },
+      { ...configMap('s'), kind: 'Secret', stringData: { pin: 1234 } },
+    );
     expect(bad.stderr).toMatch(
-      /a_b.* is invalid.*\n.*its kind is not served.*\n.*2 of 2 objects would be refused/,
+      /a_b.* is invalid.*\n.*its kind is not served.*\n.*stringData.pin .* is not a string\n.*3 of 3 objects would be refused/,
     );
     expect(bad.code).toBe(1);
   });

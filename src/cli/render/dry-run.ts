@@ -1,7 +1,10 @@
 import { Namespace } from '../../api/core/v1.js';
 import { apiErrorOf, isAlreadyExists } from '../../client/errors.js';
 import type { Client } from '../../client/types.js';
+import { statementOf } from '../../controller/children/apply-plan.js';
 import { isBinding, type Step, type Tenant } from '../../controllers/workspace-init/engine/plan.js';
+import type { Manifest } from '../../objects/manifests.js';
+import { messageOf } from '../../support/errors.js';
 import { definitionOf, placed } from './scopes.js';
 
 export interface Verdict {
@@ -32,9 +35,25 @@ export async function dryRun(
     if (willExist && !(await client.get(Namespace, namespace))) namespace = 'default';
   }
   const valid = namespace === step.namespace ? 'valid' : 'valid (tried in namespace default)';
+  let object = placed({ ...step, namespace }, kind.scope);
   try {
-    await client.create(kind, placed({ ...step, namespace }, kind.scope), { dryRun: true });
-    return { text: valid };
+    object = statementOf(kind, object.metadata, object) as Manifest;
+  } catch (error) {
+    return { text: messageOf(error), failed: true };
+  }
+  const send = (fieldValidation: 'Strict' | 'Ignore') =>
+    client.create(kind, object, { dryRun: true, fieldValidation });
+  try {
+    const complaint = await send('Strict').then(
+      () => undefined,
+      (error: unknown) =>
+        apiErrorOf(error)?.code === 400 ? apiErrorOf(error) : Promise.reject(error),
+    );
+    if (!complaint) return { text: valid };
+    // The controller's create would succeed, and lose what the server does not know.
+    await send('Ignore');
+    const unknown = complaint.message.match(/unknown field "[^"]*"/g) ?? ['an unknown field'];
+    return { text: `${valid}, but the server would drop ${unknown.join(', ')}` };
   } catch (error) {
     const refusal = apiErrorOf(error);
     if (!refusal) throw error;

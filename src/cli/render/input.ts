@@ -30,12 +30,23 @@ async function readText(path: string): Promise<string> {
   return decodeText(bytes, path).replace(/\r\n?/g, '\n');
 }
 
+/** Judged from the text, since a bare template need not be YAML before it is rendered. */
+function holdsTemplates(text: string): boolean {
+  if (/\bkind["']?\s*:\s*["']?InitTemplate\b/.test(text)) return true;
+  return text.includes(InitTemplate.apiVersion) && !text.includes('InitTarget');
+}
+
 /** The templates of a file, by the names that messages give them: its InitTemplates, or else its text. */
 export async function readTemplates(path: string): Promise<[source: string, text: string][]> {
   const text = await readText(path);
   const file = path === '-' ? 'standard input' : path;
-  if (!/\bkind["']?\s*:\s*["']?InitTemplate\b/.test(text)) return [[file, text]];
-  const templates = parseObjects(text, file).filter(({ kind }) => kind === InitTemplate.kind);
+  if (!holdsTemplates(text)) return [[file, text]];
+  const objects = parseObjects(text, file);
+  for (const { apiVersion, kind } of objects) {
+    if (apiVersion !== InitTemplate.apiVersion || /^Init(Template|Target)$/.test(kind)) continue;
+    throw new KubeloopError(`${file}: ${apiVersion} has no kind "${kind}"; write InitTemplate`);
+  }
+  const templates = objects.filter(({ kind }) => kind === InitTemplate.kind);
   if (templates.length === 0) return [[file, text]];
   return templates.map(({ metadata, spec }) => {
     const source = `InitTemplate ${metadata.name}`;

@@ -13,17 +13,21 @@ export function definitionOf({ kind }: Step, steps: readonly Step[]): Manifest |
   )?.manifest;
 }
 
+/** The kinds of a step's group and version, if those are built into Kubernetes. */
+async function builtInKindsOf({ kind: { group, version } }: Step): Promise<Resource[]> {
+  const folder = group.split('.')[0] || 'core';
+  const module = await import(`../../api/${folder}/${version}.js`).catch(() => ({}));
+  return Object.values(module as Record<string, Resource>).filter((it) => it.group === group);
+}
+
 /** The scope of a step's kind, as far as it can be known without a server. */
 export async function knownScopeOf(step: Step, steps: readonly Step[]): Promise<unknown> {
-  const { group, version, kind } = step.kind;
-  const folder = group.split('.')[0] || 'core';
-  const module = (await import(`../../api/${folder}/${version}.js`).catch(() => ({}))) as Record<
-    string,
-    Resource | undefined
-  >;
-  if (module[kind]?.group === group) return module[kind].scope;
-  return valueAt(definitionOf(step, steps), ['spec', 'scope']);
+  const builtIn = (await builtInKindsOf(step)).find(({ kind }) => kind === step.kind.kind);
+  return builtIn?.scope ?? valueAt(definitionOf(step, steps), ['spec', 'scope']);
 }
+
+export const isOfBuiltInGroup = async (step: Step): Promise<boolean> =>
+  (await builtInKindsOf(step)).length > 0;
 
 /** The object as it is sent. */
 export function placed({ manifest, namespace }: Step, scope: unknown): Manifest {
