@@ -52,17 +52,26 @@ async function measure(bench, count, prepare) {
 const createNamespace = (client, prefix, index) =>
   client.create(Namespace, { metadata: { name: `${prefix}-${index}`, labels: { batch: prefix } } });
 
+/** As with the controller, some workers create the namespaces, and as many others fill them. */
 function createDirectly({ client }) {
-  const fill = (prefix, count) =>
-    inParallel(count, workers, async (index) => {
-      const namespace = (await createNamespace(client, prefix, index)).metadata.name;
-      for (const name of names) {
-        await client.create(ConfigMap, {
-          metadata: { namespace, name },
-          data: { tenant: namespace },
-        });
-      }
-    });
+  function fill(prefix, count) {
+    const announcers = [];
+    const created = Array.from({ length: count }, () => new Promise((it) => announcers.push(it)));
+    return Promise.all([
+      inParallel(count, workers, async (index) => {
+        announcers[index](await createNamespace(client, prefix, index));
+      }),
+      inParallel(count, workers, async (index) => {
+        const namespace = (await created[index]).metadata.name;
+        for (const name of names) {
+          await client.create(ConfigMap, {
+            metadata: { namespace, name },
+            data: { tenant: namespace },
+          });
+        }
+      }),
+    ]);
+  }
   return { fill };
 }
 
