@@ -19,6 +19,8 @@ export type Flag = {
     readonly choices?: readonly string[];
     /** Other spellings, such as those of a program that this one replaces. */
     readonly aliases?: readonly string[];
+    /** Text with commas between its items. Given again, it adds to them. */
+    readonly isList?: boolean;
   };
 }[keyof FlagTypes];
 
@@ -60,7 +62,8 @@ export function parseFlags<F extends Flags>(
     const text = attached ?? (flag.type === 'boolean' ? 'true' : args[++at]);
     if (text === undefined) throw new UsageError(`--${spelled} needs a value`);
     try {
-      values[name] = valueOf(flag, text);
+      const earlier = flag.isList && values[name];
+      values[name] = valueOf(flag, earlier ? `${earlier},${text}` : text);
     } catch (error) {
       throw new UsageError(`--${spelled}: ${messageOf(error)}`);
     }
