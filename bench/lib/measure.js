@@ -11,6 +11,13 @@ export function percentile(values, percent) {
   return values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1];
 }
 
+/** The slope of the least-squares line through `[x, y]` points. */
+export function slope(points) {
+  const mean = (term) => points.reduce((sum, point) => sum + term(point), 0) / points.length;
+  const [meanX, meanY] = [mean(([x]) => x), mean(([, y]) => y)];
+  return mean(([x, y]) => (x - meanX) * (y - meanY)) / mean(([x]) => (x - meanX) ** 2);
+}
+
 /** The milliseconds that `work` takes. */
 export async function timed(work) {
   const started = performance.now();

@@ -26,7 +26,7 @@ export default async function (bench) {
   bench.note(`${versions.filter(Boolean).join(', ')}.`);
   bench.note(`Medians of ${options.rounds} rounds. Wall, CPU and peak RSS include start-up.`);
   bench.note('"Ten times the objects" compares this size with a tenth of it.');
-  if (missing.length > 0) bench.note('Go is not on PATH, so its columns and ratios are missing.');
+  if (missing.length > 0) bench.note('Go was not found, so its columns and ratios are missing.');
 
   const { rounds } = options;
   const contest = createContest(bench, { server, commands: peers, chosen, missing, rounds });

@@ -14,6 +14,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -26,6 +27,7 @@ var (
 	count       = flag.Int("count", 0, "the objects that it holds")
 	workers     = flag.Int("workers", 1, "reconciles at one time")
 	strip       = flag.Bool("strip-managed-fields", false, "keep managedFields out of the cache")
+	consistent  = flag.Bool("read-your-writes", false, "make cached reads wait for earlier writes")
 	alwaysApply = flag.Bool("always-apply", false, "apply the child without comparing first")
 )
 
@@ -70,6 +72,7 @@ func newManager() (ctrl.Manager, error) {
 	return ctrl.NewManager(connection, ctrl.Options{
 		Scheme:     scheme,
 		Cache:      caching,
+		Client:     client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: consistent}},
 		Controller: config.Controller{MaxConcurrentReconciles: *workers},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 	})

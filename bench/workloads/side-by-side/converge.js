@@ -5,7 +5,7 @@ import { costs } from './contest.js';
 import { countWrites } from './server.js';
 import { checkConverged, seedWidgets } from './widgets.js';
 
-const peers = ['kubeloop', 'go', 'go-stripped', 'go-applies', 'client-node'];
+const peers = ['kubeloop', 'go', 'go-stripped', 'go-consistent', 'go-applies', 'client-node'];
 const shown = [...costs, 'writes'];
 const lateWritesMs = 500;
 
@@ -23,6 +23,8 @@ export async function converge(bench, contest) {
   table.ratio('wallMs', 'go', 1);
   table.ratio('cpuMs', 'go', 1);
   table.ratio('peakRssMb', 'go');
+  table.ratio('wallMs', 'go-consistent');
+  table.ratio('cpuMs', 'go-consistent');
   table.ratio('cpuMs', 'client-node', 0.1);
 
   const restart = contest.tabulate('restart', `${count} converged Widgets`, peers, shown, restarts);

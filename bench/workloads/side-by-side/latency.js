@@ -9,7 +9,7 @@ const monotonicMs = () => Number(process.hrtime.bigint()) / 1e6;
 
 export async function latency(bench, contest) {
   const count = bench.size(500, 20);
-  const [warmUp, timed] = [bench.size(200), bench.size(1500, 20)];
+  const [warmUp, timed] = [bench.size(200), bench.size(1200, 20)];
   const namespace = await seedWidgets(contest.client, count);
   let revision = 0;
 

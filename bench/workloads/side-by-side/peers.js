@@ -19,6 +19,7 @@ export function commands(nodeFlags) {
     kubeloop: [process.execPath, ...nodeFlags, peerFile('kubeloop.js')],
     go,
     'go-stripped': [...go, '--strip-managed-fields'],
+    'go-consistent': [...go, '--read-your-writes'],
     'go-applies': [...go, '--always-apply'],
     'client-node': [process.execPath, peerFile('client-node.js')],
   };
@@ -30,7 +31,8 @@ export async function buildGoPeer() {
     cwd: peerFile('controller-runtime'),
     env: { ...process.env, CGO_ENABLED: '0' },
   };
-  const go = async (...args) => (await promisify(execFile)('go', args, options)).stdout;
+  const go = async (...args) =>
+    (await promisify(execFile)(process.env.GO ?? 'go', args, options)).stdout;
   try {
     await go('build', '-o', goProgram, '.');
   } catch (error) {

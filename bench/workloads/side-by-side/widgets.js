@@ -15,7 +15,8 @@ const openAPIV3Schema = object({
 
 export const Widget = defineResource({ group, version, kind, plural, scope });
 
-export const widgetCrd = {
+/** The CRD of a kind that is shaped like a Widget. */
+export const crdOf = (kind, plural) => ({
   apiVersion: 'apiextensions.k8s.io/v1',
   kind: 'CustomResourceDefinition',
   metadata: { name: `${plural}.${group}` },
@@ -33,7 +34,9 @@ export const widgetCrd = {
       },
     ],
   },
-};
+});
+
+export const widgetCrd = crdOf(kind, plural);
 
 export const widgetName = (index) => `widget-${index}`;
 
