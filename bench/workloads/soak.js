@@ -9,10 +9,19 @@ export const description = 'the heap, while objects, watched kinds and clusters 
 
 const waveMs = 2000;
 const mostSamples = 40;
+// The server's metrics are read in every wave, and these would add 20 kB for each kind for good.
+const histograms = [
+  'apiserver_request_duration_seconds',
+  'apiserver_request_sli_duration_seconds',
+  'apiserver_response_sizes',
+  'apiserver_watch_cache_read_wait_seconds',
+  'etcd_request_duration_seconds',
+];
 
 export default async function (bench) {
   const waves = bench.size(600, 8);
-  const hub = await startCluster({ crds: [widgetCrd] });
+  const apiServerFlags = [`--disabled-metrics=${histograms.join(',')}`];
+  const hub = await startCluster({ crds: [widgetCrd], apiServerFlags });
   bench.defer(() => hub.stop());
   const churn = createChurn(hub.client);
   bench.defer(() => churn.stop());
