@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
+import { readdirSync, readFileSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -18,18 +19,24 @@ const main = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const peak = new URL('populator-unpack/peak.js', import.meta.url).href;
 
 export default async function (bench) {
-  const count = bench.size(128);
-  const body = randomBytes(8 * 2 ** 20);
+  // Stored, so that the server keeps ahead of the command.
+  await unpack(bench, { count: bench.size(128), kibibytes: 8192, level: 0 });
+  // Each chunk that arrives grows a hundredfold, and whatever is kept for an entry adds up.
+  await unpack(bench, { count: bench.size(131_072), kibibytes: 8, level: 1 });
+}
+
+async function unpack(bench, { count, kibibytes, level }) {
+  const body = randomBytes(kibibytes * 1024);
+  const nameOf = (index) => `project/modules/module-${Math.floor(index / 100)}/file-${index}`;
   async function* archive() {
     for (let index = 0; index < count; index++) {
-      const alone = await packTar([{ header: { name: `part-${index}`, size: body.length }, body }]);
+      const alone = await packTar([{ header: { name: nameOf(index), size: body.length }, body }]);
       // Without its end marker, one archive runs on into the next.
       yield index < count - 1 ? alone.subarray(0, 512 + body.length) : alone;
     }
   }
   const server = createServer((_request, response) => {
-    // Stored, not compressed, so that the server keeps ahead of the command.
-    pipeline(archive, createGzip({ level: 0, chunkSize: 2 ** 20 }), response).catch(() => {});
+    pipeline(archive, createGzip({ level, chunkSize: 2 ** 20 }), response).catch(() => {});
   }).listen(0, '127.0.0.1');
   await once(server, 'listening');
   bench.defer(() => server.close().closeAllConnections());
@@ -41,10 +48,12 @@ export default async function (bench) {
   const started = performance.now();
   const { stdout } = await promisify(execFile)(process.execPath, args);
   const ms = performance.now() - started;
-  const names = await readdir(folder);
-  assert.equal(names.length, count);
-  for (const name of names) assert.ok(body.equals(await readFile(join(folder, name))));
+  const entries = readdirSync(folder, { recursive: true, withFileTypes: true });
+  assert.equal(entries.filter((entry) => entry.isFile()).length, count);
+  for (let index = 0; index < count; index++)
+    assert.ok(body.equals(readFileSync(join(folder, nameOf(index)))));
   assert.ok(Number(stdout) > 0);
-  bench.report(`peak memory for ${count * 8} MiB`, (stdout * 1024) / 1e6, 'MB', { under: 150 });
-  bench.report('time', ms, 'ms');
+  const what = `${Math.round((count * kibibytes) / 1024)} MiB in ${count} files`;
+  bench.report(`peak memory for ${what}`, (stdout * 1024) / 1e6, 'MB', { under: 150 });
+  bench.report(`time for ${what}`, ms, 'ms');
 }

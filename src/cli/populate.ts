@@ -1,4 +1,7 @@
+import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { promisify } from 'node:util';
 import {
   fillFromS3,
   fillFromUrl,
@@ -9,6 +12,7 @@ import { parseDuration } from '../support/duration.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { printable } from '../support/log.js';
 import { UsageError } from './errors.js';
+import { openerFor } from './populate-network.js';
 
 export interface PopulateFlags {
   readonly folder?: string;
@@ -32,9 +36,10 @@ export interface PopulateFlags {
 
 const progressInterval = 5000;
 
+const tooLarge = 'the content is larger than the volume; create the claim again with more storage';
 const advice: Readonly<Record<string, string>> = {
-  ENOSPC: 'the content is larger than the volume; request more storage',
-  EDQUOT: 'the content is larger than the volume; request more storage',
+  ENOSPC: tooLarge,
+  EDQUOT: tooLarge,
   EACCES: "if the volume's driver ignores fsGroup, set runAsUser in the source",
   EEXIST: 'two parts of the content have this one path',
 };
@@ -57,7 +62,8 @@ export async function populateCommand(protocol: string, flags: PopulateFlags): P
     (expected ? ` of ${mebibytes(expected)} (${Math.floor((100 * received) / expected)}%)` : '');
   const timer = setInterval(() => log(describe()), progressInterval);
   try {
-    await fill({ ...settings, signal: scope.signal, log, progress });
+    await fill({ ...settings, open: openerFor(process.env), signal: scope.signal, log, progress });
+    if (!settings.block) await flush(settings.path, log);
     log(`${describe()}; ${settings.path} is filled`);
   } catch (thrown) {
     const error = scope.signal.aborted ? (scope.signal.reason as Error) : explained(thrown);
@@ -68,6 +74,18 @@ export async function populateCommand(protocol: string, flags: PopulateFlags): P
   } finally {
     clearInterval(timer);
     scope.abort();
+  }
+}
+
+/** The claim binds before the volume is unmounted, so a node that fails then must lose nothing. */
+async function flush(folder: string, log: (line: string) => void): Promise<void> {
+  if (process.platform !== 'linux') return;
+  try {
+    // Node has no syncfs, and a flush of each file would take minutes for a large tree.
+    await promisify(execFile)('sync', ['-f', resolve(folder)]);
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return log('no sync program; the files may not be on disk yet');
+    throw new KubeloopError(`cannot write the volume to its disk: ${messageOf(error).trim()}`);
   }
 }
 
@@ -85,7 +103,9 @@ function fillerOf(protocol: string, flags: PopulateFlags): (options: FillOptions
   return (options) => fillFromS3({ ...flags, bucket }, options);
 }
 
-function settingsOf(flags: PopulateFlags): Omit<FillOptions, 'signal' | 'log' | 'progress'> {
+function settingsOf(
+  flags: PopulateFlags,
+): Omit<FillOptions, 'open' | 'signal' | 'log' | 'progress'> {
   const { folder, device, sha256, format, fileName, secretDir, maxBytes } = flags;
   const path = folder ?? device;
   if (!path || (folder !== undefined && device !== undefined))

@@ -10,6 +10,7 @@ import {
   PersistentVolume,
   PersistentVolumeClaim,
   Pod,
+  ResourceQuota,
   Secret,
 } from 'kubeloop/api/core/v1';
 import { StorageClass } from 'kubeloop/api/storage/v1';
@@ -25,6 +26,7 @@ import {
 import { startCluster, startOperator, storageStandIns } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import example, { Hello } from '../../examples/populator/hello.js';
+import { createAuthority } from '../../src/support/certificates.js';
 import { kubeloop, launch, root } from '../support/command.js';
 import { findMinio, startMinio } from './minio.js';
 import {
@@ -36,6 +38,7 @@ import {
   kubeloopImage,
   observe,
   serve,
+  serveSecurely,
   tar,
 } from './rig.js';
 
@@ -85,6 +88,9 @@ beforeAll(async () => {
   }
   await client.create(Namespace, { metadata: { name: 'work', labels: baseline } });
   await client.create(Namespace, { metadata: { name: 'library' } });
+  // Never used, since every server here is on loopback.
+  const stringData = { HTTPS_PROXY: 'http://me:hunter2@127.0.0.1:1' };
+  await client.create(Secret, { metadata: { namespace: 'work', name: 'proxy' }, stringData });
   const program = await findMinio();
   if (program) stops.push((minio = await startMinio(program)).stop);
   else console.warn('neither minio nor micromamba is on PATH; S3Source is not tested');
@@ -110,7 +116,7 @@ test('the printed manifests install, and the operator starts with just their rig
     expect(await launch(cluster.kubectl, apply).exited).toMatchObject({ code: 0 });
   }
   operator = await startOperator(
-    populatorOperator({ image: 'kubeloop', namespace: 'work' }),
+    populatorOperator({ image: 'kubeloop', namespace: 'work', proxySecret: 'proxy' }),
     cluster,
     {
       as: await cluster.addServiceAccount({ name: 'populator', namespace: 'work' }),
@@ -142,9 +148,10 @@ const filled = async (...args: Parameters<typeof create>) =>
   storage.pathOf(await seen.finished((await create(...args)).claim));
 
 describe.each(['immediate', 'waiting'])('with a class that is %s', (storageClassName) => {
-  test('an HttpSource unpacks an archive, with headers from a Secret', async () => {
+  test('an HttpSource unpacks an archive, over HTTPS with a caBundle and headers from a Secret', async () => {
     const archive = gzipSync(await tar(['a.txt', 'one'], ['b/c.txt', 'two']));
-    const origin = await serve(({ headers, url }, response) =>
+    const authority = await createAuthority({ commonName: 'ours' });
+    const origin = await serveSecurely(authority, ({ headers, url }, response) =>
       headers['x-api-key'] === 'hunter2' && url === '/site.tgz?sig=$$(x)'
         ? response.end(archive)
         : response.writeHead(403).end(),
@@ -155,7 +162,12 @@ describe.each(['immediate', 'waiting'])('with a class that is %s', (storageClass
       stringData: { 'X-Api-Key': 'hunter2\n' },
     });
     const sha256 = createHash('sha256').update(archive).digest('hex');
-    const spec = { url: `${origin}/site.tgz?sig=$$(x)`, sha256, secretRef: { name } };
+    const spec = {
+      url: `${origin}/site.tgz?sig=$$(x)`,
+      sha256,
+      secretRef: { name },
+      caBundle: authority.certificate,
+    };
     operator.takeWrites();
     const path = await filled(HttpSource, spec, { storageClassName });
     expect(filesIn(path)).toEqual({ 'a.txt': 'one', 'b/c.txt': 'two' });
@@ -164,7 +176,13 @@ describe.each(['immediate', 'waiting'])('with a class that is %s', (storageClass
     expect(pod.spec.nodeName).toBe(storageClassName === 'waiting' ? 'stand-in' : undefined);
     expect(JSON.stringify(pod)).not.toContain('hunter2');
     expect(pod.spec.containers[0].args.join()).not.toContain('sig=');
-    expect(await client.list(Secret, { namespace: 'work' })).toEqual([]);
+    expect(pod.spec.containers[0].env).toContainEqual({
+      name: 'HTTPS_PROXY',
+      valueFrom: { secretKeyRef: { name: 'proxy', key: 'HTTPS_PROXY', optional: false } },
+    });
+    expect(await client.list(Secret, { namespace: 'work' })).toMatchObject([
+      { metadata: { name: 'proxy' } },
+    ]);
   });
 
   test('an S3Source copies a prefix', async ({ skip }) => {
@@ -294,6 +312,46 @@ test('a claim that takes an Available volume is warned, and the volume is left a
   );
   expect(await seen.events(claim, 'PopulatorFinished')).toEqual([]);
   expect(operator.writes.filter(({ name }) => name === 'old')).toEqual([]);
+});
+
+test("a prime claim counts against the tenant's quota only in the tenant's namespace", async () => {
+  const namespace = 'tight';
+  const metadata = { namespace, name: 'a' };
+  await client.create(Namespace, { metadata: { name: namespace } });
+  const hard = { persistentvolumeclaims: '2' };
+  await client.create(ResourceQuota, { metadata, spec: { hard } });
+  const status = { hard, used: { persistentvolumeclaims: '0' } };
+  await client.patch(ResourceQuota, metadata, { status }, { subresource: 'status' });
+  const url = `${await serve((_request, response) => response.end('text'))}/f`;
+  await client.create(HttpSource, { metadata, spec: { url } });
+  await client.create(PodSource, { metadata, spec: { image: 'busybox' } });
+  const claimOf = (kind, name) =>
+    client.create(PersistentVolumeClaim, { ...claimFor(kind, 'a'), metadata: { namespace, name } });
+  await seen.finished(await claimOf(HttpSource, 'first'));
+  const second = await claimOf(PodSource, 'second');
+  expect(await seen.told(second, 'PopulatorPVCPrimeCreationError')).toMatch(/exceeded quota/);
+  await client.delete(PersistentVolumeClaim, second);
+});
+
+test('a prime claim that the binder finds misbound after the rebind is no cause for alarm', async () => {
+  const deletion = operator.faults.delay({ verb: 'delete', kind: PersistentVolumeClaim }, Infinity);
+  onTestFinished(() => deletion.remove());
+  const { claim } = await create(PodSource, {
+    image: 'busybox',
+    command: ['sh', '-c', 'echo > /mnt/f'],
+  });
+  await expect.poll(() => seen.state(claim)).toBe('Bound, protected');
+  // A write spares the wait for the binder's sweep.
+  const prime = await client.patch(PersistentVolumeClaim, `prime-${claim.metadata.uid}`, {
+    metadata: { annotations: { a: 'b' } },
+  });
+  await seen.told(prime, 'ClaimMisbound');
+  deletion.remove();
+  expect(filesIn(storage.pathOf(await seen.finished(claim)))).toEqual({ f: '\n' });
+  await seen.told(claim, 'PopulatorFinished');
+  for (const reason of ['PopulatorVolumeLost', 'PopulatorVolumeNotPopulated'])
+    expect(await seen.events(claim, reason)).toEqual([]);
+  expect(await seen.events(claim, 'PopulatorCreated')).toMatchObject([{ count: 1 }]);
 });
 
 test('the server refuses sources that cannot work, and a claim whose two fields differ', async () => {

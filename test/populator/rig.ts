@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { createServer, type RequestListener } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
 import { join } from 'node:path';
 import { defineResource, type Client, type Resource } from 'kubeloop';
 import { Event, PersistentVolumeClaim, Pod } from 'kubeloop/api/core/v1';
 import { packTar } from 'modern-tar';
 import { expect, onTestFinished } from 'vitest';
+import { issueCertificate, type KeyPair } from '../../src/support/certificates.js';
 import { root } from '../support/command.js';
 
 export const kubeloopImage = { entrypoint: [process.execPath, join(root, 'dist/cli/main.js')] };
@@ -101,9 +103,26 @@ export async function tar(...entries) {
 }
 
 /** Serves on loopback until the test ends, and gives the origin. */
-export async function serve(listener: RequestListener) {
-  const server = createServer(listener).listen(0, '127.0.0.1');
+export function serve(listener: RequestListener) {
+  return listen('http', createServer(listener));
+}
+
+export async function serveSecurely(
+  authority: KeyPair,
+  listener: RequestListener,
+  host = '127.0.0.1',
+) {
+  const { certificate: cert, key } = await issueCertificate(authority, {
+    commonName: host,
+    hosts: [host],
+    usage: 'server',
+  });
+  return listen('https', createSecureServer({ cert, key }, listener));
+}
+
+async function listen(scheme: string, server: Server) {
+  server.listen(0, '127.0.0.1');
   onTestFinished(() => server.close().closeAllConnections());
   await once(server, 'listening');
-  return `http://127.0.0.1:${(server.address() as { port: number }).port}`;
+  return `${scheme}://127.0.0.1:${(server.address() as { port: number }).port}`;
 }

@@ -1,11 +1,26 @@
 import { createHash, randomBytes } from 'node:crypto';
-import { existsSync, readFileSync, readlinkSync, statSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  statSync,
+  symlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { openerFor } from '../../src/cli/populate-network.js';
 import { fillFromS3, fillFromUrl } from '../../src/controllers/populator/transfer/fill.js';
+import { unpack } from '../../src/controllers/populator/transfer/archive.js';
+import { Refusal } from '../../src/controllers/populator/transfer/request.js';
 import { parseListing } from '../../src/controllers/populator/transfer/s3.js';
+import { Room } from '../../src/controllers/populator/transfer/volume.js';
 import { folder, kubeloop } from '../support/command.js';
 import { filesIn, serve, tar } from './rig.js';
 
@@ -16,6 +31,7 @@ function optionsWith(more: object = {}) {
     path: join(folder(), 'volume'),
     block: false,
     clean: false,
+    open: openerFor({}),
     retries: 1,
     stallTimeout: 30_000,
     signal: new AbortController().signal,
@@ -71,18 +87,59 @@ describe('a broken connection', () => {
 
   test('is resumed after silence, with no ranges, and by a checksum alone', async () => {
     const sha256 = sha256Of(body);
-    expect(await fetched(breaking({ stall: true }), { stallTimeout: 300, retries: 8 })).toBe(
-      sha256,
-    );
-    expect(await fetched(breaking({ ranges: false }), { retries: 4 })).toBe(sha256);
-    expect(await fetched(breaking({ tags: [undefined] }), { sha256 })).toBe(sha256);
+    const sums = await Promise.all([
+      fetched(breaking({ stall: true }), { stallTimeout: 300, retries: 8 }),
+      fetched(breaking({ ranges: false }), { retries: 4 }),
+      fetched(breaking({ tags: [undefined] }), { sha256 }),
+    ]);
+    expect(sums).toEqual([sha256, sha256, sha256]);
   });
 
   test('never joins two versions', async () => {
     await expect(fetched(breaking({ tags: ['"a"', '"b"'] }))).rejects.toThrow('it changed while');
-    await expect(fetched(breaking({ tags: [undefined] }))).rejects.toThrow(
-      'cannot be resumed safely',
-    );
+  });
+
+  /** Breaks off the first text, and then serves the second, in part if that is asked for. */
+  function rewritten([before, after]: string[], headersOf: (isFirst: boolean) => object) {
+    let requests = 0;
+    return ({ headers: { range } }, response) => {
+      const headers = { ...headersOf(++requests === 1), 'content-length': 6 };
+      if (requests === 1)
+        response.writeHead(200, headers).write(before!.slice(0, 3), () => response.socket.end());
+      else if (!range) response.writeHead(200, headers).end(after);
+      else {
+        const part = { ...headers, 'content-length': 3, 'content-range': 'bytes 3-5/6' };
+        response.writeHead(206, part).end(after!.slice(3));
+      }
+    };
+  }
+  const now = new Date().toUTCString();
+  const old = 'Mon, 01 Jan 2024 00:00:00 GMT';
+
+  test.each([
+    ['nothing', () => ({})],
+    ['a date within the second', () => ({ date: now, 'last-modified': now })],
+  ])('with %s to tell versions apart, is resumed only if the start is the same', async (_, of) => {
+    await Promise.all([
+      expect(fetched(rewritten(['abcdef', 'abcdef'], of))).resolves.toBe(sha256Of('abcdef')),
+      expect(fetched(rewritten(['abcdef', 'ABCDEF'], of))).rejects.toThrow('it changed while'),
+    ]);
+  });
+
+  test('heeds a weak ETag that changes under the same date', async () => {
+    const of = (isFirst) => ({ etag: `W/"${isFirst}"`, 'last-modified': old });
+    await expect(fetched(rewritten(['abcdef', 'ABCDEF'], of))).rejects.toThrow('it changed while');
+  });
+
+  test('goes on after a part that stops short of the end', async () => {
+    const capped = ({ headers: { range } }, response) => {
+      if (!range)
+        return response.writeHead(200, { etag: '"a"' }).write('ab', () => response.socket.end());
+      const start = Number(/\d+/.exec(range)![0]);
+      response.writeHead(206, { etag: '"a"', 'content-range': `bytes ${start}-${start + 1}/6` });
+      response.end('abcdef'.slice(start, start + 2));
+    };
+    expect(await fetched(capped)).toBe(sha256Of('abcdef'));
   });
 
   test('fails once tries bring nothing, or where a cut could not be seen', async () => {
@@ -141,7 +198,7 @@ describe('an archive', () => {
       { name: './bin/soft', type: 'symlink', linkname: '../a' },
       { name: './hard', type: 'link', linkname: './a' },
     );
-    const path = folder({ stale: 'x', 'lost+found/kept': 'y' });
+    const path = folder({ stale: 'x', 'lost+found/stale': 'y' });
     await expect(fill('a.tar', archive, { path })).rejects.toThrow('is not empty');
     await fill('download', archive, { path, clean: true, format: 'tar' });
     expect(filesIn(path)).toEqual({
@@ -149,12 +206,32 @@ describe('an archive', () => {
       hard: 'text',
       'bin/soft': 'text',
       'bin/run': '',
-      'lost+found/kept': 'y',
     });
+    expect(readdirSync(join(path, 'lost+found'))).toEqual([]);
     expect([
       statSync(join(path, 'bin/run')).mode & 0o100,
       readlinkSync(join(path, 'bin/soft')),
     ]).toEqual([0o100, '../a']);
+  });
+
+  test('leaves no link of an earlier try that is named lost+found', async () => {
+    const path = folder();
+    symlinkSync('..', join(path, 'lost+found'));
+    expect(readdirSync(await fill('a.tar', await tar(['a', 'x']), { path, clean: true }))).toEqual([
+      'a',
+    ]);
+  });
+
+  test('keeps every name as it is, and links that lead nowhere or are linked to', async () => {
+    const files = { 'a\\x2db.mount': '1', 'C:d': '2', ' ': '3' };
+    expect(filesIn(await fill('a.tar', await tar(...Object.entries(files))))).toEqual(files);
+    const links = [link('s', 'a/none'), link('h', 's', 'link'), link('loop', 'loop')];
+    const path = await fill('a.tar', await tar(['a', 'x'], ...links));
+    expect(links.map(({ name }) => readlinkSync(join(path, name)))).toEqual([
+      'a/none',
+      'a/none',
+      'loop',
+    ]);
   });
 
   const link = (name, linkname, type = 'symlink') => ({ name, linkname, type });
@@ -163,7 +240,13 @@ describe('an archive', () => {
     ['leaves the volume', [link('a', '..'), ['a/out', 'x']]],
     ['leaves the volume', [link('a', '/')]],
     ['leaves the volume', [link('a', '../out', 'link')]],
-    ['leaves the volume', [link('a', '.'), link('b', 'a/..'), ['b/out', 'x']]],
+    ['is under a file or a link', [link('a', '.'), link('b', 'a/..'), ['b/out', 'x']]],
+    ['is under a file or a link', [link('a', '.'), link('a/b', '..')]],
+    ['leaves the volume', [link('d/s', '../out'), link('h', 'd/s', 'link')]],
+    ['leaves the volume', [link('a', '.'), link('b', 'a/none/../../out')]],
+    ['no earlier file', [link('a', '.'), link('b', 'a/..'), link('h', 'b/out', 'link')]],
+    ['is a link to nothing', [link('a', '')]],
+    ['is not UTF-8', [['caf\uFFFD', 'x']]],
     ['leaves the volume', [link('b', 'a/..'), link('a', '.')]],
     [
       'appears twice',
@@ -180,6 +263,33 @@ describe('an archive', () => {
       fill('a.tar', await tar(...entries), { path: join(around, 'volume') }),
     ).rejects.toThrow(cause);
     expect(existsSync(join(around, 'out'))).toBe(false);
+  });
+
+  test('with any links is either refused, or has none that leads out', async () => {
+    const path = (...parts) =>
+      fc.array(fc.constantFrom(...parts), { minLength: 1, maxLength: 3 }).map((it) => it.join('/'));
+    const entry = fc.oneof(
+      fc.tuple(path('a', 'b', 'c'), fc.constant('x')),
+      fc
+        .tuple(
+          path('a', 'b', 'c'),
+          path('a', 'b', '.', '..'),
+          fc.constantFrom('symlink', 'symlink', 'link'),
+        )
+        .map((it) => link(...it)),
+    );
+    const check = async (entries) => {
+      const around = realpathSync(folder());
+      const volume = join(around, 'volume');
+      mkdirSync(volume);
+      await unpack(volume, Readable.from([await tar(...entries)]), new Room()).catch((error) => {
+        if (!(error instanceof Refusal)) throw error;
+      });
+      expect(readdirSync(around)).toEqual(['volume']);
+      for (const { name } of entries.filter((it) => it.name && existsSync(join(volume, it.name))))
+        expect(realpathSync.native(join(volume, name)).slice(0, volume.length)).toBe(volume);
+    };
+    await fc.assert(fc.asyncProperty(fc.array(entry, { maxLength: 4 }), check));
   });
 
   test('is refused if it is cut short, corrupt, sparse or no archive', async () => {
@@ -231,7 +341,31 @@ test('a name or a format that does not suit the volume is refused', async () => 
   await expect(fill('', 'x')).rejects.toThrow('give a fileName');
   await expect(fill('a.tar', 'x', device)).rejects.toThrow('only the format raw');
   await expect(fill('a.img', Buffer.from('QFI\xfb', 'latin1'), device)).rejects.toThrow('qcow2');
+  await expect(fill('a.img.xz', Buffer.from('fd377a585a000004', 'hex'), device)).rejects.toThrow(
+    'xz data',
+  );
+  await expect(fill('a.img.bz2', 'BZh61AY&SY', device)).rejects.toThrow('bzip2 data');
+  await expect(fill('a.vmdk', 'KDMV', device)).rejects.toThrow('a VMDK image');
+  expect(readFileSync(device.path, 'utf8')).toBe('');
+  await fill('download?id=3', gzipSync('boot sector'), device);
+  expect(readFileSync(device.path, 'utf8')).toBe('boot sector');
 });
+
+test.runIf(process.platform === 'linux')(
+  'the command fails if the files do not reach the disk',
+  async () => {
+    const [bin, volume] = [folder({ sync: '#!/bin/sh\necho "$* failed" >&2; exit 1' }), folder()];
+    chmodSync(join(bin, 'sync'), 0o755);
+    const url = `${await serve((_, response) => response.end('a'))}/f`;
+    const command = kubeloop(['populate', 'http', `--url=${url}`, `--folder=${volume}`], {
+      env: { PATH: bin },
+    });
+    expect(await command.exited).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`-f ${volume} failed`),
+    });
+  },
+);
 
 describe('an S3 listing', () => {
   const listing = (keys: string[], next?: string) =>

@@ -11,6 +11,10 @@ const flags = {
     help: "Where prime claims and Pods live. Without it, in each claim's namespace",
   },
   'image-name': { type: 'string', help: 'The image of the Pods; its entry point is kubeloop' },
+  'proxy-secret': {
+    type: 'string',
+    help: 'A Secret beside the Pods, with HTTPS_PROXY and perhaps HTTP_PROXY and NO_PROXY',
+  },
   'keep-failed-pods': {
     type: 'boolean',
     default: false,
@@ -34,14 +38,23 @@ export const runnable: Runnable<typeof flags> = {
     return { namespace, args: [`--namespace=${namespace}`, `--image-name=${image}`] };
   },
   prepare(values, options) {
-    const { 'image-name': image, 'keep-failed-pods': keepFailedPod } = values;
+    const {
+      'image-name': image,
+      'keep-failed-pods': keepFailedPod,
+      'proxy-secret': proxySecret,
+    } = values;
     if (!image) {
       throw new UsageError(
         'say which image fills the volumes: --image-name registry.example.com/kubeloop:TAG',
       );
     }
     return {
-      operator: populatorOperator({ image, namespace: checked(values.namespace), keepFailedPod }),
+      operator: populatorOperator({
+        image,
+        namespace: checked(values.namespace),
+        keepFailedPod,
+        proxySecret,
+      }),
       options: withMetricsPath(options, values),
     };
   },

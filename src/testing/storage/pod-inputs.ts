@@ -47,8 +47,8 @@ async function pathOf(volume: Volume, places: Places, ctx: ClusterReads): Promis
     throw new TerminalError(`the stand-in kubelet cannot mount a volume like "${name}"`);
   const path = join(places.scratch, 'volumes', name);
   const files = secret
-    ? await dataOf(Secret, secret.secretName, ctx)
-    : configMap && (await dataOf(ConfigMap, configMap.name, ctx));
+    ? await dataOf(Secret, { ...secret, name: secret.secretName }, ctx)
+    : configMap && (await dataOf(ConfigMap, configMap, ctx));
   await mkdir(path, { recursive: true });
   for (const [key, value] of files ?? []) await writeFile(join(path, key), value);
   return path;
@@ -56,14 +56,14 @@ async function pathOf(volume: Volume, places: Places, ctx: ClusterReads): Promis
 
 async function dataOf(
   kind: typeof Secret | typeof ConfigMap,
-  name = '',
+  { name = '', optional }: { readonly name?: string; readonly optional?: boolean },
   ctx: ClusterReads,
 ): Promise<Map<string, Buffer>> {
   const object = await ctx.get<Secret | ConfigMap>(kind, name);
-  if (!object) throw new NotReady();
+  if (!object && !optional) throw new NotReady();
   const encoding = kind === Secret ? 'base64' : 'utf8';
   return new Map(
-    Object.entries(object.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]),
+    Object.entries(object?.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]),
   );
 }
 
@@ -84,9 +84,9 @@ export async function containerOf(
   for (const { name, value = '', valueFrom } of container.env ?? []) {
     const ref = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
     const kind = valueFrom?.secretKeyRef ? Secret : ConfigMap;
-    const found = ref ? (await dataOf(kind, ref.name, ctx)).get(ref.key) : resolve(value);
-    if (found === undefined) throw new NotReady();
-    env[name] = found.toString();
+    const found = ref ? (await dataOf(kind, ref, ctx)).get(ref.key) : resolve(value);
+    if (found !== undefined) env[name] = found.toString();
+    else if (!ref?.optional) throw new NotReady();
   }
   return { command: command.map(resolve), args: args.map(resolve), env, mounts };
 }

@@ -1,4 +1,4 @@
-import { Secret } from '../../../api/core/v1.js';
+import { PersistentVolume, Secret } from '../../../api/core/v1.js';
 import {
   parseQuantity,
   TerminalError,
@@ -9,6 +9,7 @@ import {
 import { definePopulator } from '../engine/define.js';
 import { podNameOf } from '../engine/names.js';
 import type { PodRequest, PopulatorOptions, PopulatorPod } from '../engine/options.js';
+import { wasMadeForItsClaim } from '../engine/rules.js';
 import { confinement } from './confinement.js';
 import type { HttpSource, S3Source } from './kinds.js';
 
@@ -20,6 +21,8 @@ export interface DownloadOptions extends Pick<
 > {
   /** An image whose entry point is the `kubeloop` command. */
   readonly image: string;
+  /** A Secret beside the Pods, with `HTTPS_PROXY` and perhaps `HTTP_PROXY` and `NO_PROXY`. */
+  readonly proxySecret?: string;
 }
 
 /** How a source's own fields reach `kubeloop populate`. */
@@ -27,6 +30,11 @@ interface Invocation {
   readonly protocol: 'http' | 's3';
   readonly flags?: Readonly<Record<string, string | undefined>>;
   readonly env?: Readonly<Record<string, string>>;
+}
+
+interface Setting extends Pick<DownloadOptions, 'image' | 'proxySecret'> {
+  readonly secretName: string | undefined;
+  readonly clean: boolean;
 }
 
 const consent = { 'kubeloop.dev/source-credentials': 'true' };
@@ -37,7 +45,7 @@ const secretPath = '/etc/kubeloop/source';
 export function downloadPopulator<Source extends Download>(
   source: Resource<Source>,
   invoke: (spec: Source['spec']) => Invocation,
-  { image, namespace, retry, keepFailedPod }: DownloadOptions,
+  { image, proxySecret, namespace, retry, keepFailedPod }: DownloadOptions,
 ): Controller {
   return definePopulator({
     source,
@@ -50,12 +58,27 @@ export function downloadPopulator<Source extends Download>(
       { kind: Secret, labels: consent, readOnly: true },
     ],
     pod: async (request, ctx) =>
-      downloadPod(request, invoke(request.source.spec), image, await secretFor(request, ctx)),
+      downloadPod(request, invoke(request.source.spec), {
+        image,
+        proxySecret,
+        secretName: await secretFor(request, ctx),
+        clean: await mayEmpty(request, ctx),
+      }),
     async cleanup({ claim }, ctx) {
       const copy = namespace && (await ctx.get(Secret, { namespace, name: podNameOf(claim) }));
       if (copy) await ctx.delete(Secret, copy);
     },
   });
+}
+
+/** Only an earlier try can have written to a volume that was made for the prime claim. */
+async function mayEmpty(
+  { prime, block }: PodRequest<Download>,
+  ctx: BaseContext,
+): Promise<boolean> {
+  const name = prime.spec?.volumeName;
+  const volume = name && !block ? await ctx.get(PersistentVolume, name) : undefined;
+  return volume !== undefined && wasMadeForItsClaim(volume);
 }
 
 /** The name of a Secret that the Pod can mount: the source's own, or a copy beside the Pod. */
@@ -76,6 +99,12 @@ async function secretFor(
       `waiting for Secret ${namespace}/${name}, with the label kubeloop.dev/source-credentials=true that lets a source send it`,
     );
   }
+  // Kubernetes fills this type in, so whoever labelled it need not be able to read it.
+  if (secret.type === 'kubernetes.io/service-account-token') {
+    throw new TerminalError(
+      `Secret ${namespace}/${name} is a service account's token, which no source may send`,
+    );
+  }
   const beside = prime.metadata.namespace;
   if (beside === namespace) return name;
   if (beside === claim.metadata.namespace) {
@@ -91,8 +120,7 @@ async function secretFor(
 function downloadPod(
   { source: { spec }, claim, block, path }: PodRequest<Download>,
   { protocol, flags, env = {} }: Invocation,
-  image: string,
-  secretName: string | undefined,
+  { image, proxySecret, secretName, clean }: Setting,
 ): PopulatorPod {
   const size = claim.spec?.resources?.requests?.storage;
   const allFlags = {
@@ -108,11 +136,15 @@ function downloadPod(
   const args = Object.entries(allFlags)
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => literal(`--${name}=${value}`));
+  const variables = Object.entries({
+    ...env,
+    ...(spec.caBundle && { KUBELOOP_POPULATE_CA: spec.caBundle }),
+  }).map(([name, value]) => ({ name, value: literal(value) }));
   const { container, pod } = confinement(spec.runAsUser ?? (block ? 0 : 1000));
   return {
     image,
-    args: ['populate', protocol, ...(block ? [] : ['--clean']), ...args],
-    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    args: ['populate', protocol, ...(clean ? ['--clean'] : []), ...args],
+    env: [...variables, ...(proxySecret ? proxyVariables(proxySecret) : [])],
     resources: { requests: { cpu: '100m', memory: '128Mi' }, limits: { cpu: '2', memory: '1Gi' } },
     securityContext: { ...container, readOnlyRootFilesystem: true },
     volumeMounts: secretName ? [{ name: 'secret', mountPath: secretPath, readOnly: true }] : [],
@@ -120,6 +152,14 @@ function downloadPod(
       spec: { ...pod, volumes: secretName ? [{ name: 'secret', secret: { secretName } }] : [] },
     },
   };
+}
+
+/** One is required, so that a Pod waits for a missing Secret and does not go around the proxy. */
+function proxyVariables(name: string): NonNullable<PopulatorPod['env']> {
+  return ['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].map((key) => ({
+    name: key,
+    valueFrom: { secretKeyRef: { name, key, optional: key !== 'HTTPS_PROXY' } },
+  }));
 }
 
 /** A kubelet expands `$(NAME)`, and turns `$$` into `$`. */

@@ -12,6 +12,7 @@ export interface DownloadSpec {
   readonly format?: 'file' | 'tar' | 'raw';
   readonly fileName?: string;
   readonly secretRef?: { readonly name: string };
+  readonly caBundle?: string;
   readonly runAsUser?: number;
 }
 
@@ -89,6 +90,9 @@ const download = (secret: string) => ({
     ['name'],
     `A Secret in this namespace, labelled kubeloop.dev/source-credentials=true. ${secret}`,
   ),
+  caBundle: text('More certificate authorities to trust: PEM, or PEM in base64.', {
+    maxLength: 100_000,
+  }),
   runAsUser: user('The user and group that own the files. Default 1000, or 0 for a block volume.'),
 });
 

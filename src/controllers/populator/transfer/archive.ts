@@ -1,61 +1,72 @@
 import { posix } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import type { TarHeader } from 'modern-tar';
 import { Refusal } from './request.js';
+import { Tree } from './tree.js';
 import { gunzipped, leavesVolume, type Bytes, type Room } from './volume.js';
 
 const block = 512;
 
-/** Unpacks a tar or tar.gz stream. What cannot be unpacked faithfully is refused. */
+/**
+ * Unpacks a tar or tar.gz stream into an empty folder. What cannot be unpacked faithfully is refused.
+ * The library only decodes: its unpacker renames some entries, and keeps every name in memory.
+ */
 export async function unpack(folder: string, bytes: Bytes, room: Room): Promise<void> {
-  const { unpackTar } = await import('modern-tar/fs');
-  const seen = new Set<string>();
-  const admit = (header: TarHeader): TarHeader => {
-    const problem = problemOf(header, seen);
-    if (problem) throw new Refusal(`the archive's entry ${JSON.stringify(header.name)} ${problem}`);
-    // Even an empty entry takes some room, which bounds their number.
-    room.take(Math.max(header.size, 1 + header.name.length));
-    // A folder that is read-only could not be filled by anyone but root.
-    return header.type === 'directory'
-      ? { ...header, mode: (header.mode ?? 0o755) | 0o700 }
-      : header;
-  };
+  const tree = new Tree(folder);
   try {
-    await pipeline(
-      withoutSparse(gunzipped(bytes)),
-      unpackTar(folder, { strict: true, map: admit }),
-    );
+    for await (const { header, body } of await entriesOf(bytes)) {
+      const { name, type = 'file', linkname = '', size, mode, mtime } = header;
+      const problem = problemOf(header);
+      if (problem) throw new Refusal(`the archive's entry ${JSON.stringify(name)} ${problem}`);
+      // Even an empty entry takes some room, which bounds their number.
+      room.take(Math.max(size, 1 + name.length + linkname.length));
+      if (type === 'directory') tree.addFolder(name, mode);
+      else if (type === 'symlink') tree.addSymlink(name, linkname, mtime);
+      else if (type === 'link') tree.addHardLink(name, linkname);
+      else await tree.addFile(name, body, mode, mtime);
+    }
   } catch (error) {
     if (error instanceof Refusal || (error as NodeJS.ErrnoException).syscall) throw error;
-    const cause = (error as Error).message.replace(
-      'points outside the extraction directory.',
-      'leaves the volume',
-    );
-    throw new Refusal(`cannot unpack the archive as tar or tar.gz: ${cause}`);
+    throw new Refusal(`cannot unpack the archive as tar or tar.gz: ${(error as Error).message}`);
   }
+  tree.finish();
+}
+
+async function entriesOf(bytes: Bytes) {
+  const { createTarDecoder } = await import('modern-tar');
+  const chunks = withoutSparse(gunzipped(bytes))[Symbol.asyncIterator]();
+  return new ReadableStream<Uint8Array>({
+    async pull(controller) {
+      const next = await chunks.next();
+      if (next.done) controller.close();
+      else controller.enqueue(next.value);
+    },
+    cancel: () => void chunks.return?.().catch(() => {}),
+  }).pipeThrough(createTarDecoder({ strict: true }));
 }
 
 const sparse = 'is a sparse file; pack it without --sparse';
 
-function problemOf(header: TarHeader, seen: Set<string>): string | undefined {
-  const { name, type = 'file', linkname = '', pax = {} } = header;
+function problemOf({
+  name,
+  type = 'file',
+  linkname = '',
+  pax = {},
+}: TarHeader): string | undefined {
   if (leavesVolume(name)) return 'leaves the volume';
-  if (type === 'directory') return undefined;
-  if (!['file', 'symlink', 'link'].includes(type))
+  // The decoder has replaced the bytes.
+  if ((name + linkname).includes('\uFFFD')) return 'has a name or a target that is not UTF-8';
+  if (!['directory', 'file', 'symlink', 'link'].includes(type))
     return `is a ${type}; only files, folders and links are unpacked`;
   if (Object.keys(pax).some((key) => key.startsWith('GNU.sparse.'))) return sparse;
+  if (type === 'directory' || type === 'file') return undefined;
+  if (!linkname) return 'is a link to nothing';
   const target = type === 'symlink' ? posix.join(posix.dirname(name), linkname) : linkname;
-  if (type !== 'file' && (linkname.startsWith('/') || leavesVolume(target)))
+  if (linkname.startsWith('/') || leavesVolume(target))
     return `is a link to ${JSON.stringify(linkname)}, which leaves the volume`;
-  // The unpacker would keep the first, where tar keeps the last.
-  const path = posix.normalize(name);
-  const isSelfLink = type === 'link' && posix.normalize(linkname) === path;
-  if (seen.has(path) && !isSelfLink) return 'appears twice; pack the archive afresh';
-  seen.add(path);
   return undefined;
 }
 
-/** The unpacker takes GNU's own sparse type for a plain file, and would write wrong bytes. */
+/** The decoder takes GNU's own sparse type for a plain file, and would write wrong bytes. */
 async function* withoutSparse(bytes: Bytes): Bytes {
   const header = Buffer.alloc(block);
   let [filled, skip] = [0, 0];

@@ -1,9 +1,9 @@
-import { createHash } from 'node:crypto';
+import { createHash, type Hash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
-import { get, Refusal, shown, stalled, type Patience, type Remote } from './request.js';
+import { get, Refusal, shown, stalled, type Network, type Remote } from './request.js';
 
-export interface DownloadOptions extends Patience {
+export interface DownloadOptions extends Network {
   readonly sha256?: string;
   /** The content shows by itself where it ends, as an archive does. */
   readonly endsItself?: boolean;
@@ -13,47 +13,61 @@ export interface DownloadOptions extends Patience {
 
 /** What must be the same in two responses for one to continue the other. */
 interface Edition {
+  readonly etag: string | undefined;
+  readonly date: string | undefined;
+  /** Whichever of the two changes with every byte, and so is fit for `If-Range`. */
   readonly validator: string | undefined;
   readonly length: number | undefined;
 }
 
+const changed = 'it changed while it was being fetched';
+
 /** The bytes of a URL, resumed after a broken connection. It throws unless they are whole. */
 export async function* download(remote: Remote, options: DownloadOptions): AsyncGenerator<Buffer> {
   const { sha256, retries, signal } = options;
-  const hash = sha256 ? createHash('sha256') : undefined;
   const refuse = (cause: string): Refusal =>
     new Refusal(`cannot fetch ${shown(remote.url)}: ${cause}`);
   let edition: Edition | undefined;
+  let hash: Hash | undefined;
   let received = 0;
   for (let failures = 0; ;) {
     let response: IncomingMessage | undefined;
     try {
       const { validator } = edition ?? {};
+      // With nothing to vouch for the rest, the start is fetched again and compared.
+      const mayJump = received > 0 && (validator ?? sha256) !== undefined;
       const range = { range: `bytes=${received}-`, ...(validator && { 'if-range': validator }) };
-      response = await get(remote, received > 0 ? range : {}, options);
+      response = await get(remote, mayJump ? range : {}, options);
+      if (received === 0) {
+        edition = begin(response, options);
+        hash = sha256 || !edition.validator ? createHash('sha256') : undefined;
+      }
       let position = startOf(response);
-      if (received === 0) edition = begin(response, options);
-      if (position > received || !continues(response, edition!))
-        throw new Refusal('it changed while it was being fetched');
+      if (position > (mayJump ? received : 0)) throw new Refusal('the server sent the wrong part');
+      edition = continued(edition!, response, options);
+      const repeated = received > 0 && position === 0 && hash ? createHash('sha256') : undefined;
       for await (const chunk of chunksOf(response, options.stallTimeout)) {
-        // A server that knows no ranges starts again from the first byte.
-        const fresh = chunk.subarray(Math.max(received - position, 0));
+        const known = Math.max(received - position, 0);
         position += chunk.length;
+        if (repeated && known > 0) {
+          repeated.update(chunk.subarray(0, known));
+          if (position >= received && !repeated.digest().equals(hash!.copy().digest()))
+            throw new Refusal(changed);
+        }
+        const fresh = chunk.subarray(known);
         if (fresh.length === 0) continue;
         received += fresh.length;
         failures = 0;
         hash?.update(fresh);
         yield fresh;
       }
-      if (position < (edition!.length ?? received)) throw new Error('the response ended early');
+      if (position < (edition.length ?? received)) throw new Error('the response ended early');
       break;
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof Refusal) throw refuse(error.message);
       const of = edition?.length === undefined ? '' : ` of ${edition.length}`;
       const cause = `${received > 0 ? `cut off after ${received}${of} bytes: ` : ''}${causeOf(error)}`;
-      if (received > 0 && !edition?.validator && !sha256)
-        throw refuse(`${cause}; with no ETag, Last-Modified or sha256 it cannot be resumed safely`);
       if (++failures > retries) throw refuse(cause);
       options.log(`${shown(remote.url)}: ${cause}; trying again`);
       await delay(Math.min(125 * 2 ** failures, 10_000), undefined, { signal });
@@ -61,41 +75,50 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
       response?.destroy();
     }
   }
-  const actual = hash?.digest('hex');
+  const actual = sha256 && hash!.digest('hex');
   if (actual !== sha256?.toLowerCase())
     throw new Refusal(`${shown(remote.url)} has the sha256 checksum ${actual}, not ${sha256}`);
 }
 
 function begin(response: IncomingMessage, options: DownloadOptions): Edition {
   const edition = editionOf(response);
-  const isFramed = /chunked/i.test(response.headers['transfer-encoding'] ?? '');
   if (edition.length !== undefined) options.onLength?.(edition.length);
-  else if (!isFramed && !options.sha256 && !options.endsItself) {
-    throw new Refusal('the server states no length, so a cut would go unnoticed; give a sha256');
-  }
   return edition;
 }
 
 function editionOf({ headers, statusCode }: IncomingMessage): Edition {
+  const { etag, 'last-modified': date } = headers;
   const length =
     statusCode === 206
       ? /\/(\d+)$/.exec(headers['content-range'] ?? '')?.[1]
       : headers['content-length'];
-  const strongTag = headers.etag?.startsWith('W/') ? undefined : headers.etag;
+  // A file can change again within the second that its date names.
+  const isSettled = Date.parse(headers.date ?? '') - Date.parse(date ?? '') > 1000;
   return {
-    validator: strongTag ?? headers['last-modified'],
+    etag,
+    date,
+    validator: etag && !etag.startsWith('W/') ? etag : isSettled ? date : undefined,
     length: length === undefined ? undefined : Number(length),
   };
 }
 
-function continues(response: IncomingMessage, first: Edition): boolean {
-  const { validator, length } = editionOf(response);
-  // A partial response need not repeat the date that `If-Range` has vouched for.
-  const isVouchedFor = response.statusCode === 206 && validator === undefined;
-  return (
-    (isVouchedFor || validator === first.validator) &&
-    (length === undefined || length === (first.length ?? length))
-  );
+/** What is known after one more response. It throws unless that one is of the same content, and shows its end. */
+function continued(first: Edition, response: IncomingMessage, options: DownloadOptions): Edition {
+  const next = editionOf(response);
+  const isPart = response.statusCode === 206;
+  const differs = (name: 'etag' | 'date' | 'length'): boolean =>
+    first[name] !== undefined && next[name] !== undefined && first[name] !== next[name];
+  // A partial response need not repeat what `If-Range` has vouched for.
+  const isVouchedFor = isPart || first.validator === next.etag || first.validator === next.date;
+  const isDated = first.validator !== undefined && first.validator === first.date;
+  if (differs('etag') || differs('length') || (isDated && differs('date')))
+    throw new Refusal(changed);
+  if (first.validator !== undefined && !isVouchedFor) throw new Refusal(changed);
+  const length = first.length ?? next.length;
+  const isFramed = !isPart && /chunked/i.test(response.headers['transfer-encoding'] ?? '');
+  if (length === undefined && !isFramed && !options.sha256 && !options.endsItself)
+    throw new Refusal('the server states no length, so a cut would go unnoticed; give a sha256');
+  return { ...first, length };
 }
 
 function startOf({ statusCode, headers }: IncomingMessage): number {

@@ -2,7 +2,7 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { unpack } from './archive.js';
 import { download } from './download.js';
-import { parseUrl, Refusal, type Patience, type Remote } from './request.js';
+import { parseUrl, Refusal, type Network, type Remote } from './request.js';
 import { Bucket, type BucketOptions, type Listed } from './s3.js';
 import { readSecret } from './secret.js';
 import {
@@ -15,7 +15,7 @@ import {
   type Bytes,
 } from './volume.js';
 
-export interface FillOptions extends Patience {
+export interface FillOptions extends Network {
   /** A folder, or with `block` a device. */
   readonly path: string;
   readonly block: boolean;
@@ -77,8 +77,7 @@ async function fillFrom(remote: Remote, name: string, options: FillOptions): Pro
     download(remote, { ...options, onLength, endsItself: format === 'tar' }),
     options,
   );
-  if (format === 'raw')
-    return writeDevice(path, room.taking(/\.gz$/i.test(name) ? gunzipped(bytes) : bytes));
+  if (format === 'raw') return writeDevice(path, room.taking(gunzipped(bytes)));
   await prepareFolder(path, options.clean);
   if (format === 'tar') await unpack(path, bytes, room);
   else await writeFile(path, fileName, room.taking(bytes));

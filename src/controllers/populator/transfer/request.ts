@@ -1,5 +1,4 @@
-import { request as httpRequest, type IncomingMessage } from 'node:http';
-import { request as httpsRequest } from 'node:https';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import { KubeloopError } from '../../../index.js';
 
 export type HeaderMap = Readonly<Record<string, string>>;
@@ -11,7 +10,14 @@ export interface Remote {
   credentials(url: URL): HeaderMap | Promise<HeaderMap>;
 }
 
-export interface Patience {
+/** Starts a GET, by whatever route and with whatever trust the machine has. */
+export type Open = (
+  url: URL,
+  options: { headers: HeaderMap; signal: AbortSignal },
+) => ClientRequest;
+
+export interface Network {
+  readonly open: Open;
   /** Milliseconds of silence after which a connection counts as broken. */
   readonly stallTimeout: number;
   /** Tries in a row that may bring nothing. */
@@ -43,7 +49,7 @@ export function parseUrl(text: string, what: string, base?: URL): URL {
 export async function get(
   remote: Remote,
   headers: HeaderMap,
-  patience: Patience,
+  network: Network,
 ): Promise<IncomingMessage> {
   let { url } = remote;
   let isTrusted = true;
@@ -51,7 +57,7 @@ export async function get(
     // Once another origin has chosen the address, even the way back gets no credentials.
     isTrusted &&= url.origin === remote.url.origin;
     const credentials = isTrusted ? await remote.credentials(url) : {};
-    const response = await send(url, { ...credentials, ...headers }, patience);
+    const response = await send(url, { ...credentials, ...headers }, network);
     const { statusCode: status = 0, headers: answer } = response;
     if (status === 200 || status === 206) return response;
     if (![301, 302, 303, 307, 308].includes(status) || !answer.location) {
@@ -67,22 +73,38 @@ export async function get(
   throw new Refusal(`more than ${mostRedirects} redirects`);
 }
 
-function send(url: URL, headers: HeaderMap, patience: Patience): Promise<IncomingMessage> {
-  const { stallTimeout, signal } = patience;
+function send(url: URL, headers: HeaderMap, network: Network): Promise<IncomingMessage> {
+  const { open, stallTimeout, signal } = network;
   return new Promise((resolve, reject) => {
     const options = {
       signal,
       headers: { 'user-agent': 'kubeloop', 'accept-encoding': 'identity', ...headers },
     };
-    const request = (url.protocol === 'https:' ? httpsRequest : httpRequest)(url, options);
-    const timer = setTimeout(() => request.destroy(stalled(stallTimeout)), stallTimeout);
-    request.on('close', () => clearTimeout(timer)).on('error', reject);
+    const request = open(url, options);
+    const timer = setTimeout(() => {
+      // A request that is still waiting for its socket would report nothing.
+      reject(stalled(stallTimeout));
+      request.destroy();
+    }, stallTimeout);
+    request.on('close', () => clearTimeout(timer));
+    request.on('error', (error) => reject(distrust(url, error) ?? error));
     request.on('response', (response) => {
       clearTimeout(timer);
       resolve(response);
     });
     request.end();
   });
+}
+
+function distrust(
+  { host }: URL,
+  { code = '', message }: NodeJS.ErrnoException,
+): Refusal | undefined {
+  if (!/CERT|UNABLE_TO_VERIFY/.test(code)) return undefined;
+  const fix = /SELF_SIGNED|UNABLE_TO/.test(code)
+    ? "; put its authority in the source's caBundle"
+    : '';
+  return new Refusal(`the certificate of ${host} is not trusted (${message.trim()})${fix}`);
 }
 
 export function stalled(ms: number): Error {

@@ -1,5 +1,5 @@
 import { download } from './download.js';
-import { parseUrl, Refusal, type Patience, type Remote } from './request.js';
+import { parseUrl, Refusal, type Network, type Remote } from './request.js';
 
 export interface BucketOptions {
   readonly endpoint?: string;
@@ -42,13 +42,13 @@ export class Bucket {
   }
 
   /** The objects under a prefix, a page at a time. */
-  async *list(prefix: string, patience: Patience): AsyncGenerator<Listed[]> {
+  async *list(prefix: string, network: Network): AsyncGenerator<Listed[]> {
     for (let token: string | undefined; ;) {
       const from = token ? `continuation-token=${encode(token)}&` : '';
       const remote = this.#at(`?${from}encoding-type=url&list-type=2&prefix=${encode(prefix)}`);
       const chunks: Buffer[] = [];
       let length = 0;
-      for await (const chunk of download(remote, { ...patience, endsItself: true })) {
+      for await (const chunk of download(remote, { ...network, endsItself: true })) {
         if ((length += chunk.length) > longestPage)
           throw new Refusal('a page of the listing is larger than 16 MiB');
         chunks.push(chunk);

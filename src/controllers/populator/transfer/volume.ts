@@ -20,7 +20,7 @@ export class Room {
   check(bytes: number): void {
     if (this.#used + bytes <= this.#size) return;
     throw new Refusal(
-      `the content is larger than the volume's ${this.#size} bytes; request more storage`,
+      `the content is larger than the volume's ${this.#size} bytes; create the claim again with more storage`,
     );
   }
 
@@ -44,10 +44,15 @@ export function leavesVolume(path: string): boolean {
 /** An earlier try may have left files behind. `lost+found` is the file system's own. */
 export async function prepareFolder(folder: string, clean: boolean): Promise<void> {
   await mkdir(folder, { recursive: true });
-  const names = (await readdir(folder)).filter((name) => name !== 'lost+found');
+  const entries = await readdir(folder, { withFileTypes: true });
+  const kept = entries.find((it) => it.name === 'lost+found' && it.isDirectory());
+  const names = entries.filter((it) => it !== kept).map(({ name }) => name);
   if (names.length > 0 && !clean)
-    throw new Refusal(`${folder} is not empty; --clean deletes all that is in it first`);
-  for (const name of names) await rm(join(folder, name), { recursive: true, force: true });
+    throw new Refusal(`${folder} is not empty, and may hold someone's data; empty it first`);
+  // What cannot be read in there cannot have been written either.
+  const inKept = kept && clean ? await readdir(join(folder, kept.name)).catch(() => []) : [];
+  for (const name of [...names, ...inKept.map((it) => join('lost+found', it))])
+    await rm(join(folder, name), { recursive: true, force: true });
 }
 
 export async function writeFile(folder: string, name: string, bytes: Bytes): Promise<void> {
@@ -57,10 +62,26 @@ export async function writeFile(folder: string, name: string, bytes: Bytes): Pro
   await pipeline(bytes, createWriteStream(path, { flags: 'wx', highWaterMark: 2 ** 20 }));
 }
 
+const convert = 'image; convert it with: qemu-img convert -O raw';
+const recompress = 'data; serve the image plain or with gzip';
+/** By their first bytes. Written as they are, they would make a disk that nothing can read. */
+const notRaw = Object.entries({
+  'QFI\xfb': `a qcow2 ${convert}`,
+  KDMV: `a VMDK ${convert}`,
+  vhdxfile: `a VHDX ${convert}`,
+  conectix: `a VHD ${convert}`,
+  '<<< ': `a VDI ${convert}`,
+  '\xfd7zXZ\0': `xz ${recompress}`,
+  '\x28\xb5\x2f\xfd': `zstd ${recompress}`,
+  BZh91AY: `bzip2 ${recompress}`,
+  'PK\x03\x04': `zip ${recompress}`,
+});
+
 export async function writeDevice(path: string, bytes: Bytes): Promise<void> {
-  const [start, image] = await peek(bytes, 4);
-  if (start.toString('latin1') === 'QFI\xfb')
-    throw new Refusal('this is a qcow2 image; convert it with: qemu-img convert -O raw');
+  const [start, image] = await peek(bytes, 8);
+  const signature = start.toString('latin1').replace(/^BZh\d/, 'BZh9');
+  const [, other] = notRaw.find(([magic]) => signature.startsWith(magic)) ?? [];
+  if (other) throw new Refusal(`this is ${other}`);
   const device = await open(path, 'r+');
   try {
     for await (const chunk of image) await device.writeFile(chunk);
@@ -73,8 +94,8 @@ export async function writeDevice(path: string, bytes: Bytes): Promise<void> {
 
 /** Decompresses gzip, and passes anything else through. */
 export async function* gunzipped(bytes: Bytes): Bytes {
-  const [start, all] = await peek(bytes, 2);
-  if (start.toString('hex') !== '1f8b') return yield* all;
+  const [start, all] = await peek(bytes, 3);
+  if (start.toString('hex') !== '1f8b08') return yield* all;
   const source = all[Symbol.asyncIterator]();
   let last: Promise<IteratorResult<Buffer>> | undefined;
   // With no `return`, so that the source outlives the pipeline.
