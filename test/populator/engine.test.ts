@@ -47,6 +47,11 @@ async function start(
     provisioner,
     volumeBindingMode,
   });
+  await client.create(StorageClass, {
+    metadata: { name: 'retained' },
+    provisioner,
+    reclaimPolicy: 'Retain',
+  });
   for (const name of ['work', 'library']) await client.create(Namespace, { metadata: { name } });
   for (const name of ['fill', 'manual', 'flaky'])
     await client.create(Seed, { metadata: { name }, spec: { image: name } });
@@ -196,12 +201,29 @@ describe('an obstacle is named', () => {
     await finished(stuck);
   });
 
-  test('a rebind that does not complete', async () => {
-    const { claim, client, primeKey, setStatus, told, operator, leftovers, events } = await start(
-      {},
-      { binder: false },
-    );
-    const stuck = await claim('manual');
+  test('a volume that does not come, and a Pod that does not start; a migrated class is no obstacle', async () => {
+    const { claim, client, told, operator } = await start();
+    await client.create(StorageClass, {
+      metadata: { name: 'old' },
+      provisioner: 'kubernetes.io/aws-ebs',
+    });
+    const [unprovisioned, unstarted] = [
+      await claim('fill', { storageClassName: 'old' }),
+      await claim('manual'),
+    ];
+    const annotations = { 'pv.kubernetes.io/migrated-to': 'ebs.csi.aws.com' };
+    await client.patch(PersistentVolumeClaim, unprovisioned, { metadata: { annotations } });
+    await told(unprovisioned, 'PopulatorCreated');
+    skipAMinute();
+    await operator.restart();
+    expect(await told(unprovisioned, 'PopulatorProvisioningPending')).toMatch(/work\/prime-/);
+    expect(await told(unstarted, 'PopulatorPodBlocked')).toMatch(/has not started/);
+  });
+
+  test('a rebind that does not complete, whose volume goes with the claim', async () => {
+    const { claim, client, primeKey, setStatus, told, operator, leftovers, events, settled } =
+      await start({}, { binder: false });
+    const stuck = await claim('manual', { storageClassName: 'retained' });
     const [volume] = await client.list(PersistentVolume);
     await client.patch(PersistentVolumeClaim, primeKey(stuck), {
       spec: { volumeName: volume!.metadata.name },
@@ -221,6 +243,10 @@ describe('an obstacle is named', () => {
     expect(await told(stuck, 'PopulatorRebindPending')).toMatch(/has not bound them/);
     expect(await leftovers(stuck)).toHaveLength(2);
     expect(await events(stuck, 'PopulatorFinished')).toEqual([]);
+    await settled(client.delete(PersistentVolumeClaim, stuck));
+    expect((await client.get(PersistentVolume, volume!))!.spec!.persistentVolumeReclaimPolicy).toBe(
+      'Delete',
+    );
   });
 
   test('a prime claim that will not go', async () => {
@@ -296,6 +322,61 @@ describe('a claim does not get a volume', () => {
     expect((await client.get(Pod, podKey(unlucky)))!.metadata.uid).not.toBe(first!.metadata.uid);
   });
 
+  test('that holds a part of what its source was before', async () => {
+    const flaky = ({ mounts }) => {
+      writeFileSync(join(mounts.get('/mnt'), 'half'), 'old');
+      throw new Error('stopped halfway');
+    };
+    const { claim, client, told, finished, storage } = await start({}, { images: { flaky } });
+    const remade = await claim('flaky', { storageClassName: 'retained' });
+    await told(remade, 'PopulatorFailed');
+    await client.delete(Seed, 'flaky');
+    await client.create(Seed, { metadata: { name: 'flaky' }, spec: { image: 'fill' } });
+    expect(filesIn(storage.pathOf(await finished(remade)))).toEqual({ f: 'whole' });
+    await expect.poll(() => client.list(PersistentVolume)).toHaveLength(1);
+  });
+
+  test('through a prime claim or a Pod that someone else has made, and those are left alone', async () => {
+    const { claim, client, told, state, settled, operator, finished, storage } = await start({
+      namespace: undefined,
+    });
+    const [first, second] = [await claim('late'), await claim('late')];
+    const { dataSourceRef: _, ...spec } = claimFor(Seed, '', { storageClassName: 'retained' }).spec;
+    const prime = await client.create(PersistentVolumeClaim, {
+      metadata: { name: `prime-${first.metadata.uid}` },
+      spec,
+    });
+    const pod = await client.create(Pod, {
+      metadata: { name: `populate-${second.metadata.uid}` },
+      spec: { containers: [{ name: 'populate', image: 'manual' }] },
+    });
+    await settled(client.create(Seed, { metadata: { name: 'late' }, spec: { image: 'fill' } }));
+    expect([await state(first), await state(second)]).toEqual(Array(2).fill('Pending, protected'));
+    expect(await told(first, 'PopulatorNameTaken')).toMatch(/default\/prime-/);
+    expect(await told(second, 'PopulatorNameTaken')).toMatch(/default\/populate-/);
+    await settled(client.delete(PersistentVolumeClaim, first));
+    expect(await state(prime)).toBe('Bound');
+    expect(operator.writes.filter(({ kind }) => kind === 'PersistentVolume')).toEqual([]);
+    await client.delete(Pod, pod);
+    await operator.restart();
+    expect(filesIn(storage.pathOf(await finished(second)))).toEqual({ f: 'whole' });
+  });
+
+  test('on the word of a Pod that did not have it', async () => {
+    const { claim, client, podKey, primeKey, operator, setStatus, finished, storage } =
+      await start();
+    const fooled = await claim('late');
+    const stall = operator.faults.stallWatches({ kind: Pod });
+    const { dataSourceRef: _, ...spec } = claimFor(Seed, '').spec;
+    await client.create(PersistentVolumeClaim, { metadata: primeKey(fooled), spec });
+    const containers = [{ name: 'populate', image: 'manual' }];
+    await client.create(Pod, { metadata: podKey(fooled), spec: { containers } });
+    await setStatus(fooled, { phase: 'Succeeded' });
+    stall.remove();
+    await client.create(Seed, { metadata: { name: 'late' }, spec: { image: 'fill' } });
+    expect(filesIn(storage.pathOf(await finished(fooled)))).toEqual({ f: 'whole' });
+  });
+
   test('that someone else has taken, even if the cache is behind', async () => {
     const { claim, client, operator, setStatus, state } = await start();
     const robbed = await claim('manual');
@@ -316,10 +397,132 @@ test('a claim that lib-volume-populator left in flight is finished, though its s
   const { dataSourceRef: _, ...spec } = claimFor(Seed, '').spec;
   await client.create(PersistentVolumeClaim, { metadata: primeKey(old), spec });
   const containers = [{ name: 'populate', image: 'manual' }];
-  await settled(client.create(Pod, { metadata: podKey(old), spec: { containers } }));
+  const volumes = [{ name: 'target', persistentVolumeClaim: { claimName: primeKey(old).name } }];
+  await settled(client.create(Pod, { metadata: podKey(old), spec: { containers, volumes } }));
   await setStatus(old, { phase: 'Succeeded' });
   await finished(old);
   expect(operator.writes.filter(({ verb }) => verb === 'create')).toEqual([]);
+});
+
+test('a cache that is behind causes no warning, and the claim is finished once', async () => {
+  const { client, claim, podKey, primeKey, operator, settled, finished, events } = await start();
+  const healthy = await claim('late');
+  const stall = operator.faults.stallWatches({ kind: Pod });
+  const { dataSourceRef: _, ...spec } = claimFor(Seed, '').spec;
+  await client.create(PersistentVolumeClaim, { metadata: primeKey(healthy), spec });
+  const volumes = [
+    { name: 'target', persistentVolumeClaim: { claimName: primeKey(healthy).name } },
+  ];
+  const containers = [{ name: 'populate', image: 'manual' }];
+  await client.create(Pod, { metadata: podKey(healthy), spec: { containers, volumes } });
+  const exists = operator.faults.delay({ verb: 'create', kind: Pod }, 0);
+  await settled(client.create(Seed, { metadata: { name: 'late' }, spec: { image: 'manual' } }));
+  stall.remove();
+  const deletion = operator.faults.delay({ verb: 'delete', kind: Pod }, Infinity);
+  await client.patch(
+    Pod,
+    podKey(healthy),
+    { status: { phase: 'Succeeded' } },
+    { subresource: 'status' },
+  );
+  await expect.poll(() => deletion.hits).toBe(1);
+  await client.delete(Pod, podKey(healthy));
+  deletion.remove();
+  await settled(finished(healthy));
+  expect(exists.hits).toBeGreaterThan(0);
+  expect(operator.failures).toEqual([]);
+  expect(await events(healthy, 'PopulatorCreationError')).toEqual([]);
+  expect(await events(healthy, 'PopulatorFinished')).toMatchObject([{ count: 1 }]);
+});
+
+test('a prime claim that goes unseen, as with its namespace, leaves no retained volume', async () => {
+  const { claim, client, operator, settled } = await start({ namespace: undefined });
+  const doomed = await claim('manual', { storageClassName: 'retained' });
+  const away = operator.faults.disconnect('');
+  await client.delete(Pod, `populate-${doomed.metadata.uid}`);
+  const prime = `prime-${doomed.metadata.uid}`;
+  await client.patch(PersistentVolumeClaim, prime, { metadata: { finalizers: [] } });
+  for (const key of [prime, doomed]) await client.delete(PersistentVolumeClaim, key);
+  away.remove();
+  await settled(operator.restart());
+  await expect.poll(() => client.list(PersistentVolume)).toEqual([]);
+});
+
+describe('with a provisioner that acts by itself', () => {
+  async function startWithClass(operator?: Operator) {
+    const rig = await start({}, { operator });
+    const { client } = rig;
+    await client.create(StorageClass, {
+      metadata: { name: 'own' },
+      provisioner: 'example.com',
+      reclaimPolicy: 'Retain',
+    });
+    const provision = async (
+      key,
+      annotations: Record<string, string> = { 'pv.kubernetes.io/provisioned-by': 'example.com' },
+    ) => {
+      const { namespace, name, uid } = (await client.get(PersistentVolumeClaim, key))!.metadata;
+      const spec = {
+        accessModes: ['ReadWriteOnce' as const],
+        capacity: { storage: '1Mi' },
+        persistentVolumeReclaimPolicy: 'Retain' as const,
+        csi: { driver: 'example.com', volumeHandle: name },
+        claimRef: { namespace, name, uid },
+      };
+      return rig.settled(
+        client.create(PersistentVolume, { metadata: { name, annotations }, spec }),
+      );
+    };
+    const policyOf = async (volume) =>
+      (await client.get(PersistentVolume, volume))!.spec!.persistentVolumeReclaimPolicy;
+    return { ...rig, provision, policyOf };
+  }
+
+  test('a claim that it binds midway is warned and cleaned up, and keeps that volume', async () => {
+    const { claim, provision, primeKey, finished, told, policyOf } = await startWithClass();
+    const early = await claim('manual', { storageClassName: 'own' });
+    const [unfinished, empty] = [await provision(primeKey(early)), await provision(early)];
+    expect(await told(await finished(early), 'PopulatorVolumeNotPopulated')).toMatch(/not filled/);
+    expect([await policyOf(unfinished), await policyOf(empty)]).toEqual(['Delete', 'Retain']);
+  });
+
+  test('a volume that comes after the claim is deleted is not retained', async () => {
+    const { claim, client, provision, primeKey, settled, policyOf, leftovers } =
+      await startWithClass();
+    const doomed = await claim('manual', { storageClassName: 'own' });
+    await settled(client.delete(PersistentVolumeClaim, doomed));
+    expect(await leftovers(doomed)).toEqual([primeKey(doomed).name]);
+    expect(await policyOf(await provision(primeKey(doomed)))).toBe('Delete');
+    await expect.poll(() => client.list(PersistentVolumeClaim)).toEqual([]);
+  });
+
+  test('a download empties only a volume that was made for it', async () => {
+    const { client, provision, podKey, primeKey, settled } = await startWithClass(
+      populatorOperator({ image: 'manual', namespace: 'work' }),
+    );
+    await client.create(HttpSource, {
+      metadata: { name: 'a' },
+      spec: { url: 'http://127.0.0.1/f' },
+    });
+    const empties: boolean[] = [];
+    for (const annotations of [undefined, { 'pv.kubernetes.io/bound-by-controller': 'yes' }]) {
+      const claim = await settled(
+        client.create(
+          PersistentVolumeClaim,
+          claimFor(HttpSource, 'a', { storageClassName: 'own' }),
+        ),
+      );
+      const note = async () =>
+        empties.push(
+          (await client.get(Pod, podKey(claim)))!.spec!.containers[0]!.args!.includes('--clean'),
+        );
+      await note();
+      await provision(primeKey(claim), annotations);
+      await settled(client.delete(Pod, podKey(claim)));
+      await note();
+    }
+    expect(empties).toEqual([false, true, false, false]);
+  });
 });
 
 test('a node that the provisioner refuses goes back to the scheduler', async () => {
@@ -418,6 +621,11 @@ test('a source gets no Secret without the label, and none is copied to a tenant'
   expect(await told(await claimOf(PodSource), 'PopulatorDataSourceNotAllowed')).toMatch(
     /own namespace/,
   );
+  const annotations = { 'kubernetes.io/service-account.name': 'admin' };
+  await client.delete(Secret, metadata);
+  const type = 'kubernetes.io/service-account-token';
+  await settled(client.create(Secret, { metadata: { ...metadata, labels, annotations }, type }));
+  expect(await told(claim, 'PopulatorCreationError')).toMatch(/service account's token/);
   expect([await client.list(Pod), await client.list(Secret, { namespace: 'default' })]).toEqual([
     [],
     [],

@@ -1,16 +1,18 @@
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
-import { isOverdue, type Job } from './job.js';
+import { StorageClass } from '../../../api/storage/v1.js';
+import { isOverdue, patienceLeft, type Job } from './job.js';
 import { wasBound, wasMadeForItsClaim } from './rules.js';
 
 /** For a claim that is bound or deleted. It needs no source, grant or class. */
 export async function cleanUp(job: Job): Promise<void> {
   const { claim, ctx, options } = job;
   const [prime, pod] = await Promise.all([job.prime(), job.pod()]);
+  const wait = prime ? await waitForVolume(job, prime) : 0;
   await job.reporting('PopulatorCleanupError', async () => {
     await options.cleanup?.({ claim, prime }, ctx);
-    await discardVolumes(job);
-    await Promise.all([job.remove(Pod, pod), job.remove(PersistentVolumeClaim, prime)]);
+    await (wait > 0 ? job.remove(Pod, pod) : discard(job, prime));
   });
+  if (wait > 0) return ctx.requeueAfter(wait);
 
   const remaining = (pod && (await job.pod())) ?? (prime && (await job.prime()));
   if (remaining) {
@@ -29,12 +31,41 @@ export async function cleanUp(job: Job): Promise<void> {
   if (volume) job.inform('PopulatorFinished', `volume ${volume.metadata.name} is filled and bound`);
 }
 
-/** Has a volume that is still the prime claim's deleted with it, even if its class would retain it. */
-export async function discardVolumes(job: Job): Promise<void> {
-  for (const volume of await job.volumesFor(job.primeKey)) {
+/** How long to keep a prime claim whose volume is on its way, and would be retained if it came late. */
+async function waitForVolume(job: Job, prime: PersistentVolumeClaim): Promise<number> {
+  const { metadata, spec: { storageClassName, volumeName } = {} } = prime;
+  if (metadata.deletionTimestamp || !storageClassName) return 0;
+  if (volumeName && (await job.ctx.get(PersistentVolume, volumeName))) return 0;
+  const storageClass = await job.ctx.get(StorageClass, storageClassName);
+  return storageClass?.reclaimPolicy === 'Retain' ? patienceLeft(metadata.creationTimestamp!) : 0;
+}
+
+/** Deletes the Pod and the prime claim, and with them a volume that the claim has not got. */
+export async function discard(job: Job, prime: PersistentVolumeClaim | undefined): Promise<void> {
+  await discardVolumes(job, prime);
+  const pod = await job.pod();
+  await Promise.all([job.remove(Pod, pod), job.remove(PersistentVolumeClaim, prime)]);
+}
+
+/** Has such volumes deleted once they are released, even if their class would retain them. */
+export async function discardVolumes(job: Job, prime?: PersistentVolumeClaim): Promise<void> {
+  const { claim, ctx, primeKey } = job;
+  const foreign = prime ? undefined : await ctx.get(PersistentVolumeClaim, primeKey);
+  // By name, since a prime claim that went with its namespace is not there to ask.
+  const unfinished = (await job.volumesFor(primeKey)).filter(
+    ({ spec }) => !foreign || spec?.claimRef?.uid !== foreign.metadata.uid,
+  );
+  const neverBound = (await job.volumesFor(claim.metadata)).filter(
+    ({ metadata: { name }, spec }) =>
+      spec?.claimRef?.uid === claim.metadata.uid &&
+      name === prime?.spec?.volumeName &&
+      name !== claim.spec?.volumeName &&
+      (claim.metadata.deletionTimestamp ?? claim.spec?.volumeName),
+  );
+  for (const volume of [...unfinished, ...neverBound]) {
     if (volume.spec?.persistentVolumeReclaimPolicy === 'Delete' || !wasMadeForItsClaim(volume))
       continue;
-    await job.ctx.patch(PersistentVolume, volume, {
+    await ctx.patch(PersistentVolume, volume, {
       metadata: { resourceVersion: volume.metadata.resourceVersion },
       spec: { persistentVolumeReclaimPolicy: 'Delete' },
     });

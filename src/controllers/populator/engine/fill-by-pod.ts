@@ -1,14 +1,16 @@
-import { PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
+import { PersistentVolumeClaim, Pod, type PersistentVolume } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
+import { discard } from './clean-up.js';
 import { podDraft, revisionOf } from './drafts.js';
 import { readSource, requireSource } from './inputs.js';
-import type { Job } from './job.js';
-import { judgePod, retryDelay } from './rules.js';
+import { isOverdue, type Job } from './job.js';
+import { judgePod, retryDelay, wasMadeForItsClaim } from './rules.js';
 
 interface Site {
   readonly prime: PersistentVolumeClaim;
   readonly storageClass: StorageClass | undefined;
   readonly node: string | undefined;
+  readonly volume: PersistentVolume | undefined;
 }
 
 /** Starts, follows and replaces the Pod. True once it has filled the volume. */
@@ -21,6 +23,11 @@ export async function fillByPod(job: Job, site: Site): Promise<boolean> {
       return true;
     case 'leaving':
     case 'working':
+      break;
+    case 'starting':
+      if (site.volume && isOverdue(pod.metadata.creationTimestamp!, job.ctx)) {
+        job.warn('PopulatorPodBlocked', `${describe(pod)} has not started yet; see its Events`);
+      }
       break;
     case 'stale':
       await replacePod(job, pod, site);
@@ -39,10 +46,17 @@ export async function fillByPod(job: Job, site: Site): Promise<boolean> {
   return false;
 }
 
-async function createPod(job: Job, { prime, storageClass, node }: Site): Promise<void> {
+async function createPod(job: Job, { prime, storageClass, node, volume }: Site): Promise<void> {
   const { claim, options, ctx } = job;
   const source = await requireSource(job);
   if (!source) return;
+  // What an earlier version of the source has left must not pass for a part of this one.
+  const begunWith = prime.metadata.annotations?.[job.names.sourceRevision];
+  const isReplaceable = volume ? wasMadeForItsClaim(volume) : !prime.spec?.volumeName;
+  if (begunWith && begunWith !== revisionOf(source)) {
+    if (isReplaceable) return discard(job, prime);
+    if (!volume) return;
+  }
   const block = claim.spec?.volumeMode === 'Block';
   const path = block ? (options.devicePath ?? '/dev/block') : (options.mountPath ?? '/mnt');
   const request = { source, claim, storageClass, block, prime, path };

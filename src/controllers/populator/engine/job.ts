@@ -6,7 +6,7 @@ import {
   type KubernetesObject,
   type Resource,
 } from '../../../index.js';
-import { podNameOf, primeNameOf, type Names } from './names.js';
+import { podLabel, podNameOf, primeNameOf, type Names } from './names.js';
 import type { Operations, Result } from './operations.js';
 import type { PopulatorOptions } from './options.js';
 
@@ -41,13 +41,22 @@ export class Job {
     this.primeKey = { namespace, name: primeNameOf(claim) };
   }
 
-  prime(): Promise<PersistentVolumeClaim | undefined> {
-    return this.ctx.get(PersistentVolumeClaim, this.primeKey);
+  async prime(): Promise<PersistentVolumeClaim | undefined> {
+    return this.#ifOwn(await this.ctx.get(PersistentVolumeClaim, this.primeKey));
   }
 
   async pod(): Promise<Pod | undefined> {
     if (!this.options.pod) return undefined;
-    return this.ctx.get(Pod, { namespace: this.primeKey.namespace, name: podNameOf(this.claim) });
+    const key = { namespace: this.primeKey.namespace, name: podNameOf(this.claim) };
+    return this.#ifOwn(await this.ctx.get(Pod, key));
+  }
+
+  /** The working namespace is the populator's alone. In the claim's, others may have taken a name. */
+  #ifOwn<T extends KubernetesObject>(object: T | undefined): T | undefined {
+    if (!object || this.options.namespace !== undefined) return object;
+    const { annotations, labels } = object.metadata;
+    const isWatched = object.kind !== Pod.kind || labels?.[podLabel] === 'true';
+    return isWatched && annotations?.[this.names.sourceRevision] ? object : undefined;
   }
 
   /** The volumes that are reserved for any claim of this name. */
@@ -66,7 +75,7 @@ export class Job {
     );
   }
 
-  /** Gives `undefined` if it exists already. The cache is then behind, and its news wakes this claim. */
+  /** Gives `undefined` if it exists already: it is someone else's, or the cache is behind. */
   async create<T extends KubernetesObject>(
     kind: Resource<T>,
     draft: Draft<T>,
@@ -74,9 +83,16 @@ export class Job {
     try {
       return await this.ctx.create(kind, draft, { owner: this.options.namespace === undefined });
     } catch (error) {
-      if (isAlreadyExists(error)) return undefined;
-      throw error;
+      if (!isAlreadyExists(error)) throw error;
     }
+    const key = { namespace: this.primeKey.namespace, name: draft.metadata.name! };
+    if (this.#ifOwn(await this.ctx.live.get(kind, key))) return undefined;
+    // Nothing tells of the end of a Pod that is not watched.
+    this.ctx.requeueAfter(10_000);
+    return this.warn(
+      'PopulatorNameTaken',
+      `${kind.kind} ${key.namespace}/${key.name} was not made by the populator, which needs that name; delete it`,
+    );
   }
 
   async remove(kind: Resource, object: KubernetesObject | undefined): Promise<void> {
@@ -113,9 +129,14 @@ export class Job {
 
 const patience = 60_000;
 
+/** Milliseconds until something that began at this time is overdue. */
+export function patienceLeft(since: string): number {
+  return Date.parse(since) + patience - Date.now();
+}
+
 /** Whether something that began at this time is overdue. Either way, the claim is looked at again. */
 export function isOverdue(since: string, ctx: BaseContext): boolean {
-  const left = Date.parse(since) + patience - Date.now();
+  const left = patienceLeft(since);
   ctx.requeueAfter(left > 0 ? left : 5 * patience);
   return !(left > 0);
 }

@@ -12,8 +12,9 @@ export function namesOf(prefix: string) {
     finalizer: `${prefix}/populate-target-protection`,
     populatedFrom: `${prefix}/populated-from`,
     component: `${prefix}-populator`,
-    /** On a Pod: the prime claim and the version of the source that it was made for. */
+    /** On a Pod: the prime claim that it was made for. */
     primeUid: `${prefix}/prime-uid`,
+    /** On a Pod and a prime claim: the version of the source that it was made for. */
     sourceRevision: `${prefix}/source-revision`,
     /** On a prime claim: its Pods' failures, kept there so that a restart does not forget them. */
     failures: `${prefix}/failures`,

@@ -1,8 +1,8 @@
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
 import { isConflict } from '../../../index.js';
-import { discardVolumes, warnUnpopulated } from './clean-up.js';
-import { primeDraft } from './drafts.js';
+import { discard, discardVolumes, warnUnpopulated } from './clean-up.js';
+import { primeDraft, revisionOf } from './drafts.js';
 import { fillByPod } from './fill-by-pod.js';
 import { fillByProvider } from './fill-by-provider.js';
 import { maySeeSource, requireClass, requireSource } from './inputs.js';
@@ -40,7 +40,7 @@ export async function populate(job: Job): Promise<void> {
     if (!prime) return;
   }
   job.begin();
-  if (prime.metadata.deletionTimestamp) return startOver(job, prime);
+  if (prime.metadata.deletionTimestamp) return discard(job, prime);
   if (waitsForNode && !prime.spec?.volumeName) {
     const primeNode = prime.metadata.annotations?.[selectedNode];
     if (!node || primeNode !== node) return changeNode(job, prime, !!node && !primeNode);
@@ -48,7 +48,7 @@ export async function populate(job: Job): Promise<void> {
 
   const volume = await volumeOf(job, prime);
   const isFilled = options.pod
-    ? await fillByPod(job, { prime, storageClass, node })
+    ? await fillByPod(job, { prime, storageClass, node, volume })
     : volume && (await fillByProvider(job, { prime, storageClass, volume }));
   if (isFilled && volume) await handOver(job, volume);
 }
@@ -68,19 +68,17 @@ async function createPrime(
     'reasonPVCPrimeMutatorError',
     () => options.prime?.(plain, request, ctx) ?? plain,
   );
-  const annotations = { ...metadata.annotations, ...plain.metadata.annotations };
+  const annotations = {
+    ...metadata.annotations,
+    ...plain.metadata.annotations,
+    [job.names.sourceRevision]: revisionOf(source),
+  };
   return job.reporting('PopulatorPVCPrimeCreationError', () =>
     job.create(PersistentVolumeClaim, {
       ...draft,
       metadata: { ...metadata, ...primeKey, annotations },
     }),
   );
-}
-
-async function startOver(job: Job, prime: PersistentVolumeClaim): Promise<void> {
-  await discardVolumes(job);
-  await job.remove(Pod, await job.pod());
-  await job.remove(PersistentVolumeClaim, prime);
 }
 
 /** A provisioner that cannot serve a node takes it off the prime claim. The scheduler looks at the user's. */
@@ -95,14 +93,21 @@ async function changeNode(job: Job, prime: PersistentVolumeClaim, refused: boole
       `no volume could be provisioned for node ${annotations?.[selectedNode]}; the scheduler will choose again`,
     );
   }
-  await startOver(job, prime);
+  await discard(job, prime);
 }
 
 async function volumeOf(
   job: Job,
   { metadata, spec, status }: PersistentVolumeClaim,
 ): Promise<PersistentVolume | undefined> {
-  if (!spec?.volumeName || !status?.phase || status.phase === 'Pending') return undefined;
+  if (!spec?.volumeName || !status?.phase || status.phase === 'Pending') {
+    // The provisioner's own Events are on the prime claim, where the claim's owner may not look.
+    if (!isOverdue(metadata.creationTimestamp!, job.ctx)) return undefined;
+    return job.warn(
+      'PopulatorProvisioningPending',
+      `PersistentVolumeClaim ${metadata.namespace}/${metadata.name} has no volume yet; see its Events, and check the class's provisioner`,
+    );
+  }
   const volume = await job.ctx.get(PersistentVolume, spec.volumeName);
   if (volume?.spec?.claimRef?.uid === metadata.uid) return volume;
   // While the prime claim is Bound, the cache of volumes may just be behind.

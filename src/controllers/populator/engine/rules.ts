@@ -41,19 +41,22 @@ export function wasMadeForItsClaim({ metadata: { annotations = {} } }: Persisten
 }
 
 export type PodVerdict =
-  | { readonly is: 'leaving' | 'stale' | 'working' | 'done' }
+  | { readonly is: 'leaving' | 'stale' | 'starting' | 'working' | 'done' }
   | { readonly is: 'blocked' | 'failed'; readonly cause: string };
 
 /** What a Pod says about the prime claim's volume. Only `done` means that it is complete. */
 export function judgePod(pod: Pod, prime: PersistentVolumeClaim, names: Names): PodVerdict {
-  const { metadata, status = {} } = pod;
+  const { metadata, spec, status = {} } = pod;
   // A container that is told to stop may well exit with 0.
   if (metadata.deletionTimestamp) return { is: 'leaving' };
   const madeFor = metadata.annotations?.[names.primeUid];
   const isStale = madeFor
     ? madeFor !== prime.metadata.uid
     : metadata.creationTimestamp! < prime.metadata.creationTimestamp!;
-  if (isStale) return { is: 'stale' };
+  const hasVolume = spec?.volumes?.some(
+    (it) => it.persistentVolumeClaim?.claimName === prime.metadata.name,
+  );
+  if (isStale || !hasVolume) return { is: 'stale' };
   const condition = (type: string) => status.conditions?.find((it) => it.type === type);
   const containers = [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])];
 
@@ -82,7 +85,8 @@ export function judgePod(pod: Pod, prime: PersistentVolumeClaim, names: Names): 
     if (!/unbound immediate/.test(scheduled.message ?? ''))
       return { is: 'blocked', cause: sentence(scheduled.reason, scheduled.message) };
   }
-  return { is: 'working' };
+  const hasStarted = status.phase === 'Running' || containers.some(({ state }) => state?.running);
+  return { is: hasStarted ? 'working' : 'starting' };
 }
 
 /** One line for an Event. Of a long part, such as a log, the end is kept. */
