@@ -16,6 +16,8 @@ export interface CacheOptions {
   readonly log: Logger;
   /** The level at which a watch's start is logged. */
   readonly announce: 'info' | 'debug';
+  /** Freezes a reply's object so that it shares its parts with others. */
+  readonly share?: <T>(fresh: T) => T;
   feed(spec: WatchSpec, sink: Sink): Feed;
   keyOf?(this: void, object: KubernetesObject): string;
   /** An informer has started, stopped or changed its state. */
@@ -84,7 +86,7 @@ export class Cache {
     let outcome: WriteOutcome = { type: 'unknown' };
     try {
       const reply = await send();
-      outcome = outcomeOfReply(write, reply);
+      outcome = outcomeOfReply(write, reply, this.#options.share);
       return reply;
     } catch (error) {
       outcome = outcomeOfError(write, error);

@@ -45,6 +45,8 @@ export interface Listing {
   readonly resourceVersion: string;
   /** When the list was asked for, by `performance.now()`. It holds every write that ended earlier. */
   readonly askedAt: number;
+  /** Whether the items have been through the sink's `reduce`. */
+  readonly isReduced?: boolean;
 }
 
 export type ObjectEvent = Exclude<WatchEvent<KubernetesObject>, { type: 'BOOKMARK' }>;
@@ -55,6 +57,8 @@ export function versionOf(event: WatchEvent<KubernetesObject>): string {
 
 /** Takes in a server's objects. */
 export interface Sink {
+  /** What it keeps of an object. A feed may call it early, so as not to hold a whole list. */
+  reduce?(this: void, object: KubernetesObject): KubernetesObject;
   setState(state: FeedState): void;
   replace(listing: Listing): void;
   apply(event: WatchEvent<KubernetesObject>): void;

@@ -25,7 +25,7 @@ import { Replica } from './replica.js';
 import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
-import { metadataOf } from './trim.js';
+import { metadataOf, succeeding } from './trim.js';
 import { isUnavailable, UnavailableError } from './unavailable.js';
 import { isEventOf, type WriteOutcome } from './write-outcome.js';
 
@@ -76,14 +76,16 @@ export class Informer {
     this.bodies = metadataOnly ? new Bodies() : undefined;
     this.keyOf = options.keyOf ?? (({ metadata }) => formatKey(metadata));
     this.#options = options;
+    const reduce = transform && ((object: KubernetesObject) => transformed(object, transform));
     this.#replica = new Replica({
       keyOf: this.keyOf,
-      reduce: (object) => (transform ? transformed(object, transform) : object),
+      reduce: reduce ?? ((object, before) => (before ? succeeding(before, object) : object)),
       changed: (key, change) => this.#publish(key, change),
       doubted: ({ metadata }) => this.doubt(metadata),
     });
     this.#held = new HeldEvents((event) => this.#replica.apply(event));
     this.#feed = options.feed({
+      reduce,
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),
       apply: (event) => this.#apply(event),

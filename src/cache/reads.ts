@@ -7,7 +7,7 @@ import type { Informer } from './informer.js';
 import type { Query } from './query.js';
 import type { Subscription } from './subscriptions.js';
 import { transformed, unspoiled } from './transform.js';
-import { trim } from './trim.js';
+import { trim, wasAppliedByUs } from './trim.js';
 
 /** One reader's access to an informer. */
 export interface Read {
@@ -75,7 +75,7 @@ export async function readObjects(
   if (!bodies) return cached;
   bodies.hold(subscription, cached.map(keyOf));
   if (cached.filter((it) => !bodies.get(keyOf(it))).length > mostGets) {
-    const options = { ...selectionOf(spec), ...selection };
+    const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.see(object);
     return items.filter(query.matches);

@@ -7,8 +7,10 @@ import {
   isTooManyRequests,
   isUnreachable,
 } from '../client/errors.js';
-import { listAll, openWatch, type Finish } from '../client/reads.js';
+import type { FormatOptions } from '../client/formats.js';
+import { listAll, type Finish } from '../client/reads.js';
 import type { ListOptions, WatchEvent } from '../client/types.js';
+import { openWatch, streamList } from '../client/watches.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { pause, Scope } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
@@ -22,7 +24,7 @@ import {
   type WatchSpec,
 } from './feed.js';
 import { Intake } from './intake.js';
-import { metadataOf, trim } from './trim.js';
+import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
 const firstDelay = 100;
 const longestDelay = 5000;
@@ -35,12 +37,22 @@ const resumeDeadline = 3000;
 /** A list that was too large is costly to ask for again. */
 const oversizeDelay = 5 * 60_000;
 
+type Events = AsyncIterable<WatchEvent<KubernetesObject>>;
+
+export interface ReflectorOptions {
+  /** With one, the server is not trusted: the sink never holds much more than twice that. */
+  readonly sizeLimit?: number;
+  /** Makes its lists take turns with others. */
+  readonly pacer?: { inTurn<T>(list: () => Promise<T>, signal: AbortSignal): Promise<T> };
+}
+
 /** Lists, then watches, until it is stopped. It never gives up. */
 export class Reflector implements Feed {
   readonly #channel: Channel;
   readonly #spec: WatchSpec;
   readonly #sink: Sink;
-  readonly #request: ListOptions;
+  readonly #pacer: ReflectorOptions['pacer'];
+  readonly #request: ListOptions & FormatOptions;
   readonly #finish: Finish<KubernetesObject>;
   readonly #intake: Intake | undefined;
   /** Where to resume. Without one, the next step is a list. */
@@ -51,17 +63,20 @@ export class Reflector implements Feed {
   #waiting = false;
   #stopped = false;
 
-  /** With a `sizeLimit`, the server is not trusted: the sink never holds much more than twice that. */
-  constructor(channel: Channel, spec: WatchSpec, sink: Sink, sizeLimit?: number) {
+  constructor(channel: Channel, spec: WatchSpec, sink: Sink, options: ReflectorOptions = {}) {
+    const { sizeLimit, pacer } = options;
+    const { metadataOnly } = spec;
     this.#channel = channel;
     this.#spec = spec;
     this.#sink = sink;
-    this.#request = { ...selectionOf(spec), metadataOnly: spec.metadataOnly };
+    this.#pacer = pacer;
+    const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
+    this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields };
     this.#intake = sizeLimit ? new Intake(spec.kind, channel.label, sizeLimit) : undefined;
-    const reduce = spec.metadataOnly ? metadataOf : trim;
+    const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {
       this.#intake?.take(fresh);
-      return reduce(fresh);
+      return reduce(fresh, channel.formats?.parts.share);
     };
     queueMicrotask(() => void this.#run());
   }
@@ -87,8 +102,9 @@ export class Reflector implements Feed {
       const { signal } = (this.#step = new Scope());
       try {
         const resuming = this.#version !== undefined;
-        if (!resuming) await this.#list(signal);
-        await this.#follow(await this.#open(resuming, signal), signal);
+        const list = (): Promise<Events | undefined> => this.#list(signal);
+        const streamed = resuming ? undefined : await (this.#pacer?.inTurn(list, signal) ?? list());
+        await this.#follow(streamed ?? (await this.#open(resuming, signal)), signal);
       } catch (error) {
         if (!signal.aborted) await this.#fail(error as Error, signal);
       }
@@ -100,25 +116,31 @@ export class Reflector implements Feed {
     }
   }
 
-  async #list(signal: AbortSignal): Promise<void> {
+  /** If the list was streamed, gives the events that follow it. */
+  async #list(signal: AbortSignal): Promise<Events | undefined> {
     const askedAt = performance.now();
+    const { kind } = this.#spec;
+    const { reduce } = this.#sink;
     const options = { ...this.#request, signal };
-    this.#intake?.restart();
-    const listed = await listAll(this.#channel, this.#spec.kind, options, (fresh) => {
+    const item: Finish<KubernetesObject> = (fresh) => {
       const object = this.#finish(fresh);
       this.#intake?.checkRoom();
-      return object;
-    });
+      return reduce?.(object) ?? object;
+    };
+    this.#intake?.restart();
+    const streamed = await streamList(this.#channel, kind, options, { item, event: this.#finish });
+    this.#intake?.restart();
+    const { items, resourceVersion } =
+      streamed ?? (await listAll(this.#channel, kind, options, item));
     this.#intake?.restart();
     signal.throwIfAborted();
-    this.#version = listed.resourceVersion;
-    this.#sink.replace({ ...listed, askedAt });
+    this.#version = resourceVersion;
+    this.#sink.replace({ items, resourceVersion, askedAt, isReduced: reduce !== undefined });
+    if (streamed && !signal.aborted) this.#sink.setState({ name: 'ready' });
+    return streamed?.events;
   }
 
-  async #open(
-    resuming: boolean,
-    signal: AbortSignal,
-  ): Promise<AsyncIterable<WatchEvent<KubernetesObject>>> {
+  async #open(resuming: boolean, signal: AbortSignal): Promise<Events> {
     const ready = (): void => {
       if (!signal.aborted) this.#sink.setState({ name: 'ready' });
     };
@@ -135,10 +157,7 @@ export class Reflector implements Feed {
     }
   }
 
-  async #follow(
-    events: AsyncIterable<WatchEvent<KubernetesObject>>,
-    signal: AbortSignal,
-  ): Promise<void> {
+  async #follow(events: Events, signal: AbortSignal): Promise<void> {
     const opened = performance.now();
     let fruitful = false;
     try {

@@ -19,13 +19,15 @@ interface Lead {
   readonly since: number;
 }
 
+type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced'>;
+
 /** No watch lags this far without being replaced. */
 const longestLead = 10 * 60_000;
 
 export interface ReplicaOptions {
   keyOf(object: KubernetesObject): string;
   /** The form in which an object is kept. */
-  reduce(object: KubernetesObject): KubernetesObject;
+  reduce(object: KubernetesObject, before: KubernetesObject | undefined): KubernetesObject;
   changed(key: string, change: Change): void;
   /** The object may be one that no longer exists. */
   doubted(object: KubernetesObject): void;
@@ -46,7 +48,7 @@ export class Replica {
     this.#options = options;
   }
 
-  replace({ items, resourceVersion, askedAt }: Listing): void {
+  replace({ items, resourceVersion, askedAt, isReduced }: Listing): void {
     const initial = this.#watched === undefined;
     this.#watched = resourceVersion;
     this.#forgetLeadsBefore(askedAt);
@@ -59,7 +61,7 @@ export class Replica {
       const key = this.#options.keyOf(object);
       unlisted.delete(key);
       if (!isAhead(key))
-        this.#take(key, this.#isGone(key, object) ? undefined : object, { initial });
+        this.#take(key, this.#isGone(key, object) ? undefined : object, { initial, isReduced });
     }
     for (const key of unlisted) if (!isAhead(key)) this.#set(key, undefined);
   }
@@ -117,11 +119,7 @@ export class Replica {
   }
 
   /** Sets what the watch says. Until a known deletion has come through, that may be an even older object. */
-  #take(
-    key: string,
-    object: KubernetesObject | undefined,
-    how: Pick<Change, 'initial' | 'writer'>,
-  ): void {
+  #take(key: string, object: KubernetesObject | undefined, how: Arrival): void {
     if (object && this.#leads.get(key)?.goneUids.length) this.#options.doubted(object);
     this.#set(key, object, how);
   }
@@ -145,7 +143,7 @@ export class Replica {
   #set(
     key: string,
     object: KubernetesObject | undefined,
-    how?: Pick<Change, 'initial' | 'writer'>,
+    { initial, writer, isReduced }: Arrival = {},
   ): void {
     let before = this.store.objects.get(key);
     if (before && object && before.metadata.uid !== object.metadata.uid) {
@@ -153,9 +151,9 @@ export class Replica {
       before = undefined;
     }
     if (before?.metadata.resourceVersion === object?.metadata.resourceVersion) return;
-    const after = object && this.#options.reduce(object);
+    const after = object && !isReduced ? this.#options.reduce(object, before) : object;
     this.store.set(key, after);
-    this.#options.changed(key, { before, after, ...how });
+    this.#options.changed(key, { before, after, initial, writer });
   }
 }
 

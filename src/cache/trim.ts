@@ -1,5 +1,6 @@
 import { fieldIn, type FieldSet } from '../objects/field-set.js';
 import { deepFreeze } from '../objects/json.js';
+import { reusing } from '../objects/sharing.js';
 import type { KubernetesObject, ManagedFieldsEntry } from '../objects/types.js';
 
 /** Starts the name of the annotation in which `apply` keeps the hash of its input. */
@@ -9,13 +10,27 @@ export const appliedPrefix = 'kubeloop.dev/applied-';
 const appliedEntries = new WeakMap<object, readonly ManagedFieldsEntry[]>();
 
 /** The object as caches hold it: frozen, and without `managedFields`. */
-export function trim<T extends KubernetesObject>(object: T): T {
-  if (!object.metadata.managedFields) return deepFreeze(object);
+export function trim<T extends KubernetesObject>(object: T, freeze = deepFreeze): T {
+  if (!object.metadata.managedFields) return freeze(object);
   const { managedFields, ...metadata } = object.metadata;
-  const trimmed = deepFreeze({ ...object, metadata });
+  const trimmed = freeze({ ...object, metadata });
   const ours = managedFields.filter(isAppliedByUs);
-  if (ours.length > 0) appliedEntries.set(trimmed, ours);
+  if (ours.length > 0) appliedEntries.set(trimmed, freeze(ours));
   return trimmed;
+}
+
+/** Whether `trim` needs the `managedFields` of an object with these annotations. */
+export function wasAppliedByUs(annotations: Readonly<Record<string, string>>): boolean {
+  for (const name in annotations) if (name.startsWith(appliedPrefix)) return true;
+  return false;
+}
+
+/** A trimmed object's next version, with the parts that have not changed taken from the last. */
+export function succeeding<T extends KubernetesObject>(last: T, next: T): T {
+  const mixed = reusing(last, next);
+  const ours = appliedEntries.get(next);
+  if (ours) appliedEntries.set(mixed, reusing(appliedEntries.get(last), ours));
+  return mixed;
 }
 
 /** The fields of a trimmed object that a manager owns through `ctx.apply`. */
@@ -27,13 +42,16 @@ export function appliedFields(
 }
 
 /** The metadata alone, less kubectl's copy of the whole object. */
-export function metadataOf({ apiVersion, kind, metadata }: KubernetesObject): KubernetesObject {
+export function metadataOf(
+  { apiVersion, kind, metadata }: KubernetesObject,
+  freeze = deepFreeze,
+): KubernetesObject {
   const { managedFields: _fields, ...kept } = metadata;
   if (kept.annotations) {
     const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...rest } = kept.annotations;
     kept.annotations = rest;
   }
-  return deepFreeze({ apiVersion, kind, metadata: kept });
+  return freeze({ apiVersion, kind, metadata: kept });
 }
 
 function isAppliedByUs({ operation, subresource, fieldsV1 }: ManagedFieldsEntry): boolean {

@@ -20,7 +20,11 @@ export type WriteOutcome =
   | { readonly type: 'unknown' }
   | { readonly type: 'refused' };
 
-export function outcomeOfReply(write: Write, { status, body }: ApiReply): WriteOutcome {
+export function outcomeOfReply(
+  write: Write,
+  { status, body }: ApiReply,
+  share?: <T>(fresh: T) => T,
+): WriteOutcome {
   const { kind, verb, subresource } = write;
   if (verb === 'deletecollection' || (subresource && subresource !== 'status')) {
     return { type: 'unknown' };
@@ -29,7 +33,7 @@ export function outcomeOfReply(write: Write, { status, body }: ApiReply): WriteO
     return { type: 'gone', uid: field(field(body, 'details'), 'uid') as string | undefined };
   }
   if (!isRecord(field(body, 'metadata'))) return { type: 'unknown' };
-  const object = trim(typed(kind, body));
+  const object = trim(typed(kind, body), share);
   if (isReleased(object) || (verb === 'delete' && !isTerminating(object))) {
     return { type: 'gone', uid: object.metadata.uid };
   }

@@ -2,13 +2,18 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { parseJson } from '../objects/json.js';
 import { codeOf, KubeloopError } from '../support/errors.js';
+import { protobufType } from './formats.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
 
 /** Just under the longest string that Node can hold. A page of 500 objects is far smaller. */
 const largestBody = 500 * 2 ** 20;
 
-/** A reply's whole body: parsed if it is JSON, else text. */
-export async function readBody(response: HttpResponse, largest = largestBody): Promise<unknown> {
+/** A reply's whole body: parsed if it is JSON, bytes if it is protobuf that was asked for, else text. */
+export async function readBody(
+  response: HttpResponse,
+  largest = largestBody,
+  acceptsProtobuf = false,
+): Promise<unknown> {
   const limit = Math.min(largest, largestBody);
   let bytes = await readBytes(response, limit);
   if (response.headers['content-encoding'] === 'gzip') {
@@ -16,6 +21,7 @@ export async function readBody(response: HttpResponse, largest = largestBody): P
       throw codeOf(error) === 'ERR_BUFFER_TOO_LARGE' ? tooLarge(limit) : error;
     });
   }
+  if (acceptsProtobuf && response.headers['content-type']?.startsWith(protobufType)) return bytes;
   const text = bytes.toString();
   if (text === '' || !response.headers['content-type']?.includes('json')) return text;
   try {

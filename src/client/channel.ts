@@ -1,4 +1,5 @@
 import type { Action } from './errors.js';
+import type { Formats } from './formats.js';
 
 export interface ApiRequest {
   readonly method: string;
@@ -7,6 +8,8 @@ export interface ApiRequest {
   readonly headers?: Readonly<Record<string, string>>;
   /** Sent as JSON. */
   readonly body?: unknown;
+  /** Present if protobuf is accepted: decodes a refusal. Any other such reply comes as bytes. */
+  readonly readStatus?: (bytes: Buffer) => unknown;
   readonly action: Action;
   readonly signal?: AbortSignal;
   /** Called just before each try, after any wait. A throw stops the request. */
@@ -24,6 +27,8 @@ export interface ApiReply {
 export interface Channel {
   /** The cluster, as errors name it. */
   readonly label: string;
+  /** Without them, lists come in pages and everything in JSON. */
+  readonly formats: Formats | undefined;
   send(request: ApiRequest): Promise<ApiReply>;
   /** Resolves when the server has accepted the watch. The chunks must then be read. */
   watch(request: ApiRequest): Promise<AsyncIterable<Buffer>>;

@@ -4,6 +4,7 @@ import { createLogger, type Logger } from '../support/log.js';
 import type { Channel } from './channel.js';
 import type { Connection } from './connection.js';
 import { Discovery } from './discovery.js';
+import { Formats } from './formats.js';
 import { Requester, type RequestSettings } from './requester.js';
 import { ResourceClient } from './resource-client.js';
 import type { ClosableClient } from './types.js';
@@ -34,6 +35,7 @@ export async function resolveConnection(options: ConnectOptions): Promise<Connec
 /** A client alone, for scripts. The kubeconfig is read at the first call. */
 export function createClient(options: ClientOptions = {}): ClosableClient {
   const { log = createLogger(), fieldManager = 'kubeloop', rateLimit, timeouts } = options;
+  const formats = new Formats(log);
   let closed = false;
   let requester: Requester | undefined;
   let loading: Promise<Connection> | undefined;
@@ -49,6 +51,7 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
     return (requester ??= new Requester(loaded!, {
       log,
       userAgent: 'kubeloop',
+      formats,
       rateLimit,
       timeouts,
     }));
@@ -57,6 +60,7 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
     get label() {
       return requester?.label ?? 'the cluster';
     },
+    formats,
     send: async (request) => (await connected(request.signal)).send(request),
     watch: async (request) => (await connected(request.signal)).watch(request),
   };

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { deepFreeze, field, isRecord } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../objects/selectors.js';
@@ -5,11 +6,19 @@ import type { KubernetesObject, ObjectKey } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { Channel } from './channel.js';
 import { describeAction, isExpired, isNotFound, type Action } from './errors.js';
+import { acceptFor, type FormatOptions } from './formats.js';
 import { pathOf } from './paths.js';
-import type { ListOptions, Page, Selection, WatchEvent, WatchOptions } from './types.js';
-import { watchEvents } from './watch-events.js';
+import type { ListOptions, Page, Selection } from './types.js';
 
-/** Turns an object fresh from the wire, which nobody else holds, into the one to hand out. */
+/** The most objects that are decoded in one turn of the event loop. */
+const longestTurn = 1000;
+
+export interface Listed<T> {
+  readonly items: T[];
+  readonly resourceVersion: string;
+}
+
+/** Turns an object from the wire into the one to hand out. What is not frozen in it, nobody else holds. */
 export type Finish<T> = (fresh: T) => T;
 
 /** Items of a built-in list lack their type, and metadata-only ones carry another. */
@@ -18,7 +27,7 @@ export function typed<T extends KubernetesObject>(kind: Resource<T>, fresh: unkn
   if (object.kind === kind.kind && object.apiVersion === kind.apiVersion) return object;
   if (object.kind === undefined)
     return { apiVersion: kind.apiVersion, kind: kind.kind, ...(fresh as object) } as T;
-  return Object.assign(object, { apiVersion: kind.apiVersion, kind: kind.kind });
+  return { ...object, apiVersion: kind.apiVersion, kind: kind.kind };
 }
 
 /** The reply's object. Anything else means that the address is not an API server's. */
@@ -48,34 +57,55 @@ export async function getObject<T extends KubernetesObject>(
 export async function* listPages<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions,
+  options: ListOptions & FormatOptions,
   finish: Finish<T> = deepFreeze,
 ): AsyncIterable<Page<T>> {
-  const { namespace, signal, pageSize = 500 } = options;
-  const action = { verb: 'list', kind, key: { namespace } };
-  const path = pathOf(kind, { namespace });
-  const headers = acceptFor(options, 'PartialObjectMetadataList');
-  const query = { ...selectorQuery(options), limit: pageSize > 0 ? String(pageSize) : undefined };
   let token: string | undefined;
   do {
-    const request = { method: 'GET', path, headers, action, signal };
-    const { body } = await channel.send({ ...request, query: { ...query, continue: token } });
-    const { metadata, items } = objectIn(body, action, channel);
+    const { metadata, items } = await readPage(channel, kind, { ...options, token }, finish);
     token = (field(metadata, 'continue') as string | undefined) || undefined;
-    yield {
-      items: ((items ?? []) as unknown[]).map((item) => finish(typed(kind, item))),
-      resourceVersion: field(metadata, 'resourceVersion') as string,
-    };
+    yield { items, resourceVersion: field(metadata, 'resourceVersion') as string };
   } while (token);
+}
+
+async function readPage<T extends KubernetesObject>(
+  channel: Channel,
+  kind: Resource<T>,
+  options: ListOptions & FormatOptions & { readonly token: string | undefined },
+  finish: Finish<T>,
+): Promise<{ metadata: unknown; items: T[] }> {
+  const { namespace, signal, token, metadataOnly, pageSize = 500 } = options;
+  const action = { verb: 'list', kind, key: { namespace } };
+  const path = pathOf(kind, { namespace });
+  const limit = pageSize > 0 ? String(pageSize) : undefined;
+  const query = { ...selectorQuery(options), limit, continue: token };
+  const protobuf = await channel.formats?.protobufFor(kind, options);
+  const headers = acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadataList' : undefined);
+  const request = { method: 'GET', path, query, headers, action, signal };
+  const { body } = await channel.send({ ...request, readStatus: protobuf?.status });
+  try {
+    const page =
+      protobuf && Buffer.isBuffer(body) ? protobuf.list(body) : objectIn(body, action, channel);
+    const items: T[] = [];
+    for (const item of (page.items ?? []) as Iterable<unknown>) {
+      // Some servers ignore the limit, and a Lease or a probe must not wait for all their objects.
+      if (items.push(finish(typed(kind, item))) % longestTurn === 0) await setImmediate();
+    }
+    return { metadata: page.metadata, items };
+  } catch (error) {
+    if (!protobuf) throw error;
+    protobuf.giveUp(error, `cannot ${describeAction(action)} in ${channel.label}`);
+    return readPage(channel, kind, options, finish);
+  }
 }
 
 /** All pages as one. If the server forgets a paged list halfway, asks once more without pages. */
 export async function listAll<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions,
+  options: ListOptions & FormatOptions,
   finish?: Finish<T>,
-): Promise<{ items: T[]; resourceVersion: string }> {
+): Promise<Listed<T>> {
   const all = { items: [] as T[], resourceVersion: '' };
   try {
     for await (const { items, resourceVersion } of listPages(channel, kind, options, finish)) {
@@ -89,49 +119,9 @@ export async function listAll<T extends KubernetesObject>(
   }
 }
 
-/** Resolves once the server has accepted the watch. */
-export async function openWatch<T extends KubernetesObject>(
-  channel: Channel,
-  kind: Resource<T>,
-  options: WatchOptions,
-  finish: Finish<T> = deepFreeze,
-): Promise<AsyncIterable<WatchEvent<T>>> {
-  const { namespace, signal, resourceVersion } = options;
-  const action = { verb: 'watch', kind, key: { namespace } };
-  const chunks = await channel.watch({
-    method: 'GET',
-    path: pathOf(kind, { namespace }),
-    query: {
-      ...selectorQuery(options),
-      watch: 'true',
-      allowWatchBookmarks: 'true',
-      resourceVersion,
-    },
-    headers: acceptFor(options, 'PartialObjectMetadata'),
-    action,
-    signal,
-  });
-  const errorPrefix = `cannot ${describeAction(action)} in ${channel.label}`;
-  return (async function* () {
-    for await (const { type, object } of watchEvents(chunks, action, errorPrefix)) {
-      yield type === 'BOOKMARK'
-        ? { type, resourceVersion: object.metadata.resourceVersion }
-        : { type, object: finish(typed(kind, object)) };
-    }
-  })();
-}
-
 export function selectorQuery({ labels, fields }: Selection): Record<string, string | undefined> {
   return {
     labelSelector: formatLabels(parseLabels(labels)) || undefined,
     fieldSelector: formatFields(parseFields(fields)) || undefined,
   };
-}
-
-function acceptFor(
-  { metadataOnly }: { readonly metadataOnly?: boolean },
-  form: string,
-): Record<string, string> | undefined {
-  if (!metadataOnly) return undefined;
-  return { accept: `application/json;as=${form};g=meta.k8s.io;v=v1,application/json` };
 }

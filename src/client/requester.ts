@@ -11,6 +11,7 @@ import type { ApiReply, ApiRequest, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
 import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
+import { Formats } from './formats.js';
 import { createRateLimiter } from './rate-limit.js';
 import { Transport } from './transport/transport.js';
 import {
@@ -33,6 +34,7 @@ export interface RequesterOptions extends RequestSettings {
   readonly cluster?: string;
   /** In bytes. Default: as much as a string can hold. */
   readonly largestReply?: number;
+  readonly formats?: Formats;
   readonly metrics?: Metrics;
   /** Gives the `host` label of the request metrics. */
   metricsHost?(host: string): string;
@@ -48,6 +50,7 @@ const durationBuckets = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
 /** Signs requests in, gives each a deadline, and repeats those that are safe to repeat. */
 export class Requester implements Channel {
   readonly label: string;
+  readonly formats: Formats;
   readonly #connection: Connection;
   readonly #options: RequesterOptions;
   readonly #timeouts: Timeouts;
@@ -69,6 +72,7 @@ export class Requester implements Channel {
     this.#prefix = url.pathname.replace(/\/+$/, '');
     const address = `${url.origin}${this.#prefix}`;
     this.label = options.cluster ? `cluster "${options.cluster}" (${address})` : address;
+    this.formats = options.formats ?? new Formats(options.log);
     this.#connection = connection;
     this.#options = options;
     this.#host = options.metricsHost?.(url.host) ?? url.host;
@@ -95,7 +99,7 @@ export class Requester implements Channel {
 
   send(request: ApiRequest): Promise<ApiReply> {
     return this.#call(request, false, async (response, scope) => {
-      const body = await readBody(response, this.#options.largestReply);
+      const body = await this.#read(request, response);
       scope.release();
       return { status: response.status, etag: response.headers.etag, body };
     });
@@ -166,7 +170,8 @@ export class Requester implements Channel {
       if (response.status < 300 || response.status === 304) {
         return { value: await accept(response, scope) };
       }
-      const body = await readBody(response, this.#options.largestReply);
+      const read = await this.#read(request, response);
+      const body = Buffer.isBuffer(read) ? request.readStatus?.(read) : read;
       if (response.status === 401 && !retries.signedInAgain) {
         retries.signedInAgain = true;
         const renewing = this.#credentials.rejected(identity, scope.signal);
@@ -190,6 +195,10 @@ export class Requester implements Channel {
       }
       throw this.#explain(error, request, scope);
     }
+  }
+
+  #read({ readStatus }: ApiRequest, response: HttpResponse): Promise<unknown> {
+    return readBody(response, this.#options.largestReply, readStatus !== undefined);
   }
 
   /** Credentials that cannot be had count as refused, not as a server that is down. */

@@ -6,16 +6,9 @@ import type { ApiReply, ApiRequest, Channel } from './channel.js';
 import type { Discovery } from './discovery.js';
 import { isNotFound } from './errors.js';
 import { checkedKind, keyOf, namespaceFor, partsOf, pathOf } from './paths.js';
-import {
-  getObject,
-  listAll,
-  listPages,
-  objectIn,
-  openWatch,
-  selectorQuery,
-  typed,
-} from './reads.js';
+import { getObject, listAll, listPages, objectIn, selectorQuery, typed } from './reads.js';
 import type * as types from './types.js';
+import { openWatch } from './watches.js';
 
 /** A write that is about to be sent. */
 export interface Write {

@@ -1,53 +1,77 @@
 import { field, isRecord, parseJson } from '../objects/json.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { systemClock } from '../support/clock.js';
 import { ConnectionError, refusal, type Action } from './errors.js';
+import type { Protobuf } from './formats.js';
+import { Frames, lengthBytes } from './frames.js';
+import { Undecodable } from './protobuf/wire.js';
 
-/** Far above the server's own limit of 3 MiB for one object. */
-const longestLine = 64 * 2 ** 20;
+/** How long the rest of a protobuf frame may stay away. */
+const longestGap = 10_000;
 
 export interface RawEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
-  readonly object: { metadata: { resourceVersion: string } };
+  readonly object: KubernetesObject;
+}
+
+export interface EventSource {
+  readonly chunks: AsyncIterable<Buffer>;
+  readonly action: Action;
+  readonly errorPrefix: string;
+  /** Present if protobuf was asked for. */
+  readonly protobuf?: Protobuf;
+  /** Makes the chunks throw. */
+  abort(reason: Error): void;
 }
 
 /**
- * The events in a watch's bytes. Lines are split before they are decoded, since a character can
- * span two chunks. A last line that was cut off is dropped: the next watch sends it again.
+ * The events in a watch's bytes. A last line that was cut off is dropped: the next watch sends it
+ * again. Protobuf that cannot be decoded throws `Undecodable`.
  */
-export async function* watchEvents(
-  chunks: AsyncIterable<Buffer>,
-  action: Action,
-  errorPrefix: string,
-): AsyncIterable<RawEvent> {
-  let pieces: Buffer[] = [];
-  let held = 0;
-  for await (const chunk of chunks) {
-    let start = 0;
-    for (let end = chunk.indexOf(0x0a); end >= 0; end = chunk.indexOf(0x0a, start)) {
-      const tail = chunk.subarray(start, end);
-      const line = (held > 0 ? Buffer.concat([...pieces, tail]) : tail).toString();
-      [pieces, held, start] = [[], 0, end + 1];
-      if (line.trim() !== '') yield parseEvent(line, action, errorPrefix);
+export async function* watchEvents(source: EventSource): AsyncGenerator<RawEvent, void> {
+  const { chunks, protobuf, errorPrefix } = source;
+  const frames = new Frames();
+  const cutShort = (): Error => new ConnectionError(errorPrefix, 'a protobuf frame was cut short');
+  const isMidFrame = (): boolean => frames.isProtobuf === true && frames.held > 0;
+  let cancel: (() => void) | undefined;
+  try {
+    for await (const chunk of chunks) {
+      cancel?.();
+      for (const frame of frames.push(chunk)) {
+        if (frames.isProtobuf && protobuf) {
+          yield checked(protobuf.event(frame.subarray(lengthBytes)), source);
+          continue;
+        }
+        const line = frame.toString();
+        if (line.trim() !== '') yield checked(parseLine(line, errorPrefix), source);
+      }
+      if (isMidFrame()) cancel = systemClock.after(longestGap, () => source.abort(cutShort()));
     }
-    if (start === chunk.length) continue;
-    pieces.push(chunk.subarray(start));
-    held += chunk.length - start;
-    if (held > longestLine) throw new ConnectionError(errorPrefix, 'an event is over 64 MiB');
+  } catch (error) {
+    if (!(error instanceof Undecodable) || (frames.isProtobuf && protobuf)) throw error;
+    throw new ConnectionError(errorPrefix, error.message);
+  } finally {
+    cancel?.();
   }
+  if (isMidFrame()) throw cutShort();
 }
 
-function parseEvent(line: string, action: Action, errorPrefix: string): RawEvent {
-  let event: unknown;
+function parseLine(line: string, errorPrefix: string): unknown {
   try {
-    event = parseJson(line);
+    return parseJson(line);
   } catch {
     throw new ConnectionError(errorPrefix, 'the server sent a line that is not JSON');
   }
-  const [type, object] = [field(event, 'type'), field(event, 'object')];
+}
+
+function checked(event: unknown, { action, errorPrefix }: EventSource): RawEvent {
+  const type = field(event, 'type');
+  const object = field(event, 'object');
   if (type === 'ERROR') {
     throw refusal(Number(field(object, 'code')) || 500, object, action, errorPrefix);
   }
   const known =
     type === 'ADDED' || type === 'MODIFIED' || type === 'DELETED' || type === 'BOOKMARK';
   if (known && isRecord(field(object, 'metadata'))) return event as RawEvent;
-  throw new ConnectionError(errorPrefix, 'the server sent a line that is not a watch event');
+  throw new ConnectionError(errorPrefix, 'the server sent something that is not a watch event');
 }

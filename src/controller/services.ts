@@ -1,4 +1,5 @@
 import type { Channel } from '../client/channel.js';
+import type { SharedParts } from '../client/formats.js';
 import type { RequestSettings } from '../client/requester.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
@@ -17,6 +18,7 @@ export interface Services {
   /** For backoff, `requeueAfter` and resync. Deadlines use real time. */
   readonly clock: Clock;
   readonly requests: RequestSettings;
+  readonly parts: SharedParts;
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
   /** False once another replica may have taken over. */

@@ -1,5 +1,6 @@
 import { resolveConnection } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
+import { SharedParts } from '../client/formats.js';
 import { BoundedLabel } from '../controller/bounded-label.js';
 import { defaultConcurrency } from '../controller/definition.js';
 import { Cluster } from '../controller/fleet/cluster.js';
@@ -126,6 +127,7 @@ export class Runtime {
       tracer: await createTracer(),
       clock,
       requests: { rateLimit, timeouts },
+      parts: new SharedParts(),
       clusterLabel: new BoundedLabel(),
       hostLabel: new BoundedLabel(),
       mayWrite: () => this.#coordination?.holds() ?? true,

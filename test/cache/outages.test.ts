@@ -3,12 +3,15 @@ import { defineController, defineOperator, type Connection } from 'kubeloop';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe, test, type TestContext } from 'vitest';
+import { decodeEvent } from '../../src/client/protobuf/envelope.js';
 import { background, freshNamespace, gate } from '../support/operators.js';
 import { httpProxy, tcpProxy } from '../support/proxies.js';
 
 let cluster: RealCluster;
 beforeAll(async () => {
-  cluster = await startCluster({ apiServerFlags: ['--watch-cache=false'] });
+  cluster = await startCluster({
+    apiServerFlags: ['--watch-cache=false', '--feature-gates=WatchList=false'],
+  });
 });
 afterAll(() => cluster?.stop());
 
@@ -115,10 +118,11 @@ describe.concurrent(
       const { change, caughtUp } = await mirror(proxy.connection, context);
       await change('füchse 🦊');
       await caughtUp('füchse 🦊');
+      // The first list is the streamed one, which this server refuses.
       const requests = proxy.seen.filter(({ url }) => url.pathname.endsWith('/configmaps'));
       context
         .expect(requests.map(({ isWatch }) => (isWatch ? 'watch' : 'list')))
-        .toEqual(['list', 'watch', 'watch']);
+        .toEqual(['list', 'list', 'watch', 'watch']);
     });
   },
 );
@@ -126,14 +130,14 @@ describe.concurrent(
 test('after a real 410, it lists again and reports the deletions that it missed', async (context) => {
   const proxy = await plainHttp(context);
   const compacted = gate();
-  let sent = '';
+  const sent: Buffer[] = [];
   let watches = 0;
   proxy.intercept = async ({ isWatch, forward, response }) => {
     if (!isWatch || ++watches > 2) return false;
     response.writeHead(200, { 'content-type': 'application/json' }).flushHeaders();
     await compacted.passed;
     if (watches === 1) return !!response.end();
-    (await forward()).on('data', (chunk) => (sent += chunk)).pipe(response);
+    (await forward()).on('data', (chunk) => sent.push(chunk)).pipe(response);
     return true;
   };
   const { change, caughtUp } = await mirror(proxy.connection, context);
@@ -145,6 +149,6 @@ test('after a real 410, it lists again and reports the deletions that it missed'
   compacted.open();
   await caughtUp();
   context
-    .expect(JSON.parse(sent))
+    .expect(decodeEvent(Buffer.concat(sent).subarray(4), {}))
     .toMatchObject({ type: 'ERROR', object: { code: 410, reason: 'Expired' } });
 });

@@ -8,7 +8,12 @@ async function eventsIn(chunks: Buffer[]) {
     yield* chunks;
   })();
   const events: unknown[] = [];
-  for await (const event of watchEvents(source, { verb: 'watch' }, 'cannot watch'))
+  for await (const event of watchEvents({
+    chunks: source,
+    action: { verb: 'watch' },
+    errorPrefix: 'cannot watch',
+    abort() {},
+  }))
     events.push(event);
   return events;
 }

@@ -191,6 +191,7 @@ describe('a hostile member hurts no other', () => {
   test('with a watch that adds objects without end', async () => {
     let watches = 0;
     const bad = await serve((response, url) => {
+      if (url.includes('sendInitialEvents')) return reply(response, {}, 422);
       if (!url.includes('watch=true')) return reply(response, listing([]));
       if (++watches > 3) return response.flushHeaders();
       for (let at = 0; at < 100; at++)

@@ -95,7 +95,7 @@ export async function httpProxy({ server: target, tls, credentials }: Connection
     const exchange = {
       method,
       url,
-      isWatch: url.searchParams.has('watch'),
+      isWatch: url.searchParams.has('watch') && !url.searchParams.has('sendInitialEvents'),
       request: incoming,
       response,
       forward,

@@ -6,6 +6,7 @@ import { everyCluster, logicalClusterOf, WildcardWatch } from '../../cache/wildc
 import type { Connection } from '../../client/connection.js';
 import { Discovery } from '../../client/discovery.js';
 import { isForbidden } from '../../client/errors.js';
+import { Formats } from '../../client/formats.js';
 import { Requester } from '../../client/requester.js';
 import { ResourceClient } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
@@ -78,8 +79,12 @@ export class Cluster {
     this.log = role === 'member' ? services.log.child({ cluster: name }) : services.log;
     this.#sizeLimit = role === 'member' ? (options.sizeLimit ?? defaultSizeLimit) : undefined;
     const deadline = requests.timeouts?.request ?? memberRequestTimeout;
+    const formats = new Formats(this.log, services.parts);
+    // kcp's virtual workspaces are not known to end a streamed list.
+    formats.streamsLists = role !== 'endpoint' && !wildcard;
     this.#requester = new Requester(connection, {
       ...requests,
+      formats,
       timeouts: isHub ? requests.timeouts : { ...requests.timeouts, request: deadline },
       largestReply: this.#sizeLimit && Math.ceil(this.#sizeLimit / 4),
       log: this.log,
@@ -101,6 +106,7 @@ export class Cluster {
     const spansClusters = /\/clusters\/\*\/*$/.test(connection.server);
     this.cache = new Cache({
       log: this.log,
+      share: services.parts.share,
       announce: isHub ? 'info' : 'debug',
       feed: (spec, sink) =>
         spansClusters ? this.#share(spec, everyCluster, sink) : this.#feed(spec, sink),
@@ -175,7 +181,7 @@ export class Cluster {
   #feed(spec: WatchSpec, sink: Sink): Feed {
     const { wildcard, pacer } = this.#options;
     if (!wildcard || !this.sharesWatchOf(spec.kind)) {
-      return new Reflector(pacer?.pace(this.channel) ?? this.channel, spec, sink, this.#sizeLimit);
+      return new Reflector(this.channel, spec, sink, { sizeLimit: this.#sizeLimit, pacer });
     }
     return wildcard.endpoint.#share(spec, wildcard.logicalCluster, sink);
   }

@@ -37,6 +37,7 @@ const longestProbe = 15_000;
  */
 export class Health implements Channel {
   readonly label: string;
+  readonly formats: Channel['formats'];
   readonly #requester: Requester;
   readonly #server: Channel;
   readonly #patience: Patience;
@@ -66,6 +67,7 @@ export class Health implements Channel {
     },
   ) {
     this.label = requester.label;
+    this.formats = requester.formats;
     this.#requester = requester;
     this.#server = options.through ?? requester;
     this.#patience = options.patience;

@@ -1,4 +1,3 @@
-import type { Channel } from '../../client/channel.js';
 import { abortable } from '../../support/abort.js';
 import { Fifo } from '../queue/turns.js';
 
@@ -14,16 +13,7 @@ export class Pacer {
   readonly #waiting = new Fifo<() => void>();
   #stuck: NodeJS.Timeout | undefined;
 
-  /** The channel, with its calls taking turns. Watches do not. */
-  pace(channel: Channel): Channel {
-    return {
-      label: channel.label,
-      watch: (request) => channel.watch(request),
-      send: (request) => this.#inTurn(() => channel.send(request), request.signal),
-    };
-  }
-
-  async #inTurn<T>(call: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  async inTurn<T>(call: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
     const place = {};
     const turn = new Promise<void>((resolve) => {
       this.#waiting.push(() => {

@@ -252,6 +252,7 @@ export class Access {
     const { run, signal } = this.options;
     return (this.#channel ??= {
       label: channel.label,
+      formats: channel.formats,
       async send(given) {
         run.checkActive();
         // Again at each try, since a rate limit or a `Retry-After` can outlast the Lease.
@@ -271,6 +272,7 @@ export class Access {
 
   #liveChannel(): Channel {
     const label = (): string => this.#cluster?.channel.label ?? `cluster "${this.options.name}"`;
+    const formats = (): Channel['formats'] => this.#cluster?.channel.formats;
     const through =
       <T>(call: (channel: Channel, request: ApiRequest) => Promise<T>) =>
       (request: ApiRequest): Promise<T> =>
@@ -278,6 +280,9 @@ export class Access {
     return {
       get label() {
         return label();
+      },
+      get formats() {
+        return formats();
       },
       send: through((channel, request) => channel.send(request)),
       watch: through((channel, request) => channel.watch(request)),

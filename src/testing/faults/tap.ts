@@ -21,6 +21,7 @@ export interface TapOwner {
 /** Stands between an operator and one server: it sees every request, and applies the faults. */
 export class Tap implements Channel {
   readonly label: string;
+  readonly formats: Channel['formats'];
   /** The same server, unseen and with no faults. */
   readonly direct: Channel;
   /** Whether the server let the last health probe run out of time. */
@@ -32,6 +33,9 @@ export class Tap implements Channel {
 
   constructor(direct: Channel, cluster: string, owner: TapOwner) {
     this.label = direct.label;
+    this.formats = direct.formats;
+    // So that a fault on lists and a fault on watches each strike what they name.
+    if (this.formats) this.formats.streamsLists = false;
     this.direct = direct;
     this.#cluster = cluster;
     this.#owner = owner;
@@ -77,6 +81,8 @@ export class Tap implements Channel {
         arrived: () => injector.countEvent(seen),
         delivered: () => this.#owner.stirred(),
         lost: () => this.#lost(request),
+        expired: () =>
+          refusal(410, { message: 'injected fault' }, request.action, this.#cannot(request)),
       });
       injector.watches.add(watch);
       onAbort(scope.signal, () => injector.watches.delete(watch));

@@ -1,3 +1,4 @@
+import { Frames } from '../../client/frames.js';
 import { Notifier, type Scope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import type { OperatorRequest } from './requests.js';
@@ -11,18 +12,17 @@ export interface WatchSurroundings {
   delivered(): void;
   /** The error of a lost connection. */
   lost(): Error;
+  /** The error of a version that the server no longer has. */
+  expired(): Error;
 }
 
 type Item = { readonly at: number } & (
-  | { readonly line: Buffer }
+  | { readonly event: Buffer }
   /** With no error: the server ended the watch. */
-  | { readonly line?: undefined; readonly error?: unknown }
+  | { readonly event?: undefined; readonly error?: unknown }
 );
 
-const status = { kind: 'Status', code: 410, reason: 'Expired', message: 'injected fault' };
-const expiry = Buffer.from(`${JSON.stringify({ type: 'ERROR', object: status })}\n`);
-
-/** An open watch whose events can be kept back, one line at a time. */
+/** An open watch whose events can be kept back, one at a time. */
 export class TappedWatch {
   readonly request: OperatorRequest;
   readonly #around: WatchSurroundings;
@@ -77,13 +77,12 @@ export class TappedWatch {
         const item = this.#queue.shift()!;
         this.#passes = 0;
         this.#around.delivered();
-        if (item.line) yield item.line;
+        if (item.event) yield item.event;
         else if (item.error) throw item.error;
         else return;
       }
       this.#around.delivered();
-      if (this.#ending === 'drop') throw this.#around.lost();
-      yield expiry;
+      throw this.#ending === 'drop' ? this.#around.lost() : this.#around.expired();
     } finally {
       scope.abort();
     }
@@ -107,16 +106,13 @@ export class TappedWatch {
   }
 
   async #collect(chunks: AsyncIterable<Buffer>): Promise<void> {
-    let pieces: Buffer[] = [];
+    const frames = new Frames();
     try {
-      for await (let chunk of chunks) {
-        for (let end = chunk.indexOf(0x0a); end >= 0; end = chunk.indexOf(0x0a)) {
-          const line = Buffer.concat([...pieces, chunk.subarray(0, end + 1)]);
-          [pieces, chunk] = [[], chunk.subarray(end + 1)];
-          this.#queue.push({ at: performance.now(), line });
+      for await (const chunk of chunks) {
+        for (const event of frames.push(chunk)) {
+          this.#queue.push({ at: performance.now(), event });
           this.#around.arrived();
         }
-        pieces.push(chunk);
         this.reconsider();
       }
       this.#queue.push({ at: performance.now() });

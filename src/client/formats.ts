@@ -1,0 +1,99 @@
+import { formatPlural, type Resource } from '../objects/resource.js';
+import { Sharing } from '../objects/sharing.js';
+import type { Logger } from '../support/log.js';
+import { ConnectionError } from './errors.js';
+import type { DecodeOptions } from './protobuf/decoder.js';
+import { Memo } from './protobuf/memo.js';
+import { Undecodable } from './protobuf/wire.js';
+
+export const protobufType = 'application/vnd.kubernetes.protobuf';
+
+/** The bounded tables through which equal parts of objects are held once. A runtime's servers use the same. */
+export class SharedParts {
+  #memo: Memo | undefined;
+  #sharing: Sharing | undefined;
+
+  get memo(): Memo {
+    return (this.#memo ??= new Memo());
+  }
+
+  /** An equal value, frozen throughout. */
+  readonly share = <T>(fresh: T): T => (this.#sharing ??= new Sharing()).share(fresh);
+}
+
+export interface FormatOptions extends Pick<DecodeOptions, 'wantsManagedFields'> {
+  readonly metadataOnly?: boolean;
+}
+
+/** Reads one kind's replies. */
+export interface Protobuf {
+  list(bytes: Buffer): { metadata: unknown; items: Iterable<unknown> };
+  event(bytes: Buffer): { type: string; object: unknown };
+  /** A refusal's Status, if it can be read. */
+  status(this: void, bytes: Buffer): unknown;
+  /**
+   * Sends the kind back to JSON, after its bytes could not be decoded. It returns if the caller may
+   * just ask again. It throws if the bytes were corrupt, or if the error is of another sort.
+   */
+  giveUp(error: unknown, errorPrefix: string): void;
+}
+
+/** What has been learnt of the ways in which one server sends objects. */
+export class Formats {
+  readonly parts: SharedParts;
+  /** Until the server has shown that it cannot. */
+  streamsLists = true;
+  readonly #log: Logger;
+  readonly #inJson = new Set<string>();
+
+  constructor(log: Logger, parts = new SharedParts()) {
+    this.#log = log;
+    this.parts = parts;
+  }
+
+  /** Nothing, if the kind is to be asked for in JSON. */
+  async protobufFor(kind: Resource, options: FormatOptions): Promise<Protobuf | undefined> {
+    const { metadataOnly = false, wantsManagedFields } = options;
+    const id = `${kind.apiVersion}/${kind.plural}/${metadataOnly}`;
+    const mayBeBuiltIn = /^[^.]*$|\.k8s\.io$/.test(kind.group);
+    if (this.#inJson.has(id) || !(metadataOnly || mayBeBuiltIn)) return undefined;
+    const { decodeEvent, decodeList, decodeObject, knowsKind } =
+      await import('./protobuf/envelope.js');
+    if (!metadataOnly && !knowsKind(kind.apiVersion, kind.kind)) return undefined;
+    const decoding = (): DecodeOptions => ({ memo: this.parts.memo, wantsManagedFields });
+    return {
+      list: (bytes) => decodeList(bytes, decoding()),
+      event: (bytes) => decodeEvent(bytes, decoding()),
+      status(bytes) {
+        try {
+          return decodeObject(bytes);
+        } catch {
+          return undefined;
+        }
+      },
+      giveUp: (error, errorPrefix) => {
+        if (!(error instanceof Undecodable)) throw error;
+        if (!this.#inJson.has(id))
+          this.#log.info(`reading ${formatPlural(kind)} as JSON from now on: ${error.message}`);
+        this.#inJson.add(id);
+        if (error.isNew) return;
+        throw new ConnectionError(
+          errorPrefix,
+          `the server sent corrupt protobuf: ${error.message}`,
+        );
+      },
+    };
+  }
+}
+
+/** The request's headers. `metadataKind` is what the server calls the metadata-only form. */
+export function acceptFor(
+  protobuf: Protobuf | undefined,
+  metadataKind: string | undefined,
+): Record<string, string> | undefined {
+  if (!protobuf && !metadataKind) return undefined;
+  const types = protobuf ? [protobufType, 'application/json'] : ['application/json'];
+  if (!metadataKind) return { accept: types.join(',') };
+  const partial = types.map((type) => `${type};as=${metadataKind};g=meta.k8s.io;v=v1`);
+  return { accept: [...partial, 'application/json'].join(',') };
+}

@@ -1,0 +1,151 @@
+import { deepFreeze } from '../objects/json.js';
+import type { Resource } from '../objects/resource.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { Scope } from '../support/abort.js';
+import type { Channel } from './channel.js';
+import { apiErrorOf, describeAction } from './errors.js';
+import { acceptFor, type FormatOptions } from './formats.js';
+import { pathOf } from './paths.js';
+import { selectorQuery, typed, type Finish, type Listed } from './reads.js';
+import type { WatchEvent, WatchOptions } from './types.js';
+import { watchEvents, type RawEvent } from './watch-events.js';
+
+type Options = WatchOptions & FormatOptions;
+
+const endOfList = 'k8s.io/initial-events-end';
+/** A server takes up to 3 s to start. A proxy may drop the bookmark that ends the list. */
+const longestSilence = 5000;
+/** From a server that is too old, has the feature turned off, or has too old an etcd. */
+const cannotStream = new Set<number | undefined>([400, 422, 500]);
+
+/** Resolves once the server has accepted the watch. */
+export async function openWatch<T extends KubernetesObject>(
+  channel: Channel,
+  kind: Resource<T>,
+  options: Options,
+  finish: Finish<T> = deepFreeze,
+): Promise<AsyncIterable<WatchEvent<T>>> {
+  return follow(await open(channel, kind, options), options.resourceVersion, finish);
+}
+
+/**
+ * Lists by a watch that starts with the present objects, which spares the server from holding a
+ * whole page. Gives nothing where the server will not, and an ordinary list is needed.
+ */
+export async function streamList<T extends KubernetesObject>(
+  channel: Channel,
+  kind: Resource<T>,
+  options: Options,
+  finish: { readonly item: Finish<T>; readonly event: Finish<T> },
+): Promise<(Listed<T> & { events: AsyncIterable<WatchEvent<T>> }) | undefined> {
+  const { formats } = channel;
+  if (!formats?.streamsLists) return undefined;
+  const scope = new Scope(options.signal);
+  const silence = setTimeout(() => scope.abort(), longestSilence);
+  const query = { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' };
+  try {
+    const stream = await open(channel, kind, { ...options, signal: scope.signal }, query);
+    const items = new Map<string, T>();
+    // Not `for await`, which would end the stream with the list.
+    for (let next = await stream.next(); next; next = await stream.next()) {
+      const { type, object } = next;
+      const { uid, namespace, name, resourceVersion, annotations } = object.metadata;
+      if (type === 'ADDED') silence.refresh();
+      if (type === 'DELETED') items.delete(uid ?? `${namespace}/${name}`);
+      else if (type !== 'BOOKMARK')
+        items.set(uid ?? `${namespace}/${name}`, finish.item(typed(kind, object)));
+      else if (annotations?.[endOfList] === 'true') {
+        const events = follow(stream, resourceVersion, finish.event);
+        return { items: [...items.values()], resourceVersion, events };
+      }
+    }
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    const isSilent = scope.signal.aborted;
+    // Other failures may pass. If they do not, the list tells of them in the usual words.
+    if (isSilent || cannotStream.has(apiErrorOf(error)?.code)) formats.streamsLists = false;
+  } finally {
+    clearTimeout(silence);
+  }
+  scope.abort();
+  return undefined;
+}
+
+/** An open watch. */
+interface Stream<T extends KubernetesObject> {
+  readonly kind: Resource<T>;
+  /** Nothing, once the stream has ended or its kind has gone back to JSON. */
+  next(): Promise<RawEvent | undefined>;
+  /** After going back to JSON, the same watch from a version on. */
+  reopen?: (resourceVersion: string) => Promise<Stream<T>>;
+  close(): void;
+}
+
+async function open<T extends KubernetesObject>(
+  channel: Channel,
+  kind: Resource<T>,
+  options: Options,
+  query?: Readonly<Record<string, string>>,
+): Promise<Stream<T>> {
+  const { namespace, resourceVersion, metadataOnly } = options;
+  const action = { verb: 'watch', kind, key: { namespace } };
+  const path = pathOf(kind, { namespace });
+  const watching = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion };
+  const selection = selectorQuery(options);
+  const protobuf = await channel.formats?.protobufFor(kind, options);
+  const scope = new Scope(options.signal);
+  const chunks = await channel
+    .watch({
+      method: 'GET',
+      path,
+      query: { ...selection, ...watching, ...query },
+      headers: acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadata' : undefined),
+      readStatus: protobuf?.status,
+      action,
+      signal: scope.signal,
+    })
+    .catch((error: unknown) => {
+      scope.release();
+      throw error;
+    });
+  const errorPrefix = `cannot ${describeAction(action)} in ${channel.label}`;
+  const abort = (reason: Error): void => scope.abort(reason);
+  const events = watchEvents({ chunks, action, errorPrefix, protobuf, abort });
+  const stream: Stream<T> = {
+    kind,
+    async next() {
+      try {
+        return (await events.next()).value ?? undefined;
+      } catch (error) {
+        if (!protobuf) throw error;
+        protobuf.giveUp(error, errorPrefix);
+        stream.reopen = (from) => open(channel, kind, { ...options, resourceVersion: from });
+        return undefined;
+      }
+    },
+    close: () => scope.abort(),
+  };
+  return stream;
+}
+
+async function* follow<T extends KubernetesObject>(
+  first: Stream<T>,
+  from: string | undefined,
+  finish: Finish<T>,
+): AsyncIterable<WatchEvent<T>> {
+  let stream: Stream<T> | undefined = first;
+  while (stream) {
+    try {
+      for (let next = await stream.next(); next; next = await stream.next()) {
+        const { type, object } = next;
+        from = object.metadata.resourceVersion;
+        yield type === 'BOOKMARK'
+          ? { type, resourceVersion: from }
+          : { type, object: finish(typed(stream.kind, object)) };
+      }
+    } finally {
+      stream.close();
+    }
+    stream = from === undefined ? undefined : await stream.reopen?.(from);
+  }
+}

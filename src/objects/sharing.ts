@@ -1,0 +1,102 @@
+// Frozen values can stand for each other when they are equal, so that each is held once.
+import { field, isRecord, setField } from './json.js';
+
+const slots = 2 ** 15;
+/** Roughly the most bytes that the remembered values take. */
+const budget = 4 * 2 ** 20;
+const largest = 16 * 2 ** 10;
+
+/**
+ * Replaces the parts of JSON values by equal ones that it has seen before.
+ * An entry replaces the one in its slot, and all are forgotten when the budget is spent.
+ */
+export class Sharing {
+  readonly #hashes = new Int32Array(slots);
+  readonly #values: unknown[] = Array.from({ length: slots });
+  #used = 0;
+  // Of the value that `share` returned last.
+  #hash = 0;
+  #size = 0;
+
+  /** An equal value, frozen throughout. It takes over what it is given, except for frozen parts. */
+  share<T>(fresh: T): T {
+    if (typeof fresh === 'string') return this.#shareText(fresh) as T;
+    if (typeof fresh !== 'object' || fresh === null || Object.isFrozen(fresh)) {
+      this.#hash = typeof fresh === 'number' ? fresh | 0 : Number(fresh === true);
+      // A frozen part's size is not known, so what holds it is not remembered.
+      this.#size = typeof fresh === 'object' && fresh !== null ? Infinity : 8;
+      return fresh;
+    }
+    let [hash, size] = [1, 16];
+    if (Array.isArray(fresh)) {
+      for (let at = 0; at < fresh.length; at++) {
+        fresh[at] = this.share(fresh[at]);
+        hash = mix(hash, this.#hash);
+        size += this.#size;
+      }
+    } else {
+      for (const name in fresh) {
+        const part = this.share(fresh[name]);
+        setField(fresh as Record<string, unknown>, name, part);
+        hash = mix(mix(hash, name.length + 256 * name.charCodeAt(name.length >> 1)), this.#hash);
+        size += this.#size;
+      }
+    }
+    return Object.freeze(this.#lookUp(fresh, hash, size));
+  }
+
+  #shareText(text: string): string {
+    let hash = 2;
+    if (text.length <= largest)
+      for (let at = 0; at < text.length; at++)
+        hash = (Math.imul(hash, 31) + text.charCodeAt(at)) | 0;
+    return this.#lookUp(text, mix(hash, text.length), 16 + text.length);
+  }
+
+  #lookUp<T>(value: T, hash: number, size: number): T {
+    this.#hash = hash;
+    this.#size = size;
+    if (size > largest) return value;
+    const slot = hash >>> 17;
+    const known = this.#values[slot];
+    if (this.#hashes[slot] === hash && hasSameParts(known, value)) return known as T;
+    if ((this.#used += size) > budget) {
+      this.#values.fill(undefined);
+      this.#used = size;
+    }
+    this.#hashes[slot] = hash;
+    return (this.#values[slot] = value);
+  }
+}
+
+function mix(hash: number, part: number): number {
+  const mixed = Math.imul(hash ^ part, 0x9e3779b1);
+  return Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b);
+}
+
+function hasSameParts(a: unknown, b: unknown): boolean {
+  if (Array.isArray(a))
+    return Array.isArray(b) && a.length === b.length && a.every((it, at) => Object.is(it, b[at]));
+  if (!isRecord(a) || !isRecord(b)) return a === b;
+  const names = Object.keys(a);
+  let at = 0;
+  for (const name in b) if (names[at++] !== name || !Object.is(a[name], b[name])) return false;
+  return at === names.length;
+}
+
+/** A frozen value that equals `after`, made of the parts of `before` that have not changed. */
+export function reusing<T>(before: unknown, after: T): T {
+  if (before === after) return before as T;
+  if (typeof after !== 'object' || after === null) return after;
+  if (typeof before !== 'object' || before === null) return after;
+  if (Array.isArray(before) !== Array.isArray(after)) return after;
+  let mixed: object;
+  if (Array.isArray(after))
+    mixed = after.map((item, at) => reusing((before as unknown[])[at], item));
+  else {
+    const copy = (mixed = { ...after } as Record<string, unknown>);
+    for (const name in copy) setField(copy, name, reusing(field(before, name), copy[name]));
+  }
+  if (hasSameParts(before, mixed)) return before as T;
+  return hasSameParts(after, mixed) ? after : (Object.freeze(mixed) as T);
+}

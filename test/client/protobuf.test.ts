@@ -1,0 +1,239 @@
+import fc from 'fast-check';
+import {
+  createClient,
+  createLogger,
+  defineController,
+  defineOperator,
+  isUnreachable,
+} from 'kubeloop';
+import { ConfigMap } from 'kubeloop/api/core/v1';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { Frames } from '../../src/client/frames.js';
+import { decodeEvent, decodeList } from '../../src/client/protobuf/envelope.js';
+import { Memo } from '../../src/client/protobuf/memo.js';
+import { builderOf, objectOf } from '../../src/client/protobuf/shapes.js';
+import { textOf } from '../../src/client/protobuf/text.js';
+import { Undecodable } from '../../src/client/protobuf/wire.js';
+import { background } from '../support/operators.js';
+import { configMap, frameOf, listOf, part, scriptedServer, type Call } from './scripted-server.js';
+
+/** Runs a controller of ConfigMaps against the script, and gives what it last saw of each. */
+async function watching(answer: (call: Call) => void) {
+  const { connection, calls } = await scriptedServer(answer);
+  const seen = {};
+  const reconcile = (object) => void (seen[object.metadata.name] = object);
+  const controllers = [defineController({ name: 'reader', for: ConfigMap, reconcile })];
+  const operator = background(defineOperator({ name: 'test', controllers }), { connection });
+  onTestFinished(() => operator.stop());
+  return { seen, calls, lines: operator.lines };
+}
+
+async function clientOf(answer: (call: Call) => void) {
+  const { connection, calls } = await scriptedServer(answer);
+  const client = createClient({ connection, log: createLogger({ level: 'silent' }) });
+  onTestFinished(() => client.close());
+  return { client, calls };
+}
+
+const [a, b] = [configMap('a', 1, { data: { k: 'v' } }), configMap('b', 2)];
+const newer = configMap('c', 3, { future: 'kept' });
+
+describe('a field from a newer server', () => {
+  test('in a list sends the kind back to JSON, for good, and nothing is lost', async () => {
+    const { client, calls } = await clientOf((call) => call.list([a, newer], 3));
+    expect(await client.list(ConfigMap)).toEqual([a, newer]);
+    expect(await client.list(ConfigMap)).toEqual([a, newer]);
+    expect(calls).toEqual(['list protobuf', 'list json', 'list json']);
+  });
+
+  test('in a watch is asked for again in JSON, with no event missed or repeated', async () => {
+    const { client, calls } = await clientOf(({ from, event, response }) => {
+      for (const object of [a, b, newer].slice(Number(from))) event('ADDED', object);
+      response.end();
+    });
+    const objects: unknown[] = [];
+    for await (const event of client.watch(ConfigMap, { resourceVersion: '1' }))
+      objects.push(event.object);
+    expect(objects).toEqual([b, newer]);
+    expect(calls).toEqual(['watch protobuf 1', 'watch json 2']);
+  });
+
+  test('in a streamed list is listed again, and logged once', async () => {
+    const { seen, lines } = await watching(({ verb, list, event }) => {
+      if (verb === 'stream') event('ADDED', newer);
+      if (verb === 'list') list([newer], 3);
+    });
+    await expect.poll(() => seen).toEqual({ c: newer });
+    expect(lines.filter(({ msg }) => msg!.includes('as JSON')).map(({ msg }) => msg)).toEqual([
+      'reading configmaps as JSON from now on: core.v1.ConfigMap has an unknown field 99',
+    ]);
+  });
+});
+
+describe('a damaged frame', () => {
+  const whole = frameOf('ADDED', b);
+  const withLength = (length: number) => {
+    const frame = Buffer.from(whole);
+    frame.writeUInt32BE(length);
+    return frame;
+  };
+  const damages: Record<string, (response: Call['response']) => unknown> = {
+    'cut short': (response) => response.end(whole.subarray(0, -3)),
+    'of 100 MiB': (response) => response.write(withLength(100 * 2 ** 20)),
+    'longer than its content': (response) => response.write(withLength(2 ** 20)),
+    'of no length': (response) => response.write(withLength(0)),
+    'full of noise': (response) => response.write(Buffer.from(whole).fill(0xff, 30)),
+  };
+
+  test.each(Object.keys(damages))('%s is an error, and a cache reconnects', async (name) => {
+    const { client } = await clientOf(({ response }) => damages[name]!(response));
+    const events = client.watch(ConfigMap, { resourceVersion: '1' })[Symbol.asyncIterator]();
+    await expect(events.next()).rejects.toSatisfy(isUnreachable);
+
+    let watches = 0;
+    const { seen } = await watching(({ verb, list, event, refuse, response }) => {
+      if (verb === 'stream') refuse(422);
+      else if (verb === 'list') list([a], 1);
+      else if (watches++ === 0) damages[name]!(response);
+      else event('ADDED', b);
+    });
+    await expect.poll(() => seen).toEqual({ a, b });
+  });
+
+  test('whose rest never comes is given up', async () => {
+    const { client } = await clientOf(({ response }) => response.write(whole.subarray(0, -3)));
+    const events = client.watch(ConfigMap, { resourceVersion: '1' })[Symbol.asyncIterator]();
+    await expect(events.next()).rejects.toThrow('a protobuf frame was cut short');
+  });
+
+  test('in a list is an error, and never a shorter list', async () => {
+    const { client } = await clientOf(({ response }) =>
+      response.end(listOf([a, b], 2).subarray(0, -9)),
+    );
+    await expect(client.list(ConfigMap)).rejects.toThrow(/cannot list .* corrupt protobuf/);
+  });
+
+  test('of any sort throws nothing but a refusal', () => {
+    const edits = fc.array(fc.tuple(fc.nat(2 * whole.length - 1), fc.nat(255)), { minLength: 1 });
+    let refused = 0;
+    fc.assert(
+      fc.property(edits, (edits) => {
+        const bytes = Buffer.concat([whole, whole]);
+        for (const [at, byte] of edits) bytes[at] = at === 0 ? byte % 9 : byte;
+        try {
+          for (const frame of new Frames().push(bytes)) decodeEvent(frame.subarray(4), {});
+        } catch (error) {
+          if (!(error instanceof Undecodable)) throw error;
+          refused++;
+        }
+      }),
+      { numRuns: 5000 },
+    );
+    expect(refused).toBeGreaterThan(1000);
+  });
+});
+
+describe('a streamed list', () => {
+  const end = (version: number) => ({
+    metadata: {
+      resourceVersion: String(version),
+      annotations: { 'k8s.io/initial-events-end': 'true' },
+    },
+  });
+  const line = (type: string, object) => `${JSON.stringify({ type, object })}\n`;
+
+  test('fills the cache and goes on as its watch, in one request', async () => {
+    let stream!: Call['response'];
+    const gone = configMap('gone', 1);
+    const { seen, calls } = await watching(({ response }) => {
+      stream = response;
+      stream.write(
+        line('ADDED', a) + line('ADDED', gone) + line('DELETED', gone) + line('BOOKMARK', end(1)),
+      );
+    });
+    await expect.poll(() => seen).toEqual({ a });
+    stream.write(line('ADDED', b));
+    await expect.poll(() => seen).toEqual({ a, b });
+    expect(calls).toEqual(['stream protobuf']);
+  });
+
+  const failures: Record<string, (call: Call) => unknown> = {
+    'is refused': ({ refuse }) => refuse(422),
+    'fails after it was accepted': ({ response }) => response.end(line('ERROR', { code: 500 })),
+    'never gets its last bookmark': ({ response }) => response.write(line('ADDED', newer)),
+  };
+  test.each(Object.keys(failures))('that %s gives way to lists, for good', async (name) => {
+    let lists = 0;
+    const { seen, calls } = await watching((call) => {
+      if (call.verb === 'stream') failures[name]!(call);
+      else if (call.verb === 'list') call.list([a, b].slice(0, ++lists), lists);
+      else if (call.from === '1') call.response.end(line('ERROR', { code: 410 }));
+    });
+    await expect.poll(() => seen).toEqual({ a, b });
+    expect(calls.slice(0, 4)).toEqual([
+      'stream protobuf',
+      'list protobuf',
+      'watch protobuf 1',
+      'list protobuf',
+    ]);
+  });
+});
+
+test('a cache passes over managedFields without decoding them', async () => {
+  const unreadable = { ...a, metadata: { ...a.metadata, managedFields: part(99, 'unknown') } };
+  const { seen, calls } = await watching(({ verb, list, refuse }) => {
+    if (verb === 'stream') refuse(422);
+    if (verb === 'list') list([unreadable], 1);
+  });
+  await expect.poll(() => seen).toEqual({ a });
+  expect(calls).not.toContain('list json');
+});
+
+test('frames split anywhere are the same frames', () => {
+  const texts = fc.array(fc.string({ unit: 'binary', maxLength: 200 }), { minLength: 1 });
+  fc.assert(
+    fc.property(texts, fc.array(fc.nat()), (texts, splits) => {
+      const sent = texts.map((k) => frameOf('ADDED', configMap('a', 1, { data: { k } })));
+      const bytes = Buffer.concat(sent);
+      const ends = [...splits.map((at) => at % bytes.length), bytes.length].sort((x, y) => x - y);
+      const frames = new Frames();
+      const cut = ends.flatMap((end, at) => [
+        ...frames.push(bytes.subarray(ends[at - 1] ?? 0, end)),
+      ]);
+      expect(cut).toEqual(sent);
+    }),
+  );
+});
+
+test('a memo gives the right values through collisions, and after its budget is spent', () => {
+  const items = Array.from({ length: 30_000 }, (_, at) =>
+    configMap(`n${at}`, at, { data: { k: `${at % 9000}`.repeat(60) } }),
+  );
+  const decoded = [...decodeList(listOf(items, 1), { memo: new Memo() }).items];
+  expect(
+    decoded.findIndex((it, at) => it.data.k !== items[at].data.k || it.metadata.name !== `n${at}`),
+  ).toBe(-1);
+});
+
+test('a compiled shape builds what the plain way does', () => {
+  const names = Array.from({ length: 12 }, (_, at) => `"field\\${at}`);
+  const build = builderOf(names);
+  const value = fc.option(fc.jsonValue({ maxDepth: 0 }), { nil: undefined, freq: 3 });
+  fc.assert(
+    fc.property(fc.array(value, { minLength: 12, maxLength: 12 }), (values) => {
+      for (let uses = 0; uses < 20; uses++) build(values);
+      expect(Object.entries(build(values))).toEqual(Object.entries(objectOf(names, values)));
+      expect(Object.isFrozen(build(values))).toBe(true);
+    }),
+    { numRuns: 500 },
+  );
+});
+
+test.each([
+  ['e282', '\uFFFD\uFFFD'],
+  ['61f09f9862', 'a\uFFFD\uFFFD\uFFFDb'],
+  ['efbfbd80c3a9', '\uFFFD\uFFFDé'],
+  ['eda080', '\uFFFD\uFFFD\uFFFD'],
+])('the bytes %s have each bad one replaced, as in the server’s JSON', (hex, text) => {
+  expect(textOf(Buffer.from(`00${hex}80`, 'hex'), 1, 1 + hex.length / 2)).toBe(text);
+});
