@@ -318,15 +318,23 @@ test("a prime claim counts against the tenant's quota only in the tenant's names
   const namespace = 'tight';
   const metadata = { namespace, name: 'a' };
   await client.create(Namespace, { metadata: { name: namespace } });
-  const hard = { persistentvolumeclaims: '2' };
+  const hard = { 'requests.storage': '2Mi' };
   await client.create(ResourceQuota, { metadata, spec: { hard } });
-  const status = { hard, used: { persistentvolumeclaims: '0' } };
+  const status = { hard, used: { 'requests.storage': '0' } };
   await client.patch(ResourceQuota, metadata, { status }, { subresource: 'status' });
   const url = `${await serve((_request, response) => response.end('text'))}/f`;
   await client.create(HttpSource, { metadata, spec: { url } });
   await client.create(PodSource, { metadata, spec: { image: 'busybox' } });
   const claimOf = (kind, name) =>
     client.create(PersistentVolumeClaim, { ...claimFor(kind, 'a'), metadata: { namespace, name } });
+  // Admission learns of the quota through a cache.
+  const large = {
+    ...claimFor(HttpSource, 'a', { resources: { requests: { storage: '1Gi' } } }),
+    metadata,
+  };
+  await expect
+    .poll(() => client.create(PersistentVolumeClaim, large, { dryRun: true }).catch(String))
+    .toMatch(/exceeded quota/);
   await seen.finished(await claimOf(HttpSource, 'first'));
   const second = await claimOf(PodSource, 'second');
   expect(await seen.told(second, 'PopulatorPVCPrimeCreationError')).toMatch(/exceeded quota/);
