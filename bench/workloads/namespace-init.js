@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, Service } from 'kubeloop/api/core/v1';
 import { startCluster } from 'kubeloop/testing';
 import { InitTemplate, namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { startCommand } from '../lib/child.js';
-import { inParallel, timed } from '../lib/measure.js';
+import { inParallel, median, timed, until } from '../lib/measure.js';
 
 export const description = 'initializes namespaces, against creating the same objects directly';
 
@@ -22,31 +22,86 @@ data:
 {{- end }}
 `;
 
+const awaitedService = `apiVersion: v1
+kind: Service
+metadata:
+  name: late
+  annotations: { initialization.kcp.io/wait-for-ready: Ready }
+spec: { clusterIP: None }
+`;
+
 export default async function (bench) {
   const count = bench.size(1000);
   const direct = await measure(bench, count, createDirectly);
   const initialized = await measure(bench, count, startController);
-  bench.report(`${count} namespaces and their objects, created directly`, direct, 'ms');
-  bench.report(`${count} namespaces, created and initialized`, initialized, 'ms');
-  bench.report('ratio', initialized / direct, '', { atMost: 1.5 });
-  bench.note(`each on a server of its own, with ${workers} requests at a time, after a warm-up`);
+  bench.report(`${count} namespaces and their objects, created directly`, direct.ms, 'ms');
+  bench.report(`${count} namespaces, created and initialized`, initialized.ms, 'ms');
+  bench.report('ratio', initialized.ms / direct.ms, '', { atMost: 1.5 });
+  bench.report('requests for each namespace, directly', direct.requests / count);
+  bench.report('requests for each namespace, with the controller', initialized.requests / count);
+  bench.report("the controller's CPU for each namespace", initialized.cpuMs / count, 'ms');
+  bench.report(
+    "from the last object's readiness to the release, median",
+    median(initialized.delays),
+    'ms',
+  );
+  bench.report('the same, at worst', Math.max(...initialized.delays), 'ms', { under: 1000 });
+  bench.note(
+    `each on a server of its own, after a warm-up; ${workers} workers create namespaces and ${workers} fill them`,
+  );
 }
 
-/** `prepare` gives a function that makes a number of full namespaces with a prefix. */
+/** `prepare` gives `fill`, which makes a number of full namespaces with a prefix. */
 async function measure(bench, count, prepare) {
   const cluster = await startCluster({ operator: namespaceInit() });
   bench.defer(() => cluster.stop());
-  const { fill, stop } = await prepare(cluster, bench);
+  const { fill, command } = await prepare(cluster, bench);
   await fill('warm', Math.ceil(count / 10));
+  const usage = async () => [await requestsTo(cluster), (await command?.usage())?.cpuMs];
+  const before = await usage();
   const ms = await timed(() => fill('tenant', count));
+  const [requests, cpuMs] = (await usage()).map((after, at) => after - before[at]);
   const made = (await cluster.client.list(ConfigMap)).filter(
     ({ metadata, data }) =>
       metadata.namespace.startsWith('tenant-') && data.tenant === metadata.namespace,
   );
   assert.equal(made.length, count * names.length);
-  await stop?.();
+  const delays = command && (await releaseDelays(cluster.client, bench.size(20, 3)));
+  await command?.stop();
   await cluster.stop();
-  return ms;
+  return { ms, requests, cpuMs, delays };
+}
+
+/** As the server counts them, which includes a few of its own. */
+async function requestsTo({ client }) {
+  const metrics = await client.request('/metrics');
+  const counts = [...metrics.matchAll(/^apiserver_request_total\{.*\} (\S+)$/gm)];
+  return counts.reduce((sum, [, count]) => sum + Number(count), 0);
+}
+
+/** How long a namespace with two targets stays unreleased once its last object is made ready. */
+async function releaseDelays(client, rounds) {
+  const metadata = { name: 'late' };
+  await client.create(InitTemplate, { metadata, spec: { template: awaitedService } });
+  await client.create(NamespaceInitTarget, {
+    metadata,
+    spec: { namespaceSelector: {}, sources: [{ template: metadata }] },
+  });
+  const delays = [];
+  for (let round = 0; round < rounds; round++) {
+    const batch = `late-${round}`;
+    const namespace = (await createNamespace(client, batch, 0)).metadata.name;
+    const service = await until('the Service', () =>
+      client.get(Service, { ...metadata, namespace }),
+    );
+    const ready = { type: 'Ready', status: 'True', reason: 'Ready', message: '' };
+    const status = {
+      conditions: [{ ...ready, lastTransitionTime: service.metadata.creationTimestamp }],
+    };
+    const makeReady = () => client.patch(Service, service, { status }, { subresource: 'status' });
+    delays.push(await timed(() => Promise.all([released(client, batch, 1), makeReady()])));
+  }
+  return delays;
 }
 
 const createNamespace = (client, prefix, index) =>
@@ -92,7 +147,7 @@ async function startController({ client, kubeconfig }, bench) {
       released(client, prefix, count),
       inParallel(count, workers, (index) => createNamespace(client, prefix, index)),
     ]);
-  return { fill, stop: () => command.stop() };
+  return { fill, command };
 }
 
 async function released(client, prefix, count) {

@@ -8,7 +8,7 @@ import {
   NamespaceInitTarget,
   workspaceInit,
 } from 'kubeloop/workspace-init';
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { configMap, configMapsIn, namespace, putTemplate, sources } from './support.js';
 
 const timeout = 180_000;
@@ -17,9 +17,10 @@ const generated = (metadata = {}) =>
 /** A generated name follows from the tenant's identity, which differs between runs. */
 const normalize = (text) => text.replace(/job-[\da-f]{8}/g, 'job-');
 
-test(
+// Side by side, since the first spends much of its time waiting for its status to settle.
+test.concurrent(
   'namespace-init converges',
-  async () => {
+  async ({ expect }) => {
     await checkConvergence({
       operator: namespaceInit,
       crds: [InitTemplate, NamespaceInitTarget],
@@ -50,9 +51,9 @@ test(
   timeout,
 );
 
-test(
+test.concurrent(
   'workspace-init converges',
-  async () => {
+  async ({ expect }) => {
     const inTeam = { namespace: 'team' };
     await checkConvergence({
       operator: () => workspaceInit(),

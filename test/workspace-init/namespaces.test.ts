@@ -1,5 +1,5 @@
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
-import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { ConfigMap, Event, Namespace } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
 import { InitTemplate, namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { expect, onTestFinished, test } from 'vitest';
@@ -328,13 +328,15 @@ test("neither releases nor one namespace's retries use up the Events of the next
   for (let at = 0; at < 26; at++) await tenant(`fine-${at}`);
   await tenant('retried', { name: 'a_b' });
   await settle();
-  await operator.advance(1_000_000);
-  await tenant('refused', { name: 'c_d' });
+  await operator.advance(1000);
   await tenant('waiting', { kind: 'ConfigMop' });
   await settle();
   const waiting =
     'namespace waiting: InitTemplate t: ConfigMop m waits for its kind to be served in v1';
-  expect(await eventsOn(client, 'a')).toContain('namespace refused: ');
+  expect(operator.failures[0].count).toBeGreaterThan(1);
+  expect((await client.list(Event)).filter(({ type }) => type === 'Warning')).toMatchObject([
+    { count: 1 },
+  ]);
   expect(await eventsOn(client, 'a')).toContain(waiting);
   expect(operator.logs.map(({ msg }) => msg)).toContain(waiting);
 });

@@ -1,5 +1,5 @@
 /** How long a read is put off for the sake of others that may join it. */
-const longestWait = 50;
+const longestWait = 200;
 
 interface Batch<T> {
   size: number;
@@ -22,11 +22,11 @@ export class SharedRead<T> {
     }
   }
 
-  /** The read starts once as many wait as are still preparing, so a lone caller never waits. */
+  /** The read starts once twice as many wait as still prepare, so a lone caller never waits. */
   async ask(read: () => Promise<T>): Promise<T> {
     const isFirst = !this.#batch;
     const batch = (this.#batch ??= this.#open(read));
-    if (++batch.size >= this.#preparing) batch.start();
+    if (++batch.size >= 2 * this.#preparing) batch.start();
     // The first caller's read may have failed for a reason of its own, such as its run's end.
     return isFirst ? batch.result : batch.result.catch(read);
   }
