@@ -50,6 +50,9 @@ export default async function (bench) {
   });
   bench.report(`start to ${groups} groups of ${size} computed`, first, 'ms', { under: 15_000 });
   bench.report('GETs of members', (await gets()) - getsBefore, '', { atMost: 0 });
+  const cpu = async () => (await controller.usage()).cpuMs;
+  bench.report("the controller's CPU until then", await cpu(), 'ms');
+  bench.report('status writes', await writes(), '', { atMost: groups });
   bench.report('heap', (await controller.usage({ collect: true })).heapMb, 'MB');
 
   let isReady = true;
@@ -85,7 +88,9 @@ export default async function (bench) {
     await until('the large group', () => isCurrent('large', large));
   });
   bench.report(`a group of ${large} created and computed`, whole, 'ms');
-  bench.report('a change in it, median', await latency('large', 250, 4), 'ms');
+  const [cpuBefore, rounds] = [await cpu(), 4];
+  bench.report('a change in it, median', await latency('large', 250, rounds), 'ms');
+  bench.report("the controller's CPU for each", ((await cpu()) - cpuBefore) / rounds, 'ms');
 
   await setTimeout(1000);
   const writesBefore = await writes();

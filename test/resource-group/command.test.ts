@@ -112,15 +112,24 @@ test('--wait exits 1 at the first Failed, and at the timeout', async () => {
   expect(output.stderr).toMatch(/failed in \S+: Widget \S+\/b is Failed \(Jammed: it is stuck\)/);
 });
 
-test.each(['SIGINT', 'SIGTERM'] as const)(
-  '--wait names what is not ready at %s',
-  async (signal) => {
+test.each([
+  ['SIGINT', 80, 'stdout', '0 of 1 Current'],
+  ['SIGTERM', 0, 'stderr', '/a is InProgress'],
+] as const)(
+  '--wait names what is not ready at %s, on a terminal of size %i',
+  async (signal, size, stream, progress) => {
     await createWidget(client, ns, 'a', waiting);
-    const { child, output, exited } = status(['-f', fileOf('a'), '--wait']);
-    await expect.poll(() => output.stderr).toContain('/a is InProgress');
+    const terminal = `Object.assign(process.stdout, {isTTY: true, rows: ${size}, columns: ${size}})`;
+    const args = ['status', '-f', fileOf('a'), '--wait', ...access()];
+    const { child, output, exited } = launch(
+      process.execPath,
+      [`--import=data:text/javascript,${terminal}`, main, ...args],
+      { env: { TERM: 'xterm', NO_COLOR: '1' } },
+    );
+    await expect.poll(() => output[stream]).toContain(progress);
     child.kill(signal);
     expect((await exited).code).toBe(1);
-    expect(output.stdout).toMatch(/^Widget \S+ +InProgress/);
+    expect(output.stdout).toMatch(/Widget \S+ +InProgress +not yet\n$/);
     expect(output.stderr).toMatch(/when interrupted: Widget \S+\/a is InProgress \(not yet\)\n$/);
   },
 );
@@ -155,6 +164,12 @@ test('what may not be read is Unknown, with the cause', async () => {
   const user = await cluster.addUser({ name: ns, namespace: ns });
   const { stdout } = await status(['-f', fileOf('a')], user.kubeconfig).exited;
   expect(stdout).toMatch(/Unknown +Forbidden: .*grant the verb "get"/);
+});
+
+test('names the kind that is not installed', async () => {
+  const path = folder({ 'a.yaml': '{apiVersion: apps/v1, kind: deployment, metadata: {name: a}}' });
+  const { stdout } = await status(['-f', path]).exited;
+  expect(stdout).toMatch(/NotFound +The kind deployment.apps is not installed/);
 });
 
 test('--watch prints each change', async () => {

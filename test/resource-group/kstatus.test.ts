@@ -166,6 +166,7 @@ rules:
     ['', 'rules.yaml: it holds no rules'],
     ['- group: a', 'expected a mapping with keys among rules'],
     ['rules: [{group: apps/v1, kind: A}]', 'rule 1: group must be an API group with no version'],
+    ['rules: [{group: apps., kind: A}]', 'group must be an API group'],
     ['rules: [{group: a, kind: pods}]', 'kind must be a name such as Deployment'],
     ['rules: [{group: a, kind: A}]', 'it needs a test'],
     ['rules: [{group: a, kind: A, ready: []}]', 'the key "ready" is unknown'],

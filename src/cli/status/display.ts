@@ -23,13 +23,14 @@ export async function createDisplay({ output, watch }: DisplayFlags): Promise<Di
     const text = render(rows);
     if (text !== printed) stdout.write((printed = text));
   };
-  if (!onTerminal || output === 'json')
+  // A container's terminal in a pipeline often has no size, and so no room for a live view.
+  if (!onTerminal || !stdout.rows || !stdout.columns || output === 'json')
     return { update: watch ? print : progress(), finish: print };
 
   const redraw = (await import('log-update')).createLogUpdate(stdout);
   return {
     update(rows) {
-      const room = Math.max((stdout.rows || 24) - 2, 1);
+      const room = Math.max(stdout.rows - 2, 1);
       const shown = rows.length > room ? rows.filter(({ status }) => status !== 'Current') : rows;
       redraw([...treeLines(shown.slice(0, room), coloured), tally(rows)].join('\n'));
     },

@@ -16,7 +16,8 @@ const deepestIndent = 20;
 const mostNamed = 10;
 
 const nameOf = (row: Row): string => `${row.kind} ${formatKey(row)}`;
-const causeOf = ({ reason, message }: Row): string => [reason, message].filter(Boolean).join(': ');
+const causeOf = ({ status, reason, message }: Row): string =>
+  [reason !== status && reason, message].filter(Boolean).join(': ');
 
 export function describeRow(row: Row): string {
   const cause = causeOf(row);

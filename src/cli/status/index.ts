@@ -61,7 +61,8 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   if (timeout > 0 && timeout < Infinity)
     cutOff.abortAfter(timeout + 2 * syncTimeout, () => silence);
   const interrupt = (): void => cutOff.abort(interruption);
-  process.once('SIGINT', interrupt).once('SIGTERM', interrupt);
+  // Not `once`: the live display ends the process if it finds no other listener.
+  process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
   let rows: Row[] | undefined;
   try {
     await abortable(reader.checkAccess(), cutOff.signal);

@@ -59,14 +59,19 @@ export async function observe(
     if (!byKind.has(id)) byKind.set(id, []);
     byKind.get(id)!.push(at);
   }
-  const observations = refs.map((ref) => notFound(ref, ref.namespace, 'Kind not installed'));
+  const observations = Array.from<Observation>({ length: refs.length });
 
   const observeKind = async (places: readonly number[]): Promise<void> => {
     const first = refs[places[0]!]!;
     const query = { group: first.group, kind: first.kind };
     try {
       const kind = await reader.kind(query);
-      if (!kind) return;
+      if (!kind) {
+        const message = `The kind ${[query.kind, query.group].filter(Boolean).join('.')} is not installed`;
+        for (const at of places)
+          observations[at] = notFound(refs[at]!, refs[at]!.namespace, message);
+        return;
+      }
       if (!offers(kind, 'get') && !isWatchable(kind)) {
         throw new KubeloopError(`a ${kind.kind} cannot be read: its API offers no "get"`);
       }

@@ -21,7 +21,10 @@ const outcomes = ['failed', 'inProgress', 'current'] as const;
 function readRule(value: unknown, place: Place): StatusRule {
   const fields = place.mapping(value, ['group', 'kind', ...outcomes, 'messageField']);
   const { group, kind, messageField } = fields;
-  if (typeof group !== 'string' || !/^(\*|(\*\.)?[a-z\d][-a-z\d.]*|)$/.test(group)) {
+  if (
+    typeof group !== 'string' ||
+    !/^(\*|(\*\.)?[a-z\d][-a-z\d]*(\.[a-z\d][-a-z\d]*)*|)$/.test(group)
+  ) {
     place.refuse('group must be an API group with no version, "" for core, "*" or "*.example.com"');
   }
   if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*)$/.test(kind)) {
