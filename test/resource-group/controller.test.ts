@@ -81,11 +81,13 @@ function movableClock() {
   vi.spyOn(performance, 'now').mockImplementation(() => now() + lead);
   return (ms) => (lead += ms);
 }
-/** Makes the timers of about this length fire soon. */
+/** Makes the timers of about this length fire soon, except the deadlines of requests. */
 function hurry(length) {
   const { setTimeout } = globalThis;
+  const isHurried = (ms) =>
+    ms <= length && ms > length - 500 && !/src.(client|controller.fleet)./.test(new Error().stack!);
   vi.spyOn(globalThis, 'setTimeout').mockImplementation((action, ms = 0, ...rest) =>
-    setTimeout(action, ms <= length && ms > length - 500 ? 100 : ms, ...rest),
+    setTimeout(action, isHurried(ms) ? 100 : ms, ...rest),
   );
 }
 const untimed = (value) =>
