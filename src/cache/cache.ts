@@ -35,6 +35,8 @@ interface Entry {
   holders: number;
   /** Whether anyone needs to hear of its failures. */
   essential: boolean;
+  /** Whether anyone needs its kind to be installed, as opposed to watching it in case it is read. */
+  needed: boolean;
   reported?: string;
 }
 
@@ -58,7 +60,7 @@ export class Cache {
     return [...this.#byWatch.values()].flatMap((it) => (it.essential ? it.informer : []));
   }
 
-  acquire(spec: InformerSpec, { essential = true, id = watchId(spec) } = {}): Lease {
+  acquire(spec: InformerSpec, { essential = true, needed = true, id = watchId(spec) } = {}): Lease {
     if (this.#closed) throw this.#closed;
     const entry =
       [...this.#byWatch.get(id)].find(
@@ -66,6 +68,10 @@ export class Cache {
       ) ?? this.#start(id, spec);
     entry.holders++;
     entry.essential ||= essential;
+    if (needed && !entry.needed) {
+      entry.needed = true;
+      this.#report(entry, entry.informer.state);
+    }
     let released = false;
     const release = (): void => {
       if (released) return;
@@ -117,7 +123,7 @@ export class Cache {
         this.#options.changed();
       },
     });
-    const entry: Entry = { informer, holders: 0, essential: false };
+    const entry: Entry = { informer, holders: 0, essential: false, needed: false };
     this.#byWatch.add(id, entry);
     this.#byKind.add(formatGroupKind(spec.kind), informer);
     log[announce](describe(spec), 'watching');
@@ -143,7 +149,8 @@ export class Cache {
       const { error } = state;
       // A cluster that is down, or refuses its credentials, is reported once and not for each kind.
       const known = isUnreachable(error) || isUnauthorized(error) || isUnavailable(error);
-      if (known || !entry.essential) return log.debug(describe(spec), error.message);
+      const isHarmless = !entry.essential || (state.name === 'missing' && !entry.needed);
+      if (known || isHarmless) return log.debug(describe(spec), error.message);
       entry.reported = error.message;
       log.error(describe(spec), error.message);
     }

@@ -49,7 +49,8 @@ export class Engagement {
     // Elsewhere a used kind's watch starts with its first read, so that unused members cost nothing.
     for (const usage of uses.filter(isStatic).filter((it) => coversCluster(it, isHub))) {
       const shared = this.cluster.sharesWatchOf(usage.kind);
-      if ((isHub && (isHome || usage.clusters === 'hub')) || (isHome && shared)) this.#open(usage);
+      if ((isHub && (isHome || usage.clusters === 'hub')) || (isHome && shared))
+        this.#open(usage, false);
     }
   }
 
@@ -86,9 +87,11 @@ export class Engagement {
     this.#blueprint.catalog.unpin(this.cluster);
   }
 
-  #open(usage: StaticUsage): Informer[] {
+  #open(usage: StaticUsage, needed = true): Informer[] {
     const { catalog } = this.#blueprint;
-    return catalog.sourcesOf(usage).map((source) => catalog.pin(this.cluster, source).informer);
+    return catalog
+      .sourcesOf(usage)
+      .map((source) => catalog.pin(this.cluster, source, needed).informer);
   }
 
   #listen(informer: Informer, listener: (change: Change) => void): void {

@@ -131,10 +131,11 @@ export class Catalog {
     return cluster.cache.acquire(spec, { id: watch });
   }
 
-  /** Keeps the source's watch open until `unpin`. */
-  pin(cluster: Cluster, source: Source): Lease {
+  /** Keeps the source's watch open until `unpin`. Unless it is `needed`, its kind may be absent until it is read. */
+  pin(cluster: Cluster, source: Source, needed = true): Lease {
     const pins = this.#pins.get(cluster) ?? new Map<Source, Lease>();
-    const lease = pins.get(source) ?? cluster.cache.acquire(source.spec, { id: source.watch });
+    const lease =
+      pins.get(source) ?? cluster.cache.acquire(source.spec, { id: source.watch, needed });
     this.#pins.set(cluster, pins.set(source, lease));
     return lease;
   }
