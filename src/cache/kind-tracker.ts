@@ -39,6 +39,7 @@ export class KindTracker {
   readonly #discovery: Discovery;
   readonly #cache: Cache;
   readonly #questions = new Map<string, Question>();
+  #lookups: ReturnType<Discovery['lookups']> | undefined;
   #stopWatchingCrds: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
   #looks = 0;
@@ -99,7 +100,7 @@ export class KindTracker {
   }
 
   #ask(id: string, query: KindQuery): Question {
-    const first = answerOf(this.#discovery.kind(this.#channel, query)).then((answer) => {
+    const first = answerOf(this.#lookUp(query)).then((answer) => {
       question.known = answer;
       if (!isInstalled(answer)) this.lookSoon();
       else if (!this.#timer) this.#schedule();
@@ -108,6 +109,12 @@ export class KindTracker {
     const question: Question = { query, readers: new Set(), first };
     this.#questions.set(id, question);
     return question;
+  }
+
+  /** Questions that are asked in one go share a request. */
+  #lookUp(query: KindQuery): Promise<DiscoveredResource | undefined> {
+    if (!this.#lookups) process.nextTick(() => (this.#lookups = undefined));
+    return (this.#lookups ??= this.#discovery.lookups(this.#channel))(query);
   }
 
   #watchCrds(): () => void {

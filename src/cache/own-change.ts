@@ -60,7 +60,8 @@ function sentBy({ verb, patchType, body }: Write): unknown {
 
 function isAccountedFor(place: Place): boolean {
   const { sent, before, after, owned, replaces } = place;
-  if (sent === anything || jsonEqual(before, after)) return true;
+  // A server before 1.34 has `creationTimestamp: null` in a template's JSON, and not in its protobuf.
+  if (sent === anything || jsonEqual(before ?? null, after ?? null)) return true;
   if (Array.isArray(after)) return jsonEqual(sent, after) || areItemsAccountedFor(place, after);
   if (isRecord(after)) return areFieldsAccountedFor(place);
   if (after !== undefined) return sent !== undefined;
