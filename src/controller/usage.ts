@@ -2,7 +2,7 @@ import type { InformerSpec } from '../cache/informer.js';
 import type { Indexer } from '../cache/query.js';
 import type { Change } from '../cache/subscriptions.js';
 import { jsonEqual } from '../objects/json.js';
-import { isResource, sameKind, type Resource } from '../objects/resource.js';
+import { isResource, isSecret, sameKind, type Resource } from '../objects/resource.js';
 import {
   parseFields,
   parseLabels,
@@ -18,6 +18,7 @@ import type {
   ForEntry,
   UseEntry,
   WakeOn,
+  WatchEntry,
 } from './definition.js';
 
 /** A `for`, `uses` or `watches` entry with its defaults filled in and its selectors parsed. */
@@ -65,6 +66,14 @@ export function usesOf({ uses = [] }: Pick<Controller, 'uses'>): Usage[] {
   return entries.map((entry) => usageOf(entry, 'all'));
 }
 
+export function subjectOf(controller: Controller): StaticUsage {
+  return usageOf(forEntryOf(controller), 'hub') as StaticUsage;
+}
+
+export function watchUsageOf(entry: WatchEntry, { clusters }: Usage): StaticUsage {
+  return { ...usageOf(entry, clusters), readOnly: true } as StaticUsage;
+}
+
 export function forEntryOf(controller: Controller): ForEntry<KubernetesObject> {
   return isResource(controller.for) ? { kind: controller.for } : controller.for;
 }
@@ -102,14 +111,13 @@ export function specOf(usage: Usage, kind: Resource, namespace: string | undefin
   const { labels, fields, transform, cache } = usage;
   // Both need the whole object to work on.
   const needsBodies = transform !== undefined || usage.indexes.size > 0;
-  const isSecret = kind.kind === 'Secret' && kind.group === '';
   return {
     kind,
     namespace: usage.namespaces && kind.scope === 'Namespaced' ? namespace : undefined,
     labels,
     fields,
     transform,
-    metadataOnly: cache ? cache === 'metadata' : isSecret && !needsBodies,
+    metadataOnly: cache ? cache === 'metadata' : isSecret(kind) && !needsBodies,
   };
 }
 

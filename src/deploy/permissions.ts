@@ -1,7 +1,15 @@
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
-import type { Controller, ForEntry, UseEntry } from '../controller/definition.js';
-import { isResource, type Resource } from '../objects/resource.js';
-import type { KubernetesObject, PolicyRule } from '../objects/types.js';
+import type { Controller } from '../controller/definition.js';
+import {
+  coversCluster,
+  subjectOf,
+  usesOf,
+  watchUsageOf,
+  type StaticUsage,
+  type Usage,
+} from '../controller/usage.js';
+import type { Resource } from '../objects/resource.js';
+import type { PolicyRule } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
 import { KubeloopError } from '../support/errors.js';
 import { targetsOf } from '../webhook/certificates/injection.js';
@@ -26,7 +34,7 @@ export function workGrants(operator: Operator, side: Side): Grant[] {
   return [
     ...operator.controllers.flatMap((controller) => controllerGrants(controller, side)),
     ...providers
-      .flatMap(({ uses = [] }) => uses.map(entryOf))
+      .flatMap(usesOf)
       .flatMap((entry) => [...useGrants({ ...entry, readOnly: true }), ...eventGrants(entry)]),
     ...stated.map((rule) => ({ rule: checkedRule(operator, rule) })),
   ];
@@ -46,23 +54,16 @@ function checkedRule({ name }: Operator, rule: PolicyRule): PolicyRule {
 }
 
 function controllerGrants(controller: Controller, side: Side): Grant[] {
-  const { uses = [], watches = [] } = controller;
-  const subject = entryOf(controller.for) as ForEntry<KubernetesObject>;
-  const home = subject.clusters ?? 'hub';
-  const here = (clusters: string): boolean => clusters === 'all' || clusters === side;
-  const used = uses === 'dynamic' ? [{ kind: uses }] : uses.map(entryOf);
+  const subject = subjectOf(controller);
+  const watches = (controller.watches ?? []).map((entry) => watchUsageOf(entry, subject));
+  const isHere = (usage: Usage): boolean => coversCluster(usage, side === 'hub');
   return [
-    ...(here(home) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
-    ...used.filter((entry: UseEntry) => here(entry.clusters ?? 'all')).flatMap(useGrants),
-    ...watches.filter(({ clusters = home }) => here(clusters)).flatMap((entry) => on(entry, read)),
+    ...(isHere(subject) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
+    ...[...usesOf(controller), ...watches].filter(isHere).flatMap(useGrants),
   ];
 }
 
-function entryOf(entry: Resource | UseEntry): UseEntry {
-  return isResource(entry) ? { kind: entry } : entry;
-}
-
-function subjectGrants(subject: ForEntry<KubernetesObject>): Grant[] {
+function subjectGrants(subject: StaticUsage): Grant[] {
   if (subject.readOnly) return on(subject, read);
   const hasStatus = subject.kind.subresources?.includes('status') ?? true;
   return [
@@ -73,14 +74,12 @@ function subjectGrants(subject: ForEntry<KubernetesObject>): Grant[] {
   ];
 }
 
-function useGrants(entry: UseEntry): Grant[] {
-  const { kind, namespaces } = entry;
+function useGrants({ kind, namespaces, readOnly }: Usage): Grant[] {
   if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
-  const readOnly = entry.readOnly || entry.transform !== undefined;
   return on({ kind, namespaces }, readOnly ? read : [...read, ...write]);
 }
 
-function eventGrants({ kind, namespaces }: UseEntry): Grant[] {
+function eventGrants({ kind, namespaces }: Usage): Grant[] {
   if (kind === 'dynamic') return [];
   return spread(eventRule, kind.scope === 'Cluster' ? ['default'] : namespaces);
 }

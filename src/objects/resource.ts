@@ -158,6 +158,10 @@ export function sameKind(a: GroupKind, b: GroupKind): boolean {
   return a.kind === b.kind && a.group === b.group;
 }
 
+export function isSecret({ group, kind }: GroupKind): boolean {
+  return kind === 'Secret' && group === '';
+}
+
 export function isResource(value: unknown): value is Resource {
   const { plural, apiVersion, kind } = (value ?? {}) as Partial<Resource>;
   return typeof plural === 'string' && typeof apiVersion === 'string' && typeof kind === 'string';

@@ -11,7 +11,7 @@ import {
   type Fields,
 } from '../../objects/json.js';
 import { shortHash } from '../../objects/names.js';
-import type { Resource } from '../../objects/resource.js';
+import { isSecret, type Resource } from '../../objects/resource.js';
 import {
   formatKey,
   type KubernetesObject,
@@ -128,10 +128,6 @@ export function bodyOf(
     : { resourceVersion: '1' };
   const annotations = { ...object.metadata.annotations, [intent.annotation]: intent.hash };
   return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
-}
-
-function isSecret({ group, kind }: Resource): boolean {
-  return kind === 'Secret' && group === '';
 }
 
 function encode(texts: Fields, { namespace, name = '' }: Partial<ObjectKey>): Fields {

@@ -4,7 +4,7 @@ import { marksOf, type Marks } from '../children/ownership.js';
 import type { Controller, WatchEntry } from '../definition.js';
 import type { Services } from '../services.js';
 import { Catalog } from '../tracking/catalog.js';
-import { forEntryOf, usageOf, usesOf, type StaticUsage, type Usage } from '../usage.js';
+import { subjectOf, usesOf, watchUsageOf, type StaticUsage, type Usage } from '../usage.js';
 
 /** A controller's definition, made ready to run. */
 export interface Blueprint {
@@ -25,7 +25,7 @@ export interface Blueprint {
 }
 
 export function blueprintOf(controller: Controller, services: Services): Blueprint {
-  const selection = usageOf(forEntryOf(controller), 'hub') as StaticUsage;
+  const selection = subjectOf(controller);
   const uses = usesOf(controller);
   // An object that has our finalizer must stay in sight, also after it loses the labels.
   const mayFinalize =
@@ -33,7 +33,7 @@ export function blueprintOf(controller: Controller, services: Services): Bluepri
   const primary = { ...selection, labels: mayFinalize ? [] : selection.labels, counts: () => true };
   const watches = (controller.watches ?? []).map((entry) => ({
     entry,
-    usage: { ...usageOf(entry, selection.clusters), readOnly: true } as StaticUsage,
+    usage: watchUsageOf(entry, selection),
   }));
   const readable = [...uses, primary, ...watches.map(({ usage }) => usage)];
   const { kind } = selection;

@@ -1,5 +1,6 @@
 import { findCondition } from '../conditions.js';
 import { valueAt } from '../json.js';
+import { isSecret } from '../resource.js';
 import { outdated, unobserved } from './generations.js';
 import type { ComputeOptions, StatusRule, StatusVerdict } from './options.js';
 import { integerOf, Subject } from './subject.js';
@@ -38,8 +39,8 @@ export function declaredRule(rule: Declaration): StatusRule['compute'] {
     const stale = staleness(rule, object, subject, options);
     if (stale) return stale;
 
-    const isSecret = subject.group === '' && subject.kind === 'Secret';
-    const own = rule.message && !isSecret ? textOf(valueAt(object, rule.message.steps)) : undefined;
+    const own =
+      rule.message && !isSecret(subject) ? textOf(valueAt(object, rule.message.steps)) : undefined;
     const verdict = (status: StatusVerdict['status'], test: Test, text: string): StatusVerdict => {
       const condition = test.test === 'condition' ? findCondition(object, test.type) : undefined;
       const message = own || textOf(condition?.message) || text;
