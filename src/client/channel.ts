@@ -1,3 +1,4 @@
+import type { Signal } from '../support/abort.js';
 import type { Action } from './errors.js';
 import type { Formats } from './formats.js';
 
@@ -11,7 +12,7 @@ export interface ApiRequest {
   /** Present if protobuf is accepted: decodes a refusal. Any other such reply comes as bytes. */
   readonly readStatus?: (bytes: Buffer) => unknown;
   readonly action: Action;
-  readonly signal?: AbortSignal;
+  readonly signal?: Signal;
   /** Called just before each try, after any wait. A throw stops the request. */
   check?(this: void): void;
 }

@@ -1,4 +1,4 @@
-import { abortable } from '../support/abort.js';
+import { abortable, type Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { createLogger, type Logger } from '../support/log.js';
 import type { Channel } from './channel.js';
@@ -45,7 +45,7 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
       loading = undefined;
       throw error;
     }));
-  const connected = async (signal: AbortSignal | undefined): Promise<Requester> => {
+  const connected = async (signal: Signal | undefined): Promise<Requester> => {
     const loaded = requester ? undefined : await abortable(connection(), signal);
     if (closed) throw new KubeloopError('the client is closed');
     return (requester ??= new Requester(loaded!, {

@@ -1,4 +1,4 @@
-import { onAbort } from '../support/abort.js';
+import { onAbort, type Signal } from '../support/abort.js';
 import { systemClock, type Clock } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
 
@@ -11,7 +11,7 @@ export interface RateLimit {
 
 export interface RateLimiter {
   /** Resolves in the order of the calls. A wait that is aborted rejects, and uses up no turn. */
-  wait(signal?: AbortSignal): Promise<void>;
+  wait(signal?: Signal): Promise<void>;
 }
 
 export function createRateLimiter(

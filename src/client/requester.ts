@@ -121,7 +121,7 @@ export class Requester implements Channel {
 
   /** Fails every call and drops every connection, for when they are believed to be dead. */
   reset(cause: string): void {
-    if (this.#life.signal.aborted) return;
+    if (this.#life.aborted) return;
     this.#life.abort(new KubeloopError(cause));
     this.#life = new Scope();
     this.#transport.reset(cause);
@@ -150,8 +150,8 @@ export class Requester implements Channel {
         if (!long) await this.#limiter?.wait(request.signal);
         const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
         if ('value' in outcome) return outcome.value;
-        const waiting = new Scope(request.signal, this.#life.signal);
-        await pause(outcome.retryAfter, waiting.signal);
+        const waiting = new Scope(request.signal, this.#life);
+        await pause(outcome.retryAfter, waiting);
         waiting.release();
       }
     });
@@ -162,10 +162,10 @@ export class Requester implements Channel {
     accept: Accept<T>,
   ): Promise<{ value: T } | { retryAfter: number }> {
     const { request, retries } = attempt;
-    const scope = new Scope(request.signal, this.#life.signal);
+    const scope = new Scope(request.signal, this.#life);
     try {
       // Before the deadline starts: a plugin may be waiting for someone to log in.
-      const identity = await this.#signIn(request, scope, this.#credentials.current(scope.signal));
+      const identity = await this.#signIn(request, scope, this.#credentials.current(scope));
       const response = await this.#exchange(attempt, identity, scope);
       if (response.status < 300 || response.status === 304) {
         return { value: await accept(response, scope) };
@@ -174,7 +174,7 @@ export class Requester implements Channel {
       const body = Buffer.isBuffer(read) ? request.readStatus?.(read) : read;
       if (response.status === 401 && !retries.signedInAgain) {
         retries.signedInAgain = true;
-        const renewing = this.#credentials.rejected(identity, scope.signal);
+        const renewing = this.#credentials.rejected(identity, scope);
         if (await this.#signIn(request, scope, renewing)) {
           scope.release();
           return { retryAfter: 0 };
@@ -190,7 +190,7 @@ export class Requester implements Channel {
       scope.release();
       const repeatable =
         error instanceof Interrupted && (error.harmless || request.method === 'GET');
-      if (repeatable && !scope.signal.aborted && retries.interrupted++ < mostRetriesInterrupted) {
+      if (repeatable && !scope.aborted && retries.interrupted++ < mostRetriesInterrupted) {
         return { retryAfter: 0 };
       }
       throw this.#explain(error, request, scope);
@@ -202,11 +202,11 @@ export class Requester implements Channel {
   }
 
   /** Credentials that cannot be had count as refused, not as a server that is down. */
-  async #signIn<T>(request: ApiRequest, { signal }: Scope, step: Promise<T>): Promise<T> {
+  async #signIn<T>(request: ApiRequest, scope: Scope, step: Promise<T>): Promise<T> {
     try {
       return await step;
     } catch (error) {
-      if (signal.aborted) throw error;
+      if (scope.aborted) throw error;
       const message = messageOf(error);
       const status = { code: 401, reason: 'Unauthorized', causes: [{ message }] };
       throw new ApiError(`${this.#cannot(request)}: ${message}`, status);
@@ -219,7 +219,6 @@ export class Requester implements Channel {
     scope: Scope,
   ): Promise<HttpResponse> {
     const { method } = request;
-    const { signal } = scope;
     const headers: OutgoingHttpHeaders = {
       accept: 'application/json, */*',
       'user-agent': this.#options.userAgent,
@@ -237,7 +236,7 @@ export class Requester implements Channel {
     let code = '<error>';
     try {
       if (!long) expire(this.#timeouts.request);
-      const response = await this.#transport.request(identity.certificate, signal, (hasPings) => {
+      const response = await this.#transport.request(identity.certificate, scope, (hasPings) => {
         request.check?.();
         let { query } = request;
         if (long) {
@@ -246,7 +245,7 @@ export class Requester implements Channel {
           query = { ...query, timeoutSeconds: String(seconds) };
         }
         const path = `${this.#prefix}${request.path}${queryText(query)}`;
-        return { method, path, headers, body, signal, long };
+        return { method, path, headers, body, signal: scope, long };
       });
       code = String(response.status);
       span.set({ 'http.response.status_code': response.status });
@@ -262,7 +261,7 @@ export class Requester implements Channel {
   async *#chunks(request: ApiRequest, { body }: HttpResponse, scope: Scope): AsyncIterable<Buffer> {
     try {
       yield* body;
-      scope.signal.throwIfAborted();
+      scope.throwIfAborted();
     } catch (error) {
       throw this.#explain(error, request, scope);
     } finally {
@@ -271,10 +270,10 @@ export class Requester implements Channel {
     }
   }
 
-  #explain(error: unknown, request: ApiRequest, { signal }: Scope): unknown {
+  #explain(error: unknown, request: ApiRequest, scope: Scope): unknown {
     if (error instanceof ApiError) return error;
     if (request.signal?.aborted) return request.signal.reason;
-    const cause = messageOf(signal.aborted ? signal.reason : error);
+    const cause = messageOf(scope.aborted ? scope.reason : error);
     return new ConnectionError(this.#cannot(request), cause);
   }
 

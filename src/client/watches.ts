@@ -61,7 +61,7 @@ export async function streamList<T extends KubernetesObject>(
     }
   } catch (error) {
     options.signal?.throwIfAborted();
-    const isSilent = scope.signal.aborted;
+    const isSilent = scope.aborted;
     // Other failures may pass. If they do not, the list tells of them in the usual words.
     if (isSilent || cannotStream.has(apiErrorOf(error)?.code)) formats.streamsLists = false;
   } finally {
@@ -102,7 +102,7 @@ async function open<T extends KubernetesObject>(
       headers: acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadata' : undefined),
       readStatus: protobuf?.status,
       action,
-      signal: scope.signal,
+      signal: scope,
     })
     .catch((error: unknown) => {
       scope.release();

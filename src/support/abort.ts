@@ -1,11 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import { systemClock } from './clock.js';
 
+/** A scope can stand for its `AbortSignal`, which is costly to make and to listen to. */
+export type Signal = AbortSignal | Scope;
+
 /** Calls `action` when the signal aborts, at once if it has. Returns a function that stops listening. */
-export function onAbort(signal: AbortSignal | undefined, action: () => void): () => void {
-  if (!signal) return () => {};
-  if (signal.aborted) action();
-  else signal.addEventListener('abort', action, { once: true });
+export function onAbort(signal: Signal | undefined, action: () => void): () => void {
+  if (signal?.aborted) action();
+  if (!signal || signal.aborted) return () => {};
+  if (signal instanceof Scope) return signal.listen(action);
+  signal.addEventListener('abort', action, { once: true });
   return () => signal.removeEventListener('abort', action);
 }
 
@@ -14,34 +18,67 @@ export function onAbort(signal: AbortSignal | undefined, action: () => void): ()
  * and leaks under a long-lived parent.
  */
 export class Scope {
-  readonly #controller = new AbortController();
+  #controller: AbortController | undefined;
+  #listeners: Set<() => void> | undefined;
   readonly #undo: (() => void)[] = [];
-  readonly signal: AbortSignal = this.#controller.signal;
+  #aborted = false;
+  #reason: unknown;
 
-  constructor(...parents: readonly (AbortSignal | undefined)[]) {
-    setMaxListeners(0, this.signal);
+  constructor(...parents: readonly (Signal | undefined)[]) {
     for (const parent of parents) {
       if (parent) this.#undo.push(onAbort(parent, () => this.abort(parent.reason)));
     }
   }
 
+  get aborted(): boolean {
+    return this.#aborted;
+  }
+
+  get reason(): unknown {
+    return this.#reason ?? (this.#aborted ? this.signal.reason : undefined);
+  }
+
+  get signal(): AbortSignal {
+    if (!this.#controller) {
+      this.#controller = new AbortController();
+      setMaxListeners(0, this.#controller.signal);
+      if (this.#aborted) this.#controller.abort(this.#reason);
+    }
+    return this.#controller.signal;
+  }
+
+  throwIfAborted(): void {
+    if (this.#aborted) throw this.reason;
+  }
+
+  /** For `onAbort`. */
+  listen(action: () => void): () => void {
+    const listeners = (this.#listeners ??= new Set()).add(action);
+    return () => void listeners.delete(action);
+  }
+
   abortAfter(ms: number, reason: () => Error): this {
-    if (!this.signal.aborted) this.#undo.push(systemClock.after(ms, () => this.abort(reason())));
+    if (!this.#aborted) this.#undo.push(systemClock.after(ms, () => this.abort(reason())));
     return this;
   }
 
   abort(reason?: unknown): void {
     this.release();
-    this.#controller.abort(reason);
+    if (this.#aborted) return;
+    this.#aborted = true;
+    this.#reason = reason;
+    this.#controller?.abort(reason);
+    for (const action of this.#listeners ?? []) action();
+    this.#listeners = undefined;
   }
 
   release(): void {
-    for (const undo of this.#undo.splice(0)) undo();
+    while (this.#undo.length > 0) this.#undo.pop()!();
   }
 }
 
 /** Resolves after the delay, or as soon as the signal aborts. */
-export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+export function pause(ms: number, signal?: Signal): Promise<void> {
   return new Promise((resolve) => {
     if (signal?.aborted) return resolve();
     const finish = (): void => {
@@ -55,7 +92,7 @@ export function pause(ms: number, signal?: AbortSignal): Promise<void> {
 }
 
 /** Stops waiting, with the signal's reason, when it aborts. The work itself goes on. */
-export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+export function abortable<T>(work: Promise<T>, signal: Signal | undefined): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
     const stopListening = onAbort(signal, () => reject(signal.reason));
@@ -72,7 +109,7 @@ export class Notifier {
   #next: Promise<void> | undefined;
   #resolve: (() => void) | undefined;
 
-  next(signal?: AbortSignal): Promise<void> {
+  next(signal?: Signal): Promise<void> {
     this.#next ??= new Promise((resolve) => (this.#resolve = resolve));
     return abortable(this.#next, signal);
   }

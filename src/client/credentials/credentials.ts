@@ -1,4 +1,4 @@
-import { abortable } from '../../support/abort.js';
+import { abortable, type Signal } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import type { Connection } from '../connection.js';
@@ -11,12 +11,12 @@ export type { Identity };
 
 export interface Credentials {
   /** The identity for the next request. Cheap, unless it has to be renewed. */
-  current(signal?: AbortSignal): Promise<Identity>;
+  current(signal?: Signal): Promise<Identity>;
   /**
    * Reports a 401. Renews once for all requests that used this identity, and tells whether a retry
    * would use other credentials. Rejects if the renewal fails.
    */
-  rejected(identity: Identity, signal?: AbortSignal): Promise<boolean>;
+  rejected(identity: Identity, signal?: Signal): Promise<boolean>;
   /** Stops a plugin that is running. */
   close(): void;
 }
@@ -44,7 +44,7 @@ export function createCredentials(connection: Connection, log: Logger): Credenti
     return identity;
   };
 
-  const current = async (signal?: AbortSignal): Promise<Identity> => {
+  const current = async (signal?: Signal): Promise<Identity> => {
     if (held && !held.refused && !held.proof.isStale()) return held.identity;
     signal?.throwIfAborted();
     renewal ??= renew().finally(() => (renewal = undefined));

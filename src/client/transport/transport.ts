@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { abortable, Scope } from '../../support/abort.js';
+import { abortable, Scope, type Signal } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
@@ -34,12 +34,12 @@ export class Transport {
   /** `build` is told whether the connection has pings, which decides how long a watch may last. */
   async request(
     certificate: Certificate,
-    signal: AbortSignal,
+    signal: Signal,
     build: (multiplexed: boolean) => HttpRequest,
   ): Promise<HttpResponse> {
     if (certificate !== this.#certificate) this.#switchTo(certificate);
     for (;;) {
-      this.#life.signal.throwIfAborted();
+      this.#life.throwIfAborted();
       signal.throwIfAborted();
       if (this.#http1) return this.#http1.request(build(false));
       for (const session of this.#sessions) {
@@ -86,7 +86,7 @@ export class Transport {
       const options = { origin: this.#url.origin, timeouts: this.#timeouts, signal };
       const session = await Http2Session.open(socket, options, (it) => this.#sessions.delete(it));
       this.#sessions.add(session);
-      if (this.#life.signal.aborted) session.destroy();
+      if (this.#life.aborted) session.destroy();
       else if (certificate !== this.#certificate) session.retire();
     });
   }
@@ -103,7 +103,7 @@ export class Transport {
 
   async #withinDeadline<T>(connect: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const limit = this.#timeouts.connect;
-    const scope = new Scope(this.#life.signal).abortAfter(
+    const scope = new Scope(this.#life).abortAfter(
       limit,
       () =>
         new KubeloopError(

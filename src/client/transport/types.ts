@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
+import type { Signal } from '../../support/abort.js';
 
 export interface HttpRequest {
   readonly method: string;
@@ -7,7 +8,7 @@ export interface HttpRequest {
   readonly headers: OutgoingHttpHeaders;
   readonly body?: string;
   /** Aborting it ends the request and its body. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   /** A watch: it may hold a connection for minutes. */
   readonly long: boolean;
 }

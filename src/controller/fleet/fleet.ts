@@ -1,5 +1,5 @@
 import { UnavailableError } from '../../cache/unavailable.js';
-import { Notifier, Scope } from '../../support/abort.js';
+import { Notifier, Scope, type Signal } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { MultiMap } from '../../support/multimap.js';
 import type { ClusterInfo, ClusterProvider, ClusterSpec } from '../context.js';
@@ -80,7 +80,7 @@ export class Fleet {
   }
 
   /** Waits for each provider's first list, or until `enough`. Throws if one has failed to give it. */
-  async whenListed(signal: AbortSignal, enough: () => boolean = () => false): Promise<void> {
+  async whenListed(signal: Signal, enough: () => boolean = () => false): Promise<void> {
     while (!enough()) {
       const unlisted = this.providers.filter(({ specs }) => !specs);
       if (unlisted.length === 0) {

@@ -8,7 +8,7 @@ import {
   isUnauthorized,
 } from '../../client/errors.js';
 import type { Requester } from '../../client/requester.js';
-import { Notifier, Scope } from '../../support/abort.js';
+import { Notifier, Scope, type Signal } from '../../support/abort.js';
 import { backoff } from '../../support/clock.js';
 import { formatDuration } from '../../support/duration.js';
 import { messageOf } from '../../support/errors.js';
@@ -94,7 +94,7 @@ export class Health implements Channel {
   }
 
   /** Waits for the first answer or failure, but only while the server is new. Then it throws at once. */
-  async whenKnown(signal: AbortSignal): Promise<void> {
+  async whenKnown(signal: Signal): Promise<void> {
     this.start();
     const left = this.#startedAt! + this.#patience.silence - performance.now();
     const late = (): Error => new UnavailableError(`${this.label} has not answered yet`);
@@ -121,12 +121,12 @@ export class Health implements Channel {
   }
 
   probe(): void {
-    if (this.#probing || this.#life.signal.aborted) return;
+    if (this.#probing || this.#life.aborted) return;
     clearTimeout(this.#retry);
     this.#probing = true;
     void this.#ask().then((failure) => {
       this.#probing = false;
-      if (!this.#life.signal.aborted) this.#conclude(failure);
+      if (!this.#life.aborted) this.#conclude(failure);
     });
   }
 
@@ -158,7 +158,7 @@ export class Health implements Channel {
   }
 
   #listenForSilence(): void {
-    if (this.#silence || this.#life.signal.aborted) return;
+    if (this.#silence || this.#life.aborted) return;
     const answers = this.#answers;
     this.#silence = setTimeout(() => {
       this.#silence = undefined;
@@ -175,7 +175,7 @@ export class Health implements Channel {
       `cannot reach ${this.label}`,
       `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
     );
-    const scope = new Scope(this.#life.signal).abortAfter(deadline, () => late);
+    const scope = new Scope(this.#life).abortAfter(deadline, () => late);
     const [started, answers] = [performance.now(), this.#answers];
     try {
       // Any signed-in user may read this path, and no one else.
@@ -183,7 +183,7 @@ export class Health implements Channel {
         method: 'GET',
         path: '/api',
         action: { verb: 'get' },
-        signal: scope.signal,
+        signal: scope,
       });
       this.#probeTook = performance.now() - started;
       return undefined;

@@ -143,7 +143,7 @@ export class ProviderLoop {
       previous: this.specs ?? [],
       requeueAfter: (ms) => run.requeueAfter(ms),
       log: this.#log,
-      signal: run.signal,
+      signal: run.scope.signal,
     };
   }
 

@@ -48,7 +48,7 @@ export class Stalls {
     const started = performance.now();
     let answered = true;
     try {
-      return await this.#channel.send({ ...request, signal: scope.signal });
+      return await this.#channel.send({ ...request, signal: scope });
     } catch (error) {
       answered = error instanceof ApiError;
       throw error;

@@ -26,7 +26,7 @@ export function createBaseContext(scene: Scene): BaseContext {
   };
   // Most runs log nothing, and wait for nothing, and so need no logger and no signal.
   const logging = withLog(Object.assign(own, members), () => scene.log);
-  return withSignal(logging, () => run.signal);
+  return withSignal(logging, () => run.scope.signal);
 }
 
 export function createContext(scene: Scene, object: KubernetesObject): Context {

@@ -126,7 +126,7 @@ export class Scene implements Applicant {
     const { fleet } = this.stage;
     return this.run.track(async () => {
       // The wait for the first list must not count as a change, but its failure must be followed.
-      await fleet.whenListed(this.run.signal).catch((error: unknown) => {
+      await fleet.whenListed(this.run.scope).catch((error: unknown) => {
         this.#follow(anyMember);
         throw error;
       });
@@ -174,13 +174,13 @@ export class Scene implements Applicant {
     const { fleet } = this.stage;
     try {
       if (name !== '')
-        await fleet.whenListed(this.run.signal, () => fleet.infoOf(name) !== undefined);
+        await fleet.whenListed(this.run.scope, () => fleet.infoOf(name) !== undefined);
     } finally {
       if (name !== '') this.#follow(name);
     }
     const cluster = fleet.find(name);
     if (cluster?.role === 'member' && cluster.channel.state.name === 'connecting') {
-      await cluster.channel.whenKnown(this.run.signal).catch((error: unknown) => {
+      await cluster.channel.whenKnown(this.run.scope).catch((error: unknown) => {
         this.#follow(anyMember);
         throw error;
       });

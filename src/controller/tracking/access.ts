@@ -147,7 +147,7 @@ export class Access {
     );
     const { informer } = subscription;
     const ready = async (): Promise<void> => {
-      const scope = new Scope(run.signal, this.options.signal);
+      const scope = new Scope(run.scope, this.options.signal);
       const longest = Math.min(
         source.usage.syncTimeout ?? Infinity,
         cluster.role === 'hub' ? Infinity : memberSyncWait,
@@ -164,7 +164,7 @@ export class Access {
   /** Wakes the reader when the cluster can be used again. */
   awaitRecovery(cluster: Cluster | undefined): void {
     const { dependencies, run } = this.options;
-    if (!cluster || run.signal.aborted) return;
+    if (!cluster || run.scope.aborted) return;
     const { wake } = dependencies;
     dependencies.use(cluster, 'recovery', () => {
       cluster.recoveryListeners.add(wake);
@@ -226,7 +226,7 @@ export class Access {
       `kind ${formatGroupKind(query)} ${version}`,
       () => cluster.kinds.subscribe(query, catalog.isDynamic, dependencies.wake),
     );
-    return abortable(abortable(subscription.read(), run.signal), this.options.signal);
+    return abortable(abortable(subscription.read(), run.scope), this.options.signal);
   }
 
   #checkPresent({ signal }: Cluster): void {
@@ -259,13 +259,13 @@ export class Access {
         const request =
           given.method === 'GET' ? given : { ...given, check: () => run.checkMayWrite() };
         request.check?.();
-        if (!request.signal && !signal) return channel.send({ ...request, signal: run.signal });
-        const scope = new Scope(run.signal, signal, request.signal);
-        return channel.send({ ...request, signal: scope.signal }).finally(() => scope.release());
+        if (!request.signal && !signal) return channel.send({ ...request, signal: run.scope });
+        const scope = new Scope(run.scope, signal, request.signal);
+        return channel.send({ ...request, signal: scope }).finally(() => scope.release());
       },
       async watch(request) {
-        const scope = new Scope(run.signal, signal, request.signal);
-        return releasing(scope, channel.watch({ ...request, signal: scope.signal }));
+        const scope = new Scope(run.scope, signal, request.signal);
+        return releasing(scope, channel.watch({ ...request, signal: scope }));
       },
     });
   }

@@ -17,9 +17,8 @@ export class Run {
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
   readonly #options: RunOptions;
-  /** Made on demand: a signal costs more than most runs that only read a cache. */
-  #scope: Scope | undefined;
-  #abortReason: Error | undefined;
+  /** Aborts with the run. Its `AbortSignal` costs more than most runs that only read a cache. */
+  readonly scope = new Scope();
   readonly #quiet = new Notifier();
   #calls = 0;
   #ended = false;
@@ -30,14 +29,8 @@ export class Run {
     this.#options = options;
   }
 
-  get signal(): AbortSignal {
-    this.#scope ??= new Scope();
-    if (this.#abortReason) this.#scope.abort(this.#abortReason);
-    return this.#scope.signal;
-  }
-
   get abortReason(): Error | undefined {
-    return this.#abortReason;
+    return this.scope.reason as Error | undefined;
   }
 
   requeueAfter(ms: number): void {
@@ -62,7 +55,7 @@ export class Run {
     // A forgotten `await` must not hide a failure.
     const unheeded = this.#failedCalls.find(({ call }) => !call.isHeeded);
     if (unheeded) throw unheeded.error;
-    if (this.#abortReason) throw this.#abortReason;
+    this.scope.throwIfAborted();
     return result;
   }
 
@@ -92,7 +85,7 @@ export class Run {
   }
 
   checkActive(): void {
-    if (this.#abortReason) throw this.#abortReason;
+    this.scope.throwIfAborted();
     if (this.#ended) {
       throw new KubeloopError('ctx was used after its run ended; await the call before returning');
     }
@@ -104,8 +97,7 @@ export class Run {
   }
 
   abort(reason: Error): void {
-    this.#abortReason ??= reason;
-    this.#scope?.abort(reason);
+    this.scope.abort(reason);
   }
 
   /** Stops the deadline's timer, for a function that will not be waited for. */
