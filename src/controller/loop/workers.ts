@@ -15,6 +15,12 @@ export interface WorkersOptions {
   added(): void;
 }
 
+/**
+ * Past this many, one run starts in a turn of the event loop. That is at once in a process that
+ * waits. In one that is short of CPU, more would only make turns too long for probes and the Lease.
+ */
+const eagerRuns = 16;
+
 /** Hands due tasks to a fixed number of workers. */
 export class Workers {
   readonly queue: Queue<Task>;
@@ -52,6 +58,7 @@ export class Workers {
         const ticket = this.queue.take(this.#admits);
         if (!ticket) return;
         this.#start(ticket);
+        if (this.running.size >= eagerRuns) return this.#dispatchSoon();
       }
     });
   }
