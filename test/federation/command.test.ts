@@ -1,8 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Namespace, Secret, Service } from 'kubeloop/api/core/v1';
 import { federatedKind, FederatedTypeConfig, KubeFedCluster } from 'kubeloop/federation';
-import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
+import { parseObjects, parseYaml, stringifyYaml } from 'kubeloop/yaml';
 import { expect, test } from 'vitest';
 import { folder, kubeloop } from '../support/command.js';
 import {
@@ -40,13 +41,17 @@ test('enable and disable', async () => {
     code: 1,
     stderr: expect.stringContaining('cannot change'),
   });
-  expect(await fed('disable', 'sts', '--delete-crd')).toMatchObject({ code: 0 });
+  expect(await fed('disable', 'sts')).toMatchObject({ code: 0 });
   await expect.poll(() => host.get(FederatedTypeConfig, own(name))).toBeUndefined();
+  expect(
+    await fed('disable', 'sts', '--delete-crd', '--federated-group=types.kubefed.io'),
+  ).toMatchObject({ code: 0 });
   await expect.poll(() => host.get(CustomResourceDefinition, crd)).toBeUndefined();
 
   expect((await fed('disable', 'namespaces', '--delete-crd')).stderr).toContain(
-    'stays, as it has objects',
+    'as it has objects',
   );
+  expect((await host.get(FederatedTypeConfig, own('namespaces'))).spec.propagation).toBe('Enabled');
   expect(
     await host.get(CustomResourceDefinition, 'federatednamespaces.types.kubefed.io'),
   ).toBeDefined();
@@ -63,7 +68,9 @@ test('federate, status and orphaning-deletion', async () => {
   expect((await fed('federate', 'ns', 'team', '-c')).stderr).toContain(
     'not enabled: secrets, services',
   );
-  expect(await fed('federate', 'ns', 'team', '-c', '-t', '-s', 'secrets')).toMatchObject({
+  expect(
+    await fed('federate', 'ns', 'team', '-c', '-t', '-s', 'secrets', '-s', 'pods'),
+  ).toMatchObject({
     code: 0,
   });
   await expect.poll(() => east.get(Service, key)).toBeDefined();
@@ -96,7 +103,8 @@ test('diff shows each cluster, hides Secrets and changes nothing', async () => {
   });
   const { apiVersion, kind, spec } = await create('a');
   await expect.poll(() => state('a')).toEqual(inSync);
-  const overrides = [{ clusterName: 'west', clusterOverrides: [{ path: '/data/a', value: '2' }] }];
+  const clusterOverrides = [{ path: '/data/a', value: '2' }];
+  const overrides = ['west', 'wset'].map((clusterName) => ({ clusterName, clusterOverrides }));
   const template = { stringData: { password: 'hunter2' } };
   const objects = [
     { apiVersion, kind, metadata: { name: 'a' }, spec: { ...spec, overrides } },
@@ -116,7 +124,7 @@ test('diff shows each cluster, hides Secrets and changes nothing', async () => {
     file(stringifyYaml(objects)),
   );
   expect(stdout).toContain(
-    '  east: unchanged\n  west: update\n    - /data/a: "1"\n    + /data/a: "2"\n',
+    '  wset: is no member, and is ignored\n  east: unchanged\n  west: update\n    - /data/a: "1"\n    + /data/a: "2"\n',
   );
   expect(stdout).toContain('+ /stringData/password: (hidden)');
   expect(stdout).toMatch(/shop\/c\n {2}error: .*unknown field "spec.placement.cluster"/);
@@ -132,12 +140,17 @@ test('unjoin goes past a member that cannot be cleaned up only with --force', as
   expect(await host.get(KubeFedCluster, own('west'))).toBeDefined();
   expect(await unjoin('--force')).toMatchObject({ code: 0 });
   expect(await host.get(KubeFedCluster, own('west'))).toBeUndefined();
+
+  const context = parseYaml(readFileSync(hub.kubeconfig))[0]['current-context'];
+  expect(await unjoin('--force', '--cluster-context', context)).toMatchObject({
+    stderr: expect.stringContaining('no token was revoked'),
+  });
 });
 
 test('what needs no cluster', async () => {
   const fed = fedOf({ kubeconfig: 'absent' });
   const [version, printed, ...wrong] = await Promise.all([
-    fed('version'),
+    fed('version', '--v=2'),
     fed(
       'federate',
       '-f',

@@ -1,5 +1,6 @@
 import { defaultNamespace } from '../../controllers/federation/api/names.js';
-import { printable } from '../../support/log.js';
+import { createLogger, printable, type LogFields, type Logger } from '../../support/log.js';
+import { klogFlags } from '../bundled/klog-flags.js';
 import { UsageError } from '../errors.js';
 import type { Flags, FlagValues } from '../go-flags.js';
 import type { Host } from './host.js';
@@ -19,6 +20,8 @@ export const commonFlags = {
     default: false,
     help: 'Say what would be done, and change nothing',
   },
+  ...klogFlags,
+  v: { ...klogFlags.v, help: 'Accepted, with no effect' },
   help: { type: 'boolean', default: false, aliases: ['h'], help: 'Show this text' },
 } as const satisfies Flags;
 
@@ -70,3 +73,11 @@ export function print(...lines: string[]): void {
 export function note(line: string): void {
   process.stderr.write(`${printable(line)}\n`);
 }
+
+/** Shows what a server warns of as kubectl does, and not as a line of a log. */
+export const warnings: Logger = {
+  ...createLogger({ level: 'silent' }),
+  warn: (first: LogFields | string, message?: string) =>
+    note(`warning: ${typeof first === 'string' ? first : message}`),
+  child: () => warnings,
+};

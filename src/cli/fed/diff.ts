@@ -158,9 +158,17 @@ async function previewAll(
     const title = `  ${member.name}${stage ? ` (stage ${stage.name})` : ''}: ${verdict}`;
     return [title, ...changes.map((line) => `    ${line}`)];
   });
-  const warning =
-    limit === 'nowhere' ? [`  namespace ${metadata.namespace} has no FederatedNamespace`] : [];
-  return [...warning, ...(await Promise.all(previews)).flat()];
+  const named = [
+    ...(object.spec?.placement?.clusters ?? []).map(({ name }) => name),
+    ...(object.spec?.overrides ?? []).flatMap(({ clusterName }) => clusterName ?? []),
+  ];
+  const warnings = [
+    ...(limit === 'nowhere' ? [`  namespace ${metadata.namespace} has no FederatedNamespace`] : []),
+    ...[...new Set(named)]
+      .filter((name) => !members.some((member) => member.name === name))
+      .map((name) => `  ${name}: is no member, and is ignored`),
+  ];
+  return [...warnings, ...(await Promise.all(previews)).flat()];
 }
 
 /** The host checks the object by its CRD's schema. It need not be stored, nor its namespace exist. */

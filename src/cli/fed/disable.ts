@@ -1,11 +1,13 @@
 import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import { FederatedTypeConfig } from '../../controllers/federation/api/core.js';
+import { defaultFederatedApi, federatedKind } from '../../controllers/federation/api/federated.js';
 import { noneIfNotInstalled } from '../../controllers/federation/control/reads.js';
-import { formatPlural } from '../../objects/resource.js';
+import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+import { formatPlural, sameKind, type Resource } from '../../objects/resource.js';
 import { KubeloopError } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';
-import { poll, subjectOf } from './host.js';
-import { findType } from './type-names.js';
+import { poll, subjectOf, type Host } from './host.js';
+import { findEnabledType, findKind } from './type-names.js';
 
 export const disable = defineCommand({
   summary: 'turn propagation off for a type; its copies stay',
@@ -17,29 +19,54 @@ export const disable = defineCommand({
       default: false,
       help: 'Delete its CRD too, if it has no objects',
     },
+    'federated-group': {
+      type: 'string',
+      default: defaultFederatedApi.group,
+      help: 'The group of that CRD, if the type is disabled already',
+    },
     version: { type: 'string', help: 'Ignored: a type is enabled in one version' },
   },
   async run(host, words, flags) {
-    const { name, federated } = await findType(host, expectWords(words, 'TYPE')[0]);
-    const { client } = host;
-    const key = host.own(name);
-    await host.change(subjectOf(FederatedTypeConfig, key), 'disabled', async () => {
-      await client.patch(FederatedTypeConfig, key, { spec: { propagation: 'Disabled' } });
-      const hasStopped = async (): Promise<boolean> =>
-        (await client.get(FederatedTypeConfig, key))?.status?.propagationController !== 'Running';
-      if (!(await poll(10_000, hasStopped)))
-        note(`warning: the controller has not stopped ${name} within 10s; check that it runs`);
-    });
-    await host.remove(FederatedTypeConfig, key);
-    if (!flags['delete-crd']) return;
-
-    const crd = formatPlural(federated);
-    const left = await client.list(federated, { metadataOnly: true }).catch(noneIfNotInstalled);
-    if (left?.length) {
-      throw new KubeloopError(
-        `the CRD ${crd} stays, as it has objects such as ${subjectOf(federated, left[0]!.metadata)}; enable the type, delete or orphan them, and disable it again`,
-      );
-    }
-    await host.remove(CustomResourceDefinition, { name: crd });
+    const [typeName] = expectWords(words, 'TYPE');
+    const type = await findEnabledType(host, typeName);
+    const formerKind = async (): Promise<Resource> => {
+      const target = findKind(await host.client.kinds(), typeName);
+      const kind = federatedKind(target, { group: flags['federated-group'] });
+      const user = (await host.types()).find((it) => sameKind(it.federated, kind));
+      if (user)
+        throw new KubeloopError(
+          `cannot delete the CRD ${formatPlural(kind)}: ${user.name} uses it`,
+        );
+      return (await host.client.kind({ group: kind.group, kind: kind.kind })) ?? kind;
+    };
+    const doomed = flags['delete-crd'] && (type?.federated ?? (await formerKind()));
+    // First, since objects can be deleted only while their type runs.
+    if (doomed) await checkUnused(host, doomed, typeName);
+    if (type) await stop(host, type);
+    else note(`the type ${typeName} is not enabled`);
+    if (!doomed) return;
+    await checkUnused(host, doomed, typeName);
+    await host.remove(CustomResourceDefinition, { name: formatPlural(doomed) });
   },
 });
+
+async function stop(host: Host, { name }: FederatedType): Promise<void> {
+  const { client } = host;
+  const key = host.own(name);
+  await host.change(subjectOf(FederatedTypeConfig, key), 'disabled', async () => {
+    await client.patch(FederatedTypeConfig, key, { spec: { propagation: 'Disabled' } });
+    const hasStopped = async (): Promise<boolean> =>
+      (await client.get(FederatedTypeConfig, key))?.status?.propagationController !== 'Running';
+    if (!(await poll(10_000, hasStopped)))
+      note(`warning: the controller has not stopped ${name} within 10s; check that it runs`);
+  });
+  await host.remove(FederatedTypeConfig, key);
+}
+
+async function checkUnused(host: Host, federated: Resource, typeName: string): Promise<void> {
+  const left = await host.client.list(federated, { metadataOnly: true }).catch(noneIfNotInstalled);
+  if (!left?.length) return;
+  throw new KubeloopError(
+    `cannot delete the CRD ${formatPlural(federated)}, as it has objects such as ${subjectOf(federated, left[0]!.metadata)}; delete or orphan them while ${typeName} is enabled`,
+  );
+}

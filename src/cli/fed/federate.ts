@@ -47,6 +47,7 @@ export const federate = defineCommand({
     'skip-api-resources': {
       type: 'string',
       aliases: ['s'],
+      isList: true,
       help: 'Types or groups that --contents leaves out, with commas between',
     },
   },

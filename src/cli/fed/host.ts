@@ -22,7 +22,7 @@ import {
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { FlagValues } from '../go-flags.js';
-import { note, print, type commonFlags } from './command.js';
+import { note, print, warnings, type commonFlags } from './command.js';
 
 /** A member, reached as the controller reaches it. */
 export interface MemberAccess extends Member {
@@ -52,7 +52,7 @@ export class Host {
   }
 
   connect(options: ConnectOptions): Client {
-    const client = createClient(options);
+    const client = createClient({ ...options, log: warnings });
     this.#clients.push(client);
     return client;
   }
@@ -133,14 +133,16 @@ export class Host {
     );
   }
 
+  /** Gives whether it was there. */
   async remove(
     kind: Resource,
     key: ObjectKey,
     { client = this.client, where = '' } = {},
-  ): Promise<void> {
+  ): Promise<boolean> {
     const object = await client.get(kind, key);
     if (object)
       await this.change(subjectOf(kind, key), `deleted${where}`, () => client.delete(kind, object));
+    return object !== undefined;
   }
 }
 

@@ -23,13 +23,19 @@ export function findKind(kinds: readonly DiscoveredResource[], type: string): Di
 }
 
 /** The enabled type that TYPE names, by its own name, its target kind or its federated kind. */
-export async function findType(host: Host, name: string): Promise<FederatedType> {
+export async function findEnabledType(
+  host: Host,
+  name: string,
+): Promise<FederatedType | undefined> {
   const types = await host.types();
   const exact = types.find((type) => type.name === name);
   if (exact) return exact;
   const kind = findKind(await host.client.kinds(), name);
-  const type = types.find((it) => sameKind(it.target, kind) || sameKind(it.federated, kind));
+  return types.find((it) => sameKind(it.target, kind) || sameKind(it.federated, kind));
+}
+
+export async function findType(host: Host, name: string): Promise<FederatedType> {
+  const type = await findEnabledType(host, name);
   if (type) return type;
-  const plural = formatPlural(kind);
-  throw new KubeloopError(`the type ${plural} is not enabled; run: kubeloop fed enable ${plural}`);
+  throw new KubeloopError(`the type ${name} is not enabled; run: kubeloop fed enable ${name}`);
 }

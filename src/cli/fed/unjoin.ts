@@ -1,5 +1,6 @@
 import { Secret } from '../../api/core/v1.js';
 import { KubeFedCluster } from '../../controllers/federation/api/core.js';
+import { formatKey } from '../../objects/types.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';
 import { accountOf, memberConnection, memberObjects, membershipFlags } from './membership.js';
@@ -26,8 +27,14 @@ export const unjoin = defineCommand({
       const connection = await memberConnection(host, flags['cluster-context'] || name);
       const member = { client: host.connect({ connection }), where: ` in cluster "${name}"` };
       const planned = [...memberObjects(account, false), ...memberObjects(account, true).slice(2)];
+      const found = [];
       for (const { kind, object } of planned.reverse())
-        await host.remove(kind, object.metadata, member);
+        found.push(await host.remove(kind, object.metadata, member));
+      if (!found.includes(true)) {
+        note(
+          `warning: cluster "${name}" has no ServiceAccount ${formatKey(account)}, so no token was revoked; if it was joined with another --cluster-context or --host-cluster-name, unjoin it again with those and --force`,
+        );
+      }
     } catch (error) {
       if (!flags.force)
         throw new KubeloopError(
