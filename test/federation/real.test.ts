@@ -15,7 +15,6 @@ import {
 import { Ingress } from 'kubeloop/api/networking/v1';
 import { ClusterRole, ClusterRoleBinding } from 'kubeloop/api/rbac/v1';
 import {
-  defaultTypeConfigs,
   federatedKind,
   FederatedTypeConfig,
   federation,
@@ -115,6 +114,12 @@ const create = (kind, key, template, annotations?) =>
     spec: { placement: everywhere, template },
   });
 
+/** No Pod runs here, so the webhooks' Service would lead nowhere. */
+async function manifestsFor(...args) {
+  const text = await output(kubeloop(['manifests', 'federation', '--image', 'a/b:1', ...args]));
+  return parseObjects(text).filter(({ webhooks }) => !webhooks);
+}
+
 async function tokenFor(name) {
   const clusterRules = [
     { apiGroups: ['*'], resources: ['*'], verbs: ['*'] },
@@ -129,14 +134,15 @@ test(
   async () => {
     await apply(await output(kubeloop(['crds', 'federation'])));
     await kubectl('wait', '--for=condition=Established', 'crd', '--all');
-    const manifests = parseObjects(
-      await output(kubeloop(['manifests', 'federation', '--image', 'a/b:1'])),
-    );
-    // No Pod runs here, so the webhooks' Service would lead nowhere.
-    await apply(stringifyYaml(manifests.filter(({ webhooks }) => !webhooks)));
+    await apply(stringifyYaml(await manifestsFor()));
     account = await hub.addServiceAccount({ namespace: system, name: 'federation' });
 
-    expect(await fed('join', 'cluster1')).toContain(`KubeFedCluster ${system}/cluster1 created`);
+    expect(
+      await kubeloop(['fed', 'join', 'cluster1', '--kubeconfig', kubeconfig]).exited,
+    ).toMatchObject({
+      stdout: expect.stringContaining(`KubeFedCluster ${system}/cluster1 created`),
+      stderr: expect.stringMatching(/^(warning: .*\n)*$/),
+    });
     await expect(fed('join', 'cluster1')).rejects.toThrow('--error-on-existing=false');
     await fed('join', 'cluster1', '--error-on-existing=false');
     await join(host, 'cluster2', await tokenFor('first'));
@@ -502,14 +508,18 @@ test(
   async () => {
     const namespace = 'limited';
     const key = { namespace, name: 'a' };
-    const rules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
-    const as = await hub.addServiceAccount({ namespace, name: 'limited', rules });
+    const manifests = await manifestsFor(
+      '--namespace',
+      namespace,
+      '--',
+      '--default-scope=Namespaced',
+    );
+    const wide = manifests.find(({ kind }) => kind === 'ClusterRole');
+    expect(wide).toMatchObject({ metadata: { name: 'federation-limited' } });
+    expect(wide.rules.map(({ resourceNames }) => resourceNames)).toEqual([['federation-limited']]);
     await operator.stop();
-    await host.create(KubeFedConfig, {
-      metadata: { namespace, name: 'kubefed' },
-      spec: { scope: 'Namespaced' },
-    });
-    for (const type of defaultTypeConfigs(namespace)) await host.create(FederatedTypeConfig, type);
+    await apply(stringifyYaml(manifests.filter(({ kind }) => kind !== 'CustomResourceDefinition')));
+    const as = await hub.addServiceAccount({ namespace, name: 'federation-limited' });
     await fed('join', 'cluster1', '--kubefed-namespace', namespace);
     const limited = await startOperator(withoutWebhooks({ namespace }), hub, {
       clock: 'real',

@@ -7,11 +7,14 @@ import {
   defaultTypeConfigs,
 } from '../../controllers/federation/api/default-objects.js';
 import { configName, defaultNamespace, lockName } from '../../controllers/federation/api/names.js';
+import type { FederationOptions } from '../../controllers/federation/control/installation.js';
 import { federation } from '../../controllers/federation/operator.js';
 import { scopes, settingsOf } from '../../controllers/federation/rules/config.js';
 import { isRecord } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
-import { isDnsLabel } from '../../objects/names.js';
+import { isDnsLabel, shortHash } from '../../objects/names.js';
+import type { PolicyRule } from '../../objects/types.js';
+import type { Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { serveProbes } from '../../runtime/probes.js';
 import { pause } from '../../support/abort.js';
@@ -61,12 +64,17 @@ export const runnable: Runnable<typeof flags> = {
     const namespace = given ?? values['kubefed-namespace'] ?? defaultNamespace;
     if ((values['kubefed-namespace'] ?? namespace) !== namespace)
       throw new UsageError('--namespace and --kubefed-namespace differ; give one of them');
+    const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
+    const operator = scoped({ namespace, defaultScope });
+    const { rules = [] } = operator;
+    const [wide, narrow] = defaultScope === 'Cluster' ? [rules, []] : [[], rules];
     return {
       namespace,
+      operator: { ...operator, rules: wide },
       args: [`--kubefed-namespace=${namespace}`],
       objects: [
-        ...lockRole(namespace),
-        defaultConfig(namespace, values['default-scope'] ?? 'Cluster'),
+        ...ownRole(operator.name, namespace, narrow),
+        defaultConfig(namespace, defaultScope),
         ...defaultTypeConfigs(namespace),
       ],
     };
@@ -87,7 +95,7 @@ export const runnable: Runnable<typeof flags> = {
     const { election, lockKind } = settingsOf(spec ?? { scope: 'Cluster' });
     const given = typeof options.leaderElection === 'object' ? options.leaderElection : {};
     return {
-      operator: federation({ namespace, config, defaultScope }),
+      operator: scoped({ namespace, config, defaultScope }),
       options: {
         ...options,
         connection,
@@ -147,18 +155,33 @@ async function readStoredConfig(
   }
 }
 
-/** The right to hold KubeFed's lock. */
-function lockRole(namespace: string): Manifest[] {
+/**
+ * A host may have a federation in each of several namespaces. What they have outside them, the
+ * webhook configurations and the right to keep those, is named after the operator.
+ */
+function scoped(options: FederationOptions & { namespace: string }): Operator {
+  const operator = federation(options);
+  if (options.defaultScope !== 'Namespaced') return operator;
+  const name = `${operator.name}-${options.namespace}`;
+  return {
+    ...operator,
+    name: name.length > 63 ? `${name.slice(0, 55)}${shortHash(name, 8)}` : name,
+  };
+}
+
+/** The right to hold KubeFed's lock, and any others that end at the system namespace. */
+function ownRole(account: string, namespace: string, more: readonly PolicyRule[]): Manifest[] {
   const apiGroup = 'rbac.authorization.k8s.io';
-  const name = 'federation-kubefed-lock';
-  const labels = { 'app.kubernetes.io/name': 'federation' };
+  const name = `${account}-kubefed`;
+  const labels = { 'app.kubernetes.io/name': account };
   const common = { apiVersion: `${apiGroup}/v1`, metadata: { namespace, name, labels } };
   const locks = { apiGroups: [''], resources: ['configmaps', 'endpoints'] };
   const rules = [
     { ...locks, verbs: ['create'] },
     { ...locks, resourceNames: [lockName], verbs: ['get', 'update'] },
+    ...more,
   ];
-  const subjects = [{ kind: 'ServiceAccount', namespace, name: 'federation' }];
+  const subjects = [{ kind: 'ServiceAccount', namespace, name: account }];
   return [
     { ...common, kind: 'Role', rules },
     { ...common, kind: 'RoleBinding', roleRef: { apiGroup, kind: 'Role', name }, subjects },
