@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { createClient } from 'kubeloop';
 import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
 import federation, {
   defaultTypeConfigs,
@@ -10,7 +11,7 @@ import federation, {
   KubeFedConfig,
 } from 'kubeloop/federation';
 import { startFakeCluster } from 'kubeloop/testing';
-import { startCommand } from '../lib/child.js';
+import { startChild, startCommand } from '../lib/child.js';
 import { inParallel, timed, until } from '../lib/measure.js';
 
 export const description = 'propagates federated objects to in-memory members, and restarts';
@@ -24,14 +25,16 @@ const quiet = 3000;
 
 export default async function (bench) {
   const count = bench.size(1000, 10);
-  const start = async (options) => {
-    const cluster = await startFakeCluster(options);
-    bench.defer(() => cluster.stop());
-    return cluster;
-  };
   const crds = [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...federation.resources];
-  const hub = await start({ crds });
-  const members = await Promise.all(Array.from({ length: bench.size(20, 3) }, () => start()));
+  const hub = await startFakeCluster({ crds });
+  bench.defer(() => hub.stop());
+  const servers = startChild(new URL('federation/members.js', import.meta.url));
+  bench.defer(() => servers.call('stop').finally(() => servers.stop()));
+  const members = (await servers.call('start', bench.size(20, 3))).map((port) => {
+    const client = createClient({ connection: { server: `http://127.0.0.1:${port}` } });
+    bench.defer(() => client.close());
+    return { port, client };
+  });
   for (const { client } of members)
     await client.create(Namespace, { metadata: { name: namespace } });
   const link = await breakableLink(members[0].port);
@@ -47,13 +50,7 @@ export default async function (bench) {
 
   const address = `127.0.0.1:${await freePort()}`;
   const run = () => {
-    // The host shares a process with the members, and may be too busy to renew a Lease.
-    const flags = [
-      '--leader-elect=false',
-      '--healthz-addr=0',
-      '--webhook-bind-address=0',
-      '--log-level=error',
-    ];
+    const flags = ['--healthz-addr=0', '--webhook-bind-address=0', '--log-level=error'];
     const operator = startCommand([
       'run',
       'federation',
@@ -93,6 +90,7 @@ export default async function (bench) {
   bench.report(`${count} objects reach ${members.length} members`, propagation.ms / 1000, 's');
   const { cpuMs, peakRssMb } = await first.usage();
   bench.report('CPU for that', cpuMs / 1000, 's');
+  bench.report('CPU for each copy', cpuMs / (count * members.length), 'ms');
   bench.report('peak memory', peakRssMb, 'MB');
   await first.stop();
 
@@ -159,7 +157,7 @@ async function untilIdle(address, count) {
     [runs, writes] = [now, sum('dispatch_operation_duration_seconds_count')];
     return performance.now() - busyAt > quiet;
   };
-  await until('the operator to be idle', isIdle, { interval: 200, timeout: 900_000 });
+  await until('the operator to be idle', isIdle, { interval: 500, timeout: 900_000 });
   return { ms: busyAt - started, writes };
 }
 
