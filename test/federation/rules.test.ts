@@ -10,6 +10,7 @@ import { settingsOf } from '../../src/controllers/federation/rules/config.js';
 import { federate } from '../../src/controllers/federation/rules/federate.js';
 import { judge } from '../../src/controllers/federation/rules/health.js';
 import { applyPatch } from '../../src/controllers/federation/rules/json-patch.js';
+import { selectorOverrides } from '../../src/controllers/federation/rules/overrides.js';
 import { place } from '../../src/controllers/federation/rules/placement.js';
 import { recipeOf } from '../../src/controllers/federation/rules/recipe.js';
 import { retain } from '../../src/controllers/federation/rules/retention.js';
@@ -135,6 +136,13 @@ describe('placement', () => {
 
 describe('overrides', () => {
   const patched = (override) => applyPatch({ a: { list: [1, 2] } }, [override]);
+
+  test('no part of a value is quoted where a comma splits it', () => {
+    const text = '- {clusterSelector: {}, clusterOverrides: [{path: /a, value: x,hunter2}]}';
+    expect(() => selectorOverrides({ annotations: { 'kubeloop.dev/overrides': text } })).toThrow(
+      /item 1: an override has op, path and value only; put text with commas in quotes$/,
+    );
+  });
 
   test.each([
     [

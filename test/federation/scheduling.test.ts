@@ -7,9 +7,14 @@ import { deployment, eventsOf, fakeFederation, inShop, own } from './rig.js';
 const FederatedDeployment = federatedKind(Deployment);
 const web = inShop('web');
 
-async function scheduled(preferences, { placement = {}, config = {} } = {}) {
+async function scheduled(preferences, { placement = {}, config = {}, conflicts = 0 } = {}) {
   const rig = await fakeFederation({ types: ['deployments.apps'], config });
   const { host, east, west } = rig;
+  if (conflicts)
+    rig.operator.faults.conflict(
+      { verb: 'update', kind: FederatedDeployment },
+      { times: conflicts },
+    );
   await host.create(FederatedDeployment, {
     metadata: web,
     spec: { placement, template: deployment() },
@@ -26,8 +31,11 @@ async function scheduled(preferences, { placement = {}, config = {} } = {}) {
 }
 
 test('running replicas move only with rebalance', async () => {
-  const { east, west, replicas, prefer, operator } = await scheduled({});
+  const { east, west, replicas, prefer, operator } = await scheduled({}, { conflicts: 1 });
   await expect.poll(replicas).toEqual([5, 5]);
+  expect(
+    operator.logs.filter((it) => it.level === 'error' && it.controller.startsWith('rsp')),
+  ).toEqual([]);
   const status = { replicas: 5, readyReplicas: 5 };
   for (const it of [east, west])
     await it.patch(Deployment, web, { status }, { subresource: 'status' });

@@ -203,6 +203,36 @@ describe('sync', () => {
     expect(reads.length).toBeLessThanOrEqual(1);
   });
 
+  test('a new cause of the same failure is reported', async () => {
+    const { host, create, state, operator } = await fakeFederation();
+    await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
+    const match = { verb: 'create', kind: ConfigMap };
+    const forbidden = operator.faults.fail(match, { code: 403, times: Infinity });
+    await create('a', { placement: only('east'), template: { data: { 'no spaces': '' } } });
+    await poll(() => state('a')).toMatchObject({ east: 'CreationFailed' });
+    forbidden.remove();
+    await poll(() => eventsOf(host, 'a')).toContain('data[no spaces]');
+  });
+
+  test("an override of all annotations does not fight a Deployment's controller", async () => {
+    const { host, east, state, operator } = await fakeFederation({
+      types: ['deployments.apps'],
+    });
+    const kind = federatedKind(Deployment);
+    const clusterOverrides = [{ op: 'add', path: '/metadata/annotations', value: { a: 'b' } }];
+    const overrides = [{ clusterName: 'east', clusterOverrides }];
+    await host.create(kind, {
+      metadata: inShop('web'),
+      spec: { placement: everywhere, template: deployment(), overrides },
+    });
+    await poll(() => state('web', kind)).toEqual(inSync);
+    await operator.settled();
+    const metadata = { annotations: { 'deployment.kubernetes.io/revision': '1' } };
+    await east.patch(Deployment, inShop('web'), { metadata });
+    await operator.settled();
+    expect((await east.get(Deployment, inShop('web'))).metadata).toMatchObject(metadata);
+  });
+
   test('a name too long for a PropagatedVersion still gets one', async () => {
     const { create, state, host } = await fakeFederation();
     await create('a'.repeat(253));

@@ -2,6 +2,7 @@ import type { Deployment } from '../../../api/apps/v1.js';
 import { Pod } from '../../../api/core/v1.js';
 import {
   defineController,
+  isConflict,
   TerminalError,
   type BaseContext,
   type ClusterInfo,
@@ -28,6 +29,7 @@ import { copiesUse, limitUses, readCopy, readLimit } from './reads.js';
 
 /** Pods are not watched, so a workload that is not all ready is looked at this often. */
 const recheckDelay = 10_000;
+const conflictDelay = 100;
 
 /** Writes the placement and the replica overrides that a ReplicaSchedulingPreference asks for. */
 export function scheduler(setup: Setup, installation: Installation): Controller {
@@ -42,8 +44,6 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       clustersUse(installation),
       ...limitUses(setup),
     ],
-    // A member that hangs holds a worker for each workload whose Pods are asked for.
-    concurrency: 32,
     backoff: { first: 250, max: 60_000 },
     async reconcile({ metadata: { namespace, name }, spec }, ctx) {
       if (spec?.targetKind !== type.federated.kind) return;
@@ -78,7 +78,12 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       for (const [cluster, more] of Object.entries(overflow))
         counts.set(cluster, counts.get(cluster)! + more);
       const next = withReplicas(object.spec ?? {}, counts);
-      if (next) await ctx.update(type.federated, { ...object, spec: next });
+      if (!next) return;
+      await ctx.update(type.federated, { ...object, spec: next }).catch((error: unknown) => {
+        // The object's own controller writes its status, often at this very moment.
+        if (!isConflict(error)) throw error;
+        ctx.requeueAfter(conflictDelay);
+      });
     },
   });
 }

@@ -2,6 +2,7 @@ import { KubeloopError, matchesLabels, type Labels, type ObjectMeta } from '../.
 import type { ClusterOverrides, Override } from '../api/federated.js';
 import { additions } from '../api/names.js';
 import { fieldsOf, listIn, selectorOf } from './annotations.js';
+import { isRecord, without } from './json.js';
 import type { Member } from './placement.js';
 
 export interface SelectorOverrides {
@@ -43,7 +44,12 @@ export function overridesMatching(items: readonly SelectorOverrides[], member: M
 }
 
 function overrideOf(item: unknown): Override {
-  const { op = '', path, value } = fieldsOf(item, 'op', 'path', 'value');
+  // An unknown field is not quoted: after a comma with no quotes around it, it is part of a value.
+  if (!isRecord(item) || Object.keys(without(item, ['op', 'path', 'value'])).length > 0)
+    throw new KubeloopError(
+      'an override has op, path and value only; put text with commas in quotes',
+    );
+  const { op = '', path, value } = item;
   if (typeof path === 'string' && typeof op === 'string') return { op, path, value };
   throw new KubeloopError('an override needs a path, and its op and path are text');
 }

@@ -15,7 +15,7 @@ import { applyPatch } from './json-patch.js';
 import { at, copyOf, isRecord, without, type Json } from './json.js';
 import { namedOverrides, overridesMatching, selectorOverrides } from './overrides.js';
 import type { Member } from './placement.js';
-import { retain } from './retention.js';
+import { retain, retainRevision } from './retention.js';
 import type { FederatedType } from './type-config.js';
 
 /** How to make the copies of one federated object. Its errors are PropagationErrors. */
@@ -67,7 +67,11 @@ export function recipeOf(
         ...overridesMatching(bySelector, member),
         ...(named.get(member.name) ?? []),
       ];
-      return coded('ApplyOverridesFailed', () => seal(applyPatch(draft, overrides), base, live));
+      return coded('ApplyOverridesFailed', () => {
+        const patched = applyPatch(draft, overrides);
+        if (live) retainRevision(patched, live);
+        return seal(patched, base, live);
+      });
     },
   };
 }

@@ -50,6 +50,12 @@ export function retain(wanted: Json, live: KubernetesObject, retention: Retentio
   keep(wanted, live, ...(retention.fields ?? []));
 }
 
+/** Its controller would put this back at once, so not even an override of all annotations drops it. */
+export function retainRevision(wanted: Json, live: KubernetesObject): void {
+  if (live.kind !== 'Deployment') return;
+  keepUnlessStated(wanted, live, '/metadata/annotations/deployment.kubernetes.io~1revision');
+}
+
 function retainService(wanted: Json, live: KubernetesObject): void {
   for (const name of ['clusterIP', 'clusterIPs', 'healthCheckNodePort']) {
     if (at(live, 'spec', name)) keep(wanted, live, `/spec/${name}`);

@@ -10,6 +10,7 @@ import { propagate } from './propagate.js';
 import { deleteCopies, releaseCopies } from './removal.js';
 import { RepairPacer } from './repair-pacer.js';
 import { recorderOf } from './report.js';
+import { keyOf, type Sync } from './sync.js';
 import { versionKindOf } from './version-record.js';
 
 /** A member that stops answering holds a worker for each changed object, until it is found out. */
@@ -19,7 +20,7 @@ const leastWorkers = 256;
 export function syncController(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
   const isNamespaces = isNamespaceKind(type.target);
-  const sync = { ...setup, pacer: new RepairPacer(), lanes: new Lanes() };
+  const sync: Sync = { ...setup, pacer: new RepairPacer(), lanes: new Lanes(), causes: new Map() };
   const namespaceUse = isNamespaces ? { clusters: 'hub' as const } : copiesUse(setup);
   return defineController({
     name: `sync-${type.name}`,
@@ -61,6 +62,7 @@ export function syncController(setup: Setup): Controller {
       }
     },
     async gone(key, ctx) {
+      sync.causes.delete(keyOf(key));
       if (isPropagated(setup, key)) await releaseCopies(sync, key, ctx);
     },
   });

@@ -1,5 +1,5 @@
 /** The writes under way, which the busy members share. Each gets between the other two. */
-const [total, narrowest, widest] = [160, 4, 32];
+const [total, narrowest, widest] = [64, 2, 32];
 
 interface Lane {
   busy: number;

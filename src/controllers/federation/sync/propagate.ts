@@ -46,7 +46,7 @@ export async function propagate(setup: Sync, object: FederatedObject, ctx: Ctx):
     return (await Promise.all([rollOut(pass, known), ...leaving])).flat();
   });
   ctx.signal.throwIfAborted();
-  reportOutcomes(type, object, outcomes, record);
+  reportOutcomes(setup, object, outcomes, record);
 
   const versions = new Map(
     outcomes.flatMap(({ site, version }) => (version === undefined ? [] : [[site.name, version]])),

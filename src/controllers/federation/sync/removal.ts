@@ -8,7 +8,7 @@ import { codes } from '../rules/status.js';
 import { actions, Copy, isManaged } from './copy.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import { isUsable, survey, type Site } from './survey.js';
-import { mustWait, type Sync } from './sync.js';
+import { keyOf, mustWait, type Sync } from './sync.js';
 import { failed, recheckDelay, type Outcome } from './visit.js';
 
 /** Deletes the copies in the placed members, and keeps the finalizer until they are seen to be gone. */
@@ -39,7 +39,7 @@ export async function deleteCopies(
         );
       }),
     );
-    reportOutcomes(type, object, outcomes, record);
+    reportOutcomes(setup, object, outcomes, record);
     if (outcomes.some(({ code }) => code)) ctx.requeueAfter(recheckDelay);
   } catch (error) {
     if (!(error instanceof PropagationError)) throw error;
@@ -86,7 +86,7 @@ export async function releaseCopies(setup: Sync, key: ObjectKey, ctx: BaseContex
       const copy = new Copy(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
       // Controllers that copy their object's labels to its children put this one back at once.
-      if (!seen || mustWait(setup, ctx, `${key.namespace}/${key.name} ${name}`)) return;
+      if (!seen || mustWait(setup, ctx, `${keyOf(key)} ${name}`)) return;
       if (await (isGone ??= confirmGone())) await copy.release(seen);
     }),
   );

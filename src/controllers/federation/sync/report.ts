@@ -5,6 +5,7 @@ import type { Recipe } from '../rules/recipe.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { actions, type Action } from './copy.js';
+import { keyOf, type Sync } from './sync.js';
 import type { Outcome } from './visit.js';
 
 export type Recorder = (type: 'Normal' | 'Warning', reason: string, message: string) => void;
@@ -30,7 +31,7 @@ export function inClusters(outcomes: readonly Pick<Outcome, 'site'>[]): string {
 
 /** One Event for each kind of write, however many members got it, and one for each new fault. */
 export function reportOutcomes(
-  { target }: FederatedType,
+  { type: { target }, causes }: Sync,
   object: FederatedObject,
   outcomes: readonly Outcome[],
   record: Recorder,
@@ -46,8 +47,17 @@ export function reportOutcomes(
   const adopted = outcomes.filter(({ isAdopted }) => isAdopted);
   say('Warning', 'CreateInClusterFailed', 'Adopted the existing', adopted);
 
+  const key = keyOf(object.metadata);
+  const failures = outcomes.filter(({ code }) => code?.endsWith('Failed'));
+  const newCauses = failures.filter(({ message }) => !causes.get(key)?.includes(message));
+  if (failures.length === 0) causes.delete(key);
+  else
+    causes.set(
+      key,
+      failures.map(({ message }) => message),
+    );
   const news = outcomes.filter(
-    ({ site, code }) => code !== site.entry?.status || isChanged(object),
+    (it) => it.code !== it.site.entry?.status || isChanged(object) || newCauses.includes(it),
   );
   const removing = news.filter(({ code }) => code === codes.removing);
   say('Normal', 'WaitForRemovalInCluster', 'Waiting for the removal of', removing);

@@ -1,4 +1,4 @@
-import type { BaseContext } from '../../../index.js';
+import type { BaseContext, ObjectKey } from '../../../index.js';
 import type { Setup } from '../rules/setup.js';
 import type { Lanes } from './lanes.js';
 import type { RepairPacer } from './repair-pacer.js';
@@ -7,6 +7,8 @@ import type { RepairPacer } from './repair-pacer.js';
 export interface Sync extends Setup {
   readonly pacer: RepairPacer;
   readonly lanes: Lanes;
+  /** The causes last reported for each object that has any. A status can hold only their codes. */
+  readonly causes: Map<string, readonly (string | undefined)[]>;
 }
 
 /** Whether a write that undoes what a member did comes too soon. Then the key runs again in time. */
@@ -14,4 +16,8 @@ export function mustWait({ pacer }: Sync, ctx: BaseContext, copy: string): boole
   const delay = pacer.delay(copy);
   if (delay > 0) ctx.requeueAfter(delay);
   return delay > 0;
+}
+
+export function keyOf({ namespace = '', name }: ObjectKey): string {
+  return `${namespace}/${name}`;
 }
