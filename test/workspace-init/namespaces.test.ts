@@ -403,8 +403,8 @@ test('a broken selector and an empty source hold new namespaces, and say why', a
   expect(await released('acme')).toBe(false);
 });
 
-test('waiting namespaces hold no worker', async () => {
-  const { client, template, target, tenant, released, settle } = await start();
+test('waiting namespaces hold no worker, and many are counted once a second', async () => {
+  const { client, template, target, tenant, released, settle, statusOf } = await start();
   await template(
     't',
     `{{ if .Labels.slow }}${JSON.stringify(configMap('m', {}, awaited))}{{ end }}`,
@@ -415,4 +415,10 @@ test('waiting namespaces hold no worker', async () => {
   await settle();
   expect([await released('slow-19'), await released('quick')]).toEqual([false, true]);
   expect(await configMapsIn(client, 'slow-19')).toEqual(['m']);
+
+  expect(await statusOf('a')).toMatchObject({ pending: 20, finished: 1 });
+  await tenant('next');
+  await settle();
+  expect((await client.get(NamespaceInitTarget, 'a')).status.finished).toBe(1);
+  expect(await statusOf('a')).toMatchObject({ pending: 20, finished: 2 });
 });

@@ -70,22 +70,33 @@ function namespaceController(): Controller {
   });
 }
 
-const targets = defineController({
-  name: 'namespace-init-target',
-  for: NamespaceInitTarget,
-  uses: [{ kind: Namespace, readOnly: true }],
-  // Each run counts every namespace, and namespaces come in bursts.
-  debounce: 100,
-  async reconcile(target, ctx) {
-    await ctx.status(statusOf(target, await ctx.list(Namespace)));
-  },
-});
+/** From this many pending namespaces on, they are counted at most once in the interval. */
+const backlog = { size: 10, interval: 1000 };
+
+function statusController(): Controller {
+  const rested = new WeakSet<NamespaceInitTarget>();
+  return defineController({
+    name: 'namespace-init-target',
+    for: NamespaceInitTarget,
+    uses: [{ kind: Namespace, readOnly: true }],
+    // Each run counts every namespace, and namespaces come in bursts.
+    debounce: 100,
+    async reconcile(target, ctx) {
+      if ((target.status?.pending ?? 0) >= backlog.size && !rested.delete(target)) {
+        // A run that reads no namespace is woken by none.
+        rested.add(target);
+        return ctx.requeueAfter(backlog.interval);
+      }
+      await ctx.status(statusOf(target, await ctx.list(Namespace)));
+    },
+  });
+}
 
 /** Fills new namespaces from the templates of every NamespaceInitTarget that selects them. */
 export function namespaceInit(): Operator {
   return defineOperator({
     name,
-    controllers: [namespaceController(), targets],
+    controllers: [namespaceController(), statusController()],
     resources: [InitTemplate],
     // Templates may hold any kind, and roles that grant anything.
     rules: [
