@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join as joinPath } from 'node:path';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Namespace, Secret, Service } from 'kubeloop/api/core/v1';
-import { federatedKind, FederatedTypeConfig, KubeFedCluster } from 'kubeloop/federation';
+import { FederatedTypeConfig, KubeFedCluster } from 'kubeloop/federation';
 import { parseObjects, parseYaml, stringifyYaml } from 'kubeloop/yaml';
 import { expect, test } from 'vitest';
 import { folder, kubeloop } from '../support/command.js';
@@ -78,7 +78,7 @@ test('federate, status and orphaning-deletion', async () => {
     placement: { clusterSelector: { matchLabels: {} } },
     template: { metadata: { labels: { x: 'y' } }, data: { a: '1' } },
   });
-  expect(await host.list(federatedKind(Secret))).toEqual([]);
+  expect(await host.get(FederatedTypeConfig, own('secrets'))).toBeUndefined();
 
   await expect
     .poll(async () => (await fed('status', '-n', 'team')).stdout, { timeout: 40_000 })

@@ -24,8 +24,9 @@ test('federation converges', { timeout: 600_000 }, async () => {
     maxCrashes: 4,
     faultRuns: 2,
     async setup({ client, addCluster }) {
-      await installCrds(client, ownCrds());
-      await install(client, { types: ['configmaps', 'deployments.apps'] });
+      const types = ['configmaps', 'deployments.apps'];
+      await installCrds(client, ownCrds(types));
+      await install(client, { types });
       for (const name of ['east', 'west'])
         await join(client, name, (await addCluster(name)).connection);
       await federateNamespace(client, 'shop');

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join as joinPath } from 'node:path';
 import { parseJson } from 'kubeloop';
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Job } from 'kubeloop/api/batch/v1';
 import {
@@ -23,6 +24,7 @@ import {
   PropagatedVersion,
   ReplicaSchedulingPreference,
 } from 'kubeloop/federation';
+import { isConditionTrue } from 'kubeloop/status';
 import { installCrds, startCluster, startOperator, wireWebhooks } from 'kubeloop/testing';
 import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -132,9 +134,15 @@ test(
   'crds, manifests and join install it, and it runs with the rights that they give',
   long,
   async () => {
-    await apply(await output(kubeloop(['crds', 'federation'])));
-    await kubectl('wait', '--for=condition=Established', 'crd', '--all');
-    await apply(stringifyYaml(await manifestsFor()));
+    const printing = [output(kubeloop(['crds', 'federation'])), manifestsFor()];
+    const [crds, manifests] = await Promise.all(printing);
+    await apply(crds);
+    await poll(async () =>
+      (await host.list(CustomResourceDefinition)).filter(
+        (it) => !isConditionTrue(it, 'Established'),
+      ),
+    ).toEqual([]);
+    await apply(stringifyYaml(manifests));
     account = await hub.addServiceAccount({ namespace: system, name: 'federation' });
 
     expect(
@@ -166,12 +174,19 @@ test.for(['our', "KubeFed's"])(
     if (!existsSync(upstream)) skip(`${upstream} is not there`);
     const sample = joinPath(upstream, 'sample1');
     if (whose === 'our') {
-      await kubectl('apply', '-f', joinPath(sample, 'namespace.yaml'));
-      await fed('enable', 'clusterrolebindings');
+      await Promise.all([
+        kubectl('apply', '-f', joinPath(sample, 'namespace.yaml')),
+        fed('enable', 'clusterrolebindings'),
+      ]);
     } else {
       await installCrds(host, [upstream]);
-      await kubectl('apply', '-n', system, '-f', joinPath(upstream, 'federatedtypeconfigs.yaml'));
-      await kubectl('apply', '-f', joinPath(upstream, 'kubefedconfig.yaml'));
+      const files = ['federatedtypeconfigs.yaml', 'kubefedconfig.yaml'];
+      await kubectl(
+        'apply',
+        '-n',
+        system,
+        ...files.flatMap((it) => ['-f', joinPath(upstream, it)]),
+      );
     }
     await kubectl('apply', '-f', sample);
     const keyOf = ({ kind }) => ({

@@ -70,17 +70,19 @@ export async function fakeCluster(options?) {
   return cluster;
 }
 
-export const ownCrds = () => [
-  KubeFedConfig,
-  KubeFedCluster,
-  FederatedTypeConfig,
-  ...federation().resources!,
-];
+/** With no federated kinds but those of these types, since installing CRDs is most of a start. */
+export function ownCrds(types = ['configmaps']) {
+  const plurals = ['namespaces', ...types].map((type) => `federated${type.split('.')[0]}`);
+  const needed = federation().resources!.filter(
+    ({ group, plural }) => group !== FederatedNamespace.group || plurals.includes(plural),
+  );
+  return [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...needed];
+}
 
 /** A running federation of in-memory clusters, with the namespace `shop` in `east` and `west`. */
 export async function fakeFederation({ before = async (_clusters) => {}, ...options } = {}) {
   const [hub, east, west] = await Promise.all([
-    fakeCluster({ crds: ownCrds() }),
+    fakeCluster({ crds: ownCrds(options.types) }),
     fakeCluster(),
     fakeCluster(),
   ]);

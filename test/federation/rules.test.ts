@@ -16,6 +16,7 @@ import { recipeOf } from '../../src/controllers/federation/rules/recipe.js';
 import { retain } from '../../src/controllers/federation/rules/retention.js';
 import { stagesOf } from '../../src/controllers/federation/rules/rollout.js';
 import { loadOf, withReplicas } from '../../src/controllers/federation/rules/scheduling.js';
+import { Lanes } from '../../src/controllers/federation/sync/lanes.js';
 import { RepairPacer } from '../../src/controllers/federation/sync/repair-pacer.js';
 
 const cases = (name) =>
@@ -388,4 +389,22 @@ test("a preview hides a Secret's values", () => {
     '- /data/x~1y: (hidden)',
     '+ /data/x~1y: (hidden)',
   ]);
+});
+
+test('a write that gives up its wait for a member takes no turn from the others', async () => {
+  const lanes = new Lanes();
+  const finishers = [];
+  const work = () => new Promise((resolve) => finishers.push(resolve));
+  const first = Array.from({ length: 32 }, () => lanes.through('west', work));
+  const given = new AbortController();
+  const dropped = lanes.through('west', work, given.signal);
+  const last = lanes.through('west', async () => 'last');
+  expect(await lanes.through('east', async () => 'free')).toBe('free');
+  given.abort(new Error('too late'));
+  await expect(dropped).rejects.toThrow('too late');
+  finishers[0]();
+  expect(await last).toBe('last');
+  expect(finishers).toHaveLength(32);
+  for (const finish of finishers) finish();
+  await Promise.all(first);
 });
