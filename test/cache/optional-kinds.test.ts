@@ -14,7 +14,9 @@ test('a used kind that is not installed is an error only once something reads it
     name: 'reader',
     for: ConfigMap,
     uses: [Absent],
-    reconcile: async (_object, ctx) => void (await ctx.list(Absent)),
+    async reconcile(_object, ctx) {
+      await ctx.list(Absent);
+    },
   });
   const operator = background(defineOperator({ name: 'test', controllers: [reader] }), {
     connection,
