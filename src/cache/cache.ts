@@ -45,6 +45,7 @@ export class Cache {
   readonly #options: CacheOptions;
   readonly #byWatch = new MultiMap<string, Entry>();
   readonly #byKind = new MultiMap<string, Informer>();
+  readonly #writtenKinds = new Set<string>();
   #closed: Error | undefined;
 
   constructor(options: CacheOptions) {
@@ -87,6 +88,7 @@ export class Cache {
       [...this.#byKind.get(formatGroupKind(write.kind))].filter(
         ({ spec }) => !spec.namespace || spec.namespace === write.key.namespace,
       );
+    this.#writtenKinds.add(formatGroupKind(write.kind));
     const began = concerned();
     for (const informer of began) informer.beginWrite(write);
     let outcome: WriteOutcome = { type: 'unknown' };
@@ -118,6 +120,7 @@ export class Cache {
     const informer = new Informer(spec, {
       keyOf,
       feed: (sink) => this.#options.feed(spec, sink),
+      wasWritten: () => this.#writtenKinds.has(formatGroupKind(spec.kind)),
       stateChanged: (state) => {
         this.#report(entry, state);
         this.#options.changed();

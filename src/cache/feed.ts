@@ -59,6 +59,8 @@ export function versionOf(event: WatchEvent<KubernetesObject>): string {
 export interface Sink {
   /** What it keeps of an object. A feed may call it early, so as not to hold a whole list. */
   reduce?(this: void, object: KubernetesObject): KubernetesObject;
+  /** Whether its next list may lag as a watch does: it holds nothing yet, and no own write must show. */
+  acceptsLag?(): boolean;
   setState(state: FeedState): void;
   replace(listing: Listing): void;
   apply(event: WatchEvent<KubernetesObject>): void;

@@ -37,6 +37,8 @@ export interface InformerOptions {
   /** Names an object's key, where its namespace and name are not enough. */
   keyOf?(this: void, object: KubernetesObject): string;
   feed(sink: Sink): Feed;
+  /** Whether this process has ever sent a write of the kind to the cluster. */
+  wasWritten?(): boolean;
   stateChanged(state: FeedState): void;
 }
 
@@ -69,6 +71,7 @@ export class Informer {
   readonly #stateListeners = new Set<() => void>();
   readonly #stateChanges = new Notifier();
   #state: FeedState = { name: 'syncing' };
+  #hasListed = false;
 
   constructor(spec: InformerSpec, options: InformerOptions) {
     const { transform, metadataOnly } = spec;
@@ -86,6 +89,7 @@ export class Informer {
     this.#held = new HeldEvents((event) => this.#replica.apply(event));
     this.#feed = options.feed({
       reduce,
+      acceptsLag: () => !this.#hasListed && options.wasWritten?.() === false,
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),
       apply: (event) => this.#apply(event),
@@ -274,6 +278,7 @@ export class Informer {
 
   #replace(listing: Listing): void {
     this.heardAt = performance.now();
+    this.#hasListed = true;
     this.#held.discard();
     for (const [id, { since }] of this.doubts) if (since < listing.askedAt) this.doubts.delete(id);
     this.#replica.replace(listing);

@@ -8,6 +8,7 @@ import {
   isUnreachable,
 } from '../client/errors.js';
 import type { FormatOptions } from '../client/formats.js';
+import { listLarge } from '../client/large-list.js';
 import { listAll, type Finish } from '../client/reads.js';
 import type { ListOptions, WatchEvent } from '../client/types.js';
 import { openWatch, streamList } from '../client/watches.js';
@@ -127,11 +128,17 @@ export class Reflector implements Feed {
       this.#intake?.checkRoom();
       return reduce?.(object) ?? object;
     };
+    // A server that is not trusted is held to the limit of one reply.
+    const shortcut =
+      !this.#intake && this.#sink.acceptsLag?.()
+        ? (seen: readonly KubernetesObject[]) =>
+            listLarge(this.#channel, kind, { ...options, seen }, item)
+        : undefined;
     this.#intake?.restart();
     const streamed = await streamList(this.#channel, kind, options, { item, event: this.#finish });
     this.#intake?.restart();
     const { items, resourceVersion } =
-      streamed ?? (await listAll(this.#channel, kind, options, item));
+      streamed ?? (await listAll(this.#channel, kind, options, item, shortcut));
     this.#intake?.restart();
     signal.throwIfAborted();
     this.#version = resourceVersion;

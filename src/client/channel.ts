@@ -31,6 +31,6 @@ export interface Channel {
   /** Without them, lists come in pages and everything in JSON. */
   readonly formats: Formats | undefined;
   send(request: ApiRequest): Promise<ApiReply>;
-  /** Resolves when the server has accepted the watch. The chunks must then be read. */
+  /** For a watch, or another long reply. Resolves when the server has accepted it. The chunks must then be read. */
   watch(request: ApiRequest): Promise<AsyncIterable<Buffer>>;
 }

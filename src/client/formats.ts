@@ -3,6 +3,7 @@ import { Sharing } from '../objects/sharing.js';
 import type { Logger } from '../support/log.js';
 import { ConnectionError } from './errors.js';
 import type { DecodeOptions } from './protobuf/decoder.js';
+import type { ListReader } from './protobuf/list.js';
 import { Memo } from './protobuf/memo.js';
 import { Undecodable } from './protobuf/wire.js';
 
@@ -27,7 +28,7 @@ export interface FormatOptions extends Pick<DecodeOptions, 'wantsManagedFields'>
 
 /** Reads one kind's replies. */
 export interface Protobuf {
-  list(bytes: Buffer): { metadata: unknown; items: Iterable<unknown> };
+  list(): ListReader;
   event(bytes: Buffer): { type: string; object: unknown };
   /** A refusal's Status, if it can be read. */
   status(this: void, bytes: Buffer): unknown;
@@ -41,6 +42,8 @@ export interface Protobuf {
 /** What has been learnt of the ways in which one server sends objects. */
 export class Formats {
   readonly parts: SharedParts;
+  /** Whether caches list in pages and in no other way. */
+  pagesOnly = false;
   /** Until the server has shown that it cannot. */
   streamsLists = true;
   readonly #log: Logger;
@@ -57,12 +60,12 @@ export class Formats {
     const id = `${kind.apiVersion}/${kind.plural}/${metadataOnly}`;
     const mayBeBuiltIn = /^[^.]*$|\.k8s\.io$/.test(kind.group);
     if (this.#inJson.has(id) || !(metadataOnly || mayBeBuiltIn)) return undefined;
-    const { decodeEvent, decodeList, decodeObject, knowsKind } =
-      await import('./protobuf/envelope.js');
-    if (!metadataOnly && !knowsKind(kind.apiVersion, kind.kind)) return undefined;
+    const { decodeEvent, decodeObject, layoutOfKind, ListReader } =
+      await import('./protobuf/index.js');
+    if (!metadataOnly && !layoutOfKind(kind.apiVersion, kind.kind)) return undefined;
     const decoding = (): DecodeOptions => ({ memo: this.parts.memo, wantsManagedFields });
     return {
-      list: (bytes) => decodeList(bytes, decoding()),
+      list: () => new ListReader(decoding()),
       event: (bytes) => decodeEvent(bytes, decoding()),
       status(bytes) {
         try {

@@ -1,7 +1,6 @@
-import { Cursor, Undecodable } from './protobuf/wire.js';
+import { ByteQueue } from './byte-queue.js';
+import { Cursor, largestObject, Undecodable } from './protobuf/wire.js';
 
-/** Far above the server's own limit of 3 MiB for one object. */
-const longestFrame = 64 * 2 ** 20;
 /** A protobuf frame starts with its length, in this many bytes. */
 export const lengthBytes = 4;
 /** Holds the length, the event's type and the length of its object. */
@@ -14,57 +13,36 @@ const headBytes = 24;
 export class Frames {
   /** Known from the first byte, as no line starts like a frame's length. */
   isProtobuf: boolean | undefined;
+  readonly #queue = new ByteQueue();
+
   /** The bytes of an event that is not complete yet. */
-  held = 0;
-  #pieces: Buffer[] = [];
-  #needed = headBytes;
+  get held(): number {
+    return this.#queue.size;
+  }
 
   /** The events that the chunk completes, each with its length or its newline. */
   *push(chunk: Buffer): Iterable<Buffer> {
     if (chunk.length === 0) return;
-    this.isProtobuf ??= chunk[0]! < 0x09;
-    const rest = yield* this.isProtobuf ? this.#frames(chunk) : this.#lines(chunk);
-    if (rest.length > 0) this.#pieces.push(rest);
-    this.held += rest.length;
-    if (this.held > longestFrame) throw new Undecodable('an event is over 64 MiB');
-  }
-
-  *#lines(chunk: Buffer): Generator<Buffer, Buffer> {
-    for (let end = chunk.indexOf(0x0a) + 1; end > 0; end = chunk.indexOf(0x0a) + 1) {
-      yield this.#joined(chunk.subarray(0, end));
-      chunk = chunk.subarray(end);
-    }
-    return chunk;
-  }
-
-  *#frames(chunk: Buffer): Generator<Buffer, Buffer> {
-    while (this.held + chunk.length >= this.#needed) {
-      if (this.#needed === headBytes) {
-        chunk = this.#joined(chunk);
-        this.#needed = sizeOfFrame(chunk);
-      } else {
-        const missing = this.#needed - this.held;
-        this.#needed = headBytes;
-        yield this.#joined(chunk.subarray(0, missing));
-        chunk = chunk.subarray(missing);
+    const queue = this.#queue;
+    queue.push(chunk);
+    if ((this.isProtobuf ??= chunk[0]! < 0x09)) {
+      while (queue.size >= headBytes) {
+        const size = sizeOfFrame(queue.peek(headBytes));
+        if (queue.size < size) return;
+        yield queue.take(size);
       }
+      return;
     }
-    return chunk;
-  }
-
-  #joined(last: Buffer): Buffer {
-    if (this.held === 0) return last;
-    const whole = Buffer.concat([...this.#pieces, last]);
-    this.#pieces = [];
-    this.held = 0;
-    return whole;
+    for (let end = chunk.indexOf(0x0a) + 1; end > 0; end = chunk.indexOf(0x0a, end) + 1)
+      yield queue.take(queue.size - chunk.length + end);
+    if (queue.size > largestObject) throw new Undecodable('an event is over 64 MiB');
   }
 }
 
 /** The frame's own parts must confirm its length, or a wrong one would swallow the events after it. */
 function sizeOfFrame(head: Buffer): number {
   const size = lengthBytes + head.readUInt32BE(0);
-  if (size > longestFrame) throw new Undecodable('an event is over 64 MiB');
+  if (size > largestObject) throw new Undecodable('an event is over 64 MiB');
   const cursor = new Cursor(head);
   cursor.at = lengthBytes;
   cursor.skip(cursor.count(headBytes), headBytes);

@@ -62,9 +62,9 @@ export async function* listPages<T extends KubernetesObject>(
 ): AsyncIterable<Page<T>> {
   let token: string | undefined;
   do {
-    const { metadata, items } = await readPage(channel, kind, { ...options, token }, finish);
-    token = (field(metadata, 'continue') as string | undefined) || undefined;
-    yield { items, resourceVersion: field(metadata, 'resourceVersion') as string };
+    const page = await readPage(channel, kind, { ...options, token }, finish);
+    yield { items: page.items, resourceVersion: page.resourceVersion };
+    ({ token } = page);
   } while (token);
 }
 
@@ -73,7 +73,7 @@ async function readPage<T extends KubernetesObject>(
   kind: Resource<T>,
   options: ListOptions & FormatOptions & { readonly token: string | undefined },
   finish: Finish<T>,
-): Promise<{ metadata: unknown; items: T[] }> {
+): Promise<Listed<T> & { readonly token: string | undefined }> {
   const { namespace, signal, token, metadataOnly, pageSize = 500 } = options;
   const action = { verb: 'list', kind, key: { namespace } };
   const path = pathOf(kind, { namespace });
@@ -84,14 +84,20 @@ async function readPage<T extends KubernetesObject>(
   const request = { method: 'GET', path, query, headers, action, signal };
   const { body } = await channel.send({ ...request, readStatus: protobuf?.status });
   try {
-    const page =
-      protobuf && Buffer.isBuffer(body) ? protobuf.list(body) : objectIn(body, action, channel);
+    const reader = Buffer.isBuffer(body) ? protobuf?.list() : undefined;
+    const page = reader ?? objectIn(body, action, channel);
+    const listed = reader?.push(body as Buffer, true) ?? field(page, 'items') ?? [];
     const items: T[] = [];
-    for (const item of (page.items ?? []) as Iterable<unknown>) {
+    for (const item of listed as Iterable<unknown>) {
       // Some servers ignore the limit, and a Lease or a probe must not wait for all their objects.
       if (items.push(finish(typed(kind, item))) % longestTurn === 0) await setImmediate();
     }
-    return { metadata: page.metadata, items };
+    const resourceVersion = field(page.metadata, 'resourceVersion') as string;
+    return {
+      items,
+      resourceVersion,
+      token: (field(page.metadata, 'continue') as string) || undefined,
+    };
   } catch (error) {
     if (!protobuf) throw error;
     protobuf.giveUp(error, `cannot ${describeAction(action)} in ${channel.label}`);
@@ -99,19 +105,28 @@ async function readPage<T extends KubernetesObject>(
   }
 }
 
-/** All pages as one. If the server forgets a paged list halfway, asks once more without pages. */
+/**
+ * All pages as one. If the server forgets a paged list halfway, asks once more without pages.
+ * Where there is a second page, `shortcut` may give the whole list in another way.
+ */
 export async function listAll<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
   options: ListOptions & FormatOptions,
-  finish?: Finish<T>,
+  finish: Finish<T> = deepFreeze,
+  shortcut?: (firstPage: readonly T[]) => Promise<Listed<T> | undefined>,
 ): Promise<Listed<T>> {
   const all = { items: [] as T[], resourceVersion: '' };
   try {
-    for await (const { items, resourceVersion } of listPages(channel, kind, options, finish)) {
-      for (const item of items) all.items.push(item);
-      all.resourceVersion ||= resourceVersion;
-    }
+    let token: string | undefined;
+    do {
+      const page = await readPage(channel, kind, { ...options, token }, finish);
+      const whole = page.token && !token ? await shortcut?.(page.items) : undefined;
+      if (whole) return whole;
+      for (const item of page.items) all.items.push(item);
+      all.resourceVersion ||= page.resourceVersion;
+      ({ token } = page);
+    } while (token);
     return all;
   } catch (error) {
     if (!isExpired(error) || options.pageSize === 0) throw error;

@@ -39,7 +39,7 @@ export async function streamList<T extends KubernetesObject>(
   finish: { readonly item: Finish<T>; readonly event: Finish<T> },
 ): Promise<(Listed<T> & { events: AsyncIterable<WatchEvent<T>> }) | undefined> {
   const { formats } = channel;
-  if (!formats?.streamsLists) return undefined;
+  if (!formats?.streamsLists || formats.pagesOnly) return undefined;
   const scope = new Scope(options.signal);
   const silence = setTimeout(() => scope.abort(), longestSilence);
   const query = { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' };

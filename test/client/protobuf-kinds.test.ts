@@ -7,7 +7,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { describeServer, everyApi } from '../../scripts/generate-api/describe.js';
 import { protobufType } from '../../src/client/formats.js';
 import { pathOf } from '../../src/client/paths.js';
-import { decodeList } from '../../src/client/protobuf/envelope.js';
+import { ListReader } from '../../src/client/protobuf/list.js';
 import { Memo } from '../../src/client/protobuf/memo.js';
 import { Undecodable } from '../../src/client/protobuf/wire.js';
 import { Requester } from '../../src/client/requester.js';
@@ -93,7 +93,7 @@ test.each(stored.map((kind) => [`${kind.apiVersion} ${kind.kind}`, kind] as cons
     expect(json.items.map((it) => it.metadata.name)).toEqual(expect.arrayContaining(names));
     const { resourceVersion } = json.metadata;
     const bytes = await listBytes(kind, { resourceVersion, resourceVersionMatch: 'Exact' });
-    const decoded = [...decodeList(bytes, { memo: new Memo() }).items];
+    const decoded = [...new ListReader({ memo: new Memo() }).push(bytes, true)];
     expect(decoded).toEqual(json.items);
     // Down to the order of the fields, for those who hash what they read.
     expect(stringifyJson(decoded)).toBe(stringifyJson(json.items));
@@ -142,7 +142,7 @@ test('damaged bytes are refused or decoded, and the same with a memo as without'
   const memo = new Memo();
   const outcome = (bytes: Buffer, options) => {
     try {
-      return stringifyJson([...decodeList(bytes, options).items]);
+      return stringifyJson([...new ListReader(options).push(bytes, true)]);
     } catch (error) {
       if (error instanceof Undecodable) return undefined;
       throw error;

@@ -6,10 +6,10 @@ import {
   defineOperator,
   isUnreachable,
 } from 'kubeloop';
-import { ConfigMap } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Frames } from '../../src/client/frames.js';
-import { decodeEvent, decodeList } from '../../src/client/protobuf/envelope.js';
+import { decodeEvent, ListReader } from '../../src/client/protobuf/index.js';
 import { Memo } from '../../src/client/protobuf/memo.js';
 import { builderOf, objectOf } from '../../src/client/protobuf/shapes.js';
 import { textOf } from '../../src/client/protobuf/text.js';
@@ -179,6 +179,80 @@ describe('a streamed list', () => {
   });
 });
 
+describe('a first list of more than a page, where lists are not streamed,', () => {
+  const paging = (fromCache) => (call: Call) => {
+    if (call.verb === 'stream') call.refuse(422);
+    else if (call.verb === 'watch') return;
+    else if (call.from === '0') fromCache(call);
+    else if (call.token) call.list([a], 9);
+    else call.list([b], 9, 'next');
+  };
+
+  test("comes from the server's cache in one reply, and is watched from its version", async () => {
+    const { seen, calls } = await watching(paging(({ list }) => list([a, b], 2)));
+    await expect.poll(() => seen).toEqual({ a, b });
+    expect(calls).toEqual([
+      'stream protobuf',
+      'list protobuf',
+      'list protobuf 0',
+      'watch protobuf 2',
+    ]);
+  });
+
+  const failures: Record<string, (call: Call) => unknown> = {
+    'is older than the first page': ({ list }) => list([a], 1),
+    'has pages too': ({ list }) => list([b], 9, 'other'),
+    'is cut short': ({ response }) => response.end(listOf([a, b], 2).subarray(0, -9)),
+    'is refused': ({ refuse }) => refuse(429),
+  };
+  test.each(Object.keys(failures))('goes on in pages if that reply %s', async (name) => {
+    const { seen, calls } = await watching(paging(failures[name]));
+    await expect.poll(() => seen).toEqual({ a, b });
+    expect(calls.at(-1)).toBe('watch protobuf 9');
+  });
+
+  test('stays in pages once the process has written the kind, as that write must show', async () => {
+    const { connection, calls } = await scriptedServer(paging(({ list }) => list([b], 2)));
+    let names: string[] = [];
+    const controller = defineController({
+      name: 'writer',
+      for: Namespace,
+      uses: 'dynamic',
+      async reconcile(_object, ctx) {
+        await ctx.live.delete(ConfigMap, { namespace: 'default', name: 'other' });
+        names = (await ctx.list(ConfigMap)).map(({ metadata }) => metadata.name);
+      },
+    });
+    const operator = background(defineOperator({ name: 'test', controllers: [controller] }), {
+      connection,
+    });
+    onTestFinished(() => operator.stop());
+    await expect.poll(() => names).toEqual(['a', 'b']);
+    expect(calls).not.toContain('list protobuf 0');
+  });
+});
+
+test('a list split anywhere gives the same items, and one that is cut short is refused', () => {
+  const texts = fc.array(fc.string({ unit: 'binary', maxLength: 200 }));
+  fc.assert(
+    fc.property(texts, fc.array(fc.nat()), fc.nat(), (texts, splits, cut) => {
+      const items = texts.map((k) => configMap('a', 1, { data: { k } }));
+      const read = (bytes: Buffer) => {
+        const ends = [...splits.map((at) => at % (bytes.length + 1)), bytes.length].sort(
+          (x, y) => x - y,
+        );
+        const reader = new ListReader({});
+        return ends.flatMap((end, at) => [
+          ...reader.push(bytes.subarray(ends[at - 1] ?? 0, end), at === splits.length),
+        ]);
+      };
+      const whole = listOf(items, 1);
+      expect(read(whole)).toEqual(items);
+      expect(() => read(whole.subarray(0, cut % whole.length))).toThrow(Undecodable);
+    }),
+  );
+});
+
 test('a cache passes over managedFields without decoding them', async () => {
   const unreadable = { ...a, metadata: { ...a.metadata, managedFields: part(99, 'unknown') } };
   const { seen, calls } = await watching(({ verb, list, refuse }) => {
@@ -209,7 +283,7 @@ test('a memo gives the right values through collisions, and after its budget is 
   const items = Array.from({ length: 30_000 }, (_, at) =>
     configMap(`n${at}`, at, { data: { k: `${at % 9000}`.repeat(60) } }),
   );
-  const decoded = [...decodeList(listOf(items, 1), { memo: new Memo() }).items];
+  const decoded = [...new ListReader({ memo: new Memo() }).push(listOf(items, 1), true)];
   expect(
     decoded.findIndex((it, at) => it.data.k !== items[at].data.k || it.metadata.name !== `n${at}`),
   ).toBe(-1);

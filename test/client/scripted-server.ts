@@ -1,4 +1,4 @@
-// A server of ConfigMaps whose every byte a test decides.
+// A server of one Namespace, and of ConfigMaps whose every byte a test decides.
 import { once } from 'node:events';
 import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -35,9 +35,9 @@ export function encode({ metadata, data = {}, future }): Buffer {
   ]);
 }
 
-export function listOf(items, version: number): Buffer {
+export function listOf(items, version: number, next = ''): Buffer {
   const encoded = items.map((it) => part(2, encode(it)));
-  return enveloped('ConfigMapList', part(1, part(2, String(version))), ...encoded);
+  return enveloped('ConfigMapList', part(1, part(2, String(version)), part(3, next)), ...encoded);
 }
 
 export function frameOf(type: string, object): Buffer {
@@ -52,7 +52,8 @@ export interface Call {
   protobuf: boolean;
   from: string | null;
   response: ServerResponse;
-  list(items, version: number): void;
+  token: string | null;
+  list(items, version: number, next?: string): void;
   event(type: string, object): void;
   refuse(code: number): void;
 }
@@ -65,6 +66,12 @@ export async function scriptedServer(answer: (call: Call) => void) {
       void response
         .writeHead(code, { 'content-type': 'application/json' })
         .end(JSON.stringify(body));
+    if (pathname.endsWith('/namespaces')) {
+      if (query.has('sendInitialEvents')) return json(422, {});
+      if (query.has('watch')) return response.flushHeaders();
+      const metadata = { name: 'default', uid: 'default', resourceVersion: '1' };
+      return json(200, { metadata, items: [{ metadata }] });
+    }
     if (!pathname.endsWith('/configmaps')) return json(200, {});
     const verb = query.has('sendInitialEvents') ? 'stream' : query.has('watch') ? 'watch' : 'list';
     const protobuf = request.headers.accept!.includes('protobuf');
@@ -80,10 +87,11 @@ export async function scriptedServer(answer: (call: Call) => void) {
       protobuf,
       from,
       response,
-      list: (items, version) =>
+      token: query.get('continue'),
+      list: (items, version, next) =>
         protobuf
-          ? void response.end(listOf(items, version))
-          : json(200, { metadata: { resourceVersion: String(version) }, items }),
+          ? void response.end(listOf(items, version, next))
+          : json(200, { metadata: { resourceVersion: String(version), continue: next }, items }),
       event: (type, object) =>
         void response.write(
           protobuf ? frameOf(type, object) : `${JSON.stringify({ type, object })}\n`,

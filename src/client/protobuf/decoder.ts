@@ -12,7 +12,8 @@ export interface DecodeOptions {
 
 const deepest = 200;
 const [textId, base64Id] = [-1, -2];
-const [keyTag, valueNumber] = [(1 << 3) | wireTypes.delimited, 2];
+const keyTag = (1 << 3) | wireTypes.delimited;
+const keysPlace = 0;
 const objectMeta = layoutOf('meta.v1.ObjectMeta');
 const annotationsSlot = objectMeta.names.indexOf('annotations');
 const managedFields = objectMeta.fields[17]!;
@@ -56,12 +57,14 @@ export class Decoder extends Cursor {
       if (form === 'inline') this.#fill(type as Layout, this.extent(end), values, slot);
       else if (form === 'one') {
         const isOwnMeta = type === objectMeta && this.#depth === 1;
-        const value = isOwnMeta ? this.message(type, this.extent(end)) : this.#value(type, end);
+        const value = isOwnMeta
+          ? this.message(type, this.extent(end))
+          : this.#value(field.id, type, end);
         if (value || !field.omitsZero) values[slot] = value;
       } else {
         const count = this.#passRun(tag, end);
         if (field !== managedFields || this.#keepsManagedFields(values))
-          values[slot] = this.#run(field, count, start, this.at);
+          values[slot] = this.#run(field, count, start);
       }
     }
   }
@@ -83,59 +86,67 @@ export class Decoder extends Cursor {
     }
   }
 
-  #run(field: Field, count: number, start: number, end: number): unknown {
-    const slot = this.#memo?.slotOf(field.id, this.view, start, end) ?? -1;
-    const known = this.#memo?.recall(slot, field.id, this.view, start, end);
-    if (known !== undefined) return known;
+  /** The cursor is at the run's end. */
+  #run(field: Field, count: number, start: number): unknown {
+    const { id } = field;
+    const end = this.at;
     this.at = start;
-    const value = Object.freeze(
-      field.form === 'map' ? this.#map(field.type, end) : this.#list(field.type, count, end),
-    );
-    this.#memo?.keep(slot, field.id, this.view, start, end, value);
+    let value = this.#memo?.recall(id, id, this, end);
+    if (value === undefined) {
+      const slot = this.#memo?.slot ?? -1;
+      value = Object.freeze(
+        field.form === 'map' ? this.#map(field, end) : this.#list(field, count, end),
+      );
+      this.#memo?.keep(slot, id, this, start, value);
+    }
+    this.at = end;
     return value;
   }
 
-  #list(type: Scalar | Layout, count: number, end: number): unknown[] {
+  #list({ id, type }: Field, count: number, end: number): unknown[] {
     // oxlint-disable-next-line no-new-array -- `push` would leave room for 16 more
     const items: unknown[] = new Array(count);
     for (let at = 0; at < count; at++) {
       this.count(end);
-      items[at] = this.#value(type, end);
+      items[at] = this.#value(id + 1, type, end);
     }
     return items;
   }
 
-  #map(type: Scalar | Layout, end: number): Record<string, unknown> {
+  #map({ id, type }: Field, end: number): Record<string, unknown> {
     const map: Record<string, unknown> = {};
     const wireType = type === 'int' || type === 'bool' ? wireTypes.varint : wireTypes.delimited;
+    const valueTag = (2 << 3) | wireType;
     while (this.at < end) {
       this.count(end);
       const entryEnd = this.extent(end);
       if (this.count(entryEnd) !== keyTag) throw new Undecodable('an entry of a map has no key');
-      const key = this.#value('string', entryEnd) as string;
-      const hasValue =
-        this.at < entryEnd && this.count(entryEnd) === ((valueNumber << 3) | wireType);
-      setField(map, key, hasValue ? this.#value(type, entryEnd) : null);
+      const key = this.#value(keysPlace, 'string', entryEnd) as string;
+      const hasValue = this.at < entryEnd && this.count(entryEnd) === valueTag;
+      setField(map, key, hasValue ? this.#value(id + 1, type, entryEnd) : null);
       if (this.at < entryEnd) throw new Undecodable('an entry of a map has a third part');
     }
     return map;
   }
 
-  #value(type: Scalar | Layout, limit: number): unknown {
-    if (type === 'int') return this.integer(limit);
-    if (type === 'bool') return this.integer(limit) !== 0;
-    if (type === 'float64') return jsonNumber(this.float(limit));
+  #value(place: number, type: Scalar | Layout, limit: number): unknown {
+    const isScalar = typeof type === 'string';
+    if (isScalar && type !== 'string' && type !== 'bytes') {
+      if (type === 'float64') return jsonNumber(this.float(limit));
+      return type === 'int' ? this.integer(limit) : this.integer(limit) !== 0;
+    }
     const end = this.extent(limit);
     const start = this.at;
-    if (start === end && typeof type === 'string') return '';
-    const id = type === 'string' ? textId : type === 'bytes' ? base64Id : type.id;
-    const slot = this.#memo?.slotOf(id, this.view, start, end) ?? -1;
-    let value = this.#memo?.recall(slot, id, this.view, start, end);
+    if (isScalar && start === end) return '';
+    const id = !isScalar ? type.id : type === 'string' ? textId : base64Id;
+    let value = this.#memo?.recall(place, id, this, end);
     if (value === undefined) {
-      if (type === 'string') value = textOf(this.bytes, start, end);
-      else if (type === 'bytes') value = this.bytes.toString('base64', start, end);
-      else value = this.message(type, end);
-      this.#memo?.keep(slot, id, this.view, start, end, value);
+      const slot = this.#memo?.slot ?? -1;
+      if (!isScalar) value = this.message(type, end);
+      else if (type === 'string') value = textOf(this.bytes, start, end);
+      else value = this.bytes.toString('base64', start, end);
+      this.at = end;
+      this.#memo?.keep(slot, id, this, start, value);
     }
     this.at = end;
     return value;

@@ -8,7 +8,7 @@ import { wireTypes } from './wire.js';
 export type Scalar = 'string' | 'bytes' | 'bool' | 'int' | 'float64';
 
 export interface Field {
-  /** Tells a run of its values from equal bytes of anything else. */
+  /** For the memo. A list or a map also has the next number, for its values. */
   readonly id: number;
   readonly tag: number;
   /** Where its value goes. An inlined message fills the slots from here on. */
@@ -73,6 +73,7 @@ function addField({ fields, names, blanks }: Layout, entry: string): void {
   const wire = typeof type === 'string' && form !== 'map' ? scalarWires[type] : wireTypes.delimited;
   const tag = (Number(number) << 3) | wire;
   fields[tag >> 3] = { id: ++ids, tag, slot: names.length, form, type, omitsZero: mark === '?' };
+  if (prefix) ids++;
   if (form === 'inline') {
     names.push(...(type as Layout).names);
     blanks.push(...(type as Layout).blanks);

@@ -1,4 +1,5 @@
 import { deepFreeze, parseJson } from '../../objects/json.js';
+import { timeOf } from './time.js';
 import { Undecodable } from './wire.js';
 
 /** A message that is not an object in JSON. `fields` is written as in the tables. */
@@ -55,12 +56,3 @@ export const ownForms: Readonly<Record<string, OwnForm>> = {
     toJson: ([one = null, names]) => names ?? one,
   },
 };
-
-const [firstSecond, lastSecond] = [-62_167_219_200, 253_402_300_799];
-
-function timeOf(seconds: unknown, ending: string): string {
-  if (typeof seconds !== 'number' || seconds < firstSecond || seconds > lastSecond)
-    throw new Undecodable('a time is not in the years 0 to 9999', true);
-  // `join` makes one flat string, where `+` would keep its parts alive beside it.
-  return [new Date(seconds * 1000).toISOString().slice(0, 19), ending].join('');
-}

@@ -9,6 +9,9 @@ export class Undecodable extends Error {
   }
 }
 
+/** In bytes. Far above the server's own limit of 3 MiB. */
+export const largestObject = 64 * 2 ** 20;
+
 export const wireTypes = { varint: 0, fixed64: 1, delimited: 2 } as const;
 
 /** A position in protobuf bytes. No read goes past the `end` that it is given. */
@@ -24,6 +27,13 @@ export class Cursor {
 
   /** A tag or a length. */
   count(end: number): number {
+    const first = this.at < end ? this.bytes[this.at]! : 128;
+    if (first >= 128) return this.#longCount(end);
+    this.at++;
+    return first;
+  }
+
+  #longCount(end: number): number {
     let value = 0;
     for (let shift = 0; shift < 35 && this.at < end; shift += 7) {
       const byte = this.bytes[this.at++]!;

@@ -81,7 +81,7 @@ export class Cluster {
     const deadline = requests.timeouts?.request ?? memberRequestTimeout;
     const formats = new Formats(this.log, services.parts);
     // kcp's virtual workspaces are not known to end a streamed list.
-    formats.streamsLists = role !== 'endpoint' && !wildcard;
+    formats.pagesOnly = role === 'endpoint' || wildcard !== undefined;
     this.#requester = new Requester(connection, {
       ...requests,
       formats,

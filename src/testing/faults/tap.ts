@@ -35,7 +35,7 @@ export class Tap implements Channel {
     this.label = direct.label;
     this.formats = direct.formats;
     // So that a fault on lists and a fault on watches each strike what they name.
-    if (this.formats) this.formats.streamsLists = false;
+    if (this.formats) this.formats.pagesOnly = true;
     this.direct = direct;
     this.#cluster = cluster;
     this.#owner = owner;
