@@ -222,12 +222,10 @@ export class Requester implements Channel {
     const headers: OutgoingHttpHeaders = {
       accept: 'application/json, */*',
       'user-agent': this.#options.userAgent,
-      ...(body === undefined ? {} : { 'content-type': 'application/json' }),
-      ...(this.#compress && !long ? { 'accept-encoding': 'gzip' } : {}),
-      ...span.headers(),
-      ...request.headers,
-      ...identity.headers,
     };
+    if (body !== undefined) headers['content-type'] = 'application/json';
+    if (this.#compress && !long) headers['accept-encoding'] = 'gzip';
+    Object.assign(headers, span.headers(), request.headers, identity.headers);
     if (body !== undefined) headers['content-length'] = Buffer.byteLength(body);
     const expire = (ms: number): void =>
       void scope.abortAfter(ms, () => new Error(`no answer within ${formatDuration(ms)}`));

@@ -1,4 +1,4 @@
-import { canonicalJson, field, isRecord, parseJson, type Fields } from './json.js';
+import { canonicalJson, field, isRecord, parseJson, stringifyJson, type Fields } from './json.js';
 
 /** The fields that one manager owns, in the `fieldsV1` form of `managedFields`. */
 export type FieldSet = Fields;
@@ -10,6 +10,27 @@ export function fieldIn(set: FieldSet | undefined, name: string): FieldSet | und
 
 /** The part of a list's set that belongs to each item, by its keys or its value. No two items get the same part. */
 export function itemParts(
+  set: FieldSet | undefined,
+  items: readonly unknown[],
+): (FieldSet | undefined)[] {
+  return partsByStep(set, items) ?? partsByMatching(set, items);
+}
+
+/** The usual case: each item has all its keys, and so spells its own step. */
+function partsByStep(set: FieldSet | undefined, items: readonly unknown[]): FieldSet[] | undefined {
+  const first = set && Object.keys(set).find((step) => step !== '.');
+  if (!first?.startsWith('k:')) return undefined;
+  const keys = Object.keys(parseJson(first.slice(2)) as Fields);
+  const steps = new Set<string>();
+  for (const item of items) {
+    const pairs = keys.map((key) => `"${key}":${stringifyJson(field(item, key))}`);
+    steps.add(`k:{${pairs.join(',')}}`);
+  }
+  const parts = [...steps].map((step) => field(set, step) as FieldSet);
+  return parts.length === items.length && parts.every(Boolean) ? parts : undefined;
+}
+
+export function partsByMatching(
   set: FieldSet | undefined,
   items: readonly unknown[],
 ): (FieldSet | undefined)[] {
@@ -42,7 +63,8 @@ export function itemParts(
 }
 
 function isLeaf(set: FieldSet): boolean {
-  return Object.keys(set).length === 0;
+  for (const _step in set) return false;
+  return true;
 }
 
 /** Whether the set owns the value at a path of the object. */
@@ -80,9 +102,9 @@ export function coversApplied(set: FieldSet | undefined, applied: unknown, live:
   if (!isRecord(applied)) return true;
   // An empty set is either an atomic map, or a map that has lost all its fields to others.
   if (isLeaf(set)) return contains(live, applied);
-  return Object.entries(applied).every(([name, value]) =>
-    coversApplied(fieldIn(set, name), value, field(live, name)),
-  );
+  for (const name in applied)
+    if (!coversApplied(fieldIn(set, name), applied[name], field(live, name))) return false;
+  return true;
 }
 
 function isHollow(value: unknown): boolean {

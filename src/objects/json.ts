@@ -93,11 +93,14 @@ export function toPlainJson<T>(value: T): T {
 
 /** JSON text that is the same for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return stringifyJson(value ?? null);
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
-  if (!isRecord(value)) return stringifyJson(value ?? null);
-  const names = Object.keys(value).filter((name) => value[name] !== undefined);
-  const pairs = names.sort().map((name) => `${JSON.stringify(name)}:${canonicalJson(value[name])}`);
-  return `{${pairs.join(',')}}`;
+  let text = '';
+  for (const name of Object.keys(value).sort()) {
+    const part = (value as Fields)[name];
+    if (part !== undefined) text += `${text && ','}${JSON.stringify(name)}:${canonicalJson(part)}`;
+  }
+  return `{${text}}`;
 }
 
 /** Deep equality of JSON values. A field set to `undefined` counts as absent. */

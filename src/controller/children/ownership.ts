@@ -1,5 +1,6 @@
 import type { Indexer } from '../../cache/query.js';
 import { appliedPrefix } from '../../cache/trim.js';
+import { setField } from '../../objects/json.js';
 import { isLabelValue, shortHash } from '../../objects/names.js';
 import type { Resource } from '../../objects/resource.js';
 import type {
@@ -125,24 +126,27 @@ export function asChild(
 
 /** Metadata copied from another object, without what the server and kubeloop had put there. */
 export function withoutBookkeeping(metadata: ObjectMeta): ObjectMeta {
-  const kept: Record<string, unknown> = { ...metadata };
-  for (const name of serverFields) delete kept[name];
-  const isOurs = (name: string): boolean =>
-    name === ownerUidLabel ||
-    name === controllerLabel ||
-    name.startsWith(appliedPrefix) ||
-    name.startsWith(childrenPrefix);
-  for (const map of ['labels', 'annotations'] as const) {
-    const entries = Object.entries(metadata[map] ?? {}).filter(([name]) => !isOurs(name));
-    if (entries.length > 0) kept[map] = Object.fromEntries(entries);
-    else delete kept[map];
-  }
-  // A UID shows that it was read from a server: its owners and finalizers are then the original's.
-  if (metadata.uid) {
-    delete kept.ownerReferences;
-    delete kept.finalizers;
+  const kept: Record<string, unknown> = {};
+  for (const [name, value] of Object.entries(metadata)) {
+    // A UID shows that it was read from a server: its owners and finalizers are then the original's.
+    const isInherited = metadata.uid && (name === 'ownerReferences' || name === 'finalizers');
+    if (isInherited || serverFields.includes(name)) continue;
+    if (name !== 'labels' && name !== 'annotations') setField(kept, name, value);
+    else {
+      const entries = Object.entries(metadata[name] ?? {}).filter(([key]) => !isOurs(key));
+      if (entries.length > 0) kept[name] = Object.fromEntries(entries);
+    }
   }
   return kept;
+}
+
+function isOurs(key: string): boolean {
+  return (
+    key === ownerUidLabel ||
+    key === controllerLabel ||
+    key.startsWith(appliedPrefix) ||
+    key.startsWith(childrenPrefix)
+  );
 }
 
 const serverFields = [
