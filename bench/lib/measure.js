@@ -1,3 +1,4 @@
+import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 
 export function median(values) {
@@ -53,7 +54,14 @@ export function usage({ collect = false } = {}) {
   return {
     cpuMs: (user + system) / 1000,
     rssMb: rss / 2 ** 20,
-    peakRssMb: process.resourceUsage().maxRSS / 2 ** 10,
+    peakRssMb: peakKilobytes() / 2 ** 10,
     heapMb: heapUsed / 2 ** 20,
   };
+}
+
+/** On Linux, `maxRSS` starts at the parent's. */
+function peakKilobytes() {
+  const status = '/proc/self/status';
+  if (!existsSync(status)) return process.resourceUsage().maxRSS;
+  return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(status, 'utf8'))[1]);
 }
