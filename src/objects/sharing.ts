@@ -39,7 +39,7 @@ export class Sharing {
         const part = this.share(fresh[name]);
         setField(fresh as Record<string, unknown>, name, part);
         hash = mix(mix(hash, name.length + 256 * name.charCodeAt(name.length >> 1)), this.#hash);
-        size += this.#size;
+        size += name.length + this.#size;
       }
     }
     return Object.freeze(this.#lookUp(fresh, hash, size));

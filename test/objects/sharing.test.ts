@@ -33,10 +33,13 @@ test('a shared value is the value that was given, frozen, whatever came before i
   expect(sharing.share({ a: [{ b: 1 }], c: 1 }).a).toBe(sharing.share({ a: [{ b: 1 }] }).a);
 });
 
-test('the table forgets, so that it stays bounded', () => {
+test.each([
+  ['texts', (text) => text],
+  ['names of fields', (text) => ({ [text]: 1 })],
+])('the table forgets, so that long %s cannot make it grow', (_what, valueOf) => {
   const sharing = new Sharing();
   const first = sharing.share({ a: 1 });
-  for (let at = 0; at < 500; at++) sharing.share(`${at}`.padEnd(10_000));
+  for (let at = 0; at < 500; at++) sharing.share(valueOf(`${at}`.padEnd(10_000 + at)));
   expect(sharing.share({ a: 1 })).not.toBe(first);
 });
 
