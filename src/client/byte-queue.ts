@@ -13,7 +13,10 @@ export class ByteQueue {
     const wanted = Math.min(count, this.size);
     const [first = Buffer.alloc(0)] = this.#chunks;
     if (first.length >= wanted) return first.subarray(0, wanted);
-    return Buffer.concat(this.#chunks, wanted);
+    // `concat` would walk all the chunks, each time that one more arrives.
+    let needed = 0;
+    for (let size = 0; size < wanted;) size += this.#chunks[needed++]!.length;
+    return Buffer.concat(this.#chunks.slice(0, needed), wanted);
   }
 
   take(count: number): Buffer {
