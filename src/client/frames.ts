@@ -14,6 +14,11 @@ export class Frames {
   /** Known from the first byte, as no line starts like a frame's length. */
   isProtobuf: boolean | undefined;
   readonly #queue = new ByteQueue();
+  readonly #largest: number;
+
+  constructor(largest = largestObject) {
+    this.#largest = Math.min(largest, largestObject);
+  }
 
   /** The bytes of an event that is not complete yet. */
   get held(): number {
@@ -27,22 +32,26 @@ export class Frames {
     queue.push(chunk);
     if ((this.isProtobuf ??= chunk[0]! < 0x09)) {
       while (queue.size >= headBytes) {
-        const size = sizeOfFrame(queue.peek(headBytes));
+        const size = this.#allowed(sizeOfFrame(queue.peek(headBytes)));
         if (queue.size < size) return;
         yield queue.take(size);
       }
       return;
     }
     for (let end = chunk.indexOf(0x0a) + 1; end > 0; end = chunk.indexOf(0x0a, end) + 1)
-      yield queue.take(queue.size - chunk.length + end);
-    if (queue.size > largestObject) throw new Undecodable('an event is over 64 MiB');
+      yield queue.take(this.#allowed(queue.size - chunk.length + end));
+    this.#allowed(queue.size);
+  }
+
+  #allowed(size: number): number {
+    if (size <= this.#largest) return size;
+    throw new Undecodable(`an event is over ${this.#largest / 2 ** 20} MiB`);
   }
 }
 
 /** The frame's own parts must confirm its length, or a wrong one would swallow the events after it. */
 function sizeOfFrame(head: Buffer): number {
   const size = lengthBytes + head.readUInt32BE(0);
-  if (size > largestObject) throw new Undecodable('an event is over 64 MiB');
   const cursor = new Cursor(head);
   cursor.at = lengthBytes;
   cursor.skip(cursor.count(headBytes), headBytes);

@@ -25,8 +25,9 @@ export type Finish<T> = (fresh: T) => T;
 export function typed<T extends KubernetesObject>(kind: Resource<T>, fresh: unknown): T {
   const object = fresh as T;
   if (object.kind === kind.kind && object.apiVersion === kind.apiVersion) return object;
+  // In the order that servers write them.
   if (object.kind === undefined)
-    return { apiVersion: kind.apiVersion, kind: kind.kind, ...(fresh as object) } as T;
+    return { kind: kind.kind, apiVersion: kind.apiVersion, ...(fresh as object) } as T;
   return { ...object, apiVersion: kind.apiVersion, kind: kind.kind };
 }
 

@@ -20,6 +20,7 @@ export interface EventSource {
   readonly errorPrefix: string;
   /** Present if protobuf was asked for. */
   readonly protobuf?: Protobuf;
+  readonly largestEvent?: number;
   /** Makes the chunks throw. */
   abort(reason: Error): void;
 }
@@ -30,7 +31,7 @@ export interface EventSource {
  */
 export async function* watchEvents(source: EventSource): AsyncGenerator<RawEvent, void> {
   const { chunks, protobuf, errorPrefix } = source;
-  const frames = new Frames();
+  const frames = new Frames(source.largestEvent);
   const cutShort = (): Error => new ConnectionError(errorPrefix, 'a protobuf frame was cut short');
   const isMidFrame = (): boolean => frames.isProtobuf === true && frames.held > 0;
   let cancel: (() => void) | undefined;

@@ -10,11 +10,16 @@ import { selectorQuery, typed, type Finish, type Listed } from './reads.js';
 import type { WatchEvent, WatchOptions } from './types.js';
 import { watchEvents, type RawEvent } from './watch-events.js';
 
-type Options = WatchOptions & FormatOptions;
+interface Options extends WatchOptions, FormatOptions {
+  /** In bytes, where less than the usual limit is wanted. */
+  readonly largestEvent?: number;
+}
 
 const endOfList = 'k8s.io/initial-events-end';
 /** A server takes up to 3 s to start. A proxy may drop the bookmark that ends the list. */
 const longestSilence = 5000;
+/** Fewer objects than this do not break the silence: they may be new ones, after such a bookmark. */
+const leastProgress = 100;
 /** From a server that is too old, has the feature turned off, or has too old an etcd. */
 const cannotStream = new Set<number | undefined>([400, 422, 500]);
 
@@ -46,14 +51,16 @@ export async function streamList<T extends KubernetesObject>(
   try {
     const stream = await open(channel, kind, { ...options, signal: scope.signal }, query);
     const items = new Map<string, T>();
+    let added = 0;
     // Not `for await`, which would end the stream with the list.
     for (let next = await stream.next(); next; next = await stream.next()) {
       const { type, object } = next;
       const { uid, namespace, name, resourceVersion, annotations } = object.metadata;
-      if (type === 'ADDED') silence.refresh();
-      if (type === 'DELETED') items.delete(uid ?? `${namespace}/${name}`);
-      else if (type !== 'BOOKMARK')
-        items.set(uid ?? `${namespace}/${name}`, finish.item(typed(kind, object)));
+      // An aggregated server may repeat a UID, and kcp a name.
+      const key = `${uid}/${namespace}/${name}`;
+      if (type === 'ADDED' && added++ % leastProgress === 0) silence.refresh();
+      if (type === 'DELETED') items.delete(key);
+      else if (type !== 'BOOKMARK') items.set(key, finish.item(typed(kind, object)));
       else if (annotations?.[endOfList] === 'true') {
         const events = follow(stream, resourceVersion, finish.event);
         return { items: [...items.values()], resourceVersion, events };
@@ -87,12 +94,14 @@ async function open<T extends KubernetesObject>(
   options: Options,
   query?: Readonly<Record<string, string>>,
 ): Promise<Stream<T>> {
-  const { namespace, resourceVersion, metadataOnly } = options;
+  const { namespace, resourceVersion, metadataOnly, largestEvent } = options;
   const action = { verb: 'watch', kind, key: { namespace } };
   const path = pathOf(kind, { namespace });
   const watching = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion };
   const selection = selectorQuery(options);
-  const protobuf = await channel.formats?.protobufFor(kind, options);
+  // From version 0 the present objects come first, in any order, so it could not go on in JSON.
+  const protobuf =
+    resourceVersion === '0' ? undefined : await channel.formats?.protobufFor(kind, options);
   const scope = new Scope(options.signal);
   const chunks = await channel
     .watch({
@@ -110,7 +119,7 @@ async function open<T extends KubernetesObject>(
     });
   const errorPrefix = `cannot ${describeAction(action)} in ${channel.label}`;
   const abort = (reason: Error): void => scope.abort(reason);
-  const events = watchEvents({ chunks, action, errorPrefix, protobuf, abort });
+  const events = watchEvents({ chunks, action, errorPrefix, protobuf, largestEvent, abort });
   const stream: Stream<T> = {
     kind,
     async next() {

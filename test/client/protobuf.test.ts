@@ -58,6 +58,18 @@ describe('a field from a newer server', () => {
     expect(calls).toEqual(['watch protobuf 1', 'watch json 2']);
   });
 
+  test('in a watch from version 0 loses none of the first objects, which come in any order', async () => {
+    const { client } = await clientOf(({ from, event, response }) => {
+      const later = configMap('later', 4);
+      if (from === '0') for (const object of [later, newer, a]) event('ADDED', object);
+      response.end();
+    });
+    const names: string[] = [];
+    for await (const event of client.watch(ConfigMap, { resourceVersion: '0' }))
+      names.push(event.object.metadata.name);
+    expect(names).toEqual(['later', 'c', 'a']);
+  });
+
   test('in a streamed list is listed again, and logged once', async () => {
     const { seen, lines } = await watching(({ verb, list, event }) => {
       if (verb === 'stream') event('ADDED', newer);
@@ -68,6 +80,19 @@ describe('a field from a newer server', () => {
       'reading configmaps as JSON from now on: core.v1.ConfigMap has an unknown field 99',
     ]);
   });
+});
+
+test('an item of a list has its fields in one order, by protobuf and by JSON', async () => {
+  const { apiVersion: _version, kind: _kind, ...untyped } = a;
+  const inJson = await clientOf(({ response }) =>
+    response
+      .setHeader('content-type', 'application/json')
+      .end(JSON.stringify({ metadata: {}, items: [untyped] })),
+  );
+  const inProtobuf = await clientOf(({ list }) => list([a], 1));
+  expect(JSON.stringify(await inJson.client.list(ConfigMap))).toBe(
+    JSON.stringify(await inProtobuf.client.list(ConfigMap)),
+  );
 });
 
 describe('a damaged frame', () => {
@@ -157,10 +182,21 @@ describe('a streamed list', () => {
     expect(calls).toEqual(['stream protobuf']);
   });
 
+  test('keeps objects that have the same UID, as a list does', async () => {
+    const twin = { ...b, metadata: { ...b.metadata, uid: a.metadata.uid } };
+    const { seen } = await watching(({ response }) =>
+      response.write(line('ADDED', a) + line('ADDED', twin) + line('BOOKMARK', end(2))),
+    );
+    await expect.poll(() => seen, { timeout: 3000 }).toEqual({ a, b: twin });
+  });
+
   const failures: Record<string, (call: Call) => unknown> = {
     'is refused': ({ refuse }) => refuse(422),
     'fails after it was accepted': ({ response }) => response.end(line('ERROR', { code: 500 })),
-    'never gets its last bookmark': ({ response }) => response.write(line('ADDED', newer)),
+    'never gets its last bookmark, while objects are being created,': ({ response }) => {
+      const creating = setInterval(() => response.write(line('ADDED', newer)), 500);
+      response.once('close', () => clearInterval(creating));
+    },
   };
   test.each(Object.keys(failures))('that %s gives way to lists, for good', async (name) => {
     let lists = 0;
@@ -280,13 +316,16 @@ test('frames split anywhere are the same frames', () => {
 });
 
 test('a memo gives the right values through collisions, and after its budget is spent', () => {
-  const items = Array.from({ length: 30_000 }, (_, at) =>
-    configMap(`n${at}`, at, { data: { k: `${at % 9000}`.repeat(60) } }),
+  // In pairs, since a memo stops trying where nothing repeats. The last pair is as the first.
+  const items = Array.from({ length: 12_002 }, (_, at) =>
+    configMap(`n${at}`, at, { data: { k: `${(at >> 1) % 6000}`.padEnd(1000) } }),
   );
   const decoded = [...new ListReader({ memo: new Memo() }).push(listOf(items, 1), true)];
   expect(
     decoded.findIndex((it, at) => it.data.k !== items[at].data.k || it.metadata.name !== `n${at}`),
   ).toBe(-1);
+  expect(decoded.at(-1).data).toBe(decoded.at(-2).data);
+  expect(decoded.at(-1).data).not.toBe(decoded[0].data);
 });
 
 test('a compiled shape builds what the plain way does', () => {
