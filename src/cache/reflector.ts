@@ -32,6 +32,8 @@ const longestDelay = 5000;
 /** A watch that ends sooner than this with nothing to tell has failed. */
 const shortestLife = 1000;
 const mostFruitlessResumes = 3;
+/** After this many short watches in a row, even those with events are followed by a pause. */
+const mostShortLives = 10;
 /** Some proxies hold a watch's headers back until its first event. */
 const assumeAcceptedAfter = 500;
 const resumeDeadline = 3000;
@@ -53,13 +55,14 @@ export class Reflector implements Feed {
   readonly #spec: WatchSpec;
   readonly #sink: Sink;
   readonly #pacer: ReflectorOptions['pacer'];
-  readonly #request: ListOptions & FormatOptions;
+  readonly #request: ListOptions & FormatOptions & { readonly largestEvent?: number };
   readonly #finish: Finish<KubernetesObject>;
   readonly #intake: Intake | undefined;
   /** Where to resume. Without one, the next step is a list. */
   #version: string | undefined;
   #discovery: Discovery | undefined;
   #failures = 0;
+  #shortLives = 0;
   #step = new Scope();
   #waiting = false;
   #stopped = false;
@@ -72,7 +75,9 @@ export class Reflector implements Feed {
     this.#sink = sink;
     this.#pacer = pacer;
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
-    this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields };
+    // As for one reply: an event is parsed before the intake can count it.
+    const largestEvent = sizeLimit ? Math.ceil(sizeLimit / 4) : undefined;
+    this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
     this.#intake = sizeLimit ? new Intake(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {
@@ -100,6 +105,8 @@ export class Reflector implements Feed {
 
   async #run(): Promise<void> {
     while (!this.#stopped) {
+      // Ends a streamed list that was never followed.
+      this.#step.abort();
       const { signal } = (this.#step = new Scope());
       try {
         const resuming = this.#version !== undefined;
@@ -109,9 +116,9 @@ export class Reflector implements Feed {
       } catch (error) {
         if (!signal.aborted) await this.#fail(error as Error, signal);
       }
-      if (signal.aborted || this.#failures === 0) continue;
+      if (signal.aborted || (this.#failures === 0 && this.#shortLives <= mostShortLives)) continue;
       this.#waiting = true;
-      const delay = backoff(this.#failures, firstDelay, longestDelay);
+      const delay = this.#failures ? backoff(this.#failures, firstDelay, longestDelay) : firstDelay;
       await pause(this.#intake?.isFull ? oversizeDelay : delay, signal);
       this.#waiting = false;
     }
@@ -182,7 +189,9 @@ export class Reflector implements Feed {
       if (this.#intake) this.#version = undefined;
       this.#sink.setState({ name: 'syncing' });
     } finally {
-      fruitful ||= performance.now() - opened >= shortestLife;
+      const wasShort = performance.now() - opened < shortestLife;
+      this.#shortLives = wasShort ? this.#shortLives + 1 : 0;
+      fruitful ||= !wasShort;
       if (fruitful) this.#failures = 0;
     }
     if (!fruitful && ++this.#failures > mostFruitlessResumes) this.#version = undefined;

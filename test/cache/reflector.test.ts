@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import { createLogger } from 'kubeloop';
+import { ConfigMap } from 'kubeloop/api/core/v1';
+import { expect, onTestFinished, test } from 'vitest';
+import { Reflector } from '../../src/cache/reflector.js';
+import { Requester } from '../../src/client/requester.js';
+import { configMap, frameOf, scriptedServer, type Call } from '../client/scripted-server.js';
+
+async function reflecting(answer: (call: Call) => void, { sizeLimit = 0, ...sink } = {}) {
+  const { connection, calls } = await scriptedServer(answer);
+  const log = createLogger({ level: 'silent' });
+  const requester = new Requester(connection, { log, userAgent: 'test' });
+  const reflector = new Reflector(
+    requester,
+    { kind: ConfigMap, labels: [], fields: [], metadataOnly: false },
+    { setState() {}, replace() {}, apply() {}, ...sink },
+    { sizeLimit },
+  );
+  onTestFinished(() => {
+    reflector.stop();
+    requester.close();
+  });
+  return calls;
+}
+
+const line = (type: string, object) => `${JSON.stringify({ type, object })}\n`;
+const endOfList = line('BOOKMARK', {
+  metadata: { resourceVersion: '1', annotations: { 'k8s.io/initial-events-end': 'true' } },
+});
+
+const large = configMap('large', 2, { data: { k: 'x'.repeat(300_000) } });
+test.each([
+  ['a frame', frameOf('ADDED', large).subarray(0, 100)],
+  ['a line without an end', line('ADDED', large).trim()],
+  ['a whole line', line('ADDED', large)],
+])('%s over a quarter of the sizeLimit ends the watch at once', async (_what, bytes) => {
+  const applied = [];
+  let watches = 0;
+  await reflecting(
+    ({ verb, refuse, list, response }) => {
+      if (verb === 'stream') refuse(422);
+      else if (verb === 'list') list([], 1);
+      else if (watches++ === 0) response.write(bytes);
+    },
+    { sizeLimit: 2 ** 20, apply: (event) => applied.push(event.type) },
+  );
+  await expect.poll(() => watches, { timeout: 4000 }).toBe(2);
+  expect(applied).toEqual([]);
+});
+
+test('watches that keep breaking after one event are not reopened at full speed', async () => {
+  const times: number[] = [];
+  await reflecting(({ verb, response }) => {
+    if (verb === 'stream') return void response.end(endOfList);
+    const frame = frameOf('ADDED', configMap('a', times.push(performance.now())));
+    response.end(Buffer.concat([frame, frame.subarray(0, -3)]));
+  });
+  await expect.poll(() => times.length).toBeGreaterThan(14);
+  expect(times[14]! - times[11]!).toBeGreaterThan(200);
+});
+
+test('a streamed list that its sink cannot take leaves no watch open', async () => {
+  const closings: Promise<unknown>[] = [];
+  const replace = () => {
+    throw new Error('no room');
+  };
+  await reflecting(
+    ({ response }) => {
+      closings.push(once(response, 'close'));
+      response.write(endOfList);
+    },
+    { replace },
+  );
+  await expect.poll(() => closings.length).toBeGreaterThan(2);
+  expect(await Promise.race([closings[0]!.then(() => 'closed'), closings[2]])).toBe('closed');
+}, 5000);
