@@ -167,19 +167,34 @@ describe('a streamed list', () => {
   });
   const line = (type: string, object) => `${JSON.stringify({ type, object })}\n`;
 
-  test('fills the cache and goes on as its watch, in one request', async () => {
+  test.each([
+    ['JSON', line],
+    ['protobuf', frameOf],
+  ])('in %s fills the cache and goes on as its watch, in one request', async (_format, encode) => {
     let stream!: Call['response'];
     const gone = configMap('gone', 1);
     const { seen, calls } = await watching(({ response }) => {
       stream = response;
-      stream.write(
-        line('ADDED', a) + line('ADDED', gone) + line('DELETED', gone) + line('BOOKMARK', end(1)),
-      );
+      for (const object of [a, gone]) stream.write(encode('ADDED', object));
+      stream.write(encode('DELETED', gone));
+      stream.write(encode('BOOKMARK', end(1)));
     });
     await expect.poll(() => seen).toEqual({ a });
-    stream.write(line('ADDED', b));
+    stream.write(encode('ADDED', b));
     await expect.poll(() => seen).toEqual({ a, b });
     expect(calls).toEqual(['stream protobuf']);
+  });
+
+  test('goes on in JSON from its last bookmark, if a later event has a newer field', async () => {
+    const { seen, calls } = await watching(({ verb, event }) => {
+      if (verb === 'stream') {
+        for (const object of [b, a]) event('ADDED', object);
+        event('BOOKMARK', end(2));
+      }
+      event('ADDED', newer);
+    });
+    await expect.poll(() => seen).toEqual({ a, b, c: newer });
+    expect(calls).toEqual(['stream protobuf', 'watch json 2']);
   });
 
   test('keeps objects that have the same UID, as a list does', async () => {

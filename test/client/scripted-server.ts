@@ -26,11 +26,16 @@ export const configMap = (name: string, version: number, more = {}) => ({
 
 /** `future` is a field of a later Kubernetes. */
 export function encode({ metadata, data = {}, future }): Buffer {
-  const { name, namespace, uid, resourceVersion, managedFields } = metadata;
-  const managers = managedFields ? [part(17, managedFields)] : [];
+  const { name = '', namespace = '', uid = '', resourceVersion, managedFields } = metadata;
+  const entries = (number: number, map = {}) =>
+    Object.entries<string>(map).map(([key, value]) => part(number, part(1, key), part(2, value)));
+  const more = [
+    ...entries(12, metadata.annotations),
+    ...(managedFields ? [part(17, managedFields)] : []),
+  ];
   return Buffer.concat([
-    part(1, part(1, name), part(3, namespace), part(5, uid), part(6, resourceVersion), ...managers),
-    ...Object.entries<string>(data).map(([key, value]) => part(2, part(1, key), part(2, value))),
+    part(1, part(1, name), part(3, namespace), part(5, uid), part(6, resourceVersion), ...more),
+    ...entries(2, data),
     ...(future ? [part(99, future)] : []),
   ]);
 }
