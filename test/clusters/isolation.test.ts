@@ -141,7 +141,13 @@ test.each([
   expect(most).toBeLessThanOrEqual(2);
   front.meddle = () => false;
   await expect.poll(() => backend.client.list(ConfigMap)).toHaveLength(21);
-  await expect.poll(seen.states).toMatchObject({ bad: 'ready' });
+  // One prompt answer ends it. On a busy machine, the last of the burst above may not have been one.
+  let version = 1;
+  const afterAnotherWrite = async () => {
+    await spread(hub, 'app', { version: String(++version) });
+    return seen.states();
+  };
+  await expect.poll(afterAnotherWrite, { interval: 250 }).toMatchObject({ bad: 'ready' });
 });
 
 describe('a hostile member hurts no other', () => {

@@ -93,7 +93,7 @@ export async function balancer(ready: () => string[] | Promise<string[]>) {
     far.on('error', () => near.destroy());
     near.pipe(far).pipe(near);
   };
-  const server = createServer((near) => void forward(near));
+  const server = createServer((near) => void forward(near).catch(() => near.destroy()));
   const address = await listen(server, '127.0.0.1:0', 'a test balancer');
   onTestFinished(() => closeServer(server, never));
   return {

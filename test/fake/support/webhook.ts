@@ -13,11 +13,13 @@ export async function serveWebhook(answer) {
     usage: 'server',
   });
   const server = createServer({ cert: pair.certificate, key: pair.key }, (incoming, outgoing) => {
+    // A caller may give up before its request has been read.
+    const hungUp = () => outgoing.destroy();
     void json(incoming).then(async ({ apiVersion, kind, request }) => {
       const response = { uid: request.uid, ...(await answer(request)) };
       outgoing.setHeader('content-type', 'application/json');
       outgoing.end(JSON.stringify({ apiVersion, kind, response }));
-    });
+    }, hungUp);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
