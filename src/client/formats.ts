@@ -1,26 +1,12 @@
 import { formatPlural, type Resource } from '../objects/resource.js';
-import { Sharing } from '../objects/sharing.js';
 import type { Logger } from '../support/log.js';
 import { ConnectionError } from './errors.js';
 import type { DecodeOptions } from './protobuf/decoder.js';
 import type { ListReader } from './protobuf/list.js';
-import { Memo } from './protobuf/memo.js';
 import { Undecodable } from './protobuf/wire.js';
+import { SharedParts } from './shared-parts.js';
 
 export const protobufType = 'application/vnd.kubernetes.protobuf';
-
-/** The bounded tables through which equal parts of objects are held once. A runtime's servers use the same. */
-export class SharedParts {
-  #memo: Memo | undefined;
-  #sharing: Sharing | undefined;
-
-  get memo(): Memo {
-    return (this.#memo ??= new Memo());
-  }
-
-  /** An equal value, frozen throughout. */
-  readonly share = <T>(fresh: T): T => (this.#sharing ??= new Sharing()).share(fresh);
-}
 
 export interface FormatOptions extends Pick<DecodeOptions, 'wantsManagedFields'> {
   readonly metadataOnly?: boolean;

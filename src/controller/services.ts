@@ -1,5 +1,5 @@
 import type { Channel } from '../client/channel.js';
-import type { SharedParts } from '../client/formats.js';
+import type { SharedParts } from '../client/shared-parts.js';
 import type { RequestSettings } from '../client/requester.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';

@@ -45,6 +45,11 @@ export class Sharing {
     return Object.freeze(this.#lookUp(fresh, hash, size));
   }
 
+  forget(): void {
+    this.#values.fill(undefined);
+    this.#used = 0;
+  }
+
   #shareText(text: string): string {
     let hash = 2;
     if (text.length <= largest)
@@ -60,10 +65,8 @@ export class Sharing {
     const slot = hash >>> 17;
     const known = this.#values[slot];
     if (this.#hashes[slot] === hash && hasSameParts(known, value)) return known as T;
-    if ((this.#used += size) > budget) {
-      this.#values.fill(undefined);
-      this.#used = size;
-    }
+    if (this.#used + size > budget) this.forget();
+    this.#used += size;
     this.#hashes[slot] = hash;
     return (this.#values[slot] = value);
   }

@@ -1,6 +1,6 @@
 import { resolveConnection } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
-import { SharedParts } from '../client/formats.js';
+import { SharedParts } from '../client/shared-parts.js';
 import { BoundedLabel } from '../controller/bounded-label.js';
 import { defaultConcurrency } from '../controller/definition.js';
 import { Cluster } from '../controller/fleet/cluster.js';

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { defineController, defineOperator, defineResource } from 'kubeloop';
 import { startFakeCluster } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
+import { SharedParts } from '../../src/client/shared-parts.js';
 import { deepFreeze } from '../../src/objects/json.js';
 import { reusing, Sharing } from '../../src/objects/sharing.js';
 import { background } from '../support/operators.js';
@@ -41,6 +42,16 @@ test.each([
   const first = sharing.share({ a: 1 });
   for (let at = 0; at < 500; at++) sharing.share(valueOf(`${at}`.padEnd(10_000 + at)));
   expect(sharing.share({ a: 1 })).not.toBe(first);
+});
+
+test('the tables let go of what they have held for a minute', () => {
+  let now = 0;
+  const { share } = new SharedParts({ now: () => now });
+  const first = share({ a: 1 });
+  now = 59_000;
+  expect(share({ a: 1 })).toBe(first);
+  now = 61_000;
+  expect(share({ a: 1 })).not.toBe(first);
 });
 
 test('a version that reuses another is itself, and is the other if they are equal', () => {

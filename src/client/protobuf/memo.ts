@@ -44,10 +44,7 @@ export class Memo {
   /** The cursor has come from `start` to the end of the bytes. */
   keep(slot: number, type: number, { view, at: end }: Cursor, start: number, value: unknown): void {
     if (slot < 0) return;
-    if (this.#used + end - start > budget) {
-      this.#values.fill(undefined);
-      this.#used = 0;
-    }
+    if (this.#used + end - start > budget) this.forget();
     const kept = this.#bytes;
     const shift = this.#used - start;
     let at = start;
@@ -58,6 +55,11 @@ export class Memo {
     this.#entries[3 * slot + 2] = this.#used;
     this.#values[slot] = value;
     this.#used += end - start;
+  }
+
+  forget(): void {
+    this.#values.fill(undefined);
+    this.#used = 0;
   }
 
   #valueIn(slot: number, type: number, view: DataView, start: number, end: number): unknown {
