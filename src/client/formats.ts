@@ -8,6 +8,9 @@ import { SharedParts } from './shared-parts.js';
 
 export const protobufType = 'application/vnd.kubernetes.protobuf';
 
+/** Each `import()` would go through the module loader again. */
+let loading: Promise<typeof import('./protobuf/index.js')> | undefined;
+
 export interface FormatOptions extends Pick<DecodeOptions, 'wantsManagedFields'> {
   readonly metadataOnly?: boolean;
 }
@@ -46,8 +49,8 @@ export class Formats {
     const id = `${kind.apiVersion}/${kind.plural}/${metadataOnly}`;
     const mayBeBuiltIn = /^[^.]*$|\.k8s\.io$/.test(kind.group);
     if (this.#inJson.has(id) || !(metadataOnly || mayBeBuiltIn)) return undefined;
-    const { decodeEvent, decodeObject, layoutOfKind, ListReader } =
-      await import('./protobuf/index.js');
+    const { decodeEvent, decodeObject, layoutOfKind, ListReader } = await (loading ??=
+      import('./protobuf/index.js'));
     if (!metadataOnly && !layoutOfKind(kind.apiVersion, kind.kind)) return undefined;
     const decoding = (): DecodeOptions => ({ memo: this.parts.memo, wantsManagedFields });
     return {
