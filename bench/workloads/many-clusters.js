@@ -26,11 +26,17 @@ export default async function (bench) {
   bench.report(`first run of ${members * objects} objects in ${members} clusters`, start, 'ms');
   bench.report('CPU until then', started.cpuMs, 'ms');
 
-  // Long enough for every watch to be renewed once.
-  const idle = await timed(() => setTimeout(bench.size(60_000, 2000)));
-  const idled = await operator.usage();
-  const share = (100 * (idled.cpuMs - started.cpuMs)) / idle;
-  bench.report('CPU while idle', share, '% of a core', { under: 5 });
+  // A minute is long enough for every watch to be renewed once.
+  const idleMinute = async () => {
+    const before = await operator.usage();
+    const ms = await timed(() => setTimeout(bench.size(60_000, 2000)));
+    return (100 * ((await operator.usage()).cpuMs - before.cpuMs)) / ms;
+  };
+  // V8 collects the start's leftovers once, about a minute after it.
+  for (const minute of ['first', 'second', 'third'])
+    bench.report(`CPU in the ${minute} idle minute`, await idleMinute(), '% of a core', {
+      under: 5,
+    });
 
   await inParallel(members, 8, (member) => servers.call('edit', member, 'second'));
   await reached('a change in every cluster', 'second', members);
