@@ -65,8 +65,8 @@ const writes = () =>
     .length;
 const watches = (plural) =>
   proxy.seen.filter(
-    ({ isWatch, url, response }) =>
-      isWatch && url.pathname.endsWith(`/${plural}`) && !response.closed,
+    ({ url, response }) =>
+      url.searchParams.has('watch') && url.pathname.endsWith(`/${plural}`) && !response.closed,
   );
 const requests = (ending) => proxy.seen.filter(({ url }) => url.pathname.endsWith(ending));
 const refusals = () => requests('/status').filter(({ response }) => response.statusCode >= 400);

@@ -54,6 +54,7 @@ export async function tcpProxy(connection: Connection) {
 export interface Exchange {
   method: string;
   url: URL;
+  /** A streamed list does not count. */
   isWatch: boolean;
   request: IncomingMessage;
   response: ServerResponse;
