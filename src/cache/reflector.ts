@@ -106,7 +106,7 @@ export class Reflector implements Feed {
   async #run(): Promise<void> {
     while (!this.#stopped) {
       // Ends a streamed list that was never followed.
-      this.#step.abort();
+      if (this.#failures > 0) this.#step.abort();
       const { signal } = (this.#step = new Scope());
       try {
         const resuming = this.#version !== undefined;
