@@ -61,10 +61,23 @@ export async function* listPages<T extends KubernetesObject>(
   options: ListOptions & FormatOptions,
   finish: Finish<T> = deepFreeze,
 ): AsyncIterable<Page<T>> {
+  for await (const { items, resourceVersion } of readPages(channel, kind, options, finish))
+    yield { items, resourceVersion };
+}
+
+/** With the token that leads to the next page, if there is one. */
+type LinkedPage<T> = Listed<T> & { readonly token: string | undefined };
+
+async function* readPages<T extends KubernetesObject>(
+  channel: Channel,
+  kind: Resource<T>,
+  options: ListOptions & FormatOptions,
+  finish: Finish<T>,
+): AsyncIterable<LinkedPage<T>> {
   let token: string | undefined;
   do {
     const page = await readPage(channel, kind, { ...options, token }, finish);
-    yield { items: page.items, resourceVersion: page.resourceVersion };
+    yield page;
     ({ token } = page);
   } while (token);
 }
@@ -74,7 +87,7 @@ async function readPage<T extends KubernetesObject>(
   kind: Resource<T>,
   options: ListOptions & FormatOptions & { readonly token: string | undefined },
   finish: Finish<T>,
-): Promise<Listed<T> & { readonly token: string | undefined }> {
+): Promise<LinkedPage<T>> {
   const { namespace, signal, token, metadataOnly, pageSize = 500 } = options;
   const action = { verb: 'list', kind, key: { namespace } };
   const path = pathOf(kind, { namespace });
@@ -119,15 +132,19 @@ export async function listAll<T extends KubernetesObject>(
 ): Promise<Listed<T>> {
   const all = { items: [] as T[], resourceVersion: '' };
   try {
-    let token: string | undefined;
-    do {
-      const page = await readPage(channel, kind, { ...options, token }, finish);
-      const whole = page.token && !token ? await shortcut?.(page.items) : undefined;
+    let isFirst = true;
+    for await (const { items, resourceVersion, token } of readPages(
+      channel,
+      kind,
+      options,
+      finish,
+    )) {
+      const whole = isFirst && token ? await shortcut?.(items) : undefined;
       if (whole) return whole;
-      for (const item of page.items) all.items.push(item);
-      all.resourceVersion ||= page.resourceVersion;
-      ({ token } = page);
-    } while (token);
+      isFirst = false;
+      for (const item of items) all.items.push(item);
+      all.resourceVersion ||= resourceVersion;
+    }
     return all;
   } catch (error) {
     if (!isExpired(error) || options.pageSize === 0) throw error;
