@@ -5,6 +5,11 @@ import { KubeloopError } from '../support/errors.js';
 
 const deepest = 1000;
 
+/** The most bytes of one reply or one event, which is parsed before an intake can count it. */
+export function largestMessage(sizeLimit: number | undefined): number | undefined {
+  return sizeLimit ? Math.ceil(sizeLimit / 4) : undefined;
+}
+
 /** Checks what one watch takes in from a server that is not trusted, and counts its size. */
 export class Intake {
   readonly #prefix: string;

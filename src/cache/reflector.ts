@@ -24,7 +24,7 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
-import { Intake } from './intake.js';
+import { Intake, largestMessage } from './intake.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
 const firstDelay = 100;
@@ -75,8 +75,7 @@ export class Reflector implements Feed {
     this.#sink = sink;
     this.#pacer = pacer;
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
-    // As for one reply: an event is parsed before the intake can count it.
-    const largestEvent = sizeLimit ? Math.ceil(sizeLimit / 4) : undefined;
+    const largestEvent = largestMessage(sizeLimit);
     this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
     this.#intake = sizeLimit ? new Intake(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;

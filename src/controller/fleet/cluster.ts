@@ -1,5 +1,6 @@
 import { Cache } from '../../cache/cache.js';
 import { watchId, type Feed, type Sink, type WatchSpec } from '../../cache/feed.js';
+import { largestMessage } from '../../cache/intake.js';
 import { KindTracker } from '../../cache/kind-tracker.js';
 import { Reflector } from '../../cache/reflector.js';
 import { everyCluster, logicalClusterOf, WildcardWatch } from '../../cache/wildcard.js';
@@ -86,7 +87,7 @@ export class Cluster {
       ...requests,
       formats,
       timeouts: isHub ? requests.timeouts : { ...requests.timeouts, request: deadline },
-      largestReply: this.#sizeLimit && Math.ceil(this.#sizeLimit / 4),
+      largestReply: largestMessage(this.#sizeLimit),
       log: this.log,
       userAgent: `${operator} (kubeloop)`,
       cluster: role === 'member' ? name : undefined,
