@@ -6,6 +6,7 @@ import { describeFlags } from './flag-help.js';
 import { parseFlags } from './go-flags.js';
 import { findRunnable } from './load.js';
 import { runFlags, runOptionsOf } from './run-flags.js';
+import { stopSignal } from './stop-signal.js';
 
 const help = { type: 'boolean', default: false, aliases: ['h'], help: 'Show this text' } as const;
 
@@ -46,14 +47,6 @@ ${flags}
 Example:
   kubeloop run ./greeter.ts --leader-elect --metrics-bind-address=:8080
 `;
-}
-
-/** Aborts at the first SIGTERM or SIGINT. The second ends the process. */
-function stopSignal(): AbortSignal {
-  const controller = new AbortController();
-  const stop = (): void => (controller.signal.aborted ? process.exit(1) : controller.abort());
-  process.on('SIGTERM', stop).on('SIGINT', stop);
-  return controller.signal;
 }
 
 /** A promise that one reconcile forgot must not end the others. */

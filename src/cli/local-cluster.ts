@@ -1,0 +1,69 @@
+import { dirname } from 'node:path';
+import type { TestCluster } from '../testing/cluster.js';
+import { ControlPlaneUnavailableError } from '../testing/control-plane/errors.js';
+import { findPrograms } from '../testing/control-plane/programs.js';
+import { startCluster, type ClusterOptions } from '../testing/control-plane/start.js';
+import { Supervisor } from '../testing/control-plane/supervisor.js';
+import { installCrds } from '../testing/install-crds.js';
+
+export interface LocalClusterOptions extends Omit<ClusterOptions, 'operator'> {
+  /** Does not try the real control plane. */
+  readonly inMemory?: boolean;
+  readonly signal: AbortSignal;
+  /** Also told of what is unavailable, and of what is used in its place. */
+  readonly onProgress: (message: string) => void;
+}
+
+export interface LocalCluster extends TestCluster {
+  readonly inMemory: boolean;
+  /** Whether kube-controller-manager runs the `controllers` that were asked for. */
+  readonly hasControllerManager: boolean;
+  /** The path of a kubectl that came with the control plane. */
+  readonly kubectl?: string;
+}
+
+/**
+ * Starts the most real cluster that this machine allows. Its programs and its folder go when this
+ * process does, however it ends.
+ */
+export async function startLocalCluster(options: LocalClusterOptions): Promise<LocalCluster> {
+  const { signal, onProgress, controllers = [] } = options;
+  const doWithout = (substitute: string) => (error: unknown) => {
+    if (!(error instanceof ControlPlaneUnavailableError)) throw error;
+    onProgress(error.message);
+    onProgress(substitute);
+    return undefined;
+  };
+  const programs =
+    !options.inMemory &&
+    (await findPrograms({ env: process.env, signal, progress: onProgress }).catch(
+      doWithout('using the in-memory cluster instead'),
+    ));
+  if (!programs) return startInMemory(options);
+  const whole = await startCluster(options).catch(
+    doWithout('going on without kube-controller-manager'),
+  );
+  return {
+    ...(whole ?? (await startCluster({ ...options, controllers: [] }))),
+    inMemory: false,
+    hasControllerManager: whole !== undefined && controllers.length > 0,
+  };
+}
+
+async function startInMemory({ crds = [], signal }: LocalClusterOptions): Promise<LocalCluster> {
+  const { startFakeCluster } = await import('../testing/fake/start.js');
+  const cluster = await startFakeCluster({ signal });
+  let supervisor: Supervisor | undefined;
+  const stop = async (): Promise<void> => {
+    await cluster.stop();
+    await supervisor?.stop();
+  };
+  try {
+    supervisor = await Supervisor.start(dirname(cluster.kubeconfig));
+    await installCrds(cluster.client, crds, { signal });
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+  return { ...cluster, inMemory: true, hasControllerManager: false, stop };
+}
