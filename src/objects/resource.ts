@@ -1,6 +1,6 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { KubeloopError } from '../support/errors.js';
-import type { Fields } from './json.js';
+import { stringifyJson, type Fields } from './json.js';
 import type { Frozen, GroupKind, KubernetesObject, NamespacedMeta, StoredMeta } from './types.js';
 
 export type ResourceScope = 'Namespaced' | 'Cluster';
@@ -89,6 +89,8 @@ export interface ResourceOptions<Spec, Status, S extends ResourceScope>
   readonly status?: Status | false;
   /** Another project owns the CRD, so `kubeloop crds` leaves it out. */
   readonly external?: boolean;
+  /** With `external`: those that its CRD has, such as `status` and `scale`. Default: not known. */
+  readonly subresources?: readonly string[];
 }
 
 type Infer<S> = S extends { readonly '~standard': { readonly types?: infer Types } }
@@ -119,12 +121,19 @@ export function defineResource<T extends KubernetesObject>(
   options: ResourceOptions<Schema, Schema, ResourceScope>,
 ): Resource<T>;
 export function defineResource(options: ResourceOptions<Schema, Schema, ResourceScope>): Resource {
-  checkNames(options);
-  const { group, version, kind, plural, scope, external, status, ...rest } = options;
+  const { group, version, kind, plural, scope, external, subresources, status, ...rest } = options;
+  const problem =
+    subresources && !external
+      ? 'subresources is for a kind with external: true; use status and scale'
+      : namesProblem(options);
+  if (problem) throw new KubeloopError(`defineResource(${kind ?? ''}): ${problem}`);
   const names = { group, version, kind, plural, scope, apiVersion: apiVersionOf(options) };
-  if (external) return Object.freeze(names);
-  const subresources = [...(status === false ? [] : ['status']), ...(rest.scale ? ['scale'] : [])];
-  return Object.freeze({ ...names, subresources, crd: { ...rest, status: status || undefined } });
+  if (external) return Object.freeze(subresources ? { ...names, subresources } : names);
+  return Object.freeze({
+    ...names,
+    subresources: [...(status === false ? [] : ['status']), ...(rest.scale ? ['scale'] : [])],
+    crd: { ...rest, status: status || undefined },
+  });
 }
 
 /** The descriptor of a built-in kind, for generated code. */
@@ -142,6 +151,16 @@ export function apiVersionOf({ group, version }: { group: string; version: strin
 export function parseApiVersion(apiVersion: string): { group: string; version: string } {
   const slash = apiVersion.indexOf('/');
   return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** Sorts a group's versions as a server prefers them: v2, v1, v1beta2, v1alpha1, then other names. */
+export function byPreference(a: string, b: string): number {
+  const rank = (version: string): number => {
+    const [, major, stage, minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
+    if (!major) return 0;
+    return (stage ? (stage === 'beta' ? 2 : 1) : 3) * 1e12 + Number(major) * 1e6 + Number(minor);
+  };
+  return rank(b) - rank(a) || Number(a > b) - Number(a < b);
 }
 
 /** `Kind.group`: the same for all versions of a kind. */
@@ -175,12 +194,14 @@ const nameRules = {
   scope: [/^(Namespaced|Cluster)$/, '"Namespaced" or "Cluster"'],
 } as const;
 
-function checkNames(names: ResourceNames): void {
+/** What is wrong with the names of a kind, if anything. */
+export function namesProblem(
+  names: Readonly<Record<keyof ResourceNames, unknown>>,
+): string | undefined {
   for (const [name, [pattern, expected]] of Object.entries(nameRules)) {
-    const value: unknown = names[name as keyof ResourceNames];
+    const value = names[name as keyof ResourceNames];
     if (typeof value === 'string' && pattern.test(value)) continue;
-    throw new KubeloopError(
-      `defineResource(${names.kind ?? ''}): ${name} is ${JSON.stringify(value)}; it must be ${expected}`,
-    );
+    return `${name} is ${stringifyJson(value)}; it must be ${expected}`;
   }
+  return undefined;
 }

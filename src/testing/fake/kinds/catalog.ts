@@ -1,3 +1,4 @@
+import { byPreference } from '../../../objects/resource.js';
 import { compareText } from '../model/document.js';
 import type { Kind } from '../model/kind.js';
 import { builtInKinds } from './built-in.js';
@@ -68,7 +69,7 @@ export class Catalog {
     const custom = [...this.#custom.byPlural.values()].sort(
       (a, b) =>
         compareText(a.group, b.group) ||
-        compareVersions(a.version, b.version) ||
+        byPreference(a.version, b.version) ||
         compareText(a.plural, b.plural),
     );
     return [...builtInKinds, ...custom];
@@ -79,13 +80,4 @@ export class Catalog {
     this.#custom.remove(collection);
     for (const kind of kinds) this.#custom.add(kind);
   }
-}
-
-function compareVersions(a: string, b: string): number {
-  const rank = (version: string): number => {
-    const [, major, stage, minor = 0] = /^v(\d+)(?:(alpha|beta)(\d+))?$/.exec(version) ?? [];
-    if (!major) return 0;
-    return (stage ? (stage === 'beta' ? 2 : 1) : 3) * 1e12 + Number(major) * 1e6 + Number(minor);
-  };
-  return rank(b) - rank(a) || compareText(a, b);
 }
