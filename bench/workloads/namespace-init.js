@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { ConfigMap, Namespace, Service } from 'kubeloop/api/core/v1';
 import { startCluster } from 'kubeloop/testing';
-import { InitTemplate, namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { InitTemplate, namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { startCommand } from '../lib/child.js';
 import { inParallel, median, timed, until } from '../lib/measure.js';
 
@@ -53,7 +53,7 @@ export default async function (bench) {
 
 /** `prepare` gives `fill`, which makes a number of full namespaces with a prefix. */
 async function measure(bench, count, prepare) {
-  const cluster = await startCluster({ operator: namespaceInit() });
+  const cluster = await startCluster({ operator: namespaceInitOperator() });
   bench.defer(() => cluster.stop());
   const { fill, command } = await prepare(cluster, bench);
   await fill('warm', Math.ceil(count / 10));

@@ -18,7 +18,7 @@ import { ClusterRole, ClusterRoleBinding } from 'kubeloop/api/rbac/v1';
 import {
   federatedKind,
   FederatedTypeConfig,
-  federation,
+  federationOperator,
   KubeFedCluster,
   KubeFedConfig,
   PropagatedVersion,
@@ -584,7 +584,7 @@ describe('the command', () => {
       },
     });
     await host.create(ConfigMap, heldBy('kubefed_1'));
-    const { address, certDir } = await wireWebhooks(hub, federation());
+    const { address, certDir } = await wireWebhooks(hub, federationOperator());
     const { child, output, exited } = run(
       `--webhook-bind-address=${address}`,
       `--cert-dir=${certDir}`,

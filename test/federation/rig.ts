@@ -3,7 +3,7 @@ import {
   defaultTypeConfigs,
   federatedKind,
   FederatedTypeConfig,
-  federation,
+  federationOperator,
   KubeFedCluster,
   KubeFedConfig,
 } from 'kubeloop/federation';
@@ -20,7 +20,7 @@ export const FederatedConfigMap = federatedKind(ConfigMap);
 export const managed = { 'kubefed.io/managed': 'true' };
 
 /** The controllers alone, which must be safe with nothing checking what they read. */
-export const withoutWebhooks = (options?) => ({ ...federation(options), webhooks: [] });
+export const withoutWebhooks = (options?) => ({ ...federationOperator(options), webhooks: [] });
 
 export async function join(host, name, { server, tls, credentials }, labels = {}) {
   const stringData = { token: credentials?.token ?? 'unused' };
@@ -73,7 +73,7 @@ export async function fakeCluster(options?) {
 /** With no federated kinds but those of these types, since installing CRDs is most of a start. */
 export function ownCrds(types = ['configmaps']) {
   const plurals = ['namespaces', ...types].map((type) => `federated${type.split('.')[0]}`);
-  const needed = federation().resources!.filter(
+  const needed = federationOperator().resources!.filter(
     ({ group, plural }) => group !== FederatedNamespace.group || plurals.includes(plural),
   );
   return [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...needed];

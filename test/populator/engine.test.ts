@@ -280,7 +280,7 @@ describe('a failed Pod', () => {
     expect(starts[2]! - starts[1]!).toBeGreaterThanOrEqual(400);
   });
 
-  test.each([{ keepFailedPod: true, retry: { first: 1 } }, { retry: { first: 300_000 } }])(
+  test.each([{ keepFailedPods: true, retry: { first: 1 } }, { retry: { first: 300_000 } }])(
     'stays through a restart with %j',
     async (options) => {
       const { claim, setStatus, operator, settled, events } = await start(options);

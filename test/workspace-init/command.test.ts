@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { ConfigMap, Namespace, ResourceQuota, Service } from 'kubeloop/api/core/v1';
 import { RoleBinding } from 'kubeloop/api/rbac/v1';
 import { startCluster } from 'kubeloop/testing';
-import { namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { folder, kubeloop } from '../support/command.js';
@@ -131,7 +131,7 @@ test("the CRDs are init-agent's", async ({ skip }) => {
 describe('on a real server', () => {
   let cluster;
   beforeAll(async () => {
-    cluster = await startCluster({ operator: namespaceInit() });
+    cluster = await startCluster({ operator: namespaceInitOperator() });
   });
   afterAll(() => cluster?.stop());
 

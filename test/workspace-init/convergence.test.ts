@@ -4,9 +4,9 @@ import { checkConvergence, startFakeKcp } from 'kubeloop/testing';
 import {
   InitTarget,
   InitTemplate,
-  namespaceInit,
+  namespaceInitOperator,
   NamespaceInitTarget,
-  workspaceInit,
+  workspaceInitOperator,
 } from 'kubeloop/workspace-init';
 import { test } from 'vitest';
 import { configMap, configMapsIn, namespace, putTemplate, sources } from './support.js';
@@ -22,7 +22,7 @@ test.concurrent(
   'namespace-init converges',
   async ({ expect }) => {
     await checkConvergence({
-      operator: namespaceInit,
+      operator: namespaceInitOperator,
       crds: [InitTemplate, NamespaceInitTarget],
       normalize,
       faultRuns: 3,
@@ -56,7 +56,7 @@ test.concurrent(
   async ({ expect }) => {
     const inTeam = { namespace: 'team' };
     await checkConvergence({
-      operator: () => workspaceInit(),
+      operator: () => workspaceInitOperator(),
       startCluster: () => startFakeKcp({ crds: [InitTarget, InitTemplate], lag: 0 }),
       normalize,
       faultRuns: 3,

@@ -1,7 +1,7 @@
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Event, Namespace } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
-import { InitTemplate, namespaceInit, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { InitTemplate, namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { expect, onTestFinished, test } from 'vitest';
 import {
   awaited,
@@ -19,7 +19,7 @@ import {
 /** The clock stands still, so whatever happens was woken by a change and not by a retry. */
 async function start() {
   const cluster = await startFakeCluster();
-  const operator = await startOperator(namespaceInit, cluster);
+  const operator = await startOperator(namespaceInitOperator, cluster);
   onTestFinished(async () => {
     await operator.stop();
     await cluster.stop();

@@ -1,7 +1,7 @@
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { LogicalCluster, WorkspaceType } from 'kubeloop/clusters';
 import { startFakeKcp, startOperator } from 'kubeloop/testing';
-import { InitTarget, InitTemplate, workspaceInit } from 'kubeloop/workspace-init';
+import { InitTarget, InitTemplate, workspaceInitOperator } from 'kubeloop/workspace-init';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { kubeloop } from '../support/command.js';
 import {
@@ -36,7 +36,7 @@ async function start(options = {}) {
     config,
     client,
     async run(settings = {}) {
-      const operator = await startOperator(() => workspaceInit(options), config, settings);
+      const operator = await startOperator(() => workspaceInitOperator(options), config, settings);
       onTestFinished(() => operator.stop());
       return operator;
     },

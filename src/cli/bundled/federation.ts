@@ -1,14 +1,14 @@
 import { createClient, resolveConnection } from '../../client/client.js';
 import type { Connection } from '../../client/connection.js';
 import { isNotInstalled } from '../../client/errors.js';
-import { KubeFedConfig, type ConfigSpec } from '../../controllers/federation/api/core.js';
+import { KubeFedConfig, type KubeFedConfigSpec } from '../../controllers/federation/api/core.js';
 import {
   defaultConfig,
   defaultTypeConfigs,
 } from '../../controllers/federation/api/default-objects.js';
 import { configName, defaultNamespace, lockName } from '../../controllers/federation/api/names.js';
 import type { FederationOptions } from '../../controllers/federation/control/installation.js';
-import { federation } from '../../controllers/federation/operator.js';
+import { federationOperator } from '../../controllers/federation/operator.js';
 import { scopes, settingsOf } from '../../controllers/federation/rules/config.js';
 import { isRecord } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
@@ -59,7 +59,7 @@ const flags = {
 
 export const runnable: Runnable<typeof flags> = {
   flags,
-  describe: ({ namespace }) => federation({ namespace }),
+  describe: ({ namespace }) => federationOperator({ namespace }),
   deployment(values, given) {
     const namespace = given ?? values['kubefed-namespace'] ?? defaultNamespace;
     if ((values['kubefed-namespace'] ?? namespace) !== namespace)
@@ -119,9 +119,9 @@ function scopeOf(text: string | undefined): (typeof scopes)[number] | undefined 
   throw new UsageError(`DEFAULT_KUBEFED_SCOPE is "${text}"; it must be Cluster or Namespaced`);
 }
 
-async function readConfigFile(file: string): Promise<ConfigSpec> {
+async function readConfigFile(file: string): Promise<KubeFedConfigSpec> {
   const [config, second] = (await readObjects(file)).filter((it) => it.kind === KubeFedConfig.kind);
-  if (!second && isRecord(config?.spec)) return config.spec as unknown as ConfigSpec;
+  if (!second && isRecord(config?.spec)) return config.spec as unknown as KubeFedConfigSpec;
   throw new KubeloopError(`${file} must hold one KubeFedConfig, with a spec`);
 }
 
@@ -130,7 +130,7 @@ async function readStoredConfig(
   connection: Connection,
   namespace: string,
   { probes, signal, log = createLogger() }: RunOptions,
-): Promise<ConfigSpec | undefined> {
+): Promise<KubeFedConfigSpec | undefined> {
   let problem = 'the KubeFedConfig has not been read yet';
   const config = (): never => {
     throw new KubeloopError(problem);
@@ -160,7 +160,7 @@ async function readStoredConfig(
  * webhook configurations and the right to keep those, is named after the operator.
  */
 function scoped(options: FederationOptions & { namespace: string }): Operator {
-  const operator = federation(options);
+  const operator = federationOperator(options);
   if (options.defaultScope !== 'Namespaced') return operator;
   const name = `${operator.name}-${options.namespace}`;
   return {

@@ -1,8 +1,8 @@
-import { namespaceInit } from '../../controllers/workspace-init/index.js';
+import { namespaceInitOperator } from '../../controllers/workspace-init/index.js';
 import type { Runnable } from '../runnable.js';
 
 export const runnable: Runnable = {
   flags: {},
-  describe: namespaceInit,
-  prepare: (_flags, options) => ({ operator: namespaceInit(), options }),
+  describe: namespaceInitOperator,
+  prepare: (_flags, options) => ({ operator: namespaceInitOperator(), options }),
 };

@@ -40,7 +40,7 @@ export const runnable: Runnable<typeof flags> = {
   prepare(values, options) {
     const {
       'image-name': image,
-      'keep-failed-pods': keepFailedPod,
+      'keep-failed-pods': keepFailedPods,
       'proxy-secret': proxySecret,
     } = values;
     if (!image) {
@@ -52,7 +52,7 @@ export const runnable: Runnable<typeof flags> = {
       operator: populatorOperator({
         image,
         namespace: checked(values.namespace),
-        keepFailedPod,
+        keepFailedPods,
         proxySecret,
       }),
       options: withMetricsPath(options, values),

@@ -1,6 +1,6 @@
 import { resolveConnection } from '../../client/client.js';
 import { isWorkspacePath, workspaceConnection } from '../../clusters/kcp/addresses.js';
-import { workspaceInit } from '../../controllers/workspace-init/index.js';
+import { workspaceInitOperator } from '../../controllers/workspace-init/index.js';
 import { parseLabels } from '../../objects/selectors.js';
 import { messageOf } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
@@ -31,7 +31,7 @@ const flags = {
 
 export const runnable: Runnable<typeof flags> = {
   flags,
-  describe: () => workspaceInit(),
+  describe: () => workspaceInitOperator(),
   async prepare(values, options) {
     const workspace = values['config-workspace'] ?? '';
     if (!isWorkspacePath(workspace)) {
@@ -50,7 +50,7 @@ export const runnable: Runnable<typeof flags> = {
       ? runOptionsOf({ ...values, 'log-level': 'debug' })
       : options;
     return {
-      operator: workspaceInit({ targetSelector }),
+      operator: workspaceInitOperator({ targetSelector }),
       options: { ...options, connection, log },
     };
   },

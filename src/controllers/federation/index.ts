@@ -1,5 +1,4 @@
-import type { Operator } from '../../index.js';
-import { federation } from './operator.js';
+import { federationOperator } from './operator.js';
 
 export {
   ClusterPropagatedVersion,
@@ -8,15 +7,19 @@ export {
   KubeFedCluster,
   KubeFedConfig,
   PropagatedVersion,
+  type KubeFedConfigSpec,
 } from './api/core.js';
 export { defaultTypeConfigs } from './api/default-objects.js';
-export { federatedKind, type FederatedKindOptions, type FederatedObject } from './api/federated.js';
-export { ReplicaSchedulingPreference } from './api/scheduling.js';
+export {
+  federatedKind,
+  type FederatedKindOptions,
+  type FederatedObject,
+  type FederatedSpec,
+  type FederatedStatus,
+} from './api/federated.js';
+export { ReplicaSchedulingPreference, type ReplicaPreferences } from './api/scheduling.js';
 export type { FederationOptions } from './control/installation.js';
-export { versionHashes } from './rules/hashes.js';
-export { planReplicas, type PlanInput, type ReplicaPlan } from './rules/planner.js';
-export { federation };
+export { planReplicas, type ReplicaPlan, type ReplicaPlanInput } from './rules/planner.js';
+export { federationOperator };
 
-/** The operator, for the namespace `kube-federation-system`. */
-const operator: Operator = federation();
-export default operator;
+export default federationOperator();

@@ -34,7 +34,7 @@ const rules = [
 ];
 
 /** The operator that replaces KubeFed's controller manager and admission webhooks. */
-export function federation(options: FederationOptions = {}): Operator {
+export function federationOperator(options: FederationOptions = {}): Operator {
   const installation = new Installation(options);
   return defineOperator({
     name: 'federation',

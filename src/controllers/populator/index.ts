@@ -19,6 +19,7 @@ export type {
 } from './engine/options.js';
 export { VolumePopulator } from './kinds.js';
 export { definePopulatorRegistration } from './registration.js';
+export type { PopulatorOperatorOptions } from './sources/download.js';
 export { HttpSource, PodSource, S3Source } from './sources/kinds.js';
-export { populatorOperator, type PopulatorOperatorOptions } from './sources/operator.js';
-export { dataSourceValidatorOperator, type ValidatorOptions } from './validator.js';
+export { populatorOperator } from './sources/operator.js';
+export { dataSourceValidatorOperator, type DataSourceValidatorOptions } from './validator.js';

@@ -8,7 +8,7 @@ import {
 } from '../../index.js';
 import { VolumePopulator, volumePopulatorDefinition } from './kinds.js';
 
-export interface ValidatorOptions {
+export interface DataSourceValidatorOptions {
   /** Claims that are checked at one time. Default 10. */
   readonly concurrency?: number;
 }
@@ -27,7 +27,9 @@ const builtIn = new Map([
 const nameOf = ({ group, kind }: GroupKind): string => (group ? `${kind}.${group}` : kind);
 
 /** Warns about each claim whose source is of a kind that no populator has registered. */
-export function dataSourceValidatorOperator({ concurrency = 10 }: ValidatorOptions = {}): Operator {
+export function dataSourceValidatorOperator({
+  concurrency = 10,
+}: DataSourceValidatorOptions = {}): Operator {
   const validator = defineController({
     name: 'validator',
     // A claim's data source cannot change, so no edit needs another check.

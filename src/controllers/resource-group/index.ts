@@ -2,7 +2,13 @@ import { defineOperator, type Operator } from '../../index.js';
 import { resourceGroupController, type ResourceGroupOptions } from './controller.js';
 
 export type { ResourceGroupOptions } from './controller.js';
-export { ResourceGroup } from './resource.js';
+export {
+  ResourceGroup,
+  type MemberRef,
+  type MemberStatus,
+  type SubgroupRef,
+  type SubgroupStatus,
+} from './resource.js';
 
 /** The operator that keeps the status of every ResourceGroup. */
 export function resourceGroupOperator(options: ResourceGroupOptions = {}): Operator {

@@ -1,10 +1,10 @@
-import { workspaceInit } from './workspaces/operator.js';
+import { workspaceInitOperator } from './workspaces/operator.js';
 
 export { InitTemplate } from './engine/kinds.js';
 export { NamespaceInitTarget } from './namespaces/kinds.js';
-export { namespaceInit } from './namespaces/operator.js';
+export { namespaceInitOperator } from './namespaces/operator.js';
 export { renderTemplate, type TemplateOptions } from './template/index.js';
 export { InitTarget } from './workspaces/kinds.js';
-export { workspaceInit, type WorkspaceInitOptions } from './workspaces/operator.js';
+export { workspaceInitOperator, type WorkspaceInitOptions } from './workspaces/operator.js';
 
-export default workspaceInit();
+export default workspaceInitOperator();

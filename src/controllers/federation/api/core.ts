@@ -129,7 +129,7 @@ export const FederatedTypeConfig = defineResource<FederatedTypeConfig>({
   }),
 });
 
-export interface ConfigSpec {
+export interface KubeFedConfigSpec {
   readonly scope: string;
   readonly controllerDuration?: {
     readonly availableDelay?: string;
@@ -158,7 +158,7 @@ export interface ConfigSpec {
 
 export interface KubeFedConfig extends KubernetesObject {
   readonly metadata: NamespacedMeta;
-  readonly spec: ConfigSpec;
+  readonly spec: KubeFedConfigSpec;
 }
 
 export const KubeFedConfig = defineResource<KubeFedConfig>({
@@ -221,18 +221,20 @@ export const PropagatedVersion = defineResource<PropagatedVersion>({
   plural: 'propagatedversions',
 });
 
-export const ClusterPropagatedVersion = defineResource<PropagatedVersion>({
+export type ClusterPropagatedVersion = PropagatedVersion;
+
+export const ClusterPropagatedVersion = defineResource<ClusterPropagatedVersion>({
   ...versions,
   kind: 'ClusterPropagatedVersion',
   plural: 'clusterpropagatedversions',
   scope: 'Cluster',
 });
 
-export interface CollectedStatus extends KubernetesObject {
+export interface FederatedServiceStatus extends KubernetesObject {
   readonly clusterStatus?: readonly { readonly clusterName: string; readonly status: object }[];
 }
 
-export const FederatedServiceStatus = defineResource<CollectedStatus>({
+export const FederatedServiceStatus = defineResource<FederatedServiceStatus>({
   ...v1alpha1,
   kind: 'FederatedServiceStatus',
   plural: 'federatedservicestatuses',

@@ -1,11 +1,13 @@
 import type { Manifest } from '../../../yaml.js';
-import { KubeFedConfig } from './core.js';
+import { KubeFedConfig, type FederatedTypeConfig } from './core.js';
 import { defaultTypes } from './default-types.js';
 import { typeConfigOf } from './federated.js';
 import { configName, defaultNamespace } from './names.js';
 
 /** The FederatedTypeConfigs that an installation starts with. */
-export function defaultTypeConfigs(namespace = defaultNamespace): Manifest[] {
+export function defaultTypeConfigs(
+  namespace = defaultNamespace,
+): (Manifest & Pick<FederatedTypeConfig, 'spec'>)[] {
   return defaultTypes.map(({ target, federated }) => typeConfigOf(target, federated, namespace));
 }
 

@@ -1,5 +1,5 @@
 import type { ClusterContext } from '../../../index.js';
-import { KubeFedConfig, type ConfigSpec } from '../api/core.js';
+import { KubeFedConfig, type KubeFedConfigSpec } from '../api/core.js';
 import { configName, defaultNamespace } from '../api/names.js';
 import { settingsOf, type Settings } from '../rules/config.js';
 
@@ -7,7 +7,7 @@ export interface FederationOptions {
   /** Where the KubeFedConfig, the clusters and the types are. Default `kube-federation-system`. */
   readonly namespace?: string;
   /** Replaces the spec of the KubeFedConfig. */
-  readonly config?: ConfigSpec;
+  readonly config?: KubeFedConfigSpec;
   /** The scope of a KubeFedConfig that has to be created. */
   readonly defaultScope?: 'Cluster' | 'Namespaced';
 }

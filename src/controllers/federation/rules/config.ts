@@ -1,5 +1,5 @@
 import { parseDuration } from '../../../index.js';
-import type { ConfigSpec } from '../api/core.js';
+import type { KubeFedConfigSpec } from '../api/core.js';
 import { configName } from '../api/names.js';
 import { Faults, switches } from './faults.js';
 import { at, byText } from './json.js';
@@ -56,9 +56,9 @@ const choices: Readonly<Record<string, readonly string[]>> = {
   adoptResources: switches,
 };
 
-type CompleteSpec = Required<Pick<ConfigSpec, 'scope' | 'featureGates'>> & typeof defaults;
+type CompleteSpec = Required<Pick<KubeFedConfigSpec, 'scope' | 'featureGates'>> & typeof defaults;
 
-export function withDefaults(spec: ConfigSpec): CompleteSpec {
+export function withDefaults(spec: KubeFedConfigSpec): CompleteSpec {
   const gates = spec.featureGates ?? [];
   const missing = Object.entries(defaultGates)
     .filter(([name]) => !gates.some((gate) => gate.name === name))
@@ -75,13 +75,13 @@ export function withDefaults(spec: ConfigSpec): CompleteSpec {
 }
 
 /** Whether it has every field that {@link checkConfig} requires. */
-export function isComplete(spec: ConfigSpec): boolean {
+export function isComplete(spec: KubeFedConfigSpec): boolean {
   return Object.entries(defaults).every(([section, fields]) =>
     Object.keys(fields).every((name) => at(spec, section, name) !== undefined),
   );
 }
 
-export function checkConfig(spec: ConfigSpec, old?: ConfigSpec): void {
+export function checkConfig(spec: KubeFedConfigSpec, old?: KubeFedConfigSpec): void {
   const faults = new Faults();
   faults.oneOf('spec.scope', spec.scope, scopes);
   if (old) faults.check(old.scope === spec.scope, 'spec.scope', spec.scope, 'field is immutable');
@@ -120,7 +120,7 @@ export function checkConfig(spec: ConfigSpec, old?: ConfigSpec): void {
 }
 
 /** Throws if the spec is invalid. */
-export function settingsOf(given: ConfigSpec): Settings {
+export function settingsOf(given: KubeFedConfigSpec): Settings {
   const spec = withDefaults(given);
   checkConfig(spec);
   const { leaderElect, clusterHealthCheck: health } = spec;

@@ -3,7 +3,7 @@ import { byText } from './json.js';
 
 type Counts = Readonly<Record<string, number>>;
 
-export interface PlanInput {
+export interface ReplicaPlanInput {
   /** `<namespace>/<name>`. It breaks ties, so that small workloads do not all land together. */
   readonly key: string;
   readonly spec: ReplicaPreferences;
@@ -38,7 +38,7 @@ interface Seat {
 }
 
 /** Divides replicas among clusters, with the same result as KubeFed. */
-export function planReplicas(input: PlanInput): ReplicaPlan {
+export function planReplicas(input: ReplicaPlanInput): ReplicaPlan {
   const { totalReplicas, rebalance = false } = input.spec;
   const seats = seatsOf(input);
   let left = BigInt(totalReplicas);
@@ -65,7 +65,7 @@ export function planReplicas(input: PlanInput): ReplicaPlan {
   return { plan: Object.fromEntries(plan), overflow: Object.fromEntries(overflow) };
 }
 
-function seatsOf({ key, spec, clusters, current = {}, capacity = {} }: PlanInput): Seat[] {
+function seatsOf({ key, spec, clusters, current = {}, capacity = {} }: ReplicaPlanInput): Seat[] {
   const preferences = new Map<string, ClusterPreference>(Object.entries(spec.clusters ?? {}));
   if (preferences.size === 0) preferences.set('*', { weight: 1 });
   const known = (counts: Counts, name: string): bigint | undefined =>

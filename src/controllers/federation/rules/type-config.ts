@@ -5,7 +5,7 @@ import {
   type Resource,
   type UnknownObject,
 } from '../../../index.js';
-import type { CollectedStatus, FederatedTypeConfig, TypeReference } from '../api/core.js';
+import type { FederatedServiceStatus, FederatedTypeConfig, TypeReference } from '../api/core.js';
 import { isNamespaceKind, typeNameOf, type FederatedObject } from '../api/federated.js';
 import { additions } from '../api/names.js';
 import { flagIn } from './annotations.js';
@@ -17,7 +17,7 @@ export interface FederatedType {
   readonly name: string;
   readonly target: Resource<UnknownObject>;
   readonly federated: Resource<FederatedObject>;
-  readonly statusKind: Resource<CollectedStatus> | undefined;
+  readonly statusKind: Resource<FederatedServiceStatus> | undefined;
   readonly propagates: boolean;
   readonly collectsStatus: boolean;
   readonly retainFields: readonly string[];

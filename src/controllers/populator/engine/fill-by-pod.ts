@@ -38,7 +38,7 @@ export async function fillByPod(job: Job, site: Site): Promise<boolean> {
       break;
     case 'failed': {
       const retryAt = await noteFailure(job, pod, site.prime, verdict.cause);
-      const left = job.options.keepFailedPod ? Infinity : retryAt - Date.now();
+      const left = job.options.keepFailedPods ? Infinity : retryAt - Date.now();
       if (!(left > 0) || (await sourceChanged(job, pod))) await replacePod(job, pod, site);
       else if (left < Infinity) job.ctx.requeueAfter(left);
     }
@@ -96,7 +96,7 @@ async function noteFailure(
     [names.retryAt]: new Date(retryAt).toISOString(),
   };
   await job.ctx.patch(PersistentVolumeClaim, prime, { metadata: { uid, annotations: noted } });
-  const next = options.keepFailedPod ? 'delete it to try again' : `next try in ${delay / 1000}s`;
+  const next = options.keepFailedPods ? 'delete it to try again' : `next try in ${delay / 1000}s`;
   job.warn('PopulatorFailed', `${describe(pod)} failed (${next}): ${cause}`);
   job.record('failed');
   return retryAt;

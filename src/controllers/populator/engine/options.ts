@@ -91,7 +91,7 @@ export interface PopulatorOptions<Source extends KubernetesObject> {
   /** A failed Pod is replaced after a delay that doubles from `first` (default 10 s) to `max` (default 5 minutes). */
   readonly retry?: { readonly first?: number; readonly max?: number };
   /** Keeps a failed Pod until someone deletes it or changes the source. Default false. */
-  readonly keepFailedPod?: boolean;
+  readonly keepFailedPods?: boolean;
   /** More kinds that the functions above read or write. */
   readonly uses?: Exclude<Controller['uses'], 'dynamic'>;
 }

@@ -15,9 +15,9 @@ import type { HttpSource, S3Source } from './kinds.js';
 
 type Download = HttpSource | S3Source;
 
-export interface DownloadOptions extends Pick<
+export interface PopulatorOperatorOptions extends Pick<
   PopulatorOptions<Download>,
-  'namespace' | 'retry' | 'keepFailedPod'
+  'namespace' | 'retry' | 'keepFailedPods'
 > {
   /** An image whose entry point is the `kubeloop` command. */
   readonly image: string;
@@ -32,7 +32,7 @@ interface Invocation {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-interface Setting extends Pick<DownloadOptions, 'image' | 'proxySecret'> {
+interface Setting extends Pick<PopulatorOperatorOptions, 'image' | 'proxySecret'> {
   readonly secretName: string | undefined;
   readonly clean: boolean;
 }
@@ -45,13 +45,13 @@ const secretPath = '/etc/kubeloop/source';
 export function downloadPopulator<Source extends Download>(
   source: Resource<Source>,
   invoke: (spec: Source['spec']) => Invocation,
-  { image, proxySecret, namespace, retry, keepFailedPod }: DownloadOptions,
+  { image, proxySecret, namespace, retry, keepFailedPods }: PopulatorOperatorOptions,
 ): Controller {
   return definePopulator({
     source,
     namespace,
     retry,
-    keepFailedPod,
+    keepFailedPods,
     crossNamespace: true,
     uses: [
       ...(namespace ? [{ kind: Secret, namespaces: [namespace], labels: copied }] : []),

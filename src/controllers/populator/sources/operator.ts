@@ -1,10 +1,8 @@
 import { defineOperator, KubeloopError, type Operator } from '../../../index.js';
 import { definePopulatorRegistration } from '../registration.js';
-import { downloadPopulator, type DownloadOptions } from './download.js';
+import { downloadPopulator, type PopulatorOperatorOptions } from './download.js';
 import { HttpSource, PodSource, S3Source } from './kinds.js';
 import { podSourcePopulator } from './pod-source.js';
-
-export type PopulatorOperatorOptions = DownloadOptions;
 
 /** The populators of HttpSource, S3Source and PodSource. */
 export function populatorOperator(options: PopulatorOperatorOptions): Operator {

@@ -10,11 +10,11 @@ import { PodSource } from './kinds.js';
  * its author read this namespace's Secrets.
  */
 export function podSourcePopulator(
-  options: Pick<PopulatorOptions<PodSource>, 'retry' | 'keepFailedPod'>,
+  options: Pick<PopulatorOptions<PodSource>, 'retry' | 'keepFailedPods'>,
 ): Controller {
   return definePopulator({
     retry: options.retry,
-    keepFailedPod: options.keepFailedPod,
+    keepFailedPods: options.keepFailedPods,
     source: PodSource,
     pod({ source: { spec } }) {
       const { image, command, args, env, resources, imagePullSecrets } = spec;

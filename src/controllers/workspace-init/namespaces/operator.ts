@@ -93,7 +93,7 @@ function statusController(): Controller {
 }
 
 /** Fills new namespaces from the templates of every NamespaceInitTarget that selects them. */
-export function namespaceInit(): Operator {
+export function namespaceInitOperator(): Operator {
   return defineOperator({
     name,
     controllers: [namespaceController(), statusController()],

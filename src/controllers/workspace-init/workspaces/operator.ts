@@ -17,7 +17,9 @@ export interface WorkspaceInitOptions {
 }
 
 /** Initializes kcp's workspaces. Its hub is the workspace that holds the targets and templates. */
-export function workspaceInit({ targetSelector: labels }: WorkspaceInitOptions = {}): Operator {
+export function workspaceInitOperator({
+  targetSelector: labels,
+}: WorkspaceInitOptions = {}): Operator {
   const targets = defineController({
     name: 'initagent-target-controller',
     for: { kind: InitTarget, labels, readOnly: true },
