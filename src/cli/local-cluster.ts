@@ -2,11 +2,11 @@ import { dirname } from 'node:path';
 import type { TestCluster } from '../testing/cluster.js';
 import { ControlPlaneUnavailableError } from '../testing/control-plane/errors.js';
 import { findPrograms } from '../testing/control-plane/programs.js';
-import { startCluster, type ClusterOptions } from '../testing/control-plane/start.js';
+import { startCluster, type RealClusterOptions } from '../testing/control-plane/start.js';
 import { Supervisor } from '../testing/control-plane/supervisor.js';
 import { installCrds } from '../testing/install-crds.js';
 
-export interface LocalClusterOptions extends Omit<ClusterOptions, 'operator'> {
+export interface LocalClusterOptions extends Omit<RealClusterOptions, 'operator'> {
   /** Does not try the real control plane. */
   readonly inMemory?: boolean;
   readonly signal: AbortSignal;

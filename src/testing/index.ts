@@ -1,26 +1,41 @@
-export type { ClusterAccess, TestCluster } from './cluster.js';
+export type { ClusterAccess, TestCluster, TestClusterOptions } from './cluster.js';
 export { ControlPlaneUnavailableError } from './control-plane/errors.js';
-export { startCluster, type ClusterOptions, type RealCluster } from './control-plane/start.js';
+export { startCluster, type RealCluster, type RealClusterOptions } from './control-plane/start.js';
 export { wireWebhooks, type WiringOptions } from './webhooks.js';
-export type { AccountOptions, UserOptions } from './control-plane/users.js';
+export type { ServiceAccountOptions, UserOptions } from './control-plane/users.js';
 export { installCrds, type CrdSource } from './install-crds.js';
 export { startFakeCluster, type FakeCluster, type FakeClusterOptions } from './fake/start.js';
 export type { FakeController } from './fake/controllers/index.js';
 export type { FakeFeatureGates } from './fake/model/kind.js';
 export { startFakeKcp } from './kcp/start.js';
-export type { FakeKcp, FakeKcpOptions, FakeShard, FakeWorkspace } from './kcp/types.js';
+export type {
+  FakeKcp,
+  FakeKcpOptions,
+  FakeShard,
+  FakeWorkspace,
+  FakeWorkspaceOptions,
+  KcpInterceptor,
+  KcpRefusal,
+  KcpRequest,
+} from './kcp/types.js';
 export { startOperator } from './operator/start.js';
 export type { FailingKey } from './operator/inspect.js';
 export type {
   LogLine,
-  OperatorOptions,
+  OperatorSource,
   SettleOptions,
   TestMember,
   TestOperator,
+  TestOperatorOptions,
   WaitOptions,
 } from './operator/types.js';
 export type { Fault, FaultOptions, Faults, WatchPattern } from './faults/faults.js';
-export type { OperatorRequest, RequestMatch, RequestPattern } from './faults/requests.js';
+export type {
+  OperatorRequest,
+  RequestMatch,
+  RequestPattern,
+  RequestVerb,
+} from './faults/requests.js';
 export { checkConvergence } from './convergence/check.js';
 export { ConvergenceError } from './convergence/report.js';
 export type {

@@ -19,7 +19,7 @@ export interface WiringOptions extends CallOptions {
   /** A `127.0.0.1:PORT` to serve on. Default: a free port. */
   readonly address?: string;
   /** Where the certificate's folder is made. Default: beside the kubeconfig, which `stop` removes. */
-  readonly directory?: string;
+  readonly folder?: string;
 }
 
 const host = '127.0.0.1';
@@ -33,8 +33,8 @@ export async function wireWebhooks(
   operator: Operator,
   options: WiringOptions = {},
 ): Promise<WebhookOptions> {
-  const { address = await freeAddress(), directory = dirname(cluster.kubeconfig) } = options;
-  const { certDir, caBundle } = await writeCertificate(directory);
+  const { address = await freeAddress(), folder = dirname(cluster.kubeconfig) } = options;
+  const { certDir, caBundle } = await writeCertificate(folder);
   const target = { namespace: defaultNamespace(operator), url: `https://${address}`, caBundle };
   const { client } = cluster;
   const call = { signal: options.signal, fieldManager: 'kubeloop-testing' };

@@ -7,10 +7,9 @@ import type { CredentialSettings } from '../../client/connection.js';
 import type { CallOptions, Client, ClosableClient } from '../../client/types.js';
 import { resourcesOf } from '../../deploy/crds.js';
 import { formatTime } from '../../objects/conditions.js';
-import type { Operator, WebhookOptions } from '../../runtime/operator.js';
 import { Scope } from '../../support/abort.js';
-import type { ClusterAccess, TestCluster } from '../cluster.js';
-import { installCrds, loadCrds, type CrdSource } from '../install-crds.js';
+import type { ClusterAccess, TestCluster, TestClusterOptions } from '../cluster.js';
+import { installCrds, loadCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import { wireWebhooks } from '../webhooks.js';
 import { createCredentials } from './credentials.js';
@@ -20,15 +19,11 @@ import { Supervisor } from './supervisor.js';
 import {
   createServiceAccount,
   createUser,
-  type AccountOptions,
+  type ServiceAccountOptions,
   type UserOptions,
 } from './users.js';
 
-export interface ClusterOptions {
-  /** Installed and served by the time the cluster has started. */
-  readonly crds?: readonly CrdSource[];
-  /** Its CRDs are installed too, and the server calls its webhooks: see `webhooks`. */
-  readonly operator?: Operator;
+export interface RealClusterOptions extends TestClusterOptions {
   /** Such as `--watch-cache=false`. Feature gates and admission plugins add to the defaults. */
   readonly apiServerFlags?: readonly string[];
   /** Runs kube-controller-manager with these, such as `garbage-collector-controller`. */
@@ -38,27 +33,23 @@ export interface ClusterOptions {
   readonly startTimeout?: number;
   /** Told of installations and slow starts. Default: a line on standard error. */
   readonly onProgress?: (message: string) => void;
-  /** Gives up starting. It has no effect on a cluster that has started. */
-  readonly signal?: AbortSignal;
 }
 
 export interface RealCluster extends TestCluster {
   /** The path of a kubectl that suits the server. */
   readonly kubectl: string;
-  /** etcd's client URL, which is plain HTTP. */
+  /** @internal etcd's client URL, which is plain HTTP. */
   readonly etcdUrl: string;
-  /** With `operator`: the option of the same name for `run`. */
-  readonly webhooks?: WebhookOptions;
   /** Access as a user with a client certificate. Its rules are in force when this resolves. */
   addUser(options: UserOptions): Promise<ClusterAccess>;
   /** The same with the token of a ServiceAccount, which may exist already. */
-  addServiceAccount(options: AccountOptions): Promise<ClusterAccess>;
+  addServiceAccount(options: ServiceAccountOptions): Promise<ClusterAccess>;
 }
 
 const slowStart = 10_000;
 
 /** Starts etcd and kube-apiserver on loopback, and installs them first if they are missing. */
-export async function startCluster(options: ClusterOptions = {}): Promise<RealCluster> {
+export async function startCluster(options: RealClusterOptions = {}): Promise<RealCluster> {
   const { operator, controllers = [], startTimeout: timeout = 120_000 } = options;
   const { signal = new Scope().signal, onProgress: progress = printProgress } = options;
   signal.throwIfAborted();

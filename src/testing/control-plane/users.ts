@@ -16,7 +16,7 @@ import { issueCertificate, type KeyPair } from '../../support/certificates.js';
 import { KubeloopError } from '../../support/errors.js';
 import { waitUntil } from '../wait.js';
 
-export interface AccountOptions extends CallOptions {
+export interface ServiceAccountOptions extends CallOptions {
   readonly name: string;
   /** Made if it is missing. It is also the default namespace of the access that is given. */
   readonly namespace?: string;
@@ -26,7 +26,7 @@ export interface AccountOptions extends CallOptions {
   readonly clusterRules?: readonly PolicyRule[];
 }
 
-export interface UserOptions extends AccountOptions {
+export interface UserOptions extends ServiceAccountOptions {
   readonly groups?: readonly string[];
 }
 
@@ -48,7 +48,7 @@ export async function createUser(
 /** A token of a ServiceAccount, which is made if it is missing, once its rules are in force. */
 export async function createServiceAccount(
   admin: Client,
-  options: AccountOptions,
+  options: ServiceAccountOptions,
 ): Promise<CredentialSettings> {
   const { name, namespace = 'default', signal } = options;
   await prepare(admin, options);
@@ -68,7 +68,10 @@ export async function createServiceAccount(
   return { token: reply.status!.token };
 }
 
-async function prepare(admin: Client, { name, namespace, signal }: AccountOptions): Promise<void> {
+async function prepare(
+  admin: Client,
+  { name, namespace, signal }: ServiceAccountOptions,
+): Promise<void> {
   if (!name) throw new KubeloopError('a user or ServiceAccount of a test cluster needs a name');
   if (!namespace) return;
   await admin.apply(Namespace, { metadata: { name: namespace } }, { fieldManager, signal });
@@ -78,7 +81,7 @@ async function grant(
   admin: Client,
   subject: Subject,
   user: string,
-  { namespace, rules = [], clusterRules = [], signal }: AccountOptions,
+  { namespace, rules = [], clusterRules = [], signal }: ServiceAccountOptions,
 ): Promise<void> {
   const bind = async (given: readonly PolicyRule[], namespace?: string): Promise<void> => {
     if (given.length === 0) return;

@@ -19,6 +19,7 @@ export class ConvergenceError extends KubeloopError {
   override name = 'ConvergenceError';
   declare readonly report: ConvergenceReport;
 
+  /** @internal */
   constructor(operator: string | undefined, report: ConvergenceReport) {
     const { seed, runs } = report;
     const failed = runs.filter(hasFailed);

@@ -14,11 +14,9 @@ import type { FakeFeatureGates } from './model/kind.js';
 import { Store } from './model/store.js';
 import { create } from './verbs/create.js';
 
-export interface FakeServerOptions {
-  /** Kinds to serve with no CRD and no schema, as an aggregated server would. */
+interface FakeServerOptions {
   readonly kinds?: readonly Resource[];
   readonly featureGates?: FakeFeatureGates;
-  /** The built-in controllers to run. Default: all four. */
   readonly controllers?: readonly FakeController[];
 }
 

@@ -3,20 +3,24 @@ import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createClient } from '../../client/client.js';
+import type { Resource } from '../../objects/resource.js';
 import { closeServer, listen } from '../../support/listen.js';
-import type { TestCluster } from '../cluster.js';
-import { installCrds, type CrdSource } from '../install-crds.js';
+import type { TestCluster, TestClusterOptions } from '../cluster.js';
+import { installCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
+import { wireWebhooks } from '../webhooks.js';
+import type { FakeController } from './controllers/index.js';
 import type { FakeFeatureGates } from './model/kind.js';
-import { FakeServer, type FakeServerOptions } from './server.js';
+import { FakeServer } from './server.js';
 
-export interface FakeClusterOptions extends FakeServerOptions {
-  /** Installed and served by the time the cluster has started. */
-  readonly crds?: readonly CrdSource[];
+export interface FakeClusterOptions extends TestClusterOptions {
+  /** Kinds to serve with no CRD and no schema, as an aggregated server would. */
+  readonly kinds?: readonly Resource[];
+  readonly featureGates?: FakeFeatureGates;
+  /** The built-in controllers to run. Default: all. */
+  readonly controllers?: readonly FakeController[];
   /** The port on 127.0.0.1. Default: any free one. */
   readonly port?: number;
-  /** Gives up starting. It has no effect on a cluster that has started. */
-  readonly signal?: AbortSignal;
 }
 
 export interface FakeCluster extends TestCluster {
@@ -29,7 +33,7 @@ export interface FakeCluster extends TestCluster {
 
 /** Starts an API server that lives in this process and listens on loopback. */
 export async function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
-  const { crds = [], port = 0, signal } = options;
+  const { crds = [], operator, port = 0, signal } = options;
   signal?.throwIfAborted();
   const server = await FakeServer.create(options);
   // A server that closed idle connections would race with the client's next request.
@@ -56,6 +60,7 @@ export async function startFakeCluster(options: FakeClusterOptions = {}): Promis
       kubeconfig,
       connection,
       client,
+      webhooks: operator && (await wireWebhooks({ client, kubeconfig }, operator, { signal })),
       port: Number(address.split(':')[1]),
       setFeatureGates: (gates) => server.setFeatureGates(gates),
       compact: () => server.compact(),

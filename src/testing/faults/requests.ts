@@ -3,14 +3,30 @@ import { field } from '../../objects/json.js';
 import { formatKey, type GroupKind } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 
-const readVerbs = ['get', 'list', 'watch'] as const;
-const writeVerbs = ['create', 'update', 'patch', 'apply', 'delete', 'deletecollection'] as const;
+export type RequestVerb =
+  | 'get'
+  | 'list'
+  | 'watch'
+  | 'create'
+  | 'update'
+  | 'patch'
+  | 'apply'
+  | 'delete'
+  | 'deletecollection';
 
-export type Verb = (typeof readVerbs)[number] | (typeof writeVerbs)[number];
+const readVerbs: readonly RequestVerb[] = ['get', 'list', 'watch'];
+const writeVerbs: readonly RequestVerb[] = [
+  'create',
+  'update',
+  'patch',
+  'apply',
+  'delete',
+  'deletecollection',
+];
 
 /** A request that an operator made about objects. */
 export interface OperatorRequest {
-  readonly verb: Verb;
+  readonly verb: RequestVerb;
   /** A member's name, or empty for the hub. */
   readonly cluster: string;
   readonly group: string;
@@ -24,7 +40,7 @@ export interface OperatorRequest {
 
 /** Which requests are meant. What is left out matches anything, but Events only when `kind` names them. */
 export interface RequestPattern {
-  readonly verb?: Verb | 'read' | 'write';
+  readonly verb?: RequestVerb | 'read' | 'write';
   readonly kind?: GroupKind;
   /** A member's name, or empty for the hub. */
   readonly cluster?: string;
@@ -42,7 +58,7 @@ export function requestOf(cluster: string, request: ApiRequest): OperatorRequest
   if (!kind) return undefined;
   const details = Object.entries({ namespace, name, subresource, body: request.body });
   return {
-    verb: field(request.action, 'patchType') === 'apply' ? 'apply' : (verb as Verb),
+    verb: field(request.action, 'patchType') === 'apply' ? 'apply' : (verb as RequestVerb),
     cluster,
     group: kind.group,
     kind: kind.kind,
@@ -51,7 +67,7 @@ export function requestOf(cluster: string, request: ApiRequest): OperatorRequest
 }
 
 export function isWrite({ verb }: OperatorRequest): boolean {
-  return writeVerbs.some((it) => it === verb);
+  return writeVerbs.includes(verb);
 }
 
 export function isEvent({ group, kind }: GroupKind): boolean {

@@ -1,11 +1,11 @@
 import type { ClusterProvider } from '../../controller/context.js';
 import { resourcesOf } from '../../deploy/crds.js';
 import { formatGroupKind } from '../../objects/resource.js';
-import { defineOperator, type Operator, type WebhookOptions } from '../../runtime/operator.js';
+import { defineOperator, type Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Notifier } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { ClusterAccess } from '../cluster.js';
+import type { ClusterAccess, TestCluster } from '../cluster.js';
 import { Injector } from '../faults/injector.js';
 import type { OperatorRequest } from '../faults/requests.js';
 import { installCrds } from '../install-crds.js';
@@ -15,12 +15,9 @@ import { failingKeys, type FailingKey } from './inspect.js';
 import { Journal } from './journal.js';
 import { Replica, type ReplicaHost } from './replica.js';
 import { Settling, type Subject } from './settle.js';
-import type { OperatorOptions, WaitOptions } from './types.js';
+import type { OperatorSource, TestOperatorOptions, WaitOptions } from './types.js';
 
-/** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
-export type OperatorSource = Operator | (() => Operator);
-
-type Hub = ClusterAccess & { readonly webhooks?: WebhookOptions };
+type Hub = ClusterAccess & Pick<TestCluster, 'webhooks'>;
 
 const gracePeriod = 10_000;
 
@@ -36,7 +33,7 @@ export class Rig implements Subject {
   readonly #source: OperatorSource;
   readonly #first: Operator;
   readonly #hub: Hub;
-  readonly #options: OperatorOptions;
+  readonly #options: TestOperatorOptions;
   readonly #others: Replica[] = [];
   #main: Replica | undefined;
   #stirs = 0;
@@ -46,7 +43,7 @@ export class Rig implements Subject {
   #stopped: Promise<void> | undefined;
   #failure: unknown;
 
-  constructor(source: OperatorSource, hub: Hub, options: OperatorOptions) {
+  constructor(source: OperatorSource, hub: Hub, options: TestOperatorOptions) {
     this.#source = source;
     this.#hub = hub;
     this.#options = options;
@@ -201,7 +198,7 @@ export class Rig implements Subject {
   }
 }
 
-function providerOf(members: NonNullable<OperatorOptions['members']>): ClusterProvider {
+function providerOf(members: NonNullable<TestOperatorOptions['members']>): ClusterProvider {
   const specs = Object.entries(members).map(([name, member]) => {
     if (member?.connection) return { name, connection: member.connection, labels: member.labels };
     throw new KubeloopError(`members.${name} is not a test cluster; pass one that has started`);

@@ -1,9 +1,9 @@
 import { KubeloopError } from '../../support/errors.js';
 import type { ClusterAccess } from '../cluster.js';
 import type { FakeClock } from './clock.js';
-import { Rig, type OperatorSource } from './rig.js';
+import { Rig } from './rig.js';
 import type { Settling } from './settle.js';
-import type { OperatorOptions, TestOperator } from './types.js';
+import type { OperatorSource, TestOperator, TestOperatorOptions } from './types.js';
 
 const mostRetries = 10;
 
@@ -14,7 +14,7 @@ const mostRetries = 10;
 export async function startOperator(
   operator: OperatorSource,
   cluster: ClusterAccess,
-  options: OperatorOptions = {},
+  options: TestOperatorOptions = {},
 ): Promise<TestOperator> {
   if (!cluster?.connection) {
     throw new KubeloopError(

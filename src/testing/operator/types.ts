@@ -6,12 +6,15 @@ import type { Faults } from '../faults/faults.js';
 import type { OperatorRequest } from '../faults/requests.js';
 import type { FailingKey } from './inspect.js';
 
+/** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
+export type OperatorSource = Operator | (() => Operator);
+
 /** A test cluster, or a copy of one with labels: `{ ...east, labels }`. */
 export interface TestMember extends Pick<ClusterAccess, 'connection'> {
   readonly labels?: StringMap;
 }
 
-export interface OperatorOptions {
+export interface TestOperatorOptions {
   /** Member clusters by name, in place of the operator's own providers. */
   readonly members?: Readonly<Record<string, TestMember>>;
   /** Operators that play other parts, such as a kubelet. They are waited for, and meet no faults. */

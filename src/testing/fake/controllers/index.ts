@@ -6,8 +6,14 @@ import type { Worker } from './worker.js';
 
 type Starter = (worker: Worker) => (change: Change) => void;
 
-/** The controllers of kube-controller-manager that have a counterpart here, under their names. */
-export const builtInControllers = {
+/** The controllers of kube-controller-manager that have a counterpart in memory. */
+export type FakeController =
+  | 'garbage-collector-controller'
+  | 'namespace-controller'
+  | 'persistentvolumeclaim-protection-controller'
+  | 'persistentvolume-protection-controller';
+
+export const builtInControllers: Readonly<Record<FakeController, Starter>> = {
   'garbage-collector-controller': (worker) => {
     const collector = new GarbageCollector(worker);
     return (change) => collector.observe(change);
@@ -16,6 +22,4 @@ export const builtInControllers = {
   'persistentvolumeclaim-protection-controller': (worker) => (change) =>
     observeClaims(worker, change),
   'persistentvolume-protection-controller': (worker) => (change) => observeVolumes(worker, change),
-} satisfies Record<string, Starter>;
-
-export type FakeController = keyof typeof builtInControllers;
+};

@@ -1,4 +1,3 @@
-import type { DataSourceGates } from '../../../objects/data-source.js';
 import type { PrinterColumn } from '../../../objects/resource.js';
 import type { Shape } from '../schema/shape.js';
 import type { Doc } from './document.js';
@@ -6,7 +5,11 @@ import type { Fault } from './faults.js';
 import type { Store } from './store.js';
 
 /** The feature gates that an in-memory cluster knows. Their defaults are those of Kubernetes. */
-export interface FakeFeatureGates extends DataSourceGates {
+export interface FakeFeatureGates {
+  /** Default true. */
+  readonly AnyVolumeDataSource?: boolean;
+  /** Default false. */
+  readonly CrossNamespaceVolumeDataSource?: boolean;
   /** Streaming lists. Default true. */
   readonly WatchList?: boolean;
 }
