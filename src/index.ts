@@ -1,5 +1,11 @@
 export { createClient, type ClientOptions } from './client/client.js';
-export type { Connection } from './client/connection.js';
+export type {
+  Connection,
+  CredentialSettings,
+  ExecPlugin,
+  Impersonation,
+  TlsSettings,
+} from './client/connection.js';
 export {
   ApiError,
   isAlreadyExists,
@@ -13,8 +19,28 @@ export {
   isTooManyRequests,
   isUnauthorized,
   isUnreachable,
+  type StatusCause,
 } from './client/errors.js';
-export type { Client, ClosableClient, DiscoveredResource, WatchEvent } from './client/types.js';
+export type { RateLimit, Timeouts } from './client/settings.js';
+export type {
+  CallOptions,
+  Client,
+  ClosableClient,
+  DeleteOptions,
+  DiscoveredResource,
+  JsonPatchOperation,
+  KindQuery,
+  ListOptions,
+  Page,
+  Patch,
+  PatchOptions,
+  RequestOptions,
+  SubresourceOptions,
+  UpdateOptions,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from './client/types.js';
 export type {
   ClusterContext,
   ClusterInfo,
@@ -36,11 +62,28 @@ export {
   subtractQuantities,
   type Quantity,
 } from './objects/quantity.js';
-export { defineResource, type ObjectOf, type Resource } from './objects/resource.js';
-export { matchesLabels, type Labels, type LabelSelector } from './objects/selectors.js';
+export {
+  defineResource,
+  type CustomObject,
+  type ObjectOf,
+  type PrinterColumn,
+  type Resource,
+  type ResourceScope,
+  type Schema,
+  type ValidationRule,
+} from './objects/resource.js';
+export {
+  matchesLabels,
+  type FieldQuery,
+  type LabelQuery,
+  type LabelSelector,
+} from './objects/selectors.js';
 export {
   thaw,
+  type DeepPartial,
   type Draft,
+  type Embedded,
+  type Frozen,
   type GroupKind,
   type KubernetesObject,
   type Mutable,
@@ -48,6 +91,7 @@ export {
   type ObjectKey,
   type ObjectMeta,
   type ObjectRef,
+  type OwnerReference,
   type PolicyRule,
   type StoredMeta,
   type UnknownObject,
@@ -57,4 +101,11 @@ export type { RunOptions } from './runtime/options.js';
 export { run } from './runtime/run.js';
 export { parseDuration } from './support/duration.js';
 export { KubeloopError } from './support/errors.js';
-export { createLogger, type Logger } from './support/log.js';
+export {
+  createLogger,
+  type LogFields,
+  type Logger,
+  type LoggerOptions,
+  type LogLevel,
+} from './support/log.js';
+export type { Counter, Gauge, Histogram, Metrics } from './support/metrics.js';

@@ -5,8 +5,9 @@ import type { Channel } from './channel.js';
 import type { Connection } from './connection.js';
 import { Discovery } from './discovery.js';
 import { Formats } from './formats.js';
-import { Requester, type RequestSettings } from './requester.js';
+import { Requester } from './requester.js';
 import { ResourceClient } from './resource-client.js';
+import type { RequestSettings } from './settings.js';
 import type { ClosableClient } from './types.js';
 
 /** Where the server is. With none of these: `KUBECONFIG`, then the Pod's account, then `~/.kube/config`. */

@@ -1,13 +1,7 @@
 import { onAbort, type Signal } from '../support/abort.js';
 import { systemClock, type Clock } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
-
-export interface RateLimit {
-  /** Requests a second, over time. */
-  readonly qps: number;
-  /** Requests that may start at once after a quiet spell. */
-  readonly burst: number;
-}
+import type { RateLimit } from './settings.js';
 
 export interface RateLimiter {
   /** Resolves in the order of the calls. A wait that is aborted rejects, and uses up no turn. */

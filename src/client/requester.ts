@@ -12,20 +12,10 @@ import type { Connection, CredentialSettings } from './connection.js';
 import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
 import { Formats } from './formats.js';
-import { createRateLimiter } from './rate-limit.js';
+import { createRateLimiter, type RateLimiter } from './rate-limit.js';
+import { withDefaultTimeouts, type RequestSettings, type Timeouts } from './settings.js';
 import { Transport } from './transport/transport.js';
-import {
-  defaultTimeouts,
-  Interrupted,
-  type HttpResponse,
-  type Timeouts,
-} from './transport/types.js';
-
-export interface RequestSettings {
-  /** Default: no limit; the server's own flow control is honoured in any case. */
-  readonly rateLimit?: { readonly qps: number; readonly burst: number };
-  readonly timeouts?: Partial<Timeouts>;
-}
+import { Interrupted, type HttpResponse } from './transport/types.js';
 
 export interface RequesterOptions extends RequestSettings {
   readonly log: Logger;
@@ -53,12 +43,12 @@ export class Requester implements Channel {
   readonly formats: Formats;
   readonly #connection: Connection;
   readonly #options: RequesterOptions;
-  readonly #timeouts: Timeouts;
+  readonly #timeouts: Required<Timeouts>;
   readonly #transport: Transport;
   readonly #prefix: string;
   readonly #host: string;
   readonly #compress: boolean;
-  readonly #limiter: ReturnType<typeof createRateLimiter> | undefined;
+  readonly #limiter: RateLimiter | undefined;
   readonly #requests: Counter;
   readonly #durations: Histogram;
   readonly #warned = new Set<string>();
@@ -79,7 +69,7 @@ export class Requester implements Channel {
     // On loopback, compressing costs both sides more than sending does.
     const local = /^(127\.[\d.]+|localhost|\[::1\])$/.test(url.hostname);
     this.#compress = !connection.disableCompression && !local;
-    this.#timeouts = { ...defaultTimeouts, ...options.timeouts };
+    this.#timeouts = withDefaultTimeouts(options.timeouts);
     this.#transport = new Transport(connection, this.#timeouts);
     this.#credentials = createCredentials(connection, options.log);
     this.#limiter = options.rateLimit && createRateLimiter(options.rateLimit);

@@ -1,6 +1,6 @@
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
-import type { FieldSelector, Labels } from '../objects/selectors.js';
+import type { FieldQuery, LabelQuery } from '../objects/selectors.js';
 import type {
   Draft,
   GroupKind,
@@ -16,8 +16,8 @@ export interface CallOptions {
 export interface Selection {
   /** Default: all namespaces. */
   readonly namespace?: string;
-  readonly labels?: Labels;
-  readonly fields?: FieldSelector;
+  readonly labels?: LabelQuery;
+  readonly fields?: FieldQuery;
 }
 
 export interface ListOptions extends Selection, CallOptions {

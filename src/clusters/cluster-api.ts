@@ -2,7 +2,7 @@ import { Secret } from '../api/core/v1.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../controller/context.js';
 import { jsonEqual, valueAt } from '../objects/json.js';
 import { defineResource } from '../objects/resource.js';
-import type { Labels } from '../objects/selectors.js';
+import type { LabelQuery } from '../objects/selectors.js';
 import { formatKey, type KubernetesObject } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import { checkNamespace, defineProvider } from './define.js';
@@ -12,7 +12,7 @@ export interface ClusterApiOptions extends SecretTrust, Pick<ClusterSpec, 'sizeL
   /** Default: all, which needs the right to read every Secret. */
   readonly namespace?: string;
   /** Which Clusters count. Default: all. */
-  readonly labels?: Labels;
+  readonly labels?: LabelQuery;
 }
 
 const group = 'cluster.x-k8s.io';

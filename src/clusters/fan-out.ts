@@ -1,5 +1,5 @@
 import type { BaseContext, ClusterContext, ClusterInfo } from '../controller/context.js';
-import { meetsLabels, parseLabels, type Labels } from '../objects/selectors.js';
+import { meetsLabels, parseLabels, type LabelQuery } from '../objects/selectors.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 
 export type ClusterResult<T> =
@@ -8,7 +8,7 @@ export type ClusterResult<T> =
 
 export interface FanOutOptions {
   /** Only the members with these labels. */
-  readonly labels?: Labels;
+  readonly labels?: LabelQuery;
   /** Only the members that pass this test. */
   where?(this: void, cluster: ClusterInfo): boolean;
 }

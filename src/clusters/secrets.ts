@@ -1,13 +1,13 @@
 import { Secret } from '../api/core/v1.js';
 import type { ClusterProvider, ClusterSpec } from '../controller/context.js';
-import type { Labels } from '../objects/selectors.js';
+import type { LabelQuery } from '../objects/selectors.js';
 import { checkNamespace, defineProvider } from './define.js';
 import { kubeconfigReader, type SecretTrust } from './secret-kubeconfig.js';
 
 export interface KubeconfigSecretsOptions extends SecretTrust, Pick<ClusterSpec, 'sizeLimit'> {
   readonly namespace: string;
   /** Which Secrets count. Default `sigs.k8s.io/multicluster-runtime-kubeconfig=true`. */
-  readonly labels?: Labels;
+  readonly labels?: LabelQuery;
   /** The key that holds the kubeconfig. Default `kubeconfig`. */
   readonly key?: string;
 }

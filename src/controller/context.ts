@@ -206,7 +206,7 @@ export interface ClusterSpec {
   readonly uid?: string;
   /** Bytes that one cached kind of this member may take; one reply may have a quarter. Default 256 MiB. */
   readonly sizeLimit?: number;
-  /** A kcp wildcard endpoint that serves this member's watches together with its neighbours'. */
+  /** @internal A kcp wildcard endpoint that serves this member's watches together with its neighbours'. */
   readonly wildcard?: {
     readonly connection: Connection;
     /** The member's `kcp.io/cluster` annotation. */

@@ -1,6 +1,6 @@
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
-import type { FieldSelector, Labels } from '../objects/selectors.js';
+import type { FieldQuery, LabelQuery } from '../objects/selectors.js';
 import type { KubernetesObject, ObjectKey, UnknownObject } from '../objects/types.js';
 import type { Logger } from '../support/log.js';
 import type { BaseContext, Context } from './context.js';
@@ -29,8 +29,8 @@ export type WakeOn<T> =
 export interface WatchScope<T> {
   /** Default: all. */
   readonly namespaces?: readonly string[];
-  readonly labels?: Labels;
-  readonly fields?: FieldSelector;
+  readonly labels?: LabelQuery;
+  readonly fields?: FieldQuery;
   /** `metadata` watches metadata and fetches the bodies that are read. The default for Secrets. */
   readonly cache?: 'full' | 'metadata';
   /** Default: every edit. */

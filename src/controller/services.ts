@@ -1,6 +1,6 @@
 import type { Channel } from '../client/channel.js';
 import type { SharedParts } from '../client/shared-parts.js';
-import type { RequestSettings } from '../client/requester.js';
+import type { RequestSettings } from '../client/settings.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';

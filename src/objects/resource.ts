@@ -14,11 +14,11 @@ export interface Resource<T extends KubernetesObject = KubernetesObject> extends
   readonly apiVersion: string;
   readonly plural: string;
   readonly scope: ResourceScope;
-  /** Set for the kinds of `kubeloop/api`. */
+  /** @internal Set for the kinds of `kubeloop/api`. */
   readonly builtIn?: true;
   /** Such as `status` and `scale`. Absent when not known. */
   readonly subresources?: readonly string[];
-  /** Set for a kind whose CRD this project owns. */
+  /** @internal Set for a kind from `defineResource` that is not external. */
   readonly crd?: CrdOptions & { readonly spec?: Schema; readonly status?: Schema };
   /** For the type checker only; never set. */
   readonly '~object'?: T;

@@ -13,11 +13,11 @@ export interface LabelSelector {
   }[];
 }
 
-/** `{app: 'web'}`, `'app=web,tier in (a,b)'`, or `{matchLabels, matchExpressions}`. */
-export type Labels = string | StringMap | LabelSelector;
+/** Selects by label: `{app: 'web'}`, `'app=web,tier in (a,b)'`, or `{matchLabels, matchExpressions}`. */
+export type LabelQuery = string | StringMap | LabelSelector;
 
-/** `{'spec.nodeName': 'a'}`, or `'status.phase!=Failed'`. */
-export type FieldSelector = string | StringMap;
+/** Selects by field: `{'spec.nodeName': 'a'}`, or `'status.phase!=Failed'`. */
+export type FieldQuery = string | StringMap;
 
 export interface LabelRequirement {
   readonly key: string;
@@ -32,7 +32,7 @@ export interface FieldRequirement {
 }
 
 /** The checked requirements of a selector. None means that everything matches. */
-export function parseLabels(selector: Labels | undefined): LabelRequirement[] {
+export function parseLabels(selector: LabelQuery | undefined): LabelRequirement[] {
   if (selector === undefined || selector === null) return [];
   if (typeof selector === 'string') return parseLabelText(selector).map(checked);
   const { matchLabels, matchExpressions } = isStructured(selector)
@@ -49,7 +49,7 @@ export function parseLabels(selector: Labels | undefined): LabelRequirement[] {
 }
 
 /** Whether a set of labels is selected. */
-export function matchesLabels(selector: Labels, labels: StringMap | undefined): boolean {
+export function matchesLabels(selector: LabelQuery, labels: StringMap | undefined): boolean {
   return meetsLabels(parseLabels(selector), labels);
 }
 
@@ -198,7 +198,7 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
   return { key, operator: operator as LabelRequirement['operator'], values };
 }
 
-export function parseFields(selector: FieldSelector | undefined): FieldRequirement[] {
+export function parseFields(selector: FieldQuery | undefined): FieldRequirement[] {
   if (isRecord(selector)) {
     return Object.entries(selector).map(([path, value]) => ({ path, equal: true, value }));
   }

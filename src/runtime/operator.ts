@@ -28,7 +28,7 @@ export interface Webhook {
   readonly path: string;
   /** The kind that it admits, or every version that it converts. */
   readonly kinds: readonly Resource[];
-  /** Starts the server for all of an operator's webhooks. Only operators that have one load it. */
+  /** @internal Starts the server for all of an operator's webhooks. Only operators that have one load it. */
   serve(this: void, operator: Operator, host: WebhookHost): Promise<WebhookServer>;
 }
 

@@ -1,6 +1,6 @@
 import type { Client } from '../client/types.js';
 import type { Resource } from '../objects/resource.js';
-import type { Labels } from '../objects/selectors.js';
+import type { LabelQuery } from '../objects/selectors.js';
 import type { KubernetesObject, Mutable, ObjectMeta, UnknownObject } from '../objects/types.js';
 import type { Webhook } from '../runtime/operator.js';
 import type { Logger } from '../support/log.js';
@@ -50,8 +50,8 @@ export interface AdmissionOptions<T extends KubernetesObject> {
   readonly subresources?: readonly string[];
   /** Default: all, but see the manual for built-in kinds. */
   readonly namespaces?: readonly string[];
-  readonly namespaceLabels?: Labels;
-  readonly labels?: Labels;
+  readonly namespaceLabels?: LabelQuery;
+  readonly labels?: LabelQuery;
   /** CEL expressions that must all be true for the webhook to be called. */
   readonly matchConditions?: readonly { readonly name: string; readonly expression: string }[];
   /** What happens to a request when the webhook cannot be reached. Default `Fail`. */

@@ -2,7 +2,8 @@ import { connect, constants, type ClientHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import { abortable, onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
-import { Interrupted, type HttpRequest, type HttpResponse, type Timeouts } from './types.js';
+import type { Timeouts } from '../settings.js';
+import { Interrupted, type HttpRequest, type HttpResponse } from './types.js';
 
 // The default 64 KiB window would make a large list wait for a round trip after each frame.
 const streamWindow = 2 * 2 ** 20;
@@ -12,12 +13,17 @@ const sessionWindow = 32 * 2 ** 20;
 export class Http2Session {
   readonly #session: ClientHttp2Session;
   readonly #socket: Socket;
-  readonly #timeouts: Timeouts;
+  readonly #timeouts: Required<Timeouts>;
   #streams = 0;
   #timer: NodeJS.Timeout | undefined;
   #failure: string | undefined;
 
-  private constructor(socket: Socket, origin: string, timeouts: Timeouts, closed: () => void) {
+  private constructor(
+    socket: Socket,
+    origin: string,
+    timeouts: Required<Timeouts>,
+    closed: () => void,
+  ) {
     this.#socket = socket;
     this.#timeouts = timeouts;
     this.#session = connect(origin, {
@@ -37,7 +43,7 @@ export class Http2Session {
   /** Resolves once the server has said how many streams it allows. */
   static async open(
     socket: Socket,
-    options: { origin: string; timeouts: Timeouts; signal: AbortSignal },
+    options: { origin: string; timeouts: Required<Timeouts>; signal: AbortSignal },
     closed: (session: Http2Session) => void,
   ): Promise<Http2Session> {
     const opened: Http2Session = new Http2Session(socket, options.origin, options.timeouts, () =>

@@ -6,9 +6,10 @@ import { KubeloopError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
 import type { Identity } from '../credentials/credentials.js';
 import { dial } from '../dial/dial.js';
+import type { Timeouts } from '../settings.js';
 import { Http1Pool } from './http1-pool.js';
 import { Http2Session } from './http2-session.js';
-import type { HttpRequest, HttpResponse, Timeouts } from './types.js';
+import type { HttpRequest, HttpResponse } from './types.js';
 
 type Certificate = Identity['certificate'];
 
@@ -16,7 +17,7 @@ type Certificate = Identity['certificate'];
 export class Transport {
   readonly #connection: Connection;
   readonly #url: URL;
-  readonly #timeouts: Timeouts;
+  readonly #timeouts: Required<Timeouts>;
   /** Aborted to end every dial that is under way. */
   #life = new Scope();
   readonly #sessions = new Set<Http2Session>();
@@ -24,7 +25,7 @@ export class Transport {
   #opening: Promise<void> | undefined;
   #certificate: Certificate;
 
-  constructor(connection: Connection, timeouts: Timeouts) {
+  constructor(connection: Connection, timeouts: Required<Timeouts>) {
     this.#connection = connection;
     this.#url = new URL(connection.server);
     this.#timeouts = timeouts;

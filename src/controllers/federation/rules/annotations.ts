@@ -1,4 +1,4 @@
-import { KubeloopError, type Labels, type ObjectMeta } from '../../../index.js';
+import { KubeloopError, type LabelQuery, type ObjectMeta } from '../../../index.js';
 import { parseYaml } from '../../../yaml.js';
 import { messageOf } from './errors.js';
 import { isRecord, type Json } from './json.js';
@@ -41,9 +41,9 @@ export function fieldsOf(item: unknown, ...names: string[]): Json {
   throw new KubeloopError(`unknown field ${JSON.stringify(unknown)}; expected ${expected}`);
 }
 
-export function selectorOf(value: unknown): Labels {
+export function selectorOf(value: unknown): LabelQuery {
   if (typeof value !== 'string' && !isRecord(value))
     throw new KubeloopError('clusterSelector must be a label selector, such as "region=eu"');
-  checkSelector(value as Labels);
-  return value as Labels;
+  checkSelector(value as LabelQuery);
+  return value as LabelQuery;
 }

@@ -1,4 +1,4 @@
-import { KubeloopError, matchesLabels, type Labels, type ObjectMeta } from '../../../index.js';
+import { KubeloopError, matchesLabels, type LabelQuery, type ObjectMeta } from '../../../index.js';
 import type { ClusterOverrides, Override } from '../api/federated.js';
 import { additions } from '../api/names.js';
 import { fieldsOf, listIn, selectorOf } from './annotations.js';
@@ -6,7 +6,7 @@ import { isRecord, without } from './json.js';
 import type { Member } from './placement.js';
 
 export interface SelectorOverrides {
-  readonly clusterSelector: Labels;
+  readonly clusterSelector: LabelQuery;
   readonly clusterOverrides: readonly Override[];
 }
 

@@ -1,4 +1,4 @@
-import { KubeloopError, matchesLabels, type ClusterInfo, type Labels } from '../../../index.js';
+import { KubeloopError, matchesLabels, type ClusterInfo, type LabelQuery } from '../../../index.js';
 import type { FederatedObject, Placement } from '../api/federated.js';
 
 export type Member = Pick<ClusterInfo, 'name' | 'labels'>;
@@ -33,7 +33,7 @@ export function selected<M extends Member>(
   return members.filter(({ labels }) => matchesLabels(clusterSelector, labels));
 }
 
-export function checkSelector(selector: Labels): void {
+export function checkSelector(selector: LabelQuery): void {
   matchesLabels(selector, {});
   const expressions = typeof selector === 'string' ? undefined : selector.matchExpressions;
   // The text form of a selector has these two; the form in objects does not.

@@ -1,4 +1,4 @@
-import { KubeloopError, matchesLabels, type Labels, type ObjectMeta } from '../../../index.js';
+import { KubeloopError, matchesLabels, type LabelQuery, type ObjectMeta } from '../../../index.js';
 import { additions } from '../api/names.js';
 import { fieldsOf, listIn, selectorOf } from './annotations.js';
 import { at } from './json.js';
@@ -12,7 +12,7 @@ export interface Stage<M extends Member> {
 interface StageRule {
   readonly name: string;
   readonly clusters: readonly unknown[];
-  readonly selector: Labels | undefined;
+  readonly selector: LabelQuery | undefined;
 }
 
 /** Each member is in the first stage that takes it, and the rest form the last. No stage is empty. */

@@ -6,7 +6,7 @@ import {
   isNotFound,
   type BaseContext,
   type Controller,
-  type Labels,
+  type LabelQuery,
 } from '../../../index.js';
 import { Engine, engineSettings } from '../engine/initialize.js';
 import type { Tenant } from '../engine/plan.js';
@@ -21,7 +21,7 @@ export interface Initializer {
   /** For each path that targets write and that could be looked up: whether it leads to this type. */
   readonly paths: ReadonlyMap<string, boolean>;
   /** Selects the targets. */
-  readonly labels: Labels | undefined;
+  readonly labels: LabelQuery | undefined;
 }
 
 export function workspaceTenant(name: string, path: string): Tenant {

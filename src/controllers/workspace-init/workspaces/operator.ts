@@ -3,7 +3,7 @@ import {
   defineController,
   defineOperator,
   type Context,
-  type Labels,
+  type LabelQuery,
   type Operator,
 } from '../../../index.js';
 import { InitTemplate } from '../engine/kinds.js';
@@ -13,7 +13,7 @@ import { leadsTo, lookUpType, typeWorkspaces, type Lookup } from './types.js';
 
 export interface WorkspaceInitOptions {
   /** The InitTargets to serve. Default: all. */
-  readonly targetSelector?: Labels;
+  readonly targetSelector?: LabelQuery;
 }
 
 /** Initializes kcp's workspaces. Its hub is the workspace that holds the targets and templates. */
@@ -56,7 +56,7 @@ export function workspaceInitOperator({
 async function serve(
   target: InitTarget,
   ctx: Context<InitTarget>,
-  labels: Labels | undefined,
+  labels: LabelQuery | undefined,
 ): Promise<void> {
   const { path, name: typeName } = target.spec.workspaceTypeRef;
   const own = await lookUpType(ctx, path, typeName);

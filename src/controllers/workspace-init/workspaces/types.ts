@@ -4,13 +4,13 @@ import {
   workspaceConnection,
   type ClusterProvider,
 } from '../../../clusters/index.js';
-import { KubeloopError, type BaseContext, type Labels } from '../../../index.js';
+import { KubeloopError, type BaseContext, type LabelQuery } from '../../../index.js';
 import { InitTarget } from './kinds.js';
 
 const retryInterval = 5000;
 
 /** Makes each workspace that a target names a member, so that its WorkspaceTypes can be read. */
-export function typeWorkspaces(labels: Labels | undefined): ClusterProvider {
+export function typeWorkspaces(labels: LabelQuery | undefined): ClusterProvider {
   return {
     name: 'workspaces of WorkspaceTypes',
     uses: [{ kind: InitTarget, labels, readOnly: true }],

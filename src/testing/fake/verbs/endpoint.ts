@@ -1,5 +1,5 @@
 import { field, valueAt } from '../../../objects/json.js';
-import { formatLabels, parseLabels, type Labels } from '../../../objects/selectors.js';
+import { formatLabels, parseLabels, type LabelQuery } from '../../../objects/selectors.js';
 import { convert } from '../admission/conversion.js';
 import { difference, intersection, setOfPath, union, type FieldSet } from '../fields/field-set.js';
 import { entriesOf, ownersOf, sameOwner, type Owner } from '../fields/owners.js';
@@ -148,7 +148,7 @@ function scaleOf({ scale, custom }: Kind, object: Doc): Doc {
   const at = (path: string | undefined): unknown => path && valueAt(object, stepsOfPath(path));
   const selector = custom
     ? at(scale!.labelSelectorPath)
-    : formatLabels(parseLabels(at('.spec.selector') as Labels));
+    : formatLabels(parseLabels(at('.spec.selector') as LabelQuery));
   return {
     kind: scaleFormat.kind,
     apiVersion: scaleFormat.apiVersion,
