@@ -1,6 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
+import { readPackageJson } from './installation.js';
 import type { ManifestFlags } from './manifests.js';
+import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate.js';
 import type { StatusFlags } from './status/index.js';
 import type { RenderFlags } from './render/command.js';
@@ -9,14 +10,20 @@ const whatHelp = 'a .js or .ts module whose default export is an operator, or a 
 
 /** The subcommands. Each loads its own file when it is chosen. */
 export function createProgram(): Command {
-  const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
   const program = new Command('kubeloop')
     .description('A Kubernetes controller runtime for TypeScript')
-    .version((JSON.parse(manifest) as { version: string }).version)
+    .version(readPackageJson().version)
     .enablePositionalOptions()
     .exitOverride();
   const command = (name: string, description: string, example: string): Command =>
     program.command(name).description(description).addHelpText('after', `\nExample:\n  ${example}`);
+
+  command('new', 'make a project with an operator, a test and a Dockerfile', 'kubeloop new greeter')
+    .argument('<folder>', 'a folder that is new or empty; it names the operator')
+    .option('--vendor', 'put a tarball of kubeloop in the project, even if it came from a git URL')
+    .action(async (folder: string, flags: NewFlags) =>
+      (await import('./new/command.js')).newCommand(folder, flags),
+    );
 
   // Listed for the help alone: `main` hands its arguments over untouched.
   command('run', 'run an operator', 'kubeloop run ./greeter.ts').argument('<what>', whatHelp);

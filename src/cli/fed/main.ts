@@ -1,7 +1,7 @@
-import { readFileSync } from 'node:fs';
 import { UsageError } from '../errors.js';
 import { describeFlags } from '../flag-help.js';
 import { parseFlags } from '../go-flags.js';
+import { readPackageJson } from '../installation.js';
 import { commonFlags, defineCommand, expectWords, print, type FedCommand } from './command.js';
 import { diff } from './diff.js';
 import { disable } from './disable.js';
@@ -20,8 +20,7 @@ const version = defineCommand({
   flags: {},
   async run(_host, words) {
     expectWords(words);
-    const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
-    print(`kubeloop fed version: ${(JSON.parse(manifest) as { version: string }).version}`);
+    print(`kubeloop fed version: ${readPackageJson().version}`);
   },
 });
 
