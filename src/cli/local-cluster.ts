@@ -1,4 +1,8 @@
-import { dirname } from 'node:path';
+import { randomUUID } from 'node:crypto';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createClient } from '../client/client.js';
+import type { Logger } from '../support/log.js';
 import type { TestCluster } from '../testing/cluster.js';
 import { ControlPlaneUnavailableError } from '../testing/control-plane/errors.js';
 import { findPrograms } from '../testing/control-plane/programs.js';
@@ -12,6 +16,8 @@ export interface LocalClusterOptions extends Omit<RealClusterOptions, 'operator'
   readonly signal: AbortSignal;
   /** Also told of what is unavailable, and of what is used in its place. */
   readonly onProgress: (message: string) => void;
+  /** Gets an in-memory cluster's warnings about `crds`. Default: standard error. */
+  readonly log?: Logger;
 }
 
 export interface LocalCluster extends TestCluster {
@@ -50,20 +56,23 @@ export async function startLocalCluster(options: LocalClusterOptions): Promise<L
   };
 }
 
-async function startInMemory({ crds = [], signal }: LocalClusterOptions): Promise<LocalCluster> {
-  const { startFakeCluster } = await import('../testing/fake/start.js');
-  const cluster = await startFakeCluster({ signal });
-  let supervisor: Supervisor | undefined;
+async function startInMemory(options: LocalClusterOptions): Promise<LocalCluster> {
+  const { crds = [], signal, log } = options;
+  const { startFakeClusterUnder } = await import('../testing/fake/start.js');
+  // First, so that no folder is ever without a process to remove it.
+  const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-cluster-${randomUUID()}`));
+  let cluster: TestCluster | undefined;
   const stop = async (): Promise<void> => {
-    await cluster.stop();
-    await supervisor?.stop();
+    await cluster?.stop();
+    await supervisor.stop();
   };
   try {
-    supervisor = await Supervisor.start(dirname(cluster.kubeconfig));
-    await installCrds(cluster.client, crds, { signal });
+    cluster = await startFakeClusterUnder(supervisor.folder, { signal });
+    const installer = createClient({ connection: cluster.connection, log });
+    await installCrds(installer, crds, { signal }).finally(() => installer.close());
+    return { ...cluster, inMemory: true, hasControllerManager: false, stop };
   } catch (error) {
     await stop();
     throw error;
   }
-  return { ...cluster, inMemory: true, hasControllerManager: false, stop };
 }

@@ -1,5 +1,6 @@
 import { Command } from 'commander';
 import { readPackageJson } from './installation.js';
+import type { DemoFlags } from './demo/command.js';
 import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate.js';
@@ -137,6 +138,17 @@ export function createProgram(): Command {
     .action(async (files: string[], flags: RenderFlags) =>
       (await import('./render/command.js')).renderCommand(files, flags),
     );
+
+  command(
+    'demo',
+    'show the bundled controllers at work on a local hub and two members',
+    'kubeloop demo --keep',
+  )
+    .option('--keep', 'leave the clusters and the inspector up until Ctrl-C')
+    .option('--in-memory', 'use in-memory clusters, in place of real control planes')
+    .option('--verbose', "show the operators' logs")
+    .option('--timeout <duration>', 'how long each check may wait', '60s')
+    .action(async (flags: DemoFlags) => (await import('./demo/command.js')).demoCommand(flags));
 
   return program;
 }

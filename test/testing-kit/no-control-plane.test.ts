@@ -38,8 +38,9 @@ test('the tests fail once, before any has run, and say how to get a control plan
   expect(output).not.toMatch(/layers\.test|passed/);
 });
 
-test('the tour says that it uses the in-memory server, and works on it', async () => {
-  const { code, output } = await onBareMachine('examples/greeting/tour.js');
-  expect(output).toMatch(/no control plane: [^]*in-memory API server[^]*Good morning, Ada/);
+test('the demo says that it uses in-memory clusters, and works on them', async () => {
+  const { code, output } = await onBareMachine('dist/cli/main.js', 'demo');
+  expect(output).toMatch(/in-memory API servers[^]*the volume binder[^]*Every check passed/);
+  expect(output.match(/no control plane: /g)).toHaveLength(1);
   expect(code).toBe(0);
 });

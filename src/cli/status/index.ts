@@ -11,9 +11,10 @@ import {
 } from '../../controllers/resource-group/tree.js';
 import type { ComputeOptions } from '../../status.js';
 import { abortable, pause, Scope } from '../../support/abort.js';
-import { formatDuration, parseDuration } from '../../support/duration.js';
-import { KubeloopError, messageOf } from '../../support/errors.js';
+import { formatDuration } from '../../support/duration.js';
+import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
+import { parseTimeout } from '../timeout-flag.js';
 import { createDisplay } from './display.js';
 import { describeUnready } from './format.js';
 import { readRefs, readRules } from './inputs.js';
@@ -135,12 +136,5 @@ function checkUsage(name: string | undefined, flags: StatusFlags): void {
 function timeoutOf({ wait, watch, timeout }: StatusFlags): number {
   if (timeout === undefined) return wait ? 5 * 60_000 : watch ? Infinity : 0;
   if (!wait && !watch) throw new UsageError('--timeout needs --wait or --watch');
-  let ms: number;
-  try {
-    ms = parseDuration(timeout);
-  } catch (error) {
-    throw new UsageError(`--timeout: ${messageOf(error)}`);
-  }
-  if (ms < 0) throw new UsageError('--timeout must not be negative');
-  return ms;
+  return parseTimeout(timeout);
 }

@@ -32,7 +32,15 @@ export interface FakeCluster extends TestCluster {
 }
 
 /** Starts an API server that lives in this process and listens on loopback. */
-export async function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
+export function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
+  return startFakeClusterUnder(tmpdir(), options);
+}
+
+/** The same, with its folder inside `parent`. */
+export async function startFakeClusterUnder(
+  parent: string,
+  options: FakeClusterOptions,
+): Promise<FakeCluster> {
   const { crds = [], operator, port = 0, signal } = options;
   signal?.throwIfAborted();
   const server = await FakeServer.create(options);
@@ -52,7 +60,7 @@ export async function startFakeCluster(options: FakeClusterOptions = {}): Promis
   };
   const stop = (): Promise<void> => (stopped ??= shutDown());
   try {
-    folder = await mkdtemp(join(tmpdir(), 'kubeloop-fake-'));
+    folder = await mkdtemp(join(parent, 'kubeloop-fake-'));
     const kubeconfig = join(folder, 'kubeconfig');
     await writeKubeconfig(kubeconfig, connection);
     await installCrds(client, crds, { signal });

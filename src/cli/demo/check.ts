@@ -1,0 +1,42 @@
+import { abortable, pause, Scope } from '../../support/abort.js';
+import { formatDuration } from '../../support/duration.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+
+/** Something that the story says will come true. */
+export interface Check {
+  /** What is looked at, and in which cluster. */
+  readonly subject: string;
+  readonly expected: string;
+  /** Describes the subject as it is now. */
+  look(signal: AbortSignal): Promise<string>;
+}
+
+const betweenLooks = 100;
+const longestLook = 10_000;
+
+/** Resolves once the subject is as expected. It looks at least once, however short the timeout. */
+export async function verify(check: Check, timeout: number, signal: AbortSignal): Promise<void> {
+  const deadline = performance.now() + timeout;
+  for (;;) {
+    const seen = await lookOnce(check, signal);
+    signal.throwIfAborted();
+    if (seen === check.expected) return;
+    if (performance.now() >= deadline) {
+      throw new KubeloopError(
+        `${check.subject}: expected "${check.expected}" within ${formatDuration(timeout)}, but saw "${seen}"`,
+      );
+    }
+    await pause(betweenLooks, signal);
+  }
+}
+
+async function lookOnce(check: Check, signal: AbortSignal): Promise<string> {
+  const scope = new Scope(signal).abortAfter(longestLook, () => new Error('no answer'));
+  try {
+    return await abortable(check.look(scope.signal), scope.signal);
+  } catch (error) {
+    return messageOf(error);
+  } finally {
+    scope.release();
+  }
+}

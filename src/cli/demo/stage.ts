@@ -1,0 +1,124 @@
+import { randomUUID } from 'node:crypto';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { resourcesOf } from '../../deploy/crds.js';
+import { run, type Connection, type Logger, type Operator } from '../../index.js';
+import type { RunOptions } from '../../runtime/options.js';
+import { Scope } from '../../support/abort.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import { Supervisor } from '../../testing/control-plane/supervisor.js';
+import { createServiceAccount } from '../../testing/control-plane/users.js';
+import type { StorageStandIns } from '../../testing/storage/stand-ins.js';
+import { startLocalCluster, type LocalCluster } from '../local-cluster.js';
+import { serveCatalog } from './catalog.js';
+import { installFederation, installTenancy } from './install.js';
+import { bundledOperators } from './operators.js';
+import { startRelay, type Relay } from './relay.js';
+import { hubStandIns, memberStandIns } from './stand-ins.js';
+import type { Teardown } from './teardown.js';
+
+export type MemberName = 'east' | 'west';
+export type ClusterName = 'hub' | MemberName;
+type Clusters = Readonly<Record<ClusterName, LocalCluster>>;
+
+/** A running fleet that has no tenant yet. */
+export interface Stage extends Pick<StorageStandIns, 'pathOf'> {
+  readonly clusters: Clusters;
+  /** The hub's way to west. The demo itself looks at west directly. */
+  readonly linkToWest: Relay;
+  readonly catalogUrl: string;
+}
+
+export interface StageOptions {
+  readonly inMemory: boolean;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  /** Gets each part as it starts, so that a start which fails halfway is undone too. */
+  readonly teardown: Teardown;
+  readonly onProgress: (message: string) => void;
+  /** Told of an operator that has given up. */
+  readonly onFailure: (error: Error) => void;
+}
+
+export async function setStage(options: StageOptions): Promise<Stage> {
+  const { signal, teardown } = options;
+  const operators = bundledOperators();
+  const clusters = await startClusters(operators, options);
+  const { hub, east, west } = clusters;
+  const linkToWest = await startRelay(west.connection.server);
+  teardown.add(() => linkToWest.close());
+  const catalogServer = await serveCatalog();
+  teardown.add(() => catalogServer.close());
+  const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-demo-${randomUUID()}`));
+  teardown.add(() => supervisor.stop());
+  const { operator, provisioner, pathOf } = hubStandIns(supervisor, !hub.hasControllerManager);
+
+  const members = {
+    east: await accessForHub(east, signal),
+    west: { ...(await accessForHub(west, signal)), server: linkToWest.url },
+  };
+  const catalogUrl = catalogServer.url;
+  await installFederation(hub.client, members, signal);
+  await installTenancy(hub.client, { provisioner, catalogUrl }, signal);
+
+  for (const { connection } of [east, west]) keepRunning(memberStandIns(), { connection }, options);
+  const { connection } = hub;
+  keepRunning(operator, { connection }, options);
+  for (const bundled of operators) keepRunning(bundled, { connection }, options);
+  return { clusters, linkToWest, catalogUrl, pathOf };
+}
+
+async function startClusters(
+  operators: readonly Operator[],
+  { inMemory, log, signal, teardown, onProgress }: StageOptions,
+): Promise<Clusters> {
+  // First and alone, so that programs which cannot be installed are tried for only once.
+  const hub = await startLocalCluster({
+    inMemory,
+    log,
+    signal,
+    onProgress,
+    crds: operators.flatMap(resourcesOf),
+    controllers: ['persistentvolume-binder-controller'],
+    // Only kube-controller-manager, which may be missing, takes this plugin's finalizers off.
+    apiServerFlags: ['--disable-admission-plugins=StorageObjectInUseProtection'],
+  });
+  teardown.add(() => hub.stop());
+  const startMember = (): Promise<LocalCluster> => {
+    const starting = startLocalCluster({ inMemory: hub.inMemory, signal, onProgress });
+    teardown.add(async () => (await starting.catch(() => undefined))?.stop());
+    return starting;
+  };
+  const [east, west] = await Promise.all([startMember(), startMember()]);
+  return { hub, east, west };
+}
+
+/** A KubeFedCluster signs in with a token, which `kubeloop fed join` would make. */
+async function accessForHub(member: LocalCluster, signal: AbortSignal): Promise<Connection> {
+  if (member.inMemory) return member.connection;
+  const clusterRules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
+  const account = { name: 'hub', clusterRules, signal };
+  return { ...member.connection, credentials: await createServiceAccount(member.client, account) };
+}
+
+function keepRunning(
+  operator: Operator,
+  where: RunOptions,
+  { log, teardown, onFailure }: StageOptions,
+): void {
+  const stop = new Scope();
+  const running = run(operator, {
+    ...where,
+    log: log.child({ operator: operator.name }),
+    signal: stop.signal,
+    // Nothing that it has begun will outlast the clusters.
+    gracePeriod: 100,
+  }).catch((cause: unknown) => {
+    if (stop.aborted) return;
+    onFailure(new KubeloopError(`${operator.name} stopped: ${messageOf(cause)}`, { cause }));
+  });
+  teardown.add(() => {
+    stop.abort();
+    return running;
+  });
+}

@@ -1,0 +1,60 @@
+// The parts of Kubernetes that need nodes, which local clusters lack.
+import { access } from 'node:fs/promises';
+import { fileURLToPath } from 'node:url';
+import { Deployment } from '../../api/apps/v1.js';
+import { defineController, defineOperator, type Operator } from '../../index.js';
+import { abortable } from '../../support/abort.js';
+import { KubeloopError } from '../../support/errors.js';
+import { lastWords, type Supervisor } from '../../testing/control-plane/supervisor.js';
+import type { StandInImage } from '../../testing/storage/container.js';
+import { storageStandIns, type StorageStandIns } from '../../testing/storage/stand-ins.js';
+import { images } from './tenant.js';
+
+/** The volumes and the populator's programs are the supervisor's, so they end with the demo. */
+export function hubStandIns(supervisor: Supervisor, binder: boolean): StorageStandIns {
+  return storageStandIns({
+    folder: supervisor.folder,
+    binder,
+    images: {
+      [images.populator]: thisCommand(supervisor),
+      [images.importer]: ({ args }) => Promise.all(args.map((file) => access(file))),
+    },
+  });
+}
+
+function thisCommand(supervisor: Supervisor): StandInImage {
+  const main = fileURLToPath(new URL('../main.js', import.meta.url));
+  let started = 0;
+  return async ({ args, env, signal }) => {
+    const variables = { ...env, PATH: process.env.PATH };
+    const name = `kubeloop-${++started}`;
+    const program = supervisor.run(name, process.execPath, [main, ...args], variables);
+    if ((await abortable(program.ended, signal)) !== 0)
+      throw new KubeloopError(await lastWords(program));
+  };
+}
+
+/** Reports each Deployment as rolled out. No Pod is made. */
+export function memberStandIns(): Operator {
+  const rollouts = defineController({
+    name: 'rollout',
+    for: Deployment,
+    reconcile({ metadata, spec }, ctx) {
+      const count = spec?.replicas;
+      const status = {
+        observedGeneration: metadata.generation,
+        replicas: count,
+        updatedReplicas: count,
+        readyReplicas: count,
+        availableReplicas: count,
+        conditions: [
+          { type: 'Available', status: 'True', reason: 'MinimumReplicasAvailable' },
+          { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
+        ],
+      };
+      // Merged conditions would get an `observedGeneration`, which a Deployment's cannot hold.
+      return ctx.status(status, { conditions: 'replace' });
+    },
+  });
+  return defineOperator({ name: 'deployment-stand-in', controllers: [rollouts] });
+}
