@@ -1,3 +1,5 @@
+import { isRecord } from './json.js';
+
 export type StringMap = Readonly<Record<string, string>>;
 
 export interface OwnerReference {
@@ -110,9 +112,13 @@ export interface PolicyRule {
   readonly verbs: readonly string[];
 }
 
-/** A writable deep copy of a frozen object. */
+/** A writable deep copy of a frozen object, or of a part of one. */
 export function thaw<T>(value: T): Mutable<T> {
-  return structuredClone(value) as Mutable<T>;
+  // Equal parts are often one value. `structuredClone` would keep them so, and an edit would hit all.
+  if (Array.isArray(value)) return value.map(thaw) as Mutable<T>;
+  if (!isRecord(value)) return value as Mutable<T>;
+  const fields = Object.entries(value).map(([name, part]) => [name, thaw(part)]);
+  return Object.fromEntries(fields) as Mutable<T>;
 }
 
 /** `namespace/name`, or the name alone. */

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { defineController, defineOperator, defineResource } from 'kubeloop';
+import { defineController, defineOperator, defineResource, thaw } from 'kubeloop';
 import { startFakeCluster } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { SharedParts } from '../../src/client/shared-parts.js';
@@ -32,6 +32,16 @@ test('a shared value is the value that was given, frozen, whatever came before i
     { numRuns: 5000 },
   );
   expect(sharing.share({ a: [{ b: 1 }], c: 1 }).a).toBe(sharing.share({ a: [{ b: 1 }] }).a);
+});
+
+test('an edit of a thawed object changes no part that was equal to the edited one', () => {
+  const labels = '{"labels": {"app": "web"}, "__proto__": [1]}';
+  const shared = new Sharing().share(JSON.parse(`{"metadata": ${labels}, "template": ${labels}}`));
+  expect(shared.metadata).toBe(shared.template);
+  const copy = thaw(shared);
+  expect(JSON.stringify(copy)).toBe(JSON.stringify(shared));
+  copy.metadata.labels.team = 'shop';
+  expect(copy.template.labels).toEqual({ app: 'web' });
 });
 
 test.each([
