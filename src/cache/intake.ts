@@ -30,6 +30,12 @@ export class Intake {
     this.#size = 0;
   }
 
+  /** Gives a function that stops counting what has come since now. */
+  readonly checkpoint = (): (() => void) => {
+    const size = this.#size;
+    return () => void (this.#size = size);
+  };
+
   take(object: KubernetesObject): void {
     if (!isSound(object.metadata))
       throw new KubeloopError(`${this.#prefix}: the server sent an object with malformed metadata`);

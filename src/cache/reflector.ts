@@ -7,11 +7,8 @@ import {
   isTooManyRequests,
   isUnreachable,
 } from '../client/errors.js';
-import type { FormatOptions } from '../client/formats.js';
-import { listLarge } from '../client/large-list.js';
-import { listAll, type Finish } from '../client/reads.js';
-import type { ListOptions, WatchEvent } from '../client/types.js';
-import { openWatch, streamList } from '../client/watches.js';
+import type { Finish, ReadOptions } from '../client/reads.js';
+import { openWatch } from '../client/watches.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { pause, Scope } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
@@ -25,6 +22,7 @@ import {
   type WatchSpec,
 } from './feed.js';
 import { Intake, largestMessage } from './intake.js';
+import { listForCache, type Events } from './listing.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
 const firstDelay = 100;
@@ -40,8 +38,6 @@ const resumeDeadline = 3000;
 /** A list that was too large is costly to ask for again. */
 const oversizeDelay = 5 * 60_000;
 
-type Events = AsyncIterable<WatchEvent<KubernetesObject>>;
-
 export interface ReflectorOptions {
   /** With one, the server is not trusted: the sink never holds much more than twice that. */
   readonly sizeLimit?: number;
@@ -55,7 +51,7 @@ export class Reflector implements Feed {
   readonly #spec: WatchSpec;
   readonly #sink: Sink;
   readonly #pacer: ReflectorOptions['pacer'];
-  readonly #request: ListOptions & FormatOptions & { readonly largestEvent?: number };
+  readonly #request: ReadOptions & { readonly largestEvent?: number };
   readonly #finish: Finish<KubernetesObject>;
   readonly #intake: Intake | undefined;
   /** Where to resume. Without one, the next step is a list. */
@@ -128,29 +124,28 @@ export class Reflector implements Feed {
     const askedAt = performance.now();
     const { kind } = this.#spec;
     const { reduce } = this.#sink;
-    const options = { ...this.#request, signal };
+    // A server that is not trusted is held to the limit of one reply.
+    const mayLag = !this.#intake && (this.#sink.acceptsLag?.() ?? false);
+    const options = { ...this.#request, signal, mayLag, checkpoint: this.#intake?.checkpoint };
     const item: Finish<KubernetesObject> = (fresh) => {
       const object = this.#finish(fresh);
       this.#intake?.checkRoom();
       return reduce?.(object) ?? object;
     };
-    // A server that is not trusted is held to the limit of one reply.
-    const shortcut =
-      !this.#intake && this.#sink.acceptsLag?.()
-        ? (seen: readonly KubernetesObject[]) =>
-            listLarge(this.#channel, kind, { ...options, seen }, item)
-        : undefined;
     this.#intake?.restart();
-    const streamed = await streamList(this.#channel, kind, options, { item, event: this.#finish });
-    this.#intake?.restart();
-    const { items, resourceVersion } =
-      streamed ?? (await listAll(this.#channel, kind, options, item, shortcut));
+    const finish = { item, event: this.#finish };
+    const { items, resourceVersion, events } = await listForCache(
+      this.#channel,
+      kind,
+      options,
+      finish,
+    );
     this.#intake?.restart();
     signal.throwIfAborted();
     this.#version = resourceVersion;
     this.#sink.replace({ items, resourceVersion, askedAt, isReduced: reduce !== undefined });
-    if (streamed && !signal.aborted) this.#sink.setState({ name: 'ready' });
-    return streamed?.events;
+    if (events && !signal.aborted) this.#sink.setState({ name: 'ready' });
+    return events;
   }
 
   async #open(resuming: boolean, signal: AbortSignal): Promise<Events> {

@@ -18,6 +18,11 @@ export interface Listed<T> {
   readonly resourceVersion: string;
 }
 
+export interface ReadOptions extends ListOptions, FormatOptions {
+  /** Gives a function that is called if the objects since now are dropped, to be asked for again. */
+  checkpoint?(this: void): () => void;
+}
+
 /** Turns an object from the wire into the one to hand out. What is not frozen in it, nobody else holds. */
 export type Finish<T> = (fresh: T) => T;
 
@@ -58,7 +63,7 @@ export async function getObject<T extends KubernetesObject>(
 export async function* listPages<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions & FormatOptions,
+  options: ReadOptions,
   finish: Finish<T> = deepFreeze,
 ): AsyncIterable<Page<T>> {
   for await (const { items, resourceVersion } of readPages(channel, kind, options, finish))
@@ -71,7 +76,7 @@ type LinkedPage<T> = Listed<T> & { readonly token: string | undefined };
 async function* readPages<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions & FormatOptions,
+  options: ReadOptions,
   finish: Finish<T>,
 ): AsyncIterable<LinkedPage<T>> {
   let token: string | undefined;
@@ -85,7 +90,7 @@ async function* readPages<T extends KubernetesObject>(
 async function readPage<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions & FormatOptions & { readonly token: string | undefined },
+  options: ReadOptions & { readonly token: string | undefined },
   finish: Finish<T>,
 ): Promise<LinkedPage<T>> {
   const { namespace, signal, token, metadataOnly, pageSize = 500 } = options;
@@ -97,6 +102,7 @@ async function readPage<T extends KubernetesObject>(
   const headers = acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadataList' : undefined);
   const request = { method: 'GET', path, query, headers, action, signal };
   const { body } = await channel.send({ ...request, readStatus: protobuf?.status });
+  const rewind = options.checkpoint?.();
   try {
     const reader = Buffer.isBuffer(body) ? protobuf?.list() : undefined;
     const page = reader ?? objectIn(body, action, channel);
@@ -115,6 +121,7 @@ async function readPage<T extends KubernetesObject>(
   } catch (error) {
     if (!protobuf) throw error;
     protobuf.giveUp(error, `cannot ${describeAction(action)} in ${channel.label}`);
+    rewind?.();
     return readPage(channel, kind, options, finish);
   }
 }
@@ -126,11 +133,12 @@ async function readPage<T extends KubernetesObject>(
 export async function listAll<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ListOptions & FormatOptions,
+  options: ReadOptions,
   finish: Finish<T> = deepFreeze,
   shortcut?: (firstPage: readonly T[]) => Promise<Listed<T> | undefined>,
 ): Promise<Listed<T>> {
   const all = { items: [] as T[], resourceVersion: '' };
+  const rewind = options.checkpoint?.();
   try {
     let isFirst = true;
     for await (const { items, resourceVersion, token } of readPages(
@@ -148,6 +156,7 @@ export async function listAll<T extends KubernetesObject>(
     return all;
   } catch (error) {
     if (!isExpired(error) || options.pageSize === 0) throw error;
+    rewind?.();
     return listAll(channel, kind, { ...options, pageSize: 0 }, finish);
   }
 }

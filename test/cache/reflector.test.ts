@@ -48,6 +48,29 @@ test.each([
   expect(applied).toEqual([]);
 });
 
+test.each(['protobuf falls back to JSON', 'its pages expire'])(
+  'a list that is asked for again, as %s, counts once against the sizeLimit',
+  async (cause) => {
+    const items = ['a', 'b', 'c'].map((name) =>
+      configMap(name, 1, { data: { k: 'x'.repeat(250_000) } }),
+    );
+    const last = configMap('d', 1, cause.startsWith('protobuf') ? { future: 'new' } : {});
+    const states = [];
+    let pages = 0;
+    await reflecting(
+      ({ verb, refuse, list, token }) => {
+        if (verb === 'stream') refuse(422);
+        else if (verb !== 'list') return;
+        else if (token) refuse(410);
+        else list([...items, last], 1, cause.endsWith('expire') && pages++ === 0 ? 'next' : '');
+      },
+      { sizeLimit: 2 ** 20, setState: ({ name }) => states.push(name) },
+    );
+    await expect.poll(() => states[0]).toBeDefined();
+    expect(states[0]).toBe('ready');
+  },
+);
+
 test('watches that keep breaking after one event are not reopened at full speed', async () => {
   const times: number[] = [];
   await reflecting(({ verb, response }) => {
