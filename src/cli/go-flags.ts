@@ -36,14 +36,18 @@ const booleans = new Map([
   ...['0', 'f', 'F', 'false', 'False', 'FALSE'].map((text) => [text, false] as const),
 ]);
 
-/** Reads flags as Go programs do: one dash or two, `=value` or the next word, and `--flag=false`. */
+/**
+ * Reads flags as Go programs do: one dash or two, `=value` or the next word, and `--flag=false`.
+ * `given` has the spelling that was used, by the name of each flag that was.
+ */
 export function parseFlags<F extends Flags>(
   flags: F,
   args: readonly string[],
-): { values: FlagValues<F>; words: string[] } {
+): { values: FlagValues<F>; words: string[]; given: Map<string, string> } {
   const entries = Object.entries(flags);
   const values = Object.fromEntries(entries.map(([name, flag]) => [name, flag.default]));
   const words: string[] = [];
+  const given = new Map<string, string>();
   for (let at = 0; at < args.length; at++) {
     const arg = args[at]!;
     if (arg === '--') {
@@ -59,6 +63,7 @@ export function parseFlags<F extends Flags>(
       entries.find(([it, { aliases }]) => it === spelled || aliases?.includes(spelled)) ?? [];
     if (name === undefined || !flag)
       throw new UsageError(`unknown flag --${spelled}; --help lists the flags`);
+    given.set(name, spelled);
     const text = attached ?? (flag.type === 'boolean' ? 'true' : args[++at]);
     if (text === undefined) throw new UsageError(`--${spelled} needs a value`);
     try {
@@ -68,7 +73,7 @@ export function parseFlags<F extends Flags>(
       throw new UsageError(`--${spelled}: ${messageOf(error)}`);
     }
   }
-  return { values: values as FlagValues<F>, words };
+  return { values: values as FlagValues<F>, words, given };
 }
 
 function valueOf({ type, choices }: Flag, text: string): string | number | boolean {

@@ -4,6 +4,7 @@ import {
   memberManifestsOf,
   type ManifestOptions,
 } from '../deploy/manifests.js';
+import { fixedFlags } from '../deploy/workload.js';
 import { stringifyYaml } from '../objects/yaml.js';
 import { bundled } from './bundled/index.js';
 import { UsageError } from './errors.js';
@@ -33,9 +34,13 @@ export async function manifestsCommand(
   }
   const runnable = await findRunnable(what);
   // A mistake is better found here than in a Pod that cannot start.
-  const { values, words } = parseFlags({ ...runFlags, ...runnable.flags }, args);
+  const { values, words, given } = parseFlags({ ...runFlags, ...runnable.flags }, args);
   const [stray] = words;
   if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
+  for (const [name, spelled] of given) {
+    if (!fixedFlags.has(name)) continue;
+    throw new UsageError(`--${spelled} cannot be passed on: other manifests depend on that flag`);
+  }
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
   const { namespace = flags.namespace, objects = [] } = more;
   const operator = more.operator ?? (await runnable.describe({ namespace }));

@@ -20,7 +20,7 @@ export interface ManifestOptions extends PlacementOptions {
   readonly image: string;
   /** What the image's entry point needs before the flags, such as `['run', 'federation']`. */
   readonly command?: readonly string[];
-  /** More flags for the operator. */
+  /** More flags for the operator, none of them among `fixedFlags`. */
   readonly args?: readonly string[];
   /** Default 1, or 2 with webhooks or sharding. */
   readonly replicas?: number;
@@ -87,10 +87,6 @@ export function memberManifestsOf(operator: Operator, options: PlacementOptions 
   ]);
 }
 
-// The Service, the probes and the RBAC would not follow these.
-const fixedFlag =
-  /^--?(leader-elect|leader-election-namespace|shard|(health-probe|metrics|webhook)-bind-address|metrics-secure|webhook-cert-path)(=|$)/;
-
 function workloadOf(operator: Operator, options: ManifestOptions): Workload {
   const { image, command = [], args = [], shard = false, secureMetrics = false } = options;
   const { webhookCertSecret: certSecret } = options;
@@ -101,8 +97,6 @@ function workloadOf(operator: Operator, options: ManifestOptions): Workload {
     Number.isInteger(replicas) && replicas >= 0 && replicas < 2 ** 31,
     'replicas must be a whole number, such as 2',
   );
-  const fixed = args.find((arg) => fixedFlag.test(arg));
-  demand(!fixed, `${fixed} cannot be passed on: other manifests depend on that flag`);
   if (certSecret !== undefined) {
     demand(isDnsSubdomain(certSecret), `${JSON.stringify(certSecret)} is not a name for a Secret`);
     demand(webhooks, `${operator.name} has no webhooks, so it needs no certificate`);

@@ -25,6 +25,18 @@ function portsOf({ secureMetrics, webhooks }: Workload): Record<string, number> 
   return { health: 8081, metrics: secureMetrics ? 8443 : 8080, ...(webhooks && { webhook: 9443 }) };
 }
 
+/** The Service, the probes and the RBAC would not follow a change of these flags. */
+export const fixedFlags: ReadonlySet<string> = new Set([
+  'leader-elect',
+  'leader-election-namespace',
+  'shard',
+  'health-probe-bind-address',
+  'metrics-bind-address',
+  'metrics-secure',
+  'webhook-bind-address',
+  'webhook-cert-path',
+]);
+
 function flagsOf(workload: Workload): string[] {
   const { health, metrics, webhook } = portsOf(workload);
   return [

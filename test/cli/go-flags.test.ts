@@ -31,7 +31,7 @@ test('any text arrives whole, in every spelling', () => {
 test('values have their types and defaults', () => {
   expect(
     parseFlags(flags, ['--on=F', '-wait', '1m30s', '--format=JSON', '--count', '-1', '--', '--on']),
-  ).toEqual({
+  ).toMatchObject({
     values: { on: false, wait: 90_000, format: 'json', count: -1 },
     words: ['--on'],
   });

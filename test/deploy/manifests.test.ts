@@ -4,6 +4,7 @@ import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Node, Pod, Secret, Service } from 'kubeloop/api/core/v1';
 import { defineMutatingWebhook, defineValidatingWebhook } from 'kubeloop/webhook';
 import { describe, expect, test } from 'vitest';
+import { manifestsCommand } from '../../src/cli/manifests.js';
 import { manifestsOf, memberManifestsOf } from '../../src/deploy/manifests.js';
 import { volumes } from '../webhook/fixtures.js';
 
@@ -206,11 +207,19 @@ test.each([
   [{ image: 'a b' }, /the image/],
   [{ namespace: 'Ops' }, /"Ops" must be/],
   [{ replicas: 1.5 }, /replicas/],
-  [{ args: ['-health-probe-bind-address=:1'] }, /cannot be passed on/],
   [{ webhookCertSecret: 'tls' }, /has no webhooks/],
 ])('%j is refused', (options, message) => {
   expect(() => manifestsOf(operatorOf({}), { ...placement, ...options })).toThrow(message);
 });
+
+test.each(['-health-probe-bind-address=:1', '--healthz-addr=:1'])(
+  '%s is not passed on, as the probes would not follow it',
+  async (flag) => {
+    await expect(manifestsCommand('federation', [flag], { image: 'a' })).rejects.toThrow(
+      /cannot be passed on/,
+    );
+  },
+);
 
 test("the Namespace is included, unless it is Kubernetes' own or unwanted", () => {
   const namespaceOf = (options) =>
