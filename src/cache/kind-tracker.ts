@@ -1,18 +1,11 @@
+import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
 import type { Channel } from '../client/channel.js';
 import type { Discovery } from '../client/discovery.js';
 import type { DiscoveredResource, KindQuery } from '../client/types.js';
 import { jsonEqual } from '../objects/json.js';
-import { builtInResource, formatGroupKind } from '../objects/resource.js';
+import { formatGroupKind } from '../objects/resource.js';
 import { backoff } from '../support/clock.js';
 import type { Cache } from './cache.js';
-
-const crds = builtInResource({
-  group: 'apiextensions.k8s.io',
-  version: 'v1',
-  kind: 'CustomResourceDefinition',
-  plural: 'customresourcedefinitions',
-  scope: 'Cluster',
-});
 
 // Discovery lags a CRD's event a little, so each look is soon followed by another.
 const firstDelay = 50;
@@ -118,7 +111,7 @@ export class KindTracker {
   }
 
   #watchCrds(): () => void {
-    const spec = { kind: crds, labels: [], fields: [], metadataOnly: true };
+    const spec = { kind: CustomResourceDefinition, labels: [], fields: [], metadataOnly: true };
     const { informer, release } = this.#cache.acquire(spec, { essential: false });
     const stopListening = informer.listen(() => this.lookSoon());
     return () => {

@@ -2,6 +2,7 @@ import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
 import { parseJson } from '../objects/json.js';
 import { codeOf, KubeloopError } from '../support/errors.js';
+import { formatSize } from '../support/size.js';
 import { protobufType } from './formats.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
 
@@ -35,7 +36,7 @@ export async function readBody(
 
 function tooLarge(limit: number): Error {
   const fix = limit < largestBody ? ", or raise the member's sizeLimit" : '';
-  return new KubeloopError(`the reply is over ${limit / 2 ** 20} MiB; ask for smaller pages${fix}`);
+  return new KubeloopError(`the reply is over ${formatSize(limit)}; ask for smaller pages${fix}`);
 }
 
 function readBytes({ body }: HttpResponse, limit: number): Promise<Buffer> {

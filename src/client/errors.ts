@@ -1,5 +1,5 @@
 import { field, isRecord } from '../objects/json.js';
-import { formatPlural, type Resource } from '../objects/resource.js';
+import { formatPlural, hasSchema, type Resource } from '../objects/resource.js';
 import { formatKey, type ObjectKey } from '../objects/types.js';
 import { findCause, KubeloopError } from '../support/errors.js';
 
@@ -9,7 +9,7 @@ export interface StatusCause {
   readonly field?: string;
 }
 
-/** The server answered, and refused. */
+/** The server answered, and refused. A webhook throws one to choose the status of its denial. */
 export class ApiError extends KubeloopError {
   override name = 'ApiError';
   /** The HTTP status. */
@@ -116,18 +116,33 @@ function mayQuoteSecret(code: number, said: string, { kind, verb }: Action): boo
   return [400, 422, 500].includes(code) && !/^admission webhook|failed calling webhook/.test(said);
 }
 
-const rbacDenial = / cannot \w+ resource /;
+const rbacDenial =
+  / cannot (\w{1,30}) resource "([^"\s]{0,300})"(?: in API group "([^"\s]{0,300})")?/;
 
-function fixFor(reason: string, said: string, { verb, kind, subresource }: Action): string {
+function fixFor(reason: string, said: string, { kind }: Action): string {
   if (reason === 'Unauthorized') return 'the credentials are wrong or have expired, so renew them';
-  if (reason === 'NotInstalled') {
-    return kind?.crd
-      ? 'install its CRD: kubeloop crds FILE | kubectl apply -f -'
-      : 'install its CRD, or use a version that the server has';
-  }
-  if (reason !== 'Forbidden' || !kind || !rbacDenial.test(said)) return '';
-  const resource = `${formatPlural(kind)}${subresource ? `/${subresource}` : ''}`;
-  return `grant the verb "${verb}" on "${resource}" with RBAC`;
+  if (reason === 'NotInstalled' && kind) return howToInstall(kind);
+  return reason === 'Forbidden' ? missingRight(said) : '';
+}
+
+function howToInstall(kind: Resource): string {
+  const command = "kubeloop crds WHAT | kubectl apply -f - (WHAT is the operator's file or name)";
+  if (kind.builtIn) return 'use a version that the server has, or turn this one on there';
+  if (hasSchema(kind)) return `install its CRD: ${command}`;
+  return kind.crd
+    ? `install its CRD from the project that defines it; for the operator's own kind: ${command}`
+    : 'install its CRD, or use a version that the server has';
+}
+
+/** From the server's words, as it may want another right than the request's: to impersonate, say. */
+function missingRight(said: string): string {
+  const [, verb, resource = '', group = ''] = rbacDenial.exec(said) ?? [];
+  if (!verb) return '';
+  const name = resource.replace(/^[^/]*/, (plural) => formatPlural({ group, plural }));
+  const grant = `grant the verb "${verb}" on "${name}" with RBAC`;
+  if (!resource.includes('/')) return grant;
+  const rule = `{apiGroups: ['${group}'], resources: ['${resource}'], verbs: ['${verb}']}`;
+  return `${grant}; for an operator, add ${rule} to its rules`;
 }
 
 // Errors are told by name, so that those of another copy of this package are recognised too.

@@ -1,3 +1,4 @@
+import { formatSize } from '../support/size.js';
 import { ByteQueue } from './byte-queue.js';
 import { Cursor, largestObject, Undecodable } from './protobuf/wire.js';
 
@@ -45,7 +46,7 @@ export class Frames {
 
   #allowed(size: number): number {
     if (size <= this.#largest) return size;
-    throw new Undecodable(`an event is over ${this.#largest / 2 ** 20} MiB`);
+    throw new Undecodable(`an event is over ${formatSize(this.#largest)}`);
   }
 }
 

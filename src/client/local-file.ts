@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { decodeText } from '../objects/text.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
+import { formatSize } from '../support/size.js';
 
 /** The most bytes of a kubeconfig, or of a file that it names. */
 export const largestFile = 32 * 2 ** 20;
@@ -36,7 +37,7 @@ async function readBytes(path: string): Promise<Buffer> {
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > largestFile) throw new Error(`it is larger than ${largestFile / 2 ** 20} MiB`);
+    if (size > largestFile) throw new Error(`it is larger than ${formatSize(largestFile)}`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

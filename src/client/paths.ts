@@ -19,13 +19,14 @@ export function partsOf(ref: ObjectRef | { metadata: Partial<ObjectKey> }): Part
 export function namespaceFor(
   kind: Resource,
   namespace: string | undefined,
-  name = '',
+  name?: string,
 ): string | undefined {
   if (checkedKind(kind).scope === 'Cluster') return undefined;
   if (namespace) return namespace;
-  throw new KubeloopError(
-    `${kind.kind} ${name} is namespaced, and no namespace was given; pass {namespace, name}`,
-  );
+  const [subject, fix] = name
+    ? [`${kind.kind} ${name}`, 'namespace, name']
+    : [kind.kind, 'namespace'];
+  throw new KubeloopError(`${subject} is namespaced, and no namespace was given; pass {${fix}}`);
 }
 
 export function checkedKind(kind: Resource): Resource {

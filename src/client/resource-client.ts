@@ -150,7 +150,8 @@ export class ResourceClient implements types.Client {
   ): Promise<boolean> {
     const key = await this.#key(kind, ref);
     const uid = field(field(ref, 'metadata'), 'uid') as string | undefined;
-    const body = deleteOptions({ preconditions: uid ? { uid } : undefined, ...options });
+    const { preconditions = uid ? { uid } : undefined } = options;
+    const body = deleteOptions({ ...options, preconditions });
     try {
       await this.#write({ kind, key, verb: 'delete', body }, options);
       return true;

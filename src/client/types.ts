@@ -21,7 +21,7 @@ export interface Selection {
 }
 
 export interface ListOptions extends Selection, CallOptions {
-  /** Objects for each request. Default 500. */
+  /** Objects for each request, or 0 for all in one. Default 500. */
   readonly pageSize?: number;
   /** Asks for `apiVersion`, `kind` and `metadata` alone. */
   readonly metadataOnly?: boolean;

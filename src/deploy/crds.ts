@@ -1,7 +1,13 @@
 import type { UseEntry } from '../controller/definition.js';
 import { jsonEqual, toPlainJson, type Fields } from '../objects/json.js';
 import type { Manifest } from '../objects/manifests.js';
-import { formatGroupKind, formatPlural, isResource, type Resource } from '../objects/resource.js';
+import {
+  formatGroupKind,
+  formatPlural,
+  hasSchema,
+  isResource,
+  type Resource,
+} from '../objects/resource.js';
 import type { ObjectMeta, StringMap } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
 import { KubeloopError } from '../support/errors.js';
@@ -34,8 +40,7 @@ export function resourcesOf(operator: Operator): Resource[] {
     ...providersOf(operator).flatMap(({ uses }) => kindsOf(uses)),
     ...webhooks.flatMap(({ kinds }) => kinds),
   ];
-  const described = used.filter(({ crd }) => crd?.spec ?? crd?.status ?? crd?.fields);
-  return [...new Set([...owned.filter(({ crd }) => crd), ...described])];
+  return [...new Set([...owned.filter(({ crd }) => crd), ...used.filter(hasSchema)])];
 }
 
 /** The CRDs that an operator brings, calling its conversion webhooks at an address. */

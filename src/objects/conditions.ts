@@ -15,11 +15,6 @@ export function formatTime(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-/** A time with the six fraction digits that Leases require. */
-export function formatMicroTime(time: Date): string {
-  return time.toISOString().replace('Z', '000Z');
-}
-
 /** The condition of a type in an object's status. */
 export function findCondition(object: unknown, type: string): Condition | undefined {
   const conditions = valueAt(object, ['status', 'conditions']);

@@ -181,6 +181,12 @@ export function isSecret({ group, kind }: GroupKind): boolean {
   return kind === 'Secret' && group === '';
 }
 
+/** Whether a kind states its fields. Without that, a descriptor may stand for another project's CRD. */
+export function hasSchema(kind: Resource): boolean {
+  const { crd } = kind;
+  return Boolean(crd?.spec ?? crd?.status ?? crd?.fields);
+}
+
 export function isResource(value: unknown): value is Resource {
   const { plural, apiVersion, kind } = (value ?? {}) as Partial<Resource>;
   return typeof plural === 'string' && typeof apiVersion === 'string' && typeof kind === 'string';

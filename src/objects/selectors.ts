@@ -200,7 +200,12 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
 
 export function parseFields(selector: FieldQuery | undefined): FieldRequirement[] {
   if (isRecord(selector)) {
-    return Object.entries(selector).map(([path, value]) => ({ path, equal: true, value }));
+    return Object.entries(selector).map(([path, value]) => {
+      if (typeof value === 'string') return { path, equal: true, value };
+      throw new KubeloopError(
+        `field selector on ${JSON.stringify(path)}: the value must be a string, not ${typeof value}`,
+      );
+    });
   }
   return (selector?.match(/(?:\\.?|[^,\\])+/gs) ?? []).map((term) => {
     const [, path, operator, value] = /^([^!=]+)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];

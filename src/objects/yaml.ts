@@ -16,6 +16,7 @@ import {
   type YAMLMap,
 } from 'yaml';
 import { KubeloopError } from '../support/errors.js';
+import { formatSize } from '../support/size.js';
 import { readJsonStream, type Located } from './json-stream.js';
 import { isRecord, setField, toPlainJson } from './json.js';
 import { objectsOf, type Manifest } from './manifests.js';
@@ -63,6 +64,9 @@ const quotedString: ScalarTag = {
 
 /** YAML that kubectl reads back as these documents. */
 export function stringifyYaml(documents: readonly unknown[]): string {
+  if (!Array.isArray(documents)) {
+    throw new KubeloopError('stringifyYaml takes a list of documents; for one, pass [document]');
+  }
   return toPlainJson(documents)
     .map((document) =>
       stringify(document, {
@@ -79,7 +83,7 @@ function read(
   source: string,
 ): { documents: Located[]; refuse: Refuse } {
   if (input.length > maxSize) {
-    throw new KubeloopError(`${source} is larger than ${maxSize / 2 ** 20} MiB; split it`);
+    throw new KubeloopError(`${source} is larger than ${formatSize(maxSize)}; split it`);
   }
   const text = (typeof input === 'string' ? input : decodeText(input, source))
     // Files joined with `cat` keep their byte order marks.
@@ -260,7 +264,7 @@ class ValueReader {
     }
     if (isScalar(node)) this.#copiedText += node.source.length;
     if (++this.#copiedValues <= maxAliasedValues && this.#copiedText <= maxSize) return;
-    const limits = `${maxAliasedValues} values or ${maxSize / 2 ** 20} MiB`;
+    const limits = `${maxAliasedValues} values or ${formatSize(maxSize)}`;
     this.#refuse(node.range[0], `aliases expand to more than ${limits}`);
   }
 

@@ -8,9 +8,13 @@ import type { Logger } from './log.js';
 import type { Metrics } from './metrics.js';
 
 /** PEM, under the names that `https.createServer` takes. */
-export interface KeyPair {
+interface TlsPair {
   readonly cert: string;
   readonly key: string;
+}
+
+export interface TlsServer {
+  setSecureContext(pair: TlsPair): void;
 }
 
 export interface ServingCertificateOptions {
@@ -27,7 +31,7 @@ export interface ServingCertificateOptions {
  * no good pair now; later, a bad pair leaves the previous one in use.
  */
 export async function serveCertificate(
-  server: { setSecureContext(pair: KeyPair): void },
+  server: TlsServer,
   { directory, log, metrics, interval = 1000 }: ServingCertificateOptions,
 ): Promise<{ close(): void }> {
   const reads = metrics.counter({
@@ -39,7 +43,7 @@ export async function serveCertificate(
     help: 'Reads of a serving certificate that failed.',
   });
   failures.inc({}, 0);
-  let current: KeyPair | undefined;
+  let current: TlsPair | undefined;
   const reload = async (): Promise<void> => {
     reads.inc();
     const pair = await readPair(directory);
@@ -73,7 +77,7 @@ export async function serveCertificate(
   return { close: () => stop.abort() };
 }
 
-async function readPair(directory: string): Promise<KeyPair> {
+async function readPair(directory: string): Promise<TlsPair> {
   const read = async (name: string): Promise<string> => {
     const path = join(directory, name);
     try {
@@ -90,7 +94,7 @@ async function readPair(directory: string): Promise<KeyPair> {
 }
 
 /** The certificate's expiry time, if the pair can serve. */
-function checkPair(pair: KeyPair, directory: string): string {
+function checkPair(pair: TlsPair, directory: string): string {
   try {
     const certificate = new X509Certificate(pair.cert);
     // A context alone accepts an empty key, and one of another algorithm than the certificate's.

@@ -3,6 +3,7 @@ import { field, isRecord, stringifyJson, toPlainJson, type Fields } from '../obj
 import { thaw, type KubernetesObject } from '../objects/types.js';
 import { abortable } from '../support/abort.js';
 import { messageOf } from '../support/errors.js';
+import { errorFields } from '../support/log.js';
 import { BadReview } from './body.js';
 import { isDefect, type Call } from './call.js';
 import { createJsonPatch } from './json-patch.js';
@@ -32,7 +33,7 @@ export async function answerAdmission(webhook: AdmissionWebhook, call: Call): Pr
   } catch (error) {
     const status = statusOf(error);
     if (isDefect(error)) call.countDefect();
-    if (status.code >= 500) log.error({ error }, 'Webhook failed');
+    if (status.code >= 500) log.error(errorFields(error), 'Webhook failed');
     else log.debug({ code: status.code, error: messageOf(error) }, 'Request denied');
     verdict = {
       allowed: false,

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { deepFreeze, isRecord, parseJson, type Fields } from '../objects/json.js';
 import { KubeloopError } from '../support/errors.js';
+import { formatSize } from '../support/size.js';
 
 /** A request that is not a review that can be answered. */
 export class BadReview extends KubeloopError {
@@ -38,7 +39,7 @@ function readBytes(request: IncomingMessage, limit: number): Promise<Buffer> {
       // The rest is read and dropped: a client that is still sending would not see the reply.
       request.off('data', collect).resume();
       chunks.length = 0;
-      reject(new BadReview(`the body must be smaller than ${limit / 2 ** 20} MiB`, 413));
+      reject(new BadReview(`the body must be smaller than ${formatSize(limit)}`, 413));
     };
     const collect = (chunk: Buffer): void => {
       chunks.push(chunk);

@@ -3,6 +3,7 @@ import { parseApiVersion, sameKind, type Resource } from '../objects/resource.js
 import { formatKey, type UnknownObject } from '../objects/types.js';
 import { abortable } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
+import { errorFields } from '../support/log.js';
 import { BadReview } from './body.js';
 import { isDefect, type Call } from './call.js';
 import type { ConversionWebhook, Spoke, WebhookContext } from './types.js';
@@ -37,7 +38,7 @@ export async function answerConversion(
       const { apiVersion, kind, metadata } = object;
       const { namespace, name } = metadata;
       const subject = { ...parseApiVersion(apiVersion), kind, namespace, name };
-      call.ctx.log.error({ ...subject, to: desired, error }, 'Conversion failed');
+      call.ctx.log.error({ ...subject, to: desired, ...errorFields(error) }, 'Conversion failed');
       const message = `cannot convert ${kind} ${formatKey(metadata)} from ${apiVersion} to ${desired}: ${messageOf(error)}`;
       return reply({ result: { status: 'Failure', message } });
     }

@@ -3,6 +3,7 @@ import { stringifyJson, type Fields } from '../objects/json.js';
 import type { WebhookHost } from '../runtime/operator.js';
 import { Scope } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
+import { errorFields } from '../support/log.js';
 import { tenfoldBuckets, type Counter, type Metrics } from '../support/metrics.js';
 import { answerAdmission } from './admission.js';
 import { BadReview, readReview } from './body.js';
@@ -77,7 +78,7 @@ async function respond(
     });
     send(response, 200, review);
   } catch (error) {
-    log.error({ error }, 'Webhook failed');
+    log.error(errorFields(error), 'Webhook failed');
     send(response, error instanceof BadReview ? error.code : 500, messageOf(error));
   } finally {
     scope.release();

@@ -288,6 +288,15 @@ describe('errors', () => {
     expect(forbidden.message).toContain(
       'grant the verb "patch" on "deployments.apps/status" with RBAC',
     );
+    expect(forbidden.message).toContain(
+      "add {apiGroups: ['apps'], resources: ['deployments/status'], verbs: ['patch']} to its rules",
+    );
+    const pretender = clientOf({
+      connection: { ...nobody.connection, impersonate: { user: 'boss' } },
+    });
+    expect((await failure(pretender.list(Namespace))).message).toMatch(
+      /grant the verb "impersonate" on "users" with RBAC$/,
+    );
     const stranger = clientOf({
       connection: { ...cluster.connection, credentials: { token: 'hunter2' } },
     });

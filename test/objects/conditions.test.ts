@@ -2,7 +2,6 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import {
   findCondition,
-  formatMicroTime,
   formatTime,
   isConditionTrue,
   mergeConditions,
@@ -13,7 +12,6 @@ const [earlier, later] = [new Date('2030-01-01T00:00:00.789Z'), new Date('2030-0
 
 test('times have the digits that a server expects', () => {
   expect(formatTime(earlier)).toBe('2030-01-01T00:00:00Z');
-  expect(formatMicroTime(earlier)).toBe('2030-01-01T00:00:00.789000Z');
 });
 
 test('conditions are found in any object, however odd its status', () => {

@@ -87,4 +87,7 @@ test('fields compare as text, and an absent one is empty', () => {
   expect(meetsFields(parseFields('spec.on=true,spec.count==3,spec.x='), object)).toBe(true);
   expect(meetsFields(parseFields({ 'spec.count': '4' }), object)).toBe(false);
   expect(meetsFields(parseFields('spec.x!='), object)).toBe(false);
+  expect(() => parseFields({ 'spec.x': undefined as never })).toThrow(
+    /"spec.x".* must be a string/,
+  );
 });

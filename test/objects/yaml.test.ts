@@ -180,6 +180,10 @@ describe('stringifyYaml', () => {
     );
   });
 
+  test('one document alone is refused, with the fix', () => {
+    expect(() => stringifyYaml({ a: 1 } as never)).toThrow('pass [document]');
+  });
+
   test('documents read back the same, as YAML and as JSON', () => {
     fc.assert(
       fc.property(fc.array(jsonRecord, { maxLength: 3 }), (documents) => {

@@ -97,6 +97,14 @@ describe('admission', () => {
     expect((await post(review(), { path: '/other' })).http).toBe(404);
   });
 
+  test('a bug in a handler is logged with its place', async () => {
+    const { post, find } = await start(validating((object) => object.data.a));
+    await post(review());
+    expect(find('Webhook failed')).toMatchObject([
+      { stack: expect.stringContaining('protocol.test.ts') },
+    ]);
+  });
+
   const causes = [{ field: 'data', message: 'bad' }];
   test.each([
     ['an Error', () => Promise.reject(new Error('too big')), { code: 403, message: 'too big' }, 0],

@@ -1,6 +1,7 @@
 import { resolve, sep } from 'node:path';
 import type { ExecPlugin } from '../connection.js';
 import { largestFile } from '../local-file.js';
+import { formatSize } from '../../support/size.js';
 import type { ClusterEntry, ContextEntry, Kubeconfig, UserEntry } from './document.js';
 import { Fields, kubeconfigError } from './fields.js';
 
@@ -33,7 +34,7 @@ export async function parseKubeconfig(text: string, options: ParseOptions): Prom
 
 async function parseDocument(text: string, source: string): Promise<unknown> {
   if (text.length > largestFile) {
-    throw kubeconfigError(source, `it is larger than ${largestFile / 2 ** 20} MiB`);
+    throw kubeconfigError(source, `it is larger than ${formatSize(largestFile)}`);
   }
   try {
     return JSON.parse(text.replace(/^\uFEFF/, ''));

@@ -18,7 +18,8 @@ import { zodOptions } from './zod.js';
 const anyObject = { type: 'object', [preserveUnknown]: true };
 
 /** The `openAPIV3Schema` of one version of a kind. */
-export function objectSchema({ crd = {}, subresources = [] }: Resource): SchemaNode {
+export function objectSchema(kind: Resource): SchemaNode {
+  const { crd = {}, subresources = [] } = kind;
   const { fields = {}, description, validations = [], verbatim } = crd;
   for (const name of ['apiVersion', 'kind', 'metadata', 'spec', 'status']) {
     if (name in fields) refuse(`fields.${name}`, 'fields is for the other top-level fields');

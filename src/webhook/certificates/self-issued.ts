@@ -7,6 +7,7 @@ import { pause, Scope } from '../../support/abort.js';
 import { createAuthority, issueCertificate } from '../../support/certificates.js';
 import { backoff } from '../../support/clock.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { TlsServer } from '../../support/serving-certificate.js';
 import { webhookNames } from '../names.js';
 import { injectionPatch, targetsOf, type Target } from './injection.js';
 import {
@@ -20,10 +21,6 @@ import {
   type Step,
 } from './rotation.js';
 import { openSecret, rotationOf, writeRotation } from './secret.js';
-
-interface TlsServer {
-  setSecureContext(pair: { cert: string; key: string }): void;
-}
 
 const lifetime = 365 * 24 * 3_600_000;
 /** Watches bring changes at once; this is for when they do not. */
