@@ -3,8 +3,8 @@ import { readPackageJson } from './installation.js';
 import type { DemoFlags } from './demo/command.js';
 import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
-import type { PopulateFlags } from './populate.js';
-import type { StatusFlags } from './status/index.js';
+import type { PopulateFlags } from './populate/command.js';
+import type { StatusFlags } from './status/command.js';
 import type { RenderFlags } from './render/command.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
@@ -86,7 +86,7 @@ export function createProgram(): Command {
     .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
     .option('--context <name>', 'the kubeconfig context, in place of the current one')
     .action(async (name: string | undefined, flags: StatusFlags) =>
-      (await import('./status/index.js')).statusCommand(name, flags),
+      (await import('./status/command.js')).statusCommand(name, flags),
     );
 
   // Like `run`, it reads its own arguments.
@@ -116,7 +116,7 @@ export function createProgram(): Command {
     .option('--stall-timeout <duration>', 'the silence that counts as a broken connection', '60s')
     .option('--message-file <path>', 'also write the cause of a failure here')
     .action(async (protocol: string, flags: PopulateFlags) =>
-      (await import('./populate.js')).populateCommand(protocol, flags),
+      (await import('./populate/command.js')).populateCommand(protocol, flags),
     );
 
   const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];

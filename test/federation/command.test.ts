@@ -115,6 +115,7 @@ test('diff shows each cluster, hides Secrets and changes nothing', async () => {
       spec: { placement: everywhere, template },
     },
     { apiVersion, kind, metadata: { name: 'c' }, spec: { placement: { cluster: [] } } },
+    { apiVersion, kind: 'FederatedNamespace', metadata: { name: 'd' }, spec: {} },
   ];
   const { code, stdout } = await fedOf(hub)(
     'diff',
@@ -128,6 +129,7 @@ test('diff shows each cluster, hides Secrets and changes nothing', async () => {
   );
   expect(stdout).toContain('+ /stringData/password: (hidden)');
   expect(stdout).toMatch(/shop\/c\n {2}error: .*unknown field "spec.placement.cluster"/);
+  expect(stdout).toContain('shop/d\n  is not propagated: it must be named like its namespace');
   expect([code, stdout.includes('hunter2')]).toEqual([1, false]);
   expect(await data('a')).toEqual([{ a: '1' }, { a: '1' }]);
   expect(await host.list(FederatedConfigMap)).toHaveLength(1);

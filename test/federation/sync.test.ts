@@ -21,6 +21,7 @@ import {
   FederatedConfigMap,
   FederatedNamespace,
   inShop,
+  install,
   inSync,
   join,
   managed,
@@ -355,6 +356,24 @@ describe('types and configuration', () => {
     onTestFinished(() => operator.stop());
     await poll(() => hub.client.get(KubeFedConfig, own('kubefed'))).toMatchObject({
       spec: { scope: 'Cluster', leaderElect: { resourceLock: 'configmaps' } },
+    });
+  });
+
+  test('an operator that runs again remembers nothing of its last host', async () => {
+    const reused = withoutWebhooks();
+    const [first, second] = await Promise.all([1, 2].map(() => fakeCluster({ crds: ownCrds() })));
+    await install(first.client, { config: { scope: 'Namespaced' } });
+    const earlier = await startOperator(reused, first, { installCrds: false });
+    await earlier.settled();
+    await earlier.stop();
+
+    await install(second.client);
+    await second.client.delete(KubeFedConfig, own('kubefed'));
+    const operator = await startOperator(reused, second, { installCrds: false });
+    onTestFinished(() => operator.stop());
+    // The type of a cluster-scoped kind runs only in cluster scope.
+    await poll(() => second.client.get(FederatedTypeConfig, own('namespaces'))).toMatchObject({
+      status: { propagationController: 'Running' },
     });
   });
 

@@ -15,7 +15,7 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { openerFor } from '../../src/cli/populate-network.js';
+import { openerFor } from '../../src/cli/populate/network.js';
 import { fillFromS3, fillFromUrl } from '../../src/controllers/populator/transfer/fill.js';
 import { unpack } from '../../src/controllers/populator/transfer/archive.js';
 import { Refusal } from '../../src/controllers/populator/transfer/request.js';
@@ -403,6 +403,8 @@ describe('an S3 listing', () => {
   test('is refused if it is empty, cut short or leaves the volume', async () => {
     await expect(copy([listing([])])).rejects.toThrow('no object');
     await expect(copy([listing(['p/1']).slice(0, -5)])).rejects.toThrow('not a listing');
+    for (const key of ['p/%ff', 'p/&#x110000;'])
+      await expect(copy([listing(['KEY']).replace('KEY', key)])).rejects.toThrow('not a listing');
     await expect(copy([listing(['p/../out'])])).rejects.toThrow('leaves the volume');
   });
 });

@@ -84,6 +84,8 @@ describe('kubeloop render', () => {
       'has no kind "Inittemplate"',
     ],
     [2, '', [], 'give the context in one way'],
+    [2, '', ['--namespace='], 'give the context in one way'],
+    [1, '', ['/dev/zero', '-n', 'a'], 'is larger than 32 MiB'],
   ])('exits with %i for %j', async (code, t, args, message) => {
     expect(await render({ t }, ...args)).toEqual({
       code,
@@ -103,6 +105,7 @@ describe('kubeloop render', () => {
 
 test.each([
   [[], '--config-workspace must name'],
+  [['--config-workspace=root', '--shard'], 'cannot take --shard'],
   [['--config-workspace=root', '--init-target-selector=a in'], '--init-target-selector: '],
 ])('kubeloop run workspace-init %j is wrong usage', async (args, message) => {
   const { code, stderr } = await kubeloop(['run', 'workspace-init', ...args]).exited;

@@ -89,7 +89,10 @@ export const runnable: Runnable<typeof flags> = {
     const isInPod = process.env.KUBERNETES_SERVICE_HOST && !options.kubeconfig;
     const namespace =
       values['kubefed-namespace'] || (isInPod && loaded.namespace) || defaultNamespace;
-    if (!isDnsLabel(namespace)) throw new UsageError(`"${namespace}" is not a namespace's name`);
+    if (!isDnsLabel(namespace))
+      throw new UsageError(
+        `--kubefed-namespace: ${JSON.stringify(namespace)} is not the name of a namespace`,
+      );
 
     const spec = config ?? (await readStoredConfig(connection, namespace, options));
     const { election, lockKind } = settingsOf(spec ?? { scope: 'Cluster' });

@@ -2,8 +2,8 @@ import { resolveConnection } from '../../client/client.js';
 import { isWorkspacePath, workspaceConnection } from '../../clusters/kcp/addresses.js';
 import { workspaceInitOperator } from '../../controllers/workspace-init/index.js';
 import { parseLabels } from '../../objects/selectors.js';
-import { messageOf } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
+import { readFlag } from '../flag-value.js';
 import type { Flags } from '../go-flags.js';
 import { runFlags, runOptionsOf } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';
@@ -33,6 +33,8 @@ export const runnable: Runnable<typeof flags> = {
   flags,
   describe: () => workspaceInitOperator(),
   async prepare(values, options) {
+    if (options.shard)
+      throw new UsageError('workspace-init cannot take --shard; use --leader-elect');
     const workspace = values['config-workspace'] ?? '';
     if (!isWorkspacePath(workspace)) {
       throw new UsageError(
@@ -40,11 +42,7 @@ export const runnable: Runnable<typeof flags> = {
       );
     }
     const targetSelector = values['init-target-selector'] || undefined;
-    try {
-      parseLabels(targetSelector);
-    } catch (error) {
-      throw new UsageError(`--init-target-selector: ${messageOf(error)}`);
-    }
+    readFlag('--init-target-selector', () => parseLabels(targetSelector));
     const connection = workspaceConnection(await resolveConnection(options), workspace);
     const { log } = values['log-debug']
       ? runOptionsOf({ ...values, 'log-level': 'debug' })

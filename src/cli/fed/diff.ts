@@ -4,8 +4,8 @@ import {
   isNamespaceKind,
   type FederatedObject,
 } from '../../controllers/federation/api/federated.js';
-import { managedLabel } from '../../controllers/federation/api/names.js';
 import { noneIfNotInstalled, readLimit } from '../../controllers/federation/control/reads.js';
+import { isManaged, obstacleOf } from '../../controllers/federation/rules/adoption.js';
 import type { Settings } from '../../controllers/federation/rules/config.js';
 import { place, type NamespaceLimit } from '../../controllers/federation/rules/placement.js';
 import {
@@ -17,7 +17,6 @@ import {
 import { stagesOf } from '../../controllers/federation/rules/rollout.js';
 import { isPropagated } from '../../controllers/federation/rules/setup.js';
 import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
-import { isManaged } from '../../controllers/federation/sync/copy.js';
 import { toPlainJson } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
@@ -40,6 +39,8 @@ interface Intent extends Proposal {
 
 /** A verdict, and the lines under it. */
 type Preview = [verdict: string, ...changes: string[]];
+
+const obstacles = { AlreadyExists: 'adoption is disabled', ManagedLabelFalse: 'it is left alone' };
 
 export const diff = defineCommand({
   summary: 'show what each cluster would get from the federated objects in a file',
@@ -123,17 +124,8 @@ async function previewAll(
   const { type } = proposal;
   const { settings, limit, members, failure } = around;
   const { metadata } = proposal.object;
-  const isInScope =
-    !settings.isLimited ||
-    (type.target.scope === 'Namespaced' && metadata.namespace === host.namespace);
-  if (
-    !type.propagates ||
-    !isInScope ||
-    !isPropagated({ type, namespace: host.namespace }, metadata)
-  )
-    return [
-      '  is not propagated: its type is disabled, it is out of scope, or its namespace is a system one or not its name',
-    ];
+  const exclusion = whyNotPropagated(proposal, settings, host.namespace);
+  if (exclusion) return [`  is not propagated: ${exclusion}`];
   const object = await asStored(host, proposal);
   const hostNamespace = isNamespaceKind(type.target)
     ? await host.client.get(Namespace, metadata.name)
@@ -171,6 +163,20 @@ async function previewAll(
   return [...warnings, ...(await Promise.all(previews)).flat()];
 }
 
+function whyNotPropagated(
+  { type, object: { metadata } }: Proposal,
+  { isLimited }: Settings,
+  namespace: string,
+): string | undefined {
+  if (!type.propagates) return `the type ${type.name} has propagation: Disabled`;
+  if (isLimited && (type.target.scope === 'Cluster' || metadata.namespace !== namespace))
+    return `the federation's scope is Namespaced, and covers only the objects in ${namespace}`;
+  if (isPropagated({ type, namespace }, metadata)) return undefined;
+  return metadata.name === metadata.namespace
+    ? `${metadata.name} is a system namespace`
+    : `it must be named like its namespace, ${metadata.namespace}`;
+}
+
 /** The host checks the object by its CRD's schema. It need not be stored, nor its namespace exist. */
 async function asStored(host: Host, { type, object }: Proposal): Promise<FederatedObject> {
   const { apiVersion, kind, spec, metadata } = object;
@@ -205,11 +211,8 @@ async function preview(intent: Intent, member: MemberAccess, isPlaced: boolean):
   const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
   if (!isPlaced)
     return [!isManaged(live) ? 'not placed' : isHost ? 'remove the managed label' : 'delete'];
-  if (live && !isManaged(live)) {
-    if (!settings.adopts && !isHost) return ['AlreadyExists: adoption is disabled'];
-    if (live.metadata.labels?.[managedLabel] === 'false')
-      return ['ManagedLabelFalse: it is left alone'];
-  }
+  const obstacle = live && obstacleOf(live, settings, hostNamespace?.metadata.uid);
+  if (obstacle) return [`${obstacle}: ${obstacles[obstacle]}`];
   const built = recipe.build(member, live);
   const kind = versionFor(type.target, built);
   if (!live) {

@@ -26,7 +26,7 @@ interface Directive {
   readonly federatedVersion?: string;
 }
 
-export interface TypePlan {
+interface TypePlan {
   readonly federated: Resource<FederatedObject>;
   readonly config: ReturnType<typeof typeConfigOf>;
   readonly crd: CrdManifest;

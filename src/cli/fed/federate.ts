@@ -70,8 +70,7 @@ export const federate = defineCommand({
       throw new KubeloopError(`${kind.kind} is part of the federation itself`);
     if (flags.contents && !isNamespaceKind(kind))
       throw new UsageError('--contents is for a namespace');
-    const object = await host.client.get(served(kind), { namespace: flags.namespace, name });
-    if (!object) throw new KubeloopError(`the host has no ${kind.kind} ${name}; check --namespace`);
+    const object = await host.require(served(kind), { namespace: flags.namespace, name });
     const batches: Batch[] = [{ kind, objects: [object] }];
     const skipped = [...neverFederated, ...(flags['skip-api-resources']?.split(',') ?? [])];
     for (const other of flags.contents ? kinds : []) {

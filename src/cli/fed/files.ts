@@ -1,12 +1,11 @@
-import { readLocalFile } from '../../client/local-file.js';
 import type { Manifest } from '../../objects/manifests.js';
-import { parseObjects } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';
+import { labelOf, readManifests } from '../manifest-files.js';
 
-/** The objects in a YAML or JSON file. `-` is standard input. */
-export async function readObjects(file: string): Promise<Manifest[]> {
-  const [path, source] = file === '-' ? ['/dev/stdin', 'standard input'] : [file, file];
-  const objects = parseObjects(await readLocalFile(path, 'file'), source);
-  if (objects.length === 0) throw new KubeloopError(`${source} holds no object`);
+/** The objects in a file, a folder or, for `-`, on standard input. There is at least one. */
+export async function readObjects(path: string): Promise<Manifest[]> {
+  const objects: Manifest[] = [];
+  for await (const { manifest } of readManifests([path], false)) objects.push(manifest);
+  if (objects.length === 0) throw new KubeloopError(`${labelOf(path)} holds no object`);
   return objects;
 }

@@ -71,6 +71,18 @@ export class Host {
     return (await resolveConnection({ kubeconfig, context })).namespace ?? 'default';
   }
 
+  /** An object that the user has named. With no namespace, it is in the context's. */
+  async require<T extends KubernetesObject>(kind: Resource<T>, key: ObjectKey): Promise<T> {
+    const isNamespaced = kind.scope === 'Namespaced';
+    const namespace = isNamespaced ? key.namespace || (await this.contextNamespace()) : undefined;
+    const object = await this.client.get(kind, { namespace, name: key.name });
+    if (object) return object;
+    const subject = subjectOf(kind, { namespace, name: key.name });
+    throw new KubeloopError(
+      `the host has no ${subject}${isNamespaced ? '; check --namespace' : ''}`,
+    );
+  }
+
   async settings(): Promise<Settings> {
     const config = await this.client.get(KubeFedConfig, this.own(configName));
     if (config) return settingsOf(config.spec);

@@ -9,7 +9,13 @@ import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { defineCommand, expectWords } from './command.js';
 import { poll, subjectOf, type Host } from './host.js';
-import { accountOf, memberConnection, memberObjects, membershipFlags } from './membership.js';
+import {
+  accountObjects,
+  accountOf,
+  grantsOf,
+  memberConnection,
+  membershipFlags,
+} from './membership.js';
 
 export const join = defineCommand({
   summary: 'make a cluster a member',
@@ -29,9 +35,9 @@ export const join = defineCommand({
     const given = flags['secret-name'] || undefined;
     if (given && !isDnsSubdomain(given)) throw new UsageError(`"${given}" cannot name a Secret`);
     const connection = await memberConnection(host, flags['cluster-context'] || name);
-    const { isLimited } = await host.settings();
+    const settings = await host.settings();
     const member = { client: host.connect({ connection }), where: ` in cluster "${name}"` };
-    const planned = memberObjects(account, isLimited);
+    const planned = [...accountObjects(account), ...grantsOf(account, settings)];
     const existing = await host.client.get(KubeFedCluster, host.own(name));
 
     if (flags['error-on-existing']) {

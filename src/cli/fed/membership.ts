@@ -20,7 +20,7 @@ export const membershipFlags = {
   },
 } as const satisfies Flags;
 
-export interface Planned {
+interface Planned {
   readonly kind: Resource;
   readonly object: Fields & { readonly metadata: ObjectMeta & ObjectKey };
 }
@@ -49,8 +49,32 @@ export async function memberConnection(host: Host, context: string): Promise<Con
   return connectionOf(await loadKubeconfig({ kubeconfig: host.kubeconfig }), context);
 }
 
-/** What a member holds for its host, in the order in which to create it. */
-export function memberObjects(account: Required<ObjectKey>, isLimited: boolean): Planned[] {
+/** The host's account in a member, and its token. */
+export function accountObjects(account: Required<ObjectKey>): Planned[] {
+  const annotated = (annotations: Record<string, string>) => ({ ...account, annotations });
+  return [
+    {
+      kind: ServiceAccount,
+      object: {
+        metadata: annotated({ 'kubernetes.io/enforce-mountable-secrets': 'true' }),
+        automountServiceAccountToken: false,
+      },
+    },
+    {
+      kind: Secret,
+      object: {
+        metadata: annotated({ 'kubernetes.io/service-account.name': account.name }),
+        type: 'kubernetes.io/service-account-token',
+      },
+    },
+  ];
+}
+
+/** The account's roles and bindings, in the order in which to create them. */
+export function grantsOf(
+  account: Required<ObjectKey>,
+  { isLimited }: { readonly isLimited: boolean },
+): Planned[] {
   const { namespace, name } = account;
   const everything = { apiGroups: ['*'], resources: ['*'], verbs: ['*'] };
   const grant = (key: ObjectKey, ...rules: PolicyRule[]): Planned[] => {
@@ -62,8 +86,7 @@ export function memberObjects(account: Required<ObjectKey>, isLimited: boolean):
       { kind: binding, object: { metadata: key, roleRef, subjects } },
     ];
   };
-  const annotated = (annotations: Record<string, string>) => ({ ...account, annotations });
-  const grants = isLimited
+  return isLimited
     ? [
         ...grant({ namespace, name: `${lockName}:${name}` }, everything),
         ...grant(
@@ -76,21 +99,4 @@ export function memberObjects(account: Required<ObjectKey>, isLimited: boolean):
         nonResourceURLs: ['*'],
         verbs: ['get'],
       });
-  return [
-    {
-      kind: ServiceAccount,
-      object: {
-        metadata: annotated({ 'kubernetes.io/enforce-mountable-secrets': 'true' }),
-        automountServiceAccountToken: false,
-      },
-    },
-    {
-      kind: Secret,
-      object: {
-        metadata: annotated({ 'kubernetes.io/service-account.name': name }),
-        type: 'kubernetes.io/service-account-token',
-      },
-    },
-    ...grants,
-  ];
 }

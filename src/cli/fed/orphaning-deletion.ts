@@ -1,7 +1,6 @@
 import { isNamespaceKind } from '../../controllers/federation/api/federated.js';
 import { orphanAnnotation } from '../../controllers/federation/api/names.js';
 import { isOrphaning } from '../../controllers/federation/rules/deletion.js';
-import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { defineCommand, expectWords, namespaceFlag, print } from './command.js';
 import { subjectOf } from './host.js';
@@ -22,10 +21,8 @@ export const orphaningDeletion = defineCommand({
     if (!['enable', 'disable', 'status'].includes(action))
       throw new UsageError(`"${action}" is not enable, disable or status`);
     const { target, federated } = await findType(host, typeName);
-    const namespace = flags.namespace ?? (isNamespaceKind(target) ? name : undefined);
-    const object = await host.client.get(federated, { namespace, name });
-    if (!object)
-      throw new KubeloopError(`the host has no ${federated.kind} ${name}; check --namespace`);
+    const namespace = flags.namespace || (isNamespaceKind(target) ? name : undefined);
+    const object = await host.require(federated, { namespace, name });
     if (action === 'status') return print(isOrphaning(object.metadata) ? 'Enabled' : 'Disabled');
     const annotations = { [orphanAnnotation]: action === 'enable' ? 'true' : null };
     await host.change(`orphaning of ${subjectOf(federated, object.metadata)}`, `${action}d`, () =>

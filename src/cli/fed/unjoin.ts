@@ -3,7 +3,13 @@ import { KubeFedCluster } from '../../controllers/federation/api/core.js';
 import { formatKey } from '../../objects/types.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';
-import { accountOf, memberConnection, memberObjects, membershipFlags } from './membership.js';
+import {
+  accountObjects,
+  accountOf,
+  grantsOf,
+  memberConnection,
+  membershipFlags,
+} from './membership.js';
 
 export const unjoin = defineCommand({
   summary: 'remove a member, and what join created; propagated objects stay',
@@ -26,7 +32,9 @@ export const unjoin = defineCommand({
     try {
       const connection = await memberConnection(host, flags['cluster-context'] || name);
       const member = { client: host.connect({ connection }), where: ` in cluster "${name}"` };
-      const planned = [...memberObjects(account, false), ...memberObjects(account, true).slice(2)];
+      // Of both scopes, since the KubeFedConfig may be gone.
+      const grants = [false, true].flatMap((isLimited) => grantsOf(account, { isLimited }));
+      const planned = [...accountObjects(account), ...grants];
       const found = [];
       for (const { kind, object } of planned.reverse())
         found.push(await host.remove(kind, object.metadata, member));

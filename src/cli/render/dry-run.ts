@@ -7,7 +7,7 @@ import type { Manifest } from '../../objects/manifests.js';
 import { messageOf } from '../../support/errors.js';
 import { definitionOf, placed } from './scopes.js';
 
-export interface Verdict {
+interface Verdict {
   readonly text: string;
   readonly failed?: boolean;
 }

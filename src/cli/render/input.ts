@@ -1,14 +1,13 @@
-import { readFile } from 'node:fs/promises';
-import { buffer } from 'node:stream/consumers';
+import { readLocalFile } from '../../client/local-file.js';
 import { InitTemplate } from '../../controllers/workspace-init/engine/kinds.js';
 import type { Tenant } from '../../controllers/workspace-init/engine/plan.js';
 import { namespaceTenant } from '../../controllers/workspace-init/namespaces/progress.js';
 import { workspaceTenant } from '../../controllers/workspace-init/workspaces/initializer.js';
 import { field, isRecord } from '../../objects/json.js';
-import { decodeText } from '../../objects/text.js';
 import { parseObjects, parseYaml } from '../../objects/yaml.js';
-import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
+import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
+import { labelOf } from '../manifest-files.js';
 
 export interface TenantFlags {
   readonly namespace?: string;
@@ -20,14 +19,9 @@ export interface TenantFlags {
 }
 
 async function readText(path: string): Promise<string> {
-  const bytes = await (path === '-' ? buffer(process.stdin) : readFile(path)).catch(
-    (error: unknown) => {
-      const cause = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error);
-      throw new KubeloopError(`cannot read ${path}: ${cause}`);
-    },
-  );
+  const text = await readLocalFile(path === '-' ? '/dev/stdin' : path, 'file');
   // As in the YAML block that a template becomes, any line ending is a newline.
-  return decodeText(bytes, path).replace(/\r\n?/g, '\n');
+  return text.replace(/\r\n?/g, '\n');
 }
 
 /** Judged from the text, since a bare template need not be YAML before it is rendered. */
@@ -39,7 +33,7 @@ function holdsTemplates(text: string): boolean {
 /** The templates of a file, by the names that messages give them: its InitTemplates, or else its text. */
 export async function readTemplates(path: string): Promise<[source: string, text: string][]> {
   const text = await readText(path);
-  const file = path === '-' ? 'standard input' : path;
+  const file = labelOf(path);
   if (!holdsTemplates(text)) return [[file, text]];
   const objects = parseObjects(text, file);
   for (const { apiVersion, kind } of objects) {
@@ -69,7 +63,10 @@ function pairsOf(flag: string, pairs: readonly string[] = []): Record<string, st
 export async function readTenant(flags: TenantFlags): Promise<Tenant> {
   const { namespace, label, annotation, clusterName, clusterPath, values } = flags;
   const ways = [namespace ?? label ?? annotation, clusterName ?? clusterPath, values];
-  if (ways.filter((way) => way !== undefined).length !== 1 || (ways[0] && !namespace)) {
+  if (
+    ways.filter((way) => way !== undefined).length !== 1 ||
+    (ways[0] !== undefined && !namespace)
+  ) {
     throw new UsageError(
       'give the context in one way: --namespace NAME, --cluster-path PATH with --cluster-name NAME, or --values FILE',
     );

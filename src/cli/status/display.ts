@@ -1,7 +1,7 @@
 import type { Row } from '../../controllers/resource-group/tree.js';
 import { describeRow, tally, toJson, treeLines } from './format.js';
 
-export interface Display {
+interface Display {
   /** Shows a state that is not the last. */
   update(rows: readonly Row[]): void;
   finish(rows: readonly Row[]): void;

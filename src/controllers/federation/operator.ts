@@ -33,7 +33,10 @@ const rules = [
   { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
 ];
 
-/** The operator that replaces KubeFed's controller manager and admission webhooks. */
+/**
+ * The operator that replaces KubeFed's controller manager and admission webhooks. It remembers its
+ * host's settings while it runs, so runtimes that share a process each need their own.
+ */
 export function federationOperator(options: FederationOptions = {}): Operator {
   const installation = new Installation(options);
   return defineOperator({

@@ -25,7 +25,7 @@ export interface MemberStatus extends MemberRef, SubgroupStatus {
   readonly reconcile?: string;
 }
 
-export interface GroupStatus {
+interface GroupStatus {
   readonly observedGeneration?: number;
   readonly resourceStatuses?: readonly MemberStatus[];
   readonly subgroupStatuses?: readonly SubgroupStatus[];

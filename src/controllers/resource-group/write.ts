@@ -7,7 +7,7 @@ import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js'
 type GroupContext = Context<ResourceGroup>;
 type Update = Parameters<GroupContext['status']>[0];
 
-export interface Report {
+interface Report {
   readonly members: readonly MemberStatus[];
   readonly subgroups: readonly SubgroupStatus[];
   readonly stalled: Condition;

@@ -29,7 +29,12 @@ export function configController(installation: Installation): Controller {
   return defineController({
     name: 'kubefedconfig',
     for: installation.own(KubeFedConfig),
-    triggers: [({ wake }) => wake(metadata)],
+    triggers: [
+      ({ wake }) => {
+        hasExisted = false;
+        wake(metadata);
+      },
+    ],
     async reconcile(config, ctx) {
       if (config.metadata.name !== configName) return;
       hasExisted = true;

@@ -28,6 +28,11 @@ export class Installation {
     this.configUse = { ...this.own(KubeFedConfig), readOnly: true };
   }
 
+  /** For the start of a controller: the same operator may have run before, on another host. */
+  forgetSettings(): void {
+    this.#lastValid = undefined;
+  }
+
   /** An entry for a kind that counts only in the host's system namespace. */
   own<K>(kind: K): { kind: K; namespaces: string[]; clusters: 'hub' } {
     return { kind, namespaces: [this.namespace], clusters: 'hub' };

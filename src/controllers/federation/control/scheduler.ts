@@ -14,12 +14,13 @@ import { ReplicaSchedulingPreference } from '../api/scheduling.js';
 import { isReady } from '../rules/cluster.js';
 import { messageOf } from '../rules/errors.js';
 import { selected } from '../rules/placement.js';
-import { planReplicas } from '../rules/planner.js';
 import {
   checkPreferences,
   loadOf,
+  replicaCounts,
   scheduledReplicas,
   withReplicas,
+  type Candidate,
   type Load,
 } from '../rules/scheduling.js';
 import type { Setup } from '../rules/setup.js';
@@ -67,17 +68,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
 
       const loads = await readLoads(setup, object, members, ctx);
       if (loads.length === 0) return;
-      const known = (field: keyof Load): Record<string, number> =>
-        Object.fromEntries(
-          loads.flatMap((it) => (it[field] === undefined ? [] : [[it.name, it[field]]])),
-        );
-      const clusters = loads.map((it) => it.name);
-      const input = { key, spec, clusters, current: known('current'), capacity: known('capacity') };
-      const { plan, overflow } = planReplicas(input);
-      const counts = new Map(Object.entries(plan));
-      for (const [cluster, more] of Object.entries(overflow))
-        counts.set(cluster, counts.get(cluster)! + more);
-      const next = withReplicas(object.spec ?? {}, counts);
+      const next = withReplicas(object.spec ?? {}, replicaCounts(key, spec, loads));
       if (!next) return;
       await ctx.update(type.federated, { ...object, spec: next }).catch((error: unknown) => {
         // The object's own controller writes its status, often at this very moment.
@@ -94,7 +85,7 @@ async function readLoads(
   object: FederatedObject,
   members: readonly ClusterInfo[],
   ctx: BaseContext,
-): Promise<(Load & { name: string })[]> {
+): Promise<Candidate[]> {
   const scheduled = scheduledReplicas(object.spec);
   const loads = members.map(async ({ name, state }) => {
     const presumed = { name, current: scheduled.get(name) };

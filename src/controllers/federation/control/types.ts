@@ -39,6 +39,7 @@ export function typesController(installation: Installation): Controller {
       { ...installation.own(FederatedTypeConfig), wakeOn: ['generation', 'annotations'] },
     ],
     backoff: { max: 30_000 },
+    triggers: [() => installation.forgetSettings()],
     // A run that starts nothing is what stops the controllers.
     finalizer: { name: typeFinalizer, cleanup() {} },
     async reconcile(config, ctx) {

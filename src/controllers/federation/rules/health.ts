@@ -1,14 +1,14 @@
+import { formatTime } from '../../../status.js';
 import type { ClusterCondition, KubeFedCluster } from '../api/core.js';
 import { isReady } from './cluster.js';
 import type { HealthSettings } from './config.js';
-import { timestamp } from './json.js';
 
 export type Probe =
   | { readonly result: 'ready'; readonly version: string | undefined }
   | { readonly result: 'unhealthy' }
   | { readonly result: 'offline' | 'malformed'; readonly cause: string };
 
-export interface Verdict {
+interface Verdict {
   readonly conditions: ClusterCondition[];
   /** Probes in a row that have disagreed with the conditions. */
   readonly contrary: number;
@@ -23,7 +23,7 @@ export function judge(
   now: Date,
 ): Verdict {
   const before = cluster.status?.conditions ?? [];
-  const lastProbeTime = timestamp(now);
+  const lastProbeTime = formatTime(now);
   const wasReady = isReady(cluster);
   const flips = wasReady !== (probe.result === 'ready');
   const threshold = wasReady ? thresholds.failureThreshold : thresholds.successThreshold;

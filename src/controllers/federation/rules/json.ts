@@ -47,8 +47,3 @@ export function stepsOf(pointer: string): string[] {
 export function byText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }
-
-/** A time as Kubernetes stores it. */
-export function timestamp(now: Date): string {
-  return now.toISOString().replace(/\.\d+/, '');
-}

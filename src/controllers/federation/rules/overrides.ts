@@ -5,7 +5,7 @@ import { fieldsOf, listIn, selectorOf } from './annotations.js';
 import { isRecord, without } from './json.js';
 import type { Member } from './placement.js';
 
-export interface SelectorOverrides {
+interface SelectorOverrides {
   readonly clusterSelector: LabelQuery;
   readonly clusterOverrides: readonly Override[];
 }

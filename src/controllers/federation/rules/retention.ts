@@ -1,7 +1,7 @@
 import { KubeloopError, type KubernetesObject } from '../../../index.js';
 import { at, copyOf, isRecord, put, stepsOf, type Json } from './json.js';
 
-export interface Retention {
+interface Retention {
   readonly retainReplicas?: boolean;
   /** JSON pointers, in which `*` stands for every position of a list. */
   readonly fields?: readonly string[];

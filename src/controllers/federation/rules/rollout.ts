@@ -4,7 +4,7 @@ import { fieldsOf, listIn, selectorOf } from './annotations.js';
 import { at } from './json.js';
 import type { Member } from './placement.js';
 
-export interface Stage<M extends Member> {
+interface Stage<M extends Member> {
   readonly name: string;
   readonly members: readonly M[];
 }

@@ -3,6 +3,7 @@ import type { ClusterOverrides, FederatedSpec } from '../api/federated.js';
 import type { ReplicaPreferences } from '../api/scheduling.js';
 import { Faults } from './faults.js';
 import { byText } from './json.js';
+import { planReplicas } from './planner.js';
 
 const replicasPath = '/spec/replicas';
 const unschedulableAfter = 60_000;
@@ -10,6 +11,10 @@ const unschedulableAfter = 60_000;
 export interface Load {
   readonly current?: number;
   readonly capacity?: number;
+}
+
+export interface Candidate extends Load {
+  readonly name: string;
 }
 
 export function checkPreferences(name: string, spec: ReplicaPreferences): void {
@@ -38,6 +43,25 @@ export function loadOf(replicas: number, pods: readonly Pod[], now: Date): Load 
   });
   const capacity = stuck.length > 0 ? Math.max(replicas - stuck.length, 0) : undefined;
   return { current: running.length, capacity };
+}
+
+/** What to ask of each candidate: its share, and what it may find room for beyond its capacity. */
+export function replicaCounts(
+  key: string,
+  spec: ReplicaPreferences,
+  candidates: readonly Candidate[],
+): Map<string, number> {
+  const known = (field: keyof Load): Record<string, number> =>
+    Object.fromEntries(
+      candidates.flatMap((it) => (it[field] === undefined ? [] : [[it.name, it[field]]])),
+    );
+  const clusters = candidates.map(({ name }) => name);
+  const input = { key, spec, clusters, current: known('current'), capacity: known('capacity') };
+  const { plan, overflow } = planReplicas(input);
+  const counts = new Map(Object.entries(plan));
+  for (const [cluster, more] of Object.entries(overflow))
+    counts.set(cluster, counts.get(cluster)! + more);
+  return counts;
 }
 
 /** The replicas that the overrides give each cluster. */

@@ -24,7 +24,7 @@ export interface Setup {
   readonly revision: string;
 }
 
-export interface Surroundings {
+interface Surroundings {
   readonly namespace: string;
   readonly settings: Settings;
   /** The type config named `namespaces`. */

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { formatTime } from '../../../status.js';
 import type { ClusterEntry, FederatedObject, FederatedStatus } from '../api/federated.js';
-import { byText, copyOf, timestamp } from './json.js';
+import { byText, copyOf } from './json.js';
 
 export const codes = {
   notReady: 'ClusterNotReady',
@@ -37,8 +38,8 @@ export function nextStatus(
     type: 'Propagation',
     status: verdict,
     reason,
-    lastTransitionTime: turned ? timestamp(now) : before.lastTransitionTime,
-    lastUpdateTime: changed ? timestamp(now) : before.lastUpdateTime,
+    lastTransitionTime: turned ? formatTime(now) : before.lastTransitionTime,
+    lastUpdateTime: changed ? formatTime(now) : before.lastUpdateTime,
   } as const;
   return {
     observedGeneration: metadata.generation ?? 0,

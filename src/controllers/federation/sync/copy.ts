@@ -6,7 +6,6 @@ import {
   isUnreachable,
   type BaseContext,
   type ClusterContext,
-  type KubernetesObject,
   type ObjectKey,
   type Resource,
   type StoredMeta,
@@ -17,6 +16,7 @@ import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { timed } from '../control/metrics.js';
 import { noneIfNotInstalled, readCopy } from '../control/reads.js';
+import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { messageOf, PropagationError } from '../rules/errors.js';
 import { versionFor } from '../rules/recipe.js';
@@ -33,10 +33,6 @@ export const actions = {
 export type Action = keyof typeof actions;
 
 export const mostAttempts = 3;
-
-export function isManaged(object: KubernetesObject | undefined): boolean {
-  return object?.metadata.labels?.[managedLabel] === 'true';
-}
 
 /** One object's place in one member. Its errors are PropagationErrors. */
 export class Copy {

@@ -1,11 +1,12 @@
 import { TerminalError, type BaseContext, type ObjectKey } from '../../../index.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled } from '../control/reads.js';
+import { isManaged } from '../rules/adoption.js';
 import { deleteOptionsOf, isOrphaning, type DeleteOptions } from '../rules/deletion.js';
 import { coded, PropagationError } from '../rules/errors.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
-import { actions, Copy, isManaged } from './copy.js';
+import { actions, Copy } from './copy.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import { isUsable, survey, type Site } from './survey.js';
 import { keyOf, mustWait, type Sync } from './sync.js';

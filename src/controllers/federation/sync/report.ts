@@ -8,7 +8,7 @@ import { actions, type Action } from './copy.js';
 import { keyOf, type Sync } from './sync.js';
 import type { Outcome } from './visit.js';
 
-export type Recorder = (type: 'Normal' | 'Warning', reason: string, message: string) => void;
+type Recorder = (type: 'Normal' | 'Warning', reason: string, message: string) => void;
 
 const doings: Readonly<Record<Action, string>> = {
   create: 'Created',
@@ -24,7 +24,7 @@ export function recorderOf({ federated }: FederatedType, ctx: BaseContext): Reco
   return (type, reason, message) => ctx.event({ type, reason, message, component });
 }
 
-export function inClusters(outcomes: readonly Pick<Outcome, 'site'>[]): string {
+function inClusters(outcomes: readonly Pick<Outcome, 'site'>[]): string {
   const names = outcomes.map(({ site }) => `"${site.name}"`);
   return `in cluster${names.length > 1 ? 's' : ''} ${names.join(', ')}`;
 }

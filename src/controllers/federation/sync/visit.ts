@@ -8,11 +8,12 @@ import {
 import type { FederatedObject } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { noneIfNotInstalled } from '../control/reads.js';
+import { isManaged, obstacleOf } from '../rules/adoption.js';
 import { PropagationError } from '../rules/errors.js';
 import type { Recipe } from '../rules/recipe.js';
 import { codes } from '../rules/status.js';
 import { hasReceived, neededUpdate, unknownVersion, versionOf } from '../rules/versions.js';
-import { Copy, isManaged, mostAttempts, type Action } from './copy.js';
+import { Copy, mostAttempts, type Action } from './copy.js';
 import type { Wait } from './supersession.js';
 import { isUsable, type Site } from './survey.js';
 import { mustWait, type Sync } from './sync.js';
@@ -60,7 +61,7 @@ export function deliver(pass: Pass, site: Site, recipe: Recipe, hold?: Hold): Pr
     // What was in the way last time is looked for first, to spare the member a refused write.
     if (!live && isObstacle(site.entry?.status)) live = await copy.live();
     for (let attempt = 1; ; attempt++) {
-      const obstacle = live && obstacleOf(pass, site, live);
+      const obstacle = live && obstruction(pass, site, live);
       if (obstacle) return obstacle;
       const seen = live;
       const build = () => recipe.build(site, seen);
@@ -160,15 +161,15 @@ function absence({ metadata, status }: FederatedObject, site: Site): Finding {
   return { code: codes.notReady, message };
 }
 
-function obstacleOf(pass: Pass, site: Site, live: UnknownObject): Finding | undefined {
-  if (isManaged(live)) return undefined;
+function obstruction(pass: Pass, site: Site, live: UnknownObject): Finding | undefined {
+  const code = obstacleOf(live, pass.setup.settings, pass.hostNamespaceUid);
+  if (!code) return undefined;
   const subject = `${live.kind} ${live.metadata.name} exists in cluster "${site.name}"`;
-  if (!pass.setup.settings.adopts && live.metadata.uid !== pass.hostNamespaceUid) {
-    const message = `${subject}, and adoptResources is Disabled; label it ${managedLabel}=true to hand it over`;
-    return { code: codes.exists, message };
-  }
-  if (live.metadata.labels?.[managedLabel] !== 'false') return undefined;
-  return { code: codes.optedOut, message: `${subject} with the label ${managedLabel}=false` };
+  const message =
+    code === codes.exists
+      ? `${subject}, and adoptResources is Disabled; label it ${managedLabel}=true to hand it over`
+      : `${subject} with the label ${managedLabel}=false`;
+  return { code, message };
 }
 
 function isObstacle(code: string | undefined): boolean {

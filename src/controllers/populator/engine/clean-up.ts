@@ -37,7 +37,7 @@ async function waitForVolume(job: Job, prime: PersistentVolumeClaim): Promise<nu
   if (metadata.deletionTimestamp || !storageClassName) return 0;
   if (volumeName && (await job.ctx.get(PersistentVolume, volumeName))) return 0;
   const storageClass = await job.ctx.get(StorageClass, storageClassName);
-  return storageClass?.reclaimPolicy === 'Retain' ? patienceLeft(metadata.creationTimestamp!) : 0;
+  return storageClass?.reclaimPolicy === 'Retain' ? patienceLeft(metadata.creationTimestamp) : 0;
 }
 
 /** Deletes the Pod and the prime claim, and with them a volume that the claim has not got. */

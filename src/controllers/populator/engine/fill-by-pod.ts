@@ -4,7 +4,7 @@ import { discard } from './clean-up.js';
 import { podDraft, revisionOf } from './drafts.js';
 import { readSource, requireSource } from './inputs.js';
 import { isOverdue, type Job } from './job.js';
-import { judgePod, retryDelay, wasMadeForItsClaim } from './rules.js';
+import { isBlock, judgePod, retryDelay, wasMadeForItsClaim } from './rules.js';
 
 interface Site {
   readonly prime: PersistentVolumeClaim;
@@ -25,7 +25,7 @@ export async function fillByPod(job: Job, site: Site): Promise<boolean> {
     case 'working':
       break;
     case 'starting':
-      if (site.volume && isOverdue(pod.metadata.creationTimestamp!, job.ctx)) {
+      if (site.volume && isOverdue(pod.metadata.creationTimestamp, job.ctx)) {
         job.warn('PopulatorPodBlocked', `${describe(pod)} has not started yet; see its Events`);
       }
       break;
@@ -57,7 +57,7 @@ async function createPod(job: Job, { prime, storageClass, node, volume }: Site):
     if (isReplaceable) return discard(job, prime);
     if (!volume) return;
   }
-  const block = claim.spec?.volumeMode === 'Block';
+  const block = isBlock(claim);
   const path = block ? (options.devicePath ?? '/dev/block') : (options.mountPath ?? '/mnt');
   const request = { source, claim, storageClass, block, prime, path };
   const pod = await job.reporting('PopulatorCreationError', async () =>

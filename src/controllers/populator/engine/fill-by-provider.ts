@@ -1,6 +1,7 @@
 import { requireSource } from './inputs.js';
 import type { Job } from './job.js';
 import type { ProviderRequest } from './options.js';
+import { isBlock } from './rules.js';
 
 /** Calls the storage system. True once it has filled the volume. */
 export async function fillByProvider(
@@ -11,7 +12,7 @@ export async function fillByProvider(
   const provider = job.options.provider!;
   const source = await requireSource(job);
   if (!source) return false;
-  const request = { ...site, source, claim, block: claim.spec?.volumeMode === 'Block' };
+  const request = { ...site, source, claim, block: isBlock(claim) };
   try {
     await job.reporting('PopulateOperationStartError', () => provider.populate(request, ctx));
     const isComplete = await job.reporting('PopulateOperationFailed', () =>

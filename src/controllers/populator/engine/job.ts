@@ -10,7 +10,7 @@ import { podLabel, podNameOf, primeNameOf, type Names } from './names.js';
 import type { Operations, Result } from './operations.js';
 import type { PopulatorOptions } from './options.js';
 
-export interface Populator {
+interface Populator {
   readonly options: PopulatorOptions<KubernetesObject>;
   readonly names: Names;
   readonly operations: Operations;

@@ -2,6 +2,8 @@ import type { PersistentVolumeClaim } from '../../../api/core/v1.js';
 
 export const selectedNode = 'volume.kubernetes.io/selected-node';
 export const podLabel = 'kubeloop.dev/populator-pod';
+/** On a volume: when it was handed over to the claim. */
+export const populatedAt = 'kubeloop.dev/populated-at';
 export const containerName = 'populate';
 
 export type Names = ReturnType<typeof namesOf>;

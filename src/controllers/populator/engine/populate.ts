@@ -7,8 +7,8 @@ import { fillByPod } from './fill-by-pod.js';
 import { fillByProvider } from './fill-by-provider.js';
 import { maySeeSource, requireClass, requireSource } from './inputs.js';
 import { isOverdue, type Job } from './job.js';
-import { selectedNode } from './names.js';
-import { wasBound } from './rules.js';
+import { populatedAt, selectedNode } from './names.js';
+import { isBlock, wasBound } from './rules.js';
 
 /** Takes a claim one step nearer to a filled volume. */
 export async function populate(job: Job): Promise<void> {
@@ -63,8 +63,9 @@ async function createPrime(
   if (!source) return undefined;
   await discardVolumes(job);
   const plain = primeDraft(claim, primeKey, node);
-  const request = { source, claim, storageClass, block: claim.spec?.volumeMode === 'Block' };
+  const request = { source, claim, storageClass, block: isBlock(claim) };
   const { metadata, ...draft } = await job.reporting(
+    // Spelt as lib-volume-populator records it.
     'reasonPVCPrimeMutatorError',
     () => options.prime?.(plain, request, ctx) ?? plain,
   );
@@ -102,7 +103,7 @@ async function volumeOf(
 ): Promise<PersistentVolume | undefined> {
   if (!spec?.volumeName || !status?.phase || status.phase === 'Pending') {
     // The provisioner's own Events are on the prime claim, where the claim's owner may not look.
-    if (!isOverdue(metadata.creationTimestamp!, job.ctx)) return undefined;
+    if (!isOverdue(metadata.creationTimestamp, job.ctx)) return undefined;
     return job.warn(
       'PopulatorProvisioningPending',
       `PersistentVolumeClaim ${metadata.namespace}/${metadata.name} has no volume yet; see its Events, and check the class's provisioner`,
@@ -118,14 +119,12 @@ async function volumeOf(
   );
 }
 
-const handedOverAt = 'kubeloop.dev/populated-at';
-
 async function handOver(job: Job, volume: PersistentVolume): Promise<void> {
   const { metadata, spec } = job.claim;
   const { namespace, name, uid, resourceVersion } = metadata;
   const annotations = {
     [job.names.populatedFrom]: `${namespace}/${spec!.dataSourceRef!.name}`,
-    [handedOverAt]: new Date().toISOString(),
+    [populatedAt]: new Date().toISOString(),
   };
   try {
     const stored = await job.ctx.patch(PersistentVolume, volume, {
@@ -141,7 +140,7 @@ async function handOver(job: Job, volume: PersistentVolume): Promise<void> {
 
 function awaitBinding(job: Job, { metadata }: PersistentVolume): void {
   job.begin();
-  if (!isOverdue(metadata.annotations?.[handedOverAt] ?? metadata.creationTimestamp!, job.ctx))
+  if (!isOverdue(metadata.annotations?.[populatedAt] ?? metadata.creationTimestamp, job.ctx))
     return;
   job.warn(
     'PopulatorRebindPending',

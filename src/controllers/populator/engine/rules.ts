@@ -15,6 +15,10 @@ export function wasBound({ status }: PersistentVolumeClaim): boolean {
   return status?.phase === 'Bound' || status?.phase === 'Lost';
 }
 
+export function isBlock({ spec }: PersistentVolumeClaim): boolean {
+  return spec?.volumeMode === 'Block';
+}
+
 export function isGranted(
   { metadata, spec }: PersistentVolumeClaim,
   grants: readonly ReferenceGrant[],
@@ -40,7 +44,7 @@ export function wasMadeForItsClaim({ metadata: { annotations = {} } }: Persisten
   );
 }
 
-export type PodVerdict =
+type PodVerdict =
   | { readonly is: 'leaving' | 'stale' | 'starting' | 'working' | 'done' }
   | { readonly is: 'blocked' | 'failed'; readonly cause: string };
 
@@ -52,7 +56,7 @@ export function judgePod(pod: Pod, prime: PersistentVolumeClaim, names: Names): 
   const madeFor = metadata.annotations?.[names.primeUid];
   const isStale = madeFor
     ? madeFor !== prime.metadata.uid
-    : metadata.creationTimestamp! < prime.metadata.creationTimestamp!;
+    : metadata.creationTimestamp < prime.metadata.creationTimestamp;
   const hasVolume = spec?.volumes?.some(
     (it) => it.persistentVolumeClaim?.claimName === prime.metadata.name,
   );

@@ -7,7 +7,7 @@ interface Source<Spec> extends KubernetesObject {
 }
 
 /** What HttpSource and S3Source have in common. */
-export interface DownloadSpec {
+interface DownloadSpec {
   readonly sha256?: string;
   readonly format?: 'file' | 'tar' | 'raw';
   readonly fileName?: string;

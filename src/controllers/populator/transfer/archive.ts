@@ -1,7 +1,7 @@
 import { posix } from 'node:path';
 import type { TarHeader } from 'modern-tar';
 import { Refusal } from './request.js';
-import { Tree } from './tree.js';
+import { entryRefusal, Tree } from './tree.js';
 import { gunzipped, leavesVolume, type Bytes, type Room } from './volume.js';
 
 const block = 512;
@@ -16,7 +16,7 @@ export async function unpack(folder: string, bytes: Bytes, room: Room): Promise<
     for await (const { header, body } of await entriesOf(bytes)) {
       const { name, type = 'file', linkname = '', size, mode, mtime } = header;
       const problem = problemOf(header);
-      if (problem) throw new Refusal(`the archive's entry ${JSON.stringify(name)} ${problem}`);
+      if (problem) throw entryRefusal(name, problem);
       // Even an empty entry takes some room, which bounds their number.
       room.take(Math.max(size, 1 + name.length + linkname.length));
       if (type === 'directory') tree.addFolder(name, mode);
@@ -76,8 +76,8 @@ async function* withoutSparse(bytes: Bytes): Bytes {
       [filled, skip] = [(filled + copied) % block, skip + copied];
       if (filled > 0) break;
       if (header[156] === 0x53 && header.toString('latin1', 257, 264) === 'ustar  ') {
-        const [name] = header.toString('utf8', 0, 100).split('\0');
-        throw new Refusal(`the archive's entry ${JSON.stringify(name)} ${sparse}`);
+        const [name = ''] = header.toString('utf8', 0, 100).split('\0');
+        throw entryRefusal(name, sparse);
       }
       const isBinary = header[124] === 0x80;
       const size = isBinary

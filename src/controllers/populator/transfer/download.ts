@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
 import { get, Refusal, shown, stalled, type Network, type Remote } from './request.js';
 
-export interface DownloadOptions extends Network {
+interface DownloadOptions extends Network {
   readonly sha256?: string;
   /** The content shows by itself where it ends, as an archive does. */
   readonly endsItself?: boolean;

@@ -1,7 +1,7 @@
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import { KubeloopError } from '../../../index.js';
 
-export type HeaderMap = Readonly<Record<string, string>>;
+type HeaderMap = Readonly<Record<string, string>>;
 
 /** Something to fetch, and how to prove the right to it. */
 export interface Remote {

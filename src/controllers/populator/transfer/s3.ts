@@ -114,17 +114,23 @@ export function parseListing(xml: string): { objects: Listed[]; next?: string } 
     throw new Refusal('the reply is not a listing of a bucket; check the endpoint');
   };
   if (!xml.includes('</ListBucketResult>')) malformed();
-  const isEncoded = textOf(xml, 'EncodingType') === 'url';
-  const objects = xml
-    .split('<Contents>')
-    .slice(1)
-    .map((entry) => {
-      const key = textOf(entry, 'Key') ?? malformed();
-      return {
-        key: isEncoded ? decodeURIComponent(key.replaceAll('+', ' ')) : key,
-        size: Number(textOf(entry, 'Size')) || 0,
-      };
-    });
-  if (textOf(xml, 'IsTruncated') !== 'true') return { objects };
-  return { objects, next: textOf(xml, 'NextContinuationToken') ?? '' };
+  try {
+    const isEncoded = textOf(xml, 'EncodingType') === 'url';
+    const objects = xml
+      .split('<Contents>')
+      .slice(1)
+      .map((entry) => {
+        const key = textOf(entry, 'Key') ?? malformed();
+        return {
+          key: isEncoded ? decodeURIComponent(key.replaceAll('+', ' ')) : key,
+          size: Number(textOf(entry, 'Size')) || 0,
+        };
+      });
+    if (textOf(xml, 'IsTruncated') !== 'true') return { objects };
+    return { objects, next: textOf(xml, 'NextContinuationToken') ?? '' };
+  } catch (error) {
+    // A percent escape or a character reference that stands for no character.
+    if (error instanceof URIError || error instanceof RangeError) return malformed();
+    throw error;
+  }
 }

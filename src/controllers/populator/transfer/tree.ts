@@ -52,7 +52,7 @@ export class Tree {
     if (symlink) return this.addSymlink(name, symlink.target, symlink.mtime);
     const existing = this.#pathOf(target);
     if (!fs.existsSync(existing) || !fs.lstatSync(existing).isFile())
-      throw refusal(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
+      throw entryRefusal(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
     this.#create(name, (path) => fs.linkSync(existing, path));
   }
 
@@ -73,7 +73,7 @@ export class Tree {
     for (const [name, { target }] of this.#symlinks) {
       if (!this.#leadsOut(name)) continue;
       for (const other of this.#symlinks.keys()) fs.unlinkSync(this.#pathOf(other));
-      throw refusal(name, `is a link to ${JSON.stringify(target)}, which leaves the volume`);
+      throw entryRefusal(name, `is a link to ${JSON.stringify(target)}, which leaves the volume`);
     }
   }
 
@@ -106,12 +106,15 @@ export class Tree {
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       if (code !== 'EEXIST' && code !== 'ENOTDIR') throw error;
-      throw refusal(name, 'appears twice, or is under a file or a link; pack the archive afresh');
+      throw entryRefusal(
+        name,
+        'appears twice, or is under a file or a link; pack the archive afresh',
+      );
     }
   }
 
   #pathOf(name: string): string {
-    if (sep !== '/' && name.includes(sep)) throw refusal(name, `has a ${sep} in its name`);
+    if (sep !== '/' && name.includes(sep)) throw entryRefusal(name, `has a ${sep} in its name`);
     return join(this.#root, normal(name));
   }
 }
@@ -130,6 +133,6 @@ function targetOf(path: string): string | undefined {
   }
 }
 
-function refusal(name: string, problem: string): Refusal {
+export function entryRefusal(name: string, problem: string): Refusal {
   return new Refusal(`the archive's entry ${JSON.stringify(name)} ${problem}`);
 }

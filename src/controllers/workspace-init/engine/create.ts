@@ -6,7 +6,8 @@ import {
   type DiscoveredResource,
   type KubernetesObject,
 } from '../../../index.js';
-import { describeObject, hasCondition, isBinding, type Plan, type Step } from './plan.js';
+import { isConditionTrue } from '../../../status.js';
+import { describeObject, isBinding, type Plan, type Step } from './plan.js';
 
 /** Why a source is not done. With no `error`, it only waits. */
 export interface Holdup {
@@ -81,7 +82,7 @@ export async function carryOut(
     const { awaits } = it.step;
     if (!awaits) continue;
     await attempt(it.step, async () =>
-      hasCondition(await follow(ctx, it), awaits) ? undefined : `waits for condition ${awaits}`,
+      isConditionTrue(await follow(ctx, it), awaits) ? undefined : `waits for condition ${awaits}`,
     );
   }
   return [...holdups.values()];

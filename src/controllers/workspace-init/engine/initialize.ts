@@ -14,7 +14,7 @@ import { Report, type Obstacle } from './report.js';
 import { SharedRead } from './shared-read.js';
 
 /** What differs between workspaces and namespaces. */
-export interface Assignment<T extends Target> {
+interface Assignment<T extends Target> {
   readonly tenant: Tenant;
   /** The targets that apply, or may apply, by name. */
   readonly targets: readonly T[];
@@ -40,7 +40,7 @@ export const engineSettings = {
   backoff: { first: 250, max: 30_000 },
 } as const;
 
-export interface EngineOptions<T extends Target> {
+interface EngineOptions<T extends Target> {
   /** The source that Events name. */
   readonly component: string;
   listTargets(hub: Client): Promise<readonly T[]>;

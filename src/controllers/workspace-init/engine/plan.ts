@@ -110,14 +110,6 @@ export function describeObject({ manifest, name }: Step): string {
   return `${manifest.kind} ${namespace ? `${namespace}/` : ''}${name}`;
 }
 
-export function hasCondition(object: KubernetesObject | undefined, type: string): boolean {
-  const conditions = (object as { status?: { conditions?: unknown } } | undefined)?.status
-    ?.conditions;
-  return (
-    Array.isArray(conditions) && conditions.some((it) => it?.type === type && it.status === 'True')
-  );
-}
-
 /** Equal for two lists of objects only if none was added, removed, replaced or edited. */
 export function revisionOf(objects: readonly (KubernetesObject | undefined)[]): string {
   const revisions = objects.map((it) => `${it?.metadata.uid}/${it?.metadata.generation}`);

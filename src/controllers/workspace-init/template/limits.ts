@@ -1,10 +1,10 @@
 import { fail } from './fault.js';
 
-export const maxBytes = 4 * 2 ** 20;
-export const maxSteps = 1_000_000;
+const maxBytes = 4 * 2 ** 20;
+const maxSteps = 1_000_000;
 /** Of blocks, parentheses and template calls together. */
 export const maxDepth = 500;
-export const maxValueDepth = 100;
+const maxValueDepth = 100;
 
 const bytesPerStep = 32;
 const maxSeconds = 2;

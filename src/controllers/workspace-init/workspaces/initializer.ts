@@ -14,7 +14,7 @@ import { InitTarget } from './kinds.js';
 
 const component = 'initagent-init';
 
-export interface Initializer {
+interface Initializer {
   /** Such as `root:tenant`. */
   readonly name: string;
   readonly typeName: string;

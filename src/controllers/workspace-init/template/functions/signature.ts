@@ -3,7 +3,7 @@ import type { Bytes } from '../values/bytes.js';
 import type { Dict, List, Value } from '../values/value.js';
 
 /** What a function receives for each type of parameter. */
-export interface Parameters {
+interface Parameters {
   any: Value;
   string: Bytes;
   bool: boolean;

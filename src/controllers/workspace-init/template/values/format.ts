@@ -13,7 +13,7 @@ import { formatFloat } from './float.js';
 import { anyType, Dict, Int, isNothing, List, typeOf, type Struct, type Value } from './value.js';
 
 /** One `%` directive of Go's `fmt`. */
-export interface Directive {
+interface Directive {
   readonly verb: string;
   /** Any of `+-# 0`. */
   readonly flags: string;

@@ -8,7 +8,7 @@ import { toBytes, type Bytes } from './bytes.js';
  */
 export type Value = undefined | null | boolean | number | Bytes | Int | List | Dict | Struct;
 
-export type IntType = 'int' | 'int64' | 'uint8' | 'uint64';
+type IntType = 'int' | 'int64' | 'uint8' | 'uint64';
 
 export class Int {
   readonly value: bigint;

@@ -10,13 +10,13 @@ import {
   rootCertificates,
   type SecureContext,
 } from 'node:tls';
-import { addressOf, type Address } from '../client/dial/address.js';
-import { proxyFor } from '../client/dial/proxy-choice.js';
-import { certificatesIn } from '../client/dial/secure-context.js';
-import { openTunnel } from '../client/dial/tunnel.js';
-import { Refusal, type Open } from '../controllers/populator/transfer/request.js';
-import { onAbort } from '../support/abort.js';
-import { messageOf } from '../support/errors.js';
+import { addressOf, type Address } from '../../client/dial/address.js';
+import { proxyFor } from '../../client/dial/proxy-choice.js';
+import { certificatesIn } from '../../client/dial/secure-context.js';
+import { openTunnel } from '../../client/dial/tunnel.js';
+import { Refusal, type Open } from '../../controllers/populator/transfer/request.js';
+import { onAbort } from '../../support/abort.js';
+import { messageOf } from '../../support/errors.js';
 
 /** How `kubeloop populate` reaches a server, given the proxies and authorities in its environment. */
 export function openerFor(env: NodeJS.ProcessEnv): Open {

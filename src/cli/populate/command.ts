@@ -6,13 +6,15 @@ import {
   fillFromS3,
   fillFromUrl,
   type FillOptions,
-} from '../controllers/populator/transfer/fill.js';
-import { Scope } from '../support/abort.js';
-import { parseDuration } from '../support/duration.js';
-import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
-import { printable } from '../support/log.js';
-import { UsageError } from './errors.js';
-import { openerFor } from './populate-network.js';
+} from '../../controllers/populator/transfer/fill.js';
+import { onAbort, Scope } from '../../support/abort.js';
+import { parseDuration } from '../../support/duration.js';
+import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
+import { printable } from '../../support/log.js';
+import { UsageError } from '../errors.js';
+import { readFlag } from '../flag-value.js';
+import { stopSignal } from '../stop-signal.js';
+import { openerFor } from './network.js';
 
 export interface PopulateFlags {
   readonly folder?: string;
@@ -50,7 +52,7 @@ export async function populateCommand(protocol: string, flags: PopulateFlags): P
   const scope = new Scope();
   // As a container's first process it would otherwise ignore SIGTERM.
   const stop = (): void => scope.abort(new KubeloopError('stopped before the volume was filled'));
-  process.once('SIGTERM', stop).once('SIGINT', stop);
+  onAbort(stopSignal(), stop);
   const log = (line: string): void => void process.stderr.write(`${printable(line)}\n`);
   let [received, expected] = [0, 0];
   const progress = {
@@ -134,13 +136,9 @@ function wholeNumber(flag: string, text: string): number {
 }
 
 function stallTimeoutOf(text: string): number {
-  try {
-    const ms = parseDuration(text);
-    if (ms > 0 && ms <= 86_400_000) return ms;
-    throw new Error('it must be above 0 and at most 24h');
-  } catch (error) {
-    throw new UsageError(`--stall-timeout: ${messageOf(error)}`);
-  }
+  const ms = readFlag('--stall-timeout', () => parseDuration(text));
+  if (ms > 0 && ms <= 86_400_000) return ms;
+  throw new UsageError('--stall-timeout must be above 0 and at most 24h');
 }
 
 /** An error of the file system or of zlib is no fault of this program. */

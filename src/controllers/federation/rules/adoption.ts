@@ -1,0 +1,19 @@
+import type { KubernetesObject } from '../../../index.js';
+import { managedLabel } from '../api/names.js';
+import type { Settings } from './config.js';
+import { codes } from './status.js';
+
+export function isManaged(object: KubernetesObject | undefined): boolean {
+  return object?.metadata.labels?.[managedLabel] === 'true';
+}
+
+/** Why a member's object must be left alone, if it must. The host's own Namespace is always adopted. */
+export function obstacleOf(
+  live: KubernetesObject,
+  { adopts }: Settings,
+  hostNamespaceUid: string | undefined,
+): typeof codes.exists | typeof codes.optedOut | undefined {
+  if (isManaged(live)) return undefined;
+  if (!adopts && live.metadata.uid !== hostNamespaceUid) return codes.exists;
+  return live.metadata.labels?.[managedLabel] === 'false' ? codes.optedOut : undefined;
+}
