@@ -19,7 +19,7 @@ export type {
   KcpRequest,
 } from './kcp/types.js';
 export { startOperator } from './operator/start.js';
-export type { FailingKey } from './operator/inspect.js';
+export type { FailingKey } from './operator/activity.js';
 export type {
   LogLine,
   OperatorSource,

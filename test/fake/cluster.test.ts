@@ -4,8 +4,10 @@ import { createServer } from 'node:http';
 import { defineResource } from 'kubeloop';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { startFakeCluster } from 'kubeloop/testing';
+import { defineValidatingWebhook } from 'kubeloop/webhook';
 import { expect, onTestFinished, test } from 'vitest';
 import { FakeServer } from '../../src/testing/fake/server.js';
+import { background } from '../support/operators.js';
 import { connect } from './support/http.js';
 import { serveWebhook } from './support/webhook.js';
 import { crdOf, versionOf } from './support/widget.js';
@@ -55,6 +57,21 @@ test.each(['crds', 'kinds'])('serves a descriptor given in %s', async (option) =
     spec: { big: 2n ** 62n + 1n },
   });
   expect(gadget.spec).toEqual({ big: 2n ** 62n + 1n });
+});
+
+test("installs an operator's CRDs, and calls its webhooks once it runs", async () => {
+  const validate = () => Promise.reject(new Error('no gadgets'));
+  const webhooks = [defineValidatingWebhook({ for: Gadget, validate })];
+  const operator = { name: 'guard', controllers: [], resources: [Gadget], webhooks };
+  const { cluster, client } = await start({ operator });
+  const create = () => client.create(Gadget, { metadata: { name: 'a' } }).catch(String);
+  expect(await create()).toContain('failed calling webhook');
+  const running = background(operator, {
+    connection: cluster.connection,
+    webhooks: cluster.webhooks,
+  });
+  onTestFinished(() => running.stop());
+  await expect.poll(create).toContain('no gadgets');
 });
 
 test('after compaction old watches and pages expire, and open watches go on', async () => {

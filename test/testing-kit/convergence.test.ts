@@ -219,6 +219,22 @@ describe('passes', () => {
     expect(report.runs.filter(({ id }) => id.startsWith('crash'))).toHaveLength(1);
   });
 
+  test('an operator that acts only outside, and undoes it before the end', async () => {
+    const report = await checkConvergence({
+      outside: () => new Set<string>(),
+      operator: ({ outside }) =>
+        operatorOf(async ({ metadata }) => void outside.add(metadata.name), {
+          gone: ({ name }) => void outside.delete(name),
+        }),
+      async scenario(world) {
+        await editNote(world);
+        await world.client.delete(Note, 'a');
+      },
+      only: 'lag',
+    });
+    expect(report.runs.map(({ outcome }) => outcome)).toEqual(['converged', 'converged']);
+  });
+
   test('exempt fields and objects', async () => {
     const operator = operatorOf(async ({ spec }, ctx) => {
       await ctx.apply(ConfigMap, { metadata: { name: 'beat' }, data: { at: `${Math.random()}` } });
@@ -238,6 +254,8 @@ test('a check that could not fail, or that is wrong itself, is refused', async (
   const check = (options) =>
     checkConvergence({ operator: copier, scenario: createNote, ...options });
   await expect(check({ scenario() {} })).rejects.toThrow('nothing to compare');
+  const idle = { operator: operatorOf(async () => {}), outside: () => ({ mailed: new Set() }) };
+  await expect(check(idle)).rejects.toThrow('changed nothing outside');
   await expect(check({ outside: () => ({ url: new URL('a:b') }) })).rejects.toThrow(
     'cannot compare outside.url, which is a URL',
   );

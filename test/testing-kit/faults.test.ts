@@ -155,4 +155,24 @@ test('a fault that could never match is refused', async () => {
   expect(() => faults.fail({}, { times: 0 })).toThrow('1 or more');
   expect(() => faults.fail({}, { code: 200 })).toThrow('from 400 to 599');
   expect(() => faults.delay({}, NaN)).toThrow('milliseconds');
+  expect(() => faults.conflict({ verb: 'get' })).toThrow('only writes');
+});
+
+test('a fault on a misspelt member is refused at once', async () => {
+  const { faults } = await setUp(spreader, { members: { east: await fakeCluster() } });
+  const message = '"eats", which the operator has never had; it has had "" (the hub), "east"';
+  expect(() => faults.disconnect('eats')).toThrow(message);
+  expect(() => faults.conflict({ cluster: 'eats' })).toThrow(message);
+  expect(() => faults.stallWatches({ cluster: 'eats' })).toThrow(message);
+});
+
+test('a fault may come before a member that a provider finds, but the member must come', async () => {
+  const { connection } = await fakeCluster();
+  const clusters = { name: 'found', clusters: () => [{ name: 'east', connection }] };
+  const stopAfterFaultOn = async (cluster) => {
+    const faults = (it) => void it.fail({ cluster });
+    return (await setUp({ ...spreader, clusters }, { faults })).operator.stop();
+  };
+  await stopAfterFaultOn('east');
+  await expect(stopAfterFaultOn('eats')).rejects.toThrow('names the cluster "eats"');
 });

@@ -1,3 +1,4 @@
+import { canonicalJson } from '../../objects/json.js';
 import { sameKind } from '../../objects/resource.js';
 import type { GroupKind } from '../../objects/types.js';
 import { pause } from '../../support/abort.js';
@@ -62,7 +63,7 @@ class Check {
   async run(): Promise<ConvergenceReport> {
     const runs = this.#runs;
     await this.#try(cleanPlan, (trial) => this.#judgeClean(trial));
-    for (const plan of runs.some(hasFailed) ? [] : this.#plans(this.#baseline!.course)) {
+    for (const plan of runs.some(hasFailed) ? [] : await this.#plans(this.#baseline!.course)) {
       await this.#try(plan, (trial) => this.#judge(trial, this.#baseline!));
       if (runs.filter(hasFailed).length >= mostFailures) break;
     }
@@ -71,11 +72,11 @@ class Check {
     return report;
   }
 
-  #plans(course: Course): Plan[] {
-    const { only, outside, observe } = this.#options;
-    if (course.writes === 0 && !outside && !observe) {
+  async #plans(course: Course): Promise<Plan[]> {
+    const { only } = this.#options;
+    if (course.writes === 0 && !(await this.#changesOutside())) {
       throw new KubeloopError(
-        `operator "${this.#operator}" wrote nothing that is not exempt, so there is nothing to compare; give it work in the scenario`,
+        `operator "${this.#operator}" wrote nothing that is not exempt and changed nothing outside, so there is nothing to compare; give it work in the scenario`,
       );
     }
     if (only === undefined) return plansFor(course, this.#budget);
@@ -84,6 +85,21 @@ class Check {
     if (plan) return [plan];
     const ids = plansFor(course, this.#budget).map(({ id }) => id);
     throw new KubeloopError(`no run is called "${only}"; this scenario has ${ids.join(', ')}`);
+  }
+
+  /** A run of its own, so that `observe` is called early only for an operator that writes nothing. */
+  async #changesOutside(): Promise<boolean> {
+    const trial = new Trial(this.#options, cleanPlan, this.#exemptions);
+    const states = new Set<string | undefined>();
+    try {
+      // `observe` may need what the scenario has yet to make.
+      await trial.play(async () => {
+        states.add(await trial.outside().then(canonicalJson, () => undefined));
+      });
+    } finally {
+      await trial.close();
+    }
+    return states.size > 1;
   }
 
   async #try(plan: Plan, judge: (trial: Trial) => Promise<Verdict>): Promise<void> {

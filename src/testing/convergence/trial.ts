@@ -55,14 +55,23 @@ export class Trial {
     return distinctKinds([...this.#requests, ...this.trace.written]);
   }
 
-  async play(): Promise<void> {
+  /** `atRest` is called before the operator starts, and after each step. */
+  async play(atRest: () => Promise<void> = async () => {}): Promise<void> {
     const { setup, scenario } = this.#options;
     this.#life.signal.throwIfAborted();
-    const world = (this.#world = await this.#site.open(() => this.#endStep()));
+    const world = (this.#world = await this.#site.open(() => this.#endStep().then(atRest)));
     await setup?.(world);
+    await atRest();
     await this.#startOperator(world);
     await scenario(world);
     await this.#endStep({ isLast: true });
+    await atRest();
+  }
+
+  /** What is compared of the state outside Kubernetes, as plain JSON. */
+  async outside(): Promise<unknown> {
+    const { observe = ({ outside }) => outside } = this.#options;
+    return plainOf(await observe(this.#world!));
   }
 
   /** Restarts the operator with nothing changed, and gives the writes that follow. */
@@ -77,15 +86,14 @@ export class Trial {
 
   /** With no kinds, all. */
   async snapshot(kinds?: readonly GroupKind[]): Promise<Snapshot> {
-    const { observe = ({ outside }) => outside, signal } = this.#options;
     const { clusters } = this.#site;
     // Reversed, so that of clusters with one host the first gives its name.
     const hosts = [...clusters]
       .map(([name, { connection }]) => [new URL(connection.server).host, name] as const)
       .reverse();
     return {
-      objects: await findObjects(clusters, kinds, signal),
-      outside: plainOf(await observe(this.#world!)),
+      objects: await findObjects(clusters, kinds, this.#options.signal),
+      outside: await this.outside(),
       hosts: new Map(hosts),
       generated: this.trace.generated,
     };

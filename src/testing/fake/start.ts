@@ -1,5 +1,4 @@
 import { mkdtemp, rm } from 'node:fs/promises';
-import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createClient } from '../../client/client.js';
@@ -10,6 +9,7 @@ import { installCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import { wireWebhooks } from '../webhooks.js';
 import type { FakeController } from './controllers/index.js';
+import { createListener } from './http/listener.js';
 import type { FakeFeatureGates } from './model/kind.js';
 import { FakeServer } from './server.js';
 
@@ -44,9 +44,7 @@ export async function startFakeClusterUnder(
   const { crds = [], operator, port = 0, signal } = options;
   signal?.throwIfAborted();
   const server = await FakeServer.create(options);
-  // A server that closed idle connections would race with the client's next request.
-  const listener = createServer({ keepAliveTimeout: 0, connectionsCheckingInterval: 2 ** 31 - 1 });
-  listener.on('request', (request, response) => server.handle(request, response));
+  const listener = createListener((request, response) => server.handle(request, response));
   const address = await listen(listener, `127.0.0.1:${port}`, 'an in-memory cluster');
   const connection = { server: `http://${address}` };
   const client = createClient({ connection });

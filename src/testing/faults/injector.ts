@@ -1,7 +1,14 @@
 import { Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
+import { ClusterNames } from './cluster-names.js';
 import type { Fault, FaultOptions, Faults, WatchPattern } from './faults.js';
-import { isWrite, matcherOf, type OperatorRequest, type RequestMatch } from './requests.js';
+import {
+  isWrite,
+  matcherOf,
+  readVerbs,
+  type OperatorRequest,
+  type RequestMatch,
+} from './requests.js';
 import type { TappedWatch } from './watch.js';
 
 export type RequestEffect =
@@ -36,34 +43,40 @@ export class Injector implements Faults {
   passingStrikes = 0;
   /** Asked about each request that no fault meets. It must run out of effects. */
   improvise: ((request: OperatorRequest) => RequestEffect | undefined) | undefined;
+  readonly clusters: ClusterNames;
   readonly #rules = new Set<Rule>();
+
+  constructor(members?: readonly string[]) {
+    this.clusters = new ClusterNames(members);
+  }
 
   fail(match: RequestMatch, options: FaultOptions & { code?: number } = {}): Fault {
     const { code = 500 } = options;
     if (!(code >= 400 && code < 600))
       throw new KubeloopError(`a fault's code must be from 400 to 599, not ${code}`);
-    return this.#add({ type: 'fail', code }, matcherOf(match), options);
+    return this.#add({ type: 'fail', code }, this.#matcherOf(match), options);
   }
 
   conflict(match: RequestMatch, options?: FaultOptions): Fault {
-    return this.#add({ type: 'fail', code: 409 }, writesAmong(match), options);
+    return this.#add({ type: 'fail', code: 409 }, this.#writesAmong(match), options);
   }
 
   delay(match: RequestMatch, ms: number, options?: FaultOptions): Fault {
-    return this.#add({ type: 'delay', ms: checkedDelay(ms) }, matcherOf(match), options);
+    return this.#add({ type: 'delay', ms: checkedDelay(ms) }, this.#matcherOf(match), options);
   }
 
   loseReply(match: RequestMatch, options?: FaultOptions): Fault {
-    return this.#add({ type: 'loseReply' }, writesAmong(match), options);
+    return this.#add({ type: 'loseReply' }, this.#writesAmong(match), options);
   }
 
   crashAfter(match: RequestMatch, options?: FaultOptions): Fault {
-    return this.#add({ type: 'crash' }, writesAmong(match), options);
+    return this.#add({ type: 'crash' }, this.#writesAmong(match), options);
   }
 
   disconnect(cluster: string): Fault {
     if (typeof cluster !== 'string')
       throw new KubeloopError("disconnect takes a member's name, or '' for the hub");
+    this.clusters.named(cluster);
     this.#endWatches('drop', (request) => request.cluster === cluster);
     return this.#add({ type: 'disconnect', cluster }, () => false, { times: Infinity });
   }
@@ -73,15 +86,17 @@ export class Injector implements Faults {
   }
 
   lagWatches(match: WatchPattern, ms: number): Fault {
-    return this.#add({ type: 'lag', ms: checkedDelay(ms) }, matcherOf(match), { times: Infinity });
+    return this.#add({ type: 'lag', ms: checkedDelay(ms) }, this.#matcherOf(match), {
+      times: Infinity,
+    });
   }
 
   dropWatches(match: WatchPattern = {}): number {
-    return this.#endWatches('drop', matcherOf(match));
+    return this.#endWatches('drop', this.#matcherOf(match));
   }
 
   expireWatches(match: WatchPattern = {}): number {
-    return this.#endWatches('expire', matcherOf(match));
+    return this.#endWatches('expire', this.#matcherOf(match));
   }
 
   clear(): void {
@@ -127,6 +142,20 @@ export class Injector implements Faults {
     );
   }
 
+  #matcherOf(match: RequestMatch): Rule['matches'] {
+    const matches = matcherOf(match);
+    if (typeof match !== 'function') this.clusters.named(match.cluster);
+    return matches;
+  }
+
+  #writesAmong(match: RequestMatch): Rule['matches'] {
+    const matches = this.#matcherOf(match);
+    const verb = typeof match === 'function' ? undefined : match.verb;
+    if (verb === 'read' || readVerbs.some((it) => it === verb))
+      throw new KubeloopError(`this fault meets only writes, so the verb cannot be "${verb}"`);
+    return (request) => isWrite(request) && matches(request);
+  }
+
   #add(effect: Effect, matches: Rule['matches'], { times = 1 }: FaultOptions = {}): Fault {
     if (!(times >= 1)) throw new KubeloopError(`a fault's times must be 1 or more, not ${times}`);
     const rule = { effect, matches, times, hits: 0, life: new Scope() };
@@ -150,11 +179,6 @@ export class Injector implements Faults {
     for (const watch of chosen) watch.end(how);
     return chosen.length;
   }
-}
-
-function writesAmong(match: RequestMatch): Rule['matches'] {
-  const matches = matcherOf(match);
-  return (request) => isWrite(request) && matches(request);
 }
 
 function checkedDelay(ms: number): number {

@@ -14,7 +14,7 @@ export type RequestVerb =
   | 'delete'
   | 'deletecollection';
 
-const readVerbs: readonly RequestVerb[] = ['get', 'list', 'watch'];
+export const readVerbs: readonly RequestVerb[] = ['get', 'list', 'watch'];
 const writeVerbs: readonly RequestVerb[] = [
   'create',
   'update',

@@ -1,11 +1,12 @@
 import { mkdtemp, rm } from 'node:fs/promises';
-import { createServer, type Server } from 'node:http';
+import type { Server } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createClient } from '../../client/client.js';
 import type { ClosableClient } from '../../client/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import { closeServer, listen } from '../../support/listen.js';
+import { createListener } from '../fake/http/listener.js';
 import { FakeServer } from '../fake/server.js';
 import { installCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
@@ -22,7 +23,7 @@ import type {
 import { World } from './world.js';
 
 /** Starts the front proxy, the shard `root` and the workspace `root`. */
-export async function install(options: FakeKcpOptions): Promise<FakeKcp> {
+export async function startInstallation(options: FakeKcpOptions): Promise<FakeKcp> {
   const world = new World(options);
   const template = await FakeServer.create({ kinds: world.kinds, controllers: [] });
   const router = new Router(world, template.cluster);
@@ -34,11 +35,7 @@ export async function install(options: FakeKcpOptions): Promise<FakeKcp> {
   let stopped: Promise<void> | undefined;
 
   async function open(shard?: Shard): Promise<{ listener: Server; url: string }> {
-    // A server that closed idle connections would race with the client's next request.
-    const listener = createServer(
-      { keepAliveTimeout: 0, connectionsCheckingInterval: 2 ** 31 - 1 },
-      (request, response) => router.handle(request, response, shard),
-    );
+    const listener = createListener((request, response) => router.handle(request, response, shard));
     listeners.add(listener);
     const address = shard?.url ? new URL(shard.url).host : '127.0.0.1:0';
     return { listener, url: `http://${await listen(listener, address, 'an in-memory kcp')}` };

@@ -2,7 +2,7 @@ import type { Cluster } from '../fake/kinds/call.js';
 import { draftOf, type Doc } from '../fake/model/document.js';
 import { Store, type Change, type Collection } from '../fake/model/store.js';
 
-export const clusterAnnotation = 'kcp.io/cluster';
+const clusterAnnotation = 'kcp.io/cluster';
 
 /** The storage that a shard's workspaces have in common. */
 export class Shard {

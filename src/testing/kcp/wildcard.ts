@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { apiVersionOf, formatPlural, type Resource } from '../../objects/resource.js';
-import { discoverVersion } from '../fake/http/discovery.js';
+import { discoverGroups, discoverVersion } from '../fake/http/discovery.js';
 import { replyOfError, send, type Reply } from '../fake/http/reply.js';
 import { receive, type Request } from '../fake/http/request.js';
 import { serveResource } from '../fake/http/resources.js';
@@ -42,7 +42,7 @@ export function serveWildcard(exchange: Exchange, view: WildcardView): Promise<v
     const [root, ...steps] = request.path;
     const [group = '', version, plural, ...more] = root === 'api' ? ['', ...steps] : steps;
     if (root !== 'api' && root !== 'apis') throw noSuchResource();
-    if (!version) return { body: groupsOf(view, root) };
+    if (!version) return groupsOf(view, root);
     const apiVersion = apiVersionOf({ group, version });
     if (!plural) return resourcesOf(view, apiVersion);
     const kind = cluster.catalog.byPlural(apiVersion, plural);
@@ -61,18 +61,9 @@ export function serveWildcard(exchange: Exchange, view: WildcardView): Promise<v
   });
 }
 
-function groupsOf({ cluster, only }: WildcardView, root: string): object {
-  if (root === 'api') return { kind: 'APIVersions', versions: ['v1'] };
-  const kinds = only ? [only] : cluster.catalog.all().filter(({ group }) => group);
-  const groups = [...new Set(kinds.map(({ group }) => group))].map((name) => {
-    const served = new Set(kinds.filter(({ group }) => group === name).map((it) => it.version));
-    const versions = [...served].map((version) => ({
-      groupVersion: `${name}/${version}`,
-      version,
-    }));
-    return { name, versions, preferredVersion: versions[0] };
-  });
-  return { kind: 'APIGroupList', apiVersion: 'v1', groups };
+function groupsOf({ cluster: { catalog }, only }: WildcardView, root: string): Reply {
+  if (root === 'api') return { body: { kind: 'APIVersions', versions: ['v1'] } };
+  return discoverGroups(only ? catalog.versionsOf(formatPlural(only)) : catalog.all());
 }
 
 function resourcesOf({ cluster, only }: WildcardView, groupVersion: string): Reply {

@@ -6,7 +6,7 @@ import type { Cluster } from '../../controller/fleet/cluster.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
 import type { Tap } from '../faults/tap.js';
-import { describeCache } from './inspect.js';
+import { describeCache } from './activity.js';
 import type { Replica } from './replica.js';
 
 /** Lists what each of a replica's caches covers, and names the caches that hold something else. */

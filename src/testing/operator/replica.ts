@@ -46,6 +46,7 @@ export class Replica {
     };
     const intercept = (channel: Channel, cluster: Cluster): Tap => {
       const tap = new Tap(channel, cluster.name, owner);
+      host.injector.clusters.joined(cluster.name);
       this.taps.set(cluster, tap);
       onAbort(cluster.signal, () => this.taps.delete(cluster));
       return tap;

@@ -11,7 +11,7 @@ import type { OperatorRequest } from '../faults/requests.js';
 import { installCrds } from '../install-crds.js';
 import { wireWebhooks } from '../webhooks.js';
 import { FakeClock } from './clock.js';
-import { failingKeys, type FailingKey } from './inspect.js';
+import { failingKeys, type FailingKey } from './activity.js';
 import { Journal } from './journal.js';
 import { Replica, type ReplicaHost } from './replica.js';
 import { Settling, type Subject } from './settle.js';
@@ -24,7 +24,7 @@ const gracePeriod = 10_000;
 /** An operator under test, with its webhooks, its stand-ins, its faults and its clock. */
 export class Rig implements Subject {
   readonly name: string;
-  readonly injector = new Injector();
+  readonly injector: Injector;
   readonly clock: FakeClock | undefined;
   readonly journal: Journal;
   readonly stirred = new Notifier();
@@ -47,6 +47,7 @@ export class Rig implements Subject {
     this.#source = source;
     this.#hub = hub;
     this.#options = options;
+    this.injector = new Injector(options.members && Object.keys(options.members));
     this.#first = this.#nextOperator();
     this.name = this.#first.name;
     this.clock = options.clock === 'real' ? undefined : new FakeClock();
@@ -118,7 +119,7 @@ export class Rig implements Subject {
       .finally(() => this.#restarts--);
   }
 
-  /** Only the first call throws, if runs had to be aborted. */
+  /** Only the first call throws, if runs had to be aborted or a fault named no cluster of the operator's. */
   stop(how: 'stop' | 'kill' = 'stop'): Promise<void> {
     if (this.#stopped) return this.#stopped.catch(() => {});
     const end = async (): Promise<void> => {
@@ -129,6 +130,7 @@ export class Rig implements Subject {
       await Promise.all(this.#others.map((replica) => replica[how]()));
       const failure = this.replicas.find((it) => it.failure)?.failure;
       if (failure) throw failure;
+      this.injector.clusters.refuseUnmet();
     };
     return (this.#stopped = end());
   }

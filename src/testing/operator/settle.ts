@@ -3,7 +3,7 @@ import { abortable, pause, Scope, type Notifier } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import { staleCaches } from './agreement.js';
-import { hurry, prod, startingWork, troubles, work, type Trouble } from './inspect.js';
+import { startingWork, troubles, work, type Trouble } from './activity.js';
 import type { Replica } from './replica.js';
 
 /** Operators that are waited for together. */
@@ -120,4 +120,23 @@ export class Settling {
       `operator "${this.#subject.name}" did not settle ${when}: ${causes.slice(0, mostNamed).join('; ')}${more}`,
     );
   }
+}
+
+/** Cuts short the pauses of watches that are about to resume. */
+function hurry({ taps }: Replica): void {
+  for (const cluster of taps.keys()) {
+    for (const informer of cluster.cache.informers())
+      if (!('error' in informer.state)) informer.retryNow();
+  }
+}
+
+/** Does now what the runtime does on real timers: probes, failed lists, discovery and Events. */
+async function prod({ taps }: Replica, signal: AbortSignal): Promise<void> {
+  const each = [...taps].map(async ([cluster, { isSilent }]) => {
+    if (isSilent) return;
+    if ('reason' in cluster.channel.state) return cluster.channel.probe();
+    cluster.cache.retryNow();
+    await Promise.all([cluster.kinds.refresh(), cluster.flushEvents(signal)]);
+  });
+  await Promise.all(each);
 }

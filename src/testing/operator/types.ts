@@ -4,7 +4,7 @@ import type { LogLevel } from '../../support/log.js';
 import type { ClusterAccess } from '../cluster.js';
 import type { Faults } from '../faults/faults.js';
 import type { OperatorRequest } from '../faults/requests.js';
-import type { FailingKey } from './inspect.js';
+import type { FailingKey } from './activity.js';
 
 /** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
 export type OperatorSource = Operator | (() => Operator);

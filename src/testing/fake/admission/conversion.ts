@@ -10,7 +10,7 @@ import { postReview } from './post.js';
 const conversionTimeout = 30;
 
 /** Objects of any version of a resource, in the version of `to`. */
-export async function convertAll(
+async function convertAll(
   cluster: Cluster,
   to: Kind,
   objects: readonly Doc[],

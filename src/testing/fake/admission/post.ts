@@ -1,6 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { randomUUID } from 'node:crypto';
 import { text } from 'node:stream/consumers';
 import { field, isRecord, parseJson, stringifyJson, type Fields } from '../../../objects/json.js';
 import { Scope } from '../../../support/abort.js';

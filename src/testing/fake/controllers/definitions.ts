@@ -6,7 +6,7 @@ import {
   isEstablished,
   specOf,
   statusOf,
-  withCondition,
+  withConditions,
   type DefinitionStatus,
 } from '../kinds/definitions.js';
 import type { Doc } from '../model/document.js';
@@ -72,7 +72,7 @@ function statusFor(crd: Doc, all: readonly Doc[]): DefinitionStatus {
   const taken = new Set(rivals.map(statusOf).map(({ acceptedNames }) => acceptedNames.kind));
   const accepted = !taken.has(names.kind);
   const established = accepted || isEstablished(crd);
-  const status = withCondition(
+  return withConditions(
     accepted ? { ...statusOf(crd), acceptedNames: names } : statusOf(crd),
     {
       type: 'NamesAccepted',
@@ -80,11 +80,11 @@ function statusFor(crd: Doc, all: readonly Doc[]): DefinitionStatus {
       reason: accepted ? 'NoConflicts' : 'KindConflict',
       message: accepted ? 'no conflicts found' : `"${names.kind}" is already in use`,
     },
+    {
+      type: 'Established',
+      status: established ? 'True' : 'False',
+      reason: established ? 'InitialNamesAccepted' : 'NotAccepted',
+      message: established ? 'the initial names have been accepted' : 'not all names are accepted',
+    },
   );
-  return withCondition(status, {
-    type: 'Established',
-    status: established ? 'True' : 'False',
-    reason: established ? 'InitialNamesAccepted' : 'NotAccepted',
-    message: established ? 'the initial names have been accepted' : 'not all names are accepted',
-  });
 }

@@ -21,7 +21,6 @@ export class GarbageCollector {
   readonly #dependents = new Map<string, Map<string, Place>>();
   /** Deleted owners that still have dependents. Their kind may be gone too. */
   readonly #deleted = new Set<string>();
-
   /** Dependents whose owner is of a kind that is not served yet. */
   readonly #unresolved = new Map<string, Place>();
 

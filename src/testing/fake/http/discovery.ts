@@ -16,9 +16,9 @@ export function versionInfo(): Fields {
   return { major, minor, gitVersion: kubernetesVersion, platform: 'kubeloop/in-memory' };
 }
 
-function groupsOf(catalog: Catalog): Map<string, Versions> {
+function groupsOf(kinds: readonly Kind[]): Map<string, Versions> {
   const groups = new Map<string, Versions>();
-  for (const kind of catalog.all()) {
+  for (const kind of kinds) {
     const versions = groups.get(kind.group) ?? new Map<string, Kind[]>();
     groups.set(
       kind.group,
@@ -31,21 +31,25 @@ function groupsOf(catalog: Catalog): Map<string, Versions> {
 /** `/api` or `/apis`, aggregated if the request asks for that. */
 export function discoverRoot(catalog: Catalog, request: Request): Reply {
   const isCore = request.path[0] === 'api';
-  const groups = [...groupsOf(catalog)].filter(([group]) => (group === '') === isCore);
+  const groups = [...groupsOf(catalog.all())].filter(([group]) => (group === '') === isCore);
   const choice = acceptedJson(request).find(
     ({ as, v }) => !as || (as === 'APIGroupDiscoveryList' && v === 'v2'),
   );
   if (choice?.as) return aggregated(groups, request);
-  if (!isCore) {
-    const described = groups.map(([name, versions]) => describeGroup(name, versions));
-    return { body: { kind: 'APIGroupList', apiVersion: 'v1', groups: described } };
-  }
+  if (!isCore) return discoverGroups(catalog.all());
   const addresses = [{ clientCIDR: '0.0.0.0/0', serverAddress: request.headers.host }];
   return { body: { kind: 'APIVersions', versions: ['v1'], serverAddressByClientCIDRs: addresses } };
 }
 
+/** `/apis` in its legacy form. */
+export function discoverGroups(kinds: readonly Kind[]): Reply {
+  const named = [...groupsOf(kinds)].filter(([name]) => name !== '');
+  const groups = named.map(([name, versions]) => describeGroup(name, versions));
+  return { body: { kind: 'APIGroupList', apiVersion: 'v1', groups } };
+}
+
 export function discoverGroup(catalog: Catalog, group: string): Reply | undefined {
-  const versions = groupsOf(catalog).get(group);
+  const versions = groupsOf(catalog.all()).get(group);
   return (
     versions && { body: { kind: 'APIGroup', apiVersion: 'v1', ...describeGroup(group, versions) } }
   );

@@ -16,7 +16,7 @@ import { pageNotFound, replyOfError, send, setWarnings, type Reply } from './rep
 import { receive, type Request } from './request.js';
 import { serveResource } from './resources.js';
 
-/** Answers one HTTP request. It never rejects. */
+/** Answers one HTTP request. It rejects only if no reply can be written. */
 export async function serve(
   cluster: Cluster,
   incoming: IncomingMessage,

@@ -7,6 +7,7 @@ import {
 import { field, jsonEqual, valueAt } from '../../../objects/json.js';
 import { parseQuantity } from '../../../objects/quantity.js';
 import {
+  addFinalizer,
   compareText,
   listOf,
   recordOf,
@@ -35,10 +36,6 @@ function withSources(claim: Doc, { dataSource, dataSourceRef }: DataSourceFields
     dataSource: dataSource && { apiGroup: null, ...dataSource },
     dataSourceRef: dataSourceRef && { apiGroup: null, ...dataSourceRef },
   };
-}
-
-function protect({ metadata }: Doc, finalizer: string): void {
-  metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), finalizer])];
 }
 
 function sizeOf(spec: Spec): number | undefined {
@@ -119,7 +116,7 @@ function* validateChange(claim: Doc, old: Doc): Generator<Fault> {
 export const claimRules: KindRules = {
   returnsDeleted: true,
   admit(claim, { store }) {
-    protect(claim, claimProtection);
+    addFinalizer(claim, claimProtection);
     const spec = specOf(claim);
     const annotated = claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'];
     if ((spec.storageClassName ?? annotated) !== undefined) return;
@@ -158,7 +155,7 @@ export const claimRules: KindRules = {
 
 export const volumeRules: KindRules = {
   returnsDeleted: true,
-  admit: (volume) => protect(volume, volumeProtection),
+  admit: (volume) => addFinalizer(volume, volumeProtection),
   prepare(volume, old) {
     const status = recordOf(volume.status);
     const since = field(old?.status, 'lastPhaseTransitionTime');

@@ -1,4 +1,4 @@
-import { parsePointer, valueAt } from '../../../objects/json.js';
+import { valueAt } from '../../../objects/json.js';
 import { apiVersionOf, formatPlural } from '../../../objects/resource.js';
 import { recordOf, storedForm, type Doc, type Metadata } from '../model/document.js';
 import { invalidValue, type Fault } from '../model/faults.js';
@@ -17,7 +17,7 @@ const subresourceVerbs = ['get', 'patch', 'update'];
 
 /** The steps of a path such as `.spec.replicas`. */
 export function stepsOfPath(path: string): string[] {
-  return parsePointer(path.replaceAll('.', '/'));
+  return path.split('.').slice(1);
 }
 
 /** The served versions of a custom resource. */

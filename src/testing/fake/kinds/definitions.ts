@@ -1,6 +1,7 @@
+import { isConditionTrue, mergeConditions, type Condition } from '../../../objects/conditions.js';
 import { isRecord, stringifyJson } from '../../../objects/json.js';
 import type { PrinterColumn } from '../../../objects/resource.js';
-import { timestamp, type Doc } from '../model/document.js';
+import { addFinalizer, type Doc } from '../model/document.js';
 import { fault, invalidValue, unsupportedValue, type Fault } from '../model/faults.js';
 import type { KindRules, ScalePaths, WebhookClientConfig } from '../model/kind.js';
 import { coerce, type JsonSchema } from '../schema/structural.js';
@@ -43,17 +44,9 @@ export interface DefinitionSpec {
   };
 }
 
-export interface DefinitionCondition {
-  readonly type: string;
-  readonly status: string;
-  readonly reason: string;
-  readonly message: string;
-  readonly lastTransitionTime?: string;
-}
-
 export interface DefinitionStatus {
   readonly acceptedNames: DefinitionNames;
-  readonly conditions: readonly DefinitionCondition[] | null;
+  readonly conditions: readonly Condition[] | null;
   readonly storedVersions: readonly string[] | null;
 }
 
@@ -61,20 +54,11 @@ export const specOf = (crd: Doc): DefinitionSpec => crd.spec as DefinitionSpec;
 export const statusOf = (crd: Doc): DefinitionStatus => crd.status as DefinitionStatus;
 
 export function isEstablished(crd: Doc): boolean {
-  const conditions = statusOf(crd).conditions ?? [];
-  return conditions.some(({ type, status }) => type === 'Established' && status === 'True');
+  return isConditionTrue(crd, 'Established');
 }
 
-export function withCondition(
-  status: DefinitionStatus,
-  next: DefinitionCondition,
-): DefinitionStatus {
-  const conditions = [...(status.conditions ?? [])];
-  const at = conditions.findIndex(({ type }) => type === next.type);
-  const since =
-    conditions[at]?.status === next.status ? conditions[at].lastTransitionTime : timestamp();
-  conditions[at < 0 ? conditions.length : at] = { ...next, lastTransitionTime: since };
-  return { ...status, conditions };
+export function withConditions(status: DefinitionStatus, ...next: Condition[]): DefinitionStatus {
+  return { ...status, conditions: mergeConditions(status.conditions ?? [], next) };
 }
 
 const schemaTypes = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
@@ -192,8 +176,8 @@ export const definitionRules: KindRules = {
   },
   validate: (crd, old) => [...validateDefinition(crd, old)],
   beginDeletion(crd) {
-    crd.metadata.finalizers = [...new Set([...(crd.metadata.finalizers ?? []), cleanupFinalizer])];
-    crd.status = withCondition(statusOf(crd), {
+    addFinalizer(crd, cleanupFinalizer);
+    crd.status = withConditions(statusOf(crd), {
       type: 'Terminating',
       status: 'True',
       reason: 'InstanceDeletionPending',

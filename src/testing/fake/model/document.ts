@@ -25,6 +25,11 @@ export function draftOf(object: Doc, metadata?: Metadata): Doc {
   return { ...object, metadata: { ...object.metadata, ...metadata } };
 }
 
+/** Changes a draft. */
+export function addFinalizer({ metadata }: Doc, finalizer: string): void {
+  metadata.finalizers = [...new Set([...(metadata.finalizers ?? []), finalizer])];
+}
+
 export function isStoredAlike(a: Doc, b: Doc): boolean {
   return jsonEqual(a[storedForm], b[storedForm]) && jsonEqual(a, b);
 }

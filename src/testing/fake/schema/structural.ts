@@ -38,7 +38,6 @@ export interface JsonSchema {
   readonly 'x-kubernetes-list-type'?: string;
   readonly 'x-kubernetes-list-map-keys'?: readonly string[];
   readonly 'x-kubernetes-map-type'?: string;
-  readonly 'x-kubernetes-validations'?: readonly unknown[];
 }
 
 export const objectMeta = (): Shape => builtInShape('meta.v1.ObjectMeta');

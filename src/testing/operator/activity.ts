@@ -87,25 +87,6 @@ export function failingKeys(replica: Replica): FailingKey[] {
   });
 }
 
-/** Cuts short the pauses of watches that are about to resume. */
-export function hurry({ taps }: Replica): void {
-  for (const cluster of taps.keys()) {
-    for (const informer of cluster.cache.informers())
-      if (!('error' in informer.state)) informer.retryNow();
-  }
-}
-
-/** Does now what the runtime does on real timers: probes, failed lists, discovery and Events. */
-export async function prod({ taps }: Replica, signal: AbortSignal): Promise<void> {
-  const each = [...taps].map(async ([cluster, { isSilent }]) => {
-    if (isSilent) return;
-    if ('reason' in cluster.channel.state) return cluster.channel.probe();
-    cluster.cache.retryNow();
-    await Promise.all([cluster.kinds.refresh(), cluster.flushEvents(signal)]);
-  });
-  await Promise.all(each);
-}
-
 export function describeCache({ spec }: Informer, { name }: Cluster): string {
   return `the cache of ${spec.kind.kind}${inCluster(name)}`;
 }
