@@ -1,15 +1,10 @@
 import { parseDuration } from '../support/duration.js';
-import { messageOf } from '../support/errors.js';
 import { UsageError } from './errors.js';
+import { readFlag } from './flag-value.js';
 
 /** Milliseconds from the value of `--timeout`. */
 export function parseTimeout(text: string): number {
-  let ms: number;
-  try {
-    ms = parseDuration(text);
-  } catch (error) {
-    throw new UsageError(`--timeout: ${messageOf(error)}`);
-  }
+  const ms = readFlag('--timeout', () => parseDuration(text));
   if (ms < 0) throw new UsageError('--timeout must not be negative');
   return ms;
 }
