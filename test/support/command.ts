@@ -1,6 +1,6 @@
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, symlinkSync, mkdirSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, symlinkSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -12,12 +12,13 @@ export const root = fileURLToPath(new URL('../..', import.meta.url));
 export function launch(
   program: string,
   args: string[],
-  options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
+  options: { cwd?: string; env?: NodeJS.ProcessEnv; detached?: boolean } = {},
 ) {
   const child = spawn(program, args, {
     cwd: options.cwd ?? root,
     env: { ...process.env, ...options.env },
     stdio: ['ignore', 'pipe', 'pipe'],
+    detached: options.detached,
   });
   const output = { stdout: '', stderr: '' };
   child.stdout.on('data', (chunk) => (output.stdout += chunk));
@@ -44,6 +45,21 @@ export function folder(files: Record<string, string> = {}) {
     writeFileSync(join(path, name), text);
   }
   return path;
+}
+
+/** The processes whose command line names a folder. */
+export function processesNaming(path: string) {
+  return execFileSync('ps', ['-A', '-ww', '-o', 'pid,args'], {
+    encoding: 'utf8',
+    maxBuffer: 2 ** 26,
+  })
+    .split('\n')
+    .filter((line) => line.includes(path));
+}
+
+/** What is left of a program that had this as its `TMPDIR`: processes and files. */
+export function leftoversIn(temporary: string) {
+  return [...processesNaming(temporary), ...readdirSync(temporary)];
 }
 
 /** A user's project, with this checkout as its kubeloop. */

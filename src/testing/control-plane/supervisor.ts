@@ -22,9 +22,9 @@ function stop() {
   process.exit();
 }
 
-function run({ id, command, args, env, log }) {
+function run({ id, command, args, env, cwd, log }) {
   const output = fs.openSync(log, 'w');
-  const child = spawn(command, args, { env, stdio: ['ignore', output, output], windowsHide: true });
+  const child = spawn(command, args, { env, cwd, stdio: ['ignore', output, output], windowsHide: true });
   fs.closeSync(output);
   running.add(child);
   const ended = (outcome) => {
@@ -102,10 +102,16 @@ export class Supervisor {
     });
   }
 
-  run(name: string, command: string, args: readonly string[], env: NodeJS.ProcessEnv): Program {
+  run(
+    name: string,
+    command: string,
+    args: readonly string[],
+    env: NodeJS.ProcessEnv,
+    cwd?: string,
+  ): Program {
     const id = ++this.#lastId;
     const log = join(this.folder, `${name}.log`);
-    this.#send({ id, command, args, env, log });
+    this.#send({ id, command, args, env, cwd, log });
     return {
       name,
       ended: this.#outcomeOf(id),

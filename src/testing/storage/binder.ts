@@ -12,13 +12,13 @@ export function binder(): Controller {
       if (!claimRef?.uid) return;
       const key = { namespace: claimRef.namespace, name: claimRef.name ?? '' };
       let claim = await ctx.get(PersistentVolumeClaim, key);
+      // The cache may not have the claim yet, and a released volume is deleted.
       if (claim?.metadata.uid !== claimRef.uid)
         claim = await ctx.live.get(PersistentVolumeClaim, key);
       // A volume that has been given to another claim meanwhile must not be released.
       const asRead = { retryConflicts: false };
-      if (claim?.metadata.uid !== claimRef.uid) return ctx.status({ phase: 'Released' }, asRead);
-      const { volumeName } = claim.spec ?? {};
-      if (volumeName && volumeName !== metadata.name)
+      const volumeName = claim?.spec?.volumeName || metadata.name;
+      if (claim?.metadata.uid !== claimRef.uid || volumeName !== metadata.name)
         return ctx.status({ phase: 'Released' }, asRead);
       await ctx.status({ phase: 'Bound' }, asRead);
       if (claim.metadata.deletionTimestamp || claim.status?.phase === 'Bound') return;

@@ -1,7 +1,7 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { onAbort } from '../../support/abort.js';
+import { constants } from 'node:os';
+import { abortable } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
+import { Supervisor, type Outcome } from '../control-plane/supervisor.js';
 
 /** A container's command line and variables, with local paths in place of its mounts. */
 export interface StandInContainer {
@@ -24,6 +24,8 @@ export type StandInImage =
     }
   | ((container: StandInContainer) => unknown);
 
+type Programs = Exclude<StandInImage, (container: StandInContainer) => unknown>;
+
 export interface Exit {
   readonly exitCode: number;
   /** The end of the output. */
@@ -31,53 +33,60 @@ export interface Exit {
 }
 
 const longestLog = 2048;
+/** The exit code of a container that could not start. One that a signal ended adds its number. */
+const abnormalExit = 128;
 
+/** `folder` is a program's working folder. It is made here, and removed at the end. */
 export async function runContainer(
   image: StandInImage,
   container: StandInContainer,
-  cwd: string,
+  folder: string,
 ): Promise<Exit> {
-  const { command, args, env, signal } = container;
   try {
-    if (typeof image === 'function') {
-      await image(container);
-      return { exitCode: 0, log: '' };
-    }
-    const { entrypoint = [], commands = {} } = image;
-    const [word, ...rest] = command;
-    const [program, ...first] =
-      word === undefined
-        ? entrypoint
-        : Object.hasOwn(commands, word)
-          ? [commands[word]!, ...rest]
-          : [];
-    if (program === undefined) {
-      const lacking = word === undefined ? 'entrypoint' : `command ${JSON.stringify(word)}`;
-      return { exitCode: 128, log: `the stand-in for this image lists no ${lacking}` };
-    }
-    signal.throwIfAborted();
-    // A group of its own, so that a shell's children end with it.
-    const child = spawn(program, [...first, ...args], {
-      cwd,
-      env: { ...env, PATH: process.env.PATH },
-      stdio: ['ignore', 'pipe', 'pipe'],
-      detached: true,
-    });
-    let log = '';
-    for (const output of [child.stdout, child.stderr])
-      output.on('data', (chunk) => (log = `${log}${chunk}`.slice(-longestLog)));
-    const kill = (): void => {
-      try {
-        if (child.pid) process.kill(-child.pid, 'SIGKILL');
-      } catch {
-        // It has ended already.
-      }
-    };
-    child.once('exit', kill);
-    const stopListening = onAbort(signal, kill);
-    const [code] = (await once(child, 'close').finally(stopListening)) as [number | null];
-    return { exitCode: code ?? 137, log };
+    container.signal.throwIfAborted();
+    if (typeof image !== 'function') return await runProgram(image, container, folder);
+    await image(container);
+    return { exitCode: 0, log: '' };
   } catch (error) {
     return { exitCode: 1, log: messageOf(error) };
   }
+}
+
+async function runProgram(
+  image: Programs,
+  { command, args, env, signal }: StandInContainer,
+  folder: string,
+): Promise<Exit> {
+  const [program, ...firstArgs] = localCommand(image, command);
+  if (program === undefined) {
+    const lacking = command.length > 0 ? `command ${JSON.stringify(command[0])}` : 'entrypoint';
+    return { exitCode: abnormalExit, log: `the stand-in for this image lists no ${lacking}` };
+  }
+  // It ends the program and the program's children, even if this process is killed.
+  const supervisor = await Supervisor.start(folder);
+  try {
+    const variables = { ...env, PATH: process.env.PATH };
+    const started = supervisor.run('.output', program, [...firstArgs, ...args], variables, folder);
+    const outcome = await abortable(started.ended, signal);
+    return exitOf(program, outcome, (await started.output()).slice(-longestLog));
+  } finally {
+    await supervisor.stop();
+  }
+}
+
+/** Empty if the image lists nothing for this command. */
+function localCommand(
+  { entrypoint = [], commands = {} }: Programs,
+  [word, ...rest]: readonly string[],
+): readonly string[] {
+  if (word === undefined) return entrypoint;
+  return Object.hasOwn(commands, word) ? [commands[word]!, ...rest] : [];
+}
+
+function exitOf(program: string, outcome: Outcome, log: string): Exit {
+  if (typeof outcome === 'number') return { exitCode: outcome, log };
+  const signal: number | undefined = constants.signals[outcome as NodeJS.Signals];
+  return signal === undefined
+    ? { exitCode: abnormalExit, log: `cannot run ${program}: ${outcome}` }
+    : { exitCode: abnormalExit + signal, log };
 }

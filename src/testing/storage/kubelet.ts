@@ -6,6 +6,7 @@ import {
   PersistentVolumeClaim,
   Pod,
   Secret,
+  type Container,
   type ContainerStatus,
 } from '../../api/core/v1.js';
 import type { Context } from '../../controller/context.js';
@@ -13,8 +14,8 @@ import { defineController } from '../../controller/define.js';
 import type { Controller } from '../../controller/definition.js';
 import { SupersededError } from '../../controller/errors.js';
 import { Scope, whenAborted } from '../../support/abort.js';
-import { runContainer, type StandInImage } from './container.js';
-import { containerOf, NotReady, volumesOf, type Places } from './pod-inputs.js';
+import { runContainer, type Exit, type StandInImage } from './container.js';
+import { containerOf, MissingInputError, volumesOf, type Places } from './pod-inputs.js';
 
 type Images = Readonly<Record<string, StandInImage>>;
 
@@ -49,7 +50,9 @@ export function kubelet(folder: string, images: Images): Controller[] {
       const places = { folder, scratch: join(folder, `pod-${uid}`) };
       const ended = runPod(pod, images, places, scope.signal, ctx)
         .catch((error: unknown) => {
-          if (!(error instanceof NotReady || error instanceof SupersededError)) throw error;
+          // What was read wakes the Pod again.
+          if (error instanceof MissingInputError) ctx.log.info(`waiting for ${error.message}`);
+          else if (!(error instanceof SupersededError)) throw error;
         })
         .finally(() => rm(places.scratch, { recursive: true, force: true }));
       running.set(uid, { namespace, scope, ended: ended.catch(() => {}) });
@@ -80,7 +83,7 @@ export function kubelet(folder: string, images: Images): Controller[] {
   return [starter, stopper];
 }
 
-function containersOf({ spec }: Pod) {
+function containersOf({ spec }: Pod): Container[] {
   return [...(spec?.initContainers ?? []), ...(spec?.containers ?? [])];
 }
 
@@ -95,31 +98,34 @@ async function runPod(
   const volumes = await volumesOf(pod, places, ctx);
   await mkdir(places.scratch, { recursive: true });
   const statuses: ContainerStatus[] = [];
-  let phase: 'Succeeded' | 'Failed' = 'Succeeded';
+  let hasFailed = false;
   for (const container of containersOf(pod)) {
-    const { name, image = '', terminationMessagePolicy: policy } = container;
+    const { name, image = '' } = container;
     const messageFile = join(places.scratch, `message-${name}`);
     const inputs = await containerOf(container, volumes, messageFile, ctx);
     await ctx.status({ phase: 'Running' });
-    const { exitCode, log } = await runContainer(
-      images[image]!,
-      { ...inputs, signal },
-      places.scratch,
-    );
+    const workingFolder = join(places.scratch, `container-${name}`);
+    const exit = await runContainer(images[image]!, { ...inputs, signal }, workingFolder);
     if (signal.aborted) return;
-    const written = await readFile(messageFile, 'utf8').catch(() => '');
-    const message = written || (exitCode && policy === 'FallbackToLogsOnError' ? log : '');
-    const reason = exitCode ? 'Error' : 'Completed';
-    const state = { terminated: { exitCode, reason, ...(message && { message }) } };
-    statuses.push({ name, image, imageID: image, ready: false, restartCount: 0, state });
-    if (exitCode === 0) continue;
-    phase = 'Failed';
-    break;
+    statuses.push(terminated(container, exit, await readFile(messageFile, 'utf8').catch(() => '')));
+    hasFailed = exit.exitCode !== 0;
+    if (hasFailed) break;
   }
   const initial = statuses.splice(0, pod.spec?.initContainers?.length ?? 0);
   await ctx.status({
-    phase,
+    phase: hasFailed ? 'Failed' : 'Succeeded',
     ...(initial.length > 0 && { initContainerStatuses: initial }),
     ...(statuses.length > 0 && { containerStatuses: statuses }),
   });
+}
+
+function terminated(
+  { name, image = '', terminationMessagePolicy: policy }: Container,
+  { exitCode, log }: Exit,
+  written: string,
+): ContainerStatus {
+  const message = written || (exitCode && policy === 'FallbackToLogsOnError' ? log : '');
+  const reason = exitCode ? 'Error' : 'Completed';
+  const state = { terminated: { exitCode, reason, ...(message && { message }) } };
+  return { name, image, imageID: image, ready: false, restartCount: 0, state };
 }

@@ -10,11 +10,12 @@ import {
 } from '../../api/core/v1.js';
 import type { ClusterReads } from '../../controller/context.js';
 import { TerminalError } from '../../controller/errors.js';
-import { expand, mapPaths } from './command-line.js';
+import { KubeloopError } from '../../support/errors.js';
+import { localText } from './command-line.js';
 import type { StandInContainer } from './container.js';
 
-/** The Pod needs an object that is not there yet. */
-export class NotReady extends Error {}
+/** The Pod needs something that is not there yet. The message names it. */
+export class MissingInputError extends KubeloopError {}
 
 export interface Places {
   /** Holds the persistent volumes. */
@@ -38,13 +39,17 @@ export async function volumesOf(
 async function pathOf(volume: Volume, places: Places, ctx: ClusterReads): Promise<string> {
   const { name, persistentVolumeClaim, secret, configMap, emptyDir } = volume;
   if (persistentVolumeClaim) {
-    const claim = await ctx.get(PersistentVolumeClaim, persistentVolumeClaim.claimName);
-    if (claim?.status?.phase !== 'Bound' || claim.metadata.deletionTimestamp) throw new NotReady();
+    const { claimName } = persistentVolumeClaim;
+    const claim = await ctx.get(PersistentVolumeClaim, claimName);
+    if (claim?.status?.phase !== 'Bound' || claim.metadata.deletionTimestamp)
+      throw new MissingInputError(`a bound PersistentVolumeClaim ${claimName}`);
     return join(places.folder, claim.spec!.volumeName!);
   }
   // A server adds a projected volume for the account's token.
   if (!(secret ?? configMap ?? emptyDir ?? volume.projected))
-    throw new TerminalError(`the stand-in kubelet cannot mount a volume like "${name}"`);
+    throw new TerminalError(
+      `the stand-in kubelet cannot mount the volume "${name}"; use a claim, a Secret, a ConfigMap or an emptyDir`,
+    );
   const path = join(places.scratch, 'volumes', name);
   const files = secret
     ? await dataOf(Secret, { ...secret, name: secret.secretName }, ctx)
@@ -60,11 +65,15 @@ async function dataOf(
   ctx: ClusterReads,
 ): Promise<Map<string, Buffer>> {
   const object = await ctx.get<Secret | ConfigMap>(kind, name);
-  if (!object && !optional) throw new NotReady();
-  const encoding = kind === Secret ? 'base64' : 'utf8';
-  return new Map(
-    Object.entries(object?.data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]),
-  );
+  if (!object && !optional) throw new MissingInputError(`${kind.kind} ${name}`);
+  return new Map([
+    ...decoded(object?.data, kind === Secret ? 'base64' : 'utf8'),
+    ...decoded((object as ConfigMap | undefined)?.binaryData, 'base64'),
+  ]);
+}
+
+function decoded(data: ConfigMap['data'], encoding: BufferEncoding): [string, Buffer][] {
+  return Object.entries(data ?? {}).map(([key, value]) => [key, Buffer.from(value, encoding)]);
 }
 
 export async function containerOf(
@@ -74,19 +83,27 @@ export async function containerOf(
   ctx: ClusterReads,
 ): Promise<Omit<StandInContainer, 'signal'>> {
   const { volumeMounts = [], volumeDevices = [], command = [], args = [] } = container;
+  const localPath = (name: string): string => {
+    const path = volumes.get(name);
+    if (path !== undefined) return path;
+    throw new TerminalError(
+      `container "${container.name}" mounts "${name}", which is not among the Pod's volumes`,
+    );
+  };
   const mounts = new Map([
     [container.terminationMessagePath ?? '/dev/termination-log', messageFile],
-    ...volumeMounts.map((it) => [it.mountPath, volumes.get(it.name)!] as const),
-    ...volumeDevices.map((it) => [it.devicePath, volumes.get(it.name)!] as const),
+    ...volumeMounts.map((it) => [it.mountPath, localPath(it.name)] as const),
+    ...volumeDevices.map((it) => [it.devicePath, localPath(it.name)] as const),
   ]);
   const env: Record<string, string> = {};
-  const resolve = (text: string): string => expand(mapPaths(text, mounts), env);
+  const resolve = (text: string): string => localText(text, env, mounts);
   for (const { name, value = '', valueFrom } of container.env ?? []) {
     const ref = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
     const kind = valueFrom?.secretKeyRef ? Secret : ConfigMap;
     const found = ref ? (await dataOf(kind, ref, ctx)).get(ref.key) : resolve(value);
     if (found !== undefined) env[name] = found.toString();
-    else if (!ref?.optional) throw new NotReady();
+    else if (ref && !ref.optional)
+      throw new MissingInputError(`the key ${ref.key} of ${kind.kind} ${ref.name}`);
   }
   return { command: command.map(resolve), args: args.map(resolve), env, mounts };
 }
