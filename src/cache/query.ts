@@ -32,22 +32,20 @@ export interface QueryParts {
 /** A selection of cached objects. Its term narrows both the objects for a query and the queries for an object. */
 export interface Query {
   readonly id: string;
+  readonly parts: QueryParts;
   readonly term: IndexTerm;
   matches(this: void, object: KubernetesObject): boolean;
 }
 
 export const everything: IndexTerm = { indexer: { id: 'all', values: () => [''] }, values: [''] };
 
-export function createQuery({
-  namespace,
-  labels = [],
-  fields = [],
-  terms = [],
-}: QueryParts): Query {
+export function createQuery(parts: QueryParts): Query {
+  const { namespace, labels = [], fields = [], terms = [] } = parts;
   const term = terms[0] ?? bestTerm(labels, fields) ?? everything;
   const named = terms.map(({ indexer, values }) => [indexer.id, values]);
   return {
     id: JSON.stringify([namespace, formatLabels(labels), formatFields(fields), named]),
+    parts,
     term: namespace ? within(namespace, term) : term,
     matches: (object) =>
       (!namespace || object.metadata.namespace === namespace) &&

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { readPackageJson } from './installation.js';
 import type { DemoFlags } from './demo/command.js';
+import type { ExplainFlags } from './explain/command.js';
 import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate/command.js';
@@ -57,6 +58,23 @@ export function createProgram(): Command {
     .option('--members', 'print only the account and roles for a member cluster')
     .action(async (what: string, args: string[], flags: ManifestFlags) =>
       (await import('./manifests.js')).manifestsCommand(what, args, flags),
+    );
+
+  command(
+    'explain',
+    'ask a running operator why an object ran, and what it depends on',
+    'kubeloop explain greeting/hello -n default',
+  )
+    .argument('<kind/name>', 'an object that is reconciled, or one that is read or written')
+    .argument('[name]', 'for KIND NAME, as kubectl also takes it')
+    .option('-n, --namespace <name>', 'default: any')
+    .option('--cluster <name>', 'a member, or "" for the hub (default: any)')
+    .option('--controller <name>', 'default: all')
+    .option('--runs <count>', 'how many of the last runs to show, up to 10 (default: 5)')
+    .option('--address <host:port>', "the operator's inspector (default: 127.0.0.1:8082)")
+    .option('-o, --output <format>', 'text or json')
+    .action(async (subject: string, name: string | undefined, flags: ExplainFlags) =>
+      (await import('./explain/command.js')).explainCommand(subject, name, flags),
     );
 
   command(

@@ -1,3 +1,4 @@
+import { defaultInspectorAddress } from '../runtime/inspect/address.js';
 import type { RunOptions } from '../runtime/options.js';
 import { createLogger, logLevels } from '../support/log.js';
 import { UsageError } from './errors.js';
@@ -41,6 +42,15 @@ export const runFlags = {
   'webhook-cert-path': {
     type: 'string',
     help: 'A folder with tls.crt and tls.key for webhooks. Without it, self-issued',
+  },
+  inspect: {
+    type: 'boolean',
+    default: false,
+    help: 'Keep a history of runs, for the inspector page and "kubeloop explain"',
+  },
+  'inspect-address': {
+    type: 'string',
+    help: `Where to serve the inspector; implies --inspect. Without it, ${defaultInspectorAddress}`,
   },
   'leader-elect': { type: 'boolean', default: false, help: 'Let only one replica work' },
   'leader-election-namespace': {
@@ -128,6 +138,7 @@ export function runOptionsOf(flags: RunValues): RunOptions {
       authorize: flags['metrics-secure'] ?? metrics.address.endsWith(':8443'),
     },
     webhooks: webhooks && { ...webhooks, certDir: flags['webhook-cert-path'] || undefined },
+    inspect: flags['inspect-address'] ? addressOf(flags['inspect-address']) : flags.inspect,
     leaderElection: flags['leader-elect'] && {
       ...lease,
       name: flags['leader-election-id'] || undefined,

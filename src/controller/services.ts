@@ -6,6 +6,7 @@ import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
+import type { WitnessOf } from './diagnosis/witness.js';
 import type { Cluster } from './fleet/cluster.js';
 
 /** What one runtime lends to all its parts. */
@@ -21,6 +22,8 @@ export interface Services {
   readonly parts: SharedParts;
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
+  /** Present while the inspector is on. */
+  readonly witnessOf?: WitnessOf;
   /** False once another replica may have taken over. */
   mayWrite(this: void): boolean;
   /** Stands between a cluster and its server, for the testing kit. The cluster is still being built. */

@@ -8,6 +8,7 @@ export interface TextReply {
 }
 
 export interface TextRequest {
+  readonly method: string;
   readonly path: string;
   readonly query: URLSearchParams;
   readonly headers: IncomingMessage['headers'];
@@ -17,9 +18,9 @@ export const notFound: TextReply = { status: 404, body: '404 page not found\n' }
 
 /** A listener for endpoints that answer in plain text. A throw becomes a 500. */
 export function answerWith(answer: (request: TextRequest) => Promise<TextReply>): RequestListener {
-  return ({ url = '', headers }, response) => {
+  return ({ method = 'GET', url = '', headers }, response) => {
     const [path = '', ...query] = url.split('?');
-    void answer({ path, query: new URLSearchParams(query.join('?')), headers })
+    void answer({ method, path, query: new URLSearchParams(query.join('?')), headers })
       .catch(internalError)
       .then((reply) => {
         response.writeHead(reply.status, {

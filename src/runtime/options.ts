@@ -3,6 +3,8 @@ import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { LeaderElectionOptions } from './coordination/election.js';
 import type { ShardOptions } from './coordination/sharding.js';
+import type { InspectOptions } from './inspect/address.js';
+import type { Inspector } from './inspect/server.js';
 import type { MetricsOptions } from './metrics/server.js';
 import type { WebhookOptions } from './operator.js';
 import type { HealthCheck } from './probes.js';
@@ -29,6 +31,10 @@ export interface RunOptions extends ConnectOptions {
   };
   readonly metrics?: MetricsOptions;
   readonly webhooks?: WebhookOptions;
+  /** Keeps a history of runs, and serves it as a page and to `kubeloop explain`. */
+  readonly inspect?: boolean | InspectOptions;
+  /** @internal One that is served already, which several operators may share. */
+  readonly inspector?: Inspector;
   /** Times backoff, `requeueAfter` and resync. For tests. */
   readonly clock?: Clock;
 }

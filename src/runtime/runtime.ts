@@ -132,7 +132,24 @@ export class Runtime {
       hostLabel: new BoundedLabel(),
       mayWrite: () => this.#coordination?.holds() ?? true,
       intercept: this.#intercept,
+      witnessOf: await this.#joinInspector(),
     };
+  }
+
+  async #joinInspector(): Promise<Services['witnessOf']> {
+    const inspector = this.#options.inspector ?? (await this.#serveInspector());
+    const guest = inspector?.join(this.#operator.name, this);
+    if (guest) this.#undo.push(guest.leave);
+    return guest?.witnessOf;
+  }
+
+  async #serveInspector(): Promise<RunOptions['inspector']> {
+    const { inspect } = this.#options;
+    if (!inspect) return undefined;
+    const { startInspector } = await import('./inspect/server.js');
+    const inspector = await startInspector({ ...(inspect !== true && inspect), log: this.#log });
+    this.#undo.push(() => inspector.close());
+    return inspector;
   }
 
   async #serveProbes(): Promise<void> {

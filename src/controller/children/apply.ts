@@ -67,12 +67,13 @@ export function apply(
   draft: Statement,
   options: ApplyOptions,
 ): Promise<KubernetesObject> {
-  const { name, catalog } = access.options;
+  const { name, catalog, trace } = access.options;
   return access.call(async (cluster) => {
     const key = access.keyOf(kind, draft as ObjectRef);
     const family = options.owner === false ? undefined : applicant.family();
     if (applicant.hasObject) applicant.family().spare(name, kind, key);
     const source = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
+    trace?.witness?.applying(name, kind, key);
     const manager = applicant.manager(family !== undefined);
     const stated = statementOf(kind, key, draft);
     const whole = family ? family.own(stated, { cluster: name, kind, key }) : stated;

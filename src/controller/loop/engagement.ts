@@ -4,6 +4,7 @@ import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type ObjectKey } from '../../objects/types.js';
 import { errorFields } from '../../support/log.js';
 import type { WakeKey } from '../definition.js';
+import { causeOf, type Cause } from '../diagnosis/cause.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Priority } from '../queue/queue.js';
 import type { Blueprint } from '../run/blueprint.js';
@@ -13,7 +14,7 @@ import { coversCluster, isStatic, type StaticUsage } from '../usage.js';
 
 export interface Waker {
   /** `writer` made the change; if it is the key's own run, the key is left alone. */
-  wake(key: WakeKey, priority: Priority, writer?: object): void;
+  wake(key: WakeKey, priority: Priority, cause?: Cause, writer?: object): void;
 }
 
 /** One controller's standing watches in one cluster, which wake keys that no read has to. */
@@ -117,7 +118,8 @@ export class Engagement {
     if (!turns && !this.#blueprint.selection.counts(change)) return;
     const { namespace, name } = (after ?? before)!.metadata;
     const key = { cluster: this.cluster.name, namespace, name };
-    this.#waker.wake(key, initial ? 'low' : 'high', turns ? undefined : writer);
+    const cause = causeOf(key.cluster, this.#blueprint.kind, change);
+    this.#waker.wake(key, initial ? 'low' : 'high', cause, turns ? undefined : writer);
   }
 
   #noteOrphaning({ before, after }: Change): void {
@@ -140,6 +142,7 @@ export class Engagement {
           this.#waker.wake(
             { ...key, cluster: key.cluster ?? cluster },
             change.initial ? 'low' : 'high',
+            causeOf(source, usage.kind, change),
             change.writer,
           );
         }

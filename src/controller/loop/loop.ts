@@ -3,6 +3,8 @@ import { formatKey } from '../../objects/types.js';
 import { Notifier, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { defaultConcurrency, type Controller, type Key, type WakeKey } from '../definition.js';
+import { byTrigger, type Cause } from '../diagnosis/cause.js';
+import { Trace } from '../diagnosis/trace.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Fleet, MembershipListener } from '../fleet/fleet.js';
 import type { Priority, Ticket } from '../queue/queue.js';
@@ -34,6 +36,7 @@ export interface Starter {
 }
 
 export interface TaskReport {
+  readonly task: Task;
   readonly key: Key;
   /** `waiting`: for its object's cache. `delayed`: for a backoff, `requeueAfter` or resync. */
   readonly state: 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
@@ -105,7 +108,7 @@ export class Loop {
       const state =
         queued === 'busy' ? 'running' : (queued ?? (parked.has(task) ? 'waiting' : 'idle'));
       const { key, failures, isRetrying, error } = task;
-      return { key, state, failures, isRetrying, error };
+      return { task, key, state, failures, isRetrying, error };
     });
   }
 
@@ -158,14 +161,13 @@ export class Loop {
     return unfinished.map(({ key }) => key);
   }
 
-  wake(given: WakeKey, priority: Priority, writer?: object): void {
+  wake(given: WakeKey, priority: Priority, cause?: Cause, writer?: object): void {
     const { cluster = '', name } = given;
     const namespace = (this.blueprint.kind.scope === 'Namespaced' && given.namespace) || undefined;
     const id = formatKey({ namespace, name });
     let task = this.#tasks.get(cluster)?.get(id);
     if (task?.cluster) {
-      if (writer !== task.dependencies && !this.#onlyNewKeys)
-        this.#workers.queue.add(task, priority);
+      if (writer !== task.dependencies && !this.#onlyNewKeys) this.#enqueue(task, priority, cause);
       return;
     }
     const key = Object.freeze({ cluster, namespace, name });
@@ -176,12 +178,17 @@ export class Loop {
     task ??= new Task(key, this.#wakeTask);
     task.cluster = engagement.cluster;
     this.#tasks.set(cluster, (this.#tasks.get(cluster) ?? new Map<string, Task>()).set(id, task));
-    this.#workers.queue.add(task, priority);
+    this.#enqueue(task, priority, cause);
   }
 
-  readonly #wakeTask = (task: Task): void => {
-    if (task.cluster) this.#workers.queue.add(task, 'high');
+  readonly #wakeTask = (task: Task, cause: Cause): void => {
+    if (task.cluster) this.#enqueue(task, 'high', cause);
   };
+
+  #enqueue(task: Task, priority: Priority, cause: Cause | undefined): void {
+    if (cause) task.note(cause);
+    this.#workers.queue.add(task, priority);
+  }
 
   #isPossible({ namespace, name }: Key): boolean {
     const isName = (text: unknown): boolean =>
@@ -235,8 +242,8 @@ export class Loop {
     if (!this.#triggers) return;
     const { controller, log } = this.blueprint;
     const source = {
-      wake: (key: WakeKey) => this.wake(key, 'high'),
-      wakeAll: () => this.#allTasks().forEach(this.#wakeTask),
+      wake: (key: WakeKey) => this.wake(key, 'high', byTrigger),
+      wakeAll: () => this.#allTasks().forEach((task) => this.#wakeTask(task, byTrigger)),
       signal: this.#triggers.signal,
       log,
     };
@@ -268,7 +275,9 @@ export class Loop {
     this.#busy.add(task);
     const started = performance.now();
     this.#metrics.waited(started - since);
-    return execute(this.#stage, task, engagement.cluster).then((outcome) => {
+    const trace = new Trace(this.blueprint, task, this.fleet.base.services.witnessOf);
+    return execute(this.#stage, task, engagement.cluster, trace).then((outcome) => {
+      trace.end(outcome);
       this.#metrics.ran(outcome, task.cluster?.name, performance.now() - started);
       if (outcome.lingering) void outcome.lingering.then(() => this.#conclude(task, outcome));
       else this.#conclude(task, outcome);
@@ -286,7 +295,8 @@ export class Loop {
     if (outcome.starts) this.#starter.ask(task, outcome.starts);
     task.failures = outcome.result === 'success' ? 0 : task.failures + 1;
     task.isRetrying = isRetried(outcome.result);
-    const next = nextRun(this.blueprint.controller, outcome, task.failures);
+    const now = this.fleet.base.services.clock.now();
+    const next = (task.timer = nextRun(this.blueprint.controller, outcome, task.failures, now));
     if (next) this.#metrics.delayed();
     queue.done(task, next);
     if (!task.memory.uid && outcome.result === 'success' && !queue.stateOf(task)) this.#drop(task);

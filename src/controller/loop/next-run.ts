@@ -1,5 +1,6 @@
 import { backoff } from '../../support/clock.js';
 import type { Controller } from '../definition.js';
+import type { Timer } from '../diagnosis/cause.js';
 import type { Priority } from '../queue/queue.js';
 import type { Outcome } from '../run/execute.js';
 
@@ -12,13 +13,16 @@ export function nextRun(
   { backoff: limits, resync }: Controller,
   { result, requeueDelay, hadObject }: Outcome,
   failures: number,
-): { delay: number; priority: Priority } | undefined {
+  now: number,
+): (Timer & { readonly priority: Priority }) | undefined {
   const retry = isRetried(result)
     ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
     : Infinity;
   const delay = Math.min(retry, requeueDelay ?? Infinity);
   // Spread out, so that objects which ran together do not keep doing so.
   const routine = resync !== undefined && hadObject ? resync * (1 - Math.random() / 10) : Infinity;
-  if (routine < delay) return { delay: routine, priority: 'low' };
-  return delay < Infinity ? { delay, priority: 'high' } : undefined;
+  if (routine < delay)
+    return { type: 'resync', delay: routine, at: now + routine, priority: 'low' };
+  if (delay === Infinity) return undefined;
+  return { type: delay === retry ? 'retry' : 'requeue', delay, at: now + delay, priority: 'high' };
 }

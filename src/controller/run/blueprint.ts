@@ -1,7 +1,7 @@
 import type { Resource } from '../../objects/resource.js';
-import type { Logger } from '../../support/log.js';
+import type { LogFields, Logger } from '../../support/log.js';
 import { marksOf, type Marks } from '../children/ownership.js';
-import type { Controller, WatchEntry } from '../definition.js';
+import type { Controller, Key, WatchEntry } from '../definition.js';
 import type { Services } from '../services.js';
 import { Catalog } from '../tracking/catalog.js';
 import { subjectOf, usesOf, watchUsageOf, type StaticUsage, type Usage } from '../usage.js';
@@ -50,4 +50,9 @@ export function blueprintOf(controller: Controller, services: Services): Bluepri
     timeout: controller.timeout ?? 5 * 60_000,
     log: services.log.child({ controller: controller.name }),
   };
+}
+
+/** What a log line about one key says of it. */
+export function logFieldsOf({ kind }: Blueprint, { cluster, namespace, name }: Key): LogFields {
+  return { cluster: cluster || undefined, kind: kind.kind, namespace, name };
 }

@@ -1,6 +1,7 @@
 import { isUnavailable } from '../../cache/unavailable.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { errorFields } from '../../support/log.js';
+import type { Trace } from '../diagnosis/trace.js';
 import { isTerminal, SupersededError, TimeoutError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { Scene, type Stage, type StartRequest } from './scene.js';
@@ -24,10 +25,15 @@ interface Performance {
 }
 
 /** Runs a task once, with its `onError`, and reports a failure. It never throws. */
-export async function execute(stage: Stage, task: Task, cluster: Cluster): Promise<Outcome> {
+export async function execute(
+  stage: Stage,
+  task: Task,
+  cluster: Cluster,
+  trace: Trace,
+): Promise<Outcome> {
   const { controller, kind } = stage.blueprint;
   const { tracer } = stage.fleet.base.services;
-  const scene = new Scene(stage, task, cluster);
+  const scene = new Scene(stage, task, cluster, trace);
   const attributes = {
     'kubeloop.controller': controller.name,
     'k8s.cluster.name': cluster.name || undefined,
@@ -62,7 +68,7 @@ export async function execute(stage: Stage, task: Task, cluster: Cluster): Promi
     return outcome;
 
   const { error } = main;
-  const handler = new Scene(stage, task, cluster);
+  const handler = new Scene(stage, task, cluster, trace);
   const handled = await perform(
     handler,
     (work) => work(),

@@ -10,12 +10,13 @@ import { sharedManager, type Marks } from '../children/ownership.js';
 import type { Grounds } from '../children/grounds.js';
 import type { ClusterInfo, EventOptions, StartOptions } from '../context.js';
 import type { Controller } from '../definition.js';
+import type { Trace } from '../diagnosis/trace.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { anyMember, type Fleet } from '../fleet/fleet.js';
 import { Access } from '../tracking/access.js';
 import type { Source } from '../tracking/catalog.js';
 import { Run } from '../tracking/run.js';
-import type { Blueprint } from './blueprint.js';
+import { logFieldsOf, type Blueprint } from './blueprint.js';
 import { Parent } from './parent.js';
 import type { Task } from './task.js';
 
@@ -39,24 +40,27 @@ export class Scene implements Applicant {
   readonly home: Cluster;
   readonly applies: Applicant['applies'] = new Map();
   readonly starts = new Map<string, StartRequest>();
+  readonly #trace: Trace;
   readonly #accesses = new Map<string, Access>();
   #family: Family | undefined;
   #toldOf: readonly ClusterInfo[] | undefined;
   #log: Logger | undefined;
 
-  constructor(stage: Stage, task: Task, home: Cluster) {
+  constructor(stage: Stage, task: Task, home: Cluster, trace: Trace) {
     const { mayWrite } = stage.fleet.base.services;
     this.stage = stage;
     this.task = task;
     this.home = home;
+    this.#trace = trace;
     this.run = new Run({ timeout: stage.blueprint.timeout, mayWrite });
   }
 
   get log(): Logger {
-    const { cluster, namespace, name } = this.task.key;
-    const { kind, log } = this.stage.blueprint;
-    const fields = { cluster: cluster || undefined, kind: kind.kind, namespace, name };
-    return (this.#log ??= log.child({ ...fields, reconcileID: randomUUID() }));
+    const { blueprint } = this.stage;
+    return (this.#log ??= blueprint.log.child({
+      ...logFieldsOf(blueprint, this.task.key),
+      reconcileID: randomUUID(),
+    }));
   }
 
   get primarySource(): Source {
@@ -76,6 +80,7 @@ export class Scene implements Applicant {
   enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): Family {
     const { kind, marks, controller, selection } = this.stage.blueprint;
     const { name } = this.home;
+    this.#trace.witness?.saw(object);
     const parent = new Parent({
       kind,
       object,
@@ -110,6 +115,7 @@ export class Scene implements Applicant {
         run: this.run,
         catalog,
         dependencies,
+        trace: this.#trace,
         fieldManager: marks.fieldManager,
         namespace: key.namespace,
         name,
@@ -197,7 +203,9 @@ export class Scene implements Applicant {
     if (this.run.abortReason) return;
     const { fleet } = this.stage;
     const { dependencies } = this.task;
-    const id = topic === anyMember ? 'all' : `member ${topic}`;
-    dependencies.use(fleet, id, () => ({ release: fleet.subscribe(topic, dependencies.wake) }));
+    const cluster = topic === anyMember ? undefined : topic;
+    dependencies.follow(fleet, cluster ?? '', { type: 'members', cluster }, (wake) => ({
+      release: fleet.subscribe(topic, wake),
+    }));
   }
 }

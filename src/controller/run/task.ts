@@ -1,5 +1,8 @@
 import type { Receipt } from '../children/apply-plan.js';
 import type { Key } from '../definition.js';
+import { withCause, type Cause, type Timer } from '../diagnosis/cause.js';
+import type { Fight } from '../diagnosis/fights.js';
+import type { Heat } from '../diagnosis/heat.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { Dependencies } from '../tracking/dependencies.js';
 import type { Run } from '../tracking/run.js';
@@ -29,9 +32,27 @@ export class Task {
   reported = false;
   /** The runs whose functions have not settled. */
   runs: Run[] = [];
+  /** What has woken it since its last run began. */
+  causes: readonly Cause[] | undefined;
+  /** What runs it if nothing wakes it first. */
+  timer: Timer | undefined;
+  heat: Heat | undefined;
+  /** By the UID of the object. */
+  fights: Map<string, Fight> | undefined;
 
-  constructor(key: Key, wake: (task: Task) => void) {
+  constructor(key: Key, wake: (task: Task, cause: Cause) => void) {
     this.key = key;
-    this.dependencies = new Dependencies(() => wake(this));
+    this.dependencies = new Dependencies((cause) => wake(this, cause));
+  }
+
+  note(cause: Cause): void {
+    this.causes = withCause(this.causes, cause);
+  }
+
+  /** Why the run that now begins does. */
+  takeCauses(): readonly Cause[] {
+    const causes = this.causes ?? (this.timer ? [this.timer] : []);
+    this.causes = this.timer = undefined;
+    return causes;
   }
 }

@@ -2,7 +2,7 @@ import type { Informer } from '../../cache/informer.js';
 import { createQuery, type IndexTerm, type Query } from '../../cache/query.js';
 import { readCached, readObject, readObjects, type Read } from '../../cache/reads.js';
 import { UnavailableError } from '../../cache/unavailable.js';
-import type { ApiRequest, Channel } from '../../client/channel.js';
+import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
 import { Discovery } from '../../client/discovery.js';
 import { isPathSegment, keyOf } from '../../client/paths.js';
 import { ResourceClient } from '../../client/resource-client.js';
@@ -26,6 +26,7 @@ import { abortable, Scope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { lazyProperty } from '../../support/lazy.js';
 import type { CachedListOptions, ClusterReads } from '../context.js';
+import type { Trace } from '../diagnosis/trace.js';
 import { StillSyncingError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Catalog, Source } from './catalog.js';
@@ -38,6 +39,7 @@ export interface AccessOptions {
   readonly run: Run;
   readonly catalog: Catalog;
   readonly dependencies: Dependencies;
+  readonly trace?: Trace;
   readonly fieldManager: string;
   /** The namespace of a bare name. */
   readonly namespace: string | undefined;
@@ -71,7 +73,7 @@ export class Access {
 
   /** The part of `ctx` that reads. */
   reads(): ClusterReads {
-    const live = (): Client => (this.#live ??= this.#createClient(this.#liveChannel()));
+    const live = (): Client => (this.#live ??= this.#createLive());
     const tracked: Omit<ClusterReads, 'live'> = {
       get: (kind, ref) => this.call((cluster) => this.get(cluster, kind, ref)),
       list: (kind, options) => this.call((cluster) => this.#list(cluster, kind, options)),
@@ -90,12 +92,14 @@ export class Access {
     work: (cluster: Cluster) => Promise<T>,
     isFailure: (error: unknown, isHome: boolean) => boolean = countsAsFailure,
   ): Promise<T> {
-    const { run, name, isHome } = this.options;
+    const { run, name, isHome, trace } = this.options;
     return run.track(async () => {
       try {
         this.#cluster ??= await this.options.cluster();
         this.#checkPresent(this.#cluster);
-        return await work(this.#cluster);
+        const result = await work(this.#cluster);
+        trace?.witness?.saw(result);
+        return result;
       } catch (error) {
         if (isOutage(error)) this.awaitRecovery(this.#cluster);
         if (isFailure(error, isHome) && !run.failedClusters.has(name))
@@ -143,7 +147,14 @@ export class Access {
       cluster,
       id,
       () =>
-        new Interest(catalog.acquire(cluster, source), source.usage, target, dependencies, quiet),
+        new Interest(
+          cluster.name,
+          catalog.acquire(cluster, source),
+          source.usage,
+          target,
+          dependencies,
+          quiet,
+        ),
     );
     const { informer } = subscription;
     const ready = async (): Promise<void> => {
@@ -165,8 +176,8 @@ export class Access {
   awaitRecovery(cluster: Cluster | undefined): void {
     const { dependencies, run } = this.options;
     if (!cluster || run.scope.aborted) return;
-    const { wake } = dependencies;
-    dependencies.use(cluster, 'recovery', () => {
+    const topic = { type: 'recovery', cluster: cluster.name } as const;
+    dependencies.follow(cluster, 'recovery', topic, (wake) => {
       cluster.recoveryListeners.add(wake);
       return { release: () => cluster.recoveryListeners.delete(wake) };
     });
@@ -221,10 +232,11 @@ export class Access {
     const { dependencies, catalog, run } = this.options;
     const query = { group, kind, version };
     run.checkActive();
-    const subscription = dependencies.use(
+    const subscription = dependencies.follow(
       cluster,
       `kind ${formatGroupKind(query)} ${version}`,
-      () => cluster.kinds.subscribe(query, catalog.isDynamic, dependencies.wake),
+      { type: 'kind', cluster: cluster.name, kind: query },
+      (wake) => cluster.kinds.subscribe(query, catalog.isDynamic, wake),
     );
     return abortable(abortable(subscription.read(), run.scope), this.options.signal);
   }
@@ -233,16 +245,23 @@ export class Access {
     if (signal.aborted) throw new UnavailableError((signal.reason as Error).message);
   }
 
+  #createLive(): Client {
+    const client = this.#createClient(this.#liveChannel());
+    this.options.trace?.witness?.followLive(client, this.options);
+    return client;
+  }
+
   #createClient(channel: Channel): Client {
-    const { namespace, fieldManager, dependencies } = this.options;
+    const { namespace, fieldManager, dependencies, trace } = this.options;
     return new ResourceClient({
       channel,
       discovery: this.#cluster?.discovery ?? new Discovery(),
       namespace: () => namespace,
       fieldManager,
       observe: async (write, send) => {
-        this.#cluster ??= await this.call(async (cluster) => cluster);
-        return this.#cluster.cache.observe(write, send, dependencies);
+        const cluster = (this.#cluster ??= await this.call(async (it) => it));
+        const observed = (): Promise<ApiReply> => cluster.cache.observe(write, send, dependencies);
+        return trace ? trace.write(cluster, write, this.client, observed) : observed();
       },
     });
   }

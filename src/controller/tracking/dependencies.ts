@@ -1,4 +1,8 @@
+import type { Author, Cause, Topic } from '../diagnosis/cause.js';
+
 export interface Dependency {
+  /** What it is on, unless that is objects. */
+  readonly topic?: Topic;
   release(): void;
 }
 
@@ -10,11 +14,13 @@ interface Entry {
 
 /** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
 export class Dependencies {
-  readonly wake: () => void;
+  readonly wake: (cause: Cause) => void;
+  /** The run that is writing. A change names this set as its writer, and so leads others to it. */
+  author: Author | undefined;
   readonly #bySource = new Map<object, Map<string, Entry>>();
   #round = 0;
 
-  constructor(wake: () => void) {
+  constructor(wake: (cause: Cause) => void) {
     this.wake = wake;
   }
 
@@ -39,6 +45,24 @@ export class Dependencies {
     }
     entry.round = this.#round;
     return entry.dependency as D;
+  }
+
+  /** Like `use`, for a topic. `subscribe` gets the function that wakes the reader. */
+  follow<D extends Dependency>(
+    source: object,
+    id: string,
+    topic: Topic,
+    subscribe: (wake: () => void) => D,
+  ): D {
+    return this.use(source, id, () => ({ ...subscribe(() => this.wake(topic)), topic }));
+  }
+
+  /** All of them, or those that the run since `begin` has used. */
+  list(which: 'all' | 'used'): Dependency[] {
+    return [...this.#bySource.values()]
+      .flatMap((entries) => [...entries.values()])
+      .filter(({ round }) => which === 'all' || round === this.#round)
+      .map(({ dependency }) => dependency);
   }
 
   /** Drops what the run since `begin` did not use. */

@@ -2,42 +2,48 @@ import type { Lease } from '../../cache/cache.js';
 import type { Informer } from '../../cache/informer.js';
 import type { Query } from '../../cache/query.js';
 import type { Change, Subscription } from '../../cache/subscriptions.js';
+import { causeOf } from '../diagnosis/cause.js';
 import type { Usage } from '../usage.js';
 import type { Dependencies, Dependency } from './dependencies.js';
 
 /** One read that wakes its reader. There is one for each thing that each key read, so it is kept small. */
 export class Interest implements Subscription, Dependency {
+  readonly cluster: string;
   readonly informer: Informer;
+  readonly usage: Usage;
   readonly target: string | Query;
   readonly #release: () => void;
-  readonly #usage: Usage;
   readonly #reader: Dependencies;
-  readonly #quiet: boolean;
+  /** Only a change in the state of the cache wakes the reader. */
+  readonly quiet: boolean;
 
-  /** With `quiet`, only a change in the state of the cache wakes the reader. */
   constructor(
+    cluster: string,
     { informer, release }: Lease,
     usage: Usage,
     target: string | Query,
     reader: Dependencies,
     quiet: boolean,
   ) {
+    this.cluster = cluster;
     this.informer = informer;
     this.target = target;
     this.#release = release;
-    this.#usage = usage;
+    this.usage = usage;
     this.#reader = reader;
-    this.#quiet = quiet;
+    this.quiet = quiet;
     informer.subscribe(this);
   }
 
   get hearsOfOutages(): boolean {
-    return this.#usage.syncTimeout !== undefined;
+    return this.usage.syncTimeout !== undefined;
   }
 
   notify(change?: Change): void {
-    if (!change) return this.#reader.wake();
-    if (this.#quiet || change.writer === this.#reader) return;
+    const { cluster } = this;
+    const { kind } = this.informer.spec;
+    if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
+    if (this.quiet || change.writer === this.#reader) return;
     const { target } = this;
     const { before, after } = change;
     const moved =
@@ -45,7 +51,7 @@ export class Interest implements Subscription, Dependency {
       before &&
       after &&
       target.matches(before) !== target.matches(after);
-    if (moved || this.#usage.counts(change)) this.#reader.wake();
+    if (moved || this.usage.counts(change)) this.#reader.wake(causeOf(cluster, kind, change));
   }
 
   release(): void {

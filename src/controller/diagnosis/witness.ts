@@ -1,0 +1,25 @@
+import type { ApiReply } from '../../client/channel.js';
+import type { Write } from '../../client/resource-client.js';
+import type { Client } from '../../client/types.js';
+import type { Resource } from '../../objects/resource.js';
+import type { ObjectKey } from '../../objects/types.js';
+import type { Cluster } from '../fleet/cluster.js';
+import type { Blueprint } from '../run/blueprint.js';
+import type { Outcome } from '../run/execute.js';
+import type { Task } from '../run/task.js';
+import type { Cause } from './cause.js';
+
+/** Follows one run, for the inspector. */
+export interface Witness {
+  /** Called before a write is sent. What it returns is told how that ended. */
+  writing(cluster: Cluster, write: Write): (result: ApiReply | Error) => void;
+  /** An apply has begun, which may end with nothing sent. */
+  applying(cluster: string, kind: Resource, key: ObjectKey): void;
+  /** The run was given this: its object, or the result of a call. */
+  saw(value: unknown): void;
+  /** Makes the reads of a new `live` client known. `namespace` is that of a bare name. */
+  followLive(client: Client, place: { readonly name: string; readonly namespace?: string }): void;
+  ended(outcome: Outcome): void;
+}
+
+export type WitnessOf = (blueprint: Blueprint, task: Task, causes: readonly Cause[]) => Witness;

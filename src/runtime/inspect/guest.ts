@@ -1,0 +1,64 @@
+import { longestTruce } from '../../controller/diagnosis/fights.js';
+import type { Fleet } from '../../controller/fleet/fleet.js';
+import type { Loop, TaskReport } from '../../controller/loop/loop.js';
+import type { Supervisor } from '../../controller/loop/supervisor.js';
+import type { Task } from '../../controller/run/task.js';
+import { formatKey } from '../../objects/types.js';
+import { informerOf, verdictOf } from './cached.js';
+import type { History } from './history.js';
+import { identityOf } from './mentions.js';
+import type { Standing, Verdict } from './reports.js';
+
+/** A runtime, as far as it has started. */
+export interface Observed {
+  readonly core: { readonly fleet: Fleet; readonly supervisor: Supervisor } | undefined;
+  readonly isActive: boolean;
+}
+
+/** One operator on the inspector's page. */
+export interface Guest {
+  readonly name: string;
+  readonly runtime: Observed;
+  readonly history: History;
+}
+
+/** One key of one controller. */
+export interface Entry extends TaskReport {
+  readonly guest: Guest;
+  readonly loop: Loop;
+}
+
+/** A loop that has ended is still named for this long. */
+const heatShownFor = 60_000;
+
+export function loopsOf({ runtime }: Guest): Loop[] {
+  return runtime.core?.supervisor.loops ?? [];
+}
+
+export function entriesOf(guest: Guest, loop: Loop): Entry[] {
+  return loop.report().map((report) => ({ ...report, guest, loop }));
+}
+
+export function warningsOf({ heat, fights }: Task): string[] {
+  if (!heat?.warning && !fights) return [];
+  const now = performance.now();
+  const fought = [...(fights?.values() ?? [])].filter(({ lastAt }) => now - lastAt < longestTruce);
+  const hot = heat && now - heat.endedAt < heatShownFor ? [heat] : [];
+  return [...fought, ...hot].flatMap(({ warning }) => warning ?? []);
+}
+
+/** Failed while its runs fail, and otherwise what the object says of itself. Its message is not scrubbed. */
+export function healthOf({ loop, key, failures }: Entry): Partial<Verdict> {
+  if (failures > 0) return { health: 'Failed' };
+  const informer = informerOf(loop.fleet.find(key.cluster), loop.blueprint.kind, key);
+  return informer ? verdictOf(informer, formatKey(key)) : {};
+}
+
+/** With no message but its last run's error. */
+export function standingOf(entry: Entry): Standing {
+  const { guest, loop, key, task, state, failures } = entry;
+  const identity = identityOf(guest.name, loop.blueprint, key);
+  const [last] = failures > 0 ? guest.history.runsOf(identity.controller, identity.object) : [];
+  const { health } = healthOf(entry);
+  return { ...identity, state, failures, warnings: warningsOf(task), health, message: last?.error };
+}

@@ -1,0 +1,145 @@
+import type { ApiReply } from '../../client/channel.js';
+import { keyOf } from '../../client/paths.js';
+import type { Write } from '../../client/resource-client.js';
+import type { Client } from '../../client/types.js';
+import type { Cause } from '../../controller/diagnosis/cause.js';
+import type { Witness } from '../../controller/diagnosis/witness.js';
+import { describeFields } from '../../controller/diagnosis/words.js';
+import type { Cluster } from '../../controller/fleet/cluster.js';
+import type { Outcome } from '../../controller/run/execute.js';
+import type { Task } from '../../controller/run/task.js';
+import { isSecret, type Resource } from '../../objects/resource.js';
+import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
+import { messageOf } from '../../support/errors.js';
+import { cachedIn, informerOf } from './cached.js';
+import {
+  firstOf,
+  mentionDependency,
+  mentionObject,
+  mentionSelection,
+  shownOf,
+  triggerOf,
+} from './mentions.js';
+import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from './reports.js';
+import { Secrets } from './secrets.js';
+
+/** Of one run's reads, and of its writes. The rest are counted. */
+const mostListed = 50;
+
+/** Turns one run into its report, which keeps names and no object. */
+export class Recorder implements Witness {
+  readonly #task: Task;
+  readonly #done: (run: RunReport) => void;
+  readonly #triggers: readonly TriggerReport[];
+  readonly #startedAt = new Date();
+  readonly #started = performance.now();
+  readonly #secrets = new Secrets();
+  readonly #liveReads: ReadReport[] = [];
+  readonly #writes: WriteReport[] = [];
+  /** The applies that have sent nothing, by their text. */
+  readonly #unsent = new Map<string, Mention>();
+
+  constructor(task: Task, causes: readonly Cause[], done: (run: RunReport) => void) {
+    this.#task = task;
+    this.#done = done;
+    this.#triggers = causes.map(triggerOf);
+  }
+
+  saw(value: unknown): void {
+    this.#secrets.addFrom(value);
+  }
+
+  applying(cluster: string, kind: Resource, key: ObjectKey): void {
+    const mention = mentionObject(cluster, kind, key);
+    this.#unsent.set(mention.text, mention);
+  }
+
+  writing(cluster: Cluster, write: Write): (result: ApiReply | Error) => void {
+    const { kind, key, verb, patchType, subresource } = write;
+    if (isSecret(kind)) this.#secrets.addBody(write.body);
+    const informer = informerOf(cluster, kind, key);
+    const before = informer && cachedIn(informer, formatKey({ name: '', ...key }));
+    const isWhole = informer && !informer.spec.transform && before !== undefined;
+    return (result) => {
+      const stored = 'body' in result ? (result.body as Partial<KubernetesObject>) : undefined;
+      this.saw(stored);
+      const name = key.name || stored?.metadata?.name;
+      const mention = name
+        ? mentionObject(cluster.name, kind, { ...key, name })
+        : verb === 'create'
+          ? { text: `a new ${kind.kind}` }
+          : mentionSelection(cluster.name, kind, key.namespace, []);
+      this.#unsent.delete(mention.text);
+      this.#writes.push({
+        ...mention,
+        verb: subresource ?? (patchType === 'apply' ? 'apply' : verb),
+        ...effectOf(write, result, isWhole ? before : undefined),
+      });
+    };
+  }
+
+  followLive(client: Client, place: { name: string; namespace?: string }): void {
+    const [get, list] = [client.get.bind(client), client.list.bind(client)];
+    const note = <T>(mention: Mention, result: T): T => {
+      this.#liveReads.push({ ...mention, live: true });
+      this.saw(result);
+      return result;
+    };
+    client.get = async (kind, ref, options) => {
+      const object = await get(kind, ref, options);
+      return note(mentionObject(place.name, kind, keyOf(kind, ref, place.namespace)), object);
+    };
+    client.list = async (kind, options = {}) => {
+      const objects = await list(kind, options);
+      const { namespace, labels, fields } = options;
+      const conditions = [formatLabels(parseLabels(labels)), formatFields(parseFields(fields))];
+      return note(mentionSelection(place.name, kind, namespace, conditions), objects);
+    };
+  }
+
+  ended({ result }: Outcome): void {
+    const scrub = (text: string | undefined): string | undefined =>
+      text && this.#secrets.scrub(text);
+    const tracked = firstOf(
+      shownOf(this.#task.dependencies.list('used')),
+      mostListed,
+      mentionDependency,
+    );
+    const unsent = [...this.#unsent.values()].map((it): WriteReport => ({
+      ...it,
+      verb: 'apply',
+      result: 'unchanged',
+    }));
+    this.#done({
+      startedAt: this.#startedAt.toISOString(),
+      duration: Math.round((performance.now() - this.#started) * 10) / 10,
+      result,
+      error: result === 'aborted' ? undefined : scrub(this.#task.error),
+      triggers: this.#triggers,
+      reads: {
+        items: [...tracked.items, ...this.#liveReads].slice(0, mostListed),
+        total: tracked.total + this.#liveReads.length,
+      },
+      writes: firstOf([...this.#writes, ...unsent], mostListed, (it) => ({
+        ...it,
+        error: scrub(it.error),
+      })),
+    });
+  }
+}
+
+function effectOf(
+  { verb, subresource }: Write,
+  result: ApiReply | Error,
+  before: KubernetesObject | undefined,
+): Pick<WriteReport, 'result' | 'fields' | 'error'> {
+  if (result instanceof Error) return { result: 'failed', error: messageOf(result) };
+  if (verb.startsWith('delete')) return { result: 'deleted' };
+  if (result.status === 201) return { result: 'created' };
+  const stored = result.body as KubernetesObject;
+  if (!before || (subresource && subresource !== 'status')) return { result: 'changed' };
+  if (stored.metadata?.resourceVersion === before.metadata.resourceVersion)
+    return { result: 'unchanged' };
+  return { result: 'changed', fields: describeFields(before, stored) };
+}

@@ -1,0 +1,141 @@
+// What the server sends. The page is compiled against this file, so it imports nothing.
+
+export type Health = 'Current' | 'InProgress' | 'Failed' | 'Terminating' | 'NotFound' | 'Unknown';
+export type RunResult = 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
+export type KeyState = 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
+
+export interface ObjectId {
+  /** Empty for the hub. */
+  readonly cluster: string;
+  readonly group: string;
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+}
+
+/** An object, a selection of objects, or something else that a run can depend on. */
+export interface Mention {
+  readonly text: string;
+  readonly object?: ObjectId;
+}
+
+/** The first of a list that may be long. */
+export interface Some<T> {
+  readonly items: readonly T[];
+  readonly total: number;
+}
+
+export interface TriggerReport extends Mention {
+  readonly type: string;
+  /** Their names; values are never kept. */
+  readonly fields?: readonly string[];
+}
+
+export interface ReadReport extends Mention {
+  readonly live?: true;
+}
+
+export interface WriteReport extends Mention {
+  readonly verb: string;
+  readonly result: 'created' | 'changed' | 'unchanged' | 'deleted' | 'failed';
+  readonly fields?: readonly string[];
+  readonly error?: string;
+}
+
+/** One object of one controller. */
+export interface Identity extends Mention {
+  readonly operator: string;
+  readonly controller: string;
+  readonly object: ObjectId;
+}
+
+export interface RunReport {
+  /** ISO 8601. */
+  readonly startedAt: string;
+  /** Milliseconds. */
+  readonly duration: number;
+  readonly result: RunResult;
+  readonly error?: string;
+  readonly triggers: readonly TriggerReport[];
+  readonly reads: Some<ReadReport>;
+  readonly writes: Some<WriteReport>;
+}
+
+export interface Verdict {
+  readonly health: Health;
+  readonly message?: string;
+}
+
+/** Something that an object's runs read or write, as it is now. */
+export interface Link extends Mention, Partial<Verdict> {
+  readonly written: boolean;
+  /** Whether a change to it wakes the object. */
+  readonly tracked: boolean;
+  /** For a selection: the least healthy first. */
+  readonly matches?: Some<Mention & Partial<Verdict>>;
+}
+
+export interface Standing extends Identity, Partial<Verdict> {
+  /** `gone`: only its history is left. */
+  readonly state: KeyState | 'gone';
+  /** Failed runs since the last success. */
+  readonly failures: number;
+  readonly warnings: readonly string[];
+}
+
+export interface Explanation extends Standing {
+  /** `at` is set where a timer will run it. */
+  readonly next: { readonly text: string; readonly at?: string };
+  /** The least healthy first. */
+  readonly links: Some<Link>;
+  /** The newest first. */
+  readonly runs: readonly RunReport[];
+}
+
+export interface Answer {
+  readonly explanations: Some<Explanation>;
+  /** The reconciled objects that read or write the object. */
+  readonly readers: Some<Identity & { readonly written: boolean }>;
+  /** What the controllers reconcile, for when nothing was found. */
+  readonly kinds: readonly string[];
+  /** Whether another replica does the work. */
+  readonly standby: boolean;
+}
+
+/** The runs that ended in one second. */
+export interface Tick {
+  /** Seconds since 1970. */
+  readonly second: number;
+  readonly succeeded: number;
+  readonly failed: number;
+}
+
+export interface ControllerReport {
+  readonly operator: string;
+  readonly name: string;
+  readonly kind: string;
+  readonly workers: number;
+  readonly keys: Readonly<Record<KeyState | 'all' | 'failing', number>>;
+  readonly ticks: readonly Tick[];
+}
+
+export interface ClusterReport {
+  readonly name: string;
+  readonly state: string;
+  readonly reason?: string;
+  readonly watches: number;
+  readonly objects: number;
+}
+
+export interface Overview {
+  /** Milliseconds since 1970. */
+  readonly now: number;
+  readonly operators: readonly { readonly name: string; readonly standby: boolean }[];
+  readonly controllers: readonly ControllerReport[];
+  /** The least healthy first. */
+  readonly clusters: Some<ClusterReport>;
+  /** Those that pass the filter, the least healthy first. */
+  readonly objects: Some<Standing>;
+  /** The newest that pass the filter. */
+  readonly runs: readonly (Identity & RunReport)[];
+}
