@@ -6,6 +6,7 @@ import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate/command.js';
 import type { StatusFlags } from './status/command.js';
+import type { TypesFlags } from './types/command.js';
 import type { RenderFlags } from './render/command.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
@@ -75,6 +76,24 @@ export function createProgram(): Command {
     .option('-o, --output <format>', 'text or json')
     .action(async (subject: string, name: string | undefined, flags: ExplainFlags) =>
       (await import('./explain/command.js')).explainCommand(subject, name, flags),
+    );
+
+  command(
+    'types',
+    "print typed descriptors for other projects' CRDs",
+    'kubeloop types --from-cluster cert-manager.io -o src/cert-manager.ts',
+  )
+    .argument(
+      '[sources...]',
+      'CRD files, folders, or - for standard input; in a cluster, CRDs, groups or kinds (default: all)',
+    )
+    .option('-o, --output <file>', 'write this .ts file, in place of standard output')
+    .option('-R, --recursive', 'read the folders inside folders')
+    .option('--from-cluster', "read the current context's cluster, in place of files")
+    .option('--kubeconfig <file>', 'read the cluster of this kubeconfig')
+    .option('--context <name>', 'read the cluster of this context')
+    .action(async (sources: string[], flags: TypesFlags) =>
+      (await import('./types/command.js')).typesCommand(sources, flags),
     );
 
   command(
