@@ -4,10 +4,11 @@ import { chmodSync, cpSync, existsSync, readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 
 // What a browser is served as it is.
-const isStatic = (file) => /\.(html|css|svg)$|(^|[\\/])page[\\/].*\.js$/.test(file);
+const isStatic = (file) => /\.(html|css|svg)$/.test(file);
 
 rmSync('dist', { recursive: true, force: true });
-const { status } = spawnSync('tsc', { stdio: 'inherit', shell: true });
+// The page has a browser's globals in place of Node's, and so a project of its own.
+const { status } = spawnSync('tsc -p src/runtime/inspect/page && tsc', { stdio: 'inherit', shell: true });
 for (const file of readdirSync('src', { recursive: true }).filter(isStatic)) {
   cpSync(join('src', file), join('dist', file));
 }
