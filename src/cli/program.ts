@@ -16,6 +16,7 @@ export function createProgram(): Command {
   const program = new Command('kubeloop')
     .description('A Kubernetes controller runtime for TypeScript')
     .version(readPackageJson().version)
+    .addHelpText('after', '\nExample:\n  kubeloop new greeter')
     .enablePositionalOptions()
     .exitOverride();
   const command = (name: string, description: string, example: string): Command =>

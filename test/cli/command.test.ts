@@ -1,11 +1,10 @@
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { Greeting } from '../../examples/greeting/greeter.js';
 import { writeKubeconfig } from '../../src/testing/kubeconfig.js';
-import { folder, kubeloop, launch, project, root, typeCheck } from '../support/command.js';
+import { folder, kubeloop, project, root } from '../support/command.js';
 import { freshNamespace } from '../support/operators.js';
 import { tcpProxy } from '../support/proxies.js';
 
@@ -167,63 +166,3 @@ describe('stopping', () => {
     expect((await exited).code).toBe(1);
   });
 });
-
-test(
-  'the example runs from the packed tarball, installed in another folder',
-  { timeout: 300_000 },
-  async () => {
-    const cwd = folder({ 'package.json': '{"type": "module"}', 'greeter.ts': greeter });
-    const succeed = async (program: string, args: string[], at = cwd) => {
-      const { code, stdout, stderr } = await launch(program, args, { cwd: at }).exited;
-      expect(code, stderr).toBe(0);
-      return stdout;
-    };
-    // From a copy with no scripts, since a build would pull dist/ from under the other tests.
-    const { scripts: _scripts, ...manifest } = JSON.parse(
-      readFileSync(join(root, 'package.json'), 'utf8'),
-    );
-    const copy = folder({ 'package.json': JSON.stringify(manifest) });
-    for (const name of manifest.files)
-      cpSync(join(root, name), join(copy, name), { recursive: true });
-    const packed = await succeed('npm', ['pack', '--silent', '--pack-destination', cwd], copy);
-    await succeed('npm', [
-      'install',
-      '--prefer-offline',
-      '--no-audit',
-      `./${packed.trim()}`,
-      'zod@4',
-    ]);
-    symlinkSync(join(root, 'node_modules/@types'), join(cwd, 'node_modules/@types'));
-    expect(await typeCheck(cwd)).toBe('');
-
-    const entries = Object.keys(manifest.exports).filter((it) => !/\*|\.json$/.test(it));
-    await succeed(process.execPath, [
-      '--input-type=module',
-      '-e',
-      entries.map((it) => `import 'kubeloop${it.slice(1)}';`).join(''),
-    ]);
-
-    const command = join(cwd, 'node_modules/.bin/kubeloop');
-    const running = launch(
-      command,
-      ['run', './greeter.ts', '--kubeconfig', cluster.kubeconfig, noProbes],
-      { cwd },
-    );
-    writeFileSync(join(cwd, 'crds.yaml'), await succeed(command, ['crds', './greeter.ts']));
-    await succeed(cluster.kubectl, [
-      '--kubeconfig',
-      cluster.kubeconfig,
-      '--cache-dir',
-      cwd,
-      'apply',
-      '-f',
-      'crds.yaml',
-    ]);
-    const ada = { metadata: { name: 'ada' }, spec: { name: 'Ada', settings: 'none' } };
-    await expect
-      .poll(async () => (await cluster.client.apply(Greeting, ada)).status, { timeout: 60_000 })
-      .toEqual({ text: 'Hello, Ada' });
-    running.child.kill('SIGTERM');
-    expect((await running.exited).code).toBe(0);
-  },
-);

@@ -74,7 +74,7 @@ export function project(files: Record<string, string>) {
 }
 
 /** Type-checks a folder as a strict project of a user would be. Resolves to the complaints. */
-export async function typeCheck(cwd: string) {
+export async function typeCheck(cwd: string, overrides = {}) {
   const compilerOptions = {
     strict: true,
     module: 'nodenext',
@@ -82,6 +82,7 @@ export async function typeCheck(cwd: string) {
     types: ['node'],
     noEmit: true,
     skipLibCheck: true,
+    ...overrides,
   };
   writeFileSync(join(cwd, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
   const { code, stdout, stderr } = await launch(join(root, 'node_modules/.bin/tsc'), [], { cwd })
