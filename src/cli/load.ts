@@ -1,10 +1,15 @@
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import type { Jiti } from 'jiti';
 import { defineOperator, type Operator } from '../runtime/operator.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { bundled } from './bundled/index.js';
 import type { Runnable } from './runnable.js';
+import { placeOf } from './stack.js';
+
+/** Told of each file that is compiled before it runs. */
+type OnRead = (path: string) => void;
 
 /** What WHAT names. A module is not loaded until its operator is asked for. */
 export async function findRunnable(what: string): Promise<Runnable> {
@@ -17,16 +22,19 @@ export async function findRunnable(what: string): Promise<Runnable> {
   };
 }
 
-export async function loadOperator(file: string): Promise<Operator> {
-  const path = resolve(file);
-  const found = await stat(path).catch(() => undefined);
+export async function checkModule(file: string): Promise<void> {
+  const found = await stat(resolve(file)).catch(() => undefined);
   if (!found?.isFile()) {
     const others = bundled.size > 0 ? `, or one of ${[...bundled.keys()].join(', ')}` : '';
     throw new KubeloopError(
       `${file} is ${found ? 'not a file' : 'not there'}; give the path of a .js or .ts module${others}`,
     );
   }
-  const exported = (await importModule(path).catch((error: unknown) => {
+}
+
+export async function loadOperator(file: string, onRead?: OnRead): Promise<Operator> {
+  await checkModule(file);
+  const exported = (await importModule(resolve(file), onRead).catch((error: unknown) => {
     throw explained(file, error);
   })) as { default?: { default?: unknown } };
   // A CommonJS module that was compiled from an ES module has its default one level down.
@@ -37,11 +45,35 @@ export async function loadOperator(file: string): Promise<Operator> {
   );
 }
 
-async function importModule(path: string): Promise<unknown> {
-  if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
+async function importModule(path: string, onRead?: OnRead): Promise<unknown> {
   // Node 20 cannot load TypeScript, and later versions only some of it.
+  if (isTypeScript(path)) return (await createImporter(path, onRead)).import(path);
+  try {
+    return await import(pathToFileURL(path).href);
+  } catch (error) {
+    if (!(error instanceof SyntaxError) || placeOf(error)) throw error;
+    // Node does not say which module it could not parse, and jiti does.
+    const other = await (await createImporter(path)).import(path).catch((it: unknown) => it);
+    throw messageOf(other instanceof Error ? other : '').startsWith('ParseError') ? other : error;
+  }
+}
+
+export function isTypeScript(path: string): boolean {
+  return /\.[cm]?tsx?$/.test(path);
+}
+
+/** What imports TypeScript as the module at this path would. */
+export async function createImporter(path: string, onRead?: OnRead): Promise<Jiti> {
   const { createJiti } = await import('jiti');
-  return createJiti(path, { fsCache: false, interopDefault: false }).import(path);
+  const options = { fsCache: false, interopDefault: false };
+  const { transform } = createJiti(path, options).options;
+  return createJiti(path, {
+    ...options,
+    transform(module) {
+      if (module.filename) onRead?.(module.filename);
+      return transform!(module);
+    },
+  });
 }
 
 function looksLikeOperator(value: unknown): value is Operator {
@@ -50,21 +82,12 @@ function looksLikeOperator(value: unknown): value is Operator {
 
 function explained(file: string, error: unknown): Error {
   const [first = '', ...rest] = messageOf(error).split('\n');
-  if (codeOf(error)?.endsWith('MODULE_NOT_FOUND')) {
-    return new KubeloopError(
-      `cannot load ${file}: ${first}; check the import, or install the package`,
-    );
-  }
-  // The message of a parse error goes on with the place; a thrown error has it in its first frame of user code.
-  const frames =
-    error instanceof Error && !(error instanceof KubeloopError) ? (error.stack ?? '') : '';
-  const place = first.startsWith('ParseError') ? rest.join(' ').trim() : placeIn(frames);
-  return new KubeloopError(`cannot load ${file}: ${first.trim()}${place ? ` (at ${place})` : ''}`);
-}
-
-function placeIn(stack: string): string | undefined {
-  const places = [...stack.matchAll(/^\s+at .*?(?:file:\/\/)?(\/[^()]+:\d+):\d+\)?$/gm)].map(
-    ([, place]) => place!,
+  // The message of a parse error goes on with the place; a thrown error has it in its stack.
+  const place = first.startsWith('ParseError') ? rest.join(' ').trim() : placeOf(error);
+  const isMissing = codeOf(error)?.endsWith('MODULE_NOT_FOUND');
+  const fix = isMissing ? '; check the import, or install the package' : '';
+  return new KubeloopError(
+    `cannot load ${file}: ${first.trim()}${place ? ` (at ${place})` : ''}${fix}`,
+    { cause: error },
   );
-  return places.find((place) => !/node_modules|^\/(modules|process)\//.test(place));
 }

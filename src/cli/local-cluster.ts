@@ -26,6 +26,8 @@ export interface LocalCluster extends TestCluster {
   readonly hasControllerManager: boolean;
   /** The path of a kubectl that came with the control plane. */
   readonly kubectl?: string;
+  /** Starts kube-controller-manager late. The in-memory cluster has its own controllers. */
+  readonly startControllers?: (controllers: readonly string[]) => Promise<void>;
 }
 
 /**

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { readPackageJson } from './installation.js';
 import type { DemoFlags } from './demo/command.js';
 import type { ExplainFlags } from './explain/command.js';
+import type { DevFlags } from './dev/command.js';
 import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate/command.js';
@@ -27,6 +28,31 @@ export function createProgram(): Command {
     .option('--vendor', 'put a tarball of kubeloop in the project, even if it came from a git URL')
     .action(async (folder: string, flags: NewFlags) =>
       (await import('./new/command.js')).newCommand(folder, flags),
+    );
+
+  command(
+    'dev',
+    'run an operator on a local cluster, and reload it at each save',
+    'kubeloop dev src/operator.ts',
+  )
+    .argument('[file]', `${whatHelp} (default: src/operator.ts, or the like)`)
+    .option('--in-memory', 'use the in-memory cluster, in place of etcd and kube-apiserver')
+    .option(
+      '--kubeconfig <file>',
+      'use this cluster; KUBECONFIG and ~/.kube/config are never used unasked',
+    )
+    .option(
+      '--context <name>',
+      "with --kubeconfig: the context, in place of the file's current one",
+    )
+    .option(
+      '--webhook-address <host:port>',
+      'with --kubeconfig: where its server can reach this machine',
+    )
+    .option('--inspect-address <host:port>', 'default: 127.0.0.1:8082, or else a free port')
+    .option('--log-level <level>', 'the least that the operator logs', 'info')
+    .action(async (file: string | undefined, flags: DevFlags) =>
+      (await import('./dev/command.js')).devCommand(file, flags),
     );
 
   // Listed for the help alone: `main` hands its arguments over untouched.

@@ -1,9 +1,19 @@
-/** Aborts at the first SIGTERM, SIGINT or SIGHUP. The second ends the process. */
+/** npm and npx pass on a Ctrl-C that the terminal has already sent to their child. */
+const echoWindow = 500;
+
+/** Aborts at the first SIGTERM, SIGINT or SIGHUP. A second SIGTERM or SIGINT ends the process. */
 export function stopSignal(): AbortSignal {
   const controller = new AbortController();
-  const stop = (): void => (controller.signal.aborted ? process.exit(1) : controller.abort());
+  let first: { name: string; time: number } | undefined;
+  const stop = (name: string): void => {
+    first ??= { name, time: performance.now() };
+    if (name !== first.name || performance.now() - first.time > echoWindow) process.exit(1);
+    controller.abort();
+  };
   process.on('SIGTERM', stop).on('SIGINT', stop);
-  // A terminal that closes may send this twice: once itself, and once through its shell.
-  process.on('SIGHUP', () => controller.abort());
+  process.on('SIGHUP', () => {
+    // An operator's own module may have a use for it.
+    if (process.listenerCount('SIGHUP') === 1) controller.abort();
+  });
   return controller.signal;
 }

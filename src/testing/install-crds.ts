@@ -2,9 +2,9 @@ import { readdir, readFile, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
-import type { CallOptions, Client } from '../client/types.js';
+import type { CallOptions, Client, WriteOptions } from '../client/types.js';
 import { crdsOf } from '../deploy/crds.js';
-import { findCondition, isConditionTrue } from '../objects/conditions.js';
+import { findCondition, formatTime, isConditionTrue } from '../objects/conditions.js';
 import { field } from '../objects/json.js';
 import { isResource, type Resource } from '../objects/resource.js';
 import type { Draft } from '../objects/types.js';
@@ -16,15 +16,26 @@ export type CrdSource = Resource | { readonly kind?: string } | string | URL;
 
 type Crd = Draft<CustomResourceDefinition>;
 
+/** Of all that the test clusters write. */
+export const fieldManager = 'kubeloop-testing';
+
 /** Creates or updates CRDs, and resolves to them once every served version can be used. */
 export async function installCrds(
   client: Client,
   sources: readonly CrdSource[],
   { signal }: CallOptions = {},
 ): Promise<CustomResourceDefinition[]> {
-  const options = { signal, fieldManager: 'kubeloop-testing' };
+  return applyCrds(client, await loadCrds(sources), { signal, fieldManager });
+}
+
+export async function applyCrds(
+  client: Client,
+  crds: readonly Crd[],
+  options: WriteOptions,
+): Promise<CustomResourceDefinition[]> {
+  const { signal } = options;
   const applied: CustomResourceDefinition[] = [];
-  for (const crd of await loadCrds(sources)) {
+  for (const crd of crds) {
     applied.push(await client.apply(CustomResourceDefinition, crd, options));
   }
   const served: CustomResourceDefinition[] = [];
@@ -37,6 +48,24 @@ export async function installCrds(
     served.push(crd);
   }
   return served;
+}
+
+/** A server holds each create for two seconds while the kind's CRD is under five seconds old. */
+export async function backdate(
+  client: Client,
+  crd: CustomResourceDefinition,
+  options: CallOptions,
+): Promise<void> {
+  const lastTransitionTime = formatTime(new Date(Date.now() - 10_000));
+  const established = findCondition(crd, 'Established')?.lastTransitionTime;
+  if (established && established <= lastTransitionTime) return;
+  const conditions = crd.status?.conditions?.map((it) => ({ ...it, lastTransitionTime }));
+  await client.patch(
+    CustomResourceDefinition,
+    crd,
+    { status: { conditions } },
+    { ...options, subresource: 'status' },
+  );
 }
 
 /** The CRD objects that the sources stand for. */

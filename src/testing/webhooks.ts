@@ -1,19 +1,20 @@
 import { mkdtemp, writeFile } from 'node:fs/promises';
-import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
-import type { CallOptions } from '../client/types.js';
-import { operatorCrds } from '../deploy/crds.js';
+import type { CallOptions, Client, WriteOptions } from '../client/types.js';
+import { operatorCrds, type CrdManifest } from '../deploy/crds.js';
 import { defaultNamespace } from '../deploy/manifests.js';
+import type { Fields } from '../objects/json.js';
+import type { Manifest } from '../objects/manifests.js';
 import { formatPlural, type Resource } from '../objects/resource.js';
 import type { Operator, WebhookOptions } from '../runtime/operator.js';
 import { createAuthority, issueCertificate } from '../support/certificates.js';
-import { closeServer, listen } from '../support/listen.js';
 import { configurationKinds, configurationsOf, conversionOf } from '../webhook/configuration.js';
 import { webhookNames } from '../webhook/names.js';
 import { webhooksOf } from '../webhook/registry.js';
 import type { ClusterAccess } from './cluster.js';
-import { installCrds } from './install-crds.js';
+import { applyCrds, fieldManager } from './install-crds.js';
+import { freePort } from './ports.js';
 
 export interface WiringOptions extends CallOptions {
   /** A `127.0.0.1:PORT` to serve on. Default: a free port. */
@@ -22,7 +23,15 @@ export interface WiringOptions extends CallOptions {
   readonly folder?: string;
 }
 
-const host = '127.0.0.1';
+/** What a cluster must hold for an operator that runs outside it. Plain data. */
+export interface Wiring {
+  readonly crds: readonly CrdManifest[];
+  /** The `spec.conversion` of CRDs, by their names. Some may be installed by someone else. */
+  readonly conversions: Readonly<Record<string, Fields>>;
+  readonly configurations: readonly Manifest[];
+}
+
+const loopback = '127.0.0.1';
 
 /**
  * Installs an operator's CRDs in a cluster on this machine, and points the cluster at its webhooks.
@@ -33,35 +42,54 @@ export async function wireWebhooks(
   operator: Operator,
   options: WiringOptions = {},
 ): Promise<WebhookOptions> {
-  const { address = await freeAddress(), folder = dirname(cluster.kubeconfig) } = options;
-  const { certDir, caBundle } = await writeCertificate(folder);
-  const target = { namespace: defaultNamespace(operator), url: `https://${address}`, caBundle };
+  const { address = `${loopback}:${await freePort()}`, folder = dirname(cluster.kubeconfig) } =
+    options;
+  const { certDir, caBundle } = await writeCertificate(folder, loopback);
+  const wiring = wiringOf(operator, { url: `https://${address}`, caBundle });
   const { client } = cluster;
-  const call = { signal: options.signal, fieldManager: 'kubeloop-testing' };
-  await installCrds(client, operatorCrds(operator, target), call);
-  for (const { hub, path } of webhooksOf(operator).conversion) {
-    // An external kind's CRD is installed by someone else, but must call us all the same.
-    if (hub.crd) continue;
-    const spec = { conversion: conversionOf(operator.name, path, target) };
-    await client.patch(CustomResourceDefinition, formatPlural(hub), { spec }, call);
-  }
-  const configurations = configurationsOf(operator, target);
+  const call = { signal: options.signal, fieldManager };
+  await applyCrds(client, wiring.crds, call);
+  await applyWebhooks(client, wiring, call);
   for (const kind of Object.values<Resource>(configurationKinds)) {
-    const configuration = configurations.find((object) => object.kind === kind.kind);
-    if (configuration) await client.apply(kind, configuration, call);
-    else await client.delete(kind, webhookNames(operator.name).configuration, call);
+    if (wiring.configurations.some((object) => object.kind === kind.kind)) continue;
+    await client.delete(kind, webhookNames(operator.name).configuration, call);
   }
   return { address, certDir };
 }
 
-async function freeAddress(): Promise<string> {
-  const server = createServer();
-  const address = await listen(server, `${host}:0`, 'webhooks');
-  await closeServer(server, AbortSignal.abort());
-  return address;
+export function wiringOf(operator: Operator, server: { url: string; caBundle: string }): Wiring {
+  const target = { ...server, namespace: defaultNamespace(operator) };
+  const conversions = webhooksOf(operator).conversion.map(
+    ({ hub, path }) => [formatPlural(hub), conversionOf(operator.name, path, target)] as const,
+  );
+  return {
+    crds: operatorCrds(operator, target),
+    conversions: Object.fromEntries(conversions),
+    configurations: configurationsOf(operator, target),
+  };
 }
 
-async function writeCertificate(parent: string): Promise<{ certDir: string; caBundle: string }> {
+/** Writes all of a wiring but its own CRDs. */
+export async function applyWebhooks(
+  client: Client,
+  { crds, conversions, configurations }: Wiring,
+  options: WriteOptions,
+): Promise<void> {
+  for (const [name, conversion] of Object.entries(conversions)) {
+    if (crds.some(({ metadata }) => metadata.name === name)) continue;
+    await client.patch(CustomResourceDefinition, name, { spec: { conversion } }, options);
+  }
+  for (const kind of Object.values<Resource>(configurationKinds)) {
+    const configuration = configurations.find((object) => object.kind === kind.kind);
+    if (configuration) await client.apply(kind, configuration, options);
+  }
+}
+
+/** Makes a folder with a certificate for a host, and gives the authority that signed it. */
+export async function writeCertificate(
+  parent: string,
+  host: string,
+): Promise<{ certDir: string; caBundle: string }> {
   const authority = await createAuthority({ commonName: 'kubeloop test webhooks' });
   const pair = await issueCertificate(authority, {
     commonName: host,

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
-import { createServer, type AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { pause, Scope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import { freePort } from '../ports.js';
 import { lastWords, type Program } from './supervisor.js';
 
 export interface Limits {
@@ -58,14 +58,6 @@ async function waitUntilReady(
   } finally {
     scope.release();
   }
-}
-
-async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** The body of a successful reply, or `undefined`. Unlike the client, it never retries. */

@@ -1,15 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import { createClient } from '../../client/client.js';
 import type { CredentialSettings } from '../../client/connection.js';
-import type { CallOptions, Client, ClosableClient } from '../../client/types.js';
+import type { ClosableClient } from '../../client/types.js';
 import { resourcesOf } from '../../deploy/crds.js';
-import { formatTime } from '../../objects/conditions.js';
 import { Scope } from '../../support/abort.js';
 import type { ClusterAccess, TestCluster, TestClusterOptions } from '../cluster.js';
-import { installCrds, loadCrds } from '../install-crds.js';
+import { backdate, installCrds, loadCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import { wireWebhooks } from '../webhooks.js';
 import { createCredentials } from './credentials.js';
@@ -44,6 +42,8 @@ export interface RealCluster extends TestCluster {
   addUser(options: UserOptions): Promise<ClusterAccess>;
   /** The same with the token of a ServiceAccount, which may exist already. */
   addServiceAccount(options: ServiceAccountOptions): Promise<ClusterAccess>;
+  /** @internal In place of the option `controllers`, for CRDs that come after the start. */
+  startControllers(this: void, controllers: readonly string[]): Promise<void>;
 }
 
 const slowStart = 10_000;
@@ -59,8 +59,9 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
   ]);
   const host = { env: { ...process.env }, signal, progress };
   const programs = await findPrograms(host);
-  const manager =
-    controllers.length > 0 ? await findControllerManager(programs.apiServer, host) : undefined;
+  const findManager = (): Promise<string> => findControllerManager(programs.apiServer, host);
+  // Its lack should be known before anything is started.
+  if (controllers.length > 0) await findManager();
 
   const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-cluster-${randomUUID()}`));
   const site = { supervisor, env: host.env, signal, timeout };
@@ -88,13 +89,15 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
     };
     const admin = await access(credentials.admin);
     const { client, kubeconfig } = admin;
+    const startControllers = async (controllers: readonly string[]): Promise<void> => {
+      const flags = options.controllerManagerFlags ?? [];
+      const settings = { credentials, kubeconfig, controllers, flags };
+      await startControllerManager(await findManager(), site, settings);
+    };
     // Before the garbage collector starts, as it looks for new kinds only twice a minute.
     for (const crd of await installCrds(client, crds, { signal }))
       await backdate(client, crd, { signal });
-    if (manager) {
-      const flags = options.controllerManagerFlags ?? [];
-      await startControllerManager(manager, site, { credentials, kubeconfig, controllers, flags });
-    }
+    if (controllers.length > 0) await startControllers(controllers);
     return {
       ...admin,
       kubectl: programs.kubectl,
@@ -104,6 +107,7 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
         access(await createUser(client, credentials.authority, user), user.namespace),
       addServiceAccount: async (account) =>
         access(await createServiceAccount(client, account), account.namespace),
+      startControllers,
       stop,
     };
   } catch (error) {
@@ -112,25 +116,6 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
   } finally {
     clearTimeout(notice);
   }
-}
-
-/** A server holds each create for two seconds while the kind's CRD is under five seconds old. */
-async function backdate(
-  client: Client,
-  crd: CustomResourceDefinition,
-  options: CallOptions,
-): Promise<void> {
-  const lastTransitionTime = formatTime(new Date(Date.now() - 10_000));
-  const conditions = crd.status?.conditions?.map((condition) => ({
-    ...condition,
-    lastTransitionTime,
-  }));
-  await client.patch(
-    CustomResourceDefinition,
-    crd,
-    { status: { conditions } },
-    { ...options, subresource: 'status' },
-  );
 }
 
 function printProgress(message: string): void {

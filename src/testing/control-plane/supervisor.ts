@@ -2,6 +2,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { readFile, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import { killGroup } from './process-group.js';
 
 // Text, so that it runs the same from source, from a build and from a bundle.
 const script = `
@@ -96,7 +97,8 @@ export class Supervisor {
     this.#gone = new Promise((resolve) => {
       this.#process.on('error', (error) => resolve(messageOf(error)));
       this.#process.on('exit', () => {
-        this.#killGroup();
+        // For the case that the supervisor itself was killed.
+        killGroup(this.#process.pid!);
         resolve('its supervisor ended');
       });
     });
@@ -142,15 +144,6 @@ export class Supervisor {
       new Promise<Outcome>((resolve) => this.#waiting.set(id, resolve)),
       this.#gone,
     ]);
-  }
-
-  /** For the case that the supervisor itself was killed. */
-  #killGroup(): void {
-    try {
-      process.kill(-this.#process.pid!, 'SIGKILL');
-    } catch {
-      // The group is empty, as it should be.
-    }
   }
 }
 

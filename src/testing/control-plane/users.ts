@@ -14,6 +14,7 @@ import type { CallOptions, Client } from '../../client/types.js';
 import type { PolicyRule } from '../../objects/types.js';
 import { issueCertificate, type KeyPair } from '../../support/certificates.js';
 import { KubeloopError } from '../../support/errors.js';
+import { fieldManager } from '../install-crds.js';
 import { waitUntil } from '../wait.js';
 
 export interface ServiceAccountOptions extends CallOptions {
@@ -30,7 +31,6 @@ export interface UserOptions extends ServiceAccountOptions {
   readonly groups?: readonly string[];
 }
 
-const fieldManager = 'kubeloop-testing';
 const tokenLifetimeSeconds = 24 * 3600;
 
 /** A client certificate, once the user's rules are in force. */

@@ -1,0 +1,152 @@
+import { existsSync } from 'node:fs';
+import { defaultInspectorAddress } from '../../runtime/inspect/address.js';
+import { Scope } from '../../support/abort.js';
+import { KubeloopError } from '../../support/errors.js';
+import { createLogger, logLevels, type Logger } from '../../support/log.js';
+import { reservePort, type Reservation } from '../../testing/ports.js';
+import { writeCertificate } from '../../testing/webhooks.js';
+import { bundled } from '../bundled/index.js';
+import { UsageError } from '../errors.js';
+import { checkModule } from '../load.js';
+import { stopSignal } from '../stop-signal.js';
+import { Installer } from './installer.js';
+import type { Description, Settings } from './messages.js';
+import { Reloader } from './reloader.js';
+import { shellLine } from '../shell.js';
+import { joinStage, startStage, type Stage } from './stage.js';
+
+export interface DevFlags {
+  readonly inMemory?: boolean;
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly webhookAddress?: string;
+  readonly inspectAddress?: string;
+  readonly logLevel: string;
+}
+
+interface Plan {
+  readonly what: string;
+  readonly logLevel: Settings['logLevel'];
+  /** Held until the first version needs them, and the same for every later one. */
+  readonly ports: { readonly inspector: Reservation; readonly webhooks: Reservation };
+  /** The name by which the API server knows this machine. */
+  readonly host: string;
+}
+
+const defaultFiles = ['src/operator.ts', 'src/operator.js', 'operator.ts', 'operator.js'];
+/** Short, as the new code waits for the old to end. */
+const gracePeriod = 300;
+
+/** `kubeloop dev`. */
+export async function devCommand(file: string | undefined, flags: DevFlags): Promise<void> {
+  const lifetime = new Scope(stopSignal());
+  const context = { log: createLogger({ format: 'text' }), signal: lifetime.signal };
+  const plan = await planOf(file, flags);
+  const { kubeconfig, inMemory = false } = flags;
+  let stage: Stage;
+  try {
+    stage = await (kubeconfig
+      ? joinStage({ ...flags, kubeconfig }, context)
+      : startStage(inMemory, context));
+  } catch (error) {
+    if (lifetime.aborted) return;
+    throw error;
+  }
+  try {
+    await develop(plan, stage, context.log, lifetime.signal);
+  } finally {
+    lifetime.abort();
+    await stage.close();
+  }
+}
+
+/** Finds every mistake that can be found before a cluster is started. */
+async function planOf(file: string | undefined, flags: DevFlags): Promise<Plan> {
+  checkClusterFlags(flags);
+  const logLevel = logLevels.find((level) => level === flags.logLevel);
+  if (!logLevel) throw new UsageError(`--log-level must be one of ${logLevels.join(', ')}`);
+  const [, host, port] = /^([\w.-]+):(\d+)$/.exec(flags.webhookAddress ?? '127.0.0.1:0') ?? [];
+  if (!host) throw new UsageError('write --webhook-address like host.docker.internal:9443');
+  const what = file ?? defaultFiles.find((path) => existsSync(path));
+  if (what === undefined) {
+    throw new UsageError(
+      `found none of ${defaultFiles.join(', ')}; name the module, or make a project with: kubeloop new DIR`,
+    );
+  }
+  if (!bundled.has(what)) await checkModule(what);
+
+  const inspect = (address: string): Promise<Reservation> => reservePort(address, 'the inspector');
+  const inspector = await (flags.inspectAddress === undefined
+    ? inspect(defaultInspectorAddress).catch(() => inspect('127.0.0.1:0'))
+    : inspect(flags.inspectAddress));
+  // Another name may mean this machine only to the server.
+  const interfaces = host === '127.0.0.1' ? host : '';
+  const webhooks = await reservePort(`${interfaces}:${port}`, 'webhooks');
+  return { what, logLevel, host, ports: { inspector, webhooks } };
+}
+
+function checkClusterFlags({ kubeconfig, context, webhookAddress, inMemory }: DevFlags): void {
+  // As from a variable that is not set, which must not come to mean another cluster.
+  if (kubeconfig === '' || context === '') {
+    throw new UsageError(`--${kubeconfig === '' ? 'kubeconfig' : 'context'} is empty`);
+  }
+  if (kubeconfig && inMemory) {
+    throw new UsageError('--kubeconfig and --in-memory exclude each other');
+  }
+  if (!kubeconfig && (context ?? webhookAddress) !== undefined) {
+    throw new UsageError(
+      `--${context ? 'context' : 'webhook-address'} needs --kubeconfig, as dev uses no cluster that it is not given`,
+    );
+  }
+}
+
+async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSignal): Promise<void> {
+  const { inspector, webhooks } = plan.ports;
+  const { certDir, caBundle } = await writeCertificate(stage.folder, plan.host);
+  const installer = new Installer(stage, log);
+  let hasRun = false;
+  process.stdout.write(`\n${stage.introduction}\n\n`);
+  await new Reloader({
+    log,
+    signal,
+    env: confinedTo(stage),
+    settings: {
+      what: plan.what,
+      logLevel: plan.logLevel,
+      target: { url: `https://${plan.host}:${webhooks.port}`, caBundle },
+      options: {
+        connection: stage.connection,
+        webhooks: { address: webhooks.address, certDir },
+        inspect: { address: inspector.address },
+        gracePeriod,
+      },
+    },
+    async admit(description) {
+      await installer.install(description, signal);
+      await Promise.all([inspector.release(), webhooks.release()]);
+    },
+    onRunning(description) {
+      stage.startControllers();
+      log.info(`${description.name} ${hasRun ? 'is reloaded' : 'is running'}`);
+      if (!hasRun) process.stdout.write(`\n${hintsOf(description, inspector.address)}\n\n`);
+      hasRun = true;
+    },
+    onIdle: () => installer.suspend(),
+  }).run();
+  if (!(await installer.close())) {
+    throw new KubeloopError('the cluster still calls webhooks that have stopped; see above');
+  }
+}
+
+/** The environment in which a client that is given no kubeconfig finds this cluster. */
+function confinedTo({ kubeconfig }: Stage): NodeJS.ProcessEnv {
+  const others = /^KUBERNETES_(?:SERVICE_|PORT|MASTER)/;
+  const kept = Object.entries(process.env).filter(([name]) => !others.test(name));
+  return { ...Object.fromEntries(kept), KUBECONFIG: kubeconfig };
+}
+
+function hintsOf({ kind = 'KIND' }: Description, address: string): string {
+  const flags = address === defaultInspectorAddress ? [] : ['--address', address];
+  return `The inspector is at http://${address}/. To ask why an object was reconciled:
+  ${shellLine('npx', 'kubeloop', 'explain', `${kind}/NAME`, ...flags)}`;
+}

@@ -1,0 +1,122 @@
+import { relative, resolve } from 'node:path';
+import { abortable, pause, Scope, whenAborted } from '../../support/abort.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { Logger } from '../../support/log.js';
+import { bundled } from '../bundled/index.js';
+import { Changes } from './changes.js';
+import { packageFilesOf } from './mending.js';
+import type { Description, Settings } from './messages.js';
+import { Version } from './version.js';
+
+export interface ReloaderOptions {
+  readonly settings: Settings;
+  readonly env: NodeJS.ProcessEnv;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  /** Makes the cluster ready for a version. If it throws, the version does not run. */
+  admit(description: Description): Promise<void>;
+  /** Told when a version runs. */
+  onRunning(description: Description): void;
+  /** Told when a failure leaves no version running. */
+  onIdle(): Promise<void>;
+}
+
+const slowLoad = 10_000;
+
+/** Keeps the newest version of the code that works running, and never two at once. */
+export class Reloader {
+  readonly #options: ReloaderOptions;
+  #running: Version | undefined;
+  #newest: Version | undefined;
+  #spare: Version | undefined;
+  /** Steps that change the cluster or what runs, one after the other. */
+  #steps = Promise.resolve();
+
+  constructor(options: ReloaderOptions) {
+    this.#options = options;
+  }
+
+  /** Resolves after the signal has aborted, when every process is gone. */
+  async run(): Promise<void> {
+    const { settings, log, signal } = this.#options;
+    const entry = bundled.has(settings.what) ? undefined : resolve(settings.what);
+    const packageFiles = entry ? packageFilesOf(entry) : [];
+    const changes = new Changes(() => [
+      ...(entry ? [entry, ...packageFiles] : []),
+      ...(this.#running?.files ?? []),
+      ...(this.#newest?.files ?? []),
+    ]);
+    while (!signal.aborted) {
+      const outdated = new Scope(signal);
+      this.#enqueue(() => this.#tryNewest(outdated, entry !== undefined));
+      if (!entry) await whenAborted(signal);
+      const changed = await changes.next(signal);
+      outdated.abort();
+      if (changed[0]) log.info(`${relative('.', changed[0])} changed`);
+      // The spare has imported the packages as they were.
+      if (changed.some((path) => packageFiles.includes(path))) {
+        this.#enqueue(() => this.#dropSpare());
+      }
+    }
+    await this.#steps;
+    await Promise.all([this.#retire(), this.#dropSpare()]);
+  }
+
+  #enqueue(step: () => Promise<void>): void {
+    this.#steps = this.#steps.then(step);
+  }
+
+  async #tryNewest(outdated: Scope, keepsSpare: boolean): Promise<void> {
+    if (outdated.aborted) return;
+    const { settings, env, log, signal } = this.#options;
+    const version = this.#spare?.hasEnded === false ? this.#spare : new Version(settings, env);
+    this.#newest = version;
+    this.#spare = undefined;
+    const notice = setTimeout(() => log.warn(`${settings.what} is still starting`), slowLoad);
+    try {
+      const description = await abortable(version.load(), outdated);
+      await this.#options.admit(description);
+      if (version.hasEnded) throw new KubeloopError(await version.ended);
+      await this.#retire();
+      signal.throwIfAborted();
+      await abortable(version.run(), outdated);
+      this.#running = version;
+      void version.ended.then((reason) => this.#enqueue(() => this.#mourn(version, reason)));
+      this.#options.onRunning(description);
+    } catch (error) {
+      await version.kill();
+      if (!outdated.aborted) await this.#report(messageOf(error));
+    } finally {
+      clearTimeout(notice);
+    }
+    if (!keepsSpare) return;
+    // The first runs of the new code come first.
+    await pause(100, outdated);
+    if (!signal.aborted) this.#spare = new Version(settings, env);
+  }
+
+  async #mourn(version: Version, reason: string): Promise<void> {
+    if (this.#running !== version) return;
+    this.#running = undefined;
+    await this.#report(reason);
+  }
+
+  async #report(failure: string): Promise<void> {
+    const { log } = this.#options;
+    const isRunning = this.#running?.hasEnded === false;
+    log.error(failure);
+    if (!isRunning) await this.#options.onIdle();
+    log.info(`${isRunning ? 'the last good version runs on' : 'nothing runs'}; waiting for a save`);
+  }
+
+  async #retire(): Promise<void> {
+    const version = this.#running;
+    this.#running = undefined;
+    await version?.stop();
+  }
+
+  async #dropSpare(): Promise<void> {
+    await this.#spare?.kill();
+    this.#spare = undefined;
+  }
+}

@@ -1,0 +1,99 @@
+import { fork, type ChildProcess } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import { killGroup } from '../../testing/control-plane/process-group.js';
+import { isUsersFile } from '../stack.js';
+import {
+  lifelineFd,
+  type Description,
+  type Order,
+  type Report,
+  type Settings,
+} from './messages.js';
+
+/** How long a process gets to exit, beyond the grace period of its runs. */
+const exitTime = 200;
+
+/** One version of the user's code, in a process of its own. */
+export class Version {
+  /** What it has imported so far, or would have liked to. */
+  readonly files = new Set<string>();
+  /** Resolves, to the reason, when the process is gone. */
+  readonly ended: Promise<string>;
+  hasEnded = false;
+  readonly #process: ChildProcess;
+  readonly #settings: Settings;
+
+  constructor(settings: Settings, env: NodeJS.ProcessEnv) {
+    this.#settings = settings;
+    const child = fork(new URL('./child.js', import.meta.url), {
+      env,
+      execArgv: [],
+      // A group of its own: Ctrl-C does not reach it, and what it starts can be ended with it.
+      detached: true,
+      stdio: ['ignore', 'inherit', 'inherit', 'ipc', 'pipe'],
+    });
+    this.#process = child;
+    const dependOn = (path: string): unknown => isUsersFile(path) && this.files.add(path);
+    createInterface(child.stdio[lifelineFd] as Readable)
+      .on('line', (line) => dependOn(JSON.parse(line) as string))
+      .on('error', () => {});
+    let failure: string | undefined;
+    child.on('message', (report: Report | null) => {
+      if (report?.type === 'depends') report.paths.forEach(dependOn);
+      if (report?.type === 'lacks') for (const path of report.paths) this.files.add(path);
+      if (report?.type === 'failed') failure ??= report.message;
+    });
+    child.on('exit', () => killGroup(child.pid!));
+    this.ended = new Promise<string>((resolve) => {
+      child.on('error', (error) => resolve(`cannot start the operator: ${messageOf(error)}`));
+      child.on('close', (code, signal) =>
+        resolve(failure ?? `the operator ended by itself (${signal ?? `exit code ${code}`})`),
+      );
+    }).finally(() => (this.hasEnded = true));
+    this.#send({ type: 'prepare', settings });
+  }
+
+  /** Imports the code. Nothing is reconciled yet. */
+  async load(): Promise<Description> {
+    return (await this.#ask('load', 'loaded')).description;
+  }
+
+  /** Resolves when its ports are open and its controllers have started. */
+  async run(): Promise<void> {
+    await this.#ask('run', 'running');
+  }
+
+  /** Gives its runs their grace period, and resolves when the process is gone. */
+  async stop(): Promise<void> {
+    this.#send({ type: 'stop' });
+    const { gracePeriod = 0 } = this.#settings.options;
+    const timer = setTimeout(() => void this.kill(), gracePeriod + exitTime);
+    await this.ended;
+    clearTimeout(timer);
+  }
+
+  async kill(): Promise<void> {
+    this.#process.kill('SIGKILL');
+    await this.ended;
+  }
+
+  #ask<T extends Report['type']>(
+    order: 'load' | 'run',
+    answer: T,
+  ): Promise<Extract<Report, { type: T }>> {
+    this.#send({ type: order });
+    return new Promise((resolve, reject) => {
+      this.#process.on('message', (report: Extract<Report, { type: T }> | null) => {
+        if (report?.type === answer) resolve(report);
+      });
+      void this.ended.then((reason) => reject(new KubeloopError(reason)));
+    });
+  }
+
+  #send(order: Order): void {
+    // A failure means that the process is gone, which `ended` tells.
+    if (this.#process.connected) this.#process.send(order, () => {});
+  }
+}
