@@ -1,4 +1,5 @@
 // What the demo says before and after its story.
+import { shellLine } from '../shell.js';
 import type { Stage } from './stage.js';
 import { tenant } from './story.js';
 
@@ -20,7 +21,7 @@ export function describeAccess({ clusters }: Stage, inspectorUrl: string): strin
   const kubectl = (name: keyof typeof clusters, kinds: string): string => {
     const { kubectl: program = 'kubectl', kubeconfig } = clusters[name];
     const words = [program, '--kubeconfig', kubeconfig, '-n', tenant, 'get', kinds];
-    return `  ${name.padEnd(9)}  ${words.map(quoteForShell).join(' ')}`;
+    return `  ${name.padEnd(9)}  ${shellLine(...words)}`;
   };
   return [
     kubectl('hub', 'resourcegroups,federateddeployments,pvc,pods'),
@@ -29,8 +30,4 @@ export function describeAccess({ clusters }: Stage, inspectorUrl: string): strin
     `  inspector  ${inspectorUrl}`,
     `  explain    npx kubeloop explain FederatedDeployment/web -n ${tenant} --address ${new URL(inspectorUrl).host}`,
   ];
-}
-
-function quoteForShell(word: string): string {
-  return /^[\w,./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }

@@ -2,6 +2,7 @@ import { basename, resolve } from 'node:path';
 import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import { packageRoot, readPackageJson, type PackageJson } from '../installation.js';
+import { shellLine } from '../shell.js';
 import { fillFolder, type Files } from './folder.js';
 import { projectName } from './name.js';
 import { isShareable, recordedOrigin } from './origin.js';
@@ -20,7 +21,7 @@ export async function newCommand(folder: string, flags: NewFlags): Promise<void>
   const { spec, files } = await dependencyOn(own, flags);
   fillFolder(folder, { ...projectFiles(name, spec, own), ...files });
   const steps = [
-    ...(resolve(folder) === process.cwd() ? [] : [`cd ${shellWord(folder)}`]),
+    ...(resolve(folder) === process.cwd() ? [] : [shellLine('cd', folder.replace(/^-/, './-'))]),
     'npm install',
     'npm test',
     'npm run dev',
@@ -45,9 +46,4 @@ async function dependencyOn(
     spec: `file:${path}`,
     files: { [path]: await packInstallation(packageRoot, own) },
   };
-}
-
-function shellWord(path: string): string {
-  const word = path.replace(/^-/, './-');
-  return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
