@@ -3,7 +3,7 @@ import { KubeloopError } from '../../support/errors.js';
 import { createLogger, printable } from '../../support/log.js';
 import { stopSignal } from '../stop-signal.js';
 import { parseTimeout } from '../timeout-flag.js';
-import { describeStage } from './narration.js';
+import { describeAccess, describeStage } from './narration.js';
 import { setStage } from './stage.js';
 import { tellStory } from './story.js';
 import { Teardown } from './teardown.js';
@@ -46,8 +46,10 @@ export async function demoCommand(flags: DemoFlags): Promise<void> {
     });
     describeStage(stage).forEach(say);
     await tellStory(stage, { timeout, signal, say });
-    if (!flags.keep) return say('\nEvery check passed. With --keep, it all stays up to explore.');
+    if (!flags.keep)
+      return say('\nEvery check passed. With --keep, it all stays up, with the inspector.');
     say('\nEvery check passed. It all stays up until Ctrl-C:');
+    describeAccess(stage).forEach(say);
     await whenAborted(signal);
     if (!interruption.aborted) throw signal.reason;
   } catch (error) {

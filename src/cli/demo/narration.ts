@@ -1,6 +1,7 @@
 // What the demo says before and after its story.
 import { shellLine } from '../shell.js';
-import type { Stage } from './stage.js';
+import type { ClusterName, Stage } from './stage.js';
+import { mainScript } from './stand-ins.js';
 import { tenant } from './story.js';
 
 export function describeStage({ clusters }: Stage): string[] {
@@ -16,18 +17,24 @@ export function describeStage({ clusters }: Stage): string[] {
   ];
 }
 
-/** Commands to try while the clusters are kept. */
-export function describeAccess({ clusters }: Stage, inspectorUrl: string): string[] {
-  const kubectl = (name: keyof typeof clusters, kinds: string): string => {
+/** Commands to try while the clusters are kept. They work from any folder. */
+export function describeAccess({ clusters, inspectorUrl }: Stage): string[] {
+  const kubectl = (name: ClusterName, kinds: string): string => {
     const { kubectl: program = 'kubectl', kubeconfig } = clusters[name];
-    const words = [program, '--kubeconfig', kubeconfig, '-n', tenant, 'get', kinds];
-    return `  ${name.padEnd(9)}  ${shellLine(...words)}`;
+    return shellLine(program, '--kubeconfig', kubeconfig, '-n', tenant, 'get', kinds);
   };
-  return [
-    kubectl('hub', 'resourcegroups,federateddeployments,pvc,pods'),
-    kubectl('east', 'deployments'),
-    kubectl('west', 'deployments'),
-    `  inspector  ${inspectorUrl}`,
-    `  explain    npx kubeloop explain FederatedDeployment/web -n ${tenant} --address ${new URL(inspectorUrl).host}`,
+  const question = [
+    'FederatedDeployment/web',
+    '-n',
+    tenant,
+    '--address',
+    new URL(inspectorUrl).host,
   ];
+  return Object.entries({
+    hub: kubectl('hub', 'resourcegroups,federateddeployments,pvc,pods'),
+    east: kubectl('east', 'deployments'),
+    west: kubectl('west', 'deployments'),
+    inspector: inspectorUrl,
+    explain: shellLine('node', mainScript, 'explain', ...question),
+  }).map(([label, line]) => `   ${label.padEnd('inspector'.length)}  ${line}`);
 }

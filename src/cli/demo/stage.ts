@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { resourcesOf } from '../../deploy/crds.js';
 import { run, type Connection, type Logger, type Operator } from '../../index.js';
+import { startInspector, type Inspector } from '../../runtime/inspect/server.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Scope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
@@ -27,6 +28,7 @@ export interface Stage extends Pick<StorageStandIns, 'pathOf'> {
   /** The hub's way to west. The demo itself looks at west directly. */
   readonly linkToWest: Relay;
   readonly catalogUrl: string;
+  readonly inspectorUrl: string;
 }
 
 export interface StageOptions {
@@ -61,11 +63,13 @@ export async function setStage(options: StageOptions): Promise<Stage> {
   await installFederation(hub.client, members, signal);
   await installTenancy(hub.client, { provisioner, catalogUrl }, signal);
 
+  const inspector = await serveInspector(options.log);
+  teardown.add(() => inspector.close());
   for (const { connection } of [east, west]) keepRunning(memberStandIns(), { connection }, options);
   const { connection } = hub;
   keepRunning(operator, { connection }, options);
-  for (const bundled of operators) keepRunning(bundled, { connection }, options);
-  return { clusters, linkToWest, catalogUrl, pathOf };
+  for (const bundled of operators) keepRunning(bundled, { connection, inspector }, options);
+  return { clusters, linkToWest, catalogUrl, inspectorUrl: inspector.url, pathOf };
 }
 
 async function startClusters(
@@ -99,6 +103,11 @@ async function accessForHub(member: LocalCluster, signal: AbortSignal): Promise<
   const clusterRules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
   const account = { name: 'hub', clusterRules, signal };
   return { ...member.connection, credentials: await createServiceAccount(member.client, account) };
+}
+
+/** The default port may be another demo's, or that of `kubeloop dev`. */
+function serveInspector(log: Logger): Promise<Inspector> {
+  return startInspector({ log }).catch(() => startInspector({ address: '127.0.0.1:0', log }));
 }
 
 function keepRunning(

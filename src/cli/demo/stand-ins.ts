@@ -10,6 +10,9 @@ import type { StandInImage } from '../../testing/storage/container.js';
 import { storageStandIns, type StorageStandIns } from '../../testing/storage/stand-ins.js';
 import { images } from './tenant.js';
 
+/** The script of the `kubeloop` command that is running. */
+export const mainScript = fileURLToPath(new URL('../main.js', import.meta.url));
+
 /** The volumes and the populator's programs are the supervisor's, so they end with the demo. */
 export function hubStandIns(supervisor: Supervisor, binder: boolean): StorageStandIns {
   return storageStandIns({
@@ -23,12 +26,11 @@ export function hubStandIns(supervisor: Supervisor, binder: boolean): StorageSta
 }
 
 function thisCommand(supervisor: Supervisor): StandInImage {
-  const main = fileURLToPath(new URL('../main.js', import.meta.url));
   let started = 0;
   return async ({ args, env, signal }) => {
     const variables = { ...env, PATH: process.env.PATH };
     const name = `kubeloop-${++started}`;
-    const program = supervisor.run(name, process.execPath, [main, ...args], variables);
+    const program = supervisor.run(name, process.execPath, [mainScript, ...args], variables);
     if ((await abortable(program.ended, signal)) !== 0)
       throw new KubeloopError(await lastWords(program));
   };
