@@ -47,7 +47,9 @@ test('tells its story on real control planes, and what --keep prints works', slo
   for (const member of ['east', 'west'])
     expect(await paste(`${printed(member)} -o wide`)).toMatch(/web +2\/2 .*example.com\/web:2/);
   expect(await paste(printed('explain'))).toMatch(/FederatedDeployment[^]*west/);
-  expect(await (await fetch(printed('inspector'))).text()).toContain('<html');
+  const overview = await (await fetch(`${printed('inspector')}/api/overview`)).text();
+  for (const operator of ['namespace-init', 'federation', 'populator', 'resource-group'])
+    expect(overview).toContain(`"${operator}"`);
 
   ctrlC();
   const { code, stderr } = await exited;
@@ -74,7 +76,7 @@ test('a check that fails says what was expected and what was seen, with the log'
   const { exited, leftovers } = demo(['--in-memory', '--timeout', '0'], stuckPopulator().env);
   const { code, stdout, stderr } = await exited;
   expect(stderr).toMatch(
-    /^The operators' log ends with:\n[^]*operator=[^]*\nkubeloop: .*: expected ".+" within 0s, but saw ".+"\n$/,
+    /^The operators' log ends with:\n[^]* INFO [^]*\nkubeloop: .+ in cluster "\w+": expected ".+" within 0s, but saw ".+"\n$/,
   );
   expect(stdout).not.toContain('passed');
   expect(code).toBe(1);

@@ -4,7 +4,8 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 
 /** Something that the story says will come true. */
 export interface Check {
-  /** What is looked at, and in which cluster. */
+  readonly cluster: string;
+  /** The object that is looked at. */
   readonly subject: string;
   readonly expected: string;
   /** Describes the subject as it is now. */
@@ -23,7 +24,7 @@ export async function verify(check: Check, timeout: number, signal: AbortSignal)
     if (seen === check.expected) return;
     if (performance.now() >= deadline) {
       throw new KubeloopError(
-        `${check.subject}: expected "${check.expected}" within ${formatDuration(timeout)}, but saw "${seen}"`,
+        `${check.subject} in cluster "${check.cluster}": expected "${check.expected}" within ${formatDuration(timeout)}, but saw "${seen}"`,
       );
     }
     await pause(betweenLooks, signal);

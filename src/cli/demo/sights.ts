@@ -25,7 +25,8 @@ export function sightsOf({ clusters, pathOf }: Stage, namespace: string) {
     key: ObjectKey,
     describe: (object: T) => string | Promise<string>,
   ): Sight => ({
-    subject: `${cluster.padEnd(4)}  ${kind.kind} ${formatKey(key)}`,
+    cluster,
+    subject: `${kind.kind} ${formatKey(key)}`,
     async look(signal) {
       const object = await clusters[cluster].client.get(kind, key, { signal });
       return object ? describe(object) : 'not found';

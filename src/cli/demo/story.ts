@@ -23,7 +23,7 @@ export async function tellStory(stage: Stage, options: StoryOptions): Promise<vo
   const step = (text: string): void => say(`\n${++steps}. ${text}`);
   const see = async (sight: Sight, expected: string): Promise<void> => {
     await verify({ ...sight, expected }, timeout, signal);
-    say(`   ✓ ${sight.subject}: ${expected}`);
+    say(`   ✓ ${sight.cluster.padEnd('west'.length)}  ${sight.subject}: ${expected}`);
   };
   const allCurrent = 'Current, with all 3 objects';
 
