@@ -1,0 +1,143 @@
+import { existsSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { ConfigMap, Secret, ServiceAccount } from 'kubeloop/api/core/v1';
+import { startFakeCluster } from 'kubeloop/testing';
+import { chromium } from 'playwright-core';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { kubeloop, project } from '../support/command.js';
+
+const executablePath =
+  process.env.CHROME_BIN ??
+  (process.env.PATH ?? '')
+    .split(delimiter)
+    .flatMap((folder) =>
+      ['chromium', 'chromium-browser', 'google-chrome'].map((it) => join(folder, it)),
+    )
+    .find((path) => existsSync(path));
+const noBrowser = 'there is no chromium or google-chrome on PATH, and CHROME_BIN is not set';
+if (!executablePath) console.warn(`The inspector's page is not tested: ${noBrowser}`);
+
+let browser;
+beforeAll(async () => {
+  browser =
+    executablePath &&
+    (await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] }));
+});
+afterAll(() => browser?.close());
+
+const operator = `
+import { defineController, defineOperator, TerminalError } from 'kubeloop';
+import { ConfigMap, Secret, ServiceAccount } from 'kubeloop/api/core/v1';
+const accounts = defineController({
+  name: 'accounts',
+  for: ServiceAccount,
+  uses: [ConfigMap, Secret],
+  async reconcile({ metadata: { name, annotations } }, ctx) {
+    const settings = await ctx.get(ConfigMap, 'settings');
+    if (name !== 'app-0') return;
+    const login = await ctx.get(Secret, 'login');
+    await ctx.apply(ConfigMap, { metadata: { name }, data: settings?.data });
+    if (annotations?.fail) throw new TerminalError(annotations.fail + atob(login.data.password));
+  },
+});
+export default defineOperator({ name: 'shop', controllers: [accounts] });
+`;
+const markup = '<img src=x onerror="document.title=1"><b id="injected">';
+const namespace = 'default';
+
+async function open(count, pageOptions = {}) {
+  const cluster = await startFakeCluster();
+  onTestFinished(() => cluster.stop());
+  const { client, kubeconfig } = cluster;
+  await client.create(Secret, {
+    metadata: { namespace, name: 'login' },
+    stringData: { password: 'hunter2' },
+  });
+  const names = Array.from({ length: count }, (_, n) => `app-${n}`);
+  const create = (name) => client.create(ServiceAccount, { metadata: { namespace, name } });
+  while (names.length > 0) await Promise.all(names.splice(0, 50).map(create));
+
+  const cwd = project({ 'operator.js': operator });
+  const flags = ['--kubeconfig', kubeconfig, '--health-probe-bind-address=0'];
+  const run = (address) =>
+    kubeloop(['run', 'operator.js', ...flags, '--inspect-address', address], { cwd });
+  const running = run('127.0.0.1:0');
+  const urlOf = () => /"url":"(.*?)"/.exec(running.output.stderr)?.[1];
+  await expect.poll(urlOf).toBeDefined();
+
+  const page = await browser.newPage(pageOptions);
+  onTestFinished(() => page.close());
+  const problems = [];
+  page.on('pageerror', (error) => problems.push(error.message));
+  page.on(
+    'request',
+    (it) => (it.url().startsWith(urlOf()) && it.method() === 'GET') || problems.push(it.url()),
+  );
+  await page.goto(urlOf());
+  const textOf = (selector) =>
+    expect.poll(async () => (await page.locator(selector).allTextContents()).join('\n'));
+  return { client, page, problems, textOf, running, restart: () => run(new URL(urlOf()).host) };
+}
+
+test('draws an object live, by health, with what users wrote as text', async ({ skip }) => {
+  skip(!browser, noBrowser);
+  const { client, page, problems, textOf, running, restart } = await open(5);
+  await textOf('#objects b').toBe(
+    'default/app-0\ndefault/app-1\ndefault/app-2\ndefault/app-3\ndefault/app-4',
+  );
+  await textOf('#clusters').toMatch(/^hubready/);
+  await page.locator('#objects a', { hasText: 'app-0' }).click();
+  await textOf('.node.absent').toBe('ConfigMapNotFounddefault/settings');
+  await textOf('.node.good b').toBe('default/login\ndefault/app-0\ndefault/app-0');
+  expect(await page.locator('.edge').count()).toBe(3);
+
+  await client.patch(
+    ServiceAccount,
+    { namespace, name: 'app-0' },
+    { metadata: { annotations: { fail: markup } } },
+  );
+  await textOf('.alert.bad').toBe(`${markup}[redacted]`);
+  await textOf('.centre .node.bad').toContain('Failed');
+  await textOf('#runs tbody tr:first-child').toContain('metadata.annotations.fail');
+  await textOf('#controllers td.bad').toBe('1');
+  expect(await page.locator('.timeline rect.bad').count()).toBeGreaterThan(0);
+  expect(await page.content()).not.toMatch(/hunter2|aHVudGVyMg/);
+
+  await page.locator('.node.absent').click();
+  await textOf('.graph .nodes:last-child .node').toMatch(/(.*\n){4}/);
+  await page.evaluate(
+    (name) => (location.hash = String(new URLSearchParams({ kind: 'pod', name }))),
+    markup,
+  );
+  await textOf('#detail h2').toBe(`pod ${markup}`);
+  expect(await page.locator('#injected, main img').count()).toBe(0);
+
+  running.child.kill('SIGTERM');
+  await textOf('#connection').toContain('no answer');
+  expect((await running.exited).code).toBe(0);
+  restart();
+  await textOf('#connection').toBe('live');
+  expect(problems).toEqual([]);
+});
+
+test(
+  'stays small with 5,000 objects, and follows the dark theme',
+  { timeout: 180_000 },
+  async ({ skip }) => {
+    skip(!browser, noBrowser);
+    const { client, page, problems, textOf } = await open(5000, { colorScheme: 'dark' });
+    await textOf('#objects .note').toContain('4,900 more');
+    await client.create(ConfigMap, { metadata: { namespace, name: 'settings' } });
+    await page.locator('#filter').fill('accounts APP-4321');
+    await textOf('#objects b').toBe('default/app-4321');
+    await page.locator('#objects a').click();
+    await textOf('#detail h2').toContain('ServiceAccount default/app-4321');
+    await textOf('#detail .node.good b').toContain('default/settings');
+    await page.locator('#filter').fill('');
+    await textOf('#objects .note').toContain('4,900 more');
+    expect(await page.locator('*').count()).toBeLessThan(2000);
+    const background = await page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+    expect(Math.max(...background.match(/\d+/g).map(Number))).toBeLessThan(60);
+    expect(problems).toEqual([]);
+  },
+);

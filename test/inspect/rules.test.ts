@@ -1,0 +1,107 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { changedFields, findField, formatField } from '../../src/controller/diagnosis/fields.js';
+import { heated, isHot } from '../../src/controller/diagnosis/heat.js';
+import { jsonEqual } from '../../src/objects/json.js';
+import { isOwnHost } from '../../src/runtime/inspect/address.js';
+import { History } from '../../src/runtime/inspect/history.js';
+import { Secrets } from '../../src/runtime/inspect/secrets.js';
+
+const { tree } = fc.letrec((tie) => ({
+  value: fc.oneof(
+    { maxDepth: 3 },
+    fc.constantFrom(1, 'a', 'b', null),
+    tie('tree'),
+    fc.array(tie('value'), { maxLength: 2 }),
+  ),
+  tree: fc.dictionary(fc.constantFrom('name', 'type', 'x'), tie('value'), {
+    noNullPrototype: true,
+  }),
+}));
+
+test('changed fields are found exactly when two objects differ, and each does differ', () => {
+  fc.assert(
+    fc.property(tree, tree, (a, b) => {
+      const paths = changedFields(a, b, Infinity);
+      expect(paths.length === 0).toBe(jsonEqual(a, b));
+      for (const path of paths)
+        expect(findField(a, path).value).not.toEqual(findField(b, path).value);
+    }),
+    { numRuns: 500 },
+  );
+});
+
+test('a field is named by its list item, and bookkeeping is left out', () => {
+  const pod = (image, resourceVersion) => ({
+    metadata: { resourceVersion, labels: { 'a/b': image } },
+    spec: { containers: [{ name: 'log' }, { name: 'web', image, args: ['-v', image] }] },
+  });
+  expect(changedFields(pod('x', '1'), pod('y', '2'), 9).map(formatField)).toEqual([
+    'metadata.labels["a/b"]',
+    'spec.containers[name=web].image',
+    'spec.containers[name=web].args[1]',
+  ]);
+});
+
+test('a loop that cannot be traced is hot after a minute, unless it pauses', () => {
+  const after = (runs, period) => {
+    let heat;
+    for (let n = 0; n < runs; n++)
+      heat = heated(heat, {
+        startedAt: n * period,
+        endedAt: n * period + 1,
+        depth: 0,
+        written: [],
+      });
+    return isHot(heat);
+  };
+  expect([after(500, 100), after(700, 100), after(700, 1100)]).toEqual([false, true, false]);
+});
+
+test("no form of a Secret's value survives in a message, wherever it stands", () => {
+  const value = fc.string({ minLength: 3, maxLength: 40, unit: fc.constantFrom(...'XYZ019"/+é') });
+  fc.assert(
+    fc.property(value, fc.nat(1010), (text, offset) => {
+      const base64 = Buffer.from(text).toString('base64');
+      const secrets = new Secrets();
+      secrets.addFrom([{ kind: 'Secret', data: { key: base64 } }]);
+      for (const form of [
+        text,
+        base64,
+        JSON.stringify(text).slice(1, -1),
+        encodeURIComponent(text),
+      ])
+        expect(secrets.scrub(`${' '.repeat(offset)}${form}`).trim()).toMatch(/^(\[redacted\])?…?$/);
+    }),
+  );
+});
+
+test('history keeps ten runs of an object, and forgets the quietest objects first', () => {
+  const history = new History();
+  const none = { items: [], total: 0 };
+  const objectOf = (name) => ({ cluster: '', group: '', kind: 'Pod', name });
+  const add = (name, n) =>
+    history.add(
+      { controller: 'c', object: objectOf(name) },
+      { duration: n, result: 'success', triggers: [], reads: none, writes: none },
+      n * 100,
+    );
+  for (let n = 0; n < 60_000; n++) add(n % 1000 ? `pod-${n}` : 'busy', n);
+  expect(history.runsOf('c', objectOf('busy')).map((it) => it.duration / 1000)).toEqual([
+    59, 58, 57, 56, 55, 54, 53, 52, 51, 50,
+  ]);
+  expect(history.runsOf('c', objectOf('pod-1'))).toEqual([]);
+  expect([...history.pasts].length).toBeLessThanOrEqual(50_000);
+  expect([history.latest.length, history.ticksOf('c').length]).toEqual([200, 120]);
+});
+
+test('a server on a public address also answers to addresses and to its own name', () => {
+  const hosts = ['10.1.2.3:8082', 'Inspector.internal', 'example.com', ''];
+  expect(hosts.map((it) => isOwnHost(it, ':8082'))).toEqual([true, false, false, false]);
+  expect(hosts.map((it) => isOwnHost(it, 'inspector.internal:1'))).toEqual([
+    true,
+    true,
+    false,
+    false,
+  ]);
+});
