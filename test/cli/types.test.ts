@@ -189,9 +189,19 @@ test('the code compiles, samples fit it, and mistakes do not', { timeout: 180_00
 test('names stay apart, whatever the order of the CRDs', () => {
   const code = generate([...clashing, ...fixtureCrds]);
   expect(descriptorsOf(code)).toEqual([
-    ...['GatewayAExampleCom', 'GatewayBCExampleCom', 'RecordDnsExampleCom', 'Class', 'MyKind'],
-    ...['MyKind_2', 'ObjectExampleCom', 'ReadonlyExampleCom', 'StoredMetaExampleCom', 'Thing'],
-    ...['ThingSpec', 'Widget', 'WidgetV2beta1'],
+    'GatewayAExampleCom',
+    'GatewayBCExampleCom',
+    'RecordDnsExampleCom',
+    'Class',
+    'MyKind',
+    'MyKind_2',
+    'ObjectExampleCom',
+    'ReadonlyExampleCom',
+    'StoredMetaExampleCom',
+    'Thing',
+    'ThingSpec',
+    'Widget',
+    'WidgetV2beta1',
   ]);
   expect(code).toContain('readonly spec?: ThingSpec_2;');
   expect(generate([...fixtureCrds, ...clashing, ...fixtureCrds].reverse())).toBe(code);

@@ -1,0 +1,98 @@
+import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { expect, onTestFinished, test } from 'vitest';
+import { startMockService } from './mock-service.js';
+import { UptimeCheck, uptimeOperator } from './operator.js';
+
+const url = 'https://shop.example.com';
+const shop = { metadata: { name: 'shop' }, spec: { url } };
+
+async function start(account = {}) {
+  const service = await startMockService();
+  onTestFinished(() => service.stop());
+  const cluster = await startFakeCluster();
+  onTestFinished(() => cluster.stop());
+  const operator = await startOperator(uptimeOperator({ ...service.account, ...account }), cluster);
+  onTestFinished(() => operator.stop());
+  return { client: cluster.client, operator, service, checks: () => [...service.checks.values()] };
+}
+
+test('makes one check, though it crashes before it has recorded the id', async () => {
+  const { client, operator, checks } = await start();
+  const refusal = operator.faults.fail({ subresource: 'status' }, { times: Infinity });
+  await client.create(UptimeCheck, shop);
+  await operator.settled({ retry: false });
+  expect(checks()).toHaveLength(1);
+
+  refusal.remove();
+  await operator.restart({ crash: true });
+  await operator.settled();
+  const { status } = (await client.get(UptimeCheck, 'shop'))!;
+  expect(checks()).toMatchObject([{ id: status?.id, url, intervalSeconds: 60 }]);
+});
+
+test('undoes what others change in the service', async () => {
+  const { client, operator, service, checks } = await start();
+  await client.create(UptimeCheck, shop);
+  await operator.settled();
+  const check = checks()[0]!;
+  service.checks.set(check.id, { ...check, intervalSeconds: 5 });
+  service.checks.set('twin', { ...check, id: 'twin' });
+  await operator.advance(10 * 60_000);
+  expect(checks()).toEqual([check]);
+});
+
+test('keeps the object until its check is deleted', async () => {
+  const { client, operator, service, checks } = await start();
+  await client.create(UptimeCheck, shop);
+  await operator.settled();
+  service.state.failWith = 503;
+  await client.delete(UptimeCheck, 'shop');
+  await operator.settled({ retry: false });
+  expect(await client.get(UptimeCheck, 'shop')).toMatchObject({
+    status: { conditions: [{ status: 'False', message: expect.stringContaining('503') }] },
+  });
+
+  service.state.failWith = undefined;
+  await operator.settled();
+  expect([await client.get(UptimeCheck, 'shop'), checks()]).toEqual([undefined, []]);
+});
+
+test('does not retry what the service calls invalid', async () => {
+  const { client, operator, service } = await start();
+  service.state.failWith = 422;
+  await client.create(UptimeCheck, shop);
+  await operator.settled();
+  expect(operator.failures).toMatchObject([{ name: 'shop', terminal: true }]);
+});
+
+test('keeps a malformed token out of the status and the log', async () => {
+  const { client, operator } = await start({ token: 'top\nsecret' });
+  await client.create(UptimeCheck, shop);
+  await operator.settled({ retry: false });
+  const shown = JSON.stringify([await client.get(UptimeCheck, 'shop'), operator.logs]);
+  expect(shown).toContain('cannot call the uptime service');
+  expect(shown).not.toContain('secret');
+});
+
+test('leaves the service in the same state, whatever goes wrong on the way', async () => {
+  const { runs } = await checkConvergence({
+    faultRuns: 2,
+    async outside() {
+      const service = await startMockService();
+      onTestFinished(() => service.stop());
+      return service;
+    },
+    operator: ({ outside }) => uptimeOperator(outside.account),
+    async scenario({ client, settled }) {
+      await client.create(UptimeCheck, shop);
+      await client.create(UptimeCheck, { ...shop, metadata: { name: 'old' } });
+      await settled();
+      await client.patch(UptimeCheck, 'shop', { spec: { intervalSeconds: 30 } });
+      await client.delete(UptimeCheck, 'old');
+    },
+    observe: ({ outside }) =>
+      [...outside.checks.values()].map((it) => [it.tag, it.intervalSeconds]),
+    exempt: [{ kind: UptimeCheck, fields: ['/status/id'] }],
+  });
+  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+}, 180_000);
