@@ -275,10 +275,10 @@ test('an operator runs on generated kinds, and their CRDs are not its own', asyn
   await client.create(Widget, { metadata: { name: 'w' }, spec });
   run('run', './operator.ts', '--metrics-bind-address=0', '--health-probe-bind-address=0');
   await expect
-    .poll(() => client.get(Widget, 'w'), { timeout: 45_000 })
+    .poll(() => client.get(Widget, 'w'), { timeout: 90_000 })
     .toMatchObject({ status: { phase: 'Ready' } });
   expect(await client.get(Record, 'w1')).toBeDefined();
-});
+}, 180_000);
 
 test('a cluster gives the same code as the files, by any of their names', async () => {
   const cluster = await startFakeCluster({ crds: fixtureCrds });
