@@ -60,7 +60,7 @@ export function usage({ collect = false } = {}) {
 }
 
 /** On Linux, `maxRSS` starts at the parent's. */
-function peakKilobytes() {
+export function peakKilobytes() {
   const status = '/proc/self/status';
   if (!existsSync(status)) return process.resourceUsage().maxRSS;
   return Number(/VmHWM:\s*(\d+)/.exec(readFileSync(status, 'utf8'))[1]);

@@ -4,6 +4,7 @@ import { startCluster } from 'kubeloop/testing';
 import { InitTemplate, namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { startCommand } from '../lib/child.js';
 import { inParallel, median, timed, until } from '../lib/measure.js';
+import { countRequests } from '../lib/requests.js';
 
 export const description = 'initializes namespaces, against creating the same objects directly';
 
@@ -57,7 +58,8 @@ async function measure(bench, count, prepare) {
   bench.defer(() => cluster.stop());
   const { fill, command } = await prepare(cluster, bench);
   await fill('warm', Math.ceil(count / 10));
-  const usage = async () => [await requestsTo(cluster), (await command?.usage())?.cpuMs];
+  // The server's count includes a few requests of its own.
+  const usage = async () => [await countRequests(cluster.client), (await command?.usage())?.cpuMs];
   const before = await usage();
   const ms = await timed(() => fill('tenant', count));
   const [requests, cpuMs] = (await usage()).map((after, at) => after - before[at]);
@@ -70,13 +72,6 @@ async function measure(bench, count, prepare) {
   await command?.stop();
   await cluster.stop();
   return { ms, requests, cpuMs, delays };
-}
-
-/** As the server counts them, which includes a few of its own. */
-async function requestsTo({ client }) {
-  const metrics = await client.request('/metrics');
-  const counts = [...metrics.matchAll(/^apiserver_request_total\{.*\} (\S+)$/gm)];
-  return counts.reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 /** How long a namespace with two targets stays unreleased once its last object is made ready. */

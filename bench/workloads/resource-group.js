@@ -6,6 +6,7 @@ import { ResourceGroup } from 'kubeloop/resource-group';
 import { startCluster } from 'kubeloop/testing';
 import { startCommand } from '../lib/child.js';
 import { inParallel, median, timed, until } from '../lib/measure.js';
+import { countRequests } from '../lib/requests.js';
 
 export const description = 'computes and follows the status of ResourceGroups, on a real server';
 
@@ -36,8 +37,15 @@ export default async function (bench) {
   const statuses = followStatuses(bench, client);
   const isCurrent = (name, count) =>
     statuses.get(name)?.filter((status) => status === 'Current').length === count;
-  const gets = () => requestCount(client, 'configmaps', /verb="GET"/);
-  const writes = () => requestCount(client, 'resourcegroups', /subresource="status"/);
+  const requests = (plural, label) =>
+    countRequests(
+      client,
+      (labels) => labels.includes(`resource="${plural}"`) && labels.includes(label),
+    );
+  const gets = () => requests('configmaps', 'verb="GET"');
+  const writes = () => requests('resourcegroups', 'subresource="status"');
+  // Otherwise a count of no GETs would prove nothing.
+  assert((await requests('configmaps', 'verb="POST"')) > 0);
 
   const getsBefore = await gets();
   let controller;
@@ -116,17 +124,4 @@ function followStatuses(bench, client) {
   const following = follow().catch((error) => assert(stopping.signal.aborted, error));
   bench.defer(() => (stopping.abort(), following));
   return statuses;
-}
-
-/** By the server's own count. */
-async function requestCount(client, plural, labels) {
-  const lines = (await client.request('/metrics')).split('\n');
-  const own = lines.filter(
-    (line) => line.startsWith('apiserver_request_total{') && line.includes(`resource="${plural}"`),
-  );
-  assert(own.length > 0);
-  return own.reduce(
-    (sum, line) => sum + (labels.test(line) ? Number(line.split(' ').at(-1)) : 0),
-    0,
-  );
 }

@@ -2,6 +2,7 @@
 import { createClient } from 'kubeloop';
 import { Namespace } from 'kubeloop/api/core/v1';
 import { startCluster } from 'kubeloop/testing';
+import { countRequests } from '../../lib/requests.js';
 import { widgetCrd } from './widgets.js';
 
 const marker = 'kubeloop-bench';
@@ -25,11 +26,9 @@ export async function joinServer(kubeconfig) {
 }
 
 /** The requests to write what a peer might, refused ones included, by the server's own count. */
-export async function countWrites(client) {
-  const metrics = await client.request('/metrics', { headers: { accept: 'text/plain' } });
-  return metrics
-    .match(/^apiserver_request_total\{.*$/gm)
-    .filter((line) => /\bresource="(configmaps|widgets|events)"/.test(line))
-    .filter((line) => !/\bverb="(GET|LIST|WATCH)"/.test(line))
-    .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+export function countWrites(client) {
+  const isWrite = (labels) =>
+    /\bresource="(configmaps|widgets|events)"/.test(labels) &&
+    !/\bverb="(GET|LIST|WATCH)"/.test(labels);
+  return countRequests(client, isWrite);
 }
