@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
+import { SlowFirst } from './test/support/sequencer.js';
 
 const { exports } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
 
@@ -23,5 +24,6 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     // Most of a test's time is spent waiting for a server.
     maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
   },
 });

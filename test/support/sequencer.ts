@@ -1,0 +1,28 @@
+import { BaseSequencer, type TestSpecification } from 'vitest/node';
+
+const slow = [
+  'federation/real',
+  'controller/contract',
+  'federation/convergence',
+  'fake/differential',
+  'runtime-services/processes',
+  'fake/contract',
+  'populator/convergence',
+  'testing-kit/convergence',
+  'bench',
+  'control-plane/lifecycle',
+];
+
+/**
+ * On a fresh clone Vitest starts the largest files first. Some of the slowest are among the
+ * smallest, and would run at the end beside idle workers.
+ */
+export class SlowFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]) {
+    const rank = ({ moduleId }: TestSpecification) => {
+      const at = slow.findIndex((name) => moduleId.endsWith(`/test/${name}.test.ts`));
+      return at < 0 ? slow.length : at;
+    };
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
