@@ -148,5 +148,5 @@ function confinedTo({ kubeconfig }: Stage): NodeJS.ProcessEnv {
 function hintsOf({ kind = 'KIND' }: Description, address: string): string {
   const flags = address === defaultInspectorAddress ? [] : ['--address', address];
   return `The inspector is at http://${address}/. To ask why an object was reconciled:
-  ${shellLine('npx', 'kubeloop', 'explain', `${kind}/NAME`, ...flags)}`;
+  ${shellLine('npx', '--no-install', 'kubeloop', 'explain', `${kind}/NAME`, ...flags)}`;
 }
