@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { readPackageJson } from '../src/cli/installation.js';
+import { projectFiles } from '../src/cli/new/template.js';
 import { project, root, typeCheck } from './support/command.js';
 
 const pages = [
@@ -11,6 +13,7 @@ const pages = [
 ];
 const textOf = (page: string) => readFileSync(join(root, page), 'utf8');
 const greeter = textOf('examples/greeting/greeter.js');
+const made = projectFiles('greeter', 'file:vendor/kubeloop.tgz', readPackageJson());
 
 test('every TypeScript example compiles', { timeout: 180_000 }, async () => {
   const blocks = pages.flatMap((page) =>
@@ -20,14 +23,28 @@ test('every TypeScript example compiles', { timeout: 180_000 }, async () => {
     ]),
   );
   expect(blocks.length).toBeGreaterThan(10);
-  expect(await typeCheck(project({ ...Object.fromEntries(blocks), 'greeter.ts': greeter }))).toBe(
-    '',
-  );
+  const imported = { 'greeter.ts': greeter, 'greeting.ts': made['src/greeting.ts']! };
+  expect(await typeCheck(project({ ...Object.fromEntries(blocks), ...imported }))).toBe('');
 });
 
 test('the README shows the example that is run, and lists every page', () => {
   expect(textOf('README.md')).toContain(greeter);
   expect(pages.slice(1).filter((page) => !textOf('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('the manual shows the files that kubeloop new makes', () => {
+  expect(textOf('docs/tutorial.md')).toContain(made['src/greeting.ts']);
+  expect(textOf('docs/tutorial.md')).toContain(made['src/controller.ts']);
+  expect(textOf('docs/deploying.md')).toContain(made.Dockerfile);
+});
+
+test('"npx kubeloop" comes only after an install, since it would fetch that name from a registry', () => {
+  const early = pages.filter((page) =>
+    textOf(page)
+      .replace(/npm install.*/s, '')
+      .includes('npx kubeloop'),
+  );
+  expect(early).toEqual([]);
 });
 
 test('every link within the project leads somewhere', () => {

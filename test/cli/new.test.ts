@@ -7,7 +7,7 @@ import { fillFolder } from '../../src/cli/new/folder.js';
 import { projectName } from '../../src/cli/new/name.js';
 import { isShareable, recordedOrigin } from '../../src/cli/new/origin.js';
 import { manifestsOf } from '../../src/deploy/manifests.js';
-import { folder, kubeloop, root } from '../support/command.js';
+import { folder, kubeloop } from '../support/command.js';
 
 // test/package installs and runs the project.
 
@@ -22,7 +22,6 @@ test('from a checkout, it makes the folder and puts a tarball in it', async () =
   expect(name).toBe('ada-s-cafe');
   expect(dependencies.kubeloop).toMatch(/^file:vendor\/kubeloop-.*\.tgz$/);
   expect(read(dependencies.kubeloop.slice('file:'.length))).not.toBe('');
-  expect(readFileSync(join(root, 'docs/deploying.md'), 'utf8')).toContain(read('Dockerfile'));
 });
 
 test.each([

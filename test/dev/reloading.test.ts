@@ -72,7 +72,7 @@ test.each(['ts', 'js'])('every file that a .%s operator imports is followed', as
   await shows(client, 'two');
   session.save('data.json', '{"text": "three"}');
   await shows(client, 'three');
-  const hint = /npx kubeloop (explain .*)/.exec(session.output.stdout)![1]!;
+  const hint = /npx --no-install kubeloop (explain .*)/.exec(session.output.stdout)![1]!;
   const { code, stdout } = await kubeloop(hint.replace('NAME', 'a').split(' ')).exited;
   expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringContaining('default/a') });
   expect(session.output.stderr).not.toMatch(/^ +at /m);

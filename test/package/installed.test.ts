@@ -166,6 +166,11 @@ test('a git URL installs the same, and a new project pins its commit', async () 
     'src',
   ];
   const repository = copyOf(sources, folder());
+  // npm installs every development tool before it builds, which would take most of the time.
+  const devDependencies = Object.fromEntries(
+    ['typescript', '@types/node'].map((name) => [name, manifest.devDependencies[name]]),
+  );
+  writeFileSync(join(repository, 'package.json'), JSON.stringify({ ...manifest, devDependencies }));
   const url = 'https://git.test/kubeloop.git';
   // Git reads the folder in place of the URL, which npm takes for one that others can reach.
   const settings = folder({
