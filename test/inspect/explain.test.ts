@@ -50,6 +50,7 @@ async function start(controllers, { inspect = { address: '127.0.0.1:0' }, ...res
       return last;
     },
     command: (...args) => kubeloop(['explain', ...args, '--address', urlOf()]).exited,
+    lines: running.lines,
     warnings: () => running.lines.filter(({ level }) => level === 'warn').map(({ msg }) => msg),
     put: (kind, name, fields, fieldManager = 'tester') =>
       client.apply(
@@ -86,7 +87,7 @@ describe('explain', () => {
     expect(first.runs[0].writes.items).toMatchObject([{ verb: 'apply', result: 'created' }]);
     expect(first.links.items).toMatchObject([
       { text: `ConfigMap ${ns}/settings`, health: 'NotFound', written: false },
-      { text: `every Deployment in namespace ${ns} with app=web`, matches: { total: 0 } },
+      { text: `every Deployment with app=web in namespace ${ns}`, matches: { total: 0 } },
       { text: `ConfigMap ${ns}/out`, health: 'Current', written: true },
     ]);
 
@@ -105,13 +106,13 @@ describe('explain', () => {
       .replace(/\d\d:\d\d:\d\d \(.*? ago\)(.*) in .*/g, 'TIME$1')
       .replace(/in \d\w+ \(requeue/, 'in DELAY (requeue');
     const reads = `    Read        ConfigMap ns/settings
-                every Deployment in namespace ns with app=web
+                every Deployment with app=web in namespace ns
                 ConfigMap ns/out
                 ServiceAccount ns/other (live)`;
     expect(steady).toBe(`ServiceAccount ns/main (controller "one")
   Health      Current
   Next run    in DELAY (requeueAfter of 1h0m0s), or sooner if what it depends on changes
-  Depends on  every Deployment in namespace ns with app=web (0 found)
+  Depends on  every Deployment with app=web in namespace ns (0 found)
               ConfigMap ns/settings (Current)
               ConfigMap ns/out (written, Current)
 
@@ -177,7 +178,7 @@ ${reads}
 
   test("shows no Secret's value, and shows control characters as text", async () => {
     const values = { read: 'hunter2-hunter2-x', live: 'pin!', sent: 'sent-Qz81' };
-    const { namespace, url, after, put, command } = await start({
+    const { namespace, url, after, put, command, lines } = await start({
       async reconcile(_account, ctx) {
         const secret = await ctx.get(Secret, 'read');
         if (!secret) return;
@@ -198,6 +199,9 @@ ${reads}
     const { stdout } = await command('sa/main', '-n', namespace);
     expect(stdout).toContain(`Error       \\u001b[2J${hidden}`);
     expect(stdout).toContain('a TerminalError is not retried');
+    // The log knows only of tracked reads.
+    const logged = lines.find(({ level }) => level === 'error').error;
+    expect(logged).toBe(`\u001b[2J${hidden.replace(' [redacted]', ' pin!')}`);
     const all =
       stdout + JSON.stringify(explanation) + (await (await fetch(`${url}/api/overview`)).text());
     expect(

@@ -5,7 +5,7 @@ import { heated, isHot } from '../../src/controller/diagnosis/heat.js';
 import { jsonEqual } from '../../src/objects/json.js';
 import { isOwnHost } from '../../src/runtime/inspect/address.js';
 import { History } from '../../src/runtime/inspect/history.js';
-import { Secrets } from '../../src/runtime/inspect/secrets.js';
+import { Secrets } from '../../src/controller/diagnosis/secrets.js';
 
 const { tree } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -71,7 +71,9 @@ test("no form of a Secret's value survives in a message, wherever it stands", ()
         JSON.stringify(text).slice(1, -1),
         encodeURIComponent(text),
       ])
-        expect(secrets.scrub(`${' '.repeat(offset)}${form}`).trim()).toMatch(/^(\[redacted\])?…?$/);
+        expect(secrets.scrub(`${' '.repeat(offset)}${form}`, 1000).trim()).toMatch(
+          /^(\[redacted\])?…?$/,
+        );
     }),
   );
 });

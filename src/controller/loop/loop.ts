@@ -1,3 +1,4 @@
+import type { Informer } from '../../cache/informer.js';
 import { isPathSegment } from '../../client/paths.js';
 import { formatKey } from '../../objects/types.js';
 import { Notifier, Scope } from '../../support/abort.js';
@@ -99,6 +100,11 @@ export class Loop {
 
   get engagements(): Iterable<Engagement> {
     return this.#engagements.values();
+  }
+
+  /** The watch that has the key's object. */
+  primaryOf(key: Key): Informer | undefined {
+    return this.#engagements.get(key.cluster)?.primaryOf(key);
   }
 
   report(): TaskReport[] {

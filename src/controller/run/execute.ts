@@ -1,6 +1,7 @@
 import { isUnavailable } from '../../cache/unavailable.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
-import { errorFields } from '../../support/log.js';
+import { errorFields, type LogFields } from '../../support/log.js';
+import { Secrets } from '../diagnosis/secrets.js';
 import type { Trace } from '../diagnosis/trace.js';
 import { isTerminal, SupersededError, TimeoutError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
@@ -77,7 +78,7 @@ export async function execute(
   if (handled.error && resultOf(handler, handled) !== 'aborted') {
     const quiet =
       task.failures > 0 || isUnavailable(handled.error) || handled.error instanceof SupersededError;
-    scene.log[quiet ? 'debug' : 'error'](errorFields(handled.error), 'onError failed');
+    scene.log[quiet ? 'debug' : 'error'](failureFields(handler, handled.error), 'onError failed');
   }
   const delays = [outcome.requeueDelay, handler.run.requeueDelay].filter((it) => it !== undefined);
   return {
@@ -132,5 +133,15 @@ function report(scene: Scene, error: Error | undefined): void {
   const what = isTerminal(error)
     ? 'reconcile failed, and waits for a change'
     : 'reconcile failed, and will be retried';
-  scene.log[known ? 'debug' : 'error'](errorFields(error), what);
+  scene.log[known ? 'debug' : 'error'](failureFields(scene, error), what);
+}
+
+/** Our own messages quote no Secret, but what a controller throws may. */
+function failureFields(scene: Scene, error: Error): LogFields {
+  const fields = errorFields(error);
+  if (error instanceof KubeloopError && !isTerminal(error)) return fields;
+  const object = scene.hasObject ? scene.family().parent.object : undefined;
+  const secrets = Secrets.of(object, scene.task.dependencies);
+  const scrub = (text: unknown): unknown => (typeof text === 'string' ? secrets.scrub(text) : text);
+  return { error: scrub(fields.error), stack: scrub(fields.stack) };
 }

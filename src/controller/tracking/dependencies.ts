@@ -59,10 +59,12 @@ export class Dependencies {
 
   /** All of them, or those that the run since `begin` has used. */
   list(which: 'all' | 'used'): Dependency[] {
-    return [...this.#bySource.values()]
-      .flatMap((entries) => [...entries.values()])
-      .filter(({ round }) => which === 'all' || round === this.#round)
-      .map(({ dependency }) => dependency);
+    const found: Dependency[] = [];
+    for (const entries of this.#bySource.values()) {
+      for (const { dependency, round } of entries.values())
+        if (which === 'all' || round === this.#round) found.push(dependency);
+    }
+    return found;
   }
 
   /** Drops what the run since `begin` did not use. */

@@ -2,6 +2,7 @@ import type { Lease } from '../../cache/cache.js';
 import type { Informer } from '../../cache/informer.js';
 import type { Query } from '../../cache/query.js';
 import type { Change, Subscription } from '../../cache/subscriptions.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import { causeOf } from '../diagnosis/cause.js';
 import type { Usage } from '../usage.js';
 import type { Dependencies, Dependency } from './dependencies.js';
@@ -37,6 +38,14 @@ export class Interest implements Subscription, Dependency {
 
   get hearsOfOutages(): boolean {
     return this.usage.syncTimeout !== undefined;
+  }
+
+  /** What it selects now, as much of each as is cached. */
+  get objects(): KubernetesObject[] {
+    const { informer, target } = this;
+    const ids =
+      typeof target === 'string' ? [target] : informer.store.select(target).map(informer.keyOf);
+    return ids.flatMap((id) => informer.bodies?.get(id) ?? informer.store.objects.get(id) ?? []);
   }
 
   notify(change?: Change): void {

@@ -5,11 +5,10 @@ import { formatGroupKind, sameKind, type Resource } from '../../objects/resource
 import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
 import { explain, explainGone } from './explain.js';
-import { entriesOf, loopsOf, type Entry, type Guest } from './guest.js';
+import { entriesOf, healthOf, loopsOf, troubledFirst, type Entry, type Guest } from './guest.js';
 import { objectIdText } from './history.js';
-import { writesOf } from './links.js';
-import { firstOf, identityOf, parseKey } from './mentions.js';
-import type { Answer, Explanation, Identity, ObjectId } from './reports.js';
+import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
+import type { Answer, Explanation, Identity } from './reports.js';
 
 /** What is left out matches anything. */
 export interface Question {
@@ -20,6 +19,8 @@ export interface Question {
   readonly cluster?: string;
   readonly controller?: string;
 }
+
+type ObjectTest = (cluster: string, kind: GroupKind, key: ObjectKey) => boolean;
 
 const mostExplanations = 10;
 const mostReaders = 50;
@@ -62,12 +63,11 @@ export async function answer(guests: readonly Guest[], question: Question): Prom
   const loops = guests.flatMap(loopsOf);
   return {
     explanations: firstOf(explainers, mostExplanations, (make) => make()),
-    readers: firstOf(readers, mostReaders, (entry) => {
-      const identity = identityFor(entry);
-      const writes = writesOf(entry.guest.history.runsOf(identity.controller, identity.object));
-      const isTarget = (it: ObjectId): boolean => isAsked(it.cluster, it, it);
-      return { ...identity, written: [...writes.values()].some((it) => isTarget(it.object!)) };
-    }),
+    readers: relationsOf(
+      troubledFirst(readers).map((entry) => ({ entry, written: hasWritten(entry, isAsked) })),
+      mostReaders,
+      ({ entry, written }) => ({ ...identityFor(entry), health: healthOf(entry).health, written }),
+    ),
     kinds: [...new Set(loops.map(({ blueprint }) => formatGroupKind(blueprint.kind)))],
     standby: guests.every(({ runtime }) => !runtime.isActive),
   };
@@ -77,14 +77,19 @@ function identityFor({ guest, loop, key }: Entry): Identity {
   return identityOf(guest.name, loop.blueprint, key);
 }
 
+function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
+  const { controller, object } = identityFor(entry);
+  return entry.guest.history
+    .runsOf(controller, object)
+    .some(({ writes }) => writes.items.some(({ object: it }) => it && isAsked(it.cluster, it, it)));
+}
+
 function identityText({ operator, controller, object }: Identity): string {
   return `${operator} ${controller} ${objectIdText(object)}`;
 }
 
 /** Tells whether a dependency is on an asked object, by its name or by a selector. */
-function interestTest(
-  isAsked: (cluster: string, kind: GroupKind, key: ObjectKey) => boolean,
-): (dependency: Dependency) => boolean {
+function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean {
   // Thousands of keys may select from one informer, which is then searched once.
   const found = new Map<Informer, KubernetesObject[]>();
   return (dependency) => {

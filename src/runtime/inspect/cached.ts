@@ -62,9 +62,19 @@ export function verdictOf(informer: Informer, id: string): Partial<Verdict> {
   if (doubt) return doubt;
   if (!object) return spec.labels.length + spec.fields.length > 0 ? {} : { health: 'NotFound' };
   if (spec.transform || (bodies && !bodies.get(id) && !isSecret(spec.kind))) return {};
+  return verdicts.get(object) ?? judge(object);
+}
+
+// The page asks about every object every second, and objects are frozen.
+const verdicts = new WeakMap<KubernetesObject, Verdict>();
+const current: Verdict = { health: 'Current' };
+
+function judge(object: KubernetesObject): Verdict {
   try {
-    const { status, message } = computeStatus(object);
-    return status === 'Current' ? { health: status } : { health: status, message };
+    const { status, message, changesAt } = computeStatus(object);
+    const verdict = status === 'Current' ? current : { health: status, message };
+    if (changesAt === undefined) verdicts.set(object, verdict);
+    return verdict;
   } catch (error) {
     return { health: 'Unknown', message: messageOf(error) };
   }

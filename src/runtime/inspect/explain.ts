@@ -1,9 +1,10 @@
+import { Secrets } from '../../controller/diagnosis/secrets.js';
 import { describeCause } from '../../controller/diagnosis/words.js';
 import { formatDuration } from '../../support/duration.js';
-import { healthOf, standingOf, type Entry } from './guest.js';
+import { healthOf, objectOf, standingOf, type Entry } from './guest.js';
 import type { Past } from './history.js';
-import { linksOf, secretsOf } from './links.js';
-import { firstOf } from './mentions.js';
+import { linksOf } from './links.js';
+import { longestMessage, relationsOf } from './mentions.js';
 import type { Explanation } from './reports.js';
 
 const mostLinks = 200;
@@ -12,13 +13,14 @@ const mostLinks = 200;
 export function explain(entry: Entry): Explanation {
   const standing = standingOf(entry);
   const runs = entry.guest.history.runsOf(standing.controller, standing.object);
-  const secrets = secretsOf(entry);
-  const scrub = (text: string | undefined): string | undefined => text && secrets.scrub(text);
+  const secrets = Secrets.of(objectOf(entry), entry.task.dependencies);
+  const scrub = (text: string | undefined): string | undefined =>
+    text && secrets.scrub(text, longestMessage);
   return {
     ...standing,
     message: standing.message ?? scrub(healthOf(entry).message),
     next: nextOf(entry),
-    links: firstOf(linksOf(entry, standing.object, runs), mostLinks, (link) => ({
+    links: relationsOf(linksOf(entry, standing.object, runs), mostLinks, (link) => ({
       ...link,
       message: scrub(link.message),
     })),
@@ -34,7 +36,7 @@ export function explainGone({ identity, runs }: Past): Explanation {
     warnings: [],
     health: 'NotFound',
     next: { text: 'never, unless it comes back: it was deleted, or is no longer for this replica' },
-    links: { items: [], total: 0 },
+    links: { items: [], total: 0, written: 0 },
     runs,
   };
 }

@@ -3,8 +3,8 @@ import type { Fleet } from '../../controller/fleet/fleet.js';
 import type { Loop, TaskReport } from '../../controller/loop/loop.js';
 import type { Supervisor } from '../../controller/loop/supervisor.js';
 import type { Task } from '../../controller/run/task.js';
-import { formatKey } from '../../objects/types.js';
-import { informerOf, verdictOf } from './cached.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { byHealth, cachedIn, verdictOf } from './cached.js';
 import type { History } from './history.js';
 import { identityOf } from './mentions.js';
 import type { Standing, Verdict } from './reports.js';
@@ -36,7 +36,7 @@ export function loopsOf({ runtime }: Guest): Loop[] {
 }
 
 export function entriesOf(guest: Guest, loop: Loop): Entry[] {
-  return loop.report().map((report) => ({ ...report, guest, loop }));
+  return loop.report().map((report) => Object.assign(report, { guest, loop }));
 }
 
 export function warningsOf({ heat, fights }: Task): string[] {
@@ -47,10 +47,26 @@ export function warningsOf({ heat, fights }: Task): string[] {
   return [...fought, ...hot].flatMap(({ warning }) => warning ?? []);
 }
 
+export function objectOf({ loop, key }: Entry): KubernetesObject | undefined {
+  const informer = loop.primaryOf(key);
+  return informer && cachedIn(informer, formatKey(key));
+}
+
+export function troubledFirst(entries: readonly Entry[]): Entry[] {
+  return entries
+    .map((entry) => ({
+      entry,
+      warnings: warningsOf(entry.task).length,
+      health: healthOf(entry).health,
+    }))
+    .sort((a, b) => b.warnings - a.warnings || byHealth(a, b))
+    .map(({ entry }) => entry);
+}
+
 /** Failed while its runs fail, and otherwise what the object says of itself. Its message is not scrubbed. */
 export function healthOf({ loop, key, failures }: Entry): Partial<Verdict> {
   if (failures > 0) return { health: 'Failed' };
-  const informer = informerOf(loop.fleet.find(key.cluster), loop.blueprint.kind, key);
+  const informer = loop.primaryOf(key);
   return informer ? verdictOf(informer, formatKey(key)) : {};
 }
 

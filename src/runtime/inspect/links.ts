@@ -1,13 +1,14 @@
 import { isChildOf } from '../../controller/children/ownership.js';
+import type { Topic } from '../../controller/diagnosis/cause.js';
+import type { Fleet } from '../../controller/fleet/fleet.js';
 import type { Dependency } from '../../controller/tracking/dependencies.js';
 import { Interest } from '../../controller/tracking/interest.js';
-import { formatKey, type KubernetesObject } from '../../objects/types.js';
-import { byHealth, cachedIn, doubtOf, informerOf, verdictOf } from './cached.js';
-import type { Entry } from './guest.js';
+import { formatKey } from '../../objects/types.js';
+import { byHealth, doubtOf, informerOf, verdictOf } from './cached.js';
+import { objectOf, type Entry } from './guest.js';
 import { objectIdText } from './history.js';
 import { firstOf, mentionDependency, mentionObject, shownOf } from './mentions.js';
-import type { Link, ObjectId, RunReport, WriteReport } from './reports.js';
-import { Secrets } from './secrets.js';
+import type { Link, ObjectId, RunReport, Verdict, WriteReport } from './reports.js';
 
 const mostMatches = 10;
 
@@ -20,9 +21,14 @@ export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[])
   const tracked = shownOf(task.dependencies.list('all')).map((dependency): Link => {
     const mention = mentionDependency(dependency);
     const wasWritten = mention.object !== undefined && written.delete(objectIdText(mention.object));
-    const [object] = mention.object ? objectsOf(dependency) : [];
+    const [object] = mention.object ? (dependency as Interest).objects : [];
     const isChild = Boolean(object && parent && isChildOf(object, parent, loop.blueprint.marks));
-    return { ...mention, ...stateOf(dependency), tracked: true, written: wasWritten || isChild };
+    return {
+      ...mention,
+      ...stateOf(dependency, loop.fleet),
+      tracked: true,
+      written: wasWritten || isChild,
+    };
   });
   const untracked = [...written.values()].map(({ text, object }): Link => {
     const informer = informerOf(loop.fleet.find(object!.cluster), object!, object!);
@@ -32,17 +38,8 @@ export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[])
   return [...tracked, ...untracked.filter(({ health }) => health !== 'NotFound')].sort(byHealth);
 }
 
-/** The Secrets that the key is or depends on, whose values its objects' messages may repeat. */
-export function secretsOf(entry: Entry): Secrets {
-  const secrets = new Secrets();
-  secrets.addFrom(objectOf(entry));
-  for (const dependency of entry.task.dependencies.list('all'))
-    secrets.addFrom(objectsOf(dependency));
-  return secrets;
-}
-
 /** The last write to each object, unless that deleted it. */
-export function writesOf(runs: readonly RunReport[]): Map<string, WriteReport> {
+function writesOf(runs: readonly RunReport[]): Map<string, WriteReport> {
   const writes = new Map<string, WriteReport>();
   for (const write of runs.toReversed().flatMap((run) => run.writes.items)) {
     if (!write.object) continue;
@@ -52,22 +49,12 @@ export function writesOf(runs: readonly RunReport[]): Map<string, WriteReport> {
   return writes;
 }
 
-function objectOf({ loop, key }: Entry): KubernetesObject | undefined {
-  const informer = informerOf(loop.fleet.find(key.cluster), loop.blueprint.kind, key);
-  return informer && cachedIn(informer, formatKey(key));
-}
-
-function objectsOf(dependency: Dependency): KubernetesObject[] {
-  if (!(dependency instanceof Interest)) return [];
-  const { informer, target } = dependency;
-  const ids =
-    typeof target === 'string' ? [target] : informer.store.select(target).map(informer.keyOf);
-  return ids.flatMap((id) => cachedIn(informer, id) ?? []);
-}
-
 /** A selection is as healthy as the worst that it matches. */
-function stateOf(dependency: Dependency): Pick<Link, 'health' | 'message' | 'matches'> {
-  if (!(dependency instanceof Interest)) return {};
+function stateOf(
+  dependency: Dependency,
+  fleet: Fleet,
+): Pick<Link, 'health' | 'message' | 'matches'> {
+  if (!(dependency instanceof Interest)) return topicVerdict(dependency.topic!, fleet);
   const { cluster, informer, target } = dependency;
   if (typeof target === 'string') return verdictOf(informer, target);
   const doubt = doubtOf(informer);
@@ -81,4 +68,13 @@ function stateOf(dependency: Dependency): Pick<Link, 'health' | 'message' | 'mat
     health,
   }));
   return { health: judged[0]?.health, matches };
+}
+
+function topicVerdict({ type, cluster }: Topic, fleet: Fleet): Partial<Verdict> {
+  if (type === 'kind' || cluster === undefined) return {};
+  const status = cluster === '' ? fleet.base.hub.status : fleet.infoOf(cluster);
+  if (!status) return { health: 'NotFound' };
+  if (status.state === 'ready') return { health: 'Current' };
+  const health = ['connecting', 'slow'].includes(status.state) ? 'InProgress' : 'Failed';
+  return { health, message: status.reason ?? status.state };
 }

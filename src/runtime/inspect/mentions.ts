@@ -14,10 +14,21 @@ import { Interest } from '../../controller/tracking/interest.js';
 import type { Usage } from '../../controller/usage.js';
 import { formatFields, formatLabels } from '../../objects/selectors.js';
 import type { GroupKind, ObjectKey } from '../../objects/types.js';
-import type { Identity, Mention, ObjectId, Some, TriggerReport } from './reports.js';
+import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
+
+/** Of an error, or of an object's message. */
+export const longestMessage = 1000;
 
 export function firstOf<T, U>(all: readonly T[], most: number, report: (item: T) => U): Some<U> {
   return { items: all.slice(0, most).map(report), total: all.length };
+}
+
+export function relationsOf<T extends { readonly written: boolean }, U>(
+  all: readonly T[],
+  most: number,
+  report: (item: T) => U & { readonly written: boolean },
+): Relations<U> {
+  return { ...firstOf(all, most, report), written: all.filter((it) => it.written).length };
 }
 
 export function mentionObject(
@@ -41,7 +52,7 @@ export function mentionSelection(
 ): Mention {
   const given = conditions.filter(Boolean).join(', ');
   const place = `${namespace ? ` in namespace ${namespace}` : ''}${inCluster(cluster)}`;
-  return { text: `every ${kind}${place}${given && ` with ${given}`}` };
+  return { text: `every ${kind}${given && ` with ${given}`}${place}` };
 }
 
 /** Without the subscription through which a run waits for its own object. */

@@ -1,16 +1,7 @@
 import { defaultConcurrency } from '../../controller/definition.js';
 import { describeObject } from '../../controller/diagnosis/words.js';
 import type { Loop } from '../../controller/loop/loop.js';
-import { byHealth } from './cached.js';
-import {
-  entriesOf,
-  healthOf,
-  loopsOf,
-  standingOf,
-  warningsOf,
-  type Entry,
-  type Guest,
-} from './guest.js';
+import { entriesOf, loopsOf, standingOf, troubledFirst, type Entry, type Guest } from './guest.js';
 import { firstOf } from './mentions.js';
 import type { ClusterReport, ControllerReport, Overview } from './reports.js';
 
@@ -45,13 +36,6 @@ export function overviewOf(guests: readonly Guest[], filter: string): Overview {
     objects: firstOf(troubledFirst(objects), mostObjects, standingOf),
     runs: runs.slice(0, mostRuns),
   };
-}
-
-function troubledFirst(entries: readonly Entry[]): Entry[] {
-  return entries
-    .map((entry) => ({ entry, warnings: warningsOf(entry.task).length, ...healthOf(entry) }))
-    .sort((a, b) => b.warnings - a.warnings || byHealth(a, b))
-    .map(({ entry }) => entry);
 }
 
 function controllerReport(guest: Guest, loop: Loop, entries: readonly Entry[]): ControllerReport {

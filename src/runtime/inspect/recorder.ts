@@ -3,6 +3,7 @@ import { keyOf } from '../../client/paths.js';
 import type { Write } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
 import type { Cause } from '../../controller/diagnosis/cause.js';
+import { Secrets } from '../../controller/diagnosis/secrets.js';
 import type { Witness } from '../../controller/diagnosis/witness.js';
 import { describeFields } from '../../controller/diagnosis/words.js';
 import type { Cluster } from '../../controller/fleet/cluster.js';
@@ -15,6 +16,7 @@ import { messageOf } from '../../support/errors.js';
 import { cachedIn, informerOf } from './cached.js';
 import {
   firstOf,
+  longestMessage,
   mentionDependency,
   mentionObject,
   mentionSelection,
@@ -22,7 +24,6 @@ import {
   triggerOf,
 } from './mentions.js';
 import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from './reports.js';
-import { Secrets } from './secrets.js';
 
 /** Of one run's reads, and of its writes. The rest are counted. */
 const mostListed = 50;
@@ -100,7 +101,7 @@ export class Recorder implements Witness {
 
   ended({ result }: Outcome): void {
     const scrub = (text: string | undefined): string | undefined =>
-      text && this.#secrets.scrub(text);
+      text && this.#secrets.scrub(text, longestMessage);
     const tracked = firstOf(
       shownOf(this.#task.dependencies.list('used')),
       mostListed,

@@ -25,6 +25,11 @@ export interface Some<T> {
   readonly total: number;
 }
 
+export interface Relations<T> extends Some<T & { readonly written: boolean }> {
+  /** How many of them all are by a write. */
+  readonly written: number;
+}
+
 export interface TriggerReport extends Mention {
   readonly type: string;
   /** Their names; values are never kept. */
@@ -87,15 +92,15 @@ export interface Explanation extends Standing {
   /** `at` is set where a timer will run it. */
   readonly next: { readonly text: string; readonly at?: string };
   /** The least healthy first. */
-  readonly links: Some<Link>;
+  readonly links: Relations<Link>;
   /** The newest first. */
   readonly runs: readonly RunReport[];
 }
 
 export interface Answer {
   readonly explanations: Some<Explanation>;
-  /** The reconciled objects that read or write the object. */
-  readonly readers: Some<Identity & { readonly written: boolean }>;
+  /** The reconciled objects that read or write the object, the least healthy first. */
+  readonly readers: Relations<Identity & Pick<Standing, 'health'>>;
   /** What the controllers reconcile, for when nothing was found. */
   readonly kinds: readonly string[];
   /** Whether another replica does the work. */

@@ -1,16 +1,7 @@
-import type { Answer, Explanation, Link, RunReport, Some } from '../reports.js';
+import type { Answer, Explanation, Link, Relations, RunReport, Some } from '../reports.js';
 import { el, type Child } from './dom.js';
-import { graph } from './graph.js';
-import {
-  badge,
-  clockTime,
-  fieldsOf,
-  lengthText,
-  link,
-  rest,
-  resultBadge,
-  toneOf,
-} from './parts.js';
+import { graph, type GraphNode, type Side } from './graph.js';
+import { badge, clockTime, fieldsOf, lengthText, link, resultBadge, toneOf } from './parts.js';
 
 const mostPerRun = 6;
 
@@ -33,7 +24,7 @@ export function detailView([answer, question]: [Answer | undefined, string]): Ch
 
 function explanationView(explanation: Explanation): Child {
   const { text, controller, health, message, warnings, next, links, runs } = explanation;
-  const side = (written: boolean): Link[] => links.items.filter((it) => it.written === written);
+  const [written, read] = sidesOf(links);
   const troubled = links.items.filter(
     (it) => it.health !== 'Current' && (it.message ?? it.matches?.total),
   );
@@ -48,33 +39,48 @@ function explanationView(explanation: Explanation): Child {
     warnings.map((warning) => el('p.alert.bad', warning)),
     message && el(`p.alert.${toneOf(health)}`, message),
     graph(
-      { title: 'Reads', nodes: side(false) },
+      { ...read, title: 'Reads' },
       { text, object: explanation.object, health, controller },
-      { title: 'Writes', nodes: side(true) },
+      { ...written, title: 'Writes' },
     ),
-    rest(links, ', none less healthy'),
     el(
       'dl.facts',
       fact('Not ready', firstLines({ items: troubled, total: troubled.length }, troubleLine)),
       fact('Next run', [next.text]),
     ),
-    el('div.history', runs.map(runView)),
+    el('div.history.scroll.short', runs.map(runView)),
   );
 }
 
 function readersView(text: string, readers: Answer['readers']): Child {
-  const side = (written: boolean): Answer['readers']['items'] =>
-    readers.items.filter((it) => it.written === written);
+  const [writing, reading] = sidesOf(readers);
   return el(
     'section',
     el('h2', el('span', text), el('span.faint', 'as others see it')),
-    graph(
-      { title: 'Written by', nodes: side(true) },
-      { text },
-      { title: 'Read by', nodes: side(false) },
-    ),
-    rest(readers),
+    graph({ ...writing, title: 'Written by' }, { text }, { ...reading, title: 'Read by' }),
   );
+}
+
+/** Those with a write, and the others. */
+function sidesOf({
+  items,
+  total,
+  written,
+}: Relations<GraphNode>): [Omit<Side, 'title'>, Omit<Side, 'title'>] {
+  const side = (nodes: readonly GraphNode[], all: number): Omit<Side, 'title'> => ({
+    nodes,
+    unsent: all - nodes.length,
+  });
+  return [
+    side(
+      items.filter((it) => it.written),
+      written,
+    ),
+    side(
+      items.filter((it) => !it.written),
+      total - written,
+    ),
+  ];
 }
 
 function troubleLine(trouble: Link): Child {
@@ -102,7 +108,7 @@ function runView(run: RunReport): Child {
       ),
       fact(
         'Read',
-        firstLines(reads, (it) => [link(it), it.live && el('span.faint', ' live')]),
+        inOneLine(firstLines(reads, (it) => [link(it), it.live && el('span.faint', ' live')])),
       ),
       fact(
         'Wrote',
@@ -122,6 +128,10 @@ function firstLines<T>({ items, total }: Some<T>, line: (item: T) => Child): Chi
   return total > lines.length
     ? [...lines, el('span.faint', 'and ', total - lines.length, ' more')]
     : lines;
+}
+
+function inOneLine(lines: readonly Child[]): Child[] {
+  return lines.length > 0 ? [lines.map((line, at) => [at > 0 && ', ', line])] : [];
 }
 
 function fact(name: string, lines: readonly Child[]): Child {

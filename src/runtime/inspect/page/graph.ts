@@ -10,6 +10,8 @@ export interface Side {
   readonly title: string;
   /** The least healthy first. */
   readonly nodes: readonly GraphNode[];
+  /** How many more there are than the server sent. */
+  readonly unsent: number;
 }
 
 const mostNodes = 7;
@@ -35,11 +37,11 @@ export function graph(left: Side, centre: GraphNode, right: Side): HTMLElement {
   );
 }
 
-function drawn({ nodes }: Side): GraphNode[] {
-  if (nodes.length <= mostNodes) return [...nodes];
+function drawn({ nodes, unsent }: Side): GraphNode[] {
+  if (nodes.length <= mostNodes && unsent === 0) return [...nodes];
   const others = nodes.slice(mostNodes - 1);
-  const text = `${others.length} more, none less healthy`;
-  return [...nodes.slice(0, mostNodes - 1), { text, health: others[0]!.health }];
+  const text = `${(others.length + unsent).toLocaleString('en')} more, none less healthy`;
+  return [...nodes.slice(0, mostNodes - 1), { text, health: others[0]?.health }];
 }
 
 function column(nodes: readonly GraphNode[]): HTMLElement {

@@ -48,7 +48,7 @@ export function controllersView([controllers, second]: [
           el('span.faint', ' / ', workers),
         ),
         count(keys.due + keys.waiting, 'busy'),
-        count(keys.delayed, 'busy'),
+        el(keys.delayed > 0 ? 'td' : 'td.none', keys.delayed),
         count(keys.failing, 'bad'),
         el('td', timeline(ticks, second)),
       ),

@@ -1,14 +1,26 @@
 import { field, isRecord } from '../../objects/json.js';
+import { isSecret } from '../../objects/resource.js';
+import type { Dependencies } from '../tracking/dependencies.js';
+import { Interest } from '../tracking/interest.js';
 
 /** A parser's error quotes this many characters of its input. */
 const excerpt = 10;
 /** Hiding a shorter value would garble every message. */
 const shortest = 3;
-const longestMessage = 1000;
 
-/** The values of the Secrets that a run has seen, to keep them out of what is shown of it. */
+/** The values of the Secrets that a run has seen, to keep them out of what is logged and shown of it. */
 export class Secrets {
   readonly #seen = new Set<unknown>();
+
+  /** Those that a key is, or depends on now. */
+  static of(object: unknown, dependencies: Dependencies): Secrets {
+    const secrets = new Secrets();
+    secrets.addFrom(object);
+    for (const it of dependencies.list('all')) {
+      if (it instanceof Interest && isSecret(it.informer.spec.kind)) secrets.addFrom(it.objects);
+    }
+    return secrets;
+  }
 
   /** Takes any value, and keeps the Secrets that it is or lists. */
   addFrom(value: unknown): void {
@@ -21,17 +33,18 @@ export class Secrets {
     this.#seen.add(body);
   }
 
-  /** The start of a message, without any value or long piece of one. */
-  scrub(message: string): string {
+  /** A message, or its start, without any value or long piece of one. */
+  scrub(message: string, longest = Infinity): string {
+    if (this.#seen.size === 0 && message.length <= longest) return message;
     // The margin lets a value that the cut would halve be recognised.
-    const text = message.slice(0, longestMessage + excerpt);
+    const text = message.slice(0, longest + excerpt);
     const hidden = hiddenPlaces(text, new Set([...this.#seen].flatMap(valuesOf)));
     let shown = '';
-    for (let at = 0; at < Math.min(text.length, longestMessage); at++) {
+    for (let at = 0; at < Math.min(text.length, longest); at++) {
       if (!hidden[at]) shown += text[at];
       else if (!hidden[at - 1]) shown += '[redacted]';
     }
-    return message.length > longestMessage ? `${shown}…` : shown;
+    return message.length > longest ? `${shown}…` : shown;
   }
 }
 
