@@ -1,5 +1,7 @@
 import fc from 'fast-check';
+import { ConfigMap } from 'kubeloop/api/core/v1';
 import { expect, test } from 'vitest';
+import { causeOf, withCause } from '../../src/controller/diagnosis/cause.js';
 import { changedFields, findField, formatField } from '../../src/controller/diagnosis/fields.js';
 import { heated, isHot } from '../../src/controller/diagnosis/heat.js';
 import { jsonEqual } from '../../src/objects/json.js';
@@ -59,7 +61,11 @@ test('a loop that cannot be traced is hot after a minute, unless it pauses', () 
 });
 
 test("no form of a Secret's value survives in a message, wherever it stands", () => {
-  const value = fc.string({ minLength: 3, maxLength: 40, unit: fc.constantFrom(...'XYZ019"/+é') });
+  const value = fc.string({
+    minLength: 3,
+    maxLength: 40,
+    unit: fc.constantFrom(...'XYZ019"/+é'.split('')),
+  });
   fc.assert(
     fc.property(value, fc.nat(1010), (text, offset) => {
       const base64 = Buffer.from(text).toString('base64');
@@ -105,5 +111,19 @@ test('a server on a public address also answers to addresses and to its own name
     true,
     false,
     false,
+  ]);
+});
+
+test("the first list of something that was read is one cause, and is not the key's first run", () => {
+  const listed = (cluster, name) =>
+    causeOf(cluster, ConfigMap, {
+      before: undefined,
+      after: { metadata: { name } },
+      initial: true,
+    });
+  const causes = [listed('west', 'a'), listed('west', 'b'), listed('east', 'a')];
+  expect(causes.reduce(withCause, [])).toEqual([
+    { type: 'cache', cluster: 'west', kind: ConfigMap },
+    { type: 'cache', cluster: 'east', kind: ConfigMap },
   ]);
 });

@@ -44,12 +44,13 @@ export type Cause =
   | { readonly type: 'start' | 'trigger' | 'more' };
 
 export const byTrigger: Cause = { type: 'trigger' };
-const atStart: Cause = { type: 'start' };
+export const atStart: Cause = { type: 'start' };
 const more: Cause = { type: 'more' };
 const mostCauses = 8;
 
 export function causeOf(cluster: string, kind: Resource, change: Change): Cause {
-  if (change.initial) return atStart;
+  // An object of a cache's first list is not new, and the key that it wakes may have run before.
+  if (change.initial) return { type: 'cache', cluster, kind };
   const { before, after, writer } = change;
   const author = (writer as { readonly author?: Author } | undefined)?.author;
   return { type: 'change', cluster, kind, before, after, author };
@@ -69,6 +70,8 @@ export function withCause(causes: readonly Cause[] | undefined, cause: Cause): r
 
 /** One change reaches a key once for each way in which it depends on the object. */
 function isRepeat(known: Cause, cause: Cause): boolean {
+  if (known.type === 'cache' && cause.type === 'cache')
+    return known.cluster === cause.cluster && known.kind === cause.kind;
   if (known.type !== 'change' || cause.type !== 'change') return known === cause;
   const [a, b] = [known.after ?? known.before, cause.after ?? cause.before];
   return (

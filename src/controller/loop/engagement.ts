@@ -4,7 +4,7 @@ import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type ObjectKey } from '../../objects/types.js';
 import { errorFields } from '../../support/log.js';
 import type { WakeKey } from '../definition.js';
-import { causeOf, type Cause } from '../diagnosis/cause.js';
+import { atStart, causeOf, type Cause } from '../diagnosis/cause.js';
 import type { Cluster } from '../fleet/cluster.js';
 import type { Priority } from '../queue/queue.js';
 import type { Blueprint } from '../run/blueprint.js';
@@ -118,7 +118,7 @@ export class Engagement {
     if (!turns && !this.#blueprint.selection.counts(change)) return;
     const { namespace, name } = (after ?? before)!.metadata;
     const key = { cluster: this.cluster.name, namespace, name };
-    const cause = causeOf(key.cluster, this.#blueprint.kind, change);
+    const cause = initial ? atStart : causeOf(key.cluster, this.#blueprint.kind, change);
     this.#waker.wake(key, initial ? 'low' : 'high', cause, turns ? undefined : writer);
   }
 
