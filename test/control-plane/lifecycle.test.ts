@@ -1,12 +1,13 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Namespace } from 'kubeloop/api/core/v1';
 import { startCluster } from 'kubeloop/testing';
 import { afterEach, beforeAll, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { findPrograms, type Programs } from '../../src/testing/control-plane/programs.js';
+import { leftoversIn, processesNaming } from '../support/command.js';
 import { scratchFolder, writePrograms } from './scratch.js';
 
 let real: Programs;
@@ -29,11 +30,8 @@ beforeEach(() => {
 afterEach(() => void vi.unstubAllEnvs());
 
 /** Every process of a cluster names its folder. */
-const processes = () =>
-  execFileSync('ps', ['-A', '-ww', '-o', 'pid,args'], { encoding: 'utf8', maxBuffer: 2 ** 26 })
-    .split('\n')
-    .filter((line) => line.includes(temporary));
-const leftovers = () => [...processes(), ...readdirSync(temporary)];
+const processes = () => processesNaming(temporary);
+const leftovers = () => leftoversIn(temporary);
 
 function usePrograms(scripts: Record<string, string>): void {
   const programs = { etcd: `exec '${real.etcd}' "$@"`, kubectl: '', ...scripts };

@@ -1,12 +1,12 @@
 import { Scope, whenAborted } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { createLogger, printable } from '../../support/log.js';
+import { Teardown } from '../../support/teardown.js';
 import { stopSignal } from '../stop-signal.js';
 import { parseTimeout } from '../timeout-flag.js';
 import { describeAccess, describeStage } from './narration.js';
 import { setStage } from './stage.js';
 import { tellStory } from './story.js';
-import { Teardown } from './teardown.js';
 
 export interface DemoFlags {
   readonly keep?: boolean;

@@ -7,6 +7,7 @@ import { startInspector, type Inspector } from '../../runtime/inspect/server.js'
 import type { RunOptions } from '../../runtime/options.js';
 import { Scope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { Teardown } from '../../support/teardown.js';
 import { Supervisor } from '../../testing/control-plane/supervisor.js';
 import { createServiceAccount } from '../../testing/control-plane/users.js';
 import type { StorageStandIns } from '../../testing/storage/stand-ins.js';
@@ -16,7 +17,6 @@ import { installFederation, installTenancy } from './install.js';
 import { bundledOperators } from './operators.js';
 import { startRelay, type Relay } from './relay.js';
 import { hubStandIns, memberStandIns } from './stand-ins.js';
-import type { Teardown } from './teardown.js';
 
 export type MemberName = 'east' | 'west';
 export type ClusterName = 'hub' | MemberName;

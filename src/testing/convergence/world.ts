@@ -1,4 +1,5 @@
 import { KubeloopError } from '../../support/errors.js';
+import { Teardown } from '../../support/teardown.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
 import { startFakeCluster } from '../fake/start.js';
 import { installCrds } from '../install-crds.js';
@@ -11,7 +12,7 @@ export class Site {
   /** By name, with the hub under the empty one. */
   readonly clusters = new Map<string, ClusterAccess>();
   readonly #options: Options;
-  readonly #cleanups: (() => unknown)[] = [];
+  readonly #teardown = new Teardown();
 
   constructor(options: Options) {
     this.#options = options;
@@ -32,17 +33,11 @@ export class Site {
   }
 
   defer(cleanup: () => unknown): void {
-    this.#cleanups.push(cleanup);
+    this.#teardown.add(cleanup);
   }
 
-  async close(): Promise<void> {
-    const cleanup = this.#cleanups.pop();
-    if (!cleanup) return;
-    try {
-      await cleanup();
-    } finally {
-      await this.close();
-    }
+  close(): Promise<void> {
+    return this.#teardown.run();
   }
 
   #find(name: string): ClusterAccess {
@@ -61,7 +56,7 @@ export class Site {
     const { startCluster = () => startFakeCluster(), crds = [], signal } = this.#options;
     const cluster = await startCluster(name);
     // After the operator has stopped, even if the cluster was started later.
-    this.#cleanups.unshift(() => cluster.stop());
+    this.#teardown.atEnd(() => cluster.stop());
     this.clusters.set(name, cluster);
     await installCrds(cluster.client, crds, { signal });
     return cluster;

@@ -6,6 +6,11 @@ export class Teardown {
     this.#steps.push(step);
   }
 
+  /** A step to take after all the others, whenever they were added. */
+  atEnd(step: () => unknown): void {
+    this.#steps.unshift(step);
+  }
+
   /** Takes every step, even after one has failed. */
   async run(): Promise<void> {
     const step = this.#steps.pop();
