@@ -42,14 +42,28 @@ export type {
   WriteOptions,
 } from './client/types.js';
 export type {
+  ApplyOptions,
+  BaseContext,
+  CachedListOptions,
   ClusterContext,
   ClusterInfo,
   ClusterState,
-  BaseContext,
   Context,
+  CreateOptions,
+  EventOptions,
+  StatusOptions,
+  StatusUpdate,
 } from './controller/context.js';
 export { defineController } from './controller/define.js';
-export type { Controller, Key, Trigger } from './controller/definition.js';
+export type {
+  Controller,
+  ForEntry,
+  Key,
+  Trigger,
+  UseEntry,
+  WakeKey,
+  WatchEntry,
+} from './controller/definition.js';
 export { StillSyncingError, TerminalError } from './controller/errors.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';

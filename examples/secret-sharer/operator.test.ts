@@ -96,7 +96,7 @@ test('ends in the same state, whatever goes wrong on the way', async () => {
   const { runs } = await checkConvergence({
     operator: sharer,
     members: { paris: { labels: eu } },
-    faultRuns: 0,
+    faultRuns: 2,
     async scenario({ client, cluster, settled }) {
       await addSource(client);
       await addTenant(client, 'a');

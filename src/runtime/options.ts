@@ -35,6 +35,6 @@ export interface RunOptions extends ConnectOptions {
   readonly inspect?: boolean | InspectOptions;
   /** @internal One that is served already, which several operators may share. */
   readonly inspector?: Inspector;
-  /** Times backoff, `requeueAfter` and resync. For tests. */
+  /** @internal Times backoff, `requeueAfter` and resync, for the testing kit. */
   readonly clock?: Clock;
 }

@@ -78,6 +78,8 @@ export function deleteChildren(
       await access.client.delete(kind, child, { preconditions: { uid: child.metadata.uid } });
     } catch (error) {
       if (!isConflict(error)) throw error;
+      // A conflict is no proof that it was replaced.
+      if ((await access.client.get(kind, child))?.metadata.uid === child.metadata.uid) throw error;
     }
   };
   return allSettled(children.map(deleteOne));

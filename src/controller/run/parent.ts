@@ -98,7 +98,7 @@ export class Parent {
         latest = await this.#reread();
         if (isNotFound(error) && subresource) {
           throw new KubeloopError(
-            `cannot write the status of ${this.label}: its kind has no status subresource; add one to its CRD`,
+            `cannot write the status of ${this.label}: its kind has no status subresource; add one to its CRD or, if that is not yours, write the status with ctx.patch`,
             { cause: error },
           );
         }
