@@ -1,7 +1,7 @@
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { federatedKind, KubeFedCluster, ReplicaSchedulingPreference } from 'kubeloop/federation';
 import { checkConvergence, installCrds } from 'kubeloop/testing';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import {
   deployment,
   everywhere,
@@ -15,7 +15,8 @@ import {
   withoutWebhooks,
 } from './rig.js';
 
-test('federation converges', { timeout: 600_000 }, async () => {
+test('federation converges, and its crashes leave no timer', { timeout: 600_000 }, async () => {
+  const [set, clear] = [vi.spyOn(globalThis, 'setInterval'), vi.spyOn(globalThis, 'clearInterval')];
   const { runs } = await checkConvergence({
     operator: () => withoutWebhooks(),
     exempt: [{ kind: KubeFedCluster, fields: ['/status/conditions/*/lastProbeTime'] }],
@@ -53,4 +54,7 @@ test('federation converges', { timeout: 600_000 }, async () => {
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
   expect(runs.length).toBeGreaterThan(6);
+  const cleared = new Set(clear.mock.calls.flat());
+  const left = set.mock.calls.filter((_, at) => !cleared.has(set.mock.results[at]!.value));
+  expect(left.map(([, ms]) => ms)).toEqual([]);
 });

@@ -36,10 +36,14 @@ export async function untilSuperseded<T>(
     superseded.abort(new KubeloopError(`${late} had not answered when the object changed again`));
   };
   const timer = setInterval(() => void look().catch(() => {}), patience);
+  const stopLooking = (): void => clearInterval(timer);
+  // The work of a run that was aborted may never end.
+  ctx.signal.addEventListener('abort', stopLooking);
   try {
     return await work({ signal: superseded.signal, pending });
   } finally {
-    clearInterval(timer);
+    ctx.signal.removeEventListener('abort', stopLooking);
+    stopLooking();
   }
 }
 
