@@ -15,5 +15,14 @@ export function stopSignal(): AbortSignal {
     // An operator's own module may have a use for it.
     if (process.listenerCount('SIGHUP') === 1) controller.abort();
   });
+  onNpmStopped(() => controller.abort());
   return controller.signal;
+}
+
+/** npm passes a SIGTERM to the shell that it started us with, and some shells just die of it. */
+function onNpmStopped(action: () => void): void {
+  const inForeground = /^"?(?:kubeloop|node \S*cli\/main\.js)\b[^&]*$/;
+  if (!inForeground.test(process.env.npm_lifecycle_script ?? '')) return;
+  const shell = process.ppid;
+  setInterval(() => process.ppid !== shell && action(), 250).unref();
 }

@@ -1,20 +1,15 @@
-import { readdir, readFile, stat } from 'node:fs/promises';
-import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
 import type { CallOptions, Client, WriteOptions } from '../client/types.js';
 import { crdsOf } from '../deploy/crds.js';
 import { findCondition, formatTime, isConditionTrue } from '../objects/conditions.js';
-import { field } from '../objects/json.js';
 import { isResource, type Resource } from '../objects/resource.js';
-import type { Draft } from '../objects/types.js';
-import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
+import { KubeloopError } from '../support/errors.js';
+import { isCrd, readCrds, type Crd } from './crd-files.js';
 import { waitUntil } from './wait.js';
 
 /** A descriptor, a CustomResourceDefinition, or the path of a YAML or JSON file or of a folder. */
 export type CrdSource = Resource | { readonly kind?: string } | string | URL;
-
-type Crd = Draft<CustomResourceDefinition>;
 
 /** Of all that the test clusters write. */
 export const fieldManager = 'kubeloop-testing';
@@ -28,6 +23,7 @@ export async function installCrds(
   return applyCrds(client, await loadCrds(sources), { signal, fieldManager });
 }
 
+/** `installCrds` for objects, under a field manager of the caller's. */
 export async function applyCrds(
   client: Client,
   crds: readonly Crd[],
@@ -84,33 +80,6 @@ export async function loadCrds(sources: readonly CrdSource[]): Promise<Crd[]> {
     }
   }
   return [...crdsOf(descriptors), ...crds];
-}
-
-function isCrd(value: unknown): value is Crd {
-  return field(value, 'kind') === CustomResourceDefinition.kind;
-}
-
-async function readCrds(path: string): Promise<Crd[]> {
-  const { parseObjects } = await import('../objects/yaml.js');
-  const crds: Crd[] = [];
-  try {
-    for (const file of await filesAt(path)) {
-      crds.push(...parseObjects(await readFile(file), file).filter(isCrd));
-    }
-  } catch (error) {
-    if (!codeOf(error)) throw error;
-    throw new KubeloopError(`cannot read CRDs from ${path}: ${messageOf(error)}`, { cause: error });
-  }
-  if (crds.length === 0) throw new KubeloopError(`${path} holds no CustomResourceDefinition`);
-  return crds;
-}
-
-async function filesAt(path: string): Promise<string[]> {
-  if (!(await stat(path)).isDirectory()) return [path];
-  return (await readdir(path))
-    .filter((name) => /^(?!\.|kustomiz).*\.(?:ya?ml|json)$/i.test(name))
-    .sort()
-    .map((name) => join(path, name));
 }
 
 function isEstablished(crd: CustomResourceDefinition): boolean {

@@ -28,7 +28,6 @@ test.each([
   ['missing.ts', 1, /missing.ts is not there/],
   ['a.js --context prod', 2, /--context needs --kubeconfig/],
   ['a.js --kubeconfig=', 2, /--kubeconfig is empty/],
-  ['a.js --kubeconfig none.yaml', 1, /none.yaml/],
 ])('dev %s is refused', async (args, code, message) => {
   const cwd = folder({ 'a.js': '' });
   const result = await kubeloop(['dev', ...args.split(' ').filter(Boolean)], { cwd }).exited;

@@ -35,7 +35,9 @@ test('on a real cluster, code, schemas and webhooks follow each save', async () 
   await expect.poll(attempt).toContain('no more notes');
 
   save({ resource: `scope: 'Cluster'` });
-  await session.says(/spec.scope.*immutable.*\n.*the last good version runs on/);
+  await session.says(
+    /spec.scope.*immutable.*delete the earlier CRD.*\n.*the last good version runs on/,
+  );
   expect(await attempt()).toContain('no more notes');
   save({ text: "'two'" });
   await shows(client, 'two');
@@ -99,7 +101,7 @@ test('old code ends before new code starts, whatever it is doing', async () => {
   await client.create(Note, note('c'));
   await session.says(/crashed: late \(at .*operator.js:11\)[^]*nothing runs/);
   expect(readFileSync(join(cwd, 'marks'), 'utf8')).toMatch(/^(old )+(new )+$/);
-  expect(session.output.stderr).not.toMatch(/node:internal|dist\/|\p{Cc}\[2J/u);
+  expect(session.output.stderr).not.toMatch(/starting caches|node:internal|dist\/|\p{Cc}\[2J/u);
 
   session.save('operator.js', operator({ text: "'two'" }));
   await shows(client, 'two');

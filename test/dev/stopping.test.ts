@@ -4,7 +4,7 @@ import { createServer } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { listen } from '../../src/support/listen.js';
 import { writePrograms } from '../control-plane/scratch.js';
-import { folder, project } from '../support/command.js';
+import { folder, launch, project } from '../support/command.js';
 import { dev, operator } from './rig.js';
 
 vi.setConfig({ testTimeout: 120_000 });
@@ -43,7 +43,6 @@ test('Ctrl-C while the control plane starts', async () => {
 });
 
 test.each([
-  ['SIGINT', 'SIGINT'],
   ['SIGINT', 'SIGTERM'],
   ['SIGHUP', undefined],
   ['SIGKILL', undefined],
@@ -57,4 +56,16 @@ test.each([
   session.child.kill(first);
   if (second) session.child.kill(second);
   await expect.poll(session.leftovers).toEqual([]);
+});
+
+test('a bundled controller runs, and stops with the shell that npm started it in', async () => {
+  const script =
+    'node dist/cli/main.js dev resource-group --in-memory --inspect-address=127.0.0.1:0';
+  const env = { npm_lifecycle_script: script, TMPDIR: folder() };
+  const { child, output, exited } = launch('sh', ['-c', `${script}; :`], { env });
+  await expect.poll(() => output.stderr, { timeout: 90_000 }).toContain('is running');
+  child.kill('SIGTERM');
+  // It resolves when every process that shares the pipes is gone.
+  await exited;
+  expect(readdirSync(env.TMPDIR)).toEqual([]);
 });

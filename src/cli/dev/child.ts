@@ -4,16 +4,18 @@ import { resolve } from 'node:path';
 import { isResource } from '../../objects/resource.js';
 import type { Operator } from '../../runtime/operator.js';
 import { Runtime } from '../../runtime/runtime.js';
+import { createTracer } from '../../runtime/tracing.js';
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
-import { createLogger, errorFields, type Logger } from '../../support/log.js';
+import { errorFields } from '../../support/log.js';
 import { killGroup } from '../../testing/control-plane/process-group.js';
 import { wiringOf } from '../../testing/webhooks.js';
 import { bundled } from '../bundled/index.js';
 import { createImporter, findRunnable, isTypeScript, loadOperator } from '../load.js';
-import { placeOf, withUsersFramesOnly } from '../stack.js';
+import { placeOf } from '../stack.js';
 import { filesThatWouldMend } from './mending.js';
 import type { Description, Order, Report, Settings } from './messages.js';
+import { createOperatorLog } from './operator-log.js';
 
 const stopping = new AbortController();
 const orders = { prepare: next('prepare'), load: next('load'), run: next('run') };
@@ -25,7 +27,7 @@ serve().then(end, fail);
 
 async function serve(): Promise<void> {
   const { settings } = (await orders.prepare) as Extract<Order, { type: 'prepare' }>;
-  const log = createLog(settings);
+  const log = createOperatorLog(settings.logLevel);
   process.on('unhandledRejection', (error) => {
     log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
   });
@@ -47,12 +49,13 @@ async function serve(): Promise<void> {
 /** Imports what most operators import, so that a reload pays only for the user's own files. */
 async function warmUp(what: string): Promise<void> {
   if (bundled.has(what)) return;
+  await Promise.all([import('../../runtime/inspect/server.js'), createTracer()]);
   const importer = await createImporter(resolve(what));
   if (isTypeScript(what)) {
     const source = 'import a from "a"; export default async (b: string) => a(b);';
     importer.transform({ source, filename: 'sample.ts', ts: true, async: true });
   }
-  const packages = ['kubeloop', 'kubeloop/api/core/v1', 'zod'];
+  const packages = ['kubeloop', 'kubeloop/api/core/v1', 'kubeloop/webhook', 'zod'];
   await Promise.allSettled(packages.map((name) => importer.import(name)));
 }
 
@@ -78,12 +81,6 @@ function describe(operator: Operator, { target }: Settings): Description {
     kind: kind?.kind.toLowerCase(),
     wiring: wiringOf(operator, target),
   };
-}
-
-function createLog({ logLevel }: Settings): Logger {
-  const write = (line: string): boolean => process.stderr.write(withUsersFramesOnly(line));
-  const output = { isTTY: process.stderr.isTTY, write };
-  return createLogger({ level: logLevel, format: 'text', output });
 }
 
 function next(type: Order['type']): Promise<Order> {

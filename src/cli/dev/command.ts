@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { defaultInspectorAddress } from '../../runtime/inspect/address.js';
 import { Scope } from '../../support/abort.js';
-import { KubeloopError } from '../../support/errors.js';
 import { createLogger, logLevels, type Logger } from '../../support/log.js';
 import { reservePort, type Reservation } from '../../testing/ports.js';
 import { writeCertificate } from '../../testing/webhooks.js';
@@ -106,7 +105,7 @@ async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSigna
   const installer = new Installer(stage, log);
   let hasRun = false;
   process.stdout.write(`\n${stage.introduction}\n\n`);
-  await new Reloader({
+  const reloader = new Reloader({
     log,
     signal,
     env: confinedTo(stage),
@@ -132,10 +131,8 @@ async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSigna
       hasRun = true;
     },
     onIdle: () => installer.suspend(),
-  }).run();
-  if (!(await installer.close())) {
-    throw new KubeloopError('the cluster still calls webhooks that have stopped; see above');
-  }
+  });
+  await reloader.run().finally(() => installer.close());
 }
 
 /** The environment in which a client that is given no kubeconfig finds this cluster. */

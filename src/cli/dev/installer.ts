@@ -2,7 +2,7 @@ import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import { field, type Fields } from '../../objects/json.js';
-import { messageOf } from '../../support/errors.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { applyCrds, backdate } from '../../testing/install-crds.js';
 import { applyWebhooks, type Wiring } from '../../testing/webhooks.js';
@@ -33,13 +33,14 @@ export class Installer {
     const wiring = await this.#permitted(description, signal);
     const call = { signal, fieldManager };
     const dryRun = { ...call, dryRun: true };
-    for (const crd of wiring.crds) await client.apply(CustomResourceDefinition, crd, dryRun);
+    for (const crd of wiring.crds)
+      await client.apply(CustomResourceDefinition, crd, dryRun).catch(withFix);
     await applyWebhooks(client, wiring, dryRun);
 
     const wanted = new Map(tracesOf(wiring).map((trace) => [describeTrace(trace), trace]));
     for (const [key, trace] of wanted) this.#traces.set(key, trace);
     await this.#briefJanitor();
-    const crds = await applyCrds(client, wiring.crds, call);
+    const crds = await applyCrds(client, wiring.crds, call).catch(withFix);
     if (isOwn) for (const crd of crds) await backdate(client, crd, { signal });
     await applyWebhooks(client, wiring, call);
     await this.#erase((trace) => !wanted.has(describeTrace(trace)), signal);
@@ -50,12 +51,14 @@ export class Installer {
     return this.#erase(({ type }) => type !== 'conversion');
   }
 
-  /** Resolves to whether the cluster is rid of the webhooks. The CRDs stay, with their objects. */
-  async close(): Promise<boolean> {
-    if (this.#stage.isOwn) return true;
+  /** Takes the webhooks out. The CRDs stay, with their objects. */
+  async close(): Promise<void> {
+    if (this.#stage.isOwn) return;
     await this.#erase(() => true);
     if (this.#janitor?.kill('SIGKILL')) await once(this.#janitor, 'exit');
-    return this.#traces.size === 0;
+    if (this.#traces.size === 0) return;
+    const left = [...this.#traces.keys()].join(' and ');
+    throw new KubeloopError(`the cluster still calls webhooks that have stopped; remove ${left}`);
   }
 
   /** The wiring, less what would be dead or would displace a deployed operator's. */
@@ -98,7 +101,7 @@ export class Installer {
         await erase(this.#stage.client, trace, { signal });
         this.#traces.delete(key);
       } catch (error) {
-        this.#log.warn(`${key} is left behind; remove it by hand: ${messageOf(error)}`);
+        this.#log.warn(`cannot remove ${key}: ${messageOf(error)}`);
       }
     }
     await this.#briefJanitor();
@@ -121,6 +124,16 @@ export class Installer {
     if (!this.#warned.has(message)) this.#log.warn(message);
     this.#warned.add(message);
   }
+}
+
+/** Some changes are refused only because of the CRD that an earlier version left. */
+function withFix(error: unknown): never {
+  const message = messageOf(error);
+  if (!/immutable|storedVersions|already in use/.test(message)) throw error;
+  throw new KubeloopError(
+    `${message}; if the change is meant, delete the earlier CRD, which deletes its objects, and save again`,
+    { cause: error },
+  );
 }
 
 function tracesOf({ configurations, conversions }: Wiring): Trace[] {

@@ -1,5 +1,5 @@
 import { relative, resolve } from 'node:path';
-import { abortable, pause, Scope, whenAborted } from '../../support/abort.js';
+import { abortable, Scope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { bundled } from '../bundled/index.js';
@@ -26,6 +26,10 @@ const slowLoad = 10_000;
 /** Keeps the newest version of the code that works running, and never two at once. */
 export class Reloader {
   readonly #options: ReloaderOptions;
+  /** The module's path. A bundled controller has none. */
+  readonly #entry: string | undefined;
+  readonly #lifetime: Scope;
+  #failure: KubeloopError | undefined;
   #running: Version | undefined;
   #newest: Version | undefined;
   #spare: Version | undefined;
@@ -33,13 +37,15 @@ export class Reloader {
   #steps = Promise.resolve();
 
   constructor(options: ReloaderOptions) {
+    const { what } = options.settings;
     this.#options = options;
+    this.#entry = bundled.has(what) ? undefined : resolve(what);
+    this.#lifetime = new Scope(options.signal);
   }
 
   /** Resolves after the signal has aborted, when every process is gone. */
   async run(): Promise<void> {
-    const { settings, log, signal } = this.#options;
-    const entry = bundled.has(settings.what) ? undefined : resolve(settings.what);
+    const [entry, signal] = [this.#entry, this.#lifetime];
     const packageFiles = entry ? packageFilesOf(entry) : [];
     const changes = new Changes(() => [
       ...(entry ? [entry, ...packageFiles] : []),
@@ -48,11 +54,10 @@ export class Reloader {
     ]);
     while (!signal.aborted) {
       const outdated = new Scope(signal);
-      this.#enqueue(() => this.#tryNewest(outdated, entry !== undefined));
-      if (!entry) await whenAborted(signal);
+      this.#enqueue(() => this.#tryNewest(outdated));
       const changed = await changes.next(signal);
       outdated.abort();
-      if (changed[0]) log.info(`${relative('.', changed[0])} changed`);
+      if (changed[0]) this.#options.log.info(`${relative('.', changed[0])} changed`);
       // The spare has imported the packages as they were.
       if (changed.some((path) => packageFiles.includes(path))) {
         this.#enqueue(() => this.#dropSpare());
@@ -60,18 +65,19 @@ export class Reloader {
     }
     await this.#steps;
     await Promise.all([this.#retire(), this.#dropSpare()]);
+    if (this.#failure) throw this.#failure;
   }
 
   #enqueue(step: () => Promise<void>): void {
     this.#steps = this.#steps.then(step);
   }
 
-  async #tryNewest(outdated: Scope, keepsSpare: boolean): Promise<void> {
+  async #tryNewest(outdated: Scope): Promise<void> {
     if (outdated.aborted) return;
     const { settings, env, log, signal } = this.#options;
     const version = this.#spare?.hasEnded === false ? this.#spare : new Version(settings, env);
     this.#newest = version;
-    this.#spare = undefined;
+    this.#spare = this.#entry ? new Version(settings, env) : undefined;
     const notice = setTimeout(() => log.warn(`${settings.what} is still starting`), slowLoad);
     try {
       const description = await abortable(version.load(), outdated);
@@ -89,10 +95,6 @@ export class Reloader {
     } finally {
       clearTimeout(notice);
     }
-    if (!keepsSpare) return;
-    // The first runs of the new code come first.
-    await pause(100, outdated);
-    if (!signal.aborted) this.#spare = new Version(settings, env);
   }
 
   async #mourn(version: Version, reason: string): Promise<void> {
@@ -102,6 +104,11 @@ export class Reloader {
   }
 
   async #report(failure: string): Promise<void> {
+    if (!this.#entry) {
+      // No save could mend it.
+      this.#failure = new KubeloopError(failure);
+      return this.#lifetime.abort();
+    }
     const { log } = this.#options;
     const isRunning = this.#running?.hasEnded === false;
     log.error(failure);

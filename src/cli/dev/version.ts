@@ -75,7 +75,7 @@ export class Version {
   }
 
   async kill(): Promise<void> {
-    this.#process.kill('SIGKILL');
+    if (!this.hasEnded) killGroup(this.#process.pid!);
     await this.ended;
   }
 

@@ -44,9 +44,17 @@ export async function findPrograms(host: Host): Promise<Programs> {
 export async function findControllerManager(apiServer: string, host: Host): Promise<string> {
   const found = findIn([dirname(apiServer), ...pathOf(host)], controllerManager);
   if (found) return found;
-  const { stdout } = await promisify(execFile)(apiServer, ['--version'], { signal: host.signal });
+  const { stdout } = await promisify(execFile)(apiServer, ['--version'], {
+    signal: host.signal,
+  }).catch(() => {
+    host.signal.throwIfAborted();
+    return { stdout: '' };
+  });
   const [, version, minor] = /v((\d+\.\d+)\.\d+)/.exec(stdout) ?? [];
-  if (!version) throw new KubeloopError(`${apiServer} --version does not print a version`);
+  if (!version)
+    throw new KubeloopError(
+      `${apiServer} --version does not print a version; replace the program, or put kube-controller-manager beside it`,
+    );
   const folder = await provide(`controller-manager-${minor}`, [controllerManager], host, [
     ...condaInstallers([`kubernetes-server=${minor}`], host),
     releasedProgram(controllerManager, version, host),

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Credentials } from './credentials.js';
 import { mergeFlags } from './flags.js';
 import { launch, probe, type Limits } from './launch.js';
-import type { Supervisor } from './supervisor.js';
+import type { Program, Supervisor } from './supervisor.js';
 
 export interface Site extends Limits {
   readonly supervisor: Supervisor;
@@ -128,7 +128,13 @@ export async function startControllerManager(
   );
 }
 
-function run(site: Site, name: string, program: string, args: readonly string[], port: number) {
+function run(
+  site: Site,
+  name: string,
+  program: string,
+  args: readonly string[],
+  port: number,
+): Program {
   return site.supervisor.run(name, program, [...args, `--secure-port=${port}`], site.env);
 }
 

@@ -40,7 +40,7 @@ export async function createUser(
   options: UserOptions,
 ): Promise<CredentialSettings> {
   const { name, groups } = options;
-  await prepare(admin, options);
+  await checkAndMakeNamespace(admin, options);
   await grant(admin, { apiGroup: Role.group, kind: 'User', name }, name, options);
   return issueCertificate(authority, { commonName: name, organizations: groups, usage: 'client' });
 }
@@ -51,7 +51,7 @@ export async function createServiceAccount(
   options: ServiceAccountOptions,
 ): Promise<CredentialSettings> {
   const { name, namespace = 'default', signal } = options;
-  await prepare(admin, options);
+  await checkAndMakeNamespace(admin, options);
   const metadata = { namespace, name };
   await admin.apply(ServiceAccount, { metadata }, { fieldManager, signal });
   const user = `system:serviceaccount:${namespace}:${name}`;
@@ -68,7 +68,7 @@ export async function createServiceAccount(
   return { token: reply.status!.token };
 }
 
-async function prepare(
+async function checkAndMakeNamespace(
   admin: Client,
   { name, namespace, signal }: ServiceAccountOptions,
 ): Promise<void> {
