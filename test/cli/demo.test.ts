@@ -72,16 +72,20 @@ function stuckPopulator() {
   };
 }
 
-test('a check that fails says what was expected and what was seen, with the log', async () => {
-  const { exited, leftovers } = demo(['--in-memory', '--timeout', '0'], stuckPopulator().env);
-  const { code, stdout, stderr } = await exited;
-  expect(stderr).toMatch(
-    /^The operators' log ends with:\n[^]* INFO [^]*\nkubeloop: .+ in cluster "\w+": expected ".+" within 0s, but saw ".+"\n$/,
-  );
-  expect(stdout).not.toContain('passed');
-  expect(code).toBe(1);
-  expect(leftovers()).toEqual([]);
-});
+test(
+  'a check that fails says what was expected and what was seen, with the log',
+  slow,
+  async () => {
+    const { exited, leftovers } = demo(['--in-memory', '--timeout', '0'], stuckPopulator().env);
+    const { code, stdout, stderr } = await exited;
+    expect(stderr).toMatch(
+      /^The operators' log ends with:\n[^]* INFO [^]*\nkubeloop: .+ in cluster "\w+": expected ".+" within 0s, but saw ".+"\n$/,
+    );
+    expect(stdout).not.toContain('passed');
+    expect(code).toBe(1);
+    expect(leftovers()).toEqual([]);
+  },
+);
 
 describe('leaves no process and no folder', () => {
   test('at Ctrl-C while a real control plane starts', slow, async () => {
