@@ -1,5 +1,8 @@
+import { defineResource } from 'kubeloop';
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import { kubeconfigSecrets } from 'kubeloop/clusters';
+import { findCondition } from 'kubeloop/status';
 import { startCluster, startFakeCluster, type TestCluster } from 'kubeloop/testing';
 import { defineValidatingWebhook } from 'kubeloop/webhook';
 import { readFile } from 'node:fs/promises';
@@ -37,6 +40,16 @@ describe.each([
       expect(await textIn(cluster, 'a')).toBe(`text ${index}`);
     }
   });
+
+  if (start === startCluster)
+    test('a new CRD is backdated, so that no create is held', async () => {
+      const { group, version, scope } = Note;
+      const Memo = defineResource({ group, version, scope, kind: 'Memo', plural: 'memos' });
+      await started({ name: 'memos', controllers: [], resources: [Memo] }, cluster);
+      const crd = (await cluster.client.get(CustomResourceDefinition, `memos.${group}`))!;
+      const since = Date.parse(findCondition(crd, 'Established')!.lastTransitionTime!);
+      expect(since).toBeLessThan(Date.now() - 9000);
+    });
 
   test('a member from a Secret is observed', async () => {
     const hub = await fakeCluster();

@@ -8,7 +8,7 @@ import { KubeloopError } from '../../support/errors.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
 import { Injector } from '../faults/injector.js';
 import type { OperatorRequest } from '../faults/requests.js';
-import { installCrds } from '../install-crds.js';
+import { backdate, installCrds } from '../install-crds.js';
 import { wireWebhooks } from '../webhooks.js';
 import { FakeClock } from './clock.js';
 import { failingKeys, type FailingKey } from './activity.js';
@@ -150,7 +150,9 @@ export class Rig implements Subject {
     for (const { group, kind } of kinds)
       if (await client.kind({ group, kind }, call)) served.add(formatGroupKind({ group, kind }));
     const missing = kinds.filter((kind) => !served.has(formatGroupKind(kind)));
-    await installCrds(client, missing, call);
+    const installed = await installCrds(client, missing, call);
+    const isReal = 'kubectl' in this.#hub;
+    if (isReal) await Promise.all(installed.map((crd) => backdate(client, crd, call)));
   }
 
   /** In a replica of their own, so that a test's writes are admitted while the controllers restart. */
