@@ -1,8 +1,14 @@
 import { field, isRecord, jsonEqual, setField, type Fields } from './json.js';
 
-/** Applies a JSON merge patch (RFC 7386) and leaves both arguments as they are. */
+/** The value as a merge patch stores it. Unlike RFC 7386, servers drop null fields inside lists too. */
+export function withoutNullFields(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNullFields);
+  return isRecord(value) ? applyMergePatch({}, value) : value;
+}
+
+/** Applies a JSON merge patch as an API server does, and leaves both arguments as they are. */
 export function applyMergePatch(target: unknown, patch: unknown): unknown {
-  if (!isRecord(patch)) return patch;
+  if (!isRecord(patch)) return withoutNullFields(patch);
   const result = isRecord(target) ? { ...target } : {};
   for (const [name, value] of Object.entries(patch)) {
     if (value === null) delete result[name];

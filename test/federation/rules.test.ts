@@ -4,6 +4,7 @@ import { parseJson } from 'kubeloop';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { planReplicas } from 'kubeloop/federation';
 import { describe, expect, test } from 'vitest';
+import { nextStatus } from '../../src/controllers/federation/rules/status.js';
 import { describeChanges } from '../../src/cli/fed/changes.js';
 import { connectionOf } from '../../src/controllers/federation/rules/cluster.js';
 import { settingsOf } from '../../src/controllers/federation/rules/config.js';
@@ -408,4 +409,12 @@ test('a write that gives up its wait for a member takes no turn from the others'
   expect(finishers).toHaveLength(32);
   for (const finish of finishers) finish();
   await Promise.all(first);
+});
+
+test("a null in a member's status, which a write drops, is no news", () => {
+  const entry = (condition) => [{ name: 'east', remoteStatus: { conditions: [condition] } }];
+  const object = { metadata: { generation: 1 } };
+  const status = nextStatus(object, undefined, entry({ type: 'Ready' }), new Date());
+  const seen = entry({ type: 'Ready', lastProbeTime: null });
+  expect(nextStatus({ ...object, status }, undefined, seen, new Date())).toBeUndefined();
 });

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { causeOf, withCause } from '../../src/controller/diagnosis/cause.js';
 import { changedFields, findField, formatField } from '../../src/controller/diagnosis/fields.js';
 import { heated, isHot } from '../../src/controller/diagnosis/heat.js';
+import { describeFields } from '../../src/controller/diagnosis/words.js';
 import { jsonEqual } from '../../src/objects/json.js';
 import { isOwnHost } from '../../src/runtime/inspect/address.js';
 import { History } from '../../src/runtime/inspect/history.js';
@@ -43,6 +44,17 @@ test('a field is named by its list item, and bookkeeping is left out', () => {
     'spec.containers[name=web].image',
     'spec.containers[name=web].args[1]',
   ]);
+});
+
+test('many changed fields are folded into the parts that hold them', () => {
+  const many = Object.fromEntries([...'abcdefg'].map((name) => [name, 1]));
+  expect(describeFields({}, { spec: { size: 1, template: many } })).toEqual([
+    'spec.size',
+    'spec.template',
+  ]);
+  expect(describeFields({}, { data: many }).join()).toBe(
+    'data.a,data.b,data.c,data.d,data.e,data.f,…',
+  );
 });
 
 test('a loop that cannot be traced is hot after a minute, unless it pauses', () => {

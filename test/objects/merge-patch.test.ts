@@ -8,6 +8,7 @@ test.each([
   ['merges records', { a: { b: 1, c: 2 } }, { a: { b: 3 } }, { a: { b: 3, c: 2 } }],
   ['removes on null', { a: 1, b: 2 }, { a: null, c: null }, { b: 2 }],
   ['replaces arrays whole', { a: [1, 2] }, { a: [null] }, { a: [null] }],
+  ['drops null fields inside a list', {}, { a: [{ b: null }] }, { a: [{}] }],
   ['drops nulls from a new record', { a: 1 }, { a: { b: null } }, { a: {} }],
   ['replaces with what is no record', { a: 1 }, [1], [1]],
   ['ignores undefined, which is never sent', { a: 1 }, { a: undefined }, { a: 1 }],

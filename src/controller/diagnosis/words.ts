@@ -5,6 +5,7 @@ import type { Author, Cause, ChangeCause, Topic } from './cause.js';
 import { changedFields, formatField } from './fields.js';
 
 const mostFields = 6;
+const mostSought = 64;
 
 export function inCluster(cluster: string): string {
   return cluster === '' ? '' : ` in cluster "${cluster}"`;
@@ -21,8 +22,14 @@ export function describeAuthor({ controller, kind, key }: Author): string {
 
 /** The names of the fields that differ, never their values. */
 export function describeFields(before: unknown, after: unknown): string[] {
-  const names = changedFields(before, after, mostFields + 1).map(formatField);
-  return names.length > mostFields ? names.with(mostFields, '…') : names;
+  const paths = changedFields(before, after, mostSought);
+  let names: string[];
+  // Too many are folded into the parts that hold them.
+  let depth = Math.max(2, ...paths.map((path) => path.length));
+  do names = [...new Set(paths.map((path) => formatField(path.slice(0, depth))))];
+  while (names.length > mostFields && --depth >= 2);
+  if (paths.length === mostSought) names.push('…');
+  return names.length > mostFields ? [...names.slice(0, mostFields), '…'] : names;
 }
 
 /** In a few words, without the fields of a change. */

@@ -3,10 +3,11 @@ import {
   field,
   isRecord,
   jsonEqual,
+  setField,
   toPlainJson,
   type Fields,
 } from '../../objects/json.js';
-import { createMergePatch } from '../../objects/merge-patch.js';
+import { createMergePatch, withoutNullFields } from '../../objects/merge-patch.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { StatusOptions } from '../context.js';
@@ -34,7 +35,8 @@ export async function writeStatus(
 ): Promise<KubernetesObject> {
   if (!isRecord(fields)) throw new KubeloopError('ctx.status takes an object of status fields');
   const { kind } = parent;
-  const given: Fields = toPlainJson(fields);
+  const given: Record<string, unknown> = toPlainJson(fields);
+  for (const name in given) setField(given, name, withoutNullFields(given[name]));
   const rules = { now: new Date(), generation, mergesConditions: options.conditions !== 'replace' };
   const request = (): string => canonicalJson([given, generation, rules.mergesConditions]);
   const isStored = (current: Fields): boolean =>

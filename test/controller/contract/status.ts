@@ -45,6 +45,21 @@ export function status() {
     expect(operator.sent('patch', 'Widget')).toHaveLength(2);
   });
 
+  test('a null field inside a list, which the server drops, neither wakes the writer nor is sent again', async () => {
+    const { add, client, start, takeRuns } = await world();
+    await add('a');
+    await client.patch(Widget, 'a', { status: { items: [{ old: 1 }] } }, { subresource });
+    const options = { reconcile: (_, ctx) => ctx.status({ items: [{ a: 1, b: null }, null] }) };
+    const first = await start(options);
+    await first.settled();
+    expect((await client.get(Widget, 'a'))?.status).toEqual({ items: [{ a: 1 }, null] });
+    expect(takeRuns()).toEqual(['a']);
+    await first.stop();
+    const second = await start(options);
+    await second.settled();
+    expect(second.sent('patch', 'Widget')).toEqual([]);
+  });
+
   test('conditions merge by type, get their generation, and move their time only with their status', async () => {
     const { add, edit, client, start } = await world();
     const lastTransitionTime = '2001-01-01T00:00:00Z';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatTime } from '../../../status.js';
 import type { ClusterEntry, FederatedObject, FederatedStatus } from '../api/federated.js';
-import { byText, copyOf } from './json.js';
+import { byText, copyOf, isRecord } from './json.js';
 
 export const codes = {
   notReady: 'ClusterNotReady',
@@ -54,10 +54,18 @@ function normalized(entries: readonly ClusterEntry[]): ClusterEntry[] {
       .map(({ name, status, remoteStatus }) => ({
         name,
         status: status || undefined,
-        remoteStatus,
+        remoteStatus: withoutNulls(remoteStatus),
       }))
       .sort((a, b) => byText(a.name, b.name)),
   );
+}
+
+/** A status write drops them, such as a Pod's `lastProbeTime`, so they must not count as news. */
+function withoutNulls<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(withoutNulls) as T;
+  if (!isRecord(value)) return value;
+  const kept = Object.entries(value).filter(([, part]) => part !== null);
+  return Object.fromEntries(kept.map(([name, part]) => [name, withoutNulls(part)])) as T;
 }
 
 /** Whether an entry shows that its cluster had a copy of ours. */
