@@ -110,7 +110,7 @@ export {
   type StoredMeta,
   type UnknownObject,
 } from './objects/types.js';
-export { defineOperator, type Operator } from './runtime/operator.js';
+export { defineOperator, type Operator, type WebhookOptions } from './runtime/operator.js';
 export type { RunOptions } from './runtime/options.js';
 export { run } from './runtime/run.js';
 export { parseDuration } from './support/duration.js';

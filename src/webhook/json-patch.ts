@@ -1,5 +1,5 @@
 import type { JsonPatchOperation } from '../client/types.js';
-import { isRecord } from '../objects/json.js';
+import { formatPointer, isRecord } from '../objects/json.js';
 
 /**
  * The JSON patch from one JSON value to another. It names only what differs. The usual libraries
@@ -18,7 +18,7 @@ export function createJsonPatch(from: unknown, to: unknown): JsonPatchOperation[
       });
     } else if (isRecord(before) && isRecord(after)) {
       for (const name of Object.keys({ ...before, ...after })) {
-        const inner = `${path}/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+        const inner = path + formatPointer([name]);
         if (!Object.hasOwn(after, name)) patch.push({ op: 'remove', path: inner });
         else if (Object.hasOwn(before, name)) compare(before[name], after[name], inner);
         else patch.push({ op: 'add', path: inner, value: after[name] });

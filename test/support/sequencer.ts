@@ -3,6 +3,8 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 const slow = [
   'federation/real',
   'controller/contract',
+  'package/installed',
+  'cli/demo',
   'federation/convergence',
   'fake/differential',
   'runtime-services/processes',

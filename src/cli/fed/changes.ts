@@ -1,4 +1,11 @@
-import { field, isRecord, jsonEqual, stringifyJson, type Fields } from '../../objects/json.js';
+import {
+  field,
+  formatPointer,
+  isRecord,
+  jsonEqual,
+  stringifyJson,
+  type Fields,
+} from '../../objects/json.js';
 
 const hidden = '(hidden)';
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -19,9 +26,7 @@ export function describeChanges(before: Fields, after: Fields): string[] {
     for (const name of names) visit(part(was, name), part(is, name), [...steps, name]);
     if (names.size > 0) return;
 
-    const pointer = steps
-      .map((it) => `/${it.replaceAll('~', '~0').replaceAll('/', '~1')}`)
-      .join('');
+    const pointer = formatPointer(steps);
     const isPlain = ['apiVersion', 'kind', 'metadata', 'type', 'immutable'].includes(steps[0]!);
     const shown = (value: unknown): string =>
       isSecret && (!isPlain || steps.includes(lastApplied)) ? hidden : stringifyJson(value);

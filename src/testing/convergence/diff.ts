@@ -1,4 +1,4 @@
-import { canonicalJson, field, isRecord, jsonEqual } from '../../objects/json.js';
+import { canonicalJson, field, formatPointer, isRecord, jsonEqual } from '../../objects/json.js';
 import type { State } from './normalize.js';
 
 const longestValue = 120;
@@ -30,10 +30,9 @@ function changesIn(
   const keys = [...new Set([was, is].filter(isRecord).flatMap(Object.keys))];
   const areMaps = [was, is].every((it) => it === undefined || isRecord(it));
   if (!areMaps || keys.length === 0) return [{ path, was, is }];
-  return keys.flatMap((key) => {
-    const step = key.replaceAll('~', '~0').replaceAll('/', '~1');
-    return changesIn(field(was, key), field(is, key), `${path}/${step}`);
-  });
+  return keys.flatMap((key) =>
+    changesIn(field(was, key), field(is, key), path + formatPointer([key])),
+  );
 }
 
 function shown(value: unknown): string {
