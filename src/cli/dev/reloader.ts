@@ -30,7 +30,7 @@ export class Reloader {
   readonly #entry: string | undefined;
   readonly #lifetime: Scope;
   #failure: KubeloopError | undefined;
-  #running: Version | undefined;
+  #running: { version: Version; description: Description } | undefined;
   #newest: Version | undefined;
   #spare: Version | undefined;
   /** Steps that change the cluster or what runs, one after the other. */
@@ -49,7 +49,7 @@ export class Reloader {
     const packageFiles = entry ? packageFilesOf(entry) : [];
     const changes = new Changes(() => [
       ...(entry ? [entry, ...packageFiles] : []),
-      ...(this.#running?.files ?? []),
+      ...(this.#running?.version.files ?? []),
       ...(this.#newest?.files ?? []),
     ]);
     while (!signal.aborted) {
@@ -78,17 +78,13 @@ export class Reloader {
     const version = this.#spare?.hasEnded === false ? this.#spare : new Version(settings, env);
     this.#newest = version;
     this.#spare = this.#entry ? new Version(settings, env) : undefined;
-    const notice = setTimeout(() => log.warn(`${settings.what} is still starting`), slowLoad);
+    const notice = setTimeout(() => log.warn(`${settings.what} is still loading`), slowLoad);
     try {
       const description = await abortable(version.load(), outdated);
-      await this.#options.admit(description);
-      if (version.hasEnded) throw new KubeloopError(await version.ended);
+      await this.#admit(version, description);
       await this.#retire();
       signal.throwIfAborted();
-      await abortable(version.run(), outdated);
-      this.#running = version;
-      void version.ended.then((reason) => this.#enqueue(() => this.#mourn(version, reason)));
-      this.#options.onRunning(description);
+      this.#start(version, description);
     } catch (error) {
       await version.kill();
       if (!outdated.aborted) await this.#report(messageOf(error));
@@ -97,8 +93,28 @@ export class Reloader {
     }
   }
 
+  /** After a failure part of the way, the cluster is put back as the running version needs it. */
+  async #admit(version: Version, description: Description): Promise<void> {
+    try {
+      await this.#options.admit(description);
+      if (version.hasEnded) throw new KubeloopError(await version.ended);
+    } catch (error) {
+      // The first failure is the one to show.
+      if (this.#running) await this.#options.admit(this.#running.description).catch(() => {});
+      throw error;
+    }
+  }
+
+  #start(version: Version, description: Description): void {
+    this.#running = { version, description };
+    void version.ended.then((reason) => this.#enqueue(() => this.#mourn(version, reason)));
+    version.run(() => {
+      if (this.#running?.version === version) this.#options.onRunning(description);
+    });
+  }
+
   async #mourn(version: Version, reason: string): Promise<void> {
-    if (this.#running !== version) return;
+    if (this.#running?.version !== version) return;
     this.#running = undefined;
     await this.#report(reason);
   }
@@ -110,14 +126,14 @@ export class Reloader {
       return this.#lifetime.abort();
     }
     const { log } = this.#options;
-    const isRunning = this.#running?.hasEnded === false;
+    const isRunning = this.#running?.version.hasEnded === false;
     log.error(failure);
     if (!isRunning) await this.#options.onIdle();
     log.info(`${isRunning ? 'the last good version runs on' : 'nothing runs'}; waiting for a save`);
   }
 
   async #retire(): Promise<void> {
-    const version = this.#running;
+    const version = this.#running?.version;
     this.#running = undefined;
     await version?.stop();
   }

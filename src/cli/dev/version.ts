@@ -40,10 +40,10 @@ export class Version {
       .on('line', (line) => dependOn(JSON.parse(line) as string))
       .on('error', () => {});
     let failure: string | undefined;
-    child.on('message', (report: Report | null) => {
-      if (report?.type === 'depends') report.paths.forEach(dependOn);
-      if (report?.type === 'lacks') for (const path of report.paths) this.files.add(path);
-      if (report?.type === 'failed') failure ??= report.message;
+    this.#onReport((report) => {
+      if (report.type === 'depends') report.paths.forEach(dependOn);
+      if (report.type === 'lacks') for (const path of report.paths) this.files.add(path);
+      if (report.type === 'failed') failure ??= report.message;
     });
     child.on('exit', () => killGroup(child.pid!));
     this.ended = new Promise<string>((resolve) => {
@@ -56,13 +56,18 @@ export class Version {
   }
 
   /** Imports the code. Nothing is reconciled yet. */
-  async load(): Promise<Description> {
-    return (await this.#ask('load', 'loaded')).description;
+  load(): Promise<Description> {
+    this.#send({ type: 'load' });
+    return new Promise((resolve, reject) => {
+      this.#onReport((report) => report.type === 'loaded' && resolve(report.description));
+      void this.ended.then((reason) => reject(new KubeloopError(reason)));
+    });
   }
 
-  /** Resolves when its ports are open and its controllers have started. */
-  async run(): Promise<void> {
-    await this.#ask('run', 'running');
+  /** Calls back when its ports are open and its controllers have started. */
+  run(onRunning: () => void): void {
+    this.#send({ type: 'run' });
+    this.#onReport(({ type }) => type === 'running' && onRunning());
   }
 
   /** Gives its runs their grace period, and resolves when the process is gone. */
@@ -79,17 +84,9 @@ export class Version {
     await this.ended;
   }
 
-  #ask<T extends Report['type']>(
-    order: 'load' | 'run',
-    answer: T,
-  ): Promise<Extract<Report, { type: T }>> {
-    this.#send({ type: order });
-    return new Promise((resolve, reject) => {
-      this.#process.on('message', (report: Extract<Report, { type: T }> | null) => {
-        if (report?.type === answer) resolve(report);
-      });
-      void this.ended.then((reason) => reject(new KubeloopError(reason)));
-    });
+  #onReport(listener: (report: Report) => void): void {
+    // The user's code may send messages too.
+    this.#process.on('message', (report: Report | null) => report && listener(report));
   }
 
   #send(order: Order): void {
