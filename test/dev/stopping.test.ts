@@ -69,3 +69,14 @@ test('a bundled controller runs, and stops with the shell that npm started it in
   await exited;
   expect(readdirSync(env.TMPDIR)).toEqual([]);
 });
+
+test('a process whose folder is deleted while it warms up ends, and does not hang', async () => {
+  const zod = `const fs = require('node:fs'); fs.mkdirSync('gone' + process.pid);
+    process.chdir('gone' + process.pid); fs.rmdirSync(process.cwd());`;
+  const session = dev(folder({ 'operator.js': '', 'node_modules/zod/index.js': zod }), [
+    '--in-memory',
+  ]);
+  await session.says(/ENOENT[^]*nothing runs/);
+  session.child.kill('SIGKILL');
+  await expect.poll(session.leftovers).toEqual([]);
+});

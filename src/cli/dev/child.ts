@@ -32,7 +32,7 @@ async function serve(): Promise<void> {
     log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
   });
   await warmUp(settings.what);
-  register('./lifeline.js', import.meta.url);
+  attachLifeline();
 
   await orders.load;
   const operator = await load(settings.what);
@@ -57,6 +57,14 @@ async function warmUp(what: string): Promise<void> {
   }
   const packages = ['kubeloop', 'kubeloop/api/core/v1', 'kubeloop/webhook', 'zod'];
   await Promise.allSettled(packages.map((name) => importer.import(name)));
+}
+
+function attachLifeline(): void {
+  const folder = process.cwd();
+  // In a folder that has been deleted the hooks' thread cannot start, and Node waits for it for ever.
+  process.chdir('/');
+  register('./lifeline.js', import.meta.url);
+  process.chdir(folder);
 }
 
 async function load(what: string): Promise<Operator> {
