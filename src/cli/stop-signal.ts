@@ -5,9 +5,12 @@ const echoWindow = 500;
 export function stopSignal(): AbortSignal {
   const controller = new AbortController();
   let first: { name: string; time: number } | undefined;
+  const isUnderNpm = /\bkubeloop\b|cli\/main\.js/.test(process.env.npm_lifecycle_script ?? '');
   const stop = (name: string): void => {
+    const isEcho =
+      isUnderNpm && name === first?.name && performance.now() - first.time < echoWindow;
+    if (first && !isEcho) process.exit(1);
     first ??= { name, time: performance.now() };
-    if (name !== first.name || performance.now() - first.time > echoWindow) process.exit(1);
     controller.abort();
   };
   process.on('SIGTERM', stop).on('SIGINT', stop);
