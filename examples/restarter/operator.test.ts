@@ -72,6 +72,18 @@ test('adds no rollout to one that brings a new reference', async () => {
   expect(await rollouts(client)).toBe(1);
 });
 
+test('is not put off by a name that is very long, or that no object could have', async () => {
+  const { client, operator } = await start();
+  const long = 'a'.repeat(253);
+  const volumes = [long, 'My Café/1'].map((name, at) => ({ name: `v${at}`, configMap: { name } }));
+  await client.patch(Deployment, 'web', { spec: { template: { spec: { volumes } } } });
+  await operator.settled();
+  await client.create(ConfigMap, { metadata: { name: long }, data: { a: 'b' } });
+  await operator.settled();
+  expect(await rollouts(client)).toBe(2);
+  expect(Object.keys((await client.list(Secret)).at(-1)!.data!)).toEqual(['digests']);
+});
+
 test('restarts exactly once, whatever goes wrong on the way', async () => {
   const { runs } = await checkConvergence({
     operator: restarter,

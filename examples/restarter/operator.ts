@@ -28,6 +28,9 @@ function configurationOf({ containers, initContainers = [], volumes = [] }: PodS
   };
 }
 
+/** By `Kind/name`. They are stored as one value, since not every name fits in a Secret's key. */
+type Digests = Record<string, string>;
+
 function digestOf({ data, binaryData }: Pick<ConfigMap, 'data' | 'binaryData'>): string {
   const contents = [data, binaryData].map((map = {}) =>
     Object.keys(map)
@@ -44,19 +47,20 @@ const restarts = defineController({
   async reconcile(deployment, ctx) {
     // The digest of a weak password can be cracked, so the digests are kept in a Secret.
     const record = `restarter-${deployment.metadata.uid}`;
-    const before = (await ctx.get(Secret, record))?.data ?? {};
-    const digests: Record<string, string> = {};
+    const saved = (await ctx.get(Secret, record))?.data?.digests;
+    const before: Digests = saved ? JSON.parse(Buffer.from(saved, 'base64').toString()) : {};
+    const digests: Digests = {};
     const changes: string[] = [];
 
     for (const [kind, names] of Object.entries(configurationOf(deployment.spec!.template.spec!))) {
       for (const name of names) {
         const object = await (kind === 'Secret' ? ctx.get(Secret, name) : ctx.get(ConfigMap, name));
-        const key = `${kind}.${name}`;
+        const key = `${kind}/${name}`;
         // New Pods might not start without it, so a deletion is no change.
         digests[key] = object ? digestOf(object) : (before[key] ?? digestOf({}));
         // Nor is a first sight: the operator is new, or the Deployment is rolling out anyway.
         if (object && before[key] && before[key] !== digests[key]) {
-          changes.push(`${kind}/${name}@${object.metadata.resourceVersion}`);
+          changes.push(`${key}@${object.metadata.resourceVersion}`);
         }
       }
     }
@@ -69,7 +73,10 @@ const restarts = defineController({
       });
       ctx.event('Normal', 'Restarted', `for a change in ${changes.join(', ')}`);
     }
-    await ctx.apply(Secret, { metadata: { name: record }, data: digests });
+    await ctx.apply(Secret, {
+      metadata: { name: record },
+      stringData: { digests: JSON.stringify(digests) },
+    });
   },
 });
 

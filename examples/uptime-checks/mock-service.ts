@@ -9,11 +9,12 @@ import type { Check } from './service.js';
 export async function startMockService() {
   const token = 'test-token';
   const checks = new Map<string, Check>();
-  const state: { failWith?: number } = {};
+  const state: { failWith?: number; ignoresFilter?: boolean } = {};
 
   function answer(method = '', { pathname, searchParams }: URL, body: string): [number, unknown?] {
     if (method === 'GET') {
-      return [200, [...checks.values()].filter(({ tag }) => tag === searchParams.get('tag'))];
+      const matches = ({ tag }: Check) => state.ignoresFilter || tag === searchParams.get('tag');
+      return [200, [...checks.values()].filter(matches)];
     }
     const id = method === 'POST' ? randomUUID() : pathname.slice('/checks/'.length);
     if (method !== 'POST' && !checks.has(id)) return [404];

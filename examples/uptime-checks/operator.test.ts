@@ -41,6 +41,18 @@ test('undoes what others change in the service', async () => {
   expect(checks()).toEqual([check]);
 });
 
+test("leaves others' checks alone, even if a search gives them", async () => {
+  const { client, operator, service, checks } = await start();
+  const other = { id: 'other', tag: 'other', url: 'https://example.com', intervalSeconds: 5 };
+  service.checks.set(other.id, other);
+  service.state.ignoresFilter = true;
+  await client.create(UptimeCheck, shop);
+  await operator.settled();
+  await client.delete(UptimeCheck, 'shop');
+  await operator.settled();
+  expect(checks()).toEqual([other]);
+});
+
 test('keeps the object until its check is deleted', async () => {
   const { client, operator, service, checks } = await start();
   await client.create(UptimeCheck, shop);

@@ -42,8 +42,11 @@ export function uptimeService({ address, token }: Account, signal: AbortSignal) 
   const pathOf = ({ id }: Check) => `/checks/${encodeURIComponent(id)}`;
 
   return {
-    find: (tag: string) =>
-      call('GET', `/checks?tag=${encodeURIComponent(tag)}`) as Promise<Check[]>,
+    async find(tag: string) {
+      const found = (await call('GET', `/checks?tag=${encodeURIComponent(tag)}`)) as Check[];
+      // What is found may be deleted, and a service that ignores the filter gives everyone's checks.
+      return found.filter((check) => check.tag === tag);
+    },
     create: (settings: Settings) => call('POST', '/checks', settings) as Promise<Check>,
     update: (check: Check, settings: Settings) => call('PUT', pathOf(check), settings),
     delete: (check: Check) => call('DELETE', pathOf(check)),
