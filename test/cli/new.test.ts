@@ -3,11 +3,13 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { defineOperator } from 'kubeloop';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { readPackageJson } from '../../src/cli/installation.js';
 import { fillFolder } from '../../src/cli/new/folder.js';
 import { projectName } from '../../src/cli/new/name.js';
 import { isShareable, recordedOrigin } from '../../src/cli/new/origin.js';
+import { projectFiles } from '../../src/cli/new/template.js';
 import { manifestsOf } from '../../src/deploy/manifests.js';
-import { folder, kubeloop } from '../support/command.js';
+import { folder, kubeloop, launch } from '../support/command.js';
 
 // test/package installs and runs the project.
 
@@ -22,6 +24,23 @@ test('from a checkout, it makes the folder and puts a tarball in it', async () =
   expect(name).toBe('ada-s-cafe');
   expect(dependencies.kubeloop).toMatch(/^file:vendor\/kubeloop-.*\.tgz$/);
   expect(read(dependencies.kubeloop.slice('file:'.length))).not.toBe('');
+});
+
+test('credentials beside the code are kept from git and from the image', async () => {
+  const cwd = folder({
+    ...projectFiles('a', 'file:a.tgz', readPackageJson()),
+    '.env.local': '',
+    'prod.kubeconfig': '',
+    'src/kubeconfig.ts': '',
+  });
+  await launch('git', ['init'], { cwd }).exited;
+  const ignoredBy = async (file: string) => {
+    const args = ['ls-files', '--others', '--ignored', `--exclude-from=${file}`];
+    return (await launch('git', args, { cwd }).exited).stdout;
+  };
+  expect(await ignoredBy('.gitignore')).toBe('.env.local\nprod.kubeconfig\n');
+  // Docker matches these patterns at the top only, where git matches them anywhere.
+  expect(await ignoredBy('.dockerignore')).toMatch(/^\.env\.local\nprod\.kubeconfig\n/);
 });
 
 test.each([

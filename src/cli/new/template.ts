@@ -15,10 +15,17 @@ export function projectFiles(
     'test/operator.test.ts': test,
     'samples/ada.yaml': sample,
     Dockerfile: dockerfile,
-    '.dockerignore': '.git\nnode_modules\n',
-    '.gitignore': 'node_modules\n',
+    '.dockerignore': lines('.git', 'node_modules', ...credentials),
+    '.gitignore': lines('node_modules', ...credentials.map((pattern) => `/${pattern}`)),
     'README.md': readme(name, kubeloop),
   };
+}
+
+/** Files that people keep beside their code, and that must reach no image and no repository. */
+const credentials = ['.env*', '*kubeconfig*'];
+
+function lines(...all: string[]): string {
+  return `${all.join('\n')}\n`;
 }
 
 function json(value: object): string {
@@ -151,7 +158,7 @@ const dockerfile = `# The full image has git, which npm needs for a dependency o
 FROM node:22 AS install
 WORKDIR /app
 COPY . .
-RUN npm ci --omit=dev && chmod -R a+rX .
+RUN npm ci --omit=dev && rm -f .npmrc && chmod -R a+rX .
 
 FROM node:22-slim
 WORKDIR /app
