@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { readLocalFile } from '../client/local-file.js';
 import type { Manifest } from '../objects/manifests.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
+import { UsageError } from './errors.js';
 
 export interface SourcedManifest {
   /** Where it was read, for messages. */
@@ -28,6 +29,10 @@ export async function* readManifests(
 export const labelOf = (path: string): string => (path === '-' ? 'standard input' : path);
 
 async function filesAt(path: string, recursive: boolean): Promise<string[]> {
+  // kubectl takes one, so people will try.
+  if (/^https?:\/\//i.test(path)) {
+    throw new UsageError('a URL is not read; download it, or pipe it in and name - as the file');
+  }
   const found = path === '-' ? undefined : await stat(path).catch(() => undefined);
   if (!found?.isDirectory()) return [path];
   const entries = await readdir(path, { withFileTypes: true }).catch((cause: unknown) => {

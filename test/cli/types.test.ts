@@ -310,6 +310,8 @@ test('it reads folders and standard input, and overwrites only its own output', 
     [['crds', '-o', 'yaml'], 2, 'takes a TypeScript file'],
     [['crds', '-o', 'kept.ts'], 1, 'there is no CustomResourceDefinition in crds; -R'],
     [['crds', '-R', '-o', 'mine.ts'], 1, 'mine.ts was not written by "kubeloop types"'],
+    [['-'], 1, 'there is no CustomResourceDefinition in standard input\n'],
+    [['https://example.com/crds.yaml'], 2, 'a URL is not read'],
     [['cert-manager.io'], 1, 'pass --from-cluster'],
   ] as const;
   for (const [args, code, message] of refusals) {

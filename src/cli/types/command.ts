@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { isMissingFile } from '../../client/local-file.js';
@@ -54,7 +55,9 @@ async function readCrdFiles(paths: readonly string[], recursive: boolean): Promi
     throw new KubeloopError(`${messageOf(cause)}, ${hint}`, { cause });
   }
   if (crds.length > 0) return crds;
-  const hint = recursive ? '' : '; -R also reads the folders inside a folder';
+  const isFolder = (path: string): boolean => path !== '-' && statSync(path).isDirectory();
+  const hint =
+    !recursive && paths.some(isFolder) ? '; -R also reads the folders inside a folder' : '';
   throw new KubeloopError(
     `there is no CustomResourceDefinition in ${paths.map(labelOf).join(', ')}${hint}`,
   );
