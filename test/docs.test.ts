@@ -11,6 +11,10 @@ const pages = [
     .filter((it) => it.endsWith('.md'))
     .map((it) => `docs/${it}`),
 ];
+const examplePages = readdirSync(join(root, 'examples'), { recursive: true, encoding: 'utf8' })
+  .filter((it) => it.endsWith('.md'))
+  .map((it) => `examples/${it}`);
+const allPages = [...pages, ...examplePages];
 const textOf = (page: string) => readFileSync(join(root, page), 'utf8');
 const greeter = textOf('examples/greeting/greeter.js');
 const made = projectFiles('greeter', 'file:vendor/kubeloop.tgz', readPackageJson());
@@ -39,12 +43,16 @@ test('the manual shows the files that kubeloop new makes', () => {
 });
 
 test('"npx kubeloop" comes only after an install, since it would fetch that name from a registry', () => {
-  const early = pages.filter((page) =>
+  const early = allPages.filter((page) =>
     textOf(page)
       .replace(/npm install.*/s, '')
       .includes('npx kubeloop'),
   );
   expect(early).toEqual([]);
+});
+
+test('npx is given a tarball as file:PATH, since it would run a full path as a program', () => {
+  expect(allPages.filter((page) => /npx (?!file:)\S+\.tgz/.test(textOf(page)))).toEqual([]);
 });
 
 test('every link within the project leads somewhere', () => {
@@ -55,7 +63,7 @@ test('every link within the project leads somewhere', () => {
         .replace(/[^\w -]/g, '')
         .replaceAll(' ', '-'),
     );
-  const broken = pages.flatMap((page) =>
+  const broken = allPages.flatMap((page) =>
     [
       ...textOf(page)
         .replace(/^```.*?^```$|`[^`\n]*`/gms, '')

@@ -143,7 +143,7 @@ describe('on a real cluster', () => {
     await succeed(user, command, ['new', cwd]);
     await succeed(cwd, 'npm', install);
     await succeed(cwd, 'npm', ['run', 'check']);
-    expect(await succeed(cwd, 'npm', ['test'])).toMatch(/ pass 1\n/);
+    expect(await succeed(cwd, 'npm', ['test'])).toMatch(/ pass 1\b/);
     expect(await succeed(cwd, 'npm', ['run', '-s', 'manifests', '--', '--image=x'])).toContain(
       'kind: Deployment',
     );
