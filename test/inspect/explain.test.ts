@@ -1,4 +1,5 @@
-import { request } from 'node:http';
+import { createServer, request } from 'node:http';
+import { once } from 'node:events';
 import { defineController, defineOperator, TerminalError } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Secret, ServiceAccount } from 'kubeloop/api/core/v1';
@@ -60,6 +61,17 @@ async function start(controllers, { inspect = { address: '127.0.0.1:0' }, ...res
       ),
   };
 }
+
+const deployment = (labels, annotations) => ({
+  metadata: { labels },
+  spec: {
+    selector: { matchLabels: { app: 'web' } },
+    template: {
+      metadata: { labels: { app: 'web' }, annotations },
+      spec: { containers: [{ name: 'web', image: 'web' }] },
+    },
+  },
+});
 
 const triggeredBy = (text) => (run) => run.triggers.some((it) => it.text.includes(text));
 
@@ -131,6 +143,29 @@ ${reads}
     );
     const json = JSON.parse((await command('ServiceAccount/main', '-o', 'json')).stdout);
     expect(json.explanations.items[0].runs).toEqual(last.runs);
+    // Scripts depend on these names.
+    const [{ links, runs, next }] = json.explanations.items;
+    const { writes, triggers } = runs[0];
+    const parts = [
+      json,
+      json.readers,
+      json.explanations.items[0],
+      next,
+      links.items[1],
+      runs[0],
+      triggers[0],
+      writes.items[0],
+    ];
+    expect(parts.map((it) => Object.keys(it).sort().join(' '))).toEqual([
+      'explanations readers',
+      'items total totalWritten',
+      'controller failures health links next object operator runs state text warnings',
+      'at text',
+      'health object text tracked written',
+      'duration reads result startedAt triggers writes',
+      'fields object text type',
+      'object result text verb',
+    ]);
   });
 
   test('names the controller whose write woke another, a member, a retry and a deletion', async () => {
@@ -158,8 +193,7 @@ ${reads}
     );
     await after((run) => run.result === 'success');
     await put(ConfigMap, 'go', {});
-    const { runs, links } = await after(() => !fails);
-    await after(triggeredBy('a retry after'));
+    const { runs, links } = await after(triggeredBy('a retry after'));
     expect(runs.find((it) => it.error === 'once').triggers[0].text).toBe(
       `ConfigMap ${namespace}/made appeared, through controller "two" for ServiceAccount ${namespace}/main`,
     );
@@ -199,9 +233,8 @@ ${reads}
     const { stdout } = await command('sa/main', '-n', namespace);
     expect(stdout).toContain(`Error       \\u001b[2J${hidden}`);
     expect(stdout).toContain('a TerminalError is not retried');
-    // The log knows only of tracked reads.
     const logged = lines.find(({ level }) => level === 'error').error;
-    expect(logged).toBe(`\u001b[2J${hidden.replace(' [redacted]', ' pin!')}`);
+    expect(logged).toBe(`\u001b[2J${hidden}`);
     const all =
       stdout + JSON.stringify(explanation) + (await (await fetch(`${url}/api/overview`)).text());
     expect(
@@ -209,6 +242,77 @@ ${reads}
         .flatMap((it) => [it, btoa(it)])
         .filter((it) => all.includes(it)),
     ).toEqual([]);
+  });
+
+  test("hides a Secret that a server's refusal or another object's status quotes", async () => {
+    const value = 'not a label: Xq7!';
+    const { after, put, lines, ask } = await start([
+      {
+        name: 'reader',
+        reconcile: (_account, ctx) => ctx.get(Deployment, 'web'),
+      },
+      {
+        name: 'owner',
+        for: { kind: Deployment, labels: 'quotes=secret' },
+        async reconcile(_deployment, ctx) {
+          const text = atob((await ctx.live.get(Secret, 'login')).data.key);
+          const reason = 'ProgressDeadlineExceeded';
+          const stalled = { type: 'Stalled', status: 'True', reason, message: `bad ${text}` };
+          await ctx.status({ observedGeneration: 1, conditions: [stalled] });
+          await ctx.apply(ConfigMap, { metadata: { name: 'out', labels: { text } } });
+        },
+      },
+    ]);
+    await put(Secret, 'login', { stringData: { key: value } });
+    await put(Deployment, 'web', deployment({ quotes: 'secret' }));
+    const failure = () => lines.find(({ level }) => level === 'error')?.error;
+    await expect.poll(failure).toContain('Invalid value: "[redacted]"');
+    const messageOfLink = async () => (await after()).links.items[0].message;
+    await expect.poll(messageOfLink).toBe('bad [redacted]');
+    expect(JSON.stringify([lines, await ask('kind=deploy&name=web')])).not.toContain('Xq7');
+  });
+
+  test('says of a write no more than is known', async () => {
+    const { after, put } = await start({
+      async reconcile(_account, ctx) {
+        if (!(await ctx.get(ConfigMap, 'go'))) return;
+        await ctx.delete(ConfigMap, 'absent');
+        await ctx.patch(Secret, 'unread', { metadata: { labels: { a: 'b' } } });
+        await ctx.live.patch(ServiceAccount, 'other', {});
+      },
+    });
+    await put(Secret, 'unread', { stringData: { untouched: 'value' } });
+    await put(ServiceAccount, 'other', {});
+    await put(ConfigMap, 'go', {});
+    const { runs } = await after((run) => run.writes.total > 0);
+    const [deletion, unread, uncached] = runs.findLast((it) => it.writes.total > 0).writes.items;
+    expect([deletion.result, unread.fields, uncached.result]).toEqual([
+      'unchanged',
+      undefined,
+      'accepted',
+    ]);
+  });
+
+  test('prints no stack trace and no control character, whatever the server answers', async () => {
+    const readers = { items: [{ text: 'a\u009b2J\u202e', controller: 'c' }], total: 1 };
+    const bodies = {
+      half: '{"explanations": {"items": []}}',
+      odd: JSON.stringify({ explanations: { items: [{ runs: [7] }], total: 1 }, readers }),
+      page: '\u001b[2J<html>',
+      fine: JSON.stringify({ explanations: { items: [], total: 0 }, readers }),
+    };
+    const server = createServer(({ url }, reply) => reply.end(bodies[url.split('name=')[1]]));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const flags = ['--address', `127.0.0.1:${server.address().port}`, '-o', 'json'];
+    const results = await Promise.all(
+      Object.keys(bodies).map((name) => kubeloop(['explain', `pod/${name}`, ...flags]).exited),
+    );
+    const { stdout } = results.pop();
+    expect(stdout).toContain(String.raw`a\u009b2J\u202e`);
+    expect(JSON.parse(stdout).readers).toEqual(readers);
+    for (const { code, stderr } of results)
+      expect([code, stderr]).toEqual([1, expect.stringMatching(/^[ -~]*check --address\n$/)]);
   });
 
   test('says what is wrong with a question or an address', async () => {
@@ -296,7 +400,7 @@ describe('the log, with the inspector off', () => {
       .toEqual([expect.stringMatching(/field manager "gitops" .* data\.colour/)]);
   });
 
-  test('names a loop through two objects, and a spin on requeueAfter', async () => {
+  test('names a loop through two objects and a spin, but not one who only reads along', async () => {
     const counts = (from, to) => ({
       name: to,
       async reconcile(_account, ctx) {
@@ -305,12 +409,144 @@ describe('the log, with the inspector off', () => {
       },
     });
     const spins = { name: 'spin', reconcile: (_account, ctx) => ctx.requeueAfter(1) };
-    const { warnings } = await start([counts('ping', 'pong'), counts('pong', 'ping'), spins], off);
-    await expect.poll(() => warnings().length).toBe(3);
+    const loop = [counts('ping', 'pong'), counts('pong', 'ping')];
+    const { namespace, lines, warnings } = await start(
+      [...loop, counts('ping', 'copy'), spins],
+      off,
+    );
+    const accused = () =>
+      lines
+        .filter(({ level }) => level === 'warn')
+        .map((it) => it.controller)
+        .sort();
+    await expect.poll(accused).toEqual(['ping', 'pong', 'spin']);
+    const copied = async () =>
+      Number((await cluster.client.get(ConfigMap, { namespace, name: 'copy' })).data.n);
+    const sofar = await copied();
+    await expect.poll(copied).toBeGreaterThan(sofar + 20);
+    expect(accused()).toEqual(['ping', 'pong', 'spin']);
     expect(warnings().join('\n')).toMatch(
       /^hot loop: .*ping changed, through controller "ping".*\(data\.n\)/m,
     );
     expect(warnings().join('\n')).toMatch(/^hot loop: .*requeueAfter of 1ms/m);
+  });
+
+  /** Plays another process, which answers each new object or generation of a kind. */
+  function answerEach(kind, namespace, answer) {
+    const stop = new AbortController();
+    const done = (async () => {
+      const seen = new Set();
+      for await (const { object } of cluster.client.watch(kind, {
+        namespace,
+        signal: stop.signal,
+      })) {
+        const id = `${object.metadata.uid} ${object.metadata.generation}`;
+        if (object.metadata.name && !seen.has(id) && seen.add(id)) await answer(object);
+      }
+    })().catch((error) => expect(stop.signal.aborted || error).toBe(true));
+    onTestFinished(() => (stop.abort(), done));
+  }
+
+  test("names a time in a child's template, and a new name at each run", async () => {
+    const { client } = cluster;
+    const { namespace, warnings } = await start(
+      [
+        {
+          name: 'stamps',
+          reconcile: (_account, ctx) =>
+            ctx.apply(Deployment, {
+              ...deployment({}, { at: String(performance.now()) }),
+              metadata: { name: 'web' },
+            }),
+        },
+        {
+          name: 'breeds',
+          async reconcile({ metadata }, ctx) {
+            await ctx.list(ConfigMap, { namespace: metadata.namespace });
+            await ctx.create(ConfigMap, { metadata: { generateName: 'job-' } });
+          },
+        },
+      ],
+      off,
+    );
+    answerEach(Deployment, namespace, (it) =>
+      client.patch(
+        Deployment,
+        it,
+        { status: { observedGeneration: it.metadata.generation } },
+        { subresource: 'status' },
+      ),
+    );
+    answerEach(ConfigMap, namespace, (it) => client.patch(ConfigMap, it, { data: { done: '' } }));
+    await expect
+      .poll(() =>
+        warnings()
+          .map((it) => /^hot loop: .*last cause: (\w+)/.exec(it)?.[1])
+          .sort(),
+      )
+      .toEqual(['ConfigMap', 'Deployment']);
+  });
+
+  test("names a rival for a Secret's key, and a second copy of the operator", async () => {
+    const { namespace, warnings, put } = await start(
+      {
+        async reconcile(_account, ctx) {
+          const data = { key: btoa('mine') };
+          const secret = await ctx.get(Secret, 'shared');
+          if (secret && secret.data.key !== data.key) await ctx.patch(Secret, 'shared', { data });
+          await ctx.apply(ConfigMap, { metadata: { name: 'shared' }, data });
+        },
+      },
+      off,
+    );
+    const read = (kind) => cluster.client.get(kind, { namespace, name: 'shared' });
+    const restored = (kind) =>
+      expect.poll(async () => (await read(kind))?.data.key).toBe(btoa('mine'));
+    const data = { key: btoa('theirs') };
+    await restored(ConfigMap);
+    const [{ manager }] = (await read(ConfigMap)).metadata.managedFields;
+    for (let round = 0; round < 7; round++) {
+      await put(Secret, 'shared', { data }, 'vault');
+      await restored(Secret);
+      await cluster.client.patch(
+        ConfigMap,
+        { namespace, name: 'shared' },
+        { data },
+        { fieldManager: manager },
+      );
+      await restored(ConfigMap);
+    }
+    await expect
+      .poll(() => warnings().sort())
+      .toEqual([
+        expect.stringMatching(/same field manager .* data\.key of ConfigMap/),
+        expect.stringMatching(/field manager "vault" .* the contents of Secret/),
+      ]);
+  });
+
+  test('says nothing of quick edits of what it writes, of requests, or of taking turns', async () => {
+    const { namespace, warnings } = await start(
+      {
+        async reconcile({ metadata: { labels = {}, annotations = {} } }, ctx) {
+          if (!annotations.refresh) return;
+          const metadata = {
+            labels: { turn: `${labels.turn}-done` },
+            annotations: { refresh: null },
+          };
+          await ctx.patch(ServiceAccount, 'main', { metadata });
+          answered.open();
+        },
+      },
+      off,
+    );
+    let answered;
+    for (let n = 0; n < 40; n++) {
+      answered = gate();
+      const metadata = { labels: { turn: String(n) }, annotations: { refresh: 'now' } };
+      await cluster.client.patch(ServiceAccount, { namespace, name: 'main' }, { metadata });
+      await answered.passed;
+    }
+    expect(warnings()).toEqual([]);
   });
 
   test('says nothing of an object that is merely busy', async () => {

@@ -1,10 +1,12 @@
 import fc from 'fast-check';
 import { ConfigMap } from 'kubeloop/api/core/v1';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { causeOf, withCause } from '../../src/controller/diagnosis/cause.js';
 import { changedFields, findField, formatField } from '../../src/controller/diagnosis/fields.js';
-import { heated, isHot } from '../../src/controller/diagnosis/heat.js';
+import { heated, lineageOf, loopIn } from '../../src/controller/diagnosis/heat.js';
 import { describeFields } from '../../src/controller/diagnosis/words.js';
+import { Trace } from '../../src/controller/diagnosis/trace.js';
+import { Task } from '../../src/controller/run/task.js';
 import { jsonEqual } from '../../src/objects/json.js';
 import { isOwnHost } from '../../src/runtime/inspect/address.js';
 import { History } from '../../src/runtime/inspect/history.js';
@@ -57,26 +59,47 @@ test('many changed fields are folded into the parts that hold them', () => {
   );
 });
 
-test('a loop that cannot be traced is hot after a minute, unless it pauses', () => {
-  const after = (runs, period) => {
-    let heat;
-    for (let n = 0; n < runs; n++)
-      heat = heated(heat, {
-        startedAt: n * period,
-        endedAt: n * period + 1,
-        depth: 0,
-        written: [],
-      });
-    return isHot(heat);
-  };
-  expect([after(500, 100), after(700, 100), after(700, 1100)]).toEqual([false, true, false]);
+const key = { cluster: '', name: 'main' };
+const edit = (name, author) => {
+  const object = { metadata: { name, uid: name } };
+  return { type: 'change', cluster: '', kind: ConfigMap, before: object, after: object, author };
+};
+
+/** What is said of a key after so many runs that write. `causesOf` gets the last run's lineage. */
+function loopAfter(runs, period, causesOf) {
+  let heat;
+  for (let n = 0; n < runs; n++) {
+    const causes = causesOf(n, heat?.lineage ?? []);
+    const lineage = lineageOf(key, causes, heat);
+    const times = { startedAt: n * period, endedAt: n * period + 1 };
+    heat = heated(heat, causes, { ...times, lineage, marks: [] });
+  }
+  return loopIn(heat);
+}
+
+test('a loop that cannot be traced is hot after a minute, unless it pauses or moves on', () => {
+  const same = () => [edit('a')];
+  expect(loopAfter(700, 100, same)).toBe('endless');
+  expect(loopAfter(500, 100, same)).toBe(false);
+  expect(loopAfter(700, 1100, same)).toBe(false);
+  expect(loopAfter(700, 100, (n) => [edit(`pod-${n >> 2}`)])).toBe(false);
+  expect(loopAfter(700, 200, () => [{ type: 'requeue', delay: 200 }])).toBe(false);
+});
+
+test('a loop is traced only where each run comes back to the same object, with no news', () => {
+  const answer = (name, lineage) => edit(name, { lineage });
+  expect(loopAfter(30, 10, (_n, last) => [answer('a', last)])).toBe('traced');
+  expect(loopAfter(99, 10, (n, last) => [answer(`step-${n}`, last)])).toBe(false);
+  expect(loopAfter(99, 10, (_n, last) => [answer('a', last), edit('input')])).toBe(false);
+  const onlooker = (n) => [answer('a', [{ key: { name: 'culprit' }, laps: n }])];
+  expect(loopAfter(700, 100, onlooker)).toBe(false);
 });
 
 test("no form of a Secret's value survives in a message, wherever it stands", () => {
   const value = fc.string({
     minLength: 3,
     maxLength: 40,
-    unit: fc.constantFrom(...'XYZ019"/+é'.split('')),
+    unit: fc.constantFrom(...'XYZ019"/+é!'.split('')),
   });
   fc.assert(
     fc.property(value, fc.nat(1010), (text, offset) => {
@@ -88,6 +111,7 @@ test("no form of a Secret's value survives in a message, wherever it stands", ()
         base64,
         JSON.stringify(text).slice(1, -1),
         encodeURIComponent(text),
+        String(new URLSearchParams({ '': text })).slice(1),
       ])
         expect(secrets.scrub(`${' '.repeat(offset)}${form}`, 1000).trim()).toMatch(
           /^(\[redacted\])?…?$/,
@@ -113,6 +137,40 @@ test('history keeps ten runs of an object, and forgets the quietest objects firs
   expect(history.runsOf('c', objectOf('pod-1'))).toEqual([]);
   expect([...history.pasts].length).toBeLessThanOrEqual(50_000);
   expect([history.latest.length, history.ticksOf('c').length]).toEqual([200, 120]);
+});
+
+test('any ten characters of a long value are hidden, as is a token', () => {
+  const value = Array.from({ length: 99 }, (_, n) => n.toString(36)).join('');
+  const secrets = new Secrets();
+  secrets.addFrom({
+    status: 200,
+    body: { kind: 'SecretList', items: [{ data: { a: btoa(value) } }] },
+  });
+  secrets.addFrom({ status: 201, body: { kind: 'TokenRequest', status: { token: 'TOKEN' } } });
+  for (let at = 0; at + 10 <= value.length; at++)
+    expect(secrets.scrub(`<${value.slice(at, at + 10)}> TOKEN`)).toBe('<[redacted]> [redacted]');
+});
+
+test('history counts the errors of writes by their length', () => {
+  const history = new History();
+  const items = Array(50).fill({ text: 'a', error: 'e'.repeat(1000) });
+  const run = { triggers: [], reads: { items: [] }, writes: { items } };
+  for (let n = 0; n < 1000; n++) history.add({ object: { name: `pod-${n}` } }, run, 0);
+  expect([...history.pasts].length * 50 * 1000).toBeLessThan(20e6);
+});
+
+test('a fault in the record of a run costs no write', async () => {
+  const fail = () => {
+    throw new Error('a fault');
+  };
+  const blueprint = { controller: {}, kind: ConfigMap, log: { debug: vi.fn() } };
+  const witness = { writing: () => fail, ended: fail };
+  const trace = new Trace(blueprint, new Task(key, fail), () => witness);
+  const write = (send) => trace.write({ name: '' }, { kind: ConfigMap, key }, undefined, send);
+  expect(await write(async () => 'reply')).toBe('reply');
+  await expect(write(() => Promise.reject(new Error('refused')))).rejects.toThrow('refused');
+  trace.end({});
+  expect(blueprint.log.debug).toHaveBeenCalledTimes(3);
 });
 
 test('a server on a public address also answers to addresses and to its own name', () => {

@@ -1,8 +1,8 @@
-import { get } from 'node:http';
-import { text } from 'node:stream/consumers';
+import { get, type IncomingMessage } from 'node:http';
 import { defaultInspectorAddress } from '../../runtime/inspect/address.js';
 import type { Answer } from '../../runtime/inspect/reports.js';
 import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
+import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import { formatAnswer } from './format.js';
 
@@ -15,7 +15,9 @@ export interface ExplainFlags {
   readonly output?: string;
 }
 
+const defaultRuns = '5';
 const answerTimeout = 15_000;
+const longestAnswer = 64 * 2 ** 20;
 
 /** `kubeloop explain`. */
 export async function explainCommand(
@@ -23,7 +25,7 @@ export async function explainCommand(
   second: string | undefined,
   flags: ExplainFlags,
 ): Promise<void> {
-  const { namespace, cluster, controller, runs = '5', output = 'text' } = flags;
+  const { namespace, cluster, controller, runs = defaultRuns, output = 'text' } = flags;
   const [kind, name, extra] = (second === undefined ? subject : `${subject}/${second}`).split('/');
   if (!kind || !name || extra !== undefined)
     throw new UsageError(
@@ -35,21 +37,41 @@ export async function explainCommand(
   const url = urlOf(flags.address ?? defaultInspectorAddress);
   for (const [key, value] of Object.entries({ kind, name, namespace, cluster, controller }))
     if (value !== undefined) url.searchParams.set(key, value);
-  const { explanations, readers, kinds, standby } = await ask(url);
+  const { status, body } = await ask(url);
+  try {
+    process.stdout.write(
+      present(JSON.parse(body) as Answer, { kind, name, host: url.host }, flags),
+    );
+  } catch (error) {
+    if (error instanceof KubeloopError) throw error;
+    const start = body.trim().slice(0, 120);
+    throw new KubeloopError(
+      `${url.host} did not answer as this version's inspector does (${status}: ${start}); check --address`,
+    );
+  }
+}
+
+/** Any error but a KubeloopError means that the answer is not one. */
+function present(
+  { explanations, readers, kinds, standby }: Answer,
+  { kind, name, host }: Readonly<Record<'kind' | 'name' | 'host', string>>,
+  { namespace, cluster, controller, runs = defaultRuns, output }: ExplainFlags,
+): string {
   if (explanations.total + readers.total === 0) {
-    const what = `${kind}/${name}${namespace ? ` in namespace ${namespace}` : ''}${cluster ? ` in cluster "${cluster}"` : ''}`;
+    const what = `${kind}/${name}${namespace ? ` in namespace ${namespace}` : ''}${cluster ? ` in cluster "${cluster}"` : ''}${controller ? ` with the controller "${controller}"` : ''}`;
     const hint = standby
       ? 'it is starting, or another replica leads; ask that one'
       : `its controllers reconcile ${kinds.join(', ')}; check the kind and the name`;
     throw new KubeloopError(
-      `the operator at ${url.host} neither reconciles nor reads ${what}: ${hint}`,
+      `the operator at ${host} neither reconciles nor reads ${what}: ${hint}`,
     );
   }
   const items = explanations.items.map((it) => ({ ...it, runs: it.runs.slice(0, Number(runs)) }));
   const shown = { explanations: { ...explanations, items }, readers };
-  process.stdout.write(
-    output === 'json' ? `${JSON.stringify(shown, null, 2)}\n` : formatAnswer(shown, Date.now()),
-  );
+  const text = formatAnswer(shown, Date.now());
+  if (output !== 'json') return text;
+  // JSON leaves some control characters as they are, and reads their escapes back the same.
+  return `${JSON.stringify(shown, null, 2).split('\n').map(printable).join('\n')}\n`;
 }
 
 function urlOf(address: string): URL {
@@ -61,15 +83,13 @@ function urlOf(address: string): URL {
   throw new UsageError(`--address must be like ${defaultInspectorAddress}, not "${address}"`);
 }
 
-async function ask(url: URL): Promise<Answer> {
+function ask(url: URL): Promise<{ status?: number; body: string }> {
   const signal = AbortSignal.timeout(answerTimeout);
-  const { status, body } = await new Promise<{ status?: number; body: string }>(
-    (resolve, reject) => {
-      get(url, { signal }, (reply) => {
-        text(reply).then((body) => resolve({ status: reply.statusCode, body }), reject);
-      }).on('error', reject);
-    },
-  ).catch((error: unknown) => {
+  return new Promise<{ status?: number; body: string }>((resolve, reject) => {
+    get(url, { signal }, (reply) => {
+      textOf(reply).then((body) => resolve({ status: reply.statusCode, body }), reject);
+    }).on('error', reject);
+  }).catch((error: unknown) => {
     const cause = signal.aborted
       ? 'no answer in time'
       : codeOf(error) === 'ECONNREFUSED'
@@ -79,13 +99,13 @@ async function ask(url: URL): Promise<Answer> {
       `cannot ask the operator at ${url.host}: ${cause}; start it with "kubeloop dev" or "kubeloop run --inspect", or give its --address`,
     );
   });
-  try {
-    const answer = JSON.parse(body) as Answer;
-    if (Array.isArray(answer.explanations.items)) return answer;
-  } catch {
-    // Reported below.
+}
+
+async function textOf(reply: IncomingMessage): Promise<string> {
+  let text = '';
+  for await (const chunk of reply.setEncoding('utf8')) {
+    text += chunk as string;
+    if (text.length > longestAnswer) throw new KubeloopError('its answer does not end');
   }
-  throw new KubeloopError(
-    `${url.host} did not answer as an inspector does (${status}: ${body.trim().slice(0, 120)}); check --address`,
-  );
+  return text;
 }

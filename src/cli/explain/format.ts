@@ -18,7 +18,8 @@ export function formatAnswer(
   { explanations, readers }: Pick<Answer, 'explanations' | 'readers'>,
   now: number,
 ): string {
-  const blocks = explanations.items.map((it) => explanationLines(it, now));
+  const groups = new Set(explanations.items.map(({ object }) => object.group));
+  const blocks = explanations.items.map((it) => explanationLines(it, groups.size > 1, now));
   const unshown = explanations.total - explanations.items.length;
   if (unshown > 0) blocks.push([`and ${unshown} more; choose with -n, --cluster or --controller`]);
   if (readers.total > 0) {
@@ -37,12 +38,12 @@ export function formatAnswer(
   return `${blocks.map((lines) => lines.map(printable).join('\n')).join('\n\n')}\n`;
 }
 
-function explanationLines(explanation: Explanation, now: number): string[] {
-  const { text, controller, failures, warnings, next, links, runs } = explanation;
+function explanationLines(explanation: Explanation, namesGroup: boolean, now: number): string[] {
+  const { text, object, controller, failures, warnings, next, links, runs } = explanation;
   const failing =
     failures > 0 ? `${failures} failed ${failures === 1 ? 'run' : 'runs in a row'}` : '';
   return [
-    `${text} (controller "${controller}")`,
+    `${text} (${namesGroup ? `group "${object.group}", ` : ''}controller "${controller}")`,
     ...labelled('Health', [
       [verdictText(explanation), failing && `(${failing})`].filter(Boolean).join(' '),
     ]),

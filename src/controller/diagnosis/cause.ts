@@ -3,13 +3,15 @@ import type { Resource } from '../../objects/resource.js';
 import type { GroupKind } from '../../objects/types.js';
 import type { Key } from '../definition.js';
 
+/** A run's key, and then those whose runs led to it. `laps`: how often in a row each has come round again. */
+export type Lineage = readonly { readonly key: Key; readonly laps: number }[];
+
 /** A run, as those that its writes wake see it. */
 export interface Author {
   readonly controller: string;
   readonly kind: Resource;
   readonly key: Key;
-  /** How many runs in a row led to it, each set off by the one before. */
-  readonly depth: number;
+  readonly lineage: Lineage;
 }
 
 export interface ChangeCause extends Pick<Change, 'before' | 'after'> {

@@ -8,6 +8,7 @@ export type FieldPath = readonly Step[];
 const itemKeys = ['name', 'type'];
 /** Below this, a change counts for the whole subtree. */
 const deepest = 16;
+const longestName = 400;
 
 /** The first fields in which two states of an object differ, without those that every write moves. */
 export function changedFields(before: unknown, after: unknown, most: number): FieldPath[] {
@@ -43,7 +44,9 @@ export function formatField(path: FieldPath): string {
     if (typeof step === 'number' || !/^[\w-]+$/.test(step)) return `[${JSON.stringify(step)}]`;
     return at === 0 ? step : `.${step}`;
   };
-  return path.map(spell).join('');
+  const text = path.map(spell).join('');
+  // Joined, since a slice would keep the whole text alive.
+  return text.length > longestName ? [text.slice(0, longestName), '…'].join('') : text;
 }
 
 function isBookkeeping([first, second, third]: FieldPath): boolean {

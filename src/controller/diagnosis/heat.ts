@@ -1,4 +1,18 @@
-import type { Cause } from './cause.js';
+import { field, jsonEqual } from '../../objects/json.js';
+import { formatKey } from '../../objects/types.js';
+import type { Key } from '../definition.js';
+import type { Cause, ChangeCause, Lineage } from './cause.js';
+
+/** What is remembered of one write, to know its echo by. */
+export interface Mark {
+  readonly uid: string;
+  readonly resourceVersion: string | undefined;
+  readonly generation: number | undefined;
+  /** It wrote the status or a new generation, which others answer in the status. */
+  readonly provokes: boolean;
+  /** Set where the server chose the name. */
+  readonly generateName: string | undefined;
+}
 
 /** A key's unbroken series of runs that wrote, or asked to run again at once. Times are milliseconds. */
 export interface Heat {
@@ -6,11 +20,13 @@ export interface Heat {
   readonly endedAt: number;
   readonly runs: number;
   /** That of the last run. */
-  readonly depth: number;
-  /** The UIDs that the last run wrote. */
-  readonly written: readonly string[];
-  /** Set once the series has been called a hot loop. */
-  readonly warning?: string;
+  readonly lineage: Lineage;
+  /** The last run's writes. */
+  readonly marks: readonly Mark[];
+  /** What has lately set the runs off, and how many of them. Progress moves on; a loop comes back. */
+  readonly suspects: readonly { readonly name: string; readonly runs: number }[];
+  /** The last warning, and when it last held. */
+  readonly warning?: { readonly text: string; readonly at: number };
 }
 
 /** A longer pause between two runs ends a series. */
@@ -20,45 +36,80 @@ const shortestSchedule = 100;
 const hotRuns = 25;
 /** A loop through another process's objects cannot be traced, and shows only by going on and on. */
 const endless = { runs: 300, duration: 60_000 };
+/** Of a lineage, and of the suspects. */
+const mostRemembered = 8;
 
 export function isSpin(requeueDelay: number | undefined): boolean {
   return requeueDelay !== undefined && requeueDelay < shortestSchedule;
 }
 
-/** How many runs in a row have led to one with these causes. News from outside starts again at 0. */
-export function depthOf(
+/** What led to a run. It is one more lap only if every cause goes back to the key's own runs. */
+export function lineageOf(
+  key: Key,
   causes: readonly Cause[],
   heat: Heat | undefined,
   primaryUid?: string,
-): number {
-  let depth = 0;
-  for (const cause of causes) {
-    if (cause.type === 'change' && cause.author) depth = Math.max(depth, cause.author.depth + 1);
-    else if (heat && isEcho(cause, heat, primaryUid)) depth = Math.max(depth, heat.depth + 1);
-  }
-  return depth;
+): Lineage {
+  const lapsIn = (lineage: Lineage): number => lineage.find((it) => it.key === key)?.laps ?? -1;
+  const sourceOf = (cause: Cause): Lineage => {
+    const authors = (cause.type === 'change' && cause.author?.lineage) || [];
+    return lapsIn(authors) < 0 && heat && isEcho(cause, heat, primaryUid) ? heat.lineage : authors;
+  };
+  const [source = []] = causes
+    .filter(({ type }) => type !== 'more')
+    .map(sourceOf)
+    .sort((a, b) => lapsIn(a) - lapsIn(b));
+  const others = source.filter((it) => it.key !== key).slice(0, mostRemembered - 1);
+  return [{ key, laps: lapsIn(source) + 1 }, ...others];
 }
 
-function isEcho(cause: Cause, { written }: Heat, primaryUid: string | undefined): boolean {
+/** Whether a cause follows from the last run, as opposed to a user's edit of what that wrote. */
+function isEcho(cause: Cause, { marks }: Heat, primaryUid: string | undefined): boolean {
   if (cause.type === 'requeue') return isSpin(cause.delay);
-  if (cause.type !== 'change' || !cause.before) return false;
-  const { uid, generation } = cause.before.metadata;
-  // A new spec is news, although the last run wrote the status.
-  const isNewSpec = uid === primaryUid && generation !== cause.after?.metadata.generation;
-  return written.includes(uid) && !isNewSpec;
+  if (cause.type !== 'change') return cause.type === 'retry';
+  if (generatedName(cause, marks)) return true;
+  const { before, after } = cause;
+  const mark = marks.findLast(({ uid }) => uid === before?.metadata.uid);
+  if (!mark) return false;
+  if (!after) return true;
+  if (after.metadata.resourceVersion === mark.resourceVersion) return true;
+  const isNewSpec = mark.uid === primaryUid && mark.generation !== after.metadata.generation;
+  return mark.provokes && !isNewSpec && !jsonEqual(field(before, 'status'), field(after, 'status'));
+}
+
+/** The prefix of the changed object's name, if the last run made yet another with it. */
+function generatedName({ before, after }: ChangeCause, marks: readonly Mark[]): string | undefined {
+  const { generateName } = (after ?? before)!.metadata;
+  return marks.some((it) => it.generateName === generateName) ? generateName : undefined;
 }
 
 export function heated(
   heat: Heat | undefined,
-  run: Pick<Heat, 'endedAt' | 'depth' | 'written'> & { readonly startedAt: number },
+  causes: readonly Cause[],
+  run: Pick<Heat, 'endedAt' | 'lineage' | 'marks'> & { readonly startedAt: number },
 ): Heat {
-  const { startedAt, endedAt, depth, written } = run;
+  const { startedAt, endedAt, lineage, marks } = run;
   const series = heat && startedAt - heat.endedAt < longestPause ? heat : undefined;
-  const { since = startedAt, runs = 0, warning } = series ?? {};
-  return { since, endedAt, runs: runs + 1, depth, written, warning };
+  const { since = startedAt, runs = 0, suspects: known = [] } = series ?? {};
+  const names = new Set(causes.flatMap((it) => suspectIn(it, heat?.marks ?? [])));
+  const suspects = [...names]
+    .map((name) => ({ name, runs: (known.find((it) => it.name === name)?.runs ?? 0) + 1 }))
+    .concat(known.filter(({ name }) => !names.has(name)))
+    .slice(0, mostRemembered);
+  return { since, endedAt, runs: runs + 1, lineage, marks, suspects, warning: heat?.warning };
 }
 
-export function isHot({ since, endedAt, runs, depth }: Heat): boolean {
-  if (runs >= hotRuns && depth >= hotRuns) return true;
-  return runs >= endless.runs && endedAt - since >= endless.duration;
+/** By name, since a loop may delete an object and make it again. */
+function suspectIn(cause: Cause, marks: readonly Mark[]): string | [] {
+  if (cause.type !== 'change') return cause.type === 'requeue' && isSpin(cause.delay) ? '' : [];
+  return generatedName(cause, marks) ?? formatKey((cause.after ?? cause.before)!.metadata);
+}
+
+/** `traced`: its own runs are known to set it off. `endless`: they may. */
+export function loopIn({ since, endedAt, lineage, suspects }: Heat): 'traced' | 'endless' | false {
+  const repeats = Math.max(0, ...suspects.map(({ runs }) => runs));
+  if (repeats >= hotRuns && lineage[0]!.laps >= hotRuns) return 'traced';
+  // One that only reads what a loop writes is not to blame.
+  if (lineage.some(({ laps }) => laps >= hotRuns)) return false;
+  return repeats >= endless.runs && endedAt - since >= endless.duration && 'endless';
 }

@@ -1,40 +1,56 @@
 import type { ApiReply } from '../../client/channel.js';
 import type { Write } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
+import { sameKind } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectKey } from '../../objects/types.js';
+import { within } from '../../support/deadline.js';
 import { formatDuration } from '../../support/duration.js';
+import { errorFields } from '../../support/log.js';
 import type { Cluster } from '../fleet/cluster.js';
 import { logFieldsOf, type Blueprint } from '../run/blueprint.js';
 import type { Outcome } from '../run/execute.js';
 import type { Task } from '../run/task.js';
 import type { Author, Cause, ChangeCause } from './cause.js';
 import { formatField } from './fields.js';
-import { fightRounds, managersOf, nextRound, overwrittenFields, type Fight } from './fights.js';
-import { depthOf, heated, isHot, isSpin } from './heat.js';
+import {
+  decidingDispute,
+  fightRounds,
+  longestTruce,
+  managersOf,
+  nextRound,
+  overwrittenFields,
+  type Dispute,
+  type Fight,
+} from './fights.js';
+import { heated, isSpin, lineageOf, loopIn, type Mark } from './heat.js';
+import { Secrets } from './secrets.js';
 import type { Witness, WitnessOf } from './witness.js';
 import { describeAuthor, describeCause, describeFields, describeObject } from './words.js';
 
 /** For one key. */
-const mostWritten = 32;
+const mostMarks = 32;
 const mostFights = 16;
+/** The longest that a write waits for the name of its rival. */
+const rivalTimeout = 3000;
 
 /** Follows one run from its causes to its writes, and warns of a hot loop and of a fight over a field. */
 export class Trace {
   /** Absent unless the inspector is on. */
   readonly witness: Witness | undefined;
+  readonly secrets = new Secrets();
   readonly #blueprint: Blueprint;
   readonly #task: Task;
   readonly #causes: readonly Cause[];
-  readonly #depth: number;
   readonly #startedAt = performance.now();
-  #written: string[] | undefined;
+  #marks: Mark[] | undefined;
+  #knownAuthor: Author | undefined;
 
   constructor(blueprint: Blueprint, task: Task, witnessOf: WitnessOf | undefined) {
     this.#blueprint = blueprint;
     this.#task = task;
     this.#causes = task.takeCauses();
-    this.#depth = depthOf(this.#causes, task.heat, task.memory.uid);
-    this.witness = witnessOf?.(blueprint, task, this.#causes);
+    this.witness =
+      witnessOf && this.#safely(() => witnessOf(blueprint, task, this.#causes, this.secrets));
   }
 
   /** Sends a write. `live` is asked once in a fight, for who the other side is. */
@@ -45,51 +61,91 @@ export class Trace {
     send: () => Promise<ApiReply>,
   ): Promise<ApiReply> {
     const task = this.#task;
-    task.dependencies.author ??= this.#author();
+    task.dependencies.author = this.#author;
+    this.secrets.addWrite(write);
     const change = this.#changeTo(cluster.name, write);
     const fight = change && task.fights?.get(change.after!.metadata.uid);
+    const dispute = fight && this.#safely(() => decidingDispute(fight, change, performance.now()));
     // Before the write, which takes the field and so wipes out who had it.
-    const isDeciding = fight?.rounds === fightRounds - 1;
-    const rival = isDeciding ? await rivalOf(change!, fight, write, live) : undefined;
-    const settled = this.witness?.writing(cluster, write);
+    const rival = dispute && (await rivalOf(change, dispute, write, live));
+    const settled = this.#safely(() => this.witness?.writing(cluster, write));
+    let reply: ApiReply;
     try {
-      const reply = await send();
-      settled?.(reply);
-      const stored = reply.body as Partial<KubernetesObject> | undefined;
-      const written = (this.#written ??= []);
-      if (stored?.metadata?.uid && written.length < mostWritten) written.push(stored.metadata.uid);
-      if (change && stored?.metadata?.uid === change.after!.metadata.uid)
-        this.#countRound(change, write, stored as KubernetesObject, rival);
-      return reply;
+      reply = await send();
     } catch (error) {
-      settled?.(error as Error);
+      this.#safely(() => settled?.({ error }));
       throw error;
     }
+    this.#safely(() => {
+      settled?.(reply);
+      this.#wrote(write, reply, change, rival);
+    });
+    return reply;
   }
 
   end(outcome: Outcome): void {
     const task = this.#task;
     task.dependencies.author = undefined;
-    if (this.#written || isSpin(outcome.requeueDelay)) {
-      const heat = (task.heat = heated(task.heat, {
-        startedAt: this.#startedAt,
-        endedAt: performance.now(),
-        depth: this.#depth,
-        written: this.#written?.slice() ?? [],
-      }));
-      if (!heat.warning && isHot(heat)) {
-        const pace = `${heat.runs} times in ${formatDuration(heat.endedAt - heat.since)}`;
-        const warning = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes)}`;
-        task.heat = { ...heat, warning };
-        this.#warn(warning);
-      }
-    }
-    this.witness?.ended(outcome);
+    if (this.#marks || isSpin(outcome.requeueDelay)) this.#safely(() => this.#addHeat());
+    else if (task.heat?.marks.length) task.heat = { ...task.heat, marks: [] };
+    if (this.witness) this.#safely(() => this.witness!.ended(outcome));
   }
 
-  #author(): Author {
+  get #author(): Author {
     const { controller, kind } = this.#blueprint;
-    return { controller: controller.name, kind, key: this.#task.key, depth: this.#depth };
+    const { key, heat, memory } = this.#task;
+    return (this.#knownAuthor ??= {
+      controller: controller.name,
+      kind,
+      key,
+      lineage: lineageOf(key, this.#causes, heat, memory.uid),
+    });
+  }
+
+  /** A fault in here must cost the user no write and no run. */
+  #safely<T>(work: () => T): T | undefined {
+    try {
+      return work();
+    } catch (error) {
+      const fields = { ...logFieldsOf(this.#blueprint, this.#task.key), ...errorFields(error) };
+      this.#blueprint.log.debug(fields, 'a run could not be diagnosed');
+      return undefined;
+    }
+  }
+
+  #wrote(write: Write, { body }: ApiReply, change?: ChangeCause, rival?: string): void {
+    const marks = (this.#marks ??= []);
+    const stored = body as KubernetesObject;
+    if (!stored?.metadata?.uid) return;
+    const { uid, resourceVersion, generation } = stored.metadata;
+    const last = this.#task.heat?.marks.findLast((it) => it.uid === uid);
+    const provokes = write.subresource === 'status' || generation !== last?.generation;
+    const generateName = write.key.name ? undefined : stored.metadata.generateName;
+    if (marks.length < mostMarks)
+      marks.push({ uid, resourceVersion, generation, provokes, generateName });
+    const edited = change?.after!.metadata;
+    if (edited?.uid === uid && edited.resourceVersion !== last?.resourceVersion)
+      this.#countRound(change!, write, stored, rival);
+  }
+
+  #addHeat(): void {
+    const task = this.#task;
+    const at = performance.now();
+    const heat = (task.heat = heated(task.heat, this.#causes, {
+      startedAt: this.#startedAt,
+      endedAt: at,
+      lineage: this.#author.lineage,
+      marks: this.#marks?.slice() ?? [],
+    }));
+    const loop = loopIn(heat);
+    if (!loop) return;
+    let text = heat.warning && at - heat.warning.at < longestTruce ? heat.warning.text : undefined;
+    if (!text) {
+      const pace = `${heat.runs} times in ${formatDuration(at - heat.since)}`;
+      text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes, loop)}`;
+      this.#warn(text);
+    }
+    task.heat = { ...heat, warning: { text, at } };
   }
 
   #subject(): string {
@@ -106,20 +162,21 @@ export class Trace {
         it.after?.metadata.name === key.name &&
         it.after?.metadata.namespace === key.namespace &&
         it.cluster === cluster &&
-        it.kind.kind === kind.kind,
+        sameKind(it.kind, kind),
     );
   }
 
   #countRound(change: ChangeCause, write: Write, stored: KubernetesObject, rival?: string): void {
-    const paths = overwrittenFields(change, write, stored);
-    if (paths.length === 0) return;
+    const overwritten = overwrittenFields(change, write, stored);
+    if (overwritten.length === 0) return;
     const { uid } = stored.metadata;
     const fights = (this.#task.fights ??= new Map<string, Fight>());
-    let fight = nextRound(fights.get(uid), paths, performance.now());
-    if (fight.rounds === fightRounds && rival) {
-      const part = fight.path.length > 0 ? formatField(fight.path) : 'the contents';
+    let fight = nextRound(fights.get(uid), overwritten, performance.now());
+    const { path, rounds } = fight.disputes[0]!;
+    if (rounds >= fightRounds && rival) {
+      const part = path.length > 0 ? formatField(path) : 'the contents';
       const object = describeObject(change.cluster, change.kind, stored.metadata);
-      const warning = `field fight: ${describeAuthor(this.#author())} and ${rival} keep overwriting each other in ${part} of ${object}; leave the field to one of them, for example with the initial option of apply`;
+      const warning = `field fight: ${describeAuthor(this.#author)} and ${rival} keep overwriting each other in ${part} of ${object}; leave the field to one of them, for example with the initial option of apply`;
       fight = { ...fight, warning };
       this.#warn(warning);
     }
@@ -133,22 +190,26 @@ export class Trace {
   }
 }
 
-/** Who else writes the field, in words. Nobody, where a key was woken by a write of its own. */
+/** Who else writes the field, in words. It never throws. */
 async function rivalOf(
   { author }: ChangeCause,
-  { path }: Fight,
+  { path }: Dispute,
   { kind, key, fieldManager }: Write,
   live: Client,
-): Promise<string | undefined> {
+): Promise<string> {
   if (author) return describeAuthor(author);
-  const object = await live.get(kind, key as ObjectKey).catch(() => undefined);
-  const managers = object ? managersOf(object, path, fieldManager) : [];
-  const others = managers.filter((it) => it !== fieldManager);
-  if (others.length > 0) return `the field manager "${others[0]}"`;
-  return managers.length > 0 ? undefined : 'another writer';
+  const managers = await within(rivalTimeout, undefined, async (signal) => {
+    const object = await live.get(kind, key as ObjectKey, { signal });
+    return object ? managersOf(object, path, fieldManager) : [];
+  }).catch(() => []);
+  const other = managers.find((it) => it !== fieldManager);
+  if (other) return `the field manager "${other}"`;
+  return managers.length > 0
+    ? `another writer with the same field manager "${fieldManager}", such as a second copy of this operator,`
+    : 'another writer';
 }
 
-function adviceFor(causes: readonly Cause[]): string {
+function adviceFor(causes: readonly Cause[], loop: 'traced' | 'endless'): string {
   const cause = causes.find((it) => it.type === 'change') ?? causes[0];
   if (!cause) return 'make a run write nothing when nothing has changed';
   const edited = cause.type === 'change' && cause.before && cause.after;
@@ -156,6 +217,8 @@ function adviceFor(causes: readonly Cause[]): string {
   const fix =
     cause.type === 'requeue'
       ? 'wait longer, or read what it waits for'
-      : 'write only what follows from the inputs, never the time or a counter';
-  return `the last cause: ${describeCause(cause)}${fields && ` (${fields})`}; ${fix}`;
+      : 'write only what follows from the inputs: no time, no counter, and no new name at each run';
+  const doubt =
+    loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';
+  return `the last cause: ${describeCause(cause)}${fields && ` (${fields})`}; ${doubt}${fix}`;
 }

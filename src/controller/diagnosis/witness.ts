@@ -8,18 +8,24 @@ import type { Blueprint } from '../run/blueprint.js';
 import type { Outcome } from '../run/execute.js';
 import type { Task } from '../run/task.js';
 import type { Cause } from './cause.js';
+import type { Secrets } from './secrets.js';
+
+export type WriteResult = ApiReply | { readonly error: unknown };
 
 /** Follows one run, for the inspector. */
 export interface Witness {
   /** Called before a write is sent. What it returns is told how that ended. */
-  writing(cluster: Cluster, write: Write): (result: ApiReply | Error) => void;
+  writing(cluster: Cluster, write: Write): (result: WriteResult) => void;
   /** An apply has begun, which may end with nothing sent. */
   applying(cluster: string, kind: Resource, key: ObjectKey): void;
-  /** The run was given this: its object, or the result of a call. */
-  saw(value: unknown): void;
   /** Makes the reads of a new `live` client known. `namespace` is that of a bare name. */
   followLive(client: Client, place: { readonly name: string; readonly namespace?: string }): void;
   ended(outcome: Outcome): void;
 }
 
-export type WitnessOf = (blueprint: Blueprint, task: Task, causes: readonly Cause[]) => Witness;
+export type WitnessOf = (
+  blueprint: Blueprint,
+  task: Task,
+  causes: readonly Cause[],
+  secrets: Secrets,
+) => Witness;

@@ -1,7 +1,7 @@
 import { isUnavailable } from '../../cache/unavailable.js';
+import { apiErrorOf, isConflict, isNotFound, lacksRights } from '../../client/errors.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { errorFields, type LogFields } from '../../support/log.js';
-import { Secrets } from '../diagnosis/secrets.js';
 import type { Trace } from '../diagnosis/trace.js';
 import { isTerminal, SupersededError, TimeoutError } from '../errors.js';
 import type { Cluster } from '../fleet/cluster.js';
@@ -136,12 +136,14 @@ function report(scene: Scene, error: Error | undefined): void {
   scene.log[known ? 'debug' : 'error'](failureFields(scene, error), what);
 }
 
-/** Our own messages quote no Secret, but what a controller throws may. */
+/** Our own messages quote no Secret, but what a controller throws may, and so may a server that refuses a value. */
 function failureFields(scene: Scene, error: Error): LogFields {
   const fields = errorFields(error);
-  if (error instanceof KubeloopError && !isTerminal(error)) return fields;
-  const object = scene.hasObject ? scene.family().parent.object : undefined;
-  const secrets = Secrets.of(object, scene.task.dependencies);
+  const mayQuote =
+    apiErrorOf(error) && !isConflict(error) && !isNotFound(error) && !lacksRights(error);
+  if (error instanceof KubeloopError && !isTerminal(error) && !mayQuote) return fields;
+  const { secrets } = scene.trace;
+  secrets.addTracked(scene.task.dependencies);
   const scrub = (text: unknown): unknown => (typeof text === 'string' ? secrets.scrub(text) : text);
   return { error: scrub(fields.error), stack: scrub(fields.stack) };
 }

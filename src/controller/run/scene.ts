@@ -40,7 +40,7 @@ export class Scene implements Applicant {
   readonly home: Cluster;
   readonly applies: Applicant['applies'] = new Map();
   readonly starts = new Map<string, StartRequest>();
-  readonly #trace: Trace;
+  readonly trace: Trace;
   readonly #accesses = new Map<string, Access>();
   #family: Family | undefined;
   #toldOf: readonly ClusterInfo[] | undefined;
@@ -51,7 +51,7 @@ export class Scene implements Applicant {
     this.stage = stage;
     this.task = task;
     this.home = home;
-    this.#trace = trace;
+    this.trace = trace;
     this.run = new Run({ timeout: stage.blueprint.timeout, mayWrite });
   }
 
@@ -80,7 +80,7 @@ export class Scene implements Applicant {
   enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): Family {
     const { kind, marks, controller, selection } = this.stage.blueprint;
     const { name } = this.home;
-    this.#trace.witness?.saw(object);
+    this.trace.secrets.addFrom(object);
     const parent = new Parent({
       kind,
       object,
@@ -115,7 +115,7 @@ export class Scene implements Applicant {
         run: this.run,
         catalog,
         dependencies,
-        trace: this.#trace,
+        trace: this.trace,
         fieldManager: marks.fieldManager,
         namespace: key.namespace,
         name,

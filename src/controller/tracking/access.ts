@@ -98,7 +98,7 @@ export class Access {
         this.#cluster ??= await this.options.cluster();
         this.#checkPresent(this.#cluster);
         const result = await work(this.#cluster);
-        trace?.witness?.saw(result);
+        trace?.secrets.addFrom(result);
         return result;
       } catch (error) {
         if (isOutage(error)) this.awaitRecovery(this.#cluster);

@@ -1,11 +1,20 @@
 import type { Informer } from '../../cache/informer.js';
+import { isChildOf } from '../../controller/children/ownership.js';
 import type { Dependency } from '../../controller/tracking/dependencies.js';
 import { Interest } from '../../controller/tracking/interest.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
 import { explain, explainGone } from './explain.js';
-import { entriesOf, healthOf, loopsOf, troubledFirst, type Entry, type Guest } from './guest.js';
+import {
+  entriesOf,
+  healthOf,
+  loopsOf,
+  objectOf,
+  troubledFirst,
+  type Entry,
+  type Guest,
+} from './guest.js';
 import { objectIdText } from './history.js';
 import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
 import type { Answer, Explanation, Identity } from './reports.js';
@@ -79,6 +88,14 @@ function identityFor({ guest, loop, key }: Entry): Identity {
 
 function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
   const { controller, object } = identityFor(entry);
+  const parent = objectOf(entry);
+  const isAskedChild = (it: Dependency): boolean =>
+    it instanceof Interest &&
+    typeof it.target === 'string' &&
+    isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
+    it.objects.some((child) => isChildOf(child, parent!, entry.loop.blueprint.marks));
+  // A run lists only its first writes.
+  if (parent && entry.task.dependencies.list('all').some(isAskedChild)) return true;
   return entry.guest.history
     .runsOf(controller, object)
     .some(({ writes }) => writes.items.some(({ object: it }) => it && isAsked(it.cluster, it, it)));

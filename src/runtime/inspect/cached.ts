@@ -1,5 +1,6 @@
 import type { Informer } from '../../cache/informer.js';
 import type { Cluster } from '../../controller/fleet/cluster.js';
+import { field, isRecord } from '../../objects/json.js';
 import { computeStatus } from '../../objects/kstatus/compute.js';
 import { isSecret, sameKind } from '../../objects/resource.js';
 import {
@@ -62,9 +63,31 @@ export function verdictOf(informer: Informer, id: string): Partial<Verdict> {
   if (doubt) return doubt;
   if (!object) return spec.labels.length + spec.fields.length > 0 ? {} : { health: 'NotFound' };
   if (spec.transform || (bodies && !bodies.get(id) && !isSecret(spec.kind))) return {};
-  return verdicts.get(object) ?? judge(object);
+  const verdict = verdicts.get(object) ?? judge(object);
+  const known = verdict.message && redactions.get(field(object, 'status') as object);
+  return known && known.message === verdict.message
+    ? { ...verdict, message: known.shown }
+    : verdict;
 }
 
+/** Only a run knows all the Secrets that its status may quote, so what it hides stays hidden for every viewer. */
+export function redactStatus(
+  informer: Informer,
+  id: string,
+  scrub: (text: string) => string,
+): void {
+  const object = cachedIn(informer, id);
+  const status = field(object, 'status');
+  if (!object || !isRecord(status)) return;
+  const { message } = verdicts.get(object) ?? judge(object);
+  if (!message) return;
+  const known = redactions.get(status);
+  const shown = scrub(known?.message === message ? known.shown : message);
+  if (shown !== message) redactions.set(status, { message, shown });
+}
+
+/** By the status, which outlives an edit of the rest. */
+const redactions = new WeakMap<object, { readonly message: string; readonly shown: string }>();
 // The page asks about every object every second, and objects are frozen.
 const verdicts = new WeakMap<KubernetesObject, Verdict>();
 const current: Verdict = { health: 'Current' };

@@ -13,7 +13,9 @@ const mostLinks = 200;
 export function explain(entry: Entry): Explanation {
   const standing = standingOf(entry);
   const runs = entry.guest.history.runsOf(standing.controller, standing.object);
-  const secrets = Secrets.of(objectOf(entry), entry.task.dependencies);
+  const secrets = new Secrets();
+  secrets.addFrom(objectOf(entry));
+  secrets.addTracked(entry.task.dependencies);
   const scrub = (text: string | undefined): string | undefined =>
     text && secrets.scrub(text, longestMessage);
   return {
@@ -36,7 +38,7 @@ export function explainGone({ identity, runs }: Past): Explanation {
     warnings: [],
     health: 'NotFound',
     next: { text: 'never, unless it comes back: it was deleted, or is no longer for this replica' },
-    links: { items: [], total: 0, written: 0 },
+    links: { items: [], total: 0, totalWritten: 0 },
     runs,
   };
 }
@@ -46,8 +48,10 @@ function nextOf({ state, task, loop, failures }: Entry): Explanation['next'] {
   switch (state) {
     case 'running':
       return { text: why ? `running now, and then again: ${why}` : 'running now' };
-    case 'due':
-      return { text: `as soon as a worker is free${why && `: ${why}`}` };
+    case 'due': {
+      const pause = loop.blueprint.controller.debounce ? ' and its debounce has passed' : '';
+      return { text: `as soon as a worker is free${pause}${why && `: ${why}`}` };
+    }
     case 'waiting':
       return { text: `once the cache of ${loop.blueprint.kind.kind} has synced` };
     case 'delayed': {

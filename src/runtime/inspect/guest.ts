@@ -43,8 +43,8 @@ export function warningsOf({ heat, fights }: Task): string[] {
   if (!heat?.warning && !fights) return [];
   const now = performance.now();
   const fought = [...(fights?.values() ?? [])].filter(({ lastAt }) => now - lastAt < longestTruce);
-  const hot = heat && now - heat.endedAt < heatShownFor ? [heat] : [];
-  return [...fought, ...hot].flatMap(({ warning }) => warning ?? []);
+  const hot = heat?.warning && now - heat.warning.at < heatShownFor ? [heat.warning.text] : [];
+  return [...fought.flatMap(({ warning }) => warning ?? []), ...hot];
 }
 
 export function objectOf({ loop, key }: Entry): KubernetesObject | undefined {

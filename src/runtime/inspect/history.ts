@@ -1,5 +1,5 @@
 import { formatKey } from '../../objects/types.js';
-import type { Identity, ObjectId, RunReport, Tick } from './reports.js';
+import type { Identity, Mention, ObjectId, RunReport, Tick, WriteReport } from './reports.js';
 
 export interface Past {
   readonly identity: Identity;
@@ -10,6 +10,8 @@ export interface Past {
 const runsPerObject = 10;
 /** Runs, triggers, reads and writes, of all objects together. */
 const mostLines = 100_000;
+/** A longer text counts for more lines. */
+const lineLength = 200;
 const timelineRuns = 200;
 const timelineSeconds = 120;
 
@@ -93,9 +95,15 @@ function idOf(controller: string, object: ObjectId): string {
 }
 
 function linesOf(runs: readonly RunReport[]): number {
-  return runs.reduce(
-    (sum, { triggers, reads, writes, error = '' }) =>
-      sum + 2 + triggers.length + reads.items.length + writes.items.length + (error.length >> 8),
-    0,
-  );
+  let lines = 0;
+  for (const { triggers, reads, writes, error = '' } of runs) {
+    lines += 2 + Math.floor(error.length / lineLength);
+    for (const items of [triggers, reads.items, writes.items])
+      for (const item of items) lines += Math.ceil(lengthOf(item) / lineLength);
+  }
+  return lines;
+}
+
+function lengthOf({ text, fields = [], error = '' }: Mention & Partial<WriteReport>): number {
+  return fields.reduce((sum, it) => sum + it.length, text.length + error.length);
 }

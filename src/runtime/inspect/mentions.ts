@@ -28,7 +28,7 @@ export function relationsOf<T extends { readonly written: boolean }, U>(
   most: number,
   report: (item: T) => U & { readonly written: boolean },
 ): Relations<U> {
-  return { ...firstOf(all, most, report), written: all.filter((it) => it.written).length };
+  return { ...firstOf(all, most, report), totalWritten: all.filter((it) => it.written).length };
 }
 
 export function mentionObject(

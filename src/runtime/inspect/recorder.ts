@@ -1,19 +1,19 @@
-import type { ApiReply } from '../../client/channel.js';
+import { isNotFound } from '../../client/errors.js';
 import { keyOf } from '../../client/paths.js';
 import type { Write } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
 import type { Cause } from '../../controller/diagnosis/cause.js';
-import { Secrets } from '../../controller/diagnosis/secrets.js';
-import type { Witness } from '../../controller/diagnosis/witness.js';
+import type { Secrets } from '../../controller/diagnosis/secrets.js';
+import type { Witness, WriteResult } from '../../controller/diagnosis/witness.js';
 import { describeFields } from '../../controller/diagnosis/words.js';
 import type { Cluster } from '../../controller/fleet/cluster.js';
 import type { Outcome } from '../../controller/run/execute.js';
 import type { Task } from '../../controller/run/task.js';
-import { isSecret, type Resource } from '../../objects/resource.js';
+import type { Resource } from '../../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
-import { cachedIn, informerOf } from './cached.js';
+import { cachedIn, informerOf, redactStatus } from './cached.js';
 import {
   firstOf,
   longestMessage,
@@ -28,54 +28,58 @@ import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from 
 /** Of one run's reads, and of its writes. The rest are counted. */
 const mostListed = 50;
 
+interface Subject {
+  readonly kind: Resource;
+  readonly task: Task;
+  readonly causes: readonly Cause[];
+  readonly secrets: Secrets;
+}
+
 /** Turns one run into its report, which keeps names and no object. */
 export class Recorder implements Witness {
-  readonly #task: Task;
+  readonly #subject: Subject;
   readonly #done: (run: RunReport) => void;
   readonly #triggers: readonly TriggerReport[];
   readonly #startedAt = new Date();
   readonly #started = performance.now();
-  readonly #secrets = new Secrets();
   readonly #liveReads: ReadReport[] = [];
   readonly #writes: WriteReport[] = [];
-  /** The applies that have sent nothing, by their text. */
+  /** The applies that have sent nothing, by their group and text. */
   readonly #unsent = new Map<string, Mention>();
 
-  constructor(task: Task, causes: readonly Cause[], done: (run: RunReport) => void) {
-    this.#task = task;
+  constructor(subject: Subject, done: (run: RunReport) => void) {
+    this.#subject = subject;
     this.#done = done;
-    this.#triggers = causes.map(triggerOf);
-  }
-
-  saw(value: unknown): void {
-    this.#secrets.addFrom(value);
+    this.#triggers = subject.causes.map(triggerOf);
   }
 
   applying(cluster: string, kind: Resource, key: ObjectKey): void {
     const mention = mentionObject(cluster, kind, key);
-    this.#unsent.set(mention.text, mention);
+    this.#unsent.set(`${kind.group} ${mention.text}`, mention);
   }
 
-  writing(cluster: Cluster, write: Write): (result: ApiReply | Error) => void {
+  writing(cluster: Cluster, write: Write): (result: WriteResult) => void {
     const { kind, key, verb, patchType, subresource } = write;
-    if (isSecret(kind)) this.#secrets.addBody(write.body);
     const informer = informerOf(cluster, kind, key);
-    const before = informer && cachedIn(informer, formatKey({ name: '', ...key }));
-    const isWhole = informer && !informer.spec.transform && before !== undefined;
+    const id = formatKey({ name: '', ...key });
+    const before = informer && cachedIn(informer, id);
+    const isWhole =
+      informer?.spec.kind.apiVersion === kind.apiVersion &&
+      !informer.spec.transform &&
+      (!informer.bodies || informer.bodies.get(id) !== undefined);
     return (result) => {
       const stored = 'body' in result ? (result.body as Partial<KubernetesObject>) : undefined;
-      this.saw(stored);
       const name = key.name || stored?.metadata?.name;
       const mention = name
         ? mentionObject(cluster.name, kind, { ...key, name })
         : verb === 'create'
           ? { text: `a new ${kind.kind}` }
           : mentionSelection(cluster.name, kind, key.namespace, []);
-      this.#unsent.delete(mention.text);
+      this.#unsent.delete(`${kind.group} ${mention.text}`);
       this.#writes.push({
         ...mention,
         verb: subresource ?? (patchType === 'apply' ? 'apply' : verb),
-        ...effectOf(write, result, isWhole ? before : undefined),
+        ...effectOf(write, result, before, isWhole),
       });
     };
   }
@@ -84,7 +88,6 @@ export class Recorder implements Witness {
     const [get, list] = [client.get.bind(client), client.list.bind(client)];
     const note = <T>(mention: Mention, result: T): T => {
       this.#liveReads.push({ ...mention, live: true });
-      this.saw(result);
       return result;
     };
     client.get = async (kind, ref, options) => {
@@ -100,13 +103,12 @@ export class Recorder implements Witness {
   }
 
   ended({ result }: Outcome): void {
+    const { kind, task, secrets } = this.#subject;
     const scrub = (text: string | undefined): string | undefined =>
-      text && this.#secrets.scrub(text, longestMessage);
-    const tracked = firstOf(
-      shownOf(this.#task.dependencies.list('used')),
-      mostListed,
-      mentionDependency,
-    );
+      text && secrets.scrub(text, longestMessage);
+    const informer = informerOf(task.cluster, kind, task.key);
+    if (informer) redactStatus(informer, formatKey(task.key), (text) => secrets.scrub(text));
+    const tracked = firstOf(shownOf(task.dependencies.list('used')), mostListed, mentionDependency);
     const unsent = [...this.#unsent.values()].map((it): WriteReport => ({
       ...it,
       verb: 'apply',
@@ -116,7 +118,7 @@ export class Recorder implements Witness {
       startedAt: this.#startedAt.toISOString(),
       duration: Math.round((performance.now() - this.#started) * 10) / 10,
       result,
-      error: result === 'aborted' ? undefined : scrub(this.#task.error),
+      error: result === 'aborted' ? undefined : scrub(task.error),
       triggers: this.#triggers,
       reads: {
         items: [...tracked.items, ...this.#liveReads].slice(0, mostListed),
@@ -132,15 +134,21 @@ export class Recorder implements Witness {
 
 function effectOf(
   { verb, subresource }: Write,
-  result: ApiReply | Error,
+  result: WriteResult,
   before: KubernetesObject | undefined,
+  isWhole: boolean,
 ): Pick<WriteReport, 'result' | 'fields' | 'error'> {
-  if (result instanceof Error) return { result: 'failed', error: messageOf(result) };
-  if (verb.startsWith('delete')) return { result: 'deleted' };
+  const isDeletion = verb.startsWith('delete');
+  if ('error' in result) {
+    if (isDeletion && isNotFound(result.error)) return { result: 'unchanged' };
+    return { result: 'failed', error: messageOf(result.error) };
+  }
+  if (isDeletion) return { result: 'deleted' };
   if (result.status === 201) return { result: 'created' };
-  const stored = result.body as KubernetesObject;
-  if (!before || (subresource && subresource !== 'status')) return { result: 'changed' };
-  if (stored.metadata?.resourceVersion === before.metadata.resourceVersion)
+  const stored = result.body as Partial<KubernetesObject> | undefined;
+  if (!before || !stored?.metadata?.resourceVersion) return { result: 'accepted' };
+  if (stored.metadata.resourceVersion === before.metadata.resourceVersion)
     return { result: 'unchanged' };
-  return { result: 'changed', fields: describeFields(before, stored) };
+  const isComparable = isWhole && (!subresource || subresource === 'status');
+  return { result: 'changed', fields: isComparable ? describeFields(before, stored) : undefined };
 }

@@ -1,4 +1,5 @@
-// What the server sends. The page is compiled against this file, so it imports nothing.
+// What the server sends. `explain -o json` prints an Answer's lists, so those may only gain fields.
+// The page is compiled against this file, so it imports nothing.
 
 export type Health = 'Current' | 'InProgress' | 'Failed' | 'Terminating' | 'NotFound' | 'Unknown';
 export type RunResult = 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
@@ -27,7 +28,7 @@ export interface Some<T> {
 
 export interface Relations<T> extends Some<T & { readonly written: boolean }> {
   /** How many of them all are by a write. */
-  readonly written: number;
+  readonly totalWritten: number;
 }
 
 export interface TriggerReport extends Mention {
@@ -42,7 +43,8 @@ export interface ReadReport extends Mention {
 
 export interface WriteReport extends Mention {
   readonly verb: string;
-  readonly result: 'created' | 'changed' | 'unchanged' | 'deleted' | 'failed';
+  /** `accepted`: the object is not cached, so whether it changed is not known. */
+  readonly result: 'created' | 'changed' | 'unchanged' | 'accepted' | 'deleted' | 'failed';
   readonly fields?: readonly string[];
   readonly error?: string;
 }

@@ -68,8 +68,8 @@ export async function startInspector({
       const guest = { name, runtime, history };
       guests.add(guest);
       return {
-        witnessOf: (blueprint, task, causes) =>
-          new Recorder(task, causes, (run) =>
+        witnessOf: (blueprint, task, causes, secrets) =>
+          new Recorder({ kind: blueprint.kind, task, causes, secrets }, (run) =>
             history.add(identityOf(name, blueprint, task.key), run, Date.now()),
           ),
         leave: () => void guests.delete(guest),

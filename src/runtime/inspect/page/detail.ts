@@ -65,7 +65,7 @@ function readersView(text: string, readers: Answer['readers']): Child {
 function sidesOf({
   items,
   total,
-  written,
+  totalWritten,
 }: Relations<GraphNode>): [Omit<Side, 'title'>, Omit<Side, 'title'>] {
   const side = (nodes: readonly GraphNode[], all: number): Omit<Side, 'title'> => ({
     nodes,
@@ -74,11 +74,11 @@ function sidesOf({
   return [
     side(
       items.filter((it) => it.written),
-      written,
+      totalWritten,
     ),
     side(
       items.filter((it) => !it.written),
-      total - written,
+      total - totalWritten,
     ),
   ];
 }
