@@ -1,10 +1,9 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createClient, defineResource } from 'kubeloop';
 import { expect, onTestFinished } from 'vitest';
-import { folder, root } from '../support/command.js';
+import { folder, kubeloop } from '../support/command.js';
 
 export const names = { group: 'example.com', version: 'v1', kind: 'Note', plural: 'notes' };
 export const Note = defineResource({ ...names, scope: 'Namespaced' });
@@ -30,17 +29,11 @@ export default defineOperator({ name: 'notes', controllers: [notes], ${more} });
 /** Starts `kubeloop dev` as a shell would, in a process group of its own. */
 export function dev(cwd: string, args: string[] = [], env: NodeJS.ProcessEnv = {}) {
   const temporary = folder();
-  const main = join(root, 'dist/cli/main.js');
-  const child = spawn(process.execPath, [main, 'dev', '--inspect-address=127.0.0.1:0', ...args], {
+  const { child, output } = kubeloop(['dev', '--inspect-address=127.0.0.1:0', ...args], {
     cwd,
-    env: { ...process.env, TMPDIR: temporary, ...env },
+    env: { TMPDIR: temporary, ...env },
     detached: true,
-    stdio: ['ignore', 'pipe', 'pipe'],
   });
-  onTestFinished(() => void child.kill('SIGKILL'));
-  const output = { stdout: '', stderr: '' };
-  child.stdout.on('data', (chunk) => (output.stdout += chunk));
-  child.stderr.on('data', (chunk) => (output.stderr += chunk));
   let seen = 0;
   return {
     child,
