@@ -1,3 +1,4 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { field } from '../objects/json.js';
 import { compareVersions } from '../objects/lifecycle.js';
 import type { Resource } from '../objects/resource.js';
@@ -11,6 +12,8 @@ import type { ListOptions } from './types.js';
 
 /** As long as a server gives itself for a whole list. */
 const longestSilence = 60_000;
+/** A server sends a frame or two for each object. Those that gather for this long come as one chunk. */
+const gathering = 3;
 
 /**
  * Lists from the server's own cache, in one reply that is decoded as it arrives. That costs the
@@ -47,6 +50,7 @@ export async function listLarge<T extends KubernetesObject>(
     for await (const chunk of chunks) {
       silence.refresh();
       take(chunk, false);
+      await delay(gathering);
     }
     take(Buffer.alloc(0), true);
     const resourceVersion = field(reader.metadata, 'resourceVersion') as string;
