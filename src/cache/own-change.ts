@@ -1,7 +1,7 @@
 import type { Write } from '../client/resource-client.js';
 import type { JsonPatchOperation } from '../client/types.js';
 import { fieldIn, itemParts, type FieldSet } from '../objects/field-set.js';
-import { field, isRecord, jsonEqual, parsePointer, setField } from '../objects/json.js';
+import { field, isRecord, jsonEqual, merged, parsePointer, setField } from '../objects/json.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { appliedFields } from './trim.js';
 
@@ -32,7 +32,7 @@ export function isOwnChange(
   const { resourceVersion, generation } = after.metadata;
   return isAccountedFor({
     sent: sentBy(write),
-    before: { ...before, metadata: { ...before.metadata, resourceVersion, generation } },
+    before: merged(before, { metadata: merged(before.metadata, { resourceVersion, generation }) }),
     after,
     owned: write.patchType === 'apply' ? appliedFields(before, write.fieldManager) : undefined,
     replaces: write.verb === 'update',
@@ -72,7 +72,7 @@ function isAccountedFor(place: Place): boolean {
 }
 
 function areFieldsAccountedFor({ sent, before, after, owned, replaces }: Place): boolean {
-  const names = Object.keys({ ...(isRecord(before) && before), ...(isRecord(after) && after) });
+  const names = Object.keys(merged(isRecord(before) ? before : {}, isRecord(after) ? after : {}));
   return names.every((name) =>
     isAccountedFor({
       sent: field(sent, name),

@@ -1,5 +1,5 @@
 import { fieldIn, type FieldSet } from '../objects/field-set.js';
-import { deepFreeze } from '../objects/json.js';
+import { deepFreeze, merged } from '../objects/json.js';
 import { reusing } from '../objects/sharing.js';
 import type { KubernetesObject, ManagedFieldsEntry } from '../objects/types.js';
 
@@ -13,7 +13,7 @@ const appliedEntries = new WeakMap<object, readonly ManagedFieldsEntry[]>();
 export function trim<T extends KubernetesObject>(object: T, freeze = deepFreeze): T {
   if (!object.metadata.managedFields) return freeze(object);
   const { managedFields, ...metadata } = object.metadata;
-  const trimmed = freeze({ ...object, metadata });
+  const trimmed = freeze(merged(object, { metadata }));
   const ours = managedFields.filter(isAppliedByUs);
   if (ours.length > 0) appliedEntries.set(trimmed, freeze(ours));
   return trimmed;

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { deepFreeze, field, isRecord } from '../objects/json.js';
+import { deepFreeze, field, isRecord, merged } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../objects/selectors.js';
 import type { KubernetesObject, ObjectKey } from '../objects/types.js';
@@ -33,7 +33,7 @@ export function typed<T extends KubernetesObject>(kind: Resource<T>, fresh: unkn
   // In the order that servers write them.
   if (object.kind === undefined)
     return { kind: kind.kind, apiVersion: kind.apiVersion, ...(fresh as object) } as T;
-  return { ...object, apiVersion: kind.apiVersion, kind: kind.kind };
+  return merged(object, { apiVersion: kind.apiVersion, kind: kind.kind });
 }
 
 /** The reply's object. Anything else means that the address is not an API server's. */

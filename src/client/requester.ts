@@ -137,7 +137,7 @@ export class Requester implements Channel {
       const body = request.body === undefined ? undefined : stringifyJson(request.body);
       const retries: Retries = { asked: 0, interrupted: 0, signedInAgain: false };
       for (;;) {
-        if (!long) await this.#limiter?.wait(request.signal);
+        if (!long && this.#limiter) await this.#limiter.wait(request.signal);
         const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
         if ('value' in outcome) return outcome.value;
         const waiting = new Scope(request.signal, this.#life);

@@ -1,4 +1,4 @@
-import { deepFreeze, field } from '../objects/json.js';
+import { deepFreeze, field, merged } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
 import type { Draft, KubernetesObject, ObjectKey, ObjectRef } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
@@ -140,7 +140,12 @@ export class ResourceClient implements types.Client {
     object: Draft<T>,
     options: types.PatchOptions = {},
   ): Promise<T> {
-    return this.patch(kind, object as ObjectRef, object, { ...options, type: 'apply' });
+    return this.patch(
+      kind,
+      object as ObjectRef,
+      object,
+      merged(options, { type: 'apply' } as const),
+    );
   }
 
   async delete(
@@ -237,7 +242,7 @@ export class ResourceClient implements types.Client {
   ): Promise<T> {
     const force = write.patchType === 'apply' ? String(options.force ?? true) : undefined;
     const { subresource } = options;
-    const { body } = await this.#write({ ...write, subresource }, options, { force });
+    const { body } = await this.#write(merged(write, { subresource }), options, { force });
     return deepFreeze(typed(kind, objectIn(body, write, this.#parts.channel)));
   }
 
@@ -254,18 +259,18 @@ export class ResourceClient implements types.Client {
     const request: ApiRequest = {
       method,
       path: pathOf(kind, inCollection ? { namespace: key.namespace } : key, subresource),
-      query: {
-        ...query,
-        ...(method === 'DELETE' ? {} : { fieldManager, fieldValidation }),
+      query: merged(query, {
+        fieldManager: method === 'DELETE' ? undefined : fieldManager,
+        fieldValidation: method === 'DELETE' ? undefined : fieldValidation,
         dryRun: dryRun ? 'All' : undefined,
-      },
+      }),
       headers: patchType && { 'content-type': patchTypes[patchType] },
       body,
       action: write,
       signal,
     };
     const send = (): Promise<ApiReply> => channel.send(request);
-    return observe && !dryRun ? observe({ ...write, fieldManager }, send) : send();
+    return observe && !dryRun ? observe(merged(write, { fieldManager }), send) : send();
   }
 }
 
@@ -278,8 +283,8 @@ function whole<T extends KubernetesObject>(
   if (object.kind !== undefined && object.kind !== kind.kind) {
     throw new KubeloopError(`an object of kind ${object.kind} was passed as a ${kind.kind}`);
   }
-  const metadata = { ...object.metadata, name: key.name, namespace: key.namespace };
-  return { ...object, apiVersion: kind.apiVersion, kind: kind.kind, metadata };
+  const metadata = merged(object.metadata, { name: key.name, namespace: key.namespace });
+  return merged(object, { apiVersion: kind.apiVersion, kind: kind.kind, metadata });
 }
 
 function deleteOptions(options: types.DeleteOptions): object {

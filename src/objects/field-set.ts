@@ -1,4 +1,12 @@
-import { canonicalJson, field, isRecord, parseJson, stringifyJson, type Fields } from './json.js';
+import {
+  canonicalJson,
+  field,
+  isRecord,
+  jsonEqual,
+  parseJson,
+  stringifyJson,
+  type Fields,
+} from './json.js';
 
 /** The fields that one manager owns, in the `fieldsV1` form of `managedFields`. */
 export type FieldSet = Fields;
@@ -94,8 +102,10 @@ export function coversApplied(set: FieldSet | undefined, applied: unknown, live:
   if (Array.isArray(applied)) {
     if (isLeaf(set)) return true;
     const liveItems: unknown[] = Array.isArray(live) ? live : [];
-    const liveByPart = new Map(itemParts(set, liveItems).map((part, at) => [part, liveItems[at]]));
-    return itemParts(set, applied).every(
+    const parts = itemParts(set, applied);
+    const liveParts = jsonEqual(applied, liveItems) ? parts : itemParts(set, liveItems);
+    const liveByPart = new Map(liveParts.map((part, at) => [part, liveItems[at]]));
+    return parts.every(
       (part, at) => part !== undefined && coversApplied(part, applied[at], liveByPart.get(part)),
     );
   }

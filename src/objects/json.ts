@@ -25,6 +25,18 @@ export function setField(record: Record<string, unknown>, name: string, value: u
   }
 }
 
+/**
+ * `{...base, ...more}`, for code that runs for every object. In Node 20, a literal that starts
+ * with a spread gets a hidden class of its own each time that it gains a field or is frozen. That
+ * takes memory, and slows down all the code that then reads it.
+ */
+export function merged<A extends object | undefined, B extends object | undefined>(
+  base: A,
+  more?: B,
+): A & B {
+  return { __proto__: Object.prototype, ...base, ...more } as never;
+}
+
 /** The value at a path of field names and array positions, or `undefined`. */
 export function valueAt(value: unknown, path: readonly string[]): unknown {
   for (const step of path) {
@@ -95,14 +107,22 @@ export function toPlainJson<T>(value: T): T {
 
 /** JSON text that is the same for equal values, whatever the order of their keys. */
 export function canonicalJson(value: unknown): string {
+  if (typeof value === 'string') return quoted(value);
   if (typeof value !== 'object' || value === null) return stringifyJson(value ?? null);
   if (Array.isArray(value)) return `[${value.map(canonicalJson).join(',')}]`;
   let text = '';
   for (const name of Object.keys(value).sort()) {
     const part = (value as Fields)[name];
-    if (part !== undefined) text += `${text && ','}${JSON.stringify(name)}:${canonicalJson(part)}`;
+    if (part !== undefined) text += `${text && ','}${quoted(name)}:${canonicalJson(part)}`;
   }
   return `{${text}}`;
+}
+
+const mayNeedEscape = /[^ -~]|["\\]/;
+
+/** `JSON.stringify` of a text, which costs more to call than most texts do to search. */
+function quoted(text: string): string {
+  return mayNeedEscape.test(text) ? JSON.stringify(text) : `"${text}"`;
 }
 
 /** Deep equality of JSON values. A field set to `undefined` counts as absent. */

@@ -1,4 +1,4 @@
-import { field, isRecord, jsonEqual, setField, type Fields } from './json.js';
+import { field, isRecord, jsonEqual, merged, setField, type Fields } from './json.js';
 
 /** The value as a merge patch stores it. Unlike RFC 7386, servers drop null fields inside lists too. */
 export function withoutNullFields(value: unknown): unknown {
@@ -21,7 +21,7 @@ export function applyMergePatch(target: unknown, patch: unknown): unknown {
 /** The JSON merge patch that turns `from` into `to`. */
 export function createMergePatch(from: Fields, to: Fields): Record<string, unknown> {
   const patch: Record<string, unknown> = {};
-  for (const name of Object.keys({ ...from, ...to })) {
+  for (const name of Object.keys(merged(from, to))) {
     const [before, after] = [field(from, name), field(to, name)];
     if (jsonEqual(before, after)) continue;
     const nested = isRecord(before) && isRecord(after);

@@ -1,5 +1,5 @@
 // Frozen values can stand for each other when they are equal, so that each is held once.
-import { field, isRecord, setField } from './json.js';
+import { field, isRecord, merged, setField } from './json.js';
 
 const slots = 2 ** 15;
 /** Roughly the most bytes that the remembered values take. */
@@ -97,7 +97,7 @@ export function reusing<T>(before: unknown, after: T): T {
   if (Array.isArray(after))
     mixed = after.map((item, at) => reusing((before as unknown[])[at], item));
   else {
-    const copy = (mixed = { ...after } as Record<string, unknown>);
+    const copy = (mixed = merged(after) as Record<string, unknown>);
     for (const name in copy) setField(copy, name, reusing(field(before, name), copy[name]));
   }
   if (hasSameParts(before, mixed)) return before as T;

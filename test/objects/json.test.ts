@@ -5,6 +5,7 @@ import {
   deepFreeze,
   field,
   jsonEqual,
+  merged,
   parseJson,
   parsePointer,
   setField,
@@ -12,7 +13,7 @@ import {
   toPlainJson,
   valueAt,
 } from '../../src/objects/json.js';
-import { jsonRecord, jsonValue } from './arbitraries.js';
+import { awkwardText, jsonRecord, jsonValue } from './arbitraries.js';
 
 test.each([
   ['9007199254740991', 9007199254740991],
@@ -39,6 +40,28 @@ test('values survive being written and read', () => {
       expect(parseJson(canonicalJson(value))).toEqual(value);
     }),
     { numRuns: 500 },
+  );
+});
+
+test('the canonical form of a text is its JSON', () => {
+  const anyUnits = fc.array(fc.nat(0xffff)).map((units) => String.fromCharCode(...units));
+  fc.assert(
+    fc.property(fc.oneof(awkwardText, fc.string(), anyUnits), (text) => {
+      expect(canonicalJson({ [text]: text })).toBe(JSON.stringify({ [text]: text }));
+    }),
+    { numRuns: 500 },
+  );
+});
+
+test('merged gives what two spreads do', () => {
+  const part = fc.option(jsonRecord, { nil: undefined });
+  fc.assert(
+    fc.property(part, part, (base, more) => {
+      const result = merged(base, more);
+      expect(Object.entries(result)).toEqual(Object.entries({ ...base, ...more }));
+      expect(Object.getPrototypeOf(result)).toBe(Object.prototype);
+    }),
+    { examples: [[JSON.parse('{"__proto__":{"a":1}}'), JSON.parse('{"__proto__":null}')]] },
   );
 });
 

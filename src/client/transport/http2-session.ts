@@ -1,5 +1,6 @@
 import { connect, constants, type ClientHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
+import { merged } from '../../objects/json.js';
 import { abortable, onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
 import type { Timeouts } from '../settings.js';
@@ -74,10 +75,9 @@ export class Http2Session {
 
   request({ method, path, headers, body, signal }: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
-      const stream = this.#session.request(
-        { ...headers, ':method': method, ':path': path },
-        { endStream: body === undefined },
-      );
+      const stream = this.#session.request(merged(headers, { ':method': method, ':path': path }), {
+        endStream: body === undefined,
+      });
       if (this.#streams++ === 0) this.#session.ref();
       const stopListening = onAbort(signal, () => stream.destroy(new Interrupted('aborted')));
       // A failure also closes the stream, and is reported there.

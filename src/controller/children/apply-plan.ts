@@ -4,6 +4,7 @@ import {
   field,
   isRecord,
   jsonEqual,
+  merged,
   parsePointer,
   setField,
   toPlainJson,
@@ -58,8 +59,8 @@ export function statementOf(kind: Resource, key: Partial<ObjectKey>, draft: Stat
     object.data = { ...(object.data as Fields), ...encode(object.stringData, key) };
     delete object.stringData;
   }
-  const placed = key.namespace ? { ...metadata, namespace: key.namespace } : metadata;
-  return { ...object, apiVersion: kind.apiVersion, kind: kind.kind, metadata: placed };
+  const placed = key.namespace ? merged(metadata, { namespace: key.namespace }) : metadata;
+  return merged(object, { apiVersion: kind.apiVersion, kind: kind.kind, metadata: placed });
 }
 
 export function intentOf(
@@ -101,7 +102,8 @@ export function isInEffect(
   const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.lasting;
   const { name: _name, namespace: _namespace, generateName: _prefix, ...marks } = metadata;
   return (
-    coversApplied(owned, { ...content, metadata: marks }, live) || jsonEqual(receipt?.owned, owned)
+    coversApplied(owned, merged(content, { metadata: marks }), live) ||
+    jsonEqual(receipt?.owned, owned)
   );
 }
 
@@ -126,8 +128,8 @@ export function bodyOf(
         resourceVersion: pinned ? live.metadata.resourceVersion : undefined,
       }
     : { resourceVersion: '1' };
-  const annotations = { ...object.metadata.annotations, [intent.annotation]: intent.hash };
-  return { ...object, metadata: { ...object.metadata, annotations, ...preconditions } };
+  const annotations = merged(object.metadata.annotations, { [intent.annotation]: intent.hash });
+  return merged(object, { metadata: merged(object.metadata, { annotations, ...preconditions }) });
 }
 
 function encode(texts: Fields, { namespace, name = '' }: Partial<ObjectKey>): Fields {

@@ -77,7 +77,8 @@ export function apply(
     const manager = applicant.manager(family !== undefined);
     const stated = statementOf(kind, key, draft);
     const whole = family ? family.own(stated, { cluster: name, kind, key }) : stated;
-    const intent = intentOf(kind, whole, appliedAnnotation(applicant.marks, manager), options);
+    const annotation = family?.marks.applied ?? appliedAnnotation(applicant.marks, manager);
+    const intent = intentOf(kind, whole, annotation, options);
     const id = JSON.stringify([name, formatGroupKind(kind), formatKey(key), manager]);
     const job: Job = {
       id,

@@ -91,6 +91,7 @@ export class Family {
 
   /** With no kind, all children in the cluster; with no cluster, all. */
   spare(cluster?: string, kind?: Resource, key?: ObjectKey): void {
+    if (!this.#prunes) return;
     this.#spared.add(
       JSON.stringify([cluster, kind && formatGroupKind(kind), key && formatKey(key)]),
     );

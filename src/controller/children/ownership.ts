@@ -1,6 +1,6 @@
 import type { Indexer } from '../../cache/query.js';
 import { appliedPrefix } from '../../cache/trim.js';
-import { setField } from '../../objects/json.js';
+import { merged, setField } from '../../objects/json.js';
 import { isLabelValue, shortHash } from '../../objects/names.js';
 import type { Resource } from '../../objects/resource.js';
 import type {
@@ -21,6 +21,8 @@ export interface Marks {
   readonly fieldManager: string;
   /** The value of the controller label. */
   readonly id: string;
+  /** The `appliedAnnotation` of its own field manager. */
+  readonly applied: string;
   /** The parent's finalizer, and its annotation that says where the children are. */
   readonly children: string;
   /** Files an object under the UID of its parent. */
@@ -32,9 +34,11 @@ export function marksOf(operator: string, controller: string, fieldManager?: str
   const readable = name.replace(/[^\w.-]/g, '-').slice(0, longestId - 9);
   const id =
     isLabelValue(name) && name.length <= longestId ? name : `${readable}-${shortHash(name, 8)}`;
+  const manager = fieldManager ?? fitManager(`${operator}/${controller}`);
   return {
-    fieldManager: fieldManager ?? fitManager(`${operator}/${controller}`),
+    fieldManager: manager,
     id,
+    applied: appliedAnnotation({ id }, manager),
     children: `${childrenPrefix}${id}`,
     byParent: { id: `children of ${id}`, values: (object) => parentUids(object.metadata, id) },
   };
@@ -55,7 +59,7 @@ export function sharedManager(
 }
 
 /** Where `apply` keeps the hash of its input. It names the controller too, since two may share a manager. */
-export function appliedAnnotation({ id }: Marks, manager: string): string {
+export function appliedAnnotation({ id }: Pick<Marks, 'id'>, manager: string): string {
   return `${appliedPrefix}${shortHash(`${id} ${manager}`, 10)}`;
 }
 
@@ -106,10 +110,8 @@ export function asChild(
 ): ObjectMeta {
   const { uid, name } = parent.metadata;
   if (bond === 'labels') {
-    return {
-      ...metadata,
-      labels: { ...metadata.labels, [ownerUidLabel]: uid, [controllerLabel]: marks.id },
-    };
+    const labels = merged(metadata.labels, { [ownerUidLabel]: uid, [controllerLabel]: marks.id });
+    return merged(metadata, { labels });
   }
   const { apiVersion, kind } = parent;
   const reference: OwnerReference = {
@@ -121,7 +123,7 @@ export function asChild(
     ...(bond === 'blocking reference' && { blockOwnerDeletion: true }),
   };
   const others = (metadata.ownerReferences ?? []).filter((it) => it.uid !== uid);
-  return { ...metadata, ownerReferences: [...others, reference] };
+  return merged(metadata, { ownerReferences: [...others, reference] });
 }
 
 /** Metadata copied from another object, without what the server and kubeloop had put there. */

@@ -1,6 +1,7 @@
 import { UnavailableError } from '../../cache/unavailable.js';
 import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
 import { ApiError, ConnectionError, describeAction } from '../../client/errors.js';
+import { merged } from '../../objects/json.js';
 import { Scope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 
@@ -48,7 +49,7 @@ export class Stalls {
     const started = performance.now();
     let answered = true;
     try {
-      return await this.#channel.send({ ...request, signal: scope });
+      return await this.#channel.send(merged(request, { signal: scope }));
     } catch (error) {
       answered = error instanceof ApiError;
       throw error;

@@ -174,10 +174,10 @@ export class LoopMetrics {
   ran({ result, requeueDelay }: Outcome, cluster: string | undefined, ms: number): void {
     const succeeded = result === 'success';
     const label = !succeeded ? 'error' : requeueDelay === undefined ? 'success' : 'requeue_after';
-    const labels = { ...this.#controller, result: label };
+    const labels = { result: label, ...this.#controller };
     this.#total.inc(labels);
     if (cluster !== undefined)
-      this.#byCluster.inc({ ...labels, cluster: this.#services.clusterLabel.of(cluster) });
+      this.#byCluster.inc({ cluster: this.#services.clusterLabel.of(cluster), ...labels });
     if (!succeeded) this.#errors.inc(this.#controller);
     if (result === 'terminal') this.#terminal.inc(this.#controller);
     if (result === 'timeout') this.#timeouts.inc(this.#controller);

@@ -1,6 +1,6 @@
 import { trim } from '../../cache/trim.js';
 import { isConflict, isNotFound } from '../../client/errors.js';
-import type { Fields } from '../../objects/json.js';
+import { merged, type Fields } from '../../objects/json.js';
 import { compareVersions } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
@@ -81,17 +81,12 @@ export class Parent {
       if (this.readOnly)
         throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
       // A version, since `/status` ignores a stale UID.
-      const metadata = {
-        ...(patch.metadata as Fields),
-        resourceVersion: latest.metadata.resourceVersion,
-      };
+      const { resourceVersion } = latest.metadata;
+      const metadata = merged(patch.metadata as Fields, { resourceVersion });
       try {
-        const stored = await access.client.patch(
-          kind,
-          latest,
-          { ...patch, metadata },
-          { subresource },
-        );
+        const stored = await access.client.patch(kind, latest, merged(patch, { metadata }), {
+          subresource,
+        });
         return (this.#known = trim(stored));
       } catch (error) {
         if (!isConflict(error) && !isNotFound(error)) throw error;

@@ -1,5 +1,5 @@
 import { mergeConditions, type Condition } from '../../objects/conditions.js';
-import { field, isRecord, jsonEqual, type Fields } from '../../objects/json.js';
+import { field, isRecord, jsonEqual, merged, type Fields } from '../../objects/json.js';
 
 export interface StatusRules {
   readonly now: Date;
@@ -10,13 +10,13 @@ export interface StatusRules {
 
 /** The status with the given top-level fields replaced, removed or, for conditions, merged. */
 export function nextStatus(current: Fields, given: Fields, rules: StatusRules): Fields {
-  const merged: Record<string, unknown> = { ...current, ...given };
+  const next: Record<string, unknown> = merged(current, given);
   if (rules.mergesConditions && Array.isArray(given.conditions)) {
     const existing = Array.isArray(current.conditions) ? (current.conditions as Condition[]) : [];
-    merged.conditions = mergeConditions(existing, given.conditions as Condition[], rules);
+    next.conditions = mergeConditions(existing, given.conditions as Condition[], rules);
   }
-  const removed = (name: string): boolean => field(given, name) === null;
-  return Object.fromEntries(Object.entries(merged).filter(([name]) => !removed(name)));
+  for (const name in given) if (given[name] === null) delete next[name];
+  return next;
 }
 
 /** Equality for built-in kinds, whose servers leave out most zeros, empty texts and empty lists. */
@@ -28,7 +28,7 @@ export function equalButForZeros(stored: unknown, wanted: unknown): boolean {
     );
   }
   if (!isRecord(stored) || !isRecord(wanted)) return jsonEqual(stored, wanted);
-  return Object.keys({ ...stored, ...wanted }).every((name) =>
+  return Object.keys(merged(stored, wanted)).every((name) =>
     equalButForZeros(field(stored, name), field(wanted, name)),
   );
 }

@@ -7,6 +7,7 @@ import { Discovery } from '../../client/discovery.js';
 import { isPathSegment, keyOf } from '../../client/paths.js';
 import { ResourceClient } from '../../client/resource-client.js';
 import type { Client, DiscoveredResource, KindQuery } from '../../client/types.js';
+import { merged } from '../../objects/json.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
 import {
   formatFields,
@@ -276,11 +277,11 @@ export class Access {
         run.checkActive();
         // Again at each try, since a rate limit or a `Retry-After` can outlast the Lease.
         const request =
-          given.method === 'GET' ? given : { ...given, check: () => run.checkMayWrite() };
+          given.method === 'GET' ? given : merged(given, { check: () => run.checkMayWrite() });
         request.check?.();
-        if (!request.signal && !signal) return channel.send({ ...request, signal: run.scope });
+        if (!request.signal && !signal) return channel.send(merged(request, { signal: run.scope }));
         const scope = new Scope(run.scope, signal, request.signal);
-        return channel.send({ ...request, signal: scope }).finally(() => scope.release());
+        return channel.send(merged(request, { signal: scope })).finally(() => scope.release());
       },
       async watch(request) {
         const scope = new Scope(run.scope, signal, request.signal);

@@ -44,6 +44,37 @@ export interface Need {
   readonly write?: boolean;
 }
 
+/** One thing that an entry for the kind must allow. */
+interface Rule {
+  fits(usage: Usage, need: Need, cluster: Cluster): boolean;
+  problem(usage: Usage, need: Need, cluster: Cluster): string;
+}
+
+const rules: readonly Rule[] = [
+  {
+    fits: (usage, _need, { role }) => coversCluster(usage, role !== 'member'),
+    problem: (_usage, { kind }, { channel, role }) =>
+      `uses ${kind.kind} in ${channel.label}, where it has not declared it; add {kind: ${kind.kind}, clusters: '${role === 'member' ? 'members' : 'hub'}'} to uses`,
+  },
+  {
+    fits: (usage, { kind, namespace }) => coversNamespace(usage, kind, namespace),
+    problem: ({ namespaces = [] }, { kind, namespace }) =>
+      `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
+  },
+  {
+    fits: ({ readOnly }, { write }) => !(write && readOnly),
+    problem: (_usage, { kind }) =>
+      `writes ${kind.kind}, which it has declared as readOnly; put it in uses without readOnly or transform`,
+  },
+  {
+    fits: ({ labels, fields }, { selection }) =>
+      !selection ||
+      (impliesLabels(selection.labels, labels) && includesFields(selection.fields, fields)),
+    problem: ({ labels, fields }, { kind }) =>
+      `lists ${kind.kind}, of which it watches only "${[formatLabels(labels), formatFields(fields)].filter(Boolean).join(',')}"; include that in the list's selectors`,
+  },
+];
+
 /** The kinds that a controller has declared, and the watches that it keeps open for them. */
 export class Catalog {
   readonly usages: readonly Usage[];
@@ -63,46 +94,13 @@ export class Catalog {
 
   /** The first entry that allows the call. Throws what to change where none does. */
   resolve(cluster: Cluster, need: Need): Source {
-    const { kind, namespace, selection, write } = need;
-    const isHub = cluster.role !== 'member';
-    const named = this.usages.filter((it) => namesKind(it, checkedKind(kind)));
-    let fitting = [...named, ...this.usages.filter((it) => !isStatic(it))];
-    const narrow = (fits: (usage: Usage) => boolean, problem: (first: Usage) => string): void => {
-      const [first] = fitting;
-      fitting = fitting.filter(fits);
-      if (fitting.length === 0) throw new KubeloopError(`${this.#owner} ${problem(first!)}`);
-    };
-    narrow(
-      () => true,
-      () =>
-        `${write ? 'writes' : 'reads'} ${kind.kind}, which is not in its uses; add it: uses: [${kind.kind}]`,
-    );
-    narrow(
-      (it) => coversCluster(it, isHub),
-      () =>
-        `uses ${kind.kind} in ${cluster.channel.label}, where it has not declared it; add {kind: ${kind.kind}, clusters: '${isHub ? 'hub' : 'members'}'} to uses`,
-    );
-    narrow(
-      (it) => coversNamespace(it, kind, namespace),
-      ({ namespaces = [] }) =>
-        `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
-    );
-    if (write) {
-      narrow(
-        (it) => !it.readOnly,
-        () =>
-          `writes ${kind.kind}, which it has declared as readOnly; put it in uses without readOnly or transform`,
-      );
-    }
-    if (selection) {
-      narrow(
-        (it) =>
-          impliesLabels(selection.labels, it.labels) && includesFields(selection.fields, it.fields),
-        (it) =>
-          `lists ${kind.kind}, of which it watches only "${[formatLabels(it.labels), formatFields(it.fields)].filter(Boolean).join(',')}"; include that in the list's selectors`,
-      );
-    }
-    return this.sourceOf(fitting[0]!, kind, namespace);
+    const kind = checkedKind(need.kind);
+    const fits = (usage: Usage): boolean => rules.every((it) => it.fits(usage, need, cluster));
+    const usage =
+      this.usages.find((it) => namesKind(it, kind) && fits(it)) ??
+      this.usages.find((it) => !isStatic(it) && fits(it));
+    if (usage) return this.sourceOf(usage, kind, need.namespace);
+    throw new KubeloopError(`${this.#owner} ${problemOf(this.usages, need, cluster)}`);
   }
 
   sourceOf(usage: Usage, kind: Resource, namespace: string | undefined): Source {
@@ -151,6 +149,21 @@ export class Catalog {
       this.#pins.delete(pinned);
     }
   }
+}
+
+/** Why no entry allows the call: the first rule that leaves none. */
+function problemOf(usages: readonly Usage[], need: Need, cluster: Cluster): string {
+  const { kind, write } = need;
+  let left = [
+    ...usages.filter((it) => namesKind(it, kind)),
+    ...usages.filter((it) => !isStatic(it)),
+  ];
+  for (const rule of rules) {
+    const [first] = left;
+    left = left.filter((it) => rule.fits(it, need, cluster));
+    if (first && left.length === 0) return rule.problem(first, need, cluster);
+  }
+  return `${write ? 'writes' : 'reads'} ${kind.kind}, which is not in its uses; add it: uses: [${kind.kind}]`;
 }
 
 function includesFields(

@@ -71,7 +71,8 @@ export class Run {
         reject(error);
       });
       this.#cancelTimeout = cancel;
-      void work.then(resolve, reject).finally(cancel);
+      work.then(cancel, cancel);
+      work.then(resolve, reject);
     });
   }
 
@@ -109,9 +110,14 @@ export class Run {
     this.#ended = true;
   }
 
-  async #call<T>(call: () => Promise<T>): Promise<T> {
-    this.checkActive();
-    return call();
+  /** Not `async`, which would add two promises to each call. */
+  #call<T>(call: () => Promise<T>): Promise<T> {
+    try {
+      this.checkActive();
+      return call();
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   async #drain(): Promise<void> {
