@@ -73,6 +73,8 @@ const deployment = (labels, annotations) => ({
   },
 });
 
+const byText = (a, b) => a.localeCompare(b);
+
 const triggeredBy = (text) => (run) => run.triggers.some((it) => it.text.includes(text));
 
 describe('explain', () => {
@@ -379,7 +381,7 @@ describe('the log, with the inspector off', () => {
     expect(
       about('field fight')
         .map((it) => it.split(';')[0])
-        .sort(),
+        .sort(byText),
     ).toEqual([
       `field fight: ${blue} and ${red} ${rest}`,
       `field fight: ${red} and ${blue} ${rest}`,
@@ -418,7 +420,7 @@ describe('the log, with the inspector off', () => {
       lines
         .filter(({ level }) => level === 'warn')
         .map((it) => it.controller)
-        .sort();
+        .sort(byText);
     await expect.poll(accused).toEqual(['ping', 'pong', 'spin']);
     const copied = async () =>
       Number((await cluster.client.get(ConfigMap, { namespace, name: 'copy' })).data.n);
@@ -482,7 +484,7 @@ describe('the log, with the inspector off', () => {
       .poll(() =>
         warnings()
           .map((it) => /^hot loop: .*last cause: (\w+)/.exec(it)?.[1])
-          .sort(),
+          .sort(byText),
       )
       .toEqual(['ConfigMap', 'Deployment']);
   });
@@ -517,7 +519,7 @@ describe('the log, with the inspector off', () => {
       await restored(ConfigMap);
     }
     await expect
-      .poll(() => warnings().sort())
+      .poll(() => warnings().sort(byText))
       .toEqual([
         expect.stringMatching(/same field manager .* data\.key of ConfigMap/),
         expect.stringMatching(/field manager "vault" .* the contents of Secret/),

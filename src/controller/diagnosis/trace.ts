@@ -142,7 +142,8 @@ export class Trace {
     let text = heat.warning && at - heat.warning.at < longestTruce ? heat.warning.text : undefined;
     if (!text) {
       const pace = `${heat.runs} times in ${formatDuration(at - heat.since)}`;
-      text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes, loop)}`;
+      const isFighting = [...(task.fights?.values() ?? [])].some((it) => it.warning && it.lastAt >= heat.since);
+      text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes, loop, isFighting)}`;
       this.#warn(text);
     }
     task.heat = { ...heat, warning: { text, at } };
@@ -209,15 +210,20 @@ async function rivalOf(
     : 'another writer';
 }
 
-function adviceFor(causes: readonly Cause[], loop: 'traced' | 'endless'): string {
+function fixFor(cause: Cause, isFighting: boolean): string {
+  if (cause.type === 'requeue') return 'wait longer, or read what it waits for';
+  if (isFighting) return 'end its field fight';
+  return cause.type === 'change' && !cause.after
+    ? 'find what deletes it, and let one side decide whether it exists'
+    : 'write only what follows from the inputs: no time, no counter, and no new name at each run';
+}
+
+function adviceFor(causes: readonly Cause[], loop: 'traced' | 'endless', isFighting: boolean): string {
   const cause = causes.find((it) => it.type === 'change') ?? causes[0];
   if (!cause) return 'make a run write nothing when nothing has changed';
   const edited = cause.type === 'change' && cause.before && cause.after;
   const fields = edited ? describeFields(cause.before, cause.after).join(', ') : '';
-  const fix =
-    cause.type === 'requeue'
-      ? 'wait longer, or read what it waits for'
-      : 'write only what follows from the inputs: no time, no counter, and no new name at each run';
+  const fix = fixFor(cause, isFighting);
   const doubt =
     loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';
   return `the last cause: ${describeCause(cause)}${fields && ` (${fields})`}; ${doubt}${fix}`;
