@@ -281,18 +281,36 @@ ${reads}
         await ctx.delete(ConfigMap, 'absent');
         await ctx.patch(Secret, 'unread', { metadata: { labels: { a: 'b' } } });
         await ctx.live.patch(ServiceAccount, 'other', {});
+        await ctx.patch(ConfigMap, 'held', { metadata: { finalizers: null } });
       },
     });
     await put(Secret, 'unread', { stringData: { untouched: 'value' } });
     await put(ServiceAccount, 'other', {});
+    await cluster.client.delete(
+      ConfigMap,
+      await put(ConfigMap, 'held', { metadata: { finalizers: ['example.com/hold'] } }),
+    );
     await put(ConfigMap, 'go', {});
     const { runs } = await after((run) => run.writes.total > 0);
-    const [deletion, unread, uncached] = runs.findLast((it) => it.writes.total > 0).writes.items;
+    const [deletion, unread, uncached, released] = runs.findLast((it) => it.writes.total > 0).writes
+      .items;
+    expect(released.result).toBe('deleted');
     expect([deletion.result, unread.fields, uncached.result]).toEqual([
       'unchanged',
       undefined,
       'accepted',
     ]);
+  });
+
+  test('lists what an object writes, however much it reads', async () => {
+    const { after } = await start({
+      async reconcile(_account, ctx) {
+        for (let n = 0; n < 300; n++) await ctx.get(ConfigMap, `absent-${n}`);
+        await ctx.apply(ConfigMap, { metadata: { name: 'out' } });
+      },
+    });
+    const { links } = await after();
+    expect([links.total, links.items.length, links.items.at(-1).written]).toEqual([301, 101, true]);
   });
 
   test('prints no stack trace and no control character, whatever the server answers', async () => {
@@ -362,7 +380,9 @@ ${reads}
   });
 });
 
-describe('the log, with the inspector off', () => {
+describe('the log, with the inspector off', { timeout: 180_000 }, () => {
+  // A stall of a second starts a loop's count again.
+  const patient = { timeout: 90_000 };
   const off = { inspect: false };
   const writes = (colour) => ({
     name: colour,
@@ -373,7 +393,7 @@ describe('the log, with the inspector off', () => {
   test('names two controllers that fight over a field, once each', async () => {
     const { namespace, warnings } = await start([writes('red'), writes('blue')], off);
     const about = (word) => warnings().filter((it) => it.startsWith(word));
-    await expect.poll(() => about('hot loop')).toHaveLength(2);
+    await expect.poll(() => about('hot loop'), patient).toHaveLength(2);
     const [red, blue] = ['red', 'blue'].map(
       (it) => `controller "${it}" for ServiceAccount ${namespace}/main`,
     );
@@ -421,7 +441,7 @@ describe('the log, with the inspector off', () => {
         .filter(({ level }) => level === 'warn')
         .map((it) => it.controller)
         .sort(byText);
-    await expect.poll(accused).toEqual(['ping', 'pong', 'spin']);
+    await expect.poll(accused, patient).toEqual(['ping', 'pong', 'spin']);
     const copied = async () =>
       Number((await cluster.client.get(ConfigMap, { namespace, name: 'copy' })).data.n);
     const sofar = await copied();
@@ -481,10 +501,12 @@ describe('the log, with the inspector off', () => {
     );
     answerEach(ConfigMap, namespace, (it) => client.patch(ConfigMap, it, { data: { done: '' } }));
     await expect
-      .poll(() =>
-        warnings()
-          .map((it) => /^hot loop: .*last cause: (\w+)/.exec(it)?.[1])
-          .sort(byText),
+      .poll(
+        () =>
+          warnings()
+            .map((it) => /^hot loop: .*last cause: (\w+)/.exec(it)?.[1])
+            .sort(byText),
+        patient,
       )
       .toEqual(['ConfigMap', 'Deployment']);
   });

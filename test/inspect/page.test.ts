@@ -79,46 +79,69 @@ async function open(count, pageOptions = {}) {
   return { client, page, problems, textOf, running, restart: () => run(new URL(urlOf()).host) };
 }
 
-test('draws an object live, by health, with what users wrote as text', async ({ skip }) => {
-  skip(!browser, noBrowser);
-  const { client, page, problems, textOf, running, restart } = await open(5);
-  await textOf('#objects b').toBe(
-    'default/app-0\ndefault/app-1\ndefault/app-2\ndefault/app-3\ndefault/app-4',
-  );
-  await textOf('#clusters').toMatch(/^hubready/);
-  await page.locator('#objects a', { hasText: 'app-0' }).click();
-  await textOf('.node.absent').toBe('ConfigMapNotFounddefault/settings');
-  await textOf('.node.good b').toBe('default/login\ndefault/app-0\ndefault/app-0');
-  expect(await page.locator('.edge').count()).toBe(3);
+test(
+  'draws an object live, by health, with what users wrote as text',
+  { timeout: 180_000 },
+  async ({ skip }) => {
+    skip(!browser, noBrowser);
+    const { client, page, problems, textOf, running, restart } = await open(5);
+    await textOf('#objects b').toBe(
+      'default/app-0\ndefault/app-1\ndefault/app-2\ndefault/app-3\ndefault/app-4',
+    );
+    await textOf('#clusters').toMatch(/^hubready/);
+    await page.locator('#objects a', { hasText: 'app-0' }).click();
+    await textOf('.node.absent').toBe('ConfigMapNotFounddefault/settings');
+    await textOf('.node.good b').toBe('default/login\ndefault/app-0\ndefault/app-0');
+    expect(await page.locator('.edge').count()).toBe(3);
 
-  await client.patch(
-    ServiceAccount,
-    { namespace, name: 'app-0' },
-    { metadata: { annotations: { fail: markup } } },
-  );
-  await textOf('.alert.bad').toBe(`${markup}[redacted]`);
-  await textOf('.centre .node.bad').toContain('Failed');
-  await textOf('#runs tbody tr:first-child').toContain('metadata.annotations.fail');
-  await textOf('#controllers td.bad').toBe('1');
-  expect(await page.locator('.timeline rect.bad').count()).toBeGreaterThan(0);
-  expect(await page.content()).not.toMatch(/hunter2|aHVudGVyMg/);
+    await client.patch(
+      ServiceAccount,
+      { namespace, name: 'app-0' },
+      { metadata: { annotations: { fail: markup } } },
+    );
+    await textOf('.alert.bad').toBe(`${markup}[redacted]`);
+    await textOf('.centre .node.bad').toContain('Failed');
+    await textOf('#runs tbody tr:first-child').toContain('metadata.annotations.fail');
+    await textOf('#controllers td.bad').toBe('1');
+    expect(await page.locator('.timeline rect.bad').count()).toBeGreaterThan(0);
+    expect(await page.content()).not.toMatch(/hunter2|aHVudGVyMg/);
 
-  await page.locator('.node.absent').click();
-  await textOf('.graph .nodes:last-child .node').toMatch(/(.*\n){4}/);
-  await page.evaluate(
-    (name) => (location.hash = String(new URLSearchParams({ kind: 'pod', name }))),
-    markup,
-  );
-  await textOf('#detail h2').toBe(`pod ${markup}`);
-  expect(await page.locator('#injected, main img').count()).toBe(0);
+    const touch = async (n) => {
+      await client.patch(
+        ServiceAccount,
+        { namespace, name: 'app-0' },
+        { metadata: { labels: { [`n${n}`]: '' } } },
+      );
+      await textOf('.history').toContain(`metadata.labels.n${n}`);
+    };
+    await page.setViewportSize({ width: 420, height: 800 });
+    await touch(1);
+    await page.evaluate(() => (document.querySelector('.history').scrollTop = 20));
+    await touch(2);
+    expect(await page.evaluate(() => document.querySelector('.history').scrollTop)).toBeGreaterThan(
+      0,
+    );
+    expect(await page.evaluate(() => document.querySelector('.node').offsetWidth)).toBeGreaterThan(
+      300,
+    );
 
-  running.child.kill('SIGTERM');
-  await textOf('#connection').toContain('no answer');
-  expect((await running.exited).code).toBe(0);
-  restart();
-  await textOf('#connection').toBe('live');
-  expect(problems).toEqual([]);
-});
+    await page.locator('.node.absent').click();
+    await textOf('.graph .nodes:last-child .node').toMatch(/(.*\n){4}/);
+    await page.evaluate(
+      (name) => (location.hash = String(new URLSearchParams({ kind: 'pod', name }))),
+      markup,
+    );
+    await textOf('#detail h2').toBe(`pod ${markup}`);
+    expect(await page.locator('#injected, main img').count()).toBe(0);
+
+    running.child.kill('SIGTERM');
+    await textOf('#connection').toContain('no answer');
+    expect((await running.exited).code).toBe(0);
+    restart();
+    await textOf('#connection').toBe('live');
+    expect(problems).toEqual([]);
+  },
+);
 
 test(
   'stays small with 5,000 objects, and follows the dark theme',
@@ -126,7 +149,9 @@ test(
   async ({ skip }) => {
     skip(!browser, noBrowser);
     const { client, page, problems, textOf } = await open(5000, { colorScheme: 'dark' });
-    await textOf('#objects .note').toContain('4,900 more');
+    await expect
+      .poll(() => page.locator('#objects .note').allTextContents(), { timeout: 120_000 })
+      .toEqual([expect.stringContaining('4,900 more')]);
     await client.create(ConfigMap, { metadata: { namespace, name: 'settings' } });
     await page.locator('#filter').fill('accounts APP-4321');
     await textOf('#objects b').toBe('default/app-4321');

@@ -49,7 +49,7 @@ test('a field is named by its list item, and bookkeeping is left out', () => {
 });
 
 test('many changed fields are folded into the parts that hold them', () => {
-  const many = Object.fromEntries([...'abcdefg'].map((name) => [name, 1]));
+  const many = Object.fromEntries('abcdefg'.split('').map((name) => [name, 1]));
   expect(describeFields({}, { spec: { size: 1, template: many } })).toEqual([
     'spec.size',
     'spec.template',

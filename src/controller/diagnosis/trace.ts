@@ -31,7 +31,7 @@ import { describeAuthor, describeCause, describeFields, describeObject } from '.
 const mostMarks = 32;
 const mostFights = 16;
 /** The longest that a write waits for the name of its rival. */
-const rivalTimeout = 3000;
+const rivalTimeout = 10_000;
 
 /** Follows one run from its causes to its writes, and warns of a hot loop and of a fight over a field. */
 export class Trace {
@@ -142,7 +142,9 @@ export class Trace {
     let text = heat.warning && at - heat.warning.at < longestTruce ? heat.warning.text : undefined;
     if (!text) {
       const pace = `${heat.runs} times in ${formatDuration(at - heat.since)}`;
-      const isFighting = [...(task.fights?.values() ?? [])].some((it) => it.warning && it.lastAt >= heat.since);
+      const isFighting = [...(task.fights?.values() ?? [])].some(
+        (it) => it.warning && it.lastAt >= heat.since,
+      );
       text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes, loop, isFighting)}`;
       this.#warn(text);
     }
@@ -218,7 +220,11 @@ function fixFor(cause: Cause, isFighting: boolean): string {
     : 'write only what follows from the inputs: no time, no counter, and no new name at each run';
 }
 
-function adviceFor(causes: readonly Cause[], loop: 'traced' | 'endless', isFighting: boolean): string {
+function adviceFor(
+  causes: readonly Cause[],
+  loop: 'traced' | 'endless',
+  isFighting: boolean,
+): string {
   const cause = causes.find((it) => it.type === 'change') ?? causes[0];
   if (!cause) return 'make a run write nothing when nothing has changed';
   const edited = cause.type === 'change' && cause.before && cause.after;

@@ -7,7 +7,7 @@ import { linksOf } from './links.js';
 import { longestMessage, relationsOf } from './mentions.js';
 import type { Explanation } from './reports.js';
 
-const mostLinks = 200;
+const mostLinks = 100;
 
 /** Why a key has run, what it depends on, and when it will run again. */
 export function explain(entry: Entry): Explanation {

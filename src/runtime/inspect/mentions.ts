@@ -23,12 +23,15 @@ export function firstOf<T, U>(all: readonly T[], most: number, report: (item: T)
   return { items: all.slice(0, most).map(report), total: all.length };
 }
 
+/** `most` is for those with a write, and again for the others, so that neither crowds the other out. */
 export function relationsOf<T extends { readonly written: boolean }, U>(
   all: readonly T[],
   most: number,
   report: (item: T) => U & { readonly written: boolean },
 ): Relations<U> {
-  return { ...firstOf(all, most, report), totalWritten: all.filter((it) => it.written).length };
+  const counts = { written: 0, read: 0 };
+  const shown = all.filter(({ written }) => counts[written ? 'written' : 'read']++ < most);
+  return { items: shown.map(report), total: all.length, totalWritten: counts.written };
 }
 
 export function mentionObject(

@@ -9,6 +9,7 @@ import { describeFields } from '../../controller/diagnosis/words.js';
 import type { Cluster } from '../../controller/fleet/cluster.js';
 import type { Outcome } from '../../controller/run/execute.js';
 import type { Task } from '../../controller/run/task.js';
+import { isReleased } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
@@ -114,6 +115,9 @@ export class Recorder implements Witness {
       verb: 'apply',
       result: 'unchanged',
     }));
+    const writes = [...this.#writes, ...unsent];
+    if (writes.length > mostListed)
+      writes.sort((a, b) => Number(a.result === 'unchanged') - Number(b.result === 'unchanged'));
     this.#done({
       startedAt: this.#startedAt.toISOString(),
       duration: Math.round((performance.now() - this.#started) * 10) / 10,
@@ -124,7 +128,7 @@ export class Recorder implements Witness {
         items: [...tracked.items, ...this.#liveReads].slice(0, mostListed),
         total: tracked.total + this.#liveReads.length,
       },
-      writes: firstOf([...this.#writes, ...unsent], mostListed, (it) => ({
+      writes: firstOf(writes, mostListed, (it) => ({
         ...it,
         error: scrub(it.error),
       })),
@@ -146,7 +150,10 @@ function effectOf(
   if (isDeletion) return { result: 'deleted' };
   if (result.status === 201) return { result: 'created' };
   const stored = result.body as Partial<KubernetesObject> | undefined;
-  if (!before || !stored?.metadata?.resourceVersion) return { result: 'accepted' };
+  if (!stored?.metadata?.resourceVersion) return { result: 'accepted' };
+  // Its last finalizer came off, and the reply keeps the old version.
+  if (isReleased(stored as KubernetesObject)) return { result: 'deleted' };
+  if (!before) return { result: 'accepted' };
   if (stored.metadata.resourceVersion === before.metadata.resourceVersion)
     return { result: 'unchanged' };
   const isComparable = isWhole && (!subresource || subresource === 'status');

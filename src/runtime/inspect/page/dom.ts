@@ -35,7 +35,9 @@ export function show<T>(id: string, data: T, draw: (data: T) => Child, force = f
   if (shown.get(id) === text || (isSelecting && !force)) return;
   shown.set(id, text);
   const focused = part.contains(document.activeElement) ? document.activeElement : null;
+  const offsets = force ? [] : [...part.querySelectorAll('.scroll')].map((it) => it.scrollTop);
   part.replaceChildren(...nodesOf([draw(data)]));
+  part.querySelectorAll('.scroll').forEach((it, at) => (it.scrollTop = offsets[at] ?? 0));
   if (focused instanceof HTMLAnchorElement)
     [...part.querySelectorAll('a')]
       .find(({ href }) => href === focused.href)

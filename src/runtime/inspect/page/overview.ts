@@ -96,7 +96,8 @@ export function runsView(runs: Overview['runs']): Child {
     runs.map((run) => {
       const { startedAt, triggers, writes, duration, result, error, object } = run;
       const [first] = triggers;
-      const unchanged = writes.items.filter((it) => it.result === 'unchanged');
+      // A list that is cut has its unchanged writes last.
+      const made = writes.items.filter((it) => it.result !== 'unchanged').length;
       return el(
         'tr',
         el('td.faint', clockTime(startedAt)),
@@ -104,7 +105,7 @@ export function runsView(runs: Overview['runs']): Child {
         withAttributes(el('td', first?.text, fieldsOf(first?.fields)), {
           title: triggers.map(({ text }) => text).join('\n'),
         }),
-        el('td', writes.total - unchanged.length),
+        el('td', made < writes.items.length ? made : writes.total),
         el('td', lengthText(duration)),
         withAttributes(el('td', resultBadge(result)), { title: error }),
       );
