@@ -75,7 +75,7 @@ function present(
 }
 
 function urlOf(address: string): URL {
-  const base = /^http:\/\//.test(address)
+  const base = address.startsWith('http://')
     ? address
     : `http://${address.replace(/^:?(?=\d+$)/, '127.0.0.1:')}`;
   if (URL.canParse(base) && /^http:\/\/[^/]+\/?(#.*)?$/.test(base))
