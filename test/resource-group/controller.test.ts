@@ -24,7 +24,13 @@ const upstreamCrd = fileURLToPath(
   new URL('../../../shared/upstream/resource-group/resourcegroup-crd.yaml', import.meta.url),
 );
 const custom = (group, kind) =>
-  defineResource({ ...Widget, group, kind, plural: `${kind.toLowerCase()}s` });
+  defineResource({
+    group,
+    version: 'v1',
+    scope: 'Namespaced',
+    kind,
+    plural: `${kind.toLowerCase()}s`,
+  });
 const Bucket = custom('storage.cnrm.cloud.google.com', 'Bucket');
 
 type GroupOptions = ObjectMeta & { subgroups?: string[] };
