@@ -122,10 +122,7 @@ export function defineResource<T extends KubernetesObject>(
 ): Resource<T>;
 export function defineResource(options: ResourceOptions<Schema, Schema, ResourceScope>): Resource {
   const { group, version, kind, plural, scope, external, subresources, status, ...rest } = options;
-  const problem =
-    subresources && !external
-      ? 'subresources is for a kind with external: true; use status and scale'
-      : namesProblem(options);
+  const problem = ownKindProblem(options) ?? namesProblem(options);
   if (problem) throw new KubeloopError(`defineResource(${kind ?? ''}): ${problem}`);
   const names = { group, version, kind, plural, scope, apiVersion: apiVersionOf(options) };
   if (external) return Object.freeze(subresources ? { ...names, subresources } : names);
@@ -134,6 +131,15 @@ export function defineResource(options: ResourceOptions<Schema, Schema, Resource
     subresources: [...(status === false ? [] : ['status']), ...(rest.scale ? ['scale'] : [])],
     crd: { ...rest, status: status || undefined },
   });
+}
+
+function ownKindProblem(
+  options: ResourceOptions<Schema, Schema, ResourceScope>,
+): string | undefined {
+  if (options.external || !options.subresources) return undefined;
+  return 'apiVersion' in options
+    ? 'a descriptor was spread into it, which would lose its schemas; share the options instead'
+    : 'subresources is for a kind with external: true; use status and scale';
 }
 
 /** The descriptor of a built-in kind, for generated code. */

@@ -57,6 +57,8 @@ describe('what a CRD cannot hold', () => {
     [{ group: 'things.k8s.io' }, /api-approved/],
     [{ storage: false }, /storage: true/],
     [{ external: true }, /not ours/],
+    [{ subresources: ['status'] }, /with external: true/],
+    [{ ...kindOf('Other', {}) }, /descriptor was spread/],
   ])('%j is refused', (options, message) => {
     expect(() => schemaOf(options)).toThrow(message);
   });
