@@ -24,8 +24,6 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     // Most of a test's time is spent waiting for a server.
     maxWorkers: 3,
-    // The servers are short-lived, so let them trade memory for CPU.
-    env: { GOGC: '400', GOMEMLIMIT: '1GiB' },
     sequence: { sequencer: SlowFirst },
   },
 });
