@@ -1,20 +1,14 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { readPackageJson } from '../src/cli/installation.js';
 import { projectFiles } from '../src/cli/new/template.js';
 import { project, root, typeCheck } from './support/command.js';
+import { brokenLinks, pagesIn } from './support/markdown.js';
 
-const pages = [
-  'README.md',
-  ...readdirSync(join(root, 'docs'))
-    .filter((it) => it.endsWith('.md'))
-    .map((it) => `docs/${it}`),
-];
-const examplePages = readdirSync(join(root, 'examples'), { recursive: true, encoding: 'utf8' })
-  .filter((it) => it.endsWith('.md'))
-  .map((it) => `examples/${it}`);
-const allPages = [...pages, ...examplePages];
+const manual = pagesIn(root, 'docs');
+const pages = ['README.md', ...manual];
+const allPages = [...pages, ...pagesIn(root, 'examples')];
 const textOf = (page: string) => readFileSync(join(root, page), 'utf8');
 const greeter = textOf('examples/greeting/greeter.js');
 const made = projectFiles('greeter', 'file:vendor/kubeloop.tgz', readPackageJson());
@@ -31,15 +25,21 @@ test('every TypeScript example compiles', { timeout: 180_000 }, async () => {
   expect(await typeCheck(project({ ...Object.fromEntries(blocks), ...imported }))).toBe('');
 });
 
-test('the README shows the example that is run, and lists every page', () => {
+test('the README shows the example that is run', () => {
   expect(textOf('README.md')).toContain(greeter);
-  expect(pages.slice(1).filter((page) => !textOf('README.md').includes(`(${page})`))).toEqual([]);
+});
+
+test('the README links the index, which lists every other page', () => {
+  expect(textOf('README.md')).toContain('](docs/README.md)');
+  const index = textOf('docs/README.md');
+  const unlisted = manual.filter((page) => !index.includes(`](${page.slice('docs/'.length)})`));
+  expect(unlisted).toEqual(['docs/README.md']);
 });
 
 test('the manual shows the files that kubeloop new makes', () => {
-  expect(textOf('docs/tutorial.md')).toContain(made['src/greeting.ts']);
-  expect(textOf('docs/tutorial.md')).toContain(made['src/controller.ts']);
-  expect(textOf('docs/deploying.md')).toContain(made.Dockerfile);
+  expect(textOf('docs/guides/tutorial.md')).toContain(made['src/greeting.ts']);
+  expect(textOf('docs/guides/tutorial.md')).toContain(made['src/controller.ts']);
+  expect(textOf('docs/guides/deploying.md')).toContain(made.Dockerfile);
 });
 
 test('"npx kubeloop" comes only after an install, since it would fetch that name from a registry', () => {
@@ -56,24 +56,5 @@ test('npx is given a tarball as file:PATH, since it would run a full path as a p
 });
 
 test('every link within the project leads somewhere', () => {
-  const anchorsOf = (path: string) =>
-    [...readFileSync(path, 'utf8').matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
-      title!
-        .toLowerCase()
-        .replace(/[^\w -]/g, '')
-        .replaceAll(' ', '-'),
-    );
-  const broken = allPages.flatMap((page) =>
-    [
-      ...textOf(page)
-        .replace(/^```.*?^```$|`[^`\n]*`/gms, '')
-        .matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g),
-    ]
-      .filter(([, file, anchor]) => {
-        const path = file ? join(root, dirname(page), file) : join(root, page);
-        return !existsSync(path) || (anchor && !anchorsOf(path).includes(anchor));
-      })
-      .map(([link]) => `${page} ${link}`),
-  );
-  expect(broken).toEqual([]);
+  expect(brokenLinks(root, [...allPages, 'bench/README.md'])).toEqual([]);
 });

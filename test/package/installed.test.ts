@@ -19,6 +19,7 @@ import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Greeting } from '../../examples/greeting/greeter.js';
 import { entryPoints } from '../../scripts/entry-points.js';
 import { folder, launch, root, typeCheck } from '../support/command.js';
+import { brokenLinks, pagesIn } from '../support/markdown.js';
 import { freshNamespace } from '../support/operators.js';
 
 vi.setConfig({ testTimeout: 400_000, hookTimeout: 400_000 });
@@ -96,6 +97,13 @@ describe('the tarball', () => {
     expect(bytes).toBeLessThan(15_000_000);
   });
 
+  test('has the manual, whose links all stay inside the package', () => {
+    const installed = join(user, 'node_modules/kubeloop');
+    expect(pagesIn(installed, 'docs')).toEqual(pagesIn(root, 'docs'));
+    const pages = ['README.md', ...pagesIn(installed, 'docs'), ...pagesIn(installed, 'examples')];
+    expect(brokenLinks(installed, pages)).toEqual([]);
+  });
+
   test('has entry points that all load without zod, and whose types are whole', async () => {
     expect(imports).toContain("'kubeloop/api/rbac.authorization.k8s.io/v1'");
     expect(readdirSync(join(user, 'node_modules'))).not.toContain('zod');
@@ -149,6 +157,8 @@ describe('on a real cluster', () => {
     );
     const installed = (at: string) => filesIn(join(at, 'node_modules/kubeloop'));
     expect(installed(cwd)).toEqual(installed(user));
+    expect(readFileSync(join(cwd, 'README.md'), 'utf8')).toContain('](node_modules/kubeloop/docs/');
+    expect(brokenLinks(cwd, ['README.md'])).toEqual([]);
     const [, entryPoint] = /^ENTRYPOINT (.*)$/m.exec(
       readFileSync(join(cwd, 'Dockerfile'), 'utf8'),
     )!;
@@ -164,6 +174,8 @@ test('a git URL installs the same, and a new project pins its commit', async () 
     'tsconfig.json',
     'scripts',
     'src',
+    'docs',
+    'examples',
   ];
   const repository = copyOf(sources, folder());
   // npm installs every development tool before it builds, which would take most of the time.

@@ -13,7 +13,9 @@ export async function packInstallation(root: string, own: PackageJson): Promise<
     readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map(
       (path) => `${folder}/${path.replaceAll(sep, '/')}`,
     );
-  const files = ['README.md', 'LICENSE', ...own.files.flatMap(inside).sort()]
+  // The repository's image has dist/ but not the manual.
+  const folders = own.files.filter((folder) => existsSync(join(root, folder)));
+  const files = ['README.md', 'LICENSE', ...folders.flatMap(inside).sort()]
     .filter((path) => existsSync(join(root, path)) && statSync(join(root, path)).isFile())
     .map((path) => entry(path, readFileSync(join(root, path))));
   // npm would ask the user to approve the build script.

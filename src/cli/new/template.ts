@@ -171,6 +171,8 @@ const readme = (name: string, kubeloop: string): string => `# ${name}
 
 A Kubernetes operator, written with kubeloop. It keeps a ConfigMap with a greeting for each Greeting.
 
+After \`npm install\`, [the kubeloop manual](node_modules/kubeloop/docs/README.md) is in this folder. [Its tutorial](node_modules/kubeloop/docs/guides/tutorial.md) walks through this project.
+
 \`\`\`sh
 npm install
 npm test        # on an in-memory cluster
