@@ -22,10 +22,9 @@ import { isConditionTrue } from 'kubeloop/status';
 import { startOperator, storageStandIns } from 'kubeloop/testing';
 import { NamespaceInitTarget, namespaceInitOperator } from 'kubeloop/workspace-init';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { folder } from '../../support/command.js';
 import { restore, written } from '../restore.js';
-import { freePort } from './programs/support.js';
 import { useRealCluster } from './programs/real-cluster.js';
+import { folder, freePort, namesOf } from './programs/support.js';
 import { Bundle, hosting, inSites, Site } from './scenes/children.js';
 import {
   FederatedConfigMap,
@@ -44,7 +43,6 @@ import { inProd, startResourceGroups } from './scenes/resource-group.js';
 import disks, { bundlesIn } from './scenes/webhooks.js';
 
 const scene = (name) => new URL(`stored/${name}`, import.meta.url);
-const namesOf = (objects) => objects.map(({ metadata }) => metadata.name);
 let hub, east, client;
 
 beforeAll(async () => {

@@ -1,6 +1,17 @@
 import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
-import { createLogger, run, type Operator, type RunOptions } from 'kubeloop';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import {
+  createLogger,
+  defineOperator,
+  type Controller,
+  run,
+  type Operator,
+  type RunOptions,
+} from 'kubeloop';
 import {
   startFakeCluster,
   startOperator,
@@ -10,6 +21,32 @@ import {
   type TestOperatorOptions,
 } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
+
+export const here = fileURLToPath(new URL('.', import.meta.url));
+
+/** A folder with these files, until the test ends. */
+export function folder(files: Record<string, string> = {}) {
+  const path = mkdtempSync(join(tmpdir(), 'kubeloop-test-'));
+  onTestFinished(() => rmSync(path, { recursive: true, force: true }));
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(path, name), text);
+  return path;
+}
+
+export const operatorOf = (...controllers: Controller[]) =>
+  defineOperator({ name: 'app', controllers });
+
+/** A kubeconfig with a context for each of these in-memory clusters. The first is current. */
+export function kubeconfigOf(clusters: Record<string, ClusterAccess>) {
+  const names = Object.keys(clusters);
+  return JSON.stringify({
+    'current-context': names[0],
+    clusters: names.map((name) => ({
+      name,
+      cluster: { server: clusters[name]!.connection.server },
+    })),
+    contexts: names.map((name) => ({ name, context: { cluster: name } })),
+  });
+}
 
 /** An in-memory cluster that ends with the test. */
 export async function fakeCluster(options?: FakeClusterOptions) {
@@ -50,5 +87,5 @@ export async function freePort() {
   return port;
 }
 
-export const namesOf = (objects: readonly { metadata: { name?: string } }[]) =>
+export const namesOf = (objects: readonly { metadata: { name: string } }[]) =>
   objects.map(({ metadata }) => metadata.name);
