@@ -398,6 +398,12 @@ test('each population in flight ends on the volume that it began on', async () =
     const prime = claims.find(({ metadata }) => metadata.name === `prime-${uidOf(name)}`);
     volumeOf[name] = prime.spec.volumeName;
   }
+  // The failed Pod's delay ends at a time of day, which must be past whatever this machine's date.
+  const { annotations } = stored.recorded(
+    `PersistentVolumeClaim populator-system/prime-${uidOf('failed')}`,
+  ).metadata;
+  vi.setSystemTime(Date.parse(annotations['kubeloop.dev/retry-at']) + 3_600_000);
+  onTestFinished(() => void vi.useRealTimers());
   const operator = await startOperator(populatorOperator(populatorOptions), hub, {
     standIns: [storage.operator],
     clock: 'real',

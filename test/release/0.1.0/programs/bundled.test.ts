@@ -35,7 +35,12 @@ import {
   VolumePopulator,
 } from 'kubeloop/populator';
 import resourceGroups, { ResourceGroup, resourceGroupOperator } from 'kubeloop/resource-group';
-import { startFakeKcp, storageStandIns, type StandInContainer } from 'kubeloop/testing';
+import {
+  installCrds,
+  startFakeKcp,
+  storageStandIns,
+  type StandInContainer,
+} from 'kubeloop/testing';
 import workspaceInit, {
   InitTarget,
   InitTemplate,
@@ -45,7 +50,7 @@ import workspaceInit, {
 } from 'kubeloop/workspace-init';
 import { expect, onTestFinished, test } from 'vitest';
 import { ada, Greeting } from './greeter.js';
-import { fakeCluster, folder, namesOf, start } from './support.js';
+import { fakeCluster, folder, freePort, namesOf, runInBackground, start } from './support.js';
 
 const reasonsIn = async (client: Client) => (await client.list(Event)).map(({ reason }) => reason);
 
@@ -340,7 +345,10 @@ test("a user's populator fills a volume with a Pod, and is registered with the v
     cleanup: ({ claim }) => cleaned.add(claim.metadata.name),
   });
   const controllers = [hello, definePopulatorRegistration(Greeting)];
-  await start(defineOperator({ name: 'hello', controllers, resources: [Greeting] }), options);
+  const populator = await start(
+    defineOperator({ name: 'hello', controllers, resources: [Greeting] }),
+    options,
+  );
   await client.create(Greeting, ada);
   const claim = await bound(await claimFrom(client, Greeting, 'ada'));
   expect(readFileSync(join(storage.pathOf(claim), 'hello.txt'), 'utf8')).toBe(
@@ -348,6 +356,18 @@ test("a user's populator fills a volume with a Pod, and is registered with the v
   );
   const volume = await client.get(PersistentVolume, claim.spec!.volumeName!);
   expect(volume?.metadata.annotations).toHaveProperty(['hello.example/populated-from']);
+  const sent = JSON.stringify(populator.operator.writes);
+  for (const name of [
+    `prime-${claim.metadata.uid}`,
+    `populate-${claim.metadata.uid}`,
+    'hello.example/populate-target-protection',
+    'hello.example/source-revision',
+    'hello.example/prime-uid',
+    'kubeloop.dev/populator-pod',
+    'kubeloop.dev/populated-at',
+  ]) {
+    expect(sent).toContain(`"${name}"`);
+  }
   expect([...cleaned]).toEqual(['greeting']);
   await expect
     .poll(() => reasonsIn(client))
@@ -435,4 +455,53 @@ test('the bundled populator runs a Pod for each of its sources', async () => {
   expect(wanted.map((words, at) => words.filter((word) => runs[at]?.includes(word)))).toEqual(
     wanted,
   );
+});
+
+test('their metrics keep their names', async () => {
+  const { client, bound, options } = await startStorage(() => {});
+  const { connection } = options.on;
+  const fleet = { ...federationOperator({ namespace: 'default' }), webhooks: [] };
+  await installCrds(client, [
+    HttpSource,
+    S3Source,
+    PodSource,
+    ResourceGroup,
+    KubeFedConfig,
+    KubeFedCluster,
+    FederatedTypeConfig,
+    ...fleet.resources!,
+  ]);
+  await start(options.standIns[0], { on: options.on, clock: 'real' });
+  await client.create(PodSource, { metadata: { name: 'a' }, spec: { image: 'filler' } });
+  const resources = [{ group: '', kind: 'Secret', namespace: 'default', name: 'east' }];
+  await client.create(ResourceGroup, { metadata: { name: 'shop' }, spec: { resources } });
+  await client.create(Secret, { metadata: { name: 'east' }, stringData: { token: 'unused' } });
+  await client.create(KubeFedCluster, {
+    metadata: { name: 'east' },
+    spec: { apiEndpoint: connection.server, secretRef: { name: 'east' } },
+  });
+  const urls: string[] = [];
+  for (const operator of [
+    resourceGroups,
+    fleet,
+    populatorOperator({ image: 'filler' }),
+    dataSourceValidatorOperator(),
+  ]) {
+    const address = `127.0.0.1:${await freePort()}`;
+    runInBackground(operator, { connection, metrics: { address } });
+    urls.push(`http://${address}/metrics`);
+  }
+  await bound(await claimFrom(client, PodSource, 'a'));
+
+  const names = `resource_group_total resource_count ready_resource_count resource_ns_count
+    cluster_scoped_resource_count crd_count kcc_resource_count pipeline_error_observed
+    rg_reconcile_duration_seconds kubefedcluster_total joined_cluster_total
+    cluster_health_status_duration_seconds cluster_client_connection_duration_seconds
+    volume_populator_operations_in_flight volume_populator_operation_seconds
+    volume_data_source_validator_operation_count`.split(/\s+/);
+  async function missing() {
+    const texts = await Promise.all(urls.map(async (url) => (await fetch(url)).text()));
+    return names.filter((name) => !texts.join().includes(`# TYPE ${name} `));
+  }
+  await expect.poll(missing, { interval: 100 }).toEqual([]);
 });
