@@ -28,7 +28,7 @@ function removeUnusedDeclarations() {
 
 rmSync('dist', { recursive: true, force: true });
 // The page has a browser's globals in place of Node's, and so a project of its own.
-const { status } = spawnSync('tsc -p src/runtime/inspect/page && tsc', {
+const { status } = spawnSync('tsc -p src/diagnostics/inspect/page && tsc', {
   stdio: 'inherit',
   shell: true,
 });

@@ -53,8 +53,8 @@ export type {
   EventOptions,
   StatusOptions,
   StatusUpdate,
-} from './controller/context.js';
-export { defineController } from './controller/define.js';
+} from './definition/context.js';
+export { defineController } from './definition/define-controller.js';
 export type {
   Controller,
   ForEntry,
@@ -63,8 +63,8 @@ export type {
   UseEntry,
   WakeKey,
   WatchEntry,
-} from './controller/definition.js';
-export { StillSyncingError, TerminalError } from './controller/errors.js';
+} from './definition/types.js';
+export { StillSyncingError, TerminalError } from './definition/errors.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
 export {

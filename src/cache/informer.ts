@@ -21,7 +21,7 @@ import {
 } from './feed.js';
 import { HeldEvents } from './held-events.js';
 import { isOwnChange } from './own-change.js';
-import { Replica } from './replica.js';
+import { Replica } from './mutation-cache.js';
 import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';

@@ -21,7 +21,7 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
-import { Intake, largestMessage } from './intake.js';
+import { Intake, largestMessage } from './size-guard.js';
 import { listForCache, type Events } from './listing.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 

@@ -1,4 +1,4 @@
-import { defaultInspectorAddress } from '../runtime/inspect/address.js';
+import { defaultInspectorAddress } from '../diagnostics/inspect/address.js';
 import type { RunOptions } from '../runtime/options.js';
 import { createLogger, logLevels } from '../support/log.js';
 import { UsageError } from './errors.js';

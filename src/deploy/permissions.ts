@@ -1,5 +1,5 @@
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
-import type { Controller } from '../controller/definition.js';
+import type { Controller } from '../definition/types.js';
 import {
   coversCluster,
   subjectOf,
@@ -7,7 +7,7 @@ import {
   watchUsageOf,
   type StaticUsage,
   type Usage,
-} from '../controller/usage.js';
+} from '../definition/kind-entry.js';
 import type { Resource } from '../objects/resource.js';
 import type { PolicyRule } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';

@@ -1,7 +1,7 @@
 import { createClient } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
-import { wholeShare, type Share } from '../controller/loop/loop.js';
-import type { Services } from '../controller/services.js';
+import { wholeShare, type Share } from '../controller/controller-runner.js';
+import type { Services } from '../cluster/runtime-env.js';
 import { formatKey } from '../objects/types.js';
 import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
 import { pingTimeouts } from './coordination/settings.js';

@@ -1,6 +1,6 @@
 import type { Client } from '../client/types.js';
-import type { ClusterProvider } from '../controller/context.js';
-import type { Controller } from '../controller/definition.js';
+import type { ClusterProvider } from '../definition/context.js';
+import type { Controller } from '../definition/types.js';
 import { isDnsLabel } from '../objects/names.js';
 import type { Resource } from '../objects/resource.js';
 import type { PolicyRule } from '../objects/types.js';

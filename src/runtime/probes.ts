@@ -3,7 +3,7 @@ import { within } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
 import { closeServer, listen } from '../support/listen.js';
 import { type Logger, printable } from '../support/log.js';
-import { answerWith, internalError, notFound, type TextReply } from './http.js';
+import { answerWith, internalError, notFound, type TextReply } from '../support/http.js';
 
 /** Passes by returning, and fails by throwing its reason. */
 export type HealthCheck = () => void | Promise<void>;

@@ -1,6 +1,6 @@
 import type { Informer } from '../cache/informer.js';
-import type { Cluster } from '../controller/fleet/cluster.js';
-import type { Supervisor } from '../controller/loop/supervisor.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { Supervisor } from '../controller/controller-manager.js';
 import { sameKind } from '../objects/resource.js';
 import { pause } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';

@@ -1,14 +1,14 @@
 import { resolveConnection } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
 import { SharedParts } from '../client/shared-parts.js';
-import { BoundedLabel } from '../controller/bounded-label.js';
-import { defaultConcurrency } from '../controller/definition.js';
-import { Cluster } from '../controller/fleet/cluster.js';
-import { Endpoints } from '../controller/fleet/endpoints.js';
-import { Fleet } from '../controller/fleet/fleet.js';
-import { wholeShare, type Share } from '../controller/loop/loop.js';
-import { Supervisor, type Unfinished } from '../controller/loop/supervisor.js';
-import type { Services } from '../controller/services.js';
+import { BoundedLabel } from '../cluster/bounded-label.js';
+import { defaultConcurrency } from '../definition/types.js';
+import { Cluster } from '../cluster/cluster.js';
+import { Endpoints } from '../cluster/endpoint-pool.js';
+import { Fleet } from '../fleet/fleet.js';
+import { wholeShare, type Share } from '../controller/controller-runner.js';
+import { Supervisor, type Unfinished } from '../controller/controller-manager.js';
+import type { Services } from '../cluster/runtime-env.js';
 import { formatKey } from '../objects/types.js';
 import { abortable, Scope, whenAborted } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
@@ -146,7 +146,7 @@ export class Runtime {
   async #serveInspector(): Promise<RunOptions['inspector']> {
     const { inspect } = this.#options;
     if (!inspect) return undefined;
-    const { startInspector } = await import('./inspect/server.js');
+    const { startInspector } = await import('../diagnostics/inspect/server.js');
     const inspector = await startInspector({ ...(inspect !== true && inspect), log: this.#log });
     this.#undo.push(() => inspector.close());
     return inspector;

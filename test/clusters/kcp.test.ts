@@ -9,7 +9,7 @@ import {
 } from 'kubeloop/clusters';
 import { startFakeKcp, type FakeKcpOptions } from 'kubeloop/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { APIBinding, APIExportEndpointSlice } from '../../src/clusters/kcp/kinds.js';
+import { APIBinding, APIExportEndpointSlice } from '../../src/providers/kcp/kinds.js';
 import { gate, observer, operate } from './rig.js';
 
 const tenant = { path: 'root', name: 'tenant' };

@@ -6,7 +6,7 @@ import {
   placeId,
   placeOf,
   placesOf,
-} from '../../src/controller/children/places.js';
+} from '../../src/controller/children/child-location.js';
 
 test('a parent has room for children of several kinds in a thousand clusters', () => {
   const marks = marksOf('fleet', 'spread');

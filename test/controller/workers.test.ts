@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { Workers } from '../../src/controller/loop/workers.js';
+import { Workers } from '../../src/controller/workers.js';
 import { systemClock } from '../../src/support/clock.js';
 
 test('past the default number of runs, one starts in a turn of the event loop', async () => {

@@ -4,22 +4,22 @@ import { parseJson } from 'kubeloop';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { planReplicas } from 'kubeloop/federation';
 import { describe, expect, test } from 'vitest';
-import { nextStatus } from '../../src/controllers/federation/rules/status.js';
+import { nextStatus } from '../../src/operators/federation/rules/status.js';
 import { describeChanges } from '../../src/cli/fed/changes.js';
-import { connectionOf } from '../../src/controllers/federation/rules/cluster.js';
-import { settingsOf } from '../../src/controllers/federation/rules/config.js';
-import { federate } from '../../src/controllers/federation/rules/federate.js';
-import { versionHashes } from '../../src/controllers/federation/rules/hashes.js';
-import { judge } from '../../src/controllers/federation/rules/health.js';
-import { applyPatch } from '../../src/controllers/federation/rules/json-patch.js';
-import { selectorOverrides } from '../../src/controllers/federation/rules/overrides.js';
-import { place } from '../../src/controllers/federation/rules/placement.js';
-import { recipeOf } from '../../src/controllers/federation/rules/recipe.js';
-import { retain } from '../../src/controllers/federation/rules/retention.js';
-import { stagesOf } from '../../src/controllers/federation/rules/rollout.js';
-import { loadOf, withReplicas } from '../../src/controllers/federation/rules/scheduling.js';
-import { Lanes } from '../../src/controllers/federation/sync/lanes.js';
-import { RepairPacer } from '../../src/controllers/federation/sync/repair-pacer.js';
+import { connectionOf } from '../../src/operators/federation/rules/cluster.js';
+import { settingsOf } from '../../src/operators/federation/rules/config.js';
+import { federate } from '../../src/operators/federation/rules/federate.js';
+import { versionHashes } from '../../src/operators/federation/rules/hashes.js';
+import { judge } from '../../src/operators/federation/rules/health.js';
+import { applyPatch } from '../../src/operators/federation/rules/json-patch.js';
+import { selectorOverrides } from '../../src/operators/federation/rules/overrides.js';
+import { place } from '../../src/operators/federation/rules/placement.js';
+import { recipeOf } from '../../src/operators/federation/rules/recipe.js';
+import { retain } from '../../src/operators/federation/rules/retention.js';
+import { stagesOf } from '../../src/operators/federation/rules/rollout.js';
+import { loadOf, withReplicas } from '../../src/operators/federation/rules/scheduling.js';
+import { Lanes } from '../../src/operators/federation/sync/lanes.js';
+import { RepairPacer } from '../../src/operators/federation/sync/repair-pacer.js';
 
 const cases = (name) =>
   readFileSync(new URL(`../cases/${name}.jsonl`, import.meta.url), 'utf8')

@@ -11,7 +11,7 @@ import {
 } from 'kubeloop/federation';
 import { installCrds, startOperator } from 'kubeloop/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { typeConfigOf } from '../../src/controllers/federation/api/federated.js';
+import { typeConfigOf } from '../../src/operators/federation/api/federated.js';
 import {
   deployment,
   eventsOf,

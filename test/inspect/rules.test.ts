@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { expect, test, vi } from 'vitest';
-import { causeOf, withCause } from '../../src/controller/diagnosis/cause.js';
-import { changedFields, findField, formatField } from '../../src/controller/diagnosis/fields.js';
-import { heated, lineageOf, loopIn } from '../../src/controller/diagnosis/heat.js';
-import { describeFields } from '../../src/controller/diagnosis/words.js';
-import { Trace } from '../../src/controller/diagnosis/trace.js';
-import { Task } from '../../src/controller/run/task.js';
+import { causeOf, withCause } from '../../src/tracking/wake-reason.js';
+import { changedFields, findField, formatField } from '../../src/diagnostics/fields.js';
+import { heated, lineageOf, loopIn } from '../../src/diagnostics/hot-loop.js';
+import { describeFields } from '../../src/diagnostics/words.js';
+import { Trace } from '../../src/diagnostics/loop-detector.js';
+import { Task } from '../../src/controller/reconcile/key-state.js';
 import { jsonEqual } from '../../src/objects/json.js';
-import { isOwnHost } from '../../src/runtime/inspect/address.js';
-import { History } from '../../src/runtime/inspect/history.js';
-import { Secrets } from '../../src/controller/diagnosis/secrets.js';
+import { isOwnHost } from '../../src/diagnostics/inspect/address.js';
+import { History } from '../../src/diagnostics/inspect/history.js';
+import { Secrets } from '../../src/controller/reconcile/secret-redactor.js';
 
 const { tree } = fc.letrec((tie) => ({
   value: fc.oneof(

@@ -6,7 +6,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { openerFor } from '../../src/cli/populate/network.js';
-import { fillFromUrl } from '../../src/controllers/populator/transfer/fill.js';
+import { fillFromUrl } from '../../src/operators/populator/transfer/fill.js';
 import { createAuthority, issueCertificate } from '../../src/support/certificates.js';
 import { folder } from '../support/command.js';
 import { filesIn, serve, serveSecurely } from './rig.js';

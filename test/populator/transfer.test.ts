@@ -16,11 +16,11 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { openerFor } from '../../src/cli/populate/network.js';
-import { fillFromS3, fillFromUrl } from '../../src/controllers/populator/transfer/fill.js';
-import { unpack } from '../../src/controllers/populator/transfer/archive.js';
-import { Refusal } from '../../src/controllers/populator/transfer/request.js';
-import { parseListing } from '../../src/controllers/populator/transfer/s3.js';
-import { Room } from '../../src/controllers/populator/transfer/volume.js';
+import { fillFromS3, fillFromUrl } from '../../src/operators/populator/transfer/fill.js';
+import { unpack } from '../../src/operators/populator/transfer/archive.js';
+import { Refusal } from '../../src/operators/populator/transfer/request.js';
+import { parseListing } from '../../src/operators/populator/transfer/s3.js';
+import { Room } from '../../src/operators/populator/transfer/volume.js';
 import { folder, kubeloop } from '../support/command.js';
 import { filesIn, serve, tar } from './rig.js';
 

@@ -6,7 +6,7 @@ import { Lease } from 'kubeloop/api/coordination/v1';
 import { ConfigMap, Endpoints, Event, Namespace } from 'kubeloop/api/core/v1';
 import { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from 'kubeloop/api/rbac/v1';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { EventRecorder } from '../../src/controller/events.js';
+import { EventRecorder } from '../../src/cluster/event-recorder.js';
 import { createElection } from '../../src/runtime/coordination/election.js';
 import { createSharding } from '../../src/runtime/coordination/sharding.js';
 import { createMetrics } from '../../src/runtime/metrics/registry.js';

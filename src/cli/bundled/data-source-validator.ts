@@ -1,4 +1,4 @@
-import { dataSourceValidatorOperator } from '../../controllers/populator/index.js';
+import { dataSourceValidatorOperator } from '../../operators/populator/index.js';
 import { UsageError } from '../errors.js';
 import type { Flags } from '../go-flags.js';
 import { runFlags } from '../run-flags.js';

@@ -1,15 +1,15 @@
 import { createClient, resolveConnection } from '../../client/client.js';
 import type { Connection } from '../../client/connection.js';
 import { isNotInstalled } from '../../client/errors.js';
-import { KubeFedConfig, type KubeFedConfigSpec } from '../../controllers/federation/api/core.js';
+import { KubeFedConfig, type KubeFedConfigSpec } from '../../operators/federation/api/core.js';
 import {
   defaultConfig,
   defaultTypeConfigs,
-} from '../../controllers/federation/api/default-objects.js';
-import { configName, defaultNamespace, lockName } from '../../controllers/federation/api/names.js';
-import type { FederationOptions } from '../../controllers/federation/control/installation.js';
-import { federationOperator } from '../../controllers/federation/operator.js';
-import { scopes, settingsOf } from '../../controllers/federation/rules/config.js';
+} from '../../operators/federation/api/default-objects.js';
+import { configName, defaultNamespace, lockName } from '../../operators/federation/api/names.js';
+import type { FederationOptions } from '../../operators/federation/control/installation.js';
+import { federationOperator } from '../../operators/federation/operator.js';
+import { scopes, settingsOf } from '../../operators/federation/rules/config.js';
 import { isRecord } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { isDnsLabel, shortHash } from '../../objects/names.js';

@@ -1,4 +1,4 @@
-import { namespaceInitOperator } from '../../controllers/workspace-init/index.js';
+import { namespaceInitOperator } from '../../operators/workspace-init/index.js';
 import type { Runnable } from '../runnable.js';
 
 export const runnable: Runnable = {

@@ -1,4 +1,4 @@
-import { populatorOperator } from '../../controllers/populator/index.js';
+import { populatorOperator } from '../../operators/populator/index.js';
 import { isDnsLabel } from '../../objects/names.js';
 import { UsageError } from '../errors.js';
 import type { Flags } from '../go-flags.js';

@@ -1,4 +1,4 @@
-import { resourceGroupOperator } from '../../controllers/resource-group/index.js';
+import { resourceGroupOperator } from '../../operators/resource-group/index.js';
 import type { Flags } from '../go-flags.js';
 import { runFlags } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';

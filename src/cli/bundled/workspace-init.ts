@@ -1,6 +1,6 @@
 import { resolveConnection } from '../../client/client.js';
-import { isWorkspacePath, workspaceConnection } from '../../clusters/kcp/addresses.js';
-import { workspaceInitOperator } from '../../controllers/workspace-init/index.js';
+import { isWorkspacePath, workspaceConnection } from '../../providers/kcp/addresses.js';
+import { workspaceInitOperator } from '../../operators/workspace-init/index.js';
 import { parseLabels } from '../../objects/selectors.js';
 import { UsageError } from '../errors.js';
 import { readFlag } from '../flag-value.js';

@@ -1,10 +1,10 @@
-import { federationOperator, type FederatedObject } from '../../controllers/federation/index.js';
+import { federationOperator, type FederatedObject } from '../../operators/federation/index.js';
 import {
   dataSourceValidatorOperator,
   populatorOperator,
-} from '../../controllers/populator/index.js';
-import { resourceGroupOperator } from '../../controllers/resource-group/index.js';
-import { namespaceInitOperator } from '../../controllers/workspace-init/index.js';
+} from '../../operators/populator/index.js';
+import { resourceGroupOperator } from '../../operators/resource-group/index.js';
+import { namespaceInitOperator } from '../../operators/workspace-init/index.js';
 import type { Operator } from '../../index.js';
 import { isConditionTrue, type StatusVerdict } from '../../status.js';
 import { FederatedDeployment, FederatedNamespace, images } from './tenant.js';

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { resourcesOf } from '../../deploy/crds.js';
 import { run, type Connection, type Logger, type Operator } from '../../index.js';
-import { startInspector, type Inspector } from '../../runtime/inspect/server.js';
+import { startInspector, type Inspector } from '../../diagnostics/inspect/server.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Scope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';

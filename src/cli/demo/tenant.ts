@@ -1,7 +1,7 @@
 // What each tenant is given: the templates of two teams.
 import { Deployment } from '../../api/apps/v1.js';
 import { Namespace } from '../../api/core/v1.js';
-import { federatedKind } from '../../controllers/federation/index.js';
+import { federatedKind } from '../../operators/federation/index.js';
 import { catalog } from './catalog.js';
 
 export const FederatedNamespace = federatedKind(Namespace);

@@ -49,7 +49,7 @@ async function serve(): Promise<void> {
 /** Imports what most operators import, so that a reload pays only for the user's own files. */
 async function warmUp(what: string): Promise<void> {
   if (bundled.has(what)) return;
-  await Promise.all([import('../../runtime/inspect/server.js'), createTracer()]);
+  await Promise.all([import('../../diagnostics/inspect/server.js'), createTracer()]);
   const importer = await createImporter(resolve(what));
   if (isTypeScript(what)) {
     const source = 'import a from "a"; export default async (b: string) => a(b);';

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { defaultInspectorAddress } from '../../runtime/inspect/address.js';
+import { defaultInspectorAddress } from '../../diagnostics/inspect/address.js';
 import { Scope } from '../../support/abort.js';
 import { createLogger, logLevels, type Logger } from '../../support/log.js';
 import { reservePort, type Reservation } from '../../testing/ports.js';

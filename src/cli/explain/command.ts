@@ -1,6 +1,6 @@
 import { get, type IncomingMessage } from 'node:http';
-import { defaultInspectorAddress } from '../../runtime/inspect/address.js';
-import type { Answer } from '../../runtime/inspect/reports.js';
+import { defaultInspectorAddress } from '../../diagnostics/inspect/address.js';
+import type { Answer } from '../../diagnostics/inspect/reports.js';
 import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';

@@ -6,7 +6,7 @@ import type {
   Some,
   Verdict,
   WriteReport,
-} from '../../runtime/inspect/reports.js';
+} from '../../diagnostics/inspect/reports.js';
 import { formatDuration } from '../../support/duration.js';
 import { printable } from '../../support/log.js';
 

@@ -1,4 +1,4 @@
-import { defaultNamespace } from '../../controllers/federation/api/names.js';
+import { defaultNamespace } from '../../operators/federation/api/names.js';
 import { createLogger, printable, type LogFields, type Logger } from '../../support/log.js';
 import { klogFlags } from '../bundled/klog-flags.js';
 import { UsageError } from '../errors.js';

@@ -3,20 +3,20 @@ import { isNotFound } from '../../client/errors.js';
 import {
   isNamespaceKind,
   type FederatedObject,
-} from '../../controllers/federation/api/federated.js';
-import { noneIfNotInstalled, readLimit } from '../../controllers/federation/control/reads.js';
-import { isManaged, obstacleOf } from '../../controllers/federation/rules/adoption.js';
-import type { Settings } from '../../controllers/federation/rules/config.js';
-import { place, type NamespaceLimit } from '../../controllers/federation/rules/placement.js';
+} from '../../operators/federation/api/federated.js';
+import { noneIfNotInstalled, readLimit } from '../../operators/federation/control/reads.js';
+import { isManaged, obstacleOf } from '../../operators/federation/rules/adoption.js';
+import type { Settings } from '../../operators/federation/rules/config.js';
+import { place, type NamespaceLimit } from '../../operators/federation/rules/placement.js';
 import {
   contentOf,
   recipeOf,
   versionFor,
   type Recipe,
-} from '../../controllers/federation/rules/recipe.js';
-import { stagesOf } from '../../controllers/federation/rules/rollout.js';
-import { isPropagated } from '../../controllers/federation/rules/setup.js';
-import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+} from '../../operators/federation/rules/recipe.js';
+import { stagesOf } from '../../operators/federation/rules/rollout.js';
+import { isPropagated } from '../../operators/federation/rules/setup.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { toPlainJson } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';

@@ -1,13 +1,13 @@
 import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import type { Client, DiscoveredResource } from '../../client/types.js';
-import { FederatedTypeConfig } from '../../controllers/federation/api/core.js';
+import { FederatedTypeConfig } from '../../operators/federation/api/core.js';
 import {
   defaultFederatedApi,
   federatedKind,
   typeConfigOf,
   type FederatedObject,
-} from '../../controllers/federation/api/federated.js';
-import { checkTypeConfig } from '../../controllers/federation/rules/type-config.js';
+} from '../../operators/federation/api/federated.js';
+import { checkTypeConfig } from '../../operators/federation/rules/type-config.js';
 import { crdsOf, type CrdManifest } from '../../deploy/crds.js';
 import { findCondition, isConditionTrue } from '../../objects/conditions.js';
 import { field, isRecord, valueAt } from '../../objects/json.js';

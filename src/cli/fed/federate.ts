@@ -1,11 +1,11 @@
 import { isAlreadyExists } from '../../client/errors.js';
 import type { DiscoveredResource } from '../../client/types.js';
-import { isNamespaceKind } from '../../controllers/federation/api/federated.js';
+import { isNamespaceKind } from '../../operators/federation/api/federated.js';
 import {
   federate as federatedFrom,
   isDerived,
-} from '../../controllers/federation/rules/federate.js';
-import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+} from '../../operators/federation/rules/federate.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { formatPlural, sameKind } from '../../objects/resource.js';
 import type { UnknownObject } from '../../objects/types.js';
 import { stringifyYaml } from '../../objects/yaml.js';

@@ -5,13 +5,13 @@ import {
   FederatedTypeConfig,
   KubeFedCluster,
   KubeFedConfig,
-} from '../../controllers/federation/api/core.js';
-import { configName } from '../../controllers/federation/api/names.js';
-import { readConnection } from '../../controllers/federation/control/members.js';
-import { isReady } from '../../controllers/federation/rules/cluster.js';
-import { settingsOf, type Settings } from '../../controllers/federation/rules/config.js';
-import type { Member } from '../../controllers/federation/rules/placement.js';
-import { typeOf, type FederatedType } from '../../controllers/federation/rules/type-config.js';
+} from '../../operators/federation/api/core.js';
+import { configName } from '../../operators/federation/api/names.js';
+import { readConnection } from '../../operators/federation/control/members.js';
+import { isReady } from '../../operators/federation/rules/cluster.js';
+import { settingsOf, type Settings } from '../../operators/federation/rules/config.js';
+import type { Member } from '../../operators/federation/rules/placement.js';
+import { typeOf, type FederatedType } from '../../operators/federation/rules/type-config.js';
 import type { Resource } from '../../objects/resource.js';
 import {
   formatKey,

@@ -2,7 +2,7 @@ import { Namespace, Secret } from '../../api/core/v1.js';
 import type { Connection } from '../../client/connection.js';
 import { readLocalFile } from '../../client/local-file.js';
 import type { Client } from '../../client/types.js';
-import { KubeFedCluster } from '../../controllers/federation/api/core.js';
+import { KubeFedCluster } from '../../operators/federation/api/core.js';
 import { isDnsSubdomain } from '../../objects/names.js';
 import type { ObjectKey } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';

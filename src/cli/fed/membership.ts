@@ -3,7 +3,7 @@ import { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from '../../api/rb
 import type { Connection } from '../../client/connection.js';
 import { connectionOf } from '../../client/kubeconfig/context.js';
 import { loadKubeconfig } from '../../client/kubeconfig/files.js';
-import { lockName } from '../../controllers/federation/api/names.js';
+import { lockName } from '../../operators/federation/api/names.js';
 import type { Fields } from '../../objects/json.js';
 import { isDnsSubdomain } from '../../objects/names.js';
 import type { Resource } from '../../objects/resource.js';

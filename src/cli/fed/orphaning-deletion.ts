@@ -1,6 +1,6 @@
-import { isNamespaceKind } from '../../controllers/federation/api/federated.js';
-import { orphanAnnotation } from '../../controllers/federation/api/names.js';
-import { isOrphaning } from '../../controllers/federation/rules/deletion.js';
+import { isNamespaceKind } from '../../operators/federation/api/federated.js';
+import { orphanAnnotation } from '../../operators/federation/api/names.js';
+import { isOrphaning } from '../../operators/federation/rules/deletion.js';
 import { UsageError } from '../errors.js';
 import { defineCommand, expectWords, namespaceFlag, print } from './command.js';
 import { subjectOf } from './host.js';

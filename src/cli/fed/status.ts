@@ -2,11 +2,11 @@ import { Event } from '../../api/core/v1.js';
 import {
   isNamespaceKind,
   type FederatedObject,
-} from '../../controllers/federation/api/federated.js';
-import { managed } from '../../controllers/federation/api/names.js';
-import { noneIfNotInstalled } from '../../controllers/federation/control/reads.js';
-import { byText } from '../../controllers/federation/rules/json.js';
-import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+} from '../../operators/federation/api/federated.js';
+import { managed } from '../../operators/federation/api/names.js';
+import { noneIfNotInstalled } from '../../operators/federation/control/reads.js';
+import { byText } from '../../operators/federation/rules/json.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { stringifyJson } from '../../objects/json.js';
 import { formatKey, type UnknownObject } from '../../objects/types.js';
 import { stringifyYaml } from '../../objects/yaml.js';

@@ -1,5 +1,5 @@
 import type { DiscoveredResource } from '../../client/types.js';
-import type { FederatedType } from '../../controllers/federation/rules/type-config.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { formatPlural, sameKind } from '../../objects/resource.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Host } from './host.js';

@@ -1,5 +1,5 @@
 import { Secret } from '../../api/core/v1.js';
-import { KubeFedCluster } from '../../controllers/federation/api/core.js';
+import { KubeFedCluster } from '../../operators/federation/api/core.js';
 import { formatKey } from '../../objects/types.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';

@@ -6,7 +6,7 @@ import {
   fillFromS3,
   fillFromUrl,
   type FillOptions,
-} from '../../controllers/populator/transfer/fill.js';
+} from '../../operators/populator/transfer/fill.js';
 import { onAbort, Scope } from '../../support/abort.js';
 import { parseDuration } from '../../support/duration.js';
 import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';

@@ -14,7 +14,7 @@ import { addressOf, type Address } from '../../client/dial/address.js';
 import { proxyFor } from '../../client/dial/proxy-choice.js';
 import { certificatesIn } from '../../client/dial/secure-context.js';
 import { openTunnel } from '../../client/dial/tunnel.js';
-import { Refusal, type Open } from '../../controllers/populator/transfer/request.js';
+import { Refusal, type Open } from '../../operators/populator/transfer/request.js';
 import { onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
 

@@ -5,7 +5,7 @@ import {
   stepsOf,
   type Step,
   type Tenant,
-} from '../../controllers/workspace-init/engine/plan.js';
+} from '../../operators/workspace-init/engine/plan.js';
 import { stringifyYaml } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';

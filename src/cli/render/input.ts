@@ -1,8 +1,8 @@
 import { readLocalFile } from '../../client/local-file.js';
-import { InitTemplate } from '../../controllers/workspace-init/engine/kinds.js';
-import type { Tenant } from '../../controllers/workspace-init/engine/plan.js';
-import { namespaceTenant } from '../../controllers/workspace-init/namespaces/progress.js';
-import { workspaceTenant } from '../../controllers/workspace-init/workspaces/initializer.js';
+import { InitTemplate } from '../../operators/workspace-init/engine/kinds.js';
+import type { Tenant } from '../../operators/workspace-init/engine/plan.js';
+import { namespaceTenant } from '../../operators/workspace-init/namespaces/progress.js';
+import { workspaceTenant } from '../../operators/workspace-init/workspaces/initializer.js';
 import { field, isRecord } from '../../objects/json.js';
 import { parseObjects, parseYaml } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';

@@ -1,4 +1,4 @@
-import type { Step } from '../../controllers/workspace-init/engine/plan.js';
+import type { Step } from '../../operators/workspace-init/engine/plan.js';
 import { valueAt } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import type { Resource } from '../../objects/resource.js';

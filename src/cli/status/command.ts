@@ -1,14 +1,14 @@
 import { resolveConnection } from '../../client/client.js';
-import { groupRef } from '../../controllers/resource-group/members.js';
-import { observe, type Reader } from '../../controllers/resource-group/observe.js';
-import type { MemberRef } from '../../controllers/resource-group/resource.js';
+import { groupRef } from '../../operators/resource-group/members.js';
+import { observe, type Reader } from '../../operators/resource-group/observe.js';
+import type { MemberRef } from '../../operators/resource-group/resource.js';
 import {
   overallStatus,
   rowOf,
   survey,
   surveyTree,
   type Row,
-} from '../../controllers/resource-group/tree.js';
+} from '../../operators/resource-group/tree.js';
 import type { ComputeOptions } from '../../status.js';
 import { abortable, pause, Scope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { overallStatus, unready, type Row } from '../../controllers/resource-group/tree.js';
+import { overallStatus, unready, type Row } from '../../operators/resource-group/tree.js';
 import { formatKey } from '../../objects/types.js';
 import { printable } from '../../support/log.js';
 

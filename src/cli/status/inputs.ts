@@ -1,6 +1,6 @@
 import { readLocalFile } from '../../client/local-file.js';
-import { idOf } from '../../controllers/resource-group/members.js';
-import type { MemberRef } from '../../controllers/resource-group/resource.js';
+import { idOf } from '../../operators/resource-group/members.js';
+import type { MemberRef } from '../../operators/resource-group/resource.js';
 import { parseApiVersion } from '../../objects/resource.js';
 import { readStatusRules, type StatusRule } from '../../status.js';
 import { KubeloopError } from '../../support/errors.js';

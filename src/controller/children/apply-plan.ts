@@ -20,7 +20,7 @@ import {
   type ObjectMeta,
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { ApplyOptions } from '../context.js';
+import type { ApplyOptions } from '../../definition/context.js';
 import { withoutBookkeeping } from './ownership.js';
 
 export interface Statement extends Fields {

@@ -12,11 +12,11 @@ import {
   type ObjectRef,
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { ApplyOptions } from '../context.js';
-import { SupersededError } from '../errors.js';
-import type { Cluster } from '../fleet/cluster.js';
-import type { Access } from '../tracking/access.js';
-import type { Source } from '../tracking/catalog.js';
+import type { ApplyOptions } from '../../definition/context.js';
+import { SupersededError } from '../../definition/errors.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { Access } from '../../tracking/tracked-client.js';
+import type { Source } from '../../tracking/declared-kinds.js';
 import {
   bodyOf,
   intentOf,
@@ -26,7 +26,7 @@ import {
   type Receipt,
   type Statement,
 } from './apply-plan.js';
-import type { Family } from './family.js';
+import type { Family } from './child-set.js';
 import { appliedAnnotation, controllerOf, isChildOf, type Marks } from './ownership.js';
 import { inherit } from './take-over.js';
 

@@ -1,8 +1,8 @@
 import { isTerminating } from '../../objects/lifecycle.js';
 import { messageOf } from '../../support/errors.js';
-import type { EventOptions } from '../context.js';
-import { allSettled, deleteChildren, labelledChildren, type Grounds } from './grounds.js';
-import { placesOf, type Place } from './places.js';
+import type { EventOptions } from '../../definition/context.js';
+import { allSettled, deleteChildren, labelledChildren, type Grounds } from './prune-context.js';
+import { placesOf, type Place } from './child-location.js';
 
 /** Deletes the children that garbage collection cannot reach. Throws unless all are dealt with. */
 export async function deleteLabelledChildren(

@@ -1,18 +1,18 @@
 import { isNotInstalled } from '../../client/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import type { Cluster } from '../fleet/cluster.js';
-import type { Source } from '../tracking/catalog.js';
-import { coversCluster, isStatic } from '../usage.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { Source } from '../../tracking/declared-kinds.js';
+import { coversCluster, isStatic } from '../../definition/kind-entry.js';
 import {
   allSettled,
   deleteChildren,
   labelledChildren,
   reachesOf,
   type Grounds,
-} from './grounds.js';
+} from './prune-context.js';
 import { appliedAnnotation, isLabelledChildOf } from './ownership.js';
-import { patchForPlaces, placeId, placesOf, type Place } from './places.js';
+import { patchForPlaces, placeId, placesOf, type Place } from './child-location.js';
 
 /** Deletes the children that this controller once applied and this run did not. */
 export async function prune(grounds: Grounds): Promise<void> {

@@ -1,6 +1,6 @@
 import { systemClock, type Clock } from '../../support/clock.js';
-import { Bursts } from './bursts.js';
-import { Fifo, Turns } from './turns.js';
+import { Bursts } from './debouncer.js';
+import { Fifo, Turns } from './round-robin.js';
 
 /** `low` is for the initial list and resyncs. */
 export type Priority = 'high' | 'low';

@@ -1,5 +1,5 @@
 import { isConflict } from '../../client/errors.js';
-import { EventRecorder } from '../../controller/events.js';
+import { EventRecorder } from '../../cluster/event-recorder.js';
 import { isDnsSubdomain } from '../../objects/names.js';
 import { onAbort, pause } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';

@@ -1,5 +1,5 @@
-import type { Fleet } from '../../controller/fleet/fleet.js';
-import type { Services } from '../../controller/services.js';
+import type { Fleet } from '../../fleet/fleet.js';
+import type { Services } from '../../cluster/runtime-env.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import type { Gauge, MetricLabels } from '../../support/metrics.js';
 

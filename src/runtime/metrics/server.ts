@@ -7,7 +7,7 @@ import { KubeloopError } from '../../support/errors.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
 import { serveCertificate } from '../../support/serving-certificate.js';
-import { answerWith, notFound } from '../http.js';
+import { answerWith, notFound } from '../../support/http.js';
 import type { MetricsRegistry } from './registry.js';
 
 export interface MetricsOptions {

@@ -4,7 +4,7 @@ import {
   APIExportEndpointSlice,
   LogicalCluster,
   WorkspaceType,
-} from '../../clusters/kcp/kinds.js';
+} from '../../providers/kcp/kinds.js';
 import { jsonEqual, valueAt } from '../../objects/json.js';
 import { formatPlural } from '../../objects/resource.js';
 import { draftOf, recordOf, withValueAt, type Doc } from '../fake/model/document.js';

@@ -1,4 +1,4 @@
-import { LogicalCluster } from '../../clusters/kcp/kinds.js';
+import { LogicalCluster } from '../../providers/kcp/kinds.js';
 import { formatPlural } from '../../objects/resource.js';
 import { meetsLabels, parseLabels } from '../../objects/selectors.js';
 import { send } from '../fake/http/reply.js';

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { APIBinding, LogicalCluster } from '../../clusters/kcp/kinds.js';
+import { APIBinding, LogicalCluster } from '../../providers/kcp/kinds.js';
 import { messageOf } from '../../support/errors.js';
 import { pageNotFound, replyOfError, send } from '../fake/http/reply.js';
 import type { Cluster } from '../fake/kinds/call.js';

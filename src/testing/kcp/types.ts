@@ -1,4 +1,4 @@
-import type { KcpReference } from '../../clusters/kcp/provider.js';
+import type { KcpReference } from '../../providers/kcp/provider.js';
 import type { Resource } from '../../objects/resource.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
 import type { CrdSource } from '../install-crds.js';

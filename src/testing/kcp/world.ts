@@ -4,8 +4,8 @@ import {
   APIExportEndpointSlice,
   LogicalCluster,
   WorkspaceType,
-} from '../../clusters/kcp/kinds.js';
-import type { KcpReference } from '../../clusters/kcp/provider.js';
+} from '../../providers/kcp/kinds.js';
+import type { KcpReference } from '../../providers/kcp/provider.js';
 import { isDnsLabel } from '../../objects/names.js';
 import { formatPlural, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';

@@ -1,7 +1,7 @@
 import type { Informer } from '../../cache/informer.js';
-import type { Key } from '../../controller/definition.js';
-import type { Cluster } from '../../controller/fleet/cluster.js';
-import type { ProviderLoop } from '../../controller/fleet/provider-loop.js';
+import type { Key } from '../../definition/types.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { ProviderLoop } from '../../fleet/provider-loop.js';
 import { formatKey } from '../../objects/types.js';
 import { unsyncedCaches } from '../../runtime/readiness.js';
 import { inCluster } from '../faults/requests.js';

@@ -2,7 +2,7 @@ import { selectionOf } from '../../cache/feed.js';
 import type { Informer } from '../../cache/informer.js';
 import { logicalClusterOf } from '../../cache/wildcard.js';
 import { listAll } from '../../client/reads.js';
-import type { Cluster } from '../../controller/fleet/cluster.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
 import type { Tap } from '../faults/tap.js';

@@ -1,5 +1,5 @@
 import type { Channel } from '../../client/channel.js';
-import type { Cluster } from '../../controller/fleet/cluster.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Runtime } from '../../runtime/runtime.js';

@@ -1,4 +1,4 @@
-import type { ClusterProvider } from '../../controller/context.js';
+import type { ClusterProvider } from '../../definition/context.js';
 import { resourcesOf } from '../../deploy/crds.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import { defineOperator, type Operator } from '../../runtime/operator.js';

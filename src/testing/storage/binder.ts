@@ -1,6 +1,6 @@
 import { PersistentVolume, PersistentVolumeClaim } from '../../api/core/v1.js';
-import { defineController } from '../../controller/define.js';
-import type { Controller } from '../../controller/definition.js';
+import { defineController } from '../../definition/define-controller.js';
+import type { Controller } from '../../definition/types.js';
 
 /** Binds a volume to the claim that it is reserved for, and releases it once that claim is gone. */
 export function binder(): Controller {

@@ -9,10 +9,10 @@ import {
   type Container,
   type ContainerStatus,
 } from '../../api/core/v1.js';
-import type { Context } from '../../controller/context.js';
-import { defineController } from '../../controller/define.js';
-import type { Controller } from '../../controller/definition.js';
-import { SupersededError } from '../../controller/errors.js';
+import type { Context } from '../../definition/context.js';
+import { defineController } from '../../definition/define-controller.js';
+import type { Controller } from '../../definition/types.js';
+import { SupersededError } from '../../definition/errors.js';
 import { Scope, whenAborted } from '../../support/abort.js';
 import { runContainer, type Exit, type StandInImage } from './container.js';
 import { containerOf, MissingInputError, volumesOf, type Places } from './pod-inputs.js';

@@ -8,8 +8,8 @@ import {
   type Pod,
   type Volume,
 } from '../../api/core/v1.js';
-import type { ClusterReads } from '../../controller/context.js';
-import { TerminalError } from '../../controller/errors.js';
+import type { ClusterReads } from '../../definition/context.js';
+import { TerminalError } from '../../definition/errors.js';
 import { KubeloopError } from '../../support/errors.js';
 import { localText } from './command-line.js';
 import type { StandInContainer } from './container.js';

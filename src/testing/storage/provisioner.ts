@@ -2,8 +2,8 @@ import { mkdir, open, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PersistentVolume, PersistentVolumeClaim } from '../../api/core/v1.js';
 import { StorageClass } from '../../api/storage/v1.js';
-import { defineController } from '../../controller/define.js';
-import type { Controller } from '../../controller/definition.js';
+import { defineController } from '../../definition/define-controller.js';
+import type { Controller } from '../../definition/types.js';
 import { parseQuantity } from '../../objects/quantity.js';
 
 export const provisionerName = 'stand-in.kubeloop.dev';

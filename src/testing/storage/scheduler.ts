@@ -1,7 +1,7 @@
 import { PersistentVolumeClaim, Pod } from '../../api/core/v1.js';
 import { StorageClass } from '../../api/storage/v1.js';
-import { defineController } from '../../controller/define.js';
-import type { Controller } from '../../controller/definition.js';
+import { defineController } from '../../definition/define-controller.js';
+import type { Controller } from '../../definition/types.js';
 import { selectedNode } from './provisioner.js';
 
 /** Selects the node for each claim that waits for its first consumer, once a Pod names it. */

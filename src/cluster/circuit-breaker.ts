@@ -1,0 +1,225 @@
+import { UnavailableError } from '../cache/unavailable.js';
+import type { ApiReply, ApiRequest, Channel } from '../client/channel.js';
+import {
+  ApiError,
+  apiErrorOf,
+  ConnectionError,
+  describeAction,
+  isUnauthorized,
+} from '../client/errors.js';
+import type { Requester } from '../client/requester.js';
+import { Notifier, Scope, type Signal } from '../support/abort.js';
+import { backoff } from '../support/clock.js';
+import { formatDuration } from '../support/duration.js';
+import { messageOf } from '../support/errors.js';
+import { Stalls } from './slow-call-guard.js';
+
+export interface Patience {
+  /** A probe is sent when calls have gone unanswered for this long. */
+  readonly silence: number;
+  /** The first probe's deadline. Later ones wait longer, so that a slow server can pass. */
+  readonly probe: number;
+  /** The longest wait between probes. */
+  readonly retry: number;
+  /** The deadline of a call with all its retries. With none, slow calls are not held against the server. */
+  readonly call?: number;
+}
+
+export type HealthState =
+  | { readonly name: 'connecting' | 'ready' }
+  | { readonly name: 'unreachable' | 'forbidden'; readonly reason: string; readonly cause: Error };
+
+const longestProbe = 15_000;
+
+/**
+ * A channel that knows whether its server is there. A failed or silent call sets off a probe;
+ * once that has failed, calls fail at once until a later probe passes.
+ */
+export class Health implements Channel {
+  readonly label: string;
+  readonly formats: Channel['formats'];
+  readonly #requester: Requester;
+  readonly #server: Channel;
+  readonly #patience: Patience;
+  readonly #changed: (previous: HealthState) => void;
+  readonly #stalls: Stalls | undefined;
+  readonly #life = new Scope();
+  readonly #stateChanges = new Notifier();
+  #state: HealthState;
+  #startedAt: number | undefined;
+  #calls = 0;
+  #answers = 0;
+  #failedProbes = 0;
+  #probeTook = 0;
+  #probing = false;
+  #retry: NodeJS.Timeout | undefined;
+  #silence: NodeJS.Timeout | undefined;
+
+  constructor(
+    requester: Requester,
+    options: {
+      patience: Patience;
+      /** Carries the calls in place of the requester. */
+      through?: Channel;
+      presumeReady: boolean;
+      changed: (previous: HealthState) => void;
+      slownessChanged: () => void;
+    },
+  ) {
+    this.label = requester.label;
+    this.formats = requester.formats;
+    this.#requester = requester;
+    this.#server = options.through ?? requester;
+    this.#patience = options.patience;
+    this.#changed = options.changed;
+    const { call } = options.patience;
+    this.#stalls = call ? new Stalls(this.#server, call, options.slownessChanged) : undefined;
+    this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
+  }
+
+  get state(): HealthState {
+    return this.#state;
+  }
+
+  /** Why it is slow, if it is. */
+  get slowness(): string | undefined {
+    return this.#stalls?.reason;
+  }
+
+  /** Finds out the state, if nothing has yet. Nothing is sent to a cluster that nobody asks about. */
+  start(): void {
+    if (this.#startedAt !== undefined) return;
+    this.#startedAt = performance.now();
+    if (this.#state.name === 'connecting') this.probe();
+  }
+
+  /** Waits for the first answer or failure, but only while the server is new. Then it throws at once. */
+  async whenKnown(signal: Signal): Promise<void> {
+    this.start();
+    const left = this.#startedAt! + this.#patience.silence - performance.now();
+    const late = (): Error => new UnavailableError(`${this.label} has not answered yet`);
+    if (left <= 0) throw late();
+    const scope = new Scope(signal).abortAfter(left, late);
+    await this.#stateChanges.next(scope.signal).finally(() => scope.release());
+  }
+
+  send(request: ApiRequest): Promise<ApiReply> {
+    return this.#call(request, () => (this.#stalls ?? this.#server).send(request));
+  }
+
+  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+    return this.#call(request, () => this.#server.watch(request));
+  }
+
+  /** Throws if the server is known to be of no use now. */
+  check(action: string): void {
+    const state = this.#state;
+    if (!('reason' in state)) return;
+    throw new UnavailableError(`cannot ${action} in ${this.label}: ${state.reason}`, {
+      cause: state.cause,
+    });
+  }
+
+  probe(): void {
+    if (this.#probing || this.#life.aborted) return;
+    clearTimeout(this.#retry);
+    this.#probing = true;
+    void this.#ask().then((failure) => {
+      this.#probing = false;
+      if (!this.#life.aborted) this.#conclude(failure);
+    });
+  }
+
+  close(): void {
+    this.#life.abort();
+    this.#stateChanges.notify();
+    this.#stalls?.close();
+    clearTimeout(this.#retry);
+    clearTimeout(this.#silence);
+  }
+
+  async #call<T>(request: ApiRequest, send: () => Promise<T>): Promise<T> {
+    this.start();
+    if ('reason' in this.#state) this.check(describeAction(request.action, request.path));
+    this.#calls++;
+    this.#listenForSilence();
+    try {
+      const reply = await send();
+      this.#answers++;
+      if (this.#state.name === 'connecting') this.#set({ name: 'ready' });
+      return reply;
+    } catch (error) {
+      const suspect = error instanceof ConnectionError || isUnauthorized(error);
+      if (suspect && !('reason' in this.#state)) this.probe();
+      throw error;
+    } finally {
+      this.#calls--;
+    }
+  }
+
+  #listenForSilence(): void {
+    if (this.#silence || this.#life.aborted) return;
+    const answers = this.#answers;
+    this.#silence = setTimeout(() => {
+      this.#silence = undefined;
+      if (this.#calls === 0) return;
+      if (this.#answers === answers) this.probe();
+      this.#listenForSilence();
+    }, this.#patience.silence).unref();
+  }
+
+  async #ask(): Promise<Error | undefined> {
+    const wanted = Math.max(this.#patience.probe * (1 + this.#failedProbes), 3 * this.#probeTook);
+    const deadline = Math.min(wanted, longestProbe);
+    const late = new ConnectionError(
+      `cannot reach ${this.label}`,
+      `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
+    );
+    const scope = new Scope(this.#life).abortAfter(deadline, () => late);
+    const [started, answers] = [performance.now(), this.#answers];
+    try {
+      // Any signed-in user may read this path, and no one else.
+      await this.#server.send({
+        method: 'GET',
+        path: '/api',
+        action: { verb: 'get' },
+        signal: scope,
+      });
+      this.#probeTook = performance.now() - started;
+      return undefined;
+    } catch (error) {
+      const answered = error instanceof ApiError && error.code < 500 && error.code !== 401;
+      return answered || this.#answers > answers ? undefined : (error as Error);
+    } finally {
+      scope.release();
+    }
+  }
+
+  #conclude(cause: Error | undefined): void {
+    if (!cause) {
+      this.#failedProbes = 0;
+      return this.#set({ name: 'ready' });
+    }
+    if (isUnauthorized(cause)) {
+      const reason =
+        apiErrorOf(cause)?.causes[0]?.message ??
+        'the server refuses the credentials (401 Unauthorized); renew them';
+      this.#set({ name: 'forbidden', reason, cause });
+    } else {
+      const reason = cause instanceof ConnectionError ? cause.reason : messageOf(cause);
+      this.#set({ name: 'unreachable', reason, cause });
+      this.#requester.reset(reason);
+    }
+    const delay = backoff(++this.#failedProbes, 200, this.#patience.retry);
+    this.#retry = setTimeout(() => this.probe(), delay);
+  }
+
+  #set(state: HealthState): void {
+    const previous = this.#state;
+    if (previous.name === state.name) return;
+    this.#state = state;
+    if ('reason' in previous) this.#stalls?.reset();
+    this.#stateChanges.notify();
+    this.#changed(previous);
+  }
+}

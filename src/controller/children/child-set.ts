@@ -1,0 +1,126 @@
+import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import type { Parent } from './parent.js';
+import type { Usage } from '../../definition/kind-entry.js';
+import { isStatic } from '../../definition/kind-entry.js';
+import type { Statement } from './apply-plan.js';
+import { asChild, canRefer, type Marks } from './ownership.js';
+import { patchForPlaces, placeId, placeOf, placesOf, type Place } from './child-location.js';
+
+/** A child's whereabouts. */
+export interface Address {
+  readonly cluster: string;
+  readonly kind: Resource;
+  readonly key: Partial<ObjectKey>;
+}
+
+/** The reconciled object as a parent: what one run has said of its children. */
+export class Family {
+  readonly parent: Parent;
+  readonly marks: Marks;
+  /** The parent's cluster. */
+  readonly home: string;
+  readonly #prunes: boolean;
+  readonly #spared = new Set<string>();
+  readonly #appliedUids = new Set<string>();
+  readonly #used = new Set<string>();
+  readonly #unrecorded: Place[] = [];
+  #recorded: { text: string | undefined; ids: Set<string> } | undefined;
+
+  constructor(parent: Parent, marks: Marks, home: string, prunes: boolean) {
+    this.parent = parent;
+    this.marks = marks;
+    this.home = home;
+    this.#prunes = prunes;
+  }
+
+  /** The statement with this parent as its owner. */
+  own(statement: Statement, address: Address): Statement {
+    const { object, readOnly } = this.parent;
+    const reference = readOnly ? 'reference' : 'blocking reference';
+    const metadata = asChild(
+      statement.metadata,
+      object,
+      this.marks,
+      this.#canRefer(address) ? reference : 'labels',
+    );
+    return { ...statement, metadata };
+  }
+
+  /** Notes on the parent where the child will be, unless it could be found without. To be awaited before the child is written. */
+  async record(address: Address, usage: Usage): Promise<void> {
+    const byReference = this.#canRefer(address);
+    if (byReference && (isStatic(usage) || !this.#prunes)) return;
+    const { cluster, kind, key } = address;
+    const place = placeOf(kind, {
+      cluster: cluster === this.home ? undefined : cluster,
+      namespace: usage.namespaces && key.namespace,
+      labelled: byReference ? undefined : true,
+    });
+    this.#used.add(placeId(place));
+    if (this.#isRecorded(place)) return;
+    const { deletionTimestamp, finalizers } = this.parent.object.metadata;
+    if (deletionTimestamp && !byReference && !finalizers?.includes(this.marks.children)) {
+      throw new KubeloopError(
+        `${this.parent.label} is being deleted, so it cannot take on a ${kind.kind} in another namespace or cluster; pass {owner: false}, and delete it yourself`,
+      );
+    }
+    // Those that a fan-out adds while one write is under way all go in the next.
+    this.#unrecorded.push(place);
+    await this.parent.patch((latest) =>
+      patchForPlaces(latest, this.marks, [...placesOf(latest, this.marks), ...this.#unrecorded]),
+    );
+  }
+
+  /** Whether this run has written, or tried to write, a child there. */
+  hasUsed(place: Place): boolean {
+    return this.#used.has(placeId(place));
+  }
+
+  /** Whether the address is the parent's own. */
+  isParent({ cluster, kind, key }: Address): boolean {
+    const { namespace, name } = this.parent.object.metadata;
+    return (
+      cluster === this.home &&
+      sameKind(kind, this.parent.kind) &&
+      key.namespace === namespace &&
+      key.name === name
+    );
+  }
+
+  /** With no kind, all children in the cluster; with no cluster, all. */
+  spare(cluster?: string, kind?: Resource, key?: ObjectKey): void {
+    if (!this.#prunes) return;
+    this.#spared.add(
+      JSON.stringify([cluster, kind && formatGroupKind(kind), key && formatKey(key)]),
+    );
+  }
+
+  /** Spares the object in every cluster, since two members may be one server. */
+  applied({ metadata }: KubernetesObject): void {
+    this.#appliedUids.add(metadata.uid);
+  }
+
+  isSpared(cluster: string, kind: Resource, child?: KubernetesObject): boolean {
+    if (child && this.#appliedUids.has(child.metadata.uid)) return true;
+    const name = formatGroupKind(kind);
+    const key = child && formatKey(child.metadata);
+    const levels = [[], [undefined, name], [cluster], [cluster, name], [cluster, name, key]];
+    return levels.some(([a, b, c]) => this.#spared.has(JSON.stringify([a, b, c])));
+  }
+
+  #canRefer({ cluster, kind, key }: Address): boolean {
+    return canRefer(this.parent.object, kind, key.namespace, cluster === this.home);
+  }
+
+  #isRecorded(place: Place): boolean {
+    const { object } = this.parent;
+    const text = object.metadata.annotations?.[this.marks.children];
+    if (!this.#recorded || this.#recorded.text !== text) {
+      this.#recorded = { text, ids: new Set(placesOf(object, this.marks).map(placeId)) };
+    }
+    const guarded = !place.labelled || object.metadata.finalizers?.includes(this.marks.children);
+    return Boolean(guarded) && this.#recorded.ids.has(placeId(place));
+  }
+}

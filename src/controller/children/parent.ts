@@ -1,0 +1,111 @@
+import { trim } from '../../cache/trim.js';
+import { isConflict, isNotFound } from '../../client/errors.js';
+import { merged, type Fields } from '../../objects/json.js';
+import { compareVersions } from '../../objects/lifecycle.js';
+import type { Resource } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
+import { SupersededError } from '../../definition/errors.js';
+import type { Access } from '../../tracking/tracked-client.js';
+
+export interface ParentOptions {
+  readonly kind: Resource;
+  readonly object: KubernetesObject;
+  readonly access: Access;
+  readonly readOnly: boolean;
+  /** The cache's present copy. */
+  cached(): KubernetesObject | undefined;
+}
+
+export interface ParentPatchOptions {
+  readonly subresource?: 'status';
+  /** Default true. */
+  readonly retryConflicts?: boolean;
+}
+
+const mostAttempts = 10;
+
+/** The reconciled object, as the runtime writes to it: one write at a time, each on the version that it was made from. */
+export class Parent {
+  readonly kind: Resource;
+  readonly label: string;
+  readonly readOnly: boolean;
+  readonly #options: ParentOptions;
+  /** The object as the run was given it, or as its own last write left it. */
+  #known: KubernetesObject;
+  #writes: Promise<unknown> = Promise.resolve();
+
+  constructor(options: ParentOptions) {
+    this.kind = options.kind;
+    this.label = `${options.kind.kind} ${formatKey(options.object.metadata)}`;
+    this.readOnly = options.readOnly;
+    this.#options = options;
+    this.#known = options.object;
+  }
+
+  /** The latest that is known of it. */
+  get object(): KubernetesObject {
+    const cached = this.#options.cached();
+    if (cached?.metadata.uid !== this.#known.metadata.uid) return this.#known;
+    const order = compareVersions(
+      cached.metadata.resourceVersion,
+      this.#known.metadata.resourceVersion,
+    );
+    return order !== undefined && order > 0 ? cached : this.#known;
+  }
+
+  /** Sends the merge patch that `change` makes of the latest object, if any. After a conflict it asks again. */
+  patch(
+    change: (latest: KubernetesObject) => Fields | undefined,
+    options: ParentPatchOptions = {},
+  ): Promise<KubernetesObject> {
+    const { access } = this.#options;
+    const earlier = this.#writes;
+    const written = access.call(async () => {
+      await earlier;
+      return this.#patch(change, options);
+    });
+    this.#writes = Promise.allSettled([earlier, written]);
+    return written;
+  }
+
+  async #patch(
+    change: (latest: KubernetesObject) => Fields | undefined,
+    { subresource, retryConflicts = true }: ParentPatchOptions,
+  ): Promise<KubernetesObject> {
+    const { kind, access } = this.#options;
+    let latest = retryConflicts ? this.object : this.#known;
+    for (let attempt = 1; ; attempt++) {
+      const patch = change(latest);
+      if (!patch) return latest;
+      if (this.readOnly)
+        throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
+      // A version, since `/status` ignores a stale UID.
+      const { resourceVersion } = latest.metadata;
+      const metadata = merged(patch.metadata as Fields, { resourceVersion });
+      try {
+        const stored = await access.client.patch(kind, latest, merged(patch, { metadata }), {
+          subresource,
+        });
+        return (this.#known = trim(stored));
+      } catch (error) {
+        if (!isConflict(error) && !isNotFound(error)) throw error;
+        latest = await this.#reread();
+        if (isNotFound(error) && subresource) {
+          throw new KubeloopError(
+            `cannot write the status of ${this.label}: its kind has no status subresource; add one to its CRD or, if that is not yours, write the status with ctx.patch`,
+            { cause: error },
+          );
+        }
+        if (!retryConflicts || attempt === mostAttempts) throw error;
+      }
+    }
+  }
+
+  async #reread(): Promise<KubernetesObject> {
+    const { kind, access } = this.#options;
+    const live = await access.client.get(kind, this.#known);
+    if (live?.metadata.uid === this.#known.metadata.uid) return trim(live);
+    throw new SupersededError(`${this.label} was ${live ? 'replaced' : 'deleted'} during its run`);
+  }
+}

@@ -1,0 +1,117 @@
+import type { Write } from '../../client/resource-client.js';
+import { field, isRecord } from '../../objects/json.js';
+import { isSecret } from '../../objects/resource.js';
+import type { Dependencies } from '../../tracking/dependencies.js';
+import { Interest } from '../../tracking/read-subscription.js';
+
+/** A parser's error quotes this many characters of its input. */
+const excerpt = 10;
+/** Hiding a shorter value would garble every message. */
+const shortest = 3;
+/** A longer value is in no URL. */
+const longestInUrl = 2048;
+
+/** The values of the Secrets that a run has seen, to keep them out of what is logged and shown of it. */
+export class Secrets {
+  #seen: Set<unknown> | undefined;
+
+  /** Adds those that a key depends on now. */
+  addTracked(dependencies: Dependencies): void {
+    for (const it of dependencies.list('all')) {
+      if (it instanceof Interest && isSecret(it.informer.spec.kind)) this.addFrom(it.objects);
+    }
+  }
+
+  /** Takes an object, a list of one kind or a server's reply, and keeps the Secrets and tokens in it. */
+  addFrom(value: unknown): void {
+    const given = field(value, 'kind') ? value : (field(value, 'body') ?? value);
+    const kind = field(Array.isArray(given) ? given[0] : given, 'kind');
+    if (kind === 'Secret') this.#add([given].flat());
+    else if (kind === 'SecretList') this.#add([field(given, 'items')].flat());
+    else if (kind === 'TokenRequest')
+      this.#add([{ stringData: field(field(given, 'status'), 'token') }]);
+  }
+
+  addWrite({ kind, body }: Write): void {
+    if (isSecret(kind)) this.#add([body]);
+  }
+
+  /** A message, or its start, without any value or long piece of one. */
+  scrub(message: string, longest = Infinity): string {
+    if (!this.#seen && message.length <= longest) return message;
+    // The margin lets a value that the cut would halve be recognised.
+    const text = message.slice(0, longest + excerpt);
+    const hidden = hiddenPlaces(text, [...(this.#seen ?? [])].flatMap(valuesOf));
+    // Joined, since a sum of texts keeps its parts alive, and a slice its whole.
+    const shown = text
+      .slice(0, longest)
+      .split('')
+      .map((it, at) => (hidden[at] ? (hidden[at - 1] ? '' : '[redacted]') : it));
+    return [...shown, message.length > longest ? '…' : ''].join('');
+  }
+
+  #add(secrets: readonly unknown[]): void {
+    for (const secret of secrets) (this.#seen ??= new Set()).add(secret);
+  }
+}
+
+function valuesOf(secret: unknown): string[] {
+  // A JSON patch.
+  if (Array.isArray(secret))
+    return textsIn(secret.map((it) => field(it, 'value'))).flatMap(decoded);
+  return [
+    ...textsIn(field(secret, 'data')).flatMap(decoded),
+    ...textsIn(field(secret, 'stringData')).flatMap((it) =>
+      decoded(Buffer.from(it).toString('base64')),
+    ),
+  ];
+}
+
+function textsIn(value: unknown): string[] {
+  if (typeof value === 'string') return [value];
+  return isRecord(value) || Array.isArray(value) ? Object.values(value).flatMap(textsIn) : [];
+}
+
+/** The forms in which a stored value turns up in messages. */
+function decoded(base64: string): string[] {
+  const text = Buffer.from(base64, 'base64').toString().trim();
+  const forms = [text, JSON.stringify(text).slice(1, -1)];
+  if (text.length <= longestInUrl)
+    forms.push(encodeURIComponent(text), new URLSearchParams({ '': text }).toString().slice(1));
+  return [base64, ...(text.length >= shortest ? forms : [])].filter((it) => it.length >= shortest);
+}
+
+function hiddenPlaces(text: string, values: readonly string[]): Uint8Array {
+  const hidden = new Uint8Array(text.length);
+  const hide = (part: string): void => {
+    for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + 1))
+      hidden.fill(1, at, at + part.length);
+  };
+  const pieces = new Set<string>();
+  const probes = new Uint8Array(2 ** probeBits);
+  for (let at = 0; at + probe <= text.length; at++) {
+    probes[probeAt(text, at)] = 1;
+    if (at + excerpt <= text.length) pieces.add(text.slice(at, at + excerpt));
+  }
+  for (const value of values) {
+    if (value.length < excerpt) hide(value);
+    // Secrets can run to megabytes. Each piece holds one of these probes, and few probes are in the text.
+    for (let at = 0; at + probe <= value.length; at += excerpt - probe + 1) {
+      if (!probes[probeAt(value, at)]) continue;
+      for (let from = Math.max(0, at + probe - excerpt); from <= at; from++) {
+        const piece = value.slice(from, from + excerpt);
+        if (pieces.delete(piece)) hide(piece);
+      }
+    }
+  }
+  return hidden;
+}
+
+const probe = 4;
+const probeBits = 18;
+
+function probeAt(text: string, at: number): number {
+  let hash = 0;
+  for (let n = 0; n < probe; n++) hash = Math.imul(hash ^ text.charCodeAt(at + n), 0x9e3779b1);
+  return hash >>> (32 - probeBits);
+}

@@ -1,0 +1,92 @@
+import type { Clock } from '../support/clock.js';
+import type { Controller } from '../definition/types.js';
+import { Queue, type Ticket } from './queue/queue.js';
+import type { Task } from './reconcile/key-state.js';
+
+export interface WorkersOptions {
+  readonly concurrency: number;
+  readonly fairness: Controller['fairness'];
+  readonly debounce?: number;
+  readonly clock: Clock;
+  /** Whether more than one cluster has keys here. */
+  isShared(): boolean;
+  /** Resolves when the worker is free again. With no promise, none was needed. */
+  work(ticket: Ticket<Task>): Promise<void> | undefined;
+  added(): void;
+}
+
+/**
+ * Past this many, one run starts in a turn of the event loop. That is at once in a process that
+ * waits. In one that is short of CPU, more would only make turns too long for probes and the Lease.
+ */
+const eagerRuns = 16;
+
+/** Hands due tasks to a fixed number of workers. */
+export class Workers {
+  readonly queue: Queue<Task>;
+  /** When each run under way began. */
+  readonly running = new Map<Task, number>();
+  readonly #options: WorkersOptions;
+  readonly #runsInCluster = new Map<string, number>();
+  #dispatch: NodeJS.Immediate | undefined;
+
+  constructor(options: WorkersOptions) {
+    this.#options = options;
+    this.queue = new Queue<Task>({
+      clock: options.clock,
+      debounce: options.debounce,
+      laneOf: ({ key }) => key.cluster,
+      groupOf: options.fairness === 'namespace' ? ({ key }) => key.namespace ?? '' : undefined,
+      added: () => {
+        options.added();
+        this.#dispatchSoon();
+      },
+    });
+  }
+
+  stop(): void {
+    clearImmediate(this.#dispatch);
+    this.#dispatch = undefined;
+  }
+
+  /** Not at once: changes that arrive together cause one run, and runs that need no I/O cannot starve it. */
+  #dispatchSoon(): void {
+    if (this.queue.depth.high + this.queue.depth.low === 0) return;
+    this.#dispatch ??= setImmediate(() => {
+      this.#dispatch = undefined;
+      while (this.running.size < this.#options.concurrency) {
+        const ticket = this.queue.take(this.#admits);
+        if (!ticket) return;
+        this.#start(ticket);
+        if (this.running.size >= eagerRuns) return this.#dispatchSoon();
+      }
+    });
+  }
+
+  #start(ticket: Ticket<Task>): void {
+    const working = this.#options.work(ticket);
+    if (!working) return;
+    const { item: task } = ticket;
+    this.running.set(task, performance.now());
+    this.#count(task.key.cluster, 1);
+    void working.finally(() => {
+      this.running.delete(task);
+      this.#count(task.key.cluster, -1);
+      this.#dispatchSoon();
+    });
+  }
+
+  #count(cluster: string, change: number): void {
+    const runs = (this.#runsInCluster.get(cluster) ?? 0) + change;
+    if (runs > 0) this.#runsInCluster.set(cluster, runs);
+    else this.#runsInCluster.delete(cluster);
+  }
+
+  /** A cluster takes at most three quarters of the workers that the others leave, and never the last one. */
+  readonly #admits = (cluster: string): boolean => {
+    const runs = this.#runsInCluster.get(cluster) ?? 0;
+    if (runs === 0 || !this.#options.isShared()) return true;
+    const free = this.#options.concurrency - this.running.size;
+    return free > 1 && runs < 3 * free;
+  };
+}

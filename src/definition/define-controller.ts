@@ -1,0 +1,94 @@
+import { isQualifiedName } from '../objects/names.js';
+import { isResource, type Resource } from '../objects/resource.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
+import type { Controller, ControllerOptions, UseEntry } from './types.js';
+import { usageOf } from './kind-entry.js';
+
+/** Describes a controller. It runs when an operator that has it does, or through `ctx.start`. */
+export function defineController<
+  T extends KubernetesObject,
+  const Uses extends readonly unknown[] = [],
+  const Watches extends readonly unknown[] = [],
+>(options: ControllerOptions<T, Uses, Watches>): Controller<T> {
+  const controller = { ...options } as Controller<T>;
+  const problem = problemOf(controller);
+  if (problem) throw new KubeloopError(`defineController(${options.name ?? ''}): ${problem}`);
+  return Object.freeze(controller);
+}
+
+function problemOf(controller: Controller): string | undefined {
+  const {
+    name,
+    uses = [],
+    watches = [],
+    finalizer,
+    concurrency = 1,
+    fieldManager = 'x',
+  } = controller;
+  if (typeof name !== 'string' || !/^[!-~]{1,253}$/.test(name)) {
+    return 'name must be a word such as "greeting"';
+  }
+  if (typeof controller.reconcile !== 'function') return 'reconcile must be a function';
+  if (!Number.isInteger(concurrency) || concurrency < 1) return 'concurrency must be 1 or more';
+  const { timeout, resync, debounce, backoff } = controller;
+  const durations = {
+    timeout,
+    resync,
+    debounce,
+    'backoff.first': backoff?.first,
+    'backoff.max': backoff?.max,
+  };
+  for (const [option, ms] of Object.entries(durations)) {
+    if (ms === undefined || (Number.isFinite(ms) && ms > 0)) continue;
+    return `${option} must be a number of milliseconds above 0`;
+  }
+  if (fieldManager.length < 1 || fieldManager.length > 110) {
+    return 'fieldManager must have 1 to 110 characters';
+  }
+  if (finalizer && !(finalizer.name?.includes('/') && isQualifiedName(finalizer.name))) {
+    return 'finalizer.name must have a domain, such as "example.com/cleanup"';
+  }
+  if (finalizer && typeof finalizer.cleanup !== 'function')
+    return 'finalizer.cleanup must be a function';
+  if (uses !== 'dynamic' && !Array.isArray(uses))
+    return 'uses must be an array of kinds, or "dynamic"';
+  if (!Array.isArray(watches) || watches.some((entry) => typeof entry?.keys !== 'function')) {
+    return 'watches must be an array of {kind, keys(object)}';
+  }
+  return [
+    entryProblem('for', controller.for),
+    ...(uses === 'dynamic' ? [] : uses).map((entry, at) => entryProblem(`uses[${at}]`, entry)),
+    ...watches.map((entry, at) => entryProblem(`watches[${at}]`, entry)),
+  ].find(Boolean);
+}
+
+export function entryProblem(place: string, entry: Resource | UseEntry): string | undefined {
+  if (isResource(entry)) return undefined;
+  const inUses = place.startsWith('uses');
+  if (!isResource(entry?.kind) && !(inUses && entry?.kind === 'dynamic')) {
+    return `${place} is not a kind; pass one from kubeloop/api or defineResource`;
+  }
+  const { namespaces, clusters = 'all', cache = 'full', wakeOn = [] } = entry;
+  if (namespaces && (!Array.isArray(namespaces) || !namespaces.length || namespaces.includes(''))) {
+    return `${place}.namespaces must list at least one namespace; leave it out for all`;
+  }
+  if (!['hub', 'members', 'all'].includes(clusters))
+    return `${place}.clusters must be "hub", "members" or "all"`;
+  if (!['full', 'metadata'].includes(cache)) return `${place}.cache must be "full" or "metadata"`;
+  if (!(Number.isFinite(entry.syncTimeout ?? 0) && (entry.syncTimeout ?? 0) >= 0))
+    return `${place}.syncTimeout must be a number of milliseconds`;
+  const aspects = typeof wakeOn === 'function' ? [] : [wakeOn].flat();
+  if (aspects.some((aspect) => !['generation', 'labels', 'annotations'].includes(aspect))) {
+    return `${place}.wakeOn must be "generation", "labels", "annotations", a list of them, or a function`;
+  }
+  if ('transform' in entry && (!inUses || cache === 'metadata')) {
+    return `${place}.transform works in uses only, and not with cache: "metadata"`;
+  }
+  try {
+    usageOf(entry, 'all');
+    return undefined;
+  } catch (error) {
+    return `${place}: ${messageOf(error)}`;
+  }
+}

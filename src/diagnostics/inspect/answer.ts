@@ -1,0 +1,146 @@
+import type { Informer } from '../../cache/informer.js';
+import { isChildOf } from '../../controller/children/ownership.js';
+import type { Dependency } from '../../tracking/dependencies.js';
+import { Interest } from '../../tracking/read-subscription.js';
+import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
+import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
+import { within } from '../../support/deadline.js';
+import { explain, explainGone } from './explain.js';
+import {
+  entriesOf,
+  healthOf,
+  loopsOf,
+  objectOf,
+  troubledFirst,
+  type Entry,
+  type Guest,
+} from './inspected-operator.js';
+import { objectIdText } from './history.js';
+import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
+import type { Answer, Explanation, Identity } from './reports.js';
+
+/** What is left out matches anything. */
+export interface Question {
+  /** As kubectl takes it: a kind, a plural or a short name, perhaps with its group. */
+  readonly kind: string;
+  readonly name: string;
+  readonly namespace?: string;
+  readonly cluster?: string;
+  readonly controller?: string;
+}
+
+type ObjectTest = (cluster: string, kind: GroupKind, key: ObjectKey) => boolean;
+
+const mostExplanations = 10;
+const mostReaders = 50;
+const discoveryTimeout = 2000;
+
+/** What every controller knows of an object: as one that it reconciles, reads or writes. */
+export async function answer(guests: readonly Guest[], question: Question): Promise<Answer> {
+  const kinds = await kindsNamed(guests, question.kind);
+  const isAsked = (cluster: string, kind: GroupKind, { namespace, name }: ObjectKey): boolean =>
+    name === question.name &&
+    kinds.some((it) => sameKind(it, kind)) &&
+    cluster === (question.cluster ?? cluster) &&
+    (!namespace || namespace === (question.namespace ?? namespace));
+  const isChosen = (controller: string): boolean =>
+    controller === (question.controller ?? controller);
+  const entries = guests.flatMap((guest) =>
+    loopsOf(guest)
+      .filter(({ blueprint }) => isChosen(blueprint.controller.name))
+      .flatMap((loop) => entriesOf(guest, loop)),
+  );
+  const asked = new Set(
+    entries.filter(({ loop, key }) => isAsked(key.cluster, loop.blueprint.kind, key)),
+  );
+  const present = new Set([...asked].map((it) => identityText(identityFor(it))));
+  const gone = guests
+    .flatMap(({ history }) => [...history.pasts])
+    .filter(
+      ({ identity: it }) =>
+        isChosen(it.controller) && isAsked(it.object.cluster, it.object, it.object),
+    )
+    .filter(({ identity }) => !present.has(identityText(identity)));
+  const explainers: (() => Explanation)[] = [
+    ...[...asked].map((it) => () => explain(it)),
+    ...gone.map((it) => () => explainGone(it)),
+  ];
+  const isInterest = interestTest(isAsked);
+  const readers = entries.filter(
+    (it) => !asked.has(it) && it.task.dependencies.list('all').some(isInterest),
+  );
+  const loops = guests.flatMap(loopsOf);
+  return {
+    explanations: firstOf(explainers, mostExplanations, (make) => make()),
+    readers: relationsOf(
+      troubledFirst(readers).map((entry) => ({ entry, written: hasWritten(entry, isAsked) })),
+      mostReaders,
+      ({ entry, written }) => ({ ...identityFor(entry), health: healthOf(entry).health, written }),
+    ),
+    kinds: [...new Set(loops.map(({ blueprint }) => formatGroupKind(blueprint.kind)))],
+    standby: guests.every(({ runtime }) => !runtime.isActive),
+  };
+}
+
+function identityFor({ guest, loop, key }: Entry): Identity {
+  return identityOf(guest.name, loop.blueprint, key);
+}
+
+function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
+  const { controller, object } = identityFor(entry);
+  const parent = objectOf(entry);
+  const isAskedChild = (it: Dependency): boolean =>
+    it instanceof Interest &&
+    typeof it.target === 'string' &&
+    isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
+    it.objects.some((child) => isChildOf(child, parent!, entry.loop.blueprint.marks));
+  // A run lists only its first writes.
+  if (parent && entry.task.dependencies.list('all').some(isAskedChild)) return true;
+  return entry.guest.history
+    .runsOf(controller, object)
+    .some(({ writes }) => writes.items.some(({ object: it }) => it && isAsked(it.cluster, it, it)));
+}
+
+function identityText({ operator, controller, object }: Identity): string {
+  return `${operator} ${controller} ${objectIdText(object)}`;
+}
+
+/** Tells whether a dependency is on an asked object, by its name or by a selector. */
+function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean {
+  // Thousands of keys may select from one informer, which is then searched once.
+  const found = new Map<Informer, KubernetesObject[]>();
+  return (dependency) => {
+    if (!(dependency instanceof Interest)) return false;
+    const { cluster, informer, target } = dependency;
+    const { kind } = informer.spec;
+    if (typeof target === 'string') return isAsked(cluster, kind, parseKey(target));
+    if (!found.has(informer)) {
+      const objects = [...informer.store.objects.values()];
+      found.set(
+        informer,
+        objects.filter(({ metadata }) => isAsked(cluster, kind, metadata)),
+      );
+    }
+    return found.get(informer)!.some(target.matches);
+  };
+}
+
+/** The watched kinds that go by this name. Only the server knows short names. */
+async function kindsNamed(guests: readonly Guest[], given: string): Promise<readonly Resource[]> {
+  const isNamed = (kind: Resource & { shortNames?: readonly string[] }): boolean =>
+    [kind.kind, kind.plural, ...(kind.shortNames ?? [])]
+      .flatMap((it) => [it, `${it}.${kind.group}`, `${it}.${kind.version}.${kind.group}`])
+      .some((it) => it.toLowerCase() === given.toLowerCase());
+  const fleets = new Set(guests.flatMap(loopsOf).map(({ fleet }) => fleet));
+  const watched = [...fleets]
+    .flatMap(({ clusters }) => clusters)
+    .flatMap(({ cache }) => [...cache.informers()].map(({ spec }) => spec.kind));
+  const known = [...new Set(watched)].filter(isNamed);
+  const [fleet] = fleets;
+  if (known.length > 0 || !fleet) return known;
+  const { client } = fleet.base.hub;
+  const served = await within(discoveryTimeout, undefined, (signal) =>
+    client.kinds({ signal }),
+  ).catch(() => []);
+  return served.filter(isNamed);
+}

@@ -1,0 +1,80 @@
+import { isChildOf } from '../../controller/children/ownership.js';
+import type { Topic } from '../../tracking/wake-reason.js';
+import type { Fleet } from '../../fleet/fleet.js';
+import type { Dependency } from '../../tracking/dependencies.js';
+import { Interest } from '../../tracking/read-subscription.js';
+import { formatKey } from '../../objects/types.js';
+import { byHealth, doubtOf, informerOf, verdictOf } from './cached.js';
+import { objectOf, type Entry } from './inspected-operator.js';
+import { objectIdText } from './history.js';
+import { firstOf, mentionDependency, mentionObject, shownOf } from './mentions.js';
+import type { Link, ObjectId, RunReport, Verdict, WriteReport } from './reports.js';
+
+const mostMatches = 10;
+
+/** What a key depends on now, and what its last runs wrote that is still there. The least healthy come first. */
+export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[]): Link[] {
+  const { loop, task } = entry;
+  const written = writesOf(runs);
+  written.delete(objectIdText(own));
+  const parent = objectOf(entry);
+  const tracked = shownOf(task.dependencies.list('all')).map((dependency): Link => {
+    const mention = mentionDependency(dependency);
+    const wasWritten = mention.object !== undefined && written.delete(objectIdText(mention.object));
+    const [object] = mention.object ? (dependency as Interest).objects : [];
+    const isChild = Boolean(object && parent && isChildOf(object, parent, loop.blueprint.marks));
+    return {
+      ...mention,
+      ...stateOf(dependency, loop.fleet),
+      tracked: true,
+      written: wasWritten || isChild,
+    };
+  });
+  const untracked = [...written.values()].map(({ text, object }): Link => {
+    const informer = informerOf(loop.fleet.find(object!.cluster), object!, object!);
+    const verdict = informer && verdictOf(informer, formatKey(object!));
+    return { text, object, ...verdict, tracked: false, written: true };
+  });
+  return [...tracked, ...untracked.filter(({ health }) => health !== 'NotFound')].sort(byHealth);
+}
+
+/** The last write to each object, unless that deleted it. */
+function writesOf(runs: readonly RunReport[]): Map<string, WriteReport> {
+  const writes = new Map<string, WriteReport>();
+  for (const write of runs.toReversed().flatMap((run) => run.writes.items)) {
+    if (!write.object) continue;
+    if (write.result === 'deleted') writes.delete(objectIdText(write.object));
+    else writes.set(objectIdText(write.object), write);
+  }
+  return writes;
+}
+
+/** A selection is as healthy as the worst that it matches. */
+function stateOf(
+  dependency: Dependency,
+  fleet: Fleet,
+): Pick<Link, 'health' | 'message' | 'matches'> {
+  if (!(dependency instanceof Interest)) return topicVerdict(dependency.topic!, fleet);
+  const { cluster, informer, target } = dependency;
+  if (typeof target === 'string') return verdictOf(informer, target);
+  const doubt = doubtOf(informer);
+  if (doubt) return doubt;
+  const judged = informer.store
+    .select(target)
+    .map((object) => ({ key: object.metadata, ...verdictOf(informer, informer.keyOf(object)) }))
+    .sort(byHealth);
+  const matches = firstOf(judged, mostMatches, ({ key, health }) => ({
+    ...mentionObject(cluster, informer.spec.kind, key),
+    health,
+  }));
+  return { health: judged[0]?.health, matches };
+}
+
+function topicVerdict({ type, cluster }: Topic, fleet: Fleet): Partial<Verdict> {
+  if (type === 'kind' || cluster === undefined) return {};
+  const status = cluster === '' ? fleet.base.hub.status : fleet.infoOf(cluster);
+  if (!status) return { health: 'NotFound' };
+  if (status.state === 'ready') return { health: 'Current' };
+  const health = ['connecting', 'slow'].includes(status.state) ? 'InProgress' : 'Failed';
+  return { health, message: status.reason ?? status.state };
+}

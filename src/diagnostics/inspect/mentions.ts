@@ -1,0 +1,102 @@
+import type { QueryParts } from '../../cache/query.js';
+import type { Cause } from '../../tracking/wake-reason.js';
+import {
+  describeCause,
+  describeFields,
+  describeObject,
+  describeTopic,
+  inCluster,
+} from '../words.js';
+import type { Key } from '../../definition/types.js';
+import type { Blueprint } from '../../controller/reconcile/controller-spec.js';
+import type { Dependency } from '../../tracking/dependencies.js';
+import { Interest } from '../../tracking/read-subscription.js';
+import type { Usage } from '../../definition/kind-entry.js';
+import { formatFields, formatLabels } from '../../objects/selectors.js';
+import type { GroupKind, ObjectKey } from '../../objects/types.js';
+import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
+
+/** Of an error, or of an object's message. */
+export const longestMessage = 1000;
+
+export function firstOf<T, U>(all: readonly T[], most: number, report: (item: T) => U): Some<U> {
+  return { items: all.slice(0, most).map(report), total: all.length };
+}
+
+/** `most` is for those with a write, and again for the others, so that neither crowds the other out. */
+export function relationsOf<T extends { readonly written: boolean }, U>(
+  all: readonly T[],
+  most: number,
+  report: (item: T) => U & { readonly written: boolean },
+): Relations<U> {
+  const counts = { written: 0, read: 0 };
+  const shown = all.filter(({ written }) => counts[written ? 'written' : 'read']++ < most);
+  return { items: shown.map(report), total: all.length, totalWritten: counts.written };
+}
+
+export function mentionObject(
+  cluster: string,
+  { group, kind }: GroupKind,
+  { namespace, name }: ObjectKey,
+): Mention & { readonly object: ObjectId } {
+  const object = { cluster, group, kind, namespace: namespace || undefined, name };
+  return { text: describeObject(cluster, object, object), object };
+}
+
+export function identityOf(operator: string, { controller, kind }: Blueprint, key: Key): Identity {
+  return { operator, controller: controller.name, ...mentionObject(key.cluster, kind, key) };
+}
+
+export function mentionSelection(
+  cluster: string,
+  { kind }: GroupKind,
+  namespace: string | undefined,
+  conditions: readonly string[],
+): Mention {
+  const given = conditions.filter(Boolean).join(', ');
+  const place = `${namespace ? ` in namespace ${namespace}` : ''}${inCluster(cluster)}`;
+  return { text: `every ${kind}${given && ` with ${given}`}${place}` };
+}
+
+/** Without the subscription through which a run waits for its own object. */
+export function shownOf(dependencies: readonly Dependency[]): Dependency[] {
+  return dependencies.filter((it) => (it instanceof Interest ? !it.quiet : it.topic));
+}
+
+export function mentionDependency(dependency: Dependency): Mention {
+  if (!(dependency instanceof Interest)) return { text: describeTopic(dependency.topic!) };
+  const { cluster, informer, target, usage } = dependency;
+  const { kind } = informer.spec;
+  if (typeof target !== 'string') {
+    const { parts } = target;
+    return mentionSelection(cluster, kind, parts.namespace, conditionsOf(parts, usage));
+  }
+  return mentionObject(cluster, kind, parseKey(target));
+}
+
+/** The reverse of `formatKey`. */
+export function parseKey(text: string): ObjectKey {
+  const cut = text.indexOf('/');
+  return cut < 0 ? { name: text } : { namespace: text.slice(0, cut), name: text.slice(cut + 1) };
+}
+
+export function triggerOf(cause: Cause): TriggerReport {
+  const { type } = cause;
+  const text = describeCause(cause);
+  if (type !== 'change') return { type, text };
+  const { cluster, kind, before, after } = cause;
+  const { object } = mentionObject(cluster, kind, (after ?? before)!.metadata);
+  return { type, text, object, fields: before && after && describeFields(before, after) };
+}
+
+function conditionsOf(
+  { labels = [], fields = [], terms = [] }: QueryParts,
+  usage: Usage,
+): string[] {
+  const indexed = terms.map(({ indexer, values }) => {
+    const [name] = [...usage.indexes].find(([, it]) => it === indexer) ?? [];
+    // The one index with no name is that of pruning.
+    return name ? `${name} = ${values.join(' or ')}` : 'this object as its parent';
+  });
+  return [formatLabels(labels), formatFields(fields), ...indexed];
+}

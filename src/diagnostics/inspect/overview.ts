@@ -1,0 +1,95 @@
+import { defaultConcurrency } from '../../definition/types.js';
+import { describeObject } from '../words.js';
+import type { Loop } from '../../controller/controller-runner.js';
+import { entriesOf, loopsOf, standingOf, troubledFirst, type Entry, type Guest } from './inspected-operator.js';
+import { firstOf } from './mentions.js';
+import type { ClusterReport, ControllerReport, Overview } from './reports.js';
+
+const mostObjects = 100;
+const mostRuns = 50;
+const mostClusters = 50;
+
+/** Everything at a glance. Objects and runs must have each word of the filter in their controller or name. */
+export function overviewOf(guests: readonly Guest[], filter: string): Overview {
+  const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
+  const passes = (controller: string, text: string): boolean =>
+    words.every((word) => `${controller} ${text}`.toLowerCase().includes(word));
+  const loops = guests.flatMap((guest) =>
+    loopsOf(guest).map((loop) => ({ guest, loop, entries: entriesOf(guest, loop) })),
+  );
+  const objects = loops.flatMap(({ loop: { blueprint }, entries }) =>
+    words.length === 0
+      ? entries
+      : entries.filter(({ key }) =>
+          passes(blueprint.controller.name, describeObject(key.cluster, blueprint.kind, key)),
+        ),
+  );
+  const runs = guests
+    .flatMap(({ history }) => history.latest.filter((it) => passes(it.controller, it.text)))
+    .reverse()
+    .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt));
+  return {
+    now: Date.now(),
+    operators: guests.map(({ name, runtime }) => ({ name, standby: !runtime.isActive })),
+    controllers: loops.map(({ guest, loop, entries }) => controllerReport(guest, loop, entries)),
+    clusters: firstOf(clustersOf(guests), mostClusters, (it) => it),
+    objects: firstOf(troubledFirst(objects), mostObjects, standingOf),
+    runs: runs.slice(0, mostRuns),
+  };
+}
+
+function controllerReport(guest: Guest, loop: Loop, entries: readonly Entry[]): ControllerReport {
+  const { controller, kind } = loop.blueprint;
+  const keys = {
+    all: entries.length,
+    failing: 0,
+    running: 0,
+    due: 0,
+    delayed: 0,
+    waiting: 0,
+    idle: 0,
+  };
+  for (const { state, failures } of entries) {
+    keys[state]++;
+    if (failures > 0) keys.failing++;
+  }
+  return {
+    operator: guest.name,
+    name: controller.name,
+    kind: kind.kind,
+    workers: controller.concurrency ?? defaultConcurrency,
+    keys,
+    ticks: guest.history.ticksOf(controller.name),
+  };
+}
+
+/** Those of one name count as one, in the worst of their states. */
+function clustersOf(guests: readonly Guest[]): ClusterReport[] {
+  const fleets = new Set(
+    guests.flatMap((guest) =>
+      [guest.runtime.core ?? [], loopsOf(guest)].flat().map((it) => it.fleet),
+    ),
+  );
+  const reports = new Map<string, ClusterReport>();
+  const counted = new Set<object>();
+  for (const fleet of fleets) {
+    for (const { name, state, reason } of [
+      { name: '', ...fleet.base.hub.status },
+      ...fleet.infos,
+    ]) {
+      const informers = [...(fleet.find(name)?.cache.informers() ?? [])].filter(
+        (it) => !counted.has(it),
+      );
+      for (const informer of informers) counted.add(informer);
+      const known = reports.get(name);
+      reports.set(name, {
+        ...(known && known.state !== 'ready' ? known : { name, state, reason }),
+        watches: (known?.watches ?? 0) + informers.length,
+        objects: informers.reduce((sum, it) => sum + it.store.objects.size, known?.objects ?? 0),
+      });
+    }
+  }
+  const rank = ({ name, state }: ClusterReport): number =>
+    name === '' ? 0 : state === 'ready' ? 2 : 1;
+  return [...reports.values()].sort((a, b) => rank(a) - rank(b));
+}

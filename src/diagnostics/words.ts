@@ -1,0 +1,84 @@
+import { formatGroupKind } from '../objects/resource.js';
+import { formatKey, type GroupKind, type ObjectKey } from '../objects/types.js';
+import { formatDuration } from '../support/duration.js';
+import type { Author, Cause, ChangeCause, Topic } from '../tracking/wake-reason.js';
+import { changedFields, formatField } from './fields.js';
+
+const mostFields = 6;
+const mostSought = 64;
+
+export function inCluster(cluster: string): string {
+  return cluster === '' ? '' : ` in cluster "${cluster}"`;
+}
+
+/** Such as `ConfigMap shop/settings in cluster "east"`. */
+export function describeObject(cluster: string, kind: GroupKind, key: ObjectKey): string {
+  return `${kind.kind} ${formatKey(key)}${inCluster(cluster)}`;
+}
+
+export function describeAuthor({ controller, kind, key }: Author): string {
+  return `controller "${controller}" for ${describeObject(key.cluster, kind, key)}`;
+}
+
+/** The names of the fields that differ, never their values. */
+export function describeFields(before: unknown, after: unknown): string[] {
+  const paths = changedFields(before, after, mostSought);
+  let names: string[];
+  // Too many are folded into the parts that hold them.
+  let depth = Math.max(2, ...paths.map((path) => path.length));
+  do names = [...new Set(paths.map((path) => formatField(path.slice(0, depth))))];
+  while (names.length > mostFields && --depth >= 2);
+  if (paths.length === mostSought) names.push('…');
+  return names.length > mostFields ? [...names.slice(0, mostFields), '…'] : names;
+}
+
+/** In a few words, without the fields of a change. */
+export function describeCause(cause: Cause): string {
+  switch (cause.type) {
+    case 'change':
+      return describeChange(cause);
+    case 'start':
+      return 'first run: the object was there when the controller took it on';
+    case 'trigger':
+      return 'a trigger woke it';
+    case 'retry':
+      return `a retry after ${formatDuration(cause.delay)}`;
+    case 'requeue':
+      return `requeueAfter of ${formatDuration(cause.delay)}`;
+    case 'resync':
+      return 'the periodic resync';
+    case 'cache':
+      return `the cache of ${cause.kind.kind}${inCluster(cause.cluster)} changed its state`;
+    case 'recovery':
+      return `${describeCluster(cause.cluster)} answers again`;
+    case 'kind':
+      return `the kind ${formatGroupKind(cause.kind)}${inCluster(cause.cluster)} came, went or changed`;
+    case 'members':
+      return cause.cluster
+        ? `cluster "${cause.cluster}" joined, left or was replaced`
+        : 'the member clusters changed';
+    case 'more':
+      return 'and more changes';
+  }
+}
+
+export function describeTopic(topic: Topic): string {
+  switch (topic.type) {
+    case 'recovery':
+      return `the recovery of ${describeCluster(topic.cluster)}`;
+    case 'kind':
+      return `the kind ${formatGroupKind(topic.kind)}${inCluster(topic.cluster)}`;
+    case 'members':
+      return topic.cluster ? describeCluster(topic.cluster) : 'the member clusters';
+  }
+}
+
+function describeCluster(name: string): string {
+  return name === '' ? 'the hub' : `cluster "${name}"`;
+}
+
+function describeChange({ cluster, kind, before, after, author }: ChangeCause): string {
+  const what = !before ? 'appeared' : after ? 'changed' : 'went away';
+  const object = describeObject(cluster, kind, (after ?? before)!.metadata);
+  return `${object} ${what}${author ? `, through ${describeAuthor(author)}` : ''}`;
+}

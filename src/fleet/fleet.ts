@@ -1,0 +1,189 @@
+import { UnavailableError } from '../cache/unavailable.js';
+import { Notifier, Scope, type Signal } from '../support/abort.js';
+import { KubeloopError } from '../support/errors.js';
+import { MultiMap } from '../support/multimap.js';
+import type { ClusterInfo, ClusterProvider, ClusterSpec } from '../definition/context.js';
+import type { FleetBase } from './fleet-env.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { Member } from './member.js';
+import { Pacer } from '../cluster/list-pacer.js';
+import { ProviderLoop } from './provider-loop.js';
+
+export interface MembershipListener {
+  joined(cluster: Cluster): void;
+  left(cluster: Cluster): void;
+}
+
+/** A topic for any change in the list of members. Other topics are members' names. */
+export const anyMember = Symbol('any member');
+
+/** Long enough for a healthy member's first probe, so that a start does not show it as connecting. */
+const firstProbeWait = 300;
+/** Long enough for a provider's healthy sources to sync, so that a start does not show too few members. */
+const firstListWait = 1000;
+
+/** The hub, and the members that providers list. */
+export class Fleet {
+  readonly base: FleetBase;
+  readonly providers: readonly ProviderLoop[];
+  readonly listeners = new Set<MembershipListener>();
+  readonly #members = new Map<string, Member>();
+  readonly #readers = new MultiMap<string | typeof anyMember, () => void>();
+  readonly #changes = new Notifier();
+  readonly #pacer = new Pacer();
+  readonly #unprobed = new Set<Member>();
+  #firstLists: Promise<void> | undefined;
+  #firstProbes: Promise<void> | undefined;
+  #clashes = new Set<string>();
+  #infos: readonly ClusterInfo[] | undefined;
+
+  constructor(base: FleetBase, providers: readonly ClusterProvider[]) {
+    this.base = base;
+    this.providers = providers.map(
+      (it) => new ProviderLoop(it, base, (news) => this.#update(news)),
+    );
+  }
+
+  /** The hub and every member that is not disabled. */
+  get clusters(): Cluster[] {
+    return [this.base.hub, ...[...this.#members.values()].flatMap(({ cluster }) => cluster ?? [])];
+  }
+
+  /** How many members there are. */
+  get size(): number {
+    return this.#members.size;
+  }
+
+  get infos(): readonly ClusterInfo[] {
+    return (this.#infos ??= [...this.#members.keys()]
+      .sort()
+      .map((name) => Object.freeze(this.#members.get(name)!.info)));
+  }
+
+  find(name: string): Cluster | undefined {
+    return name === '' ? this.base.hub : this.#members.get(name)?.cluster;
+  }
+
+  infoOf(name: string): ClusterInfo | undefined {
+    return this.#members.get(name)?.info;
+  }
+
+  /** Whether it is certain that no provider has this member. */
+  hasLeft(name: string): boolean {
+    return name !== '' && !this.#members.has(name) && this.providers.every((it) => it.isCurrent);
+  }
+
+  /** Calls back when the member joins, leaves or is replaced. Returns a function that ends it. */
+  subscribe(topic: string | typeof anyMember, changed: () => void): () => void {
+    this.#readers.add(topic, changed);
+    return () => this.#readers.delete(topic, changed);
+  }
+
+  /** Waits for each provider's first list, or until `enough`. Throws if one has failed to give it. */
+  async whenListed(signal: Signal, enough: () => boolean = () => false): Promise<void> {
+    while (!enough()) {
+      const unlisted = this.providers.filter(({ specs }) => !specs);
+      if (unlisted.length === 0) {
+        const isFilling = (): boolean => this.providers.some((it) => it.isFilling);
+        if (isFilling()) await (this.#firstLists ??= this.#waitWhile(isFilling, firstListWait));
+        return;
+      }
+      const cause = unlisted.every(({ error }) => error) && unlisted[0]!.error;
+      if (cause)
+        throw new UnavailableError(`the member clusters are not known: ${cause.message}`, {
+          cause,
+        });
+      await this.#changes.next(signal);
+    }
+  }
+
+  /** Probes the members that nobody has used yet, and gives them a moment to answer. */
+  async meetMembers(): Promise<void> {
+    const channels = [...this.#unprobed].flatMap(({ cluster }) => cluster?.channel ?? []);
+    this.#unprobed.clear();
+    for (const channel of channels) channel.start();
+    const isOpen = (): boolean => channels.some(({ state }) => state.name === 'connecting');
+    if (isOpen()) this.#firstProbes = this.#waitWhile(isOpen, firstProbeWait);
+    await this.#firstProbes;
+  }
+
+  close(reason: Error): void {
+    for (const provider of this.providers) provider.stop(reason);
+    for (const name of this.#members.keys()) this.#remove(name, reason);
+  }
+
+  async #waitWhile(isOpen: () => boolean, longest: number): Promise<void> {
+    const scope = new Scope(this.base.hub.signal).abortAfter(longest, () => new Error('late'));
+    while (isOpen() && !scope.signal.aborted)
+      await this.#changes.next(scope.signal).catch(() => {});
+    scope.release();
+  }
+
+  #update({ recovered }: { recovered: boolean }): void {
+    const { log } = this.base.services;
+    const listed = this.#listedSpecs();
+    for (const name of this.#members.keys()) {
+      if (listed.has(name)) continue;
+      this.#remove(name, new KubeloopError(`cluster "${name}" has left`));
+      log.info({ cluster: name }, 'the cluster has left');
+    }
+    for (const spec of listed.values()) {
+      const member = this.#members.get(spec.name);
+      if (!member?.isSameAs(spec)) this.#add(spec);
+      else if (member.update(spec)) this.#notify(anyMember);
+    }
+    // Whoever was told that the members are not known can now find out.
+    if (recovered) for (const changed of this.#readers.values()) changed();
+    this.#changes.notify();
+  }
+
+  #listedSpecs(): Map<string, ClusterSpec> {
+    const listed = new Map<string, ClusterSpec>();
+    const clashes = new Set<string>();
+    for (const spec of this.providers.flatMap(({ specs = [] }) => specs)) {
+      if (listed.has(spec.name)) clashes.add(spec.name);
+      else listed.set(spec.name, spec);
+    }
+    for (const cluster of clashes) {
+      if (this.#clashes.has(cluster)) continue;
+      this.base.services.log.error(
+        { cluster },
+        'two members have this name, and the first is used; rename one',
+      );
+    }
+    this.#clashes = clashes;
+    return listed;
+  }
+
+  #add(spec: ClusterSpec): void {
+    const { name } = spec;
+    const { services } = this.base;
+    // Made before the old one goes, so that an endpoint which they share stays open.
+    const member = new Member(spec, this.base, this.#pacer, () => this.#notify(anyMember));
+    this.#remove(name, new KubeloopError(`cluster "${name}" has been replaced`));
+    this.#members.set(name, member);
+    this.#unprobed.add(member);
+    if (member.cluster) {
+      member.cluster.log.info('the cluster has joined');
+      for (const listener of this.listeners) listener.joined(member.cluster);
+    } else services.log.warn({ cluster: name }, `the cluster is disabled: ${member.info.reason}`);
+    this.#notify(name, anyMember);
+  }
+
+  #remove(name: string, reason: Error): void {
+    const member = this.#members.get(name);
+    if (!member) return;
+    this.#members.delete(name);
+    this.#unprobed.delete(member);
+    member.close(reason);
+    if (member.cluster) for (const listener of this.listeners) listener.left(member.cluster);
+    this.base.services.clusterLabel.forget(name);
+    this.#notify(name, anyMember);
+  }
+
+  #notify(...topics: (string | typeof anyMember)[]): void {
+    this.#infos = undefined;
+    this.#changes.notify();
+    for (const topic of topics) for (const changed of this.#readers.get(topic)) changed();
+  }
+}

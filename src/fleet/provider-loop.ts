@@ -1,0 +1,175 @@
+import { isUnavailable } from '../cache/unavailable.js';
+import type { Connection } from '../client/connection.js';
+import { canonicalJson } from '../objects/json.js';
+import { backoff } from '../support/clock.js';
+import { KubeloopError } from '../support/errors.js';
+import { errorFields, type Logger } from '../support/log.js';
+import type { ClusterProvider, ClusterReads, ClusterSpec, ProviderContext } from '../definition/context.js';
+import { Access } from '../tracking/tracked-client.js';
+import { Catalog } from '../tracking/declared-kinds.js';
+import { Dependencies } from '../tracking/dependencies.js';
+import { Run } from '../tracking/call-scope.js';
+import { usesOf } from '../definition/kind-entry.js';
+import type { FleetBase } from './fleet-env.js';
+import type { Cluster } from '../cluster/cluster.js';
+
+const listingTimeout = 60_000;
+
+/** Keeps one provider's list of members current. */
+export class ProviderLoop {
+  readonly name: string;
+  /** The last list that it gave. */
+  specs: readonly ClusterSpec[] | undefined;
+  /** Why the last try failed. */
+  error: Error | undefined;
+  readonly #provider: ClusterProvider;
+  readonly #base: FleetBase;
+  readonly #log: Logger;
+  readonly #catalog: Catalog;
+  readonly #listed: (news: { recovered: boolean }) => void;
+  readonly #dependencies = new Dependencies(() => this.wake());
+  #run: Run | undefined;
+  #due = false;
+  /** The last list was given although a read had failed. */
+  #partial = false;
+  /** Whether a list has ever been whole. */
+  #wasWhole = false;
+  #failures = 0;
+  #stopped = false;
+  #cancelTimer: (() => void) | undefined;
+
+  constructor(
+    provider: ClusterProvider,
+    base: FleetBase,
+    listed: (news: { recovered: boolean }) => void,
+  ) {
+    this.name = provider.name;
+    this.#provider = provider;
+    this.#base = base;
+    this.#listed = listed;
+    this.#log = base.services.log.child({ provider: provider.name });
+    this.#catalog = new Catalog(`provider "${provider.name}"`, usesOf(provider), { pins: false });
+    this.wake();
+  }
+
+  get isBusy(): boolean {
+    return this.#due || this.#run !== undefined;
+  }
+
+  /** Whether its list can be taken as proof that a cluster has left. */
+  get isCurrent(): boolean {
+    return this.specs !== undefined && !this.error && !this.#partial;
+  }
+
+  /** Whether all its lists so far have lacked a part. */
+  get isFilling(): boolean {
+    return this.#partial && !this.#wasWhole;
+  }
+
+  stop(reason: Error): void {
+    this.#stopped = true;
+    this.#cancelTimer?.();
+    this.#run?.abort(reason);
+    this.#dependencies.clear();
+  }
+
+  wake(): void {
+    if (this.#stopped || this.#due) return;
+    this.#due = true;
+    if (!this.#run) this.#schedule(0);
+  }
+
+  #schedule(delay: number): void {
+    this.#cancelTimer?.();
+    const list = (): void => void this.#list();
+    if (delay > 0) this.#cancelTimer = this.#base.services.clock.after(delay, list);
+    else {
+      const immediate = setImmediate(list);
+      this.#cancelTimer = () => clearImmediate(immediate);
+    }
+  }
+
+  async #list(): Promise<void> {
+    this.#due = false;
+    const run = (this.#run = new Run({ ...this.#base.services, timeout: listingTimeout }));
+    const wasCurrent = this.isCurrent;
+    this.#dependencies.begin();
+    try {
+      const listing = run.perform(async () => this.#provider.clusters(this.#context(run)));
+      this.specs = checked(await run.withinTimeout(listing));
+      this.#dependencies.commit();
+      this.error = undefined;
+      this.#partial = run.failedClusters.size > 0;
+      this.#wasWhole ||= !this.#partial;
+      if (!this.#partial) this.#failures = 0;
+    } catch (thrown) {
+      this.#fail(thrown instanceof Error ? thrown : new KubeloopError(String(thrown)));
+    }
+    run.end();
+    this.#run = undefined;
+    if (this.#stopped) return this.#dependencies.clear();
+    this.#listed({ recovered: this.isCurrent && !wasCurrent });
+    const retry =
+      this.error || run.failedClusters.size > 0 ? backoff(++this.#failures, 200, 30_000) : Infinity;
+    const delay = this.#due ? 0 : Math.min(retry, run.requeueDelay ?? Infinity);
+    if (delay < Infinity) this.#schedule(delay);
+  }
+
+  #fail(error: Error): void {
+    const known = this.#stopped || isUnavailable(error) || error.message === this.error?.message;
+    this.#log[known ? 'debug' : 'error'](errorFields(error), 'cannot list the member clusters');
+    this.error = error;
+  }
+
+  #context(run: Run): ProviderContext {
+    const { hub, connection, services } = this.#base;
+    const readsOf = (cluster: () => Cluster, waits?: boolean): ClusterReads =>
+      new Access({
+        run,
+        catalog: this.#catalog,
+        dependencies: this.#dependencies,
+        fieldManager: services.operator,
+        namespace: connection.namespace ?? 'default',
+        name: '',
+        isHome: true,
+        waits,
+        cluster,
+      }).reads();
+    return {
+      ...readsOf(() => hub),
+      connection,
+      connect: (address, options) => readsOf(() => this.#endpoint(address), options?.wait),
+      event: (event) => this.#record(event),
+      previous: this.specs ?? [],
+      requeueAfter: (ms) => run.requeueAfter(ms),
+      log: this.#log,
+      signal: run.scope.signal,
+    };
+  }
+
+  /** Each listing repeats what is still wrong, and only news is written. */
+  #record({ type = 'Normal', component, ...event }: Parameters<ProviderContext['event']>[0]): void {
+    const { hub, services } = this.#base;
+    if (!services.mayWrite()) return;
+    const id = JSON.stringify([event.object.metadata.uid, event.reason, event.message]);
+    this.#dependencies.use(this, id, () => {
+      hub.events.record({ ...event, type, component: component ?? services.operator });
+      return { release: () => {} };
+    });
+  }
+
+  #endpoint(connection: Connection): Cluster {
+    const { endpoints } = this.#base;
+    return this.#dependencies.use(endpoints, canonicalJson(connection), () =>
+      endpoints.acquire(connection),
+    ).cluster;
+  }
+}
+
+function checked(specs: readonly ClusterSpec[]): readonly ClusterSpec[] {
+  if (Array.isArray(specs) && specs.every((it) => typeof it?.name === 'string' && it.name !== ''))
+    return specs;
+  throw new KubeloopError(
+    'clusters() must give an array of {name, connection}, with no empty name',
+  );
+}

@@ -1,0 +1,51 @@
+import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
+import { Secret } from '../../../api/core/v1.js';
+import type { ClusterContext, Connection } from '../../../index.js';
+import { KubeFedCluster } from '../api/core.js';
+import { connectionOf, isReady } from '../rules/cluster.js';
+import { messageOf } from '../rules/errors.js';
+import type { Installation } from './installation.js';
+
+/** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
+export function kubeFedClusters(installation: Installation): ClusterProvider {
+  return {
+    name: 'kubefedclusters',
+    uses: [clustersUse(installation), installation.own(Secret)],
+    async clusters(ctx) {
+      const clusters = await ctx.list(KubeFedCluster, { namespace: installation.namespace });
+      return Promise.all(clusters.map((cluster) => specOf(cluster, ctx)));
+    },
+  };
+}
+
+/** The KubeFedClusters, without a wake-up for each probe. */
+export function clustersUse(installation: Installation) {
+  const essence = (cluster: KubeFedCluster): string =>
+    JSON.stringify([cluster.spec, cluster.metadata.labels, isReady(cluster)]);
+  return {
+    ...installation.own(KubeFedCluster),
+    readOnly: true,
+    wakeOn: (before: KubeFedCluster, after: KubeFedCluster) => essence(before) !== essence(after),
+  };
+}
+
+export async function readConnection(
+  cluster: KubeFedCluster,
+  reader: Pick<ClusterContext, 'get'>,
+): Promise<Connection> {
+  const { name } = cluster.spec.secretRef;
+  const { namespace } = cluster.metadata;
+  return connectionOf(cluster, name ? await reader.get(Secret, { namespace, name }) : undefined);
+}
+
+async function specOf(cluster: KubeFedCluster, ctx: ProviderContext): Promise<ClusterSpec> {
+  const { name, uid, labels } = cluster.metadata;
+  if (!isReady(cluster)) return { name, uid, labels, disabled: 'its KubeFedCluster is not Ready' };
+  try {
+    return { name, uid, labels, connection: await readConnection(cluster, ctx) };
+  } catch (error) {
+    // A Secret may be missing for a moment as it is rotated. The health check decides when to give up.
+    const { connection } = ctx.previous.find((it) => it.name === name && it.uid === uid) ?? {};
+    return { name, uid, labels, ...(connection ? { connection } : { disabled: messageOf(error) }) };
+  }
+}

@@ -1,0 +1,98 @@
+import { LogicalCluster } from '../../../providers/index.js';
+import {
+  defineController,
+  isConflict,
+  isInvalid,
+  isNotFound,
+  type BaseContext,
+  type Controller,
+  type LabelQuery,
+} from '../../../index.js';
+import { Engine, engineSettings } from '../engine/initialize.js';
+import type { Tenant } from '../engine/plan.js';
+import { InitTarget } from './kinds.js';
+
+const component = 'initagent-init';
+
+interface Initializer {
+  /** Such as `root:tenant`. */
+  readonly name: string;
+  readonly typeName: string;
+  /** For each path that targets write and that could be looked up: whether it leads to this type. */
+  readonly paths: ReadonlyMap<string, boolean>;
+  /** Selects the targets. */
+  readonly labels: LabelQuery | undefined;
+}
+
+export function workspaceTenant(name: string, path: string): Tenant {
+  return {
+    label: `workspace ${path}`,
+    uid: name,
+    context: { ClusterName: name, ClusterPath: path },
+  };
+}
+
+/** The one controller of all targets of one WorkspaceType. */
+export function initializerController({ name, typeName, paths, labels }: Initializer): Controller {
+  const pathOf = ({ spec }: InitTarget): string => spec.workspaceTypeRef.path;
+  const mayApply = (target: InitTarget): boolean =>
+    target.spec.workspaceTypeRef.name === typeName &&
+    paths.get(pathOf(target)) !== false &&
+    !target.metadata.deletionTimestamp;
+  const engine = new Engine({ component, listTargets: (hub) => hub.list(InitTarget, { labels }) });
+
+  return defineController({
+    name: `${component}:${name}`,
+    revision: JSON.stringify([...paths]),
+    for: { kind: LogicalCluster, clusters: 'members' },
+    uses: [{ kind: InitTarget, labels, clusters: 'hub', readOnly: true }, ...engineSettings.uses],
+    backoff: engineSettings.backoff,
+    async reconcile(cluster, ctx) {
+      if (!cluster.status?.initializers?.includes(name) || cluster.metadata.deletionTimestamp)
+        return;
+      const path = cluster.metadata.annotations?.['kcp.io/path'] ?? ctx.clusterName;
+      const created = Date.parse(cluster.metadata.creationTimestamp);
+      await engine.initialize(ctx, {
+        tenant: { ...workspaceTenant(ctx.clusterName, path), created },
+        targets: (await ctx.cluster('').list(InitTarget, { labels })).filter(mayApply),
+        applies: mayApply,
+        doubtAbout: (target) =>
+          paths.has(pathOf(target))
+            ? undefined
+            : {
+                message: `waits until it is known whether the path "${pathOf(target)}" leads to its type`,
+              },
+        release: () => removeInitializer(ctx, cluster, name),
+      });
+    },
+  });
+}
+
+/** A patch of the whole list could put back an initializer that another controller has just removed. */
+async function removeInitializer(
+  ctx: BaseContext,
+  cluster: LogicalCluster,
+  name: string,
+): Promise<boolean> {
+  const positionIn = (it: LogicalCluster | undefined) =>
+    it?.status?.initializers?.indexOf(name) ?? -1;
+  // Others only leave the list, so the position only falls and this ends.
+  for (let at = positionIn(cluster); at >= 0;) {
+    const path = `/status/initializers/${at}`;
+    const removal = [
+      { op: 'test', path, value: name },
+      { op: 'remove', path },
+    ] as const;
+    try {
+      await ctx.live.patch(LogicalCluster, cluster, removal, { subresource: 'status' });
+      return true;
+    } catch (error) {
+      if (isNotFound(error)) return false;
+      if (!isInvalid(error) && !isConflict(error)) throw error;
+      const now = positionIn(await ctx.live.get(LogicalCluster, cluster));
+      if (now >= at) throw error;
+      at = now;
+    }
+  }
+  return false;
+}

@@ -1,0 +1,24 @@
+import type { ClusterProvider } from '../definition/context.js';
+import { entryProblem } from '../definition/define-controller.js';
+import { isDnsLabel } from '../objects/names.js';
+import { KubeloopError } from '../support/errors.js';
+
+/** Describes a source of member clusters. */
+export function defineProvider(provider: ClusterProvider): ClusterProvider {
+  const problem = problemOf(provider);
+  if (problem) throw new KubeloopError(`defineProvider(${provider.name ?? ''}): ${problem}`);
+  return Object.freeze({ ...provider });
+}
+
+function problemOf(provider: ClusterProvider): string | undefined {
+  const { name, uses = [] } = provider;
+  if (typeof name !== 'string' || name === '') return 'name must be a text such as "inventory"';
+  if (typeof provider.clusters !== 'function') return 'clusters must be a function';
+  if (!Array.isArray(uses)) return 'uses must be an array of kinds';
+  return uses.map((entry, at) => entryProblem(`uses[${at}]`, entry)).find(Boolean);
+}
+
+export function checkNamespace(provider: string, namespace: string): void {
+  if (typeof namespace === 'string' && isDnsLabel(namespace)) return;
+  throw new KubeloopError(`${provider}: namespace must name one, such as {namespace: "fleet"}`);
+}

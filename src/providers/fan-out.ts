@@ -1,0 +1,42 @@
+import type { BaseContext, ClusterContext, ClusterInfo } from '../definition/context.js';
+import { meetsLabels, parseLabels, type LabelQuery } from '../objects/selectors.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
+
+export type ClusterResult<T> =
+  | { readonly cluster: ClusterInfo; readonly ok: true; readonly value: T }
+  | { readonly cluster: ClusterInfo; readonly ok: false; readonly error: Error };
+
+export interface FanOutOptions {
+  /** Only the members with these labels. */
+  readonly labels?: LabelQuery;
+  /** Only the members that pass this test. */
+  where?(this: void, cluster: ClusterInfo): boolean;
+}
+
+/**
+ * Does the work in every member at once, and gives a result or an error for each, by name.
+ * Nothing is pruned in a member where the work threw.
+ */
+export async function fanOut<T>(
+  ctx: Pick<BaseContext, 'cluster' | 'clusters' | 'signal'>,
+  work: (member: ClusterContext, cluster: ClusterInfo) => T | Promise<T>,
+  { labels, where = () => true }: FanOutOptions = {},
+): Promise<ClusterResult<T>[]> {
+  const wanted = parseLabels(labels);
+  const chosen = (await ctx.clusters()).filter((it) => meetsLabels(wanted, it.labels) && where(it));
+  const results = await Promise.all(
+    chosen.map(async (cluster): Promise<ClusterResult<T>> => {
+      const member = ctx.cluster(cluster.name);
+      try {
+        return { cluster, ok: true, value: await work(member, cluster) };
+      } catch (thrown) {
+        member.keep();
+        const error = thrown instanceof Error ? thrown : new KubeloopError(messageOf(thrown));
+        return { cluster, ok: false, error };
+      }
+    }),
+  );
+  // The end of the run is no member's failure.
+  ctx.signal.throwIfAborted();
+  return results;
+}

@@ -1,0 +1,18 @@
+export type {
+  ClusterProvider,
+  ClusterReads,
+  ClusterSpec,
+  EndpointOptions,
+  ProviderContext,
+} from '../definition/context.js';
+export { fanOut, type ClusterResult, type FanOutOptions } from './fan-out.js';
+export { fixedClusters, type FixedCluster } from './fixed.js';
+export { workspaceConnection } from './kcp/addresses.js';
+export { initializerOf, LogicalCluster, WorkspaceType } from './kcp/kinds.js';
+export { kcp, type KcpOptions, type KcpReference } from './kcp/provider.js';
+export { withPrefix } from './prefix.js';
+export { clusterApi, type ClusterApiOptions } from './cluster-api.js';
+export { kubeconfigContexts, type KubeconfigContextsOptions } from './contexts.js';
+export { defineProvider } from './define.js';
+export { kubeconfigSecrets, type KubeconfigSecretsOptions } from './secrets.js';
+export type { SecretTrust } from './secret-kubeconfig.js';

@@ -1,0 +1,174 @@
+import type { Lease } from '../cache/cache.js';
+import { watchId } from '../cache/feed.js';
+import type { Informer, InformerSpec } from '../cache/informer.js';
+import { checkedKind } from '../client/paths.js';
+import type { Resource } from '../objects/resource.js';
+import {
+  formatFields,
+  formatLabels,
+  impliesLabels,
+  type FieldRequirement,
+  type LabelRequirement,
+} from '../objects/selectors.js';
+import { KubeloopError } from '../support/errors.js';
+import type { Cluster } from '../cluster/cluster.js';
+import {
+  coversCluster,
+  coversNamespace,
+  isStatic,
+  namesKind,
+  specOf,
+  watchedNamespaces,
+  type StaticUsage,
+  type Usage,
+} from '../definition/kind-entry.js';
+
+/** A watch that serves one usage. */
+export interface Source {
+  readonly usage: Usage;
+  readonly spec: InformerSpec;
+  /** The same for sources that share a watch. */
+  readonly watch: string;
+  /** Different for each source of a catalog, and short, since every dependency's id has it. */
+  readonly id: string;
+}
+
+export interface Need {
+  readonly kind: Resource;
+  readonly namespace: string | undefined;
+  /** For a list: its selectors. */
+  readonly selection?: {
+    readonly labels: readonly LabelRequirement[];
+    readonly fields: readonly FieldRequirement[];
+  };
+  readonly write?: boolean;
+}
+
+/** One thing that an entry for the kind must allow. */
+interface Rule {
+  fits(usage: Usage, need: Need, cluster: Cluster): boolean;
+  problem(usage: Usage, need: Need, cluster: Cluster): string;
+}
+
+const rules: readonly Rule[] = [
+  {
+    fits: (usage, _need, { role }) => coversCluster(usage, role !== 'member'),
+    problem: (_usage, { kind }, { channel, role }) =>
+      `uses ${kind.kind} in ${channel.label}, where it has not declared it; add {kind: ${kind.kind}, clusters: '${role === 'member' ? 'members' : 'hub'}'} to uses`,
+  },
+  {
+    fits: (usage, { kind, namespace }) => coversNamespace(usage, kind, namespace),
+    problem: ({ namespaces = [] }, { kind, namespace }) =>
+      `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
+  },
+  {
+    fits: ({ readOnly }, { write }) => !(write && readOnly),
+    problem: (_usage, { kind }) =>
+      `writes ${kind.kind}, which it has declared as readOnly; put it in uses without readOnly or transform`,
+  },
+  {
+    fits: ({ labels, fields }, { selection }) =>
+      !selection ||
+      (impliesLabels(selection.labels, labels) && includesFields(selection.fields, fields)),
+    problem: ({ labels, fields }, { kind }) =>
+      `lists ${kind.kind}, of which it watches only "${[formatLabels(labels), formatFields(fields)].filter(Boolean).join(',')}"; include that in the list's selectors`,
+  },
+];
+
+/** The kinds that a controller has declared, and the watches that it keeps open for them. */
+export class Catalog {
+  readonly usages: readonly Usage[];
+  readonly isDynamic: boolean;
+  readonly #owner: string;
+  readonly #pinning: boolean;
+  readonly #sources = new Map<string, Source>();
+  readonly #pins = new Map<Cluster, Map<Source, Lease>>();
+
+  /** With `pins`, a named kind's watch outlives its readers. */
+  constructor(owner: string, usages: readonly Usage[], { pins }: { pins: boolean }) {
+    this.usages = usages;
+    this.isDynamic = !usages.every(isStatic);
+    this.#owner = owner;
+    this.#pinning = pins;
+  }
+
+  /** The first entry that allows the call. Throws what to change where none does. */
+  resolve(cluster: Cluster, need: Need): Source {
+    const kind = checkedKind(need.kind);
+    const fits = (usage: Usage): boolean => rules.every((it) => it.fits(usage, need, cluster));
+    const usage =
+      this.usages.find((it) => namesKind(it, kind) && fits(it)) ??
+      this.usages.find((it) => !isStatic(it) && fits(it));
+    if (usage) return this.sourceOf(usage, kind, need.namespace);
+    throw new KubeloopError(`${this.#owner} ${problemOf(this.usages, need, cluster)}`);
+  }
+
+  sourceOf(usage: Usage, kind: Resource, namespace: string | undefined): Source {
+    const scope = usage.namespaces ? namespace : '';
+    const id = `${this.usages.indexOf(usage)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
+    let source = this.#sources.get(id);
+    if (!source) {
+      const spec = specOf(usage, kind, namespace);
+      this.#sources.set(
+        id,
+        (source = { usage, spec, watch: watchId(spec), id: String(this.#sources.size) }),
+      );
+    }
+    return source;
+  }
+
+  sourcesOf(usage: StaticUsage): Source[] {
+    return watchedNamespaces(usage, usage.kind).map((it) => this.sourceOf(usage, usage.kind, it));
+  }
+
+  /** A reader's own hold on the source's watch. */
+  acquire(cluster: Cluster, source: Source): Lease {
+    const { usage, spec, watch } = source;
+    if (this.#pinning && isStatic(usage) && usage.kind.version === spec.kind.version)
+      this.pin(cluster, source);
+    return cluster.cache.acquire(spec, { id: watch });
+  }
+
+  /** Keeps the source's watch open until `unpin`. Unless it is `needed`, its kind may be absent until it is read. */
+  pin(cluster: Cluster, source: Source, needed = true): Lease {
+    const pins = this.#pins.get(cluster) ?? new Map<Source, Lease>();
+    const lease =
+      pins.get(source) ?? cluster.cache.acquire(source.spec, { id: source.watch, needed });
+    this.#pins.set(cluster, pins.set(source, lease));
+    return lease;
+  }
+
+  pinned(cluster: Cluster): Informer[] {
+    return [...(this.#pins.get(cluster)?.values() ?? [])].map(({ informer }) => informer);
+  }
+
+  /** With no cluster: in all of them. */
+  unpin(cluster?: Cluster): void {
+    for (const pinned of cluster ? [cluster] : this.#pins.keys()) {
+      for (const { release } of this.#pins.get(pinned)?.values() ?? []) release();
+      this.#pins.delete(pinned);
+    }
+  }
+}
+
+/** Why no entry allows the call: the first rule that leaves none. */
+function problemOf(usages: readonly Usage[], need: Need, cluster: Cluster): string {
+  const { kind, write } = need;
+  let left = [
+    ...usages.filter((it) => namesKind(it, kind)),
+    ...usages.filter((it) => !isStatic(it)),
+  ];
+  for (const rule of rules) {
+    const [first] = left;
+    left = left.filter((it) => rule.fits(it, need, cluster));
+    if (first && left.length === 0) return rule.problem(first, need, cluster);
+  }
+  return `${write ? 'writes' : 'reads'} ${kind.kind}, which is not in its uses; add it: uses: [${kind.kind}]`;
+}
+
+function includesFields(
+  given: readonly FieldRequirement[],
+  needed: readonly FieldRequirement[],
+): boolean {
+  return needed.every((it) => given.some((other) => formatFields([other]) === formatFields([it])));
+}

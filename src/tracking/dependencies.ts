@@ -1,0 +1,86 @@
+import type { Author, Cause, Topic } from './wake-reason.js';
+
+export interface Dependency {
+  /** What it is on, unless that is objects. */
+  readonly topic?: Topic;
+  release(): void;
+}
+
+interface Entry {
+  readonly dependency: Dependency;
+  /** The last run that used it. */
+  round: number;
+}
+
+/** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
+export class Dependencies {
+  readonly wake: (cause: Cause) => void;
+  /** The run that is writing. A change names this set as its writer, and so leads others to it. */
+  author: Author | undefined;
+  readonly #bySource = new Map<object, Map<string, Entry>>();
+  #round = 0;
+
+  constructor(wake: (cause: Cause) => void) {
+    this.wake = wake;
+  }
+
+  begin(): void {
+    this.#round++;
+    // A reader that keeps failing would otherwise keep every cluster that has left.
+    for (const [source, entries] of this.#bySource) {
+      if (!(source as { signal?: AbortSignal }).signal?.aborted) continue;
+      this.#bySource.delete(source);
+      for (const { dependency } of entries.values()) dependency.release();
+    }
+  }
+
+  /** The dependency on one thing of a source, made if this reader does not have it yet. */
+  use<D extends Dependency>(source: object, id: string, create: () => D): D {
+    let entries = this.#bySource.get(source);
+    let entry = entries?.get(id);
+    if (!entry) {
+      entry = { dependency: create(), round: this.#round };
+      if (!entries) this.#bySource.set(source, (entries = new Map()));
+      entries.set(id, entry);
+    }
+    entry.round = this.#round;
+    return entry.dependency as D;
+  }
+
+  /** Like `use`, for a topic. `subscribe` gets the function that wakes the reader. */
+  follow<D extends Dependency>(
+    source: object,
+    id: string,
+    topic: Topic,
+    subscribe: (wake: () => void) => D,
+  ): D {
+    return this.use(source, id, () => ({ ...subscribe(() => this.wake(topic)), topic }));
+  }
+
+  /** All of them, or those that the run since `begin` has used. */
+  list(which: 'all' | 'used'): Dependency[] {
+    const found: Dependency[] = [];
+    for (const entries of this.#bySource.values()) {
+      for (const { dependency, round } of entries.values())
+        if (which === 'all' || round === this.#round) found.push(dependency);
+    }
+    return found;
+  }
+
+  /** Drops what the run since `begin` did not use. */
+  commit(): void {
+    for (const [source, entries] of this.#bySource) {
+      for (const [id, { dependency, round }] of entries) {
+        if (round === this.#round) continue;
+        entries.delete(id);
+        dependency.release();
+      }
+      if (entries.size === 0) this.#bySource.delete(source);
+    }
+  }
+
+  clear(): void {
+    this.begin();
+    this.commit();
+  }
+}

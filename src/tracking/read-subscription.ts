@@ -1,0 +1,70 @@
+import type { Lease } from '../cache/cache.js';
+import type { Informer } from '../cache/informer.js';
+import type { Query } from '../cache/query.js';
+import type { Change, Subscription } from '../cache/subscriptions.js';
+import type { KubernetesObject } from '../objects/types.js';
+import { causeOf } from './wake-reason.js';
+import type { Usage } from '../definition/kind-entry.js';
+import type { Dependencies, Dependency } from './dependencies.js';
+
+/** One read that wakes its reader. There is one for each thing that each key read, so it is kept small. */
+export class Interest implements Subscription, Dependency {
+  readonly cluster: string;
+  readonly informer: Informer;
+  readonly usage: Usage;
+  readonly target: string | Query;
+  readonly #release: () => void;
+  readonly #reader: Dependencies;
+  /** Only a change in the state of the cache wakes the reader. */
+  readonly quiet: boolean;
+
+  constructor(
+    cluster: string,
+    { informer, release }: Lease,
+    usage: Usage,
+    target: string | Query,
+    reader: Dependencies,
+    quiet: boolean,
+  ) {
+    this.cluster = cluster;
+    this.informer = informer;
+    this.target = target;
+    this.#release = release;
+    this.usage = usage;
+    this.#reader = reader;
+    this.quiet = quiet;
+    informer.subscribe(this);
+  }
+
+  get hearsOfOutages(): boolean {
+    return this.usage.syncTimeout !== undefined;
+  }
+
+  /** What it selects now, as much of each as is cached. */
+  get objects(): KubernetesObject[] {
+    const { informer, target } = this;
+    const ids =
+      typeof target === 'string' ? [target] : informer.store.select(target).map(informer.keyOf);
+    return ids.flatMap((id) => informer.bodies?.get(id) ?? informer.store.objects.get(id) ?? []);
+  }
+
+  notify(change?: Change): void {
+    const { cluster } = this;
+    const { kind } = this.informer.spec;
+    if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
+    if (this.quiet || change.writer === this.#reader) return;
+    const { target } = this;
+    const { before, after } = change;
+    const moved =
+      typeof target !== 'string' &&
+      before &&
+      after &&
+      target.matches(before) !== target.matches(after);
+    if (moved || this.usage.counts(change)) this.#reader.wake(causeOf(cluster, kind, change));
+  }
+
+  release(): void {
+    this.informer.unsubscribe(this);
+    this.#release();
+  }
+}

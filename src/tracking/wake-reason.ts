@@ -1,0 +1,89 @@
+import type { Change } from '../cache/subscriptions.js';
+import type { Resource } from '../objects/resource.js';
+import type { GroupKind } from '../objects/types.js';
+import type { Key } from '../definition/types.js';
+
+/** A run's key, and then those whose runs led to it. `laps`: how often in a row each has come round again. */
+export type Lineage = readonly { readonly key: Key; readonly laps: number }[];
+
+/** A run, as those that its writes wake see it. */
+export interface Author {
+  readonly controller: string;
+  readonly kind: Resource;
+  readonly key: Key;
+  readonly lineage: Lineage;
+}
+
+export interface ChangeCause extends Pick<Change, 'before' | 'after'> {
+  readonly type: 'change';
+  readonly cluster: string;
+  readonly kind: Resource;
+  /** Known where a run of this operator made the change. */
+  readonly author: Author | undefined;
+}
+
+/** Something other than objects that a run can depend on. */
+export type Topic =
+  | { readonly type: 'recovery'; readonly cluster: string }
+  | { readonly type: 'kind'; readonly cluster: string; readonly kind: GroupKind }
+  /** With no cluster: the whole list. */
+  | { readonly type: 'members'; readonly cluster?: string };
+
+export interface Timer {
+  readonly type: 'retry' | 'requeue' | 'resync';
+  readonly delay: number;
+  /** By the runtime's clock. */
+  readonly at: number;
+}
+
+/** Why a key was woken. */
+export type Cause =
+  | ChangeCause
+  | Topic
+  | Timer
+  | { readonly type: 'cache'; readonly cluster: string; readonly kind: GroupKind }
+  /** `more` stands for all that did not fit. */
+  | { readonly type: 'start' | 'trigger' | 'more' };
+
+export const byTrigger: Cause = { type: 'trigger' };
+export const atStart: Cause = { type: 'start' };
+const more: Cause = { type: 'more' };
+const mostCauses = 8;
+
+export function causeOf(cluster: string, kind: Resource, change: Change): Cause {
+  // An object of a cache's first list is not new, and the key that it wakes may have run before.
+  if (change.initial) return { type: 'cache', cluster, kind };
+  const { before, after, writer } = change;
+  const author = (writer as { readonly author?: Author } | undefined)?.author;
+  return { type: 'change', cluster, kind, before, after, author };
+}
+
+/** The causes of a key's next run, with one more. Successive edits of one object count as one. */
+export function withCause(causes: readonly Cause[] | undefined, cause: Cause): readonly Cause[] {
+  if (!causes) return [cause];
+  if (causes.some((it) => isRepeat(it, cause))) return causes;
+  if (cause.type === 'change') {
+    const at = causes.findIndex((it) => it.type === 'change' && isSequel(it, cause));
+    if (at >= 0) return causes.with(at, { ...cause, before: (causes[at] as ChangeCause).before });
+  }
+  if (causes.length > mostCauses) return causes;
+  return [...causes, causes.length < mostCauses ? cause : more];
+}
+
+/** One change reaches a key once for each way in which it depends on the object. */
+function isRepeat(known: Cause, cause: Cause): boolean {
+  if (known.type === 'cache' && cause.type === 'cache')
+    return known.cluster === cause.cluster && known.kind === cause.kind;
+  if (known.type !== 'change' || cause.type !== 'change') return known === cause;
+  const [a, b] = [known.after ?? known.before, cause.after ?? cause.before];
+  return (
+    known.cluster === cause.cluster &&
+    a?.metadata.uid === b?.metadata.uid &&
+    known.after?.metadata.resourceVersion === cause.after?.metadata.resourceVersion
+  );
+}
+
+function isSequel(known: ChangeCause, cause: ChangeCause): boolean {
+  const isEdit = cause.before !== undefined && cause.after !== undefined;
+  return isEdit && known.after === cause.before && known.author === cause.author;
+}
