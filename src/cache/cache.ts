@@ -25,7 +25,7 @@ export interface CacheOptions {
 }
 
 /** A hold on a shared informer. The last release stops it. */
-export interface Lease {
+export interface InformerHandle {
   readonly informer: Informer;
   release(this: void): void;
 }
@@ -61,7 +61,7 @@ export class Cache {
     return [...this.#byWatch.values()].flatMap((it) => (it.essential ? it.informer : []));
   }
 
-  acquire(spec: InformerSpec, { essential = true, needed = true, id = watchId(spec) } = {}): Lease {
+  acquire(spec: InformerSpec, { essential = true, needed = true, id = watchId(spec) } = {}): InformerHandle {
     if (this.#closed) throw this.#closed;
     const entry =
       [...this.#byWatch.get(id)].find(

@@ -21,7 +21,7 @@ import {
 } from './feed.js';
 import { HeldEvents } from './held-events.js';
 import { isOwnChange } from './own-change.js';
-import { Replica } from './mutation-cache.js';
+import { MutationCache } from './mutation-cache.js';
 import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
@@ -51,7 +51,7 @@ export class Informer {
   /** Present for a metadata watch. */
   readonly bodies: Bodies | undefined;
   /** Keys whose cached state may be outdated by a write. */
-  readonly doubts = new Map<string, { readonly key: ObjectKey; readonly since: number }>();
+  readonly staleKeys = new Map<string, { readonly key: ObjectKey; readonly since: number }>();
   readonly keyOf: (object: KubernetesObject) => string;
   /** When the server last sent anything, by `performance.now()`. */
   heardAt = performance.now();
@@ -60,7 +60,7 @@ export class Informer {
   /** Whether it has ever been ready. */
   hasSynced = false;
   readonly #options: InformerOptions;
-  readonly #replica: Replica;
+  readonly #replica: MutationCache;
   readonly #held: HeldEvents;
   readonly #feed: Feed;
   readonly #subscriptions = new Subscriptions();
@@ -80,11 +80,11 @@ export class Informer {
     this.keyOf = options.keyOf ?? (({ metadata }) => formatKey(metadata));
     this.#options = options;
     const reduce = transform && ((object: KubernetesObject) => transformed(object, transform));
-    this.#replica = new Replica({
+    this.#replica = new MutationCache({
       keyOf: this.keyOf,
       reduce: reduce ?? ((object, before) => (before ? succeeding(before, object) : object)),
       changed: (key, change) => this.#publish(key, change),
-      doubted: ({ metadata }) => this.doubt(metadata),
+      invalidate: ({ metadata }) => this.invalidate(metadata),
     });
     this.#held = new HeldEvents((event) => this.#replica.apply(event));
     this.#feed = options.feed({
@@ -164,30 +164,30 @@ export class Informer {
       case 'stored':
         if (this.#state.name === 'missing') this.retryNow();
         return outcome.object.apiVersion === this.spec.kind.apiVersion
-          ? this.see(outcome.object, writerIfOwn())
-          : this.doubt(outcome.object.metadata);
+          ? this.observe(outcome.object, writerIfOwn())
+          : this.invalidate(outcome.object.metadata);
       case 'gone':
-        return watched ? undefined : this.seeGone({ namespace, name }, outcome.uid, writer);
+        return watched ? undefined : this.observeDeletion({ namespace, name }, outcome.uid, writer);
       case 'absent':
         return this.store.objects.has(formatKey({ namespace, name }))
-          ? this.doubt(write.key)
+          ? this.invalidate(write.key)
           : undefined;
       case 'unknown':
-        return this.doubt(write.key);
+        return this.invalidate(write.key);
       case 'refused':
         return;
     }
   }
 
   /** Takes in a whole object from a reply. */
-  see(object: KubernetesObject, writer?: object): void {
+  observe(object: KubernetesObject, writer?: object): void {
     const { resourceVersion: version } = object.metadata;
     const key = this.keyOf(object);
     const isStored = (): boolean =>
       this.store.objects.get(key)?.metadata.resourceVersion === version;
     if (isOrderedVersion(version)) {
       const kept = this.bodies ? metadataOf(object) : object;
-      this.#replica.see(key, { version, object: this.selects(object) ? kept : undefined }, writer);
+      this.#replica.observe(key, { version, object: this.selects(object) ? kept : undefined }, writer);
     } else if (this.selects(object) && !isStored()) {
       // Without an order, only a list can tell whether the watch has passed this version.
       this.#feed.relist();
@@ -196,20 +196,20 @@ export class Informer {
   }
 
   /** Takes in that the object with this UID no longer exists. */
-  seeGone(key: ObjectKey, goneUid: string | undefined, writer?: object): void {
+  observeDeletion(key: ObjectKey, goneUid: string | undefined, writer?: object): void {
     const id = formatKey(key);
-    if (goneUid) this.#replica.see(id, { goneUid }, writer);
-    if (!goneUid || this.store.objects.has(id)) this.doubt(key);
+    if (goneUid) this.#replica.observe(id, { goneUid }, writer);
+    if (!goneUid || this.store.objects.has(id)) this.invalidate(key);
   }
 
   /** Makes the next read of a key live. With no name, reads wait for a new list. */
-  doubt({ namespace, name }: Partial<ObjectKey>): void {
-    if (!name || this.doubts.size >= mostDoubts) {
-      this.doubts.clear();
+  invalidate({ namespace, name }: Partial<ObjectKey>): void {
+    if (!name || this.staleKeys.size >= mostDoubts) {
+      this.staleKeys.clear();
       return this.#feed.relist();
     }
     const key = { namespace, name };
-    this.doubts.set(formatKey(key), { key, since: performance.now() });
+    this.staleKeys.set(formatKey(key), { key, since: performance.now() });
   }
 
   selects(object: KubernetesObject): boolean {
@@ -280,7 +280,7 @@ export class Informer {
     this.heardAt = performance.now();
     this.#hasListed = true;
     this.#held.discard();
-    for (const [id, { since }] of this.doubts) if (since < listing.askedAt) this.doubts.delete(id);
+    for (const [id, { since }] of this.staleKeys) if (since < listing.askedAt) this.staleKeys.delete(id);
     this.#replica.replace(listing);
   }
 

@@ -5,13 +5,13 @@ import { Store } from './store.js';
 import type { Change } from './subscriptions.js';
 
 /** What a reply showed of one key before the watch did. */
-export type Sighting =
+export type ObservedReply =
   /** With no object: at this version the key's object is outside the watch's selectors. */
   | { readonly version: string; readonly object?: KubernetesObject }
   /** A deletion's reply may carry no version, so the UID stands in for one. */
   | { readonly goneUid: string };
 
-interface Lead {
+interface PendingWrite {
   /** Events up to this version are old news. */
   readonly version?: string;
   /** So are those of these objects. */
@@ -24,27 +24,27 @@ type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced'>;
 /** No watch lags this far without being replaced. */
 const longestLead = 10 * 60_000;
 
-export interface ReplicaOptions {
+export interface MutationCacheOptions {
   keyOf(object: KubernetesObject): string;
   /** The form in which an object is kept. */
   reduce(object: KubernetesObject, before: KubernetesObject | undefined): KubernetesObject;
   changed(key: string, change: Change): void;
   /** The object may be one that no longer exists. */
-  doubted(object: KubernetesObject): void;
+  invalidate(object: KubernetesObject): void;
 }
 
 /**
  * A server's objects as two sources tell them: the watch, and replies that run ahead of it.
  * No key ever goes back to an earlier state.
  */
-export class Replica {
+export class MutationCache {
   readonly store = new Store();
-  readonly #options: ReplicaOptions;
+  readonly #options: MutationCacheOptions;
   /** Keys that are ahead of the watch, oldest first. */
-  readonly #leads = new Map<string, Lead>();
+  readonly #leads = new Map<string, PendingWrite>();
   #watched: string | undefined;
 
-  constructor(options: ReplicaOptions) {
+  constructor(options: MutationCacheOptions) {
     this.#options = options;
   }
 
@@ -93,7 +93,7 @@ export class Replica {
   }
 
   /** Takes in a reply, unless something later is known. */
-  see(key: string, sighting: Sighting, writer?: object): void {
+  observe(key: string, sighting: ObservedReply, writer?: object): void {
     const since = performance.now();
     this.#forgetLeadsBefore(since - longestLead);
     const stored = this.store.objects.get(key)?.metadata;
@@ -120,7 +120,7 @@ export class Replica {
 
   /** Sets what the watch says. Until a known deletion has come through, that may be an even older object. */
   #take(key: string, object: KubernetesObject | undefined, how: Arrival): void {
-    if (object && this.#leads.get(key)?.goneUids.length) this.#options.doubted(object);
+    if (object && this.#leads.get(key)?.goneUids.length) this.#options.invalidate(object);
     this.#set(key, object, how);
   }
 
@@ -128,7 +128,7 @@ export class Replica {
     return this.#leads.get(key)?.goneUids.includes(metadata.uid) ?? false;
   }
 
-  #lead(key: string, lead: Lead): void {
+  #lead(key: string, lead: PendingWrite): void {
     this.#leads.delete(key);
     this.#leads.set(key, lead);
   }

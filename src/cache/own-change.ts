@@ -9,7 +9,7 @@ import { appliedFields } from './trim.js';
 const anything = Symbol('anything');
 
 /** One place in an object, as the write stated it and as it was before and after. */
-interface Place {
+interface FieldStates {
   readonly sent: unknown;
   readonly before: unknown;
   readonly after: unknown;
@@ -58,7 +58,7 @@ function sentBy({ verb, patchType, body }: Write): unknown {
   return sent;
 }
 
-function isAccountedFor(place: Place): boolean {
+function isAccountedFor(place: FieldStates): boolean {
   const { sent, before, after, owned, replaces } = place;
   // A server before 1.34 has `creationTimestamp: null` in a template's JSON, and not in its protobuf.
   if (sent === anything || jsonEqual(before ?? null, after ?? null)) return true;
@@ -71,7 +71,7 @@ function isAccountedFor(place: Place): boolean {
   return sent !== undefined || owned !== undefined;
 }
 
-function areFieldsAccountedFor({ sent, before, after, owned, replaces }: Place): boolean {
+function areFieldsAccountedFor({ sent, before, after, owned, replaces }: FieldStates): boolean {
   const names = Object.keys(merged(isRecord(before) ? before : {}, isRecord(after) ? after : {}));
   return names.every((name) =>
     isAccountedFor({
@@ -84,7 +84,7 @@ function areFieldsAccountedFor({ sent, before, after, owned, replaces }: Place):
   );
 }
 
-function areItemsAccountedFor({ sent, before, owned, replaces }: Place, after: unknown[]): boolean {
+function areItemsAccountedFor({ sent, before, owned, replaces }: FieldStates, after: unknown[]): boolean {
   const earlier: unknown[] = Array.isArray(before) ? before : [];
   const parts = itemParts(owned, earlier);
   const explains = (part: unknown, at: number): boolean =>

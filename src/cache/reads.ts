@@ -33,7 +33,7 @@ export async function readObject(
   const id = formatKey(key);
   informer.bodies?.hold(subscription, [id]);
   if (informer.state.name !== 'ready') await read.ready();
-  if (!informer.doubts.has(id)) {
+  if (!informer.staleKeys.has(id)) {
     const whole = (informer.bodies ?? informer.store.objects).get(id);
     if (whole) return transform ? unspoiled(whole) : whole;
     const mayBeHidden = confirmMiss && labels.length + fields.length > 0;
@@ -52,7 +52,7 @@ export async function readCached(
 ): Promise<KubernetesObject[]> {
   const { informer } = read;
   if (informer.state.name !== 'ready') await read.ready();
-  const doubts = [...informer.doubts.values()].filter(
+  const doubts = [...informer.staleKeys.values()].filter(
     ({ key }) => !namespace || key.namespace === namespace,
   );
   if (doubts.length > 0) {
@@ -77,7 +77,7 @@ export async function readObjects(
   if (cached.filter((it) => !bodies.get(keyOf(it))).length > mostGets) {
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
-    for (const object of items) informer.see(object);
+    for (const object of items) informer.observe(object);
     return items.filter(query.matches);
   }
   const whole = await Promise.all(
@@ -92,12 +92,12 @@ async function refresh(
   key: ObjectKey,
 ): Promise<KubernetesObject | undefined> {
   const id = formatKey(key);
-  const doubt = informer.doubts.get(id);
+  const doubt = informer.staleKeys.get(id);
   const cachedUid = informer.store.objects.get(id)?.metadata.uid;
   const live = await getObject(channel, informer.spec.kind, key);
   const object = live && trim(live);
-  if (object) informer.see(object);
-  else if (cachedUid) informer.seeGone(key, cachedUid);
-  if (informer.doubts.get(id) === doubt) informer.doubts.delete(id);
+  if (object) informer.observe(object);
+  else if (cachedUid) informer.observeDeletion(key, cachedUid);
+  if (informer.staleKeys.get(id) === doubt) informer.staleKeys.delete(id);
   return object;
 }

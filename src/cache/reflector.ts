@@ -10,7 +10,7 @@ import {
 import type { Finish, ReadOptions } from '../client/reads.js';
 import { openWatch } from '../client/watches.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { pause, Scope } from '../support/abort.js';
+import { pause, AbortScope } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
 import { stateAfter404 } from './absence.js';
 import {
@@ -21,7 +21,7 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
-import { Intake, largestMessage } from './size-guard.js';
+import { SizeGuard, largestMessage } from './size-guard.js';
 import { listForCache, type Events } from './listing.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
@@ -53,13 +53,13 @@ export class Reflector implements Feed {
   readonly #pacer: ReflectorOptions['pacer'];
   readonly #request: ReadOptions & { readonly largestEvent?: number };
   readonly #finish: Finish<KubernetesObject>;
-  readonly #intake: Intake | undefined;
+  readonly #intake: SizeGuard | undefined;
   /** Where to resume. Without one, the next step is a list. */
   #version: string | undefined;
   #discovery: Discovery | undefined;
   #failures = 0;
   #shortLives = 0;
-  #step = new Scope();
+  #step = new AbortScope();
   #waiting = false;
   #stopped = false;
 
@@ -73,7 +73,7 @@ export class Reflector implements Feed {
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
     const largestEvent = largestMessage(sizeLimit);
     this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
-    this.#intake = sizeLimit ? new Intake(spec.kind, channel.label, sizeLimit) : undefined;
+    this.#intake = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {
       this.#intake?.take(fresh);
@@ -102,7 +102,7 @@ export class Reflector implements Feed {
     while (!this.#stopped) {
       // Ends a streamed list that was never followed.
       if (this.#failures > 0) this.#step.abort();
-      const { signal } = (this.#step = new Scope());
+      const { signal } = (this.#step = new AbortScope());
       try {
         const resuming = this.#version !== undefined;
         const list = (): Promise<Events | undefined> => this.#list(signal);

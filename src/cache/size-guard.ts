@@ -11,7 +11,7 @@ export function largestMessage(sizeLimit: number | undefined): number | undefine
 }
 
 /** Checks what one watch takes in from a server that is not trusted, and counts its size. */
-export class Intake {
+export class SizeGuard {
   readonly #prefix: string;
   readonly #limit: number;
   #size = 0;

@@ -3,7 +3,7 @@ import { field } from '../objects/json.js';
 import { compareVersions } from '../objects/lifecycle.js';
 import type { Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { Scope } from '../support/abort.js';
+import { AbortScope } from '../support/abort.js';
 import type { Channel } from './channel.js';
 import { acceptFor, type FormatOptions } from './formats.js';
 import { pathOf } from './paths.js';
@@ -29,7 +29,7 @@ export async function listLarge<T extends KubernetesObject>(
   const { namespace, metadataOnly, seen } = options;
   const protobuf = await channel.formats?.protobufFor(kind, options);
   if (!protobuf || channel.formats?.pagesOnly) return undefined;
-  const scope = new Scope(options.signal);
+  const scope = new AbortScope(options.signal);
   const silence = setTimeout(() => scope.abort(), longestSilence);
   try {
     const chunks = await channel.watch({

@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { stringifyJson } from '../objects/json.js';
-import { pause, Scope } from '../support/abort.js';
+import { pause, AbortScope } from '../support/abort.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
@@ -53,7 +53,7 @@ export class Requester implements Channel {
   readonly #durations: Histogram;
   readonly #warned = new Set<string>();
   /** Aborted to end every call that is under way. */
-  #life = new Scope();
+  #life = new AbortScope();
   #credentials: Credentials;
   #formerCredentials: Credentials | undefined;
 
@@ -113,7 +113,7 @@ export class Requester implements Channel {
   reset(cause: string): void {
     if (this.#life.aborted) return;
     this.#life.abort(new KubeloopError(cause));
-    this.#life = new Scope();
+    this.#life = new AbortScope();
     this.#transport.reset(cause);
   }
 
@@ -140,7 +140,7 @@ export class Requester implements Channel {
         if (!long && this.#limiter) await this.#limiter.wait(request.signal);
         const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
         if ('value' in outcome) return outcome.value;
-        const waiting = new Scope(request.signal, this.#life);
+        const waiting = new AbortScope(request.signal, this.#life);
         await pause(outcome.retryAfter, waiting);
         waiting.release();
       }
@@ -152,7 +152,7 @@ export class Requester implements Channel {
     accept: Accept<T>,
   ): Promise<{ value: T } | { retryAfter: number }> {
     const { request, retries } = attempt;
-    const scope = new Scope(request.signal, this.#life);
+    const scope = new AbortScope(request.signal, this.#life);
     try {
       // Before the deadline starts: a plugin may be waiting for someone to log in.
       const identity = await this.#signIn(request, scope, this.#credentials.current(scope));
@@ -192,7 +192,7 @@ export class Requester implements Channel {
   }
 
   /** Credentials that cannot be had count as refused, not as a server that is down. */
-  async #signIn<T>(request: ApiRequest, scope: Scope, step: Promise<T>): Promise<T> {
+  async #signIn<T>(request: ApiRequest, scope: AbortScope, step: Promise<T>): Promise<T> {
     try {
       return await step;
     } catch (error) {
@@ -206,7 +206,7 @@ export class Requester implements Channel {
   async #exchange(
     { request, body, long, span }: Attempt,
     identity: Identity,
-    scope: Scope,
+    scope: AbortScope,
   ): Promise<HttpResponse> {
     const { method } = request;
     const headers: OutgoingHttpHeaders = {
@@ -246,7 +246,7 @@ export class Requester implements Channel {
     }
   }
 
-  async *#chunks(request: ApiRequest, { body }: HttpResponse, scope: Scope): AsyncIterable<Buffer> {
+  async *#chunks(request: ApiRequest, { body }: HttpResponse, scope: AbortScope): AsyncIterable<Buffer> {
     try {
       yield* body;
       scope.throwIfAborted();
@@ -258,7 +258,7 @@ export class Requester implements Channel {
     }
   }
 
-  #explain(error: unknown, request: ApiRequest, scope: Scope): unknown {
+  #explain(error: unknown, request: ApiRequest, scope: AbortScope): unknown {
     if (error instanceof ApiError) return error;
     if (request.signal?.aborted) return request.signal.reason;
     const cause = messageOf(scope.aborted ? scope.reason : error);
@@ -281,7 +281,7 @@ export class Requester implements Channel {
   }
 }
 
-type Accept<T> = (response: HttpResponse, scope: Scope) => Promise<T>;
+type Accept<T> = (response: HttpResponse, scope: AbortScope) => Promise<T>;
 
 interface Retries {
   asked: number;

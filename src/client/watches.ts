@@ -1,7 +1,7 @@
 import { deepFreeze } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { Scope } from '../support/abort.js';
+import { AbortScope } from '../support/abort.js';
 import type { Channel } from './channel.js';
 import { apiErrorOf, describeAction } from './errors.js';
 import { acceptFor, type FormatOptions } from './formats.js';
@@ -45,7 +45,7 @@ export async function streamList<T extends KubernetesObject>(
 ): Promise<(Listed<T> & { events: AsyncIterable<WatchEvent<T>> }) | undefined> {
   const { formats } = channel;
   if (!formats?.streamsLists || formats.pagesOnly) return undefined;
-  const scope = new Scope(options.signal);
+  const scope = new AbortScope(options.signal);
   const silence = setTimeout(() => scope.abort(), longestSilence);
   const query = { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' };
   try {
@@ -102,7 +102,7 @@ async function open<T extends KubernetesObject>(
   // From version 0 the present objects come first, in any order, so it could not go on in JSON.
   const protobuf =
     resourceVersion === '0' ? undefined : await channel.formats?.protobufFor(kind, options);
-  const scope = new Scope(options.signal);
+  const scope = new AbortScope(options.signal);
   const chunks = await channel
     .watch({
       method: 'GET',

@@ -8,13 +8,13 @@ import {
   isUnauthorized,
 } from '../client/errors.js';
 import type { Requester } from '../client/requester.js';
-import { Notifier, Scope, type Signal } from '../support/abort.js';
+import { Notifier, AbortScope, type Signal } from '../support/abort.js';
 import { backoff } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { messageOf } from '../support/errors.js';
-import { Stalls } from './slow-call-guard.js';
+import { SlowCallGuard } from './slow-call-guard.js';
 
-export interface Patience {
+export interface HealthTimeouts {
   /** A probe is sent when calls have gone unanswered for this long. */
   readonly silence: number;
   /** The first probe's deadline. Later ones wait longer, so that a slow server can pass. */
@@ -35,15 +35,15 @@ const longestProbe = 15_000;
  * A channel that knows whether its server is there. A failed or silent call sets off a probe;
  * once that has failed, calls fail at once until a later probe passes.
  */
-export class Health implements Channel {
+export class CircuitBreaker implements Channel {
   readonly label: string;
   readonly formats: Channel['formats'];
   readonly #requester: Requester;
   readonly #server: Channel;
-  readonly #patience: Patience;
+  readonly #patience: HealthTimeouts;
   readonly #changed: (previous: HealthState) => void;
-  readonly #stalls: Stalls | undefined;
-  readonly #life = new Scope();
+  readonly #stalls: SlowCallGuard | undefined;
+  readonly #life = new AbortScope();
   readonly #stateChanges = new Notifier();
   #state: HealthState;
   #startedAt: number | undefined;
@@ -58,7 +58,7 @@ export class Health implements Channel {
   constructor(
     requester: Requester,
     options: {
-      patience: Patience;
+      patience: HealthTimeouts;
       /** Carries the calls in place of the requester. */
       through?: Channel;
       presumeReady: boolean;
@@ -73,7 +73,7 @@ export class Health implements Channel {
     this.#patience = options.patience;
     this.#changed = options.changed;
     const { call } = options.patience;
-    this.#stalls = call ? new Stalls(this.#server, call, options.slownessChanged) : undefined;
+    this.#stalls = call ? new SlowCallGuard(this.#server, call, options.slownessChanged) : undefined;
     this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
   }
 
@@ -99,7 +99,7 @@ export class Health implements Channel {
     const left = this.#startedAt! + this.#patience.silence - performance.now();
     const late = (): Error => new UnavailableError(`${this.label} has not answered yet`);
     if (left <= 0) throw late();
-    const scope = new Scope(signal).abortAfter(left, late);
+    const scope = new AbortScope(signal).abortAfter(left, late);
     await this.#stateChanges.next(scope.signal).finally(() => scope.release());
   }
 
@@ -175,7 +175,7 @@ export class Health implements Channel {
       `cannot reach ${this.label}`,
       `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
     );
-    const scope = new Scope(this.#life).abortAfter(deadline, () => late);
+    const scope = new AbortScope(this.#life).abortAfter(deadline, () => late);
     const [started, answers] = [performance.now(), this.#answers];
     try {
       // Any signed-in user may read this path, and no one else.

@@ -13,13 +13,13 @@ import { ResourceClient } from '../client/resource-client.js';
 import type { Client } from '../client/types.js';
 import { formatGroupKind } from '../objects/resource.js';
 import { formatKey, type GroupKind } from '../objects/types.js';
-import { Scope } from '../support/abort.js';
+import { AbortScope } from '../support/abort.js';
 import type { Logger } from '../support/log.js';
 import type { ClusterInfo } from '../definition/context.js';
 import { EventRecorder } from './event-recorder.js';
-import type { Services } from './runtime-env.js';
-import { Health, type HealthState, type Patience } from './circuit-breaker.js';
-import type { Pacer } from './list-pacer.js';
+import type { RuntimeEnv } from './runtime-env.js';
+import { CircuitBreaker, type HealthState, type HealthTimeouts } from './circuit-breaker.js';
+import type { ListPacer } from './list-pacer.js';
 
 /** An `endpoint` is an address that a provider reads from. */
 export type Role = 'hub' | 'member' | 'endpoint';
@@ -30,7 +30,7 @@ export interface ClusterOptions {
   readonly connection: Connection;
   readonly sizeLimit?: number;
   /** Shared with the members whose lists take turns with its own. */
-  readonly pacer?: Pacer;
+  readonly pacer?: ListPacer;
   readonly wildcard?: {
     readonly endpoint: Cluster;
     readonly logicalCluster: string;
@@ -41,8 +41,8 @@ export interface ClusterOptions {
 }
 
 // Nothing works without the hub, so it gets time. A member must not hold up the others.
-const hubPatience: Patience = { silence: 10_000, probe: 10_000, retry: 5000 };
-const memberPatience: Patience = { silence: 1000, probe: 3000, retry: 10_000 };
+const hubPatience: HealthTimeouts = { silence: 10_000, probe: 10_000, retry: 5000 };
+const memberPatience: HealthTimeouts = { silence: 1000, probe: 3000, retry: 10_000 };
 const memberRequestTimeout = 15_000;
 const defaultSizeLimit = 256 * 2 ** 20;
 
@@ -51,7 +51,7 @@ export class Cluster {
   readonly name: string;
   readonly role: Role;
   readonly log: Logger;
-  readonly channel: Health;
+  readonly channel: CircuitBreaker;
   readonly discovery = new Discovery();
   readonly cache: Cache;
   readonly kinds: KindTracker;
@@ -63,14 +63,14 @@ export class Cluster {
   readonly #requester: Requester;
   /** Only members have one. */
   readonly #sizeLimit: number | undefined;
-  readonly #life = new Scope();
+  readonly #life = new AbortScope();
   readonly #wildcards = new Map<string, WildcardWatch>();
   /** The members whose watches this endpoint serves. */
   readonly #tenants = new Set<Cluster>();
   #events: EventRecorder | undefined;
   #refusal: string | undefined;
 
-  constructor(options: ClusterOptions, services: Services) {
+  constructor(options: ClusterOptions, services: RuntimeEnv) {
     const { name, role, connection, wildcard } = options;
     const { operator, metrics, tracer, requests } = services;
     const isHub = role === 'hub';
@@ -95,7 +95,7 @@ export class Cluster {
       metricsHost: (host) => services.hostLabel.of(host),
       tracer,
     });
-    this.channel = new Health(this.#requester, {
+    this.channel = new CircuitBreaker(this.#requester, {
       patience: isHub
         ? hubPatience
         : { ...memberPatience, call: role === 'member' ? deadline : undefined },

@@ -1,20 +1,20 @@
 import type { Connection } from '../client/connection.js';
 import { canonicalJson } from '../objects/json.js';
 import { KubeloopError } from '../support/errors.js';
-import type { Services } from './runtime-env.js';
+import type { RuntimeEnv } from './runtime-env.js';
 import { Cluster } from './cluster.js';
 
-export interface EndpointLease {
+export interface EndpointHandle {
   readonly cluster: Cluster;
   release(this: void): void;
 }
 
 /** The addresses that providers read from, each shared by all who need it and closed after the last. */
-export class Endpoints {
-  readonly #services: Services;
+export class EndpointPool {
+  readonly #services: RuntimeEnv;
   readonly #open = new Map<string, { cluster: Cluster; holders: Set<object> }>();
 
-  constructor(services: Services) {
+  constructor(services: RuntimeEnv) {
     this.#services = services;
   }
 
@@ -22,7 +22,7 @@ export class Endpoints {
     return [...this.#open.values()].map(({ cluster }) => cluster);
   }
 
-  acquire(connection: Connection): EndpointLease {
+  acquire(connection: Connection): EndpointHandle {
     const id = canonicalJson(connection);
     const entry = this.#open.get(id) ?? {
       cluster: new Cluster(
@@ -32,7 +32,7 @@ export class Endpoints {
       holders: new Set(),
     };
     this.#open.set(id, entry);
-    const lease: EndpointLease = {
+    const lease: EndpointHandle = {
       cluster: entry.cluster,
       release: () => {
         if (!entry.holders.delete(lease) || entry.holders.size > 0) return;

@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto';
 import { isDnsSubdomain, shortHash } from '../objects/names.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { Recent } from '../support/lru-map.js';
+import { LruMap } from '../support/lru-map.js';
 
 export interface Occurrence {
   readonly object: KubernetesObject;
@@ -38,9 +38,9 @@ const rate = { burst: 25, interval: 300_000 };
 
 /** Counts repeats, folds similar messages together and rations writes. Times are Unix milliseconds. */
 export class EventCorrelator {
-  readonly #series = new Recent<Series>(remembered);
-  readonly #groups = new Recent<{ messages: Set<string>; last: number }>(remembered);
-  readonly #budgets = new Recent<{ tokens: number; at: number }>(remembered);
+  readonly #series = new LruMap<Series>(remembered);
+  readonly #groups = new LruMap<{ messages: Set<string>; last: number }>(remembered);
+  readonly #budgets = new LruMap<{ tokens: number; at: number }>(remembered);
 
   /** Adds an occurrence to its series. */
   count(occurrence: Occurrence, now: number): Series {

@@ -2,7 +2,7 @@ import { Event } from '../api/core/v1.js';
 import { apiErrorOf, isAlreadyExists, isNotFound } from '../client/errors.js';
 import type { Client } from '../client/types.js';
 import { formatKey } from '../objects/types.js';
-import { onAbort, pause, Scope } from '../support/abort.js';
+import { onAbort, pause, AbortScope } from '../support/abort.js';
 import { backoff } from '../support/clock.js';
 import { within } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
@@ -25,9 +25,9 @@ export class EventRecorder {
   readonly #stored = new WeakSet<Series>();
   readonly #flushes = new Set<() => void>();
   readonly #warnedAt = new Map<string, number>();
-  readonly #life = new Scope();
+  readonly #life = new AbortScope();
   /** Aborted to cut short the pauses between tries. */
-  #patience = new Scope();
+  #patience = new AbortScope();
 
   constructor(client: Client, log: Logger) {
     this.#client = client;
@@ -69,7 +69,7 @@ export class EventRecorder {
       const stopListening = onAbort(signal, finish);
       this.#flushes.add(finish);
       this.#patience.abort();
-      this.#patience = new Scope();
+      this.#patience = new AbortScope();
     });
   }
 

@@ -8,7 +8,7 @@ const stuckAfter = 250;
  * Spreads out the lists of many members. A thousand replies at once would each take so long to be
  * read that their servers seemed dead. When none has ended for a while, those under way stop counting.
  */
-export class Pacer {
+export class ListPacer {
   readonly #running = new Set<object>();
   readonly #waiting = new Fifo<() => void>();
   #stuck: NodeJS.Timeout | undefined;

@@ -6,11 +6,11 @@ import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
-import type { WitnessOf } from '../diagnostics/run-recorder.js';
+import type { RecorderOf } from '../diagnostics/run-recorder.js';
 import type { Cluster } from './cluster.js';
 
 /** What one runtime lends to all its parts. */
-export interface Services {
+export interface RuntimeEnv {
   /** The operator's name. */
   readonly operator: string;
   readonly log: Logger;
@@ -23,7 +23,7 @@ export interface Services {
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
   /** Present while the inspector is on. */
-  readonly witnessOf?: WitnessOf;
+  readonly witnessOf?: RecorderOf;
   /** False once another replica may have taken over. */
   mayWrite(this: void): boolean;
   /** Stands between a cluster and its server, for the testing kit. The cluster is still being built. */

@@ -2,7 +2,7 @@ import { UnavailableError } from '../cache/unavailable.js';
 import type { ApiReply, ApiRequest, Channel } from '../client/channel.js';
 import { ApiError, ConnectionError, describeAction } from '../client/errors.js';
 import { merged } from '../objects/json.js';
-import { Scope } from '../support/abort.js';
+import { AbortScope } from '../support/abort.js';
 import { formatDuration } from '../support/duration.js';
 
 /** How long a member shows as slow after its last slow call. */
@@ -12,7 +12,7 @@ const shownFor = 30_000;
  * Keeps a member that passes probes, and yet sits on calls, from holding every worker. Once a call
  * has been slow, those with its verb and kind go one at a time until one is answered promptly.
  */
-export class Stalls {
+export class SlowCallGuard {
   /** Why the member shows as slow, while it does. */
   reason: string | undefined;
   readonly #channel: Channel;
@@ -42,7 +42,7 @@ export class Stalls {
       throw new UnavailableError(`${cannot()}: ${this.#describe(sort)}, and one is under way`);
     const isTrial = this.#stalled.has(sort);
     if (isTrial) this.#trying.add(sort);
-    const scope = new Scope(request.signal).abortAfter(
+    const scope = new AbortScope(request.signal).abortAfter(
       this.#deadline,
       () => new ConnectionError(cannot(), `no answer within ${formatDuration(this.#deadline)}`),
     );

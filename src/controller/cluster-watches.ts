@@ -4,31 +4,31 @@ import { isTerminating } from '../objects/lifecycle.js';
 import { formatKey, type ObjectKey } from '../objects/types.js';
 import { errorFields } from '../support/log.js';
 import type { WakeKey } from '../definition/types.js';
-import { atStart, causeOf, type Cause } from '../tracking/wake-reason.js';
+import { atStart, wakeReasonOf, type WakeReason } from '../tracking/wake-reason.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Priority } from './queue/queue.js';
-import type { Blueprint } from './reconcile/controller-spec.js';
+import type { ControllerSpec } from './reconcile/controller-spec.js';
 import { isOurs } from './reconcile/steps.js';
-import type { Task } from './reconcile/key-state.js';
-import { coversCluster, isStatic, type StaticUsage } from '../definition/kind-entry.js';
+import type { KeyState } from './reconcile/key-state.js';
+import { coversCluster, isStatic, type StaticKindEntry } from '../definition/kind-entry.js';
 
 export interface Waker {
   /** `writer` made the change; if it is the key's own run, the key is left alone. */
-  wake(key: WakeKey, priority: Priority, cause?: Cause, writer?: object): void;
+  wake(key: WakeKey, priority: Priority, cause?: WakeReason, writer?: object): void;
 }
 
 /** One controller's standing watches in one cluster, which wake keys that no read has to. */
-export class Engagement {
+export class ClusterWatches {
   readonly cluster: Cluster;
-  readonly #blueprint: Blueprint;
+  readonly #blueprint: ControllerSpec;
   readonly #waker: Waker;
   /** By namespace, or under the empty text for all. */
   readonly #primaries = new Map<string, Informer>();
   readonly #listeners: { informer: Informer; listener: (change: Change) => void }[] = [];
   readonly #undo: (() => void)[] = [];
-  readonly #parked = new Map<Informer, Map<Task, Priority>>();
+  readonly #parked = new Map<Informer, Map<KeyState, Priority>>();
 
-  constructor(blueprint: Blueprint, cluster: Cluster, waker: Waker) {
+  constructor(blueprint: ControllerSpec, cluster: Cluster, waker: Waker) {
     this.cluster = cluster;
     this.#blueprint = blueprint;
     this.#waker = waker;
@@ -64,13 +64,13 @@ export class Engagement {
     return this.#primaries.values();
   }
 
-  get parked(): Task[] {
+  get parked(): KeyState[] {
     return [...this.#parked.values()].flatMap((tasks) => [...tasks.keys()]);
   }
 
   /** Sets a task aside, holding no worker, until its object can be read. */
-  park(task: Task, priority: Priority, informer: Informer): void {
-    const tasks = this.#parked.get(informer) ?? new Map<Task, Priority>();
+  park(task: KeyState, priority: Priority, informer: Informer): void {
+    const tasks = this.#parked.get(informer) ?? new Map<KeyState, Priority>();
     this.#parked.set(informer, tasks.set(task, tasks.get(task) === 'high' ? 'high' : priority));
   }
 
@@ -88,7 +88,7 @@ export class Engagement {
     this.#blueprint.catalog.unpin(this.cluster);
   }
 
-  #open(usage: StaticUsage, needed = true): Informer[] {
+  #open(usage: StaticKindEntry, needed = true): Informer[] {
     const { catalog } = this.#blueprint;
     return catalog
       .sourcesOf(usage)
@@ -118,7 +118,7 @@ export class Engagement {
     if (!turns && !this.#blueprint.selection.counts(change)) return;
     const { namespace, name } = (after ?? before)!.metadata;
     const key = { cluster: this.cluster.name, namespace, name };
-    const cause = initial ? atStart : causeOf(key.cluster, this.#blueprint.kind, change);
+    const cause = initial ? atStart : wakeReasonOf(key.cluster, this.#blueprint.kind, change);
     this.#waker.wake(key, initial ? 'low' : 'high', cause, turns ? undefined : writer);
   }
 
@@ -130,7 +130,7 @@ export class Engagement {
       orphaning.add(after.metadata.uid);
   }
 
-  #watchedChanged({ entry, usage }: Blueprint['watches'][number], change: Change): void {
+  #watchedChanged({ entry, usage }: ControllerSpec['watches'][number], change: Change): void {
     if (!usage.counts(change)) return;
     const { primary, log } = this.#blueprint;
     const { name: source, role } = this.cluster;
@@ -142,7 +142,7 @@ export class Engagement {
           this.#waker.wake(
             { ...key, cluster: key.cluster ?? cluster },
             change.initial ? 'low' : 'high',
-            causeOf(source, usage.kind, change),
+            wakeReasonOf(source, usage.kind, change),
             change.writer,
           );
         }

@@ -1,18 +1,18 @@
-import { onAbort, Scope } from '../support/abort.js';
+import { onAbort, AbortScope } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { MultiMap } from '../support/multimap.js';
 import type { Controller, Key } from '../definition/types.js';
 import { Fleet } from '../fleet/fleet.js';
 import type { StartRequest } from './reconcile/reconciliation.js';
-import type { Task } from './reconcile/key-state.js';
+import type { KeyState } from './reconcile/key-state.js';
 import { forEntryOf } from '../definition/kind-entry.js';
-import { Loop, wholeShare, type Share, type Starter } from './controller-runner.js';
+import { ControllerRunner, fullAssignment, type Assignment, type Starter } from './controller-runner.js';
 
 interface Started {
-  readonly askers: Set<Task>;
+  readonly askers: Set<KeyState>;
   /** The latest request. Absent when nobody asks any more. */
   wanted: StartRequest | undefined;
-  running?: { readonly loop: Loop; readonly signature: string };
+  running?: { readonly loop: ControllerRunner; readonly signature: string };
   /** Set while the previous loop finishes its runs. */
   stopping?: Promise<void>;
 }
@@ -26,30 +26,30 @@ export interface Unfinished {
 const restartGrace = 30_000;
 
 /** All of a runtime's controllers: the operator's own, and those that `ctx.start` keeps running. */
-export class Supervisor implements Starter {
+export class ControllerManager implements Starter {
   readonly #fleet: Fleet;
   readonly #sharded: boolean;
-  readonly #own: readonly Loop[];
+  readonly #own: readonly ControllerRunner[];
   readonly #started = new Map<string, Started>();
   /** Stopped loops whose functions have ignored their signal, by name. */
-  readonly #lingering = new MultiMap<string, Loop>();
-  readonly #asked = new Map<Task, readonly string[]>();
+  readonly #lingering = new MultiMap<string, ControllerRunner>();
+  readonly #asked = new Map<KeyState, readonly string[]>();
   /** Aborts when a stop of the whole runtime has run out of time. */
-  readonly #patience = new Scope();
+  readonly #patience = new AbortScope();
   readonly #unfinished: Unfinished[] = [];
   #stopping = false;
 
   constructor(controllers: readonly Controller[], fleet: Fleet, { sharded }: { sharded: boolean }) {
     this.#fleet = fleet;
     this.#sharded = sharded;
-    this.#own = controllers.map((controller) => new Loop(controller, fleet, this));
+    this.#own = controllers.map((controller) => new ControllerRunner(controller, fleet, this));
   }
 
-  get ownLoops(): readonly Loop[] {
+  get ownLoops(): readonly ControllerRunner[] {
     return this.#own;
   }
 
-  get loops(): Loop[] {
+  get loops(): ControllerRunner[] {
     return [
       ...this.#own,
       ...[...this.#started.values()].flatMap(({ running }) => running?.loop ?? []),
@@ -61,7 +61,7 @@ export class Supervisor implements Starter {
     return [...this.#started.values()].some(({ stopping }) => stopping !== undefined);
   }
 
-  async assign(share: Share): Promise<void> {
+  async assign(share: Assignment): Promise<void> {
     if (this.#stopping) return;
     const draining = this.#own.map((loop) => loop.assign(share, this.#patience.signal));
     await Promise.allSettled(draining);
@@ -100,7 +100,7 @@ export class Supervisor implements Starter {
     }
   }
 
-  ask(task: Task, requests: ReadonlyMap<string, StartRequest>): void {
+  ask(task: KeyState, requests: ReadonlyMap<string, StartRequest>): void {
     const before = this.#asked.get(task) ?? [];
     if (requests.size > 0) this.#asked.set(task, [...requests.keys()]);
     else this.#asked.delete(task);
@@ -125,7 +125,7 @@ export class Supervisor implements Starter {
     const { wanted, running, stopping } = started;
     if (stopping || (wanted && running?.signature === signatureOf(wanted))) return;
     if (running) {
-      const grace = new Scope(this.#patience.signal);
+      const grace = new AbortScope(this.#patience.signal);
       const cancel = this.#stopping
         ? undefined
         : this.#fleet.base.services.clock.after(restartGrace, () => grace.abort());
@@ -137,7 +137,7 @@ export class Supervisor implements Starter {
       });
     } else if (wanted) {
       const fleet = wanted.clusters ? new Fleet(this.#fleet.base, [wanted.clusters]) : this.#fleet;
-      const loop = new Loop(wanted.controller, fleet, this);
+      const loop = new ControllerRunner(wanted.controller, fleet, this);
       started.running = { loop, signature: signatureOf(wanted) };
       loop.blueprint.log.info('starting the controller');
       this.#assignStarted(name);
@@ -150,12 +150,12 @@ export class Supervisor implements Starter {
     const former = [...this.#lingering.get(name)];
     if (!running || stopping) return;
     void running.loop.assign({
-      ...wholeShare,
+      ...fullAssignment,
       owns: (key) => !former.some((it) => it.isRunning(key)),
     });
   }
 
-  async #stopLoop(loop: Loop, signal: AbortSignal): Promise<void> {
+  async #stopLoop(loop: ControllerRunner, signal: AbortSignal): Promise<void> {
     const { controller, log } = loop.blueprint;
     const keys = await loop.stop(signal);
     if (keys.length > 0) {

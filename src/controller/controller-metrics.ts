@@ -6,8 +6,8 @@ import {
   type MetricLabels,
 } from '../support/metrics.js';
 import type { Priority } from './queue/queue.js';
-import type { Outcome } from './reconcile/execute.js';
-import type { Services } from '../cluster/runtime-env.js';
+import type { ReconcileResult } from './reconcile/execute.js';
+import type { RuntimeEnv } from '../cluster/runtime-env.js';
 
 const steps = (from: number, to: number, step: number): number[] =>
   Array.from({ length: Math.round((to - from) / step) + 1 }, (_, at) =>
@@ -30,15 +30,15 @@ const reconcileBuckets = [
 const results = ['success', 'error', 'requeue', 'requeue_after'];
 const priorities: Record<Priority, string> = { high: '0', low: '-100' };
 
-export interface LoopLoad {
+export interface ControllerLoad {
   readonly depth: Readonly<Record<Priority, number>>;
   /** When each run under way began, by `performance.now()`. */
   readonly runningSince: readonly number[];
 }
 
 /** One controller's series, under controller-runtime's names. */
-export class LoopMetrics {
-  readonly #services: Services;
+export class ControllerMetrics {
+  readonly #services: RuntimeEnv;
   readonly #controller: MetricLabels;
   readonly #queue: MetricLabels;
   readonly #undo: (() => void)[] = [];
@@ -53,7 +53,7 @@ export class LoopMetrics {
   readonly #waitTime: Histogram;
   readonly #workTime: Histogram;
 
-  constructor(services: Services, controller: string, concurrency: number, load: () => LoopLoad) {
+  constructor(services: RuntimeEnv, controller: string, concurrency: number, load: () => ControllerLoad) {
     const { metrics } = services;
     const own = (this.#controller = { controller });
     const queue = (this.#queue = { name: controller, controller });
@@ -171,7 +171,7 @@ export class LoopMetrics {
   }
 
   /** With no cluster: it has left, and gets no series again. */
-  ran({ result, requeueDelay }: Outcome, cluster: string | undefined, ms: number): void {
+  ran({ result, requeueDelay }: ReconcileResult, cluster: string | undefined, ms: number): void {
     const succeeded = result === 'success';
     const label = !succeeded ? 'error' : requeueDelay === undefined ? 'success' : 'requeue_after';
     const labels = { result: label, ...this.#controller };

@@ -1,43 +1,43 @@
 import type { Informer } from '../cache/informer.js';
 import { isPathSegment } from '../client/paths.js';
 import { formatKey } from '../objects/types.js';
-import { Notifier, Scope } from '../support/abort.js';
+import { Notifier, AbortScope } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { defaultConcurrency, type Controller, type Key, type WakeKey } from '../definition/types.js';
-import { byTrigger, type Cause } from '../tracking/wake-reason.js';
-import { Trace } from '../diagnostics/loop-detector.js';
+import { byTrigger, type WakeReason } from '../tracking/wake-reason.js';
+import { LoopDetector } from '../diagnostics/loop-detector.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { Fleet, MembershipListener } from '../fleet/fleet.js';
 import type { Priority, Ticket } from './queue/queue.js';
-import { blueprintOf, type Blueprint } from './reconcile/controller-spec.js';
-import { execute, type Outcome } from './reconcile/execute.js';
-import type { Stage, StartRequest } from './reconcile/reconciliation.js';
-import { Task } from './reconcile/key-state.js';
+import { controllerSpecOf, type ControllerSpec } from './reconcile/controller-spec.js';
+import { execute, type ReconcileResult } from './reconcile/execute.js';
+import type { ControllerEnv, StartRequest } from './reconcile/reconciliation.js';
+import { KeyState } from './reconcile/key-state.js';
 import { coversCluster } from '../definition/kind-entry.js';
-import { Engagement } from './cluster-watches.js';
-import { LoopMetrics } from './controller-metrics.js';
+import { ClusterWatches } from './cluster-watches.js';
+import { ControllerMetrics } from './controller-metrics.js';
 import { isRetried, nextRun } from './next-run.js';
 import { keepTriggering } from './triggers.js';
 import { Workers } from './workers.js';
 
 /** The part of the work that is this replica's. */
-export interface Share {
+export interface Assignment {
   watches(cluster: string): boolean;
   /** Absent on a standby. */
   owns?(key: Key): boolean;
 }
 
-export const wholeShare: Share = { watches: () => true, owns: () => true };
+export const fullAssignment: Assignment = { watches: () => true, owns: () => true };
 
 /** Runs the controllers that `ctx.start` asks for. */
 export interface Starter {
   check(controller: Controller): void;
   /** Replaces what the task asks for. */
-  ask(task: Task, requests: ReadonlyMap<string, StartRequest>): void;
+  ask(task: KeyState, requests: ReadonlyMap<string, StartRequest>): void;
 }
 
-export interface TaskReport {
-  readonly task: Task;
+export interface KeyReport {
+  readonly task: KeyState;
   readonly key: Key;
   /** `waiting`: for its object's cache. `delayed`: for a backoff, `requeueAfter` or resync. */
   readonly state: 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
@@ -49,18 +49,18 @@ export interface TaskReport {
 const noStarts = new Map<string, StartRequest>();
 
 /** One running controller: its keys in every cluster, and their turns. */
-export class Loop {
-  readonly blueprint: Blueprint;
+export class ControllerRunner {
+  readonly blueprint: ControllerSpec;
   readonly fleet: Fleet;
-  readonly #stage: Stage;
+  readonly #stage: ControllerEnv;
   readonly #starter: Starter;
   readonly #workers: Workers;
-  readonly #metrics: LoopMetrics;
-  readonly #engagements = new Map<string, Engagement>();
+  readonly #metrics: ControllerMetrics;
+  readonly #engagements = new Map<string, ClusterWatches>();
   /** By cluster, then by key. */
-  readonly #tasks = new Map<string, Map<string, Task>>();
+  readonly #tasks = new Map<string, Map<string, KeyState>>();
   /** Those whose functions have not settled. */
-  readonly #busy = new Set<Task>();
+  readonly #busy = new Set<KeyState>();
   readonly #settled = new Notifier();
   readonly #membership: MembershipListener = {
     joined: (cluster) => this.#engage(cluster),
@@ -69,15 +69,15 @@ export class Loop {
       this.blueprint.catalog.unpin(cluster);
     },
   };
-  #share: Share = { watches: () => false };
-  #triggers: Scope | undefined;
+  #share: Assignment = { watches: () => false };
+  #triggers: AbortScope | undefined;
   #onlyNewKeys = false;
   #hasRefusedKey = false;
 
   constructor(controller: Controller, fleet: Fleet, starter: Starter) {
     const { services } = fleet.base;
     const { concurrency = defaultConcurrency, fairness } = controller;
-    this.blueprint = blueprintOf(controller, services);
+    this.blueprint = controllerSpecOf(controller, services);
     this.fleet = fleet;
     this.#starter = starter;
     this.#stage = { blueprint: this.blueprint, fleet, checkStart: (it) => starter.check(it) };
@@ -91,14 +91,14 @@ export class Loop {
       work: (ticket) => this.#work(ticket),
       added: () => this.#metrics.added(),
     });
-    this.#metrics = new LoopMetrics(services, controller.name, concurrency, () => ({
+    this.#metrics = new ControllerMetrics(services, controller.name, concurrency, () => ({
       depth: this.#workers.queue.depth,
       runningSince: [...this.#workers.running.values()],
     }));
     fleet.listeners.add(this.#membership);
   }
 
-  get engagements(): Iterable<Engagement> {
+  get engagements(): Iterable<ClusterWatches> {
     return this.#engagements.values();
   }
 
@@ -107,7 +107,7 @@ export class Loop {
     return this.#engagements.get(key.cluster)?.primaryOf(key);
   }
 
-  report(): TaskReport[] {
+  report(): KeyReport[] {
     const parked = new Set([...this.engagements].flatMap((it) => it.parked));
     return this.#allTasks().map((task) => {
       const queued = this.#workers.queue.stateOf(task);
@@ -119,7 +119,7 @@ export class Loop {
   }
 
   /** Takes on a share of the work. Resolves when the runs of keys outside it have ended. */
-  async assign(share: Share, signal?: AbortSignal): Promise<void> {
+  async assign(share: Assignment, signal?: AbortSignal): Promise<void> {
     this.#share = share;
     const lost = this.#allTasks().filter(({ key }) => !share.owns?.(key));
     for (const task of lost) this.#drop(task);
@@ -167,7 +167,7 @@ export class Loop {
     return unfinished.map(({ key }) => key);
   }
 
-  wake(given: WakeKey, priority: Priority, cause?: Cause, writer?: object): void {
+  wake(given: WakeKey, priority: Priority, cause?: WakeReason, writer?: object): void {
     const { cluster = '', name } = given;
     const namespace = (this.blueprint.kind.scope === 'Namespaced' && given.namespace) || undefined;
     const id = formatKey({ namespace, name });
@@ -181,17 +181,17 @@ export class Loop {
     if (!this.#isPossible(key)) return this.#refuseKey(key);
     if (!engagement?.primaryOf(key) || !this.#share.owns?.(key)) return;
     // One that is still finishing is taken up again, so that the identity never runs twice at once.
-    task ??= new Task(key, this.#wakeTask);
+    task ??= new KeyState(key, this.#wakeTask);
     task.cluster = engagement.cluster;
-    this.#tasks.set(cluster, (this.#tasks.get(cluster) ?? new Map<string, Task>()).set(id, task));
+    this.#tasks.set(cluster, (this.#tasks.get(cluster) ?? new Map<string, KeyState>()).set(id, task));
     this.#enqueue(task, priority, cause);
   }
 
-  readonly #wakeTask = (task: Task, cause: Cause): void => {
+  readonly #wakeTask = (task: KeyState, cause: WakeReason): void => {
     if (task.cluster) this.#enqueue(task, 'high', cause);
   };
 
-  #enqueue(task: Task, priority: Priority, cause: Cause | undefined): void {
+  #enqueue(task: KeyState, priority: Priority, cause: WakeReason | undefined): void {
     if (cause) task.note(cause);
     this.#workers.queue.add(task, priority);
   }
@@ -212,7 +212,7 @@ export class Loop {
     this.#hasRefusedKey = true;
   }
 
-  #allTasks(): Task[] {
+  #allTasks(): KeyState[] {
     return [...this.#tasks.values()].flatMap((tasks) => [...tasks.values()]);
   }
 
@@ -226,7 +226,7 @@ export class Loop {
 
   #engage(cluster: Cluster): void {
     if (this.#engagements.has(cluster.name) || !this.#watches(cluster.name)) return;
-    const engagement = new Engagement(this.blueprint, cluster, this);
+    const engagement = new ClusterWatches(this.blueprint, cluster, this);
     this.#engagements.set(cluster.name, engagement);
     engagement.start();
   }
@@ -244,7 +244,7 @@ export class Loop {
   #setTriggers(on: boolean): void {
     if (on === (this.#triggers !== undefined)) return;
     this.#triggers?.abort();
-    this.#triggers = on ? new Scope() : undefined;
+    this.#triggers = on ? new AbortScope() : undefined;
     if (!this.#triggers) return;
     const { controller, log } = this.blueprint;
     const source = {
@@ -257,7 +257,7 @@ export class Loop {
   }
 
   /** Forgets a task. One that is running is forgotten when its function settles. */
-  #drop(task: Task): void {
+  #drop(task: KeyState): void {
     task.cluster = undefined;
     this.#workers.queue.remove(task);
     if (this.#busy.has(task)) return;
@@ -268,7 +268,7 @@ export class Loop {
     if (tasks?.size === 0) this.#tasks.delete(task.key.cluster);
   }
 
-  #work({ item: task, priority, since }: Ticket<Task>): Promise<void> | undefined {
+  #work({ item: task, priority, since }: Ticket<KeyState>): Promise<void> | undefined {
     const engagement = this.#engagements.get(task.key.cluster)!;
     const informer = engagement.primaryOf(task.key)!;
     const { name: state } = informer.state;
@@ -281,7 +281,7 @@ export class Loop {
     this.#busy.add(task);
     const started = performance.now();
     this.#metrics.waited(started - since);
-    const trace = new Trace(this.blueprint, task, this.fleet.base.services.witnessOf);
+    const trace = new LoopDetector(this.blueprint, task, this.fleet.base.services.witnessOf);
     return execute(this.#stage, task, engagement.cluster, trace).then((outcome) => {
       trace.end(outcome);
       this.#metrics.ran(outcome, task.cluster?.name, performance.now() - started);
@@ -290,7 +290,7 @@ export class Loop {
     });
   }
 
-  #conclude(task: Task, outcome: Outcome): void {
+  #conclude(task: KeyState, outcome: ReconcileResult): void {
     const { queue } = this.#workers;
     this.#busy.delete(task);
     this.#settled.notify();

@@ -2,16 +2,16 @@ import { backoff } from '../support/clock.js';
 import type { Controller } from '../definition/types.js';
 import type { Timer } from '../tracking/wake-reason.js';
 import type { Priority } from './queue/queue.js';
-import type { Outcome } from './reconcile/execute.js';
+import type { ReconcileResult } from './reconcile/execute.js';
 
-export function isRetried(result: Outcome['result']): boolean {
+export function isRetried(result: ReconcileResult['result']): boolean {
   return result !== 'success' && result !== 'terminal';
 }
 
 /** The earliest of the retry, `requeueAfter` and the resync. */
 export function nextRun(
   { backoff: limits, resync }: Controller,
-  { result, requeueDelay, hadObject }: Outcome,
+  { result, requeueDelay, hadObject }: ReconcileResult,
   failures: number,
   now: number,
 ): (Timer & { readonly priority: Priority }) | undefined {

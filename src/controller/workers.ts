@@ -1,7 +1,7 @@
 import type { Clock } from '../support/clock.js';
 import type { Controller } from '../definition/types.js';
 import { Queue, type Ticket } from './queue/queue.js';
-import type { Task } from './reconcile/key-state.js';
+import type { KeyState } from './reconcile/key-state.js';
 
 export interface WorkersOptions {
   readonly concurrency: number;
@@ -11,7 +11,7 @@ export interface WorkersOptions {
   /** Whether more than one cluster has keys here. */
   isShared(): boolean;
   /** Resolves when the worker is free again. With no promise, none was needed. */
-  work(ticket: Ticket<Task>): Promise<void> | undefined;
+  work(ticket: Ticket<KeyState>): Promise<void> | undefined;
   added(): void;
 }
 
@@ -23,16 +23,16 @@ const eagerRuns = 16;
 
 /** Hands due tasks to a fixed number of workers. */
 export class Workers {
-  readonly queue: Queue<Task>;
+  readonly queue: Queue<KeyState>;
   /** When each run under way began. */
-  readonly running = new Map<Task, number>();
+  readonly running = new Map<KeyState, number>();
   readonly #options: WorkersOptions;
   readonly #runsInCluster = new Map<string, number>();
   #dispatch: NodeJS.Immediate | undefined;
 
   constructor(options: WorkersOptions) {
     this.#options = options;
-    this.queue = new Queue<Task>({
+    this.queue = new Queue<KeyState>({
       clock: options.clock,
       debounce: options.debounce,
       laneOf: ({ key }) => key.cluster,
@@ -63,7 +63,7 @@ export class Workers {
     });
   }
 
-  #start(ticket: Ticket<Task>): void {
+  #start(ticket: Ticket<KeyState>): void {
     const working = this.#options.work(ticket);
     if (!working) return;
     const { item: task } = ticket;

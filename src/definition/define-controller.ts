@@ -3,7 +3,7 @@ import { isResource, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Controller, ControllerOptions, UseEntry } from './types.js';
-import { usageOf } from './kind-entry.js';
+import { kindEntryOf } from './kind-entry.js';
 
 /** Describes a controller. It runs when an operator that has it does, or through `ctx.start`. */
 export function defineController<
@@ -86,7 +86,7 @@ export function entryProblem(place: string, entry: Resource | UseEntry): string 
     return `${place}.transform works in uses only, and not with cache: "metadata"`;
   }
   try {
-    usageOf(entry, 'all');
+    kindEntryOf(entry, 'all');
     return undefined;
   } catch (error) {
     return `${place}: ${messageOf(error)}`;

@@ -22,7 +22,7 @@ import type {
 } from './types.js';
 
 /** A `for`, `uses` or `watches` entry with its defaults filled in and its selectors parsed. */
-export interface Usage {
+export interface KindEntry {
   readonly kind: Resource | 'dynamic';
   readonly clusters: ClusterChoice;
   readonly namespaces: readonly string[] | undefined;
@@ -37,11 +37,11 @@ export interface Usage {
   counts(this: void, change: Change): boolean;
 }
 
-export interface StaticUsage extends Usage {
+export interface StaticKindEntry extends KindEntry {
   readonly kind: Resource;
 }
 
-export function usageOf(entry: Resource | UseEntry, clusters: ClusterChoice): Usage {
+export function kindEntryOf(entry: Resource | UseEntry, clusters: ClusterChoice): KindEntry {
   const given: UseEntry = isResource(entry) ? { kind: entry } : entry;
   const { kind, namespaces, cache, wakeOn, indexes = {} } = given;
   // oxlint-disable-next-line typescript/unbound-method -- its identity tells watches apart
@@ -61,37 +61,37 @@ export function usageOf(entry: Resource | UseEntry, clusters: ClusterChoice): Us
   };
 }
 
-export function usesOf({ uses = [] }: Pick<Controller, 'uses'>): Usage[] {
+export function parseUses({ uses = [] }: Pick<Controller, 'uses'>): KindEntry[] {
   const entries = uses === 'dynamic' ? [{ kind: uses }] : uses;
-  return entries.map((entry) => usageOf(entry, 'all'));
+  return entries.map((entry) => kindEntryOf(entry, 'all'));
 }
 
-export function subjectOf(controller: Controller): StaticUsage {
-  return usageOf(forEntryOf(controller), 'hub') as StaticUsage;
+export function parseForEntry(controller: Controller): StaticKindEntry {
+  return kindEntryOf(forEntryOf(controller), 'hub') as StaticKindEntry;
 }
 
-export function watchUsageOf(entry: WatchEntry, { clusters }: Usage): StaticUsage {
-  return { ...usageOf(entry, clusters), readOnly: true } as StaticUsage;
+export function parseWatchEntry(entry: WatchEntry, { clusters }: KindEntry): StaticKindEntry {
+  return { ...kindEntryOf(entry, clusters), readOnly: true } as StaticKindEntry;
 }
 
 export function forEntryOf(controller: Controller): ForEntry<KubernetesObject> {
   return isResource(controller.for) ? { kind: controller.for } : controller.for;
 }
 
-export function isStatic(usage: Usage): usage is StaticUsage {
+export function isStatic(usage: KindEntry): usage is StaticKindEntry {
   return usage.kind !== 'dynamic';
 }
 
-export function namesKind(usage: Usage, kind: Resource): boolean {
+export function namesKind(usage: KindEntry, kind: Resource): boolean {
   return isStatic(usage) && sameKind(usage.kind, kind);
 }
 
-export function coversCluster({ clusters }: Pick<Usage, 'clusters'>, isHub: boolean): boolean {
+export function coversCluster({ clusters }: Pick<KindEntry, 'clusters'>, isHub: boolean): boolean {
   return clusters === 'all' || isHub === (clusters === 'hub');
 }
 
 export function coversNamespace(
-  { namespaces }: Usage,
+  { namespaces }: KindEntry,
   kind: Resource,
   namespace: string | undefined,
 ): boolean {
@@ -100,14 +100,14 @@ export function coversNamespace(
 }
 
 /** The namespace of each watch that the usage needs; `undefined` is one across all. */
-export function watchedNamespaces(usage: Usage, kind: Resource): readonly (string | undefined)[] {
+export function watchedNamespaces(usage: KindEntry, kind: Resource): readonly (string | undefined)[] {
   return usage.namespaces && kind.scope === 'Namespaced'
     ? [...new Set(usage.namespaces)]
     : [undefined];
 }
 
 /** The watch that serves a read in a namespace. */
-export function specOf(usage: Usage, kind: Resource, namespace: string | undefined): InformerSpec {
+export function informerSpecOf(usage: KindEntry, kind: Resource, namespace: string | undefined): InformerSpec {
   const { labels, fields, transform, cache } = usage;
   // Both need the whole object to work on.
   const needsBodies = transform !== undefined || usage.indexes.size > 0;
@@ -142,7 +142,7 @@ function indexerOf(values: IndexFunction): Indexer {
   return indexer;
 }
 
-function filterOf(wakeOn: WakeOn<KubernetesObject> | undefined): Usage['counts'] {
+function filterOf(wakeOn: WakeOn<KubernetesObject> | undefined): KindEntry['counts'] {
   if (wakeOn === undefined) return () => true;
   return ({ before, after }) => {
     if (!before || !after) return true;

@@ -2,11 +2,11 @@ import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
 import type { Controller } from '../definition/types.js';
 import {
   coversCluster,
-  subjectOf,
-  usesOf,
-  watchUsageOf,
-  type StaticUsage,
-  type Usage,
+  parseForEntry,
+  parseUses,
+  parseWatchEntry,
+  type StaticKindEntry,
+  type KindEntry,
 } from '../definition/kind-entry.js';
 import type { Resource } from '../objects/resource.js';
 import type { PolicyRule } from '../objects/types.js';
@@ -34,7 +34,7 @@ export function workGrants(operator: Operator, side: Side): Grant[] {
   return [
     ...operator.controllers.flatMap((controller) => controllerGrants(controller, side)),
     ...providers
-      .flatMap(usesOf)
+      .flatMap(parseUses)
       .flatMap((entry) => [...useGrants({ ...entry, readOnly: true }), ...eventGrants(entry)]),
     ...stated.map((rule) => ({ rule: checkedRule(operator, rule) })),
   ];
@@ -54,16 +54,16 @@ function checkedRule({ name }: Operator, rule: PolicyRule): PolicyRule {
 }
 
 function controllerGrants(controller: Controller, side: Side): Grant[] {
-  const subject = subjectOf(controller);
-  const watches = (controller.watches ?? []).map((entry) => watchUsageOf(entry, subject));
-  const isHere = (usage: Usage): boolean => coversCluster(usage, side === 'hub');
+  const subject = parseForEntry(controller);
+  const watches = (controller.watches ?? []).map((entry) => parseWatchEntry(entry, subject));
+  const isHere = (usage: KindEntry): boolean => coversCluster(usage, side === 'hub');
   return [
     ...(isHere(subject) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
-    ...[...usesOf(controller), ...watches].filter(isHere).flatMap(useGrants),
+    ...[...parseUses(controller), ...watches].filter(isHere).flatMap(useGrants),
   ];
 }
 
-function subjectGrants(subject: StaticUsage): Grant[] {
+function subjectGrants(subject: StaticKindEntry): Grant[] {
   if (subject.readOnly) return on(subject, read);
   const hasStatus = subject.kind.subresources?.includes('status') ?? true;
   return [
@@ -74,12 +74,12 @@ function subjectGrants(subject: StaticUsage): Grant[] {
   ];
 }
 
-function useGrants({ kind, namespaces, readOnly }: Usage): Grant[] {
+function useGrants({ kind, namespaces, readOnly }: KindEntry): Grant[] {
   if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
   return on({ kind, namespaces }, readOnly ? read : [...read, ...write]);
 }
 
-function eventGrants({ kind, namespaces }: Usage): Grant[] {
+function eventGrants({ kind, namespaces }: KindEntry): Grant[] {
   if (kind === 'dynamic') return [];
   return spread(eventRule, kind.scope === 'Cluster' ? ['default'] : namespaces);
 }

@@ -3,7 +3,7 @@ import type { Write } from '../client/resource-client.js';
 import { ownsPath } from '../objects/field-set.js';
 import { canonicalJson, isRecord, jsonEqual } from '../objects/json.js';
 import type { KubernetesObject } from '../objects/types.js';
-import type { ChangeCause } from '../tracking/wake-reason.js';
+import type { ChangeReason } from '../tracking/wake-reason.js';
 import { changedFields, findField, type FieldPath } from './fields.js';
 
 /** How often in a row a key has put one value back into one field. */
@@ -16,7 +16,7 @@ export interface Dispute {
 }
 
 /** One key's disputes over one object. */
-export interface Fight {
+export interface FieldConflict {
   /** The longest first. */
   readonly disputes: readonly Dispute[];
   /** In milliseconds. */
@@ -32,7 +32,7 @@ const mostFields = 20;
 
 /** The fields of someone's edit that a write has undone or replaced, each with the value that it left. */
 export function overwrittenFields(
-  change: ChangeCause,
+  change: ChangeReason,
   write: Write,
   stored: KubernetesObject,
 ): { path: FieldPath; value: unknown }[] {
@@ -55,7 +55,7 @@ export function overwrittenFields(
   });
 }
 
-function editedFields({ before, after }: ChangeCause): FieldPath[] {
+function editedFields({ before, after }: ChangeReason): FieldPath[] {
   const changed = changedFields(before, after, mostFields);
   const isOpaque = Object.keys(after!).every((it) =>
     ['apiVersion', 'kind', 'metadata'].includes(it),
@@ -65,8 +65,8 @@ function editedFields({ before, after }: ChangeCause): FieldPath[] {
 
 /** The dispute that an answer to this edit may turn into a reported fight. */
 export function decidingDispute(
-  fight: Fight | undefined,
-  change: ChangeCause,
+  fight: FieldConflict | undefined,
+  change: ChangeReason,
   now: number,
 ): Dispute | undefined {
   if (!fight || fight.warning || now - fight.lastAt >= longestTruce) return undefined;
@@ -77,10 +77,10 @@ export function decidingDispute(
 
 /** The fight after a write. One that answers each edit with another value is taking turns, not insisting. */
 export function nextRound(
-  fight: Fight | undefined,
+  fight: FieldConflict | undefined,
   overwritten: ReturnType<typeof overwrittenFields>,
   now: number,
-): Fight {
+): FieldConflict {
   const known = fight && now - fight.lastAt < longestTruce ? fight : undefined;
   const disputes = overwritten.map(({ path, value }) => {
     const digest = createHash('sha256')

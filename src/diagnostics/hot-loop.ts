@@ -1,10 +1,10 @@
 import { field, jsonEqual } from '../objects/json.js';
 import { formatKey } from '../objects/types.js';
 import type { Key } from '../definition/types.js';
-import type { Cause, ChangeCause, Lineage } from '../tracking/wake-reason.js';
+import type { WakeReason, ChangeReason, Lineage } from '../tracking/wake-reason.js';
 
 /** What is remembered of one write, to know its echo by. */
-export interface Mark {
+export interface WriteRecord {
   readonly uid: string;
   readonly resourceVersion: string | undefined;
   readonly generation: number | undefined;
@@ -15,14 +15,14 @@ export interface Mark {
 }
 
 /** A key's unbroken series of runs that wrote, or asked to run again at once. Times are milliseconds. */
-export interface Heat {
+export interface HotLoopState {
   readonly since: number;
   readonly endedAt: number;
   readonly runs: number;
   /** That of the last run. */
   readonly lineage: Lineage;
   /** The last run's writes. */
-  readonly marks: readonly Mark[];
+  readonly marks: readonly WriteRecord[];
   /** What has lately set the runs off, and how many of them. Progress moves on; a loop comes back. */
   readonly suspects: readonly { readonly name: string; readonly runs: number }[];
   /** The last warning, and when it last held. */
@@ -46,12 +46,12 @@ export function isSpin(requeueDelay: number | undefined): boolean {
 /** What led to a run. It is one more lap only if every cause goes back to the key's own runs. */
 export function lineageOf(
   key: Key,
-  causes: readonly Cause[],
-  heat: Heat | undefined,
+  causes: readonly WakeReason[],
+  heat: HotLoopState | undefined,
   primaryUid?: string,
 ): Lineage {
   const lapsIn = (lineage: Lineage): number => lineage.find((it) => it.key === key)?.laps ?? -1;
-  const sourceOf = (cause: Cause): Lineage => {
+  const sourceOf = (cause: WakeReason): Lineage => {
     const authors = (cause.type === 'change' && cause.author?.lineage) || [];
     return lapsIn(authors) < 0 && heat && isEcho(cause, heat, primaryUid) ? heat.lineage : authors;
   };
@@ -64,7 +64,7 @@ export function lineageOf(
 }
 
 /** Whether a cause follows from the last run, as opposed to a user's edit of what that wrote. */
-function isEcho(cause: Cause, { marks }: Heat, primaryUid: string | undefined): boolean {
+function isEcho(cause: WakeReason, { marks }: HotLoopState, primaryUid: string | undefined): boolean {
   if (cause.type === 'requeue') return isSpin(cause.delay);
   if (cause.type !== 'change') return cause.type === 'retry';
   if (generatedName(cause, marks)) return true;
@@ -78,16 +78,16 @@ function isEcho(cause: Cause, { marks }: Heat, primaryUid: string | undefined): 
 }
 
 /** The prefix of the changed object's name, if the last run made yet another with it. */
-function generatedName({ before, after }: ChangeCause, marks: readonly Mark[]): string | undefined {
+function generatedName({ before, after }: ChangeReason, marks: readonly WriteRecord[]): string | undefined {
   const { generateName } = (after ?? before)!.metadata;
   return marks.some((it) => it.generateName === generateName) ? generateName : undefined;
 }
 
-export function heated(
-  heat: Heat | undefined,
-  causes: readonly Cause[],
-  run: Pick<Heat, 'endedAt' | 'lineage' | 'marks'> & { readonly startedAt: number },
-): Heat {
+export function nextHotLoopState(
+  heat: HotLoopState | undefined,
+  causes: readonly WakeReason[],
+  run: Pick<HotLoopState, 'endedAt' | 'lineage' | 'marks'> & { readonly startedAt: number },
+): HotLoopState {
   const { startedAt, endedAt, lineage, marks } = run;
   const series = heat && startedAt - heat.endedAt < longestPause ? heat : undefined;
   const { since = startedAt, runs = 0, suspects: known = [] } = series ?? {};
@@ -100,13 +100,13 @@ export function heated(
 }
 
 /** By name, since a loop may delete an object and make it again. */
-function suspectIn(cause: Cause, marks: readonly Mark[]): string | [] {
+function suspectIn(cause: WakeReason, marks: readonly WriteRecord[]): string | [] {
   if (cause.type !== 'change') return cause.type === 'requeue' && isSpin(cause.delay) ? '' : [];
   return generatedName(cause, marks) ?? formatKey((cause.after ?? cause.before)!.metadata);
 }
 
 /** `traced`: its own runs are known to set it off. `endless`: they may. */
-export function loopIn({ since, endedAt, lineage, suspects }: Heat): 'traced' | 'endless' | false {
+export function loopIn({ since, endedAt, lineage, suspects }: HotLoopState): 'traced' | 'endless' | false {
   const repeats = Math.max(0, ...suspects.map(({ runs }) => runs));
   if (repeats >= hotRuns && lineage[0]!.laps >= hotRuns) return 'traced';
   // One that only reads what a loop writes is not to blame.

@@ -7,10 +7,10 @@ import { within } from '../support/deadline.js';
 import { formatDuration } from '../support/duration.js';
 import { errorFields } from '../support/log.js';
 import type { Cluster } from '../cluster/cluster.js';
-import { logFieldsOf, type Blueprint } from '../controller/reconcile/controller-spec.js';
-import type { Outcome } from '../controller/reconcile/execute.js';
-import type { Task } from '../controller/reconcile/key-state.js';
-import type { Author, Cause, ChangeCause } from '../tracking/wake-reason.js';
+import { logFieldsOf, type ControllerSpec } from '../controller/reconcile/controller-spec.js';
+import type { ReconcileResult } from '../controller/reconcile/execute.js';
+import type { KeyState } from '../controller/reconcile/key-state.js';
+import type { Author, WakeReason, ChangeReason } from '../tracking/wake-reason.js';
 import { formatField } from './fields.js';
 import {
   decidingDispute,
@@ -20,12 +20,12 @@ import {
   nextRound,
   overwrittenFields,
   type Dispute,
-  type Fight,
+  type FieldConflict,
 } from './field-conflict.js';
-import { heated, isSpin, lineageOf, loopIn, type Mark } from './hot-loop.js';
-import { Secrets } from '../controller/reconcile/secret-redactor.js';
-import type { Witness, WitnessOf } from './run-recorder.js';
-import { describeAuthor, describeCause, describeFields, describeObject } from './words.js';
+import { nextHotLoopState, isSpin, lineageOf, loopIn, type WriteRecord } from './hot-loop.js';
+import { SecretRedactor } from '../controller/reconcile/secret-redactor.js';
+import type { RunRecorder, RecorderOf } from './run-recorder.js';
+import { describeAuthor, describeWakeReason, describeFields, describeObject } from './words.js';
 
 /** For one key. */
 const mostMarks = 32;
@@ -34,18 +34,18 @@ const mostFights = 16;
 const rivalTimeout = 10_000;
 
 /** Follows one run from its causes to its writes, and warns of a hot loop and of a fight over a field. */
-export class Trace {
+export class LoopDetector {
   /** Absent unless the inspector is on. */
-  readonly witness: Witness | undefined;
-  readonly secrets = new Secrets();
-  readonly #blueprint: Blueprint;
-  readonly #task: Task;
-  readonly #causes: readonly Cause[];
+  readonly witness: RunRecorder | undefined;
+  readonly secrets = new SecretRedactor();
+  readonly #blueprint: ControllerSpec;
+  readonly #task: KeyState;
+  readonly #causes: readonly WakeReason[];
   readonly #startedAt = performance.now();
-  #marks: Mark[] | undefined;
+  #marks: WriteRecord[] | undefined;
   #knownAuthor: Author | undefined;
 
-  constructor(blueprint: Blueprint, task: Task, witnessOf: WitnessOf | undefined) {
+  constructor(blueprint: ControllerSpec, task: KeyState, witnessOf: RecorderOf | undefined) {
     this.#blueprint = blueprint;
     this.#task = task;
     this.#causes = task.takeCauses();
@@ -83,7 +83,7 @@ export class Trace {
     return reply;
   }
 
-  end(outcome: Outcome): void {
+  end(outcome: ReconcileResult): void {
     const task = this.#task;
     task.dependencies.author = undefined;
     if (this.#marks || isSpin(outcome.requeueDelay)) this.#safely(() => this.#addHeat());
@@ -113,7 +113,7 @@ export class Trace {
     }
   }
 
-  #wrote(write: Write, { body }: ApiReply, change?: ChangeCause, rival?: string): void {
+  #wrote(write: Write, { body }: ApiReply, change?: ChangeReason, rival?: string): void {
     const marks = (this.#marks ??= []);
     const stored = body as KubernetesObject;
     if (!stored?.metadata?.uid) return;
@@ -131,7 +131,7 @@ export class Trace {
   #addHeat(): void {
     const task = this.#task;
     const at = performance.now();
-    const heat = (task.heat = heated(task.heat, this.#causes, {
+    const heat = (task.heat = nextHotLoopState(task.heat, this.#causes, {
       startedAt: this.#startedAt,
       endedAt: at,
       lineage: this.#author.lineage,
@@ -157,9 +157,9 @@ export class Trace {
   }
 
   /** The edit of the written object that this run answers, if any. */
-  #changeTo(cluster: string, { kind, key }: Write): ChangeCause | undefined {
+  #changeTo(cluster: string, { kind, key }: Write): ChangeReason | undefined {
     return this.#causes.findLast(
-      (it): it is ChangeCause =>
+      (it): it is ChangeReason =>
         it.type === 'change' &&
         it.before !== undefined &&
         it.after?.metadata.name === key.name &&
@@ -169,11 +169,11 @@ export class Trace {
     );
   }
 
-  #countRound(change: ChangeCause, write: Write, stored: KubernetesObject, rival?: string): void {
+  #countRound(change: ChangeReason, write: Write, stored: KubernetesObject, rival?: string): void {
     const overwritten = overwrittenFields(change, write, stored);
     if (overwritten.length === 0) return;
     const { uid } = stored.metadata;
-    const fights = (this.#task.fights ??= new Map<string, Fight>());
+    const fights = (this.#task.fights ??= new Map<string, FieldConflict>());
     let fight = nextRound(fights.get(uid), overwritten, performance.now());
     const { path, rounds } = fight.disputes[0]!;
     if (rounds >= fightRounds && rival) {
@@ -195,7 +195,7 @@ export class Trace {
 
 /** Who else writes the field, in words. It never throws. */
 async function rivalOf(
-  { author }: ChangeCause,
+  { author }: ChangeReason,
   { path }: Dispute,
   { kind, key, fieldManager }: Write,
   live: Client,
@@ -212,7 +212,7 @@ async function rivalOf(
     : 'another writer';
 }
 
-function fixFor(cause: Cause, isFighting: boolean): string {
+function fixFor(cause: WakeReason, isFighting: boolean): string {
   if (cause.type === 'requeue') return 'wait longer, or read what it waits for';
   if (isFighting) return 'end its field fight';
   return cause.type === 'change' && !cause.after
@@ -221,7 +221,7 @@ function fixFor(cause: Cause, isFighting: boolean): string {
 }
 
 function adviceFor(
-  causes: readonly Cause[],
+  causes: readonly WakeReason[],
   loop: 'traced' | 'endless',
   isFighting: boolean,
 ): string {
@@ -232,5 +232,5 @@ function adviceFor(
   const fix = fixFor(cause, isFighting);
   const doubt =
     loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';
-  return `the last cause: ${describeCause(cause)}${fields && ` (${fields})`}; ${doubt}${fix}`;
+  return `the last cause: ${describeWakeReason(cause)}${fields && ` (${fields})`}; ${doubt}${fix}`;
 }

@@ -1,7 +1,7 @@
 import { formatGroupKind } from '../objects/resource.js';
 import { formatKey, type GroupKind, type ObjectKey } from '../objects/types.js';
 import { formatDuration } from '../support/duration.js';
-import type { Author, Cause, ChangeCause, Topic } from '../tracking/wake-reason.js';
+import type { Author, WakeReason, ChangeReason, Topic } from '../tracking/wake-reason.js';
 import { changedFields, formatField } from './fields.js';
 
 const mostFields = 6;
@@ -33,7 +33,7 @@ export function describeFields(before: unknown, after: unknown): string[] {
 }
 
 /** In a few words, without the fields of a change. */
-export function describeCause(cause: Cause): string {
+export function describeWakeReason(cause: WakeReason): string {
   switch (cause.type) {
     case 'change':
       return describeChange(cause);
@@ -77,7 +77,7 @@ function describeCluster(name: string): string {
   return name === '' ? 'the hub' : `cluster "${name}"`;
 }
 
-function describeChange({ cluster, kind, before, after, author }: ChangeCause): string {
+function describeChange({ cluster, kind, before, after, author }: ChangeReason): string {
   const what = !before ? 'appeared' : after ? 'changed' : 'went away';
   const object = describeObject(cluster, kind, (after ?? before)!.metadata);
   return `${object} ${what}${author ? `, through ${describeAuthor(author)}` : ''}`;

@@ -1,12 +1,12 @@
 import { UnavailableError } from '../cache/unavailable.js';
-import { Notifier, Scope, type Signal } from '../support/abort.js';
+import { Notifier, AbortScope, type Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { MultiMap } from '../support/multimap.js';
 import type { ClusterInfo, ClusterProvider, ClusterSpec } from '../definition/context.js';
-import type { FleetBase } from './fleet-env.js';
+import type { FleetEnv } from './fleet-env.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { Member } from './member.js';
-import { Pacer } from '../cluster/list-pacer.js';
+import { ListPacer } from '../cluster/list-pacer.js';
 import { ProviderLoop } from './provider-loop.js';
 
 export interface MembershipListener {
@@ -24,20 +24,20 @@ const firstListWait = 1000;
 
 /** The hub, and the members that providers list. */
 export class Fleet {
-  readonly base: FleetBase;
+  readonly base: FleetEnv;
   readonly providers: readonly ProviderLoop[];
   readonly listeners = new Set<MembershipListener>();
   readonly #members = new Map<string, Member>();
   readonly #readers = new MultiMap<string | typeof anyMember, () => void>();
   readonly #changes = new Notifier();
-  readonly #pacer = new Pacer();
+  readonly #pacer = new ListPacer();
   readonly #unprobed = new Set<Member>();
   #firstLists: Promise<void> | undefined;
   #firstProbes: Promise<void> | undefined;
   #clashes = new Set<string>();
   #infos: readonly ClusterInfo[] | undefined;
 
-  constructor(base: FleetBase, providers: readonly ClusterProvider[]) {
+  constructor(base: FleetEnv, providers: readonly ClusterProvider[]) {
     this.base = base;
     this.providers = providers.map(
       (it) => new ProviderLoop(it, base, (news) => this.#update(news)),
@@ -113,7 +113,7 @@ export class Fleet {
   }
 
   async #waitWhile(isOpen: () => boolean, longest: number): Promise<void> {
-    const scope = new Scope(this.base.hub.signal).abortAfter(longest, () => new Error('late'));
+    const scope = new AbortScope(this.base.hub.signal).abortAfter(longest, () => new Error('late'));
     while (isOpen() && !scope.signal.aborted)
       await this.#changes.next(scope.signal).catch(() => {});
     scope.release();

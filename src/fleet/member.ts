@@ -1,10 +1,10 @@
 import { canonicalJson, jsonEqual } from '../objects/json.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { ClusterInfo, ClusterSpec } from '../definition/context.js';
-import type { FleetBase } from './fleet-env.js';
+import type { FleetEnv } from './fleet-env.js';
 import { Cluster } from '../cluster/cluster.js';
-import type { EndpointLease } from '../cluster/endpoint-pool.js';
-import type { Pacer } from '../cluster/list-pacer.js';
+import type { EndpointHandle } from '../cluster/endpoint-pool.js';
+import type { ListPacer } from '../cluster/list-pacer.js';
 
 /** One listed cluster. It has a `cluster` unless it is disabled. */
 export class Member {
@@ -12,12 +12,12 @@ export class Member {
   readonly #disabled: string | undefined;
   readonly #identity: string;
   #spec: ClusterSpec;
-  #endpoint: EndpointLease | undefined;
+  #endpoint: EndpointHandle | undefined;
 
   constructor(
     spec: ClusterSpec,
-    { services, endpoints }: FleetBase,
-    pacer: Pacer,
+    { services, endpoints }: FleetEnv,
+    pacer: ListPacer,
     changed: () => void,
   ) {
     const { name, connection, wildcard, disabled, sizeLimit } = spec;

@@ -5,12 +5,12 @@ import { backoff } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
 import { errorFields, type Logger } from '../support/log.js';
 import type { ClusterProvider, ClusterReads, ClusterSpec, ProviderContext } from '../definition/context.js';
-import { Access } from '../tracking/tracked-client.js';
-import { Catalog } from '../tracking/declared-kinds.js';
+import { TrackedClient } from '../tracking/tracked-client.js';
+import { DeclaredKinds } from '../tracking/declared-kinds.js';
 import { Dependencies } from '../tracking/dependencies.js';
-import { Run } from '../tracking/call-scope.js';
-import { usesOf } from '../definition/kind-entry.js';
-import type { FleetBase } from './fleet-env.js';
+import { CallScope } from '../tracking/call-scope.js';
+import { parseUses } from '../definition/kind-entry.js';
+import type { FleetEnv } from './fleet-env.js';
 import type { Cluster } from '../cluster/cluster.js';
 
 const listingTimeout = 60_000;
@@ -23,12 +23,12 @@ export class ProviderLoop {
   /** Why the last try failed. */
   error: Error | undefined;
   readonly #provider: ClusterProvider;
-  readonly #base: FleetBase;
+  readonly #base: FleetEnv;
   readonly #log: Logger;
-  readonly #catalog: Catalog;
+  readonly #catalog: DeclaredKinds;
   readonly #listed: (news: { recovered: boolean }) => void;
   readonly #dependencies = new Dependencies(() => this.wake());
-  #run: Run | undefined;
+  #run: CallScope | undefined;
   #due = false;
   /** The last list was given although a read had failed. */
   #partial = false;
@@ -40,7 +40,7 @@ export class ProviderLoop {
 
   constructor(
     provider: ClusterProvider,
-    base: FleetBase,
+    base: FleetEnv,
     listed: (news: { recovered: boolean }) => void,
   ) {
     this.name = provider.name;
@@ -48,7 +48,7 @@ export class ProviderLoop {
     this.#base = base;
     this.#listed = listed;
     this.#log = base.services.log.child({ provider: provider.name });
-    this.#catalog = new Catalog(`provider "${provider.name}"`, usesOf(provider), { pins: false });
+    this.#catalog = new DeclaredKinds(`provider "${provider.name}"`, parseUses(provider), { pins: false });
     this.wake();
   }
 
@@ -91,7 +91,7 @@ export class ProviderLoop {
 
   async #list(): Promise<void> {
     this.#due = false;
-    const run = (this.#run = new Run({ ...this.#base.services, timeout: listingTimeout }));
+    const run = (this.#run = new CallScope({ ...this.#base.services, timeout: listingTimeout }));
     const wasCurrent = this.isCurrent;
     this.#dependencies.begin();
     try {
@@ -121,10 +121,10 @@ export class ProviderLoop {
     this.error = error;
   }
 
-  #context(run: Run): ProviderContext {
+  #context(run: CallScope): ProviderContext {
     const { hub, connection, services } = this.#base;
     const readsOf = (cluster: () => Cluster, waits?: boolean): ClusterReads =>
-      new Access({
+      new TrackedClient({
         run,
         catalog: this.#catalog,
         dependencies: this.#dependencies,

@@ -1,14 +1,14 @@
 import { createClient } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
-import { wholeShare, type Share } from '../controller/controller-runner.js';
-import type { Services } from '../cluster/runtime-env.js';
+import { fullAssignment, type Assignment } from '../controller/controller-runner.js';
+import type { RuntimeEnv } from '../cluster/runtime-env.js';
 import { formatKey } from '../objects/types.js';
 import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
 import { pingTimeouts } from './coordination/settings.js';
 import type { RunOptions } from './options.js';
 
 export interface Coordinated {
-  assign(share: Share): Promise<void>;
+  assign(share: Assignment): Promise<void>;
   abort(reason: Error): void;
   /** Whether every run has ended. */
   isDrained(this: void): boolean;
@@ -16,7 +16,7 @@ export interface Coordinated {
 
 export interface Coordination extends Coordinator {
   /** What this replica does before it is given anything. */
-  readonly standby: Share;
+  readonly standby: Assignment;
   close(): void;
 }
 
@@ -24,7 +24,7 @@ export interface Coordination extends Coordinator {
 export async function createCoordination(
   options: RunOptions,
   connection: Connection,
-  services: Services,
+  services: RuntimeEnv,
   work: Coordinated,
 ): Promise<Coordination | undefined> {
   const { shard, leaderElection, warmStandby = true, timeouts } = options;
@@ -39,7 +39,7 @@ export async function createCoordination(
     fieldManager: operator,
   });
   const by = sharding?.by ?? 'cluster';
-  const standby: Share = {
+  const standby: Assignment = {
     watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby),
   };
   const env: CoordinatorEnv = {
@@ -50,7 +50,7 @@ export async function createCoordination(
     metrics,
     release: work.isDrained,
     workload: {
-      assign: (owns) => work.assign(sharding ? shardShare(by, owns) : wholeShare),
+      assign: (owns) => work.assign(sharding ? shardShare(by, owns) : fullAssignment),
       abort(reason) {
         work.abort(reason);
         void work.assign(standby);
@@ -69,7 +69,7 @@ export async function createCoordination(
 }
 
 /** By `cluster`, each member goes whole to one replica, and the hub's keys are divided. */
-function shardShare(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Share {
+function shardShare(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Assignment {
   const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== '';
   return {
     watches: (cluster) => !isWhole(cluster) || ownsUnit(cluster),

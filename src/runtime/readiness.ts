@@ -1,6 +1,6 @@
 import type { Informer } from '../cache/informer.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Supervisor } from '../controller/controller-manager.js';
+import type { ControllerManager } from '../controller/controller-manager.js';
 import { sameKind } from '../objects/resource.js';
 import { pause } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
@@ -16,7 +16,7 @@ export function checkServer({ channel }: Cluster): void {
 }
 
 /** The hub's caches that the operator's own controllers have never had filled. */
-export function unsyncedCaches(supervisor: Supervisor, hub: Cluster): Informer[] {
+export function unsyncedCaches(supervisor: ControllerManager, hub: Cluster): Informer[] {
   const unsynced = supervisor.ownLoops.flatMap(({ blueprint: { catalog, kind } }) =>
     catalog.pinned(hub).filter(({ hasSynced, state, spec }) => {
       // A kind that is only used may be optional. Its readers hear that it is not installed.

@@ -4,13 +4,13 @@ import { SharedParts } from '../client/shared-parts.js';
 import { BoundedLabel } from '../cluster/bounded-label.js';
 import { defaultConcurrency } from '../definition/types.js';
 import { Cluster } from '../cluster/cluster.js';
-import { Endpoints } from '../cluster/endpoint-pool.js';
+import { EndpointPool } from '../cluster/endpoint-pool.js';
 import { Fleet } from '../fleet/fleet.js';
-import { wholeShare, type Share } from '../controller/controller-runner.js';
-import { Supervisor, type Unfinished } from '../controller/controller-manager.js';
-import type { Services } from '../cluster/runtime-env.js';
+import { fullAssignment, type Assignment } from '../controller/controller-runner.js';
+import { ControllerManager, type Unfinished } from '../controller/controller-manager.js';
+import type { RuntimeEnv } from '../cluster/runtime-env.js';
 import { formatKey } from '../objects/types.js';
-import { abortable, Scope, whenAborted } from '../support/abort.js';
+import { abortable, AbortScope, whenAborted } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
@@ -26,7 +26,7 @@ import { createTracer } from './tracing.js';
 /** The parts that do the work, once they exist. */
 export interface Core {
   readonly fleet: Fleet;
-  readonly supervisor: Supervisor;
+  readonly supervisor: ControllerManager;
 }
 
 /** Undoes one step of the start, giving up when the signal aborts. */
@@ -41,18 +41,18 @@ export class Runtime {
   isActive = false;
   readonly #operator: Operator;
   readonly #options: RunOptions;
-  readonly #intercept: Services['intercept'];
+  readonly #intercept: RuntimeEnv['intercept'];
   readonly #log: Logger;
-  readonly #stopping: Scope;
+  readonly #stopping: AbortScope;
   /** Aborts when a stop has finished waiting for runs. */
-  readonly #drained = new Scope();
+  readonly #drained = new AbortScope();
   readonly #undo: Undo[] = [];
   #webhooks: WebhookServer | undefined;
   #coordination: Coordination | undefined;
   #failure: Error | undefined;
   #unfinished: Unfinished[] | undefined;
 
-  constructor(operator: Operator, options: RunOptions, intercept?: Services['intercept']) {
+  constructor(operator: Operator, options: RunOptions, intercept?: RuntimeEnv['intercept']) {
     if (options.shard && options.leaderElection) {
       throw new KubeloopError('sharding and leader election exclude each other; choose one');
     }
@@ -60,7 +60,7 @@ export class Runtime {
     this.#options = options;
     this.#intercept = intercept;
     this.#log = options.log ?? createLogger();
-    this.#stopping = new Scope(options.signal);
+    this.#stopping = new AbortScope(options.signal);
   }
 
   async run(): Promise<void> {
@@ -118,7 +118,7 @@ export class Runtime {
     await this.#startControllers(this.#startCaches(hub, connection, services), signal);
   }
 
-  async #createServices(metrics = noMetrics): Promise<Services> {
+  async #createServices(metrics = noMetrics): Promise<RuntimeEnv> {
     const { clock = systemClock, rateLimit, timeouts } = this.#options;
     return {
       operator: this.#operator.name,
@@ -136,7 +136,7 @@ export class Runtime {
     };
   }
 
-  async #joinInspector(): Promise<Services['witnessOf']> {
+  async #joinInspector(): Promise<RuntimeEnv['witnessOf']> {
     const inspector = this.#options.inspector ?? (await this.#serveInspector());
     const guest = inspector?.join(this.#operator.name, this);
     if (guest) this.#undo.push(guest.leave);
@@ -182,7 +182,7 @@ export class Runtime {
   async #serveWebhooks(
     { client }: Cluster,
     connection: Connection,
-    { log, metrics }: Services,
+    { log, metrics }: RuntimeEnv,
   ): Promise<void> {
     const [first] = this.#operator.webhooks ?? [];
     const options = this.#options.webhooks;
@@ -194,12 +194,12 @@ export class Runtime {
     this.#undo.push((deadline) => server.close(deadline));
   }
 
-  #startCaches(hub: Cluster, connection: Connection, services: Services): Core {
+  #startCaches(hub: Cluster, connection: Connection, services: RuntimeEnv): Core {
     this.#log.info('starting caches');
-    const base = { services, hub, connection, endpoints: new Endpoints(services) };
+    const base = { services, hub, connection, endpoints: new EndpointPool(services) };
     const fleet = new Fleet(base, providersOf(this.#operator));
     this.#undo.push(() => fleet.close(new KubeloopError('the operator has stopped')));
-    const supervisor = new Supervisor(this.#operator.controllers, fleet, {
+    const supervisor = new ControllerManager(this.#operator.controllers, fleet, {
       sharded: Boolean(this.#options.shard),
     });
     this.#undo.push(
@@ -223,7 +223,7 @@ export class Runtime {
       this.#log,
       signal,
     );
-    if (!coordination) return this.#assign(wholeShare);
+    if (!coordination) return this.#assign(fullAssignment);
     await tried;
     signal.throwIfAborted();
     this.#log.info(this.#options.shard ? 'starting sharding' : 'starting leader election');
@@ -232,7 +232,7 @@ export class Runtime {
       .catch((error: Error) => this.#fail(error));
   }
 
-  async #assign(share: Share): Promise<void> {
+  async #assign(share: Assignment): Promise<void> {
     const { fleet, supervisor } = this.core!;
     if (share.owns && !this.isActive && !this.#stopping.signal.aborted) {
       this.isActive = true;
@@ -253,14 +253,14 @@ export class Runtime {
       .filter(({ state }) => state === 'running');
     if (running.length > 0) this.#log.info({ runs: running.length }, 'waiting for runs to finish');
     this.#unfinished = await supervisor.stop(deadline);
-    const flush = new Scope(deadline).abortAfter(longestEventFlush, () => new Error('late'));
+    const flush = new AbortScope(deadline).abortAfter(longestEventFlush, () => new Error('late'));
     await Promise.all(fleet.clusters.map((cluster) => cluster.flushEvents(flush.signal)));
     flush.release();
   }
 
   async #stop(): Promise<void> {
     const { gracePeriod = 30_000 } = this.#options;
-    const deadline = new Scope().abortAfter(gracePeriod, () => new Error('late'));
+    const deadline = new AbortScope().abortAfter(gracePeriod, () => new Error('late'));
     if (this.#failure) deadline.abort();
     else this.#log.info('stopping');
     for (const undo of this.#undo.splice(0).reverse()) {

@@ -2,13 +2,13 @@ import { setMaxListeners } from 'node:events';
 import { systemClock } from './clock.js';
 
 /** A scope can stand for its `AbortSignal`, which is costly to make and to listen to. */
-export type Signal = AbortSignal | Scope;
+export type Signal = AbortSignal | AbortScope;
 
 /** Calls `action` when the signal aborts, at once if it has. Returns a function that stops listening. */
 export function onAbort(signal: Signal | undefined, action: () => void): () => void {
   if (signal?.aborted) action();
   if (!signal || signal.aborted) return () => {};
-  if (signal instanceof Scope) return signal.listen(action);
+  if (signal instanceof AbortScope) return signal.listen(action);
   signal.addEventListener('abort', action, { once: true });
   return () => signal.removeEventListener('abort', action);
 }
@@ -17,7 +17,7 @@ export function onAbort(signal: Signal | undefined, action: () => void): () => v
  * A signal that follows its parents until it is released. `AbortSignal.any` cannot be released,
  * and leaks under a long-lived parent.
  */
-export class Scope {
+export class AbortScope {
   #controller: AbortController | undefined;
   #listeners: Set<() => void> | undefined;
   readonly #undo: (() => void)[] = [];

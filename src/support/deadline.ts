@@ -1,4 +1,4 @@
-import { abortable, Scope } from './abort.js';
+import { abortable, AbortScope } from './abort.js';
 import { formatDuration } from './duration.js';
 import { KubeloopError } from './errors.js';
 
@@ -8,7 +8,7 @@ export async function within<T>(
   parent: AbortSignal | undefined,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
-  const scope = new Scope(parent).abortAfter(
+  const scope = new AbortScope(parent).abortAfter(
     ms,
     () => new KubeloopError(`no answer within ${formatDuration(ms)}`),
   );

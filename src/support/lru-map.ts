@@ -1,5 +1,5 @@
 /** A map that forgets its least recently used entries beyond a size. */
-export class Recent<T> {
+export class LruMap<T> {
   readonly #entries = new Map<string, T>();
   readonly #capacity: number;
 

@@ -1,31 +1,31 @@
 import { setImmediate } from 'node:timers/promises';
-import { Notifier, Scope } from '../support/abort.js';
+import { Notifier, AbortScope } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
 import { TimeoutError } from '../definition/errors.js';
 import { Call } from './call.js';
 
-export interface RunOptions {
+export interface CallScopeOptions {
   readonly timeout: number;
   mayWrite(this: void): boolean;
 }
 
 /** The lifetime of one `ctx`: its signal, its deadline, and the calls that it has started. */
-export class Run {
+export class CallScope {
   /** Clusters with a failed call, by name, each with its first error. */
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
-  readonly #options: RunOptions;
+  readonly #options: CallScopeOptions;
   /** Aborts with the run. Its `AbortSignal` costs more than most runs that only read a cache. */
-  readonly scope = new Scope();
+  readonly scope = new AbortScope();
   readonly #quiet = new Notifier();
   #calls = 0;
   #ended = false;
   #cancelTimeout: (() => void) | undefined;
   readonly #failedCalls: { call: { isHeeded: boolean }; error: unknown }[] = [];
 
-  constructor(options: RunOptions) {
+  constructor(options: CallScopeOptions) {
     this.#options = options;
   }
 

@@ -1,4 +1,4 @@
-import type { Lease } from '../cache/cache.js';
+import type { InformerHandle } from '../cache/cache.js';
 import { watchId } from '../cache/feed.js';
 import type { Informer, InformerSpec } from '../cache/informer.js';
 import { checkedKind } from '../client/paths.js';
@@ -17,15 +17,15 @@ import {
   coversNamespace,
   isStatic,
   namesKind,
-  specOf,
+  informerSpecOf,
   watchedNamespaces,
-  type StaticUsage,
-  type Usage,
+  type StaticKindEntry,
+  type KindEntry,
 } from '../definition/kind-entry.js';
 
 /** A watch that serves one usage. */
-export interface Source {
-  readonly usage: Usage;
+export interface WatchSource {
+  readonly usage: KindEntry;
   readonly spec: InformerSpec;
   /** The same for sources that share a watch. */
   readonly watch: string;
@@ -46,8 +46,8 @@ export interface Need {
 
 /** One thing that an entry for the kind must allow. */
 interface Rule {
-  fits(usage: Usage, need: Need, cluster: Cluster): boolean;
-  problem(usage: Usage, need: Need, cluster: Cluster): string;
+  fits(usage: KindEntry, need: Need, cluster: Cluster): boolean;
+  problem(usage: KindEntry, need: Need, cluster: Cluster): string;
 }
 
 const rules: readonly Rule[] = [
@@ -76,16 +76,16 @@ const rules: readonly Rule[] = [
 ];
 
 /** The kinds that a controller has declared, and the watches that it keeps open for them. */
-export class Catalog {
-  readonly usages: readonly Usage[];
+export class DeclaredKinds {
+  readonly usages: readonly KindEntry[];
   readonly isDynamic: boolean;
   readonly #owner: string;
   readonly #pinning: boolean;
-  readonly #sources = new Map<string, Source>();
-  readonly #pins = new Map<Cluster, Map<Source, Lease>>();
+  readonly #sources = new Map<string, WatchSource>();
+  readonly #pins = new Map<Cluster, Map<WatchSource, InformerHandle>>();
 
   /** With `pins`, a named kind's watch outlives its readers. */
-  constructor(owner: string, usages: readonly Usage[], { pins }: { pins: boolean }) {
+  constructor(owner: string, usages: readonly KindEntry[], { pins }: { pins: boolean }) {
     this.usages = usages;
     this.isDynamic = !usages.every(isStatic);
     this.#owner = owner;
@@ -93,9 +93,9 @@ export class Catalog {
   }
 
   /** The first entry that allows the call. Throws what to change where none does. */
-  resolve(cluster: Cluster, need: Need): Source {
+  resolve(cluster: Cluster, need: Need): WatchSource {
     const kind = checkedKind(need.kind);
-    const fits = (usage: Usage): boolean => rules.every((it) => it.fits(usage, need, cluster));
+    const fits = (usage: KindEntry): boolean => rules.every((it) => it.fits(usage, need, cluster));
     const usage =
       this.usages.find((it) => namesKind(it, kind) && fits(it)) ??
       this.usages.find((it) => !isStatic(it) && fits(it));
@@ -103,12 +103,12 @@ export class Catalog {
     throw new KubeloopError(`${this.#owner} ${problemOf(this.usages, need, cluster)}`);
   }
 
-  sourceOf(usage: Usage, kind: Resource, namespace: string | undefined): Source {
+  sourceOf(usage: KindEntry, kind: Resource, namespace: string | undefined): WatchSource {
     const scope = usage.namespaces ? namespace : '';
     const id = `${this.usages.indexOf(usage)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
     let source = this.#sources.get(id);
     if (!source) {
-      const spec = specOf(usage, kind, namespace);
+      const spec = informerSpecOf(usage, kind, namespace);
       this.#sources.set(
         id,
         (source = { usage, spec, watch: watchId(spec), id: String(this.#sources.size) }),
@@ -117,12 +117,12 @@ export class Catalog {
     return source;
   }
 
-  sourcesOf(usage: StaticUsage): Source[] {
+  sourcesOf(usage: StaticKindEntry): WatchSource[] {
     return watchedNamespaces(usage, usage.kind).map((it) => this.sourceOf(usage, usage.kind, it));
   }
 
   /** A reader's own hold on the source's watch. */
-  acquire(cluster: Cluster, source: Source): Lease {
+  acquire(cluster: Cluster, source: WatchSource): InformerHandle {
     const { usage, spec, watch } = source;
     if (this.#pinning && isStatic(usage) && usage.kind.version === spec.kind.version)
       this.pin(cluster, source);
@@ -130,8 +130,8 @@ export class Catalog {
   }
 
   /** Keeps the source's watch open until `unpin`. Unless it is `needed`, its kind may be absent until it is read. */
-  pin(cluster: Cluster, source: Source, needed = true): Lease {
-    const pins = this.#pins.get(cluster) ?? new Map<Source, Lease>();
+  pin(cluster: Cluster, source: WatchSource, needed = true): InformerHandle {
+    const pins = this.#pins.get(cluster) ?? new Map<WatchSource, InformerHandle>();
     const lease =
       pins.get(source) ?? cluster.cache.acquire(source.spec, { id: source.watch, needed });
     this.#pins.set(cluster, pins.set(source, lease));
@@ -152,7 +152,7 @@ export class Catalog {
 }
 
 /** Why no entry allows the call: the first rule that leaves none. */
-function problemOf(usages: readonly Usage[], need: Need, cluster: Cluster): string {
+function problemOf(usages: readonly KindEntry[], need: Need, cluster: Cluster): string {
   const { kind, write } = need;
   let left = [
     ...usages.filter((it) => namesKind(it, kind)),

@@ -1,4 +1,4 @@
-import type { Author, Cause, Topic } from './wake-reason.js';
+import type { Author, WakeReason, Topic } from './wake-reason.js';
 
 export interface Dependency {
   /** What it is on, unless that is objects. */
@@ -14,13 +14,13 @@ interface Entry {
 
 /** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
 export class Dependencies {
-  readonly wake: (cause: Cause) => void;
+  readonly wake: (cause: WakeReason) => void;
   /** The run that is writing. A change names this set as its writer, and so leads others to it. */
   author: Author | undefined;
   readonly #bySource = new Map<object, Map<string, Entry>>();
   #round = 0;
 
-  constructor(wake: (cause: Cause) => void) {
+  constructor(wake: (cause: WakeReason) => void) {
     this.wake = wake;
   }
 

@@ -1,17 +1,17 @@
-import type { Lease } from '../cache/cache.js';
+import type { InformerHandle } from '../cache/cache.js';
 import type { Informer } from '../cache/informer.js';
 import type { Query } from '../cache/query.js';
 import type { Change, Subscription } from '../cache/subscriptions.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { causeOf } from './wake-reason.js';
-import type { Usage } from '../definition/kind-entry.js';
+import { wakeReasonOf } from './wake-reason.js';
+import type { KindEntry } from '../definition/kind-entry.js';
 import type { Dependencies, Dependency } from './dependencies.js';
 
 /** One read that wakes its reader. There is one for each thing that each key read, so it is kept small. */
-export class Interest implements Subscription, Dependency {
+export class ReadSubscription implements Subscription, Dependency {
   readonly cluster: string;
   readonly informer: Informer;
-  readonly usage: Usage;
+  readonly usage: KindEntry;
   readonly target: string | Query;
   readonly #release: () => void;
   readonly #reader: Dependencies;
@@ -20,8 +20,8 @@ export class Interest implements Subscription, Dependency {
 
   constructor(
     cluster: string,
-    { informer, release }: Lease,
-    usage: Usage,
+    { informer, release }: InformerHandle,
+    usage: KindEntry,
     target: string | Query,
     reader: Dependencies,
     quiet: boolean,
@@ -60,7 +60,7 @@ export class Interest implements Subscription, Dependency {
       before &&
       after &&
       target.matches(before) !== target.matches(after);
-    if (moved || this.usage.counts(change)) this.#reader.wake(causeOf(cluster, kind, change));
+    if (moved || this.usage.counts(change)) this.#reader.wake(wakeReasonOf(cluster, kind, change));
   }
 
   release(): void {

@@ -23,24 +23,24 @@ import {
   type ObjectKey,
   type ObjectRef,
 } from '../objects/types.js';
-import { abortable, Scope } from '../support/abort.js';
+import { abortable, AbortScope } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { lazyProperty } from '../support/lazy.js';
 import type { CachedListOptions, ClusterReads } from '../definition/context.js';
-import type { Trace } from '../diagnostics/loop-detector.js';
+import type { LoopDetector } from '../diagnostics/loop-detector.js';
 import { StillSyncingError } from '../definition/errors.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Catalog, Source } from './declared-kinds.js';
+import type { DeclaredKinds, WatchSource } from './declared-kinds.js';
 import type { Dependencies } from './dependencies.js';
 import { countsAsFailure, isOutage } from './failures.js';
-import { Interest } from './read-subscription.js';
-import type { Run } from './call-scope.js';
+import { ReadSubscription } from './read-subscription.js';
+import type { CallScope } from './call-scope.js';
 
-export interface AccessOptions {
-  readonly run: Run;
-  readonly catalog: Catalog;
+export interface TrackedClientOptions {
+  readonly run: CallScope;
+  readonly catalog: DeclaredKinds;
   readonly dependencies: Dependencies;
-  readonly trace?: Trace;
+  readonly trace?: LoopDetector;
   readonly fieldManager: string;
   /** The namespace of a bare name. */
   readonly namespace: string | undefined;
@@ -61,14 +61,14 @@ const memberSyncWait = 10_000;
 const withLive = lazyProperty<'live', Client>('live');
 
 /** One run's way into one cluster: tracked reads, and a client whose writes the cache learns of. */
-export class Access {
-  readonly options: AccessOptions;
+export class TrackedClient {
+  readonly options: TrackedClientOptions;
   #cluster: Cluster | undefined;
   #channel: Channel | undefined;
   #client: Client | undefined;
   #live: Client | undefined;
 
-  constructor(options: AccessOptions) {
+  constructor(options: TrackedClientOptions) {
     this.options = options;
   }
 
@@ -126,18 +126,18 @@ export class Access {
     return this.getFrom(cluster, source, key) as Promise<T | undefined>;
   }
 
-  getFrom(cluster: Cluster, source: Source, key: ObjectKey): Promise<KubernetesObject | undefined> {
+  getFrom(cluster: Cluster, source: WatchSource, key: ObjectKey): Promise<KubernetesObject | undefined> {
     return readObject(this.subscribe(cluster, source, formatKey(key)), key, true);
   }
 
   /** The objects under an index term, as they are cached. */
-  indexed(cluster: Cluster, source: Source, term: IndexTerm): Promise<KubernetesObject[]> {
+  indexed(cluster: Cluster, source: WatchSource, term: IndexTerm): Promise<KubernetesObject[]> {
     const query = createQuery({ terms: [term] });
     return readCached(this.subscribe(cluster, source, query), query);
   }
 
   /** Registers the reader before anything is read. With `quiet`, only the cache's recovery wakes it. */
-  subscribe(cluster: Cluster, source: Source, target: string | Query, quiet = false): Read {
+  subscribe(cluster: Cluster, source: WatchSource, target: string | Query, quiet = false): Read {
     const { dependencies, catalog, run } = this.options;
     run.checkActive();
     // Joined, since a template would keep each of its parts alive.
@@ -148,7 +148,7 @@ export class Access {
       cluster,
       id,
       () =>
-        new Interest(
+        new ReadSubscription(
           cluster.name,
           catalog.acquire(cluster, source),
           source.usage,
@@ -159,7 +159,7 @@ export class Access {
     );
     const { informer } = subscription;
     const ready = async (): Promise<void> => {
-      const scope = new Scope(run.scope, this.options.signal);
+      const scope = new AbortScope(run.scope, this.options.signal);
       const longest = Math.min(
         source.usage.syncTimeout ?? Infinity,
         cluster.role === 'hub' ? Infinity : memberSyncWait,
@@ -280,11 +280,11 @@ export class Access {
           given.method === 'GET' ? given : merged(given, { check: () => run.checkMayWrite() });
         request.check?.();
         if (!request.signal && !signal) return channel.send(merged(request, { signal: run.scope }));
-        const scope = new Scope(run.scope, signal, request.signal);
+        const scope = new AbortScope(run.scope, signal, request.signal);
         return channel.send(merged(request, { signal: scope })).finally(() => scope.release());
       },
       async watch(request) {
-        const scope = new Scope(run.scope, signal, request.signal);
+        const scope = new AbortScope(run.scope, signal, request.signal);
         return releasing(scope, channel.watch({ ...request, signal: scope }));
       },
     });
@@ -318,7 +318,7 @@ function stillSyncing({ channel }: Cluster, { spec, stateSince }: Informer): Err
 }
 
 async function releasing(
-  scope: Scope,
+  scope: AbortScope,
   opening: Promise<AsyncIterable<Buffer>>,
 ): Promise<AsyncIterable<Buffer>> {
   const chunks = await opening.catch((error: unknown) => {

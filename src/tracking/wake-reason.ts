@@ -14,7 +14,7 @@ export interface Author {
   readonly lineage: Lineage;
 }
 
-export interface ChangeCause extends Pick<Change, 'before' | 'after'> {
+export interface ChangeReason extends Pick<Change, 'before' | 'after'> {
   readonly type: 'change';
   readonly cluster: string;
   readonly kind: Resource;
@@ -37,20 +37,20 @@ export interface Timer {
 }
 
 /** Why a key was woken. */
-export type Cause =
-  | ChangeCause
+export type WakeReason =
+  | ChangeReason
   | Topic
   | Timer
   | { readonly type: 'cache'; readonly cluster: string; readonly kind: GroupKind }
   /** `more` stands for all that did not fit. */
   | { readonly type: 'start' | 'trigger' | 'more' };
 
-export const byTrigger: Cause = { type: 'trigger' };
-export const atStart: Cause = { type: 'start' };
-const more: Cause = { type: 'more' };
+export const byTrigger: WakeReason = { type: 'trigger' };
+export const atStart: WakeReason = { type: 'start' };
+const more: WakeReason = { type: 'more' };
 const mostCauses = 8;
 
-export function causeOf(cluster: string, kind: Resource, change: Change): Cause {
+export function wakeReasonOf(cluster: string, kind: Resource, change: Change): WakeReason {
   // An object of a cache's first list is not new, and the key that it wakes may have run before.
   if (change.initial) return { type: 'cache', cluster, kind };
   const { before, after, writer } = change;
@@ -59,19 +59,19 @@ export function causeOf(cluster: string, kind: Resource, change: Change): Cause 
 }
 
 /** The causes of a key's next run, with one more. Successive edits of one object count as one. */
-export function withCause(causes: readonly Cause[] | undefined, cause: Cause): readonly Cause[] {
+export function withReason(causes: readonly WakeReason[] | undefined, cause: WakeReason): readonly WakeReason[] {
   if (!causes) return [cause];
   if (causes.some((it) => isRepeat(it, cause))) return causes;
   if (cause.type === 'change') {
     const at = causes.findIndex((it) => it.type === 'change' && isSequel(it, cause));
-    if (at >= 0) return causes.with(at, { ...cause, before: (causes[at] as ChangeCause).before });
+    if (at >= 0) return causes.with(at, { ...cause, before: (causes[at] as ChangeReason).before });
   }
   if (causes.length > mostCauses) return causes;
   return [...causes, causes.length < mostCauses ? cause : more];
 }
 
 /** One change reaches a key once for each way in which it depends on the object. */
-function isRepeat(known: Cause, cause: Cause): boolean {
+function isRepeat(known: WakeReason, cause: WakeReason): boolean {
   if (known.type === 'cache' && cause.type === 'cache')
     return known.cluster === cause.cluster && known.kind === cause.kind;
   if (known.type !== 'change' || cause.type !== 'change') return known === cause;
@@ -83,7 +83,7 @@ function isRepeat(known: Cause, cause: Cause): boolean {
   );
 }
 
-function isSequel(known: ChangeCause, cause: ChangeCause): boolean {
+function isSequel(known: ChangeReason, cause: ChangeReason): boolean {
   const isEdit = cause.before !== undefined && cause.after !== undefined;
   return isEdit && known.after === cause.before && known.author === cause.author;
 }

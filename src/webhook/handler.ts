@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import { stringifyJson, type Fields } from '../objects/json.js';
 import type { WebhookHost } from '../runtime/operator.js';
-import { Scope } from '../support/abort.js';
+import { AbortScope } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
 import { tenfoldBuckets, type Counter, type Metrics } from '../support/metrics.js';
@@ -64,7 +64,7 @@ async function respond(
 ): Promise<void> {
   const tooLate = (cause: string): Error =>
     Object.assign(new KubeloopError(cause), { name: 'TimeoutError' });
-  const scope = new Scope().abortAfter(route.timeout + patience, () =>
+  const scope = new AbortScope().abortAfter(route.timeout + patience, () =>
     tooLate(`the webhook did not answer within ${route.timeout} ms`),
   );
   response.once('close', () => {

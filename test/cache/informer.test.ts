@@ -39,7 +39,7 @@ test('however replies, events and lists cross, no key goes back, own writes show
       const checkOwnWrites = () => {
         for (const [key, written] of Object.entries(ownWrite)) {
           // A key in doubt is read live, and no key is read during a list.
-          if (!listing && !informer.doubts.has(key))
+          if (!listing && !informer.staleKeys.has(key))
             expect(history[key]!.slice(written)).toContain(cached(key));
         }
       };

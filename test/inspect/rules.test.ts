@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { expect, test, vi } from 'vitest';
-import { causeOf, withCause } from '../../src/tracking/wake-reason.js';
+import { wakeReasonOf, withReason } from '../../src/tracking/wake-reason.js';
 import { changedFields, findField, formatField } from '../../src/diagnostics/fields.js';
-import { heated, lineageOf, loopIn } from '../../src/diagnostics/hot-loop.js';
+import { nextHotLoopState, lineageOf, loopIn } from '../../src/diagnostics/hot-loop.js';
 import { describeFields } from '../../src/diagnostics/words.js';
-import { Trace } from '../../src/diagnostics/loop-detector.js';
-import { Task } from '../../src/controller/reconcile/key-state.js';
+import { LoopDetector } from '../../src/diagnostics/loop-detector.js';
+import { KeyState } from '../../src/controller/reconcile/key-state.js';
 import { jsonEqual } from '../../src/objects/json.js';
 import { isOwnHost } from '../../src/diagnostics/inspect/address.js';
 import { History } from '../../src/diagnostics/inspect/history.js';
-import { Secrets } from '../../src/controller/reconcile/secret-redactor.js';
+import { SecretRedactor } from '../../src/controller/reconcile/secret-redactor.js';
 
 const { tree } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -72,7 +72,7 @@ function loopAfter(runs, period, causesOf) {
     const causes = causesOf(n, heat?.lineage ?? []);
     const lineage = lineageOf(key, causes, heat);
     const times = { startedAt: n * period, endedAt: n * period + 1 };
-    heat = heated(heat, causes, { ...times, lineage, marks: [] });
+    heat = nextHotLoopState(heat, causes, { ...times, lineage, marks: [] });
   }
   return loopIn(heat);
 }
@@ -104,7 +104,7 @@ test("no form of a Secret's value survives in a message, wherever it stands", ()
   fc.assert(
     fc.property(value, fc.nat(1010), (text, offset) => {
       const base64 = Buffer.from(text).toString('base64');
-      const secrets = new Secrets();
+      const secrets = new SecretRedactor();
       secrets.addFrom([{ kind: 'Secret', data: { key: base64 } }]);
       for (const form of [
         text,
@@ -141,7 +141,7 @@ test('history keeps ten runs of an object, and forgets the quietest objects firs
 
 test('any ten characters of a long value are hidden, as is a token', () => {
   const value = Array.from({ length: 99 }, (_, n) => n.toString(36)).join('');
-  const secrets = new Secrets();
+  const secrets = new SecretRedactor();
   secrets.addFrom({
     status: 200,
     body: { kind: 'SecretList', items: [{ data: { a: btoa(value) } }] },
@@ -165,7 +165,7 @@ test('a fault in the record of a run costs no write', async () => {
   };
   const blueprint = { controller: {}, kind: ConfigMap, log: { debug: vi.fn() } };
   const witness = { writing: () => fail, ended: fail };
-  const trace = new Trace(blueprint, new Task(key, fail), () => witness);
+  const trace = new LoopDetector(blueprint, new KeyState(key, fail), () => witness);
   const write = (send) => trace.write({ name: '' }, { kind: ConfigMap, key }, undefined, send);
   expect(await write(async () => 'reply')).toBe('reply');
   await expect(write(() => Promise.reject(new Error('refused')))).rejects.toThrow('refused');
@@ -186,13 +186,13 @@ test('a server on a public address also answers to addresses and to its own name
 
 test("the first list of something that was read is one cause, and is not the key's first run", () => {
   const listed = (cluster, name) =>
-    causeOf(cluster, ConfigMap, {
+    wakeReasonOf(cluster, ConfigMap, {
       before: undefined,
       after: { metadata: { name } },
       initial: true,
     });
   const causes = [listed('west', 'a'), listed('west', 'b'), listed('east', 'a')];
-  expect(causes.reduce(withCause, [])).toEqual([
+  expect(causes.reduce(withReason, [])).toEqual([
     { type: 'cache', cluster: 'west', kind: ConfigMap },
     { type: 'cache', cluster: 'east', kind: ConfigMap },
   ]);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { onAbort, Scope } from '../../src/support/abort.js';
+import { onAbort, AbortScope } from '../../src/support/abort.js';
 
 test('a tree of scopes aborts the same way, whether they follow each other or their signals', () => {
   const step = fc.record({
@@ -11,7 +11,7 @@ test('a tree of scopes aborts the same way, whether they follow each other or th
   fc.assert(
     fc.property(fc.array(step, { maxLength: 30 }), (steps) => {
       const play = (follow) => {
-        const scopes = [new Scope()];
+        const scopes = [new AbortScope()];
         const heard: number[] = [];
         for (const { act, on, reason } of steps) {
           const scope = scopes[on % scopes.length]!;
@@ -19,7 +19,7 @@ test('a tree of scopes aborts the same way, whether they follow each other or th
           if (act === 'release') scope.release();
           if (act === 'look') expect(scope.signal.aborted).toBe(scope.aborted);
           if (act !== 'spawn') continue;
-          const at = scopes.push(new Scope(follow(scope))) - 1;
+          const at = scopes.push(new AbortScope(follow(scope))) - 1;
           onAbort(follow(scopes[at]), () => heard.push(at));
         }
         for (const scope of scopes) expect(scope.reason).toBe(scope.signal.reason);

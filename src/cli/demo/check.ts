@@ -1,4 +1,4 @@
-import { abortable, pause, Scope } from '../../support/abort.js';
+import { abortable, pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 
@@ -32,7 +32,7 @@ export async function verify(check: Check, timeout: number, signal: AbortSignal)
 }
 
 async function lookOnce(check: Check, signal: AbortSignal): Promise<string> {
-  const scope = new Scope(signal).abortAfter(longestLook, () => new Error('no answer'));
+  const scope = new AbortScope(signal).abortAfter(longestLook, () => new Error('no answer'));
   try {
     return await abortable(check.look(scope.signal), scope.signal);
   } catch (error) {

@@ -1,4 +1,4 @@
-import { Scope, whenAborted } from '../../support/abort.js';
+import { AbortScope, whenAborted } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { createLogger, printable } from '../../support/log.js';
 import { Teardown } from '../../support/teardown.js';
@@ -25,7 +25,7 @@ const tell = (message: string): void =>
 export async function demoCommand(flags: DemoFlags): Promise<void> {
   const timeout = parseTimeout(flags.timeout);
   const interruption = stopSignal();
-  const scope = new Scope(interruption);
+  const scope = new AbortScope(interruption);
   const { signal } = scope;
   const hidden: string[] = [];
   const hide = (line: string): unknown => hidden.push(line) > keptLogLines && hidden.shift();

@@ -5,7 +5,7 @@ import { resourcesOf } from '../../deploy/crds.js';
 import { run, type Connection, type Logger, type Operator } from '../../index.js';
 import { startInspector, type Inspector } from '../../diagnostics/inspect/server.js';
 import type { RunOptions } from '../../runtime/options.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Teardown } from '../../support/teardown.js';
 import { Supervisor } from '../../testing/control-plane/supervisor.js';
@@ -115,7 +115,7 @@ function keepRunning(
   where: RunOptions,
   { log, teardown, onFailure }: StageOptions,
 ): void {
-  const stop = new Scope();
+  const stop = new AbortScope();
   const running = run(operator, {
     ...where,
     log: log.child({ operator: operator.name }),

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { defaultInspectorAddress } from '../../diagnostics/inspect/address.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { createLogger, logLevels, type Logger } from '../../support/log.js';
 import { reservePort, type Reservation } from '../../testing/ports.js';
 import { writeCertificate } from '../../testing/webhooks.js';
@@ -38,7 +38,7 @@ const gracePeriod = 300;
 
 /** `kubeloop dev`. */
 export async function devCommand(file: string | undefined, flags: DevFlags): Promise<void> {
-  const lifetime = new Scope(stopSignal());
+  const lifetime = new AbortScope(stopSignal());
   const context = { log: createLogger({ format: 'text' }), signal: lifetime.signal };
   const plan = await planOf(file, flags);
   const { kubeconfig, inMemory = false } = flags;

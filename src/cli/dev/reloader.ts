@@ -1,5 +1,5 @@
 import { relative, resolve } from 'node:path';
-import { abortable, Scope } from '../../support/abort.js';
+import { abortable, AbortScope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { bundled } from '../bundled/index.js';
@@ -28,7 +28,7 @@ export class Reloader {
   readonly #options: ReloaderOptions;
   /** The module's path. A bundled controller has none. */
   readonly #entry: string | undefined;
-  readonly #lifetime: Scope;
+  readonly #lifetime: AbortScope;
   #failure: KubeloopError | undefined;
   #running: { version: Version; description: Description } | undefined;
   #newest: Version | undefined;
@@ -40,7 +40,7 @@ export class Reloader {
     const { what } = options.settings;
     this.#options = options;
     this.#entry = bundled.has(what) ? undefined : resolve(what);
-    this.#lifetime = new Scope(options.signal);
+    this.#lifetime = new AbortScope(options.signal);
   }
 
   /** Resolves after the signal has aborted, when every process is gone. */
@@ -53,7 +53,7 @@ export class Reloader {
       ...(this.#newest?.files ?? []),
     ]);
     while (!signal.aborted) {
-      const outdated = new Scope(signal);
+      const outdated = new AbortScope(signal);
       this.#enqueue(() => this.#tryNewest(outdated));
       const changed = await changes.next(signal);
       outdated.abort();
@@ -72,7 +72,7 @@ export class Reloader {
     this.#steps = this.#steps.then(step);
   }
 
-  async #tryNewest(outdated: Scope): Promise<void> {
+  async #tryNewest(outdated: AbortScope): Promise<void> {
     if (outdated.aborted) return;
     const { settings, env, log, signal } = this.#options;
     const version = this.#spare?.hasEnded === false ? this.#spare : new Version(settings, env);

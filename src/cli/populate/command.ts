@@ -7,7 +7,7 @@ import {
   fillFromUrl,
   type FillOptions,
 } from '../../operators/populator/transfer/fill.js';
-import { onAbort, Scope } from '../../support/abort.js';
+import { onAbort, AbortScope } from '../../support/abort.js';
 import { parseDuration } from '../../support/duration.js';
 import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
@@ -49,7 +49,7 @@ const advice: Readonly<Record<string, string>> = {
 /** `kubeloop populate`: the work of the Pod of an HttpSource or an S3Source. */
 export async function populateCommand(protocol: string, flags: PopulateFlags): Promise<void> {
   const [fill, settings] = [fillerOf(protocol, flags), settingsOf(flags)];
-  const scope = new Scope();
+  const scope = new AbortScope();
   // As a container's first process it would otherwise ignore SIGTERM.
   const stop = (): void => scope.abort(new KubeloopError('stopped before the volume was filled'));
   onAbort(stopSignal(), stop);

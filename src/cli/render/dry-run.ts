@@ -1,7 +1,7 @@
 import { Namespace } from '../../api/core/v1.js';
 import { apiErrorOf, isAlreadyExists } from '../../client/errors.js';
 import type { Client } from '../../client/types.js';
-import { statementOf } from '../../controller/children/apply-plan.js';
+import { desiredObjectOf } from '../../controller/children/apply-plan.js';
 import { isBinding, type Step, type Tenant } from '../../operators/workspace-init/engine/plan.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { messageOf } from '../../support/errors.js';
@@ -37,7 +37,7 @@ export async function dryRun(
   const valid = namespace === step.namespace ? 'valid' : 'valid (tried in namespace default)';
   let object = placed({ ...step, namespace }, kind.scope);
   try {
-    object = statementOf(kind, object.metadata, object) as Manifest;
+    object = desiredObjectOf(kind, object.metadata, object) as Manifest;
   } catch (error) {
     return { text: messageOf(error), failed: true };
   }

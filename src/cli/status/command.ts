@@ -10,7 +10,7 @@ import {
   type Row,
 } from '../../operators/resource-group/tree.js';
 import type { ComputeOptions } from '../../status.js';
-import { abortable, pause, Scope } from '../../support/abort.js';
+import { abortable, pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
@@ -58,7 +58,7 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   const deadline = performance.now() + timeout;
   const silence = new KubeloopError(`${reader.label} did not answer in time`);
   const interruption = new KubeloopError(`interrupted before ${reader.label} had answered`);
-  const cutOff = new Scope();
+  const cutOff = new AbortScope();
   if (timeout > 0 && timeout < Infinity)
     cutOff.abortAfter(timeout + 2 * syncTimeout, () => silence);
   const interrupt = (): void => cutOff.abort(interruption);

@@ -15,7 +15,7 @@ import { keepSummary } from '../../operators/resource-group/summary.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import type { ComputeOptions } from '../../status.js';
-import { Notifier, Scope } from '../../support/abort.js';
+import { Notifier, AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { createLogger } from '../../support/log.js';
 
@@ -132,7 +132,7 @@ export class WatchingReader implements Reader {
     const left = informer.stateSince + this.#syncTimeout - performance.now();
     const late = (): Error =>
       new KubeloopError(`${this.label} has not listed ${informer.spec.kind.plural} yet`);
-    const scope = new Scope();
+    const scope = new AbortScope();
     if (left > 0) scope.abortAfter(left, late);
     else scope.abort(late());
     await informer.whenReady(scope.signal).finally(() => scope.release());

@@ -1,5 +1,5 @@
 import { spawn, type ChildProcess } from 'node:child_process';
-import { onAbort, Scope } from '../../support/abort.js';
+import { onAbort, AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import { codeOf, KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
@@ -38,7 +38,7 @@ export async function runPlugin(plugin: ExecPlugin, run: PluginRun): Promise<str
   }
 
   const timeout = plugin.timeout ?? (attended ? attendedTimeout : unattendedTimeout);
-  const scope = new Scope(run.signal).abortAfter(timeout, () =>
+  const scope = new AbortScope(run.signal).abortAfter(timeout, () =>
     failure(
       `did not finish within ${timeout / 1000} s and was stopped; run it by hand to see what it waits for`,
     ),

@@ -1,6 +1,6 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { abortable, Scope, type Signal } from '../../support/abort.js';
+import { abortable, AbortScope, type Signal } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
@@ -19,7 +19,7 @@ export class Transport {
   readonly #url: URL;
   readonly #timeouts: Required<Timeouts>;
   /** Aborted to end every dial that is under way. */
-  #life = new Scope();
+  #life = new AbortScope();
   readonly #sessions = new Set<Http2Session>();
   #http1: Http1Pool | undefined;
   #opening: Promise<void> | undefined;
@@ -54,7 +54,7 @@ export class Transport {
   /** Drops every connection. Later requests open new ones. */
   reset(cause: string): void {
     this.#drop(cause);
-    this.#life = new Scope();
+    this.#life = new AbortScope();
   }
 
   close(): void {
@@ -104,7 +104,7 @@ export class Transport {
 
   async #withinDeadline<T>(connect: (signal: AbortSignal) => Promise<T>): Promise<T> {
     const limit = this.#timeouts.connect;
-    const scope = new Scope(this.#life).abortAfter(
+    const scope = new AbortScope(this.#life).abortAfter(
       limit,
       () =>
         new KubeloopError(

@@ -23,16 +23,16 @@ import { KubeloopError } from '../../support/errors.js';
 import type { ApplyOptions } from '../../definition/context.js';
 import { withoutBookkeeping } from './ownership.js';
 
-export interface Statement extends Fields {
+export interface DesiredObject extends Fields {
   readonly metadata: ObjectMeta;
 }
 
 /** What one `apply` wants, in the form that is compared and sent. */
 export interface Intent {
   /** With the initial fields. */
-  readonly whole: Statement;
+  readonly whole: DesiredObject;
   /** Without them. */
-  readonly lasting: Statement;
+  readonly lasting: DesiredObject;
   readonly initial: readonly (readonly string[])[];
   readonly annotation: string;
   readonly hash: string;
@@ -40,13 +40,13 @@ export interface Intent {
 }
 
 /** What the server answered to an apply whose effect `managedFields` cannot show. */
-export interface Receipt {
+export interface LastApplied {
   readonly resourceVersion: string;
   readonly owned: FieldSet | undefined;
 }
 
 /** The user's object as plain JSON, with its type and key, and with nothing that only a server sets. */
-export function statementOf(kind: Resource, key: Partial<ObjectKey>, draft: Statement): Statement {
+export function desiredObjectOf(kind: Resource, key: Partial<ObjectKey>, draft: DesiredObject): DesiredObject {
   const object: Record<string, unknown> = toPlainJson(draft);
   if (object.kind !== undefined && object.kind !== kind.kind) {
     throw new KubeloopError(
@@ -65,7 +65,7 @@ export function statementOf(kind: Resource, key: Partial<ObjectKey>, draft: Stat
 
 export function intentOf(
   kind: Resource,
-  whole: Statement,
+  whole: DesiredObject,
   annotation: string,
   options: ApplyOptions,
 ): Intent {
@@ -88,7 +88,7 @@ export function isInEffect(
   intent: Intent,
   live: KubernetesObject,
   owned: FieldSet | undefined,
-  receipt: Receipt | undefined,
+  receipt: LastApplied | undefined,
 ): boolean {
   if (live.metadata.annotations?.[intent.annotation] !== intent.hash) return false;
   const data = Object.entries(intent.secretData ?? {});
@@ -116,7 +116,7 @@ export function bodyOf(
   live: KubernetesObject | undefined,
   owned: FieldSet | undefined,
   exact: boolean,
-): Statement {
+): DesiredObject {
   let object = live ? intent.lasting : intent.whole;
   for (const path of live ? intent.initial : []) {
     if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));

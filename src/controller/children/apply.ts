@@ -15,56 +15,56 @@ import { KubeloopError } from '../../support/errors.js';
 import type { ApplyOptions } from '../../definition/context.js';
 import { SupersededError } from '../../definition/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Access } from '../../tracking/tracked-client.js';
-import type { Source } from '../../tracking/declared-kinds.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
+import type { WatchSource } from '../../tracking/declared-kinds.js';
 import {
   bodyOf,
   intentOf,
   isInEffect,
-  statementOf,
+  desiredObjectOf,
   type Intent,
-  type Receipt,
-  type Statement,
+  type LastApplied,
+  type DesiredObject,
 } from './apply-plan.js';
-import type { Family } from './child-set.js';
-import { appliedAnnotation, controllerOf, isChildOf, type Marks } from './ownership.js';
+import type { ChildSet } from './child-set.js';
+import { appliedAnnotation, controllerOf, isChildOf, type OwnershipKeys } from './ownership.js';
 import { inherit } from './take-over.js';
 
 /** The one who applies: a run's key, with what it remembers. */
-export interface Applicant {
+export interface ApplyContext {
   readonly hasObject: boolean;
-  readonly marks: Marks;
+  readonly marks: OwnershipKeys;
   /** Throws where the run has no object. */
-  family(): Family;
+  family(): ChildSet;
   manager(owner: boolean): string;
   /** This run's applies, by object and manager. */
   readonly applies: Map<string, { readonly intent: Intent; result: Promise<KubernetesObject> }>;
   /** Outlives the run. */
-  receipts(): Map<string, Receipt>;
+  receipts(): Map<string, LastApplied>;
 }
 
-interface Job {
+interface ApplyCall {
   readonly id: string;
-  readonly access: Access;
+  readonly access: TrackedClient;
   readonly cluster: Cluster;
-  readonly source: Source;
+  readonly source: WatchSource;
   readonly kind: Resource;
   readonly key: ObjectKey;
   readonly intent: Intent;
   readonly manager: string;
   /** Absent with `{owner: false}`. */
-  readonly family: Family | undefined;
+  readonly family: ChildSet | undefined;
   readonly options: ApplyOptions;
-  readonly applicant: Applicant;
+  readonly applicant: ApplyContext;
 }
 
 const mostAttempts = 6;
 
 export function apply(
-  applicant: Applicant,
-  access: Access,
+  applicant: ApplyContext,
+  access: TrackedClient,
   kind: Resource,
-  draft: Statement,
+  draft: DesiredObject,
   options: ApplyOptions,
 ): Promise<KubernetesObject> {
   const { name, catalog, trace } = access.options;
@@ -75,12 +75,12 @@ export function apply(
     const source = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
     trace?.witness?.applying(name, kind, key);
     const manager = applicant.manager(family !== undefined);
-    const stated = statementOf(kind, key, draft);
+    const stated = desiredObjectOf(kind, key, draft);
     const whole = family ? family.own(stated, { cluster: name, kind, key }) : stated;
     const annotation = family?.marks.applied ?? appliedAnnotation(applicant.marks, manager);
     const intent = intentOf(kind, whole, annotation, options);
     const id = JSON.stringify([name, formatGroupKind(kind), formatKey(key), manager]);
-    const job: Job = {
+    const job: ApplyCall = {
       id,
       access,
       cluster,
@@ -108,7 +108,7 @@ export function apply(
   });
 }
 
-async function converge(job: Job): Promise<KubernetesObject> {
+async function converge(job: ApplyCall): Promise<KubernetesObject> {
   const { access, cluster, source, key } = job;
   for (let attempt = 1; ; attempt++) {
     const live = await access.getFrom(cluster, source, key);
@@ -118,12 +118,12 @@ async function converge(job: Job): Promise<KubernetesObject> {
       return stored;
     } catch (error) {
       if (!showsStaleRead(error) || attempt === mostAttempts) throw error;
-      access.subscribe(cluster, source, formatKey(key)).informer.doubt(key);
+      access.subscribe(cluster, source, formatKey(key)).informer.invalidate(key);
     }
   }
 }
 
-async function applyOver(job: Job, live: KubernetesObject | undefined): Promise<KubernetesObject> {
+async function applyOver(job: ApplyCall, live: KubernetesObject | undefined): Promise<KubernetesObject> {
   const { id, access, source, kind, key, intent, manager, family, options, applicant } = job;
   const adopts = checkAllowed(job, live);
   await family?.record({ cluster: access.options.name, kind, key }, source.usage);
@@ -146,7 +146,7 @@ async function applyOver(job: Job, live: KubernetesObject | undefined): Promise<
 }
 
 /** Throws if the object must not be written. Returns whether it is being adopted. */
-function checkAllowed(job: Job, live: KubernetesObject | undefined): boolean {
+function checkAllowed(job: ApplyCall, live: KubernetesObject | undefined): boolean {
   const { source, intent, family, options, applicant, access, kind, key } = job;
   const own = applicant.hasObject ? applicant.family() : undefined;
   const isParent = own?.isParent({ cluster: access.options.name, kind, key });
@@ -182,7 +182,7 @@ function checkAllowed(job: Job, live: KubernetesObject | undefined): boolean {
 
 /** Reads who owns what from the server, since the cache keeps only our own share, and inherits. */
 async function claimFields(
-  job: Job,
+  job: ApplyCall,
   cached: KubernetesObject,
 ): Promise<[KubernetesObject, FieldSet | undefined]> {
   const { access, kind, key, manager, options } = job;
@@ -205,7 +205,7 @@ function showsStaleRead(error: unknown): boolean {
   return isConflict(error) && !causes.some(({ reason }) => reason === 'FieldManagerConflict');
 }
 
-function refusal({ kind, key, cluster }: Job, cause: string): Error {
+function refusal({ kind, key, cluster }: ApplyCall, cause: string): Error {
   return new KubeloopError(
     `cannot apply ${kind.kind} ${formatKey(key)} in ${cluster.channel.label}: ${cause}`,
   );

@@ -2,10 +2,10 @@ import { canonicalJson, type Fields } from '../../objects/json.js';
 import { apiVersionOf, type Resource, type ResourceNames } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { Marks } from './ownership.js';
+import type { OwnershipKeys } from './ownership.js';
 
 /** Where a parent may have children that nothing else would lead to. */
-export interface Place extends ResourceNames {
+export interface ChildLocation extends ResourceNames {
   /** Absent for the parent's own cluster; empty for the hub. */
   readonly cluster?: string;
   /** Set where the controller may not list across namespaces. */
@@ -18,28 +18,28 @@ export interface Place extends ResourceNames {
  * Places that differ only in their cluster, as the parent's annotation stores them. With an entry for
  * each place, a thousand clusters would pass the 256 KiB that an object's annotations may take.
  */
-interface Entry extends Omit<Place, 'cluster'> {
+interface Entry extends Omit<ChildLocation, 'cluster'> {
   /** Absent for the parent's own cluster. */
   readonly clusters?: string[];
 }
 
-export function placeOf(
+export function locationOf(
   { group, version, kind, plural, scope }: Resource,
-  where: Pick<Place, 'cluster' | 'namespace' | 'labelled'>,
-): Place {
+  where: Pick<ChildLocation, 'cluster' | 'namespace' | 'labelled'>,
+): ChildLocation {
   return { group, version, kind, plural, scope, ...where };
 }
 
-export function kindAt({ group, version, kind, plural, scope }: Place): Resource {
+export function kindAt({ group, version, kind, plural, scope }: ChildLocation): Resource {
   return { group, version, kind, plural, scope, apiVersion: apiVersionOf({ group, version }) };
 }
 
 /** The same for all versions of a kind. */
-export function placeId({ cluster, group, kind, namespace, labelled }: Place): string {
+export function locationId({ cluster, group, kind, namespace, labelled }: ChildLocation): string {
   return JSON.stringify([cluster, group, kind, namespace, labelled]);
 }
 
-export function placesOf({ kind, metadata }: KubernetesObject, marks: Marks): Place[] {
+export function locationsOf({ kind, metadata }: KubernetesObject, marks: OwnershipKeys): ChildLocation[] {
   const text = metadata.annotations?.[marks.children];
   if (!text) return [];
   try {
@@ -61,7 +61,7 @@ function isSound({ group, version, kind, plural, scope, clusters = [] }: Entry):
   return [group, version, kind, plural, scope, ...clusters].every((it) => typeof it === 'string');
 }
 
-function entriesOf(places: readonly Place[]): Entry[] {
+function entriesOf(places: readonly ChildLocation[]): Entry[] {
   const entries = new Map<string, Entry>();
   for (const { cluster, ...place } of places) {
     const blank: Entry = { ...place, clusters: cluster === undefined ? undefined : [] };
@@ -73,12 +73,12 @@ function entriesOf(places: readonly Place[]): Entry[] {
 }
 
 /** The merge patch that makes these the parent's places, or `undefined` if they are. */
-export function patchForPlaces(
+export function patchForLocations(
   { metadata }: KubernetesObject,
-  marks: Marks,
-  places: readonly Place[],
+  marks: OwnershipKeys,
+  places: readonly ChildLocation[],
 ): Fields | undefined {
-  const unique = new Map(places.map((place) => [placeId(place), place]));
+  const unique = new Map(places.map((place) => [locationId(place), place]));
   const sorted = [...unique.keys()].sort().map((id) => unique.get(id)!);
   const text = sorted.length > 0 ? canonicalJson(entriesOf(sorted)) : undefined;
   const { finalizers = [], annotations } = metadata;

@@ -2,33 +2,33 @@ import { formatGroupKind, sameKind, type Resource } from '../../objects/resource
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Parent } from './parent.js';
-import type { Usage } from '../../definition/kind-entry.js';
+import type { KindEntry } from '../../definition/kind-entry.js';
 import { isStatic } from '../../definition/kind-entry.js';
-import type { Statement } from './apply-plan.js';
-import { asChild, canRefer, type Marks } from './ownership.js';
-import { patchForPlaces, placeId, placeOf, placesOf, type Place } from './child-location.js';
+import type { DesiredObject } from './apply-plan.js';
+import { asChild, canRefer, type OwnershipKeys } from './ownership.js';
+import { patchForLocations, locationId, locationOf, locationsOf, type ChildLocation } from './child-location.js';
 
 /** A child's whereabouts. */
-export interface Address {
+export interface ChildAddress {
   readonly cluster: string;
   readonly kind: Resource;
   readonly key: Partial<ObjectKey>;
 }
 
 /** The reconciled object as a parent: what one run has said of its children. */
-export class Family {
+export class ChildSet {
   readonly parent: Parent;
-  readonly marks: Marks;
+  readonly marks: OwnershipKeys;
   /** The parent's cluster. */
   readonly home: string;
   readonly #prunes: boolean;
   readonly #spared = new Set<string>();
   readonly #appliedUids = new Set<string>();
   readonly #used = new Set<string>();
-  readonly #unrecorded: Place[] = [];
+  readonly #unrecorded: ChildLocation[] = [];
   #recorded: { text: string | undefined; ids: Set<string> } | undefined;
 
-  constructor(parent: Parent, marks: Marks, home: string, prunes: boolean) {
+  constructor(parent: Parent, marks: OwnershipKeys, home: string, prunes: boolean) {
     this.parent = parent;
     this.marks = marks;
     this.home = home;
@@ -36,7 +36,7 @@ export class Family {
   }
 
   /** The statement with this parent as its owner. */
-  own(statement: Statement, address: Address): Statement {
+  own(statement: DesiredObject, address: ChildAddress): DesiredObject {
     const { object, readOnly } = this.parent;
     const reference = readOnly ? 'reference' : 'blocking reference';
     const metadata = asChild(
@@ -49,16 +49,16 @@ export class Family {
   }
 
   /** Notes on the parent where the child will be, unless it could be found without. To be awaited before the child is written. */
-  async record(address: Address, usage: Usage): Promise<void> {
+  async record(address: ChildAddress, usage: KindEntry): Promise<void> {
     const byReference = this.#canRefer(address);
     if (byReference && (isStatic(usage) || !this.#prunes)) return;
     const { cluster, kind, key } = address;
-    const place = placeOf(kind, {
+    const place = locationOf(kind, {
       cluster: cluster === this.home ? undefined : cluster,
       namespace: usage.namespaces && key.namespace,
       labelled: byReference ? undefined : true,
     });
-    this.#used.add(placeId(place));
+    this.#used.add(locationId(place));
     if (this.#isRecorded(place)) return;
     const { deletionTimestamp, finalizers } = this.parent.object.metadata;
     if (deletionTimestamp && !byReference && !finalizers?.includes(this.marks.children)) {
@@ -69,17 +69,17 @@ export class Family {
     // Those that a fan-out adds while one write is under way all go in the next.
     this.#unrecorded.push(place);
     await this.parent.patch((latest) =>
-      patchForPlaces(latest, this.marks, [...placesOf(latest, this.marks), ...this.#unrecorded]),
+      patchForLocations(latest, this.marks, [...locationsOf(latest, this.marks), ...this.#unrecorded]),
     );
   }
 
   /** Whether this run has written, or tried to write, a child there. */
-  hasUsed(place: Place): boolean {
-    return this.#used.has(placeId(place));
+  hasUsed(place: ChildLocation): boolean {
+    return this.#used.has(locationId(place));
   }
 
   /** Whether the address is the parent's own. */
-  isParent({ cluster, kind, key }: Address): boolean {
+  isParent({ cluster, kind, key }: ChildAddress): boolean {
     const { namespace, name } = this.parent.object.metadata;
     return (
       cluster === this.home &&
@@ -110,17 +110,17 @@ export class Family {
     return levels.some(([a, b, c]) => this.#spared.has(JSON.stringify([a, b, c])));
   }
 
-  #canRefer({ cluster, kind, key }: Address): boolean {
+  #canRefer({ cluster, kind, key }: ChildAddress): boolean {
     return canRefer(this.parent.object, kind, key.namespace, cluster === this.home);
   }
 
-  #isRecorded(place: Place): boolean {
+  #isRecorded(place: ChildLocation): boolean {
     const { object } = this.parent;
     const text = object.metadata.annotations?.[this.marks.children];
     if (!this.#recorded || this.#recorded.text !== text) {
-      this.#recorded = { text, ids: new Set(placesOf(object, this.marks).map(placeId)) };
+      this.#recorded = { text, ids: new Set(locationsOf(object, this.marks).map(locationId)) };
     }
     const guarded = !place.labelled || object.metadata.finalizers?.includes(this.marks.children);
-    return Boolean(guarded) && this.#recorded.ids.has(placeId(place));
+    return Boolean(guarded) && this.#recorded.ids.has(locationId(place));
   }
 }

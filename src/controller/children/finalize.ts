@@ -1,17 +1,17 @@
 import { isTerminating } from '../../objects/lifecycle.js';
 import { messageOf } from '../../support/errors.js';
 import type { EventOptions } from '../../definition/context.js';
-import { allSettled, deleteChildren, labelledChildren, type Grounds } from './prune-context.js';
-import { placesOf, type Place } from './child-location.js';
+import { allSettled, deleteChildren, labelledChildren, type PruneContext } from './prune-context.js';
+import { locationsOf, type ChildLocation } from './child-location.js';
 
 /** Deletes the children that garbage collection cannot reach. Throws unless all are dealt with. */
 export async function deleteLabelledChildren(
-  grounds: Grounds,
+  grounds: PruneContext,
   record: (event: EventOptions) => void,
 ): Promise<void> {
   const { parent, marks, home } = grounds.family;
 
-  const clearPlace = async (place: Place): Promise<void> => {
+  const clearPlace = async (place: ChildLocation): Promise<void> => {
     const name = place.cluster ?? home;
     const access = grounds.access(name);
     try {
@@ -34,7 +34,7 @@ export async function deleteLabelledChildren(
     }
   };
   await allSettled(
-    placesOf(parent.object, marks)
+    locationsOf(parent.object, marks)
       .filter((it) => it.labelled)
       .map(clearPlace),
   );

@@ -17,7 +17,7 @@ const childrenPrefix = 'kubeloop.dev/children-';
 const longestId = 63 - 'children-'.length;
 
 /** The names under which one controller marks what is its own. */
-export interface Marks {
+export interface OwnershipKeys {
   readonly fieldManager: string;
   /** The value of the controller label. */
   readonly id: string;
@@ -29,7 +29,7 @@ export interface Marks {
   readonly byParent: Indexer;
 }
 
-export function marksOf(operator: string, controller: string, fieldManager?: string): Marks {
+export function ownershipKeysOf(operator: string, controller: string, fieldManager?: string): OwnershipKeys {
   const name = `${operator}.${controller}`;
   const readable = name.replace(/[^\w.-]/g, '-').slice(0, longestId - 9);
   const id =
@@ -59,7 +59,7 @@ export function sharedManager(
 }
 
 /** Where `apply` keeps the hash of its input. It names the controller too, since two may share a manager. */
-export function appliedAnnotation({ id }: Pick<Marks, 'id'>, manager: string): string {
+export function appliedAnnotation({ id }: Pick<OwnershipKeys, 'id'>, manager: string): string {
   return `${appliedPrefix}${shortHash(`${id} ${manager}`, 10)}`;
 }
 
@@ -77,7 +77,7 @@ export function canRefer(
 export function isChildOf(
   { metadata }: KubernetesObject,
   parent: KubernetesObject,
-  marks: Marks,
+  marks: OwnershipKeys,
 ): boolean {
   return parentUids(metadata, marks.id).includes(parent.metadata.uid);
 }
@@ -85,7 +85,7 @@ export function isChildOf(
 export function isLabelledChildOf(
   { metadata: { labels } }: KubernetesObject,
   parent: KubernetesObject,
-  marks: Marks,
+  marks: OwnershipKeys,
 ): boolean {
   return parentUids({ labels }, marks.id).includes(parent.metadata.uid);
 }
@@ -99,14 +99,14 @@ export function controllerOf({ metadata }: KubernetesObject): string | undefined
 }
 
 /** Blocking the parent's deletion takes a right on its finalizers, which a read-only parent's controller lacks. */
-export type Bond = 'blocking reference' | 'reference' | 'labels';
+export type OwnerLink = 'blocking reference' | 'reference' | 'labels';
 
 /** The metadata of a child of the parent. */
 export function asChild(
   metadata: ObjectMeta,
   parent: KubernetesObject,
-  marks: Marks,
-  bond: Bond,
+  marks: OwnershipKeys,
+  bond: OwnerLink,
 ): ObjectMeta {
   const { uid, name } = parent.metadata;
   if (bond === 'labels') {

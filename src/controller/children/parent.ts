@@ -6,12 +6,12 @@ import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import { SupersededError } from '../../definition/errors.js';
-import type { Access } from '../../tracking/tracked-client.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
 
 export interface ParentOptions {
   readonly kind: Resource;
   readonly object: KubernetesObject;
-  readonly access: Access;
+  readonly access: TrackedClient;
   readonly readOnly: boolean;
   /** The cache's present copy. */
   cached(): KubernetesObject | undefined;

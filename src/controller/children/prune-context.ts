@@ -1,18 +1,18 @@
 import { isConflict, isNotInstalled } from '../../client/errors.js';
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import type { Access } from '../../tracking/tracked-client.js';
-import type { Catalog } from '../../tracking/declared-kinds.js';
-import { coversCluster, isStatic, namesKind, watchedNamespaces, type Usage } from '../../definition/kind-entry.js';
-import type { Family } from './child-set.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
+import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
+import { coversCluster, isStatic, namesKind, watchedNamespaces, type KindEntry } from '../../definition/kind-entry.js';
+import type { ChildSet } from './child-set.js';
 import { controllerLabel, ownerUidLabel } from './ownership.js';
-import { kindAt, type Place } from './child-location.js';
+import { kindAt, type ChildLocation } from './child-location.js';
 
 /** What pruning and finalizing need of a run. */
-export interface Grounds {
-  readonly family: Family;
-  readonly catalog: Catalog;
-  access(cluster: string): Access;
+export interface PruneContext {
+  readonly family: ChildSet;
+  readonly catalog: DeclaredKinds;
+  access(cluster: string): TrackedClient;
   /** False where the run may have left children out because it could not use the cluster. */
   hasFullView(cluster: string): boolean;
   /** Whether it is certain that the cluster is no member any more. Tracked. */
@@ -20,15 +20,15 @@ export interface Grounds {
 }
 
 /** A part of a place that one entry of `uses` allows writes in. */
-export interface Reach {
-  readonly usage: Usage;
+export interface WritableScope {
+  readonly usage: KindEntry;
   /** In the version that `uses` has, which may be newer than the recorded one. */
   readonly kind: Resource;
   readonly namespace: string | undefined;
 }
 
 /** `uses` may have changed since the place was recorded, so its parts are worked out anew. */
-export function reachesOf({ catalog, family }: Grounds, place: Place): Reach[] {
+export function writableScopesOf({ catalog, family }: PruneContext, place: ChildLocation): WritableScope[] {
   const recorded = kindAt(place);
   const isHub = (place.cluster ?? family.home) === '';
   const writable = catalog.usages.filter((it) => !it.readOnly && coversCluster(it, isHub));
@@ -43,13 +43,13 @@ export function reachesOf({ catalog, family }: Grounds, place: Place): Reach[] {
 
 /** The place's children that carry the parent's labels. Live, since one that a cache has not seen would be left for ever. */
 export async function labelledChildren(
-  grounds: Grounds,
-  access: Access,
-  place: Place,
+  grounds: PruneContext,
+  access: TrackedClient,
+  place: ChildLocation,
 ): Promise<{ kind: Resource; children: KubernetesObject[] }> {
   const { parent, marks } = grounds.family;
   const labels = { [ownerUidLabel]: parent.object.metadata.uid, [controllerLabel]: marks.id };
-  const allowed = reachesOf(grounds, place).map(({ namespace }) => namespace);
+  const allowed = writableScopesOf(grounds, place).map(({ namespace }) => namespace);
   const isNarrowed = !place.namespace && allowed.length > 0 && !allowed.includes(undefined);
   const namespaces = isNarrowed ? [...new Set(allowed)] : [place.namespace];
   const listAs = async (kind: Resource): ReturnType<typeof labelledChildren> => {
@@ -69,7 +69,7 @@ export async function labelledChildren(
 
 /** Deletes the objects that were seen, and not others of their names. */
 export function deleteChildren(
-  access: Access,
+  access: TrackedClient,
   kind: Resource,
   children: readonly KubernetesObject[],
 ): Promise<void> {

@@ -2,20 +2,20 @@ import { isNotInstalled } from '../../client/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Source } from '../../tracking/declared-kinds.js';
+import type { WatchSource } from '../../tracking/declared-kinds.js';
 import { coversCluster, isStatic } from '../../definition/kind-entry.js';
 import {
   allSettled,
   deleteChildren,
   labelledChildren,
-  reachesOf,
-  type Grounds,
+  writableScopesOf,
+  type PruneContext,
 } from './prune-context.js';
 import { appliedAnnotation, isLabelledChildOf } from './ownership.js';
-import { patchForPlaces, placeId, placesOf, type Place } from './child-location.js';
+import { patchForLocations, locationId, locationsOf, type ChildLocation } from './child-location.js';
 
 /** Deletes the children that this controller once applied and this run did not. */
-export async function prune(grounds: Grounds): Promise<void> {
+export async function prune(grounds: PruneContext): Promise<void> {
   const { family, catalog } = grounds;
   const { parent, marks, home } = family;
   const declared = catalog.usages
@@ -25,9 +25,9 @@ export async function prune(grounds: Grounds): Promise<void> {
   await within(grounds, home, (cluster) => pruneSources(grounds, cluster, declared, false));
 
   const vacated = new Set<string>();
-  const prunePlace = async (place: Place): Promise<void> => {
+  const prunePlace = async (place: ChildLocation): Promise<void> => {
     const name = place.cluster ?? home;
-    const sources = reachesOf(grounds, place).map((it) =>
+    const sources = writableScopesOf(grounds, place).map((it) =>
       catalog.sourceOf(it.usage, it.kind, it.namespace),
     );
     if (grounds.hasLeft(name) || sources.length === 0) return;
@@ -35,22 +35,22 @@ export async function prune(grounds: Grounds): Promise<void> {
       const isEmpty = await pruneSources(grounds, cluster, sources, place.labelled ?? false);
       if (!isEmpty || family.hasUsed(place)) return;
       const left = place.labelled && (await labelledChildren(grounds, grounds.access(name), place));
-      if (!left?.children.length) vacated.add(placeId(place));
+      if (!left?.children.length) vacated.add(locationId(place));
     });
   };
-  await allSettled(placesOf(parent.object, marks).map(prunePlace));
+  await allSettled(locationsOf(parent.object, marks).map(prunePlace));
   if (vacated.size === 0) return;
   await parent.patch((latest) =>
-    patchForPlaces(
+    patchForLocations(
       latest,
       marks,
-      placesOf(latest, marks).filter((it) => !vacated.has(placeId(it))),
+      locationsOf(latest, marks).filter((it) => !vacated.has(locationId(it))),
     ),
   );
 }
 
 async function within(
-  grounds: Grounds,
+  grounds: PruneContext,
   name: string,
   work: (cluster: Cluster) => Promise<unknown>,
 ): Promise<void> {
@@ -69,9 +69,9 @@ async function within(
  * others, since the hub may be a member too, and then shows those that were applied under both names.
  */
 async function pruneSources(
-  grounds: Grounds,
+  grounds: PruneContext,
   cluster: Cluster,
-  sources: readonly Source[],
+  sources: readonly WatchSource[],
   labelled: boolean,
 ): Promise<boolean> {
   const { family } = grounds;

@@ -2,7 +2,7 @@
 const mostPeriods = 10;
 
 /** Tells which items are being asked for in quick succession, and how long they should wait. */
-export class Bursts<T> {
+export class Debouncer<T> {
   readonly #quiet: number;
   readonly #items = new Map<T, { last: number; heldSince?: number }>();
 

@@ -1,6 +1,6 @@
 import { systemClock, type Clock } from '../../support/clock.js';
-import { Bursts } from './debouncer.js';
-import { Fifo, Turns } from './round-robin.js';
+import { Debouncer } from './debouncer.js';
+import { Fifo, RoundRobin } from './round-robin.js';
 
 /** `low` is for the initial list and resyncs. */
 export type Priority = 'high' | 'low';
@@ -44,17 +44,17 @@ export class Queue<T> {
   readonly depth: Record<Priority, number> = { high: 0, low: 0 };
   readonly #options: QueueOptions<T>;
   readonly #entries = new Map<T, Entry<T>>();
-  readonly #lines: Record<Priority, Turns<Ticket<T>>>;
-  readonly #bursts: Bursts<T> | undefined;
+  readonly #lines: Record<Priority, RoundRobin<Ticket<T>>>;
+  readonly #bursts: Debouncer<T> | undefined;
   #highsInARow = 0;
 
   constructor(options: QueueOptions<T>) {
     const { laneOf, groupOf } = options;
     const fifo = (): Fifo<Ticket<T>> => new Fifo();
-    const lane = groupOf ? () => new Turns(({ item }: Ticket<T>) => groupOf(item), fifo) : fifo;
-    const lanes = (): Turns<Ticket<T>> => new Turns<Ticket<T>>(({ item }) => laneOf(item), lane);
+    const lane = groupOf ? () => new RoundRobin(({ item }: Ticket<T>) => groupOf(item), fifo) : fifo;
+    const lanes = (): RoundRobin<Ticket<T>> => new RoundRobin<Ticket<T>>(({ item }) => laneOf(item), lane);
     this.#options = options;
-    this.#bursts = options.debounce ? new Bursts(options.debounce) : undefined;
+    this.#bursts = options.debounce ? new Debouncer(options.debounce) : undefined;
     this.#lines = { high: lanes(), low: lanes() };
   }
 

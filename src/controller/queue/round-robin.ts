@@ -30,7 +30,7 @@ export class Fifo<T> implements Line<T> {
 }
 
 /** Lanes that take turns, one item each a round. A lane that is new to a round gets its turn in it. */
-export class Turns<T> implements Line<T> {
+export class RoundRobin<T> implements Line<T> {
   readonly #laneOf: (item: T) => string;
   readonly #newLine: () => Line<T>;
   readonly #lines = new Map<string, Line<T>>();

@@ -3,7 +3,7 @@ import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
 import { lazyProperty } from '../../support/lazy.js';
 import type { Logger } from '../../support/log.js';
 import type { BaseContext, ClusterContext, Context, EventOptions } from '../../definition/context.js';
-import type { Scene } from './reconciliation.js';
+import type { Reconciliation } from './reconciliation.js';
 import { writeStatus } from './status.js';
 import { writesOf } from './writes.js';
 
@@ -11,7 +11,7 @@ const withLog = lazyProperty<'log', Logger>('log');
 const withSignal = lazyProperty<'signal', AbortSignal>('signal');
 
 /** The `ctx` of a run that has no object. */
-export function createBaseContext(scene: Scene): BaseContext {
+export function createBaseContext(scene: Reconciliation): BaseContext {
   const { run, home, stage } = scene;
   const own = clusterContext(scene, home.name, true);
   const members: Omit<BaseContext, keyof ClusterContext | 'log' | 'signal'> = {
@@ -29,7 +29,7 @@ export function createBaseContext(scene: Scene): BaseContext {
   return withSignal(logging, () => run.scope.signal);
 }
 
-export function createContext(scene: Scene, object: KubernetesObject): Context {
+export function createContext(scene: Reconciliation, object: KubernetesObject): Context {
   const { run, task, stage } = scene;
   const writer = {
     parent: scene.family().parent,
@@ -49,7 +49,7 @@ export function createContext(scene: Scene, object: KubernetesObject): Context {
 
 /** On `ctx` itself, a `keep` with no name speaks for every cluster. */
 function clusterContext(
-  scene: Scene,
+  scene: Reconciliation,
   name: string,
   isRoot: boolean,
   signal?: AbortSignal,

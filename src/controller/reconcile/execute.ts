@@ -2,14 +2,14 @@ import { isUnavailable } from '../../cache/unavailable.js';
 import { apiErrorOf, isConflict, isNotFound, lacksRights } from '../../client/errors.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { errorFields, type LogFields } from '../../support/log.js';
-import type { Trace } from '../../diagnostics/loop-detector.js';
+import type { LoopDetector } from '../../diagnostics/loop-detector.js';
 import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { Scene, type Stage, type StartRequest } from './reconciliation.js';
+import { Reconciliation, type ControllerEnv, type StartRequest } from './reconciliation.js';
 import { runOnError, runSteps } from './steps.js';
-import type { Task } from './key-state.js';
+import type { KeyState } from './key-state.js';
 
-export interface Outcome {
+export interface ReconcileResult {
   /** `partial`: the function returned, but a call to some cluster had failed. `aborted`: ended from outside. */
   readonly result: 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
   readonly hadObject: boolean;
@@ -20,21 +20,21 @@ export interface Outcome {
   readonly lingering: Promise<unknown> | undefined;
 }
 
-interface Performance {
+interface Attempt {
   readonly error?: Error;
   readonly lingering?: Promise<unknown>;
 }
 
 /** Runs a task once, with its `onError`, and reports a failure. It never throws. */
 export async function execute(
-  stage: Stage,
-  task: Task,
+  stage: ControllerEnv,
+  task: KeyState,
   cluster: Cluster,
-  trace: Trace,
-): Promise<Outcome> {
+  trace: LoopDetector,
+): Promise<ReconcileResult> {
   const { controller, kind } = stage.blueprint;
   const { tracer } = stage.fleet.base.services;
-  const scene = new Scene(stage, task, cluster, trace);
+  const scene = new Reconciliation(stage, task, cluster, trace);
   const attributes = {
     'kubeloop.controller': controller.name,
     'k8s.cluster.name': cluster.name || undefined,
@@ -69,7 +69,7 @@ export async function execute(
     return outcome;
 
   const { error } = main;
-  const handler = new Scene(stage, task, cluster, trace);
+  const handler = new Reconciliation(stage, task, cluster, trace);
   const handled = await perform(
     handler,
     (work) => work(),
@@ -90,10 +90,10 @@ export async function execute(
 }
 
 async function perform(
-  { run, task }: Scene,
+  { run, task }: Reconciliation,
   wrap: (work: () => Promise<void>) => Promise<void>,
   steps: () => Promise<void>,
-): Promise<Performance> {
+): Promise<Attempt> {
   task.runs.push(run);
   let settled: Promise<void> | undefined;
   const work = (): Promise<void> => {
@@ -112,14 +112,14 @@ async function perform(
   }
 }
 
-function resultOf({ run }: Scene, { error }: Performance): Outcome['result'] {
+function resultOf({ run }: Reconciliation, { error }: Attempt): ReconcileResult['result'] {
   if (run.abortReason) return run.abortReason instanceof TimeoutError ? 'timeout' : 'aborted';
   if (error) return isTerminal(error) ? 'terminal' : 'error';
   return run.failedClusters.size > 0 ? 'partial' : 'success';
 }
 
 /** A failure is logged when it first appears, and so is its end. */
-function report(scene: Scene, error: Error | undefined): void {
+function report(scene: Reconciliation, error: Error | undefined): void {
   const { task } = scene;
   const previous = task.error;
   task.error = error && messageOf(error);
@@ -137,7 +137,7 @@ function report(scene: Scene, error: Error | undefined): void {
 }
 
 /** Our own messages quote no Secret, but what a controller throws may, and so may a server that refuses a value. */
-function failureFields(scene: Scene, error: Error): LogFields {
+function failureFields(scene: Reconciliation, error: Error): LogFields {
   const fields = errorFields(error);
   const mayQuote =
     apiErrorOf(error) && !isConflict(error) && !isNotFound(error) && !lacksRights(error);

@@ -3,56 +3,56 @@ import { UnavailableError } from '../../cache/unavailable.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
-import type { Receipt } from '../children/apply-plan.js';
-import type { Applicant } from '../children/apply.js';
-import { Family } from '../children/child-set.js';
-import { sharedManager, type Marks } from '../children/ownership.js';
-import type { Grounds } from '../children/prune-context.js';
+import type { LastApplied } from '../children/apply-plan.js';
+import type { ApplyContext } from '../children/apply.js';
+import { ChildSet } from '../children/child-set.js';
+import { sharedManager, type OwnershipKeys } from '../children/ownership.js';
+import type { PruneContext } from '../children/prune-context.js';
 import type { ClusterInfo, EventOptions, StartOptions } from '../../definition/context.js';
 import type { Controller } from '../../definition/types.js';
-import type { Trace } from '../../diagnostics/loop-detector.js';
+import type { LoopDetector } from '../../diagnostics/loop-detector.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { anyMember, type Fleet } from '../../fleet/fleet.js';
-import { Access } from '../../tracking/tracked-client.js';
-import type { Source } from '../../tracking/declared-kinds.js';
-import { Run } from '../../tracking/call-scope.js';
-import { logFieldsOf, type Blueprint } from './controller-spec.js';
+import { TrackedClient } from '../../tracking/tracked-client.js';
+import type { WatchSource } from '../../tracking/declared-kinds.js';
+import { CallScope } from '../../tracking/call-scope.js';
+import { logFieldsOf, type ControllerSpec } from './controller-spec.js';
 import { Parent } from '../children/parent.js';
-import type { Task } from './key-state.js';
+import type { KeyState } from './key-state.js';
 
 export interface StartRequest extends StartOptions {
   readonly controller: Controller;
 }
 
 /** What a loop gives to each of its runs. */
-export interface Stage {
-  readonly blueprint: Blueprint;
+export interface ControllerEnv {
+  readonly blueprint: ControllerSpec;
   readonly fleet: Fleet;
   /** Throws if `ctx.start` cannot run this controller. */
   checkStart(controller: Controller): void;
 }
 
 /** The state behind one `ctx`. */
-export class Scene implements Applicant {
-  readonly stage: Stage;
-  readonly task: Task;
-  readonly run: Run;
+export class Reconciliation implements ApplyContext {
+  readonly stage: ControllerEnv;
+  readonly task: KeyState;
+  readonly run: CallScope;
   readonly home: Cluster;
-  readonly applies: Applicant['applies'] = new Map();
+  readonly applies: ApplyContext['applies'] = new Map();
   readonly starts = new Map<string, StartRequest>();
-  readonly trace: Trace;
-  readonly #accesses = new Map<string, Access>();
-  #family: Family | undefined;
+  readonly trace: LoopDetector;
+  readonly #accesses = new Map<string, TrackedClient>();
+  #family: ChildSet | undefined;
   #toldOf: readonly ClusterInfo[] | undefined;
   #log: Logger | undefined;
 
-  constructor(stage: Stage, task: Task, home: Cluster, trace: Trace) {
+  constructor(stage: ControllerEnv, task: KeyState, home: Cluster, trace: LoopDetector) {
     const { mayWrite } = stage.fleet.base.services;
     this.stage = stage;
     this.task = task;
     this.home = home;
     this.trace = trace;
-    this.run = new Run({ timeout: stage.blueprint.timeout, mayWrite });
+    this.run = new CallScope({ timeout: stage.blueprint.timeout, mayWrite });
   }
 
   get log(): Logger {
@@ -63,12 +63,12 @@ export class Scene implements Applicant {
     }));
   }
 
-  get primarySource(): Source {
+  get primarySource(): WatchSource {
     const { catalog, primary, kind } = this.stage.blueprint;
     return catalog.sourceOf(primary, kind, this.task.key.namespace);
   }
 
-  get marks(): Marks {
+  get marks(): OwnershipKeys {
     return this.stage.blueprint.marks;
   }
 
@@ -77,7 +77,7 @@ export class Scene implements Applicant {
   }
 
   /** Makes this a run of the object. */
-  enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): Family {
+  enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): ChildSet {
     const { kind, marks, controller, selection } = this.stage.blueprint;
     const { name } = this.home;
     this.trace.secrets.addFrom(object);
@@ -88,10 +88,10 @@ export class Scene implements Applicant {
       access: this.access(name),
       readOnly: selection.readOnly,
     });
-    return (this.#family = new Family(parent, marks, name, controller.prune ?? false));
+    return (this.#family = new ChildSet(parent, marks, name, controller.prune ?? false));
   }
 
-  family(): Family {
+  family(): ChildSet {
     if (this.#family) return this.#family;
     throw new KubeloopError('gone has no object that could own a child; pass {owner: false}');
   }
@@ -101,17 +101,17 @@ export class Scene implements Applicant {
     return owner ? fieldManager : sharedManager(fieldManager, this.home.name, this.task.key);
   }
 
-  receipts(): Map<string, Receipt> {
+  receipts(): Map<string, LastApplied> {
     return (this.task.memory.receipts ??= new Map());
   }
 
-  access(name: string, signal?: AbortSignal): Access {
+  access(name: string, signal?: AbortSignal): TrackedClient {
     let access = signal ? undefined : this.#accesses.get(name);
     if (!access) {
       const { catalog, marks } = this.stage.blueprint;
       const { dependencies, key } = this.task;
       const isHome = name === this.home.name;
-      access = new Access({
+      access = new TrackedClient({
         run: this.run,
         catalog,
         dependencies,
@@ -157,7 +157,7 @@ export class Scene implements Applicant {
     fleet.find(cluster)?.events.record({ object: about, type, reason, message, component: source });
   }
 
-  grounds(): Grounds {
+  grounds(): PruneContext {
     const { fleet, blueprint } = this.stage;
     const told = this.#toldOf && new Map(this.#toldOf.map(({ name, state }) => [name, state]));
     return {

@@ -2,7 +2,7 @@ import type { Write } from '../../client/resource-client.js';
 import { field, isRecord } from '../../objects/json.js';
 import { isSecret } from '../../objects/resource.js';
 import type { Dependencies } from '../../tracking/dependencies.js';
-import { Interest } from '../../tracking/read-subscription.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
 
 /** A parser's error quotes this many characters of its input. */
 const excerpt = 10;
@@ -12,13 +12,13 @@ const shortest = 3;
 const longestInUrl = 2048;
 
 /** The values of the Secrets that a run has seen, to keep them out of what is logged and shown of it. */
-export class Secrets {
+export class SecretRedactor {
   #seen: Set<unknown> | undefined;
 
   /** Adds those that a key depends on now. */
   addTracked(dependencies: Dependencies): void {
     for (const it of dependencies.list('all')) {
-      if (it instanceof Interest && isSecret(it.informer.spec.kind)) this.addFrom(it.objects);
+      if (it instanceof ReadSubscription && isSecret(it.informer.spec.kind)) this.addFrom(it.objects);
     }
   }
 

@@ -16,7 +16,7 @@ import type { Parent } from '../children/parent.js';
 import { droppedPaths, equalButForZeros, nextStatus } from './status-plan.js';
 
 /** The last status write that the server did not store as it was sent. Sending it again would change nothing. */
-export interface StatusReceipt {
+export interface LastStatusWrite {
   readonly request: string;
   readonly stored: unknown;
 }
@@ -25,7 +25,7 @@ export interface StatusWriter {
   readonly parent: Parent;
   readonly generation: number | undefined;
   /** Outlives the run. */
-  readonly memory: { status?: StatusReceipt };
+  readonly memory: { status?: LastStatusWrite };
 }
 
 export async function writeStatus(

@@ -2,18 +2,18 @@ import { readObject } from '../../cache/reads.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { meetsLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
-import type { Family } from '../children/child-set.js';
+import type { ChildSet } from '../children/child-set.js';
 import { deleteLabelledChildren } from '../children/finalize.js';
 import { prune } from '../children/prune.js';
 import type { ForEntry } from '../../definition/types.js';
 import { SupersededError } from '../../definition/errors.js';
-import type { Blueprint } from './controller-spec.js';
+import type { ControllerSpec } from './controller-spec.js';
 import { createBaseContext, createContext } from './create-context.js';
-import type { Scene } from './reconciliation.js';
+import type { Reconciliation } from './reconciliation.js';
 
 /** Whether the controller has anything to do with the object. Labels never hide a deletion that waits for it. */
 export function isOurs(
-  { selection, controller, marks }: Blueprint,
+  { selection, controller, marks }: ControllerSpec,
   object: KubernetesObject,
 ): boolean {
   const { where } = controller.for as ForEntry<KubernetesObject>;
@@ -34,7 +34,7 @@ function passes(where: (object: KubernetesObject) => boolean, object: Kubernetes
 }
 
 /** One run, from reading the object to pruning. */
-export async function runSteps(scene: Scene): Promise<void> {
+export async function runSteps(scene: Reconciliation): Promise<void> {
   const { run, task, stage } = scene;
   const { controller } = stage.blueprint;
   run.checkMayWrite();
@@ -48,7 +48,7 @@ export async function runSteps(scene: Scene): Promise<void> {
 }
 
 export async function runOnError(
-  scene: Scene,
+  scene: Reconciliation,
   error: Error,
   object: KubernetesObject,
 ): Promise<void> {
@@ -57,7 +57,7 @@ export async function runOnError(
   await scene.run.perform(() => controller.onError!(error, object, createContext(scene, object)));
 }
 
-async function enter(scene: Scene): Promise<Family | undefined> {
+async function enter(scene: Reconciliation): Promise<ChildSet | undefined> {
   const { task, home, stage } = scene;
   const access = scene.access(home.name);
   const id = formatKey(task.key);
@@ -65,7 +65,7 @@ async function enter(scene: Scene): Promise<Family | undefined> {
   const { informer } = stage.blueprint.catalog.pin(home, source);
   if (informer.state.name === 'missing') return undefined;
   // The controller's own watch wakes the key, so a read that the cache can answer needs no subscription.
-  const isAtHand = informer.state.name === 'ready' && !informer.bodies && !informer.doubts.has(id);
+  const isAtHand = informer.state.name === 'ready' && !informer.bodies && !informer.staleKeys.has(id);
   const object = isAtHand
     ? informer.store.objects.get(id)
     : await access.call(() =>
@@ -78,7 +78,7 @@ async function enter(scene: Scene): Promise<Family | undefined> {
   return scene.enter(object, () => (informer.bodies ?? informer.store.objects).get(id));
 }
 
-async function reconcile(scene: Scene, { parent }: Family): Promise<void> {
+async function reconcile(scene: Reconciliation, { parent }: ChildSet): Promise<void> {
   const { controller } = scene.stage.blueprint;
   const { finalizer } = controller;
   let { object } = parent;
@@ -100,7 +100,7 @@ async function reconcile(scene: Scene, { parent }: Family): Promise<void> {
   if (controller.prune) await prune(scene.grounds());
 }
 
-async function finalize(scene: Scene, { parent, marks }: Family): Promise<void> {
+async function finalize(scene: Reconciliation, { parent, marks }: ChildSet): Promise<void> {
   const { finalizer } = scene.stage.blueprint.controller;
   const has = (name: string): boolean => parent.object.metadata.finalizers?.includes(name) ?? false;
   if (finalizer && has(finalizer.name) && !(await cleanUp(scene, parent.object))) return;
@@ -111,7 +111,7 @@ async function finalize(scene: Scene, { parent, marks }: Family): Promise<void> 
 }
 
 /** Whether the finalizer may come off. */
-async function cleanUp(scene: Scene, object: KubernetesObject): Promise<boolean> {
+async function cleanUp(scene: Reconciliation, object: KubernetesObject): Promise<boolean> {
   const { run } = scene;
   const { finalizer } = scene.stage.blueprint.controller;
   await run.perform(() => finalizer!.cleanup(object, createContext(scene, object)));
@@ -119,7 +119,7 @@ async function cleanUp(scene: Scene, object: KubernetesObject): Promise<boolean>
 }
 
 function removeFinalizers(
-  parent: Family['parent'],
+  parent: ChildSet['parent'],
   names: readonly (string | undefined)[],
 ): Promise<KubernetesObject> {
   return parent.patch(({ metadata: { finalizers = [] } }) => {

@@ -2,15 +2,15 @@ import { trim } from '../../cache/trim.js';
 import { namespaceFor, partsOf } from '../../client/paths.js';
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
-import { statementOf, type Statement } from '../children/apply-plan.js';
-import { apply, type Applicant } from '../children/apply.js';
+import { desiredObjectOf, type DesiredObject } from '../children/apply-plan.js';
+import { apply, type ApplyContext } from '../children/apply.js';
 import type { ClusterContext, ClusterReads, CreateOptions } from '../../definition/context.js';
-import type { Access } from '../../tracking/tracked-client.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
 
 type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep'>;
 
 /** The part of `ctx` that writes. */
-export function writesOf(applicant: Applicant, access: Access): Writes {
+export function writesOf(applicant: ApplyContext, access: TrackedClient): Writes {
   const { catalog } = access.options;
   const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>): Promise<T> =>
     access.call((cluster) => {
@@ -34,10 +34,10 @@ export function writesOf(applicant: Applicant, access: Access): Writes {
 }
 
 function create(
-  applicant: Applicant,
-  access: Access,
+  applicant: ApplyContext,
+  access: TrackedClient,
   kind: Resource,
-  draft: Statement,
+  draft: DesiredObject,
   { owner, ...options }: CreateOptions,
 ): Promise<KubernetesObject> {
   const { catalog, namespace: home, name: clusterName } = access.options;
@@ -45,7 +45,7 @@ function create(
     const { name, namespace: given } = partsOf(draft);
     const key = { namespace: namespaceFor(kind, given || home, name), name };
     const { usage } = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
-    let statement = statementOf(kind, key, draft);
+    let statement = desiredObjectOf(kind, key, draft);
     if (owner !== false) {
       const family = applicant.family();
       const address = { cluster: clusterName, kind, key };

@@ -1,7 +1,7 @@
 import type { Informer } from '../../cache/informer.js';
 import { isChildOf } from '../../controller/children/ownership.js';
 import type { Dependency } from '../../tracking/dependencies.js';
-import { Interest } from '../../tracking/read-subscription.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
@@ -13,7 +13,7 @@ import {
   objectOf,
   troubledFirst,
   type Entry,
-  type Guest,
+  type InspectedOperator,
 } from './inspected-operator.js';
 import { objectIdText } from './history.js';
 import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
@@ -36,7 +36,7 @@ const mostReaders = 50;
 const discoveryTimeout = 2000;
 
 /** What every controller knows of an object: as one that it reconciles, reads or writes. */
-export async function answer(guests: readonly Guest[], question: Question): Promise<Answer> {
+export async function answer(guests: readonly InspectedOperator[], question: Question): Promise<Answer> {
   const kinds = await kindsNamed(guests, question.kind);
   const isAsked = (cluster: string, kind: GroupKind, { namespace, name }: ObjectKey): boolean =>
     name === question.name &&
@@ -90,7 +90,7 @@ function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
   const { controller, object } = identityFor(entry);
   const parent = objectOf(entry);
   const isAskedChild = (it: Dependency): boolean =>
-    it instanceof Interest &&
+    it instanceof ReadSubscription &&
     typeof it.target === 'string' &&
     isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
     it.objects.some((child) => isChildOf(child, parent!, entry.loop.blueprint.marks));
@@ -110,7 +110,7 @@ function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean 
   // Thousands of keys may select from one informer, which is then searched once.
   const found = new Map<Informer, KubernetesObject[]>();
   return (dependency) => {
-    if (!(dependency instanceof Interest)) return false;
+    if (!(dependency instanceof ReadSubscription)) return false;
     const { cluster, informer, target } = dependency;
     const { kind } = informer.spec;
     if (typeof target === 'string') return isAsked(cluster, kind, parseKey(target));
@@ -126,7 +126,7 @@ function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean 
 }
 
 /** The watched kinds that go by this name. Only the server knows short names. */
-async function kindsNamed(guests: readonly Guest[], given: string): Promise<readonly Resource[]> {
+async function kindsNamed(guests: readonly InspectedOperator[], given: string): Promise<readonly Resource[]> {
   const isNamed = (kind: Resource & { shortNames?: readonly string[] }): boolean =>
     [kind.kind, kind.plural, ...(kind.shortNames ?? [])]
       .flatMap((it) => [it, `${it}.${kind.group}`, `${it}.${kind.version}.${kind.group}`])

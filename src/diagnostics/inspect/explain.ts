@@ -1,5 +1,5 @@
-import { Secrets } from '../../controller/reconcile/secret-redactor.js';
-import { describeCause } from '../words.js';
+import { SecretRedactor } from '../../controller/reconcile/secret-redactor.js';
+import { describeWakeReason } from '../words.js';
 import { formatDuration } from '../../support/duration.js';
 import { healthOf, objectOf, standingOf, type Entry } from './inspected-operator.js';
 import type { Past } from './history.js';
@@ -13,7 +13,7 @@ const mostLinks = 100;
 export function explain(entry: Entry): Explanation {
   const standing = standingOf(entry);
   const runs = entry.guest.history.runsOf(standing.controller, standing.object);
-  const secrets = new Secrets();
+  const secrets = new SecretRedactor();
   secrets.addFrom(objectOf(entry));
   secrets.addTracked(entry.task.dependencies);
   const scrub = (text: string | undefined): string | undefined =>
@@ -44,7 +44,7 @@ export function explainGone({ identity, runs }: Past): Explanation {
 }
 
 function nextOf({ state, task, loop, failures }: Entry): Explanation['next'] {
-  const why = (task.causes ?? (task.timer ? [task.timer] : [])).map(describeCause).join('; ');
+  const why = (task.causes ?? (task.timer ? [task.timer] : [])).map(describeWakeReason).join('; ');
   switch (state) {
     case 'running':
       return { text: why ? `running now, and then again: ${why}` : 'running now' };

@@ -1,8 +1,8 @@
 import { longestTruce } from '../field-conflict.js';
 import type { Fleet } from '../../fleet/fleet.js';
-import type { Loop, TaskReport } from '../../controller/controller-runner.js';
-import type { Supervisor } from '../../controller/controller-manager.js';
-import type { Task } from '../../controller/reconcile/key-state.js';
+import type { ControllerRunner, KeyReport } from '../../controller/controller-runner.js';
+import type { ControllerManager } from '../../controller/controller-manager.js';
+import type { KeyState } from '../../controller/reconcile/key-state.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { byHealth, cachedIn, verdictOf } from './cached.js';
 import type { History } from './history.js';
@@ -11,35 +11,35 @@ import type { Standing, Verdict } from './reports.js';
 
 /** A runtime, as far as it has started. */
 export interface Observed {
-  readonly core: { readonly fleet: Fleet; readonly supervisor: Supervisor } | undefined;
+  readonly core: { readonly fleet: Fleet; readonly supervisor: ControllerManager } | undefined;
   readonly isActive: boolean;
 }
 
 /** One operator on the inspector's page. */
-export interface Guest {
+export interface InspectedOperator {
   readonly name: string;
   readonly runtime: Observed;
   readonly history: History;
 }
 
 /** One key of one controller. */
-export interface Entry extends TaskReport {
-  readonly guest: Guest;
-  readonly loop: Loop;
+export interface Entry extends KeyReport {
+  readonly guest: InspectedOperator;
+  readonly loop: ControllerRunner;
 }
 
 /** A loop that has ended is still named for this long. */
 const heatShownFor = 60_000;
 
-export function loopsOf({ runtime }: Guest): Loop[] {
+export function loopsOf({ runtime }: InspectedOperator): ControllerRunner[] {
   return runtime.core?.supervisor.loops ?? [];
 }
 
-export function entriesOf(guest: Guest, loop: Loop): Entry[] {
+export function entriesOf(guest: InspectedOperator, loop: ControllerRunner): Entry[] {
   return loop.report().map((report) => Object.assign(report, { guest, loop }));
 }
 
-export function warningsOf({ heat, fights }: Task): string[] {
+export function warningsOf({ heat, fights }: KeyState): string[] {
   if (!heat?.warning && !fights) return [];
   const now = performance.now();
   const fought = [...(fights?.values() ?? [])].filter(({ lastAt }) => now - lastAt < longestTruce);

@@ -2,7 +2,7 @@ import { isChildOf } from '../../controller/children/ownership.js';
 import type { Topic } from '../../tracking/wake-reason.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import type { Dependency } from '../../tracking/dependencies.js';
-import { Interest } from '../../tracking/read-subscription.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
 import { formatKey } from '../../objects/types.js';
 import { byHealth, doubtOf, informerOf, verdictOf } from './cached.js';
 import { objectOf, type Entry } from './inspected-operator.js';
@@ -21,7 +21,7 @@ export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[])
   const tracked = shownOf(task.dependencies.list('all')).map((dependency): Link => {
     const mention = mentionDependency(dependency);
     const wasWritten = mention.object !== undefined && written.delete(objectIdText(mention.object));
-    const [object] = mention.object ? (dependency as Interest).objects : [];
+    const [object] = mention.object ? (dependency as ReadSubscription).objects : [];
     const isChild = Boolean(object && parent && isChildOf(object, parent, loop.blueprint.marks));
     return {
       ...mention,
@@ -54,7 +54,7 @@ function stateOf(
   dependency: Dependency,
   fleet: Fleet,
 ): Pick<Link, 'health' | 'message' | 'matches'> {
-  if (!(dependency instanceof Interest)) return topicVerdict(dependency.topic!, fleet);
+  if (!(dependency instanceof ReadSubscription)) return topicVerdict(dependency.topic!, fleet);
   const { cluster, informer, target } = dependency;
   if (typeof target === 'string') return verdictOf(informer, target);
   const doubt = doubtOf(informer);

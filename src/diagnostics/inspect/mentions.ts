@@ -1,17 +1,17 @@
 import type { QueryParts } from '../../cache/query.js';
-import type { Cause } from '../../tracking/wake-reason.js';
+import type { WakeReason } from '../../tracking/wake-reason.js';
 import {
-  describeCause,
+  describeWakeReason,
   describeFields,
   describeObject,
   describeTopic,
   inCluster,
 } from '../words.js';
 import type { Key } from '../../definition/types.js';
-import type { Blueprint } from '../../controller/reconcile/controller-spec.js';
+import type { ControllerSpec } from '../../controller/reconcile/controller-spec.js';
 import type { Dependency } from '../../tracking/dependencies.js';
-import { Interest } from '../../tracking/read-subscription.js';
-import type { Usage } from '../../definition/kind-entry.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
+import type { KindEntry } from '../../definition/kind-entry.js';
 import { formatFields, formatLabels } from '../../objects/selectors.js';
 import type { GroupKind, ObjectKey } from '../../objects/types.js';
 import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
@@ -43,7 +43,7 @@ export function mentionObject(
   return { text: describeObject(cluster, object, object), object };
 }
 
-export function identityOf(operator: string, { controller, kind }: Blueprint, key: Key): Identity {
+export function identityOf(operator: string, { controller, kind }: ControllerSpec, key: Key): Identity {
   return { operator, controller: controller.name, ...mentionObject(key.cluster, kind, key) };
 }
 
@@ -60,11 +60,11 @@ export function mentionSelection(
 
 /** Without the subscription through which a run waits for its own object. */
 export function shownOf(dependencies: readonly Dependency[]): Dependency[] {
-  return dependencies.filter((it) => (it instanceof Interest ? !it.quiet : it.topic));
+  return dependencies.filter((it) => (it instanceof ReadSubscription ? !it.quiet : it.topic));
 }
 
 export function mentionDependency(dependency: Dependency): Mention {
-  if (!(dependency instanceof Interest)) return { text: describeTopic(dependency.topic!) };
+  if (!(dependency instanceof ReadSubscription)) return { text: describeTopic(dependency.topic!) };
   const { cluster, informer, target, usage } = dependency;
   const { kind } = informer.spec;
   if (typeof target !== 'string') {
@@ -80,9 +80,9 @@ export function parseKey(text: string): ObjectKey {
   return cut < 0 ? { name: text } : { namespace: text.slice(0, cut), name: text.slice(cut + 1) };
 }
 
-export function triggerOf(cause: Cause): TriggerReport {
+export function triggerOf(cause: WakeReason): TriggerReport {
   const { type } = cause;
-  const text = describeCause(cause);
+  const text = describeWakeReason(cause);
   if (type !== 'change') return { type, text };
   const { cluster, kind, before, after } = cause;
   const { object } = mentionObject(cluster, kind, (after ?? before)!.metadata);
@@ -91,7 +91,7 @@ export function triggerOf(cause: Cause): TriggerReport {
 
 function conditionsOf(
   { labels = [], fields = [], terms = [] }: QueryParts,
-  usage: Usage,
+  usage: KindEntry,
 ): string[] {
   const indexed = terms.map(({ indexer, values }) => {
     const [name] = [...usage.indexes].find(([, it]) => it === indexer) ?? [];

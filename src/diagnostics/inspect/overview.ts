@@ -1,7 +1,7 @@
 import { defaultConcurrency } from '../../definition/types.js';
 import { describeObject } from '../words.js';
-import type { Loop } from '../../controller/controller-runner.js';
-import { entriesOf, loopsOf, standingOf, troubledFirst, type Entry, type Guest } from './inspected-operator.js';
+import type { ControllerRunner } from '../../controller/controller-runner.js';
+import { entriesOf, loopsOf, standingOf, troubledFirst, type Entry, type InspectedOperator } from './inspected-operator.js';
 import { firstOf } from './mentions.js';
 import type { ClusterReport, ControllerReport, Overview } from './reports.js';
 
@@ -10,7 +10,7 @@ const mostRuns = 50;
 const mostClusters = 50;
 
 /** Everything at a glance. Objects and runs must have each word of the filter in their controller or name. */
-export function overviewOf(guests: readonly Guest[], filter: string): Overview {
+export function overviewOf(guests: readonly InspectedOperator[], filter: string): Overview {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   const passes = (controller: string, text: string): boolean =>
     words.every((word) => `${controller} ${text}`.toLowerCase().includes(word));
@@ -38,7 +38,7 @@ export function overviewOf(guests: readonly Guest[], filter: string): Overview {
   };
 }
 
-function controllerReport(guest: Guest, loop: Loop, entries: readonly Entry[]): ControllerReport {
+function controllerReport(guest: InspectedOperator, loop: ControllerRunner, entries: readonly Entry[]): ControllerReport {
   const { controller, kind } = loop.blueprint;
   const keys = {
     all: entries.length,
@@ -64,7 +64,7 @@ function controllerReport(guest: Guest, loop: Loop, entries: readonly Entry[]): 
 }
 
 /** Those of one name count as one, in the worst of their states. */
-function clustersOf(guests: readonly Guest[]): ClusterReport[] {
+function clustersOf(guests: readonly InspectedOperator[]): ClusterReport[] {
   const fleets = new Set(
     guests.flatMap((guest) =>
       [guest.runtime.core ?? [], loopsOf(guest)].flat().map((it) => it.fleet),

@@ -2,13 +2,13 @@ import { isNotFound } from '../../client/errors.js';
 import { keyOf } from '../../client/paths.js';
 import type { Write } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
-import type { Cause } from '../../tracking/wake-reason.js';
-import type { Secrets } from '../../controller/reconcile/secret-redactor.js';
-import type { Witness, WriteResult } from '../run-recorder.js';
+import type { WakeReason } from '../../tracking/wake-reason.js';
+import type { SecretRedactor } from '../../controller/reconcile/secret-redactor.js';
+import type { RunRecorder, WriteResult } from '../run-recorder.js';
 import { describeFields } from '../words.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Outcome } from '../../controller/reconcile/execute.js';
-import type { Task } from '../../controller/reconcile/key-state.js';
+import type { ReconcileResult } from '../../controller/reconcile/execute.js';
+import type { KeyState } from '../../controller/reconcile/key-state.js';
 import { isReleased } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
@@ -31,13 +31,13 @@ const mostListed = 50;
 
 interface Subject {
   readonly kind: Resource;
-  readonly task: Task;
-  readonly causes: readonly Cause[];
-  readonly secrets: Secrets;
+  readonly task: KeyState;
+  readonly causes: readonly WakeReason[];
+  readonly secrets: SecretRedactor;
 }
 
 /** Turns one run into its report, which keeps names and no object. */
-export class Recorder implements Witness {
+export class Recorder implements RunRecorder {
   readonly #subject: Subject;
   readonly #done: (run: RunReport) => void;
   readonly #triggers: readonly TriggerReport[];
@@ -103,7 +103,7 @@ export class Recorder implements Witness {
     };
   }
 
-  ended({ result }: Outcome): void {
+  ended({ result }: ReconcileResult): void {
     const { kind, task, secrets } = this.#subject;
     const scrub = (text: string | undefined): string | undefined =>
       text && secrets.scrub(text, longestMessage);

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
-import type { WitnessOf } from '../run-recorder.js';
+import type { RecorderOf } from '../run-recorder.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
 import { answerWith, notFound, type TextReply, type TextRequest } from '../../support/http.js';
@@ -12,7 +12,7 @@ import {
   type InspectOptions,
 } from './address.js';
 import { answer } from './answer.js';
-import type { Guest, Observed } from './inspected-operator.js';
+import type { InspectedOperator, Observed } from './inspected-operator.js';
 import { History } from './history.js';
 import { identityOf } from './mentions.js';
 import { overviewOf } from './overview.js';
@@ -22,7 +22,7 @@ export interface Inspector {
   /** Such as `http://127.0.0.1:8082`. */
   readonly url: string;
   /** Shows an operator, whose runs `witnessOf` records, until it leaves. */
-  join(name: string, runtime: Observed): { witnessOf: WitnessOf; leave(this: void): void };
+  join(name: string, runtime: Observed): { witnessOf: RecorderOf; leave(this: void): void };
   close(): Promise<void>;
 }
 
@@ -46,7 +46,7 @@ export async function startInspector({
   address = defaultInspectorAddress,
   log,
 }: InspectOptions & { readonly log: Logger }): Promise<Inspector> {
-  const guests = new Set<Guest>();
+  const guests = new Set<InspectedOperator>();
   const server = createServer(
     answerWith(async (request) => {
       const reply = refusalOf(request, address) ?? (await route(request, [...guests]));
@@ -89,7 +89,7 @@ function refusalOf({ method, headers }: TextRequest, address: string): TextReply
   return { status: 405, body: 'the inspector is read-only\n', headers: { allow: 'GET, HEAD' } };
 }
 
-async function route({ path, query }: TextRequest, guests: readonly Guest[]): Promise<TextReply> {
+async function route({ path, query }: TextRequest, guests: readonly InspectedOperator[]): Promise<TextReply> {
   const given = (name: string): string | undefined => query.get(name) ?? undefined;
   if (path === '/api/overview') return json(overviewOf(guests, given('filter') ?? ''));
   if (path !== '/api/explain') return pageFile(path === '/' ? '/index.html' : path);

@@ -1,4 +1,4 @@
-import { onAbort, pause, Scope } from '../../support/abort.js';
+import { onAbort, pause, AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import { within } from '../../support/deadline.js';
 import { formatDuration } from '../../support/duration.js';
@@ -109,7 +109,7 @@ class Sharding implements Coordinator {
     });
     const membership: Membership = { tenure, state: plan.joining(identity), renewAt: 0, wake() {} };
     while (!tenure.signal.aborted) {
-      const rest = new Scope(tenure.signal);
+      const rest = new AbortScope(tenure.signal);
       membership.wake = () => rest.abort();
       let wait = pollPeriod;
       try {
@@ -175,7 +175,7 @@ class Sharding implements Coordinator {
     assigned.catch((error: Error) => tenure.end(error));
     if (state.phase !== 'draining') return;
     log.info({ members: state.next }, 'The shard group changed; draining');
-    const draining = new Scope(tenure.signal);
+    const draining = new AbortScope(tenure.signal);
     void pause(slowDrain, draining.signal).then(() => {
       if (!draining.signal.aborted) log.warn('The handover still waits for runs to end');
     });

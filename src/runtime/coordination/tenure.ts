@@ -1,9 +1,9 @@
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 
 /** One unbroken stretch of the right to work. Once it has ended, no renewal brings it back. */
 export class Tenure {
-  readonly #scope: Scope;
+  readonly #scope: AbortScope;
   readonly #renewDeadline: number;
   readonly #lapse: () => Error;
   #deadline: number | undefined;
@@ -13,7 +13,7 @@ export class Tenure {
 
   /** `lapse` gives the reason for an end at the deadline. */
   constructor(parent: AbortSignal, renewDeadline: number, lapse: () => Error) {
-    this.#scope = new Scope(parent);
+    this.#scope = new AbortScope(parent);
     this.#renewDeadline = renewDeadline;
     this.#lapse = lapse;
     this.signal = this.#scope.signal;

@@ -5,7 +5,7 @@ import { shortHash } from '../../objects/names.js';
 import { within } from '../../support/deadline.js';
 import { messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
-import { Recent } from '../../support/lru-map.js';
+import { LruMap } from '../../support/lru-map.js';
 import type { TextReply } from '../../support/http.js';
 
 /** Resolves to the refusal for an `Authorization` header, or to nothing if it may pass. */
@@ -32,7 +32,7 @@ export function checkAccess(
   env: { readonly client: Client; readonly log: Logger; readonly signal: AbortSignal },
 ): AccessCheck {
   const { client, log } = env;
-  const verdicts = new Recent<{ refusal: ReturnType<AccessCheck>; until: number }>(1000);
+  const verdicts = new LruMap<{ refusal: ReturnType<AccessCheck>; until: number }>(1000);
   let reviews = 0;
   let failing = false;
 

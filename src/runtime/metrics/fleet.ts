@@ -1,5 +1,5 @@
 import type { Fleet } from '../../fleet/fleet.js';
-import type { Services } from '../../cluster/runtime-env.js';
+import type { RuntimeEnv } from '../../cluster/runtime-env.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import type { Gauge, MetricLabels } from '../../support/metrics.js';
 
@@ -30,7 +30,7 @@ class Snapshot {
 
 /** Serves the state of clusters and caches. Returns a function that ends it. */
 export function reportFleets(
-  { metrics, clusterLabel }: Services,
+  { metrics, clusterLabel }: RuntimeEnv,
   fleets: () => Iterable<Fleet>,
 ): () => void {
   const snapshot = (

@@ -1,7 +1,7 @@
 import { createServer as createPlainServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Client } from '../../client/types.js';
-import { onAbort, Scope } from '../../support/abort.js';
+import { onAbort, AbortScope } from '../../support/abort.js';
 import { createAuthority, issueCertificate } from '../../support/certificates.js';
 import { KubeloopError } from '../../support/errors.js';
 import { closeServer, listen } from '../../support/listen.js';
@@ -36,7 +36,7 @@ export async function serveMetrics(env: {
     throw new KubeloopError(`the metrics path is ${JSON.stringify(path)}; write it like /metrics`);
   }
   log.info('Starting metrics server');
-  const life = new Scope();
+  const life = new AbortScope();
   const refusalOf = authorize
     ? (await import('./access.js')).checkAccess(path, { client, log, signal: life.signal })
     : undefined;

@@ -5,7 +5,7 @@ import { join, posix } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import { field, isRecord } from '../../objects/json.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Host, Installer } from './cache.js';
 
@@ -88,7 +88,7 @@ async function downloadChecked(
 }
 
 async function download(url: string, file: string, host: Host): Promise<void> {
-  const scope = new Scope(host.signal);
+  const scope = new AbortScope(host.signal);
   const stall = setTimeout(
     () => scope.abort(new Error(`nothing arrived for ${stallTimeout / 1000}s`)),
     stallTimeout,

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
 import { text } from 'node:stream/consumers';
-import { pause, Scope } from '../../support/abort.js';
+import { pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { freePort } from '../ports.js';
@@ -43,7 +43,7 @@ async function waitUntilReady(
   isReady: (signal: AbortSignal) => Promise<boolean>,
   { signal, timeout }: Limits,
 ): Promise<string | undefined> {
-  const scope = new Scope(signal).abortAfter(
+  const scope = new AbortScope(signal).abortAfter(
     timeout,
     () => new Error(`was not ready after ${formatDuration(timeout)} (see the option startTimeout)`),
   );

@@ -5,7 +5,7 @@ import { createClient } from '../../client/client.js';
 import type { CredentialSettings } from '../../client/connection.js';
 import type { ClosableClient } from '../../client/types.js';
 import { resourcesOf } from '../../deploy/crds.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import type { ClusterAccess, TestCluster, TestClusterOptions } from '../cluster.js';
 import { backdate, installCrds, loadCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
@@ -51,7 +51,7 @@ const slowStart = 10_000;
 /** Starts etcd and kube-apiserver on loopback, and installs them first if they are missing. */
 export async function startCluster(options: RealClusterOptions = {}): Promise<RealCluster> {
   const { operator, controllers = [], startTimeout: timeout = 120_000 } = options;
-  const { signal = new Scope().signal, onProgress: progress = printProgress } = options;
+  const { signal = new AbortScope().signal, onProgress: progress = printProgress } = options;
   signal.throwIfAborted();
   const crds = await loadCrds([
     ...(options.crds ?? []),

@@ -1,5 +1,5 @@
 import type { GroupKind } from '../../objects/types.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Fault } from '../faults/faults.js';
 import type { RequestEffect } from '../faults/injector.js';
@@ -26,7 +26,7 @@ export class Trial {
   readonly #plan: Plan;
   readonly #exemptions: Exemptions;
   readonly #site: Site;
-  readonly #life: Scope;
+  readonly #life: AbortScope;
   #world: World<unknown> | undefined;
   #rig: Rig | undefined;
   #stall: Fault | undefined;
@@ -38,7 +38,7 @@ export class Trial {
     this.#plan = plan;
     this.#exemptions = exemptions;
     this.#site = new Site(options);
-    this.#life = new Scope(options.signal);
+    this.#life = new AbortScope(options.signal);
   }
 
   get name(): string | undefined {

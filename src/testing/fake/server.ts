@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { formatPlural, isResource, type Resource } from '../../objects/resource.js';
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { observeDefinitions } from './controllers/definitions.js';
 import { builtInControllers, type FakeController } from './controllers/index.js';
@@ -24,7 +24,7 @@ const gateNames = ['AnyVolumeDataSource', 'CrossNamespaceVolumeDataSource', 'Wat
 
 /** An in-memory API server without a listener of its own. */
 export class FakeServer {
-  readonly #lifetime = new Scope();
+  readonly #lifetime = new AbortScope();
   readonly #cluster: Cluster;
   readonly #worker: Worker;
 

@@ -1,4 +1,4 @@
-import { Scope } from '../../support/abort.js';
+import { AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { ClusterNames } from './cluster-names.js';
 import type { Fault, FaultOptions, Faults, WatchPattern } from './faults.js';
@@ -25,7 +25,7 @@ type Effect =
 interface Rule {
   readonly effect: Effect;
   readonly times: number;
-  readonly life: Scope;
+  readonly life: AbortScope;
   matches(request: OperatorRequest): boolean;
   hits: number;
 }
@@ -158,7 +158,7 @@ export class Injector implements Faults {
 
   #add(effect: Effect, matches: Rule['matches'], { times = 1 }: FaultOptions = {}): Fault {
     if (!(times >= 1)) throw new KubeloopError(`a fault's times must be 1 or more, not ${times}`);
-    const rule = { effect, matches, times, hits: 0, life: new Scope() };
+    const rule = { effect, matches, times, hits: 0, life: new AbortScope() };
     this.#rules.add(rule);
     return {
       get hits() {

@@ -1,7 +1,7 @@
 import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
 import { ConnectionError, describeAction, refusal } from '../../client/errors.js';
 import { valueAt } from '../../objects/json.js';
-import { onAbort, pause, Scope } from '../../support/abort.js';
+import { onAbort, pause, AbortScope } from '../../support/abort.js';
 import type { Injector, Strike } from './injector.js';
 import { inCluster, isWrite, requestOf, type OperatorRequest } from './requests.js';
 import { TappedWatch } from './watch.js';
@@ -68,7 +68,7 @@ export class Tap implements Channel {
     const seen = requestOf(this.#cluster, request)!;
     const { injector } = this.#owner;
     return this.#track(request, seen, async () => {
-      const scope = new Scope(request.signal);
+      const scope = new AbortScope(request.signal);
       const chunks = await this.direct
         .watch({ ...request, signal: scope.signal })
         .catch((error: unknown) => {
@@ -125,7 +125,7 @@ export class Tap implements Channel {
       throw refusal(strike.effect.code, status, request.action, this.#cannot(request));
     }
     if (strike?.effect.type === 'delay') {
-      const scope = new Scope(request.signal, strike.removed);
+      const scope = new AbortScope(request.signal, strike.removed);
       await pause(strike.effect.ms, scope.signal);
       scope.release();
       request.signal?.throwIfAborted();

@@ -1,11 +1,11 @@
 import { Frames } from '../../client/frames.js';
-import { Notifier, type Scope } from '../../support/abort.js';
+import { Notifier, type AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import type { OperatorRequest } from './requests.js';
 
 export interface WatchSurroundings {
   /** Aborting it ends the watch at the server. It follows the caller's signal. */
-  readonly scope: Scope;
+  readonly scope: AbortScope;
   /** How late events are now: `Infinity` if the watch is stalled. */
   lag(): number;
   arrived(): void;

@@ -3,7 +3,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Runtime } from '../../runtime/runtime.js';
-import { onAbort, Scope } from '../../support/abort.js';
+import { onAbort, AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Injector } from '../faults/injector.js';
 import type { OperatorRequest } from '../faults/requests.js';
@@ -27,7 +27,7 @@ export class Replica {
   readonly taps = new Map<Cluster, Tap>();
   /** Why it ended, unless that was a clean stop or a crash that was asked for. */
   failure: Error | undefined;
-  readonly #stopping = new Scope();
+  readonly #stopping = new AbortScope();
   readonly #ended: Promise<void>;
   #hasCrashed = false;
 

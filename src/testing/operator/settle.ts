@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { abortable, pause, Scope, type Notifier } from '../../support/abort.js';
+import { abortable, pause, AbortScope, type Notifier } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import { staleCaches } from './agreement.js';
@@ -27,12 +27,12 @@ const mostNamed = 8;
 /** One wait, with one deadline, for operators to have nothing left to do. */
 export class Settling {
   readonly #subject: Subject;
-  readonly #scope: Scope;
+  readonly #scope: AbortScope;
   #stale: string[] = [];
 
   constructor(subject: Subject, timeout: number, signal?: AbortSignal) {
     this.#subject = subject;
-    this.#scope = new Scope(signal).abortAfter(timeout, () => {
+    this.#scope = new AbortScope(signal).abortAfter(timeout, () => {
       const { replicas } = subject;
       const busy = [...replicas.flatMap(work), ...this.#stale];
       const failing = replicas.flatMap(troubles).map(({ description }) => description);
@@ -106,7 +106,7 @@ export class Settling {
 
   /** The delay is for work that ends with no request; it decides nothing. */
   async #nextStir(delay: number): Promise<void> {
-    const scope = new Scope(this.#scope.signal);
+    const scope = new AbortScope(this.#scope.signal);
     await Promise.race([
       pause(delay, scope.signal),
       this.#subject.stirred.next(scope.signal).catch(() => {}),

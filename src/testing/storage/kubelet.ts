@@ -13,7 +13,7 @@ import type { Context } from '../../definition/context.js';
 import { defineController } from '../../definition/define-controller.js';
 import type { Controller } from '../../definition/types.js';
 import { SupersededError } from '../../definition/errors.js';
-import { Scope, whenAborted } from '../../support/abort.js';
+import { AbortScope, whenAborted } from '../../support/abort.js';
 import { runContainer, type Exit, type StandInImage } from './container.js';
 import { containerOf, MissingInputError, volumesOf, type Places } from './pod-inputs.js';
 
@@ -21,7 +21,7 @@ type Images = Readonly<Record<string, StandInImage>>;
 
 interface Running {
   readonly namespace: string;
-  readonly scope: Scope;
+  readonly scope: AbortScope;
   readonly ended: Promise<unknown>;
 }
 
@@ -46,7 +46,7 @@ export function kubelet(folder: string, images: Images): Controller[] {
       if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return;
       if (!containersOf(pod).every(({ image = '' }) => Object.hasOwn(images, image))) return;
       const { uid, namespace } = pod.metadata;
-      const scope = new Scope(ctx.signal);
+      const scope = new AbortScope(ctx.signal);
       const places = { folder, scratch: join(folder, `pod-${uid}`) };
       const ended = runPod(pod, images, places, scope.signal, ctx)
         .catch((error: unknown) => {

@@ -3,7 +3,7 @@ import { isConflict } from '../../client/errors.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import type { Operator, WebhookHost } from '../../runtime/operator.js';
-import { pause, Scope } from '../../support/abort.js';
+import { pause, AbortScope } from '../../support/abort.js';
 import { createAuthority, issueCertificate } from '../../support/certificates.js';
 import { backoff } from '../../support/clock.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
@@ -38,10 +38,10 @@ export class SelfIssuedCertificate {
   readonly #fieldManager: string;
   readonly #hosts: readonly string[];
   readonly #targets: readonly Target[];
-  readonly #life = new Scope();
+  readonly #life = new AbortScope();
   readonly #tasks: readonly Promise<void>[];
   readonly #unwired = new Set<Target>();
-  #wake = new Scope();
+  #wake = new AbortScope();
   #served?: Identity;
   /** The bundle that every target was last seen to hold. */
   #trusted: { readonly bundle: string; readonly since: number } | undefined;
@@ -82,8 +82,8 @@ export class SelfIssuedCertificate {
     let failures = 0;
     let reported: string | undefined;
     while (!signal.aborted) {
-      this.#wake = new Scope(signal);
-      const pass = new Scope(signal).abortAfter(
+      this.#wake = new AbortScope(signal);
+      const pass = new AbortScope(signal).abortAfter(
         passTimeout,
         () => new KubeloopError('the API server did not answer in time'),
       );

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { field, isRecord, parseJson, stringifyJson, type Fields } from '../../../objects/json.js';
-import { Scope } from '../../../support/abort.js';
+import { AbortScope } from '../../../support/abort.js';
 import type { WebhookClientConfig } from '../model/kind.js';
 
 export interface Review {
@@ -27,7 +27,7 @@ export async function postReview(
   const { request } = await import('node:https');
   const uid = randomUUID();
   const late = (): Error => new Error(`no answer from ${url} in ${timeoutSeconds}s`);
-  const scope = new Scope(signal).abortAfter(timeoutSeconds * 1000, late);
+  const scope = new AbortScope(signal).abortAfter(timeoutSeconds * 1000, late);
   try {
     const outgoing = request(`${url}?timeout=${timeoutSeconds}s`, {
       method: 'POST',
