@@ -15,6 +15,7 @@ export {
   isInvalid,
   isNotFound,
   isNotInstalled,
+  isTimedOut,
   isTooLarge,
   isTooManyRequests,
   isUnauthorized,
@@ -43,28 +44,32 @@ export type {
 } from './client/types.js';
 export type {
   ApplyOptions,
-  BaseContext,
   CachedListOptions,
   ClusterContext,
   ClusterInfo,
   ClusterState,
-  Context,
   CreateOptions,
   EventOptions,
+} from './definition/cluster-context.js';
+export { defineController } from './definition/define-controller.js';
+export {
+  HUB,
+  type ForEntry,
+  type Key,
+  type UseEntry,
+  type WakeKey,
+  type WatchEntry,
+} from './definition/entries.js';
+export { StillSyncingError, TerminalError } from './definition/errors.js';
+export { defineState, type State, type StateScope } from './definition/state.js';
+export type {
+  BaseContext,
+  Context,
+  Controller,
   StatusOptions,
   StatusUpdate,
-} from './definition/context.js';
-export { defineController } from './definition/define-controller.js';
-export type {
-  Controller,
-  ForEntry,
-  Key,
   Trigger,
-  UseEntry,
-  WakeKey,
-  WatchEntry,
 } from './definition/types.js';
-export { StillSyncingError, TerminalError } from './definition/errors.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
 export {

@@ -7,6 +7,7 @@ import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { LogFields, Logger } from '../support/log.js';
 import { MultiMap } from '../support/multimap.js';
+import type { ReportFailure } from './callback-log.js';
 import { watchId, type Feed, type FeedState, type Sink, type WatchSpec } from './feed.js';
 import { Informer, type InformerSpec } from './informer.js';
 import { isUnavailable } from './unavailable.js';
@@ -22,6 +23,7 @@ export interface CacheOptions {
   keyOf?(this: void, object: KubernetesObject): string;
   /** An informer has started, stopped or changed its state. */
   changed(): void;
+  readonly callbackFailed: ReportFailure;
 }
 
 /** A hold on a shared informer. The last release stops it. */
@@ -61,7 +63,10 @@ export class Cache {
     return [...this.#byWatch.values()].flatMap((it) => (it.essential ? it.informer : []));
   }
 
-  acquire(spec: InformerSpec, { essential = true, needed = true, id = watchId(spec) } = {}): InformerHandle {
+  acquire(
+    spec: InformerSpec,
+    { essential = true, needed = true, id = watchId(spec) } = {},
+  ): InformerHandle {
     if (this.#closed) throw this.#closed;
     const entry =
       [...this.#byWatch.get(id)].find(
@@ -116,9 +121,10 @@ export class Cache {
   }
 
   #start(id: string, spec: InformerSpec): Entry {
-    const { keyOf, log, announce } = this.#options;
+    const { keyOf, log, announce, callbackFailed } = this.#options;
     const informer = new Informer(spec, {
       keyOf,
+      callbackFailed,
       feed: (sink) => this.#options.feed(spec, sink),
       wasWritten: () => this.#writtenKinds.has(formatGroupKind(spec.kind)),
       stateChanged: (state) => {

@@ -11,6 +11,7 @@ import {
 import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
 import { Notifier } from '../support/abort.js';
 import { Bodies } from './bodies.js';
+import type { ReportFailure } from './callback-log.js';
 import {
   versionOf,
   type Feed,
@@ -20,8 +21,8 @@ import {
   type WatchSpec,
 } from './feed.js';
 import { HeldEvents } from './held-events.js';
-import { isOwnChange } from './own-change.js';
 import { MutationCache } from './mutation-cache.js';
+import { isOwnChange } from './own-change.js';
 import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
@@ -40,6 +41,7 @@ export interface InformerOptions {
   /** Whether this process has ever sent a write of the kind to the cluster. */
   wasWritten?(): boolean;
   stateChanged(state: FeedState): void;
+  readonly callbackFailed: ReportFailure;
 }
 
 /** Past this, one list is cheaper than a request for each. */
@@ -53,6 +55,8 @@ export class Informer {
   /** Keys whose cached state may be outdated by a write. */
   readonly staleKeys = new Map<string, { readonly key: ObjectKey; readonly since: number }>();
   readonly keyOf: (object: KubernetesObject) => string;
+  /** Reports a user's callback that threw for one of these objects. */
+  readonly callbackFailed: ReportFailure;
   /** When the server last sent anything, by `performance.now()`. */
   heardAt = performance.now();
   /** When it entered its present state, by `performance.now()`. */
@@ -60,7 +64,7 @@ export class Informer {
   /** Whether it has ever been ready. */
   hasSynced = false;
   readonly #options: InformerOptions;
-  readonly #replica: MutationCache;
+  readonly #mutations: MutationCache;
   readonly #held: HeldEvents;
   readonly #feed: Feed;
   readonly #subscriptions = new Subscriptions();
@@ -78,15 +82,18 @@ export class Informer {
     this.spec = spec;
     this.bodies = metadataOnly ? new Bodies() : undefined;
     this.keyOf = options.keyOf ?? (({ metadata }) => formatKey(metadata));
+    this.callbackFailed = options.callbackFailed;
     this.#options = options;
-    const reduce = transform && ((object: KubernetesObject) => transformed(object, transform));
-    this.#replica = new MutationCache({
+    const reduce =
+      transform &&
+      ((object: KubernetesObject) => transformed(object, transform, options.callbackFailed));
+    this.#mutations = new MutationCache({
       keyOf: this.keyOf,
       reduce: reduce ?? ((object, before) => (before ? succeeding(before, object) : object)),
       changed: (key, change) => this.#publish(key, change),
       invalidate: ({ metadata }) => this.invalidate(metadata),
     });
-    this.#held = new HeldEvents((event) => this.#replica.apply(event));
+    this.#held = new HeldEvents((event) => this.#mutations.apply(event));
     this.#feed = options.feed({
       reduce,
       acceptsLag: () => !this.#hasListed && options.wasWritten?.() === false,
@@ -101,15 +108,17 @@ export class Informer {
   }
 
   get store(): Store {
-    return this.#replica.store;
+    return this.#mutations.store;
   }
 
   subscribe(subscription: Subscription): void {
     this.#subscriptions.add(subscription);
+    if (typeof subscription.target !== 'string') this.store.retain(subscription.target);
   }
 
   unsubscribe(subscription: Subscription): void {
     this.#subscriptions.delete(subscription);
+    if (typeof subscription.target !== 'string') this.store.release(subscription.target);
     this.#turnedAway.delete(subscription);
     this.bodies?.hold(subscription, []);
   }
@@ -156,7 +165,7 @@ export class Informer {
     for (const event of began ? this.#held.end(write) : []) {
       const matches = isEventOf(outcome, event);
       watched ||= matches;
-      this.#replica.apply(event, matches ? writerIfOwn() : undefined);
+      this.#mutations.apply(event, matches ? writerIfOwn() : undefined);
     }
     if (watched && !this.bodies) return;
     const { namespace, name = '' } = write.key;
@@ -187,7 +196,11 @@ export class Informer {
       this.store.objects.get(key)?.metadata.resourceVersion === version;
     if (isOrderedVersion(version)) {
       const kept = this.bodies ? metadataOf(object) : object;
-      this.#replica.observe(key, { version, object: this.selects(object) ? kept : undefined }, writer);
+      this.#mutations.observe(
+        key,
+        { version, object: this.selects(object) ? kept : undefined },
+        writer,
+      );
     } else if (this.selects(object) && !isStored()) {
       // Without an order, only a list can tell whether the watch has passed this version.
       this.#feed.relist();
@@ -198,7 +211,7 @@ export class Informer {
   /** Takes in that the object with this UID no longer exists. */
   observeDeletion(key: ObjectKey, goneUid: string | undefined, writer?: object): void {
     const id = formatKey(key);
-    if (goneUid) this.#replica.observe(id, { goneUid }, writer);
+    if (goneUid) this.#mutations.observe(id, { goneUid }, writer);
     if (!goneUid || this.store.objects.has(id)) this.invalidate(key);
   }
 
@@ -262,7 +275,7 @@ export class Informer {
     this.#stateChanges.notify();
     if (lostKind) {
       this.#held.discard();
-      this.#replica.clear();
+      this.#mutations.clear();
       for (const reader of this.#subscriptions.all())
         if (!this.#waiting.has(reader)) reader.notify();
     } else if (state.name === 'ready') {
@@ -280,15 +293,16 @@ export class Informer {
     this.heardAt = performance.now();
     this.#hasListed = true;
     this.#held.discard();
-    for (const [id, { since }] of this.staleKeys) if (since < listing.askedAt) this.staleKeys.delete(id);
-    this.#replica.replace(listing);
+    for (const [id, { since }] of this.staleKeys)
+      if (since < listing.askedAt) this.staleKeys.delete(id);
+    this.#mutations.replace(listing);
   }
 
   #apply(event: WatchEvent<KubernetesObject>): void {
     this.heardAt = performance.now();
-    this.#replica.advance(versionOf(event));
+    this.#mutations.advance(versionOf(event));
     if (event.type === 'BOOKMARK' || this.#held.offer(event, this.#isNew)) return;
-    this.#replica.apply(event);
+    this.#mutations.apply(event);
   }
 
   readonly #isNew = (object: KubernetesObject): boolean =>

@@ -84,7 +84,10 @@ function areFieldsAccountedFor({ sent, before, after, owned, replaces }: FieldSt
   );
 }
 
-function areItemsAccountedFor({ sent, before, owned, replaces }: FieldStates, after: unknown[]): boolean {
+function areItemsAccountedFor(
+  { sent, before, owned, replaces }: FieldStates,
+  after: unknown[],
+): boolean {
   const earlier: unknown[] = Array.isArray(before) ? before : [];
   const parts = itemParts(owned, earlier);
   const explains = (part: unknown, at: number): boolean =>

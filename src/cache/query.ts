@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { field } from '../objects/json.js';
 import {
   fieldText,
@@ -9,12 +10,23 @@ import {
   type LabelRequirement,
 } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
+import { KubeloopError } from '../support/errors.js';
+import type { CallbackFailure } from './callback-log.js';
+import { transformFailureOf } from './transform.js';
 
-/** Files objects under values. Indexers with one `id` give the same values. */
+/** Gives the values under which an index holds an object. Indexers with one `id` give the same values. */
 export interface Indexer {
   readonly id: string;
   values(this: void, object: KubernetesObject): readonly string[];
+  /** Present if `values` can give `undecided`. Says why it last did for this object. */
+  failureOf?(this: void, object: KubernetesObject): CallbackFailure | Error | undefined;
 }
+
+/**
+ * The index value of an object whose real values are unknown, because a user's callback threw. Every
+ * query on that index selects such an object, so that the read fails rather than leaves it out.
+ */
+const undecided = randomUUID();
 
 export interface IndexTerm {
   readonly indexer: Indexer;
@@ -29,19 +41,23 @@ export interface QueryParts {
   readonly terms?: readonly IndexTerm[];
 }
 
-/** A selection of cached objects. Its term narrows both the objects for a query and the queries for an object. */
+/** A selection of cached objects. */
 export interface Query {
   readonly id: string;
   readonly parts: QueryParts;
+  /** The index lookup that finds the candidates for this query, and finds this query for a changed object. */
   readonly term: IndexTerm;
+  /** Also true of an object that cannot be ruled out, because a callback threw for it. */
   matches(this: void, object: KubernetesObject): boolean;
+  /** For an object that matches: the failure that makes it uncertain, if there is one. */
+  failureOf(this: void, object: KubernetesObject): CallbackFailure | Error | undefined;
 }
 
 export const everything: IndexTerm = { indexer: { id: 'all', values: () => [''] }, values: [''] };
 
 export function createQuery(parts: QueryParts): Query {
   const { namespace, labels = [], fields = [], terms = [] } = parts;
-  const term = terms[0] ?? bestTerm(labels, fields) ?? everything;
+  const term = orUndecided(terms[0] ?? bestTerm(labels, fields) ?? everything);
   const named = terms.map(({ indexer, values }) => [indexer.id, values]);
   return {
     id: JSON.stringify([namespace, formatLabels(labels), formatFields(fields), named]),
@@ -50,11 +66,61 @@ export function createQuery(parts: QueryParts): Query {
     matches: (object) =>
       (!namespace || object.metadata.namespace === namespace) &&
       meetsLabels(labels, object.metadata.labels) &&
-      meetsFields(fields, object) &&
+      meetsFields(transformFailureOf(object) ? fields.filter(isIdentityField) : fields, object) &&
       terms.every(({ indexer, values }) =>
-        indexer.values(object).some((it) => values.includes(it)),
+        indexer.values(object).some((it) => it === undecided || values.includes(it)),
+      ),
+    failureOf: (object) =>
+      terms.reduce<CallbackFailure | Error | undefined>(
+        (found, { indexer }) => found ?? indexer.failureOf?.(object),
+        transformFailureOf(object),
       ),
   };
+}
+
+export type IndexFunction = (object: KubernetesObject) => readonly string[];
+
+/** By function, so that controllers which use the same one share its index. */
+const indexIds = new WeakMap<IndexFunction, string>();
+
+/** The indexer for one of the `indexes` of a `uses` entry. */
+export function userIndexer(name: string, index: IndexFunction): Indexer {
+  const id = indexIds.get(index) ?? randomUUID();
+  indexIds.set(index, id);
+  const failures = new WeakMap<KubernetesObject, CallbackFailure>();
+  return {
+    id,
+    values(object) {
+      if (transformFailureOf(object)) return [undecided];
+      try {
+        failures.delete(object);
+        // An optional field that is not set gives no value.
+        const values: unknown[] = [index(object)]
+          .flat()
+          .filter((it) => it !== undefined && it !== null);
+        if (values.every((it) => typeof it === 'string')) return values;
+        throw new KubeloopError('it must return an array of strings');
+      } catch (cause) {
+        failures.set(object, {
+          name: `the index "${name}"`,
+          callback: index,
+          objects: [object],
+          cause,
+        });
+        return [undecided];
+      }
+    },
+    failureOf: (object) => failures.get(object),
+  };
+}
+
+function orUndecided(term: IndexTerm): IndexTerm {
+  return term.indexer.failureOf ? { ...term, values: [...term.values, undecided] } : term;
+}
+
+/** These are known even of an object whose transform failed. */
+function isIdentityField({ path }: Pick<FieldRequirement, 'path'>): boolean {
+  return path === 'metadata.name' || path === 'metadata.namespace';
 }
 
 // Many objects share each value of these, so any other label narrows more.
@@ -66,9 +132,7 @@ function bestTerm(
 ): IndexTerm | undefined {
   const byField = fields.find(({ equal }) => equal);
   if (byField) {
-    const { path, value } = byField;
-    const indexer: Indexer = { id: `field ${path}`, values: (object) => [fieldText(object, path)] };
-    return { indexer, values: [value] };
+    return { indexer: fieldIndexer(byField.path), values: [byField.value] };
   }
   const byValue = labels.filter(({ operator }) => operator === 'In');
   const narrowest = byValue.find(({ key }) => !commonLabel.test(key)) ?? byValue[0];
@@ -77,6 +141,14 @@ function bestTerm(
   if (!byKey) return undefined;
   const { id, values } = labelIndexer(byKey.key);
   return { indexer: { id: `has ${id}`, values: (it) => values(it).map(() => '') }, values: [''] };
+}
+
+function fieldIndexer(path: string): Indexer {
+  const failureOf = isIdentityField({ path }) ? undefined : transformFailureOf;
+  const values = (object: KubernetesObject): string[] => [
+    failureOf?.(object) ? undecided : fieldText(object, path),
+  ];
+  return { id: `field ${path}`, values, failureOf };
 }
 
 function labelIndexer(key: string): Indexer {

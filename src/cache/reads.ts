@@ -6,7 +6,7 @@ import { selectionOf } from './feed.js';
 import type { Informer } from './informer.js';
 import type { Query } from './query.js';
 import type { Subscription } from './subscriptions.js';
-import { transformed, unspoiled } from './transform.js';
+import { transformed, transformFailureOf } from './transform.js';
 import { trim, wasAppliedByUs } from './trim.js';
 
 /** One reader's access to an informer. */
@@ -35,13 +35,13 @@ export async function readObject(
   if (informer.state.name !== 'ready') await read.ready();
   if (!informer.staleKeys.has(id)) {
     const whole = (informer.bodies ?? informer.store.objects).get(id);
-    if (whole) return transform ? unspoiled(whole) : whole;
+    if (whole) return transform ? unlessFailed(whole) : whole;
     const mayBeHidden = confirmMiss && labels.length + fields.length > 0;
     if (!informer.store.objects.has(id) && !mayBeHidden) return undefined;
   }
   const live = await refresh(read, key);
   if (!live || !(confirmMiss || informer.selects(live))) return undefined;
-  return transform ? unspoiled(transformed(live, transform)) : live;
+  return transform ? unlessFailed(transformed(live, transform, informer.callbackFailed)) : live;
 }
 
 /** The selected objects as they are cached: for a metadata watch, without their bodies. */
@@ -52,15 +52,14 @@ export async function readCached(
 ): Promise<KubernetesObject[]> {
   const { informer } = read;
   if (informer.state.name !== 'ready') await read.ready();
-  const doubts = [...informer.staleKeys.values()].filter(
+  const stale = [...informer.staleKeys.values()].filter(
     ({ key }) => !namespace || key.namespace === namespace,
   );
-  if (doubts.length > 0) {
-    await Promise.all(doubts.map(({ key }) => refresh(read, key)));
+  if (stale.length > 0) {
+    await Promise.all(stale.map(({ key }) => refresh(read, key)));
     await read.ready();
   }
-  const objects = informer.store.select(query);
-  return informer.spec.transform ? objects.map(unspoiled) : objects;
+  return certain(informer, query, informer.store.select(query));
 }
 
 /** `selection` is as much of the query as a server can evaluate. */
@@ -78,12 +77,35 @@ export async function readObjects(
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.observe(object);
-    return items.filter(query.matches);
+    return certain(informer, query, items.filter(query.matches));
   }
   const whole = await Promise.all(
     cached.map(async (it) => bodies.get(keyOf(it)) ?? refresh(read, it.metadata)),
   );
-  return whole.filter((object) => object !== undefined).filter(query.matches);
+  return certain(
+    informer,
+    query,
+    whole.filter((object) => object !== undefined).filter(query.matches),
+  );
+}
+
+/** The matching objects, unless a user's callback threw for one of them. */
+function certain(
+  informer: Informer,
+  query: Query,
+  objects: KubernetesObject[],
+): KubernetesObject[] {
+  for (const object of objects) {
+    const failure = query.failureOf(object);
+    if (failure) throw failure instanceof Error ? failure : informer.callbackFailed(failure);
+  }
+  return objects;
+}
+
+function unlessFailed(transformedObject: KubernetesObject): KubernetesObject {
+  const failure = transformFailureOf(transformedObject);
+  if (failure) throw failure;
+  return transformedObject;
 }
 
 /** Reads the object live, and lets the cache learn from it. */
@@ -92,12 +114,12 @@ async function refresh(
   key: ObjectKey,
 ): Promise<KubernetesObject | undefined> {
   const id = formatKey(key);
-  const doubt = informer.staleKeys.get(id);
+  const stale = informer.staleKeys.get(id);
   const cachedUid = informer.store.objects.get(id)?.metadata.uid;
   const live = await getObject(channel, informer.spec.kind, key);
   const object = live && trim(live);
   if (object) informer.observe(object);
   else if (cachedUid) informer.observeDeletion(key, cachedUid);
-  if (informer.staleKeys.get(id) === doubt) informer.staleKeys.delete(id);
+  if (informer.staleKeys.get(id) === stale) informer.staleKeys.delete(id);
   return object;
 }

@@ -1,3 +1,22 @@
+/*
+ * List and watch, for one kind in one cluster.
+ *
+ * Guarantees: the sink gets a complete list, and then every change after it, in order. Wherever there
+ * may be a gap, the sink is first told that it is not `ready`. The reflector never gives up.
+ *
+ * Phases:
+ *   listing     Gets all objects and replaces the sink's. Then `watching`.
+ *   watching    Passes events on. When the server ends the watch, it resumes from the last version.
+ *   backingOff  After a failure, waits for up to 5 s. Then `listing`, or `watching` if it may resume.
+ *   stopped     Final.
+ *
+ * What can go wrong:
+ *   - The connection breaks: the sink is `syncing` until the watch has resumed. If that takes over 3 s
+ *     or fails, it lists, because the server may have been restored or replaced meanwhile.
+ *   - The version has expired (410) or is ahead of the server: it lists.
+ *   - The kind is not installed: the sink is `missing`, but only once discovery agrees with the 404.
+ *   - Any other error: the sink is `failed`, and its readers get that error.
+ */
 import type { Channel } from '../client/channel.js';
 import { Discovery } from '../client/discovery.js';
 import {
@@ -10,7 +29,7 @@ import {
 import type { Finish, ReadOptions } from '../client/reads.js';
 import { openWatch } from '../client/watches.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { pause, AbortScope } from '../support/abort.js';
+import { AbortScope, pause } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
 import { stateAfter404 } from './absence.js';
 import {
@@ -21,118 +40,155 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
-import { SizeGuard, largestMessage } from './size-guard.js';
 import { listForCache, type Events } from './listing.js';
+import { largestMessage, SizeGuard } from './size-guard.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
-const firstDelay = 100;
-const longestDelay = 5000;
-/** A watch that ends sooner than this with nothing to tell has failed. */
-const shortestLife = 1000;
-const mostFruitlessResumes = 3;
-/** After this many short watches in a row, even those with events are followed by a pause. */
-const mostShortLives = 10;
+const firstBackoffMs = 100;
+const maxBackoffMs = 5000;
+/** A watch that ends sooner than this without an event counts as a failure. */
+const minWatchMs = 1000;
+/** After this many failures in a row, it stops resuming, and stops treating an error as temporary. */
+const maxResumeFailures = 3;
+/** After this many short watches in a row, it pauses before the next even if they had events. */
+const maxShortWatches = 10;
 /** Some proxies hold a watch's headers back until its first event. */
-const assumeAcceptedAfter = 500;
-const resumeDeadline = 3000;
-/** A list that was too large is costly to ask for again. */
-const oversizeDelay = 5 * 60_000;
+const assumeAcceptedAfterMs = 500;
+const resumeTimeoutMs = 3000;
+/** A list that was over the size limit is costly to ask for again. */
+const oversizeBackoffMs = 5 * 60_000;
+
+interface Watching {
+  readonly name: 'watching';
+  /** The last `resourceVersion` that the server sent. */
+  version: string;
+}
+
+type Step = { readonly name: 'listing' } | Watching;
+
+type Phase =
+  Step | { readonly name: 'backingOff'; readonly next: Step } | { readonly name: 'stopped' };
+
+const listing: Step = { name: 'listing' };
+
+interface Listed {
+  readonly watching: Watching;
+  /** If the list was streamed: the events that follow it. */
+  readonly events: Events | undefined;
+}
 
 export interface ReflectorOptions {
-  /** With one, the server is not trusted: the sink never holds much more than twice that. */
+  /** In bytes. With one, objects are checked, and the sink never holds much more than twice this. */
   readonly sizeLimit?: number;
-  /** Makes its lists take turns with others. */
+  /** After a broken connection, list again instead of resuming from the last version. */
+  readonly relistAfterDisconnect?: boolean;
+  /** Allows a large first list to come from the server's own cache, if the sink accepts that too. */
+  readonly mayLag?: boolean;
+  /** Limits the lists under way, together with those of other reflectors. */
   readonly pacer?: { inTurn<T>(list: () => Promise<T>, signal: AbortSignal): Promise<T> };
 }
 
-/** Lists, then watches, until it is stopped. It never gives up. */
+/** Keeps a sink equal to the server's objects of one kind, by list and watch. */
 export class Reflector implements Feed {
   readonly #channel: Channel;
   readonly #spec: WatchSpec;
   readonly #sink: Sink;
-  readonly #pacer: ReflectorOptions['pacer'];
+  readonly #options: ReflectorOptions;
   readonly #request: ReadOptions & { readonly largestEvent?: number };
   readonly #finish: Finish<KubernetesObject>;
-  readonly #intake: SizeGuard | undefined;
-  /** Where to resume. Without one, the next step is a list. */
-  #version: string | undefined;
+  readonly #sizeGuard: SizeGuard | undefined;
+  #phase: Phase = listing;
+  /** Aborting it interrupts the present phase, and the loop goes on from `#phase`. */
+  #step = new AbortScope();
   #discovery: Discovery | undefined;
   #failures = 0;
-  #shortLives = 0;
-  #step = new AbortScope();
-  #waiting = false;
-  #stopped = false;
+  #shortWatches = 0;
 
   constructor(channel: Channel, spec: WatchSpec, sink: Sink, options: ReflectorOptions = {}) {
-    const { sizeLimit, pacer } = options;
+    const { sizeLimit } = options;
     const { metadataOnly } = spec;
     this.#channel = channel;
     this.#spec = spec;
     this.#sink = sink;
-    this.#pacer = pacer;
+    this.#options = options;
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
     const largestEvent = largestMessage(sizeLimit);
     this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
-    this.#intake = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
+    this.#sizeGuard = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {
-      this.#intake?.take(fresh);
+      this.#sizeGuard?.take(fresh);
       return reduce(fresh, channel.formats?.parts.share);
     };
     queueMicrotask(() => void this.#run());
   }
 
   relist(): void {
-    if (this.#stopped) return;
-    this.#version = undefined;
+    if (this.#phase.name === 'stopped') return;
+    this.#phase = listing;
     this.#sink.setState({ name: 'syncing' });
     this.#step.abort();
   }
 
   retryNow(): void {
-    if (this.#waiting) this.#step.abort();
+    if (this.#phase.name === 'backingOff') this.#step.abort();
   }
 
   stop(): void {
-    this.#stopped = true;
+    this.#phase = { name: 'stopped' };
     this.#step.abort();
   }
 
   async #run(): Promise<void> {
-    while (!this.#stopped) {
-      // Ends a streamed list that was never followed.
+    for (let phase = this.#phase; phase.name !== 'stopped'; phase = this.#phase) {
+      // Closes what a failed step may have left open, such as a streamed list.
       if (this.#failures > 0) this.#step.abort();
       const { signal } = (this.#step = new AbortScope());
-      try {
-        const resuming = this.#version !== undefined;
-        const list = (): Promise<Events | undefined> => this.#list(signal);
-        const streamed = resuming ? undefined : await (this.#pacer?.inTurn(list, signal) ?? list());
-        await this.#follow(streamed ?? (await this.#open(resuming, signal)), signal);
-      } catch (error) {
-        if (!signal.aborted) await this.#fail(error as Error, signal);
+      if (phase.name === 'backingOff') {
+        await pause(this.#backoffMs(), signal);
+        if (this.#phase === phase) this.#phase = phase.next;
+        continue;
       }
-      if (signal.aborted || (this.#failures === 0 && this.#shortLives <= mostShortLives)) continue;
-      this.#waiting = true;
-      const delay = this.#failures ? backoff(this.#failures, firstDelay, longestDelay) : firstDelay;
-      await pause(this.#intake?.isFull ? oversizeDelay : delay, signal);
-      this.#waiting = false;
+      const next = await this.#listAndWatch(phase, signal).catch((error: Error) =>
+        this.#fail(error, signal),
+      );
+      // `relist` and `stop` have set the phase themselves.
+      if (signal.aborted) continue;
+      const mustPause = this.#failures > 0 || this.#shortWatches > maxShortWatches;
+      this.#phase = mustPause ? { name: 'backingOff', next } : next;
     }
   }
 
-  /** If the list was streamed, gives the events that follow it. */
-  async #list(signal: AbortSignal): Promise<Events | undefined> {
+  #backoffMs(): number {
+    if (this.#sizeGuard?.isFull) return oversizeBackoffMs;
+    return this.#failures ? backoff(this.#failures, firstBackoffMs, maxBackoffMs) : firstBackoffMs;
+  }
+
+  /** Resolves to the next step when the watch ends. */
+  async #listAndWatch(step: Step, signal: AbortSignal): Promise<Step> {
+    if (step.name === 'watching')
+      return this.#follow(step, await this.#open(step.version, true, signal), signal);
+    const list = (): Promise<Listed> => this.#list(signal);
+    const { watching, events } = await (this.#options.pacer?.inTurn(list, signal) ?? list());
+    return this.#follow(
+      watching,
+      events ?? (await this.#open(watching.version, false, signal)),
+      signal,
+    );
+  }
+
+  async #list(signal: AbortSignal): Promise<Listed> {
     const askedAt = performance.now();
     const { kind } = this.#spec;
     const { reduce } = this.#sink;
-    // A server that is not trusted is held to the limit of one reply.
-    const mayLag = !this.#intake && (this.#sink.acceptsLag?.() ?? false);
-    const options = { ...this.#request, signal, mayLag, checkpoint: this.#intake?.checkpoint };
+    const mayLag = Boolean(this.#options.mayLag && this.#sink.acceptsLag?.());
+    const options = { ...this.#request, signal, mayLag, checkpoint: this.#sizeGuard?.checkpoint };
     const item: Finish<KubernetesObject> = (fresh) => {
       const object = this.#finish(fresh);
-      this.#intake?.checkRoom();
+      this.#sizeGuard?.checkRoom();
       return reduce?.(object) ?? object;
     };
-    this.#intake?.restart();
+    this.#sizeGuard?.restart();
     const finish = { item, event: this.#finish };
     const { items, resourceVersion, events } = await listForCache(
       this.#channel,
@@ -140,23 +196,23 @@ export class Reflector implements Feed {
       options,
       finish,
     );
-    this.#intake?.restart();
+    this.#sizeGuard?.restart();
     signal.throwIfAborted();
-    this.#version = resourceVersion;
+    const watching = (this.#phase = { name: 'watching', version: resourceVersion });
     this.#sink.replace({ items, resourceVersion, askedAt, isReduced: reduce !== undefined });
     if (events && !signal.aborted) this.#sink.setState({ name: 'ready' });
-    return events;
+    return { watching, events };
   }
 
-  async #open(resuming: boolean, signal: AbortSignal): Promise<Events> {
+  async #open(resourceVersion: string, resuming: boolean, signal: AbortSignal): Promise<Events> {
     const ready = (): void => {
       if (!signal.aborted) this.#sink.setState({ name: 'ready' });
     };
     const cancel = resuming
-      ? systemClock.after(resumeDeadline, () => this.relist())
-      : systemClock.after(assumeAcceptedAfter, ready);
+      ? systemClock.after(resumeTimeoutMs, () => this.relist())
+      : systemClock.after(assumeAcceptedAfterMs, ready);
     try {
-      const options = { ...this.#request, resourceVersion: this.#version, signal };
+      const options = { ...this.#request, resourceVersion, signal };
       const events = await openWatch(this.#channel, this.#spec.kind, options, this.#finish);
       ready();
       return events;
@@ -165,36 +221,42 @@ export class Reflector implements Feed {
     }
   }
 
-  async #follow(events: Events, signal: AbortSignal): Promise<void> {
+  async #follow(watching: Watching, events: Events, signal: AbortSignal): Promise<Step> {
     const opened = performance.now();
-    let fruitful = false;
+    let next: Step = watching;
+    let hasWorked = false;
     try {
       for await (const event of events) {
         signal.throwIfAborted();
-        fruitful = true;
-        this.#version = versionOf(event);
+        hasWorked = true;
+        watching.version = versionOf(event);
         this.#sink.apply(event);
-        // Events add and replace alike, so only a list tells how much there is now.
-        if (this.#intake?.isFull) return this.relist();
+        // The guard counts an edit like a new object, so only a list tells the true size.
+        if (this.#sizeGuard?.isFull) {
+          this.relist();
+          return listing;
+        }
       }
     } catch (error) {
       if (!isUnreachable(error) || signal.aborted) throw error;
-      // A member's address may lead to another cluster now, which would take the version for its own.
-      if (this.#intake) this.#version = undefined;
+      if (this.#options.relistAfterDisconnect) next = listing;
       this.#sink.setState({ name: 'syncing' });
     } finally {
-      const wasShort = performance.now() - opened < shortestLife;
-      this.#shortLives = wasShort ? this.#shortLives + 1 : 0;
-      fruitful ||= !wasShort;
-      if (fruitful) this.#failures = 0;
+      const wasShort = performance.now() - opened < minWatchMs;
+      this.#shortWatches = wasShort ? this.#shortWatches + 1 : 0;
+      hasWorked ||= !wasShort;
+      if (hasWorked) this.#failures = 0;
     }
-    if (!fruitful && ++this.#failures > mostFruitlessResumes) this.#version = undefined;
+    return !hasWorked && ++this.#failures > maxResumeFailures ? listing : next;
   }
 
-  async #fail(error: Error, signal: AbortSignal): Promise<void> {
+  /** Tells the sink, and resolves to the next step. */
+  async #fail(error: Error, signal: AbortSignal): Promise<Step> {
+    if (signal.aborted) return listing;
     this.#failures++;
     // After an outage the server may be another, or restored: only a list can tell what it holds.
-    if (!isTooManyRequests(error)) this.#version = undefined;
+    const next =
+      isTooManyRequests(error) && this.#phase.name === 'watching' ? this.#phase : listing;
     let state: FeedState = { name: 'failed', error };
     if (isNotInstalled(error)) {
       const discovery = (this.#discovery ??= new Discovery());
@@ -204,12 +266,11 @@ export class Reflector implements Feed {
         signal,
       });
     }
-    // Discovery lags a CRD a little, and a list cures an outdated version.
-    const mayPass = isNotInstalled(error) ? state.name === 'failed' : isOutdated(error);
-    if (signal.aborted) return;
-    this.#sink.setState(
-      mayPass && this.#failures <= mostFruitlessResumes ? { name: 'syncing' } : state,
-    );
+    // Readers keep waiting through these: discovery lags behind a new CRD, and a list cures an outdated version.
+    const isTemporary = isNotInstalled(error) ? state.name === 'failed' : isOutdated(error);
+    if (isTemporary && this.#failures <= maxResumeFailures) state = { name: 'syncing' };
+    if (!signal.aborted) this.#sink.setState(state);
+    return next;
   }
 }
 

@@ -1,13 +1,21 @@
 import { deepFreeze, isRecord, jsonEqual, type Fields } from '../objects/json.js';
-import { formatKey, type KubernetesObject } from '../objects/types.js';
-import { KubeloopError, messageOf } from '../support/errors.js';
+import type { KubernetesObject } from '../objects/types.js';
+import type { CallbackFailure } from './callback-log.js';
 
 export type Transform = (object: KubernetesObject) => Fields;
 
+// Beside the objects rather than in them, so that they stay plain JSON.
 const failures = new WeakMap<object, Error>();
 
-/** What a transform keeps, with the object's identity. A throw spoils that object alone. */
-export function transformed(object: KubernetesObject, transform: Transform): KubernetesObject {
+/**
+ * The fields that the transform keeps, with the object's identity. If it throws, the result is a
+ * placeholder with the identity alone, and `transformFailureOf` gives the error.
+ */
+export function transformed(
+  object: KubernetesObject,
+  transform: Transform,
+  report: (failure: CallbackFailure) => Error,
+): KubernetesObject {
   const { apiVersion, kind } = object;
   const { name, namespace, uid, resourceVersion, creationTimestamp, labels } = object.metadata;
   const identity = { name, namespace, uid, resourceVersion, creationTimestamp, labels };
@@ -22,18 +30,17 @@ export function transformed(object: KubernetesObject, transform: Transform): Kub
   try {
     return withIdentity(transform(object));
   } catch (cause) {
-    const spoiled = withIdentity({});
-    const message = `the transform of ${kind} ${formatKey(object.metadata)} failed: ${messageOf(cause)}`;
-    failures.set(spoiled, new KubeloopError(message, { cause }));
-    return spoiled;
+    const placeholder = withIdentity({});
+    failures.set(
+      placeholder,
+      report({ name: 'the transform', callback: transform, objects: [object], cause }),
+    );
+    return placeholder;
   }
 }
 
-/** The object, unless its transform failed. */
-export function unspoiled(object: KubernetesObject): KubernetesObject {
-  const failure = failures.get(object);
-  if (failure) throw failure;
-  return object;
+export function transformFailureOf(object: KubernetesObject): Error | undefined {
+  return failures.get(object);
 }
 
 export function differsOnlyInVersion(a: KubernetesObject, b: KubernetesObject): boolean {

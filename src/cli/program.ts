@@ -1,14 +1,14 @@
 import { Command } from 'commander';
-import { readPackageJson } from './installation.js';
 import type { DemoFlags } from './demo/command.js';
-import type { ExplainFlags } from './explain/command.js';
 import type { DevFlags } from './dev/command.js';
+import type { ExplainFlags } from './explain/command.js';
+import { readPackageJson } from './installation.js';
 import type { ManifestFlags } from './manifests.js';
 import type { NewFlags } from './new/command.js';
 import type { PopulateFlags } from './populate/command.js';
+import type { RenderFlags } from './render/command.js';
 import type { StatusFlags } from './status/command.js';
 import type { TypesFlags } from './types/command.js';
-import type { RenderFlags } from './render/command.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
 

@@ -34,10 +34,13 @@ export class ConnectionError extends KubeloopError {
   override name = 'ConnectionError';
   /** The cause alone, without what was being asked. */
   readonly reason: string;
+  /** True if a deadline passed, as opposed to a connection that was refused or lost. */
+  readonly timedOut: boolean;
 
-  constructor(prefix: string, reason: string) {
+  constructor(prefix: string, reason: string, { timedOut = false } = {}) {
     super(`${prefix}: ${reason}`);
     this.reason = reason;
+    this.timedOut = timedOut;
   }
 }
 
@@ -184,4 +187,10 @@ export function lacksRights(error: unknown): boolean {
 /** The server could not be reached, or did not answer in time. */
 export function isUnreachable(error: unknown): boolean {
   return findCause(error, ({ name }) => name === 'ConnectionError') !== undefined;
+}
+
+/** The server did not answer before a deadline. `isUnreachable` is true of such an error too. */
+export function isTimedOut(error: unknown): boolean {
+  const cause = findCause(error, ({ name }) => name === 'ConnectionError');
+  return (cause as ConnectionError | undefined)?.timedOut === true;
 }

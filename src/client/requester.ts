@@ -1,6 +1,6 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { stringifyJson } from '../objects/json.js';
-import { pause, AbortScope } from '../support/abort.js';
+import { AbortScope, pause } from '../support/abort.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
@@ -218,7 +218,10 @@ export class Requester implements Channel {
     Object.assign(headers, span.headers(), request.headers, identity.headers);
     if (body !== undefined) headers['content-length'] = Buffer.byteLength(body);
     const expire = (ms: number): void =>
-      void scope.abortAfter(ms, () => new Error(`no answer within ${formatDuration(ms)}`));
+      void scope.abortAfter(
+        ms,
+        () => new Interrupted(`no answer within ${formatDuration(ms)}`, { timedOut: true }),
+      );
 
     const started = performance.now();
     let code = '<error>';
@@ -246,7 +249,11 @@ export class Requester implements Channel {
     }
   }
 
-  async *#chunks(request: ApiRequest, { body }: HttpResponse, scope: AbortScope): AsyncIterable<Buffer> {
+  async *#chunks(
+    request: ApiRequest,
+    { body }: HttpResponse,
+    scope: AbortScope,
+  ): AsyncIterable<Buffer> {
     try {
       yield* body;
       scope.throwIfAborted();
@@ -261,8 +268,9 @@ export class Requester implements Channel {
   #explain(error: unknown, request: ApiRequest, scope: AbortScope): unknown {
     if (error instanceof ApiError) return error;
     if (request.signal?.aborted) return request.signal.reason;
-    const cause = messageOf(scope.aborted ? scope.reason : error);
-    return new ConnectionError(this.#cannot(request), cause);
+    const cause = scope.aborted ? scope.reason : error;
+    const timedOut = cause instanceof Interrupted && cause.timedOut;
+    return new ConnectionError(this.#cannot(request), messageOf(cause), { timedOut });
   }
 
   #cannot({ action, path }: ApiRequest): string {

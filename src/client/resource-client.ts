@@ -29,7 +29,12 @@ export interface ClientParts {
   namespace(): Promise<string | undefined> | string | undefined;
   readonly fieldManager: string;
   /** Wraps each write that is not a dry run, so that a cache can learn of it. */
-  observe?(this: void, write: Write, send: () => Promise<ApiReply>): Promise<ApiReply>;
+  observe?(
+    this: void,
+    write: Write,
+    send: () => Promise<ApiReply>,
+    signal?: AbortSignal,
+  ): Promise<ApiReply>;
 }
 
 const patchTypes = {
@@ -270,7 +275,7 @@ export class ResourceClient implements types.Client {
       signal,
     };
     const send = (): Promise<ApiReply> => channel.send(request);
-    return observe && !dryRun ? observe(merged(write, { fieldManager }), send) : send();
+    return observe && !dryRun ? observe(merged(write, { fieldManager }), send, signal) : send();
   }
 }
 

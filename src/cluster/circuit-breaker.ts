@@ -40,9 +40,9 @@ export class CircuitBreaker implements Channel {
   readonly formats: Channel['formats'];
   readonly #requester: Requester;
   readonly #server: Channel;
-  readonly #patience: HealthTimeouts;
+  readonly #timeouts: HealthTimeouts;
   readonly #changed: (previous: HealthState) => void;
-  readonly #stalls: SlowCallGuard | undefined;
+  readonly #slowCalls: SlowCallGuard | undefined;
   readonly #life = new AbortScope();
   readonly #stateChanges = new Notifier();
   #state: HealthState;
@@ -58,7 +58,7 @@ export class CircuitBreaker implements Channel {
   constructor(
     requester: Requester,
     options: {
-      patience: HealthTimeouts;
+      timeouts: HealthTimeouts;
       /** Carries the calls in place of the requester. */
       through?: Channel;
       presumeReady: boolean;
@@ -70,10 +70,12 @@ export class CircuitBreaker implements Channel {
     this.formats = requester.formats;
     this.#requester = requester;
     this.#server = options.through ?? requester;
-    this.#patience = options.patience;
+    this.#timeouts = options.timeouts;
     this.#changed = options.changed;
-    const { call } = options.patience;
-    this.#stalls = call ? new SlowCallGuard(this.#server, call, options.slownessChanged) : undefined;
+    const { call } = options.timeouts;
+    this.#slowCalls = call
+      ? new SlowCallGuard(this.#server, call, options.slownessChanged)
+      : undefined;
     this.#state = { name: options.presumeReady ? 'ready' : 'connecting' };
   }
 
@@ -83,7 +85,7 @@ export class CircuitBreaker implements Channel {
 
   /** Why it is slow, if it is. */
   get slowness(): string | undefined {
-    return this.#stalls?.reason;
+    return this.#slowCalls?.reason;
   }
 
   /** Finds out the state, if nothing has yet. Nothing is sent to a cluster that nobody asks about. */
@@ -96,7 +98,7 @@ export class CircuitBreaker implements Channel {
   /** Waits for the first answer or failure, but only while the server is new. Then it throws at once. */
   async whenKnown(signal: Signal): Promise<void> {
     this.start();
-    const left = this.#startedAt! + this.#patience.silence - performance.now();
+    const left = this.#startedAt! + this.#timeouts.silence - performance.now();
     const late = (): Error => new UnavailableError(`${this.label} has not answered yet`);
     if (left <= 0) throw late();
     const scope = new AbortScope(signal).abortAfter(left, late);
@@ -104,7 +106,7 @@ export class CircuitBreaker implements Channel {
   }
 
   send(request: ApiRequest): Promise<ApiReply> {
-    return this.#call(request, () => (this.#stalls ?? this.#server).send(request));
+    return this.#call(request, () => (this.#slowCalls ?? this.#server).send(request));
   }
 
   watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
@@ -133,7 +135,7 @@ export class CircuitBreaker implements Channel {
   close(): void {
     this.#life.abort();
     this.#stateChanges.notify();
-    this.#stalls?.close();
+    this.#slowCalls?.close();
     clearTimeout(this.#retry);
     clearTimeout(this.#silence);
   }
@@ -165,15 +167,16 @@ export class CircuitBreaker implements Channel {
       if (this.#calls === 0) return;
       if (this.#answers === answers) this.probe();
       this.#listenForSilence();
-    }, this.#patience.silence).unref();
+    }, this.#timeouts.silence).unref();
   }
 
   async #ask(): Promise<Error | undefined> {
-    const wanted = Math.max(this.#patience.probe * (1 + this.#failedProbes), 3 * this.#probeTook);
+    const wanted = Math.max(this.#timeouts.probe * (1 + this.#failedProbes), 3 * this.#probeTook);
     const deadline = Math.min(wanted, longestProbe);
     const late = new ConnectionError(
       `cannot reach ${this.label}`,
       `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
+      { timedOut: true },
     );
     const scope = new AbortScope(this.#life).abortAfter(deadline, () => late);
     const [started, answers] = [performance.now(), this.#answers];
@@ -210,7 +213,7 @@ export class CircuitBreaker implements Channel {
       this.#set({ name: 'unreachable', reason, cause });
       this.#requester.reset(reason);
     }
-    const delay = backoff(++this.#failedProbes, 200, this.#patience.retry);
+    const delay = backoff(++this.#failedProbes, 200, this.#timeouts.retry);
     this.#retry = setTimeout(() => this.probe(), delay);
   }
 
@@ -218,7 +221,7 @@ export class CircuitBreaker implements Channel {
     const previous = this.#state;
     if (previous.name === state.name) return;
     this.#state = state;
-    if ('reason' in previous) this.#stalls?.reset();
+    if ('reason' in previous) this.#slowCalls?.reset();
     this.#stateChanges.notify();
     this.#changed(previous);
   }

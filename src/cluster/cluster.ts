@@ -1,52 +1,67 @@
 import { Cache } from '../cache/cache.js';
-import { watchId, type Feed, type Sink, type WatchSpec } from '../cache/feed.js';
-import { largestMessage } from '../cache/size-guard.js';
+import type { Feed, Sink, WatchSpec } from '../cache/feed.js';
 import { KindTracker } from '../cache/kind-tracker.js';
 import { Reflector } from '../cache/reflector.js';
-import { everyCluster, logicalClusterOf, WildcardWatch } from '../cache/wildcard.js';
+import { largestMessage } from '../cache/size-guard.js';
+import type { ApiReply, Channel } from '../client/channel.js';
 import type { Connection } from '../client/connection.js';
 import { Discovery } from '../client/discovery.js';
 import { isForbidden } from '../client/errors.js';
 import { Formats } from '../client/formats.js';
 import { Requester } from '../client/requester.js';
-import { ResourceClient } from '../client/resource-client.js';
+import { ResourceClient, type Write } from '../client/resource-client.js';
 import type { Client } from '../client/types.js';
+import type { ClusterInfo } from '../definition/cluster-context.js';
 import { formatGroupKind } from '../objects/resource.js';
-import { formatKey, type GroupKind } from '../objects/types.js';
-import { AbortScope } from '../support/abort.js';
+import type { GroupKind, KubernetesObject } from '../objects/types.js';
+import { AbortScope, type Signal } from '../support/abort.js';
 import type { Logger } from '../support/log.js';
-import type { ClusterInfo } from '../definition/context.js';
-import { EventRecorder } from './event-recorder.js';
-import type { RuntimeEnv } from './runtime-env.js';
 import { CircuitBreaker, type HealthState, type HealthTimeouts } from './circuit-breaker.js';
+import { EventRecorder } from './event-recorder.js';
 import type { ListPacer } from './list-pacer.js';
+import type { RuntimeEnv } from './runtime-env.js';
+import type { WriteLimiter } from './write-limiter.js';
 
 /** An `endpoint` is an address that a provider reads from. */
 export type Role = 'hub' | 'member' | 'endpoint';
+
+/** Fills a cluster's caches from watches that it shares with other clusters, in place of its own. */
+export interface SharedFeed {
+  /** The server that holds those watches, if it is another. The cluster is down while that one is. */
+  readonly upstream?: Cluster;
+  /** Which of the upstream's objects are this cluster's. */
+  holds?(this: void, object: KubernetesObject): boolean;
+  /** Other kinds get a watch of their own. */
+  serves(kind: GroupKind): boolean;
+  open(spec: WatchSpec, sink: Sink): Feed;
+  /** An object's key in the cache, where its namespace and name are not unique. */
+  keyOf?(this: void, object: KubernetesObject): string;
+}
+
+export interface ClusterEnv extends RuntimeEnv {
+  /** Wraps the channel to a cluster's server, for the testing kit. The cluster is still being built. */
+  intercept?(this: void, channel: Channel, cluster: Cluster): Channel;
+}
 
 export interface ClusterOptions {
   readonly name: string;
   readonly role: Role;
   readonly connection: Connection;
   readonly sizeLimit?: number;
-  /** Shared with the members whose lists take turns with its own. */
+  /** Limits the lists under way, together with those of the other members. */
   readonly pacer?: ListPacer;
-  readonly wildcard?: {
-    readonly endpoint: Cluster;
-    readonly logicalCluster: string;
-    readonly kinds?: readonly string[];
-  };
-  /** Its state has changed. */
-  changed?(): void;
+  readonly feed?: SharedFeed;
+  /** Called when its `status` may have changed. */
+  changed?(this: void): void;
 }
 
-// Nothing works without the hub, so it gets time. A member must not hold up the others.
-const hubPatience: HealthTimeouts = { silence: 10_000, probe: 10_000, retry: 5000 };
-const memberPatience: HealthTimeouts = { silence: 1000, probe: 3000, retry: 10_000 };
-const memberRequestTimeout = 15_000;
+// Nothing works without the hub, so it gets long timeouts. A member must not hold up the others.
+const hubTimeouts: HealthTimeouts = { silence: 10_000, probe: 10_000, retry: 5000 };
+const memberTimeouts: HealthTimeouts = { silence: 1000, probe: 3000, retry: 10_000 };
+const memberRequestTimeoutMs = 15_000;
 const defaultSizeLimit = 256 * 2 ** 20;
 
-/** One server, with everything that lives and ends with it. */
+/** One API server, with its connection, caches, discovery and Events. `close` ends them all. */
 export class Cluster {
   readonly name: string;
   readonly role: Role;
@@ -64,25 +79,27 @@ export class Cluster {
   /** Only members have one. */
   readonly #sizeLimit: number | undefined;
   readonly #life = new AbortScope();
-  readonly #wildcards = new Map<string, WildcardWatch>();
-  /** The members whose watches this endpoint serves. */
-  readonly #tenants = new Set<Cluster>();
+  readonly #writeLimiter: WriteLimiter;
+  /** The clusters that have this one as their `upstream`. */
+  readonly #downstream = new Set<Cluster>();
   #events: EventRecorder | undefined;
+  /** The server's words, while it refuses every watch. */
   #refusal: string | undefined;
 
-  constructor(options: ClusterOptions, services: RuntimeEnv) {
-    const { name, role, connection, wildcard } = options;
-    const { operator, metrics, tracer, requests } = services;
+  constructor(options: ClusterOptions, env: ClusterEnv) {
+    const { name, role, connection, feed } = options;
+    const { operator, metrics, tracer, requests } = env;
     const isHub = role === 'hub';
     this.name = name;
     this.role = role;
     this.#options = options;
-    this.log = role === 'member' ? services.log.child({ cluster: name }) : services.log;
+    this.#writeLimiter = env.writeLimiter;
+    this.log = role === 'member' ? env.log.child({ cluster: name }) : env.log;
     this.#sizeLimit = role === 'member' ? (options.sizeLimit ?? defaultSizeLimit) : undefined;
-    const deadline = requests.timeouts?.request ?? memberRequestTimeout;
-    const formats = new Formats(this.log, services.parts);
+    const deadline = requests.timeouts?.request ?? memberRequestTimeoutMs;
+    const formats = new Formats(this.log, env.parts);
     // kcp's virtual workspaces are not known to end a streamed list.
-    formats.pagesOnly = role === 'endpoint' || wildcard !== undefined;
+    formats.pagesOnly = role === 'endpoint' || feed !== undefined;
     this.#requester = new Requester(connection, {
       ...requests,
       formats,
@@ -92,31 +109,29 @@ export class Cluster {
       userAgent: `${operator} (kubeloop)`,
       cluster: role === 'member' ? name : undefined,
       metrics,
-      metricsHost: (host) => services.hostLabel.of(host),
+      metricsHost: (host) => env.hostLabel.of(host),
       tracer,
     });
     this.channel = new CircuitBreaker(this.#requester, {
-      patience: isHub
-        ? hubPatience
-        : { ...memberPatience, call: role === 'member' ? deadline : undefined },
-      through: services.intercept?.(this.#requester, this),
-      presumeReady: wildcard !== undefined,
+      timeouts: isHub
+        ? hubTimeouts
+        : { ...memberTimeouts, call: role === 'member' ? deadline : undefined },
+      through: env.intercept?.(this.#requester, this),
+      presumeReady: feed?.upstream !== undefined,
       changed: (previous) => this.#healthChanged(previous),
       slownessChanged: () => this.#slownessChanged(),
     });
-    const spansClusters = /\/clusters\/\*\/*$/.test(connection.server);
+
     this.cache = new Cache({
       log: this.log,
-      share: services.parts.share,
+      share: env.parts.share,
       announce: isHub ? 'info' : 'debug',
-      feed: (spec, sink) =>
-        spansClusters ? this.#share(spec, everyCluster, sink) : this.#feed(spec, sink),
-      keyOf: spansClusters
-        ? (it) => `${logicalClusterOf(it)}|${formatKey(it.metadata)}`
-        : undefined,
+      feed: (spec, sink) => this.#openFeed(spec, sink),
+      keyOf: feed?.keyOf,
+      callbackFailed: (failure) => env.callbackLog.report(failure, this.log, this.channel.label),
       changed: () => this.#informersChanged(),
     });
-    if (wildcard) wildcard.endpoint.#tenants.add(this);
+    if (feed?.upstream) feed.upstream.#downstream.add(this);
     this.kinds = new KindTracker(this.channel, this.discovery, this.cache);
     this.client = new ResourceClient({
       channel: this.channel,
@@ -131,14 +146,13 @@ export class Cluster {
     return this.#life.signal;
   }
 
-  get wildcard(): ClusterOptions['wildcard'] {
-    return this.#options.wildcard;
+  get sharedFeed(): SharedFeed | undefined {
+    return this.#options.feed;
   }
 
   get status(): Pick<ClusterInfo, 'state' | 'reason'> {
-    // A logical cluster's watches are its shard's, so it is down when that is.
-    const shard = this.#options.wildcard?.endpoint.channel.state;
-    const health = shard && 'reason' in shard ? shard : this.channel.state;
+    const upstream = this.sharedFeed?.upstream?.channel.state;
+    const health = upstream && 'reason' in upstream ? upstream : this.channel.state;
     if ('reason' in health) return { state: health.name, reason: health.reason };
     if (this.#refusal) return { state: 'forbidden', reason: this.#refusal };
     const { slowness } = this.channel;
@@ -153,10 +167,18 @@ export class Cluster {
     return this.#events;
   }
 
-  /** Whether the kind comes from a watch that spans kcp's logical clusters. */
-  sharesWatchOf(kind: GroupKind): boolean {
-    const { wildcard } = this.#options;
-    return wildcard !== undefined && wildcard.kinds?.includes(formatGroupKind(kind)) !== false;
+  /** Sends a write, and makes its result what the next read sees. To a member, it first waits for its turn. */
+  write(
+    write: Write,
+    send: () => Promise<ApiReply>,
+    writer: object,
+    signals: readonly (Signal | undefined)[],
+  ): Promise<ApiReply> {
+    const observed = (): Promise<ApiReply> => this.cache.observe(write, send, writer);
+    if (this.role !== 'member') return observed();
+    const lane = `${this.name} ${formatGroupKind(write.kind)}`;
+    const scope = new AbortScope(...signals);
+    return this.#writeLimiter.inTurn(lane, scope, observed).finally(() => scope.release());
   }
 
   async flushEvents(signal: AbortSignal): Promise<void> {
@@ -171,7 +193,8 @@ export class Cluster {
 
   close(reason: Error): void {
     this.#life.abort(reason);
-    if (this.#options.wildcard) this.#options.wildcard.endpoint.#tenants.delete(this);
+    const upstream = this.sharedFeed?.upstream;
+    if (upstream) upstream.#downstream.delete(this);
     this.kinds.close();
     this.cache.close(reason);
     this.#events?.close();
@@ -179,23 +202,18 @@ export class Cluster {
     this.#requester.close();
   }
 
-  #feed(spec: WatchSpec, sink: Sink): Feed {
-    const { wildcard, pacer } = this.#options;
-    if (!wildcard || !this.sharesWatchOf(spec.kind)) {
-      return new Reflector(this.channel, spec, sink, { sizeLimit: this.#sizeLimit, pacer });
-    }
-    return wildcard.endpoint.#share(spec, wildcard.logicalCluster, sink);
-  }
-
-  #share(spec: WatchSpec, logicalCluster: string, sink: Sink): Feed {
-    // kcp watches across clusters only across namespaces too.
-    const whole = { ...spec, namespace: undefined };
-    const id = watchId(whole);
-    const watch =
-      this.#wildcards.get(id) ??
-      new WildcardWatch(this.channel, whole, () => this.#wildcards.delete(id));
-    this.#wildcards.set(id, watch);
-    return watch.attach(logicalCluster, spec.namespace, sink);
+  #openFeed(spec: WatchSpec, sink: Sink): Feed {
+    const { feed, pacer, role } = this.#options;
+    if (feed?.serves(spec.kind)) return feed.open(spec, sink);
+    const isMember = role === 'member';
+    return new Reflector(this.channel, spec, sink, {
+      sizeLimit: this.#sizeLimit,
+      pacer,
+      // A member's address may lead to another cluster after a disconnect.
+      relistAfterDisconnect: isMember,
+      // Such a list comes in one reply, and a member's replies have a size limit.
+      mayLag: !isMember,
+    });
   }
 
   #healthChanged(previous: HealthState): void {
@@ -204,11 +222,11 @@ export class Cluster {
     else if ('reason' in previous) {
       this.log.info(`${label} answers again`);
       for (const informer of this.cache.informers()) informer.recover();
-      for (const watch of this.#wildcards.values()) watch.retryNow();
+
       this.kinds.lookSoon();
       for (const listener of this.recoveryListeners) listener();
     }
-    for (const tenant of this.#tenants) tenant.#options.changed?.();
+    for (const cluster of this.#downstream) cluster.#options.changed?.();
     this.#options.changed?.();
   }
 

@@ -1,21 +1,26 @@
 import type { Connection } from '../client/connection.js';
 import { canonicalJson } from '../objects/json.js';
 import { KubeloopError } from '../support/errors.js';
-import type { RuntimeEnv } from './runtime-env.js';
-import { Cluster } from './cluster.js';
+import { Cluster, type ClusterEnv } from './cluster.js';
+import { acrossLogicalClusters, isWildcardEndpoint, WildcardFeeds } from './wildcard-feeds.js';
 
 export interface EndpointHandle {
   readonly cluster: Cluster;
+  readonly wildcardFeeds: WildcardFeeds;
   release(this: void): void;
+}
+
+interface Endpoint extends Omit<EndpointHandle, 'release'> {
+  readonly holders: Set<EndpointHandle>;
 }
 
 /** The addresses that providers read from, each shared by all who need it and closed after the last. */
 export class EndpointPool {
-  readonly #services: RuntimeEnv;
-  readonly #open = new Map<string, { cluster: Cluster; holders: Set<object> }>();
+  readonly #env: ClusterEnv;
+  readonly #open = new Map<string, Endpoint>();
 
-  constructor(services: RuntimeEnv) {
-    this.#services = services;
+  constructor(env: ClusterEnv) {
+    this.#env = env;
   }
 
   get clusters(): Cluster[] {
@@ -24,23 +29,30 @@ export class EndpointPool {
 
   acquire(connection: Connection): EndpointHandle {
     const id = canonicalJson(connection);
-    const entry = this.#open.get(id) ?? {
-      cluster: new Cluster(
-        { name: connection.server, role: 'endpoint', connection },
-        this.#services,
-      ),
-      holders: new Set(),
-    };
+    const entry = this.#open.get(id) ?? this.#connect(connection);
     this.#open.set(id, entry);
-    const lease: EndpointHandle = {
+    const handle: EndpointHandle = {
       cluster: entry.cluster,
+      wildcardFeeds: entry.wildcardFeeds,
       release: () => {
-        if (!entry.holders.delete(lease) || entry.holders.size > 0) return;
+        if (!entry.holders.delete(handle) || entry.holders.size > 0) return;
         this.#open.delete(id);
         entry.cluster.close(new KubeloopError(`${entry.cluster.channel.label} is no longer read`));
       },
     };
-    entry.holders.add(lease);
-    return lease;
+    entry.holders.add(handle);
+    return handle;
+  }
+
+  #connect(connection: Connection): Endpoint {
+    const feed = isWildcardEndpoint(connection)
+      ? acrossLogicalClusters(() => wildcardFeeds)
+      : undefined;
+    const cluster = new Cluster(
+      { name: connection.server, role: 'endpoint', connection, feed },
+      this.#env,
+    );
+    const wildcardFeeds: WildcardFeeds = new WildcardFeeds(cluster);
+    return { cluster, wildcardFeeds, holders: new Set() };
   }
 }

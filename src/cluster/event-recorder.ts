@@ -27,7 +27,7 @@ export class EventRecorder {
   readonly #warnedAt = new Map<string, number>();
   readonly #life = new AbortScope();
   /** Aborted to cut short the pauses between tries. */
-  #patience = new AbortScope();
+  #timeouts = new AbortScope();
 
   constructor(client: Client, log: Logger) {
     this.#client = client;
@@ -68,15 +68,15 @@ export class EventRecorder {
       };
       const stopListening = onAbort(signal, finish);
       this.#flushes.add(finish);
-      this.#patience.abort();
-      this.#patience = new AbortScope();
+      this.#timeouts.abort();
+      this.#timeouts = new AbortScope();
     });
   }
 
   /** Drops what is pending, and all that comes later. */
   close(): void {
     this.#life.abort();
-    this.#patience.abort();
+    this.#timeouts.abort();
     this.#waiting.clear();
     this.#writing.clear();
     this.#advance();
@@ -109,7 +109,7 @@ export class EventRecorder {
         if (refused || tries === mostTries || this.#flushes.size > 0) {
           return this.#warn(String(code), messageOf(error), series);
         }
-        await pause(backoff(tries, 250, 10_000), this.#patience.signal);
+        await pause(backoff(tries, 250, 10_000), this.#timeouts.signal);
       }
     }
   }

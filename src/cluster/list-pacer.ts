@@ -1,5 +1,5 @@
 import { abortable } from '../support/abort.js';
-import { Fifo } from '../controller/queue/round-robin.js';
+import { Fifo } from '../support/fifo.js';
 
 const atOnce = 32;
 const stuckAfter = 250;

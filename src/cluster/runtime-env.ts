@@ -1,15 +1,15 @@
-import type { Channel } from '../client/channel.js';
-import type { SharedParts } from '../client/shared-parts.js';
+import type { CallbackLog } from '../cache/callback-log.js';
 import type { RequestSettings } from '../client/settings.js';
+import type { SharedParts } from '../client/shared-parts.js';
+import type { StateValues } from '../definition/state.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
-import type { RecorderOf } from '../diagnostics/run-recorder.js';
-import type { Cluster } from './cluster.js';
+import type { WriteLimiter } from './write-limiter.js';
 
-/** What one runtime lends to all its parts. */
+/** What every part of one running operator shares. There is one for each call of `run`. */
 export interface RuntimeEnv {
   /** The operator's name. */
   readonly operator: string;
@@ -22,10 +22,10 @@ export interface RuntimeEnv {
   readonly parts: SharedParts;
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
-  /** Present while the inspector is on. */
-  readonly witnessOf?: RecorderOf;
+  readonly writeLimiter: WriteLimiter;
+  readonly callbackLog: CallbackLog;
+  /** The values of `defineState('operator')`. */
+  readonly state: StateValues;
   /** False once another replica may have taken over. */
   mayWrite(this: void): boolean;
-  /** Stands between a cluster and its server, for the testing kit. The cluster is still being built. */
-  intercept?(this: void, channel: Channel, cluster: Cluster): Channel;
 }

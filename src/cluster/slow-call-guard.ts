@@ -44,7 +44,10 @@ export class SlowCallGuard {
     if (isTrial) this.#trying.add(sort);
     const scope = new AbortScope(request.signal).abortAfter(
       this.#deadline,
-      () => new ConnectionError(cannot(), `no answer within ${formatDuration(this.#deadline)}`),
+      () =>
+        new ConnectionError(cannot(), `no answer within ${formatDuration(this.#deadline)}`, {
+          timedOut: true,
+        }),
     );
     const started = performance.now();
     let answered = true;

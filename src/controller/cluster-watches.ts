@@ -1,57 +1,72 @@
 import type { Informer } from '../cache/informer.js';
 import type { Change } from '../cache/subscriptions.js';
-import { isTerminating } from '../objects/lifecycle.js';
-import { formatKey, type ObjectKey } from '../objects/types.js';
-import { errorFields } from '../support/log.js';
-import type { WakeKey } from '../definition/types.js';
-import { atStart, wakeReasonOf, type WakeReason } from '../tracking/wake-reason.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Priority } from './queue/queue.js';
-import type { ControllerSpec } from './reconcile/controller-spec.js';
-import { isOurs } from './reconcile/steps.js';
-import type { KeyState } from './reconcile/key-state.js';
+import { HUB, type WakeKey } from '../definition/entries.js';
 import { coversCluster, isStatic, type StaticKindEntry } from '../definition/kind-entry.js';
+import type { ObjectKey } from '../objects/types.js';
+import { atStart, wakeReasonOf, type WakeReason } from '../tracking/wake-reason.js';
+import type { Priority } from './queue/queue.js';
+import type { ControllerEnv } from './reconcile/controller-env.js';
+import { isSelected, type ControllerSpec, type ParsedWatch } from './reconcile/controller-spec.js';
+import type { KeyState } from './reconcile/key-state.js';
+import type { OrphaningParents } from './reconcile/orphaning-parents.js';
 
-export interface Waker {
-  /** `writer` made the change; if it is the key's own run, the key is left alone. */
-  wake(key: WakeKey, priority: Priority, cause?: WakeReason, writer?: object): void;
+export interface WakeOptions {
+  readonly priority: Priority;
+  readonly reason?: WakeReason;
+  /** Who made the change. If it is the key's own run, the key is not woken. */
+  readonly writer?: object;
+  /** Leaves a key alone if the controller has it already. */
+  readonly onlyNewKeys?: boolean;
 }
 
-/** One controller's standing watches in one cluster, which wake keys that no read has to. */
+export interface Waker {
+  wake(key: WakeKey, options: WakeOptions): void;
+}
+
+type ReplayOptions = Pick<WakeOptions, 'onlyNewKeys'>;
+type Listener = (change: Change, options?: ReplayOptions) => void;
+
+/** One controller's watches of `for` and `watches` in one cluster. They turn changes into keys to wake. */
 export class ClusterWatches {
   readonly cluster: Cluster;
-  readonly #blueprint: ControllerSpec;
+  readonly #spec: ControllerSpec;
+  readonly #orphaning: OrphaningParents;
   readonly #waker: Waker;
-  /** By namespace, or under the empty text for all. */
+  /** The informers of the reconciled kind, by namespace. One across all namespaces is under `''`. */
   readonly #primaries = new Map<string, Informer>();
-  readonly #listeners: { informer: Informer; listener: (change: Change) => void }[] = [];
+  readonly #listeners: { informer: Informer; listener: Listener }[] = [];
   readonly #undo: (() => void)[] = [];
   readonly #parked = new Map<Informer, Map<KeyState, Priority>>();
 
-  constructor(blueprint: ControllerSpec, cluster: Cluster, waker: Waker) {
+  constructor({ spec, orphaning }: ControllerEnv, cluster: Cluster, waker: Waker) {
     this.cluster = cluster;
-    this.#blueprint = blueprint;
+    this.#spec = spec;
+    this.#orphaning = orphaning;
     this.#waker = waker;
   }
 
   start(): void {
-    const { primary, watches, uses } = this.#blueprint;
+    const { primary, watches, uses } = this.#spec;
     const isHub = this.cluster.role === 'hub';
     const isHome = coversCluster(primary, isHub);
     for (const informer of isHome ? this.#open(primary) : []) {
       this.#primaries.set(informer.spec.namespace ?? '', informer);
       this.#undo.push(informer.onState(() => this.#unpark(informer)));
-      this.#listen(informer, (change) => this.#primaryChanged(change));
+      this.#listen(informer, (change, options) => this.#primaryChanged(informer, change, options));
     }
-    for (const watch of watches.filter(({ usage }) => coversCluster(usage, isHub))) {
-      for (const informer of this.#open(watch.usage))
-        this.#listen(informer, (change) => this.#watchedChanged(watch, change));
+    for (const watch of watches.filter(({ entry }) => coversCluster(entry, isHub))) {
+      for (const informer of this.#open(watch.entry))
+        this.#listen(informer, (change, options) =>
+          this.#watchedChanged(informer, watch, change, options),
+        );
     }
-    // Elsewhere a used kind's watch starts with its first read, so that unused members cost nothing.
-    for (const usage of uses.filter(isStatic).filter((it) => coversCluster(it, isHub))) {
-      const shared = this.cluster.sharesWatchOf(usage.kind);
-      if ((isHub && (isHome || usage.clusters === 'hub')) || (isHome && shared))
-        this.#open(usage, false);
+    // Kinds in `uses` are watched from the start in the hub, and where a shared watch makes it free.
+    // In other members a watch starts with its first read, so that an unused member costs nothing.
+    for (const entry of uses.filter(isStatic).filter((it) => coversCluster(it, isHub))) {
+      const shared = this.cluster.sharedFeed?.serves(entry.kind);
+      if ((isHub && (isHome || entry.clusters === 'hub')) || (isHome && shared))
+        this.#open(entry, false);
     }
   }
 
@@ -65,93 +80,100 @@ export class ClusterWatches {
   }
 
   get parked(): KeyState[] {
-    return [...this.#parked.values()].flatMap((tasks) => [...tasks.keys()]);
+    return [...this.#parked.values()].flatMap((keyStates) => [...keyStates.keys()]);
   }
 
-  /** Sets a task aside, holding no worker, until its object can be read. */
-  park(task: KeyState, priority: Priority, informer: Informer): void {
-    const tasks = this.#parked.get(informer) ?? new Map<KeyState, Priority>();
-    this.#parked.set(informer, tasks.set(task, tasks.get(task) === 'high' ? 'high' : priority));
+  /** Sets a key aside, holding no worker, until its object can be read. */
+  park(keyState: KeyState, priority: Priority, informer: Informer): void {
+    const keyStates = this.#parked.get(informer) ?? new Map<KeyState, Priority>();
+    this.#parked.set(
+      informer,
+      keyStates.set(keyState, keyStates.get(keyState) === 'high' ? 'high' : priority),
+    );
   }
 
-  /** Tells of every object again, as at the start. */
-  replay(): void {
+  /** Wakes the keys of all cached objects, as at the start. */
+  replay(options: ReplayOptions): void {
     for (const { informer, listener } of this.#listeners) {
       for (const after of informer.store.objects.values())
-        listener({ before: undefined, after, initial: true });
+        listener({ before: undefined, after, initial: true }, options);
     }
   }
 
   stop(): void {
     for (const undo of this.#undo.splice(0)) undo();
     this.#parked.clear();
-    this.#blueprint.catalog.unpin(this.cluster);
+    this.#spec.declaredKinds.unpin(this.cluster);
   }
 
-  #open(usage: StaticKindEntry, needed = true): Informer[] {
-    const { catalog } = this.#blueprint;
-    return catalog
-      .sourcesOf(usage)
-      .map((source) => catalog.pin(this.cluster, source, needed).informer);
+  #open(entry: StaticKindEntry, needed = true): Informer[] {
+    const { declaredKinds } = this.#spec;
+    return declaredKinds
+      .sourcesOf(entry)
+      .map((source) => declaredKinds.pin(this.cluster, source, needed).informer);
   }
 
-  #listen(informer: Informer, listener: (change: Change) => void): void {
+  #listen(informer: Informer, listener: Listener): void {
     this.#listeners.push({ informer, listener });
     this.#undo.push(informer.listen(listener));
   }
 
   #unpark(informer: Informer): void {
-    const tasks = this.#parked.get(informer);
-    if (!tasks || informer.state.name === 'syncing' || informer.state.name === 'failed') return;
+    const keyStates = this.#parked.get(informer);
+    if (!keyStates || informer.state.name === 'syncing' || informer.state.name === 'failed') return;
     this.#parked.delete(informer);
-    for (const [{ key }, priority] of tasks) this.#waker.wake(key, priority);
+    for (const [{ key }, priority] of keyStates) this.#waker.wake(key, { priority });
   }
 
-  #primaryChanged(change: Change): void {
+  #primaryChanged({ callbackFailed }: Informer, change: Change, options?: ReplayOptions): void {
     const { before, after, initial, writer } = change;
-    this.#noteOrphaning(change);
-    const [was, is] = [before, after].map((it) => it !== undefined && isOurs(this.#blueprint, it));
+    const { selection, kind } = this.#spec;
+    this.#orphaning.observe(change);
+    const [was, is] = [before, after].map(
+      (it) => it !== undefined && isSelected(this.#spec, it, callbackFailed),
+    );
     if (!was && !is) return;
-    // Not even its own run's write hides a creation or a deletion from a key.
-    const turns =
+    // Neither `wakeOn` nor being the key's own write hides that an object came, went or began deletion.
+    const isLifecycleChange =
       was !== is || before?.metadata.deletionTimestamp !== after?.metadata.deletionTimestamp;
-    if (!turns && !this.#blueprint.selection.counts(change)) return;
+    if (!isLifecycleChange && !selection.shouldWake(change, callbackFailed)) return;
     const { namespace, name } = (after ?? before)!.metadata;
-    const key = { cluster: this.cluster.name, namespace, name };
-    const cause = initial ? atStart : wakeReasonOf(key.cluster, this.#blueprint.kind, change);
-    this.#waker.wake(key, initial ? 'low' : 'high', cause, turns ? undefined : writer);
+    const cluster = this.cluster.name;
+    this.#waker.wake(
+      { cluster, namespace, name },
+      {
+        priority: initial ? 'low' : 'high',
+        reason: initial ? atStart : wakeReasonOf(cluster, kind, change),
+        writer: isLifecycleChange ? undefined : writer,
+        onlyNewKeys: options?.onlyNewKeys,
+      },
+    );
   }
 
-  #noteOrphaning({ before, after }: Change): void {
-    const { orphaning } = this.#blueprint;
-    if (before && before.metadata.uid !== after?.metadata.uid)
-      orphaning.delete(before.metadata.uid);
-    if (after && isTerminating(after) && after.metadata.finalizers?.includes('orphan'))
-      orphaning.add(after.metadata.uid);
-  }
-
-  #watchedChanged({ entry, usage }: ControllerSpec['watches'][number], change: Change): void {
-    if (!usage.counts(change)) return;
-    const { primary, log } = this.#blueprint;
+  #watchedChanged(
+    { callbackFailed }: Informer,
+    { given, entry }: ParsedWatch,
+    change: Change,
+    options?: ReplayOptions,
+  ): void {
+    if (!entry.shouldWake(change, callbackFailed)) return;
+    const { primary, controller } = this.#spec;
     const { name: source, role } = this.cluster;
-    const cluster = coversCluster(primary, role === 'hub') ? source : '';
+    const cluster = coversCluster(primary, role === 'hub') ? source : HUB;
+    const wake: WakeOptions = {
+      priority: change.initial ? 'low' : 'high',
+      reason: wakeReasonOf(source, entry.kind, change),
+      writer: change.writer,
+      onlyNewKeys: options?.onlyNewKeys,
+    };
     for (const object of [change.before, change.after]) {
       if (!object) continue;
       try {
-        for (const key of entry.keys(object, { cluster: source })) {
-          this.#waker.wake(
-            { ...key, cluster: key.cluster ?? cluster },
-            change.initial ? 'low' : 'high',
-            wakeReasonOf(source, usage.kind, change),
-            change.writer,
-          );
-        }
-      } catch (error) {
-        const about = `${object.kind} ${formatKey(object.metadata)}`;
-        log.error(
-          { cluster: source || undefined, ...errorFields(error) },
-          `keys() of a watch failed for ${about}`,
-        );
+        for (const key of given.keys(object, { cluster: source }))
+          this.#waker.wake({ ...key, cluster: key.cluster ?? cluster }, wake);
+      } catch (cause) {
+        const name = `keys() of a watch of controller "${controller.name}"`;
+        callbackFailed({ name, callback: given, objects: [object], cause });
       }
     }
   }

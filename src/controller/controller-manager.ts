@@ -1,19 +1,24 @@
-import { onAbort, AbortScope } from '../support/abort.js';
+import type { Key } from '../definition/entries.js';
+import { forEntryOf } from '../definition/kind-entry.js';
+import type { Controller } from '../definition/types.js';
+import { Fleet } from '../fleet/fleet.js';
+import { AbortScope, onAbort } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { MultiMap } from '../support/multimap.js';
-import type { Controller, Key } from '../definition/types.js';
-import { Fleet } from '../fleet/fleet.js';
-import type { StartRequest } from './reconcile/reconciliation.js';
+import { fullAssignment, type Assignment } from './assignment.js';
+import { ControllerRunner, type Starter } from './controller-runner.js';
 import type { KeyState } from './reconcile/key-state.js';
-import { forEntryOf } from '../definition/kind-entry.js';
-import { ControllerRunner, fullAssignment, type Assignment, type Starter } from './controller-runner.js';
+import type { Observe } from './reconcile/observer.js';
+import type { StartRequest } from './reconcile/result.js';
 
+/** One name that `ctx.start` has been called with. */
 interface Started {
-  readonly askers: Set<KeyState>;
-  /** The latest request. Absent when nobody asks any more. */
+  /** Each asking key's request, the most recent last. That one is what should run. */
+  readonly requests: Map<KeyState, StartRequest>;
+  /** The last of `requests`. */
   wanted: StartRequest | undefined;
-  running?: { readonly loop: ControllerRunner; readonly signature: string };
-  /** Set while the previous loop finishes its runs. */
+  running?: { readonly runner: ControllerRunner; readonly signature: string };
+  /** Set while the previous runner finishes its runs. */
   stopping?: Promise<void>;
 }
 
@@ -23,64 +28,73 @@ export interface Unfinished {
 }
 
 /** How long the runs of a controller that is no longer wanted get to finish. */
-const restartGrace = 30_000;
+const restartGraceMs = 30_000;
 
 /** All of a runtime's controllers: the operator's own, and those that `ctx.start` keeps running. */
 export class ControllerManager implements Starter {
   readonly #fleet: Fleet;
   readonly #sharded: boolean;
+  readonly #observe: Observe;
   readonly #own: readonly ControllerRunner[];
   readonly #started = new Map<string, Started>();
-  /** Stopped loops whose functions have ignored their signal, by name. */
+  /** Stopped runners with functions that ignored their signal and are still running, by name. */
   readonly #lingering = new MultiMap<string, ControllerRunner>();
+  /** The names that each key asks for. */
   readonly #asked = new Map<KeyState, readonly string[]>();
   /** Aborts when a stop of the whole runtime has run out of time. */
-  readonly #patience = new AbortScope();
+  readonly #deadline = new AbortScope();
   readonly #unfinished: Unfinished[] = [];
   #stopping = false;
 
-  constructor(controllers: readonly Controller[], fleet: Fleet, { sharded }: { sharded: boolean }) {
+  constructor(
+    controllers: readonly Controller[],
+    fleet: Fleet,
+    { sharded, observe }: { sharded: boolean; observe: Observe },
+  ) {
+    this.#observe = observe;
     this.#fleet = fleet;
     this.#sharded = sharded;
-    this.#own = controllers.map((controller) => new ControllerRunner(controller, fleet, this));
+    this.#own = controllers.map(
+      (controller) => new ControllerRunner(controller, { fleet, starter: this, observe }),
+    );
   }
 
-  get ownLoops(): readonly ControllerRunner[] {
+  get ownRunners(): readonly ControllerRunner[] {
     return this.#own;
   }
 
-  get loops(): ControllerRunner[] {
+  get runners(): ControllerRunner[] {
     return [
       ...this.#own,
-      ...[...this.#started.values()].flatMap(({ running }) => running?.loop ?? []),
+      ...[...this.#started.values()].flatMap(({ running }) => running?.runner ?? []),
     ];
   }
 
-  /** Whether a started controller is between two lives. */
+  /** Whether a started controller is being stopped or replaced. */
   get isChanging(): boolean {
     return [...this.#started.values()].some(({ stopping }) => stopping !== undefined);
   }
 
-  async assign(share: Assignment): Promise<void> {
+  async assign(assignment: Assignment): Promise<void> {
     if (this.#stopping) return;
-    const draining = this.#own.map((loop) => loop.assign(share, this.#patience.signal));
+    const draining = this.#own.map((runner) => runner.assign(assignment, this.#deadline.signal));
     await Promise.allSettled(draining);
   }
 
   abort(reason: Error): void {
-    for (const loop of this.loops) loop.abort(reason);
+    for (const runner of this.runners) runner.abort(reason);
   }
 
   /** Starts nothing more, and lets runs finish until the signal aborts. Resolves to those that did not. */
   async stop(signal: AbortSignal): Promise<Unfinished[]> {
     this.#stopping = true;
-    const stopListening = onAbort(signal, () => this.#patience.abort());
+    const stopListening = onAbort(signal, () => this.#deadline.abort());
     for (const [name, started] of this.#started) {
       started.wanted = undefined;
-      this.#settle(name, started);
+      this.#update(name, started);
     }
     const started = [...this.#started.values()].map(async ({ stopping }) => stopping);
-    await Promise.all([...this.#own.map((loop) => this.#stopLoop(loop, signal)), ...started]);
+    await Promise.all([...this.#own.map((runner) => this.#stopRunner(runner, signal)), ...started]);
     stopListening();
     return this.#unfinished;
   }
@@ -95,78 +109,85 @@ export class ControllerManager implements Starter {
       refuse(
         'with sharding, two replicas could each start it and run the same keys; use leader election',
       );
-    if (this.#own.some(({ blueprint }) => blueprint.controller.name === name)) {
+    if (this.#own.some(({ spec }) => spec.controller.name === name)) {
       refuse('the operator has one of that name; choose another');
     }
   }
 
-  ask(task: KeyState, requests: ReadonlyMap<string, StartRequest>): void {
-    const before = this.#asked.get(task) ?? [];
-    if (requests.size > 0) this.#asked.set(task, [...requests.keys()]);
-    else this.#asked.delete(task);
+  ask(keyState: KeyState, requests: ReadonlyMap<string, StartRequest>): void {
+    const before = this.#asked.get(keyState) ?? [];
+    if (requests.size > 0) this.#asked.set(keyState, [...requests.keys()]);
+    else this.#asked.delete(keyState);
     if (this.#stopping) return;
     for (const name of before.filter((it) => !requests.has(it))) {
       const started = this.#started.get(name)!;
-      started.askers.delete(task);
-      if (started.askers.size === 0) started.wanted = undefined;
-      this.#settle(name, started);
+      const wasWanted = started.requests.get(keyState) === started.wanted;
+      started.requests.delete(keyState);
+      // If another key's request is the wanted one, it stays so.
+      if (wasWanted) started.wanted = [...started.requests.values()].at(-1);
+      this.#update(name, started);
     }
     for (const [name, request] of requests) {
-      const started = this.#started.get(name) ?? { askers: new Set(), wanted: request };
+      const started = this.#started.get(name) ?? { requests: new Map(), wanted: request };
       this.#started.set(name, started);
-      started.askers.add(task);
+      started.requests.delete(keyState);
+      started.requests.set(keyState, request);
       started.wanted = request;
-      this.#settle(name, started);
+      this.#update(name, started);
     }
   }
 
-  /** Brings what runs in line with what is wanted. The old loop ends before the new one starts. */
-  #settle(name: string, started: Started): void {
+  /** Brings what runs in line with what is wanted. The old runner ends before the new one starts. */
+  #update(name: string, started: Started): void {
     const { wanted, running, stopping } = started;
     if (stopping || (wanted && running?.signature === signatureOf(wanted))) return;
     if (running) {
-      const grace = new AbortScope(this.#patience.signal);
+      const grace = new AbortScope(this.#deadline.signal);
       const cancel = this.#stopping
         ? undefined
-        : this.#fleet.base.services.clock.after(restartGrace, () => grace.abort());
-      started.stopping = this.#stopLoop(running.loop, grace.signal).then(() => {
+        : this.#fleet.env.clock.after(restartGraceMs, () => grace.abort());
+      started.stopping = this.#stopRunner(running.runner, grace.signal).then(() => {
         grace.release();
         cancel?.();
         started.running = started.stopping = undefined;
-        this.#settle(name, started);
+        this.#update(name, started);
       });
     } else if (wanted) {
-      const fleet = wanted.clusters ? new Fleet(this.#fleet.base, [wanted.clusters]) : this.#fleet;
-      const loop = new ControllerRunner(wanted.controller, fleet, this);
-      started.running = { loop, signature: signatureOf(wanted) };
-      loop.blueprint.log.info('starting the controller');
+      const fleet = wanted.clusters ? new Fleet(this.#fleet.env, [wanted.clusters]) : this.#fleet;
+      const runner = new ControllerRunner(wanted.controller, {
+        fleet,
+        starter: this,
+        observe: this.#observe,
+      });
+      started.running = { runner, signature: signatureOf(wanted) };
+      runner.spec.log.info('starting the controller');
       this.#assignStarted(name);
     } else this.#started.delete(name);
   }
 
-  /** A started controller has every key, except those that its predecessors' functions still hold. */
+  /** A started controller runs every key, except those whose functions an earlier runner of that name still runs. */
   #assignStarted(name: string): void {
     const { running, stopping } = this.#started.get(name) ?? {};
     const former = [...this.#lingering.get(name)];
     if (!running || stopping) return;
-    void running.loop.assign({
+    void running.runner.assign({
       ...fullAssignment,
       owns: (key) => !former.some((it) => it.isRunning(key)),
     });
   }
 
-  async #stopLoop(loop: ControllerRunner, signal: AbortSignal): Promise<void> {
-    const { controller, log } = loop.blueprint;
-    const keys = await loop.stop(signal);
+  async #stopRunner(runner: ControllerRunner, signal: AbortSignal): Promise<void> {
+    const { controller, log } = runner.spec;
+    const keys = await runner.stop(signal);
     if (keys.length > 0) {
       const { name } = controller;
-      this.#lingering.add(name, loop);
-      void loop
+      this.#lingering.add(name, runner);
+      void runner
         .followRuns(() => this.#assignStarted(name))
-        .then(() => this.#lingering.delete(name, loop));
+        .then(() => this.#lingering.delete(name, runner));
     }
-    if (loop.fleet !== this.#fleet)
-      loop.fleet.close(new KubeloopError('its controller has stopped'));
+    if (runner.fleet !== this.#fleet)
+      runner.fleet.close(new KubeloopError('its controller has stopped'));
     if (this.#stopping)
       this.#unfinished.push(...keys.map((key) => ({ controller: controller.name, key })));
     else log.info({ abandonedRuns: keys.length || undefined }, 'stopped the controller');

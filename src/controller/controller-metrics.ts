@@ -1,3 +1,4 @@
+import type { RuntimeEnv } from '../cluster/runtime-env.js';
 import {
   tenfoldBuckets,
   type Counter,
@@ -6,8 +7,7 @@ import {
   type MetricLabels,
 } from '../support/metrics.js';
 import type { Priority } from './queue/queue.js';
-import type { ReconcileResult } from './reconcile/execute.js';
-import type { RuntimeEnv } from '../cluster/runtime-env.js';
+import type { ReconcileResult } from './reconcile/result.js';
 
 const steps = (from: number, to: number, step: number): number[] =>
   Array.from({ length: Math.round((to - from) / step) + 1 }, (_, at) =>
@@ -38,7 +38,7 @@ export interface ControllerLoad {
 
 /** One controller's series, under controller-runtime's names. */
 export class ControllerMetrics {
-  readonly #services: RuntimeEnv;
+  readonly #env: RuntimeEnv;
   readonly #controller: MetricLabels;
   readonly #queue: MetricLabels;
   readonly #undo: (() => void)[] = [];
@@ -53,11 +53,16 @@ export class ControllerMetrics {
   readonly #waitTime: Histogram;
   readonly #workTime: Histogram;
 
-  constructor(services: RuntimeEnv, controller: string, concurrency: number, load: () => ControllerLoad) {
-    const { metrics } = services;
+  constructor(
+    env: RuntimeEnv,
+    controller: string,
+    concurrency: number,
+    load: () => ControllerLoad,
+  ) {
+    const { metrics } = env;
     const own = (this.#controller = { controller });
     const queue = (this.#queue = { name: controller, controller });
-    this.#services = services;
+    this.#env = env;
     const tracked = <M extends Counter | Histogram>(metric: M, labels: MetricLabels): M => {
       this.#undo.push(() => metric.remove(labels));
       return metric;
@@ -171,16 +176,16 @@ export class ControllerMetrics {
   }
 
   /** With no cluster: it has left, and gets no series again. */
-  ran({ result, requeueDelay }: ReconcileResult, cluster: string | undefined, ms: number): void {
-    const succeeded = result === 'success';
+  ran({ outcome, requeueDelay }: ReconcileResult, cluster: string | undefined, ms: number): void {
+    const succeeded = outcome === 'success';
     const label = !succeeded ? 'error' : requeueDelay === undefined ? 'success' : 'requeue_after';
     const labels = { result: label, ...this.#controller };
     this.#total.inc(labels);
     if (cluster !== undefined)
-      this.#byCluster.inc({ cluster: this.#services.clusterLabel.of(cluster), ...labels });
+      this.#byCluster.inc({ cluster: this.#env.clusterLabel.of(cluster), ...labels });
     if (!succeeded) this.#errors.inc(this.#controller);
-    if (result === 'terminal') this.#terminal.inc(this.#controller);
-    if (result === 'timeout') this.#timeouts.inc(this.#controller);
+    if (outcome === 'terminal') this.#terminal.inc(this.#controller);
+    if (outcome === 'timeout') this.#timeouts.inc(this.#controller);
     this.#time.observe(this.#controller, ms / 1000);
     this.#workTime.observe(this.#queue, ms / 1000);
   }

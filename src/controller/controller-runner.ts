@@ -1,43 +1,64 @@
+/*
+ * One reconcile, from the queue to its result.
+ *
+ * Guarantees: the queue holds keys, never events. A key never runs twice at once, even after a timeout.
+ * Any number of wake-ups during a run cause exactly one more run.
+ *
+ * A key is in one of these states (`KeyReport.state`):
+ *   idle     It has an object, and nothing to do until `wake`.
+ *   due      It is in the queue, and waits for a worker.
+ *   waiting  Its turn came while the cache of its kind could not answer. It is due when the cache can.
+ *   running  `reconcile/execute.ts` reads the object and calls the user's function. `#finish` follows.
+ *   delayed  It waits for a retry, `requeueAfter` or resync (`next-run.ts`). A wake-up makes it due at once.
+ * A key with no object is forgotten after a successful run, with its subscriptions and state.
+ *
+ * What can go wrong:
+ *   - The function throws, or a call to a cluster fails: the key is retried with backoff.
+ *   - It times out: its signal aborts and its worker is freed, but the key is busy until it settles.
+ *   - The cluster leaves: its runs are aborted and its keys forgotten. No `gone` runs.
+ *   - The key passes to another replica: its run may finish, and `assign` resolves only after that.
+ */
 import type { Informer } from '../cache/informer.js';
 import { isPathSegment } from '../client/paths.js';
-import { formatKey } from '../objects/types.js';
-import { Notifier, AbortScope } from '../support/abort.js';
-import { KubeloopError } from '../support/errors.js';
-import { defaultConcurrency, type Controller, type Key, type WakeKey } from '../definition/types.js';
-import { byTrigger, type WakeReason } from '../tracking/wake-reason.js';
-import { LoopDetector } from '../diagnostics/loop-detector.js';
 import type { Cluster } from '../cluster/cluster.js';
-import type { Fleet, MembershipListener } from '../fleet/fleet.js';
-import type { Priority, Ticket } from './queue/queue.js';
-import { controllerSpecOf, type ControllerSpec } from './reconcile/controller-spec.js';
-import { execute, type ReconcileResult } from './reconcile/execute.js';
-import type { ControllerEnv, StartRequest } from './reconcile/reconciliation.js';
-import { KeyState } from './reconcile/key-state.js';
+import { HUB, type Key, type WakeKey } from '../definition/entries.js';
 import { coversCluster } from '../definition/kind-entry.js';
-import { ClusterWatches } from './cluster-watches.js';
+import { defaultConcurrency, type Controller } from '../definition/types.js';
+import type { Fleet, MembershipListener } from '../fleet/fleet.js';
+import { formatKey } from '../objects/types.js';
+import { AbortScope, Notifier } from '../support/abort.js';
+import { KubeloopError } from '../support/errors.js';
+import { byTrigger, type WakeReason } from '../tracking/wake-reason.js';
+import type { Assignment } from './assignment.js';
+import { ClusterWatches, type WakeOptions } from './cluster-watches.js';
 import { ControllerMetrics } from './controller-metrics.js';
 import { isRetried, nextRun } from './next-run.js';
+import type { Priority, Ticket } from './queue/queue.js';
+import type { ControllerEnv } from './reconcile/controller-env.js';
+import { controllerSpecOf, type ControllerSpec } from './reconcile/controller-spec.js';
+import { execute } from './reconcile/execute.js';
+import { KeyState } from './reconcile/key-state.js';
+import type { Observe } from './reconcile/observer.js';
+import { OrphaningParents } from './reconcile/orphaning-parents.js';
+import type { ReconcileResult, StartRequest } from './reconcile/result.js';
 import { keepTriggering } from './triggers.js';
 import { Workers } from './workers.js';
-
-/** The part of the work that is this replica's. */
-export interface Assignment {
-  watches(cluster: string): boolean;
-  /** Absent on a standby. */
-  owns?(key: Key): boolean;
-}
-
-export const fullAssignment: Assignment = { watches: () => true, owns: () => true };
 
 /** Runs the controllers that `ctx.start` asks for. */
 export interface Starter {
   check(controller: Controller): void;
-  /** Replaces what the task asks for. */
-  ask(task: KeyState, requests: ReadonlyMap<string, StartRequest>): void;
+  /** Replaces the controllers that this key asks for. */
+  ask(keyState: KeyState, requests: ReadonlyMap<string, StartRequest>): void;
+}
+
+export interface RunnerOptions {
+  readonly fleet: Fleet;
+  readonly starter: Starter;
+  readonly observe: Observe;
 }
 
 export interface KeyReport {
-  readonly task: KeyState;
+  readonly keyState: KeyState;
   readonly key: Key;
   /** `waiting`: for its object's cache. `delayed`: for a backoff, `requeueAfter` or resync. */
   readonly state: 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
@@ -48,98 +69,105 @@ export interface KeyReport {
 
 const noStarts = new Map<string, StartRequest>();
 
-/** One running controller: its keys in every cluster, and their turns. */
+/** One running controller: its keys in every cluster, its queue and its workers. */
 export class ControllerRunner {
-  readonly blueprint: ControllerSpec;
+  readonly spec: ControllerSpec;
   readonly fleet: Fleet;
-  readonly #stage: ControllerEnv;
+  readonly #env: ControllerEnv;
   readonly #starter: Starter;
   readonly #workers: Workers;
   readonly #metrics: ControllerMetrics;
-  readonly #engagements = new Map<string, ClusterWatches>();
+  readonly #clusterWatches = new Map<string, ClusterWatches>();
   /** By cluster, then by key. */
-  readonly #tasks = new Map<string, Map<string, KeyState>>();
+  readonly #keyStates = new Map<string, Map<string, KeyState>>();
   /** Those whose functions have not settled. */
   readonly #busy = new Set<KeyState>();
   readonly #settled = new Notifier();
   readonly #membership: MembershipListener = {
-    joined: (cluster) => this.#engage(cluster),
+    joined: (cluster) => this.#startWatches(cluster),
     left: (cluster) => {
-      this.#disengage(cluster.name, cluster.signal.reason as Error);
-      this.blueprint.catalog.unpin(cluster);
+      this.#stopWatches(cluster.name, cluster.signal.reason as Error);
+      this.spec.declaredKinds.unpin(cluster);
     },
   };
-  #share: Assignment = { watches: () => false };
+  #assignment: Assignment = { watches: () => false };
   #triggers: AbortScope | undefined;
-  #onlyNewKeys = false;
-  #hasRefusedKey = false;
 
-  constructor(controller: Controller, fleet: Fleet, starter: Starter) {
-    const { services } = fleet.base;
+  #hasWarnedOfBadKey = false;
+
+  constructor(controller: Controller, { fleet, starter, observe }: RunnerOptions) {
+    const { env } = fleet;
     const { concurrency = defaultConcurrency, fairness } = controller;
-    this.blueprint = controllerSpecOf(controller, services);
+    this.spec = controllerSpecOf(controller, env);
     this.fleet = fleet;
     this.#starter = starter;
-    this.#stage = { blueprint: this.blueprint, fleet, checkStart: (it) => starter.check(it) };
+    this.#env = {
+      runtime: env,
+      spec: this.spec,
+      fleet,
+      observe,
+      orphaning: new OrphaningParents(),
+      state: new Map(),
+      checkStart: (it) => starter.check(it),
+    };
     this.#workers = new Workers({
       concurrency,
       fairness,
       debounce: controller.debounce,
-      clock: services.clock,
+      clock: env.clock,
       isShared: () =>
-        ({ hub: 1, members: fleet.size, all: fleet.size + 1 })[this.blueprint.primary.clusters] > 1,
+        ({ hub: 1, members: fleet.size, all: fleet.size + 1 })[this.spec.primary.clusters] > 1,
       work: (ticket) => this.#work(ticket),
       added: () => this.#metrics.added(),
     });
-    this.#metrics = new ControllerMetrics(services, controller.name, concurrency, () => ({
+    this.#metrics = new ControllerMetrics(env, controller.name, concurrency, () => ({
       depth: this.#workers.queue.depth,
       runningSince: [...this.#workers.running.values()],
     }));
     fleet.listeners.add(this.#membership);
   }
 
-  get engagements(): Iterable<ClusterWatches> {
-    return this.#engagements.values();
+  get clusterWatches(): Iterable<ClusterWatches> {
+    return this.#clusterWatches.values();
   }
 
   /** The watch that has the key's object. */
   primaryOf(key: Key): Informer | undefined {
-    return this.#engagements.get(key.cluster)?.primaryOf(key);
+    return this.#clusterWatches.get(key.cluster)?.primaryOf(key);
   }
 
   report(): KeyReport[] {
-    const parked = new Set([...this.engagements].flatMap((it) => it.parked));
-    return this.#allTasks().map((task) => {
-      const queued = this.#workers.queue.stateOf(task);
+    const parked = new Set([...this.clusterWatches].flatMap((it) => it.parked));
+    return this.#allKeyStates().map((keyState) => {
+      const queued = this.#workers.queue.stateOf(keyState);
       const state =
-        queued === 'busy' ? 'running' : (queued ?? (parked.has(task) ? 'waiting' : 'idle'));
-      const { key, failures, isRetrying, error } = task;
-      return { task, key, state, failures, isRetrying, error };
+        queued === 'busy' ? 'running' : (queued ?? (parked.has(keyState) ? 'waiting' : 'idle'));
+      const { key, failures, isRetrying, error } = keyState;
+      return { keyState, key, state, failures, isRetrying, error };
     });
   }
 
-  /** Takes on a share of the work. Resolves when the runs of keys outside it have ended. */
-  async assign(share: Assignment, signal?: AbortSignal): Promise<void> {
-    this.#share = share;
-    const lost = this.#allTasks().filter(({ key }) => !share.owns?.(key));
-    for (const task of lost) this.#drop(task);
-    for (const cluster of this.fleet.clusters) this.#engage(cluster);
-    this.#onlyNewKeys = true;
-    for (const engagement of share.owns ? this.engagements : []) engagement.replay();
-    this.#onlyNewKeys = false;
-    this.#setTriggers(share.owns !== undefined);
-    // Only now, since a run that is finishing still needs its watches.
-    while ([...this.#busy].some((task) => !task.cluster)) await this.#settled.next(signal);
-    for (const name of this.#engagements.keys()) {
-      if (!this.#watches(name))
-        this.#disengage(name, new KubeloopError('its watches have stopped'));
+  /** Sets this replica's part of the work. Resolves when the runs of keys outside it have ended. */
+  async assign(assignment: Assignment, signal?: AbortSignal): Promise<void> {
+    this.#assignment = assignment;
+    const lost = this.#allKeyStates().filter(({ key }) => !assignment.owns?.(key));
+    for (const keyState of lost) this.#drop(keyState);
+    for (const cluster of this.fleet.clusters) this.#startWatches(cluster);
+    for (const watches of assignment.owns ? this.clusterWatches : [])
+      watches.replay({ onlyNewKeys: true });
+    this.#setTriggers(assignment.owns !== undefined);
+    // Watches stop only after these runs, which still read from them.
+    while ([...this.#busy].some((keyState) => !keyState.cluster)) await this.#settled.next(signal);
+    for (const name of this.#clusterWatches.keys()) {
+      if (!this.#shouldWatch(name))
+        this.#stopWatches(name, new KubeloopError('its watches have stopped'));
     }
   }
 
   /** Whether the key's function has not settled. It can outlive a stop. */
   isRunning(key: Key): boolean {
-    const task = this.#tasks.get(key.cluster)?.get(formatKey(key));
-    return task !== undefined && this.#busy.has(task);
+    const keyState = this.#keyStates.get(key.cluster)?.get(formatKey(key));
+    return keyState !== undefined && this.#busy.has(keyState);
   }
 
   /** Calls back each time that a function settles, until none is left. */
@@ -148,7 +176,8 @@ export class ControllerRunner {
   }
 
   abort(reason: Error): void {
-    for (const { runs } of this.#busy) for (const run of runs) run.abort(reason);
+    for (const { callScopes } of this.#busy)
+      for (const callScope of callScopes) callScope.abort(reason);
   }
 
   /** Lets the runs under way finish, until the signal aborts them. Resolves to the keys that did not. */
@@ -156,88 +185,93 @@ export class ControllerRunner {
     this.fleet.listeners.delete(this.#membership);
     await this.assign({ watches: () => false }, signal).catch(() => {});
     const unfinished = [...this.#busy];
-    for (const run of unfinished.flatMap(({ runs }) => runs)) run.abandon();
+    for (const callScope of unfinished.flatMap(({ callScopes }) => callScopes)) callScope.abandon();
     const reason = new KubeloopError('the controller has stopped');
     this.abort(reason);
-    for (const task of unfinished) task.dependencies.clear();
-    for (const name of this.#engagements.keys()) this.#disengage(name, reason);
-    this.blueprint.catalog.unpin();
+    for (const keyState of unfinished) keyState.dependencies.clear();
+    for (const name of this.#clusterWatches.keys()) this.#stopWatches(name, reason);
+    this.spec.declaredKinds.unpin();
     this.#workers.stop();
     this.#metrics.close();
     return unfinished.map(({ key }) => key);
   }
 
-  wake(given: WakeKey, priority: Priority, cause?: WakeReason, writer?: object): void {
-    const { cluster = '', name } = given;
-    const namespace = (this.blueprint.kind.scope === 'Namespaced' && given.namespace) || undefined;
+  /** Queues the key, if it is within `for` and this replica's. */
+  wake(given: WakeKey, { priority, reason, writer, onlyNewKeys }: WakeOptions): void {
+    const { cluster = HUB, name } = given;
+    const namespace = (this.spec.kind.scope === 'Namespaced' && given.namespace) || undefined;
     const id = formatKey({ namespace, name });
-    let task = this.#tasks.get(cluster)?.get(id);
-    if (task?.cluster) {
-      if (writer !== task.dependencies && !this.#onlyNewKeys) this.#enqueue(task, priority, cause);
+    let keyState = this.#keyStates.get(cluster)?.get(id);
+    if (keyState?.cluster) {
+      if (writer !== keyState.dependencies && !onlyNewKeys)
+        this.#enqueue(keyState, priority, reason);
       return;
     }
     const key = Object.freeze({ cluster, namespace, name });
-    const engagement = this.#engagements.get(cluster);
-    if (!this.#isPossible(key)) return this.#refuseKey(key);
-    if (!engagement?.primaryOf(key) || !this.#share.owns?.(key)) return;
-    // One that is still finishing is taken up again, so that the identity never runs twice at once.
-    task ??= new KeyState(key, this.#wakeTask);
-    task.cluster = engagement.cluster;
-    this.#tasks.set(cluster, (this.#tasks.get(cluster) ?? new Map<string, KeyState>()).set(id, task));
-    this.#enqueue(task, priority, cause);
+    const watches = this.#clusterWatches.get(cluster);
+    if (!this.#isValid(key)) return this.#warnOfBadKey(key);
+    if (!watches?.primaryOf(key) || !this.#assignment.owns?.(key)) return;
+    // A dropped key whose function is still running keeps its state, so that it never runs twice at once.
+    keyState ??= new KeyState(key, this.#wakeKey);
+    keyState.cluster = watches.cluster;
+    this.#keyStates.set(
+      cluster,
+      (this.#keyStates.get(cluster) ?? new Map<string, KeyState>()).set(id, keyState),
+    );
+    this.#enqueue(keyState, priority, reason);
   }
 
-  readonly #wakeTask = (task: KeyState, cause: WakeReason): void => {
-    if (task.cluster) this.#enqueue(task, 'high', cause);
+  readonly #wakeKey = (keyState: KeyState, reason: WakeReason): void => {
+    if (keyState.cluster) this.#enqueue(keyState, 'high', reason);
   };
 
-  #enqueue(task: KeyState, priority: Priority, cause: WakeReason | undefined): void {
-    if (cause) task.note(cause);
-    this.#workers.queue.add(task, priority);
+  #enqueue(keyState: KeyState, priority: Priority, reason: WakeReason | undefined): void {
+    if (reason) keyState.woken(reason);
+    this.#workers.queue.add(keyState, priority);
   }
 
-  #isPossible({ namespace, name }: Key): boolean {
+  #isValid({ namespace, name }: Key): boolean {
     const isName = (text: unknown): boolean =>
       typeof text === 'string' && text !== '' && isPathSegment(text);
-    return isName(name) && (this.blueprint.kind.scope === 'Cluster' || isName(namespace));
+    return isName(name) && (this.spec.kind.scope === 'Cluster' || isName(namespace));
   }
 
-  #refuseKey(key: Key): void {
-    const { log, kind } = this.blueprint;
+  #warnOfBadKey(key: Key): void {
+    const { log, kind } = this.spec;
     const needs = kind.scope === 'Cluster' ? 'a name' : 'a namespace and a name';
-    log[this.#hasRefusedKey ? 'debug' : 'warn'](
+    log[this.#hasWarnedOfBadKey ? 'debug' : 'warn'](
       { ...key },
       `a key was not woken, since a ${kind.kind} needs ${needs}; check watches and triggers`,
     );
-    this.#hasRefusedKey = true;
+    this.#hasWarnedOfBadKey = true;
   }
 
-  #allTasks(): KeyState[] {
-    return [...this.#tasks.values()].flatMap((tasks) => [...tasks.values()]);
+  #allKeyStates(): KeyState[] {
+    return [...this.#keyStates.values()].flatMap((keyStates) => [...keyStates.values()]);
   }
 
-  /** A change in any member may wake a key of the hub that is ours, whoever has that member. */
-  #watches(cluster: string): boolean {
-    if (this.#share.watches(cluster)) return true;
-    const { primary, watches } = this.blueprint;
-    const hearsMembers = watches.some(({ usage }) => coversCluster(usage, false));
-    return this.#share.owns !== undefined && primary.clusters === 'hub' && hearsMembers;
+  /** With `watches` on members, a change in any member may wake one of our keys in the hub, so all are watched. */
+  #shouldWatch(cluster: string): boolean {
+    if (this.#assignment.watches(cluster)) return true;
+    const { primary, watches } = this.spec;
+    const hearsMembers = watches.some(({ entry }) => coversCluster(entry, false));
+    return this.#assignment.owns !== undefined && primary.clusters === 'hub' && hearsMembers;
   }
 
-  #engage(cluster: Cluster): void {
-    if (this.#engagements.has(cluster.name) || !this.#watches(cluster.name)) return;
-    const engagement = new ClusterWatches(this.blueprint, cluster, this);
-    this.#engagements.set(cluster.name, engagement);
-    engagement.start();
+  #startWatches(cluster: Cluster): void {
+    if (this.#clusterWatches.has(cluster.name) || !this.#shouldWatch(cluster.name)) return;
+    const watches = new ClusterWatches(this.#env, cluster, this);
+    this.#clusterWatches.set(cluster.name, watches);
+    watches.start();
   }
 
-  #disengage(name: string, reason: Error): void {
-    for (const task of this.#tasks.get(name)?.values() ?? []) {
-      for (const run of task.runs) run.abort(reason);
-      this.#drop(task);
+  #stopWatches(name: string, reason: Error): void {
+    for (const keyState of this.#keyStates.get(name)?.values() ?? []) {
+      for (const callScope of keyState.callScopes) callScope.abort(reason);
+      this.#drop(keyState);
     }
-    this.#engagements.get(name)?.stop();
-    this.#engagements.delete(name);
+    this.#clusterWatches.get(name)?.stop();
+    this.#clusterWatches.delete(name);
     this.#metrics.forgetCluster(name);
   }
 
@@ -246,65 +280,66 @@ export class ControllerRunner {
     this.#triggers?.abort();
     this.#triggers = on ? new AbortScope() : undefined;
     if (!this.#triggers) return;
-    const { controller, log } = this.blueprint;
+    const { controller, log } = this.spec;
     const source = {
-      wake: (key: WakeKey) => this.wake(key, 'high', byTrigger),
-      wakeAll: () => this.#allTasks().forEach((task) => this.#wakeTask(task, byTrigger)),
+      wake: (key: WakeKey) => this.wake(key, { priority: 'high', reason: byTrigger }),
+      wakeAll: () => this.#allKeyStates().forEach((keyState) => this.#wakeKey(keyState, byTrigger)),
       signal: this.#triggers.signal,
       log,
     };
     for (const trigger of controller.triggers ?? []) void keepTriggering(trigger, source);
   }
 
-  /** Forgets a task. One that is running is forgotten when its function settles. */
-  #drop(task: KeyState): void {
-    task.cluster = undefined;
-    this.#workers.queue.remove(task);
-    if (this.#busy.has(task)) return;
-    task.dependencies.clear();
-    this.#starter.ask(task, noStarts);
-    const tasks = this.#tasks.get(task.key.cluster);
-    tasks?.delete(formatKey(task.key));
-    if (tasks?.size === 0) this.#tasks.delete(task.key.cluster);
+  /** Forgets a key. One that is running is forgotten when its function settles. */
+  #drop(keyState: KeyState): void {
+    keyState.cluster = undefined;
+    this.#workers.queue.remove(keyState);
+    if (this.#busy.has(keyState)) return;
+    keyState.dependencies.clear();
+    this.#starter.ask(keyState, noStarts);
+    const keyStates = this.#keyStates.get(keyState.key.cluster);
+    keyStates?.delete(formatKey(keyState.key));
+    if (keyStates?.size === 0) this.#keyStates.delete(keyState.key.cluster);
   }
 
-  #work({ item: task, priority, since }: Ticket<KeyState>): Promise<void> | undefined {
-    const engagement = this.#engagements.get(task.key.cluster)!;
-    const informer = engagement.primaryOf(task.key)!;
+  #work({ item: keyState, priority, since }: Ticket<KeyState>): Promise<void> | undefined {
+    const watches = this.#clusterWatches.get(keyState.key.cluster)!;
+    const informer = watches.primaryOf(keyState.key)!;
     const { name: state } = informer.state;
-    // When a kind goes, so do the objects that it had; of any other key it says nothing.
-    if (state !== 'ready' && !(state === 'missing' && task.memory.uid)) {
-      engagement.park(task, priority, informer);
-      this.#workers.queue.done(task);
+    // If the kind was uninstalled, a key that had an object runs `gone`. Any other waits for the cache.
+    if (state !== 'ready' && !(state === 'missing' && keyState.object.uid)) {
+      watches.park(keyState, priority, informer);
+      this.#workers.queue.done(keyState);
       return undefined;
     }
-    this.#busy.add(task);
+    this.#busy.add(keyState);
     const started = performance.now();
     this.#metrics.waited(started - since);
-    const trace = new LoopDetector(this.blueprint, task, this.fleet.base.services.witnessOf);
-    return execute(this.#stage, task, engagement.cluster, trace).then((outcome) => {
-      trace.end(outcome);
-      this.#metrics.ran(outcome, task.cluster?.name, performance.now() - started);
-      if (outcome.lingering) void outcome.lingering.then(() => this.#conclude(task, outcome));
-      else this.#conclude(task, outcome);
+    return execute(this.#env, keyState, watches.cluster).then((result) => {
+      this.#metrics.ran(result, keyState.cluster?.name, performance.now() - started);
+      // After a timeout the worker is free at once, but the key stays busy until its function settles.
+      if (result.lingering) void result.lingering.then(() => this.#finish(keyState, result));
+      else this.#finish(keyState, result);
     });
   }
 
-  #conclude(task: KeyState, outcome: ReconcileResult): void {
+  /** Ends the key's turn, and schedules its next run if it needs one. */
+  #finish(keyState: KeyState, result: ReconcileResult): void {
     const { queue } = this.#workers;
-    this.#busy.delete(task);
+    this.#busy.delete(keyState);
     this.#settled.notify();
-    if (!task.cluster) {
-      queue.done(task);
-      return this.#drop(task);
+    if (!keyState.cluster) {
+      queue.done(keyState);
+      return this.#drop(keyState);
     }
-    if (outcome.starts) this.#starter.ask(task, outcome.starts);
-    task.failures = outcome.result === 'success' ? 0 : task.failures + 1;
-    task.isRetrying = isRetried(outcome.result);
-    const now = this.fleet.base.services.clock.now();
-    const next = (task.timer = nextRun(this.blueprint.controller, outcome, task.failures, now));
+    if (result.starts) this.#starter.ask(keyState, result.starts);
+    keyState.failures = result.outcome === 'success' ? 0 : keyState.failures + 1;
+    keyState.isRetrying = isRetried(result.outcome);
+    const now = this.fleet.env.clock.now();
+    const next = (keyState.timer = nextRun(this.spec.controller, result, keyState.failures, now));
     if (next) this.#metrics.delayed();
-    queue.done(task, next);
-    if (!task.memory.uid && outcome.result === 'success' && !queue.stateOf(task)) this.#drop(task);
+    queue.done(keyState, next);
+    if (!keyState.object.uid && result.outcome === 'success' && !queue.stateOf(keyState))
+      this.#drop(keyState);
   }
 }

@@ -1,21 +1,21 @@
-import { backoff } from '../support/clock.js';
 import type { Controller } from '../definition/types.js';
+import { backoff } from '../support/clock.js';
 import type { Timer } from '../tracking/wake-reason.js';
 import type { Priority } from './queue/queue.js';
-import type { ReconcileResult } from './reconcile/execute.js';
+import type { ReconcileResult } from './reconcile/result.js';
 
-export function isRetried(result: ReconcileResult['result']): boolean {
-  return result !== 'success' && result !== 'terminal';
+export function isRetried(outcome: ReconcileResult['outcome']): boolean {
+  return outcome !== 'success' && outcome !== 'terminal';
 }
 
 /** The earliest of the retry, `requeueAfter` and the resync. */
 export function nextRun(
   { backoff: limits, resync }: Controller,
-  { result, requeueDelay, hadObject }: ReconcileResult,
+  { outcome, requeueDelay, hadObject }: ReconcileResult,
   failures: number,
   now: number,
 ): (Timer & { readonly priority: Priority }) | undefined {
-  const retry = isRetried(result)
+  const retry = isRetried(outcome)
     ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
     : Infinity;
   const delay = Math.min(retry, requeueDelay ?? Infinity);

@@ -1,7 +1,7 @@
+import type { Trigger } from '../definition/types.js';
 import { pause } from '../support/abort.js';
 import { backoff } from '../support/clock.js';
 import { errorFields } from '../support/log.js';
-import type { Trigger } from '../definition/types.js';
 
 /** Runs a trigger until it returns or its signal aborts, starting it again after each throw. */
 export async function keepTriggering(

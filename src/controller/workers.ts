@@ -1,5 +1,5 @@
-import type { Clock } from '../support/clock.js';
 import type { Controller } from '../definition/types.js';
+import type { Clock } from '../support/clock.js';
 import { Queue, type Ticket } from './queue/queue.js';
 import type { KeyState } from './reconcile/key-state.js';
 
@@ -66,12 +66,12 @@ export class Workers {
   #start(ticket: Ticket<KeyState>): void {
     const working = this.#options.work(ticket);
     if (!working) return;
-    const { item: task } = ticket;
-    this.running.set(task, performance.now());
-    this.#count(task.key.cluster, 1);
+    const { item: keyState } = ticket;
+    this.running.set(keyState, performance.now());
+    this.#count(keyState.key.cluster, 1);
     void working.finally(() => {
-      this.running.delete(task);
-      this.#count(task.key.cluster, -1);
+      this.running.delete(keyState);
+      this.#count(keyState.key.cluster, -1);
       this.#dispatchSoon();
     });
   }

@@ -2,8 +2,9 @@ import { isQualifiedName } from '../objects/names.js';
 import { isResource, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
-import type { Controller, ControllerOptions, UseEntry } from './types.js';
+import type { UseEntry } from './entries.js';
 import { kindEntryOf } from './kind-entry.js';
+import type { Controller, ControllerOptions } from './types.js';
 
 /** Describes a controller. It runs when an operator that has it does, or through `ctx.start`. */
 export function defineController<
@@ -63,32 +64,32 @@ function problemOf(controller: Controller): string | undefined {
   ].find(Boolean);
 }
 
-export function entryProblem(place: string, entry: Resource | UseEntry): string | undefined {
+export function entryProblem(path: string, entry: Resource | UseEntry): string | undefined {
   if (isResource(entry)) return undefined;
-  const inUses = place.startsWith('uses');
+  const inUses = path.startsWith('uses');
   if (!isResource(entry?.kind) && !(inUses && entry?.kind === 'dynamic')) {
-    return `${place} is not a kind; pass one from kubeloop/api or defineResource`;
+    return `${path} is not a kind; pass one from kubeloop/api or defineResource`;
   }
   const { namespaces, clusters = 'all', cache = 'full', wakeOn = [] } = entry;
   if (namespaces && (!Array.isArray(namespaces) || !namespaces.length || namespaces.includes(''))) {
-    return `${place}.namespaces must list at least one namespace; leave it out for all`;
+    return `${path}.namespaces must list at least one namespace; leave it out for all`;
   }
   if (!['hub', 'members', 'all'].includes(clusters))
-    return `${place}.clusters must be "hub", "members" or "all"`;
-  if (!['full', 'metadata'].includes(cache)) return `${place}.cache must be "full" or "metadata"`;
+    return `${path}.clusters must be "hub", "members" or "all"`;
+  if (!['full', 'metadata'].includes(cache)) return `${path}.cache must be "full" or "metadata"`;
   if (!(Number.isFinite(entry.syncTimeout ?? 0) && (entry.syncTimeout ?? 0) >= 0))
-    return `${place}.syncTimeout must be a number of milliseconds`;
+    return `${path}.syncTimeout must be a number of milliseconds`;
   const aspects = typeof wakeOn === 'function' ? [] : [wakeOn].flat();
   if (aspects.some((aspect) => !['generation', 'labels', 'annotations'].includes(aspect))) {
-    return `${place}.wakeOn must be "generation", "labels", "annotations", a list of them, or a function`;
+    return `${path}.wakeOn must be "generation", "labels", "annotations", a list of them, or a function`;
   }
   if ('transform' in entry && (!inUses || cache === 'metadata')) {
-    return `${place}.transform works in uses only, and not with cache: "metadata"`;
+    return `${path}.transform works in uses only, and not with cache: "metadata"`;
   }
   try {
     kindEntryOf(entry, 'all');
     return undefined;
   } catch (error) {
-    return `${place}: ${messageOf(error)}`;
+    return `${path}: ${messageOf(error)}`;
   }
 }

@@ -1,5 +1,6 @@
+import type { ReportFailure } from '../cache/callback-log.js';
 import type { InformerSpec } from '../cache/informer.js';
-import type { Indexer } from '../cache/query.js';
+import { userIndexer, type Indexer } from '../cache/query.js';
 import type { Change } from '../cache/subscriptions.js';
 import { jsonEqual } from '../objects/json.js';
 import { isResource, isSecret, sameKind, type Resource } from '../objects/resource.js';
@@ -10,16 +11,15 @@ import {
   type LabelRequirement,
 } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
-import { randomUUID } from 'node:crypto';
 import type {
   ChangeAspect,
   ClusterChoice,
-  Controller,
   ForEntry,
   UseEntry,
   WakeOn,
   WatchEntry,
-} from './types.js';
+} from './entries.js';
+import type { Controller } from './types.js';
 
 /** A `for`, `uses` or `watches` entry with its defaults filled in and its selectors parsed. */
 export interface KindEntry {
@@ -33,57 +33,59 @@ export interface KindEntry {
   readonly syncTimeout: number | undefined;
   readonly indexes: ReadonlyMap<string, Indexer>;
   readonly transform: InformerSpec['transform'];
-  /** Whether a change is one that should wake. */
-  counts(this: void, change: Change): boolean;
+  /** Whether a change passes `wakeOn`. `report` is told if that throws. */
+  shouldWake(this: void, change: Change, report: ReportFailure): boolean;
 }
 
 export interface StaticKindEntry extends KindEntry {
   readonly kind: Resource;
 }
 
-export function kindEntryOf(entry: Resource | UseEntry, clusters: ClusterChoice): KindEntry {
-  const given: UseEntry = isResource(entry) ? { kind: entry } : entry;
-  const { kind, namespaces, cache, wakeOn, indexes = {} } = given;
+export function kindEntryOf(given: Resource | UseEntry, clusters: ClusterChoice): KindEntry {
+  const options: UseEntry = isResource(given) ? { kind: given } : given;
+  const { kind, namespaces, cache, wakeOn, indexes = {} } = options;
   // oxlint-disable-next-line typescript/unbound-method -- its identity tells watches apart
-  const { transform } = given;
+  const { transform } = options;
   return {
     kind,
-    clusters: given.clusters ?? clusters,
+    clusters: options.clusters ?? clusters,
     namespaces,
-    labels: parseLabels(given.labels),
-    fields: parseFields(given.fields),
+    labels: parseLabels(options.labels),
+    fields: parseFields(options.fields),
     cache,
-    readOnly: Boolean(given.readOnly || transform),
-    syncTimeout: given.syncTimeout,
-    indexes: new Map(Object.entries(indexes).map(([name, values]) => [name, indexerOf(values)])),
+    readOnly: Boolean(options.readOnly || transform),
+    syncTimeout: options.syncTimeout,
+    indexes: new Map(
+      Object.entries(indexes).map(([name, index]) => [name, userIndexer(name, index)]),
+    ),
     transform,
-    counts: filterOf(wakeOn),
+    shouldWake: filterOf(wakeOn),
   };
 }
 
 export function parseUses({ uses = [] }: Pick<Controller, 'uses'>): KindEntry[] {
   const entries = uses === 'dynamic' ? [{ kind: uses }] : uses;
-  return entries.map((entry) => kindEntryOf(entry, 'all'));
+  return entries.map((given) => kindEntryOf(given, 'all'));
 }
 
 export function parseForEntry(controller: Controller): StaticKindEntry {
   return kindEntryOf(forEntryOf(controller), 'hub') as StaticKindEntry;
 }
 
-export function parseWatchEntry(entry: WatchEntry, { clusters }: KindEntry): StaticKindEntry {
-  return { ...kindEntryOf(entry, clusters), readOnly: true } as StaticKindEntry;
+export function parseWatchEntry(given: WatchEntry, { clusters }: KindEntry): StaticKindEntry {
+  return { ...kindEntryOf(given, clusters), readOnly: true } as StaticKindEntry;
 }
 
 export function forEntryOf(controller: Controller): ForEntry<KubernetesObject> {
   return isResource(controller.for) ? { kind: controller.for } : controller.for;
 }
 
-export function isStatic(usage: KindEntry): usage is StaticKindEntry {
-  return usage.kind !== 'dynamic';
+export function isStatic(entry: KindEntry): entry is StaticKindEntry {
+  return entry.kind !== 'dynamic';
 }
 
-export function namesKind(usage: KindEntry, kind: Resource): boolean {
-  return isStatic(usage) && sameKind(usage.kind, kind);
+export function namesKind(entry: KindEntry, kind: Resource): boolean {
+  return isStatic(entry) && sameKind(entry.kind, kind);
 }
 
 export function coversCluster({ clusters }: Pick<KindEntry, 'clusters'>, isHub: boolean): boolean {
@@ -100,20 +102,27 @@ export function coversNamespace(
 }
 
 /** The namespace of each watch that the usage needs; `undefined` is one across all. */
-export function watchedNamespaces(usage: KindEntry, kind: Resource): readonly (string | undefined)[] {
-  return usage.namespaces && kind.scope === 'Namespaced'
-    ? [...new Set(usage.namespaces)]
+export function watchedNamespaces(
+  entry: KindEntry,
+  kind: Resource,
+): readonly (string | undefined)[] {
+  return entry.namespaces && kind.scope === 'Namespaced'
+    ? [...new Set(entry.namespaces)]
     : [undefined];
 }
 
 /** The watch that serves a read in a namespace. */
-export function informerSpecOf(usage: KindEntry, kind: Resource, namespace: string | undefined): InformerSpec {
-  const { labels, fields, transform, cache } = usage;
+export function informerSpecOf(
+  entry: KindEntry,
+  kind: Resource,
+  namespace: string | undefined,
+): InformerSpec {
+  const { labels, fields, transform, cache } = entry;
   // Both need the whole object to work on.
-  const needsBodies = transform !== undefined || usage.indexes.size > 0;
+  const needsBodies = transform !== undefined || entry.indexes.size > 0;
   return {
     kind,
-    namespace: usage.namespaces && kind.scope === 'Namespaced' ? namespace : undefined,
+    namespace: entry.namespaces && kind.scope === 'Namespaced' ? namespace : undefined,
     labels,
     fields,
     transform,
@@ -121,30 +130,9 @@ export function informerSpecOf(usage: KindEntry, kind: Resource, namespace: stri
   };
 }
 
-type IndexFunction = (object: KubernetesObject) => readonly string[];
-
-// So that a controller which is started again finds the index that its function built.
-const indexers = new WeakMap<IndexFunction, Indexer>();
-
-function indexerOf(values: IndexFunction): Indexer {
-  const indexer = indexers.get(values) ?? {
-    id: randomUUID(),
-    values(object: KubernetesObject) {
-      try {
-        return [values(object)].flat().filter((value) => typeof value === 'string');
-      } catch {
-        // An object that lacks the indexed field has no value, and must not stop the watch.
-        return [];
-      }
-    },
-  };
-  indexers.set(values, indexer);
-  return indexer;
-}
-
-function filterOf(wakeOn: WakeOn<KubernetesObject> | undefined): KindEntry['counts'] {
+function filterOf(wakeOn: WakeOn<KubernetesObject> | undefined): KindEntry['shouldWake'] {
   if (wakeOn === undefined) return () => true;
-  return ({ before, after }) => {
+  return ({ before, after }, report) => {
     if (!before || !after) return true;
     if (before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp) return true;
     if (typeof wakeOn !== 'function') {
@@ -152,7 +140,8 @@ function filterOf(wakeOn: WakeOn<KubernetesObject> | undefined): KindEntry['coun
     }
     try {
       return wakeOn(before, after);
-    } catch {
+    } catch (cause) {
+      report({ name: 'wakeOn', callback: wakeOn, objects: [before, after], cause });
       // One run too many is harmless; one too few is not.
       return true;
     }

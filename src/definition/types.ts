@@ -1,78 +1,107 @@
+import type { Condition } from '../objects/conditions.js';
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
-import type { FieldQuery, LabelQuery } from '../objects/selectors.js';
-import type { KubernetesObject, ObjectKey, UnknownObject } from '../objects/types.js';
+import type { KubernetesObject, UnknownObject } from '../objects/types.js';
 import type { Logger } from '../support/log.js';
-import type { BaseContext, Context } from './context.js';
+import type { Metrics } from '../support/metrics.js';
+import type { ClusterContext, ClusterInfo, RecordEvent } from './cluster-context.js';
+import type { ForEntry, Key, UseEntry, WakeKey, WatchEntry } from './entries.js';
+import type { ClusterProvider } from './provider.js';
+import type { State } from './state.js';
 
-/** The identity of a reconciled object. */
-export interface Key extends ObjectKey {
-  /** A member's name, or empty for the hub. */
-  readonly cluster: string;
-}
-
-/** A key to wake. With no `cluster`, it is in the cluster that the controller reconciles in. */
-export interface WakeKey extends ObjectKey {
-  readonly cluster?: string;
-}
-
-/** The hub is the cluster of the kubeconfig; members come from the operator's `clusters`. */
-export type ClusterChoice = 'hub' | 'members' | 'all';
-
-export type ChangeAspect = 'generation' | 'labels' | 'annotations';
-
-/** Which edits count. Creations and deletions always do. */
-export type WakeOn<T> =
-  ChangeAspect | readonly ChangeAspect[] | { bivariant(before: T, after: T): boolean }['bivariant'];
-
-/** Which objects of a kind are watched, and how. */
-export interface WatchScope<T> {
-  /** Default: all. */
-  readonly namespaces?: readonly string[];
-  readonly labels?: LabelQuery;
-  readonly fields?: FieldQuery;
-  /** `metadata` watches metadata and fetches the bodies that are read. The default for Secrets. */
-  readonly cache?: 'full' | 'metadata';
-  /** Default: every edit. */
-  readonly wakeOn?: WakeOn<T>;
-  readonly clusters?: ClusterChoice;
-}
-
-/** The kind that a controller reconciles. `clusters` defaults to `hub`. */
-export interface ForEntry<T extends KubernetesObject> extends WatchScope<NoInfer<T>> {
-  readonly kind: Resource<T>;
-  /** Ignores the objects that fail this test, even while they are deleted. Test only what never changes. */
-  where?(this: void, object: NoInfer<T>): boolean;
-  /** The controller writes neither these objects nor their status. */
-  readonly readOnly?: boolean;
-}
-
-/** A kind that a controller reads or writes. `clusters` defaults to `all`. */
-export interface UseEntry<T extends KubernetesObject = KubernetesObject> extends WatchScope<T> {
-  /** `dynamic` stands for every kind that no other entry names. */
-  readonly kind: Resource<T> | 'dynamic';
-  readonly readOnly?: boolean;
+/** Limits on the calls made through one `ctx.cluster(name)`, so that a run can end without a cluster that hangs. */
+export interface ClusterCallOptions {
+  /** Cancels the calls when it aborts. They throw its reason. */
+  readonly signal?: AbortSignal;
   /**
-   * For a kind that the controller can do without. Once its cache has been syncing for this many
-   * milliseconds, reads throw rather than wait. Readers are also woken when the cache stops answering.
+   * Cancels the calls this many milliseconds after `ctx.cluster` was called. It is one deadline for
+   * all of them. They throw an error for which `isTimedOut` is true.
    */
-  readonly syncTimeout?: number;
-  /** Named indexes, for `ctx.list(Kind, {index: {name: value}})`. */
-  readonly indexes?: Readonly<
-    Record<string, { bivariant(object: T): readonly string[] }['bivariant']>
-  >;
-  /**
-   * Gives the fields to keep in the cache beside `apiVersion`, `kind` and the object's identity.
-   * An edit that leaves them equal wakes nobody. The kind becomes read-only.
-   */
-  transform?(object: T): Fields;
+  readonly timeout?: number;
 }
 
-/** Wakes keys that no read would. `clusters` defaults to that of `for`. */
-export interface WatchEntry<T extends KubernetesObject = KubernetesObject> extends WatchScope<T> {
-  readonly kind: Resource<T>;
-  /** Called with the object before and after each change. */
-  keys(object: T, source: { readonly cluster: string }): readonly WakeKey[];
+/** What every run has, with or without an object. */
+export interface BaseContext extends ClusterContext {
+  /** The cluster of the reconciled object: a member's name, or `HUB`. */
+  readonly clusterName: string;
+  /**
+   * The same reads and writes in another cluster. If that cluster cannot be used, the calls throw.
+   * After a cancelled call nothing is pruned in that cluster, and the key is retried.
+   */
+  cluster(this: void, name: string, options?: ClusterCallOptions): ClusterContext;
+  /** The members, unreachable ones too, without the hub. Tracked. */
+  clusters(this: void): Promise<ClusterInfo[]>;
+  /** Records an Event in the background. It never fails the run. */
+  readonly event: RecordEvent;
+  /** Runs this key again after a delay. The earliest call wins. */
+  requeueAfter(this: void, ms: number): void;
+  /** The value of a state from `defineState`. It is made at its first use. */
+  state<Value>(this: void, state: State<Value>): Value;
+  /**
+   * Calls the listener when this key is woken while this run is under way, and soon if it already
+   * has been. Another run follows in any case, so a slow run can use this to end early. The listener
+   * is part of the run: it may use `ctx`, it is awaited, and its throw fails the run.
+   * Returns a function that removes the listener.
+   */
+  onWake(this: void, listener: () => unknown): () => void;
+  readonly log: Logger;
+  readonly metrics: Metrics;
+  /** Aborts at a timeout, when the cluster leaves, when leadership is lost or a stop runs out of time. */
+  readonly signal: AbortSignal;
+}
+
+type StatusOf<T> = T extends { readonly status?: infer Status }
+  ? unknown extends Status
+    ? Fields
+    : NonNullable<Status>
+  : Fields;
+
+/** Top-level status fields to replace. `null` removes one. */
+export type StatusUpdate<T> = {
+  readonly [K in keyof StatusOf<T>]?:
+    | (K extends 'conditions'
+        ? StatusOf<T>[K] extends readonly (infer Item)[] | undefined
+          ? readonly (Condition & Partial<Omit<Item, keyof Condition>>)[]
+          : StatusOf<T>[K]
+        : StatusOf<T>[K])
+    | null;
+};
+
+export interface StatusOptions {
+  /** `replace` writes `conditions` exactly as given. Default `merge`. */
+  readonly conditions?: 'merge' | 'replace';
+  /** False throws a conflict where the object changed after this run read it. Default true. */
+  readonly retryConflicts?: boolean;
+}
+
+export interface StartOptions {
+  /** Members for the started controller alone, in place of the operator's. A provider of another name restarts it. */
+  readonly clusters?: ClusterProvider;
+}
+
+export interface Context<T extends KubernetesObject = KubernetesObject> extends BaseContext {
+  /**
+   * Writes the given top-level fields of the reconciled object's status at once, unless they are
+   * unchanged. Other fields stay, and conditions are merged by type.
+   *
+   * @example
+   * ```ts
+   * import { defineController } from 'kubeloop';
+   * import { Namespace } from 'kubeloop/api/core/v1';
+   *
+   * defineController({
+   *   name: 'audit',
+   *   for: Namespace,
+   *   async reconcile(namespace, ctx) {
+   *     const status = namespace.metadata.labels?.team ? 'True' : 'False';
+   *     await ctx.status({ conditions: [{ type: 'HasTeam', status, reason: 'LabelChecked' }] });
+   *   },
+   * });
+   * ```
+   */
+  status(this: void, fields: StatusUpdate<T>, options?: StatusOptions): Promise<T>;
+  /** Keeps a controller running for as long as this object's successful runs ask for it. */
+  start(this: void, controller: Controller, options?: StartOptions): void;
 }
 
 /** Wakes keys from outside Kubernetes. It runs while the controller does, and is restarted if it throws. */

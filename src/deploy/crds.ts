@@ -1,4 +1,4 @@
-import type { UseEntry } from '../definition/types.js';
+import type { UseEntry } from '../definition/entries.js';
 import { jsonEqual, toPlainJson, type Fields } from '../objects/json.js';
 import type { Manifest } from '../objects/manifests.js';
 import {

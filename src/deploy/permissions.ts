@@ -1,13 +1,13 @@
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
-import type { Controller } from '../definition/types.js';
 import {
   coversCluster,
   parseForEntry,
   parseUses,
   parseWatchEntry,
-  type StaticKindEntry,
   type KindEntry,
+  type StaticKindEntry,
 } from '../definition/kind-entry.js';
+import type { Controller } from '../definition/types.js';
 import type { Resource } from '../objects/resource.js';
 import type { PolicyRule } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
@@ -56,7 +56,7 @@ function checkedRule({ name }: Operator, rule: PolicyRule): PolicyRule {
 function controllerGrants(controller: Controller, side: Side): Grant[] {
   const subject = parseForEntry(controller);
   const watches = (controller.watches ?? []).map((entry) => parseWatchEntry(entry, subject));
-  const isHere = (usage: KindEntry): boolean => coversCluster(usage, side === 'hub');
+  const isHere = (entry: KindEntry): boolean => coversCluster(entry, side === 'hub');
   return [
     ...(isHere(subject) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
     ...[...parseUses(controller), ...watches].filter(isHere).flatMap(useGrants),

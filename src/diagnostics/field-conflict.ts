@@ -65,23 +65,23 @@ function editedFields({ before, after }: ChangeReason): FieldPath[] {
 
 /** The dispute that an answer to this edit may turn into a reported fight. */
 export function decidingDispute(
-  fight: FieldConflict | undefined,
+  conflict: FieldConflict | undefined,
   change: ChangeReason,
   now: number,
 ): Dispute | undefined {
-  if (!fight || fight.warning || now - fight.lastAt >= longestTruce) return undefined;
-  const ripe = fight.disputes.filter(({ rounds }) => rounds >= fightRounds - 1);
+  if (!conflict || conflict.warning || now - conflict.lastAt >= longestTruce) return undefined;
+  const ripe = conflict.disputes.filter(({ rounds }) => rounds >= fightRounds - 1);
   const edited = ripe.length > 0 ? editedFields(change) : [];
   return ripe.find(({ path }) => edited.some((it) => jsonEqual(it, path)));
 }
 
 /** The fight after a write. One that answers each edit with another value is taking turns, not insisting. */
 export function nextRound(
-  fight: FieldConflict | undefined,
+  conflict: FieldConflict | undefined,
   overwritten: ReturnType<typeof overwrittenFields>,
   now: number,
 ): FieldConflict {
-  const known = fight && now - fight.lastAt < longestTruce ? fight : undefined;
+  const known = conflict && now - conflict.lastAt < longestTruce ? conflict : undefined;
   const disputes = overwritten.map(({ path, value }) => {
     const digest = createHash('sha256')
       .update(canonicalJson([value]))

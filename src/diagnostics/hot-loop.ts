@@ -1,7 +1,7 @@
+import type { Key } from '../definition/entries.js';
 import { field, jsonEqual } from '../objects/json.js';
 import { formatKey } from '../objects/types.js';
-import type { Key } from '../definition/types.js';
-import type { WakeReason, ChangeReason, Lineage } from '../tracking/wake-reason.js';
+import type { ChangeReason, Lineage, WakeReason } from '../tracking/wake-reason.js';
 
 /** What is remembered of one write, to know its echo by. */
 export interface WriteRecord {
@@ -22,7 +22,7 @@ export interface HotLoopState {
   /** That of the last run. */
   readonly lineage: Lineage;
   /** The last run's writes. */
-  readonly marks: readonly WriteRecord[];
+  readonly writes: readonly WriteRecord[];
   /** What has lately set the runs off, and how many of them. Progress moves on; a loop comes back. */
   readonly suspects: readonly { readonly name: string; readonly runs: number }[];
   /** The last warning, and when it last held. */
@@ -46,16 +46,18 @@ export function isSpin(requeueDelay: number | undefined): boolean {
 /** What led to a run. It is one more lap only if every cause goes back to the key's own runs. */
 export function lineageOf(
   key: Key,
-  causes: readonly WakeReason[],
-  heat: HotLoopState | undefined,
+  reasons: readonly WakeReason[],
+  hotLoop: HotLoopState | undefined,
   primaryUid?: string,
 ): Lineage {
   const lapsIn = (lineage: Lineage): number => lineage.find((it) => it.key === key)?.laps ?? -1;
-  const sourceOf = (cause: WakeReason): Lineage => {
-    const authors = (cause.type === 'change' && cause.author?.lineage) || [];
-    return lapsIn(authors) < 0 && heat && isEcho(cause, heat, primaryUid) ? heat.lineage : authors;
+  const sourceOf = (reason: WakeReason): Lineage => {
+    const authors = (reason.type === 'change' && reason.author?.lineage) || [];
+    return lapsIn(authors) < 0 && hotLoop && isEcho(reason, hotLoop, primaryUid)
+      ? hotLoop.lineage
+      : authors;
   };
-  const [source = []] = causes
+  const [source = []] = reasons
     .filter(({ type }) => type !== 'more')
     .map(sourceOf)
     .sort((a, b) => lapsIn(a) - lapsIn(b));
@@ -64,12 +66,16 @@ export function lineageOf(
 }
 
 /** Whether a cause follows from the last run, as opposed to a user's edit of what that wrote. */
-function isEcho(cause: WakeReason, { marks }: HotLoopState, primaryUid: string | undefined): boolean {
-  if (cause.type === 'requeue') return isSpin(cause.delay);
-  if (cause.type !== 'change') return cause.type === 'retry';
-  if (generatedName(cause, marks)) return true;
-  const { before, after } = cause;
-  const mark = marks.findLast(({ uid }) => uid === before?.metadata.uid);
+function isEcho(
+  reason: WakeReason,
+  { writes }: HotLoopState,
+  primaryUid: string | undefined,
+): boolean {
+  if (reason.type === 'requeue') return isSpin(reason.delay);
+  if (reason.type !== 'change') return reason.type === 'retry';
+  if (generatedName(reason, writes)) return true;
+  const { before, after } = reason;
+  const mark = writes.findLast(({ uid }) => uid === before?.metadata.uid);
   if (!mark) return false;
   if (!after) return true;
   if (after.metadata.resourceVersion === mark.resourceVersion) return true;
@@ -78,35 +84,43 @@ function isEcho(cause: WakeReason, { marks }: HotLoopState, primaryUid: string |
 }
 
 /** The prefix of the changed object's name, if the last run made yet another with it. */
-function generatedName({ before, after }: ChangeReason, marks: readonly WriteRecord[]): string | undefined {
+function generatedName(
+  { before, after }: ChangeReason,
+  writes: readonly WriteRecord[],
+): string | undefined {
   const { generateName } = (after ?? before)!.metadata;
-  return marks.some((it) => it.generateName === generateName) ? generateName : undefined;
+  return writes.some((it) => it.generateName === generateName) ? generateName : undefined;
 }
 
 export function nextHotLoopState(
-  heat: HotLoopState | undefined,
-  causes: readonly WakeReason[],
-  run: Pick<HotLoopState, 'endedAt' | 'lineage' | 'marks'> & { readonly startedAt: number },
+  hotLoop: HotLoopState | undefined,
+  reasons: readonly WakeReason[],
+  run: Pick<HotLoopState, 'endedAt' | 'lineage' | 'writes'> & { readonly startedAt: number },
 ): HotLoopState {
-  const { startedAt, endedAt, lineage, marks } = run;
-  const series = heat && startedAt - heat.endedAt < longestPause ? heat : undefined;
+  const { startedAt, endedAt, lineage, writes } = run;
+  const series = hotLoop && startedAt - hotLoop.endedAt < longestPause ? hotLoop : undefined;
   const { since = startedAt, runs = 0, suspects: known = [] } = series ?? {};
-  const names = new Set(causes.flatMap((it) => suspectIn(it, heat?.marks ?? [])));
+  const names = new Set(reasons.flatMap((it) => suspectIn(it, hotLoop?.writes ?? [])));
   const suspects = [...names]
     .map((name) => ({ name, runs: (known.find((it) => it.name === name)?.runs ?? 0) + 1 }))
     .concat(known.filter(({ name }) => !names.has(name)))
     .slice(0, mostRemembered);
-  return { since, endedAt, runs: runs + 1, lineage, marks, suspects, warning: heat?.warning };
+  return { since, endedAt, runs: runs + 1, lineage, writes, suspects, warning: hotLoop?.warning };
 }
 
 /** By name, since a loop may delete an object and make it again. */
-function suspectIn(cause: WakeReason, marks: readonly WriteRecord[]): string | [] {
-  if (cause.type !== 'change') return cause.type === 'requeue' && isSpin(cause.delay) ? '' : [];
-  return generatedName(cause, marks) ?? formatKey((cause.after ?? cause.before)!.metadata);
+function suspectIn(reason: WakeReason, writes: readonly WriteRecord[]): string | [] {
+  if (reason.type !== 'change') return reason.type === 'requeue' && isSpin(reason.delay) ? '' : [];
+  return generatedName(reason, writes) ?? formatKey((reason.after ?? reason.before)!.metadata);
 }
 
 /** `traced`: its own runs are known to set it off. `endless`: they may. */
-export function loopIn({ since, endedAt, lineage, suspects }: HotLoopState): 'traced' | 'endless' | false {
+export function loopIn({
+  since,
+  endedAt,
+  lineage,
+  suspects,
+}: HotLoopState): 'traced' | 'endless' | false {
   const repeats = Math.max(0, ...suspects.map(({ runs }) => runs));
   if (repeats >= hotRuns && lineage[0]!.laps >= hotRuns) return 'traced';
   // One that only reads what a loop writes is not to blame.

@@ -1,17 +1,17 @@
 import type { ApiReply } from '../client/channel.js';
 import type { Write } from '../client/resource-client.js';
-import type { Client } from '../client/types.js';
-import { sameKind } from '../objects/resource.js';
+import type { Client, Selection } from '../client/types.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { logFieldsOf, type ControllerSpec } from '../controller/reconcile/controller-spec.js';
+import type { KeyState } from '../controller/reconcile/key-state.js';
+import type { ObservedRun, ReconcileObserver } from '../controller/reconcile/observer.js';
+import type { ReconcileResult } from '../controller/reconcile/result.js';
+import { sameKind, type Resource } from '../objects/resource.js';
 import type { KubernetesObject, ObjectKey } from '../objects/types.js';
 import { within } from '../support/deadline.js';
 import { formatDuration } from '../support/duration.js';
 import { errorFields } from '../support/log.js';
-import type { Cluster } from '../cluster/cluster.js';
-import { logFieldsOf, type ControllerSpec } from '../controller/reconcile/controller-spec.js';
-import type { ReconcileResult } from '../controller/reconcile/execute.js';
-import type { KeyState } from '../controller/reconcile/key-state.js';
-import type { Author, WakeReason, ChangeReason } from '../tracking/wake-reason.js';
-import { formatField } from './fields.js';
+import type { Author, ChangeReason, WakeReason } from '../tracking/wake-reason.js';
 import {
   decidingDispute,
   fightRounds,
@@ -22,53 +22,92 @@ import {
   type Dispute,
   type FieldConflict,
 } from './field-conflict.js';
-import { nextHotLoopState, isSpin, lineageOf, loopIn, type WriteRecord } from './hot-loop.js';
-import { SecretRedactor } from '../controller/reconcile/secret-redactor.js';
-import type { RunRecorder, RecorderOf } from './run-recorder.js';
-import { describeAuthor, describeWakeReason, describeFields, describeObject } from './words.js';
+import { formatField } from './fields.js';
+import {
+  isSpin,
+  lineageOf,
+  loopIn,
+  nextHotLoopState,
+  type HotLoopState,
+  type WriteRecord,
+} from './hot-loop.js';
+import type { RecorderOf, RunRecorder } from './run-recorder.js';
+import { describeAuthor, describeFields, describeObject, describeWakeReason } from './words.js';
 
-/** For one key. */
-const mostMarks = 32;
-const mostFights = 16;
-/** The longest that a write waits for the name of its rival. */
-const rivalTimeout = 10_000;
+/** What is remembered of one key between its runs. */
+interface KeyDiagnosis {
+  hotLoop?: HotLoopState;
+  /** By the UID of the object that is written. */
+  conflicts?: Map<string, FieldConflict>;
+}
 
-/** Follows one run from its causes to its writes, and warns of a hot loop and of a fight over a field. */
-export class LoopDetector {
+/** An entry is made at a key's first write, and goes with the key. */
+const diagnoses = new WeakMap<KeyState, KeyDiagnosis>();
+
+const maxWritesPerKey = 32;
+const maxConflictsPerKey = 16;
+/** The longest that a write waits for the name of the field's other writer. */
+const otherWriterTimeoutMs = 10_000;
+/** A hot loop that has ended is still shown for this long. */
+const hotLoopShownMs = 60_000;
+
+/** The warnings about a key that still hold, for the inspector. */
+export function warningsOf(keyState: KeyState): string[] {
+  const { hotLoop, conflicts } = diagnoses.get(keyState) ?? {};
+  if (!hotLoop?.warning && !conflicts) return [];
+  const now = performance.now();
+  const recent = [...(conflicts?.values() ?? [])].filter(
+    ({ lastAt }) => now - lastAt < longestTruce,
+  );
+  const hot =
+    hotLoop?.warning && now - hotLoop.warning.at < hotLoopShownMs ? [hotLoop.warning.text] : [];
+  return [...recent.flatMap(({ warning }) => warning ?? []), ...hot];
+}
+
+/**
+ * Follows one run from what woke it to what it wrote. It warns of a key that keeps waking itself (a
+ * hot loop), and of two writers that keep overwriting one field.
+ */
+export class LoopDetector implements ReconcileObserver {
   /** Absent unless the inspector is on. */
-  readonly witness: RunRecorder | undefined;
-  readonly secrets = new SecretRedactor();
-  readonly #blueprint: ControllerSpec;
-  readonly #task: KeyState;
-  readonly #causes: readonly WakeReason[];
+  readonly #recorder: RunRecorder | undefined;
+  readonly #spec: ControllerSpec;
+  readonly #keyState: KeyState;
+  readonly #reasons: readonly WakeReason[];
   readonly #startedAt = performance.now();
-  #marks: WriteRecord[] | undefined;
+  #writes: WriteRecord[] | undefined;
   #knownAuthor: Author | undefined;
 
-  constructor(blueprint: ControllerSpec, task: KeyState, witnessOf: RecorderOf | undefined) {
-    this.#blueprint = blueprint;
-    this.#task = task;
-    this.#causes = task.takeCauses();
-    this.witness =
-      witnessOf && this.#safely(() => witnessOf(blueprint, task, this.#causes, this.secrets));
+  constructor(run: ObservedRun, recorderOf: RecorderOf | undefined) {
+    this.#spec = run.spec;
+    this.#keyState = run.keyState;
+    this.#reasons = run.reasons;
+    this.#recorder = recorderOf && this.#safely(() => recorderOf(run));
   }
 
-  /** Sends a write. `live` is asked once in a fight, for who the other side is. */
+  applying(cluster: string, kind: Resource, key: ObjectKey): void {
+    if (this.#recorder) this.#safely(() => this.#recorder!.applying(cluster, kind, key));
+  }
+
+  liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void {
+    if (this.#recorder) this.#safely(() => this.#recorder!.liveRead(cluster, kind, target));
+  }
+
+  /** Just before a conflict is reported, `live` is asked once who else manages the field. */
   async write(
     cluster: Cluster,
     write: Write,
     live: Client,
     send: () => Promise<ApiReply>,
   ): Promise<ApiReply> {
-    const task = this.#task;
-    task.dependencies.author = this.#author;
-    this.secrets.addWrite(write);
+    this.#keyState.dependencies.author = this.#author;
     const change = this.#changeTo(cluster.name, write);
-    const fight = change && task.fights?.get(change.after!.metadata.uid);
-    const dispute = fight && this.#safely(() => decidingDispute(fight, change, performance.now()));
-    // Before the write, which takes the field and so wipes out who had it.
-    const rival = dispute && (await rivalOf(change, dispute, write, live));
-    const settled = this.#safely(() => this.witness?.writing(cluster, write));
+    const conflict = change && this.#diagnosis.conflicts?.get(change.after!.metadata.uid);
+    const dispute =
+      conflict && this.#safely(() => decidingDispute(conflict, change, performance.now()));
+    // Before the write, since that takes the field over and so erases its previous manager.
+    const otherWriter = dispute && (await otherWriterOf(change, dispute, write, live));
+    const settled = this.#safely(() => this.#recorder?.writing(cluster, write));
     let reply: ApiReply;
     try {
       reply = await send();
@@ -78,87 +117,95 @@ export class LoopDetector {
     }
     this.#safely(() => {
       settled?.(reply);
-      this.#wrote(write, reply, change, rival);
+      this.#wrote(write, reply, change, otherWriter);
     });
     return reply;
   }
 
-  end(outcome: ReconcileResult): void {
-    const task = this.#task;
-    task.dependencies.author = undefined;
-    if (this.#marks || isSpin(outcome.requeueDelay)) this.#safely(() => this.#addHeat());
-    else if (task.heat?.marks.length) task.heat = { ...task.heat, marks: [] };
-    if (this.witness) this.#safely(() => this.witness!.ended(outcome));
+  ended(result: ReconcileResult): void {
+    this.#keyState.dependencies.author = undefined;
+    const diagnosis = diagnoses.get(this.#keyState);
+    if (this.#writes || isSpin(result.requeueDelay)) this.#safely(() => this.#updateHotLoop());
+    else if (diagnosis?.hotLoop?.writes.length)
+      diagnosis.hotLoop = { ...diagnosis.hotLoop, writes: [] };
+    if (this.#recorder) this.#safely(() => this.#recorder!.ended(result));
+  }
+
+  get #diagnosis(): KeyDiagnosis {
+    let diagnosis = diagnoses.get(this.#keyState);
+    if (!diagnosis) diagnoses.set(this.#keyState, (diagnosis = {}));
+    return diagnosis;
   }
 
   get #author(): Author {
-    const { controller, kind } = this.#blueprint;
-    const { key, heat, memory } = this.#task;
+    const { controller, kind } = this.#spec;
+    const { key, object } = this.#keyState;
     return (this.#knownAuthor ??= {
       controller: controller.name,
       kind,
       key,
-      lineage: lineageOf(key, this.#causes, heat, memory.uid),
+      lineage: lineageOf(key, this.#reasons, this.#diagnosis.hotLoop, object.uid),
     });
   }
 
-  /** A fault in here must cost the user no write and no run. */
+  /** A bug in diagnostics must not fail the user's write or run. */
   #safely<T>(work: () => T): T | undefined {
     try {
       return work();
     } catch (error) {
-      const fields = { ...logFieldsOf(this.#blueprint, this.#task.key), ...errorFields(error) };
-      this.#blueprint.log.debug(fields, 'a run could not be diagnosed');
+      const fields = { ...logFieldsOf(this.#spec, this.#keyState.key), ...errorFields(error) };
+      this.#spec.log.debug(fields, 'a run could not be diagnosed');
       return undefined;
     }
   }
 
-  #wrote(write: Write, { body }: ApiReply, change?: ChangeReason, rival?: string): void {
-    const marks = (this.#marks ??= []);
+  #wrote(write: Write, { body }: ApiReply, change?: ChangeReason, otherWriter?: string): void {
+    const writes = (this.#writes ??= []);
     const stored = body as KubernetesObject;
     if (!stored?.metadata?.uid) return;
     const { uid, resourceVersion, generation } = stored.metadata;
-    const last = this.#task.heat?.marks.findLast((it) => it.uid === uid);
+    const last = this.#diagnosis.hotLoop?.writes.findLast((it) => it.uid === uid);
     const provokes = write.subresource === 'status' || generation !== last?.generation;
     const generateName = write.key.name ? undefined : stored.metadata.generateName;
-    if (marks.length < mostMarks)
-      marks.push({ uid, resourceVersion, generation, provokes, generateName });
+    if (writes.length < maxWritesPerKey)
+      writes.push({ uid, resourceVersion, generation, provokes, generateName });
     const edited = change?.after!.metadata;
     if (edited?.uid === uid && edited.resourceVersion !== last?.resourceVersion)
-      this.#countRound(change!, write, stored, rival);
+      this.#countRound(change!, write, stored, otherWriter);
   }
 
-  #addHeat(): void {
-    const task = this.#task;
+  #updateHotLoop(): void {
+    const diagnosis = this.#diagnosis;
     const at = performance.now();
-    const heat = (task.heat = nextHotLoopState(task.heat, this.#causes, {
+    const hotLoop = (diagnosis.hotLoop = nextHotLoopState(diagnosis.hotLoop, this.#reasons, {
       startedAt: this.#startedAt,
       endedAt: at,
       lineage: this.#author.lineage,
-      marks: this.#marks?.slice() ?? [],
+      writes: this.#writes?.slice() ?? [],
     }));
-    const loop = loopIn(heat);
+    const loop = loopIn(hotLoop);
     if (!loop) return;
-    let text = heat.warning && at - heat.warning.at < longestTruce ? heat.warning.text : undefined;
+    let text =
+      hotLoop.warning && at - hotLoop.warning.at < longestTruce ? hotLoop.warning.text : undefined;
     if (!text) {
-      const pace = `${heat.runs} times in ${formatDuration(at - heat.since)}`;
-      const isFighting = [...(task.fights?.values() ?? [])].some(
-        (it) => it.warning && it.lastAt >= heat.since,
+      const pace = `${hotLoop.runs} times in ${formatDuration(at - hotLoop.since)}`;
+      const isFighting = [...(diagnosis.conflicts?.values() ?? [])].some(
+        (it) => it.warning && it.lastAt >= hotLoop.since,
       );
-      text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#causes, loop, isFighting)}`;
+      text = `hot loop: ${this.#subject()} has run ${pace} without settling; ${adviceFor(this.#reasons, loop, isFighting)}`;
       this.#warn(text);
     }
-    task.heat = { ...heat, warning: { text, at } };
+    diagnosis.hotLoop = { ...hotLoop, warning: { text, at } };
   }
 
   #subject(): string {
-    const { key } = this.#task;
-    return describeObject(key.cluster, this.#blueprint.kind, key);
+    const { key } = this.#keyState;
+    return describeObject(key.cluster, this.#spec.kind, key);
   }
 
   /** The edit of the written object that this run answers, if any. */
   #changeTo(cluster: string, { kind, key }: Write): ChangeReason | undefined {
-    return this.#causes.findLast(
+    return this.#reasons.findLast(
       (it): it is ChangeReason =>
         it.type === 'change' &&
         it.before !== undefined &&
@@ -169,39 +216,44 @@ export class LoopDetector {
     );
   }
 
-  #countRound(change: ChangeReason, write: Write, stored: KubernetesObject, rival?: string): void {
+  #countRound(
+    change: ChangeReason,
+    write: Write,
+    stored: KubernetesObject,
+    otherWriter?: string,
+  ): void {
     const overwritten = overwrittenFields(change, write, stored);
     if (overwritten.length === 0) return;
     const { uid } = stored.metadata;
-    const fights = (this.#task.fights ??= new Map<string, FieldConflict>());
-    let fight = nextRound(fights.get(uid), overwritten, performance.now());
-    const { path, rounds } = fight.disputes[0]!;
-    if (rounds >= fightRounds && rival) {
+    const conflicts = (this.#diagnosis.conflicts ??= new Map<string, FieldConflict>());
+    let conflict = nextRound(conflicts.get(uid), overwritten, performance.now());
+    const { path, rounds } = conflict.disputes[0]!;
+    if (rounds >= fightRounds && otherWriter) {
       const part = path.length > 0 ? formatField(path) : 'the contents';
       const object = describeObject(change.cluster, change.kind, stored.metadata);
-      const warning = `field fight: ${describeAuthor(this.#author)} and ${rival} keep overwriting each other in ${part} of ${object}; leave the field to one of them, for example with the initial option of apply`;
-      fight = { ...fight, warning };
+      const warning = `field fight: ${describeAuthor(this.#author)} and ${otherWriter} keep overwriting each other in ${part} of ${object}; leave the field to one of them, for example with the initial option of apply`;
+      conflict = { ...conflict, warning };
       this.#warn(warning);
     }
-    fights.delete(uid);
-    fights.set(uid, fight);
-    if (fights.size > mostFights) fights.delete(fights.keys().next().value!);
+    conflicts.delete(uid);
+    conflicts.set(uid, conflict);
+    if (conflicts.size > maxConflictsPerKey) conflicts.delete(conflicts.keys().next().value!);
   }
 
   #warn(message: string): void {
-    this.#blueprint.log.warn(logFieldsOf(this.#blueprint, this.#task.key), message);
+    this.#spec.log.warn(logFieldsOf(this.#spec, this.#keyState.key), message);
   }
 }
 
 /** Who else writes the field, in words. It never throws. */
-async function rivalOf(
+async function otherWriterOf(
   { author }: ChangeReason,
   { path }: Dispute,
   { kind, key, fieldManager }: Write,
   live: Client,
 ): Promise<string> {
   if (author) return describeAuthor(author);
-  const managers = await within(rivalTimeout, undefined, async (signal) => {
+  const managers = await within(otherWriterTimeoutMs, undefined, async (signal) => {
     const object = await live.get(kind, key as ObjectKey, { signal });
     return object ? managersOf(object, path, fieldManager) : [];
   }).catch(() => []);
@@ -212,25 +264,25 @@ async function rivalOf(
     : 'another writer';
 }
 
-function fixFor(cause: WakeReason, isFighting: boolean): string {
-  if (cause.type === 'requeue') return 'wait longer, or read what it waits for';
+function fixFor(reason: WakeReason, isFighting: boolean): string {
+  if (reason.type === 'requeue') return 'wait longer, or read what it waits for';
   if (isFighting) return 'end its field fight';
-  return cause.type === 'change' && !cause.after
+  return reason.type === 'change' && !reason.after
     ? 'find what deletes it, and let one side decide whether it exists'
     : 'write only what follows from the inputs: no time, no counter, and no new name at each run';
 }
 
 function adviceFor(
-  causes: readonly WakeReason[],
+  reasons: readonly WakeReason[],
   loop: 'traced' | 'endless',
   isFighting: boolean,
 ): string {
-  const cause = causes.find((it) => it.type === 'change') ?? causes[0];
-  if (!cause) return 'make a run write nothing when nothing has changed';
-  const edited = cause.type === 'change' && cause.before && cause.after;
-  const fields = edited ? describeFields(cause.before, cause.after).join(', ') : '';
-  const fix = fixFor(cause, isFighting);
+  const reason = reasons.find((it) => it.type === 'change') ?? reasons[0];
+  if (!reason) return 'make a run write nothing when nothing has changed';
+  const edited = reason.type === 'change' && reason.before && reason.after;
+  const fields = edited ? describeFields(reason.before, reason.after).join(', ') : '';
+  const fix = fixFor(reason, isFighting);
   const doubt =
     loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';
-  return `the last cause: ${describeWakeReason(cause)}${fields && ` (${fields})`}; ${doubt}${fix}`;
+  return `the last cause: ${describeWakeReason(reason)}${fields && ` (${fields})`}; ${doubt}${fix}`;
 }

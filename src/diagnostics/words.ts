@@ -1,3 +1,4 @@
+import { HUB } from '../definition/entries.js';
 import { formatGroupKind } from '../objects/resource.js';
 import { formatKey, type GroupKind, type ObjectKey } from '../objects/types.js';
 import { formatDuration } from '../support/duration.js';
@@ -8,7 +9,7 @@ const mostFields = 6;
 const mostSought = 64;
 
 export function inCluster(cluster: string): string {
-  return cluster === '' ? '' : ` in cluster "${cluster}"`;
+  return cluster === HUB ? '' : ` in cluster "${cluster}"`;
 }
 
 /** Such as `ConfigMap shop/settings in cluster "east"`. */
@@ -33,29 +34,29 @@ export function describeFields(before: unknown, after: unknown): string[] {
 }
 
 /** In a few words, without the fields of a change. */
-export function describeWakeReason(cause: WakeReason): string {
-  switch (cause.type) {
+export function describeWakeReason(reason: WakeReason): string {
+  switch (reason.type) {
     case 'change':
-      return describeChange(cause);
+      return describeChange(reason);
     case 'start':
       return 'first run: the object was there when the controller took it on';
     case 'trigger':
       return 'a trigger woke it';
     case 'retry':
-      return `a retry after ${formatDuration(cause.delay)}`;
+      return `a retry after ${formatDuration(reason.delay)}`;
     case 'requeue':
-      return `requeueAfter of ${formatDuration(cause.delay)}`;
+      return `requeueAfter of ${formatDuration(reason.delay)}`;
     case 'resync':
       return 'the periodic resync';
     case 'cache':
-      return `the cache of ${cause.kind.kind}${inCluster(cause.cluster)} changed its state`;
+      return `the cache of ${reason.kind.kind}${inCluster(reason.cluster)} changed its state`;
     case 'recovery':
-      return `${describeCluster(cause.cluster)} answers again`;
+      return `${describeCluster(reason.cluster)} answers again`;
     case 'kind':
-      return `the kind ${formatGroupKind(cause.kind)}${inCluster(cause.cluster)} came, went or changed`;
+      return `the kind ${formatGroupKind(reason.kind)}${inCluster(reason.cluster)} came, went or changed`;
     case 'members':
-      return cause.cluster
-        ? `cluster "${cause.cluster}" joined, left or was replaced`
+      return reason.cluster
+        ? `cluster "${reason.cluster}" joined, left or was replaced`
         : 'the member clusters changed';
     case 'more':
       return 'and more changes';
@@ -74,7 +75,7 @@ export function describeTopic(topic: Topic): string {
 }
 
 function describeCluster(name: string): string {
-  return name === '' ? 'the hub' : `cluster "${name}"`;
+  return name === HUB ? 'the hub' : `cluster "${name}"`;
 }
 
 function describeChange({ cluster, kind, before, after, author }: ChangeReason): string {

@@ -1,12 +1,14 @@
 import { UnavailableError } from '../cache/unavailable.js';
-import { Notifier, AbortScope, type Signal } from '../support/abort.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { ListPacer } from '../cluster/list-pacer.js';
+import type { ClusterInfo } from '../definition/cluster-context.js';
+import { HUB } from '../definition/entries.js';
+import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
+import { AbortScope, Notifier, type Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { MultiMap } from '../support/multimap.js';
-import type { ClusterInfo, ClusterProvider, ClusterSpec } from '../definition/context.js';
 import type { FleetEnv } from './fleet-env.js';
-import type { Cluster } from '../cluster/cluster.js';
 import { Member } from './member.js';
-import { ListPacer } from '../cluster/list-pacer.js';
 import { ProviderLoop } from './provider-loop.js';
 
 export interface MembershipListener {
@@ -24,7 +26,7 @@ const firstListWait = 1000;
 
 /** The hub, and the members that providers list. */
 export class Fleet {
-  readonly base: FleetEnv;
+  readonly env: FleetEnv;
   readonly providers: readonly ProviderLoop[];
   readonly listeners = new Set<MembershipListener>();
   readonly #members = new Map<string, Member>();
@@ -37,16 +39,14 @@ export class Fleet {
   #clashes = new Set<string>();
   #infos: readonly ClusterInfo[] | undefined;
 
-  constructor(base: FleetEnv, providers: readonly ClusterProvider[]) {
-    this.base = base;
-    this.providers = providers.map(
-      (it) => new ProviderLoop(it, base, (news) => this.#update(news)),
-    );
+  constructor(env: FleetEnv, providers: readonly ClusterProvider[]) {
+    this.env = env;
+    this.providers = providers.map((it) => new ProviderLoop(it, env, (news) => this.#update(news)));
   }
 
   /** The hub and every member that is not disabled. */
   get clusters(): Cluster[] {
-    return [this.base.hub, ...[...this.#members.values()].flatMap(({ cluster }) => cluster ?? [])];
+    return [this.env.hub, ...[...this.#members.values()].flatMap(({ cluster }) => cluster ?? [])];
   }
 
   /** How many members there are. */
@@ -61,7 +61,7 @@ export class Fleet {
   }
 
   find(name: string): Cluster | undefined {
-    return name === '' ? this.base.hub : this.#members.get(name)?.cluster;
+    return name === HUB ? this.env.hub : this.#members.get(name)?.cluster;
   }
 
   infoOf(name: string): ClusterInfo | undefined {
@@ -70,7 +70,7 @@ export class Fleet {
 
   /** Whether it is certain that no provider has this member. */
   hasLeft(name: string): boolean {
-    return name !== '' && !this.#members.has(name) && this.providers.every((it) => it.isCurrent);
+    return name !== HUB && !this.#members.has(name) && this.providers.every((it) => it.isCurrent);
   }
 
   /** Calls back when the member joins, leaves or is replaced. Returns a function that ends it. */
@@ -98,7 +98,7 @@ export class Fleet {
   }
 
   /** Probes the members that nobody has used yet, and gives them a moment to answer. */
-  async meetMembers(): Promise<void> {
+  async probeNewMembers(): Promise<void> {
     const channels = [...this.#unprobed].flatMap(({ cluster }) => cluster?.channel ?? []);
     this.#unprobed.clear();
     for (const channel of channels) channel.start();
@@ -113,14 +113,14 @@ export class Fleet {
   }
 
   async #waitWhile(isOpen: () => boolean, longest: number): Promise<void> {
-    const scope = new AbortScope(this.base.hub.signal).abortAfter(longest, () => new Error('late'));
+    const scope = new AbortScope(this.env.hub.signal).abortAfter(longest, () => new Error('late'));
     while (isOpen() && !scope.signal.aborted)
       await this.#changes.next(scope.signal).catch(() => {});
     scope.release();
   }
 
   #update({ recovered }: { recovered: boolean }): void {
-    const { log } = this.base.services;
+    const { log } = this.env;
     const listed = this.#listedSpecs();
     for (const name of this.#members.keys()) {
       if (listed.has(name)) continue;
@@ -146,7 +146,7 @@ export class Fleet {
     }
     for (const cluster of clashes) {
       if (this.#clashes.has(cluster)) continue;
-      this.base.services.log.error(
+      this.env.log.error(
         { cluster },
         'two members have this name, and the first is used; rename one',
       );
@@ -157,16 +157,16 @@ export class Fleet {
 
   #add(spec: ClusterSpec): void {
     const { name } = spec;
-    const { services } = this.base;
+    const { env } = this;
     // Made before the old one goes, so that an endpoint which they share stays open.
-    const member = new Member(spec, this.base, this.#pacer, () => this.#notify(anyMember));
+    const member = new Member(spec, env, this.#pacer, () => this.#notify(anyMember));
     this.#remove(name, new KubeloopError(`cluster "${name}" has been replaced`));
     this.#members.set(name, member);
     this.#unprobed.add(member);
     if (member.cluster) {
       member.cluster.log.info('the cluster has joined');
       for (const listener of this.listeners) listener.joined(member.cluster);
-    } else services.log.warn({ cluster: name }, `the cluster is disabled: ${member.info.reason}`);
+    } else env.log.warn({ cluster: name }, `the cluster is disabled: ${member.info.reason}`);
     this.#notify(name, anyMember);
   }
 
@@ -177,7 +177,7 @@ export class Fleet {
     this.#unprobed.delete(member);
     member.close(reason);
     if (member.cluster) for (const listener of this.listeners) listener.left(member.cluster);
-    this.base.services.clusterLabel.forget(name);
+    this.env.clusterLabel.forget(name);
     this.#notify(name, anyMember);
   }
 

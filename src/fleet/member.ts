@@ -1,10 +1,11 @@
-import { canonicalJson, jsonEqual } from '../objects/json.js';
-import { KubeloopError, messageOf } from '../support/errors.js';
-import type { ClusterInfo, ClusterSpec } from '../definition/context.js';
-import type { FleetEnv } from './fleet-env.js';
 import { Cluster } from '../cluster/cluster.js';
 import type { EndpointHandle } from '../cluster/endpoint-pool.js';
 import type { ListPacer } from '../cluster/list-pacer.js';
+import type { ClusterInfo } from '../definition/cluster-context.js';
+import type { ClusterSpec } from '../definition/provider.js';
+import { canonicalJson, jsonEqual } from '../objects/json.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
+import type { FleetEnv } from './fleet-env.js';
 
 /** One listed cluster. It has a `cluster` unless it is disabled. */
 export class Member {
@@ -14,12 +15,7 @@ export class Member {
   #spec: ClusterSpec;
   #endpoint: EndpointHandle | undefined;
 
-  constructor(
-    spec: ClusterSpec,
-    { services, endpoints }: FleetEnv,
-    pacer: ListPacer,
-    changed: () => void,
-  ) {
+  constructor(spec: ClusterSpec, env: FleetEnv, pacer: ListPacer, changed: () => void) {
     const { name, connection, wildcard, disabled, sizeLimit } = spec;
     this.#spec = spec;
     this.#identity = identityOf(spec);
@@ -28,11 +24,11 @@ export class Member {
         throw new KubeloopError(disabled ?? 'its provider gave no connection');
       if (sizeLimit !== undefined && !(sizeLimit > 0))
         throw new KubeloopError('its sizeLimit must be a number of bytes above 0');
-      this.#endpoint = wildcard && endpoints.acquire(wildcard.connection);
-      const shared = wildcard && { ...wildcard, endpoint: this.#endpoint!.cluster };
+      this.#endpoint = wildcard && env.endpoints.acquire(wildcard.connection);
+      const feed = wildcard && this.#endpoint!.wildcardFeeds.forMember(wildcard);
       this.cluster = new Cluster(
-        { name, role: 'member', connection, sizeLimit, pacer, wildcard: shared, changed },
-        services,
+        { name, role: 'member', connection, sizeLimit, pacer, feed, changed },
+        env,
       );
     } catch (error) {
       this.#disabled = messageOf(error);

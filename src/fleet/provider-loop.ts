@@ -1,17 +1,19 @@
 import { isUnavailable } from '../cache/unavailable.js';
 import type { Connection } from '../client/connection.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { ClusterReads } from '../definition/cluster-context.js';
+import { HUB } from '../definition/entries.js';
+import { parseUses } from '../definition/kind-entry.js';
+import type { ClusterProvider, ClusterSpec, ProviderContext } from '../definition/provider.js';
 import { canonicalJson } from '../objects/json.js';
 import { backoff } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
 import { errorFields, type Logger } from '../support/log.js';
-import type { ClusterProvider, ClusterReads, ClusterSpec, ProviderContext } from '../definition/context.js';
-import { TrackedClient } from '../tracking/tracked-client.js';
+import { CallScope } from '../tracking/call-scope.js';
 import { DeclaredKinds } from '../tracking/declared-kinds.js';
 import { Dependencies } from '../tracking/dependencies.js';
-import { CallScope } from '../tracking/call-scope.js';
-import { parseUses } from '../definition/kind-entry.js';
+import { TrackedClient } from '../tracking/tracked-client.js';
 import type { FleetEnv } from './fleet-env.js';
-import type { Cluster } from '../cluster/cluster.js';
 
 const listingTimeout = 60_000;
 
@@ -23,12 +25,12 @@ export class ProviderLoop {
   /** Why the last try failed. */
   error: Error | undefined;
   readonly #provider: ClusterProvider;
-  readonly #base: FleetEnv;
+  readonly #env: FleetEnv;
   readonly #log: Logger;
-  readonly #catalog: DeclaredKinds;
+  readonly #declaredKinds: DeclaredKinds;
   readonly #listed: (news: { recovered: boolean }) => void;
   readonly #dependencies = new Dependencies(() => this.wake());
-  #run: CallScope | undefined;
+  #callScope: CallScope | undefined;
   #due = false;
   /** The last list was given although a read had failed. */
   #partial = false;
@@ -40,20 +42,22 @@ export class ProviderLoop {
 
   constructor(
     provider: ClusterProvider,
-    base: FleetEnv,
+    env: FleetEnv,
     listed: (news: { recovered: boolean }) => void,
   ) {
     this.name = provider.name;
     this.#provider = provider;
-    this.#base = base;
+    this.#env = env;
     this.#listed = listed;
-    this.#log = base.services.log.child({ provider: provider.name });
-    this.#catalog = new DeclaredKinds(`provider "${provider.name}"`, parseUses(provider), { pins: false });
+    this.#log = env.log.child({ provider: provider.name });
+    this.#declaredKinds = new DeclaredKinds(`provider "${provider.name}"`, parseUses(provider), {
+      pins: false,
+    });
     this.wake();
   }
 
   get isBusy(): boolean {
-    return this.#due || this.#run !== undefined;
+    return this.#due || this.#callScope !== undefined;
   }
 
   /** Whether its list can be taken as proof that a cluster has left. */
@@ -69,20 +73,20 @@ export class ProviderLoop {
   stop(reason: Error): void {
     this.#stopped = true;
     this.#cancelTimer?.();
-    this.#run?.abort(reason);
+    this.#callScope?.abort(reason);
     this.#dependencies.clear();
   }
 
   wake(): void {
     if (this.#stopped || this.#due) return;
     this.#due = true;
-    if (!this.#run) this.#schedule(0);
+    if (!this.#callScope) this.#schedule(0);
   }
 
   #schedule(delay: number): void {
     this.#cancelTimer?.();
     const list = (): void => void this.#list();
-    if (delay > 0) this.#cancelTimer = this.#base.services.clock.after(delay, list);
+    if (delay > 0) this.#cancelTimer = this.#env.clock.after(delay, list);
     else {
       const immediate = setImmediate(list);
       this.#cancelTimer = () => clearImmediate(immediate);
@@ -91,27 +95,34 @@ export class ProviderLoop {
 
   async #list(): Promise<void> {
     this.#due = false;
-    const run = (this.#run = new CallScope({ ...this.#base.services, timeout: listingTimeout }));
+    const callScope = (this.#callScope = new CallScope({
+      mayWrite: this.#env.mayWrite,
+      timeout: listingTimeout,
+    }));
     const wasCurrent = this.isCurrent;
     this.#dependencies.begin();
     try {
-      const listing = run.perform(async () => this.#provider.clusters(this.#context(run)));
-      this.specs = checked(await run.withinTimeout(listing));
+      const listing = callScope.perform(async () =>
+        this.#provider.clusters(this.#context(callScope)),
+      );
+      this.specs = checked(await callScope.withinTimeout(listing));
       this.#dependencies.commit();
       this.error = undefined;
-      this.#partial = run.failedClusters.size > 0;
+      this.#partial = callScope.failedClusters.size > 0;
       this.#wasWhole ||= !this.#partial;
       if (!this.#partial) this.#failures = 0;
     } catch (thrown) {
       this.#fail(thrown instanceof Error ? thrown : new KubeloopError(String(thrown)));
     }
-    run.end();
-    this.#run = undefined;
+    callScope.end();
+    this.#callScope = undefined;
     if (this.#stopped) return this.#dependencies.clear();
     this.#listed({ recovered: this.isCurrent && !wasCurrent });
     const retry =
-      this.error || run.failedClusters.size > 0 ? backoff(++this.#failures, 200, 30_000) : Infinity;
-    const delay = this.#due ? 0 : Math.min(retry, run.requeueDelay ?? Infinity);
+      this.error || callScope.failedClusters.size > 0
+        ? backoff(++this.#failures, 200, 30_000)
+        : Infinity;
+    const delay = this.#due ? 0 : Math.min(retry, callScope.requeueDelay ?? Infinity);
     if (delay < Infinity) this.#schedule(delay);
   }
 
@@ -121,16 +132,16 @@ export class ProviderLoop {
     this.error = error;
   }
 
-  #context(run: CallScope): ProviderContext {
-    const { hub, connection, services } = this.#base;
+  #context(callScope: CallScope): ProviderContext {
+    const { hub, connection, operator } = this.#env;
     const readsOf = (cluster: () => Cluster, waits?: boolean): ClusterReads =>
       new TrackedClient({
-        run,
-        catalog: this.#catalog,
+        callScope,
+        declaredKinds: this.#declaredKinds,
         dependencies: this.#dependencies,
-        fieldManager: services.operator,
+        fieldManager: operator,
         namespace: connection.namespace ?? 'default',
-        name: '',
+        name: HUB,
         isHome: true,
         waits,
         cluster,
@@ -141,25 +152,25 @@ export class ProviderLoop {
       connect: (address, options) => readsOf(() => this.#endpoint(address), options?.wait),
       event: (event) => this.#record(event),
       previous: this.specs ?? [],
-      requeueAfter: (ms) => run.requeueAfter(ms),
+      requeueAfter: (ms) => callScope.requeueAfter(ms),
       log: this.#log,
-      signal: run.scope.signal,
+      signal: callScope.abortScope.signal,
     };
   }
 
   /** Each listing repeats what is still wrong, and only news is written. */
   #record({ type = 'Normal', component, ...event }: Parameters<ProviderContext['event']>[0]): void {
-    const { hub, services } = this.#base;
-    if (!services.mayWrite()) return;
+    const { hub, operator, mayWrite } = this.#env;
+    if (!mayWrite()) return;
     const id = JSON.stringify([event.object.metadata.uid, event.reason, event.message]);
     this.#dependencies.use(this, id, () => {
-      hub.events.record({ ...event, type, component: component ?? services.operator });
+      hub.events.record({ ...event, type, component: component ?? operator });
       return { release: () => {} };
     });
   }
 
   #endpoint(connection: Connection): Cluster {
-    const { endpoints } = this.#base;
+    const { endpoints } = this.#env;
     return this.#dependencies.use(endpoints, canonicalJson(connection), () =>
       endpoints.acquire(connection),
     ).cluster;

@@ -1,5 +1,5 @@
 import { Secret } from '../api/core/v1.js';
-import type { ClusterProvider, ClusterSpec, ProviderContext } from '../definition/context.js';
+import type { ClusterProvider, ClusterSpec, ProviderContext } from '../definition/provider.js';
 import { jsonEqual, valueAt } from '../objects/json.js';
 import { defineResource } from '../objects/resource.js';
 import type { LabelQuery } from '../objects/selectors.js';

@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { connectionOf, contextNames } from '../client/kubeconfig/context.js';
 import { kubeconfigError } from '../client/kubeconfig/fields.js';
 import { kubeconfigPaths, loadKubeconfig } from '../client/kubeconfig/files.js';
-import type { ClusterProvider, ClusterSpec } from '../definition/context.js';
+import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
 import type { StringMap } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 

@@ -1,5 +1,5 @@
-import type { ClusterProvider } from '../definition/context.js';
 import { entryProblem } from '../definition/define-controller.js';
+import type { ClusterProvider } from '../definition/provider.js';
 import { isDnsLabel } from '../objects/names.js';
 import { KubeloopError } from '../support/errors.js';
 

@@ -1,4 +1,5 @@
-import type { BaseContext, ClusterContext, ClusterInfo } from '../definition/context.js';
+import type { ClusterContext, ClusterInfo } from '../definition/cluster-context.js';
+import type { BaseContext } from '../definition/types.js';
 import { meetsLabels, parseLabels, type LabelQuery } from '../objects/selectors.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 

@@ -1,5 +1,5 @@
 import type { Connection } from '../client/connection.js';
-import type { ClusterProvider, ClusterSpec } from '../definition/context.js';
+import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
 import type { StringMap } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 

@@ -1,10 +1,10 @@
+export type { ClusterReads } from '../definition/cluster-context.js';
 export type {
   ClusterProvider,
-  ClusterReads,
   ClusterSpec,
   EndpointOptions,
   ProviderContext,
-} from '../definition/context.js';
+} from '../definition/provider.js';
 export { fanOut, type ClusterResult, type FanOutOptions } from './fan-out.js';
 export { fixedClusters, type FixedCluster } from './fixed.js';
 export { workspaceConnection } from './kcp/addresses.js';

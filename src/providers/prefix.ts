@@ -1,4 +1,4 @@
-import type { ClusterProvider, ClusterSpec } from '../definition/context.js';
+import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
 
 /** Puts a text before the names of a provider's members, so that they differ from another's. */
 export function withPrefix(prefix: string, provider: ClusterProvider): ClusterProvider {

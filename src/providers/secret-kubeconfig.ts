@@ -1,7 +1,7 @@
 import type { Secret } from '../api/core/v1.js';
 import { connectionOf } from '../client/kubeconfig/context.js';
 import { parseKubeconfig } from '../client/kubeconfig/parse.js';
-import type { ClusterSpec, ProviderContext } from '../definition/context.js';
+import type { ClusterSpec, ProviderContext } from '../definition/provider.js';
 import { decodeText } from '../objects/text.js';
 import { formatKey } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';

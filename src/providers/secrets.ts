@@ -1,5 +1,5 @@
 import { Secret } from '../api/core/v1.js';
-import type { ClusterProvider, ClusterSpec } from '../definition/context.js';
+import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
 import type { LabelQuery } from '../objects/selectors.js';
 import { checkNamespace, defineProvider } from './define.js';
 import { kubeconfigReader, type SecretTrust } from './secret-kubeconfig.js';

@@ -1,14 +1,15 @@
 import { createClient } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
-import { fullAssignment, type Assignment } from '../controller/controller-runner.js';
 import type { RuntimeEnv } from '../cluster/runtime-env.js';
+import { fullAssignment, type Assignment } from '../controller/assignment.js';
+import { HUB } from '../definition/entries.js';
 import { formatKey } from '../objects/types.js';
 import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
 import { pingTimeouts } from './coordination/settings.js';
 import type { RunOptions } from './options.js';
 
 export interface Coordinated {
-  assign(share: Assignment): Promise<void>;
+  assign(assignment: Assignment): Promise<void>;
   abort(reason: Error): void;
   /** Whether every run has ended. */
   isDrained(this: void): boolean;
@@ -24,12 +25,12 @@ export interface Coordination extends Coordinator {
 export async function createCoordination(
   options: RunOptions,
   connection: Connection,
-  services: RuntimeEnv,
+  runtime: RuntimeEnv,
   work: Coordinated,
 ): Promise<Coordination | undefined> {
   const { shard, leaderElection, warmStandby = true, timeouts } = options;
   if (!shard && !leaderElection) return undefined;
-  const { operator, log, metrics } = services;
+  const { operator, log, metrics } = runtime;
   const sharding = shard === true ? {} : shard || undefined;
   const election = leaderElection === true ? {} : leaderElection || {};
   const client = createClient({
@@ -40,7 +41,7 @@ export async function createCoordination(
   });
   const by = sharding?.by ?? 'cluster';
   const standby: Assignment = {
-    watches: (cluster) => (sharding ? by === 'key' || cluster === '' : warmStandby),
+    watches: (cluster) => (sharding ? by === 'key' || cluster === HUB : warmStandby),
   };
   const env: CoordinatorEnv = {
     client,
@@ -50,7 +51,7 @@ export async function createCoordination(
     metrics,
     release: work.isDrained,
     workload: {
-      assign: (owns) => work.assign(sharding ? shardShare(by, owns) : fullAssignment),
+      assign: (owns) => work.assign(sharding ? shardAssignment(by, owns) : fullAssignment),
       abort(reason) {
         work.abort(reason);
         void work.assign(standby);
@@ -69,8 +70,8 @@ export async function createCoordination(
 }
 
 /** By `cluster`, each member goes whole to one replica, and the hub's keys are divided. */
-function shardShare(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Assignment {
-  const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== '';
+function shardAssignment(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Assignment {
+  const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== HUB;
   return {
     watches: (cluster) => !isWhole(cluster) || ownsUnit(cluster),
     owns: (key) =>

@@ -1,5 +1,5 @@
 import type { Client } from '../client/types.js';
-import type { ClusterProvider } from '../definition/context.js';
+import type { ClusterProvider } from '../definition/provider.js';
 import type { Controller } from '../definition/types.js';
 import { isDnsLabel } from '../objects/names.js';
 import type { Resource } from '../objects/resource.js';

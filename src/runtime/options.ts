@@ -1,10 +1,10 @@
 import type { ConnectOptions } from '../client/client.js';
+import type { InspectOptions } from '../diagnostics/inspect/address.js';
+import type { Inspector } from '../diagnostics/inspect/server.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { LeaderElectionOptions } from './coordination/election.js';
 import type { ShardOptions } from './coordination/sharding.js';
-import type { InspectOptions } from '../diagnostics/inspect/address.js';
-import type { Inspector } from '../diagnostics/inspect/server.js';
 import type { MetricsOptions } from './metrics/server.js';
 import type { WebhookOptions } from './operator.js';
 import type { HealthCheck } from './probes.js';

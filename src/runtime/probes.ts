@@ -1,9 +1,9 @@
 import { createServer } from 'node:http';
 import { within } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
-import { closeServer, listen } from '../support/listen.js';
-import { type Logger, printable } from '../support/log.js';
 import { answerWith, internalError, notFound, type TextReply } from '../support/http.js';
+import { closeServer, listen } from '../support/listen.js';
+import { printable, type Logger } from '../support/log.js';
 
 /** Passes by returning, and fails by throwing its reason. */
 export type HealthCheck = () => void | Promise<void>;

@@ -16,9 +16,9 @@ export function checkServer({ channel }: Cluster): void {
 }
 
 /** The hub's caches that the operator's own controllers have never had filled. */
-export function unsyncedCaches(supervisor: ControllerManager, hub: Cluster): Informer[] {
-  const unsynced = supervisor.ownLoops.flatMap(({ blueprint: { catalog, kind } }) =>
-    catalog.pinned(hub).filter(({ hasSynced, state, spec }) => {
+export function unsyncedCaches(manager: ControllerManager, hub: Cluster): Informer[] {
+  const unsynced = manager.ownRunners.flatMap(({ spec: { declaredKinds, kind } }) =>
+    declaredKinds.pinned(hub).filter(({ hasSynced, state, spec }) => {
       // A kind that is only used may be optional. Its readers hear that it is not installed.
       const excused = state.name === 'missing' && !sameKind(spec.kind, kind);
       return !hasSynced && !excused;

@@ -1,14 +1,21 @@
+import { CallbackLog } from '../cache/callback-log.js';
 import { resolveConnection } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
 import { SharedParts } from '../client/shared-parts.js';
 import { BoundedLabel } from '../cluster/bounded-label.js';
-import { defaultConcurrency } from '../definition/types.js';
-import { Cluster } from '../cluster/cluster.js';
+import { Cluster, type ClusterEnv } from '../cluster/cluster.js';
 import { EndpointPool } from '../cluster/endpoint-pool.js';
-import { Fleet } from '../fleet/fleet.js';
-import { fullAssignment, type Assignment } from '../controller/controller-runner.js';
-import { ControllerManager, type Unfinished } from '../controller/controller-manager.js';
 import type { RuntimeEnv } from '../cluster/runtime-env.js';
+import { WriteLimiter } from '../cluster/write-limiter.js';
+import { fullAssignment, type Assignment } from '../controller/assignment.js';
+import { ControllerManager, type Unfinished } from '../controller/controller-manager.js';
+import type { Observe } from '../controller/reconcile/observer.js';
+import { HUB } from '../definition/entries.js';
+import { defaultConcurrency } from '../definition/types.js';
+import { LoopDetector } from '../diagnostics/loop-detector.js';
+import type { RecorderOf } from '../diagnostics/run-recorder.js';
+import type { FleetEnv } from '../fleet/fleet-env.js';
+import { Fleet } from '../fleet/fleet.js';
 import { formatKey } from '../objects/types.js';
 import { abortable, AbortScope, whenAborted } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
@@ -16,6 +23,7 @@ import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
 import { createLogger, errorFields, type Logger } from '../support/log.js';
 import { noMetrics } from '../support/metrics.js';
+import { Teardown } from '../support/teardown.js';
 import { createCoordination, type Coordination } from './coordinate.js';
 import { reportFleets } from './metrics/fleet.js';
 import { defineOperator, providersOf, type Operator, type WebhookServer } from './operator.js';
@@ -26,13 +34,10 @@ import { createTracer } from './tracing.js';
 /** The parts that do the work, once they exist. */
 export interface Core {
   readonly fleet: Fleet;
-  readonly supervisor: ControllerManager;
+  readonly manager: ControllerManager;
 }
 
-/** Undoes one step of the start, giving up when the signal aborts. */
-type Undo = (signal: AbortSignal) => void | Promise<void>;
-
-const longestEventFlush = 2000;
+const eventFlushTimeoutMs = 2000;
 
 /** One run of an operator: starts its parts in order, and stops them in reverse. */
 export class Runtime {
@@ -41,18 +46,21 @@ export class Runtime {
   isActive = false;
   readonly #operator: Operator;
   readonly #options: RunOptions;
-  readonly #intercept: RuntimeEnv['intercept'];
+  readonly #intercept: ClusterEnv['intercept'];
   readonly #log: Logger;
   readonly #stopping: AbortScope;
   /** Aborts when a stop has finished waiting for runs. */
   readonly #drained = new AbortScope();
-  readonly #undo: Undo[] = [];
+  /** Each step gets a signal that aborts at the end of the grace period. */
+  readonly #teardown = new Teardown<[deadline: AbortSignal]>((error) =>
+    this.#log.error(errorFields(error), 'a part failed to stop'),
+  );
   #webhooks: WebhookServer | undefined;
   #coordination: Coordination | undefined;
   #failure: Error | undefined;
   #unfinished: Unfinished[] | undefined;
 
-  constructor(operator: Operator, options: RunOptions, intercept?: RuntimeEnv['intercept']) {
+  constructor(operator: Operator, options: RunOptions, intercept?: ClusterEnv['intercept']) {
     if (options.shard && options.leaderElection) {
       throw new KubeloopError('sharding and leader election exclude each other; choose one');
     }
@@ -90,18 +98,19 @@ export class Runtime {
     const connection = await abortable(resolveConnection(this.#options), signal);
     const registry =
       this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
-    this.#undo.push(() => registry?.close());
-    const services = await this.#createServices(registry);
-    const hub = new Cluster({ name: '', role: 'hub', connection }, services);
-    this.#undo.push(() => hub.close(new KubeloopError('the operator has stopped')));
+    this.#teardown.add(() => registry?.close());
+    const env = await this.#createEnv(registry);
+    const recorderOf = await this.#joinInspector();
+    const hub = new Cluster({ name: HUB, role: 'hub', connection }, env);
+    this.#teardown.add(() => hub.close(new KubeloopError('the operator has stopped')));
     this.#log.info({ operator: this.#operator.name, server: hub.channel.label }, 'starting');
     hub.channel.start();
-    this.#coordination = await createCoordination(this.#options, connection, services, {
-      assign: (share) => this.#assign(share),
-      abort: (reason) => this.core?.supervisor.abort(reason),
+    this.#coordination = await createCoordination(this.#options, connection, env, {
+      assign: (assignment) => this.#assign(assignment),
+      abort: (reason) => this.core?.manager.abort(reason),
       isDrained: () => this.#unfinished?.length === 0,
     });
-    this.#undo.push(() => this.#coordination?.close());
+    this.#teardown.add(() => this.#coordination?.close());
 
     if (registry && this.#options.metrics) {
       const { serveMetrics } = await import('./metrics/server.js');
@@ -111,14 +120,16 @@ export class Runtime {
         client: hub.client,
         log: this.#log,
       });
-      this.#undo.push((deadline) => server.close(deadline));
+      this.#teardown.add((deadline) => server.close(deadline));
     }
-    await this.#serveWebhooks(hub, connection, services);
+    await this.#serveWebhooks(hub, connection, env);
     signal.throwIfAborted();
-    await this.#startControllers(this.#startCaches(hub, connection, services), signal);
+    const fleetEnv = { ...env, hub, connection, endpoints: new EndpointPool(env) };
+    const core = this.#startCaches(fleetEnv, (run) => new LoopDetector(run, recorderOf));
+    await this.#startControllers(core, signal);
   }
 
-  async #createServices(metrics = noMetrics): Promise<RuntimeEnv> {
+  async #createEnv(metrics = noMetrics): Promise<ClusterEnv> {
     const { clock = systemClock, rateLimit, timeouts } = this.#options;
     return {
       operator: this.#operator.name,
@@ -132,15 +143,17 @@ export class Runtime {
       hostLabel: new BoundedLabel(),
       mayWrite: () => this.#coordination?.holds() ?? true,
       intercept: this.#intercept,
-      witnessOf: await this.#joinInspector(),
+      writeLimiter: new WriteLimiter(),
+      callbackLog: new CallbackLog(),
+      state: new Map(),
     };
   }
 
-  async #joinInspector(): Promise<RuntimeEnv['witnessOf']> {
+  async #joinInspector(): Promise<RecorderOf | undefined> {
     const inspector = this.#options.inspector ?? (await this.#serveInspector());
-    const guest = inspector?.join(this.#operator.name, this);
-    if (guest) this.#undo.push(guest.leave);
-    return guest?.witnessOf;
+    const inspected = inspector?.join(this.#operator.name, this);
+    if (inspected) this.#teardown.add(inspected.leave);
+    return inspected?.recorderOf;
   }
 
   async #serveInspector(): Promise<RunOptions['inspector']> {
@@ -148,7 +161,7 @@ export class Runtime {
     if (!inspect) return undefined;
     const { startInspector } = await import('../diagnostics/inspect/server.js');
     const inspector = await startInspector({ ...(inspect !== true && inspect), log: this.#log });
-    this.#undo.push(() => inspector.close());
+    this.#teardown.add(() => inspector.close());
     return inspector;
   }
 
@@ -169,14 +182,14 @@ export class Runtime {
       log: this.#log,
       liveness: { ping: () => {}, ...probes.liveness },
       readiness: {
-        'api-server': () => checkServer(core().fleet.base.hub),
+        'api-server': () => checkServer(core().fleet.env.hub),
         caches: () =>
-          checkCaches(this.#operator, unsyncedCaches(core().supervisor, core().fleet.base.hub)),
+          checkCaches(this.#operator, unsyncedCaches(core().manager, core().fleet.env.hub)),
         ...(this.#operator.webhooks?.length && this.#options.webhooks && { webhooks }),
         ...probes.readiness,
       },
     });
-    this.#undo.push((deadline) => server.close(deadline));
+    this.#teardown.add((deadline) => server.close(deadline));
   }
 
   async #serveWebhooks(
@@ -191,35 +204,33 @@ export class Runtime {
     const namespace = connection.namespace ?? 'default';
     const server = await first.serve(this.#operator, { options, client, namespace, log, metrics });
     this.#webhooks = server;
-    this.#undo.push((deadline) => server.close(deadline));
+    this.#teardown.add((deadline) => server.close(deadline));
   }
 
-  #startCaches(hub: Cluster, connection: Connection, services: RuntimeEnv): Core {
+  #startCaches(env: FleetEnv, observe: Observe): Core {
     this.#log.info('starting caches');
-    const base = { services, hub, connection, endpoints: new EndpointPool(services) };
-    const fleet = new Fleet(base, providersOf(this.#operator));
-    this.#undo.push(() => fleet.close(new KubeloopError('the operator has stopped')));
-    const supervisor = new ControllerManager(this.#operator.controllers, fleet, {
+    const fleet = new Fleet(env, providersOf(this.#operator));
+    this.#teardown.add(() => fleet.close(new KubeloopError('the operator has stopped')));
+    const manager = new ControllerManager(this.#operator.controllers, fleet, {
       sharded: Boolean(this.#options.shard),
+      observe,
     });
-    this.#undo.push(
-      reportFleets(services, () => [fleet, ...supervisor.loops.map((it) => it.fleet)]),
-    );
-    void supervisor.assign(this.#coordination?.standby ?? { watches: () => true });
-    return (this.core = { fleet, supervisor });
+    this.#teardown.add(reportFleets(env, () => [fleet, ...manager.runners.map((it) => it.fleet)]));
+    void manager.assign(this.#coordination?.standby ?? { watches: () => true });
+    return (this.core = { fleet, manager });
   }
 
   async #startControllers(core: Core, signal: AbortSignal): Promise<void> {
     const coordination = this.#coordination;
     let coordinating: Promise<void> | undefined;
-    this.#undo.push(async (deadline) => {
+    this.#teardown.add(async (deadline) => {
       // The Lease is renewed for as long as runs are finishing.
       await this.#drain(core, deadline);
       this.#drained.abort();
       await coordinating;
     });
     const tried = followCaches(
-      () => unsyncedCaches(core.supervisor, core.fleet.base.hub),
+      () => unsyncedCaches(core.manager, core.fleet.env.hub),
       this.#log,
       signal,
     );
@@ -232,28 +243,28 @@ export class Runtime {
       .catch((error: Error) => this.#fail(error));
   }
 
-  async #assign(share: Assignment): Promise<void> {
-    const { fleet, supervisor } = this.core!;
-    if (share.owns && !this.isActive && !this.#stopping.signal.aborted) {
+  async #assign(assignment: Assignment): Promise<void> {
+    const { fleet, manager } = this.core!;
+    if (assignment.owns && !this.isActive && !this.#stopping.signal.aborted) {
       this.isActive = true;
       for (const { name, concurrency = defaultConcurrency } of this.#operator.controllers) {
         this.#log.info({ controller: name, workers: concurrency }, 'starting the controller');
       }
-      // A standby has kept quiet about what its providers found wrong.
+      // A standby writes no Events, so its providers list again to record what they found wrong.
       if (this.#coordination) for (const provider of fleet.providers) provider.wake();
     }
-    await supervisor.assign(share);
+    await manager.assign(assignment);
     // A stopping supervisor answers at once, but its keys are not free until their runs have ended.
     if (this.#stopping.signal.aborted) await whenAborted(this.#drained.signal);
   }
 
-  async #drain({ fleet, supervisor }: Core, deadline: AbortSignal): Promise<void> {
-    const running = supervisor.loops
-      .flatMap((loop) => loop.report())
+  async #drain({ fleet, manager }: Core, deadline: AbortSignal): Promise<void> {
+    const running = manager.runners
+      .flatMap((runner) => runner.report())
       .filter(({ state }) => state === 'running');
     if (running.length > 0) this.#log.info({ runs: running.length }, 'waiting for runs to finish');
-    this.#unfinished = await supervisor.stop(deadline);
-    const flush = new AbortScope(deadline).abortAfter(longestEventFlush, () => new Error('late'));
+    this.#unfinished = await manager.stop(deadline);
+    const flush = new AbortScope(deadline).abortAfter(eventFlushTimeoutMs, () => new Error('late'));
     await Promise.all(fleet.clusters.map((cluster) => cluster.flushEvents(flush.signal)));
     flush.release();
   }
@@ -263,13 +274,7 @@ export class Runtime {
     const deadline = new AbortScope().abortAfter(gracePeriod, () => new Error('late'));
     if (this.#failure) deadline.abort();
     else this.#log.info('stopping');
-    for (const undo of this.#undo.splice(0).reverse()) {
-      try {
-        await undo(deadline.signal);
-      } catch (error) {
-        this.#log.error(errorFields(error), 'a part failed to stop');
-      }
-    }
+    await this.#teardown.run(deadline.signal);
     deadline.release();
     if (this.#unfinished?.length) this.#failure ??= overdue(this.#unfinished, gracePeriod);
     if (!this.#failure) this.#log.info('stopped');

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { Notifier, AbortScope } from '../support/abort.js';
+import { TimeoutError } from '../definition/errors.js';
+import { AbortScope, Notifier } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
-import { TimeoutError } from '../definition/errors.js';
 import { Call } from './call.js';
 
 export interface CallScopeOptions {
@@ -11,26 +11,34 @@ export interface CallScopeOptions {
   mayWrite(this: void): boolean;
 }
 
-/** The lifetime of one `ctx`: its signal, its deadline, and the calls that it has started. */
+/**
+ * The lifetime of one `ctx`: its signal, its deadline, and the calls that it has started. A run ends
+ * only when those calls have, so no write of one run can land during the next.
+ */
 export class CallScope {
   /** Clusters with a failed call, by name, each with its first error. */
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
   readonly #options: CallScopeOptions;
-  /** Aborts with the run. Its `AbortSignal` costs more than most runs that only read a cache. */
-  readonly scope = new AbortScope();
-  readonly #quiet = new Notifier();
+  /** Aborts with the run. It makes an `AbortSignal` only on demand, since that costs more than most runs. */
+  readonly abortScope = new AbortScope();
+  readonly #idle = new Notifier();
   #calls = 0;
   #ended = false;
   #cancelTimeout: (() => void) | undefined;
-  readonly #failedCalls: { call: { isHeeded: boolean }; error: unknown }[] = [];
+  readonly #failedCalls: { call: { isAwaited: boolean }; error: unknown }[] = [];
+
+  #wakeListeners: Set<() => void> | undefined;
+  #isPerforming = false;
+  #wasWoken = false;
+  #childScopes: AbortScope[] | undefined;
 
   constructor(options: CallScopeOptions) {
     this.#options = options;
   }
 
   get abortReason(): Error | undefined {
-    return this.scope.reason as Error | undefined;
+    return this.abortScope.reason as Error | undefined;
   }
 
   requeueAfter(ms: number): void {
@@ -43,9 +51,12 @@ export class CallScope {
   /** Runs a user's function, and waits for the calls that it started too. */
   async perform<T>(work: () => T | Promise<T>): Promise<T> {
     let result: T;
+    this.#isPerforming = true;
     try {
       result = await work();
+      this.#stopListening();
     } catch (error) {
+      this.#stopListening();
       // The siblings of a rejected `Promise.all` may be between two calls.
       await setImmediate();
       await this.#drain();
@@ -53,9 +64,9 @@ export class CallScope {
     }
     if (this.#calls > 0) await this.#drain();
     // A forgotten `await` must not hide a failure.
-    const unheeded = this.#failedCalls.find(({ call }) => !call.isHeeded);
-    if (unheeded) throw unheeded.error;
-    this.scope.throwIfAborted();
+    const forgotten = this.#failedCalls.find(({ call }) => !call.isAwaited);
+    if (forgotten) throw forgotten.error;
+    this.abortScope.throwIfAborted();
     return result;
   }
 
@@ -81,15 +92,48 @@ export class CallScope {
     this.#calls++;
     return Call.of(this.#call(call), (made, failure) => {
       if (failure && !this.#ended) this.#failedCalls.push({ call: made, ...failure });
-      if (--this.#calls === 0) this.#quiet.notify();
+      if (--this.#calls === 0) this.#idle.notify();
     });
   }
 
+  /** For `ctx.onWake`. Listeners are removed when the user's function settles. */
+  onWake(listener: () => unknown): () => void {
+    if (typeof listener !== 'function') throw new KubeloopError('ctx.onWake takes a function');
+    if (!this.#isPerforming) return () => {};
+    const listeners = (this.#wakeListeners ??= new Set());
+    let isScheduled = false;
+    // Not at once: the cache is in the middle of a change, and one change can wake a key many times.
+    const schedule = (): void => {
+      if (isScheduled) return;
+      isScheduled = true;
+      queueMicrotask(() => {
+        isScheduled = false;
+        if (listeners.has(schedule) && !this.abortScope.aborted)
+          void this.track(async () => listener());
+      });
+    };
+    listeners.add(schedule);
+    if (this.#wasWoken) schedule();
+    return () => void listeners.delete(schedule);
+  }
+
+  /** The key has been queued again. */
+  woken(): void {
+    this.#wasWoken = true;
+    for (const schedule of this.#wakeListeners ?? []) schedule();
+  }
+
+  /** A scope that aborts with this run or with the signal, and whose timer ends with the run. */
+  childScope(signal: AbortSignal | undefined): AbortScope {
+    const scope = new AbortScope(this.abortScope, signal);
+    if (this.#ended) scope.abort(endedError());
+    else (this.#childScopes ??= []).push(scope);
+    return scope;
+  }
+
   checkActive(): void {
-    this.scope.throwIfAborted();
-    if (this.#ended) {
-      throw new KubeloopError('ctx was used after its run ended; await the call before returning');
-    }
+    this.abortScope.throwIfAborted();
+    if (this.#ended) throw endedError();
   }
 
   checkMayWrite(): void {
@@ -98,7 +142,7 @@ export class CallScope {
   }
 
   abort(reason: Error): void {
-    this.scope.abort(reason);
+    this.abortScope.abort(reason);
   }
 
   /** Stops the deadline's timer, for a function that will not be waited for. */
@@ -108,6 +152,12 @@ export class CallScope {
 
   end(): void {
     this.#ended = true;
+    for (const scope of this.#childScopes ?? []) scope.release();
+  }
+
+  #stopListening(): void {
+    this.#isPerforming = false;
+    this.#wakeListeners?.clear();
   }
 
   /** Not `async`, which would add two promises to each call. */
@@ -122,8 +172,12 @@ export class CallScope {
 
   async #drain(): Promise<void> {
     while (this.#calls > 0) {
-      await this.#quiet.next();
+      await this.#idle.next();
       await setImmediate();
     }
   }
+}
+
+function endedError(): Error {
+  return new KubeloopError('ctx was used after its run ended; await the call before returning');
 }

@@ -1,6 +1,6 @@
 /** The promise of a call through `ctx`. It knows whether anyone has asked for its result. */
 export class Call<T> extends Promise<T> {
-  isHeeded = false;
+  isAwaited = false;
 
   static override get [Symbol.species](): PromiseConstructor {
     return Promise;
@@ -32,7 +32,7 @@ export class Call<T> extends Promise<T> {
     fulfilled?: ((value: T) => A | PromiseLike<A>) | null,
     rejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
   ): Promise<A | B> {
-    this.isHeeded = true;
+    this.isAwaited = true;
     return super.then(fulfilled, rejected);
   }
 }

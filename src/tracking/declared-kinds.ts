@@ -2,6 +2,17 @@ import type { InformerHandle } from '../cache/cache.js';
 import { watchId } from '../cache/feed.js';
 import type { Informer, InformerSpec } from '../cache/informer.js';
 import { checkedKind } from '../client/paths.js';
+import type { Cluster } from '../cluster/cluster.js';
+import {
+  coversCluster,
+  coversNamespace,
+  informerSpecOf,
+  isStatic,
+  namesKind,
+  watchedNamespaces,
+  type KindEntry,
+  type StaticKindEntry,
+} from '../definition/kind-entry.js';
 import type { Resource } from '../objects/resource.js';
 import {
   formatFields,
@@ -11,21 +22,10 @@ import {
   type LabelRequirement,
 } from '../objects/selectors.js';
 import { KubeloopError } from '../support/errors.js';
-import type { Cluster } from '../cluster/cluster.js';
-import {
-  coversCluster,
-  coversNamespace,
-  isStatic,
-  namesKind,
-  informerSpecOf,
-  watchedNamespaces,
-  type StaticKindEntry,
-  type KindEntry,
-} from '../definition/kind-entry.js';
 
 /** A watch that serves one usage. */
 export interface WatchSource {
-  readonly usage: KindEntry;
+  readonly entry: KindEntry;
   readonly spec: InformerSpec;
   /** The same for sources that share a watch. */
   readonly watch: string;
@@ -46,18 +46,18 @@ export interface Need {
 
 /** One thing that an entry for the kind must allow. */
 interface Rule {
-  fits(usage: KindEntry, need: Need, cluster: Cluster): boolean;
-  problem(usage: KindEntry, need: Need, cluster: Cluster): string;
+  fits(entry: KindEntry, need: Need, cluster: Cluster): boolean;
+  problem(entry: KindEntry, need: Need, cluster: Cluster): string;
 }
 
 const rules: readonly Rule[] = [
   {
-    fits: (usage, _need, { role }) => coversCluster(usage, role !== 'member'),
+    fits: (entry, _need, { role }) => coversCluster(entry, role !== 'member'),
     problem: (_usage, { kind }, { channel, role }) =>
       `uses ${kind.kind} in ${channel.label}, where it has not declared it; add {kind: ${kind.kind}, clusters: '${role === 'member' ? 'members' : 'hub'}'} to uses`,
   },
   {
-    fits: (usage, { kind, namespace }) => coversNamespace(usage, kind, namespace),
+    fits: (entry, { kind, namespace }) => coversNamespace(entry, kind, namespace),
     problem: ({ namespaces = [] }, { kind, namespace }) =>
       `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
   },
@@ -77,7 +77,7 @@ const rules: readonly Rule[] = [
 
 /** The kinds that a controller has declared, and the watches that it keeps open for them. */
 export class DeclaredKinds {
-  readonly usages: readonly KindEntry[];
+  readonly entries: readonly KindEntry[];
   readonly isDynamic: boolean;
   readonly #owner: string;
   readonly #pinning: boolean;
@@ -85,9 +85,9 @@ export class DeclaredKinds {
   readonly #pins = new Map<Cluster, Map<WatchSource, InformerHandle>>();
 
   /** With `pins`, a named kind's watch outlives its readers. */
-  constructor(owner: string, usages: readonly KindEntry[], { pins }: { pins: boolean }) {
-    this.usages = usages;
-    this.isDynamic = !usages.every(isStatic);
+  constructor(owner: string, entries: readonly KindEntry[], { pins }: { pins: boolean }) {
+    this.entries = entries;
+    this.isDynamic = !entries.every(isStatic);
     this.#owner = owner;
     this.#pinning = pins;
   }
@@ -95,36 +95,36 @@ export class DeclaredKinds {
   /** The first entry that allows the call. Throws what to change where none does. */
   resolve(cluster: Cluster, need: Need): WatchSource {
     const kind = checkedKind(need.kind);
-    const fits = (usage: KindEntry): boolean => rules.every((it) => it.fits(usage, need, cluster));
-    const usage =
-      this.usages.find((it) => namesKind(it, kind) && fits(it)) ??
-      this.usages.find((it) => !isStatic(it) && fits(it));
-    if (usage) return this.sourceOf(usage, kind, need.namespace);
-    throw new KubeloopError(`${this.#owner} ${problemOf(this.usages, need, cluster)}`);
+    const fits = (entry: KindEntry): boolean => rules.every((it) => it.fits(entry, need, cluster));
+    const entry =
+      this.entries.find((it) => namesKind(it, kind) && fits(it)) ??
+      this.entries.find((it) => !isStatic(it) && fits(it));
+    if (entry) return this.sourceOf(entry, kind, need.namespace);
+    throw new KubeloopError(`${this.#owner} ${problemOf(this.entries, need, cluster)}`);
   }
 
-  sourceOf(usage: KindEntry, kind: Resource, namespace: string | undefined): WatchSource {
-    const scope = usage.namespaces ? namespace : '';
-    const id = `${this.usages.indexOf(usage)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
+  sourceOf(entry: KindEntry, kind: Resource, namespace: string | undefined): WatchSource {
+    const scope = entry.namespaces ? namespace : '';
+    const id = `${this.entries.indexOf(entry)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
     let source = this.#sources.get(id);
     if (!source) {
-      const spec = informerSpecOf(usage, kind, namespace);
+      const spec = informerSpecOf(entry, kind, namespace);
       this.#sources.set(
         id,
-        (source = { usage, spec, watch: watchId(spec), id: String(this.#sources.size) }),
+        (source = { entry, spec, watch: watchId(spec), id: String(this.#sources.size) }),
       );
     }
     return source;
   }
 
-  sourcesOf(usage: StaticKindEntry): WatchSource[] {
-    return watchedNamespaces(usage, usage.kind).map((it) => this.sourceOf(usage, usage.kind, it));
+  sourcesOf(entry: StaticKindEntry): WatchSource[] {
+    return watchedNamespaces(entry, entry.kind).map((it) => this.sourceOf(entry, entry.kind, it));
   }
 
   /** A reader's own hold on the source's watch. */
   acquire(cluster: Cluster, source: WatchSource): InformerHandle {
-    const { usage, spec, watch } = source;
-    if (this.#pinning && isStatic(usage) && usage.kind.version === spec.kind.version)
+    const { entry, spec, watch } = source;
+    if (this.#pinning && isStatic(entry) && entry.kind.version === spec.kind.version)
       this.pin(cluster, source);
     return cluster.cache.acquire(spec, { id: watch });
   }
@@ -152,11 +152,11 @@ export class DeclaredKinds {
 }
 
 /** Why no entry allows the call: the first rule that leaves none. */
-function problemOf(usages: readonly KindEntry[], need: Need, cluster: Cluster): string {
+function problemOf(entries: readonly KindEntry[], need: Need, cluster: Cluster): string {
   const { kind, write } = need;
   let left = [
-    ...usages.filter((it) => namesKind(it, kind)),
-    ...usages.filter((it) => !isStatic(it)),
+    ...entries.filter((it) => namesKind(it, kind)),
+    ...entries.filter((it) => !isStatic(it)),
   ];
   for (const rule of rules) {
     const [first] = left;

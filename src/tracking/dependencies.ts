@@ -14,13 +14,13 @@ interface Entry {
 
 /** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
 export class Dependencies {
-  readonly wake: (cause: WakeReason) => void;
+  readonly wake: (reason: WakeReason) => void;
   /** The run that is writing. A change names this set as its writer, and so leads others to it. */
   author: Author | undefined;
   readonly #bySource = new Map<object, Map<string, Entry>>();
   #round = 0;
 
-  constructor(wake: (cause: WakeReason) => void) {
+  constructor(wake: (reason: WakeReason) => void) {
     this.wake = wake;
   }
 

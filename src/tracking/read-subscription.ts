@@ -2,16 +2,18 @@ import type { InformerHandle } from '../cache/cache.js';
 import type { Informer } from '../cache/informer.js';
 import type { Query } from '../cache/query.js';
 import type { Change, Subscription } from '../cache/subscriptions.js';
-import type { KubernetesObject } from '../objects/types.js';
-import { wakeReasonOf } from './wake-reason.js';
+import { transformFailureOf } from '../cache/transform.js';
 import type { KindEntry } from '../definition/kind-entry.js';
+import { isSecret } from '../objects/resource.js';
+import type { KubernetesObject } from '../objects/types.js';
 import type { Dependencies, Dependency } from './dependencies.js';
+import { wakeReasonOf } from './wake-reason.js';
 
 /** One read that wakes its reader. There is one for each thing that each key read, so it is kept small. */
 export class ReadSubscription implements Subscription, Dependency {
   readonly cluster: string;
   readonly informer: Informer;
-  readonly usage: KindEntry;
+  readonly entry: KindEntry;
   readonly target: string | Query;
   readonly #release: () => void;
   readonly #reader: Dependencies;
@@ -21,7 +23,7 @@ export class ReadSubscription implements Subscription, Dependency {
   constructor(
     cluster: string,
     { informer, release }: InformerHandle,
-    usage: KindEntry,
+    entry: KindEntry,
     target: string | Query,
     reader: Dependencies,
     quiet: boolean,
@@ -30,14 +32,14 @@ export class ReadSubscription implements Subscription, Dependency {
     this.informer = informer;
     this.target = target;
     this.#release = release;
-    this.usage = usage;
+    this.entry = entry;
     this.#reader = reader;
     this.quiet = quiet;
     informer.subscribe(this);
   }
 
   get hearsOfOutages(): boolean {
-    return this.usage.syncTimeout !== undefined;
+    return this.entry.syncTimeout !== undefined;
   }
 
   /** What it selects now, as much of each as is cached. */
@@ -53,18 +55,36 @@ export class ReadSubscription implements Subscription, Dependency {
     const { kind } = this.informer.spec;
     if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
     if (this.quiet || change.writer === this.#reader) return;
-    const { target } = this;
-    const { before, after } = change;
-    const moved =
-      typeof target !== 'string' &&
-      before &&
-      after &&
-      target.matches(before) !== target.matches(after);
-    if (moved || this.usage.counts(change)) this.#reader.wake(wakeReasonOf(cluster, kind, change));
+    if (
+      this.entry.shouldWake(change, this.informer.callbackFailed) ||
+      this.#changesSelection(change)
+    )
+      this.#reader.wake(wakeReasonOf(cluster, kind, change));
   }
 
   release(): void {
     this.informer.unsubscribe(this);
     this.#release();
   }
+
+  /** Whether an edit moved the object into or out of a list, or broke or mended a callback. `wakeOn` cannot hide that. */
+  #changesSelection({ before, after }: Change): boolean {
+    const { target } = this;
+    if (!before || !after) return false;
+    if (typeof target === 'string')
+      return !transformFailureOf(before) !== !transformFailureOf(after);
+    return (
+      target.matches(before) !== target.matches(after) ||
+      !target.failureOf(before) !== !target.failureOf(after)
+    );
+  }
+}
+
+/** The cached Secrets that a key has read. */
+export function secretsReadBy(dependencies: Dependencies): KubernetesObject[] {
+  return dependencies
+    .list('all')
+    .flatMap((it) =>
+      it instanceof ReadSubscription && isSecret(it.informer.spec.kind) ? it.objects : [],
+    );
 }

@@ -1,14 +1,36 @@
+/*
+ * A read is a subscription. This file is where a call of `ctx` becomes one.
+ *
+ * Guarantees:
+ *   - A read subscribes first and reads second, so no change can fall between the two. It subscribes
+ *     whether or not it finds anything, and also if it throws.
+ *   - A read answers only from a cache that is `ready`. It waits while the cache syncs, and throws
+ *     while the cache has failed. It never reports an object as absent because it could not look.
+ *   - Only declared kinds can be read or written (`DeclaredKinds`), except through `ctx.live`.
+ *   - Every write goes through the cluster's cache, so the next read sees it (`cache/mutation-cache.ts`).
+ *   - Every call belongs to its run (`CallScope`): it ends with the run's signal, and a write is refused
+ *     once this replica has lost its Lease.
+ *
+ * Subscriptions live in the key's `Dependencies`. A run that returns drops those that it did not use.
+ *
+ * What can go wrong: a call that fails because of its cluster is noted in `failedClusters`, even if the
+ * user's code catches the error. Nothing is then pruned in that cluster, the key is retried, and the
+ * cluster's recovery wakes it. `failures.ts` says which errors count.
+ */
 import type { Informer } from '../cache/informer.js';
 import { createQuery, type IndexTerm, type Query } from '../cache/query.js';
 import { readCached, readObject, readObjects, type Read } from '../cache/reads.js';
 import { UnavailableError } from '../cache/unavailable.js';
-import type { ApiReply, ApiRequest, Channel } from '../client/channel.js';
-import { Discovery } from '../client/discovery.js';
+import type { ApiReply, Channel } from '../client/channel.js';
 import { isPathSegment, keyOf } from '../client/paths.js';
 import { ResourceClient } from '../client/resource-client.js';
 import type { Client, DiscoveredResource, KindQuery } from '../client/types.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { CachedListOptions, ClusterReads } from '../definition/cluster-context.js';
+import { StillSyncingError } from '../definition/errors.js';
 import { merged } from '../objects/json.js';
 import { formatGroupKind, type Resource } from '../objects/resource.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import {
   formatFields,
   formatLabels,
@@ -23,44 +45,45 @@ import {
   type ObjectKey,
   type ObjectRef,
 } from '../objects/types.js';
-import { abortable, AbortScope } from '../support/abort.js';
+import { abortable, AbortScope, type Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { lazyProperty } from '../support/lazy.js';
-import type { CachedListOptions, ClusterReads } from '../definition/context.js';
-import type { LoopDetector } from '../diagnostics/loop-detector.js';
-import { StillSyncingError } from '../definition/errors.js';
-import type { Cluster } from '../cluster/cluster.js';
+import type { CallScope } from './call-scope.js';
 import type { DeclaredKinds, WatchSource } from './declared-kinds.js';
 import type { Dependencies } from './dependencies.js';
 import { countsAsFailure, isOutage } from './failures.js';
+import { createLiveClient } from './live-client.js';
+import type { CallObserver } from './observer.js';
 import { ReadSubscription } from './read-subscription.js';
-import type { CallScope } from './call-scope.js';
 
 export interface TrackedClientOptions {
-  readonly run: CallScope;
-  readonly catalog: DeclaredKinds;
+  readonly callScope: CallScope;
+  readonly declaredKinds: DeclaredKinds;
   readonly dependencies: Dependencies;
-  readonly trace?: LoopDetector;
+  readonly observer?: CallObserver;
+  /** Is given every Secret that a call sends or returns. */
+  readonly redactor?: SecretRedactor;
   readonly fieldManager: string;
   /** The namespace of a bare name. */
   readonly namespace: string | undefined;
   /** The cluster's name. */
   readonly name: string;
+  /** Whether it is the cluster of the reconciled object. */
   readonly isHome: boolean;
-  /** False turns a reader away from a cache that is syncing, to be woken when it has. */
+  /** If false, a read throws while its cache syncs, and the reader is woken when it has. */
   readonly waits?: boolean;
-  /** Gives up the calls through this access before the run ends. */
-  readonly signal?: AbortSignal;
+  /** Cancels this client's calls before the run ends. */
+  readonly signal?: Signal;
   /** Finds the cluster, or throws why it cannot be used. */
   cluster(): Cluster | Promise<Cluster>;
 }
 
-/** How long the cache of a cluster other than the hub may sync before its readers are turned away. */
-const memberSyncWait = 10_000;
+/** Outside the hub, reads stop waiting for a cache that has been syncing for this long. */
+const memberSyncTimeoutMs = 10_000;
 
 const withLive = lazyProperty<'live', Client>('live');
 
-/** One run's way into one cluster: tracked reads, and a client whose writes the cache learns of. */
+/** One run's reads and writes in one cluster. */
 export class TrackedClient {
   readonly options: TrackedClientOptions;
   #cluster: Cluster | undefined;
@@ -74,7 +97,7 @@ export class TrackedClient {
 
   /** The part of `ctx` that reads. */
   reads(): ClusterReads {
-    const live = (): Client => (this.#live ??= this.#createLive());
+    const live = (): Client => (this.#live ??= createLiveClient(this));
     const tracked: Omit<ClusterReads, 'live'> = {
       get: (kind, ref) => this.call((cluster) => this.get(cluster, kind, ref)),
       list: (kind, options) => this.call((cluster) => this.#list(cluster, kind, options)),
@@ -83,31 +106,40 @@ export class TrackedClient {
     return withLive(tracked, live);
   }
 
-  /** For use within `call`. Its failures are the caller's to judge. */
+  /** Uncached, and for use within `call` only. The cache learns of its writes. */
   get client(): Client {
-    return (this.#client ??= this.#createClient(this.#runChannel(this.#cluster!)));
+    return (this.#client ??= this.#createClient(this.#cluster!));
   }
 
-  /** One call of `ctx`, as part of the run. */
+  /** Runs one call of `ctx` as part of the run. `isFailure` says which errors count against the cluster. */
   call<T>(
     work: (cluster: Cluster) => Promise<T>,
     isFailure: (error: unknown, isHome: boolean) => boolean = countsAsFailure,
   ): Promise<T> {
-    const { run, name, isHome, trace } = this.options;
-    return run.track(async () => {
+    const { callScope, redactor, signal } = this.options;
+    return callScope.track(async () => {
       try {
-        this.#cluster ??= await this.options.cluster();
+        this.#cluster ??= await (signal
+          ? abortable(Promise.resolve(this.options.cluster()), signal)
+          : this.options.cluster());
         this.#checkPresent(this.#cluster);
         const result = await work(this.#cluster);
-        trace?.secrets.addFrom(result);
+        redactor?.addFrom(result);
         return result;
       } catch (error) {
-        if (isOutage(error)) this.awaitRecovery(this.#cluster);
-        if (isFailure(error, isHome) && !run.failedClusters.has(name))
-          run.failedClusters.set(name, error);
+        this.noteError(error, isFailure);
         throw error;
       }
     });
+  }
+
+  /** Has the key retried if the error is a failure, and woken when the cluster recovers from an outage. */
+  noteError(error: unknown, isFailure: (error: unknown, isHome: boolean) => boolean): void {
+    const { callScope, name, isHome, signal } = this.options;
+    if (isOutage(error)) this.#awaitRecovery();
+    // After a cancelled call the run has not seen or written all that it meant to.
+    const counts = signal?.aborted || isFailure(error, isHome);
+    if (counts && !callScope.failedClusters.has(name)) callScope.failedClusters.set(name, error);
   }
 
   keyOf(kind: Resource, ref: ObjectRef): ObjectKey {
@@ -120,13 +152,17 @@ export class TrackedClient {
     ref: ObjectRef,
   ): Promise<T | undefined> {
     const key = this.keyOf(kind, ref);
-    const source = this.options.catalog.resolve(cluster, { kind, namespace: key.namespace });
+    const source = this.options.declaredKinds.resolve(cluster, { kind, namespace: key.namespace });
     // No object can have such a name, and it must not be taken for another's key.
     if (!isPathSegment(key.name) || !isPathSegment(key.namespace ?? '')) return undefined;
     return this.getFrom(cluster, source, key) as Promise<T | undefined>;
   }
 
-  getFrom(cluster: Cluster, source: WatchSource, key: ObjectKey): Promise<KubernetesObject | undefined> {
+  getFrom(
+    cluster: Cluster,
+    source: WatchSource,
+    key: ObjectKey,
+  ): Promise<KubernetesObject | undefined> {
     return readObject(this.subscribe(cluster, source, formatKey(key)), key, true);
   }
 
@@ -138,9 +174,9 @@ export class TrackedClient {
 
   /** Registers the reader before anything is read. With `quiet`, only the cache's recovery wakes it. */
   subscribe(cluster: Cluster, source: WatchSource, target: string | Query, quiet = false): Read {
-    const { dependencies, catalog, run } = this.options;
-    run.checkActive();
-    // Joined, since a template would keep each of its parts alive.
+    const { dependencies, declaredKinds, callScope } = this.options;
+    callScope.checkActive();
+    // `join` gives a flat string. A template literal would keep each of its parts in memory.
     const id = [source.id, Number(quiet), typeof target === 'string' ? target : target.id].join(
       ' ',
     );
@@ -150,8 +186,8 @@ export class TrackedClient {
       () =>
         new ReadSubscription(
           cluster.name,
-          catalog.acquire(cluster, source),
-          source.usage,
+          declaredKinds.acquire(cluster, source),
+          source.entry,
           target,
           dependencies,
           quiet,
@@ -159,24 +195,25 @@ export class TrackedClient {
     );
     const { informer } = subscription;
     const ready = async (): Promise<void> => {
-      const scope = new AbortScope(run.scope, this.options.signal);
-      const longest = Math.min(
-        source.usage.syncTimeout ?? Infinity,
-        cluster.role === 'hub' ? Infinity : memberSyncWait,
+      const scope = new AbortScope(callScope.abortScope, this.options.signal);
+      const syncTimeout = Math.min(
+        source.entry.syncTimeout ?? Infinity,
+        cluster.role === 'hub' ? Infinity : memberSyncTimeoutMs,
       );
-      const patience = informer.stateSince + longest - performance.now();
+      const remaining = informer.stateSince + syncTimeout - performance.now();
       const late = (): Error => stillSyncing(cluster, informer);
-      if (this.options.waits === false || patience <= 0) scope.abort(late());
-      else if (patience < Infinity) scope.abortAfter(patience, late);
+      if (this.options.waits === false || remaining <= 0) scope.abort(late());
+      else if (remaining < Infinity) scope.abortAfter(remaining, late);
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
     };
     return { informer, subscription, channel: this.#runChannel(cluster), ready };
   }
 
   /** Wakes the reader when the cluster can be used again. */
-  awaitRecovery(cluster: Cluster | undefined): void {
-    const { dependencies, run } = this.options;
-    if (!cluster || run.scope.aborted) return;
+  #awaitRecovery(): void {
+    const cluster = this.#cluster;
+    const { dependencies, callScope } = this.options;
+    if (!cluster || callScope.abortScope.aborted) return;
     const topic = { type: 'recovery', cluster: cluster.name } as const;
     dependencies.follow(cluster, 'recovery', topic, (wake) => {
       cluster.recoveryListeners.add(wake);
@@ -191,10 +228,10 @@ export class TrackedClient {
   ): Promise<T[]> {
     const namespace = (kind?.scope === 'Namespaced' && options.namespace) || undefined;
     const selection = { labels: parseLabels(options.labels), fields: parseFields(options.fields) };
-    const source = this.options.catalog.resolve(cluster, { kind, namespace, selection });
-    const { usage, spec } = source;
+    const source = this.options.declaredKinds.resolve(cluster, { kind, namespace, selection });
+    const { entry, spec } = source;
     const terms = Object.entries(options.index ?? {}).map(([name, value]) => {
-      const indexer = usage.indexes.get(name);
+      const indexer = entry.indexes.get(name);
       if (indexer) return { indexer, values: [value] };
       throw new KubeloopError(
         `${kind.kind} has no index "${name}"; add it to the indexes of its entry in uses`,
@@ -202,7 +239,7 @@ export class TrackedClient {
     });
     // The watch has applied its own field selectors already.
     const fields = selection.fields.filter(
-      (it) => !usage.fields.some((own) => formatFields([own]) === formatFields([it])),
+      (it) => !entry.fields.some((own) => formatFields([own]) === formatFields([it])),
     );
     if (spec.metadataOnly && fields.some(({ path }) => !path.startsWith('metadata.'))) {
       throw new KubeloopError(
@@ -212,7 +249,7 @@ export class TrackedClient {
     const name = fields.find(({ path, equal }) => equal && path === 'metadata.name')?.value;
     const isOneKey = name && terms.length === 0 && (namespace || kind.scope === 'Cluster');
     if (isOneKey && isPathSegment(name) && isPathSegment(namespace ?? '')) {
-      // Read by its key, it needs no index, and waits for no doubt about its neighbours.
+      // A read by key needs no index, and does not refresh the stale keys of other objects.
       const key = { namespace, name };
       const object = await readObject(this.subscribe(cluster, source, formatKey(key)), key, false);
       const isSelected =
@@ -230,83 +267,63 @@ export class TrackedClient {
     cluster: Cluster,
     { group, kind, version }: KindQuery,
   ): Promise<DiscoveredResource | undefined> {
-    const { dependencies, catalog, run } = this.options;
+    const { dependencies, declaredKinds, callScope } = this.options;
     const query = { group, kind, version };
-    run.checkActive();
+    callScope.checkActive();
     const subscription = dependencies.follow(
       cluster,
       `kind ${formatGroupKind(query)} ${version}`,
       { type: 'kind', cluster: cluster.name, kind: query },
-      (wake) => cluster.kinds.subscribe(query, catalog.isDynamic, wake),
+      (wake) => cluster.kinds.subscribe(query, declaredKinds.isDynamic, wake),
     );
-    return abortable(abortable(subscription.read(), run.scope), this.options.signal);
+    return abortable(abortable(subscription.read(), callScope.abortScope), this.options.signal);
   }
 
   #checkPresent({ signal }: Cluster): void {
     if (signal.aborted) throw new UnavailableError((signal.reason as Error).message);
   }
 
-  #createLive(): Client {
-    const client = this.#createClient(this.#liveChannel());
-    this.options.trace?.witness?.followLive(client, this.options);
-    return client;
-  }
-
-  #createClient(channel: Channel): Client {
-    const { namespace, fieldManager, dependencies, trace } = this.options;
+  #createClient(cluster: Cluster): Client {
+    const { namespace, fieldManager, dependencies, observer, redactor, callScope, signal } =
+      this.options;
     return new ResourceClient({
-      channel,
-      discovery: this.#cluster?.discovery ?? new Discovery(),
+      channel: this.#runChannel(cluster),
+      discovery: cluster.discovery,
       namespace: () => namespace,
       fieldManager,
-      observe: async (write, send) => {
-        const cluster = (this.#cluster ??= await this.call(async (it) => it));
-        const observed = (): Promise<ApiReply> => cluster.cache.observe(write, send, dependencies);
-        return trace ? trace.write(cluster, write, this.client, observed) : observed();
+      observe: (write, send, callSignal) => {
+        redactor?.addWrite(write);
+        const sendInTurn = (): Promise<ApiReply> =>
+          cluster.write(write, send, dependencies, [callScope.abortScope, signal, callSignal]);
+        return observer ? observer.write(cluster, write, this.client, sendInTurn) : sendInTurn();
       },
     });
   }
 
   /** The cluster's channel, ended by the run's signal and closed to a replica that lost its Lease. */
   #runChannel({ channel }: Cluster): Channel {
-    const { run, signal } = this.options;
+    const { callScope, signal } = this.options;
     return (this.#channel ??= {
       label: channel.label,
       formats: channel.formats,
       async send(given) {
-        run.checkActive();
+        callScope.checkActive();
         // Again at each try, since a rate limit or a `Retry-After` can outlast the Lease.
         const request =
-          given.method === 'GET' ? given : merged(given, { check: () => run.checkMayWrite() });
+          given.method === 'GET'
+            ? given
+            : merged(given, { check: () => callScope.checkMayWrite() });
         request.check?.();
-        if (!request.signal && !signal) return channel.send(merged(request, { signal: run.scope }));
-        const scope = new AbortScope(run.scope, signal, request.signal);
+        if (!request.signal && !signal)
+          return channel.send(merged(request, { signal: callScope.abortScope }));
+        const scope = new AbortScope(callScope.abortScope, signal, request.signal);
         return channel.send(merged(request, { signal: scope })).finally(() => scope.release());
       },
       async watch(request) {
-        const scope = new AbortScope(run.scope, signal, request.signal);
+        const scope = new AbortScope(callScope.abortScope, signal, request.signal);
         return releasing(scope, channel.watch({ ...request, signal: scope }));
       },
     });
-  }
-
-  #liveChannel(): Channel {
-    const label = (): string => this.#cluster?.channel.label ?? `cluster "${this.options.name}"`;
-    const formats = (): Channel['formats'] => this.#cluster?.channel.formats;
-    const through =
-      <T>(call: (channel: Channel, request: ApiRequest) => Promise<T>) =>
-      (request: ApiRequest): Promise<T> =>
-        this.call((cluster) => call(this.#runChannel(cluster), request), isOutage);
-    return {
-      get label() {
-        return label();
-      },
-      get formats() {
-        return formats();
-      },
-      send: through((channel, request) => channel.send(request)),
-      watch: through((channel, request) => channel.watch(request)),
-    };
   }
 }
 

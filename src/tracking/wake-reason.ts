@@ -1,7 +1,7 @@
 import type { Change } from '../cache/subscriptions.js';
+import type { Key } from '../definition/entries.js';
 import type { Resource } from '../objects/resource.js';
 import type { GroupKind } from '../objects/types.js';
-import type { Key } from '../definition/types.js';
 
 /** A run's key, and then those whose runs led to it. `laps`: how often in a row each has come round again. */
 export type Lineage = readonly { readonly key: Key; readonly laps: number }[];
@@ -59,31 +59,35 @@ export function wakeReasonOf(cluster: string, kind: Resource, change: Change): W
 }
 
 /** The causes of a key's next run, with one more. Successive edits of one object count as one. */
-export function withReason(causes: readonly WakeReason[] | undefined, cause: WakeReason): readonly WakeReason[] {
-  if (!causes) return [cause];
-  if (causes.some((it) => isRepeat(it, cause))) return causes;
-  if (cause.type === 'change') {
-    const at = causes.findIndex((it) => it.type === 'change' && isSequel(it, cause));
-    if (at >= 0) return causes.with(at, { ...cause, before: (causes[at] as ChangeReason).before });
+export function withReason(
+  reasons: readonly WakeReason[] | undefined,
+  reason: WakeReason,
+): readonly WakeReason[] {
+  if (!reasons) return [reason];
+  if (reasons.some((it) => isRepeat(it, reason))) return reasons;
+  if (reason.type === 'change') {
+    const at = reasons.findIndex((it) => it.type === 'change' && isSequel(it, reason));
+    if (at >= 0)
+      return reasons.with(at, { ...reason, before: (reasons[at] as ChangeReason).before });
   }
-  if (causes.length > mostCauses) return causes;
-  return [...causes, causes.length < mostCauses ? cause : more];
+  if (reasons.length > mostCauses) return reasons;
+  return [...reasons, reasons.length < mostCauses ? reason : more];
 }
 
 /** One change reaches a key once for each way in which it depends on the object. */
-function isRepeat(known: WakeReason, cause: WakeReason): boolean {
-  if (known.type === 'cache' && cause.type === 'cache')
-    return known.cluster === cause.cluster && known.kind === cause.kind;
-  if (known.type !== 'change' || cause.type !== 'change') return known === cause;
-  const [a, b] = [known.after ?? known.before, cause.after ?? cause.before];
+function isRepeat(known: WakeReason, reason: WakeReason): boolean {
+  if (known.type === 'cache' && reason.type === 'cache')
+    return known.cluster === reason.cluster && known.kind === reason.kind;
+  if (known.type !== 'change' || reason.type !== 'change') return known === reason;
+  const [a, b] = [known.after ?? known.before, reason.after ?? reason.before];
   return (
-    known.cluster === cause.cluster &&
+    known.cluster === reason.cluster &&
     a?.metadata.uid === b?.metadata.uid &&
-    known.after?.metadata.resourceVersion === cause.after?.metadata.resourceVersion
+    known.after?.metadata.resourceVersion === reason.after?.metadata.resourceVersion
   );
 }
 
-function isSequel(known: ChangeReason, cause: ChangeReason): boolean {
-  const isEdit = cause.before !== undefined && cause.after !== undefined;
-  return isEdit && known.after === cause.before && known.author === cause.author;
+function isSequel(known: ChangeReason, reason: ChangeReason): boolean {
+  const isEdit = reason.before !== undefined && reason.after !== undefined;
+  return isEdit && known.after === reason.before && known.author === reason.author;
 }

@@ -144,6 +144,7 @@ test('indexes find what a scan finds: objects for a query, and queries for a cha
       const [store, subscriptions] = [new Store(), new Subscriptions()];
       const all = queries.map((target) => ({ target, notify() {} }));
       for (const subscription of all) subscriptions.add(subscription);
+      for (const it of queries) store.retain(it);
       for (const [object, removes] of changes) {
         const key = `${object.metadata.namespace}/${object.metadata.name}`;
         const [before, after] = [store.objects.get(key), removes ? undefined : object];

@@ -10,7 +10,7 @@ import { KeyState } from '../../src/controller/reconcile/key-state.js';
 import { jsonEqual } from '../../src/objects/json.js';
 import { isOwnHost } from '../../src/diagnostics/inspect/address.js';
 import { History } from '../../src/diagnostics/inspect/history.js';
-import { SecretRedactor } from '../../src/controller/reconcile/secret-redactor.js';
+import { SecretRedactor } from '../../src/objects/secret-redactor.js';
 
 const { tree } = fc.letrec((tie) => ({
   value: fc.oneof(
@@ -72,7 +72,7 @@ function loopAfter(runs, period, causesOf) {
     const causes = causesOf(n, heat?.lineage ?? []);
     const lineage = lineageOf(key, causes, heat);
     const times = { startedAt: n * period, endedAt: n * period + 1 };
-    heat = nextHotLoopState(heat, causes, { ...times, lineage, marks: [] });
+    heat = nextHotLoopState(heat, causes, { ...times, lineage, writes: [] });
   }
   return loopIn(heat);
 }
@@ -163,14 +163,17 @@ test('a fault in the record of a run costs no write', async () => {
   const fail = () => {
     throw new Error('a fault');
   };
-  const blueprint = { controller: {}, kind: ConfigMap, log: { debug: vi.fn() } };
-  const witness = { writing: () => fail, ended: fail };
-  const trace = new LoopDetector(blueprint, new KeyState(key, fail), () => witness);
-  const write = (send) => trace.write({ name: '' }, { kind: ConfigMap, key }, undefined, send);
+  const spec = { controller: {}, kind: ConfigMap, log: { debug: vi.fn() } };
+  const recorder = { writing: () => fail, ended: fail };
+  const detector = new LoopDetector(
+    { spec, keyState: new KeyState(key, fail), reasons: [] },
+    () => recorder,
+  );
+  const write = (send) => detector.write({ name: '' }, { kind: ConfigMap, key }, undefined, send);
   expect(await write(async () => 'reply')).toBe('reply');
   await expect(write(() => Promise.reject(new Error('refused')))).rejects.toThrow('refused');
-  trace.end({});
-  expect(blueprint.log.debug).toHaveBeenCalledTimes(3);
+  detector.ended({});
+  expect(spec.log.debug).toHaveBeenCalledTimes(3);
 });
 
 test('a server on a public address also answers to addresses and to its own name', () => {

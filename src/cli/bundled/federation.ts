@@ -1,6 +1,10 @@
 import { createClient, resolveConnection } from '../../client/client.js';
 import type { Connection } from '../../client/connection.js';
 import { isNotInstalled } from '../../client/errors.js';
+import { isRecord } from '../../objects/json.js';
+import type { Manifest } from '../../objects/manifests.js';
+import { isDnsLabel, shortHash } from '../../objects/names.js';
+import type { PolicyRule } from '../../objects/types.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from '../../operators/federation/api/core.js';
 import {
   defaultConfig,
@@ -10,10 +14,6 @@ import { configName, defaultNamespace, lockName } from '../../operators/federati
 import type { FederationOptions } from '../../operators/federation/control/installation.js';
 import { federationOperator } from '../../operators/federation/operator.js';
 import { scopes, settingsOf } from '../../operators/federation/rules/config.js';
-import { isRecord } from '../../objects/json.js';
-import type { Manifest } from '../../objects/manifests.js';
-import { isDnsLabel, shortHash } from '../../objects/names.js';
-import type { PolicyRule } from '../../objects/types.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { serveProbes } from '../../runtime/probes.js';

@@ -1,5 +1,5 @@
-import { populatorOperator } from '../../operators/populator/index.js';
 import { isDnsLabel } from '../../objects/names.js';
+import { populatorOperator } from '../../operators/populator/index.js';
 import { UsageError } from '../errors.js';
 import type { Flags } from '../go-flags.js';
 import type { Runnable } from '../runnable.js';

@@ -1,7 +1,7 @@
 import { resolveConnection } from '../../client/client.js';
-import { isWorkspacePath, workspaceConnection } from '../../providers/kcp/addresses.js';
-import { workspaceInitOperator } from '../../operators/workspace-init/index.js';
 import { parseLabels } from '../../objects/selectors.js';
+import { workspaceInitOperator } from '../../operators/workspace-init/index.js';
+import { isWorkspacePath, workspaceConnection } from '../../providers/kcp/addresses.js';
 import { UsageError } from '../errors.js';
 import { readFlag } from '../flag-value.js';
 import type { Flags } from '../go-flags.js';

@@ -1,11 +1,8 @@
+import type { Operator } from '../../index.js';
 import { federationOperator, type FederatedObject } from '../../operators/federation/index.js';
-import {
-  dataSourceValidatorOperator,
-  populatorOperator,
-} from '../../operators/populator/index.js';
+import { dataSourceValidatorOperator, populatorOperator } from '../../operators/populator/index.js';
 import { resourceGroupOperator } from '../../operators/resource-group/index.js';
 import { namespaceInitOperator } from '../../operators/workspace-init/index.js';
-import type { Operator } from '../../index.js';
 import { isConditionTrue, type StatusVerdict } from '../../status.js';
 import { FederatedDeployment, FederatedNamespace, images } from './tenant.js';
 

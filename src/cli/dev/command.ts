@@ -7,11 +7,11 @@ import { writeCertificate } from '../../testing/webhooks.js';
 import { bundled } from '../bundled/index.js';
 import { UsageError } from '../errors.js';
 import { checkModule } from '../load.js';
+import { shellLine } from '../shell.js';
 import { stopSignal } from '../stop-signal.js';
 import { Installer } from './installer.js';
 import type { Description, Settings } from './messages.js';
 import { Reloader } from './reloader.js';
-import { shellLine } from '../shell.js';
 import { joinStage, startStage, type Stage } from './stage.js';
 
 export interface DevFlags {

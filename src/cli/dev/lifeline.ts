@@ -2,8 +2,8 @@
 import type { InitializeHook, LoadHook } from 'node:module';
 import { Socket } from 'node:net';
 import { fileURLToPath } from 'node:url';
-import { lifelineFd } from './messages.js';
 import { killGroup } from '../../testing/control-plane/process-group.js';
+import { lifelineFd } from './messages.js';
 
 let pipe: Socket;
 

@@ -1,9 +1,8 @@
 import { Namespace } from '../../api/core/v1.js';
 import { isNotFound } from '../../client/errors.js';
-import {
-  isNamespaceKind,
-  type FederatedObject,
-} from '../../operators/federation/api/federated.js';
+import { toPlainJson } from '../../objects/json.js';
+import type { Manifest } from '../../objects/manifests.js';
+import { isNamespaceKind, type FederatedObject } from '../../operators/federation/api/federated.js';
 import { noneIfNotInstalled, readLimit } from '../../operators/federation/control/reads.js';
 import { isManaged, obstacleOf } from '../../operators/federation/rules/adoption.js';
 import type { Settings } from '../../operators/federation/rules/config.js';
@@ -17,8 +16,6 @@ import {
 import { stagesOf } from '../../operators/federation/rules/rollout.js';
 import { isPropagated } from '../../operators/federation/rules/setup.js';
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
-import { toPlainJson } from '../../objects/json.js';
-import type { Manifest } from '../../objects/manifests.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { describeChanges } from './changes.js';

@@ -1,5 +1,10 @@
 import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import type { Client, DiscoveredResource } from '../../client/types.js';
+import { crdsOf, type CrdManifest } from '../../deploy/crds.js';
+import { findCondition, isConditionTrue } from '../../objects/conditions.js';
+import { field, isRecord, valueAt } from '../../objects/json.js';
+import { formatPlural, type Resource } from '../../objects/resource.js';
+import { stringifyYaml } from '../../objects/yaml.js';
 import { FederatedTypeConfig } from '../../operators/federation/api/core.js';
 import {
   defaultFederatedApi,
@@ -8,11 +13,6 @@ import {
   type FederatedObject,
 } from '../../operators/federation/api/federated.js';
 import { checkTypeConfig } from '../../operators/federation/rules/type-config.js';
-import { crdsOf, type CrdManifest } from '../../deploy/crds.js';
-import { findCondition, isConditionTrue } from '../../objects/conditions.js';
-import { field, isRecord, valueAt } from '../../objects/json.js';
-import { formatPlural, type Resource } from '../../objects/resource.js';
-import { stringifyYaml } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';
 import { defineCommand, expectWords, outputFlag } from './command.js';
 import { readObjects } from './files.js';

@@ -1,14 +1,11 @@
 import { isAlreadyExists } from '../../client/errors.js';
 import type { DiscoveredResource } from '../../client/types.js';
-import { isNamespaceKind } from '../../operators/federation/api/federated.js';
-import {
-  federate as federatedFrom,
-  isDerived,
-} from '../../operators/federation/rules/federate.js';
-import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { formatPlural, sameKind } from '../../objects/resource.js';
 import type { UnknownObject } from '../../objects/types.js';
 import { stringifyYaml } from '../../objects/yaml.js';
+import { isNamespaceKind } from '../../operators/federation/api/federated.js';
+import { federate as federatedFrom, isDerived } from '../../operators/federation/rules/federate.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { defineCommand, expectWords, namespaceFlag, note, outputFlag } from './command.js';

@@ -1,6 +1,13 @@
 import { createClient, resolveConnection, type ConnectOptions } from '../../client/client.js';
 import { isAlreadyExists } from '../../client/errors.js';
 import type { Client, ClosableClient } from '../../client/types.js';
+import type { Resource } from '../../objects/resource.js';
+import {
+  formatKey,
+  type Draft,
+  type KubernetesObject,
+  type ObjectKey,
+} from '../../objects/types.js';
 import {
   FederatedTypeConfig,
   KubeFedCluster,
@@ -12,13 +19,6 @@ import { isReady } from '../../operators/federation/rules/cluster.js';
 import { settingsOf, type Settings } from '../../operators/federation/rules/config.js';
 import type { Member } from '../../operators/federation/rules/placement.js';
 import { typeOf, type FederatedType } from '../../operators/federation/rules/type-config.js';
-import type { Resource } from '../../objects/resource.js';
-import {
-  formatKey,
-  type Draft,
-  type KubernetesObject,
-  type ObjectKey,
-} from '../../objects/types.js';
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { FlagValues } from '../go-flags.js';

@@ -3,11 +3,11 @@ import { ClusterRole, ClusterRoleBinding, Role, RoleBinding } from '../../api/rb
 import type { Connection } from '../../client/connection.js';
 import { connectionOf } from '../../client/kubeconfig/context.js';
 import { loadKubeconfig } from '../../client/kubeconfig/files.js';
-import { lockName } from '../../operators/federation/api/names.js';
 import type { Fields } from '../../objects/json.js';
 import { isDnsSubdomain } from '../../objects/names.js';
 import type { Resource } from '../../objects/resource.js';
 import type { ObjectKey, ObjectMeta, PolicyRule } from '../../objects/types.js';
+import { lockName } from '../../operators/federation/api/names.js';
 import { UsageError } from '../errors.js';
 import type { Flags, FlagValues } from '../go-flags.js';
 import type { Host } from './host.js';

@@ -1,15 +1,12 @@
 import { Event } from '../../api/core/v1.js';
-import {
-  isNamespaceKind,
-  type FederatedObject,
-} from '../../operators/federation/api/federated.js';
+import { stringifyJson } from '../../objects/json.js';
+import { formatKey, type UnknownObject } from '../../objects/types.js';
+import { stringifyYaml } from '../../objects/yaml.js';
+import { isNamespaceKind, type FederatedObject } from '../../operators/federation/api/federated.js';
 import { managed } from '../../operators/federation/api/names.js';
 import { noneIfNotInstalled } from '../../operators/federation/control/reads.js';
 import { byText } from '../../operators/federation/rules/json.js';
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
-import { stringifyJson } from '../../objects/json.js';
-import { formatKey, type UnknownObject } from '../../objects/types.js';
-import { stringifyYaml } from '../../objects/yaml.js';
 import { computeStatus } from '../../status.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';

@@ -1,6 +1,6 @@
 import type { DiscoveredResource } from '../../client/types.js';
-import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { formatPlural, sameKind } from '../../objects/resource.js';
+import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Host } from './host.js';
 

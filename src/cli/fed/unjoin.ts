@@ -1,6 +1,6 @@
 import { Secret } from '../../api/core/v1.js';
-import { KubeFedCluster } from '../../operators/federation/api/core.js';
 import { formatKey } from '../../objects/types.js';
+import { KubeFedCluster } from '../../operators/federation/api/core.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';
 import {

@@ -1,4 +1,5 @@
 import { createClient, type ConnectOptions } from '../../client/client.js';
+import { stringifyYaml } from '../../objects/yaml.js';
 import {
   describeObject,
   planOf,
@@ -6,7 +7,6 @@ import {
   type Step,
   type Tenant,
 } from '../../operators/workspace-init/engine/plan.js';
-import { stringifyYaml } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';

@@ -2,8 +2,8 @@ import { Namespace } from '../../api/core/v1.js';
 import { apiErrorOf, isAlreadyExists } from '../../client/errors.js';
 import type { Client } from '../../client/types.js';
 import { desiredObjectOf } from '../../controller/children/apply-plan.js';
-import { isBinding, type Step, type Tenant } from '../../operators/workspace-init/engine/plan.js';
 import type { Manifest } from '../../objects/manifests.js';
+import { isBinding, type Step, type Tenant } from '../../operators/workspace-init/engine/plan.js';
 import { messageOf } from '../../support/errors.js';
 import { definitionOf, placed } from './scopes.js';
 

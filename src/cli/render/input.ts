@@ -1,10 +1,10 @@
 import { readLocalFile } from '../../client/local-file.js';
+import { field, isRecord } from '../../objects/json.js';
+import { parseObjects, parseYaml } from '../../objects/yaml.js';
 import { InitTemplate } from '../../operators/workspace-init/engine/kinds.js';
 import type { Tenant } from '../../operators/workspace-init/engine/plan.js';
 import { namespaceTenant } from '../../operators/workspace-init/namespaces/progress.js';
 import { workspaceTenant } from '../../operators/workspace-init/workspaces/initializer.js';
-import { field, isRecord } from '../../objects/json.js';
-import { parseObjects, parseYaml } from '../../objects/yaml.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { labelOf } from '../manifest-files.js';

@@ -1,7 +1,7 @@
-import type { Step } from '../../operators/workspace-init/engine/plan.js';
 import { valueAt } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import type { Resource } from '../../objects/resource.js';
+import type { Step } from '../../operators/workspace-init/engine/plan.js';
 
 /** The CRD among the steps that defines this step's kind. */
 export function definitionOf({ kind }: Step, steps: readonly Step[]): Manifest | undefined {

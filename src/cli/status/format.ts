@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
-import { overallStatus, unready, type Row } from '../../operators/resource-group/tree.js';
 import { formatKey } from '../../objects/types.js';
+import { overallStatus, unready, type Row } from '../../operators/resource-group/tree.js';
 import { printable } from '../../support/log.js';
 
 const colours = {

@@ -1,7 +1,7 @@
 import { readLocalFile } from '../../client/local-file.js';
+import { parseApiVersion } from '../../objects/resource.js';
 import { idOf } from '../../operators/resource-group/members.js';
 import type { MemberRef } from '../../operators/resource-group/resource.js';
-import { parseApiVersion } from '../../objects/resource.js';
 import { readStatusRules, type StatusRule } from '../../status.js';
 import { KubeloopError } from '../../support/errors.js';
 import { labelOf, readManifests } from '../manifest-files.js';

@@ -1,4 +1,5 @@
 import { Cache } from '../../cache/cache.js';
+import { CallbackLog } from '../../cache/callback-log.js';
 import type { Informer } from '../../cache/informer.js';
 import { KindTracker, type KindSubscription } from '../../cache/kind-tracker.js';
 import { Reflector } from '../../cache/reflector.js';
@@ -9,13 +10,13 @@ import { isForbidden } from '../../client/errors.js';
 import { isPathSegment } from '../../client/paths.js';
 import { getObject } from '../../client/reads.js';
 import { Requester } from '../../client/requester.js';
+import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { isGroupKind } from '../../operators/resource-group/members.js';
 import type { Reader } from '../../operators/resource-group/observe.js';
 import { keepSummary } from '../../operators/resource-group/summary.js';
-import { formatGroupKind, type Resource } from '../../objects/resource.js';
-import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import type { ComputeOptions } from '../../status.js';
-import { Notifier, AbortScope } from '../../support/abort.js';
+import { AbortScope, Notifier } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { createLogger } from '../../support/log.js';
 
@@ -44,10 +45,12 @@ export class WatchingReader implements Reader {
     // Failures show in the rows that they concern.
     const log = createLogger({ level: 'silent' });
     this.#channel = new Requester(connection, { log, userAgent: 'kubeloop' });
+    const callbackLog = new CallbackLog();
     this.#cache = new Cache({
       log,
       announce: 'debug',
-      feed: (spec, sink) => new Reflector(this.#channel, spec, sink),
+      feed: (spec, sink) => new Reflector(this.#channel, spec, sink, { mayLag: true }),
+      callbackFailed: (failure) => callbackLog.report(failure, log, this.label),
       changed: this.#changed,
     });
     this.#tracker = new KindTracker(this.#channel, this.#discovery, this.#cache);
@@ -83,7 +86,7 @@ export class WatchingReader implements Reader {
       // Whoever may apply an object may get it, but perhaps not list its kind.
       const object = await this.#fetch(kind, key);
       const { transform } = informer.spec;
-      return object && transform ? transformed(object, transform) : object;
+      return object && transform ? transformed(object, transform, informer.callbackFailed) : object;
     }
   };
 

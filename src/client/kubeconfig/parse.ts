@@ -1,7 +1,7 @@
 import { resolve, sep } from 'node:path';
+import { formatSize } from '../../support/size.js';
 import type { ExecPlugin } from '../connection.js';
 import { largestFile } from '../local-file.js';
-import { formatSize } from '../../support/size.js';
 import type { ClusterEntry, ContextEntry, Kubeconfig, UserEntry } from './document.js';
 import { Fields, kubeconfigError } from './fields.js';
 

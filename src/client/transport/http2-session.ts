@@ -18,6 +18,7 @@ export class Http2Session {
   #streams = 0;
   #timer: NodeJS.Timeout | undefined;
   #failure: string | undefined;
+  #hasStalled = false;
 
   private constructor(
     socket: Socket,
@@ -53,7 +54,7 @@ export class Http2Session {
     const session = opened.#session;
     const settled = new Promise((resolve, reject) => {
       session.once('remoteSettings', resolve);
-      session.once('close', () => reject(new Interrupted(opened.#cause(), true)));
+      session.once('close', () => reject(opened.#interruption(true)));
     });
     try {
       await abortable(settled, options.signal);
@@ -86,7 +87,7 @@ export class Http2Session {
         stopListening();
         if (--this.#streams === 0 && !this.#session.destroyed) this.#session.unref();
         const refused = stream.rstCode === constants.NGHTTP2_REFUSED_STREAM;
-        if (!answered) reject(new Interrupted(this.#cause(), refused));
+        if (!answered) reject(this.#interruption(refused));
       });
       let answered = false;
       stream.once('response', (reply) => {
@@ -95,7 +96,7 @@ export class Http2Session {
       });
       // Node ends a stream that lost its connection as if it were complete.
       stream.prependOnceListener('end', () => {
-        if (stream.rstCode) stream.emit('error', new Interrupted(this.#cause()));
+        if (stream.rstCode) stream.emit('error', this.#interruption());
       });
       if (body !== undefined && !stream.destroyed) stream.end(body);
     });
@@ -109,22 +110,24 @@ export class Http2Session {
   destroy(cause = 'the connection was closed'): void {
     this.#failure ??= cause;
     clearTimeout(this.#timer);
-    this.#session.destroy(new Interrupted(cause));
+    this.#session.destroy(this.#interruption());
     // A stalled peer would never finish a graceful shutdown.
     this.#socket.destroy();
   }
 
-  #cause(): string {
-    return this.#failure ?? 'the connection was lost';
+  #interruption(harmless = false): Interrupted {
+    const cause = this.#failure ?? 'the connection was lost';
+    return new Interrupted(cause, { harmless, timedOut: this.#hasStalled });
   }
 
   #checkLater(): void {
     this.#whenSilentFor(this.#timeouts.pingInterval, () => {
       if (this.#streams === 0) return this.destroy();
       this.#session.ping(() => {});
-      this.#whenSilentFor(this.#timeouts.ping, () =>
-        this.destroy('the connection stalled: a ping got no answer'),
-      );
+      this.#whenSilentFor(this.#timeouts.ping, () => {
+        this.#hasStalled = true;
+        this.destroy('the connection stalled: a ping got no answer');
+      });
     });
   }
 

@@ -24,9 +24,12 @@ export interface HttpResponse {
 export class Interrupted extends Error {
   /** The server is known not to have acted on the request. */
   readonly harmless: boolean;
+  /** The server was silent for too long. */
+  readonly timedOut: boolean;
 
-  constructor(message: string, harmless = false) {
+  constructor(message: string, { harmless = false, timedOut = false } = {}) {
     super(message);
+    this.timedOut = timedOut;
     this.harmless = harmless;
   }
 }

@@ -1,3 +1,4 @@
+import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { coversApplied, ownsPath, type FieldSet } from '../../objects/field-set.js';
 import {
   canonicalJson,
@@ -20,7 +21,6 @@ import {
   type ObjectMeta,
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { ApplyOptions } from '../../definition/context.js';
 import { withoutBookkeeping } from './ownership.js';
 
 export interface DesiredObject extends Fields {
@@ -28,7 +28,7 @@ export interface DesiredObject extends Fields {
 }
 
 /** What one `apply` wants, in the form that is compared and sent. */
-export interface Intent {
+export interface ApplyIntent {
   /** With the initial fields. */
   readonly whole: DesiredObject;
   /** Without them. */
@@ -46,7 +46,11 @@ export interface LastApplied {
 }
 
 /** The user's object as plain JSON, with its type and key, and with nothing that only a server sets. */
-export function desiredObjectOf(kind: Resource, key: Partial<ObjectKey>, draft: DesiredObject): DesiredObject {
+export function desiredObjectOf(
+  kind: Resource,
+  key: Partial<ObjectKey>,
+  draft: DesiredObject,
+): DesiredObject {
   const object: Record<string, unknown> = toPlainJson(draft);
   if (object.kind !== undefined && object.kind !== kind.kind) {
     throw new KubeloopError(
@@ -68,7 +72,7 @@ export function intentOf(
   whole: DesiredObject,
   annotation: string,
   options: ApplyOptions,
-): Intent {
+): ApplyIntent {
   const initial = (options.initial ?? []).map((pointer) => {
     const stated = isSecret(kind) ? pointer.replace(/^\/stringData(?=\/|$)/, '/data') : pointer;
     if (stated.startsWith('/')) return parsePointer(stated);
@@ -85,10 +89,10 @@ export function intentOf(
 
 /** Whether sending the intent again would change nothing. */
 export function isInEffect(
-  intent: Intent,
+  intent: ApplyIntent,
   live: KubernetesObject,
   owned: FieldSet | undefined,
-  receipt: LastApplied | undefined,
+  lastApplied: LastApplied | undefined,
 ): boolean {
   if (live.metadata.annotations?.[intent.annotation] !== intent.hash) return false;
   const data = Object.entries(intent.secretData ?? {});
@@ -97,13 +101,13 @@ export function isInEffect(
     typeof text === 'string' ? text.replace(/[\r\n]/g, '') : (text ?? '');
   if (data.some(([name, value]) => bare(valueAt(live, ['data', name])) !== bare(value)))
     return false;
-  if (receipt?.resourceVersion === live.metadata.resourceVersion) return true;
+  if (lastApplied?.resourceVersion === live.metadata.resourceVersion) return true;
   if (!owned) return false;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.lasting;
-  const { name: _name, namespace: _namespace, generateName: _prefix, ...marks } = metadata;
+  const { name: _name, namespace: _namespace, generateName: _prefix, ...ownership } = metadata;
   return (
-    coversApplied(owned, merged(content, { metadata: marks }), live) ||
-    jsonEqual(receipt?.owned, owned)
+    coversApplied(owned, merged(content, { metadata: ownership }), live) ||
+    jsonEqual(lastApplied?.owned, owned)
   );
 }
 
@@ -112,7 +116,7 @@ export function isInEffect(
  * no stored object has the version 1, so that one allows only a creation.
  */
 export function bodyOf(
-  intent: Intent,
+  intent: ApplyIntent,
   live: KubernetesObject | undefined,
   owned: FieldSet | undefined,
   exact: boolean,

@@ -39,21 +39,25 @@ export function locationId({ cluster, group, kind, namespace, labelled }: ChildL
   return JSON.stringify([cluster, group, kind, namespace, labelled]);
 }
 
-export function locationsOf({ kind, metadata }: KubernetesObject, marks: OwnershipKeys): ChildLocation[] {
-  const text = metadata.annotations?.[marks.children];
+export function locationsOf(
+  { kind, metadata }: KubernetesObject,
+  ownership: OwnershipKeys,
+): ChildLocation[] {
+  const text = metadata.annotations?.[ownership.children];
   if (!text) return [];
   try {
     const entries = JSON.parse(text) as Entry[];
     if (entries.every(isSound)) {
       return entries.flatMap(
-        ({ clusters, ...place }) => clusters?.map((cluster) => ({ ...place, cluster })) ?? place,
+        ({ clusters, ...location }) =>
+          clusters?.map((cluster) => ({ ...location, cluster })) ?? location,
       );
     }
   } catch {
     // Reported below.
   }
   throw new KubeloopError(
-    `the annotation ${marks.children} of ${kind} ${formatKey(metadata)} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
+    `the annotation ${ownership.children} of ${kind} ${formatKey(metadata)} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
   );
 }
 
@@ -61,10 +65,10 @@ function isSound({ group, version, kind, plural, scope, clusters = [] }: Entry):
   return [group, version, kind, plural, scope, ...clusters].every((it) => typeof it === 'string');
 }
 
-function entriesOf(places: readonly ChildLocation[]): Entry[] {
+function entriesOf(locations: readonly ChildLocation[]): Entry[] {
   const entries = new Map<string, Entry>();
-  for (const { cluster, ...place } of places) {
-    const blank: Entry = { ...place, clusters: cluster === undefined ? undefined : [] };
+  for (const { cluster, ...location } of locations) {
+    const blank: Entry = { ...location, clusters: cluster === undefined ? undefined : [] };
     const id = canonicalJson(blank);
     if (!entries.has(id)) entries.set(id, blank);
     entries.get(id)!.clusters?.push(cluster!);
@@ -75,24 +79,24 @@ function entriesOf(places: readonly ChildLocation[]): Entry[] {
 /** The merge patch that makes these the parent's places, or `undefined` if they are. */
 export function patchForLocations(
   { metadata }: KubernetesObject,
-  marks: OwnershipKeys,
-  places: readonly ChildLocation[],
+  ownership: OwnershipKeys,
+  locations: readonly ChildLocation[],
 ): Fields | undefined {
-  const unique = new Map(places.map((place) => [locationId(place), place]));
+  const unique = new Map(locations.map((location) => [locationId(location), location]));
   const sorted = [...unique.keys()].sort().map((id) => unique.get(id)!);
   const text = sorted.length > 0 ? canonicalJson(entriesOf(sorted)) : undefined;
   const { finalizers = [], annotations } = metadata;
   const needsFinalizer = sorted.some(({ labelled }) => labelled);
   if (
-    text === annotations?.[marks.children] &&
-    needsFinalizer === finalizers.includes(marks.children)
+    text === annotations?.[ownership.children] &&
+    needsFinalizer === finalizers.includes(ownership.children)
   )
     return undefined;
-  const others = finalizers.filter((name) => name !== marks.children);
+  const others = finalizers.filter((name) => name !== ownership.children);
   return {
     metadata: {
-      annotations: { [marks.children]: text ?? null },
-      finalizers: needsFinalizer ? [...others, marks.children] : others,
+      annotations: { [ownership.children]: text ?? null },
+      finalizers: needsFinalizer ? [...others, ownership.children] : others,
     },
   };
 }

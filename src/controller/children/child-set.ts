@@ -1,12 +1,17 @@
+import { isStatic, type KindEntry } from '../../definition/kind-entry.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { Parent } from './parent.js';
-import type { KindEntry } from '../../definition/kind-entry.js';
-import { isStatic } from '../../definition/kind-entry.js';
 import type { DesiredObject } from './apply-plan.js';
+import {
+  locationId,
+  locationOf,
+  locationsOf,
+  patchForLocations,
+  type ChildLocation,
+} from './child-location.js';
 import { asChild, canRefer, type OwnershipKeys } from './ownership.js';
-import { patchForLocations, locationId, locationOf, locationsOf, type ChildLocation } from './child-location.js';
+import type { Parent } from './parent.js';
 
 /** A child's whereabouts. */
 export interface ChildAddress {
@@ -18,7 +23,7 @@ export interface ChildAddress {
 /** The reconciled object as a parent: what one run has said of its children. */
 export class ChildSet {
   readonly parent: Parent;
-  readonly marks: OwnershipKeys;
+  readonly ownership: OwnershipKeys;
   /** The parent's cluster. */
   readonly home: string;
   readonly #prunes: boolean;
@@ -28,54 +33,57 @@ export class ChildSet {
   readonly #unrecorded: ChildLocation[] = [];
   #recorded: { text: string | undefined; ids: Set<string> } | undefined;
 
-  constructor(parent: Parent, marks: OwnershipKeys, home: string, prunes: boolean) {
+  constructor(parent: Parent, ownership: OwnershipKeys, home: string, prunes: boolean) {
     this.parent = parent;
-    this.marks = marks;
+    this.ownership = ownership;
     this.home = home;
     this.#prunes = prunes;
   }
 
   /** The statement with this parent as its owner. */
-  own(statement: DesiredObject, address: ChildAddress): DesiredObject {
+  own(desired: DesiredObject, address: ChildAddress): DesiredObject {
     const { object, readOnly } = this.parent;
     const reference = readOnly ? 'reference' : 'blocking reference';
     const metadata = asChild(
-      statement.metadata,
+      desired.metadata,
       object,
-      this.marks,
+      this.ownership,
       this.#canRefer(address) ? reference : 'labels',
     );
-    return { ...statement, metadata };
+    return { ...desired, metadata };
   }
 
   /** Notes on the parent where the child will be, unless it could be found without. To be awaited before the child is written. */
-  async record(address: ChildAddress, usage: KindEntry): Promise<void> {
+  async record(address: ChildAddress, entry: KindEntry): Promise<void> {
     const byReference = this.#canRefer(address);
-    if (byReference && (isStatic(usage) || !this.#prunes)) return;
+    if (byReference && (isStatic(entry) || !this.#prunes)) return;
     const { cluster, kind, key } = address;
-    const place = locationOf(kind, {
+    const location = locationOf(kind, {
       cluster: cluster === this.home ? undefined : cluster,
-      namespace: usage.namespaces && key.namespace,
+      namespace: entry.namespaces && key.namespace,
       labelled: byReference ? undefined : true,
     });
-    this.#used.add(locationId(place));
-    if (this.#isRecorded(place)) return;
+    this.#used.add(locationId(location));
+    if (this.#isRecorded(location)) return;
     const { deletionTimestamp, finalizers } = this.parent.object.metadata;
-    if (deletionTimestamp && !byReference && !finalizers?.includes(this.marks.children)) {
+    if (deletionTimestamp && !byReference && !finalizers?.includes(this.ownership.children)) {
       throw new KubeloopError(
         `${this.parent.label} is being deleted, so it cannot take on a ${kind.kind} in another namespace or cluster; pass {owner: false}, and delete it yourself`,
       );
     }
     // Those that a fan-out adds while one write is under way all go in the next.
-    this.#unrecorded.push(place);
+    this.#unrecorded.push(location);
     await this.parent.patch((latest) =>
-      patchForLocations(latest, this.marks, [...locationsOf(latest, this.marks), ...this.#unrecorded]),
+      patchForLocations(latest, this.ownership, [
+        ...locationsOf(latest, this.ownership),
+        ...this.#unrecorded,
+      ]),
     );
   }
 
   /** Whether this run has written, or tried to write, a child there. */
-  hasUsed(place: ChildLocation): boolean {
-    return this.#used.has(locationId(place));
+  hasUsed(location: ChildLocation): boolean {
+    return this.#used.has(locationId(location));
   }
 
   /** Whether the address is the parent's own. */
@@ -114,13 +122,14 @@ export class ChildSet {
     return canRefer(this.parent.object, kind, key.namespace, cluster === this.home);
   }
 
-  #isRecorded(place: ChildLocation): boolean {
+  #isRecorded(location: ChildLocation): boolean {
     const { object } = this.parent;
-    const text = object.metadata.annotations?.[this.marks.children];
+    const text = object.metadata.annotations?.[this.ownership.children];
     if (!this.#recorded || this.#recorded.text !== text) {
-      this.#recorded = { text, ids: new Set(locationsOf(object, this.marks).map(locationId)) };
+      this.#recorded = { text, ids: new Set(locationsOf(object, this.ownership).map(locationId)) };
     }
-    const guarded = !place.labelled || object.metadata.finalizers?.includes(this.marks.children);
-    return Boolean(guarded) && this.#recorded.ids.has(locationId(place));
+    const guarded =
+      !location.labelled || object.metadata.finalizers?.includes(this.ownership.children);
+    return Boolean(guarded) && this.#recorded.ids.has(locationId(location));
   }
 }

@@ -29,7 +29,11 @@ export interface OwnershipKeys {
   readonly byParent: Indexer;
 }
 
-export function ownershipKeysOf(operator: string, controller: string, fieldManager?: string): OwnershipKeys {
+export function ownershipKeysOf(
+  operator: string,
+  controller: string,
+  fieldManager?: string,
+): OwnershipKeys {
   const name = `${operator}.${controller}`;
   const readable = name.replace(/[^\w.-]/g, '-').slice(0, longestId - 9);
   const id =
@@ -77,17 +81,17 @@ export function canRefer(
 export function isChildOf(
   { metadata }: KubernetesObject,
   parent: KubernetesObject,
-  marks: OwnershipKeys,
+  ownership: OwnershipKeys,
 ): boolean {
-  return parentUids(metadata, marks.id).includes(parent.metadata.uid);
+  return parentUids(metadata, ownership.id).includes(parent.metadata.uid);
 }
 
 export function isLabelledChildOf(
   { metadata: { labels } }: KubernetesObject,
   parent: KubernetesObject,
-  marks: OwnershipKeys,
+  ownership: OwnershipKeys,
 ): boolean {
-  return parentUids({ labels }, marks.id).includes(parent.metadata.uid);
+  return parentUids({ labels }, ownership.id).includes(parent.metadata.uid);
 }
 
 /** Who controls the object, in words. */
@@ -105,12 +109,15 @@ export type OwnerLink = 'blocking reference' | 'reference' | 'labels';
 export function asChild(
   metadata: ObjectMeta,
   parent: KubernetesObject,
-  marks: OwnershipKeys,
-  bond: OwnerLink,
+  ownership: OwnershipKeys,
+  link: OwnerLink,
 ): ObjectMeta {
   const { uid, name } = parent.metadata;
-  if (bond === 'labels') {
-    const labels = merged(metadata.labels, { [ownerUidLabel]: uid, [controllerLabel]: marks.id });
+  if (link === 'labels') {
+    const labels = merged(metadata.labels, {
+      [ownerUidLabel]: uid,
+      [controllerLabel]: ownership.id,
+    });
     return merged(metadata, { labels });
   }
   const { apiVersion, kind } = parent;
@@ -120,7 +127,7 @@ export function asChild(
     name,
     uid,
     controller: true,
-    ...(bond === 'blocking reference' && { blockOwnerDeletion: true }),
+    ...(link === 'blocking reference' && { blockOwnerDeletion: true }),
   };
   const others = (metadata.ownerReferences ?? []).filter((it) => it.uid !== uid);
   return merged(metadata, { ownerReferences: [...others, reference] });

@@ -1,17 +1,17 @@
 import { trim } from '../../cache/trim.js';
 import { isConflict, isNotFound } from '../../client/errors.js';
+import { SupersededError } from '../../definition/errors.js';
 import { merged, type Fields } from '../../objects/json.js';
 import { compareVersions } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import { SupersededError } from '../../definition/errors.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 
 export interface ParentOptions {
   readonly kind: Resource;
   readonly object: KubernetesObject;
-  readonly access: TrackedClient;
+  readonly tracked: TrackedClient;
   readonly readOnly: boolean;
   /** The cache's present copy. */
   cached(): KubernetesObject | undefined;
@@ -59,9 +59,9 @@ export class Parent {
     change: (latest: KubernetesObject) => Fields | undefined,
     options: ParentPatchOptions = {},
   ): Promise<KubernetesObject> {
-    const { access } = this.#options;
+    const { tracked } = this.#options;
     const earlier = this.#writes;
-    const written = access.call(async () => {
+    const written = tracked.call(async () => {
       await earlier;
       return this.#patch(change, options);
     });
@@ -73,7 +73,7 @@ export class Parent {
     change: (latest: KubernetesObject) => Fields | undefined,
     { subresource, retryConflicts = true }: ParentPatchOptions,
   ): Promise<KubernetesObject> {
-    const { kind, access } = this.#options;
+    const { kind, tracked } = this.#options;
     let latest = retryConflicts ? this.object : this.#known;
     for (let attempt = 1; ; attempt++) {
       const patch = change(latest);
@@ -84,7 +84,7 @@ export class Parent {
       const { resourceVersion } = latest.metadata;
       const metadata = merged(patch.metadata as Fields, { resourceVersion });
       try {
-        const stored = await access.client.patch(kind, latest, merged(patch, { metadata }), {
+        const stored = await tracked.client.patch(kind, latest, merged(patch, { metadata }), {
           subresource,
         });
         return (this.#known = trim(stored));
@@ -103,8 +103,8 @@ export class Parent {
   }
 
   async #reread(): Promise<KubernetesObject> {
-    const { kind, access } = this.#options;
-    const live = await access.client.get(kind, this.#known);
+    const { kind, tracked } = this.#options;
+    const live = await tracked.client.get(kind, this.#known);
     if (live?.metadata.uid === this.#known.metadata.uid) return trim(live);
     throw new SupersededError(`${this.label} was ${live ? 'replaced' : 'deleted'} during its run`);
   }

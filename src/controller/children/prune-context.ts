@@ -1,18 +1,25 @@
 import { isConflict, isNotInstalled } from '../../client/errors.js';
+import { HUB } from '../../definition/entries.js';
+import {
+  coversCluster,
+  isStatic,
+  namesKind,
+  watchedNamespaces,
+  type KindEntry,
+} from '../../definition/kind-entry.js';
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import type { TrackedClient } from '../../tracking/tracked-client.js';
 import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
-import { coversCluster, isStatic, namesKind, watchedNamespaces, type KindEntry } from '../../definition/kind-entry.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
+import { kindAt, type ChildLocation } from './child-location.js';
 import type { ChildSet } from './child-set.js';
 import { controllerLabel, ownerUidLabel } from './ownership.js';
-import { kindAt, type ChildLocation } from './child-location.js';
 
 /** What pruning and finalizing need of a run. */
 export interface PruneContext {
-  readonly family: ChildSet;
-  readonly catalog: DeclaredKinds;
-  access(cluster: string): TrackedClient;
+  readonly childSet: ChildSet;
+  readonly declaredKinds: DeclaredKinds;
+  trackedClient(cluster: string): TrackedClient;
   /** False where the run may have left children out because it could not use the cluster. */
   hasFullView(cluster: string): boolean;
   /** Whether it is certain that the cluster is no member any more. Tracked. */
@@ -21,65 +28,71 @@ export interface PruneContext {
 
 /** A part of a place that one entry of `uses` allows writes in. */
 export interface WritableScope {
-  readonly usage: KindEntry;
+  readonly entry: KindEntry;
   /** In the version that `uses` has, which may be newer than the recorded one. */
   readonly kind: Resource;
   readonly namespace: string | undefined;
 }
 
 /** `uses` may have changed since the place was recorded, so its parts are worked out anew. */
-export function writableScopesOf({ catalog, family }: PruneContext, place: ChildLocation): WritableScope[] {
-  const recorded = kindAt(place);
-  const isHub = (place.cluster ?? family.home) === '';
-  const writable = catalog.usages.filter((it) => !it.readOnly && coversCluster(it, isHub));
+export function writableScopesOf(
+  { declaredKinds, childSet }: PruneContext,
+  location: ChildLocation,
+): WritableScope[] {
+  const recorded = kindAt(location);
+  const isHub = (location.cluster ?? childSet.home) === HUB;
+  const writable = declaredKinds.entries.filter((it) => !it.readOnly && coversCluster(it, isHub));
   const named = writable.filter((it) => namesKind(it, recorded));
-  return [...named, ...writable.filter((it) => !isStatic(it))].flatMap((usage) => {
-    const kind = isStatic(usage) ? usage.kind : recorded;
-    return watchedNamespaces(usage, kind)
-      .filter((namespace) => !namespace || !place.namespace || namespace === place.namespace)
-      .map((namespace) => ({ usage, kind, namespace }));
+  return [...named, ...writable.filter((it) => !isStatic(it))].flatMap((entry) => {
+    const kind = isStatic(entry) ? entry.kind : recorded;
+    return watchedNamespaces(entry, kind)
+      .filter((namespace) => !namespace || !location.namespace || namespace === location.namespace)
+      .map((namespace) => ({ entry, kind, namespace }));
   });
 }
 
 /** The place's children that carry the parent's labels. Live, since one that a cache has not seen would be left for ever. */
 export async function labelledChildren(
-  grounds: PruneContext,
-  access: TrackedClient,
-  place: ChildLocation,
+  context: PruneContext,
+  trackedClient: TrackedClient,
+  location: ChildLocation,
 ): Promise<{ kind: Resource; children: KubernetesObject[] }> {
-  const { parent, marks } = grounds.family;
-  const labels = { [ownerUidLabel]: parent.object.metadata.uid, [controllerLabel]: marks.id };
-  const allowed = writableScopesOf(grounds, place).map(({ namespace }) => namespace);
-  const isNarrowed = !place.namespace && allowed.length > 0 && !allowed.includes(undefined);
-  const namespaces = isNarrowed ? [...new Set(allowed)] : [place.namespace];
+  const { parent, ownership } = context.childSet;
+  const labels = { [ownerUidLabel]: parent.object.metadata.uid, [controllerLabel]: ownership.id };
+  const allowed = writableScopesOf(context, location).map(({ namespace }) => namespace);
+  const isNarrowed = !location.namespace && allowed.length > 0 && !allowed.includes(undefined);
+  const namespaces = isNarrowed ? [...new Set(allowed)] : [location.namespace];
   const listAs = async (kind: Resource): ReturnType<typeof labelledChildren> => {
     const lists = namespaces.map((namespace) =>
-      access.client.list(kind, { namespace, labels, metadataOnly: true }),
+      trackedClient.client.list(kind, { namespace, labels, metadataOnly: true }),
     );
     return { kind, children: (await Promise.all(lists)).flat() };
   };
   try {
-    return await listAs(kindAt(place));
+    return await listAs(kindAt(location));
   } catch (error) {
     if (!isNotInstalled(error)) throw error;
-    const served = await access.client.kind({ group: place.group, kind: place.kind });
-    return served ? listAs(served) : { kind: kindAt(place), children: [] };
+    const served = await trackedClient.client.kind({ group: location.group, kind: location.kind });
+    return served ? listAs(served) : { kind: kindAt(location), children: [] };
   }
 }
 
 /** Deletes the objects that were seen, and not others of their names. */
 export function deleteChildren(
-  access: TrackedClient,
+  trackedClient: TrackedClient,
   kind: Resource,
   children: readonly KubernetesObject[],
 ): Promise<void> {
   const deleteOne = async (child: KubernetesObject): Promise<void> => {
     try {
-      await access.client.delete(kind, child, { preconditions: { uid: child.metadata.uid } });
+      await trackedClient.client.delete(kind, child, {
+        preconditions: { uid: child.metadata.uid },
+      });
     } catch (error) {
       if (!isConflict(error)) throw error;
       // A conflict is no proof that it was replaced.
-      if ((await access.client.get(kind, child))?.metadata.uid === child.metadata.uid) throw error;
+      if ((await trackedClient.client.get(kind, child))?.metadata.uid === child.metadata.uid)
+        throw error;
     }
   };
   return allSettled(children.map(deleteOne));

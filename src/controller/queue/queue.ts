@@ -1,6 +1,7 @@
 import { systemClock, type Clock } from '../../support/clock.js';
+import { Fifo } from '../../support/fifo.js';
 import { Debouncer } from './debouncer.js';
-import { Fifo, RoundRobin } from './round-robin.js';
+import { RoundRobin } from './round-robin.js';
 
 /** `low` is for the initial list and resyncs. */
 export type Priority = 'high' | 'low';
@@ -51,8 +52,11 @@ export class Queue<T> {
   constructor(options: QueueOptions<T>) {
     const { laneOf, groupOf } = options;
     const fifo = (): Fifo<Ticket<T>> => new Fifo();
-    const lane = groupOf ? () => new RoundRobin(({ item }: Ticket<T>) => groupOf(item), fifo) : fifo;
-    const lanes = (): RoundRobin<Ticket<T>> => new RoundRobin<Ticket<T>>(({ item }) => laneOf(item), lane);
+    const lane = groupOf
+      ? () => new RoundRobin(({ item }: Ticket<T>) => groupOf(item), fifo)
+      : fifo;
+    const lanes = (): RoundRobin<Ticket<T>> =>
+      new RoundRobin<Ticket<T>>(({ item }) => laneOf(item), lane);
     this.#options = options;
     this.#bursts = options.debounce ? new Debouncer(options.debounce) : undefined;
     this.#lines = { high: lanes(), low: lanes() };

@@ -1,32 +1,10 @@
+import { Fifo } from '../../support/fifo.js';
+
 /** Holds items until they are taken. */
 export interface Line<T> {
   readonly size: number;
   push(item: T): void;
   take(): T | undefined;
-}
-
-/** First in, first out, in constant time. */
-export class Fifo<T> implements Line<T> {
-  #front: T[] = [];
-  #back: T[] = [];
-
-  get size(): number {
-    return this.#front.length + this.#back.length;
-  }
-
-  push(item: T): void {
-    this.#back.push(item);
-  }
-
-  take(): T | undefined {
-    if (this.#front.length === 0) [this.#front, this.#back] = [this.#back.reverse(), this.#front];
-    return this.#front.pop();
-  }
-
-  /** Returns an item to the front. */
-  putBack(item: T): void {
-    this.#front.push(item);
-  }
 }
 
 /** Lanes that take turns, one item each a round. A lane that is new to a round gets its turn in it. */

@@ -1,41 +1,60 @@
-import type { Resource } from '../../objects/resource.js';
-import type { LogFields, Logger } from '../../support/log.js';
-import { ownershipKeysOf, type OwnershipKeys } from '../children/ownership.js';
-import type { Controller, Key, WatchEntry } from '../../definition/types.js';
+import type { ReportFailure } from '../../cache/callback-log.js';
 import type { RuntimeEnv } from '../../cluster/runtime-env.js';
+import type { ForEntry, Key, WatchEntry } from '../../definition/entries.js';
+import {
+  parseForEntry,
+  parseUses,
+  parseWatchEntry,
+  type KindEntry,
+  type StaticKindEntry,
+} from '../../definition/kind-entry.js';
+import type { Controller } from '../../definition/types.js';
+import { isTerminating } from '../../objects/lifecycle.js';
+import type { Resource } from '../../objects/resource.js';
+import { meetsLabels } from '../../objects/selectors.js';
+import type { KubernetesObject } from '../../objects/types.js';
+import type { LogFields, Logger } from '../../support/log.js';
 import { DeclaredKinds } from '../../tracking/declared-kinds.js';
-import { parseForEntry, parseUses, parseWatchEntry, type StaticKindEntry, type KindEntry } from '../../definition/kind-entry.js';
+import { ownershipKeysOf, type OwnershipKeys } from '../children/ownership.js';
 
-/** A controller's definition, made ready to run. */
+export interface ParsedWatch {
+  readonly entry: StaticKindEntry;
+  readonly given: WatchEntry;
+}
+
+/** A controller's definition with its defaults filled in, its selectors parsed and its stored names derived. */
 export interface ControllerSpec {
   readonly controller: Controller;
   readonly kind: Resource;
-  /** The `for` entry as it was given. */
+  /** The `for` given as it was given. */
   readonly selection: StaticKindEntry;
-  /** The watch behind it. */
+  /** The watch of the reconciled kind. It can be wider than `selection`. */
   readonly primary: StaticKindEntry;
   readonly uses: readonly KindEntry[];
-  readonly watches: readonly { readonly entry: WatchEntry; readonly usage: StaticKindEntry }[];
-  readonly catalog: DeclaredKinds;
-  readonly marks: OwnershipKeys;
-  /** The UIDs of parents that were seen in an orphaning deletion, whose finalizer is soon gone. */
-  readonly orphaning: Set<string>;
+  readonly watches: readonly ParsedWatch[];
+  readonly declaredKinds: DeclaredKinds;
+  readonly ownership: OwnershipKeys;
+
   readonly timeout: number;
   readonly log: Logger;
 }
 
-export function controllerSpecOf(controller: Controller, services: RuntimeEnv): ControllerSpec {
+export function controllerSpecOf(controller: Controller, env: RuntimeEnv): ControllerSpec {
   const selection = parseForEntry(controller);
   const uses = parseUses(controller);
-  // An object that has our finalizer must stay in sight, also after it loses the labels.
+  // An object with our finalizer must stay in the cache after it loses the labels, or it could never be deleted.
   const mayFinalize =
     !selection.readOnly && (controller.finalizer || uses.some((it) => !it.readOnly));
-  const primary = { ...selection, labels: mayFinalize ? [] : selection.labels, counts: () => true };
-  const watches = (controller.watches ?? []).map((entry) => ({
-    entry,
-    usage: parseWatchEntry(entry, selection),
+  const primary = {
+    ...selection,
+    labels: mayFinalize ? [] : selection.labels,
+    shouldWake: () => true,
+  };
+  const watches = (controller.watches ?? []).map((given) => ({
+    given,
+    entry: parseWatchEntry(given, selection),
   }));
-  const readable = [...uses, primary, ...watches.map(({ usage }) => usage)];
+  const readable = [...uses, primary, ...watches.map(({ entry }) => entry)];
   const { kind } = selection;
   return {
     controller,
@@ -44,15 +63,46 @@ export function controllerSpecOf(controller: Controller, services: RuntimeEnv): 
     primary,
     uses,
     watches,
-    catalog: new DeclaredKinds(`controller "${controller.name}"`, readable, { pins: true }),
-    marks: ownershipKeysOf(services.operator, controller.name, controller.fieldManager),
-    orphaning: new Set(),
+    declaredKinds: new DeclaredKinds(`controller "${controller.name}"`, readable, { pins: true }),
+    ownership: ownershipKeysOf(env.operator, controller.name, controller.fieldManager),
+
     timeout: controller.timeout ?? 5 * 60_000,
-    log: services.log.child({ controller: controller.name }),
+    log: env.log.child({ controller: controller.name }),
   };
 }
 
+/**
+ * Whether the controller runs for this object. An object whose deletion waits for one of its
+ * finalizers is selected whatever its labels. If `where` throws, the result is that failure.
+ */
+export function isSelected(
+  { selection, controller, ownership }: ControllerSpec,
+  object: KubernetesObject,
+  report: ReportFailure,
+): boolean | Error {
+  const { where } = controller.for as ForEntry<KubernetesObject>;
+  const isOwnFinalizer = (name: string): boolean =>
+    name === controller.finalizer?.name || name === ownership.children;
+  const isCandidate =
+    meetsLabels(selection.labels, object.metadata.labels) ||
+    (isTerminating(object) && (object.metadata.finalizers ?? []).some(isOwnFinalizer));
+  if (!isCandidate || !where) return isCandidate;
+  try {
+    return Boolean(where(object));
+  } catch (cause) {
+    return report({
+      name: `where of controller "${controller.name}"`,
+      callback: where,
+      objects: [object],
+      cause,
+    });
+  }
+}
+
 /** What a log line about one key says of it. */
-export function logFieldsOf({ kind }: ControllerSpec, { cluster, namespace, name }: Key): LogFields {
+export function logFieldsOf(
+  { kind }: ControllerSpec,
+  { cluster, namespace, name }: Key,
+): LogFields {
   return { cluster: cluster || undefined, kind: kind.kind, namespace, name };
 }

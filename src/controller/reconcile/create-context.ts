@@ -1,8 +1,11 @@
+import type { ClusterContext, EventOptions } from '../../definition/cluster-context.js';
+import { isState, valueIn } from '../../definition/state.js';
+import type { BaseContext, ClusterCallOptions, Context } from '../../definition/types.js';
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
 import { lazyProperty } from '../../support/lazy.js';
 import type { Logger } from '../../support/log.js';
-import type { BaseContext, ClusterContext, Context, EventOptions } from '../../definition/context.js';
 import type { Reconciliation } from './reconciliation.js';
 import { writeStatus } from './status.js';
 import { writesOf } from './writes.js';
@@ -11,54 +14,64 @@ const withLog = lazyProperty<'log', Logger>('log');
 const withSignal = lazyProperty<'signal', AbortSignal>('signal');
 
 /** The `ctx` of a run that has no object. */
-export function createBaseContext(scene: Reconciliation): BaseContext {
-  const { run, home, stage } = scene;
-  const own = clusterContext(scene, home.name, true);
+export function createBaseContext(reconciliation: Reconciliation): BaseContext {
+  const { callScope, home, env, keyState, fleetView } = reconciliation;
+  const { object } = keyState;
+  const own = clusterContext(reconciliation, home.name, true);
   const members: Omit<BaseContext, keyof ClusterContext | 'log' | 'signal'> = {
     clusterName: home.name,
-    cluster: (name, options) => clusterContext(scene, name, false, options?.signal),
-    clusters: () => scene.clusters(),
+    cluster: (name, options) => clusterContext(reconciliation, name, false, options),
+    clusters: () => callScope.track(() => fleetView.list()),
     event(first: EventOptions | 'Normal' | 'Warning', reason: string = '', message: string = '') {
-      scene.record(typeof first === 'string' ? { type: first, reason, message } : first);
+      reconciliation.recordEvent(
+        typeof first === 'string' ? { type: first, reason, message } : first,
+      );
     },
-    requeueAfter: (ms) => run.requeueAfter(ms),
-    metrics: stage.fleet.base.services.metrics,
+    requeueAfter: (ms) => callScope.requeueAfter(ms),
+    state(state) {
+      if (!isState(state)) throw new KubeloopError('ctx.state takes the result of defineState');
+      if (state.scope === 'object') return valueIn((object.values ??= new Map()), state);
+      return valueIn(state.scope === 'controller' ? env.state : env.runtime.state, state);
+    },
+    onWake: (listener) => callScope.onWake(listener),
+    metrics: env.runtime.metrics,
   };
   // Most runs log nothing, and wait for nothing, and so need no logger and no signal.
-  const logging = withLog(Object.assign(own, members), () => scene.log);
-  return withSignal(logging, () => run.scope.signal);
+  const logging = withLog(Object.assign(own, members), () => reconciliation.log);
+  return withSignal(logging, () => callScope.abortScope.signal);
 }
 
-export function createContext(scene: Reconciliation, object: KubernetesObject): Context {
-  const { run, task, stage } = scene;
+/** The `ctx` of `reconcile`, `cleanup` and `onError`. */
+export function createContext(reconciliation: Reconciliation, object: KubernetesObject): Context {
+  const { callScope, keyState, env } = reconciliation;
   const writer = {
-    parent: scene.family().parent,
+    parent: reconciliation.childSet().parent,
     generation: object.metadata.generation,
-    memory: task.memory,
+    memory: keyState.object,
   };
   const members: Omit<Context, keyof BaseContext> = {
-    status: (fields, options = {}) => run.track(() => writeStatus(writer, fields, options)),
+    status: (fields, options = {}) => callScope.track(() => writeStatus(writer, fields, options)),
     start(controller, options) {
-      run.checkActive();
-      stage.checkStart(controller);
-      scene.starts.set(controller.name, { ...options, controller });
+      callScope.checkActive();
+      env.checkStart(controller);
+      reconciliation.starts.set(controller.name, { ...options, controller });
     },
   };
-  return Object.assign(createBaseContext(scene), members);
+  return Object.assign(createBaseContext(reconciliation), members);
 }
 
-/** On `ctx` itself, a `keep` with no name speaks for every cluster. */
+/** `isRoot` is for `ctx` itself, whose `keep` with no name spares children in every cluster. */
 function clusterContext(
-  scene: Reconciliation,
+  reconciliation: Reconciliation,
   name: string,
   isRoot: boolean,
-  signal?: AbortSignal,
+  options?: ClusterCallOptions,
 ): ClusterContext {
-  const access = scene.access(name, signal);
+  const tracked = reconciliation.trackedClient(name, options);
   const keep = (kind?: Resource, ref?: ObjectRef): void => {
-    if (!scene.hasObject) return;
-    const key = kind && ref !== undefined ? access.keyOf(kind, ref) : undefined;
-    scene.family().spare(isRoot && !key ? undefined : name, kind, key);
+    if (!reconciliation.hasObject) return;
+    const key = kind && ref !== undefined ? tracked.keyOf(kind, ref) : undefined;
+    reconciliation.childSet().spare(isRoot && !key ? undefined : name, kind, key);
   };
-  return Object.assign(access.reads(), writesOf(scene, access), { keep });
+  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), { keep });
 }

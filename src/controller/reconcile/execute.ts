@@ -1,149 +1,125 @@
-import { isUnavailable } from '../../cache/unavailable.js';
-import { apiErrorOf, isConflict, isNotFound, lacksRights } from '../../client/errors.js';
-import { KubeloopError, messageOf } from '../../support/errors.js';
-import { errorFields, type LogFields } from '../../support/log.js';
-import type { LoopDetector } from '../../diagnostics/loop-detector.js';
-import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { Reconciliation, type ControllerEnv, type StartRequest } from './reconciliation.js';
-import { runOnError, runSteps } from './steps.js';
+import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
+import { SecretRedactor } from '../../objects/secret-redactor.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { CallScope } from '../../tracking/call-scope.js';
+import type { ControllerEnv } from './controller-env.js';
+import { logOnErrorFailure, logResult } from './failure-log.js';
 import type { KeyState } from './key-state.js';
+import { Reconciliation, type ReconciliationOptions } from './reconciliation.js';
+import type { ReconcileResult } from './result.js';
+import { runOnError, runSteps } from './steps.js';
 
-export interface ReconcileResult {
-  /** `partial`: the function returned, but a call to some cluster had failed. `aborted`: ended from outside. */
-  readonly result: 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
-  readonly hadObject: boolean;
-  readonly requeueDelay: number | undefined;
-  /** What the run asked to keep running, if it returned. */
-  readonly starts: ReadonlyMap<string, StartRequest> | undefined;
-  /** After a timeout: resolves when the functions have settled at last. */
-  readonly lingering: Promise<unknown> | undefined;
-}
-
+/** How one of the user's functions ended. */
 interface Attempt {
   readonly error?: Error;
+  /** Set if it timed out and is still running. */
   readonly lingering?: Promise<unknown>;
 }
 
-/** Runs a task once, with its `onError`, and reports a failure. It never throws. */
+/** Runs a key once, with its `onError`, and logs a failure. It never throws. */
 export async function execute(
-  stage: ControllerEnv,
-  task: KeyState,
-  cluster: Cluster,
-  trace: LoopDetector,
+  env: ControllerEnv,
+  keyState: KeyState,
+  home: Cluster,
 ): Promise<ReconcileResult> {
-  const { controller, kind } = stage.blueprint;
-  const { tracer } = stage.fleet.base.services;
-  const scene = new Reconciliation(stage, task, cluster, trace);
+  const redactor = new SecretRedactor();
+  const observer = env.observe({
+    spec: env.spec,
+    keyState,
+    reasons: keyState.takeReasons(),
+    redactor,
+  });
+  const result = await runKey({ env, keyState, home, observer, redactor });
+  observer.ended(result);
+  return result;
+}
+
+async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> {
+  const { env, keyState, home } = options;
+  const { controller, kind } = env.spec;
+  const reconciliation = new Reconciliation(options);
+  const { callScope } = reconciliation;
   const attributes = {
     'kubeloop.controller': controller.name,
-    'k8s.cluster.name': cluster.name || undefined,
-    'k8s.namespace.name': task.key.namespace,
+    'k8s.cluster.name': home.name || undefined,
+    'k8s.namespace.name': keyState.key.namespace,
     'k8s.object.kind': kind.kind,
-    'k8s.object.name': task.key.name,
+    'k8s.object.name': keyState.key.name,
   };
-  task.dependencies.begin();
-  const main = await perform(
-    scene,
-    (work) => tracer.span(`reconcile ${controller.name}`, 'internal', attributes, work),
-    () => runSteps(scene),
+  keyState.dependencies.begin();
+  const main = await attempt(
+    reconciliation,
+    () => runSteps(reconciliation),
+    (work) => env.runtime.tracer.span(`reconcile ${controller.name}`, 'internal', attributes, work),
   );
-  const result = resultOf(scene, main);
-  const outcome = {
-    result,
-    hadObject: scene.hasObject,
-    requeueDelay: scene.run.requeueDelay,
+  const result = {
+    outcome: outcomeOf(callScope, main),
+    hadObject: reconciliation.hasObject,
+    requeueDelay: callScope.requeueDelay,
     lingering: main.lingering,
     starts: undefined,
   };
-  if (result === 'aborted') return outcome;
-  report(
-    scene,
-    main.error ?? (scene.run.failedClusters.values().next().value as Error | undefined),
-  );
-  if (!main.error) {
-    task.dependencies.commit();
-    return { ...outcome, starts: scene.starts };
-  }
-  if (!controller.onError || !scene.hasObject || main.error instanceof SupersededError)
-    return outcome;
-
+  if (result.outcome === 'aborted') return result;
   const { error } = main;
-  const handler = new Reconciliation(stage, task, cluster, trace);
-  const handled = await perform(
-    handler,
-    (work) => work(),
-    () => runOnError(handler, error, scene.family().parent.object),
+  logResult(
+    reconciliation,
+    error ?? (callScope.failedClusters.values().next().value as Error | undefined),
   );
-  if (handled.error && resultOf(handler, handled) !== 'aborted') {
-    const quiet =
-      task.failures > 0 || isUnavailable(handled.error) || handled.error instanceof SupersededError;
-    scene.log[quiet ? 'debug' : 'error'](failureFields(handler, handled.error), 'onError failed');
+  if (!error) {
+    keyState.dependencies.commit();
+    return { ...result, starts: reconciliation.starts };
   }
-  const delays = [outcome.requeueDelay, handler.run.requeueDelay].filter((it) => it !== undefined);
+  if (!controller.onError || !reconciliation.hasObject || error instanceof SupersededError)
+    return result;
+
+  // A second reconciliation, so that `onError` has a fresh signal and deadline.
+  const handler = new Reconciliation(options);
+  const { object } = reconciliation.childSet().parent;
+  const handled = await attempt(handler, () => runOnError(handler, error, object));
+  if (handled.error && outcomeOf(handler.callScope, handled) !== 'aborted')
+    logOnErrorFailure(reconciliation, handled.error);
+  const delays = [result.requeueDelay, handler.callScope.requeueDelay].filter(
+    (it) => it !== undefined,
+  );
   return {
-    ...outcome,
+    ...result,
     requeueDelay: delays.length > 0 ? Math.min(...delays) : undefined,
     lingering:
       (main.lingering ?? handled.lingering) && Promise.all([main.lingering, handled.lingering]),
   };
 }
 
-async function perform(
-  { run, task }: Reconciliation,
-  wrap: (work: () => Promise<void>) => Promise<void>,
+/** Runs the steps within the controller's timeout, and catches what they throw. */
+async function attempt(
+  { callScope, keyState }: Reconciliation,
   steps: () => Promise<void>,
+  inSpan = (work: () => Promise<void>): Promise<void> => work(),
 ): Promise<Attempt> {
-  task.runs.push(run);
+  keyState.callScopes.push(callScope);
   let settled: Promise<void> | undefined;
   const work = (): Promise<void> => {
     settled = steps().finally(() => {
-      run.end();
-      task.runs = task.runs.filter((it) => it !== run);
+      callScope.end();
+      keyState.callScopes = keyState.callScopes.filter((it) => it !== callScope);
     });
-    return run.withinTimeout(settled);
+    return callScope.withinTimeout(settled);
   };
   try {
-    await wrap(work);
+    await inSpan(work);
     return {};
   } catch (thrown) {
     const error = thrown instanceof Error ? thrown : new KubeloopError(messageOf(thrown));
-    return { error, lingering: task.runs.includes(run) ? settled?.catch(() => {}) : undefined };
+    const isRunning = keyState.callScopes.includes(callScope);
+    return { error, lingering: isRunning ? settled?.catch(() => {}) : undefined };
   }
 }
 
-function resultOf({ run }: Reconciliation, { error }: Attempt): ReconcileResult['result'] {
-  if (run.abortReason) return run.abortReason instanceof TimeoutError ? 'timeout' : 'aborted';
+function outcomeOf(
+  { abortReason, failedClusters }: CallScope,
+  { error }: Attempt,
+): ReconcileResult['outcome'] {
+  if (abortReason) return abortReason instanceof TimeoutError ? 'timeout' : 'aborted';
   if (error) return isTerminal(error) ? 'terminal' : 'error';
-  return run.failedClusters.size > 0 ? 'partial' : 'success';
-}
-
-/** A failure is logged when it first appears, and so is its end. */
-function report(scene: Reconciliation, error: Error | undefined): void {
-  const { task } = scene;
-  const previous = task.error;
-  task.error = error && messageOf(error);
-  if (!error) {
-    if (previous !== undefined && task.reported) scene.log.info('reconciled, after failing');
-    task.reported = false;
-    return;
-  }
-  const known = task.error === previous || isUnavailable(error) || error instanceof SupersededError;
-  task.reported ||= !known;
-  const what = isTerminal(error)
-    ? 'reconcile failed, and waits for a change'
-    : 'reconcile failed, and will be retried';
-  scene.log[known ? 'debug' : 'error'](failureFields(scene, error), what);
-}
-
-/** Our own messages quote no Secret, but what a controller throws may, and so may a server that refuses a value. */
-function failureFields(scene: Reconciliation, error: Error): LogFields {
-  const fields = errorFields(error);
-  const mayQuote =
-    apiErrorOf(error) && !isConflict(error) && !isNotFound(error) && !lacksRights(error);
-  if (error instanceof KubeloopError && !isTerminal(error) && !mayQuote) return fields;
-  const { secrets } = scene.trace;
-  secrets.addTracked(scene.task.dependencies);
-  const scrub = (text: unknown): unknown => (typeof text === 'string' ? secrets.scrub(text) : text);
-  return { error: scrub(fields.error), stack: scrub(fields.stack) };
+  return failedClusters.size > 0 ? 'partial' : 'success';
 }

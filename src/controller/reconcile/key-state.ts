@@ -1,58 +1,59 @@
-import type { LastApplied } from '../children/apply-plan.js';
-import type { Key } from '../../definition/types.js';
-import { withReason, type WakeReason, type Timer } from '../../tracking/wake-reason.js';
-import type { FieldConflict } from '../../diagnostics/field-conflict.js';
-import type { HotLoopState } from '../../diagnostics/hot-loop.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import { Dependencies } from '../../tracking/dependencies.js';
+import type { Key } from '../../definition/entries.js';
+import type { StateValues } from '../../definition/state.js';
 import type { CallScope } from '../../tracking/call-scope.js';
+import { Dependencies } from '../../tracking/dependencies.js';
+import { withReason, type Timer, type WakeReason } from '../../tracking/wake-reason.js';
+import type { LastApplied } from '../children/apply-plan.js';
 import type { LastStatusWrite } from './status.js';
 
-/** What is remembered of one object between its runs. */
+/** What is remembered of one object between its runs. An object with a new UID starts afresh. */
 export interface ObjectState {
+  /** Absent while the key has no object. */
   readonly uid?: string;
-  receipts?: Map<string, LastApplied>;
+  /** The values of `defineState('object')`. */
+  values?: StateValues;
+  lastApplies?: Map<string, LastApplied>;
   status?: LastStatusWrite;
 }
 
-/** One identity of one controller, for as long as it has an object or something left to do. */
+/** What a controller keeps for one key, for as long as that has an object or a run to come. */
 export class KeyState {
   readonly key: Key;
   readonly dependencies: Dependencies;
   /** Absent once its cluster has left, or another replica has it. */
   cluster: Cluster | undefined;
-  memory: ObjectState = {};
+  object: ObjectState = {};
   /** Failed runs since the last success. */
   failures = 0;
   /** Whether its last run failed in a way that is retried. */
   isRetrying = false;
   /** The message of the last failure. */
   error: string | undefined;
-  /** Whether the present spell of failures has been logged. */
+  /** Whether the present series of failures has been logged. */
   reported = false;
-  /** The runs whose functions have not settled. */
-  runs: CallScope[] = [];
+  /** Of the functions that have not settled: the run's own, and its `onError`. */
+  callScopes: CallScope[] = [];
   /** What has woken it since its last run began. */
-  causes: readonly WakeReason[] | undefined;
-  /** What runs it if nothing wakes it first. */
+  reasons: readonly WakeReason[] | undefined;
+  /** The retry, `requeueAfter` or resync that runs it if nothing wakes it first. */
   timer: Timer | undefined;
-  heat: HotLoopState | undefined;
-  /** By the UID of the object. */
-  fights: Map<string, FieldConflict> | undefined;
 
-  constructor(key: Key, wake: (task: KeyState, cause: WakeReason) => void) {
+  constructor(key: Key, wake: (keyState: KeyState, reason: WakeReason) => void) {
     this.key = key;
-    this.dependencies = new Dependencies((cause) => wake(this, cause));
+    this.dependencies = new Dependencies((reason) => wake(this, reason));
   }
 
-  note(cause: WakeReason): void {
-    this.causes = withReason(this.causes, cause);
+  /** Notes why the key is being queued, and tells a run that is under way. */
+  woken(reason: WakeReason): void {
+    this.reasons = withReason(this.reasons, reason);
+    for (const callScope of this.callScopes) callScope.woken();
   }
 
-  /** Why the run that now begins does. */
-  takeCauses(): readonly WakeReason[] {
-    const causes = this.causes ?? (this.timer ? [this.timer] : []);
-    this.causes = this.timer = undefined;
-    return causes;
+  /** The reasons for the run that now begins. */
+  takeReasons(): readonly WakeReason[] {
+    const reasons = this.reasons ?? (this.timer ? [this.timer] : []);
+    this.reasons = this.timer = undefined;
+    return reasons;
   }
 }

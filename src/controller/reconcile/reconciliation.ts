@@ -1,148 +1,131 @@
 import { randomUUID } from 'node:crypto';
-import { UnavailableError } from '../../cache/unavailable.js';
+import { ConnectionError } from '../../client/errors.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import type { EventOptions } from '../../definition/cluster-context.js';
+import type { ClusterCallOptions } from '../../definition/types.js';
+import type { SecretRedactor } from '../../objects/secret-redactor.js';
 import type { KubernetesObject } from '../../objects/types.js';
+import type { Signal } from '../../support/abort.js';
+import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
+import { CallScope } from '../../tracking/call-scope.js';
+import type { CallObserver } from '../../tracking/observer.js';
+import { TrackedClient } from '../../tracking/tracked-client.js';
 import type { LastApplied } from '../children/apply-plan.js';
 import type { ApplyContext } from '../children/apply.js';
 import { ChildSet } from '../children/child-set.js';
 import { sharedManager, type OwnershipKeys } from '../children/ownership.js';
-import type { PruneContext } from '../children/prune-context.js';
-import type { ClusterInfo, EventOptions, StartOptions } from '../../definition/context.js';
-import type { Controller } from '../../definition/types.js';
-import type { LoopDetector } from '../../diagnostics/loop-detector.js';
-import type { Cluster } from '../../cluster/cluster.js';
-import { anyMember, type Fleet } from '../../fleet/fleet.js';
-import { TrackedClient } from '../../tracking/tracked-client.js';
-import type { WatchSource } from '../../tracking/declared-kinds.js';
-import { CallScope } from '../../tracking/call-scope.js';
-import { logFieldsOf, type ControllerSpec } from './controller-spec.js';
 import { Parent } from '../children/parent.js';
+import type { PruneContext } from '../children/prune-context.js';
+import type { ControllerEnv } from './controller-env.js';
+import { logFieldsOf } from './controller-spec.js';
+import { FleetView } from './fleet-view.js';
 import type { KeyState } from './key-state.js';
+import type { StartRequest } from './result.js';
 
-export interface StartRequest extends StartOptions {
-  readonly controller: Controller;
-}
-
-/** What a loop gives to each of its runs. */
-export interface ControllerEnv {
-  readonly blueprint: ControllerSpec;
-  readonly fleet: Fleet;
-  /** Throws if `ctx.start` cannot run this controller. */
-  checkStart(controller: Controller): void;
-}
-
-/** The state behind one `ctx`. */
-export class Reconciliation implements ApplyContext {
-  readonly stage: ControllerEnv;
-  readonly task: KeyState;
-  readonly run: CallScope;
+/** What a run's main function and its `onError` have in common. */
+export interface ReconciliationOptions {
+  readonly env: ControllerEnv;
+  readonly keyState: KeyState;
+  /** The cluster of the reconciled object. */
   readonly home: Cluster;
+  readonly observer: CallObserver;
+  readonly redactor: SecretRedactor;
+}
+
+/** The state behind one `ctx`. A run has one, and a second for its `onError`. */
+export class Reconciliation implements ApplyContext {
+  readonly env: ControllerEnv;
+  readonly keyState: KeyState;
+  readonly home: Cluster;
+  readonly redactor: SecretRedactor;
+  readonly callScope: CallScope;
+  readonly fleetView: FleetView;
   readonly applies: ApplyContext['applies'] = new Map();
   readonly starts = new Map<string, StartRequest>();
-  readonly trace: LoopDetector;
-  readonly #accesses = new Map<string, TrackedClient>();
-  #family: ChildSet | undefined;
-  #toldOf: readonly ClusterInfo[] | undefined;
+  readonly #observer: CallObserver;
+  readonly #trackedClients = new Map<string, TrackedClient>();
+  #childSet: ChildSet | undefined;
   #log: Logger | undefined;
 
-  constructor(stage: ControllerEnv, task: KeyState, home: Cluster, trace: LoopDetector) {
-    const { mayWrite } = stage.fleet.base.services;
-    this.stage = stage;
-    this.task = task;
+  constructor({ env, keyState, home, observer, redactor }: ReconciliationOptions) {
+    this.env = env;
+    this.keyState = keyState;
     this.home = home;
-    this.trace = trace;
-    this.run = new CallScope({ timeout: stage.blueprint.timeout, mayWrite });
+    this.redactor = redactor;
+    this.callScope = new CallScope({ timeout: env.spec.timeout, mayWrite: env.runtime.mayWrite });
+    this.fleetView = new FleetView(env.fleet, this.callScope, keyState.dependencies);
+    this.#observer = observer;
   }
 
   get log(): Logger {
-    const { blueprint } = this.stage;
-    return (this.#log ??= blueprint.log.child({
-      ...logFieldsOf(blueprint, this.task.key),
+    const { spec } = this.env;
+    return (this.#log ??= spec.log.child({
+      ...logFieldsOf(spec, this.keyState.key),
       reconcileID: randomUUID(),
     }));
   }
 
-  get primarySource(): WatchSource {
-    const { catalog, primary, kind } = this.stage.blueprint;
-    return catalog.sourceOf(primary, kind, this.task.key.namespace);
-  }
-
-  get marks(): OwnershipKeys {
-    return this.stage.blueprint.marks;
+  get ownership(): OwnershipKeys {
+    return this.env.spec.ownership;
   }
 
   get hasObject(): boolean {
-    return this.#family !== undefined;
+    return this.#childSet !== undefined;
   }
 
-  /** Makes this a run of the object. */
-  enter(object: KubernetesObject, cached: () => KubernetesObject | undefined): ChildSet {
-    const { kind, marks, controller, selection } = this.stage.blueprint;
+  /** Sets the reconciled object. `cached` gives the cache's latest copy of it. */
+  setObject(object: KubernetesObject, cached: () => KubernetesObject | undefined): void {
+    const { kind, ownership, controller, selection } = this.env.spec;
     const { name } = this.home;
-    this.trace.secrets.addFrom(object);
-    const parent = new Parent({
-      kind,
-      object,
-      cached,
-      access: this.access(name),
-      readOnly: selection.readOnly,
-    });
-    return (this.#family = new ChildSet(parent, marks, name, controller.prune ?? false));
+    this.redactor.addFrom(object);
+    const tracked = this.trackedClient(name);
+    const parent = new Parent({ kind, object, cached, tracked, readOnly: selection.readOnly });
+    this.#childSet = new ChildSet(parent, ownership, name, controller.prune ?? false);
   }
 
-  family(): ChildSet {
-    if (this.#family) return this.#family;
+  childSet(): ChildSet {
+    if (this.#childSet) return this.#childSet;
     throw new KubeloopError('gone has no object that could own a child; pass {owner: false}');
   }
 
   manager(owner: boolean): string {
-    const { fieldManager } = this.stage.blueprint.marks;
-    return owner ? fieldManager : sharedManager(fieldManager, this.home.name, this.task.key);
+    const { fieldManager } = this.ownership;
+    return owner ? fieldManager : sharedManager(fieldManager, this.home.name, this.keyState.key);
   }
 
-  receipts(): Map<string, LastApplied> {
-    return (this.task.memory.receipts ??= new Map());
+  lastApplies(): Map<string, LastApplied> {
+    return (this.keyState.object.lastApplies ??= new Map());
   }
 
-  access(name: string, signal?: AbortSignal): TrackedClient {
-    let access = signal ? undefined : this.#accesses.get(name);
-    if (!access) {
-      const { catalog, marks } = this.stage.blueprint;
-      const { dependencies, key } = this.task;
+  /** This run's client for a cluster. With a signal or a timeout, it is a new one. */
+  trackedClient(name: string, options: ClusterCallOptions = {}): TrackedClient {
+    const signal = this.#signalFor(name, options);
+    let tracked = signal ? undefined : this.#trackedClients.get(name);
+    if (!tracked) {
+      const { declaredKinds, ownership } = this.env.spec;
+      const { dependencies, key } = this.keyState;
       const isHome = name === this.home.name;
-      access = new TrackedClient({
-        run: this.run,
-        catalog,
+      tracked = new TrackedClient({
+        callScope: this.callScope,
+        declaredKinds,
         dependencies,
-        trace: this.trace,
-        fieldManager: marks.fieldManager,
+        observer: this.#observer,
+        redactor: this.redactor,
+        fieldManager: ownership.fieldManager,
         namespace: key.namespace,
         name,
         isHome,
         signal,
-        cluster: () => (isHome ? this.home : this.#findCluster(name)),
+        cluster: () => (isHome ? this.home : this.fleetView.find(name)),
       });
-      if (!signal) this.#accesses.set(name, access);
+      if (!signal) this.#trackedClients.set(name, tracked);
     }
-    return access;
+    return tracked;
   }
 
-  clusters(): Promise<ClusterInfo[]> {
-    const { fleet } = this.stage;
-    return this.run.track(async () => {
-      // The wait for the first list must not count as a change, but its failure must be followed.
-      await fleet.whenListed(this.run.scope).catch((error: unknown) => {
-        this.#follow(anyMember);
-        throw error;
-      });
-      await fleet.meetMembers();
-      this.#follow(anyMember);
-      return [...(this.#toldOf = fleet.infos)];
-    });
-  }
-
-  record({
+  recordEvent({
     type = 'Normal',
     reason,
     message,
@@ -150,62 +133,36 @@ export class Reconciliation implements ApplyContext {
     cluster = this.home.name,
     component,
   }: EventOptions): void {
-    const { fleet, blueprint } = this.stage;
-    const about = object ?? this.#family?.parent.object;
-    if (!about || this.run.abortReason || !fleet.base.services.mayWrite()) return;
-    const source = component ?? blueprint.controller.name;
+    const { runtime, fleet, spec } = this.env;
+    const about = object ?? this.#childSet?.parent.object;
+    if (!about || this.callScope.abortReason || !runtime.mayWrite()) return;
+    const source = component ?? spec.controller.name;
     fleet.find(cluster)?.events.record({ object: about, type, reason, message, component: source });
   }
 
-  grounds(): PruneContext {
-    const { fleet, blueprint } = this.stage;
-    const told = this.#toldOf && new Map(this.#toldOf.map(({ name, state }) => [name, state]));
+  pruneContext(): PruneContext {
+    const { fleetView, callScope, home } = this;
     return {
-      family: this.family(),
-      catalog: blueprint.catalog,
-      access: (name) => this.access(name),
-      hasFullView: (name) => {
-        const doubted =
-          told && name !== '' && name !== this.home.name && told.get(name) !== 'ready';
-        return !doubted && !this.run.failedClusters.has(name);
-      },
-      hasLeft: (name) => {
-        if (name !== '') this.#follow(name);
-        return fleet.hasLeft(name);
-      },
+      childSet: this.childSet(),
+      declaredKinds: this.env.spec.declaredKinds,
+      trackedClient: (name) => this.trackedClient(name),
+      hasFullView: (name) =>
+        !callScope.failedClusters.has(name) &&
+        (name === home.name || !fleetView.wasReportedUnready(name)),
+      hasLeft: (name) => fleetView.hasLeft(name),
     };
   }
 
-  async #findCluster(name: string): Promise<Cluster> {
-    const { fleet } = this.stage;
-    try {
-      if (name !== '')
-        await fleet.whenListed(this.run.scope, () => fleet.infoOf(name) !== undefined);
-    } finally {
-      if (name !== '') this.#follow(name);
-    }
-    const cluster = fleet.find(name);
-    if (cluster?.role === 'member' && cluster.channel.state.name === 'connecting') {
-      await cluster.channel.whenKnown(this.run.scope).catch((error: unknown) => {
-        this.#follow(anyMember);
-        throw error;
-      });
-    }
-    if (cluster) return cluster;
-    const info = fleet.infoOf(name);
-    if (info) throw new UnavailableError(`cluster "${name}" is disabled: ${info.reason}`);
-    throw new KubeloopError(
-      `there is no member cluster "${name}"; ctx.clusters() lists those that the operator's clusters give`,
-    );
-  }
-
-  #follow(topic: string | typeof anyMember): void {
-    if (this.run.abortReason) return;
-    const { fleet } = this.stage;
-    const { dependencies } = this.task;
-    const cluster = topic === anyMember ? undefined : topic;
-    dependencies.follow(fleet, cluster ?? '', { type: 'members', cluster }, (wake) => ({
-      release: fleet.subscribe(topic, wake),
-    }));
+  #signalFor(name: string, { signal, timeout }: ClusterCallOptions): Signal | undefined {
+    if (timeout === undefined) return signal;
+    if (!(Number.isFinite(timeout) && timeout > 0))
+      throw new KubeloopError(
+        `the timeout of ctx.cluster must be a number of milliseconds above 0, not ${timeout}`,
+      );
+    const label = this.env.fleet.find(name)?.channel.label ?? `cluster "${name}"`;
+    const reason = `no answer within the timeout of ${formatDuration(timeout)}`;
+    const late = (): Error =>
+      new ConnectionError(`cannot use ${label}`, reason, { timedOut: true });
+    return this.callScope.childScope(signal).abortAfter(timeout, late);
   }
 }

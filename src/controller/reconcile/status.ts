@@ -1,3 +1,5 @@
+import { TerminalError } from '../../definition/errors.js';
+import type { StatusOptions } from '../../definition/types.js';
 import {
   canonicalJson,
   field,
@@ -10,8 +12,6 @@ import {
 import { createMergePatch, withoutNullFields } from '../../objects/merge-patch.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { StatusOptions } from '../../definition/context.js';
-import { TerminalError } from '../../definition/errors.js';
 import type { Parent } from '../children/parent.js';
 import { droppedPaths, equalButForZeros, nextStatus } from './status-plan.js';
 
@@ -45,8 +45,8 @@ export async function writeStatus(
   const change = (latest: KubernetesObject): Fields | undefined => {
     const current = statusOf(latest);
     if (isStored(current)) return undefined;
-    const receipt = memory.status;
-    if (receipt && jsonEqual(receipt.stored, current) && receipt.request === request())
+    const lastApplied = memory.status;
+    if (lastApplied && jsonEqual(lastApplied.stored, current) && lastApplied.request === request())
       return undefined;
     return { status: createMergePatch(current, nextStatus(current, given, rules)) };
   };

@@ -1,59 +1,71 @@
 import { trim } from '../../cache/trim.js';
 import { namespaceFor, partsOf } from '../../client/paths.js';
+import type {
+  ClusterContext,
+  ClusterReads,
+  CreateOptions,
+} from '../../definition/cluster-context.js';
 import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { desiredObjectOf, type DesiredObject } from '../children/apply-plan.js';
 import { apply, type ApplyContext } from '../children/apply.js';
-import type { ClusterContext, ClusterReads, CreateOptions } from '../../definition/context.js';
-import type { TrackedClient } from '../../tracking/tracked-client.js';
 
 type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep'>;
 
 /** The part of `ctx` that writes. */
-export function writesOf(applicant: ApplyContext, access: TrackedClient): Writes {
-  const { catalog } = access.options;
+export function writesOf(context: ApplyContext, tracked: TrackedClient): Writes {
+  const { declaredKinds } = tracked.options;
   const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>): Promise<T> =>
-    access.call((cluster) => {
-      catalog.resolve(cluster, { kind, namespace: access.keyOf(kind, ref).namespace, write: true });
+    tracked.call((cluster) => {
+      declaredKinds.resolve(cluster, {
+        kind,
+        namespace: tracked.keyOf(kind, ref).namespace,
+        write: true,
+      });
       return write();
     });
   return {
     apply: (kind, object, options = {}) =>
-      apply(applicant, access, kind, object, options) as Promise<never>,
+      apply(context, tracked, kind, object, options) as Promise<never>,
     create: (kind, object, options = {}) =>
-      create(applicant, access, kind, object, options) as Promise<never>,
+      create(context, tracked, kind, object, options) as Promise<never>,
     update: (kind, object, options) =>
       allowed(kind, object as ObjectRef, async () =>
-        trim(await access.client.update(kind, object, options)),
+        trim(await tracked.client.update(kind, object, options)),
       ),
     patch: (kind, ref, patch, options) =>
-      allowed(kind, ref, async () => trim(await access.client.patch(kind, ref, patch, options))),
+      allowed(kind, ref, async () => trim(await tracked.client.patch(kind, ref, patch, options))),
     delete: (kind, ref, options) =>
-      allowed(kind, ref, () => access.client.delete(kind, ref, options)),
+      allowed(kind, ref, () => tracked.client.delete(kind, ref, options)),
   };
 }
 
 function create(
-  applicant: ApplyContext,
-  access: TrackedClient,
+  context: ApplyContext,
+  tracked: TrackedClient,
   kind: Resource,
   draft: DesiredObject,
   { owner, ...options }: CreateOptions,
 ): Promise<KubernetesObject> {
-  const { catalog, namespace: home, name: clusterName } = access.options;
-  return access.call(async (cluster) => {
+  const { declaredKinds, namespace: home, name: clusterName } = tracked.options;
+  return tracked.call(async (cluster) => {
     const { name, namespace: given } = partsOf(draft);
     const key = { namespace: namespaceFor(kind, given || home, name), name };
-    const { usage } = catalog.resolve(cluster, { kind, namespace: key.namespace, write: true });
-    let statement = desiredObjectOf(kind, key, draft);
+    const { entry } = declaredKinds.resolve(cluster, {
+      kind,
+      namespace: key.namespace,
+      write: true,
+    });
+    let desired = desiredObjectOf(kind, key, draft);
     if (owner !== false) {
-      const family = applicant.family();
+      const childSet = context.childSet();
       const address = { cluster: clusterName, kind, key };
-      statement = family.own(statement, address);
+      desired = childSet.own(desired, address);
       // A cluster that is on record blocks the parent's deletion, so a dead one is not put there.
       cluster.channel.check(`create a ${kind.kind}`);
-      if (!options.dryRun) await family.record(address, usage);
+      if (!options.dryRun) await childSet.record(address, entry);
     }
-    return trim(await access.client.create(kind, statement, options));
+    return trim(await tracked.client.create(kind, desired, options));
   });
 }

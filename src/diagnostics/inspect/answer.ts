@@ -1,21 +1,21 @@
 import type { Informer } from '../../cache/informer.js';
 import { isChildOf } from '../../controller/children/ownership.js';
-import type { Dependency } from '../../tracking/dependencies.js';
-import { ReadSubscription } from '../../tracking/read-subscription.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
+import type { Dependency } from '../../tracking/dependencies.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
 import { explain, explainGone } from './explain.js';
+import { objectIdText } from './history.js';
 import {
   entriesOf,
   healthOf,
-  loopsOf,
   objectOf,
+  runnersOf,
   troubledFirst,
   type Entry,
   type InspectedOperator,
 } from './inspected-operator.js';
-import { objectIdText } from './history.js';
 import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
 import type { Answer, Explanation, Identity } from './reports.js';
 
@@ -36,8 +36,11 @@ const mostReaders = 50;
 const discoveryTimeout = 2000;
 
 /** What every controller knows of an object: as one that it reconciles, reads or writes. */
-export async function answer(guests: readonly InspectedOperator[], question: Question): Promise<Answer> {
-  const kinds = await kindsNamed(guests, question.kind);
+export async function answer(
+  operators: readonly InspectedOperator[],
+  question: Question,
+): Promise<Answer> {
+  const kinds = await kindsNamed(operators, question.kind);
   const isAsked = (cluster: string, kind: GroupKind, { namespace, name }: ObjectKey): boolean =>
     name === question.name &&
     kinds.some((it) => sameKind(it, kind)) &&
@@ -45,16 +48,16 @@ export async function answer(guests: readonly InspectedOperator[], question: Que
     (!namespace || namespace === (question.namespace ?? namespace));
   const isChosen = (controller: string): boolean =>
     controller === (question.controller ?? controller);
-  const entries = guests.flatMap((guest) =>
-    loopsOf(guest)
-      .filter(({ blueprint }) => isChosen(blueprint.controller.name))
-      .flatMap((loop) => entriesOf(guest, loop)),
+  const entries = operators.flatMap((operator) =>
+    runnersOf(operator)
+      .filter(({ spec }) => isChosen(spec.controller.name))
+      .flatMap((runner) => entriesOf(operator, runner)),
   );
   const asked = new Set(
-    entries.filter(({ loop, key }) => isAsked(key.cluster, loop.blueprint.kind, key)),
+    entries.filter(({ runner, key }) => isAsked(key.cluster, runner.spec.kind, key)),
   );
   const present = new Set([...asked].map((it) => identityText(identityFor(it))));
-  const gone = guests
+  const gone = operators
     .flatMap(({ history }) => [...history.pasts])
     .filter(
       ({ identity: it }) =>
@@ -67,9 +70,9 @@ export async function answer(guests: readonly InspectedOperator[], question: Que
   ];
   const isInterest = interestTest(isAsked);
   const readers = entries.filter(
-    (it) => !asked.has(it) && it.task.dependencies.list('all').some(isInterest),
+    (it) => !asked.has(it) && it.keyState.dependencies.list('all').some(isInterest),
   );
-  const loops = guests.flatMap(loopsOf);
+  const runners = operators.flatMap(runnersOf);
   return {
     explanations: firstOf(explainers, mostExplanations, (make) => make()),
     readers: relationsOf(
@@ -77,13 +80,13 @@ export async function answer(guests: readonly InspectedOperator[], question: Que
       mostReaders,
       ({ entry, written }) => ({ ...identityFor(entry), health: healthOf(entry).health, written }),
     ),
-    kinds: [...new Set(loops.map(({ blueprint }) => formatGroupKind(blueprint.kind)))],
-    standby: guests.every(({ runtime }) => !runtime.isActive),
+    kinds: [...new Set(runners.map(({ spec }) => formatGroupKind(spec.kind)))],
+    standby: operators.every(({ runtime }) => !runtime.isActive),
   };
 }
 
-function identityFor({ guest, loop, key }: Entry): Identity {
-  return identityOf(guest.name, loop.blueprint, key);
+function identityFor({ operator, runner, key }: Entry): Identity {
+  return identityOf(operator.name, runner.spec, key);
 }
 
 function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
@@ -93,10 +96,10 @@ function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
     it instanceof ReadSubscription &&
     typeof it.target === 'string' &&
     isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
-    it.objects.some((child) => isChildOf(child, parent!, entry.loop.blueprint.marks));
+    it.objects.some((child) => isChildOf(child, parent!, entry.runner.spec.ownership));
   // A run lists only its first writes.
-  if (parent && entry.task.dependencies.list('all').some(isAskedChild)) return true;
-  return entry.guest.history
+  if (parent && entry.keyState.dependencies.list('all').some(isAskedChild)) return true;
+  return entry.operator.history
     .runsOf(controller, object)
     .some(({ writes }) => writes.items.some(({ object: it }) => it && isAsked(it.cluster, it, it)));
 }
@@ -126,19 +129,22 @@ function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean 
 }
 
 /** The watched kinds that go by this name. Only the server knows short names. */
-async function kindsNamed(guests: readonly InspectedOperator[], given: string): Promise<readonly Resource[]> {
+async function kindsNamed(
+  operators: readonly InspectedOperator[],
+  given: string,
+): Promise<readonly Resource[]> {
   const isNamed = (kind: Resource & { shortNames?: readonly string[] }): boolean =>
     [kind.kind, kind.plural, ...(kind.shortNames ?? [])]
       .flatMap((it) => [it, `${it}.${kind.group}`, `${it}.${kind.version}.${kind.group}`])
       .some((it) => it.toLowerCase() === given.toLowerCase());
-  const fleets = new Set(guests.flatMap(loopsOf).map(({ fleet }) => fleet));
+  const fleets = new Set(operators.flatMap(runnersOf).map(({ fleet }) => fleet));
   const watched = [...fleets]
     .flatMap(({ clusters }) => clusters)
     .flatMap(({ cache }) => [...cache.informers()].map(({ spec }) => spec.kind));
   const known = [...new Set(watched)].filter(isNamed);
   const [fleet] = fleets;
   if (known.length > 0 || !fleet) return known;
-  const { client } = fleet.base.hub;
+  const { client } = fleet.env.hub;
   const served = await within(discoveryTimeout, undefined, (signal) =>
     client.kinds({ signal }),
   ).catch(() => []);

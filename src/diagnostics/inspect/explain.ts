@@ -1,8 +1,9 @@
-import { SecretRedactor } from '../../controller/reconcile/secret-redactor.js';
-import { describeWakeReason } from '../words.js';
+import { SecretRedactor } from '../../objects/secret-redactor.js';
 import { formatDuration } from '../../support/duration.js';
-import { healthOf, objectOf, standingOf, type Entry } from './inspected-operator.js';
+import { secretsReadBy } from '../../tracking/read-subscription.js';
+import { describeWakeReason } from '../words.js';
 import type { Past } from './history.js';
+import { healthOf, objectOf, standingOf, type Entry } from './inspected-operator.js';
 import { linksOf } from './links.js';
 import { longestMessage, relationsOf } from './mentions.js';
 import type { Explanation } from './reports.js';
@@ -12,12 +13,12 @@ const mostLinks = 100;
 /** Why a key has run, what it depends on, and when it will run again. */
 export function explain(entry: Entry): Explanation {
   const standing = standingOf(entry);
-  const runs = entry.guest.history.runsOf(standing.controller, standing.object);
-  const secrets = new SecretRedactor();
-  secrets.addFrom(objectOf(entry));
-  secrets.addTracked(entry.task.dependencies);
+  const runs = entry.operator.history.runsOf(standing.controller, standing.object);
+  const redactor = new SecretRedactor();
+  redactor.addFrom(objectOf(entry));
+  redactor.addFrom(secretsReadBy(entry.keyState.dependencies));
   const scrub = (text: string | undefined): string | undefined =>
-    text && secrets.scrub(text, longestMessage);
+    text && redactor.scrub(text, longestMessage);
   return {
     ...standing,
     message: standing.message ?? scrub(healthOf(entry).message),
@@ -43,19 +44,21 @@ export function explainGone({ identity, runs }: Past): Explanation {
   };
 }
 
-function nextOf({ state, task, loop, failures }: Entry): Explanation['next'] {
-  const why = (task.causes ?? (task.timer ? [task.timer] : [])).map(describeWakeReason).join('; ');
+function nextOf({ state, keyState, runner, failures }: Entry): Explanation['next'] {
+  const why = (keyState.reasons ?? (keyState.timer ? [keyState.timer] : []))
+    .map(describeWakeReason)
+    .join('; ');
   switch (state) {
     case 'running':
       return { text: why ? `running now, and then again: ${why}` : 'running now' };
     case 'due': {
-      const pause = loop.blueprint.controller.debounce ? ' and its debounce has passed' : '';
+      const pause = runner.spec.controller.debounce ? ' and its debounce has passed' : '';
       return { text: `as soon as a worker is free${pause}${why && `: ${why}`}` };
     }
     case 'waiting':
-      return { text: `once the cache of ${loop.blueprint.kind.kind} has synced` };
+      return { text: `once the cache of ${runner.spec.kind.kind} has synced` };
     case 'delayed': {
-      const left = Math.max(0, task.timer!.at - loop.fleet.base.services.clock.now());
+      const left = Math.max(0, keyState.timer!.at - runner.fleet.env.clock.now());
       const rounded = left < 1000 ? left : Math.round(left / 1000) * 1000;
       const text = `in ${formatDuration(rounded)} (${why}), or sooner if what it depends on changes`;
       // A delay may be any finite number, which a date may not.

@@ -1,9 +1,8 @@
-import { longestTruce } from '../field-conflict.js';
-import type { Fleet } from '../../fleet/fleet.js';
-import type { ControllerRunner, KeyReport } from '../../controller/controller-runner.js';
 import type { ControllerManager } from '../../controller/controller-manager.js';
-import type { KeyState } from '../../controller/reconcile/key-state.js';
+import type { ControllerRunner, KeyReport } from '../../controller/controller-runner.js';
+import type { Fleet } from '../../fleet/fleet.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { warningsOf } from '../loop-detector.js';
 import { byHealth, cachedIn, verdictOf } from './cached.js';
 import type { History } from './history.js';
 import { identityOf } from './mentions.js';
@@ -11,7 +10,7 @@ import type { Standing, Verdict } from './reports.js';
 
 /** A runtime, as far as it has started. */
 export interface Observed {
-  readonly core: { readonly fleet: Fleet; readonly supervisor: ControllerManager } | undefined;
+  readonly core: { readonly fleet: Fleet; readonly manager: ControllerManager } | undefined;
   readonly isActive: boolean;
 }
 
@@ -24,31 +23,20 @@ export interface InspectedOperator {
 
 /** One key of one controller. */
 export interface Entry extends KeyReport {
-  readonly guest: InspectedOperator;
-  readonly loop: ControllerRunner;
+  readonly operator: InspectedOperator;
+  readonly runner: ControllerRunner;
 }
 
-/** A loop that has ended is still named for this long. */
-const heatShownFor = 60_000;
-
-export function loopsOf({ runtime }: InspectedOperator): ControllerRunner[] {
-  return runtime.core?.supervisor.loops ?? [];
+export function runnersOf({ runtime }: InspectedOperator): ControllerRunner[] {
+  return runtime.core?.manager.runners ?? [];
 }
 
-export function entriesOf(guest: InspectedOperator, loop: ControllerRunner): Entry[] {
-  return loop.report().map((report) => Object.assign(report, { guest, loop }));
+export function entriesOf(operator: InspectedOperator, runner: ControllerRunner): Entry[] {
+  return runner.report().map((report) => Object.assign(report, { operator, runner }));
 }
 
-export function warningsOf({ heat, fights }: KeyState): string[] {
-  if (!heat?.warning && !fights) return [];
-  const now = performance.now();
-  const fought = [...(fights?.values() ?? [])].filter(({ lastAt }) => now - lastAt < longestTruce);
-  const hot = heat?.warning && now - heat.warning.at < heatShownFor ? [heat.warning.text] : [];
-  return [...fought.flatMap(({ warning }) => warning ?? []), ...hot];
-}
-
-export function objectOf({ loop, key }: Entry): KubernetesObject | undefined {
-  const informer = loop.primaryOf(key);
+export function objectOf({ runner, key }: Entry): KubernetesObject | undefined {
+  const informer = runner.primaryOf(key);
   return informer && cachedIn(informer, formatKey(key));
 }
 
@@ -56,7 +44,7 @@ export function troubledFirst(entries: readonly Entry[]): Entry[] {
   return entries
     .map((entry) => ({
       entry,
-      warnings: warningsOf(entry.task).length,
+      warnings: warningsOf(entry.keyState).length,
       health: healthOf(entry).health,
     }))
     .sort((a, b) => b.warnings - a.warnings || byHealth(a, b))
@@ -64,17 +52,24 @@ export function troubledFirst(entries: readonly Entry[]): Entry[] {
 }
 
 /** Failed while its runs fail, and otherwise what the object says of itself. Its message is not scrubbed. */
-export function healthOf({ loop, key, failures }: Entry): Partial<Verdict> {
+export function healthOf({ runner, key, failures }: Entry): Partial<Verdict> {
   if (failures > 0) return { health: 'Failed' };
-  const informer = loop.primaryOf(key);
+  const informer = runner.primaryOf(key);
   return informer ? verdictOf(informer, formatKey(key)) : {};
 }
 
 /** With no message but its last run's error. */
 export function standingOf(entry: Entry): Standing {
-  const { guest, loop, key, task, state, failures } = entry;
-  const identity = identityOf(guest.name, loop.blueprint, key);
-  const [last] = failures > 0 ? guest.history.runsOf(identity.controller, identity.object) : [];
+  const { operator, runner, key, keyState, state, failures } = entry;
+  const identity = identityOf(operator.name, runner.spec, key);
+  const [last] = failures > 0 ? operator.history.runsOf(identity.controller, identity.object) : [];
   const { health } = healthOf(entry);
-  return { ...identity, state, failures, warnings: warningsOf(task), health, message: last?.error };
+  return {
+    ...identity,
+    state,
+    failures,
+    warnings: warningsOf(keyState),
+    health,
+    message: last?.error,
+  };
 }

@@ -1,12 +1,12 @@
 import { isChildOf } from '../../controller/children/ownership.js';
-import type { Topic } from '../../tracking/wake-reason.js';
 import type { Fleet } from '../../fleet/fleet.js';
+import { formatKey } from '../../objects/types.js';
 import type { Dependency } from '../../tracking/dependencies.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
-import { formatKey } from '../../objects/types.js';
+import type { Topic } from '../../tracking/wake-reason.js';
 import { byHealth, doubtOf, informerOf, verdictOf } from './cached.js';
-import { objectOf, type Entry } from './inspected-operator.js';
 import { objectIdText } from './history.js';
+import { objectOf, type Entry } from './inspected-operator.js';
 import { firstOf, mentionDependency, mentionObject, shownOf } from './mentions.js';
 import type { Link, ObjectId, RunReport, Verdict, WriteReport } from './reports.js';
 
@@ -14,24 +14,24 @@ const mostMatches = 10;
 
 /** What a key depends on now, and what its last runs wrote that is still there. The least healthy come first. */
 export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[]): Link[] {
-  const { loop, task } = entry;
+  const { runner, keyState } = entry;
   const written = writesOf(runs);
   written.delete(objectIdText(own));
   const parent = objectOf(entry);
-  const tracked = shownOf(task.dependencies.list('all')).map((dependency): Link => {
+  const tracked = shownOf(keyState.dependencies.list('all')).map((dependency): Link => {
     const mention = mentionDependency(dependency);
     const wasWritten = mention.object !== undefined && written.delete(objectIdText(mention.object));
     const [object] = mention.object ? (dependency as ReadSubscription).objects : [];
-    const isChild = Boolean(object && parent && isChildOf(object, parent, loop.blueprint.marks));
+    const isChild = Boolean(object && parent && isChildOf(object, parent, runner.spec.ownership));
     return {
       ...mention,
-      ...stateOf(dependency, loop.fleet),
+      ...stateOf(dependency, runner.fleet),
       tracked: true,
       written: wasWritten || isChild,
     };
   });
   const untracked = [...written.values()].map(({ text, object }): Link => {
-    const informer = informerOf(loop.fleet.find(object!.cluster), object!, object!);
+    const informer = informerOf(runner.fleet.find(object!.cluster), object!, object!);
     const verdict = informer && verdictOf(informer, formatKey(object!));
     return { text, object, ...verdict, tracked: false, written: true };
   });
@@ -72,7 +72,7 @@ function stateOf(
 
 function topicVerdict({ type, cluster }: Topic, fleet: Fleet): Partial<Verdict> {
   if (type === 'kind' || cluster === undefined) return {};
-  const status = cluster === '' ? fleet.base.hub.status : fleet.infoOf(cluster);
+  const status = cluster === '' ? fleet.env.hub.status : fleet.infoOf(cluster);
   if (!status) return { health: 'NotFound' };
   if (status.state === 'ready') return { health: 'Current' };
   const health = ['connecting', 'slow'].includes(status.state) ? 'InProgress' : 'Failed';

@@ -1,19 +1,19 @@
 import type { QueryParts } from '../../cache/query.js';
-import type { WakeReason } from '../../tracking/wake-reason.js';
-import {
-  describeWakeReason,
-  describeFields,
-  describeObject,
-  describeTopic,
-  inCluster,
-} from '../words.js';
-import type { Key } from '../../definition/types.js';
 import type { ControllerSpec } from '../../controller/reconcile/controller-spec.js';
-import type { Dependency } from '../../tracking/dependencies.js';
-import { ReadSubscription } from '../../tracking/read-subscription.js';
+import type { Key } from '../../definition/entries.js';
 import type { KindEntry } from '../../definition/kind-entry.js';
 import { formatFields, formatLabels } from '../../objects/selectors.js';
 import type { GroupKind, ObjectKey } from '../../objects/types.js';
+import type { Dependency } from '../../tracking/dependencies.js';
+import { ReadSubscription } from '../../tracking/read-subscription.js';
+import type { WakeReason } from '../../tracking/wake-reason.js';
+import {
+  describeFields,
+  describeObject,
+  describeTopic,
+  describeWakeReason,
+  inCluster,
+} from '../words.js';
 import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
 
 /** Of an error, or of an object's message. */
@@ -43,7 +43,11 @@ export function mentionObject(
   return { text: describeObject(cluster, object, object), object };
 }
 
-export function identityOf(operator: string, { controller, kind }: ControllerSpec, key: Key): Identity {
+export function identityOf(
+  operator: string,
+  { controller, kind }: ControllerSpec,
+  key: Key,
+): Identity {
   return { operator, controller: controller.name, ...mentionObject(key.cluster, kind, key) };
 }
 
@@ -65,11 +69,11 @@ export function shownOf(dependencies: readonly Dependency[]): Dependency[] {
 
 export function mentionDependency(dependency: Dependency): Mention {
   if (!(dependency instanceof ReadSubscription)) return { text: describeTopic(dependency.topic!) };
-  const { cluster, informer, target, usage } = dependency;
+  const { cluster, informer, target, entry } = dependency;
   const { kind } = informer.spec;
   if (typeof target !== 'string') {
     const { parts } = target;
-    return mentionSelection(cluster, kind, parts.namespace, conditionsOf(parts, usage));
+    return mentionSelection(cluster, kind, parts.namespace, conditionsOf(parts, entry));
   }
   return mentionObject(cluster, kind, parseKey(target));
 }
@@ -80,21 +84,21 @@ export function parseKey(text: string): ObjectKey {
   return cut < 0 ? { name: text } : { namespace: text.slice(0, cut), name: text.slice(cut + 1) };
 }
 
-export function triggerOf(cause: WakeReason): TriggerReport {
-  const { type } = cause;
-  const text = describeWakeReason(cause);
+export function triggerOf(reason: WakeReason): TriggerReport {
+  const { type } = reason;
+  const text = describeWakeReason(reason);
   if (type !== 'change') return { type, text };
-  const { cluster, kind, before, after } = cause;
+  const { cluster, kind, before, after } = reason;
   const { object } = mentionObject(cluster, kind, (after ?? before)!.metadata);
   return { type, text, object, fields: before && after && describeFields(before, after) };
 }
 
 function conditionsOf(
   { labels = [], fields = [], terms = [] }: QueryParts,
-  usage: KindEntry,
+  entry: KindEntry,
 ): string[] {
   const indexed = terms.map(({ indexer, values }) => {
-    const [name] = [...usage.indexes].find(([, it]) => it === indexer) ?? [];
+    const [name] = [...entry.indexes].find(([, it]) => it === indexer) ?? [];
     // The one index with no name is that of pruning.
     return name ? `${name} = ${values.join(' or ')}` : 'this object as its parent';
   });

@@ -1,7 +1,15 @@
+import type { ControllerRunner } from '../../controller/controller-runner.js';
+import { HUB } from '../../definition/entries.js';
 import { defaultConcurrency } from '../../definition/types.js';
 import { describeObject } from '../words.js';
-import type { ControllerRunner } from '../../controller/controller-runner.js';
-import { entriesOf, loopsOf, standingOf, troubledFirst, type Entry, type InspectedOperator } from './inspected-operator.js';
+import {
+  entriesOf,
+  runnersOf,
+  standingOf,
+  troubledFirst,
+  type Entry,
+  type InspectedOperator,
+} from './inspected-operator.js';
 import { firstOf } from './mentions.js';
 import type { ClusterReport, ControllerReport, Overview } from './reports.js';
 
@@ -10,36 +18,46 @@ const mostRuns = 50;
 const mostClusters = 50;
 
 /** Everything at a glance. Objects and runs must have each word of the filter in their controller or name. */
-export function overviewOf(guests: readonly InspectedOperator[], filter: string): Overview {
+export function overviewOf(operators: readonly InspectedOperator[], filter: string): Overview {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   const passes = (controller: string, text: string): boolean =>
     words.every((word) => `${controller} ${text}`.toLowerCase().includes(word));
-  const loops = guests.flatMap((guest) =>
-    loopsOf(guest).map((loop) => ({ guest, loop, entries: entriesOf(guest, loop) })),
+  const runners = operators.flatMap((operator) =>
+    runnersOf(operator).map((runner) => ({
+      operator,
+      runner,
+      entries: entriesOf(operator, runner),
+    })),
   );
-  const objects = loops.flatMap(({ loop: { blueprint }, entries }) =>
+  const objects = runners.flatMap(({ runner: { spec }, entries }) =>
     words.length === 0
       ? entries
       : entries.filter(({ key }) =>
-          passes(blueprint.controller.name, describeObject(key.cluster, blueprint.kind, key)),
+          passes(spec.controller.name, describeObject(key.cluster, spec.kind, key)),
         ),
   );
-  const runs = guests
+  const runs = operators
     .flatMap(({ history }) => history.latest.filter((it) => passes(it.controller, it.text)))
     .reverse()
     .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt));
   return {
     now: Date.now(),
-    operators: guests.map(({ name, runtime }) => ({ name, standby: !runtime.isActive })),
-    controllers: loops.map(({ guest, loop, entries }) => controllerReport(guest, loop, entries)),
-    clusters: firstOf(clustersOf(guests), mostClusters, (it) => it),
+    operators: operators.map(({ name, runtime }) => ({ name, standby: !runtime.isActive })),
+    controllers: runners.map(({ operator, runner, entries }) =>
+      controllerReport(operator, runner, entries),
+    ),
+    clusters: firstOf(clustersOf(operators), mostClusters, (it) => it),
     objects: firstOf(troubledFirst(objects), mostObjects, standingOf),
     runs: runs.slice(0, mostRuns),
   };
 }
 
-function controllerReport(guest: InspectedOperator, loop: ControllerRunner, entries: readonly Entry[]): ControllerReport {
-  const { controller, kind } = loop.blueprint;
+function controllerReport(
+  operator: InspectedOperator,
+  runner: ControllerRunner,
+  entries: readonly Entry[],
+): ControllerReport {
+  const { controller, kind } = runner.spec;
   const keys = {
     all: entries.length,
     failing: 0,
@@ -54,27 +72,27 @@ function controllerReport(guest: InspectedOperator, loop: ControllerRunner, entr
     if (failures > 0) keys.failing++;
   }
   return {
-    operator: guest.name,
+    operator: operator.name,
     name: controller.name,
     kind: kind.kind,
     workers: controller.concurrency ?? defaultConcurrency,
     keys,
-    ticks: guest.history.ticksOf(controller.name),
+    ticks: operator.history.ticksOf(controller.name),
   };
 }
 
 /** Those of one name count as one, in the worst of their states. */
-function clustersOf(guests: readonly InspectedOperator[]): ClusterReport[] {
+function clustersOf(operators: readonly InspectedOperator[]): ClusterReport[] {
   const fleets = new Set(
-    guests.flatMap((guest) =>
-      [guest.runtime.core ?? [], loopsOf(guest)].flat().map((it) => it.fleet),
+    operators.flatMap((operator) =>
+      [operator.runtime.core ?? [], runnersOf(operator)].flat().map((it) => it.fleet),
     ),
   );
   const reports = new Map<string, ClusterReport>();
   const counted = new Set<object>();
   for (const fleet of fleets) {
     for (const { name, state, reason } of [
-      { name: '', ...fleet.base.hub.status },
+      { name: HUB, ...fleet.env.hub.status },
       ...fleet.infos,
     ]) {
       const informers = [...(fleet.find(name)?.cache.informers() ?? [])].filter(

@@ -1,19 +1,16 @@
 import { isNotFound } from '../../client/errors.js';
-import { keyOf } from '../../client/paths.js';
 import type { Write } from '../../client/resource-client.js';
-import type { Client } from '../../client/types.js';
-import type { WakeReason } from '../../tracking/wake-reason.js';
-import type { SecretRedactor } from '../../controller/reconcile/secret-redactor.js';
-import type { RunRecorder, WriteResult } from '../run-recorder.js';
-import { describeFields } from '../words.js';
+import type { Selection } from '../../client/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { ReconcileResult } from '../../controller/reconcile/execute.js';
-import type { KeyState } from '../../controller/reconcile/key-state.js';
+import type { ObservedRun } from '../../controller/reconcile/observer.js';
+import type { ReconcileResult } from '../../controller/reconcile/result.js';
 import { isReleased } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatFields, formatLabels, parseFields, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
+import type { RunRecorder, WriteResult } from '../run-recorder.js';
+import { describeFields } from '../words.js';
 import { cachedIn, informerOf, redactStatus } from './cached.js';
 import {
   firstOf,
@@ -29,16 +26,9 @@ import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from 
 /** Of one run's reads, and of its writes. The rest are counted. */
 const mostListed = 50;
 
-interface Subject {
-  readonly kind: Resource;
-  readonly task: KeyState;
-  readonly causes: readonly WakeReason[];
-  readonly secrets: SecretRedactor;
-}
-
 /** Turns one run into its report, which keeps names and no object. */
 export class Recorder implements RunRecorder {
-  readonly #subject: Subject;
+  readonly #run: ObservedRun;
   readonly #done: (run: RunReport) => void;
   readonly #triggers: readonly TriggerReport[];
   readonly #startedAt = new Date();
@@ -48,10 +38,10 @@ export class Recorder implements RunRecorder {
   /** The applies that have sent nothing, by their group and text. */
   readonly #unsent = new Map<string, Mention>();
 
-  constructor(subject: Subject, done: (run: RunReport) => void) {
-    this.#subject = subject;
+  constructor(run: ObservedRun, done: (report: RunReport) => void) {
+    this.#run = run;
     this.#done = done;
-    this.#triggers = subject.causes.map(triggerOf);
+    this.#triggers = run.reasons.map(triggerOf);
   }
 
   applying(cluster: string, kind: Resource, key: ObjectKey): void {
@@ -85,31 +75,32 @@ export class Recorder implements RunRecorder {
     };
   }
 
-  followLive(client: Client, place: { name: string; namespace?: string }): void {
-    const [get, list] = [client.get.bind(client), client.list.bind(client)];
-    const note = <T>(mention: Mention, result: T): T => {
-      this.#liveReads.push({ ...mention, live: true });
-      return result;
-    };
-    client.get = async (kind, ref, options) => {
-      const object = await get(kind, ref, options);
-      return note(mentionObject(place.name, kind, keyOf(kind, ref, place.namespace)), object);
-    };
-    client.list = async (kind, options = {}) => {
-      const objects = await list(kind, options);
-      const { namespace, labels, fields } = options;
-      const conditions = [formatLabels(parseLabels(labels)), formatFields(parseFields(fields))];
-      return note(mentionSelection(place.name, kind, namespace, conditions), objects);
-    };
+  liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void {
+    const mention =
+      'name' in target
+        ? mentionObject(cluster, kind, target)
+        : mentionSelection(cluster, kind, target.namespace, [
+            formatLabels(parseLabels(target.labels)),
+            formatFields(parseFields(target.fields)),
+          ]);
+    this.#liveReads.push({ ...mention, live: true });
   }
 
-  ended({ result }: ReconcileResult): void {
-    const { kind, task, secrets } = this.#subject;
+  ended({ outcome: result }: ReconcileResult): void {
+    const {
+      spec: { kind },
+      keyState,
+      redactor,
+    } = this.#run;
     const scrub = (text: string | undefined): string | undefined =>
-      text && secrets.scrub(text, longestMessage);
-    const informer = informerOf(task.cluster, kind, task.key);
-    if (informer) redactStatus(informer, formatKey(task.key), (text) => secrets.scrub(text));
-    const tracked = firstOf(shownOf(task.dependencies.list('used')), mostListed, mentionDependency);
+      text && redactor.scrub(text, longestMessage);
+    const informer = informerOf(keyState.cluster, kind, keyState.key);
+    if (informer) redactStatus(informer, formatKey(keyState.key), (text) => redactor.scrub(text));
+    const tracked = firstOf(
+      shownOf(keyState.dependencies.list('used')),
+      mostListed,
+      mentionDependency,
+    );
     const unsent = [...this.#unsent.values()].map((it): WriteReport => ({
       ...it,
       verb: 'apply',
@@ -122,7 +113,7 @@ export class Recorder implements RunRecorder {
       startedAt: this.#startedAt.toISOString(),
       duration: Math.round((performance.now() - this.#started) * 10) / 10,
       result,
-      error: result === 'aborted' ? undefined : scrub(task.error),
+      error: result === 'aborted' ? undefined : scrub(keyState.error),
       triggers: this.#triggers,
       reads: {
         items: [...tracked.items, ...this.#liveReads].slice(0, mostListed),

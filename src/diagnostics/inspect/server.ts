@@ -1,9 +1,9 @@
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
-import type { RecorderOf } from '../run-recorder.js';
+import { answerWith, notFound, type TextReply, type TextRequest } from '../../support/http.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
-import { answerWith, notFound, type TextReply, type TextRequest } from '../../support/http.js';
+import type { RecorderOf } from '../run-recorder.js';
 import {
   defaultInspectorAddress,
   hostOf,
@@ -12,8 +12,8 @@ import {
   type InspectOptions,
 } from './address.js';
 import { answer } from './answer.js';
-import type { InspectedOperator, Observed } from './inspected-operator.js';
 import { History } from './history.js';
+import type { InspectedOperator, Observed } from './inspected-operator.js';
 import { identityOf } from './mentions.js';
 import { overviewOf } from './overview.js';
 import { Recorder } from './recorder.js';
@@ -21,8 +21,8 @@ import { Recorder } from './recorder.js';
 export interface Inspector {
   /** Such as `http://127.0.0.1:8082`. */
   readonly url: string;
-  /** Shows an operator, whose runs `witnessOf` records, until it leaves. */
-  join(name: string, runtime: Observed): { witnessOf: RecorderOf; leave(this: void): void };
+  /** Shows an operator, whose runs `recorderOf` records, until it leaves. */
+  join(name: string, runtime: Observed): { recorderOf: RecorderOf; leave(this: void): void };
   close(): Promise<void>;
 }
 
@@ -46,10 +46,10 @@ export async function startInspector({
   address = defaultInspectorAddress,
   log,
 }: InspectOptions & { readonly log: Logger }): Promise<Inspector> {
-  const guests = new Set<InspectedOperator>();
+  const operators = new Set<InspectedOperator>();
   const server = createServer(
     answerWith(async (request) => {
-      const reply = refusalOf(request, address) ?? (await route(request, [...guests]));
+      const reply = refusalOf(request, address) ?? (await route(request, [...operators]));
       return { ...reply, headers: { ...guardHeaders, ...reply.headers } };
     }),
   );
@@ -65,14 +65,14 @@ export async function startInspector({
     url,
     join(name, runtime) {
       const history = new History();
-      const guest = { name, runtime, history };
-      guests.add(guest);
+      const operator = { name, runtime, history };
+      operators.add(operator);
       return {
-        witnessOf: (blueprint, task, causes, secrets) =>
-          new Recorder({ kind: blueprint.kind, task, causes, secrets }, (run) =>
-            history.add(identityOf(name, blueprint, task.key), run, Date.now()),
+        recorderOf: (run) =>
+          new Recorder(run, (report) =>
+            history.add(identityOf(name, run.spec, run.keyState.key), report, Date.now()),
           ),
-        leave: () => void guests.delete(guest),
+        leave: () => void operators.delete(operator),
       };
     },
     close: () => closeServer(server, AbortSignal.abort()),
@@ -89,12 +89,15 @@ function refusalOf({ method, headers }: TextRequest, address: string): TextReply
   return { status: 405, body: 'the inspector is read-only\n', headers: { allow: 'GET, HEAD' } };
 }
 
-async function route({ path, query }: TextRequest, guests: readonly InspectedOperator[]): Promise<TextReply> {
+async function route(
+  { path, query }: TextRequest,
+  operators: readonly InspectedOperator[],
+): Promise<TextReply> {
   const given = (name: string): string | undefined => query.get(name) ?? undefined;
-  if (path === '/api/overview') return json(overviewOf(guests, given('filter') ?? ''));
+  if (path === '/api/overview') return json(overviewOf(operators, given('filter') ?? ''));
   if (path !== '/api/explain') return pageFile(path === '/' ? '/index.html' : path);
   return json(
-    await answer(guests, {
+    await answer(operators, {
       kind: given('kind') ?? '',
       name: given('name') ?? '',
       namespace: given('namespace'),

@@ -1,5 +1,5 @@
-import type { ClusterProvider, ProviderContext } from '../../definition/context.js';
-import type { UseEntry } from '../../definition/types.js';
+import type { UseEntry } from '../../definition/entries.js';
+import type { ClusterProvider, ProviderContext } from '../../definition/provider.js';
 import { isDnsSubdomain } from '../../objects/names.js';
 import { formatGroupKind, isResource, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';

@@ -1,5 +1,5 @@
 import { logicalClusterOf } from '../../cache/wildcard.js';
-import type { ClusterSpec, ProviderContext } from '../../definition/context.js';
+import type { ClusterSpec, ProviderContext } from '../../definition/provider.js';
 import { jsonEqual } from '../../objects/json.js';
 import type { Resource } from '../../objects/resource.js';
 import { clusterUrl, isWorkspacePath } from './addresses.js';

@@ -4,9 +4,9 @@ import type { Client } from '../../client/types.js';
 import { shortHash } from '../../objects/names.js';
 import { within } from '../../support/deadline.js';
 import { messageOf } from '../../support/errors.js';
+import type { TextReply } from '../../support/http.js';
 import type { Logger } from '../../support/log.js';
 import { LruMap } from '../../support/lru-map.js';
-import type { TextReply } from '../../support/http.js';
 
 /** Resolves to the refusal for an `Authorization` header, or to nothing if it may pass. */
 export type AccessCheck = (authorization: string | undefined) => Promise<TextReply | undefined>;

@@ -1,5 +1,5 @@
-import type { Fleet } from '../../fleet/fleet.js';
 import type { RuntimeEnv } from '../../cluster/runtime-env.js';
+import type { Fleet } from '../../fleet/fleet.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import type { Gauge, MetricLabels } from '../../support/metrics.js';
 

@@ -1,13 +1,13 @@
 import { createServer as createPlainServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Client } from '../../client/types.js';
-import { onAbort, AbortScope } from '../../support/abort.js';
+import { AbortScope, onAbort } from '../../support/abort.js';
 import { createAuthority, issueCertificate } from '../../support/certificates.js';
 import { KubeloopError } from '../../support/errors.js';
+import { answerWith, notFound } from '../../support/http.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
 import { serveCertificate } from '../../support/serving-certificate.js';
-import { answerWith, notFound } from '../../support/http.js';
 import type { MetricsRegistry } from './registry.js';
 
 export interface MetricsOptions {

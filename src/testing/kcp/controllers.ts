@@ -1,12 +1,12 @@
 import { createHash } from 'node:crypto';
+import { jsonEqual, valueAt } from '../../objects/json.js';
+import { formatPlural } from '../../objects/resource.js';
 import {
   APIBinding,
   APIExportEndpointSlice,
   LogicalCluster,
   WorkspaceType,
 } from '../../providers/kcp/kinds.js';
-import { jsonEqual, valueAt } from '../../objects/json.js';
-import { formatPlural } from '../../objects/resource.js';
 import { draftOf, recordOf, withValueAt, type Doc } from '../fake/model/document.js';
 import { rewrite } from './shard.js';
 import type { Workspace, World } from './world.js';

@@ -1,6 +1,6 @@
-import { LogicalCluster } from '../../providers/kcp/kinds.js';
 import { formatPlural } from '../../objects/resource.js';
 import { meetsLabels, parseLabels } from '../../objects/selectors.js';
+import { LogicalCluster } from '../../providers/kcp/kinds.js';
 import { send } from '../fake/http/reply.js';
 import { serveResource } from '../fake/http/resources.js';
 import type { Doc } from '../fake/model/document.js';

@@ -1,5 +1,5 @@
-import type { KcpReference } from '../../providers/kcp/provider.js';
 import type { Resource } from '../../objects/resource.js';
+import type { KcpReference } from '../../providers/kcp/provider.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
 import type { CrdSource } from '../install-crds.js';
 

@@ -1,4 +1,7 @@
 import { randomInt, randomUUID } from 'node:crypto';
+import { isDnsLabel } from '../../objects/names.js';
+import { formatPlural, type Resource } from '../../objects/resource.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import {
   APIBinding,
   APIExportEndpointSlice,
@@ -6,9 +9,6 @@ import {
   WorkspaceType,
 } from '../../providers/kcp/kinds.js';
 import type { KcpReference } from '../../providers/kcp/provider.js';
-import { isDnsLabel } from '../../objects/names.js';
-import { formatPlural, type Resource } from '../../objects/resource.js';
-import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import { nonEmpty, timestamp, type Doc } from '../fake/model/document.js';
 import { FakeServer } from '../fake/server.js';

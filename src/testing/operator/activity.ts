@@ -1,6 +1,6 @@
 import type { Informer } from '../../cache/informer.js';
-import type { Key } from '../../definition/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import type { Key } from '../../definition/entries.js';
 import type { ProviderLoop } from '../../fleet/provider-loop.js';
 import { formatKey } from '../../objects/types.js';
 import { unsyncedCaches } from '../../runtime/readiness.js';
@@ -34,7 +34,7 @@ export function startingWork(replica: Replica): string[] {
   const listing = providersOf(replica).filter(({ isBusy }) => isBusy);
   return [
     ...listing.map(({ name }) => `provider "${name}" is listing its members`),
-    ...syncing(core.fleet.base.hub),
+    ...syncing(core.fleet.env.hub),
   ];
 }
 
@@ -48,7 +48,7 @@ export function work(replica: Replica): string[] {
       ({ name, state, error }) => `${name} is ${state}${error ? ` after: ${error}` : ''}`,
     ),
     ...startingWork(replica),
-    ...(runtime.core?.supervisor.isChanging ? ['a started controller is stopping'] : []),
+    ...(runtime.core?.manager.isChanging ? ['a started controller is stopping'] : []),
     ...[...taps].flatMap(([cluster, tap]) =>
       tap.isSilent ? [] : [...syncing(cluster), ...tap.underWay.map((it) => `no reply to ${it}`)],
     ),
@@ -60,10 +60,10 @@ export function work(replica: Replica): string[] {
 export function troubles(replica: Replica): Trouble[] {
   const keys = tasksOf(replica)
     .filter(({ isRetrying }) => isRetrying)
-    .map(({ name, failures, error, loop, key }) => ({
+    .map(({ name, failures, error, runner, key }) => ({
       description: `${name} has failed ${failures === 1 ? 'once' : `${failures} times`}: ${error}`,
       isExcused: false,
-      retry: () => loop.wake(key, 'high'),
+      retry: () => runner.wake(key, { priority: 'high' }),
     }));
   const providers = providersOf(replica)
     .filter(({ error }) => error)
@@ -81,8 +81,8 @@ export function troubles(replica: Replica): Trouble[] {
 }
 
 export function failingKeys(replica: Replica): FailingKey[] {
-  return tasksOf(replica).flatMap(({ loop, key, error, failures: count, isRetrying }) => {
-    const controller = loop.blueprint.controller.name;
+  return tasksOf(replica).flatMap(({ runner, key, error, failures: count, isRetrying }) => {
+    const controller = runner.spec.controller.name;
     return error === undefined ? [] : { controller, ...key, error, count, terminal: !isRetrying };
   });
 }
@@ -92,19 +92,19 @@ export function describeCache({ spec }: Informer, { name }: Cluster): string {
 }
 
 function tasksOf({ runtime }: Replica) {
-  return (runtime.core?.supervisor.loops ?? []).flatMap((loop) =>
-    loop
+  return (runtime.core?.manager.runners ?? []).flatMap((runner) =>
+    runner
       .report()
       .filter(({ state, error }) => state !== 'idle' || error !== undefined)
-      .map((task) => {
-        const object = formatKey(task.key) + inCluster(task.key.cluster);
-        return { ...task, loop, name: `${loop.blueprint.controller.name} ${object}` };
+      .map((keyState) => {
+        const object = formatKey(keyState.key) + inCluster(keyState.key.cluster);
+        return { ...keyState, runner, name: `${runner.spec.controller.name} ${object}` };
       }),
   );
 }
 
 function providersOf({ runtime: { core } }: Replica): ProviderLoop[] {
-  const fleets = core ? [core.fleet, ...core.supervisor.loops.map(({ fleet }) => fleet)] : [];
+  const fleets = core ? [core.fleet, ...core.manager.runners.map(({ fleet }) => fleet)] : [];
   return [...new Set(fleets)].flatMap(({ providers }) => providers);
 }
 
@@ -118,8 +118,7 @@ function problemsOf(cluster: Cluster, { runtime: { core } }: Replica): string[] 
   const { state, label } = cluster.channel;
   if ('reason' in state) return [`cannot use ${label}: ${state.reason}`];
   const failed = cluster.cache.essentialInformers().filter((it) => it.state.name === 'failed');
-  const neverFilled =
-    core && cluster.role === 'hub' ? unsyncedCaches(core.supervisor, cluster) : [];
+  const neverFilled = core && cluster.role === 'hub' ? unsyncedCaches(core.manager, cluster) : [];
   return [...new Set([...failed, ...neverFilled])].flatMap(({ state }) =>
     'error' in state ? state.error.message : [],
   );

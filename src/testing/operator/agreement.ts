@@ -1,6 +1,5 @@
 import { selectionOf } from '../../cache/feed.js';
 import type { Informer } from '../../cache/informer.js';
-import { logicalClusterOf } from '../../cache/wildcard.js';
 import { listAll } from '../../client/reads.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { KubernetesObject } from '../../objects/types.js';
@@ -28,14 +27,14 @@ async function check(
   signal: AbortSignal,
 ): Promise<string | undefined> {
   const { group, kind } = informer.spec.kind;
-  const shared = cluster.sharesWatchOf(informer.spec.kind) ? cluster.wildcard : undefined;
-  const source = shared?.endpoint ?? cluster;
+  const shared = cluster.sharedFeed?.serves(informer.spec.kind) ? cluster.sharedFeed : undefined;
+  const source = shared?.upstream ?? cluster;
   const tap = taps.get(source);
   const lag = injector.lagOf({ verb: 'watch', cluster: source.name, group, kind });
   if (!tap || lag === Infinity) return undefined;
   try {
     const listed = await list(tap, informer, source.role === 'endpoint', signal);
-    const items = listed.filter((it) => !shared || logicalClusterOf(it) === shared.logicalCluster);
+    const items = listed.filter((it) => shared?.holds?.(it) ?? true);
     const key = firstDifference(informer, items);
     return key && `${describeCache(informer, cluster)} is behind on ${key}`;
   } catch (error) {

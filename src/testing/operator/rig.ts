@@ -1,4 +1,4 @@
-import type { ClusterProvider } from '../../definition/context.js';
+import type { ClusterProvider } from '../../definition/provider.js';
 import { resourcesOf } from '../../deploy/crds.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import { defineOperator, type Operator } from '../../runtime/operator.js';
@@ -10,8 +10,8 @@ import { Injector } from '../faults/injector.js';
 import type { OperatorRequest } from '../faults/requests.js';
 import { backdate, installCrds } from '../install-crds.js';
 import { wireWebhooks } from '../webhooks.js';
-import { FakeClock } from './clock.js';
 import { failingKeys, type FailingKey } from './activity.js';
+import { FakeClock } from './clock.js';
 import { Journal } from './journal.js';
 import { Replica, type ReplicaHost } from './replica.js';
 import { Settling, type Subject } from './settle.js';

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { abortable, pause, AbortScope, type Notifier } from '../../support/abort.js';
+import { abortable, AbortScope, pause, type Notifier } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
-import { staleCaches } from './agreement.js';
 import { startingWork, troubles, work, type Trouble } from './activity.js';
+import { staleCaches } from './agreement.js';
 import type { Replica } from './replica.js';
 
 /** Operators that are waited for together. */

@@ -9,10 +9,9 @@ import {
   type Container,
   type ContainerStatus,
 } from '../../api/core/v1.js';
-import type { Context } from '../../definition/context.js';
 import { defineController } from '../../definition/define-controller.js';
-import type { Controller } from '../../definition/types.js';
 import { SupersededError } from '../../definition/errors.js';
+import type { Context, Controller } from '../../definition/types.js';
 import { AbortScope, whenAborted } from '../../support/abort.js';
 import { runContainer, type Exit, type StandInImage } from './container.js';
 import { containerOf, MissingInputError, volumesOf, type Places } from './pod-inputs.js';

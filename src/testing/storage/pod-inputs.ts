@@ -8,7 +8,7 @@ import {
   type Pod,
   type Volume,
 } from '../../api/core/v1.js';
-import type { ClusterReads } from '../../definition/context.js';
+import type { ClusterReads } from '../../definition/cluster-context.js';
 import { TerminalError } from '../../definition/errors.js';
 import { KubeloopError } from '../../support/errors.js';
 import { localText } from './command-line.js';

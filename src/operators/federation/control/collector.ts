@@ -1,5 +1,5 @@
-import { fanOut } from '../../../providers/index.js';
 import { defineController, type Controller } from '../../../index.js';
+import { fanOut } from '../../../providers/index.js';
 import { at, isRecord } from '../rules/json.js';
 import type { Setup } from '../rules/setup.js';
 import { copiesUse, readCopy } from './reads.js';

@@ -1,6 +1,6 @@
-import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
 import { Secret } from '../../../api/core/v1.js';
 import type { ClusterContext, Connection } from '../../../index.js';
+import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
 import { KubeFedCluster } from '../api/core.js';
 import { connectionOf, isReady } from '../rules/cluster.js';
 import { messageOf } from '../rules/errors.js';

@@ -3,7 +3,7 @@ import {
   isAlreadyExists,
   isConflict,
   isNotFound,
-  isUnreachable,
+  isTimedOut,
   type BaseContext,
   type ClusterContext,
   type ObjectKey,
@@ -18,7 +18,7 @@ import { timed } from '../control/metrics.js';
 import { noneIfNotInstalled, readCopy } from '../control/reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
-import { messageOf, PropagationError } from '../rules/errors.js';
+import { PropagationError } from '../rules/errors.js';
 import { versionFor } from '../rules/recipe.js';
 import type { Sync } from './sync.js';
 
@@ -150,8 +150,7 @@ export class Copy {
       this.done.push(action);
       return reply;
     } catch (error) {
-      const isLate =
-        this.#signal?.aborted || (isUnreachable(error) && /no answer/.test(messageOf(error)));
+      const isLate = this.#signal?.aborted || isTimedOut(error);
       throw new PropagationError(actions[action].code + (isLate ? 'TimedOut' : 'Failed'), error);
     }
   }

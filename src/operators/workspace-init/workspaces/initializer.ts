@@ -1,4 +1,3 @@
-import { LogicalCluster } from '../../../providers/index.js';
 import {
   defineController,
   isConflict,
@@ -8,6 +7,7 @@ import {
   type Controller,
   type LabelQuery,
 } from '../../../index.js';
+import { LogicalCluster } from '../../../providers/index.js';
 import { Engine, engineSettings } from '../engine/initialize.js';
 import type { Tenant } from '../engine/plan.js';
 import { InitTarget } from './kinds.js';

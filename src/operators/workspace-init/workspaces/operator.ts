@@ -1,4 +1,3 @@
-import { initializerOf, kcp, WorkspaceType } from '../../../providers/index.js';
 import {
   defineController,
   defineOperator,
@@ -6,6 +5,7 @@ import {
   type LabelQuery,
   type Operator,
 } from '../../../index.js';
+import { initializerOf, kcp, WorkspaceType } from '../../../providers/index.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { initializerController } from './initializer.js';
 import { InitTarget } from './kinds.js';

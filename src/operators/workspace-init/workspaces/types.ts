@@ -1,10 +1,10 @@
+import { KubeloopError, type BaseContext, type LabelQuery } from '../../../index.js';
 import {
   initializerOf,
-  WorkspaceType,
   workspaceConnection,
+  WorkspaceType,
   type ClusterProvider,
 } from '../../../providers/index.js';
-import { KubeloopError, type BaseContext, type LabelQuery } from '../../../index.js';
 import { InitTarget } from './kinds.js';
 
 const retryInterval = 5000;

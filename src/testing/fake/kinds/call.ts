@@ -1,7 +1,7 @@
 import type { Fields } from '../../../objects/json.js';
-import type { Catalog } from './catalog.js';
 import type { FakeFeatureGates, Kind, RuleContext } from '../model/kind.js';
 import type { Store } from '../model/store.js';
+import type { Catalog } from './catalog.js';
 
 /** The state of one in-memory cluster. */
 export interface Cluster {

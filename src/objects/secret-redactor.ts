@@ -1,8 +1,5 @@
-import type { Write } from '../../client/resource-client.js';
-import { field, isRecord } from '../../objects/json.js';
-import { isSecret } from '../../objects/resource.js';
-import type { Dependencies } from '../../tracking/dependencies.js';
-import { ReadSubscription } from '../../tracking/read-subscription.js';
+import { field, isRecord } from './json.js';
+import { isSecret, type Resource } from './resource.js';
 
 /** A parser's error quotes this many characters of its input. */
 const excerpt = 10;
@@ -15,13 +12,6 @@ const longestInUrl = 2048;
 export class SecretRedactor {
   #seen: Set<unknown> | undefined;
 
-  /** Adds those that a key depends on now. */
-  addTracked(dependencies: Dependencies): void {
-    for (const it of dependencies.list('all')) {
-      if (it instanceof ReadSubscription && isSecret(it.informer.spec.kind)) this.addFrom(it.objects);
-    }
-  }
-
   /** Takes an object, a list of one kind or a server's reply, and keeps the Secrets and tokens in it. */
   addFrom(value: unknown): void {
     const given = field(value, 'kind') ? value : (field(value, 'body') ?? value);
@@ -32,7 +22,7 @@ export class SecretRedactor {
       this.#add([{ stringData: field(field(given, 'status'), 'token') }]);
   }
 
-  addWrite({ kind, body }: Write): void {
+  addWrite({ kind, body }: { readonly kind: Resource; readonly body: unknown }): void {
     if (isSecret(kind)) this.#add([body]);
   }
 
@@ -50,8 +40,8 @@ export class SecretRedactor {
     return [...shown, message.length > longest ? '…' : ''].join('');
   }
 
-  #add(secrets: readonly unknown[]): void {
-    for (const secret of secrets) (this.#seen ??= new Set()).add(secret);
+  #add(redactor: readonly unknown[]): void {
+    for (const secret of redactor) (this.#seen ??= new Set()).add(secret);
   }
 }
 

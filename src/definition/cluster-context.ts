@@ -1,0 +1,145 @@
+import type {
+  Client,
+  DeleteOptions,
+  DiscoveredResource,
+  KindQuery,
+  Patch,
+  PatchOptions,
+  Selection,
+  UpdateOptions,
+  WriteOptions,
+} from '../client/types.js';
+import type { Resource } from '../objects/resource.js';
+import type { Draft, KubernetesObject, ObjectRef, StringMap } from '../objects/types.js';
+
+export interface CachedListOptions extends Selection {
+  /** Values to look up in the `indexes` of the kind's `uses` entry. */
+  readonly index?: StringMap;
+}
+
+export interface CreateOptions extends Omit<WriteOptions, 'signal'> {
+  /** False adds no ownership. */
+  readonly owner?: boolean;
+}
+
+export interface ApplyOptions {
+  /** False adds no ownership and never prunes, and the object may be anyone's. */
+  readonly owner?: boolean;
+  /** Takes an existing object that has no controller. */
+  readonly adopt?: boolean;
+  /** False throws where another manager owns a field. */
+  readonly force?: boolean;
+  /** JSON pointers to fields that are set at creation and then left to others. */
+  readonly initial?: readonly string[];
+  /** Field managers whose fields this controller inherits. */
+  readonly takeOver?: readonly string[];
+}
+
+/** Tracked reads in one cluster: whatever they read, found or not, wakes the reader when it changes. */
+export interface ClusterReads {
+  /** The object, or `undefined`. A bare name means the reconciled object's namespace. */
+  get<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    ref: ObjectRef,
+  ): Promise<T | undefined>;
+  /** The selected objects, ordered by namespace and name. */
+  list<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    options?: CachedListOptions,
+  ): Promise<T[]>;
+  /** The descriptor of a kind, or `undefined` if it is not installed. */
+  kind(this: void, query: KindQuery): Promise<DiscoveredResource | undefined>;
+  /** The uncached client. Its reads are not tracked. */
+  readonly live: Client;
+}
+
+/** Reads and writes in one cluster. */
+export interface ClusterContext extends ClusterReads {
+  /**
+   * Makes the object a child of the reconciled one, with these contents, by server-side apply. State
+   * the whole object each time: a field that is left out is removed. Nothing is sent if nothing
+   * would change, and an edit or deletion by someone else wakes the parent.
+   *
+   * @example
+   * ```ts
+   * import { defineController } from 'kubeloop';
+   * import { ConfigMap, ServiceAccount } from 'kubeloop/api/core/v1';
+   *
+   * defineController({
+   *   name: 'account-info',
+   *   for: ServiceAccount,
+   *   uses: [ConfigMap],
+   *   async reconcile({ metadata: { name, uid } }, ctx) {
+   *     await ctx.apply(ConfigMap, { metadata: { name: `${name}-info` }, data: { uid } });
+   *   },
+   * });
+   * ```
+   */
+  apply<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    object: NoInfer<Draft<T>>,
+    options?: ApplyOptions,
+  ): Promise<T>;
+  /** Creates a child that is never pruned. */
+  create<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    object: NoInfer<Draft<T>>,
+    options?: CreateOptions,
+  ): Promise<T>;
+  update<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    object: NoInfer<Draft<T>>,
+    options?: Omit<UpdateOptions, 'signal'>,
+  ): Promise<T>;
+  patch<T extends KubernetesObject>(
+    this: void,
+    kind: Resource<T>,
+    ref: ObjectRef,
+    patch: Patch,
+    options?: Omit<PatchOptions, 'signal'>,
+  ): Promise<T>;
+  /** Resolves to false if there was no such object. */
+  delete(
+    this: void,
+    kind: Resource,
+    ref: ObjectRef,
+    options?: Omit<DeleteOptions, 'signal'>,
+  ): Promise<boolean>;
+  /** Spares children from this run's pruning: one, those of a kind, or all. */
+  keep(this: void, kind?: Resource, ref?: ObjectRef): void;
+}
+
+export type ClusterState =
+  'connecting' | 'ready' | 'slow' | 'unreachable' | 'forbidden' | 'disabled';
+
+export interface ClusterInfo {
+  readonly name: string;
+  readonly labels: StringMap;
+  readonly state: ClusterState;
+  /** Why it is not ready. */
+  readonly reason?: string;
+}
+
+export interface EventOptions {
+  /** Default `Normal`. */
+  readonly type?: 'Normal' | 'Warning';
+  /** One CamelCase word. */
+  readonly reason: string;
+  readonly message: string;
+  /** What the Event is about. Default: the reconciled object. */
+  readonly object?: KubernetesObject;
+  /** The cluster of `object`. Default: that of the reconciled object. */
+  readonly cluster?: string;
+  /** The source that the Event names. Default: the controller's name. */
+  readonly component?: string;
+}
+
+export interface RecordEvent {
+  (event: EventOptions): void;
+  (type: 'Normal' | 'Warning', reason: string, message: string): void;
+}
