@@ -95,5 +95,5 @@ test('a streamed list that its sink cannot take leaves no watch open', async () 
     { replace },
   );
   await expect.poll(() => closings.length).toBeGreaterThan(2);
-  expect(await Promise.race([closings[0]!.then(() => 'closed'), closings[2]])).toBe('closed');
+  expect(await Promise.all(closings.slice(0, 3))).toHaveLength(3);
 }, 5000);

@@ -164,7 +164,9 @@ export function reading() {
     ]);
     const seen = {};
     const operator = await start({
-      uses: [{ kind: ConfigMap, indexes: { to: ({ data }: ConfigMap) => data!.to!.split(',') } }],
+      uses: [
+        { kind: ConfigMap, indexes: { to: ({ data }: ConfigMap) => data?.to?.split(',') ?? [] } },
+      ],
       async reconcile({ metadata: { name } }, ctx) {
         seen[name] = (
           await ctx.list(ConfigMap, {
@@ -198,7 +200,7 @@ export function reading() {
         (seen = (await ctx.get(ConfigMap, metadata.name))!.data),
     });
     expect(await operator.errors()).toEqual([
-      expect.stringMatching(/the transform of ConfigMap \S+\/bad failed/),
+      expect.stringMatching(/the transform failed for ConfigMap \S+\/bad in https:/),
     ]);
     expect([seen, takeRuns().length]).toEqual([{ kept: '1' }, 2]);
     await put('good', { kept: '1', dropped: '2' });

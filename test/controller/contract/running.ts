@@ -269,7 +269,11 @@ export function running() {
     expect(await after(() => put('no-data'))).toEqual([]);
     expect(gone).toEqual([{ cluster: '', namespace, name: 'nobody' }]);
     expect(operator.logged('error')).toMatchObject([
-      { msg: `keys() of a watch failed for ConfigMap ${namespace}/no-data` },
+      {
+        msg: expect.stringContaining(
+          `keys() of a watch of controller "test" failed for ConfigMap ${namespace}/no-data`,
+        ),
+      },
     ]);
   });
 
