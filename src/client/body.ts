@@ -3,7 +3,7 @@ import { gunzip } from 'node:zlib';
 import { parseJson } from '../objects/json.js';
 import { codeOf, KubeloopError } from '../support/errors.js';
 import { formatSize } from '../support/size.js';
-import { protobufType } from './formats.js';
+import { isProtobufType } from './formats.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
 
 /** Just under the longest string that Node can hold. A page of 500 objects is far smaller. */
@@ -22,7 +22,7 @@ export async function readBody(
       throw codeOf(error) === 'ERR_BUFFER_TOO_LARGE' ? tooLarge(limit) : error;
     });
   }
-  if (acceptsProtobuf && response.headers['content-type']?.startsWith(protobufType)) return bytes;
+  if (acceptsProtobuf && isProtobufType(response.headers['content-type'])) return bytes;
   const text = bytes.toString();
   if (text === '' || !response.headers['content-type']?.includes('json')) return text;
   try {

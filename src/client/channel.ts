@@ -24,6 +24,13 @@ export interface ApiReply {
   readonly body: unknown;
 }
 
+/** A reply whose body arrives over time. */
+export interface ApiStream {
+  /** The `Content-Type` header, which says whether the chunks are JSON or protobuf. */
+  readonly contentType: string | undefined;
+  readonly chunks: AsyncIterable<Buffer>;
+}
+
 /** Requests to one server, signed in. A refusal throws `ApiError`; no answer throws `ConnectionError`. */
 export interface Channel {
   /** The cluster, as errors name it. */
@@ -32,5 +39,5 @@ export interface Channel {
   readonly formats: Formats | undefined;
   send(request: ApiRequest): Promise<ApiReply>;
   /** For a watch, or another long reply. Resolves when the server has accepted it. The chunks must then be read. */
-  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>>;
+  watch(request: ApiRequest): Promise<ApiStream>;
 }

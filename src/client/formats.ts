@@ -8,6 +8,11 @@ import { SharedParts } from './shared-parts.js';
 
 export const protobufType = 'application/vnd.kubernetes.protobuf';
 
+/** Whether a `Content-Type` is protobuf. That of a watch ends in `;stream=watch`. */
+export function isProtobufType(contentType: string | undefined): boolean {
+  return contentType?.startsWith(protobufType) ?? false;
+}
+
 /** Each `import()` would go through the module loader again. */
 let loading: Promise<typeof import('./protobuf/index.js')> | undefined;
 

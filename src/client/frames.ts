@@ -1,5 +1,6 @@
 import { formatSize } from '../support/size.js';
 import { ByteQueue } from './byte-queue.js';
+import { isProtobufType } from './formats.js';
 import { Cursor, largestObject, Undecodable } from './protobuf/wire.js';
 
 /** A protobuf frame starts with its length, in this many bytes. */
@@ -12,12 +13,12 @@ const headBytes = 24;
  * are decoded, since a character can span two chunks.
  */
 export class Frames {
-  /** Known from the first byte, as no line starts like a frame's length. */
-  isProtobuf: boolean | undefined;
+  readonly isProtobuf: boolean;
   readonly #queue = new ByteQueue();
   readonly #largest: number;
 
-  constructor(largest = largestObject) {
+  constructor(contentType: string | undefined, largest = largestObject) {
+    this.isProtobuf = isProtobufType(contentType);
     this.#largest = Math.min(largest, largestObject);
   }
 
@@ -31,7 +32,7 @@ export class Frames {
     if (chunk.length === 0) return;
     const queue = this.#queue;
     queue.push(chunk);
-    if ((this.isProtobuf ??= chunk[0]! < 0x09)) {
+    if (this.isProtobuf) {
       while (queue.size >= headBytes) {
         const size = this.#allowed(sizeOfFrame(queue.peek(headBytes)));
         if (queue.size < size) return;

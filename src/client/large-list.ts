@@ -32,7 +32,7 @@ export async function listLarge<T extends KubernetesObject>(
   const scope = new AbortScope(options.signal);
   const silence = setTimeout(() => scope.abort(), longestSilence);
   try {
-    const chunks = await channel.watch({
+    const { chunks } = await channel.watch({
       method: 'GET',
       path: pathOf(kind, { namespace }),
       // The cache ignores the limit. It spares a server that has no cache of this kind.

@@ -7,7 +7,7 @@ import type { Logger } from '../support/log.js';
 import { noMetrics, type Counter, type Histogram, type Metrics } from '../support/metrics.js';
 import { noTracer, type Span, type Tracer } from '../support/tracing.js';
 import { readBody } from './body.js';
-import type { ApiReply, ApiRequest, Channel } from './channel.js';
+import type { ApiReply, ApiRequest, ApiStream, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
 import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
@@ -95,9 +95,12 @@ export class Requester implements Channel {
     });
   }
 
-  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+  watch(request: ApiRequest): Promise<ApiStream> {
     return this.#call(request, true, (response, scope) =>
-      Promise.resolve(this.#chunks(request, response, scope)),
+      Promise.resolve({
+        contentType: response.headers['content-type'],
+        chunks: this.#chunks(request, response, scope),
+      }),
     );
   }
 

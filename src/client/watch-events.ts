@@ -1,6 +1,7 @@
 import { field, isRecord, parseJson } from '../objects/json.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { systemClock } from '../support/clock.js';
+import type { ApiStream } from './channel.js';
 import { ConnectionError, refusal, type Action } from './errors.js';
 import type { Protobuf } from './formats.js';
 import { Frames, lengthBytes } from './frames.js';
@@ -14,8 +15,7 @@ export interface RawEvent {
   readonly object: KubernetesObject;
 }
 
-export interface EventSource {
-  readonly chunks: AsyncIterable<Buffer>;
+export interface EventSource extends ApiStream {
   readonly action: Action;
   readonly errorPrefix: string;
   /** Present if protobuf was asked for. */
@@ -31,9 +31,9 @@ export interface EventSource {
  */
 export async function* watchEvents(source: EventSource): AsyncGenerator<RawEvent, void> {
   const { chunks, protobuf, errorPrefix } = source;
-  const frames = new Frames(source.largestEvent);
+  const frames = new Frames(source.contentType, source.largestEvent);
   const cutShort = (): Error => new ConnectionError(errorPrefix, 'a protobuf frame was cut short');
-  const isMidFrame = (): boolean => frames.isProtobuf === true && frames.held > 0;
+  const isMidFrame = (): boolean => frames.isProtobuf && frames.held > 0;
   let cancel: (() => void) | undefined;
   try {
     for await (const chunk of chunks) {

@@ -103,7 +103,7 @@ async function open<T extends KubernetesObject>(
   const protobuf =
     resourceVersion === '0' ? undefined : await channel.formats?.protobufFor(kind, options);
   const scope = new AbortScope(options.signal);
-  const chunks = await channel
+  const reply = await channel
     .watch({
       method: 'GET',
       path,
@@ -119,7 +119,7 @@ async function open<T extends KubernetesObject>(
     });
   const errorPrefix = `cannot ${describeAction(action)} in ${channel.label}`;
   const abort = (reason: Error): void => scope.abort(reason);
-  const events = watchEvents({ chunks, action, errorPrefix, protobuf, largestEvent, abort });
+  const events = watchEvents({ ...reply, action, errorPrefix, protobuf, largestEvent, abort });
   const stream: Stream<T> = {
     kind,
     async next() {

@@ -1,5 +1,5 @@
 import { UnavailableError } from '../cache/unavailable.js';
-import type { ApiReply, ApiRequest, Channel } from '../client/channel.js';
+import type { ApiReply, ApiRequest, ApiStream, Channel } from '../client/channel.js';
 import {
   ApiError,
   apiErrorOf,
@@ -109,7 +109,7 @@ export class CircuitBreaker implements Channel {
     return this.#call(request, () => (this.#slowCalls ?? this.#server).send(request));
   }
 
-  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+  watch(request: ApiRequest): Promise<ApiStream> {
     return this.#call(request, () => this.#server.watch(request));
   }
 

@@ -21,7 +21,7 @@ import type { Informer } from '../cache/informer.js';
 import { createQuery, type IndexTerm, type Query } from '../cache/query.js';
 import { readCached, readObject, readObjects, type Read } from '../cache/reads.js';
 import { UnavailableError } from '../cache/unavailable.js';
-import type { ApiReply, Channel } from '../client/channel.js';
+import type { ApiReply, ApiStream, Channel } from '../client/channel.js';
 import { isPathSegment, keyOf } from '../client/paths.js';
 import { ResourceClient } from '../client/resource-client.js';
 import type { Client, DiscoveredResource, KindQuery } from '../client/types.js';
@@ -334,19 +334,17 @@ function stillSyncing({ channel }: Cluster, { spec, stateSince }: Informer): Err
   );
 }
 
-async function releasing(
-  scope: AbortScope,
-  opening: Promise<AsyncIterable<Buffer>>,
-): Promise<AsyncIterable<Buffer>> {
-  const chunks = await opening.catch((error: unknown) => {
+async function releasing(scope: AbortScope, opening: Promise<ApiStream>): Promise<ApiStream> {
+  const stream = await opening.catch((error: unknown) => {
     scope.release();
     throw error;
   });
-  return (async function* () {
+  const chunks = (async function* () {
     try {
-      yield* chunks;
+      yield* stream.chunks;
     } finally {
       scope.release();
     }
   })();
+  return { contentType: stream.contentType, chunks };
 }

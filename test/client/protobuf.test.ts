@@ -8,6 +8,7 @@ import {
 } from 'kubeloop';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { protobufType } from '../../src/client/formats.js';
 import { Frames } from '../../src/client/frames.js';
 import { decodeEvent, ListReader } from '../../src/client/protobuf/index.js';
 import { Memo } from '../../src/client/protobuf/memo.js';
@@ -18,8 +19,8 @@ import { background } from '../support/operators.js';
 import { configMap, frameOf, listOf, part, scriptedServer, type Call } from './scripted-server.js';
 
 /** Runs a controller of ConfigMaps against the script, and gives what it last saw of each. */
-async function watching(answer: (call: Call) => void) {
-  const { connection, calls } = await scriptedServer(answer);
+async function watching(answer: (call: Call) => void, contentType?: string) {
+  const { connection, calls } = await scriptedServer(answer, contentType);
   const seen = {};
   const reconcile = (object) => void (seen[object.metadata.name] = object);
   const controllers = [defineController({ name: 'reader', for: ConfigMap, reconcile })];
@@ -28,8 +29,8 @@ async function watching(answer: (call: Call) => void) {
   return { seen, calls, lines: operator.lines };
 }
 
-async function clientOf(answer: (call: Call) => void) {
-  const { connection, calls } = await scriptedServer(answer);
+async function clientOf(answer: (call: Call) => void, contentType?: string) {
+  const { connection, calls } = await scriptedServer(answer, contentType);
   const client = createClient({ connection, log: createLogger({ level: 'silent' }) });
   onTestFinished(() => client.close());
   return { client, calls };
@@ -95,6 +96,16 @@ test('an item of a list has its fields in one order, by protobuf and by JSON', a
   );
 });
 
+test('a watch is read as its Content-Type says, whatever was asked for and whatever comes first', async () => {
+  const firstEventOf = async (body: string) => {
+    const { client } = await clientOf(({ response }) => response.end(body), 'application/json');
+    return client.watch(ConfigMap, { resourceVersion: '1' })[Symbol.asyncIterator]().next();
+  };
+  const event = { type: 'ADDED', object: b };
+  expect((await firstEventOf(`${JSON.stringify(event)}\n`)).value).toEqual(event);
+  await expect(firstEventOf('\0\n')).rejects.toThrow('a line that is not JSON');
+});
+
 describe('a damaged frame', () => {
   const whole = frameOf('ADDED', b);
   const withLength = (length: number) => {
@@ -106,6 +117,7 @@ describe('a damaged frame', () => {
     'cut short': (response) => response.end(whole.subarray(0, -3)),
     'of 100 MiB': (response) => response.write(withLength(100 * 2 ** 20)),
     'longer than its content': (response) => response.write(withLength(2 ** 20)),
+    'whose length starts like JSON': (response) => response.write(withLength(0x7b000000)),
     'of no length': (response) => response.write(withLength(0)),
     'full of noise': (response) => response.write(Buffer.from(whole).fill(0xff, 30)),
   };
@@ -144,9 +156,10 @@ describe('a damaged frame', () => {
     fc.assert(
       fc.property(edits, (edits) => {
         const bytes = Buffer.concat([whole, whole]);
-        for (const [at, byte] of edits) bytes[at] = at === 0 ? byte % 9 : byte;
+        for (const [at, byte] of edits) bytes[at] = byte;
         try {
-          for (const frame of new Frames().push(bytes)) decodeEvent(frame.subarray(4), {});
+          for (const frame of new Frames(protobufType).push(bytes))
+            decodeEvent(frame.subarray(4), {});
         } catch (error) {
           if (!(error instanceof Undecodable)) throw error;
           refused++;
@@ -168,22 +181,25 @@ describe('a streamed list', () => {
   const line = (type: string, object) => `${JSON.stringify({ type, object })}\n`;
 
   test.each([
-    ['JSON', line],
-    ['protobuf', frameOf],
-  ])('in %s fills the cache and goes on as its watch, in one request', async (_format, encode) => {
-    let stream!: Call['response'];
-    const gone = configMap('gone', 1);
-    const { seen, calls } = await watching(({ response }) => {
-      stream = response;
-      for (const object of [a, gone]) stream.write(encode('ADDED', object));
-      stream.write(encode('DELETED', gone));
-      stream.write(encode('BOOKMARK', end(1)));
-    });
-    await expect.poll(() => seen).toEqual({ a });
-    stream.write(encode('ADDED', b));
-    await expect.poll(() => seen).toEqual({ a, b });
-    expect(calls).toEqual(['stream protobuf']);
-  });
+    ['JSON', 'application/json', line],
+    ['protobuf', `${protobufType};stream=watch`, frameOf],
+  ])(
+    'in %s fills the cache and goes on as its watch, in one request',
+    async (_format, type, encode) => {
+      let stream!: Call['response'];
+      const gone = configMap('gone', 1);
+      const { seen, calls } = await watching(({ response }) => {
+        stream = response;
+        for (const object of [a, gone]) stream.write(encode('ADDED', object));
+        stream.write(encode('DELETED', gone));
+        stream.write(encode('BOOKMARK', end(1)));
+      }, type);
+      await expect.poll(() => seen).toEqual({ a });
+      stream.write(encode('ADDED', b));
+      await expect.poll(() => seen).toEqual({ a, b });
+      expect(calls).toEqual(['stream protobuf']);
+    },
+  );
 
   test('goes on in JSON from its last bookmark, if a later event has a newer field', async () => {
     const { seen, calls } = await watching(({ verb, event }) => {
@@ -199,17 +215,23 @@ describe('a streamed list', () => {
 
   test('keeps objects that have the same UID, as a list does', async () => {
     const twin = { ...b, metadata: { ...b.metadata, uid: a.metadata.uid } };
-    const { seen } = await watching(({ response }) =>
-      response.write(line('ADDED', a) + line('ADDED', twin) + line('BOOKMARK', end(2))),
+    const { seen } = await watching(
+      ({ response }) =>
+        response.write(line('ADDED', a) + line('ADDED', twin) + line('BOOKMARK', end(2))),
+      'application/json',
     );
     await expect.poll(() => seen, { timeout: 3000 }).toEqual({ a, b: twin });
   });
 
+  const fail = ({ event, response }: Call, code: number) => {
+    event('ERROR', { code });
+    response.end();
+  };
   const failures: Record<string, (call: Call) => unknown> = {
     'is refused': ({ refuse }) => refuse(422),
-    'fails after it was accepted': ({ response }) => response.end(line('ERROR', { code: 500 })),
-    'never gets its last bookmark, while objects are being created,': ({ response }) => {
-      const creating = setInterval(() => response.write(line('ADDED', newer)), 500);
+    'fails after it was accepted': (call) => fail(call, 500),
+    'never gets its last bookmark, while objects are being created,': ({ event, response }) => {
+      const creating = setInterval(() => event('ADDED', configMap('c', 3)), 500);
       response.once('close', () => clearInterval(creating));
     },
   };
@@ -218,7 +240,7 @@ describe('a streamed list', () => {
     const { seen, calls } = await watching((call) => {
       if (call.verb === 'stream') failures[name]!(call);
       else if (call.verb === 'list') call.list([a, b].slice(0, ++lists), lists);
-      else if (call.from === '1') call.response.end(line('ERROR', { code: 410 }));
+      else if (call.from === '1') fail(call, 410);
     });
     await expect.poll(() => seen).toEqual({ a, b });
     expect(calls.slice(0, 4)).toEqual([
@@ -250,6 +272,10 @@ describe('a first list of more than a page, where lists are not streamed,', () =
     ]);
   });
 
+  const fail = ({ event, response }: Call, code: number) => {
+    event('ERROR', { code });
+    response.end();
+  };
   const failures: Record<string, (call: Call) => unknown> = {
     'is older than the first page': ({ list }) => list([a], 1),
     'has pages too': ({ list }) => list([b], 9, 'other'),
@@ -321,7 +347,7 @@ test('frames split anywhere are the same frames', () => {
       const sent = texts.map((k) => frameOf('ADDED', configMap('a', 1, { data: { k } })));
       const bytes = Buffer.concat(sent);
       const ends = [...splits.map((at) => at % bytes.length), bytes.length].sort((x, y) => x - y);
-      const frames = new Frames();
+      const frames = new Frames(protobufType);
       const cut = ends.flatMap((end, at) => [
         ...frames.push(bytes.subarray(ends[at - 1] ?? 0, end)),
       ]);

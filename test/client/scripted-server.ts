@@ -46,7 +46,10 @@ export function listOf(items, version: number, next = ''): Buffer {
 }
 
 export function frameOf(type: string, object): Buffer {
-  const raw = enveloped('ConfigMap', encode(object));
+  const raw =
+    type === 'ERROR'
+      ? enveloped('Status', Buffer.from([6 << 3, ...varint(object.code)]))
+      : enveloped('ConfigMap', encode(object));
   const frame = Buffer.concat([Buffer.alloc(4), part(1, type), part(2, part(1, raw))]);
   frame.writeUInt32BE(frame.length - 4);
   return frame;
@@ -63,7 +66,7 @@ export interface Call {
   refuse(code: number): void;
 }
 
-export async function scriptedServer(answer: (call: Call) => void) {
+export async function scriptedServer(answer: (call: Call) => void, contentType?: string) {
   const calls: string[] = [];
   const server = createServer((request, response) => {
     const { pathname, searchParams: query } = new URL(request.url!, 'http://server');
@@ -84,7 +87,7 @@ export async function scriptedServer(answer: (call: Call) => void) {
     calls.push([verb, protobuf ? 'protobuf' : 'json', from].filter(Boolean).join(' '));
     response.setHeader(
       'content-type',
-      `application/${protobuf ? 'vnd.kubernetes.protobuf' : 'json'}`,
+      contentType ?? `application/${protobuf ? 'vnd.kubernetes.protobuf' : 'json'}`,
     );
     if (verb === 'watch') response.flushHeaders();
     answer({

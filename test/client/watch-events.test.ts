@@ -9,6 +9,7 @@ async function eventsIn(chunks: Buffer[]) {
   })();
   const events: unknown[] = [];
   for await (const event of watchEvents({
+    contentType: 'application/json',
     chunks: source,
     action: { verb: 'watch' },
     errorPrefix: 'cannot watch',

@@ -1,4 +1,4 @@
-import type { ApiReply, ApiRequest, Channel } from '../../client/channel.js';
+import type { ApiReply, ApiRequest, ApiStream, Channel } from '../../client/channel.js';
 import { ConnectionError, describeAction, refusal } from '../../client/errors.js';
 import { valueAt } from '../../objects/json.js';
 import { onAbort, pause, AbortScope } from '../../support/abort.js';
@@ -64,12 +64,12 @@ export class Tap implements Channel {
     return !isRead && this.#owner.hasCrashed ? new Promise(() => {}) : reply;
   }
 
-  watch(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+  watch(request: ApiRequest): Promise<ApiStream> {
     const seen = requestOf(this.#cluster, request)!;
     const { injector } = this.#owner;
     return this.#track(request, seen, async () => {
       const scope = new AbortScope(request.signal);
-      const chunks = await this.direct
+      const stream = await this.direct
         .watch({ ...request, signal: scope.signal })
         .catch((error: unknown) => {
           scope.release();
@@ -87,7 +87,7 @@ export class Tap implements Channel {
       injector.watches.add(watch);
       onAbort(scope.signal, () => injector.watches.delete(watch));
       if (injector.refuses(this.#cluster)) watch.end('drop');
-      return watch.relay(chunks);
+      return { contentType: stream.contentType, chunks: watch.relay(stream) };
     });
   }
 

@@ -1,3 +1,4 @@
+import type { ApiStream } from '../../client/channel.js';
 import { Frames } from '../../client/frames.js';
 import { Notifier, type AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
@@ -63,9 +64,9 @@ export class TappedWatch {
     this.#changes.notify();
   }
 
-  async *relay(chunks: AsyncIterable<Buffer>): AsyncIterable<Buffer> {
+  async *relay(stream: ApiStream): AsyncIterable<Buffer> {
     const { scope } = this.#around;
-    void this.#collect(chunks);
+    void this.#collect(stream);
     try {
       while (!this.#ending) {
         scope.signal.throwIfAborted();
@@ -105,8 +106,8 @@ export class TappedWatch {
     }
   }
 
-  async #collect(chunks: AsyncIterable<Buffer>): Promise<void> {
-    const frames = new Frames();
+  async #collect({ contentType, chunks }: ApiStream): Promise<void> {
+    const frames = new Frames(contentType);
     try {
       for await (const chunk of chunks) {
         for (const event of frames.push(chunk)) {
