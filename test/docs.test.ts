@@ -56,5 +56,5 @@ test('npx is given a tarball as file:PATH, since it would run a full path as a p
 });
 
 test('every link within the project leads somewhere', () => {
-  expect(brokenLinks(root, [...allPages, 'bench/README.md'])).toEqual([]);
+  expect(brokenLinks(root, [...allPages, 'CHANGELOG.md', 'bench/README.md'])).toEqual([]);
 });

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { defineOperator } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { ConfigMap, PersistentVolumeClaim, Pod, Service } from 'kubeloop/api/core/v1';
+import { ConfigMap, Event, PersistentVolumeClaim, Pod, Service } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { project, root } from './support/command.js';
@@ -115,4 +115,22 @@ test('a Backup is Ready once its claim is bound', async () => {
   const bound = { status: { phase: 'Bound' } };
   await client.patch(PersistentVolumeClaim, 'data', bound, { subresource: 'status' });
   expect(await backup()).toMatchObject(ready('True', 'Current'));
+});
+
+test('an empty key is reported once for each ConfigMap', async () => {
+  const { client, operator } = await start((await example('state')).emptyKeys);
+  const warnings = async () => {
+    await operator.settled();
+    return (await client.list(Event)).reduce((sum, { count = 1 }) => sum + count, 0);
+  };
+  const draft = { metadata: { name: 'a' }, data: { colour: '' } };
+  await client.create(ConfigMap, draft);
+  expect(await warnings()).toBe(1);
+
+  await client.patch(ConfigMap, 'a', { data: { size: 'large' } });
+  expect(await warnings()).toBe(1);
+
+  await client.delete(ConfigMap, 'a');
+  await client.create(ConfigMap, draft);
+  expect(await warnings()).toBe(2);
 });

@@ -100,7 +100,12 @@ describe('the tarball', () => {
   test('has the manual, whose links all stay inside the package', () => {
     const installed = join(user, 'node_modules/kubeloop');
     expect(pagesIn(installed, 'docs')).toEqual(pagesIn(root, 'docs'));
-    const pages = ['README.md', ...pagesIn(installed, 'docs'), ...pagesIn(installed, 'examples')];
+    const pages = [
+      'README.md',
+      'CHANGELOG.md',
+      ...pagesIn(installed, 'docs'),
+      ...pagesIn(installed, 'examples'),
+    ];
     expect(brokenLinks(installed, pages)).toEqual([]);
   });
 
@@ -176,6 +181,7 @@ test('a git URL installs the same, and a new project pins its commit', async () 
     'src',
     'docs',
     'examples',
+    'CHANGELOG.md',
   ];
   const repository = copyOf(sources, folder());
   // npm installs every development tool before it builds, which would take most of the time.

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { packTar } from 'modern-tar';
 import type { PackageJson } from '../installation.js';
@@ -9,14 +9,15 @@ import type { PackageJson } from '../installation.js';
  * sources are not installed.
  */
 export async function packInstallation(root: string, own: PackageJson): Promise<Buffer> {
-  const inside = (folder: string): string[] =>
-    readdirSync(join(root, folder), { recursive: true, encoding: 'utf8' }).map(
-      (path) => `${folder}/${path.replaceAll(sep, '/')}`,
-    );
-  // The repository's image has dist/ but not the manual.
-  const folders = own.files.filter((folder) => existsSync(join(root, folder)));
-  const files = ['README.md', 'LICENSE', ...folders.flatMap(inside).sort()]
-    .filter((path) => existsSync(join(root, path)) && statSync(join(root, path)).isFile())
+  const filesAt = (path: string): string[] => {
+    // The repository's image has dist/ but not the manual.
+    if (!existsSync(join(root, path))) return [];
+    if (statSync(join(root, path)).isFile()) return [path];
+    return readdirSync(join(root, path)).flatMap((name) => filesAt(`${path}/${name}`));
+  };
+  const files = ['README.md', 'LICENSE', ...own.files]
+    .flatMap(filesAt)
+    .sort()
     .map((path) => entry(path, readFileSync(join(root, path))));
   // npm would ask the user to approve the build script.
   const manifest = JSON.stringify({ ...own, scripts: undefined }, undefined, 2);
