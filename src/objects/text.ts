@@ -1,23 +1,24 @@
+import { isUtf8 } from 'node:buffer';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { KubeloopError } from '../support/errors.js';
 
-/** The text of a file saved as UTF-8 or UTF-16, without its byte order mark. */
+/**
+ * The text of a file, without its byte order mark: UTF-8, or UTF-16 if the mark says so. Anything
+ * else throws an error that names `source` and the line.
+ */
 export function decodeText(bytes: Uint8Array, source: string): string {
-  const encoding = encodingOf(bytes);
-  try {
-    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
-  } catch {
-    const lenient = new TextDecoder(encoding).decode(bytes);
-    const line = lineAt(lenient, lenient.indexOf('\ufffd'));
+  const text = legacyHookDecode(bytes);
+  const refuse = (offset: number, cause: string): never => {
     throw new KubeloopError(
-      `${source}, line ${line}: the text is not valid ${encoding.toUpperCase()}; save the file as UTF-8`,
+      `${source}, line ${lineAt(text, offset)}: ${cause}; save the file as UTF-8`,
     );
-  }
-}
-
-function encodingOf([first, second]: Uint8Array): string {
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return 'utf-16le';
-  if ((first === 0xfe && second === 0xff) || (first === 0 && second)) return 'utf-16be';
-  return 'utf-8';
+  };
+  const nul = text.indexOf('\0');
+  if (nul >= 0) refuse(nul, 'it holds a NUL character, as UTF-16 without a byte order mark does');
+  // The decoder puts U+FFFD in place of invalid bytes. Valid UTF-8 may hold that character itself.
+  const replaced = text.indexOf('\ufffd');
+  if (replaced >= 0 && !isUtf8(bytes)) refuse(replaced, 'it holds bytes that are not valid text');
+  return text;
 }
 
 /** The line, counted from 1, that holds an offset. */

@@ -48,7 +48,7 @@ describe('a file as people save it', () => {
       'BOM in each document': `\ufeff${text.replace('b:', '\ufeffb:')}`,
       'UTF-16LE': utf16(`\ufeff${text}`),
       'UTF-16BE': utf16(`\ufeff${text}`).swap16(),
-      'UTF-16 without a BOM': utf16(text),
+      'bytes with a BOM': Buffer.from(`\ufeff${text}`),
       'empty documents': `# top\n---\n---\n# nothing\n--- # note\n${text}...\n---\nnull\n---`,
       directive: `%YAML 1.1\n---\n${text}`,
       'concatenated JSON': `\ufeff${first}${second}\n`,
@@ -57,6 +57,10 @@ describe('a file as people save it', () => {
     }),
   )('%s', (_name, input) => {
     expect(parseYaml(input)).toEqual([{ a: 'é\n😀\n' }, { b: 1 }]);
+  });
+
+  test('a replacement character that the file itself holds is kept', () => {
+    expect(parseYaml(Buffer.from('a: \ufffd'))).toEqual([{ a: '\ufffd' }]);
   });
 
   test.each(['', ' \n', '# note', '---'])('%j has no documents', (input) => {
@@ -96,6 +100,11 @@ describe('errors', () => {
     ['a: 1\nb: hunter2\0', /line 2: .*control character/],
     ['{"a":1}\n{"a":2}\n{"a":hunter2', /line 3: .*not a JSON object/],
     [Buffer.from('a: 1\nb: hunter2é', 'latin1'), /line 2: .*save the file as UTF-8/],
+    [Buffer.from('a: 1\nb: hunter2é').subarray(0, -1), /line 2: .*not valid text/],
+    [Buffer.from('\ufeffa: 1\nb: hunter2\ud83d', 'utf16le'), /line 2: .*not valid text/],
+    [Buffer.from('\ufeffa: hunter2', 'utf16le').subarray(0, -1), /line 1: .*not valid text/],
+    [Buffer.from('a: hunter2é', 'utf16le'), /line 1: .*UTF-16 without a byte order mark/],
+    [Buffer.from('a: hunter2', 'utf16le').swap16(), /line 1: .*UTF-16 without a byte order mark/],
   ])('%j', (input, expected) => {
     const message = failureOf(input);
     expect(message).toMatch(expected);
