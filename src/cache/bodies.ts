@@ -11,7 +11,7 @@ export class Bodies {
     return this.#objects.get(key);
   }
 
-  /** Makes these the keys that a reader reads. */
+  /** Replaces the set of keys that a reader reads. A body with no reader left is dropped. */
   hold(reader: object, keys: readonly string[]): void {
     const unread = new Set(this.#keysOfReader.get(reader));
     for (const key of keys) {
@@ -26,7 +26,7 @@ export class Bodies {
     }
   }
 
-  /** Takes a body of the version that the watch has. */
+  /** Keeps the body if it has a reader. It must have the version that the watch has. */
   offer(key: string, body: KubernetesObject): void {
     if (this.#readersOfKey.get(key).size > 0) this.#objects.set(key, body);
   }

@@ -35,9 +35,11 @@ export interface InformerHandle {
 interface Entry {
   readonly informer: Informer;
   holders: number;
-  /** Whether anyone needs to hear of its failures. */
+  /**
+   * False while it is only an optimization for its holders, whose failure is not worth an error.
+   */
   essential: boolean;
-  /** Whether anyone needs its kind to be installed, as opposed to watching it in case it is read. */
+  /** False while it is watched only in case it is read, so that its kind need not be installed. */
   needed: boolean;
   reported?: string;
 }

@@ -55,11 +55,17 @@ export function versionOf(event: WatchEvent<KubernetesObject>): string {
   return event.type === 'BOOKMARK' ? event.resourceVersion : event.object.metadata.resourceVersion;
 }
 
-/** Takes in a server's objects. */
+/** Receives a server's objects from a feed. An informer is one. */
 export interface Sink {
-  /** What it keeps of an object. A feed may call it early, so as not to hold a whole list. */
+  /**
+   * The part of an object that it keeps. A feed may apply it to each item as it arrives, to save
+   * memory.
+   */
   reduce?(this: void, object: KubernetesObject): KubernetesObject;
-  /** Whether its next list may lag as a watch does: it holds nothing yet, and no own write must show. */
+  /**
+   * Whether its next list may be slightly out of date. That is safe only for a first list, and only
+   * if this process has never written the kind.
+   */
   acceptsLag?(): boolean;
   setState(state: FeedState): void;
   replace(listing: Listing): void;

@@ -3,7 +3,7 @@ import { formatKey, type KubernetesObject } from '../objects/types.js';
 import type { ObjectEvent } from './feed.js';
 
 /** A slow reply must not keep other readers from an event for long. */
-const longestHold = 1000;
+const maxHoldMs = 1000;
 
 interface Hold {
   writes: number;
@@ -30,7 +30,7 @@ export class HeldEvents {
     this.#holds.set(key, hold);
   }
 
-  /** Ends one write's hold, and gives up what was held. */
+  /** Ends one write's hold, and returns the events that were held. */
   end(write: Write): ObjectEvent[] {
     const key = keyOfWrite(write);
     const hold = this.#holds.get(key);
@@ -39,7 +39,10 @@ export class HeldEvents {
     return take(hold);
   }
 
-  /** Whether the event was held. A new object may be one whose name a write left to the server. */
+  /**
+   * Holds the event if a write to its object is under way, and says so. A new object is also
+   * matched by its `generateName`, since its creation does not know its name yet.
+   */
   offer(event: ObjectEvent, isNew: (object: KubernetesObject) => boolean): boolean {
     if (this.#holds.size === 0) return false;
     const { metadata } = event.object;
@@ -49,7 +52,7 @@ export class HeldEvents {
       this.#holds.get(formatKey(metadata));
     if (!hold) return false;
     hold.events.push(event);
-    hold.timer ??= setTimeout(() => take(hold).forEach(this.#overdue), longestHold);
+    hold.timer ??= setTimeout(() => take(hold).forEach(this.#overdue), maxHoldMs);
     return true;
   }
 

@@ -1,3 +1,23 @@
+/*
+ * The cache of one watch, and everyone who depends on it.
+ *
+ * A feed (usually a `Reflector`) fills it from the server, and replies to this process's writes reach it
+ * through `beginWrite` and `endWrite`. `MutationCache` merges the two. Each resulting change goes to the
+ * listeners, which wake keys for `for` and `watches`, and to the subscriptions of the reads that it concerns.
+ *
+ * Guarantees: objects are frozen. A change is matched against subscriptions both as the object was and as
+ * it is. A reader that was refused an answer is notified when there is one.
+ *
+ * States (`FeedState`):
+ *   syncing  The objects may have gaps. Readers wait.
+ *   ready    Readers are answered from the store.
+ *   failed   The list or watch fails. Readers get the error; the objects are kept for the next list.
+ *   missing  The kind is not installed. The store is emptied, and readers get the error.
+ *
+ * What can go wrong: after a write whose result is unknown (a lost reply, a 5xx, a conflict), the key is
+ * stale, and its next read goes to the server (`reads.ts`). If the write has no name, or too many keys
+ * are stale, the informer lists again.
+ */
 import { isUnreachable } from '../client/errors.js';
 import type { Write } from '../client/resource-client.js';
 import type { WatchEvent } from '../client/types.js';
@@ -26,7 +46,7 @@ import { isOwnChange } from './own-change.js';
 import type { Store } from './store.js';
 import { Subscriptions, type Change, type Subscription } from './subscriptions.js';
 import { differsOnlyInVersion, transformed, type Transform } from './transform.js';
-import { metadataOf, succeeding } from './trim.js';
+import { metadataOf, nextVersionOf } from './trim.js';
 import { isUnavailable, UnavailableError } from './unavailable.js';
 import { isEventOf, type WriteOutcome } from './write-outcome.js';
 
@@ -44,8 +64,8 @@ export interface InformerOptions {
   readonly callbackFailed: ReportFailure;
 }
 
-/** Past this, one list is cheaper than a request for each. */
-const mostDoubts = 1000;
+/** With more stale keys than this, one list is cheaper than a request for each. */
+const maxStaleKeys = 1000;
 
 /** One watch's objects, with everyone who depends on them. */
 export class Informer {
@@ -68,8 +88,12 @@ export class Informer {
   readonly #held: HeldEvents;
   readonly #feed: Feed;
   readonly #subscriptions = new Subscriptions();
-  readonly #turnedAway = new Set<Subscription>();
-  /** Those that are about to get the next state as their answer. */
+  /** Readers whose read threw. They are woken when the cache is ready. */
+  readonly #refused = new Set<Subscription>();
+  /**
+   * Readers that are waiting in `whenReady`. They learn of the next state there, and need no
+   * wake-up.
+   */
   readonly #waiting = new Set<Subscription>();
   readonly #listeners = new Set<(change: Change) => void>();
   readonly #stateListeners = new Set<() => void>();
@@ -89,7 +113,7 @@ export class Informer {
       ((object: KubernetesObject) => transformed(object, transform, options.callbackFailed));
     this.#mutations = new MutationCache({
       keyOf: this.keyOf,
-      reduce: reduce ?? ((object, before) => (before ? succeeding(before, object) : object)),
+      reduce: reduce ?? ((object, before) => (before ? nextVersionOf(before, object) : object)),
       changed: (key, change) => this.#publish(key, change),
       invalidate: ({ metadata }) => this.invalidate(metadata),
     });
@@ -119,11 +143,14 @@ export class Informer {
   unsubscribe(subscription: Subscription): void {
     this.#subscriptions.delete(subscription);
     if (typeof subscription.target !== 'string') this.store.release(subscription.target);
-    this.#turnedAway.delete(subscription);
+    this.#refused.delete(subscription);
     this.bodies?.hold(subscription, []);
   }
 
-  /** Tells of every object that is here, and then of every change. Returns a function that ends it. */
+  /**
+   * Calls the listener for every cached object, and then for every change. Returns a function that
+   * removes it.
+   */
   listen(listener: (change: Change) => void): () => void {
     this.#listeners.add(listener);
     for (const after of this.store.objects.values())
@@ -131,7 +158,7 @@ export class Informer {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Tells of every change of state. Returns a function that ends it. */
+  /** Calls the listener at every change of state. Returns a function that removes it. */
   onState(listener: () => void): () => void {
     this.#stateListeners.add(listener);
     return () => this.#stateListeners.delete(listener);
@@ -145,7 +172,7 @@ export class Informer {
       if (this.#state.name === 'ready') return;
       throw new UnavailableError(this.#state.error.message, { cause: this.#state.error });
     } catch (error) {
-      if (reader) this.#turnedAway.add(reader);
+      if (reader) this.#refused.add(reader);
       throw error;
     } finally {
       if (reader) this.#waiting.delete(reader);
@@ -188,7 +215,7 @@ export class Informer {
     }
   }
 
-  /** Takes in a whole object from a reply. */
+  /** Stores a whole object from a reply, unless something later is known. */
   observe(object: KubernetesObject, writer?: object): void {
     const { resourceVersion: version } = object.metadata;
     const key = this.keyOf(object);
@@ -208,16 +235,16 @@ export class Informer {
     if (isStored()) this.bodies?.offer(key, object);
   }
 
-  /** Takes in that the object with this UID no longer exists. */
+  /** Removes the object with this UID, which a reply has shown to be deleted. */
   observeDeletion(key: ObjectKey, goneUid: string | undefined, writer?: object): void {
     const id = formatKey(key);
     if (goneUid) this.#mutations.observe(id, { goneUid }, writer);
     if (!goneUid || this.store.objects.has(id)) this.invalidate(key);
   }
 
-  /** Makes the next read of a key live. With no name, reads wait for a new list. */
+  /** Sends the next read of a key to the server. With no name, all reads wait for a new list. */
   invalidate({ namespace, name }: Partial<ObjectKey>): void {
-    if (!name || this.staleKeys.size >= mostDoubts) {
+    if (!name || this.staleKeys.size >= maxStaleKeys) {
       this.staleKeys.clear();
       return this.#feed.relist();
     }
@@ -225,6 +252,7 @@ export class Informer {
     this.staleKeys.set(formatKey(key), { key, since: performance.now() });
   }
 
+  /** Whether the watch's selectors cover the object. */
   selects(object: KubernetesObject): boolean {
     const { labels, fields } = this.spec;
     // For a built-in kind, the server reads a field that is left out as false or 0.
@@ -238,7 +266,10 @@ export class Informer {
     );
   }
 
-  /** The cluster answers again. A failure that was its outage is over, so readers wait for the list. */
+  /**
+   * Called when the cluster answers again. If its outage had failed this cache, readers now wait
+   * for a new list.
+   */
   recover(): void {
     const state = this.#state;
     const wasOutage =
@@ -258,6 +289,7 @@ export class Informer {
     this.#stateChanges.notify();
   }
 
+  /** Whether the reply holds nothing but what the write sent, so that the writer need not be woken. */
   #isOwn(write: Write, outcome: WriteOutcome): boolean {
     if (outcome.type !== 'stored') return outcome.type === 'gone';
     if (outcome.created) return true;
@@ -280,10 +312,10 @@ export class Informer {
         if (!this.#waiting.has(reader)) reader.notify();
     } else if (state.name === 'ready') {
       this.hasSynced = true;
-      for (const subscription of this.#turnedAway) subscription.notify();
-      this.#turnedAway.clear();
+      for (const subscription of this.#refused) subscription.notify();
+      this.#refused.clear();
     } else if (isNew) {
-      for (const reader of this.#subscriptions.all()) if (reader.hearsOfOutages) reader.notify();
+      for (const reader of this.#subscriptions.all()) if (reader.wakesOnOutage) reader.notify();
     }
     this.#options.stateChanged(state);
     for (const listener of this.#stateListeners) listener();
@@ -313,7 +345,8 @@ export class Informer {
     this.bodies?.drop(key);
     if (this.spec.transform && before && after && differsOnlyInVersion(before, after)) return;
     for (const listener of this.#listeners) listener(change);
-    // Until then no reader has had an answer: each is waiting for one, or is woken when there is one.
+    // Before the first sync no reader has had an answer: each is still waiting, or is woken by the
+    // sync.
     if (!this.hasSynced) return;
     for (const subscription of this.#subscriptions.concerning(key, change))
       subscription.notify(change);

@@ -7,14 +7,14 @@ import { formatGroupKind } from '../objects/resource.js';
 import { backoff } from '../support/clock.js';
 import type { Cache } from './cache.js';
 
-// Discovery lags a CRD's event a little, so each look is soon followed by another.
-const firstDelay = 50;
-const longestDelayWhileMissing = 5000;
-const longestDelay = 30_000;
+// Discovery lags a little behind a CRD's event, so a poll is soon followed by another.
+const firstPollMs = 50;
+const maxPollWhileMissingMs = 5000;
+const maxPollMs = 30_000;
 
 type Answer = { readonly kind: DiscoveredResource | undefined } | { readonly error: unknown };
 
-interface Question {
+interface TrackedQuery {
   readonly query: KindQuery;
   readonly readers: Set<() => void>;
   readonly first: Promise<Answer>;
@@ -31,12 +31,12 @@ export class KindTracker {
   readonly #channel: Channel;
   readonly #discovery: Discovery;
   readonly #cache: Cache;
-  readonly #questions = new Map<string, Question>();
+  readonly #queries = new Map<string, TrackedQuery>();
   #lookups: ReturnType<Discovery['lookups']> | undefined;
   #stopWatchingCrds: (() => void) | undefined;
   #timer: NodeJS.Timeout | undefined;
-  #looks = 0;
-  #looking = false;
+  #polls = 0;
+  #polling = false;
 
   constructor(channel: Channel, discovery: Discovery, cache: Cache) {
     this.#channel = channel;
@@ -48,63 +48,63 @@ export class KindTracker {
   subscribe(query: KindQuery, watchCrds: boolean, changed: () => void): KindSubscription {
     const id = `${formatGroupKind(query)}/${query.version ?? ''}`;
     if (watchCrds) this.#stopWatchingCrds ??= this.#watchCrds();
-    const question = this.#questions.get(id) ?? this.#ask(id, query);
-    question.readers.add(changed);
+    const tracked = this.#queries.get(id) ?? this.#ask(id, query);
+    tracked.readers.add(changed);
     return {
       async read() {
-        const answer = question.known ?? (await question.first);
+        const answer = tracked.known ?? (await tracked.first);
         if ('error' in answer) throw answer.error;
         return answer.kind;
       },
       release: () => {
-        if (!question.readers.delete(changed) || question.readers.size > 0) return;
-        this.#questions.delete(id);
-        if (this.#questions.size === 0) this.close();
+        if (!tracked.readers.delete(changed) || tracked.readers.size > 0) return;
+        this.#queries.delete(id);
+        if (this.#queries.size === 0) this.close();
       },
     };
   }
 
-  /** Something suggests that the server's kinds have changed. */
-  lookSoon(): void {
-    if (this.#looks === 0 && this.#timer) return;
-    this.#looks = 0;
+  /** Restarts the polling at its shortest delay, since the server's kinds may have changed. */
+  pollSoon(): void {
+    if (this.#polls === 0 && this.#timer) return;
+    this.#polls = 0;
     this.#schedule();
   }
 
   /** Asks the server again now, and resolves when every reader of a changed answer is woken. */
   async refresh(): Promise<void> {
     const lookUp = this.#discovery.lookups(this.#channel);
-    const update = async (question: Question): Promise<void> => {
-      const answer = await answerOf(lookUp(question.query));
-      if (!question.known || !isNews(answer, question.known)) return;
-      question.known = answer;
+    const update = async (tracked: TrackedQuery): Promise<void> => {
+      const answer = await answerOf(lookUp(tracked.query));
+      if (!tracked.known || !isNews(answer, tracked.known)) return;
+      tracked.known = answer;
       this.#cache.retryNow();
-      for (const changed of question.readers) changed();
+      for (const changed of tracked.readers) changed();
     };
-    await Promise.all([...this.#questions.values()].map(update));
+    await Promise.all([...this.#queries.values()].map(update));
   }
 
   close(): void {
-    this.#questions.clear();
+    this.#queries.clear();
     clearTimeout(this.#timer);
     this.#timer = undefined;
     this.#stopWatchingCrds?.();
     this.#stopWatchingCrds = undefined;
   }
 
-  #ask(id: string, query: KindQuery): Question {
+  #ask(id: string, query: KindQuery): TrackedQuery {
     const first = answerOf(this.#lookUp(query)).then((answer) => {
-      question.known = answer;
-      if (!isInstalled(answer)) this.lookSoon();
+      tracked.known = answer;
+      if (!isInstalled(answer)) this.pollSoon();
       else if (!this.#timer) this.#schedule();
       return answer;
     });
-    const question: Question = { query, readers: new Set(), first };
-    this.#questions.set(id, question);
-    return question;
+    const tracked: TrackedQuery = { query, readers: new Set(), first };
+    this.#queries.set(id, tracked);
+    return tracked;
   }
 
-  /** Questions that are asked in one go share a request. */
+  /** Queries of one tick share a request. */
   #lookUp(query: KindQuery): Promise<DiscoveredResource | undefined> {
     if (!this.#lookups) process.nextTick(() => (this.#lookups = undefined));
     return (this.#lookups ??= this.#discovery.lookups(this.#channel))(query);
@@ -113,7 +113,7 @@ export class KindTracker {
   #watchCrds(): () => void {
     const spec = { kind: CustomResourceDefinition, labels: [], fields: [], metadataOnly: true };
     const { informer, release } = this.#cache.acquire(spec, { essential: false });
-    const stopListening = informer.listen(() => this.lookSoon());
+    const stopListening = informer.listen(() => this.pollSoon());
     return () => {
       stopListening();
       release();
@@ -123,18 +123,18 @@ export class KindTracker {
   #schedule(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    if (this.#looking || this.#questions.size === 0) return;
-    const settled = [...this.#questions.values()].every(({ known }) => isInstalled(known));
-    const most = settled ? longestDelay : longestDelayWhileMissing;
-    this.#timer = setTimeout(() => void this.#look(), backoff(this.#looks + 1, firstDelay, most));
+    if (this.#polling || this.#queries.size === 0) return;
+    const settled = [...this.#queries.values()].every(({ known }) => isInstalled(known));
+    const max = settled ? maxPollMs : maxPollWhileMissingMs;
+    this.#timer = setTimeout(() => void this.#poll(), backoff(this.#polls + 1, firstPollMs, max));
   }
 
-  async #look(): Promise<void> {
+  async #poll(): Promise<void> {
     this.#timer = undefined;
-    this.#looking = true;
-    this.#looks++;
+    this.#polling = true;
+    this.#polls++;
     await this.refresh();
-    this.#looking = false;
+    this.#polling = false;
     this.#schedule();
   }
 }
@@ -151,7 +151,7 @@ function isInstalled(answer: Answer | undefined): boolean {
 }
 
 function isNews(answer: Answer, known: Answer): boolean {
-  // A failure to look says nothing new of an installed kind: its watch reports the outage.
+  // For an installed kind a failed poll is no change: its watch reports the outage.
   if ('error' in answer) return 'kind' in known && !known.kind;
   return 'error' in known || !jsonEqual(answer.kind, known.kind);
 }

@@ -1,47 +1,71 @@
+/*
+ * Reading one's own writes.
+ *
+ * The reply to a write arrives before the watch shows that write. This file stores the reply at once, and
+ * then ignores the older events that the watch has yet to deliver.
+ *
+ * Guarantees: a read after a write sees that write or something later. No key ever goes back to an
+ * earlier state. A change that arrives as both a reply and an event is reported once. A new UID under an
+ * old name is reported as a removal and then an addition.
+ *
+ * Each key is in one of two states:
+ *   in step  The store has what the watch last sent.
+ *   ahead    A reply has shown something newer (`PendingWrite`): a later version, or that a UID is gone.
+ *            The key is in step again when the watch reaches that, or after a list that began later.
+ *
+ * What can go wrong:
+ *   - The reply to a deletion may have no version. So the UID is remembered, and until its DELETED event
+ *     any other object that the watch shows under that name is marked stale: it may be an even older one.
+ *   - A server whose versions are not numbers gives no order. `Informer.observe` then lists again.
+ *   - The event can arrive before the reply. `HeldEvents` delays it, so that it is known as our own.
+ */
 import { compareVersions } from '../objects/lifecycle.js';
 import type { KubernetesObject } from '../objects/types.js';
 import type { Listing, ObjectEvent } from './feed.js';
 import { Store } from './store.js';
 import type { Change } from './subscriptions.js';
 
-/** What a reply showed of one key before the watch did. */
+/** What a reply showed of one key, perhaps before the watch did. */
 export type ObservedReply =
-  /** With no object: at this version the key's object is outside the watch's selectors. */
+  /** `object` is absent if at this version the object is outside the watch's selectors. */
   | { readonly version: string; readonly object?: KubernetesObject }
   /** A deletion's reply may carry no version, so the UID stands in for one. */
   | { readonly goneUid: string };
 
 interface PendingWrite {
-  /** Events up to this version are old news. */
+  /** Events up to this version are older than what is stored. */
   readonly version?: string;
-  /** So are those of these objects. */
+  /** Events of these UIDs are outdated too: the objects are known to be deleted. */
   readonly goneUids: readonly string[];
   readonly since: number;
 }
 
 type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced'>;
 
-/** No watch lags this far without being replaced. */
-const longestLead = 10 * 60_000;
+/**
+ * A pending write is forgotten after this long. By then a stuck watch has been replaced by a list.
+ */
+const maxPendingMs = 10 * 60_000;
 
 export interface MutationCacheOptions {
   keyOf(object: KubernetesObject): string;
   /** The form in which an object is kept. */
   reduce(object: KubernetesObject, before: KubernetesObject | undefined): KubernetesObject;
   changed(key: string, change: Change): void;
-  /** The object may be one that no longer exists. */
+  /**
+   * Called for an object that may have been deleted already, so that its next read goes to the
+   * server.
+   */
   invalidate(object: KubernetesObject): void;
 }
 
-/**
- * A server's objects as two sources tell them: the watch, and replies that run ahead of it.
- * No key ever goes back to an earlier state.
- */
+/** A server's objects, merged from the watch and from the replies that run ahead of it. */
 export class MutationCache {
   readonly store = new Store();
   readonly #options: MutationCacheOptions;
   /** Keys that are ahead of the watch, oldest first. */
-  readonly #leads = new Map<string, PendingWrite>();
+  readonly #pending = new Map<string, PendingWrite>();
+  /** The version that the watch has reached. */
   #watched: string | undefined;
 
   constructor(options: MutationCacheOptions) {
@@ -51,10 +75,10 @@ export class MutationCache {
   replace({ items, resourceVersion, askedAt, isReduced }: Listing): void {
     const initial = this.#watched === undefined;
     this.#watched = resourceVersion;
-    this.#forgetLeadsBefore(askedAt);
+    this.#forgetPendingBefore(askedAt);
     const unlisted = new Set(this.store.objects.keys());
     const isAhead = (key: string): boolean => {
-      const version = this.#leads.get(key)?.version;
+      const version = this.#pending.get(key)?.version;
       return version !== undefined && isAfter(version, resourceVersion);
     };
     for (const object of items) {
@@ -73,70 +97,72 @@ export class MutationCache {
 
   apply({ type, object }: ObjectEvent, writer?: object): void {
     const key = this.#options.keyOf(object);
-    const lead = this.#leads.get(key);
-    if (lead) {
+    const pending = this.#pending.get(key);
+    if (pending) {
       const { resourceVersion, uid } = object.metadata;
       // A deletion can have the version of the write that brought it about.
-      const isLed =
-        lead.version !== undefined &&
+      const isOlder =
+        pending.version !== undefined &&
         (type === 'DELETED'
-          ? isAfter(lead.version, resourceVersion)
-          : !isAfter(resourceVersion, lead.version));
-      const old = isLed || this.#isGone(key, object);
-      const goneUids = lead.goneUids.filter((gone) => type !== 'DELETED' || gone !== uid);
-      const reached = !lead.version || !isAfter(lead.version, resourceVersion);
-      if (reached && goneUids.length === 0) this.#leads.delete(key);
-      else this.#leads.set(key, { ...lead, goneUids });
+          ? isAfter(pending.version, resourceVersion)
+          : !isAfter(resourceVersion, pending.version));
+      const old = isOlder || this.#isGone(key, object);
+      const goneUids = pending.goneUids.filter((gone) => type !== 'DELETED' || gone !== uid);
+      const reached = !pending.version || !isAfter(pending.version, resourceVersion);
+      if (reached && goneUids.length === 0) this.#pending.delete(key);
+      else this.#pending.set(key, { ...pending, goneUids });
       if (old) return;
     }
     this.#take(key, type === 'DELETED' ? undefined : object, { writer });
   }
 
   /** Takes in a reply, unless something later is known. */
-  observe(key: string, sighting: ObservedReply, writer?: object): void {
+  observe(key: string, reply: ObservedReply, writer?: object): void {
     const since = performance.now();
-    this.#forgetLeadsBefore(since - longestLead);
+    this.#forgetPendingBefore(since - maxPendingMs);
     const stored = this.store.objects.get(key)?.metadata;
-    const { version: led, goneUids = [] } = this.#leads.get(key) ?? {};
-    if ('goneUid' in sighting) {
-      const { goneUid } = sighting;
-      this.#lead(key, { version: led, goneUids: [...goneUids, goneUid], since });
+    const { version: pendingVersion, goneUids = [] } = this.#pending.get(key) ?? {};
+    if ('goneUid' in reply) {
+      const { goneUid } = reply;
+      this.#setPending(key, { version: pendingVersion, goneUids: [...goneUids, goneUid], since });
       if (stored?.uid === goneUid) this.#set(key, undefined, { writer });
       return;
     }
-    const { version, object } = sighting;
-    const known = [this.#watched, led, stored?.resourceVersion];
+    const { version, object } = reply;
+    const known = [this.#watched, pendingVersion, stored?.resourceVersion];
     if (known.some((other) => other !== undefined && !isAfter(version, other))) return;
     if (object && this.#isGone(key, object)) return;
-    this.#lead(key, { version, goneUids, since });
+    this.#setPending(key, { version, goneUids, since });
     this.#set(key, object, { writer });
   }
 
-  /** The kind itself is gone. */
+  /** Empties the store, for when the kind has been uninstalled. */
   clear(): void {
-    this.#leads.clear();
+    this.#pending.clear();
     for (const key of this.store.objects.keys()) this.#set(key, undefined);
   }
 
-  /** Sets what the watch says. Until a known deletion has come through, that may be an even older object. */
+  /**
+   * Stores what the watch says. While a known deletion has not been watched, that may be outdated.
+   */
   #take(key: string, object: KubernetesObject | undefined, how: Arrival): void {
-    if (object && this.#leads.get(key)?.goneUids.length) this.#options.invalidate(object);
+    if (object && this.#pending.get(key)?.goneUids.length) this.#options.invalidate(object);
     this.#set(key, object, how);
   }
 
   #isGone(key: string, { metadata }: KubernetesObject): boolean {
-    return this.#leads.get(key)?.goneUids.includes(metadata.uid) ?? false;
+    return this.#pending.get(key)?.goneUids.includes(metadata.uid) ?? false;
   }
 
-  #lead(key: string, lead: PendingWrite): void {
-    this.#leads.delete(key);
-    this.#leads.set(key, lead);
+  #setPending(key: string, pending: PendingWrite): void {
+    this.#pending.delete(key);
+    this.#pending.set(key, pending);
   }
 
-  #forgetLeadsBefore(time: number): void {
-    for (const [key, { since }] of this.#leads) {
+  #forgetPendingBefore(time: number): void {
+    for (const [key, { since }] of this.#pending) {
       if (since >= time) return;
-      this.#leads.delete(key);
+      this.#pending.delete(key);
     }
   }
 

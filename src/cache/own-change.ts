@@ -5,10 +5,10 @@ import { field, isRecord, jsonEqual, merged, parsePointer, setField } from '../o
 import type { KubernetesObject } from '../objects/types.js';
 import { appliedFields } from './trim.js';
 
-/** Stands for a part that the write stated, whatever is in it now. */
+/** Marks a part that the write set, whose value is not compared. */
 const anything = Symbol('anything');
 
-/** One place in an object, as the write stated it and as it was before and after. */
+/** One field, as the write sent it and as it was before and after. */
 interface FieldStates {
   readonly sent: unknown;
   readonly before: unknown;
@@ -20,8 +20,9 @@ interface FieldStates {
 }
 
 /**
- * Whether a write accounts for every difference between two states of an object. A reply can also
- * hold what others wrote, and the writer must then hear of it. In doubt, the answer is no.
+ * Whether a write explains every difference between two states of an object. If so, the writer is
+ * not woken. A reply can also hold others' changes, which must wake it, so the answer is no unless
+ * certain.
  */
 export function isOwnChange(
   write: Write,
@@ -58,16 +59,16 @@ function sentBy({ verb, patchType, body }: Write): unknown {
   return sent;
 }
 
-function isAccountedFor(place: FieldStates): boolean {
-  const { sent, before, after, owned, replaces } = place;
+function isAccountedFor(states: FieldStates): boolean {
+  const { sent, before, after, owned, replaces } = states;
   // A server before 1.34 has `creationTimestamp: null` in a template's JSON, and not in its protobuf.
   if (sent === anything || jsonEqual(before ?? null, after ?? null)) return true;
-  if (Array.isArray(after)) return jsonEqual(sent, after) || areItemsAccountedFor(place, after);
-  if (isRecord(after)) return areFieldsAccountedFor(place);
+  if (Array.isArray(after)) return jsonEqual(sent, after) || areItemsAccountedFor(states, after);
+  if (isRecord(after)) return areFieldsAccountedFor(states);
   if (after !== undefined) return sent !== undefined;
   if (sent === null || replaces || (owned && Object.keys(owned).length === 0)) return true;
   // A map also goes when the last of its fields does.
-  if (isRecord(before)) return areFieldsAccountedFor(place);
+  if (isRecord(before)) return areFieldsAccountedFor(states);
   return sent !== undefined || owned !== undefined;
 }
 

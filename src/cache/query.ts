@@ -30,7 +30,7 @@ const undecided = randomUUID();
 
 export interface IndexTerm {
   readonly indexer: Indexer;
-  /** An object has at least one of them. */
+  /** An object matches if the index has it under any of these. */
   readonly values: readonly string[];
 }
 

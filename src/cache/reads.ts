@@ -15,14 +15,17 @@ export interface Read {
   readonly subscription: Subscription;
   /** For what the cache cannot answer. */
   readonly channel: Channel;
-  /** Resolves when the informer can be believed. */
+  /** Resolves when the informer is `ready`, and throws if it cannot answer. */
   ready(): Promise<void>;
 }
 
 /** Up to this many missing bodies are fetched one by one; more, with a list. */
-const mostGets = 8;
+const maxGets = 8;
 
-/** With `confirmMiss`, an object that the watch's selectors leave out is found all the same. */
+/**
+ * With `confirmMiss`, a miss in a watch that has selectors is checked with the server, which may
+ * have the object outside them.
+ */
 export async function readObject(
   read: Read,
   key: ObjectKey,
@@ -73,7 +76,7 @@ export async function readObjects(
   const cached = await readCached(read, query, selection.namespace);
   if (!bodies) return cached;
   bodies.hold(subscription, cached.map(keyOf));
-  if (cached.filter((it) => !bodies.get(keyOf(it))).length > mostGets) {
+  if (cached.filter((it) => !bodies.get(keyOf(it))).length > maxGets) {
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.observe(object);

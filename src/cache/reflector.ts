@@ -41,7 +41,7 @@ import {
   type WatchSpec,
 } from './feed.js';
 import { listForCache, type Events } from './listing.js';
-import { largestMessage, SizeGuard } from './size-guard.js';
+import { maxMessageBytes, SizeGuard } from './size-guard.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
 
 const firstBackoffMs = 100;
@@ -112,7 +112,7 @@ export class Reflector implements Feed {
     this.#sink = sink;
     this.#options = options;
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
-    const largestEvent = largestMessage(sizeLimit);
+    const largestEvent = maxMessageBytes(sizeLimit);
     this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
     this.#sizeGuard = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;

@@ -3,14 +3,14 @@ import { formatPlural, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 
-const deepest = 1000;
+const maxDepth = 1000;
 
-/** The most bytes of one reply or one event, which is parsed before an intake can count it. */
-export function largestMessage(sizeLimit: number | undefined): number | undefined {
+/** The limit in bytes for one reply or event, which must be parsed before a guard can count it. */
+export function maxMessageBytes(sizeLimit: number | undefined): number | undefined {
   return sizeLimit ? Math.ceil(sizeLimit / 4) : undefined;
 }
 
-/** Checks what one watch takes in from a server that is not trusted, and counts its size. */
+/** Checks the objects of one watch of a member, which is not trusted, and counts their size. */
 export class SizeGuard {
   readonly #prefix: string;
   readonly #limit: number;
@@ -30,18 +30,18 @@ export class SizeGuard {
     this.#size = 0;
   }
 
-  /** Gives a function that stops counting what has come since now. */
+  /** Returns a function that resets the count to what it is now, for a list that is abandoned. */
   readonly checkpoint = (): (() => void) => {
     const size = this.#size;
     return () => void (this.#size = size);
   };
 
   take(object: KubernetesObject): void {
-    if (!isSound(object.metadata))
+    if (!isWellFormed(object.metadata))
       throw new KubeloopError(`${this.#prefix}: the server sent an object with malformed metadata`);
     const size = sizeOf(object, 0);
     if (size === Infinity)
-      throw new KubeloopError(`${this.#prefix}: an object is nested more than ${deepest} deep`);
+      throw new KubeloopError(`${this.#prefix}: an object is nested more than ${maxDepth} deep`);
     this.#size += size;
   }
 
@@ -57,7 +57,7 @@ export class SizeGuard {
 function sizeOf(value: unknown, depth: number): number {
   if (typeof value === 'string') return 16 + value.length;
   if (typeof value !== 'object' || value === null) return 8;
-  if (depth > deepest) return Infinity;
+  if (depth > maxDepth) return Infinity;
   let size = 32;
   if (Array.isArray(value)) for (const item of value) size += sizeOf(item, depth + 1);
   else
@@ -68,7 +68,7 @@ function sizeOf(value: unknown, depth: number): number {
 const isText = (value: unknown): boolean => typeof value === 'string';
 
 /** Whether the fields that the runtime relies on have their types. */
-function isSound(metadata: unknown): boolean {
+function isWellFormed(metadata: unknown): boolean {
   const optional = (name: string, test: (value: unknown) => boolean): boolean =>
     field(metadata, name) === undefined || test(field(metadata, name));
   const isTextMap = (map: unknown): boolean => isRecord(map) && Object.values(map).every(isText);

@@ -8,16 +8,16 @@ export interface Change {
   readonly after: KubernetesObject | undefined;
   /** The object was there before the watch began. */
   readonly initial?: boolean;
-  /** Whoever made exactly this change, and so need not hear of it. */
+  /** Set if one write made exactly this change. That writer is not woken by it. */
   readonly writer?: object;
 }
 
-/** One reader's interest in a key, or in a query's objects. */
+/** One reader's subscription to a key, or to the objects of a query. */
 export interface Subscription {
   readonly target: string | Query;
   /** Whether it is told when the cache stops answering. */
-  readonly hearsOfOutages?: boolean;
-  /** With no change: the state of the cache itself has changed. */
+  readonly wakesOnOutage?: boolean;
+  /** Called with no change if the state of the cache itself has changed. */
   notify(change?: Change): void;
 }
 

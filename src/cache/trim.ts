@@ -25,8 +25,8 @@ export function wasAppliedByUs(annotations: Readonly<Record<string, string>>): b
   return false;
 }
 
-/** A trimmed object's next version, with the parts that have not changed taken from the last. */
-export function succeeding<T extends KubernetesObject>(last: T, next: T): T {
+/** The next version of a trimmed object, sharing its unchanged parts with the last. */
+export function nextVersionOf<T extends KubernetesObject>(last: T, next: T): T {
   const mixed = reusing(last, next);
   const ours = appliedEntries.get(next);
   if (ours) appliedEntries.set(mixed, reusing(appliedEntries.get(last), ours));

@@ -19,16 +19,18 @@ export function logicalClusterOf({ metadata }: KubernetesObject): string {
   return metadata.annotations?.['kcp.io/cluster'] ?? '';
 }
 
-interface Share {
+interface Attachment {
   readonly sink: Sink;
   readonly namespace: string | undefined;
 }
 
-/** One watch across kcp's logical clusters, dealt out to a sink for each. */
+/**
+ * One watch across kcp's logical clusters, which passes each object to the sinks of its cluster.
+ */
 export class WildcardWatch {
   readonly #feed: Feed;
   readonly #unused: () => void;
-  readonly #shares = new MultiMap<string, Share>();
+  readonly #attachments = new MultiMap<string, Attachment>();
   #objects = new Map<string, Map<string, KubernetesObject>>();
   #state: FeedState = { name: 'syncing' };
   #listed: Omit<Listing, 'items'> | undefined;
@@ -43,21 +45,21 @@ export class WildcardWatch {
   }
 
   attach(cluster: string, namespace: string | undefined, sink: Sink): Feed {
-    const share = { sink, namespace };
-    this.#shares.add(cluster, share);
-    // As with a watch of its own, the sink hears nothing before its owner is set up.
+    const attachment = { sink, namespace };
+    this.#attachments.add(cluster, attachment);
+    // Later, since the informer that attaches is still in its constructor.
     queueMicrotask(() => {
-      if (!this.#shares.get(cluster).has(share)) return;
-      this.#catchUp(cluster, share);
+      if (!this.#attachments.get(cluster).has(attachment)) return;
+      this.#catchUp(cluster, attachment);
       sink.setState(this.#state);
     });
     return {
       relist: () => this.#feed.relist(),
       retryNow: () => this.#feed.retryNow(),
       stop: () => {
-        if (!this.#shares.get(cluster).has(share)) return;
-        this.#shares.delete(cluster, share);
-        if (this.#shares.size > 0) return;
+        if (!this.#attachments.get(cluster).has(attachment)) return;
+        this.#attachments.delete(cluster, attachment);
+        if (this.#attachments.size > 0) return;
         this.#feed.stop();
         this.#unused();
       },
@@ -71,14 +73,15 @@ export class WildcardWatch {
   #setState(state: FeedState): void {
     this.#state = state;
     if (state.name === 'missing') this.#objects.clear();
-    for (const { sink } of this.#shares.values()) sink.setState(state);
+    for (const { sink } of this.#attachments.values()) sink.setState(state);
   }
 
   #replace({ items, ...listed }: Listing): void {
     this.#objects = new Map();
     this.#listed = listed;
     for (const object of items) this.#keep(object);
-    for (const [cluster, share] of this.#shares.entries()) this.#catchUp(cluster, share);
+    for (const [cluster, attachment] of this.#attachments.entries())
+      this.#catchUp(cluster, attachment);
   }
 
   #apply(event: WatchEvent<KubernetesObject>): void {
@@ -90,8 +93,11 @@ export class WildcardWatch {
       this.#objects.get(cluster)?.delete(formatKey(object.metadata));
       if (this.#objects.get(cluster)?.size === 0) this.#objects.delete(cluster);
     } else this.#keep(object);
-    for (const share of [...this.#shares.get(cluster), ...this.#shares.get(everyCluster)]) {
-      if (concerns(share, object)) share.sink.apply(event);
+    for (const attachment of [
+      ...this.#attachments.get(cluster),
+      ...this.#attachments.get(everyCluster),
+    ]) {
+      if (concerns(attachment, object)) attachment.sink.apply(event);
     }
   }
 
@@ -101,15 +107,18 @@ export class WildcardWatch {
     this.#objects.set(cluster, objects.set(formatKey(object.metadata), object));
   }
 
-  #catchUp(cluster: string, share: Share): void {
+  #catchUp(cluster: string, attachment: Attachment): void {
     if (!this.#listed) return;
     const parts =
       cluster === everyCluster ? [...this.#objects.values()] : [this.#objects.get(cluster)];
     const items = parts.flatMap((objects) => [...(objects?.values() ?? [])]);
-    share.sink.replace({ ...this.#listed, items: items.filter((it) => concerns(share, it)) });
+    attachment.sink.replace({
+      ...this.#listed,
+      items: items.filter((it) => concerns(attachment, it)),
+    });
   }
 }
 
-function concerns({ namespace }: Share, { metadata }: KubernetesObject): boolean {
+function concerns({ namespace }: Attachment, { metadata }: KubernetesObject): boolean {
   return !namespace || metadata.namespace === namespace;
 }

@@ -16,7 +16,7 @@ export type WriteOutcome =
   | { readonly type: 'gone'; readonly uid: string | undefined }
   /** There was no such object. */
   | { readonly type: 'absent' }
-  /** It may have changed, or the cache is known to be behind. */
+  /** The object may or may not have changed, or a conflict has shown that the cache is behind. */
   | { readonly type: 'unknown' }
   | { readonly type: 'refused' };
 

@@ -1,15 +1,15 @@
-const mostValues = 100;
+const maxValues = 100;
 
-/** Keeps a metric label to a fixed number of values. The rest share one. */
+/** Limits a metric label to 100 values. All further values are reported as one. */
 export class BoundedLabel {
   readonly #values = new Set<string>();
 
   of(value: string): string {
-    if (this.#values.size < mostValues) this.#values.add(value);
+    if (this.#values.size < maxValues) this.#values.add(value);
     return this.#values.has(value) ? value : 'exceeded_cardinality_limit';
   }
 
-  /** Frees the value's place for another. */
+  /** Frees the value's slot for another. */
   forget(value: string): void {
     this.#values.delete(value);
   }

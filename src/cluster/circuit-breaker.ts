@@ -21,7 +21,7 @@ export interface HealthTimeouts {
   readonly probe: number;
   /** The longest wait between probes. */
   readonly retry: number;
-  /** The deadline of a call with all its retries. With none, slow calls are not held against the server. */
+  /** The deadline of a call with all its retries. Only with one is there a `SlowCallGuard`. */
   readonly call?: number;
 }
 
@@ -29,11 +29,12 @@ export type HealthState =
   | { readonly name: 'connecting' | 'ready' }
   | { readonly name: 'unreachable' | 'forbidden'; readonly reason: string; readonly cause: Error };
 
-const longestProbe = 15_000;
+const maxProbeTimeoutMs = 15_000;
 
 /**
- * A channel that knows whether its server is there. A failed or silent call sets off a probe;
- * once that has failed, calls fail at once until a later probe passes.
+ * Fails calls at once while a server is down, so that they do not each hold a worker until they
+ * time out. A failed or unanswered call starts a probe. If that fails, the state is `unreachable`,
+ * or `forbidden` for a 401, until a later probe passes.
  */
 export class CircuitBreaker implements Channel {
   readonly label: string;
@@ -59,7 +60,7 @@ export class CircuitBreaker implements Channel {
     requester: Requester,
     options: {
       timeouts: HealthTimeouts;
-      /** Carries the calls in place of the requester. */
+      /** Sends the calls in place of the requester, for the testing kit. */
       through?: Channel;
       presumeReady: boolean;
       changed: (previous: HealthState) => void;
@@ -88,14 +89,19 @@ export class CircuitBreaker implements Channel {
     return this.#slowCalls?.reason;
   }
 
-  /** Finds out the state, if nothing has yet. Nothing is sent to a cluster that nobody asks about. */
+  /**
+   * Sends the first probe. It is on demand, so that a cluster which nobody uses gets no request.
+   */
   start(): void {
     if (this.#startedAt !== undefined) return;
     this.#startedAt = performance.now();
     if (this.#state.name === 'connecting') this.probe();
   }
 
-  /** Waits for the first answer or failure, but only while the server is new. Then it throws at once. */
+  /**
+   * Waits for the first answer or failure. Once the `silence` timeout has passed since `start`, it
+   * throws at once.
+   */
   async whenKnown(signal: Signal): Promise<void> {
     this.start();
     const left = this.#startedAt! + this.#timeouts.silence - performance.now();
@@ -113,7 +119,7 @@ export class CircuitBreaker implements Channel {
     return this.#call(request, () => this.#server.watch(request));
   }
 
-  /** Throws if the server is known to be of no use now. */
+  /** Throws if the server is known to be unreachable, or to refuse the credentials. */
   check(action: string): void {
     const state = this.#state;
     if (!('reason' in state)) return;
@@ -172,7 +178,7 @@ export class CircuitBreaker implements Channel {
 
   async #ask(): Promise<Error | undefined> {
     const wanted = Math.max(this.#timeouts.probe * (1 + this.#failedProbes), 3 * this.#probeTook);
-    const deadline = Math.min(wanted, longestProbe);
+    const deadline = Math.min(wanted, maxProbeTimeoutMs);
     const late = new ConnectionError(
       `cannot reach ${this.label}`,
       `no answer within ${formatDuration(deadline)}; check the server's address and the network`,

@@ -2,7 +2,7 @@ import { Cache } from '../cache/cache.js';
 import type { Feed, Sink, WatchSpec } from '../cache/feed.js';
 import { KindTracker } from '../cache/kind-tracker.js';
 import { Reflector } from '../cache/reflector.js';
-import { largestMessage } from '../cache/size-guard.js';
+import { maxMessageBytes } from '../cache/size-guard.js';
 import type { ApiReply, Channel } from '../client/channel.js';
 import type { Connection } from '../client/connection.js';
 import { Discovery } from '../client/discovery.js';
@@ -70,7 +70,7 @@ export class Cluster {
   readonly discovery = new Discovery();
   readonly cache: Cache;
   readonly kinds: KindTracker;
-  /** Not tied to any run. */
+  /** For the runtime's own calls. The cache does not learn of its writes. */
   readonly client: Client;
   /** Called when it can be used again. */
   readonly recoveryListeners = new Set<() => void>();
@@ -104,7 +104,7 @@ export class Cluster {
       ...requests,
       formats,
       timeouts: isHub ? requests.timeouts : { ...requests.timeouts, request: deadline },
-      largestReply: largestMessage(this.#sizeLimit),
+      largestReply: maxMessageBytes(this.#sizeLimit),
       log: this.log,
       userAgent: `${operator} (kubeloop)`,
       cluster: role === 'member' ? name : undefined,
@@ -223,7 +223,7 @@ export class Cluster {
       this.log.info(`${label} answers again`);
       for (const informer of this.cache.informers()) informer.recover();
 
-      this.kinds.lookSoon();
+      this.kinds.pollSoon();
       for (const listener of this.recoveryListeners) listener();
     }
     for (const cluster of this.#downstream) cluster.#options.changed?.();

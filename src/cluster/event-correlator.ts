@@ -36,7 +36,10 @@ const messageBytes = 1024;
 const similar = { messages: 10, window: 600_000 };
 const rate = { burst: 25, interval: 300_000 };
 
-/** Counts repeats, folds similar messages together and rations writes. Times are Unix milliseconds. */
+/**
+ * Counts repeats, combines similar messages and limits the rate of writes. Times are Unix
+ * milliseconds.
+ */
 export class EventCorrelator {
   readonly #series = new LruMap<Series>(remembered);
   readonly #groups = new LruMap<{ messages: Set<string>; last: number }>(remembered);
@@ -81,7 +84,7 @@ export class EventCorrelator {
     return series;
   }
 
-  /** Spends one write of the series' source, if it has one left. */
+  /** Takes one token from the rate limit of the series' source. False if there is none. */
   admit({ source }: Series, now: number): boolean {
     const budget = this.#budgets.obtain(source, () => ({ tokens: rate.burst, at: now }));
     const earned = Math.max(0, now - budget.at) / rate.interval;

@@ -9,11 +9,11 @@ import { messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
 import { EventCorrelator, type Occurrence, type Series } from './event-correlator.js';
 
-const mostWaiting = 1000;
-const mostWriters = 4;
-const mostTries = 12;
-const requestTimeout = 10_000;
-const warningInterval = 600_000;
+const maxWaiting = 1000;
+const maxWriters = 4;
+const maxTries = 12;
+const requestTimeoutMs = 10_000;
+const warningIntervalMs = 600_000;
 
 /** Writes one cluster's Events in the background. */
 export class EventRecorder {
@@ -26,8 +26,8 @@ export class EventRecorder {
   readonly #flushes = new Set<() => void>();
   readonly #warnedAt = new Map<string, number>();
   readonly #life = new AbortScope();
-  /** Aborted to cut short the pauses between tries. */
-  #timeouts = new AbortScope();
+  /** Aborted by a flush, to end the pauses between tries. */
+  #pauses = new AbortScope();
 
   constructor(client: Client, log: Logger) {
     this.#client = client;
@@ -46,8 +46,8 @@ export class EventRecorder {
       const now = Date.now();
       const series = this.#correlator.count(event, now);
       if (this.#waiting.has(series)) return;
-      if (this.#waiting.size >= mostWaiting) {
-        this.#warn('full', `${mostWaiting} Events already wait to be written`, series);
+      if (this.#waiting.size >= maxWaiting) {
+        this.#warn('full', `${maxWaiting} Events already wait to be written`, series);
       } else if (this.#correlator.admit(series, now)) {
         this.#waiting.add(series);
         this.#advance();
@@ -68,15 +68,15 @@ export class EventRecorder {
       };
       const stopListening = onAbort(signal, finish);
       this.#flushes.add(finish);
-      this.#timeouts.abort();
-      this.#timeouts = new AbortScope();
+      this.#pauses.abort();
+      this.#pauses = new AbortScope();
     });
   }
 
   /** Drops what is pending, and all that comes later. */
   close(): void {
     this.#life.abort();
-    this.#timeouts.abort();
+    this.#pauses.abort();
     this.#waiting.clear();
     this.#writing.clear();
     this.#advance();
@@ -84,7 +84,7 @@ export class EventRecorder {
 
   #advance(): void {
     for (const series of this.#waiting) {
-      if (this.#writing.size >= mostWriters) break;
+      if (this.#writing.size >= maxWriters) break;
       if (this.#writing.has(series)) continue;
       this.#waiting.delete(series);
       this.#writing.add(series);
@@ -100,16 +100,16 @@ export class EventRecorder {
     const life = this.#life.signal;
     for (let tries = 1; !life.aborted; tries++) {
       try {
-        await within(requestTimeout, life, (signal) => this.#write(series, signal));
+        await within(requestTimeoutMs, life, (signal) => this.#write(series, signal));
         return;
       } catch (error) {
         if (life.aborted || namespaceIsGone(error)) return;
         const code = apiErrorOf(error)?.code;
         const refused = code !== undefined && code < 500 && code !== 429;
-        if (refused || tries === mostTries || this.#flushes.size > 0) {
+        if (refused || tries === maxTries || this.#flushes.size > 0) {
           return this.#warn(String(code), messageOf(error), series);
         }
-        await pause(backoff(tries, 250, 10_000), this.#timeouts.signal);
+        await pause(backoff(tries, 250, 10_000), this.#pauses.signal);
       }
     }
   }
@@ -143,14 +143,17 @@ export class EventRecorder {
 
   #warn(cause: string, error: string, series?: Series): void {
     const now = performance.now();
-    if (now - (this.#warnedAt.get(cause) ?? -Infinity) < warningInterval) return;
+    if (now - (this.#warnedAt.get(cause) ?? -Infinity) < warningIntervalMs) return;
     this.#warnedAt.set(cause, now);
     const object = series && `${series.involvedObject.kind} ${formatKey(series.involvedObject)}`;
     this.#log.warn({ object, reason: series?.reason, error }, 'Dropped an Event');
   }
 }
 
-/** Objects are cleaned up while their namespace is deleted; their Events have nowhere to go. */
+/**
+ * An object can be cleaned up while its namespace is being deleted, and its Events cannot be stored
+ * then.
+ */
 function namespaceIsGone(error: unknown): boolean {
   return /because it is being terminated|namespaces "[^"]*" not found/.test(messageOf(error));
 }

@@ -1,12 +1,13 @@
 import { abortable } from '../support/abort.js';
 import { Fifo } from '../support/fifo.js';
 
-const atOnce = 32;
-const stuckAfter = 250;
+const maxConcurrentLists = 32;
+const stuckAfterMs = 250;
 
 /**
- * Spreads out the lists of many members. A thousand replies at once would each take so long to be
- * read that their servers seemed dead. When none has ended for a while, those under way stop counting.
+ * Limits how many members are listed at once. A thousand replies together would each take so long
+ * to read that their servers would seem dead. If no list ends for a while, those under way stop
+ * counting, so hung members cannot block the others.
  */
 export class ListPacer {
   readonly #running = new Set<object>();
@@ -14,10 +15,10 @@ export class ListPacer {
   #stuck: NodeJS.Timeout | undefined;
 
   async inTurn<T>(call: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-    const place = {};
+    const slot = {};
     const turn = new Promise<void>((resolve) => {
       this.#waiting.push(() => {
-        if (!signal?.aborted) this.#running.add(place);
+        if (!signal?.aborted) this.#running.add(slot);
         resolve();
       });
     });
@@ -26,7 +27,7 @@ export class ListPacer {
       await abortable(turn, signal);
       return await call();
     } finally {
-      if (this.#running.delete(place)) this.#progress();
+      if (this.#running.delete(slot)) this.#progress();
     }
   }
 
@@ -37,11 +38,12 @@ export class ListPacer {
   }
 
   #admit(): void {
-    while (this.#running.size < atOnce && this.#waiting.size > 0) this.#waiting.take()!();
+    while (this.#running.size < maxConcurrentLists && this.#waiting.size > 0)
+      this.#waiting.take()!();
     if (this.#waiting.size === 0) return;
     this.#stuck ??= setTimeout(() => {
       this.#running.clear();
       this.#progress();
-    }, stuckAfter);
+    }, stuckAfterMs);
   }
 }

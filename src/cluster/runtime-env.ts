@@ -26,6 +26,6 @@ export interface RuntimeEnv {
   readonly callbackLog: CallbackLog;
   /** The values of `defineState('operator')`. */
   readonly state: StateValues;
-  /** False once another replica may have taken over. */
+  /** False once this replica's Lease has lapsed, since another may have taken over. */
   mayWrite(this: void): boolean;
 }

@@ -6,11 +6,12 @@ import { AbortScope } from '../support/abort.js';
 import { formatDuration } from '../support/duration.js';
 
 /** How long a member shows as slow after its last slow call. */
-const shownFor = 30_000;
+const shownForMs = 30_000;
 
 /**
- * Keeps a member that passes probes, and yet sits on calls, from holding every worker. Once a call
- * has been slow, those with its verb and kind go one at a time until one is answered promptly.
+ * Keeps a member that passes its probes, but answers some calls slowly, from holding every worker.
+ * After a slow call, calls with the same verb and kind go one at a time, and the others fail at
+ * once, until one is answered promptly.
  */
 export class SlowCallGuard {
   /** Why the member shows as slow, while it does. */
@@ -20,7 +21,7 @@ export class SlowCallGuard {
   readonly #slow: number;
   readonly #changed: () => void;
   readonly #stalled = new Set<string>();
-  /** The stalled sorts of call of which one is under way. */
+  /** The stalled operations for which a trial call is under way. */
   readonly #trying = new Set<string>();
   #hide: NodeJS.Timeout | undefined;
   #closed = false;
@@ -35,13 +36,13 @@ export class SlowCallGuard {
 
   async send(request: ApiRequest): Promise<ApiReply> {
     const { verb, kind } = request.action;
-    const sort = describeAction({ verb, kind }, 'other paths');
+    const operation = describeAction({ verb, kind }, 'other paths');
     const cannot = (): string =>
       `cannot ${describeAction(request.action, request.path)} in ${this.#channel.label}`;
-    if (this.#trying.has(sort))
-      throw new UnavailableError(`${cannot()}: ${this.#describe(sort)}, and one is under way`);
-    const isTrial = this.#stalled.has(sort);
-    if (isTrial) this.#trying.add(sort);
+    if (this.#trying.has(operation))
+      throw new UnavailableError(`${cannot()}: ${this.#describe(operation)}, and one is under way`);
+    const isTrial = this.#stalled.has(operation);
+    if (isTrial) this.#trying.add(operation);
     const scope = new AbortScope(request.signal).abortAfter(
       this.#deadline,
       () =>
@@ -58,13 +59,14 @@ export class SlowCallGuard {
       throw error;
     } finally {
       scope.release();
-      if (isTrial) this.#trying.delete(sort);
-      if (performance.now() - started > this.#slow) this.#stall(sort);
-      else if (answered && this.#stalled.delete(sort) && this.#stalled.size === 0) this.#show();
+      if (isTrial) this.#trying.delete(operation);
+      if (performance.now() - started > this.#slow) this.#stall(operation);
+      else if (answered && this.#stalled.delete(operation) && this.#stalled.size === 0)
+        this.#show();
     }
   }
 
-  /** Forgets what was seen, for when the whole server was away. */
+  /** Forgets the slow calls. Called after an outage, which explains them. */
   reset(): void {
     this.#stalled.clear();
     this.reason = undefined;
@@ -76,16 +78,17 @@ export class SlowCallGuard {
     this.reset();
   }
 
-  #describe(sort: string): string {
-    return `calls to ${sort} take more than ${formatDuration(Math.round(this.#slow))}`;
+  #describe(operation: string): string {
+    return `calls to ${operation} take more than ${formatDuration(Math.round(this.#slow))}`;
   }
 
-  #stall(sort: string): void {
+  #stall(operation: string): void {
     if (this.#closed) return;
-    this.#stalled.add(sort);
-    this.#show(this.reason ?? this.#describe(sort));
-    // Code that passes over a slow member would otherwise never find that it has recovered.
-    this.#hide = setTimeout(() => this.#show(), shownFor).unref();
+    this.#stalled.add(operation);
+    this.#show(this.reason ?? this.#describe(operation));
+    // The state expires, since code that skips slow members would never make the call that clears
+    // it.
+    this.#hide = setTimeout(() => this.#show(), shownForMs).unref();
   }
 
   #show(reason?: string): void {

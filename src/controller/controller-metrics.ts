@@ -143,7 +143,7 @@ export class ControllerMetrics {
       'Total age of the runs under way.',
       queue,
     );
-    const longest = gauge(
+    const max = gauge(
       'workqueue_longest_running_processor_seconds',
       'Age of the oldest run under way.',
       queue,
@@ -158,7 +158,7 @@ export class ControllerMetrics {
       low(depth.low);
       active(ages.length);
       unfinished(ages.reduce((sum, age) => sum + age, 0));
-      longest(ages.reduce((most, age) => Math.max(most, age), 0));
+      max(ages.reduce((max, age) => Math.max(max, age), 0));
     };
     this.#undo.push(metrics.onScrape(scrape));
   }
@@ -175,7 +175,7 @@ export class ControllerMetrics {
     this.#waitTime.observe(this.#queue, ms / 1000);
   }
 
-  /** With no cluster: it has left, and gets no series again. */
+  /** `cluster` is absent if it has left, so that its series is not created again. */
   ran({ outcome, requeueDelay }: ReconcileResult, cluster: string | undefined, ms: number): void {
     const succeeded = outcome === 'success';
     const label = !succeeded ? 'error' : requeueDelay === undefined ? 'success' : 'requeue_after';

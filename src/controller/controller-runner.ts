@@ -254,8 +254,8 @@ export class ControllerRunner {
   #shouldWatch(cluster: string): boolean {
     if (this.#assignment.watches(cluster)) return true;
     const { primary, watches } = this.spec;
-    const hearsMembers = watches.some(({ entry }) => coversCluster(entry, false));
-    return this.#assignment.owns !== undefined && primary.clusters === 'hub' && hearsMembers;
+    const watchesMembers = watches.some(({ entry }) => coversCluster(entry, false));
+    return this.#assignment.owns !== undefined && primary.clusters === 'hub' && watchesMembers;
   }
 
   #startWatches(cluster: Cluster): void {

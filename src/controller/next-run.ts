@@ -19,7 +19,7 @@ export function nextRun(
     ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
     : Infinity;
   const delay = Math.min(retry, requeueDelay ?? Infinity);
-  // Spread out, so that objects which ran together do not keep doing so.
+  // Up to a tenth of jitter, so that objects which ran together do not keep doing so.
   const routine = resync !== undefined && hadObject ? resync * (1 - Math.random() / 10) : Infinity;
   if (routine < delay)
     return { type: 'resync', delay: routine, at: now + routine, priority: 'low' };

@@ -10,18 +10,22 @@ export interface WorkersOptions {
   readonly clock: Clock;
   /** Whether more than one cluster has keys here. */
   isShared(): boolean;
-  /** Resolves when the worker is free again. With no promise, none was needed. */
+  /**
+   * Runs the key, and resolves when the worker is free again. Returns `undefined` if the key did
+   * not run.
+   */
   work(ticket: Ticket<KeyState>): Promise<void> | undefined;
   added(): void;
 }
 
 /**
- * Past this many, one run starts in a turn of the event loop. That is at once in a process that
- * waits. In one that is short of CPU, more would only make turns too long for probes and the Lease.
+ * Once this many runs are under way, only one more starts in each turn of the event loop. In an
+ * idle process that costs nothing. In a busy one it keeps turns short enough for probes and the
+ * Lease.
  */
-const eagerRuns = 16;
+const maxRunsPerTurn = 16;
 
-/** Hands due tasks to a fixed number of workers. */
+/** Hands due keys to a fixed number of workers. */
 export class Workers {
   readonly queue: Queue<KeyState>;
   /** When each run under way began. */
@@ -49,7 +53,10 @@ export class Workers {
     this.#dispatch = undefined;
   }
 
-  /** Not at once: changes that arrive together cause one run, and runs that need no I/O cannot starve it. */
+  /**
+   * Dispatches in a later turn of the event loop. So changes that arrive together cause one run,
+   * and runs that need no I/O cannot block the loop.
+   */
   #dispatchSoon(): void {
     if (this.queue.depth.high + this.queue.depth.low === 0) return;
     this.#dispatch ??= setImmediate(() => {
@@ -58,7 +65,7 @@ export class Workers {
         const ticket = this.queue.take(this.#admits);
         if (!ticket) return;
         this.#start(ticket);
-        if (this.running.size >= eagerRuns) return this.#dispatchSoon();
+        if (this.running.size >= maxRunsPerTurn) return this.#dispatchSoon();
       }
     });
   }

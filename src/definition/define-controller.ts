@@ -6,7 +6,27 @@ import type { UseEntry } from './entries.js';
 import { kindEntryOf } from './kind-entry.js';
 import type { Controller, ControllerOptions } from './types.js';
 
-/** Describes a controller. It runs when an operator that has it does, or through `ctx.start`. */
+/**
+ * Describes a controller: one function that makes the cluster match one object. It runs when an
+ * operator that has it does, or through `ctx.start`. Invalid options throw here.
+ *
+ * @example
+ * ```ts
+ * import { defineController } from 'kubeloop';
+ * import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+ *
+ * export const welcome = defineController({
+ *   name: 'welcome',
+ *   for: Namespace,
+ *   uses: [ConfigMap],
+ *   async reconcile({ metadata: { name } }, ctx) {
+ *     // This read runs the function again whenever the source appears, changes or goes.
+ *     const source = await ctx.get(ConfigMap, { namespace: 'kube-system', name: 'welcome' });
+ *     await ctx.apply(ConfigMap, { metadata: { namespace: name, name: 'hello' }, data: source?.data });
+ *   },
+ * });
+ * ```
+ */
 export function defineController<
   T extends KubernetesObject,
   const Uses extends readonly unknown[] = [],

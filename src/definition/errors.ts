@@ -12,12 +12,17 @@ export function isTerminal(error: unknown): boolean {
   return findCause(error, terminal) !== undefined;
 }
 
-/** The reconciled object was deleted or replaced under its run. Nothing is wrong, and another run follows. */
+/**
+ * The reconciled object was deleted or replaced during its run. That is no fault, and another run
+ * follows.
+ */
 export class SupersededError extends KubeloopError {
   override name = 'SupersededError';
 }
 
-/** A read gave up on a cache that has not failed, but has yet to get its list. The list wakes the reader. */
+/**
+ * A read stopped waiting for a cache that is still syncing. The reader is woken when it has synced.
+ */
 export class StillSyncingError extends UnavailableError {
   override name = 'StillSyncingError';
   /** For how many milliseconds the cache has been syncing. */

@@ -101,7 +101,7 @@ export function coversNamespace(
   return namespace !== undefined && namespaces.includes(namespace);
 }
 
-/** The namespace of each watch that the usage needs; `undefined` is one across all. */
+/** The namespace of each watch that the entry needs. `undefined` is a watch across all. */
 export function watchedNamespaces(
   entry: KindEntry,
   kind: Resource,
@@ -118,7 +118,7 @@ export function informerSpecOf(
   namespace: string | undefined,
 ): InformerSpec {
   const { labels, fields, transform, cache } = entry;
-  // Both need the whole object to work on.
+  // A transform and an index need whole objects, so a Secret's metadata is not enough.
   const needsBodies = transform !== undefined || entry.indexes.size > 0;
   return {
     kind,

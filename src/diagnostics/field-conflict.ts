@@ -1,3 +1,7 @@
+/*
+ * Pure rules that recognize a fight over a field: another writer edits it, and this key writes the same
+ * value back, five times in a row with less than 15 minutes between them.
+ */
 import { createHash } from 'node:crypto';
 import type { Write } from '../client/resource-client.js';
 import { ownsPath } from '../objects/field-set.js';
@@ -10,14 +14,14 @@ import { changedFields, findField, type FieldPath } from './fields.js';
 export interface Dispute {
   /** Empty for contents that the cache cannot see into, as with a Secret's data. */
   readonly path: FieldPath;
-  /** Of the value, which may be secret or large. */
+  /** A hash of the value, which may be secret or large. */
   readonly digest: string;
   readonly rounds: number;
 }
 
 /** One key's disputes over one object. */
 export interface FieldConflict {
-  /** The longest first. */
+  /** The one with the most rounds is first. */
   readonly disputes: readonly Dispute[];
   /** In milliseconds. */
   readonly lastAt: number;
@@ -25,10 +29,13 @@ export interface FieldConflict {
   readonly warning?: string;
 }
 
-export const fightRounds = 5;
-/** Longer than the period at which GitOps tools and autoscalers put their values back. */
-export const longestTruce = 15 * 60_000;
-const mostFields = 20;
+export const roundsToReport = 5;
+/**
+ * A conflict is forgotten after this long. It exceeds the period at which GitOps tools and
+ * autoscalers put their values back.
+ */
+export const conflictExpiryMs = 15 * 60_000;
+const maxFields = 20;
 
 /** The fields of someone's edit that a write has undone or replaced, each with the value that it left. */
 export function overwrittenFields(
@@ -49,39 +56,43 @@ export function overwrittenFields(
     const isInReach = subresource ? path[0] === subresource : path[0] !== 'status';
     const isOurs =
       sent === undefined ? isInReach && jsonEqual(now, was) : jsonEqual(now, sent ?? undefined);
-    // To set an annotation that the controller then clears is a common way to ask it for something.
+    // Clearing an annotation is no conflict: setting one is a common way to ask a controller for
+    // something.
     const isAnswer = path[1] === 'annotations' && now === undefined;
     return isOurs && !isAnswer && !jsonEqual(now, theirs) ? { path, value: now } : [];
   });
 }
 
 function editedFields({ before, after }: ChangeReason): FieldPath[] {
-  const changed = changedFields(before, after, mostFields);
+  const changed = changedFields(before, after, maxFields);
   const isOpaque = Object.keys(after!).every((it) =>
     ['apiVersion', 'kind', 'metadata'].includes(it),
   );
   return changed.length === 0 && isOpaque ? [[]] : changed;
 }
 
-/** The dispute that an answer to this edit may turn into a reported fight. */
-export function decidingDispute(
+/** The dispute that needs only one more round to be reported, if this edit touches its field. */
+export function disputeAtLimit(
   conflict: FieldConflict | undefined,
   change: ChangeReason,
   now: number,
 ): Dispute | undefined {
-  if (!conflict || conflict.warning || now - conflict.lastAt >= longestTruce) return undefined;
-  const ripe = conflict.disputes.filter(({ rounds }) => rounds >= fightRounds - 1);
+  if (!conflict || conflict.warning || now - conflict.lastAt >= conflictExpiryMs) return undefined;
+  const ripe = conflict.disputes.filter(({ rounds }) => rounds >= roundsToReport - 1);
   const edited = ripe.length > 0 ? editedFields(change) : [];
   return ripe.find(({ path }) => edited.some((it) => jsonEqual(it, path)));
 }
 
-/** The fight after a write. One that answers each edit with another value is taking turns, not insisting. */
+/**
+ * The conflict after one more write. A write of another value than last time starts the count
+ * again.
+ */
 export function nextRound(
   conflict: FieldConflict | undefined,
   overwritten: ReturnType<typeof overwrittenFields>,
   now: number,
 ): FieldConflict {
-  const known = conflict && now - conflict.lastAt < longestTruce ? conflict : undefined;
+  const known = conflict && now - conflict.lastAt < conflictExpiryMs ? conflict : undefined;
   const disputes = overwritten.map(({ path, value }) => {
     const digest = createHash('sha256')
       .update(canonicalJson([value]))

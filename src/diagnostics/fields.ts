@@ -7,15 +7,15 @@ export type FieldPath = readonly Step[];
 
 const itemKeys = ['name', 'type'];
 /** Below this, a change counts for the whole subtree. */
-const deepest = 16;
-const longestName = 400;
+const maxDepth = 16;
+const maxNameLength = 400;
 
 /** The first fields in which two states of an object differ, without those that every write moves. */
-export function changedFields(before: unknown, after: unknown, most: number): FieldPath[] {
+export function changedFields(before: unknown, after: unknown, max: number): FieldPath[] {
   const paths: FieldPath[] = [];
   const visit = (a: unknown, b: unknown, path: FieldPath): void => {
-    if (a === b || paths.length >= most || isBookkeeping(path)) return;
-    const parts = path.length < deepest ? partsOf(a, b) : undefined;
+    if (a === b || paths.length >= max || isBookkeeping(path)) return;
+    const parts = path.length < maxDepth ? partsOf(a, b) : undefined;
     if (parts) for (const [step, x, y] of parts) visit(x, y, [...path, step]);
     else if (!jsonEqual(a, b)) paths.push(path);
   };
@@ -45,8 +45,8 @@ export function formatField(path: FieldPath): string {
     return at === 0 ? step : `.${step}`;
   };
   const text = path.map(spell).join('');
-  // Joined, since a slice would keep the whole text alive.
-  return text.length > longestName ? [text.slice(0, longestName), '…'].join('') : text;
+  // `join` copies the text. A slice would keep all of the original in memory.
+  return text.length > maxNameLength ? [text.slice(0, maxNameLength), '…'].join('') : text;
 }
 
 function isBookkeeping([first, second, third]: FieldPath): boolean {

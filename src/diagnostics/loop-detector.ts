@@ -13,9 +13,9 @@ import { formatDuration } from '../support/duration.js';
 import { errorFields } from '../support/log.js';
 import type { Author, ChangeReason, WakeReason } from '../tracking/wake-reason.js';
 import {
-  decidingDispute,
-  fightRounds,
-  longestTruce,
+  disputeAtLimit,
+  roundsToReport,
+  conflictExpiryMs,
   managersOf,
   nextRound,
   overwrittenFields,
@@ -57,7 +57,7 @@ export function warningsOf(keyState: KeyState): string[] {
   if (!hotLoop?.warning && !conflicts) return [];
   const now = performance.now();
   const recent = [...(conflicts?.values() ?? [])].filter(
-    ({ lastAt }) => now - lastAt < longestTruce,
+    ({ lastAt }) => now - lastAt < conflictExpiryMs,
   );
   const hot =
     hotLoop?.warning && now - hotLoop.warning.at < hotLoopShownMs ? [hotLoop.warning.text] : [];
@@ -104,7 +104,7 @@ export class LoopDetector implements ReconcileObserver {
     const change = this.#changeTo(cluster.name, write);
     const conflict = change && this.#diagnosis.conflicts?.get(change.after!.metadata.uid);
     const dispute =
-      conflict && this.#safely(() => decidingDispute(conflict, change, performance.now()));
+      conflict && this.#safely(() => disputeAtLimit(conflict, change, performance.now()));
     // Before the write, since that takes the field over and so erases its previous manager.
     const otherWriter = dispute && (await otherWriterOf(change, dispute, write, live));
     const settled = this.#safely(() => this.#recorder?.writing(cluster, write));
@@ -165,10 +165,10 @@ export class LoopDetector implements ReconcileObserver {
     if (!stored?.metadata?.uid) return;
     const { uid, resourceVersion, generation } = stored.metadata;
     const last = this.#diagnosis.hotLoop?.writes.findLast((it) => it.uid === uid);
-    const provokes = write.subresource === 'status' || generation !== last?.generation;
+    const invitesStatusChange = write.subresource === 'status' || generation !== last?.generation;
     const generateName = write.key.name ? undefined : stored.metadata.generateName;
     if (writes.length < maxWritesPerKey)
-      writes.push({ uid, resourceVersion, generation, provokes, generateName });
+      writes.push({ uid, resourceVersion, generation, invitesStatusChange, generateName });
     const edited = change?.after!.metadata;
     if (edited?.uid === uid && edited.resourceVersion !== last?.resourceVersion)
       this.#countRound(change!, write, stored, otherWriter);
@@ -186,7 +186,9 @@ export class LoopDetector implements ReconcileObserver {
     const loop = loopIn(hotLoop);
     if (!loop) return;
     let text =
-      hotLoop.warning && at - hotLoop.warning.at < longestTruce ? hotLoop.warning.text : undefined;
+      hotLoop.warning && at - hotLoop.warning.at < conflictExpiryMs
+        ? hotLoop.warning.text
+        : undefined;
     if (!text) {
       const pace = `${hotLoop.runs} times in ${formatDuration(at - hotLoop.since)}`;
       const isFighting = [...(diagnosis.conflicts?.values() ?? [])].some(
@@ -228,7 +230,7 @@ export class LoopDetector implements ReconcileObserver {
     const conflicts = (this.#diagnosis.conflicts ??= new Map<string, FieldConflict>());
     let conflict = nextRound(conflicts.get(uid), overwritten, performance.now());
     const { path, rounds } = conflict.disputes[0]!;
-    if (rounds >= fightRounds && otherWriter) {
+    if (rounds >= roundsToReport && otherWriter) {
       const part = path.length > 0 ? formatField(path) : 'the contents';
       const object = describeObject(change.cluster, change.kind, stored.metadata);
       const warning = `field fight: ${describeAuthor(this.#author)} and ${otherWriter} keep overwriting each other in ${part} of ${object}; leave the field to one of them, for example with the initial option of apply`;
@@ -282,7 +284,7 @@ function adviceFor(
   const edited = reason.type === 'change' && reason.before && reason.after;
   const fields = edited ? describeFields(reason.before, reason.after).join(', ') : '';
   const fix = fixFor(reason, isFighting);
-  const doubt =
+  const hint =
     loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';
-  return `the last cause: ${describeWakeReason(reason)}${fields && ` (${fields})`}; ${doubt}${fix}`;
+  return `the last cause: ${describeWakeReason(reason)}${fields && ` (${fields})`}; ${hint}${fix}`;
 }

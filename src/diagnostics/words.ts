@@ -5,8 +5,8 @@ import { formatDuration } from '../support/duration.js';
 import type { Author, WakeReason, ChangeReason, Topic } from '../tracking/wake-reason.js';
 import { changedFields, formatField } from './fields.js';
 
-const mostFields = 6;
-const mostSought = 64;
+const maxFields = 6;
+const maxCompared = 64;
 
 export function inCluster(cluster: string): string {
   return cluster === HUB ? '' : ` in cluster "${cluster}"`;
@@ -23,14 +23,14 @@ export function describeAuthor({ controller, kind, key }: Author): string {
 
 /** The names of the fields that differ, never their values. */
 export function describeFields(before: unknown, after: unknown): string[] {
-  const paths = changedFields(before, after, mostSought);
+  const paths = changedFields(before, after, maxCompared);
   let names: string[];
-  // Too many are folded into the parts that hold them.
+  // If there are too many, their parent fields are named instead.
   let depth = Math.max(2, ...paths.map((path) => path.length));
   do names = [...new Set(paths.map((path) => formatField(path.slice(0, depth))))];
-  while (names.length > mostFields && --depth >= 2);
-  if (paths.length === mostSought) names.push('…');
-  return names.length > mostFields ? [...names.slice(0, mostFields), '…'] : names;
+  while (names.length > maxFields && --depth >= 2);
+  if (paths.length === maxCompared) names.push('…');
+  return names.length > maxFields ? [...names.slice(0, maxFields), '…'] : names;
 }
 
 /** In a few words, without the fields of a change. */

@@ -20,9 +20,9 @@ export interface MembershipListener {
 export const anyMember = Symbol('any member');
 
 /** Long enough for a healthy member's first probe, so that a start does not show it as connecting. */
-const firstProbeWait = 300;
+const firstProbeWaitMs = 300;
 /** Long enough for a provider's healthy sources to sync, so that a start does not show too few members. */
-const firstListWait = 1000;
+const firstListWaitMs = 1000;
 
 /** The hub, and the members that providers list. */
 export class Fleet {
@@ -73,19 +73,25 @@ export class Fleet {
     return name !== HUB && !this.#members.has(name) && this.providers.every((it) => it.isCurrent);
   }
 
-  /** Calls back when the member joins, leaves or is replaced. Returns a function that ends it. */
+  /**
+   * Calls back when the named member joins, leaves or is replaced; for `anyMember`, at any change
+   * of labels or state too. Returns a function that unsubscribes.
+   */
   subscribe(topic: string | typeof anyMember, changed: () => void): () => void {
     this.#readers.add(topic, changed);
     return () => this.#readers.delete(topic, changed);
   }
 
-  /** Waits for each provider's first list, or until `enough`. Throws if one has failed to give it. */
+  /**
+   * Waits until every provider has given its first list, or until `enough` is true. Throws if the
+   * missing ones have all failed.
+   */
   async whenListed(signal: Signal, enough: () => boolean = () => false): Promise<void> {
     while (!enough()) {
       const unlisted = this.providers.filter(({ specs }) => !specs);
       if (unlisted.length === 0) {
         const isFilling = (): boolean => this.providers.some((it) => it.isFilling);
-        if (isFilling()) await (this.#firstLists ??= this.#waitWhile(isFilling, firstListWait));
+        if (isFilling()) await (this.#firstLists ??= this.#waitWhile(isFilling, firstListWaitMs));
         return;
       }
       const cause = unlisted.every(({ error }) => error) && unlisted[0]!.error;
@@ -103,7 +109,7 @@ export class Fleet {
     this.#unprobed.clear();
     for (const channel of channels) channel.start();
     const isOpen = (): boolean => channels.some(({ state }) => state.name === 'connecting');
-    if (isOpen()) this.#firstProbes = this.#waitWhile(isOpen, firstProbeWait);
+    if (isOpen()) this.#firstProbes = this.#waitWhile(isOpen, firstProbeWaitMs);
     await this.#firstProbes;
   }
 
@@ -112,8 +118,8 @@ export class Fleet {
     for (const name of this.#members.keys()) this.#remove(name, reason);
   }
 
-  async #waitWhile(isOpen: () => boolean, longest: number): Promise<void> {
-    const scope = new AbortScope(this.env.hub.signal).abortAfter(longest, () => new Error('late'));
+  async #waitWhile(isOpen: () => boolean, max: number): Promise<void> {
+    const scope = new AbortScope(this.env.hub.signal).abortAfter(max, () => new Error('late'));
     while (isOpen() && !scope.signal.aborted)
       await this.#changes.next(scope.signal).catch(() => {});
     scope.release();
@@ -132,7 +138,7 @@ export class Fleet {
       if (!member?.isSameAs(spec)) this.#add(spec);
       else if (member.update(spec)) this.#notify(anyMember);
     }
-    // Whoever was told that the members are not known can now find out.
+    // Wakes the readers that failed because a provider could not list.
     if (recovered) for (const changed of this.#readers.values()) changed();
     this.#changes.notify();
   }

@@ -54,7 +54,7 @@ export class Member {
     return !mayBeFixed && identityOf(spec) === this.#identity;
   }
 
-  /** Returns whether its labels changed. */
+  /** Takes new labels and credentials for the same cluster. Returns whether the labels changed. */
   update(spec: ClusterSpec): boolean {
     const previous = this.#spec;
     this.#spec = spec;

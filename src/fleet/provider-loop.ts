@@ -15,7 +15,7 @@ import { Dependencies } from '../tracking/dependencies.js';
 import { TrackedClient } from '../tracking/tracked-client.js';
 import type { FleetEnv } from './fleet-env.js';
 
-const listingTimeout = 60_000;
+const listingTimeoutMs = 60_000;
 
 /** Keeps one provider's list of members current. */
 export class ProviderLoop {
@@ -34,7 +34,7 @@ export class ProviderLoop {
   #due = false;
   /** The last list was given although a read had failed. */
   #partial = false;
-  /** Whether a list has ever been whole. */
+  /** Whether it has ever listed with no failed read. */
   #wasWhole = false;
   #failures = 0;
   #stopped = false;
@@ -65,7 +65,10 @@ export class ProviderLoop {
     return this.specs !== undefined && !this.error && !this.#partial;
   }
 
-  /** Whether all its lists so far have lacked a part. */
+  /**
+   * Whether every list so far was given while one of its reads failed, as happens while its caches
+   * first sync.
+   */
   get isFilling(): boolean {
     return this.#partial && !this.#wasWhole;
   }
@@ -97,7 +100,7 @@ export class ProviderLoop {
     this.#due = false;
     const callScope = (this.#callScope = new CallScope({
       mayWrite: this.#env.mayWrite,
-      timeout: listingTimeout,
+      timeout: listingTimeoutMs,
     }));
     const wasCurrent = this.isCurrent;
     this.#dependencies.begin();
@@ -158,7 +161,10 @@ export class ProviderLoop {
     };
   }
 
-  /** Each listing repeats what is still wrong, and only news is written. */
+  /**
+   * A provider repeats an Event at each listing for as long as the problem lasts. Only the first is
+   * written.
+   */
   #record({ type = 'Normal', component, ...event }: Parameters<ProviderContext['event']>[0]): void {
     const { hub, operator, mayWrite } = this.#env;
     if (!mayWrite()) return;

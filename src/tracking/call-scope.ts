@@ -57,7 +57,8 @@ export class CallScope {
       this.#stopListening();
     } catch (error) {
       this.#stopListening();
-      // The siblings of a rejected `Promise.all` may be between two calls.
+      // After a rejection in `Promise.all`, its other branches may be about to start their next
+      // call.
       await setImmediate();
       await this.#drain();
       throw error;
@@ -87,7 +88,7 @@ export class CallScope {
     });
   }
 
-  /** Counts a call as part of this run, or refuses it. */
+  /** Starts a call that this run waits for. It is rejected if the run has ended or was aborted. */
   track<T>(call: () => Promise<T>): Promise<T> {
     this.#calls++;
     return Call.of(this.#call(call), (made, failure) => {
@@ -145,7 +146,10 @@ export class CallScope {
     this.abortScope.abort(reason);
   }
 
-  /** Stops the deadline's timer, for a function that will not be waited for. */
+  /**
+   * Cancels the deadline's timer, so that a function which is no longer waited for cannot keep the
+   * process alive.
+   */
   abandon(): void {
     this.#cancelTimeout?.();
   }

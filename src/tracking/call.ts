@@ -1,4 +1,4 @@
-/** The promise of a call through `ctx`. It knows whether anyone has asked for its result. */
+/** The promise of a call through `ctx`. It records whether anyone has awaited it. */
 export class Call<T> extends Promise<T> {
   isAwaited = false;
 
@@ -6,7 +6,10 @@ export class Call<T> extends Promise<T> {
     return Promise;
   }
 
-  /** Follows `work`, and tells `settled` first. A failure is never an unhandled rejection. */
+  /**
+   * Settles as `work` does, just after calling `settled`. A failure is never an unhandled
+   * rejection.
+   */
   static of<T>(
     work: Promise<T>,
     settled: (call: Call<T>, failure?: { error: unknown }) => void,

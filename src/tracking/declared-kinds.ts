@@ -23,13 +23,15 @@ import {
 } from '../objects/selectors.js';
 import { KubeloopError } from '../support/errors.js';
 
-/** A watch that serves one usage. */
+/** One watch that an entry needs. An entry with several namespaces has one for each. */
 export interface WatchSource {
   readonly entry: KindEntry;
   readonly spec: InformerSpec;
   /** The same for sources that share a watch. */
   readonly watch: string;
-  /** Different for each source of a catalog, and short, since every dependency's id has it. */
+  /**
+   * Unique within one `DeclaredKinds`. It is short, since the id of every subscription includes it.
+   */
   readonly id: string;
 }
 
@@ -84,7 +86,10 @@ export class DeclaredKinds {
   readonly #sources = new Map<string, WatchSource>();
   readonly #pins = new Map<Cluster, Map<WatchSource, InformerHandle>>();
 
-  /** With `pins`, a named kind's watch outlives its readers. */
+  /**
+   * With `pins`, the watch of a named kind stays open after its last reader. That of a dynamic kind
+   * never does.
+   */
   constructor(owner: string, entries: readonly KindEntry[], { pins }: { pins: boolean }) {
     this.entries = entries;
     this.isDynamic = !entries.every(isStatic);
@@ -121,7 +126,7 @@ export class DeclaredKinds {
     return watchedNamespaces(entry, entry.kind).map((it) => this.sourceOf(entry, entry.kind, it));
   }
 
-  /** A reader's own hold on the source's watch. */
+  /** Opens or shares the source's watch for one reader, until the handle is released. */
   acquire(cluster: Cluster, source: WatchSource): InformerHandle {
     const { entry, spec, watch } = source;
     if (this.#pinning && isStatic(entry) && entry.kind.version === spec.kind.version)
@@ -129,20 +134,23 @@ export class DeclaredKinds {
     return cluster.cache.acquire(spec, { id: watch });
   }
 
-  /** Keeps the source's watch open until `unpin`. Unless it is `needed`, its kind may be absent until it is read. */
+  /**
+   * Keeps the source's watch open until `unpin`. If it is not `needed`, a missing CRD is no error
+   * until the kind is read.
+   */
   pin(cluster: Cluster, source: WatchSource, needed = true): InformerHandle {
     const pins = this.#pins.get(cluster) ?? new Map<WatchSource, InformerHandle>();
-    const lease =
+    const handle =
       pins.get(source) ?? cluster.cache.acquire(source.spec, { id: source.watch, needed });
-    this.#pins.set(cluster, pins.set(source, lease));
-    return lease;
+    this.#pins.set(cluster, pins.set(source, handle));
+    return handle;
   }
 
   pinned(cluster: Cluster): Informer[] {
     return [...(this.#pins.get(cluster)?.values() ?? [])].map(({ informer }) => informer);
   }
 
-  /** With no cluster: in all of them. */
+  /** Releases the pinned watches of one cluster, or of all. */
   unpin(cluster?: Cluster): void {
     for (const pinned of cluster ? [cluster] : this.#pins.keys()) {
       for (const { release } of this.#pins.get(pinned)?.values() ?? []) release();

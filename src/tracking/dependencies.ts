@@ -1,7 +1,7 @@
 import type { Author, WakeReason, Topic } from './wake-reason.js';
 
 export interface Dependency {
-  /** What it is on, unless that is objects. */
+  /** What it depends on. Absent for a `ReadSubscription`, which depends on objects. */
   readonly topic?: Topic;
   release(): void;
 }
@@ -12,10 +12,16 @@ interface Entry {
   round: number;
 }
 
-/** What one reader is subscribed to. A run adds to the set; a run that succeeds also replaces it. */
+/**
+ * The subscriptions of one key or provider. Each run adds to them, between `begin` and `commit`.
+ * Only a run that returns commits, which drops those that it did not use.
+ */
 export class Dependencies {
   readonly wake: (reason: WakeReason) => void;
-  /** The run that is writing. A change names this set as its writer, and so leads others to it. */
+  /**
+   * The run that is writing now. A change names this object as its `writer`, so diagnostics find
+   * the run here.
+   */
   author: Author | undefined;
   readonly #bySource = new Map<object, Map<string, Entry>>();
   #round = 0;
@@ -26,7 +32,8 @@ export class Dependencies {
 
   begin(): void {
     this.#round++;
-    // A reader that keeps failing would otherwise keep every cluster that has left.
+    // Drops clusters that have left. A reader that keeps failing never commits, and would keep them
+    // in memory.
     for (const [source, entries] of this.#bySource) {
       if (!(source as { signal?: AbortSignal }).signal?.aborted) continue;
       this.#bySource.delete(source);
@@ -34,7 +41,10 @@ export class Dependencies {
     }
   }
 
-  /** The dependency on one thing of a source, made if this reader does not have it yet. */
+  /**
+   * Marks a dependency as used by this run, and creates it if it is new. `source` is a cluster or a
+   * fleet.
+   */
   use<D extends Dependency>(source: object, id: string, create: () => D): D {
     let entries = this.#bySource.get(source);
     let entry = entries?.get(id);

@@ -8,7 +8,10 @@ import {
   lacksRights,
 } from '../client/errors.js';
 
-/** Whether the cluster could not do its part, as opposed to answering with a no. */
+/**
+ * Whether the cluster could not serve the call, as opposed to refusing it for a reason in the
+ * request.
+ */
 export function isOutage(error: unknown): boolean {
   if (isNotInstalled(error) || isTooLarge(error)) return false;
   const code = apiErrorOf(error)?.code ?? 0;
@@ -22,9 +25,10 @@ export function isOutage(error: unknown): boolean {
 }
 
 /**
- * Whether a call's error, even if it is caught, keeps its cluster from being pruned and has the key
- * retried. In the object's own cluster a refusal is an answer that code may well handle. A fan-out
- * catches everything, so in other clusters nearly every error counts.
+ * Whether an error counts against its cluster even if the user's code catches it. Nothing is then
+ * pruned there, and the key is retried. In the object's own cluster only an outage counts, since
+ * code may well handle a refusal. In other clusters nearly every error counts, since `fanOut`
+ * catches them all.
  */
 export function countsAsFailure(error: unknown, isHome: boolean): boolean {
   if (isHome) return isOutage(error);

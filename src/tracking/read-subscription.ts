@@ -17,7 +17,10 @@ export class ReadSubscription implements Subscription, Dependency {
   readonly target: string | Query;
   readonly #release: () => void;
   readonly #reader: Dependencies;
-  /** Only a change in the state of the cache wakes the reader. */
+  /**
+   * If true, changes of objects do not wake the reader. Only a change in the state of the cache
+   * does.
+   */
   readonly quiet: boolean;
 
   constructor(
@@ -38,11 +41,11 @@ export class ReadSubscription implements Subscription, Dependency {
     informer.subscribe(this);
   }
 
-  get hearsOfOutages(): boolean {
+  get wakesOnOutage(): boolean {
     return this.entry.syncTimeout !== undefined;
   }
 
-  /** What it selects now, as much of each as is cached. */
+  /** The cached objects that it selects now. For a metadata watch, some may lack their bodies. */
   get objects(): KubernetesObject[] {
     const { informer, target } = this;
     const ids =

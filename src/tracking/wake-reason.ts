@@ -3,10 +3,13 @@ import type { Key } from '../definition/entries.js';
 import type { Resource } from '../objects/resource.js';
 import type { GroupKind } from '../objects/types.js';
 
-/** A run's key, and then those whose runs led to it. `laps`: how often in a row each has come round again. */
+/**
+ * The chain of keys whose writes led to a run, its own key first. `laps` counts how many times in a
+ * row the chain has returned to that key.
+ */
 export type Lineage = readonly { readonly key: Key; readonly laps: number }[];
 
-/** A run, as those that its writes wake see it. */
+/** The run that made a write. */
 export interface Author {
   readonly controller: string;
   readonly kind: Resource;
@@ -42,23 +45,23 @@ export type WakeReason =
   | Topic
   | Timer
   | { readonly type: 'cache'; readonly cluster: string; readonly kind: GroupKind }
-  /** `more` stands for all that did not fit. */
+  /** `more` stands for all reasons past the limit. */
   | { readonly type: 'start' | 'trigger' | 'more' };
 
 export const byTrigger: WakeReason = { type: 'trigger' };
 export const atStart: WakeReason = { type: 'start' };
 const more: WakeReason = { type: 'more' };
-const mostCauses = 8;
+const maxReasons = 8;
 
 export function wakeReasonOf(cluster: string, kind: Resource, change: Change): WakeReason {
-  // An object of a cache's first list is not new, and the key that it wakes may have run before.
+  // An object in a cache's first list has not changed, so the reason is that the cache has synced.
   if (change.initial) return { type: 'cache', cluster, kind };
   const { before, after, writer } = change;
   const author = (writer as { readonly author?: Author } | undefined)?.author;
   return { type: 'change', cluster, kind, before, after, author };
 }
 
-/** The causes of a key's next run, with one more. Successive edits of one object count as one. */
+/** Adds a reason for a key's next run. Successive edits of one object are merged into one. */
 export function withReason(
   reasons: readonly WakeReason[] | undefined,
   reason: WakeReason,
@@ -66,12 +69,12 @@ export function withReason(
   if (!reasons) return [reason];
   if (reasons.some((it) => isRepeat(it, reason))) return reasons;
   if (reason.type === 'change') {
-    const at = reasons.findIndex((it) => it.type === 'change' && isSequel(it, reason));
+    const at = reasons.findIndex((it) => it.type === 'change' && isNextEdit(it, reason));
     if (at >= 0)
       return reasons.with(at, { ...reason, before: (reasons[at] as ChangeReason).before });
   }
-  if (reasons.length > mostCauses) return reasons;
-  return [...reasons, reasons.length < mostCauses ? reason : more];
+  if (reasons.length > maxReasons) return reasons;
+  return [...reasons, reasons.length < maxReasons ? reason : more];
 }
 
 /** One change reaches a key once for each way in which it depends on the object. */
@@ -87,7 +90,7 @@ function isRepeat(known: WakeReason, reason: WakeReason): boolean {
   );
 }
 
-function isSequel(known: ChangeReason, reason: ChangeReason): boolean {
+function isNextEdit(known: ChangeReason, reason: ChangeReason): boolean {
   const isEdit = reason.before !== undefined && reason.after !== undefined;
   return isEdit && known.after === reason.before && known.author === reason.author;
 }

@@ -23,23 +23,30 @@ import {
 import { KubeloopError } from '../../support/errors.js';
 import { withoutBookkeeping } from './ownership.js';
 
+/** An object as it is sent to the server. */
 export interface DesiredObject extends Fields {
   readonly metadata: ObjectMeta;
 }
 
 /** What one `apply` wants, in the form that is compared and sent. */
 export interface ApplyIntent {
-  /** With the initial fields. */
+  /** The whole object, as it is sent at creation. */
   readonly whole: DesiredObject;
-  /** Without them. */
-  readonly lasting: DesiredObject;
+  /** The object without its `initial` fields, as it is sent afterwards. */
+  readonly ongoing: DesiredObject;
+  /** The paths of the `initial` option. */
   readonly initial: readonly (readonly string[])[];
+  /** The name of the annotation that stores `hash`. */
   readonly annotation: string;
   readonly hash: string;
+  /** A Secret's values are compared directly, and are not part of `hash`. */
   readonly secretData: Fields | undefined;
 }
 
-/** What the server answered to an apply whose effect `managedFields` cannot show. */
+/**
+ * The result of an apply after which `managedFields` did not cover all that was sent, for example
+ * because a webhook removed a field. While the object stays so, the same apply is not repeated.
+ */
 export interface LastApplied {
   readonly resourceVersion: string;
   readonly owned: FieldSet | undefined;
@@ -78,13 +85,13 @@ export function intentOf(
     if (stated.startsWith('/')) return parsePointer(stated);
     throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
   });
-  const lasting = initial.reduce((object, path) => withValue(object, path, undefined), whole);
+  const ongoing = initial.reduce((object, path) => withValue(object, path, undefined), whole);
   // A hash of a weak password can be cracked by anyone who may read metadata.
-  const secretData = isSecret(kind) && isRecord(lasting.data) ? lasting.data : undefined;
-  const hashed = secretData ? { ...lasting, data: Object.keys(secretData).sort() } : lasting;
+  const secretData = isSecret(kind) && isRecord(ongoing.data) ? ongoing.data : undefined;
+  const hashed = secretData ? { ...ongoing, data: Object.keys(secretData).sort() } : ongoing;
   const inheritance = options.takeOver?.length ? canonicalJson(options.takeOver) : '';
   const hash = shortHash(canonicalJson(hashed) + inheritance, 32);
-  return { whole, lasting, initial, annotation, hash, secretData };
+  return { whole, ongoing, initial, annotation, hash, secretData };
 }
 
 /** Whether sending the intent again would change nothing. */
@@ -103,7 +110,7 @@ export function isInEffect(
     return false;
   if (lastApplied?.resourceVersion === live.metadata.resourceVersion) return true;
   if (!owned) return false;
-  const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.lasting;
+  const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.ongoing;
   const { name: _name, namespace: _namespace, generateName: _prefix, ...ownership } = metadata;
   return (
     coversApplied(owned, merged(content, { metadata: ownership }), live) ||
@@ -121,7 +128,7 @@ export function bodyOf(
   owned: FieldSet | undefined,
   exact: boolean,
 ): DesiredObject {
-  let object = live ? intent.lasting : intent.whole;
+  let object = live ? intent.ongoing : intent.whole;
   for (const path of live ? intent.initial : []) {
     if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));
   }

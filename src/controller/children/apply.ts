@@ -1,3 +1,22 @@
+/*
+ * `ctx.apply`: a server-side apply that is skipped when it would change nothing.
+ *
+ * Steps, with the pure decisions in `apply-plan.ts`:
+ *   1. Add the parent's ownership to the object, and hash the result.
+ *   2. Read the live object from the cache. That read subscribes the parent to its child.
+ *   3. Refuse an object that is being deleted, or that is not this parent's child (unless `adopt`).
+ *   4. If no owner reference can lead to the child, record its location on the parent first.
+ *   5. Stop if the hash is the stored one, and `managedFields` shows that we still own all that we sent.
+ *   6. Send the apply, with the hash in an annotation. The reply goes into the cache.
+ *
+ * Guarantees: an unchanged child costs no request, also after a restart. The apply carries the UID that
+ * was read, or allows only a creation, so it never lands on an object that step 3 did not see. An
+ * applied child is spared from this run's pruning, even if its apply fails.
+ *
+ * What can go wrong: if the cache was behind, the server refuses the precondition. The key is then
+ * marked stale and the steps repeat from 2, six times at most. Two different applies of one object in
+ * one run are refused, since the second would erase the fields of the first.
+ */
 import { appliedFields, trim } from '../../cache/trim.js';
 import { apiErrorOf, isConflict } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
@@ -30,7 +49,7 @@ import type { ChildSet } from './child-set.js';
 import { appliedAnnotation, controllerOf, isChildOf, type OwnershipKeys } from './ownership.js';
 import { inherit } from './take-over.js';
 
-/** The one who applies: a run's key, with what it remembers. */
+/** What an apply needs of its run. */
 export interface ApplyContext {
   readonly hasObject: boolean;
   readonly ownership: OwnershipKeys;
@@ -42,7 +61,7 @@ export interface ApplyContext {
     string,
     { readonly intent: ApplyIntent; result: Promise<KubernetesObject> }
   >;
-  /** Outlives the run. */
+  /** By the same id as `applies`. It is kept between the runs of one object. */
   lastApplies(): Map<string, LastApplied>;
 }
 
@@ -61,7 +80,7 @@ interface ApplyCall {
   readonly context: ApplyContext;
 }
 
-const mostAttempts = 6;
+const maxAttempts = 6;
 
 export function apply(
   context: ApplyContext,
@@ -120,7 +139,7 @@ async function converge(call: ApplyCall): Promise<KubernetesObject> {
       call.childSet?.applied(stored);
       return stored;
     } catch (error) {
-      if (!showsStaleRead(error) || attempt === mostAttempts) throw error;
+      if (!showsStaleRead(error) || attempt === maxAttempts) throw error;
       tracked.subscribe(cluster, source, formatKey(key)).informer.invalidate(key);
     }
   }
@@ -138,7 +157,7 @@ async function applyOver(
   if (live && isInEffect(intent, live, owned, undefined)) return live;
   if (live && isInEffect(intent, live, owned, context.lastApplies().get(id))) return live;
   if (live && (options.takeOver?.length || (intent.initial.length > 0 && !owned))) {
-    [live, owned] = await claimFields(call, live);
+    [live, owned] = await takeOverFields(call, live);
   }
   const body = bodyOf(intent, live, owned, adopts);
   const stored = trim(
@@ -156,7 +175,7 @@ function checkAllowed(call: ApplyCall, live: KubernetesObject | undefined): bool
   const { source, intent, childSet, options, context, tracked, kind, key } = call;
   const own = context.hasObject ? context.childSet() : undefined;
   const isParent = own?.isParent({ cluster: tracked.options.name, kind, key });
-  // An apply would bring it back.
+  // The reconciled object is gone, and an apply to it would create it again.
   if (own && isParent && live?.metadata.uid !== own.parent.object.metadata.uid) {
     throw new SupersededError(`${own.parent.label} was deleted during its run`);
   }
@@ -186,8 +205,11 @@ function checkAllowed(call: ApplyCall, live: KubernetesObject | undefined): bool
   );
 }
 
-/** Reads who owns what from the server, since the cache keeps only our own share, and inherits. */
-async function claimFields(
+/**
+ * Moves the fields of the `takeOver` managers to ours. It reads live, since the cache keeps only
+ * our own `managedFields`.
+ */
+async function takeOverFields(
   call: ApplyCall,
   cached: KubernetesObject,
 ): Promise<[KubernetesObject, FieldSet | undefined]> {

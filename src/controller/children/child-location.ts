@@ -4,9 +4,12 @@ import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { OwnershipKeys } from './ownership.js';
 
-/** Where a parent may have children that nothing else would lead to. */
+/**
+ * A kind and a cluster in which a parent may have children. It is stored in an annotation of the
+ * parent, for children that neither `uses` nor the garbage collector would find.
+ */
 export interface ChildLocation extends ResourceNames {
-  /** Absent for the parent's own cluster; empty for the hub. */
+  /** Absent for the parent's own cluster. */
   readonly cluster?: string;
   /** Set where the controller may not list across namespaces. */
   readonly namespace?: string;
@@ -15,8 +18,8 @@ export interface ChildLocation extends ResourceNames {
 }
 
 /**
- * Places that differ only in their cluster, as the parent's annotation stores them. With an entry for
- * each place, a thousand clusters would pass the 256 KiB that an object's annotations may take.
+ * Locations that differ only in their cluster, as the annotation stores them. With an entry for
+ * each, a thousand clusters would pass the 256 KiB limit on an object's annotations.
  */
 interface Entry extends Omit<ChildLocation, 'cluster'> {
   /** Absent for the parent's own cluster. */
@@ -47,7 +50,7 @@ export function locationsOf(
   if (!text) return [];
   try {
     const entries = JSON.parse(text) as Entry[];
-    if (entries.every(isSound)) {
+    if (entries.every(isWellFormed)) {
       return entries.flatMap(
         ({ clusters, ...location }) =>
           clusters?.map((cluster) => ({ ...location, cluster })) ?? location,
@@ -61,7 +64,7 @@ export function locationsOf(
   );
 }
 
-function isSound({ group, version, kind, plural, scope, clusters = [] }: Entry): boolean {
+function isWellFormed({ group, version, kind, plural, scope, clusters = [] }: Entry): boolean {
   return [group, version, kind, plural, scope, ...clusters].every((it) => typeof it === 'string');
 }
 
@@ -76,7 +79,10 @@ function entriesOf(locations: readonly ChildLocation[]): Entry[] {
   return [...entries.values()];
 }
 
-/** The merge patch that makes these the parent's places, or `undefined` if they are. */
+/**
+ * The merge patch that stores these locations and sets the finalizer to match, or `undefined` if
+ * both are so.
+ */
 export function patchForLocations(
   { metadata }: KubernetesObject,
   ownership: OwnershipKeys,

@@ -13,14 +13,17 @@ import {
 import { asChild, canRefer, type OwnershipKeys } from './ownership.js';
 import type { Parent } from './parent.js';
 
-/** A child's whereabouts. */
+/** Names one child. It has no name yet if the server is to generate one. */
 export interface ChildAddress {
   readonly cluster: string;
   readonly kind: Resource;
   readonly key: Partial<ObjectKey>;
 }
 
-/** The reconciled object as a parent: what one run has said of its children. */
+/**
+ * The children of the reconciled object: which ones this run has written or spared, and where they
+ * are.
+ */
 export class ChildSet {
   readonly parent: Parent;
   readonly ownership: OwnershipKeys;
@@ -40,7 +43,10 @@ export class ChildSet {
     this.#prunes = prunes;
   }
 
-  /** The statement with this parent as its owner. */
+  /**
+   * The desired object with this parent as its owner, by a reference where possible and else by
+   * labels.
+   */
   own(desired: DesiredObject, address: ChildAddress): DesiredObject {
     const { object, readOnly } = this.parent;
     const reference = readOnly ? 'reference' : 'blocking reference';
@@ -53,7 +59,12 @@ export class ChildSet {
     return { ...desired, metadata };
   }
 
-  /** Notes on the parent where the child will be, unless it could be found without. To be awaited before the child is written. */
+  /**
+   * Records the child's location on the parent, and adds the runtime's finalizer if the child will
+   * have no owner reference. It must be awaited before the child is written, so that a crash cannot
+   * leave a child that nothing leads to. It writes nothing where `uses` and an owner reference
+   * suffice.
+   */
   async record(address: ChildAddress, entry: KindEntry): Promise<void> {
     const byReference = this.#canRefer(address);
     if (byReference && (isStatic(entry) || !this.#prunes)) return;
@@ -71,7 +82,7 @@ export class ChildSet {
         `${this.parent.label} is being deleted, so it cannot take on a ${kind.kind} in another namespace or cluster; pass {owner: false}, and delete it yourself`,
       );
     }
-    // Those that a fan-out adds while one write is under way all go in the next.
+    // Locations that are added while one patch is under way all go into the next patch.
     this.#unrecorded.push(location);
     await this.parent.patch((latest) =>
       patchForLocations(latest, this.ownership, [
@@ -97,7 +108,10 @@ export class ChildSet {
     );
   }
 
-  /** With no kind, all children in the cluster; with no cluster, all. */
+  /**
+   * Spares children from this run's pruning: one, or those of a kind, or those in a cluster, or
+   * all.
+   */
   spare(cluster?: string, kind?: Resource, key?: ObjectKey): void {
     if (!this.#prunes) return;
     this.#spared.add(

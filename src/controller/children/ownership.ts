@@ -14,18 +14,21 @@ import type {
 export const ownerUidLabel = 'kubeloop.dev/owner-uid';
 export const controllerLabel = 'kubeloop.dev/controller';
 const childrenPrefix = 'kubeloop.dev/children-';
-const longestId = 63 - 'children-'.length;
+const maxIdLength = 63 - 'children-'.length;
 
-/** The names under which one controller marks what is its own. */
+/** The label, annotation, finalizer and field manager names of one controller. */
 export interface OwnershipKeys {
   readonly fieldManager: string;
   /** The value of the controller label. */
   readonly id: string;
   /** The `appliedAnnotation` of its own field manager. */
   readonly applied: string;
-  /** The parent's finalizer, and its annotation that says where the children are. */
+  /**
+   * The name of two things on the parent: the runtime's finalizer, and the annotation with the
+   * children's locations.
+   */
   readonly children: string;
-  /** Files an object under the UID of its parent. */
+  /** Indexes an object by the UID of its parent. */
   readonly byParent: Indexer;
 }
 
@@ -35,9 +38,9 @@ export function ownershipKeysOf(
   fieldManager?: string,
 ): OwnershipKeys {
   const name = `${operator}.${controller}`;
-  const readable = name.replace(/[^\w.-]/g, '-').slice(0, longestId - 9);
+  const readable = name.replace(/[^\w.-]/g, '-').slice(0, maxIdLength - 9);
   const id =
-    isLabelValue(name) && name.length <= longestId ? name : `${readable}-${shortHash(name, 8)}`;
+    isLabelValue(name) && name.length <= maxIdLength ? name : `${readable}-${shortHash(name, 8)}`;
   const manager = fieldManager ?? fitManager(`${operator}/${controller}`);
   return {
     fieldManager: manager,
@@ -102,7 +105,10 @@ export function controllerOf({ metadata }: KubernetesObject): string | undefined
   return uid && `the object with UID ${uid}, through ${metadata.labels?.[controllerLabel]}`;
 }
 
-/** Blocking the parent's deletion takes a right on its finalizers, which a read-only parent's controller lacks. */
+/**
+ * How a child names its parent. `blockOwnerDeletion` needs the right to update the parent's
+ * finalizers, which a controller with a read-only parent lacks, so that one uses a plain reference.
+ */
 export type OwnerLink = 'blocking reference' | 'reference' | 'labels';
 
 /** The metadata of a child of the parent. */

@@ -23,9 +23,12 @@ export interface ParentPatchOptions {
   readonly retryConflicts?: boolean;
 }
 
-const mostAttempts = 10;
+const maxAttempts = 10;
 
-/** The reconciled object, as the runtime writes to it: one write at a time, each on the version that it was made from. */
+/**
+ * The reconciled object, for the runtime's writes to its status, finalizers and annotations. They
+ * are sent one at a time, each with the resourceVersion that it was computed from.
+ */
 export class Parent {
   readonly kind: Resource;
   readonly label: string;
@@ -43,7 +46,7 @@ export class Parent {
     this.#known = options.object;
   }
 
-  /** The latest that is known of it. */
+  /** The newer of the cached copy and the last reply. */
   get object(): KubernetesObject {
     const cached = this.#options.cached();
     if (cached?.metadata.uid !== this.#known.metadata.uid) return this.#known;
@@ -54,7 +57,10 @@ export class Parent {
     return order !== undefined && order > 0 ? cached : this.#known;
   }
 
-  /** Sends the merge patch that `change` makes of the latest object, if any. After a conflict it asks again. */
+  /**
+   * Sends the merge patch that `change` computes from the latest object, if it returns one. After a
+   * conflict the object is read again, and `change` is called again.
+   */
   patch(
     change: (latest: KubernetesObject) => Fields | undefined,
     options: ParentPatchOptions = {},
@@ -80,7 +86,7 @@ export class Parent {
       if (!patch) return latest;
       if (this.readOnly)
         throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
-      // A version, since `/status` ignores a stale UID.
+      // The precondition is a version and not a UID, since `/status` ignores a wrong UID.
       const { resourceVersion } = latest.metadata;
       const metadata = merged(patch.metadata as Fields, { resourceVersion });
       try {
@@ -97,7 +103,7 @@ export class Parent {
             { cause: error },
           );
         }
-        if (!retryConflicts || attempt === mostAttempts) throw error;
+        if (!retryConflicts || attempt === maxAttempts) throw error;
       }
     }
   }

@@ -26,7 +26,7 @@ export interface PruneContext {
   hasLeft(cluster: string): boolean;
 }
 
-/** A part of a place that one entry of `uses` allows writes in. */
+/** The part of a location in which one entry of `uses` allows writes. */
 export interface WritableScope {
   readonly entry: KindEntry;
   /** In the version that `uses` has, which may be newer than the recorded one. */
@@ -34,7 +34,7 @@ export interface WritableScope {
   readonly namespace: string | undefined;
 }
 
-/** `uses` may have changed since the place was recorded, so its parts are worked out anew. */
+/** Worked out at each run, since `uses` may have changed after the location was recorded. */
 export function writableScopesOf(
   { declaredKinds, childSet }: PruneContext,
   location: ChildLocation,
@@ -51,7 +51,10 @@ export function writableScopesOf(
   });
 }
 
-/** The place's children that carry the parent's labels. Live, since one that a cache has not seen would be left for ever. */
+/**
+ * The children with the parent's labels at a location. It lists live, because the finalizer comes
+ * off after this, and a child that the cache had not seen yet would be left for ever.
+ */
 export async function labelledChildren(
   context: PruneContext,
   trackedClient: TrackedClient,
@@ -77,7 +80,7 @@ export async function labelledChildren(
   }
 }
 
-/** Deletes the objects that were seen, and not others of their names. */
+/** Deletes exactly these objects. One that has been replaced under the same name stays. */
 export function deleteChildren(
   trackedClient: TrackedClient,
   kind: Resource,

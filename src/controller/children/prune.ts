@@ -1,3 +1,20 @@
+/*
+ * Pruning: with `prune: true`, a run that returns deletes the children that it no longer applies.
+ *
+ * An object is deleted only if all of this holds:
+ *   - It is this parent's child, by its controller reference or by our owner labels.
+ *   - It has this controller's applied annotation. Children from `ctx.create` are never pruned.
+ *   - This run neither applied it nor spared it with `ctx.keep`.
+ *   - The run had a full view of its cluster: no call there failed, and it was not reported as unready.
+ *   - It still has the UID that was seen. The deletion carries that as a precondition.
+ *
+ * Children are found in the caches, by an index on the parent's UID: first in the writable kinds of
+ * `uses` in the parent's own cluster, and then at each location that is recorded on the parent
+ * (`child-location.ts`). A location with no child left is removed from that record.
+ *
+ * What can go wrong: a run that throws prunes nothing. A cluster that fails during pruning is skipped,
+ * and the key is retried. A cluster that has left the fleet is skipped, and stays on record.
+ */
 import { isNotInstalled } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
@@ -28,36 +45,37 @@ export async function prune(context: PruneContext): Promise<void> {
     .filter(isStatic)
     .filter((entry) => !entry.readOnly && coversCluster(entry, home === HUB))
     .flatMap((entry) => declaredKinds.sourcesOf(entry));
-  await within(context, home, (cluster) => pruneSources(context, cluster, declared, false));
+  await inCluster(context, home, (cluster) => pruneSources(context, cluster, declared, false));
 
-  const vacated = new Set<string>();
+  const emptied = new Set<string>();
   const pruneLocation = async (location: ChildLocation): Promise<void> => {
     const name = location.cluster ?? home;
     const sources = writableScopesOf(context, location).map((it) =>
       declaredKinds.sourceOf(it.entry, it.kind, it.namespace),
     );
     if (context.hasLeft(name) || sources.length === 0) return;
-    await within(context, name, async (cluster) => {
+    await inCluster(context, name, async (cluster) => {
       const isEmpty = await pruneSources(context, cluster, sources, location.labelled ?? false);
       if (!isEmpty || childSet.hasUsed(location)) return;
       const left =
         location.labelled &&
         (await labelledChildren(context, context.trackedClient(name), location));
-      if (!left?.children.length) vacated.add(locationId(location));
+      if (!left?.children.length) emptied.add(locationId(location));
     });
   };
   await allSettled(locationsOf(parent.object, ownership).map(pruneLocation));
-  if (vacated.size === 0) return;
+  if (emptied.size === 0) return;
   await parent.patch((latest) =>
     patchForLocations(
       latest,
       ownership,
-      locationsOf(latest, ownership).filter((it) => !vacated.has(locationId(it))),
+      locationsOf(latest, ownership).filter((it) => !emptied.has(locationId(it))),
     ),
   );
 }
 
-async function within(
+/** Does the work in a cluster, unless the run's view of it was incomplete. */
+async function inCluster(
   context: PruneContext,
   name: string,
   work: (cluster: Cluster) => Promise<unknown>,
@@ -67,14 +85,16 @@ async function within(
   try {
     await tracked.call(work);
   } catch (error) {
-    // The run's record of failed clusters has the key retried, and holds back nothing else.
+    // An error that counts against the cluster has the key retried, and must not stop pruning
+    // elsewhere.
     if (!tracked.options.callScope.failedClusters.has(name)) throw error;
   }
 }
 
 /**
- * Resolves to whether the caches show no child left. It deletes either labelled children or the
- * others, since the hub may be a member too, and then shows those that were applied under both names.
+ * Prunes the children that these watches show, and resolves to whether none is left. `labelled`
+ * chooses the children with owner labels or those with owner references. One server can be both the
+ * hub and a member, and each of its two caches then shows both sorts.
  */
 async function pruneSources(
   context: PruneContext,

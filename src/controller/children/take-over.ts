@@ -3,7 +3,7 @@ import { isRecord } from '../../objects/json.js';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../objects/types.js';
 
 export interface Inheritance {
-  /** What the manager owns once it has inherited. */
+  /** The fields that our manager owns afterwards. */
   readonly owned: FieldSet | undefined;
   /** The entries to store, if there was anything to inherit. */
   readonly managedFields?: readonly ManagedFieldsEntry[];

@@ -1,5 +1,5 @@
-/** However long a burst goes on, an item waits at most this many quiet periods. */
-const mostPeriods = 10;
+/** However long a burst of changes lasts, an item waits at most this many debounce periods. */
+const maxPeriods = 10;
 
 /** Tells which items are being asked for in quick succession, and how long they should wait. */
 export class Debouncer<T> {
@@ -16,11 +16,11 @@ export class Debouncer<T> {
     this.#items.set(item, { last: now, heldSince: heldSince ?? (follows ? now : undefined) });
   }
 
-  /** Milliseconds; none or fewer means that it need not wait. */
+  /** The milliseconds that the item must still wait. Zero or less means that it is due. */
   waitOf(item: T, now: number): number {
     const { last = 0, heldSince } = this.#items.get(item) ?? {};
     if (heldSince === undefined) return 0;
-    return Math.min(last + this.#quiet, heldSince + mostPeriods * this.#quiet) - now;
+    return Math.min(last + this.#quiet, heldSince + maxPeriods * this.#quiet) - now;
   }
 
   taken(item: T): void {

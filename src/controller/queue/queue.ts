@@ -8,7 +8,10 @@ export type Priority = 'high' | 'low';
 
 export interface QueueOptions<T> {
   readonly clock: Clock;
-  /** Lanes take turns, and so do the groups within a lane. */
+  /**
+   * Items are taken from the lanes in round-robin order, and likewise from the groups within a
+   * lane.
+   */
   laneOf(this: void, item: T): string;
   groupOf?(this: void, item: T): string;
   /** An item that is added again within this many milliseconds waits for a pause of that length. */
@@ -25,19 +28,22 @@ export interface Ticket<T> {
 }
 
 interface Entry<T> {
-  /** Its place in line. An older ticket of the item is passed over when it comes up. */
+  /**
+   * Set while it is due. A ticket that has been replaced stays in its line, and is skipped when it
+   * comes up.
+   */
   ticket?: Ticket<T>;
   /** Taken, and not yet done. */
   busy?: boolean;
-  /** Asked for while busy. */
+  /** Set if it was added while busy. */
   again?: Priority;
-  /** Asked for, and waiting for a burst to end. */
+  /** Set while it waits for the debounce. */
   held?: Priority;
   cancelDelay?: () => void;
 }
 
 /** After this many high items in a row, a low one gets a turn. */
-const mostInARow = 9;
+const maxHighInARow = 9;
 
 /** Holds each item at most once, and never hands out one that is busy. */
 export class Queue<T> {
@@ -46,7 +52,7 @@ export class Queue<T> {
   readonly #options: QueueOptions<T>;
   readonly #entries = new Map<T, Entry<T>>();
   readonly #lines: Record<Priority, RoundRobin<Ticket<T>>>;
-  readonly #bursts: Debouncer<T> | undefined;
+  readonly #debouncer: Debouncer<T> | undefined;
   #highsInARow = 0;
 
   constructor(options: QueueOptions<T>) {
@@ -58,7 +64,7 @@ export class Queue<T> {
     const lanes = (): RoundRobin<Ticket<T>> =>
       new RoundRobin<Ticket<T>>(({ item }) => laneOf(item), lane);
     this.#options = options;
-    this.#bursts = options.debounce ? new Debouncer(options.debounce) : undefined;
+    this.#debouncer = options.debounce ? new Debouncer(options.debounce) : undefined;
     this.#lines = { high: lanes(), low: lanes() };
   }
 
@@ -69,7 +75,7 @@ export class Queue<T> {
 
   /** Makes the item due now, whatever its delay. A busy one is due when it is done. */
   add(item: T, priority: Priority): void {
-    this.#bursts?.asked(item, performance.now());
+    this.#debouncer?.asked(item, performance.now());
     this.#makeDue(item, priority);
   }
 
@@ -82,11 +88,12 @@ export class Queue<T> {
     }
     if (entry.ticket && (entry.ticket.priority === 'high' || priority === 'low')) return;
     const since = entry.ticket?.since ?? performance.now();
-    const wait = entry.ticket ? 0 : (this.#bursts?.waitOf(item, performance.now()) ?? 0);
+    const wait = entry.ticket ? 0 : (this.#debouncer?.waitOf(item, performance.now()) ?? 0);
     this.#withdraw(entry);
     if (wait > 0) {
       entry.held = priority;
-      // Changes arrive in real time, whatever clock a test gives to schedules.
+      // The system clock, since changes arrive in real time even when a test has replaced the other
+      // clock.
       entry.cancelDelay = systemClock.after(wait, () => this.#makeDue(item, priority));
       return;
     }
@@ -98,7 +105,7 @@ export class Queue<T> {
 
   /** The next item, which is then busy until `done`. */
   take(admits?: (lane: string) => boolean): Ticket<T> | undefined {
-    const lowsTurn = this.#highsInARow >= mostInARow;
+    const lowsTurn = this.#highsInARow >= maxHighInARow;
     const ticket =
       this.#takeFrom(lowsTurn ? 'low' : 'high', admits) ??
       this.#takeFrom(lowsTurn ? 'high' : 'low', admits);
@@ -122,7 +129,7 @@ export class Queue<T> {
 
   /** Forgets that the item is due, or will be. A busy one stays busy. */
   remove(item: T): void {
-    this.#bursts?.forget(item);
+    this.#debouncer?.forget(item);
     const entry = this.#entries.get(item);
     if (!entry) return;
     this.#withdraw(entry);
@@ -149,7 +156,7 @@ export class Queue<T> {
       const entry = this.#entries.get(ticket.item);
       if (entry?.ticket !== ticket) continue;
       this.#withdraw(entry);
-      this.#bursts?.taken(ticket.item);
+      this.#debouncer?.taken(ticket.item);
       entry.busy = true;
       return ticket;
     }

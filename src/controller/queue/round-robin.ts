@@ -7,7 +7,10 @@ export interface Line<T> {
   take(): T | undefined;
 }
 
-/** Lanes that take turns, one item each a round. A lane that is new to a round gets its turn in it. */
+/**
+ * Takes one item from each lane in each round. A lane that fills during a round is served in that
+ * round, unless it was already.
+ */
 export class RoundRobin<T> implements Line<T> {
   readonly #laneOf: (item: T) => string;
   readonly #newLine: () => Line<T>;

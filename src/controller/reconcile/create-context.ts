@@ -47,7 +47,7 @@ export function createContext(reconciliation: Reconciliation, object: Kubernetes
   const writer = {
     parent: reconciliation.childSet().parent,
     generation: object.metadata.generation,
-    memory: keyState.object,
+    objectState: keyState.object,
   };
   const members: Omit<Context, keyof BaseContext> = {
     status: (fields, options = {}) => callScope.track(() => writeStatus(writer, fields, options)),

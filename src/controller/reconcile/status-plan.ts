@@ -43,7 +43,7 @@ export function droppedPaths(given: Fields, stored: unknown, ignoresZeros: boole
       for (const [name, part] of Object.entries(sent))
         visit(part, field(kept, name), `${path}.${name}`);
     } else if (Array.isArray(sent) && Array.isArray(kept)) {
-      // Conditions are merged, and so change their places.
+      // Conditions are merged, so they are paired by type and not by position.
       const twin = (item: unknown, at: number): unknown =>
         path === 'status.conditions'
           ? kept.find((it) => field(it, 'type') === field(item, 'type'))

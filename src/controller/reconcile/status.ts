@@ -24,12 +24,12 @@ export interface LastStatusWrite {
 export interface StatusWriter {
   readonly parent: Parent;
   readonly generation: number | undefined;
-  /** Outlives the run. */
-  readonly memory: { status?: LastStatusWrite };
+  /** Kept between the runs of one object. */
+  readonly objectState: { status?: LastStatusWrite };
 }
 
 export async function writeStatus(
-  { parent, generation, memory }: StatusWriter,
+  { parent, generation, objectState }: StatusWriter,
   fields: unknown,
   options: StatusOptions,
 ): Promise<KubernetesObject> {
@@ -45,7 +45,7 @@ export async function writeStatus(
   const change = (latest: KubernetesObject): Fields | undefined => {
     const current = statusOf(latest);
     if (isStored(current)) return undefined;
-    const lastApplied = memory.status;
+    const lastApplied = objectState.status;
     if (lastApplied && jsonEqual(lastApplied.stored, current) && lastApplied.request === request())
       return undefined;
     return { status: createMergePatch(current, nextStatus(current, given, rules)) };
@@ -59,7 +59,7 @@ export async function writeStatus(
   if (isStored(stored)) return object;
   const dropped = droppedPaths(given, stored, !kind.crd);
   if (dropped.length === 0) {
-    memory.status = { request: request(), stored };
+    objectState.status = { request: request(), stored };
     return object;
   }
   throw new TerminalError(

@@ -62,7 +62,8 @@ function create(
       const childSet = context.childSet();
       const address = { cluster: clusterName, kind, key };
       desired = childSet.own(desired, address);
-      // A cluster that is on record blocks the parent's deletion, so a dead one is not put there.
+      // Checked before the location is recorded, since an unreachable cluster on record blocks the
+      // parent's deletion.
       cluster.channel.check(`create a ${kind.kind}`);
       if (!options.dryRun) await childSet.record(address, entry);
     }

@@ -31,9 +31,9 @@ export interface Question {
 
 type ObjectTest = (cluster: string, kind: GroupKind, key: ObjectKey) => boolean;
 
-const mostExplanations = 10;
-const mostReaders = 50;
-const discoveryTimeout = 2000;
+const maxExplanations = 10;
+const maxReaders = 50;
+const discoveryTimeoutMs = 2000;
 
 /** What every controller knows of an object: as one that it reconciles, reads or writes. */
 export async function answer(
@@ -68,16 +68,16 @@ export async function answer(
     ...[...asked].map((it) => () => explain(it)),
     ...gone.map((it) => () => explainGone(it)),
   ];
-  const isInterest = interestTest(isAsked);
+  const isOnAsked = dependencyTest(isAsked);
   const readers = entries.filter(
-    (it) => !asked.has(it) && it.keyState.dependencies.list('all').some(isInterest),
+    (it) => !asked.has(it) && it.keyState.dependencies.list('all').some(isOnAsked),
   );
   const runners = operators.flatMap(runnersOf);
   return {
-    explanations: firstOf(explainers, mostExplanations, (make) => make()),
+    explanations: firstOf(explainers, maxExplanations, (make) => make()),
     readers: relationsOf(
       troubledFirst(readers).map((entry) => ({ entry, written: hasWritten(entry, isAsked) })),
-      mostReaders,
+      maxReaders,
       ({ entry, written }) => ({ ...identityFor(entry), health: healthOf(entry).health, written }),
     ),
     kinds: [...new Set(runners.map(({ spec }) => formatGroupKind(spec.kind)))],
@@ -97,7 +97,7 @@ function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
     typeof it.target === 'string' &&
     isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
     it.objects.some((child) => isChildOf(child, parent!, entry.runner.spec.ownership));
-  // A run lists only its first writes.
+  // Children are checked directly, since a run's report lists only its first writes.
   if (parent && entry.keyState.dependencies.list('all').some(isAskedChild)) return true;
   return entry.operator.history
     .runsOf(controller, object)
@@ -109,7 +109,7 @@ function identityText({ operator, controller, object }: Identity): string {
 }
 
 /** Tells whether a dependency is on an asked object, by its name or by a selector. */
-function interestTest(isAsked: ObjectTest): (dependency: Dependency) => boolean {
+function dependencyTest(isAsked: ObjectTest): (dependency: Dependency) => boolean {
   // Thousands of keys may select from one informer, which is then searched once.
   const found = new Map<Informer, KubernetesObject[]>();
   return (dependency) => {
@@ -145,7 +145,7 @@ async function kindsNamed(
   const [fleet] = fleets;
   if (known.length > 0 || !fleet) return known;
   const { client } = fleet.env.hub;
-  const served = await within(discoveryTimeout, undefined, (signal) =>
+  const served = await within(discoveryTimeoutMs, undefined, (signal) =>
     client.kinds({ signal }),
   ).catch(() => []);
   return served.filter(isNamed);

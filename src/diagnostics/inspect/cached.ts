@@ -26,7 +26,7 @@ export function byHealth(a: Partial<Verdict>, b: Partial<Verdict>): number {
   return worstFirst.indexOf(a.health) - worstFirst.indexOf(b.health);
 }
 
-/** As much of the object as the informer has. */
+/** The cached object: whole, or only its metadata. */
 export function cachedIn({ bodies, store }: Informer, id: string): KubernetesObject | undefined {
   return bodies?.get(id) ?? store.objects.get(id);
 }
@@ -46,7 +46,7 @@ export function informerOf(
 }
 
 /** Why nothing can be said of the informer's objects now. */
-export function doubtOf({ state }: Informer): Verdict | undefined {
+export function cacheProblemOf({ state }: Informer): Verdict | undefined {
   if (state.name === 'ready') return undefined;
   if (state.name === 'syncing') return { health: 'Unknown', message: 'its cache is syncing' };
   return {
@@ -58,9 +58,9 @@ export function doubtOf({ state }: Informer): Verdict | undefined {
 /** kstatus's verdict, where the cache has enough of the object for one. */
 export function verdictOf(informer: Informer, id: string): Partial<Verdict> {
   const { spec, bodies } = informer;
-  const doubt = doubtOf(informer);
+  const problem = cacheProblemOf(informer);
   const object = cachedIn(informer, id);
-  if (doubt) return doubt;
+  if (problem) return problem;
   if (!object) return spec.labels.length + spec.fields.length > 0 ? {} : { health: 'NotFound' };
   if (spec.transform || (bodies && !bodies.get(id) && !isSecret(spec.kind))) return {};
   const verdict = verdicts.get(object) ?? judge(object);
@@ -70,7 +70,10 @@ export function verdictOf(informer: Informer, id: string): Partial<Verdict> {
     : verdict;
 }
 
-/** Only a run knows all the Secrets that its status may quote, so what it hides stays hidden for every viewer. */
+/**
+ * Remembers how a run redacts the object's status message. Only the run knows all the Secrets that
+ * the message may quote, and every later view must hide the same.
+ */
 export function redactStatus(
   informer: Informer,
   id: string,
@@ -86,7 +89,7 @@ export function redactStatus(
   if (shown !== message) redactions.set(status, { message, shown });
 }
 
-/** By the status, which outlives an edit of the rest. */
+/** Keyed by the status object, which stays the same when the rest of the object is edited. */
 const redactions = new WeakMap<object, { readonly message: string; readonly shown: string }>();
 // The page asks about every object every second, and objects are frozen.
 const verdicts = new WeakMap<KubernetesObject, Verdict>();

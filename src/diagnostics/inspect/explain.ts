@@ -3,27 +3,27 @@ import { formatDuration } from '../../support/duration.js';
 import { secretsReadBy } from '../../tracking/read-subscription.js';
 import { describeWakeReason } from '../words.js';
 import type { Past } from './history.js';
-import { healthOf, objectOf, standingOf, type Entry } from './inspected-operator.js';
+import { healthOf, objectOf, keySummaryOf, type Entry } from './inspected-operator.js';
 import { linksOf } from './links.js';
-import { longestMessage, relationsOf } from './mentions.js';
+import { maxMessageLength, relationsOf } from './mentions.js';
 import type { Explanation } from './reports.js';
 
-const mostLinks = 100;
+const maxLinks = 100;
 
 /** Why a key has run, what it depends on, and when it will run again. */
 export function explain(entry: Entry): Explanation {
-  const standing = standingOf(entry);
-  const runs = entry.operator.history.runsOf(standing.controller, standing.object);
+  const summary = keySummaryOf(entry);
+  const runs = entry.operator.history.runsOf(summary.controller, summary.object);
   const redactor = new SecretRedactor();
   redactor.addFrom(objectOf(entry));
   redactor.addFrom(secretsReadBy(entry.keyState.dependencies));
   const scrub = (text: string | undefined): string | undefined =>
-    text && redactor.scrub(text, longestMessage);
+    text && redactor.scrub(text, maxMessageLength);
   return {
-    ...standing,
-    message: standing.message ?? scrub(healthOf(entry).message),
+    ...summary,
+    message: summary.message ?? scrub(healthOf(entry).message),
     next: nextOf(entry),
-    links: relationsOf(linksOf(entry, standing.object, runs), mostLinks, (link) => ({
+    links: relationsOf(linksOf(entry, summary.object, runs), maxLinks, (link) => ({
       ...link,
       message: scrub(link.message),
     })),

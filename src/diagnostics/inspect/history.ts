@@ -8,8 +8,8 @@ export interface Past {
 }
 
 const runsPerObject = 10;
-/** Runs, triggers, reads and writes, of all objects together. */
-const mostLines = 100_000;
+/** The limit on the runs, triggers, reads and writes that are kept, for all objects together. */
+const maxLines = 100_000;
 /** A longer text counts for more lines. */
 const lineLength = 200;
 const timelineRuns = 200;
@@ -44,7 +44,7 @@ export class History {
     const runs = [run, ...this.#remove(id)].slice(0, runsPerObject);
     this.#pasts.set(id, { identity, runs });
     this.#lines += linesOf(runs);
-    if (this.#lines > mostLines) this.#trim();
+    if (this.#lines > maxLines) this.#trim();
     if (this.#latest.push({ ...identity, ...run }) > timelineRuns) this.#latest.shift();
     this.#count(identity.controller, run, Math.floor(now / 1000));
   }
@@ -52,7 +52,7 @@ export class History {
   /** A tenth at a time, since finding a Map's first entry gets slow while entries go one by one. */
   #trim(): void {
     for (const id of this.#pasts.keys()) {
-      if (this.#lines <= 0.9 * mostLines) return;
+      if (this.#lines <= 0.9 * maxLines) return;
       this.#remove(id);
     }
   }
@@ -79,7 +79,7 @@ export class History {
       ...this.ticksOf(controller).filter(isShown),
       { second, succeeded: 0, failed: 0 },
     ];
-    // Started controllers come and go.
+    // Forgets the controllers that have not run lately, such as stopped ones from `ctx.start`.
     for (const [name, others] of this.#ticks)
       if (!isShown(others.at(-1)!)) this.#ticks.delete(name);
     this.#ticks.set(controller, ticks);

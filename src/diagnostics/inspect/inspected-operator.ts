@@ -6,7 +6,7 @@ import { warningsOf } from '../loop-detector.js';
 import { byHealth, cachedIn, verdictOf } from './cached.js';
 import type { History } from './history.js';
 import { identityOf } from './mentions.js';
-import type { Standing, Verdict } from './reports.js';
+import type { KeySummary, Verdict } from './reports.js';
 
 /** A runtime, as far as it has started. */
 export interface Observed {
@@ -58,8 +58,8 @@ export function healthOf({ runner, key, failures }: Entry): Partial<Verdict> {
   return informer ? verdictOf(informer, formatKey(key)) : {};
 }
 
-/** With no message but its last run's error. */
-export function standingOf(entry: Entry): Standing {
+/** The key's present state. Its only message is its last run's error, which is redacted already. */
+export function keySummaryOf(entry: Entry): KeySummary {
   const { operator, runner, key, keyState, state, failures } = entry;
   const identity = identityOf(operator.name, runner.spec, key);
   const [last] = failures > 0 ? operator.history.runsOf(identity.controller, identity.object) : [];

@@ -1,16 +1,17 @@
+import { HUB } from '../../definition/entries.js';
 import { isChildOf } from '../../controller/children/ownership.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { formatKey } from '../../objects/types.js';
 import type { Dependency } from '../../tracking/dependencies.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
 import type { Topic } from '../../tracking/wake-reason.js';
-import { byHealth, doubtOf, informerOf, verdictOf } from './cached.js';
+import { byHealth, cacheProblemOf, informerOf, verdictOf } from './cached.js';
 import { objectIdText } from './history.js';
 import { objectOf, type Entry } from './inspected-operator.js';
 import { firstOf, mentionDependency, mentionObject, shownOf } from './mentions.js';
 import type { Link, ObjectId, RunReport, Verdict, WriteReport } from './reports.js';
 
-const mostMatches = 10;
+const maxMatches = 10;
 
 /** What a key depends on now, and what its last runs wrote that is still there. The least healthy come first. */
 export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[]): Link[] {
@@ -57,13 +58,13 @@ function stateOf(
   if (!(dependency instanceof ReadSubscription)) return topicVerdict(dependency.topic!, fleet);
   const { cluster, informer, target } = dependency;
   if (typeof target === 'string') return verdictOf(informer, target);
-  const doubt = doubtOf(informer);
-  if (doubt) return doubt;
+  const problem = cacheProblemOf(informer);
+  if (problem) return problem;
   const judged = informer.store
     .select(target)
     .map((object) => ({ key: object.metadata, ...verdictOf(informer, informer.keyOf(object)) }))
     .sort(byHealth);
-  const matches = firstOf(judged, mostMatches, ({ key, health }) => ({
+  const matches = firstOf(judged, maxMatches, ({ key, health }) => ({
     ...mentionObject(cluster, informer.spec.kind, key),
     health,
   }));
@@ -72,7 +73,7 @@ function stateOf(
 
 function topicVerdict({ type, cluster }: Topic, fleet: Fleet): Partial<Verdict> {
   if (type === 'kind' || cluster === undefined) return {};
-  const status = cluster === '' ? fleet.env.hub.status : fleet.infoOf(cluster);
+  const status = cluster === HUB ? fleet.env.hub.status : fleet.infoOf(cluster);
   if (!status) return { health: 'NotFound' };
   if (status.state === 'ready') return { health: 'Current' };
   const health = ['connecting', 'slow'].includes(status.state) ? 'InProgress' : 'Failed';

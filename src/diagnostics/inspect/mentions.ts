@@ -16,21 +16,24 @@ import {
 } from '../words.js';
 import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
 
-/** Of an error, or of an object's message. */
-export const longestMessage = 1000;
+/** The most characters shown of an error, or of an object's message. */
+export const maxMessageLength = 1000;
 
-export function firstOf<T, U>(all: readonly T[], most: number, report: (item: T) => U): Some<U> {
-  return { items: all.slice(0, most).map(report), total: all.length };
+export function firstOf<T, U>(all: readonly T[], max: number, report: (item: T) => U): Some<U> {
+  return { items: all.slice(0, max).map(report), total: all.length };
 }
 
-/** `most` is for those with a write, and again for the others, so that neither crowds the other out. */
+/**
+ * Shows up to `max` written items and up to `max` others, so that neither sort crowds out the
+ * other.
+ */
 export function relationsOf<T extends { readonly written: boolean }, U>(
   all: readonly T[],
-  most: number,
+  max: number,
   report: (item: T) => U & { readonly written: boolean },
 ): Relations<U> {
   const counts = { written: 0, read: 0 };
-  const shown = all.filter(({ written }) => counts[written ? 'written' : 'read']++ < most);
+  const shown = all.filter(({ written }) => counts[written ? 'written' : 'read']++ < max);
   return { items: shown.map(report), total: all.length, totalWritten: counts.written };
 }
 
@@ -58,8 +61,8 @@ export function mentionSelection(
   conditions: readonly string[],
 ): Mention {
   const given = conditions.filter(Boolean).join(', ');
-  const place = `${namespace ? ` in namespace ${namespace}` : ''}${inCluster(cluster)}`;
-  return { text: `every ${kind}${given && ` with ${given}`}${place}` };
+  const where = `${namespace ? ` in namespace ${namespace}` : ''}${inCluster(cluster)}`;
+  return { text: `every ${kind}${given && ` with ${given}`}${where}` };
 }
 
 /** Without the subscription through which a run waits for its own object. */

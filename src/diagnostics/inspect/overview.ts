@@ -5,7 +5,7 @@ import { describeObject } from '../words.js';
 import {
   entriesOf,
   runnersOf,
-  standingOf,
+  keySummaryOf,
   troubledFirst,
   type Entry,
   type InspectedOperator,
@@ -13,9 +13,9 @@ import {
 import { firstOf } from './mentions.js';
 import type { ClusterReport, ControllerReport, Overview } from './reports.js';
 
-const mostObjects = 100;
-const mostRuns = 50;
-const mostClusters = 50;
+const maxObjects = 100;
+const maxRuns = 50;
+const maxClusters = 50;
 
 /** Everything at a glance. Objects and runs must have each word of the filter in their controller or name. */
 export function overviewOf(operators: readonly InspectedOperator[], filter: string): Overview {
@@ -46,9 +46,9 @@ export function overviewOf(operators: readonly InspectedOperator[], filter: stri
     controllers: runners.map(({ operator, runner, entries }) =>
       controllerReport(operator, runner, entries),
     ),
-    clusters: firstOf(clustersOf(operators), mostClusters, (it) => it),
-    objects: firstOf(troubledFirst(objects), mostObjects, standingOf),
-    runs: runs.slice(0, mostRuns),
+    clusters: firstOf(clustersOf(operators), maxClusters, (it) => it),
+    objects: firstOf(troubledFirst(objects), maxObjects, keySummaryOf),
+    runs: runs.slice(0, maxRuns),
   };
 }
 
@@ -108,6 +108,6 @@ function clustersOf(operators: readonly InspectedOperator[]): ClusterReport[] {
     }
   }
   const rank = ({ name, state }: ClusterReport): number =>
-    name === '' ? 0 : state === 'ready' ? 2 : 1;
+    name === HUB ? 0 : state === 'ready' ? 2 : 1;
   return [...reports.values()].sort((a, b) => rank(a) - rank(b));
 }

@@ -14,7 +14,7 @@ import { describeFields } from '../words.js';
 import { cachedIn, informerOf, redactStatus } from './cached.js';
 import {
   firstOf,
-  longestMessage,
+  maxMessageLength,
   mentionDependency,
   mentionObject,
   mentionSelection,
@@ -23,8 +23,8 @@ import {
 } from './mentions.js';
 import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from './reports.js';
 
-/** Of one run's reads, and of its writes. The rest are counted. */
-const mostListed = 50;
+/** The most reads, and the most writes, that are listed for one run. The rest are only counted. */
+const maxListed = 50;
 
 /** Turns one run into its report, which keeps names and no object. */
 export class Recorder implements RunRecorder {
@@ -93,12 +93,12 @@ export class Recorder implements RunRecorder {
       redactor,
     } = this.#run;
     const scrub = (text: string | undefined): string | undefined =>
-      text && redactor.scrub(text, longestMessage);
+      text && redactor.scrub(text, maxMessageLength);
     const informer = informerOf(keyState.cluster, kind, keyState.key);
     if (informer) redactStatus(informer, formatKey(keyState.key), (text) => redactor.scrub(text));
     const tracked = firstOf(
       shownOf(keyState.dependencies.list('used')),
-      mostListed,
+      maxListed,
       mentionDependency,
     );
     const unsent = [...this.#unsent.values()].map((it): WriteReport => ({
@@ -107,7 +107,7 @@ export class Recorder implements RunRecorder {
       result: 'unchanged',
     }));
     const writes = [...this.#writes, ...unsent];
-    if (writes.length > mostListed)
+    if (writes.length > maxListed)
       writes.sort((a, b) => Number(a.result === 'unchanged') - Number(b.result === 'unchanged'));
     this.#done({
       startedAt: this.#startedAt.toISOString(),
@@ -116,10 +116,10 @@ export class Recorder implements RunRecorder {
       error: result === 'aborted' ? undefined : scrub(keyState.error),
       triggers: this.#triggers,
       reads: {
-        items: [...tracked.items, ...this.#liveReads].slice(0, mostListed),
+        items: [...tracked.items, ...this.#liveReads].slice(0, maxListed),
         total: tracked.total + this.#liveReads.length,
       },
-      writes: firstOf(writes, mostListed, (it) => ({
+      writes: firstOf(writes, maxListed, (it) => ({
         ...it,
         error: scrub(it.error),
       })),

@@ -27,13 +27,13 @@ export interface Some<T> {
 }
 
 export interface Relations<T> extends Some<T & { readonly written: boolean }> {
-  /** How many of them all are by a write. */
+  /** How many of `total` are written. */
   readonly totalWritten: number;
 }
 
 export interface TriggerReport extends Mention {
   readonly type: string;
-  /** Their names; values are never kept. */
+  /** The names of the fields that changed. Values are never kept. */
   readonly fields?: readonly string[];
 }
 
@@ -82,7 +82,7 @@ export interface Link extends Mention, Partial<Verdict> {
   readonly matches?: Some<Mention & Partial<Verdict>>;
 }
 
-export interface Standing extends Identity, Partial<Verdict> {
+export interface KeySummary extends Identity, Partial<Verdict> {
   /** `gone`: only its history is left. */
   readonly state: KeyState | 'gone';
   /** Failed runs since the last success. */
@@ -90,7 +90,7 @@ export interface Standing extends Identity, Partial<Verdict> {
   readonly warnings: readonly string[];
 }
 
-export interface Explanation extends Standing {
+export interface Explanation extends KeySummary {
   /** `at` is set where a timer will run it. */
   readonly next: { readonly text: string; readonly at?: string };
   /** The least healthy first. */
@@ -102,7 +102,7 @@ export interface Explanation extends Standing {
 export interface Answer {
   readonly explanations: Some<Explanation>;
   /** The reconciled objects that read or write the object, the least healthy first. */
-  readonly readers: Relations<Identity & Pick<Standing, 'health'>>;
+  readonly readers: Relations<Identity & Pick<KeySummary, 'health'>>;
   /** What the controllers reconcile, for when nothing was found. */
   readonly kinds: readonly string[];
   /** Whether another replica does the work. */
@@ -142,7 +142,7 @@ export interface Overview {
   /** The least healthy first. */
   readonly clusters: Some<ClusterReport>;
   /** Those that pass the filter, the least healthy first. */
-  readonly objects: Some<Standing>;
+  readonly objects: Some<KeySummary>;
   /** The newest that pass the filter. */
   readonly runs: readonly (Identity & RunReport)[];
 }

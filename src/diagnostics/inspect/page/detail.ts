@@ -3,7 +3,7 @@ import { el, type Child } from './dom.js';
 import { graph, type GraphNode, type Side } from './graph.js';
 import { badge, clockTime, fieldsOf, lengthText, link, resultBadge, toneOf } from './parts.js';
 
-const mostPerRun = 6;
+const maxPerRun = 6;
 
 /** The chosen object. `question` is what was asked. */
 export function detailView([answer, question]: [Answer | undefined, string]): Child {
@@ -61,7 +61,7 @@ function readersView(text: string, readers: Answer['readers']): Child {
   );
 }
 
-/** Those with a write, and the others. */
+/** Splits relations into the written and the others. */
 function sidesOf({
   items,
   total,
@@ -124,7 +124,7 @@ function runView(run: RunReport): Child {
 }
 
 function firstLines<T>({ items, total }: Some<T>, line: (item: T) => Child): Child[] {
-  const lines = items.slice(0, mostPerRun).map(line);
+  const lines = items.slice(0, maxPerRun).map(line);
   return total > lines.length
     ? [...lines, el('span.faint', 'and ', total - lines.length, ' more')]
     : lines;

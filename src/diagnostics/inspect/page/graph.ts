@@ -14,7 +14,7 @@ export interface Side {
   readonly unsent: number;
 }
 
-const mostNodes = 7;
+const maxNodes = 7;
 // As in the style sheet.
 const rowHeight = 56;
 const gap = 56;
@@ -38,10 +38,10 @@ export function graph(left: Side, centre: GraphNode, right: Side): HTMLElement {
 }
 
 function drawn({ nodes, unsent }: Side): GraphNode[] {
-  if (nodes.length <= mostNodes && unsent === 0) return [...nodes];
-  const others = nodes.slice(mostNodes - 1);
+  if (nodes.length <= maxNodes && unsent === 0) return [...nodes];
+  const others = nodes.slice(maxNodes - 1);
   const text = `${(others.length + unsent).toLocaleString('en')} more, none less healthy`;
-  return [...nodes.slice(0, mostNodes - 1), { text, health: others[0]?.health }];
+  return [...nodes.slice(0, maxNodes - 1), { text, health: others[0]?.health }];
 }
 
 function column(nodes: readonly GraphNode[]): HTMLElement {

@@ -54,7 +54,8 @@ async function refresh(isChoice = false): Promise<void> {
   show('connection', isLive, (live) =>
     live ? badge('good', 'live') : badge('bad', 'no answer, retrying'),
   );
-  // A large operator's time belongs to its controllers, so a slow answer is asked for less often.
+  // The slower the answer, the less often it is asked for, so that the page does not slow a large
+  // operator.
   const took = isLive ? performance.now() - started : 0;
   timer = setTimeout(() => void refresh(), Math.min(Math.max(interval, 5 * took), 10 * interval));
 }

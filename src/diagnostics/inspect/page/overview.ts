@@ -1,4 +1,4 @@
-import type { ClusterReport, ControllerReport, Overview, Standing } from '../reports.js';
+import type { ClusterReport, ControllerReport, Overview, KeySummary } from '../reports.js';
 import { el, withAttributes, type Child } from './dom.js';
 import {
   badge,
@@ -73,11 +73,11 @@ export function clustersView(clusters: Overview['clusters']): Child {
 }
 
 export function objectsView([objects, chosen]: [Overview['objects'], string]): Child {
-  const row = (standing: Standing): HTMLElement => {
-    const { object, controller, health, state, warnings } = standing;
+  const row = (summary: KeySummary): HTMLElement => {
+    const { object, controller, health, state, warnings } = summary;
     const [warning] = warnings.map((it) => it.slice(0, it.indexOf(':')));
     return link(
-      standing,
+      summary,
       questionFor(object, controller) === chosen ? '.row.chosen' : '.row',
       el('b', keyText(object)),
       warning ? badge('bad', warning) : badge(toneOf(health), health ?? state),

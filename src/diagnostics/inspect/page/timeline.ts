@@ -7,11 +7,11 @@ const height = 24;
 /** One bar for each second in which runs ended, with the failed ones on top. */
 export function timeline(ticks: readonly Tick[], now: number): SVGElement {
   const recent = ticks.filter(({ second }) => second > now - seconds);
-  const most = Math.max(4, ...recent.map(({ succeeded, failed }) => succeeded + failed));
+  const max = Math.max(4, ...recent.map(({ succeeded, failed }) => succeeded + failed));
   const bars = recent.map(({ second, succeeded, failed }) => {
     const runs = succeeded + failed;
     // By the logarithm, so that one run still shows beside a thousand.
-    const whole = 3 + ((height - 3) * Math.log1p(runs)) / Math.log1p(most);
+    const whole = 3 + ((height - 3) * Math.log1p(runs)) / Math.log1p(max);
     const bad = failed > 0 ? Math.max(3, (whole * failed) / runs) : 0;
     const bar = { x: seconds - 1 - (now - second), width: 0.8, y: height - whole };
     const time = new Date(second * 1000).toLocaleTimeString('en-GB');
