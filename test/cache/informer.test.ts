@@ -165,3 +165,28 @@ test('indexes find what a scan finds: objects for a query, and queries for a cha
     }),
   );
 });
+
+test('the index of a selector is maintained only while it has a reader', () => {
+  const store = new Store();
+  let reads = 0;
+  const labelled = (name) =>
+    ({
+      metadata: {
+        name,
+        get labels() {
+          return (reads++, { app: 'web' });
+        },
+      },
+    }) as never;
+  const byLabel = createQuery({ labels: [{ key: 'app', operator: 'In', values: ['web'] }] });
+  const readsOfNew = (name) => ((reads = 0), store.set(name, labelled(name)), reads);
+  store.retain(byLabel);
+  store.retain(byLabel);
+  store.select(byLabel);
+  store.release(byLabel);
+  expect(readsOfNew('a')).toBe(1);
+  store.release(byLabel);
+  expect(readsOfNew('b')).toBe(0);
+  expect(store.select(byLabel)).toHaveLength(2);
+  expect(readsOfNew('c')).toBe(0);
+});
