@@ -58,3 +58,13 @@ test('npx is given a tarball as file:PATH, since it would run a full path as a p
 test('every link within the project leads somewhere', () => {
   expect(brokenLinks(root, [...allPages, 'CHANGELOG.md', 'bench/README.md'])).toEqual([]);
 });
+
+test('every file and folder that the architecture page names exists', () => {
+  const paths = [...textOf('docs/architecture.md').matchAll(/`([\w-]+\/[\w./-]*)`/g)].map(
+    (it) => it[1]!,
+  );
+  expect(paths.length).toBeGreaterThan(50);
+  const exists = (path) =>
+    ['', 'src', 'src/controller'].some((it) => existsSync(join(root, it, path)));
+  expect(paths.filter((path) => !exists(path))).toEqual([]);
+});
