@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { defineConfig } from 'vitest/config';
+import { configDefaults, defineConfig } from 'vitest/config';
 import { SlowFirst } from './test/support/sequencer.js';
 
 const { exports } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
@@ -13,11 +13,13 @@ const alias = Object.entries<string>(exports).map(([entry, target]) => ({
   ).replace('*', '$1'),
 }));
 
+// A file is in the project `fast` unless its name says why not: `.real.test.ts` needs a control
+// plane, and `.slow.test.ts` needs a browser or more than about five seconds of CPU time.
+const notFast = '{test,examples}/**/*.{real,slow}.test.ts';
+
 export default defineConfig({
   resolve: { alias },
   test: {
-    include: ['test/**/*.test.ts', 'examples/**/*.test.ts'],
-    globalSetup: ['test/support/control-plane.ts'],
     setupFiles: ['test/support/seed.ts'],
     testTimeout: 60_000,
     hookTimeout: 180_000,
@@ -25,5 +27,20 @@ export default defineConfig({
     // Most of a test's time is spent waiting for a server.
     maxWorkers: 3,
     sequence: { sequencer: SlowFirst },
+    projects: [
+      {
+        extends: true,
+        test: {
+          name: 'fast',
+          include: ['{test,examples}/**/*.test.ts'],
+          exclude: [...configDefaults.exclude, notFast],
+          setupFiles: ['test/support/refuse-control-plane.ts'],
+        },
+      },
+      {
+        extends: true,
+        test: { name: 'real', include: [notFast], globalSetup: ['test/support/control-plane.ts'] },
+      },
+    ],
   },
 });

@@ -1,18 +1,19 @@
 import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 const slow = [
-  'federation/real',
-  'controller/contract',
-  'package/installed',
-  'cli/demo',
-  'federation/convergence',
-  'fake/differential',
-  'runtime-services/processes',
-  'fake/contract',
-  'populator/convergence',
-  'testing-kit/convergence',
-  'bench',
-  'control-plane/lifecycle',
+  'federation/fleet.real',
+  'controller/contract.real',
+  'package/installed.real',
+  'cli/demo.real',
+  'federation/convergence.slow',
+  'fake/differential.real',
+  'federation/sync.slow',
+  'runtime-services/processes.real',
+  'fake/contract.real',
+  'populator/convergence.slow',
+  'testing-kit/convergence.slow',
+  'bench.slow',
+  'control-plane/lifecycle.real',
 ];
 
 /**

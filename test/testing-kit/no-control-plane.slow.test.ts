@@ -32,10 +32,11 @@ test('the tests fail once, before any has run, and say how to get a control plan
     'node_modules/vitest/vitest.mjs',
     'run',
     'test/layers',
+    'test/fake/contract',
   );
   expect(code).toBe(1);
   expect(output.match(/no control plane: .*set KUBEBUILDER_ASSETS/g)).toHaveLength(1);
-  expect(output).not.toMatch(/layers\.test|passed/);
+  expect(output).not.toMatch(/\.test\.ts|passed/);
 });
 
 test('the demo says that it uses in-memory clusters, and works on them', async () => {
