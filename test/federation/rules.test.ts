@@ -10,15 +10,14 @@ import { connectionOf } from '../../src/operators/federation/rules/cluster.js';
 import { settingsOf } from '../../src/operators/federation/rules/config.js';
 import { federate } from '../../src/operators/federation/rules/federate.js';
 import { versionHashes } from '../../src/operators/federation/rules/hashes.js';
-import { judge } from '../../src/operators/federation/rules/health.js';
+import { nextConditions } from '../../src/operators/federation/rules/health.js';
 import { applyPatch } from '../../src/operators/federation/rules/json-patch.js';
 import { selectorOverrides } from '../../src/operators/federation/rules/overrides.js';
 import { place } from '../../src/operators/federation/rules/placement.js';
-import { recipeOf } from '../../src/operators/federation/rules/recipe.js';
+import { builderOf } from '../../src/operators/federation/rules/object-builder.js';
 import { retain } from '../../src/operators/federation/rules/retention.js';
 import { stagesOf } from '../../src/operators/federation/rules/rollout.js';
 import { loadOf, withReplicas } from '../../src/operators/federation/rules/scheduling.js';
-import { Lanes } from '../../src/operators/federation/sync/lanes.js';
 import { RepairPacer } from '../../src/operators/federation/sync/repair-pacer.js';
 
 const cases = (name) =>
@@ -176,8 +175,8 @@ describe('overrides', () => {
     expect(() => patched(override)).toThrow(message);
   });
 
-  const recipe = (...clusterOverrides) =>
-    recipeOf(
+  const builder = (...clusterOverrides) =>
+    builderOf(
       { target: ConfigMap, retainFields: [] },
       {
         metadata: { namespace: 'shop', name: 'a' },
@@ -186,16 +185,16 @@ describe('overrides', () => {
     );
 
   test('cannot make a copy another object, or an unmanaged one', () => {
-    expect(() => recipe({ path: '/kind' })).toThrow('cannot be overridden');
-    expect(() => recipe({ path: '/data' }, { path: '/data' })).toThrow('twice');
-    const renaming = recipe({ path: '/metadata', value: { name: 'b' } });
+    expect(() => builder({ path: '/kind' })).toThrow('cannot be overridden');
+    expect(() => builder({ path: '/data' }, { path: '/data' })).toThrow('twice');
+    const renaming = builder({ path: '/metadata', value: { name: 'b' } });
     expect(() => renaming.build(east)).toThrow('changes metadata.name');
     expect(renaming.build(west).metadata.name).toBe('a');
-    expect(() => recipe({ path: '', value: { kind: 'Secret' } }).build(east)).toThrow(
+    expect(() => builder({ path: '', value: { kind: 'Secret' } }).build(east)).toThrow(
       'changes kind',
     );
     const labels = { 'kubefed.io/managed': 'false' };
-    expect(recipe({ path: '/metadata', value: { labels } }).build(east).metadata).toEqual({
+    expect(builder({ path: '/metadata', value: { labels } }).build(east).metadata).toEqual({
       namespace: 'shop',
       name: 'a',
       labels: { 'kubefed.io/managed': 'true' },
@@ -205,7 +204,7 @@ describe('overrides', () => {
   test('a Namespace has no namespace, and a template no annotations or finalizers', () => {
     const template = { metadata: { annotations: { a: 'b' }, finalizers: ['a/b'] } };
     const source = { metadata: { namespace: 'a', name: 'a' }, spec: { template } };
-    const { dropped, build } = recipeOf({ target: Namespace }, source);
+    const { dropped, build } = builderOf({ target: Namespace }, source);
     expect(dropped).toEqual(['annotations', 'finalizers']);
     expect(Object.keys(build(east).metadata)).toEqual(['name', 'labels']);
   });
@@ -304,7 +303,7 @@ describe('clusters', () => {
       .concat('y')
       .split('')
       .map((letter) => {
-        const { conditions, contrary } = judge(
+        const { conditions, contrary } = nextConditions(
           cluster,
           { result: results[letter] },
           count,
@@ -391,24 +390,6 @@ test("a preview hides a Secret's values", () => {
     '- /data/x~1y: (hidden)',
     '+ /data/x~1y: (hidden)',
   ]);
-});
-
-test('a write that gives up its wait for a member takes no turn from the others', async () => {
-  const lanes = new Lanes();
-  const finishers = [];
-  const work = () => new Promise((resolve) => finishers.push(resolve));
-  const first = Array.from({ length: 32 }, () => lanes.through('west', work));
-  const given = new AbortController();
-  const dropped = lanes.through('west', work, given.signal);
-  const last = lanes.through('west', async () => 'last');
-  expect(await lanes.through('east', async () => 'free')).toBe('free');
-  given.abort(new Error('too late'));
-  await expect(dropped).rejects.toThrow('too late');
-  finishers[0]();
-  expect(await last).toBe('last');
-  expect(finishers).toHaveLength(32);
-  for (const finish of finishers) finish();
-  await Promise.all(first);
 });
 
 test("a null in a member's status, which a write drops, is no news", () => {

@@ -1,7 +1,7 @@
 import { defineResource } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Secret, Service } from 'kubeloop/api/core/v1';
-import {
+import federation, {
   federatedKind,
   FederatedServiceStatus,
   FederatedTypeConfig,
@@ -153,6 +153,35 @@ describe('sync', () => {
     expect(await eventsOf(host, 'a')).not.toContain('no answer within');
     hang.remove();
     await poll(() => data('a')).toEqual([{ a: 'v4' }, { a: 'v4' }]);
+  });
+
+  test('a member still has a quarter of a second to answer after the object changes again', async () => {
+    const { create, edit, state, data, operator } = await fakeFederation();
+    await create('a');
+    await poll(() => state('a')).toEqual(inSync);
+    const hang = operator.faults.delay({ verb: 'update', cluster: 'west' }, Infinity);
+    await edit('a', { template: { data: { a: '2' } } });
+    await poll(() => hang.hits).toBe(1);
+    const editedAt = performance.now();
+    await edit('a', { template: { data: { a: '3' } } });
+    await poll(() => data('a')).toEqual([{ a: '3' }, { a: '3' }]);
+    // A lower bound, so load cannot fail it. Timers may fire a little early.
+    expect(performance.now() - editedAt).toBeGreaterThan(240);
+  });
+
+  test('a change in one member does not give up another that is slow', async () => {
+    const { create, edit, state, data, east, operator } = await fakeFederation();
+    await create('a');
+    await poll(() => state('a')).toEqual(inSync);
+    await operator.settled();
+    operator.takeWrites();
+    operator.faults.delay({ verb: 'update', cluster: 'west' }, 1000);
+    await edit('a', { template: { data: { a: '2' } } });
+    await poll(async () => (await data('a'))[0]).toEqual({ a: '2' });
+    await east.patch(ConfigMap, inShop('a'), { data: { a: 'edited' } });
+    await poll(() => data('a')).toEqual([{ a: '2' }, { a: '2' }]);
+    await operator.settled();
+    expect(JSON.stringify(operator.takeWrites())).not.toContain('UpdateTimedOut');
   });
 
   test('a member that sits on writes gets only so many, and a burst reaches the others', async () => {
@@ -375,6 +404,27 @@ describe('types and configuration', () => {
     await poll(() => second.client.get(FederatedTypeConfig, own('namespaces'))).toMatchObject({
       status: { propagationController: 'Running' },
     });
+  });
+
+  test("two runtimes of one operator each keep their own host's scope", async () => {
+    const shared = { ...federation, webhooks: [] };
+    const start = async (scope) => {
+      const hub = await fakeCluster({ crds: ownCrds() });
+      await install(hub.client, { config: { scope } });
+      const operator = await startOperator(shared, hub, { installCrds: false });
+      onTestFinished(() => operator.stop());
+      await operator.settled();
+      return { host: hub.client, operator };
+    };
+    const hosts = [await start('Namespaced'), await start('Cluster')];
+    const states = [];
+    for (const { host, operator } of hosts) {
+      const metadata = { annotations: { edited: 'yes' } };
+      await host.patch(FederatedTypeConfig, own('namespaces'), { metadata });
+      await operator.settled();
+      states.push(await typeState(host, 'namespaces'));
+    }
+    expect(states).toEqual(['NotRunning', 'Running']);
   });
 
   test("a Service's status is collected in an object of its own", async () => {

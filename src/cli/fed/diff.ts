@@ -3,24 +3,24 @@ import { isNotFound } from '../../client/errors.js';
 import { toPlainJson } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { isNamespaceKind, type FederatedObject } from '../../operators/federation/api/federated.js';
-import { noneIfNotInstalled, readLimit } from '../../operators/federation/control/reads.js';
-import { isManaged, obstacleOf } from '../../operators/federation/rules/adoption.js';
+import { noneIfNotInstalled, readLimit } from '../../operators/federation/reads.js';
+import { adoptionBlockerOf, isManaged } from '../../operators/federation/rules/adoption.js';
 import type { Settings } from '../../operators/federation/rules/config.js';
-import { place, type NamespaceLimit } from '../../operators/federation/rules/placement.js';
 import {
+  builderOf,
   contentOf,
-  recipeOf,
   versionFor,
-  type Recipe,
-} from '../../operators/federation/rules/recipe.js';
+  type ObjectBuilder,
+} from '../../operators/federation/rules/object-builder.js';
+import { place, type NamespaceLimit } from '../../operators/federation/rules/placement.js';
 import { stagesOf } from '../../operators/federation/rules/rollout.js';
 import { isPropagated } from '../../operators/federation/rules/setup.js';
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
+import { readObjects } from '../read-objects.js';
 import { describeChanges } from './changes.js';
 import { defineCommand, expectWords, namespaceFlag, note, print } from './command.js';
-import { readObjects } from './files.js';
 import { subjectOf, type Host, type MemberAccess } from './host.js';
 
 interface Proposal {
@@ -30,7 +30,7 @@ interface Proposal {
 
 interface Intent extends Proposal {
   readonly settings: Settings;
-  readonly recipe: Recipe;
+  readonly builder: ObjectBuilder;
   readonly hostNamespace: Namespace | undefined;
 }
 
@@ -132,7 +132,7 @@ async function previewAll(
     object,
     settings,
     hostNamespace,
-    recipe: recipeOf(type, object, hostNamespace),
+    builder: builderOf(type, object, hostNamespace),
   };
   const placed = place(object, limit, members);
   const stages = stagesOf(
@@ -198,19 +198,19 @@ async function asStored(host: Host, { type, object }: Proposal): Promise<Federat
 }
 
 async function preview(intent: Intent, member: MemberAccess, isPlaced: boolean): Promise<Preview> {
-  const { type, object, recipe, settings, hostNamespace } = intent;
+  const { type, object, builder, settings, hostNamespace } = intent;
   if (!member.isReady) {
     if (!isPlaced) return ['not placed'];
-    return ['not ready; it would get', ...describeChanges({}, toPlainJson(recipe.build(member)))];
+    return ['not ready; it would get', ...describeChanges({}, toPlainJson(builder.build(member)))];
   }
   const client = await member.client();
   const live = await client.get(type.target, object.metadata).catch(noneIfNotInstalled);
   const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
   if (!isPlaced)
     return [!isManaged(live) ? 'not placed' : isHost ? 'remove the managed label' : 'delete'];
-  const obstacle = live && obstacleOf(live, settings, hostNamespace?.metadata.uid);
+  const obstacle = live && adoptionBlockerOf(live, settings, hostNamespace?.metadata.uid);
   if (obstacle) return [`${obstacle}: ${obstacles[obstacle]}`];
-  const built = recipe.build(member, live);
+  const built = builder.build(member, live);
   const kind = versionFor(type.target, built);
   if (!live) {
     // The namespace may be on its way, in this very file.

@@ -2,7 +2,7 @@ import { CustomResourceDefinition } from '../../api/apiextensions/v1.js';
 import { formatPlural, sameKind, type Resource } from '../../objects/resource.js';
 import { FederatedTypeConfig } from '../../operators/federation/api/core.js';
 import { defaultFederatedApi, federatedKind } from '../../operators/federation/api/federated.js';
-import { noneIfNotInstalled } from '../../operators/federation/control/reads.js';
+import { noneIfNotInstalled } from '../../operators/federation/reads.js';
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError } from '../../support/errors.js';
 import { defineCommand, expectWords, note } from './command.js';

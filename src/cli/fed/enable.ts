@@ -14,8 +14,8 @@ import {
 } from '../../operators/federation/api/federated.js';
 import { checkTypeConfig } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError } from '../../support/errors.js';
+import { readObjects } from '../read-objects.js';
 import { defineCommand, expectWords, outputFlag } from './command.js';
-import { readObjects } from './files.js';
 import { poll, type Host } from './host.js';
 import { findKind } from './type-names.js';
 

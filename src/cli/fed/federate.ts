@@ -8,9 +8,9 @@ import { federate as federatedFrom, isDerived } from '../../operators/federation
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
+import { readObjects } from '../read-objects.js';
 import { defineCommand, expectWords, namespaceFlag, note, outputFlag } from './command.js';
 import { enableType, planType } from './enable.js';
-import { readObjects } from './files.js';
 import { subjectOf, type Host } from './host.js';
 import { findKind, isNamed } from './type-names.js';
 

@@ -4,7 +4,7 @@ import { formatKey, type UnknownObject } from '../../objects/types.js';
 import { stringifyYaml } from '../../objects/yaml.js';
 import { isNamespaceKind, type FederatedObject } from '../../operators/federation/api/federated.js';
 import { managed } from '../../operators/federation/api/names.js';
-import { noneIfNotInstalled } from '../../operators/federation/control/reads.js';
+import { noneIfNotInstalled } from '../../operators/federation/reads.js';
 import { byText } from '../../operators/federation/rules/json.js';
 import type { FederatedType } from '../../operators/federation/rules/type-config.js';
 import { computeStatus } from '../../status.js';

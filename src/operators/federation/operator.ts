@@ -17,7 +17,7 @@ import { admissionWebhooks } from './webhooks.js';
 
 const read = ['get', 'list', 'watch'];
 
-/** For the controllers that are started at run time. A member's rights come from `fed join`. */
+/** RBAC for the controllers that `ctx.start` starts, which cannot be derived. `kubeloop fed join` grants the rights in a member. */
 const rules = [
   {
     apiGroups: [defaultFederatedApi.group, KubeFedConfig.group],
@@ -34,8 +34,15 @@ const rules = [
 ];
 
 /**
- * The operator that replaces KubeFed's controller manager and admission webhooks. It remembers its
- * host's settings while it runs, so runtimes that share a process each need their own.
+ * The operator that replaces KubeFed's controller manager and admission webhooks.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { federationOperator } from 'kubeloop/federation';
+ *
+ * await run(federationOperator({ namespace: 'fleet-system', defaultScope: 'Cluster' }));
+ * ```
  */
 export function federationOperator(options: FederationOptions = {}): Operator {
   const installation = new Installation(options);

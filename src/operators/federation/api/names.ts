@@ -12,7 +12,7 @@ export const orphanAnnotation = 'kubefed.io/orphan';
 export const deleteOptionAnnotation = 'kubefed.io/deleteoption';
 
 /** What KubeFed lacks is set by annotations, since its CRDs prune unknown fields. */
-export const additions = {
+export const kubeloopAnnotations = {
   overrides: 'kubeloop.dev/overrides',
   stages: 'kubeloop.dev/rollout-stages',
   retainFields: 'kubeloop.dev/retain-fields',

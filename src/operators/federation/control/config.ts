@@ -1,21 +1,24 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   defineController,
+  defineState,
   TerminalError,
   type BaseContext,
   type Controller,
 } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { KubeFedConfig, PropagatedVersion } from '../api/core.js';
 import { configName } from '../api/names.js';
 import { checkConfig, isComplete, withDefaults } from '../rules/config.js';
-import { messageOf } from '../rules/errors.js';
 import type { Installation } from './installation.js';
 
-/** Creates the KubeFedConfig if there is none at the start, completes it, and reports its faults. */
+/** Tells a KubeFedConfig that was deleted from one that has been missing since the start. */
+const configHistory = defineState('controller', () => ({ hasExisted: false }));
+
+/** Creates the KubeFedConfig if there is none at the start, fills in its defaults, and reports an invalid one. */
 export function configController(installation: Installation): Controller {
   const { namespace, options } = installation;
   const metadata = { namespace, name: configName };
-  let hasExisted = false;
 
   async function defaultScope(ctx: BaseContext): Promise<string> {
     if (options.defaultScope) return options.defaultScope;
@@ -29,15 +32,11 @@ export function configController(installation: Installation): Controller {
   return defineController({
     name: 'kubefedconfig',
     for: installation.own(KubeFedConfig),
-    triggers: [
-      ({ wake }) => {
-        hasExisted = false;
-        wake(metadata);
-      },
-    ],
+    // If there is no KubeFedConfig, this makes `gone` run and create it.
+    triggers: [({ wake }) => wake(metadata)],
     async reconcile(config, ctx) {
       if (config.metadata.name !== configName) return;
-      hasExisted = true;
+      ctx.state(configHistory).hasExisted = true;
       const spec = withDefaults(options.config ?? config.spec);
       try {
         checkConfig(spec, config.spec);
@@ -50,7 +49,8 @@ export function configController(installation: Installation): Controller {
     },
     async gone({ name }, ctx) {
       if (name !== configName) return;
-      if (hasExisted) return ctx.log.warn('the KubeFedConfig is gone; its settings stay in force');
+      if (ctx.state(configHistory).hasExisted)
+        return ctx.log.warn('the KubeFedConfig is gone; its settings stay in force');
       const spec = withDefaults(options.config ?? { scope: await defaultScope(ctx) });
       await ctx.create(KubeFedConfig, { metadata, spec }, { owner: false });
     },

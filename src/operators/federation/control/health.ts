@@ -2,24 +2,29 @@ import { Secret } from '../../../api/core/v1.js';
 import {
   createClient,
   defineController,
+  defineState,
   type BaseContext,
   type Connection,
   type Controller,
 } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
+import { reportMember, timed } from '../metrics.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
-import { messageOf } from '../rules/errors.js';
-import { judge, type Probe } from '../rules/health.js';
+import { nextConditions, type Probe } from '../rules/health.js';
 import type { Installation } from './installation.js';
 import { readConnection } from './members.js';
-import { reportMember, timed } from './metrics.js';
 
 const warnings = { malformed: 'MalformedClusterConfig', offline: 'RetrievingClusterHealthFailed' };
 
+/**
+ * For each member that has been probed, how many probes in a row have disagreed with its conditions.
+ * It is kept in memory, because KubeFed's CRD would prune a count from the status.
+ */
+const contraryProbes = defineState('controller', () => new Map<string, number>());
+
 /** Probes each KubeFedCluster, and writes its status. */
 export function healthController(installation: Installation): Controller {
-  // Only in memory: a count in the status would be pruned by KubeFed's CRD.
-  const contrary = new Map<string, number>();
   return defineController({
     name: 'kubefedcluster',
     for: { ...installation.own(KubeFedCluster), wakeOn: 'generation' },
@@ -27,26 +32,27 @@ export function healthController(installation: Installation): Controller {
     // Members that hang each hold a worker until the probe times out.
     concurrency: 256,
     backoff: { first: 500, max: 10_000 },
-    triggers: [() => contrary.clear()],
     async reconcile(cluster, ctx) {
       const { name } = cluster.metadata;
       const { health } = (await installation.settings(ctx)) ?? {};
       if (!health) return;
       ctx.requeueAfter(health.period);
-      const probe = await examine(cluster, health.timeout, ctx);
+      const probe = await probeCluster(cluster, health.timeout, ctx);
       ctx.signal.throwIfAborted();
-      const verdict = judge(cluster, probe, contrary.get(name), health, new Date());
-      const { conditions } = verdict;
+      const contrary = ctx.state(contraryProbes);
+      const update = nextConditions(cluster, probe, contrary.get(name), health, new Date());
+      const { conditions } = update;
       const kubernetesVersion = probe.result === 'ready' ? probe.version : undefined;
       const stored = await ctx.status({ conditions, kubernetesVersion }, { conditions: 'replace' });
-      contrary.set(name, verdict.contrary);
+      contrary.set(name, update.contrary);
 
-      const isNews = verdict.contrary === 1 || stateOf(stored) !== stateOf(cluster);
-      if ('cause' in probe && isNews) ctx.event('Warning', warnings[probe.result], probe.cause);
+      const isNew = update.contrary === 1 || stateOf(stored) !== stateOf(cluster);
+      if ('cause' in probe && isNew) ctx.event('Warning', warnings[probe.result], probe.cause);
       const unready = conditions[0]?.type === 'Offline' ? 'offline' : 'notready';
       reportMember(ctx.metrics, name, isReady(stored) ? 'ready' : unready, contrary.size);
     },
     gone({ name }, ctx) {
+      const contrary = ctx.state(contraryProbes);
       contrary.delete(name);
       reportMember(ctx.metrics, name, undefined, contrary.size);
     },
@@ -57,18 +63,22 @@ function stateOf({ status }: KubeFedCluster): string | undefined {
   return status?.conditions?.[0]?.reason;
 }
 
-async function examine(cluster: KubeFedCluster, timeout: number, ctx: BaseContext): Promise<Probe> {
+async function probeCluster(
+  cluster: KubeFedCluster,
+  timeout: number,
+  ctx: BaseContext,
+): Promise<Probe> {
   let connection: Connection;
   try {
     connection = await timed(ctx.metrics, 'cluster_client_connection', () =>
       readConnection(cluster, ctx),
     );
   } catch (error) {
-    // A Secret that the host failed to give says nothing about the member.
+    // A failure to read the Secret from the host says nothing about the member's health.
     if (!(error instanceof MalformedError)) throw error;
     return { result: 'malformed', cause: error.message };
   }
-  // A connection of its own, since an unready member has none.
+  // The probe needs its own client, since the runtime has no connection to a member that is not ready.
   const client = createClient({ connection, log: ctx.log });
   const ask = async <T>(path: string): Promise<T> => {
     const late = new AbortController();

@@ -1,4 +1,4 @@
-import type { ClusterContext } from '../../../index.js';
+import { defineState, type BaseContext } from '../../../index.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from '../api/core.js';
 import { configName, defaultNamespace } from '../api/names.js';
 import { settingsOf, type Settings } from '../rules/config.js';
@@ -12,14 +12,16 @@ export interface FederationOptions {
   readonly defaultScope?: 'Cluster' | 'Namespaced';
 }
 
-/** One federation: its namespace, and the settings in force. */
+/** The settings of the last valid KubeFedConfig that any of the controllers read. */
+const lastValid = defineState('operator', (): { settings?: Settings } => ({}));
+
+/** The options of one federation. It never changes, so any number of runtimes can share it. */
 export class Installation {
   readonly namespace: string;
   readonly options: FederationOptions;
   /** The `uses` entry that {@link settings} needs. */
   readonly configUse;
   readonly #given: Settings | undefined;
-  #lastValid: Settings | undefined;
 
   constructor(options: FederationOptions) {
     this.options = options;
@@ -28,30 +30,26 @@ export class Installation {
     this.configUse = { ...this.own(KubeFedConfig), readOnly: true };
   }
 
-  /** For the start of a controller: the same operator may have run before, on another host. */
-  forgetSettings(): void {
-    this.#lastValid = undefined;
-  }
-
-  /** An entry for a kind that counts only in the host's system namespace. */
+  /** A `for` or `uses` entry that watches a kind only in the host's system namespace. */
   own<K>(kind: K): { kind: K; namespaces: string[]; clusters: 'hub' } {
     return { kind, namespaces: [this.namespace], clusters: 'hub' };
   }
 
   /**
-   * A tracked read. A KubeFedConfig that is deleted or spoiled changes nothing: falling back to the
-   * defaults could widen the scope, or turn adoption on.
+   * The settings in force, by a tracked read. If the KubeFedConfig is deleted or becomes invalid, the
+   * last valid settings stay: falling back to the defaults could widen the scope, or turn adoption on.
    */
-  async settings(ctx: Pick<ClusterContext, 'get'>): Promise<Settings | undefined> {
+  async settings(ctx: BaseContext): Promise<Settings | undefined> {
     if (this.#given) return this.#given;
     const config = await ctx.get(KubeFedConfig, { namespace: this.namespace, name: configName });
+    const last = ctx.state(lastValid);
     try {
       const read = config && settingsOf(config.spec);
-      // The scope is immutable, also where no webhook sees to that.
-      if (read) this.#lastValid = { ...read, isLimited: (this.#lastValid ?? read).isLimited };
+      // The scope is immutable, even where no webhook enforces that.
+      if (read) last.settings = { ...read, isLimited: (last.settings ?? read).isLimited };
     } catch {
-      // The configuration's own controller reports it.
+      // `configController` reports an invalid config.
     }
-    return this.#lastValid;
+    return last.settings;
   }
 }

@@ -1,9 +1,9 @@
 import { Secret } from '../../../api/core/v1.js';
 import type { ClusterContext, Connection } from '../../../index.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
+import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { connectionOf, isReady } from '../rules/cluster.js';
-import { messageOf } from '../rules/errors.js';
 import type { Installation } from './installation.js';
 
 /** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
@@ -20,12 +20,13 @@ export function kubeFedClusters(installation: Installation): ClusterProvider {
 
 /** The KubeFedClusters, without a wake-up for each probe. */
 export function clustersUse(installation: Installation) {
-  const essence = (cluster: KubeFedCluster): string =>
+  const relevantFields = (cluster: KubeFedCluster): string =>
     JSON.stringify([cluster.spec, cluster.metadata.labels, isReady(cluster)]);
   return {
     ...installation.own(KubeFedCluster),
     readOnly: true,
-    wakeOn: (before: KubeFedCluster, after: KubeFedCluster) => essence(before) !== essence(after),
+    wakeOn: (before: KubeFedCluster, after: KubeFedCluster) =>
+      relevantFields(before) !== relevantFields(after),
   };
 }
 

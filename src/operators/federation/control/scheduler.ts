@@ -8,11 +8,12 @@ import {
   type ClusterInfo,
   type Controller,
 } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
+import { copiesUse, limitUses, readCopy, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
-import { messageOf } from '../rules/errors.js';
 import { selected } from '../rules/placement.js';
 import {
   checkPreferences,
@@ -26,11 +27,10 @@ import {
 import type { Setup } from '../rules/setup.js';
 import type { Installation } from './installation.js';
 import { clustersUse } from './members.js';
-import { copiesUse, limitUses, readCopy, readLimit } from './reads.js';
 
 /** Pods are not watched, so a workload that is not all ready is looked at this often. */
-const recheckDelay = 10_000;
-const conflictDelay = 100;
+const recheckDelayMs = 10_000;
+const conflictDelayMs = 100;
 
 /** Writes the placement and the replica overrides that a ReplicaSchedulingPreference asks for. */
 export function scheduler(setup: Setup, installation: Installation): Controller {
@@ -73,7 +73,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       await ctx.update(type.federated, { ...object, spec: next }).catch((error: unknown) => {
         // The object's own controller writes its status, often at this very moment.
         if (!isConflict(error)) throw error;
-        ctx.requeueAfter(conflictDelay);
+        ctx.requeueAfter(conflictDelayMs);
       });
     },
   });
@@ -119,7 +119,7 @@ async function readLoad(
   if (!copy) return {};
   const replicas = copy.spec?.replicas ?? 0;
   if (replicas === (copy.status?.readyReplicas ?? 0)) return { current: replicas };
-  ctx.requeueAfter(recheckDelay);
+  ctx.requeueAfter(recheckDelayMs);
   const selection = { namespace: metadata.namespace, labels: copy.spec?.selector };
   return loadOf(replicas, await member.live.list(Pod, selection), new Date());
 }

@@ -1,14 +1,14 @@
 import { defineController, type Context, type Controller } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { FederatedTypeConfig } from '../api/core.js';
 import { namespacesTypeName, typeFinalizer } from '../api/names.js';
 import { schedulableKinds } from '../api/scheduling.js';
 import type { Settings } from '../rules/config.js';
-import { messageOf } from '../rules/errors.js';
 import { setupOf, type Setup } from '../rules/setup.js';
 import { syncController } from '../sync/controller.js';
-import { statusCollector } from './collector.js';
 import type { Installation } from './installation.js';
 import { scheduler } from './scheduler.js';
+import { statusCollector } from './status-collector.js';
 
 /** Keeps the controllers of each FederatedTypeConfig running. Stopping them touches no object. */
 export function typesController(installation: Installation): Controller {
@@ -20,10 +20,10 @@ export function typesController(installation: Installation): Controller {
     ctx: Context<FederatedTypeConfig>,
   ): Promise<Setup | undefined> {
     const fields = { 'spec.federatedType.kind': config.spec.federatedType.kind };
-    const rivals = await ctx.list(FederatedTypeConfig, { namespace, fields });
+    const sameKindConfigs = await ctx.list(FederatedTypeConfig, { namespace, fields });
     const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
     try {
-      return setupOf(config, { namespace, settings, namespaces, rivals });
+      return setupOf(config, { namespace, settings, namespaces, sameKindConfigs });
     } catch (error) {
       ctx.event('Warning', 'TypeNotRunning', messageOf(error));
       ctx.log.warn(messageOf(error));
@@ -39,8 +39,7 @@ export function typesController(installation: Installation): Controller {
       { ...installation.own(FederatedTypeConfig), wakeOn: ['generation', 'annotations'] },
     ],
     backoff: { max: 30_000 },
-    triggers: [() => installation.forgetSettings()],
-    // A run that starts nothing is what stops the controllers.
+    // `cleanup` calls no `ctx.start`, and that stops the type's controllers.
     finalizer: { name: typeFinalizer, cleanup() {} },
     async reconcile(config, ctx) {
       const settings = await installation.settings(ctx);

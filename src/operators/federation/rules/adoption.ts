@@ -3,16 +3,19 @@ import { managedLabel } from '../api/names.js';
 import type { Settings } from './config.js';
 import { codes } from './status.js';
 
+/** The status codes for an object in a member that may not be taken over. */
+export type AdoptionBlocker = typeof codes.exists | typeof codes.optedOut;
+
 export function isManaged(object: KubernetesObject | undefined): boolean {
   return object?.metadata.labels?.[managedLabel] === 'true';
 }
 
 /** Why a member's object must be left alone, if it must. The host's own Namespace is always adopted. */
-export function obstacleOf(
+export function adoptionBlockerOf(
   live: KubernetesObject,
   { adopts }: Settings,
   hostNamespaceUid: string | undefined,
-): typeof codes.exists | typeof codes.optedOut | undefined {
+): AdoptionBlocker | undefined {
   if (isManaged(live)) return undefined;
   if (!adopts && live.metadata.uid !== hostNamespaceUid) return codes.exists;
   return live.metadata.labels?.[managedLabel] === 'false' ? codes.optedOut : undefined;

@@ -1,7 +1,7 @@
 import { KubeloopError, type LabelQuery, type ObjectMeta } from '../../../index.js';
 import { parseYaml } from '../../../yaml.js';
-import { messageOf } from './errors.js';
-import { isRecord, type Json } from './json.js';
+import { isRecord, messageOf } from '../../shared.js';
+import type { Json } from './json.js';
 import { checkSelector } from './placement.js';
 
 /** An annotation that is `true` or `false`. */

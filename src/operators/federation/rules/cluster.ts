@@ -1,8 +1,8 @@
 import type { Secret } from '../../../api/core/v1.js';
 import { KubeloopError, type Connection } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import type { KubeFedCluster } from '../api/core.js';
-import { messageOf } from './errors.js';
-import { Faults, isSubdomain } from './faults.js';
+import { FieldErrors, isSubdomain } from './field-errors.js';
 
 const skippedChecks = { '*': 'all', SubjectName: 'name', ValidityPeriod: 'validity' } as const;
 
@@ -45,38 +45,43 @@ export function connectionOf(cluster: KubeFedCluster, secret: Secret | undefined
 }
 
 export function checkCluster({ metadata, spec }: KubeFedCluster): void {
-  const faults = new Faults();
+  const errors = new FieldErrors();
   const { apiEndpoint, secretRef, disabledTLSValidations: skipped = [], proxyURL } = spec;
-  if (faults.required('spec.apiEndpoint', apiEndpoint))
-    checkUrl(faults, 'spec.apiEndpoint', withScheme(apiEndpoint), ['http', 'https']);
-  if (proxyURL) checkUrl(faults, 'spec.proxyURL', proxyURL, ['http', 'https', 'socks5']);
-  if (faults.required('spec.secretRef.name', secretRef.name)) {
+  if (errors.required('spec.apiEndpoint', apiEndpoint))
+    checkUrl(errors, 'spec.apiEndpoint', withScheme(apiEndpoint), ['http', 'https']);
+  if (proxyURL) checkUrl(errors, 'spec.proxyURL', proxyURL, ['http', 'https', 'socks5']);
+  if (errors.required('spec.secretRef.name', secretRef.name)) {
     const { name } = secretRef;
-    faults.check(isSubdomain(name), 'spec.secretRef.name', name, 'must be a DNS subdomain');
+    errors.check(isSubdomain(name), 'spec.secretRef.name', name, 'must be a DNS subdomain');
   }
   const listPath = 'spec.disabledTLSValidations';
-  for (const name of skipped) faults.oneOf(listPath, name, Object.keys(skippedChecks));
-  faults.check(skipped.length < 2 || !skipped.includes('*'), listPath, skipped, '* must be alone');
-  faults.throwIfAny(`KubeFedCluster ${metadata.name}`);
+  for (const name of skipped) errors.oneOf(listPath, name, Object.keys(skippedChecks));
+  errors.check(skipped.length < 2 || !skipped.includes('*'), listPath, skipped, '* must be alone');
+  errors.throwIfAny(`KubeFedCluster ${metadata.name}`);
 }
 
 export function checkClusterStatus({ metadata, status }: KubeFedCluster): void {
-  const faults = new Faults();
+  const errors = new FieldErrors();
   for (const [index, condition] of (status?.conditions ?? []).entries()) {
     const path = `status.conditions[${index}]`;
-    faults.oneOf(`${path}.type`, condition.type, ['Ready', 'Offline', 'ConfigMalformed']);
-    faults.oneOf(`${path}.status`, condition.status, ['True', 'False', 'Unknown']);
-    faults.required(`${path}.lastProbeTime`, condition.lastProbeTime);
+    errors.oneOf(`${path}.type`, condition.type, ['Ready', 'Offline', 'ConfigMalformed']);
+    errors.oneOf(`${path}.status`, condition.status, ['True', 'False', 'Unknown']);
+    errors.required(`${path}.lastProbeTime`, condition.lastProbeTime);
   }
-  faults.throwIfAny(`KubeFedCluster ${metadata.name}`);
+  errors.throwIfAny(`KubeFedCluster ${metadata.name}`);
 }
 
 /** The URL is not quoted, as it may hold a password. */
-function checkUrl(faults: Faults, path: string, text: string, schemes: readonly string[]): void {
+function checkUrl(
+  errors: FieldErrors,
+  path: string,
+  text: string,
+  schemes: readonly string[],
+): void {
   const url = URL.canParse(text) ? new URL(text) : undefined;
   if (url?.hostname && url.port !== '0' && schemes.includes(url.protocol.slice(0, -1))) return;
   const rule = `must be a URL with the scheme ${schemes.join(' or ')}, a host, and any port from 1 to 65535`;
-  faults.add(path, `Invalid value: ${rule}`);
+  errors.add(path, `Invalid value: ${rule}`);
 }
 
 function withScheme(endpoint: string): string {

@@ -1,7 +1,7 @@
 import { parseDuration } from '../../../index.js';
 import type { KubeFedConfigSpec } from '../api/core.js';
 import { configName } from '../api/names.js';
-import { Faults, switches } from './faults.js';
+import { FieldErrors, switches } from './field-errors.js';
 import { at, byText } from './json.js';
 
 /** A KubeFedConfig that has been completed and checked. Durations are milliseconds. */
@@ -82,27 +82,27 @@ export function isComplete(spec: KubeFedConfigSpec): boolean {
 }
 
 export function checkConfig(spec: KubeFedConfigSpec, old?: KubeFedConfigSpec): void {
-  const faults = new Faults();
-  faults.oneOf('spec.scope', spec.scope, scopes);
-  if (old) faults.check(old.scope === spec.scope, 'spec.scope', spec.scope, 'field is immutable');
+  const errors = new FieldErrors();
+  errors.oneOf('spec.scope', spec.scope, scopes);
+  if (old) errors.check(old.scope === spec.scope, 'spec.scope', spec.scope, 'field is immutable');
   for (const [section, fields] of Object.entries(defaults)) {
     for (const [name, example] of Object.entries(fields)) {
       const [path, value] = [`spec.${section}.${name}`, at(spec, section, name)];
-      if (choices[name]) faults.oneOf(path, value as string | undefined, choices[name]);
-      else if (!faults.required(path, value)) continue;
+      if (choices[name]) errors.oneOf(path, value as string | undefined, choices[name]);
+      else if (!errors.required(path, value)) continue;
       else if (typeof example === 'number')
-        faults.check(Number(value) > 0, path, value, 'should be greater than 0');
-      else faults.check(millis(value) > 0, path, value, 'should be a duration greater than 0');
+        errors.check(Number(value) > 0, path, value, 'should be greater than 0');
+      else errors.check(millis(value) > 0, path, value, 'should be a duration greater than 0');
     }
   }
   const { leaseDuration, renewDeadline, retryPeriod } = spec.leaderElect ?? {};
-  faults.check(
+  errors.check(
     !(millis(leaseDuration) <= millis(renewDeadline)),
     'spec.leaderElect.leaseDuration',
     leaseDuration,
     'leaseDuration must be greater than renewDeadline',
   );
-  faults.check(
+  errors.check(
     !(millis(renewDeadline) <= 1.2 * millis(retryPeriod)),
     'spec.leaderElect.renewDeadline',
     renewDeadline,
@@ -111,12 +111,12 @@ export function checkConfig(spec: KubeFedConfigSpec, old?: KubeFedConfigSpec): v
   const seen = new Set<string>();
   for (const [index, { name, configuration }] of (spec.featureGates ?? []).entries()) {
     const path = `spec.featureGates[${index}]`;
-    faults.oneOf(`${path}.name`, name, Object.keys(defaultGates));
-    faults.oneOf(`${path}.configuration`, configuration, switches);
-    if (seen.has(name)) faults.add(`${path}.name`, `Duplicate value: "${name}"`);
+    errors.oneOf(`${path}.name`, name, Object.keys(defaultGates));
+    errors.oneOf(`${path}.configuration`, configuration, switches);
+    if (seen.has(name)) errors.add(`${path}.name`, `Duplicate value: "${name}"`);
     seen.add(name);
   }
-  faults.throwIfAny(`KubeFedConfig ${configName}`);
+  errors.throwIfAny(`KubeFedConfig ${configName}`);
 }
 
 /** Throws if the spec is invalid. */

@@ -1,6 +1,6 @@
 import { KubeloopError, type ClusterContext, type ObjectMeta } from '../../../index.js';
+import { isRecord } from '../../shared.js';
 import { deleteOptionAnnotation, orphanAnnotation } from '../api/names.js';
-import { isRecord } from './json.js';
 
 export type DeleteOptions = NonNullable<Parameters<ClusterContext['delete']>[2]>;
 

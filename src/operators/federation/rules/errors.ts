@@ -1,4 +1,5 @@
 import { KubeloopError } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 
 /** A failure with the code that a federated object's status shows for it. */
 export class PropagationError extends KubeloopError {
@@ -10,11 +11,7 @@ export class PropagationError extends KubeloopError {
   }
 }
 
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
-/** Gives a code to whatever the work throws. */
+/** Runs the work, and turns what it throws into a PropagationError with this code. */
 export function coded<T>(code: string, work: () => T): T {
   try {
     return work();

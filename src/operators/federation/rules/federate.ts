@@ -1,8 +1,9 @@
 import { KubeloopError, type KubernetesObject } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
+import { isRecord } from '../../shared.js';
 import { defaultFederatedApi } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
-import { at, copyOf, isRecord, without, type Json } from './json.js';
+import { at, copyOf, without, type Json } from './json.js';
 import { jobLabels } from './retention.js';
 
 type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
+import { isRecord } from '../../shared.js';
 import type { FederatedSpec } from '../api/federated.js';
-import { isRecord } from './json.js';
 
 export interface Hashes {
   readonly templateVersion: string;

@@ -8,20 +8,20 @@ export type Probe =
   | { readonly result: 'unhealthy' }
   | { readonly result: 'offline' | 'malformed'; readonly cause: string };
 
-interface Verdict {
+interface HealthUpdate {
   readonly conditions: ClusterCondition[];
   /** Probes in a row that have disagreed with the conditions. */
   readonly contrary: number;
 }
 
 /** The conditions after a probe. With no `contrary` count it is the first, and counts at once. */
-export function judge(
+export function nextConditions(
   cluster: KubeFedCluster,
   probe: Probe,
   contrary: number | undefined,
   thresholds: HealthSettings,
   now: Date,
-): Verdict {
+): HealthUpdate {
   const before = cluster.status?.conditions ?? [];
   const lastProbeTime = formatTime(now);
   const wasReady = isReady(cluster);
@@ -31,7 +31,7 @@ export function judge(
     return { conditions: before.map((it) => ({ ...it, lastProbeTime })), contrary: contrary + 1 };
   }
   const lastTransitionTime = (!flips && before[0]?.lastTransitionTime) || lastProbeTime;
-  const conditions = findingsOf(probe).map(([type, status, reason, message]) => ({
+  const conditions = conditionsFor(probe).map(([type, status, reason, message]) => ({
     type,
     status,
     reason,
@@ -42,9 +42,9 @@ export function judge(
   return { conditions, contrary: 0 };
 }
 
-type Finding = [type: string, status: 'True' | 'False', reason: string, message: string];
+type ConditionFields = [type: string, status: 'True' | 'False', reason: string, message: string];
 
-function findingsOf(probe: Probe): Finding[] {
+function conditionsFor(probe: Probe): ConditionFields[] {
   switch (probe.result) {
     case 'ready':
       return [['Ready', 'True', 'ClusterReady', '/healthz responded with ok']];

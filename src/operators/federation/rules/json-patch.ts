@@ -1,6 +1,7 @@
 import { KubeloopError } from '../../../index.js';
+import { isRecord } from '../../shared.js';
 import type { Override } from '../api/federated.js';
-import { at, copyOf, isRecord, put, stepsOf, type Json } from './json.js';
+import { at, copyOf, put, stepsOf, type Json } from './json.js';
 
 /**
  * Applies overrides in place, as loosely as KubeFed does, since existing objects rely on it:

@@ -1,10 +1,7 @@
 import { parseJson, stringifyJson } from '../../../index.js';
+import { isRecord } from '../../shared.js';
 
 export type Json = Record<string, unknown>;
-
-export function isRecord(value: unknown): value is Json {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** The value under a path of own fields. Keys such as `constructor` are ordinary in user data. */
 export function at(value: unknown, ...path: readonly string[]): unknown {

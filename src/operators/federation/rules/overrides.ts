@@ -1,8 +1,9 @@
 import { KubeloopError, matchesLabels, type LabelQuery, type ObjectMeta } from '../../../index.js';
+import { isRecord } from '../../shared.js';
 import type { ClusterOverrides, Override } from '../api/federated.js';
-import { additions } from '../api/names.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { fieldsOf, listIn, selectorOf } from './annotations.js';
-import { isRecord, without } from './json.js';
+import { without } from './json.js';
 import type { Member } from './placement.js';
 
 interface SelectorOverrides {
@@ -26,7 +27,7 @@ export function namedOverrides(
 }
 
 export function selectorOverrides(metadata: ObjectMeta): SelectorOverrides[] {
-  return listIn(metadata, additions.overrides, (item) => {
+  return listIn(metadata, kubeloopAnnotations.overrides, (item) => {
     const given = fieldsOf(item, 'clusterSelector', 'clusterOverrides');
     if (!Array.isArray(given.clusterOverrides))
       throw new KubeloopError('clusterOverrides must be a list');

@@ -23,7 +23,7 @@ export interface ReplicaPlan {
 }
 
 /** One cluster's part. Weights are 64-bit, so the sums are made in bigints. */
-interface Seat {
+interface Allocation {
   readonly name: string;
   readonly rank: number;
   readonly weight: bigint;
@@ -40,41 +40,48 @@ interface Seat {
 /** Divides replicas among clusters, with the same result as KubeFed. */
 export function planReplicas(input: ReplicaPlanInput): ReplicaPlan {
   const { totalReplicas, rebalance = false } = input.spec;
-  const seats = seatsOf(input);
+  const allocations = allocationsOf(input);
   let left = BigInt(totalReplicas);
-  for (const seat of seats) {
-    seat.replicas = least(seat.minimum, left, seat.capacity);
-    left -= seat.replicas;
+  for (const allocation of allocations) {
+    allocation.replicas = min(allocation.minimum, left, allocation.capacity);
+    left -= allocation.replicas;
   }
-  for (const seat of rebalance ? [] : seats) {
-    const kept = least(seat.current, seat.maximum, seat.capacity) - seat.replicas;
-    seat.credit = kept > 0n ? least(kept, left) : 0n;
-    seat.replicas += seat.credit;
-    left -= seat.credit;
+  for (const allocation of rebalance ? [] : allocations) {
+    const kept =
+      min(allocation.current, allocation.maximum, allocation.capacity) - allocation.replicas;
+    allocation.credit = kept > 0n ? min(kept, left) : 0n;
+    allocation.replicas += allocation.credit;
+    left -= allocation.credit;
   }
-  left = distribute(seats, left);
+  left = distribute(allocations, left);
 
-  const overflow = seats.flatMap(({ name, overflow: excess }) => {
-    const count = excess === undefined || rebalance ? excess : least(excess, left);
+  const overflow = allocations.flatMap(({ name, overflow: excess }) => {
+    const count = excess === undefined || rebalance ? excess : min(excess, left);
     return count ? [[name, Number(count)] as const] : [];
   });
   const plan = [
     ...input.clusters.map((name) => [name, 0] as const),
-    ...seats.map(({ name, replicas }) => [name, Number(replicas)] as const),
+    ...allocations.map(({ name, replicas }) => [name, Number(replicas)] as const),
   ];
   return { plan: Object.fromEntries(plan), overflow: Object.fromEntries(overflow) };
 }
 
-function seatsOf({ key, spec, clusters, current = {}, capacity = {} }: ReplicaPlanInput): Seat[] {
+function allocationsOf({
+  key,
+  spec,
+  clusters,
+  current = {},
+  capacity = {},
+}: ReplicaPlanInput): Allocation[] {
   const preferences = new Map<string, ClusterPreference>(Object.entries(spec.clusters ?? {}));
   if (preferences.size === 0) preferences.set('*', { weight: 1 });
   const known = (counts: Counts, name: string): bigint | undefined =>
     Object.hasOwn(counts, name) ? integer(counts[name]) : undefined;
   return [...new Set(clusters)]
-    .flatMap((name): Seat[] => {
+    .flatMap((name): Allocation[] => {
       const preference = preferences.get(name) ?? preferences.get('*');
       if (!preference) return [];
-      const seat = {
+      const allocation = {
         name,
         rank: fnv1(name + key),
         weight: integer(preference.weight) ?? 0n,
@@ -83,30 +90,30 @@ function seatsOf({ key, spec, clusters, current = {}, capacity = {} }: ReplicaPl
         capacity: known(capacity, name),
         current: known(current, name) ?? 0n,
       };
-      return [{ ...seat, replicas: 0n, credit: 0n }];
+      return [{ ...allocation, replicas: 0n, credit: 0n }];
     })
     .sort((a, b) => Number(b.weight - a.weight) || a.rank - b.rank || byText(a.name, b.name));
 }
 
 /** Hands out replicas by weight, in rounds. Gives how many found no place. */
-function distribute(all: readonly Seat[], replicas: bigint): bigint {
+function distribute(all: readonly Allocation[], replicas: bigint): bigint {
   let left = replicas;
-  let seats = all;
+  let allocations = all;
   for (let progress = true; progress && left > 0n;) {
     const pool = left;
-    const weights = seats.reduce((sum, { weight }) => sum + weight, 0n);
+    const weights = allocations.reduce((sum, { weight }) => sum + weight, 0n);
     if (weights <= 0n) break;
-    const shareOf = ({ weight }: Seat): bigint => (pool * weight + weights - 1n) / weights;
-    skipIdleRounds(seats, shareOf);
+    const shareOf = ({ weight }: Allocation): bigint => (pool * weight + weights - 1n) / weights;
+    skipIdleRounds(allocations, shareOf);
     progress = false;
-    seats = seats.filter((seat) => {
-      const before = seat.replicas;
-      const share = least(shareOf(seat), left);
-      const paid = least(share, seat.credit);
-      seat.credit -= paid;
-      const hasRoom = resize(seat, before + share - paid);
-      left -= seat.replicas - before;
-      progress ||= paid > 0n || seat.replicas > before;
+    allocations = allocations.filter((allocation) => {
+      const before = allocation.replicas;
+      const share = min(shareOf(allocation), left);
+      const paid = min(share, allocation.credit);
+      allocation.credit -= paid;
+      const hasRoom = resize(allocation, before + share - paid);
+      left -= allocation.replicas - before;
+      progress ||= paid > 0n || allocation.replicas > before;
       return hasRoom;
     });
   }
@@ -114,27 +121,36 @@ function distribute(all: readonly Seat[], replicas: bigint): bigint {
 }
 
 /** Rounds that credit pays for in full are all alike, and there may be millions of them. */
-function skipIdleRounds(seats: readonly Seat[], shareOf: (seat: Seat) => bigint): void {
-  if (seats.some(({ weight, replicas, maximum = replicas }) => weight < 0n || replicas > maximum))
+function skipIdleRounds(
+  allocations: readonly Allocation[],
+  shareOf: (allocation: Allocation) => bigint,
+): void {
+  if (
+    allocations.some(
+      ({ weight, replicas, maximum = replicas }) => weight < 0n || replicas > maximum,
+    )
+  )
     return;
-  const sharing = seats.filter((seat) => shareOf(seat) > 0n);
-  const rounds = sharing.map((seat) => seat.credit / shareOf(seat)).reduce((a, b) => least(a, b));
-  for (const seat of sharing) seat.credit -= rounds * shareOf(seat);
+  const sharing = allocations.filter((allocation) => shareOf(allocation) > 0n);
+  const rounds = sharing
+    .map((allocation) => allocation.credit / shareOf(allocation))
+    .reduce((a, b) => min(a, b));
+  for (const allocation of sharing) allocation.credit -= rounds * shareOf(allocation);
 }
 
 /** Gives whether all that was wanted fitted. */
-function resize(seat: Seat, wanted: bigint): boolean {
-  const allowed = least(wanted, seat.maximum);
-  seat.replicas = least(allowed, seat.capacity);
-  if (seat.replicas < allowed) seat.overflow = allowed - seat.replicas;
-  return seat.replicas === wanted;
+function resize(allocation: Allocation, wanted: bigint): boolean {
+  const allowed = min(wanted, allocation.maximum);
+  allocation.replicas = min(allowed, allocation.capacity);
+  if (allocation.replicas < allowed) allocation.overflow = allowed - allocation.replicas;
+  return allocation.replicas === wanted;
 }
 
 function integer(value: number | bigint | null | undefined): bigint | undefined {
   return value === undefined || value === null ? undefined : BigInt(value);
 }
 
-function least(first: bigint, ...limits: (bigint | undefined)[]): bigint {
+function min(first: bigint, ...limits: (bigint | undefined)[]): bigint {
   return limits.reduce<bigint>((low, it) => (it !== undefined && it < low ? it : low), first);
 }
 

@@ -1,5 +1,6 @@
 import { KubeloopError, type KubernetesObject } from '../../../index.js';
-import { at, copyOf, isRecord, put, stepsOf, type Json } from './json.js';
+import { isRecord } from '../../shared.js';
+import { at, copyOf, put, stepsOf, type Json } from './json.js';
 
 interface Retention {
   readonly retainReplicas?: boolean;
@@ -64,10 +65,10 @@ function retainService(wanted: Json, live: KubernetesObject): void {
   if (!Array.isArray(ports) || !Array.isArray(livePorts))
     throw new KubeloopError('cannot retain node ports: spec.ports is not a list');
   for (const port of ports.filter(isRecord)) {
-    const twin: unknown = livePorts.find((other) =>
+    const livePort: unknown = livePorts.find((other) =>
       ['name', 'protocol', 'port'].every((name) => at(other, name) === at(port, name)),
     );
-    keep(port, twin, '/nodePort');
+    keep(port, livePort, '/nodePort');
   }
 }
 
@@ -80,21 +81,21 @@ function keepUnlessStated(wanted: Json, live: unknown, ...pointers: string[]): v
 }
 
 function keep(wanted: Json, live: unknown, ...pointers: string[]): void {
-  for (const pointer of pointers) graft(wanted, live, stepsOf(pointer), pointer);
+  for (const pointer of pointers) copyPath(wanted, live, stepsOf(pointer), pointer);
 }
 
 /** Gives `wanted` with the live value at the path, or as it is where the member has none. */
-function graft(wanted: unknown, live: unknown, steps: string[], pointer: string): unknown {
+function copyPath(wanted: unknown, live: unknown, steps: string[], pointer: string): unknown {
   const [step, ...rest] = steps;
   if (live === undefined || live === null) return wanted;
   if (step === undefined) return copyOf(live);
   if (Array.isArray(live)) {
     if (!Array.isArray(wanted)) return wanted;
     return wanted.map((item: unknown, index) =>
-      step === '*' || step === String(index) ? graft(item, live[index], rest, pointer) : item,
+      step === '*' || step === String(index) ? copyPath(item, live[index], rest, pointer) : item,
     );
   }
-  const value = graft(at(wanted, step), at(live, step), rest, pointer);
+  const value = copyPath(at(wanted, step), at(live, step), rest, pointer);
   if (value === undefined) return wanted;
   const parent = wanted ?? {};
   if (!isRecord(parent))

@@ -1,5 +1,5 @@
 import { KubeloopError, matchesLabels, type LabelQuery, type ObjectMeta } from '../../../index.js';
-import { additions } from '../api/names.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { fieldsOf, listIn, selectorOf } from './annotations.js';
 import { at } from './json.js';
 import type { Member } from './placement.js';
@@ -20,7 +20,7 @@ export function stagesOf<M extends Member>(
   metadata: ObjectMeta,
   members: readonly M[],
 ): Stage<M>[] {
-  const rules = listIn(metadata, additions.stages, ruleOf);
+  const rules = listIn(metadata, kubeloopAnnotations.stages, ruleOf);
   const stages = [...rules, { name: 'rest' }].map(({ name }) => ({ name, members: [] as M[] }));
   for (const member of members) {
     const index = rules.findIndex(

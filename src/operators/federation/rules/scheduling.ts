@@ -1,12 +1,12 @@
 import type { Pod } from '../../../api/core/v1.js';
 import type { ClusterOverrides, FederatedSpec } from '../api/federated.js';
 import type { ReplicaPreferences } from '../api/scheduling.js';
-import { Faults } from './faults.js';
+import { FieldErrors } from './field-errors.js';
 import { byText } from './json.js';
 import { planReplicas } from './planner.js';
 
 const replicasPath = '/spec/replicas';
-const unschedulableAfter = 60_000;
+const unschedulableAfterMs = 60_000;
 
 export interface Load {
   readonly current?: number;
@@ -18,15 +18,15 @@ export interface Candidate extends Load {
 }
 
 export function checkPreferences(name: string, spec: ReplicaPreferences): void {
-  const faults = new Faults();
+  const errors = new FieldErrors();
   const check = (path: string, value: number | bigint): void =>
-    faults.check(value >= 0, path, value, 'must not be negative');
+    errors.check(value >= 0, path, value, 'must not be negative');
   check('spec.totalReplicas', spec.totalReplicas);
   for (const [cluster, preference] of Object.entries(spec.clusters ?? {})) {
     for (const field of ['minReplicas', 'maxReplicas', 'weight'] as const)
       check(`spec.clusters[${cluster}].${field}`, preference[field] ?? 0);
   }
-  faults.throwIfAny(`ReplicaSchedulingPreference ${name}`);
+  errors.throwIfAny(`ReplicaSchedulingPreference ${name}`);
 }
 
 /** What the Pods of a workload that asks for `replicas` say about their cluster. */
@@ -39,7 +39,7 @@ export function loadOf(replicas: number, pods: readonly Pod[], now: Date): Load 
   const stuck = pods.filter((pod) => {
     const { status, reason, lastTransitionTime = '' } = condition(pod, 'PodScheduled') ?? {};
     const age = now.getTime() - Date.parse(lastTransitionTime);
-    return status === 'False' && reason === 'Unschedulable' && !(age <= unschedulableAfter);
+    return status === 'False' && reason === 'Unschedulable' && !(age <= unschedulableAfterMs);
   });
   const capacity = stuck.length > 0 ? Math.max(replicas - stuck.length, 0) : undefined;
   return { current: running.length, capacity };

@@ -24,23 +24,23 @@ export interface Setup {
   readonly revision: string;
 }
 
-interface Surroundings {
+interface SetupInputs {
   readonly namespace: string;
   readonly settings: Settings;
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
   /** Those that may name the same federated kind. */
-  readonly rivals: readonly FederatedTypeConfig[];
+  readonly sameKindConfigs: readonly FederatedTypeConfig[];
 }
 
 /** Throws why the type cannot run. */
-export function setupOf(config: FederatedTypeConfig, around: Surroundings): Setup {
-  const { namespace, settings } = around;
+export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup {
+  const { namespace, settings } = inputs;
   const type = typeOf(config);
   const refuse = (cause: string): never => {
     throw new KubeloopError(`FederatedTypeConfig ${type.name} does not run: ${cause}`);
   };
-  const [first] = around.rivals
+  const [first] = inputs.sameKindConfigs
     .filter(({ spec }) => spec.federatedType.group === type.federated.group)
     .map(({ metadata }) => metadata)
     .sort((a, b) => byText(a.creationTimestamp, b.creationTimestamp));
@@ -61,7 +61,7 @@ export function setupOf(config: FederatedTypeConfig, around: Surroundings): Setu
     namespace,
     namespaces: settings.isLimited ? [namespace] : undefined,
     limitKind: isNamespaced
-      ? typeOf(around.namespaces ?? refuse(noNamespaces)).federated
+      ? typeOf(inputs.namespaces ?? refuse(noNamespaces)).federated
       : undefined,
     syncs,
     schedules: settings.schedules && type.propagates,

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatTime } from '../../../status.js';
+import { isRecord } from '../../shared.js';
 import type { ClusterEntry, FederatedObject, FederatedStatus } from '../api/federated.js';
-import { byText, copyOf, isRecord } from './json.js';
+import { byText, copyOf } from './json.js';
 
 export const codes = {
   notReady: 'ClusterNotReady',

@@ -5,12 +5,12 @@ import {
   type Resource,
   type UnknownObject,
 } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import type { FederatedServiceStatus, FederatedTypeConfig, TypeReference } from '../api/core.js';
 import { isNamespaceKind, typeNameOf, type FederatedObject } from '../api/federated.js';
-import { additions } from '../api/names.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { flagIn } from './annotations.js';
-import { messageOf } from './errors.js';
-import { Faults, isSubdomain, switches } from './faults.js';
+import { FieldErrors, isSubdomain, switches } from './field-errors.js';
 
 /** A FederatedTypeConfig that has been checked. */
 export interface FederatedType {
@@ -43,77 +43,77 @@ export function typeOf(config: Config): FederatedType {
     propagates: spec.propagation === 'Enabled',
     collectsStatus: spec.statusCollection === 'Enabled',
     retainFields: retainedFields(metadata),
-    propagateAnnotations: flagIn(metadata, additions.propagateAnnotations) ?? false,
-    followHost: flagIn(metadata, additions.followHost) ?? false,
+    propagateAnnotations: flagIn(metadata, kubeloopAnnotations.propagateAnnotations) ?? false,
+    followHost: flagIn(metadata, kubeloopAnnotations.followHost) ?? false,
   };
 }
 
 export function checkTypeConfig({ metadata, spec }: Config): void {
-  const faults = new Faults();
+  const errors = new FieldErrors();
   const { targetType, federatedType, statusType } = spec;
   const name = typeNameOf({ group: targetType.group, plural: targetType.pluralName });
-  faults.check(metadata.name === name, 'metadata.name', metadata.name, `must be "${name}"`);
-  checkReference(faults, 'spec.targetType', targetType, { isCustom: false });
-  checkReference(faults, 'spec.federatedType', federatedType, { isCustom: true });
-  if (statusType) checkReference(faults, 'spec.statusType', statusType, { isCustom: true });
+  errors.check(metadata.name === name, 'metadata.name', metadata.name, `must be "${name}"`);
+  checkReference(errors, 'spec.targetType', targetType, { isCustom: false });
+  checkReference(errors, 'spec.federatedType', federatedType, { isCustom: true });
+  if (statusType) checkReference(errors, 'spec.statusType', statusType, { isCustom: true });
   const scope = isNamespaceKind(targetType) ? 'Namespaced' : targetType.scope;
   const given = federatedType.scope;
-  faults.check(given === scope, 'spec.federatedType.scope', given, `must be ${scope}`);
-  faults.oneOf('spec.propagation', spec.propagation, switches);
+  errors.check(given === scope, 'spec.federatedType.scope', given, `must be ${scope}`);
+  errors.oneOf('spec.propagation', spec.propagation, switches);
   if (spec.statusCollection !== undefined)
-    faults.oneOf('spec.statusCollection', spec.statusCollection, switches);
-  checkAnnotations(faults, metadata);
-  faults.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
+    errors.oneOf('spec.statusCollection', spec.statusCollection, switches);
+  checkAnnotations(errors, metadata);
+  errors.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
 }
 
 export function checkTypeStatus({ metadata, status }: Config): void {
-  const faults = new Faults();
+  const errors = new FieldErrors();
   for (const field of ['propagationController', 'statusController'] as const) {
     if (status?.[field] !== undefined)
-      faults.oneOf(`status.${field}`, status[field], ['Running', 'NotRunning']);
+      errors.oneOf(`status.${field}`, status[field], ['Running', 'NotRunning']);
   }
-  faults.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
+  errors.throwIfAny(`FederatedTypeConfig ${metadata.name}`);
 }
 
 function checkReference(
-  faults: Faults,
+  errors: FieldErrors,
   path: string,
   { group = '', version, kind, pluralName, scope }: TypeReference,
   { isCustom }: { isCustom: boolean },
 ): void {
-  if (group || (isCustom && faults.required(`${path}.group`, group))) {
+  if (group || (isCustom && errors.required(`${path}.group`, group))) {
     const holds = isSubdomain(group) && (!isCustom || group.includes('.'));
     const rule = `must be a DNS subdomain${isCustom ? ' with at least one dot' : ''}`;
-    faults.check(holds, `${path}.group`, group, rule);
+    errors.check(holds, `${path}.group`, group, rule);
   }
   for (const [name, value] of Object.entries({ version, kind, pluralName })) {
-    if (!faults.required(`${path}.${name}`, value)) continue;
+    if (!errors.required(`${path}.${name}`, value)) continue;
     const label = new RegExp('^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$', name === 'kind' ? 'i' : '');
-    faults.check(label.test(value), `${path}.${name}`, value, 'must be a DNS-1035 label');
+    errors.check(label.test(value), `${path}.${name}`, value, 'must be a DNS-1035 label');
   }
-  faults.oneOf(`${path}.scope`, scope, ['Cluster', 'Namespaced']);
+  errors.oneOf(`${path}.scope`, scope, ['Cluster', 'Namespaced']);
 }
 
-function checkAnnotations(faults: Faults, metadata: ObjectMeta): void {
+function checkAnnotations(errors: FieldErrors, metadata: ObjectMeta): void {
   for (const pointer of retainedFields(metadata)) {
-    faults.check(
+    errors.check(
       /^\/(?!(apiVersion|kind|metadata(\/labels)?)?$)/.test(pointer),
-      `metadata.annotations[${additions.retainFields}]`,
+      `metadata.annotations[${kubeloopAnnotations.retainFields}]`,
       pointer,
       'must be the JSON pointer of one field, such as /spec/paused',
     );
   }
-  for (const name of [additions.propagateAnnotations, additions.followHost]) {
+  for (const name of [kubeloopAnnotations.propagateAnnotations, kubeloopAnnotations.followHost]) {
     try {
       flagIn(metadata, name);
     } catch (error) {
-      faults.add('metadata.annotations', messageOf(error));
+      errors.add('metadata.annotations', messageOf(error));
     }
   }
 }
 
 function retainedFields({ annotations }: ObjectMeta): string[] {
-  return annotations?.[additions.retainFields]?.split(/[\s,]+/).filter(Boolean) ?? [];
+  return annotations?.[kubeloopAnnotations.retainFields]?.split(/[\s,]+/).filter(Boolean) ?? [];
 }
 
 function kindOf<T extends KubernetesObject>(reference: TypeReference): Resource<T> {

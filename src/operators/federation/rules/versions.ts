@@ -5,7 +5,7 @@ import type { Manifest } from '../../../yaml.js';
 import type { VersionStatus } from '../api/core.js';
 import type { Hashes } from './hashes.js';
 import { byText } from './json.js';
-import { contentOf, hasSameMetadata } from './recipe.js';
+import { contentOf, hasSameMetadata } from './object-builder.js';
 
 /** The version of a cluster that may hold a copy, and has not been given the present change. */
 export const unknownVersion = '';

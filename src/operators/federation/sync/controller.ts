@@ -1,26 +1,40 @@
+// The sync controller of one federated type. A run for a federated object:
+//
+// 1. reads what the host knows: the members, the placement and the recorded versions (`host-state.ts`);
+// 2. creates or updates the copy in each placed member, a rollout stage at a time, and removes it
+//    from the other members (`propagate.ts`, `sync-member.ts`);
+// 3. records the copies' versions in a PropagatedVersion, and then writes the status.
+//
+// It guarantees:
+// - A member's failure becomes that member's status code, and does not stop the others. Only a later
+//   rollout stage waits for it.
+// - A copy is deleted only while it has the managed label, and only when its federated object is
+//   being deleted or a live read of the host confirms that the member is not placed.
+// - A copy whose federated object is missing loses the label, and stays (`removal.ts`).
+//
+// A member that hangs holds the run until the request times out or the object changes again
+// (`supersession.ts`). Something in a member that undoes each write is answered at a limited rate
+// (`repair-pacer.ts`).
+
 import { Namespace } from '../../../api/core/v1.js';
 import { defineController, type Controller } from '../../../index.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { syncFinalizer } from '../api/names.js';
-import { timed } from '../control/metrics.js';
-import { copiesUse, limitUses } from '../control/reads.js';
+import { timed } from '../metrics.js';
+import { copiesUse, limitUses } from '../reads.js';
 import { isPropagated, type Setup } from '../rules/setup.js';
-import { Lanes } from './lanes.js';
 import { propagate } from './propagate.js';
 import { deleteCopies, releaseCopies } from './removal.js';
-import { RepairPacer } from './repair-pacer.js';
 import { recorderOf } from './report.js';
-import { keyOf, type Sync } from './sync.js';
 import { versionKindOf } from './version-record.js';
 
-/** A member that stops answering holds a worker for each changed object, until it is found out. */
-const leastWorkers = 256;
+/** A member that stops answering holds a worker for each changed object, until it is marked unreachable. */
+const minWorkers = 256;
 
 /** Keeps the members' copies of one type's federated objects as they should be. */
 export function syncController(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
   const isNamespaces = isNamespaceKind(type.target);
-  const sync: Sync = { ...setup, pacer: new RepairPacer(), lanes: new Lanes(), causes: new Map() };
   const namespaceUse = isNamespaces ? { clusters: 'hub' as const } : copiesUse(setup);
   return defineController({
     name: `sync-${type.name}`,
@@ -32,7 +46,7 @@ export function syncController(setup: Setup): Controller {
       ...limitUses(setup),
       ...(settings.isLimited ? [] : [{ ...namespaceUse, kind: Namespace, readOnly: true }]),
     ],
-    // Reads wake the objects that exist. This finds the copies whose object does not.
+    // A run's reads already wake its object. This watch finds the copies that have no federated object.
     watches: [
       {
         ...copiesUse(setup),
@@ -42,19 +56,19 @@ export function syncController(setup: Setup): Controller {
         ],
       },
     ],
-    concurrency: Math.max(settings.syncWorkers, leastWorkers),
+    concurrency: Math.max(settings.syncWorkers, minWorkers),
     backoff: { first: 250, max: 60_000 },
     finalizer: {
       name: syncFinalizer,
       needed: ({ metadata }) => isPropagated(setup, metadata),
       async cleanup(object, ctx) {
-        if (isPropagated(setup, object.metadata)) await deleteCopies(sync, object, ctx);
+        if (isPropagated(setup, object.metadata)) await deleteCopies(setup, object, ctx);
       },
     },
     async reconcile(object, ctx) {
       const { namespace, name } = object.metadata;
       if (isPropagated(setup, object.metadata)) {
-        const work = (): Promise<void> => propagate(sync, object, ctx);
+        const work = (): Promise<void> => propagate(setup, object, ctx);
         await timed(ctx.metrics, 'reconcile_federated_resources', work);
       } else if (name !== namespace) {
         const message = `It is ignored: a ${object.kind} must be named like its namespace, ${namespace}`;
@@ -62,8 +76,7 @@ export function syncController(setup: Setup): Controller {
       }
     },
     async gone(key, ctx) {
-      sync.causes.delete(keyOf(key));
-      if (isPropagated(setup, key)) await releaseCopies(sync, key, ctx);
+      if (isPropagated(setup, key)) await releaseCopies(setup, key, ctx);
     },
   });
 }

@@ -1,82 +1,98 @@
 import type { Context } from '../../../index.js';
 import { computeStatus } from '../../../status.js';
+import { isRecord, messageOf } from '../../shared.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
-import { coded, messageOf, PropagationError } from '../rules/errors.js';
-import { isRecord } from '../rules/json.js';
-import { recipeOf } from '../rules/recipe.js';
+import { coded, PropagationError } from '../rules/errors.js';
+import { builderOf } from '../rules/object-builder.js';
 import { stagesOf } from '../rules/rollout.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, nextStatus, reasonOf } from '../rules/status.js';
 import { versionStatus } from '../rules/versions.js';
+import { askIfUnplaced, isUsable, readHostState, type HostState } from './host-state.js';
 import { recorderOf, reportDropped, reportOutcomes } from './report.js';
 import { untilSuperseded } from './supersession.js';
-import { askIfUnplaced, isUsable, survey, type Survey } from './survey.js';
-import type { Sync } from './sync.js';
+import {
+  failedOutcome,
+  removeFromMember,
+  syncMember,
+  type Outcome,
+  type RolloutHold,
+  type SyncRun,
+} from './sync-member.js';
 import { writeRecord } from './version-record.js';
-import { deliver, failed, withdraw, type Hold, type Outcome, type Pass } from './visit.js';
 
 type Ctx = Context<FederatedObject>;
 
 /** One sync of a federated object: the members, then the versions, then the status. */
-export async function propagate(setup: Sync, object: FederatedObject, ctx: Ctx): Promise<void> {
+export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx): Promise<void> {
   const { type } = setup;
   const record = recorderOf(type, ctx);
-  let known: Survey;
+  let hostState: HostState;
   try {
-    known = await survey(setup, object, ctx);
+    hostState = await readHostState(setup, object, ctx);
   } catch (error) {
     if (!(error instanceof PropagationError)) throw error;
     if (await writeStatus(object, error.code, [], ctx))
       record('Warning', error.code, error.message);
     return;
   }
-  const { sites, limit, hostNamespace } = known;
+  const { members, limit, hostNamespace } = hostState;
   if (isNamespaceKind(type.target) && !hostNamespace) return;
 
-  const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (wait) => {
-    const pass = {
+  const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
+    const run = {
       setup,
       object,
       ctx,
-      ...wait,
+      ...supersession,
       isUnplaced: askIfUnplaced(setup, object, ctx),
       hostNamespaceUid: hostNamespace?.metadata.uid,
     };
-    const leaving = sites.filter(({ isPlaced }) => !isPlaced).map((site) => withdraw(pass, site));
-    return (await Promise.all([rollOut(pass, known), ...leaving])).flat();
+    const leaving = members
+      .filter(({ isPlaced }) => !isPlaced)
+      .map((member) => removeFromMember(run, member));
+    return (await Promise.all([rollOut(run, hostState), ...leaving])).flat();
   });
   ctx.signal.throwIfAborted();
-  reportOutcomes(setup, object, outcomes, record);
+  reportOutcomes(type, object, outcomes, ctx);
 
   const versions = new Map(
-    outcomes.flatMap(({ site, version }) => (version === undefined ? [] : [[site.name, version]])),
+    outcomes.flatMap(({ member, version }) =>
+      version === undefined ? [] : [[member.name, version]],
+    ),
   );
   const entries = outcomes.flatMap((outcome) => entryOf(setup, outcome));
   const reason = limit === 'nowhere' ? 'NamespaceNotFederated' : reasonOf(entries);
   try {
-    await writeRecord(ctx, type, object, known.record, versionStatus(known.hashes, versions));
+    await writeRecord(
+      ctx,
+      type,
+      object,
+      hostState.record,
+      versionStatus(hostState.hashes, versions),
+    );
   } finally {
     await writeStatus(object, reason, entries, ctx);
   }
 }
 
-/** Visits the placed members, a stage at a time. Without stages, all are in one. */
-async function rollOut(pass: Pass, { sites, hostNamespace }: Survey): Promise<Outcome[]> {
-  const { setup, object, ctx } = pass;
-  const placed = sites.filter(({ isPlaced }) => isPlaced);
-  let recipe, stages;
+/** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
+async function rollOut(run: SyncRun, { members, hostNamespace }: HostState): Promise<Outcome[]> {
+  const { setup, object, ctx } = run;
+  const placed = members.filter(({ isPlaced }) => isPlaced);
+  let builder, stages;
   try {
-    recipe = recipeOf(setup.type, object, hostNamespace);
+    builder = builderOf(setup.type, object, hostNamespace);
     stages = coded('ComputeResourceFailed', () => stagesOf(object.metadata, placed));
   } catch (error) {
-    return placed.map((site) => failed(site, error));
+    return placed.map((member) => failedOutcome(member, error));
   }
-  reportDropped(object, recipe, recorderOf(setup.type, ctx));
+  reportDropped(object, builder, recorderOf(setup.type, ctx));
   const outcomes: Outcome[] = [];
-  let hold: Hold | undefined;
+  let hold: RolloutHold | undefined;
   for (const stage of stages) {
     const results = await Promise.all(
-      stage.members.map((site) => deliver(pass, site, recipe, hold)),
+      stage.members.map((member) => syncMember(run, member, builder, hold)),
     );
     outcomes.push(...results);
     if (stage === stages.at(-1)) break;
@@ -86,10 +102,10 @@ async function rollOut(pass: Pass, { sites, hostNamespace }: Survey): Promise<Ou
   return outcomes;
 }
 
-/** What keeps later stages back, unless this copy is in sync and Current. */
-function holdAfter(stage: string, { site, code, copy }: Outcome): Hold | undefined {
-  const where = `stage ${stage}, cluster "${site.name}"`;
-  const waiting = (cause: string): Hold => ({
+/** Why this member holds back later stages, or `undefined` if its copy is in sync and Current. */
+function holdAfter(stage: string, { member, code, copy }: Outcome): RolloutHold | undefined {
+  const where = `stage ${stage}, cluster "${member.name}"`;
+  const waiting = (cause: string): RolloutHold => ({
     code: codes.waiting,
     message: `The rollout waits for ${where}: ${cause}`,
   });
@@ -104,15 +120,16 @@ function holdAfter(stage: string, { site, code, copy }: Outcome): Hold | undefin
   }
 }
 
-function entryOf({ collects }: Setup, { site, code, copy }: Outcome): ClusterEntry[] {
-  if (!site.isPlaced && !code) return [];
-  const isUnread = site.state === 'connecting' || (isUsable(site) && code && !copy);
-  const remote = isUnread ? site.entry?.remoteStatus : copy?.status;
+function entryOf({ collects }: Setup, { member, code, copy }: Outcome): ClusterEntry[] {
+  if (!member.isPlaced && !code) return [];
+  // A copy that this run could not read keeps the remote status that was last collected.
+  const isUnread = member.state === 'connecting' || (isUsable(member) && code && !copy);
+  const remote = isUnread ? member.entry?.remoteStatus : copy?.status;
   const remoteStatus = collects === 'raw' && isRecord(remote) ? remote : undefined;
-  return [{ name: site.name, status: code, remoteStatus }];
+  return [{ name: member.name, status: code, remoteStatus }];
 }
 
-/** Gives whether it was news. */
+/** Returns whether the status changed. */
 async function writeStatus(
   object: FederatedObject,
   reason: string | undefined,

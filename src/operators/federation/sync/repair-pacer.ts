@@ -1,25 +1,37 @@
-const interval = 10_000;
+import { defineState, type BaseContext } from '../../../index.js';
+
+const intervalMs = 10_000;
 const burst = 5;
 
 /**
- * Something in a member may undo each repair at once. Then a copy gets a few repairs without
- * delay, and after that one in ten seconds.
+ * A token bucket for each copy. Something in a member may undo each repair at once, so a copy gets
+ * five repairs without delay, and after that one in ten seconds.
  */
 export class RepairPacer {
-  /** When each copy has its whole allowance again, the least recently repaired first. */
-  readonly #restedAt = new Map<string, number>();
+  /** When each copy's bucket is full again. The least recently repaired copy is first. */
+  readonly #fullAt = new Map<string, number>();
 
-  /** Takes a turn and gives 0, or gives the milliseconds until there is one. */
+  /** Takes a token and returns 0, or returns the milliseconds until there is one. */
   delay(copy: string, now = performance.now()): number {
-    for (const [other, time] of this.#restedAt) {
+    for (const [other, time] of this.#fullAt) {
       if (time > now) break;
-      this.#restedAt.delete(other);
+      this.#fullAt.delete(other);
     }
-    const restedAt = Math.max(this.#restedAt.get(copy) ?? now, now) + interval;
-    const wait = restedAt - now - burst * interval;
+    const fullAt = Math.max(this.#fullAt.get(copy) ?? now, now) + intervalMs;
+    const wait = fullAt - now - burst * intervalMs;
     if (wait > 0) return wait;
-    this.#restedAt.delete(copy);
-    this.#restedAt.set(copy, restedAt);
+    this.#fullAt.delete(copy);
+    this.#fullAt.set(copy, fullAt);
     return 0;
   }
+}
+
+// Object state would not do: it is dropped after each `gone`, and copies with no object are paced too.
+const repairPacer = defineState('controller', () => new RepairPacer());
+
+/** Whether a write that undoes a member's change comes too soon. If so, the key is requeued for later. */
+export function mustDelayRepair(ctx: BaseContext, copy: string): boolean {
+  const delay = ctx.state(repairPacer).delay(copy);
+  if (delay > 0) ctx.requeueAfter(delay);
+  return delay > 0;
 }

@@ -1,22 +1,25 @@
-import type { BaseContext } from '../../../index.js';
+import { defineState, type BaseContext } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
-import { additions } from '../api/names.js';
-import type { Recipe } from '../rules/recipe.js';
+import { kubeloopAnnotations } from '../api/names.js';
+import type { ObjectBuilder } from '../rules/object-builder.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
-import { actions, type Action } from './copy.js';
-import { keyOf, type Sync } from './sync.js';
-import type { Outcome } from './visit.js';
+import { actions, type Action } from './member-object.js';
+import type { Outcome } from './sync-member.js';
+
+/** The messages of an object's failures in its last run. Its status can hold only their codes. */
+const lastFailures = defineState('object', () => ({ messages: [] as (string | undefined)[] }));
 
 type Recorder = (type: 'Normal' | 'Warning', reason: string, message: string) => void;
 
-const doings: Readonly<Record<Action, string>> = {
+const pastTense: Readonly<Record<Action, string>> = {
   create: 'Created',
   update: 'Updated',
   delete: 'Deleted',
   unlabel: 'Removed the managed label from',
 };
 
+/** Status codes that are also the reason of their Event. */
 const ownReasons = [codes.notReady, codes.waiting, codes.halted, 'CachedRetrievalFailed'];
 
 export function recorderOf({ federated }: FederatedType, ctx: BaseContext): Recorder {
@@ -24,64 +27,65 @@ export function recorderOf({ federated }: FederatedType, ctx: BaseContext): Reco
   return (type, reason, message) => ctx.event({ type, reason, message, component });
 }
 
-function inClusters(outcomes: readonly Pick<Outcome, 'site'>[]): string {
-  const names = outcomes.map(({ site }) => `"${site.name}"`);
+function inClusters(outcomes: readonly Pick<Outcome, 'member'>[]): string {
+  const names = outcomes.map(({ member }) => `"${member.name}"`);
   return `in cluster${names.length > 1 ? 's' : ''} ${names.join(', ')}`;
 }
 
-/** One Event for each kind of write, however many members got it, and one for each new fault. */
+/** Records one Event for each kind of write, however many members got it, and one for each new failure. */
 export function reportOutcomes(
-  { type: { target }, causes }: Sync,
+  type: FederatedType,
   object: FederatedObject,
   outcomes: readonly Outcome[],
-  record: Recorder,
+  ctx: BaseContext,
 ): void {
-  const subject = `${target.kind} ${object.metadata.name}`;
-  const say = (type: 'Normal' | 'Warning', reason: string, verb: string, some: Outcome[]): void => {
-    if (some.length > 0) record(type, reason, `${verb} ${subject} ${inClusters(some)}`);
+  const record = recorderOf(type, ctx);
+  const subject = `${type.target.kind} ${object.metadata.name}`;
+  const recordFor = (
+    severity: 'Normal' | 'Warning',
+    reason: string,
+    verb: string,
+    some: Outcome[],
+  ): void => {
+    if (some.length > 0) record(severity, reason, `${verb} ${subject} ${inClusters(some)}`);
   };
   for (const action of Object.keys(actions) as Action[]) {
     const written = outcomes.filter(({ done }) => done.includes(action));
-    say('Normal', actions[action].reason, doings[action], written);
+    recordFor('Normal', actions[action].reason, pastTense[action], written);
   }
   const adopted = outcomes.filter(({ isAdopted }) => isAdopted);
-  say('Warning', 'CreateInClusterFailed', 'Adopted the existing', adopted);
+  recordFor('Warning', 'CreateInClusterFailed', 'Adopted the existing', adopted);
 
-  const key = keyOf(object.metadata);
+  const last = ctx.state(lastFailures);
   const failures = outcomes.filter(({ code }) => code?.endsWith('Failed'));
-  const newCauses = failures.filter(({ message }) => !causes.get(key)?.includes(message));
-  if (failures.length === 0) causes.delete(key);
-  else
-    causes.set(
-      key,
-      failures.map(({ message }) => message),
-    );
-  const news = outcomes.filter(
-    (it) => it.code !== it.site.entry?.status || isChanged(object) || newCauses.includes(it),
+  const newCauses = failures.filter(({ message }) => !last.messages.includes(message));
+  last.messages = failures.map(({ message }) => message);
+  const changed = outcomes.filter(
+    (it) => it.code !== it.member.entry?.status || isChanged(object) || newCauses.includes(it),
   );
-  const removing = news.filter(({ code }) => code === codes.removing);
-  say('Normal', 'WaitForRemovalInCluster', 'Waiting for the removal of', removing);
-  const said = new Set<string>();
-  for (const { code, message, site } of news) {
-    if (!code || !message || said.has(message)) continue;
-    said.add(message);
+  const removing = changed.filter(({ code }) => code === codes.removing);
+  recordFor('Normal', 'WaitForRemovalInCluster', 'Waiting for the removal of', removing);
+  const reported = new Set<string>();
+  for (const { code, message, member } of changed) {
+    if (!code || !message || reported.has(message)) continue;
+    reported.add(message);
     const isRollout = code === codes.waiting || code === codes.halted;
     const text =
-      isRollout || message.includes(`"${site.name}"`)
+      isRollout || message.includes(`"${member.name}"`)
         ? message
-        : `Cluster "${site.name}": ${message}`;
-    record(code === codes.waiting ? 'Normal' : 'Warning', eventReasonOf(code, site), text);
+        : `Cluster "${member.name}": ${message}`;
+    record(code === codes.waiting ? 'Normal' : 'Warning', eventReasonOf(code, member), text);
   }
 }
 
 export function reportDropped(
   object: FederatedObject,
-  { dropped }: Recipe,
+  { dropped }: ObjectBuilder,
   record: Recorder,
 ): void {
   if (!isChanged(object)) return;
   if (dropped.includes('annotations')) {
-    const message = `The template's annotations are not propagated; to change that, annotate this object with ${additions.propagateAnnotations}=true`;
+    const message = `The template's annotations are not propagated; to change that, annotate this object with ${kubeloopAnnotations.propagateAnnotations}=true`;
     record('Warning', 'AnnotationsNotSupported', message);
   }
   if (dropped.includes('finalizers'))
@@ -93,7 +97,7 @@ function isChanged({ metadata, status }: FederatedObject): boolean {
 }
 
 /** KubeFed reports a fault in building or adopting as a failure of the write that it prevented. */
-function eventReasonOf(code: string, { version }: Outcome['site']): string {
+function eventReasonOf(code: string, { version }: Outcome['member']): string {
   if (code.endsWith('TimedOut')) return 'OperationTimeoutError';
   if (ownReasons.includes(code)) return code;
   const prevented = version === undefined ? actions.create : actions.update;

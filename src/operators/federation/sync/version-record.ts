@@ -15,20 +15,21 @@ export function versionKindOf({ federated }: FederatedType): Resource<Propagated
   return federated.scope === 'Cluster' ? ClusterPropagatedVersion : PropagatedVersion;
 }
 
+/** Uses KubeFed's name, unless a kind of the same name in another group already owns that record. */
 export async function readRecord(
   host: ClusterContext,
   type: FederatedType,
   object: FederatedObject,
 ): Promise<VersionRecord> {
-  const [name, spare] = versionNames(type.target, object.metadata.name);
+  const [name, fallback] = versionNames(type.target, object.metadata.name);
   const stored = await host.get(versionKindOf(type), name);
   const [owner] = stored?.metadata.ownerReferences ?? [];
-  const isOthers =
+  const isOwnedByOtherKind =
     owner &&
     !(owner.kind === object.kind && owner.apiVersion.startsWith(`${type.federated.group}/`));
-  if (stored && !isOthers) return { name, stored };
-  const second = await host.get(versionKindOf(type), spare);
-  return second || isOthers ? { name: spare, stored: second } : { name, stored };
+  if (stored && !isOwnedByOtherKind) return { name, stored };
+  const second = await host.get(versionKindOf(type), fallback);
+  return second || isOwnedByOtherKind ? { name: fallback, stored: second } : { name, stored };
 }
 
 export async function writeRecord(

@@ -10,7 +10,7 @@ export function isSubdomain(text: string): boolean {
 }
 
 /** Collects what is wrong with an object, in the words that the API server uses for fields. */
-export class Faults {
+export class FieldErrors {
   readonly #found: string[] = [];
 
   add(path: string, fault: string): void {

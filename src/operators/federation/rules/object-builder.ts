@@ -6,20 +6,21 @@ import {
   type Resource,
 } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
+import { isRecord } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
-import { additions, managed, managedLabel } from '../api/names.js';
+import { kubeloopAnnotations, managed, managedLabel } from '../api/names.js';
 import { flagIn } from './annotations.js';
 import { coded, PropagationError } from './errors.js';
 import { hashOf } from './hashes.js';
 import { applyPatch } from './json-patch.js';
-import { at, copyOf, isRecord, without, type Json } from './json.js';
+import { at, copyOf, without, type Json } from './json.js';
 import { namedOverrides, overridesMatching, selectorOverrides } from './overrides.js';
 import type { Member } from './placement.js';
 import { retain, retainRevision } from './retention.js';
 import type { FederatedType } from './type-config.js';
 
 /** How to make the copies of one federated object. Its errors are PropagationErrors. */
-export interface Recipe {
+export interface ObjectBuilder {
   /** Parts of the template that are not propagated. */
   readonly dropped: readonly ('annotations' | 'finalizers')[];
   /** A hash of what goes into a member's copy and into neither of KubeFed's hashes, or empty. */
@@ -33,13 +34,16 @@ type TextMap = Readonly<Record<string, string>>;
 
 /** What describes one cluster's object, and means nothing on another's. */
 const localLabels = ['kubernetes.io/metadata.name', managedLabel];
-const localAnnotations = ['kubectl.kubernetes.io/last-applied-configuration', additions.propagated];
+const localAnnotations = [
+  'kubectl.kubernetes.io/last-applied-configuration',
+  kubeloopAnnotations.propagated,
+];
 
-export function recipeOf(
+export function builderOf(
   type: FederatedType,
   object: Source,
   hostNamespace?: KubernetesObject,
-): Recipe {
+): ObjectBuilder {
   const read = (followed: KubernetesObject | undefined) =>
     coded('ComputeResourceFailed', () => readTemplate(type, object, followed));
   const template = read(hostNamespace);
@@ -70,7 +74,7 @@ export function recipeOf(
       return coded('ApplyOverridesFailed', () => {
         const patched = applyPatch(draft, overrides);
         if (live) retainRevision(patched, live);
-        return seal(patched, base, live);
+        return withIdentity(patched, base, live);
       });
     },
   };
@@ -82,7 +86,7 @@ function readTemplate(type: FederatedType, object: Source, hostNamespace?: Kuber
   const metadata = template.metadata ?? {};
   if (!isRecord(metadata)) throw new KubeloopError('spec.template.metadata must be a mapping');
   const option = (name: 'followHost' | 'propagateAnnotations'): boolean =>
-    flagIn(object.metadata, additions[name]) ?? type[name];
+    flagIn(object.metadata, kubeloopAnnotations[name]) ?? type[name];
   const host =
     isNamespaceKind(target) && option('followHost') ? hostNamespace?.metadata : undefined;
   const withAnnotations = option('propagateAnnotations');
@@ -116,18 +120,18 @@ function readTemplate(type: FederatedType, object: Source, hostNamespace?: Kuber
 /** Merges annotations with the member's own, and removes those that are no longer given. */
 function annotate(draft: Json, given: TextMap, { tracked }: { tracked: boolean }): void {
   const metadata = draft.metadata as { annotations?: TextMap };
-  const earlier = metadata.annotations?.[additions.propagated]?.split(',') ?? [];
+  const earlier = metadata.annotations?.[kubeloopAnnotations.propagated]?.split(',') ?? [];
   const names = Object.keys(given).sort();
   if (names.length + earlier.length === 0) return;
   metadata.annotations = {
-    ...without(metadata.annotations, [...earlier, additions.propagated]),
+    ...without(metadata.annotations, [...earlier, kubeloopAnnotations.propagated]),
     ...given,
-    ...(tracked && names.length > 0 && { [additions.propagated]: names.join(',') }),
+    ...(tracked && names.length > 0 && { [kubeloopAnnotations.propagated]: names.join(',') }),
   };
 }
 
 /** Whatever the overrides did, it is still the same object, and it is marked as managed. */
-function seal(patched: Json, base: Json, live: KubernetesObject | undefined): Manifest {
+function withIdentity(patched: Json, base: Json, live: KubernetesObject | undefined): Manifest {
   for (const path of [['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
     if ((at(patched, ...path) ?? at(base, ...path)) === at(base, ...path)) continue;
     throw new KubeloopError(`an override changes ${path.join('.')}, which cannot be overridden`);

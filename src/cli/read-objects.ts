@@ -1,6 +1,6 @@
-import type { Manifest } from '../../objects/manifests.js';
-import { KubeloopError } from '../../support/errors.js';
-import { labelOf, readManifests } from '../manifest-files.js';
+import type { Manifest } from '../objects/manifests.js';
+import { KubeloopError } from '../support/errors.js';
+import { labelOf, readManifests } from './manifest-files.js';
 
 /** The objects in a file, a folder or, for `-`, on standard input. There is at least one. */
 export async function readObjects(path: string): Promise<Manifest[]> {

@@ -14,13 +14,13 @@ import {
 import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
-import { timed } from '../control/metrics.js';
-import { noneIfNotInstalled, readCopy } from '../control/reads.js';
+import { timed } from '../metrics.js';
+import { noneIfNotInstalled, readCopy } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
-import { versionFor } from '../rules/recipe.js';
-import type { Sync } from './sync.js';
+import { versionFor } from '../rules/object-builder.js';
+import type { Setup } from '../rules/setup.js';
 
 /** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
 export const actions = {
@@ -32,22 +32,21 @@ export const actions = {
 
 export type Action = keyof typeof actions;
 
-export const mostAttempts = 3;
+export const maxAttempts = 3;
 
-/** One object's place in one member. Its errors are PropagationErrors. */
-export class Copy {
+/** Reads and writes the copy of one federated object in one member. Its errors are PropagationErrors. */
+export class MemberObject {
   /** The writes that succeeded. */
   readonly done: Action[] = [];
-  readonly #setup: Sync;
+  readonly #setup: Setup;
   readonly #kind: Resource<UnknownObject>;
   readonly #key: ObjectKey;
   readonly #ctx: BaseContext;
-  readonly #cluster: string;
   readonly #member: ClusterContext;
   readonly #signal: AbortSignal | undefined;
 
   constructor(
-    setup: Sync,
+    setup: Setup,
     key: ObjectKey,
     ctx: BaseContext,
     cluster: string,
@@ -57,12 +56,11 @@ export class Copy {
     this.#kind = setup.type.target;
     this.#key = { namespace: key.namespace, name: key.name };
     this.#ctx = ctx;
-    this.#cluster = cluster;
     this.#member = ctx.cluster(cluster, { signal });
     this.#signal = signal;
   }
 
-  /** The managed object. A change to it wakes the run. */
+  /** The managed object, from the cache. A change to it wakes the key. */
   cached(): Promise<UnknownObject | undefined> {
     return withCode('CachedRetrievalFailed', readCopy(this.#member, this.#kind, this.#key));
   }
@@ -70,13 +68,13 @@ export class Copy {
   /** Whatever has the name now, managed or not. */
   live(): Promise<UnknownObject | undefined> {
     const reading = this.#member.get(this.#kind, this.#key).then(async (cached) =>
-      // Only a miss is confirmed by the read above.
+      // The read above asks the server only when the cache has no managed object, so a hit may be stale.
       cached && isManaged(cached) ? this.#member.live.get(this.#kind, this.#key) : cached,
     );
     return withCode('RetrievalFailed', reading.catch(noneIfNotInstalled));
   }
 
-  /** Gives `undefined` if the name is taken. */
+  /** Returns `undefined` if the name is taken. */
   async create(object: Manifest): Promise<UnknownObject | undefined> {
     try {
       const kind = versionFor(this.#kind, object);
@@ -84,7 +82,7 @@ export class Copy {
     } catch (error) {
       if (isAlreadyExists(error)) return undefined;
       const { namespace: name } = this.#key;
-      // So that the arrival of the namespace wakes the run.
+      // This read subscribes to the missing Namespace, so that its creation wakes the key.
       if (isNotFound(error) && name && !this.#setup.settings.isLimited)
         await readCopy(this.#member, Namespace, { name }).catch(() => {});
       throw error;
@@ -118,7 +116,7 @@ export class Copy {
     });
   }
 
-  /** The write must carry the version, which proves that the label is still as it was seen. */
+  /** Writes if the object is managed, and retries a conflict. `write` must send the resourceVersion, which proves that the label is still there. */
   async #whileManaged(
     seen: UnknownObject,
     write: (metadata: StoredMeta) => Promise<void>,
@@ -128,7 +126,7 @@ export class Copy {
       try {
         return await write(object.metadata);
       } catch (error) {
-        if (!isConflict(error) || attempt === mostAttempts) throw error;
+        if (!isConflict(error) || attempt === maxAttempts) throw error;
         object = await this.live();
       }
     }
@@ -142,11 +140,7 @@ export class Copy {
 
   async #write<T>(action: Action, send: () => Promise<T>): Promise<T> {
     try {
-      const reply = await this.#setup.lanes.through(
-        this.#cluster,
-        () => timed(this.#ctx.metrics, 'dispatch_operation', send, { action }),
-        this.#signal,
-      );
+      const reply = await timed(this.#ctx.metrics, 'dispatch_operation', send, { action });
       this.done.push(action);
       return reply;
     } catch (error) {

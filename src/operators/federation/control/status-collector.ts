@@ -1,8 +1,9 @@
 import { defineController, type Controller } from '../../../index.js';
 import { fanOut } from '../../../providers/index.js';
-import { at, isRecord } from '../rules/json.js';
+import { isRecord } from '../../shared.js';
+import { copiesUse, readCopy } from '../reads.js';
+import { at } from '../rules/json.js';
 import type { Setup } from '../rules/setup.js';
-import { copiesUse, readCopy } from './reads.js';
 
 /** Gathers the status of each ready member's copy in an object beside the federated one. */
 export function statusCollector(setup: Setup): Controller {

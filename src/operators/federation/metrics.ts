@@ -1,4 +1,4 @@
-import type { BaseContext } from '../../../index.js';
+import type { BaseContext } from '../../index.js';
 
 type Metrics = BaseContext['metrics'];
 

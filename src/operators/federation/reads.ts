@@ -4,10 +4,10 @@ import {
   type ObjectMeta,
   type Resource,
   type KubernetesObject,
-} from '../../../index.js';
-import { managed } from '../api/names.js';
-import type { NamespaceLimit } from '../rules/placement.js';
-import type { Setup } from '../rules/setup.js';
+} from '../../index.js';
+import { managed } from './api/names.js';
+import type { NamespaceLimit } from './rules/placement.js';
+import type { Setup } from './rules/setup.js';
 
 /** The `uses` or `watches` entry for a type's copies. */
 export function copiesUse({ type, namespaces }: Setup) {
