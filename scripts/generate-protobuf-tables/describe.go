@@ -26,7 +26,7 @@ type description struct {
 }
 
 // Types with a JSON form of their own, which the decoder knows by name.
-var ownForms = []string{
+var customJsonForms = []string{
 	"FieldsV1", "IntOrString", "JSON", "JSONSchemaPropsOrArray", "JSONSchemaPropsOrBool",
 	"JSONSchemaPropsOrStringArray", "MicroTime", "Quantity", "RawExtension", "Time", "ExtraValue",
 }
@@ -88,7 +88,7 @@ func (all description) typeOf(t reflect.Type) string {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if slices.Contains(ownForms, t.Name()) {
+	if slices.Contains(customJsonForms, t.Name()) {
 		if t.Name() == "JSONSchemaPropsOrArray" {
 			all.message(reflect.TypeFor[extensions.JSONSchemaProps]())
 		}

@@ -7,15 +7,15 @@ import { isProtobufType } from './formats.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
 
 /** Just under the longest string that Node can hold. A page of 500 objects is far smaller. */
-const largestBody = 500 * 2 ** 20;
+const maxBodyBytes = 500 * 2 ** 20;
 
 /** A reply's whole body: parsed if it is JSON, bytes if it is protobuf that was asked for, else text. */
 export async function readBody(
   response: HttpResponse,
-  largest = largestBody,
+  maxBytes = maxBodyBytes,
   acceptsProtobuf = false,
 ): Promise<unknown> {
-  const limit = Math.min(largest, largestBody);
+  const limit = Math.min(maxBytes, maxBodyBytes);
   let bytes = await readBytes(response, limit);
   if (response.headers['content-encoding'] === 'gzip') {
     bytes = await promisify(gunzip)(bytes, { maxOutputLength: limit }).catch((error: unknown) => {
@@ -35,7 +35,7 @@ export async function readBody(
 }
 
 function tooLarge(limit: number): Error {
-  const fix = limit < largestBody ? ", or raise the member's sizeLimit" : '';
+  const fix = limit < maxBodyBytes ? ", or raise the member's sizeLimit" : '';
   return new KubeloopError(`the reply is over ${formatSize(limit)}; ask for smaller pages${fix}`);
 }
 

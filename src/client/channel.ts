@@ -9,7 +9,10 @@ export interface ApiRequest {
   readonly headers?: Readonly<Record<string, string>>;
   /** Sent as JSON. */
   readonly body?: unknown;
-  /** Present if protobuf is accepted: decodes a refusal. Any other such reply comes as bytes. */
+  /**
+   * Set if the request accepts protobuf, to decode the Status of a refusal. The body of a
+   * successful protobuf reply is returned as bytes.
+   */
   readonly readStatus?: (bytes: Buffer) => unknown;
   readonly action: Action;
   readonly signal?: Signal;
@@ -31,11 +34,14 @@ export interface ApiStream {
   readonly chunks: AsyncIterable<Buffer>;
 }
 
-/** Requests to one server, signed in. A refusal throws `ApiError`; no answer throws `ConnectionError`. */
+/**
+ * Authenticated requests to one server. A refusal throws `ApiError`; no answer throws
+ * `ConnectionError`.
+ */
 export interface Channel {
   /** The cluster, as errors name it. */
   readonly label: string;
-  /** Without them, lists come in pages and everything in JSON. */
+  /** What the server is known to support. If absent, lists come in pages and everything in JSON. */
   readonly formats: Formats | undefined;
   send(request: ApiRequest): Promise<ApiReply>;
   /** For a watch, or another long reply. Resolves when the server has accepted it. The chunks must then be read. */

@@ -33,7 +33,20 @@ export async function resolveConnection(options: ConnectOptions): Promise<Connec
   return loadConnection({ kubeconfig: options.kubeconfig, context: options.context });
 }
 
-/** A client alone, for scripts. The kubeconfig is read at the first call. */
+/**
+ * A client with no cache, for scripts. The kubeconfig is read at the first call.
+ *
+ * @example
+ * ```ts
+ * import { createClient } from 'kubeloop';
+ * import { Pod } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient({ context: 'staging' });
+ * const pods = await client.list(Pod, { namespace: 'shop', labels: { app: 'web' } });
+ * console.log(pods.map((pod) => pod.metadata.name));
+ * client.close();
+ * ```
+ */
 export function createClient(options: ClientOptions = {}): ClosableClient {
   const { log = createLogger(), fieldManager = 'kubeloop', rateLimit, timeouts } = options;
   const formats = new Formats(log);

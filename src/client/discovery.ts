@@ -35,7 +35,7 @@ export class Discovery {
     return this.lookups(channel, signal)(query);
   }
 
-  /** Answers several questions from one look at the server. */
+  /** A function that answers several queries from one discovery request. */
   lookups(
     channel: Channel,
     signal?: AbortSignal,

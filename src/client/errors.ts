@@ -106,7 +106,10 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
   return new ApiError(`${prefix}: ${line}${fix ? `; ${fix}` : ''}`, { code, reason, causes });
 }
 
-/** A cause may quote a whole Pod template, and says only after that what is wrong with it. */
+/**
+ * Cuts the middle out of long causes. One may quote a whole Pod template, and say what is wrong
+ * only at the end.
+ */
 function withShortValues(said: string, causes: readonly StatusCause[]): string {
   return causes.slice(0, 20).reduce((text, { message }) => {
     if (typeof message !== 'string' || message.length <= 600) return text;
@@ -137,7 +140,10 @@ function howToInstall(kind: Resource): string {
     : 'install its CRD, or use a version that the server has';
 }
 
-/** From the server's words, as it may want another right than the request's: to impersonate, say. */
+/**
+ * The RBAC fix, read from the server's message, since the missing right may not be the request's
+ * own verb: it may be `impersonate`, for example.
+ */
 function missingRight(said: string): string {
   const [, verb, resource = '', group = ''] = rbacDenial.exec(said) ?? [];
   if (!verb) return '';
@@ -148,7 +154,8 @@ function missingRight(said: string): string {
   return `${grant}; for an operator, add ${rule} to its rules`;
 }
 
-// Errors are told by name, so that those of another copy of this package are recognised too.
+// Errors are matched by name and not by class, so that those from another copy of this package are
+// recognised too.
 export function apiErrorOf(error: unknown): ApiError | undefined {
   return findCause(error, ({ name }) => name === 'ApiError') as ApiError | undefined;
 }
@@ -158,21 +165,188 @@ const hasReason =
   (error: unknown): boolean =>
     reasons.includes(apiErrorOf(error)?.reason ?? '');
 
-/** The object, or its namespace, does not exist. */
+/**
+ * Whether the object, or its namespace, does not exist. `get` and `delete` do not throw for that.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isNotFound } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.patch(ConfigMap, 'settings', { data: { mode: 'fast' } });
+ * } catch (error) {
+ *   if (!isNotFound(error)) throw error;
+ *   console.log('there is nothing to patch');
+ * }
+ * ```
+ */
 export const isNotFound = hasReason('NotFound');
-/** The server does not serve the kind. */
+/**
+ * Whether the server does not serve the kind.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isNotInstalled } from 'kubeloop';
+ * import { ResourceClaim } from 'kubeloop/api/resource.k8s.io/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ResourceClaim);
+ * } catch (error) {
+ *   if (!isNotInstalled(error)) throw error;
+ *   console.log('this cluster has no dynamic resource allocation');
+ * }
+ * ```
+ */
 export const isNotInstalled = hasReason('NotInstalled');
-/** A precondition failed, or another manager owns an applied field. */
+/**
+ * Whether a precondition failed, or another manager owns an applied field.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isConflict } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * const settings = { metadata: { name: 'settings' }, data: { mode: 'fast' } };
+ * try {
+ *   await client.apply(ConfigMap, settings, { force: false });
+ * } catch (error) {
+ *   if (!isConflict(error)) throw error;
+ *   console.log('another manager has set the mode');
+ * }
+ * ```
+ */
 export const isConflict = hasReason('Conflict');
+/**
+ * Whether a create failed because the name is taken.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isAlreadyExists } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.create(ConfigMap, { metadata: { name: 'settings' } });
+ * } catch (error) {
+ *   if (!isAlreadyExists(error)) throw error;
+ *   console.log('it was created earlier');
+ * }
+ * ```
+ */
 export const isAlreadyExists = hasReason('AlreadyExists');
+/**
+ * Whether the object failed the server's validation.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isInvalid } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.create(ConfigMap, { metadata: { name: 'Not_A_Name' } });
+ * } catch (error) {
+ *   if (!isInvalid(error)) throw error;
+ *   console.log('choose another name');
+ * }
+ * ```
+ */
 export const isInvalid = hasReason('Invalid');
+/**
+ * Whether the server refused with a 403: RBAC, a quota or an admission policy.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isForbidden } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ConfigMap);
+ * } catch (error) {
+ *   if (!isForbidden(error)) throw error;
+ *   console.log('this account may not list in all namespaces');
+ * }
+ * ```
+ */
 export const isForbidden = hasReason('Forbidden');
+/**
+ * Whether the credentials were rejected, or could not be obtained.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isUnauthorized } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ConfigMap);
+ * } catch (error) {
+ *   if (!isUnauthorized(error)) throw error;
+ *   console.log('log in again');
+ * }
+ * ```
+ */
 export const isUnauthorized = hasReason('Unauthorized');
-/** The server no longer has the version that a watch or a page asked for. */
+/**
+ * Whether the server no longer has the version that a watch or a page asked for.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isExpired } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   for await (const page of client.pages(ConfigMap)) console.log(page.items.length);
+ * } catch (error) {
+ *   if (!isExpired(error)) throw error;
+ *   console.log('the pages were read too slowly; start again');
+ * }
+ * ```
+ */
 export const isExpired = hasReason('Expired', 'Gone');
+/**
+ * Whether the server answered 429. The client has by then retried as `Retry-After` asked.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isTooManyRequests } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ConfigMap);
+ * } catch (error) {
+ *   if (!isTooManyRequests(error)) throw error;
+ *   console.log('the server is overloaded');
+ * }
+ * ```
+ */
 export const isTooManyRequests = hasReason('TooManyRequests');
 
-/** The object is more than the server, or its etcd, will store. */
+/**
+ * Whether the object is more than the server, or its etcd, will store.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isTooLarge } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * const data = { report: 'x'.repeat(4_000_000) };
+ * try {
+ *   await client.create(ConfigMap, { metadata: { name: 'report' }, data });
+ * } catch (error) {
+ *   if (!isTooLarge(error)) throw error;
+ *   console.log('split the report');
+ * }
+ * ```
+ */
 export function isTooLarge(error: unknown): boolean {
   const { code, message = '' } = apiErrorOf(error) ?? {};
   // etcd's refusals come through as internal errors.
@@ -184,12 +358,46 @@ export function lacksRights(error: unknown): boolean {
   return isForbidden(error) && rbacDenial.test(apiErrorOf(error)!.message);
 }
 
-/** The server could not be reached, or did not answer in time. */
+/**
+ * Whether the server could not be reached, or did not answer in time. A write may have been stored
+ * all the same.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isUnreachable } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ConfigMap);
+ * } catch (error) {
+ *   if (!isUnreachable(error)) throw error;
+ *   console.log('the cluster is down');
+ * }
+ * ```
+ */
 export function isUnreachable(error: unknown): boolean {
   return findCause(error, ({ name }) => name === 'ConnectionError') !== undefined;
 }
 
-/** The server did not answer before a deadline. `isUnreachable` is true of such an error too. */
+/**
+ * Whether the server did not answer before a deadline. `isUnreachable` is true of such an error
+ * too.
+ *
+ * @example
+ * ```ts
+ * import { createClient, isTimedOut } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * try {
+ *   await client.list(ConfigMap);
+ * } catch (error) {
+ *   if (!isTimedOut(error)) throw error;
+ *   console.log('the cluster is slow');
+ * }
+ * ```
+ */
 export function isTimedOut(error: unknown): boolean {
   const cause = findCause(error, ({ name }) => name === 'ConnectionError');
   return (cause as ConnectionError | undefined)?.timedOut === true;

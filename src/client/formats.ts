@@ -13,7 +13,7 @@ export function isProtobufType(contentType: string | undefined): boolean {
   return contentType?.startsWith(protobufType) ?? false;
 }
 
-/** Each `import()` would go through the module loader again. */
+/** Kept, since each `import()` would go through the module loader again. */
 let loading: Promise<typeof import('./protobuf/index.js')> | undefined;
 
 export interface FormatOptions extends Pick<DecodeOptions, 'wantsManagedFields'> {
@@ -27,18 +27,21 @@ export interface Protobuf {
   /** A refusal's Status, if it can be read. */
   status(this: void, bytes: Buffer): unknown;
   /**
-   * Sends the kind back to JSON, after its bytes could not be decoded. It returns if the caller may
-   * just ask again. It throws if the bytes were corrupt, or if the error is of another sort.
+   * Makes later requests for this kind use JSON, after its bytes could not be decoded. It returns
+   * if the server is merely newer than our tables, so that the caller can ask again. It throws if
+   * the bytes were corrupt, or if the error is not a decoding error.
    */
-  giveUp(error: unknown, errorPrefix: string): void;
+  fallBackToJson(error: unknown, errorPrefix: string): void;
 }
 
-/** What has been learnt of the ways in which one server sends objects. */
+/** Which formats and ways of listing one server has been found to support. */
 export class Formats {
   readonly parts: SharedParts;
   /** Whether caches list in pages and in no other way. */
   pagesOnly = false;
-  /** Until the server has shown that it cannot. */
+  /**
+   * Whether to try a streaming list (`sendInitialEvents`). True until the server has failed at one.
+   */
   streamsLists = true;
   readonly #log: Logger;
   readonly #inJson = new Set<string>();
@@ -48,7 +51,7 @@ export class Formats {
     this.parts = parts;
   }
 
-  /** Nothing, if the kind is to be asked for in JSON. */
+  /** The decoders for a kind, or `undefined` if it must be requested in JSON. */
   async protobufFor(kind: Resource, options: FormatOptions): Promise<Protobuf | undefined> {
     const { metadataOnly = false, wantsManagedFields } = options;
     const id = `${kind.apiVersion}/${kind.plural}/${metadataOnly}`;
@@ -68,12 +71,12 @@ export class Formats {
           return undefined;
         }
       },
-      giveUp: (error, errorPrefix) => {
+      fallBackToJson: (error, errorPrefix) => {
         if (!(error instanceof Undecodable)) throw error;
         if (!this.#inJson.has(id))
           this.#log.info(`reading ${formatPlural(kind)} as JSON from now on: ${error.message}`);
         this.#inJson.add(id);
-        if (error.isNew) return;
+        if (error.mayBeNewer) return;
         throw new ConnectionError(
           errorPrefix,
           `the server sent corrupt protobuf: ${error.message}`,

@@ -1,7 +1,7 @@
 import { formatSize } from '../support/size.js';
 import { ByteQueue } from './byte-queue.js';
 import { isProtobufType } from './formats.js';
-import { Cursor, largestObject, Undecodable } from './protobuf/wire.js';
+import { Cursor, maxObjectBytes, Undecodable } from './protobuf/wire.js';
 
 /** A protobuf frame starts with its length, in this many bytes. */
 export const lengthBytes = 4;
@@ -15,11 +15,11 @@ const headBytes = 24;
 export class Frames {
   readonly isProtobuf: boolean;
   readonly #queue = new ByteQueue();
-  readonly #largest: number;
+  readonly #maxBytes: number;
 
-  constructor(contentType: string | undefined, largest = largestObject) {
+  constructor(contentType: string | undefined, maxBytes = maxObjectBytes) {
     this.isProtobuf = isProtobufType(contentType);
-    this.#largest = Math.min(largest, largestObject);
+    this.#maxBytes = Math.min(maxBytes, maxObjectBytes);
   }
 
   /** The bytes of an event that is not complete yet. */
@@ -46,8 +46,8 @@ export class Frames {
   }
 
   #allowed(size: number): number {
-    if (size <= this.#largest) return size;
-    throw new Undecodable(`an event is over ${formatSize(this.#largest)}`);
+    if (size <= this.#maxBytes) return size;
+    throw new Undecodable(`an event is over ${formatSize(this.#maxBytes)}`);
   }
 }
 

@@ -11,14 +11,18 @@ import { selectorQuery, typed, type Finish, type Listed } from './reads.js';
 import type { ListOptions } from './types.js';
 
 /** As long as a server gives itself for a whole list. */
-const longestSilence = 60_000;
-/** A server sends a frame or two for each object. Those that gather for this long come as one chunk. */
-const gathering = 3;
+const silenceTimeoutMs = 60_000;
+/**
+ * A server sends an HTTP/2 frame or two for each object. Waiting this long between reads joins many
+ * of them into one chunk.
+ */
+const batchDelayMs = 3;
 
 /**
- * Lists from the server's own cache, in one reply that is decoded as it arrives. That costs the
- * server far less than pages from etcd, but may lag as a watch does: it is only known to be no older
- * than the objects in `seen`. Gives nothing after any failure, which pages will then tell of.
+ * Lists from the server's watch cache, in one reply that is decoded as it arrives. That costs the
+ * server far less than pages from etcd, but the result may be stale: it is only checked to be no
+ * older than the objects in `seen`. Resolves to `undefined` after any failure, so that the caller
+ * lists in pages, which reports the error.
  */
 export async function listLarge<T extends KubernetesObject>(
   channel: Channel,
@@ -30,12 +34,12 @@ export async function listLarge<T extends KubernetesObject>(
   const protobuf = await channel.formats?.protobufFor(kind, options);
   if (!protobuf || channel.formats?.pagesOnly) return undefined;
   const scope = new AbortScope(options.signal);
-  const silence = setTimeout(() => scope.abort(), longestSilence);
+  const silence = setTimeout(() => scope.abort(), silenceTimeoutMs);
   try {
     const { chunks } = await channel.watch({
       method: 'GET',
       path: pathOf(kind, { namespace }),
-      // The cache ignores the limit. It spares a server that has no cache of this kind.
+      // The watch cache ignores the limit. It protects a server that has no cache of this kind.
       query: { ...selectorQuery(options), resourceVersion: '0', limit: '500' },
       headers: acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadataList' : undefined),
       readStatus: protobuf.status,
@@ -50,7 +54,7 @@ export async function listLarge<T extends KubernetesObject>(
     for await (const chunk of chunks) {
       silence.refresh();
       take(chunk, false);
-      await delay(gathering);
+      await delay(batchDelayMs);
     }
     take(Buffer.alloc(0), true);
     const resourceVersion = field(reader.metadata, 'resourceVersion') as string;

@@ -4,7 +4,7 @@ import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { formatSize } from '../support/size.js';
 
 /** The most bytes of a kubeconfig, or of a file that it names. */
-export const largestFile = 32 * 2 ** 20;
+export const maxFileBytes = 32 * 2 ** 20;
 
 const reasons: Readonly<Record<string, string>> = {
   ENOENT: 'it does not exist; check the path',
@@ -37,7 +37,7 @@ async function readBytes(path: string): Promise<Buffer> {
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > largestFile) throw new Error(`it is larger than ${formatSize(largestFile)}`);
+    if (size > maxFileBytes) throw new Error(`it is larger than ${formatSize(maxFileBytes)}`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);

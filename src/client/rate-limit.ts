@@ -4,7 +4,7 @@ import { KubeloopError } from '../support/errors.js';
 import type { RateLimit } from './settings.js';
 
 export interface RateLimiter {
-  /** Resolves in the order of the calls. A wait that is aborted rejects, and uses up no turn. */
+  /** Resolves in the order of the calls. A wait that is aborted rejects, and uses no token. */
   wait(signal?: Signal): Promise<void>;
 }
 

@@ -11,7 +11,7 @@ import { pathOf } from './paths.js';
 import type { ListOptions, Page, Selection } from './types.js';
 
 /** The most objects that are decoded in one turn of the event loop. */
-const longestTurn = 1000;
+const maxObjectsPerTurn = 1000;
 
 export interface Listed<T> {
   readonly items: T[];
@@ -19,14 +19,23 @@ export interface Listed<T> {
 }
 
 export interface ReadOptions extends ListOptions, FormatOptions {
-  /** Gives a function that is called if the objects since now are dropped, to be asked for again. */
+  /**
+   * Called as a list or a page begins. The function that it returns is called if the objects
+   * decoded since then are discarded, to be requested again.
+   */
   checkpoint?(this: void): () => void;
 }
 
-/** Turns an object from the wire into the one to hand out. What is not frozen in it, nobody else holds. */
+/**
+ * Turns a decoded object into the one to return. It may change the parts that are not frozen, since
+ * nothing else refers to them.
+ */
 export type Finish<T> = (fresh: T) => T;
 
-/** Items of a built-in list lack their type, and metadata-only ones carry another. */
+/**
+ * The object with the `apiVersion` and `kind` of its descriptor. Items of a built-in list lack
+ * them, and metadata-only items have those of PartialObjectMetadata.
+ */
 export function typed<T extends KubernetesObject>(kind: Resource<T>, fresh: unknown): T {
   const object = fresh as T;
   if (object.kind === kind.kind && object.apiVersion === kind.apiVersion) return object;
@@ -110,7 +119,7 @@ async function readPage<T extends KubernetesObject>(
     const items: T[] = [];
     for (const item of listed as Iterable<unknown>) {
       // Some servers ignore the limit, and a Lease or a probe must not wait for all their objects.
-      if (items.push(finish(typed(kind, item))) % longestTurn === 0) await setImmediate();
+      if (items.push(finish(typed(kind, item))) % maxObjectsPerTurn === 0) await setImmediate();
     }
     const resourceVersion = field(page.metadata, 'resourceVersion') as string;
     return {
@@ -120,15 +129,15 @@ async function readPage<T extends KubernetesObject>(
     };
   } catch (error) {
     if (!protobuf) throw error;
-    protobuf.giveUp(error, `cannot ${describeAction(action)} in ${channel.label}`);
+    protobuf.fallBackToJson(error, `cannot ${describeAction(action)} in ${channel.label}`);
     rewind?.();
     return readPage(channel, kind, options, finish);
   }
 }
 
 /**
- * All pages as one. If the server forgets a paged list halfway, asks once more without pages.
- * Where there is a second page, `shortcut` may give the whole list in another way.
+ * All pages as one list. If the continue token expires halfway, it lists once more without pages.
+ * If there is a second page, `shortcut` may supply the whole list in another way.
  */
 export async function listAll<T extends KubernetesObject>(
   channel: Channel,

@@ -1,3 +1,21 @@
+/*
+ * One request to an API server: its credentials, its deadline and its retries.
+ *
+ * Guarantees: a write is sent again only if the server refused it, asked for a retry, or is known not
+ * to have processed it. Each try has its own deadline. A refusal throws `ApiError`, no answer throws
+ * `ConnectionError`, and an abort throws the reason of the caller's signal.
+ *
+ * Each try waits for the rate limit (a watch does not), gets credentials, and is sent. It is repeated:
+ *   - after a 401, once, if renewing the credentials gave different ones;
+ *   - after a 429 or a 5xx that has `Retry-After`, up to 10 times, after that delay (5 min at most);
+ *   - after a broken connection, twice, if it is a GET or the server did not accept the stream.
+ *
+ * What can go wrong:
+ *   - A write times out or loses its connection: it is not repeated, and may have been stored.
+ *   - The credentials cannot be read or renewed: that throws as a 401, not as a server that is down.
+ *   - A watch breaks after it was accepted: its chunks throw, and resuming is up to the caller.
+ *   - `reset` or `close` is called: every call under way fails.
+ */
 import type { OutgoingHttpHeaders } from 'node:http';
 import { stringifyJson } from '../objects/json.js';
 import { AbortScope, pause } from '../support/abort.js';
@@ -31,13 +49,13 @@ export interface RequesterOptions extends RequestSettings {
   readonly tracer?: Tracer;
 }
 
-const mostRetriesAsked = 10;
-const mostRetriesInterrupted = 2;
-const longestRetryAfter = 300;
-const watchGrace = 5000;
+const maxRetriesAsked = 10;
+const maxRetriesInterrupted = 2;
+const maxRetryAfterSeconds = 300;
+const watchGraceMs = 5000;
 const durationBuckets = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
 
-/** Signs requests in, gives each a deadline, and repeats those that are safe to repeat. */
+/** The channel that talks to a real server. */
 export class Requester implements Channel {
   readonly label: string;
   readonly formats: Formats;
@@ -138,7 +156,7 @@ export class Requester implements Channel {
     const { tracer = noTracer } = this.#options;
     return tracer.span(method, 'client', attributes, async (span) => {
       const body = request.body === undefined ? undefined : stringifyJson(request.body);
-      const retries: Retries = { asked: 0, interrupted: 0, signedInAgain: false };
+      const retries: Retries = { asked: 0, interrupted: 0, renewedCredentials: false };
       for (;;) {
         if (!long && this.#limiter) await this.#limiter.wait(request.signal);
         const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
@@ -158,32 +176,32 @@ export class Requester implements Channel {
     const scope = new AbortScope(request.signal, this.#life);
     try {
       // Before the deadline starts: a plugin may be waiting for someone to log in.
-      const identity = await this.#signIn(request, scope, this.#credentials.current(scope));
+      const identity = await this.#authenticate(request, scope, this.#credentials.current(scope));
       const response = await this.#exchange(attempt, identity, scope);
       if (response.status < 300 || response.status === 304) {
         return { value: await accept(response, scope) };
       }
       const read = await this.#read(request, response);
       const body = Buffer.isBuffer(read) ? request.readStatus?.(read) : read;
-      if (response.status === 401 && !retries.signedInAgain) {
-        retries.signedInAgain = true;
+      if (response.status === 401 && !retries.renewedCredentials) {
+        retries.renewedCredentials = true;
         const renewing = this.#credentials.rejected(identity, scope);
-        if (await this.#signIn(request, scope, renewing)) {
+        if (await this.#authenticate(request, scope, renewing)) {
           scope.release();
           return { retryAfter: 0 };
         }
       }
       scope.release();
       const seconds = retryAfterSeconds(response);
-      if (seconds !== undefined && retries.asked++ < mostRetriesAsked) {
+      if (seconds !== undefined && retries.asked++ < maxRetriesAsked) {
         return { retryAfter: seconds * 1000 };
       }
-      throw refusal(response.status, body, request.action, this.#cannot(request));
+      throw refusal(response.status, body, request.action, this.#errorPrefix(request));
     } catch (error) {
       scope.release();
       const repeatable =
-        error instanceof Interrupted && (error.harmless || request.method === 'GET');
-      if (repeatable && !scope.aborted && retries.interrupted++ < mostRetriesInterrupted) {
+        error instanceof Interrupted && (error.unprocessed || request.method === 'GET');
+      if (repeatable && !scope.aborted && retries.interrupted++ < maxRetriesInterrupted) {
         return { retryAfter: 0 };
       }
       throw this.#explain(error, request, scope);
@@ -194,15 +212,15 @@ export class Requester implements Channel {
     return readBody(response, this.#options.largestReply, readStatus !== undefined);
   }
 
-  /** Credentials that cannot be had count as refused, not as a server that is down. */
-  async #signIn<T>(request: ApiRequest, scope: AbortScope, step: Promise<T>): Promise<T> {
+  /** Turns a failure to get credentials into a 401, so that it is not taken for an outage. */
+  async #authenticate<T>(request: ApiRequest, scope: AbortScope, step: Promise<T>): Promise<T> {
     try {
       return await step;
     } catch (error) {
       if (scope.aborted) throw error;
       const message = messageOf(error);
       const status = { code: 401, reason: 'Unauthorized', causes: [{ message }] };
-      throw new ApiError(`${this.#cannot(request)}: ${message}`, status);
+      throw new ApiError(`${this.#errorPrefix(request)}: ${message}`, status);
     }
   }
 
@@ -235,7 +253,7 @@ export class Requester implements Channel {
         let { query } = request;
         if (long) {
           const seconds = watchSeconds(hasPings ? 600_000 : this.#timeouts.http1Watch);
-          expire(seconds * 1000 + Math.min(watchGrace, this.#timeouts.ping));
+          expire(seconds * 1000 + Math.min(watchGraceMs, this.#timeouts.ping));
           query = { ...query, timeoutSeconds: String(seconds) };
         }
         const path = `${this.#prefix}${request.path}${queryText(query)}`;
@@ -273,10 +291,10 @@ export class Requester implements Channel {
     if (request.signal?.aborted) return request.signal.reason;
     const cause = scope.aborted ? scope.reason : error;
     const timedOut = cause instanceof Interrupted && cause.timedOut;
-    return new ConnectionError(this.#cannot(request), messageOf(cause), { timedOut });
+    return new ConnectionError(this.#errorPrefix(request), messageOf(cause), { timedOut });
   }
 
-  #cannot({ action, path }: ApiRequest): string {
+  #errorPrefix({ action, path }: ApiRequest): string {
     return `cannot ${describeAction(action, path)} in ${this.label}`;
   }
 
@@ -297,7 +315,7 @@ type Accept<T> = (response: HttpResponse, scope: AbortScope) => Promise<T>;
 interface Retries {
   asked: number;
   interrupted: number;
-  signedInAgain: boolean;
+  renewedCredentials: boolean;
 }
 
 interface Attempt {
@@ -317,12 +335,12 @@ function serverUrl({ server }: Connection): URL {
 function retryAfterSeconds({ status, headers }: HttpResponse): number | undefined {
   const header = headers['retry-after'] ?? '';
   if ((status !== 429 && status < 500) || !/^\d+$/.test(header)) return undefined;
-  return Math.min(Number(header), longestRetryAfter);
+  return Math.min(Number(header), maxRetryAfterSeconds);
 }
 
 /** Spread out, so that watches opened together do not all end together. */
-function watchSeconds(longest: number): number {
-  return Math.max(1, Math.floor((longest / 1000) * (1 - Math.random() / 5)));
+function watchSeconds(maxMs: number): number {
+  return Math.max(1, Math.floor((maxMs / 1000) * (1 - Math.random() / 5)));
 }
 
 function queryText(query: ApiRequest['query']): string {

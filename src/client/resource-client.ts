@@ -51,7 +51,7 @@ const methods = {
   deletecollection: 'DELETE',
 };
 
-/** The verbs, over any channel. */
+/** The `Client` methods, on top of any channel. */
 export class ResourceClient implements types.Client {
   readonly #parts: ClientParts;
 

@@ -2,10 +2,16 @@ import { Sharing } from '../objects/sharing.js';
 import { systemClock, type Clock } from '../support/clock.js';
 import { Memo } from './protobuf/memo.js';
 
-/** Objects that are alike mostly arrive together. Later, the tables would only keep the deleted alive. */
-const longestMemory = 60_000;
+/**
+ * The tables are emptied after this long. Similar objects mostly arrive together, and later the
+ * tables would only keep parts of deleted objects in memory.
+ */
+const maxAgeMs = 60_000;
 
-/** The bounded tables through which equal parts of objects are held once. A runtime's servers use the same. */
+/**
+ * Bounded tables that let equal parts of different objects share one value in memory. All the
+ * clusters of a runtime use the same ones.
+ */
 export class SharedParts {
   readonly #clock: Clock;
   #memo: Memo | undefined;
@@ -18,20 +24,20 @@ export class SharedParts {
   }
 
   get memo(): Memo {
-    this.#age();
+    this.#expire();
     return (this.#memo ??= new Memo());
   }
 
   /** An equal value, frozen throughout. */
   readonly share = <T>(fresh: T): T => {
     if (Object.isFrozen(fresh)) return fresh;
-    this.#age();
+    this.#expire();
     return (this.#sharing ??= new Sharing()).share(fresh);
   };
 
-  #age(): void {
+  #expire(): void {
     const now = this.#clock.now();
-    if (now - this.#since < longestMemory) return;
+    if (now - this.#since < maxAgeMs) return;
     this.#since = now;
     this.#memo?.forget();
     this.#sharing?.forget();

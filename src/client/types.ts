@@ -119,7 +119,7 @@ export interface Client {
   ): Promise<T | undefined>;
   /** Every selected object, as of one moment. */
   list<T extends KubernetesObject>(kind: Resource<T>, options?: ListOptions): Promise<T[]>;
-  /** The same, a page at a time. Throws a 410 if the server forgets that moment. */
+  /** The same, a page at a time. Throws a 410 if the continue token expires. */
   pages<T extends KubernetesObject>(
     kind: Resource<T>,
     options?: ListOptions,

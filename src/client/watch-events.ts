@@ -8,7 +8,7 @@ import { Frames, lengthBytes } from './frames.js';
 import { Undecodable } from './protobuf/wire.js';
 
 /** How long the rest of a protobuf frame may stay away. */
-const longestGap = 10_000;
+const frameTimeoutMs = 10_000;
 
 export interface RawEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
@@ -46,7 +46,7 @@ export async function* watchEvents(source: EventSource): AsyncGenerator<RawEvent
         const line = frame.toString();
         if (line.trim() !== '') yield checked(parseLine(line, errorPrefix), source);
       }
-      if (isMidFrame()) cancel = systemClock.after(longestGap, () => source.abort(cutShort()));
+      if (isMidFrame()) cancel = systemClock.after(frameTimeoutMs, () => source.abort(cutShort()));
     }
   } catch (error) {
     if (!(error instanceof Undecodable) || (frames.isProtobuf && protobuf)) throw error;

@@ -16,11 +16,20 @@ interface Options extends WatchOptions, FormatOptions {
 }
 
 const endOfList = 'k8s.io/initial-events-end';
-/** A server takes up to 3 s to start. A proxy may drop the bookmark that ends the list. */
-const longestSilence = 5000;
-/** Fewer objects than this do not break the silence: they may be new ones, after such a bookmark. */
-const leastProgress = 100;
-/** From a server that is too old, has the feature turned off, or has too old an etcd. */
+/**
+ * How long a streaming list may make no progress before it is given up. A server takes up to 3 s to
+ * start one, and a proxy may drop the bookmark that ends it.
+ */
+const silenceTimeoutMs = 5000;
+/**
+ * Progress means this many more objects. A few are not enough: they may be newly created ones that
+ * follow a dropped bookmark.
+ */
+const minProgressObjects = 100;
+/**
+ * The status codes of a server that is too old for streaming lists, has them turned off, or has too
+ * old an etcd.
+ */
 const cannotStream = new Set<number | undefined>([400, 422, 500]);
 
 /** Resolves once the server has accepted the watch. */
@@ -34,8 +43,8 @@ export async function openWatch<T extends KubernetesObject>(
 }
 
 /**
- * Lists by a watch that starts with the present objects, which spares the server from holding a
- * whole page. Gives nothing where the server will not, and an ordinary list is needed.
+ * A streaming list: a watch that starts with the existing objects, so that the server need not hold
+ * a whole page. Resolves to `undefined` if it fails, and an ordinary list is needed.
  */
 export async function streamList<T extends KubernetesObject>(
   channel: Channel,
@@ -46,7 +55,7 @@ export async function streamList<T extends KubernetesObject>(
   const { formats } = channel;
   if (!formats?.streamsLists || formats.pagesOnly) return undefined;
   const scope = new AbortScope(options.signal);
-  const silence = setTimeout(() => scope.abort(), longestSilence);
+  const silence = setTimeout(() => scope.abort(), silenceTimeoutMs);
   const query = { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' };
   try {
     const stream = await open(channel, kind, { ...options, signal: scope.signal }, query);
@@ -58,7 +67,7 @@ export async function streamList<T extends KubernetesObject>(
       const { uid, namespace, name, resourceVersion, annotations } = object.metadata;
       // An aggregated server may repeat a UID, and kcp a name.
       const key = `${uid}/${namespace}/${name}`;
-      if (type === 'ADDED' && added++ % leastProgress === 0) silence.refresh();
+      if (type === 'ADDED' && added++ % minProgressObjects === 0) silence.refresh();
       if (type === 'DELETED') items.delete(key);
       else if (type !== 'BOOKMARK') items.set(key, finish.item(typed(kind, object)));
       else if (annotations?.[endOfList] === 'true') {
@@ -69,7 +78,7 @@ export async function streamList<T extends KubernetesObject>(
   } catch (error) {
     options.signal?.throwIfAborted();
     const isSilent = scope.aborted;
-    // Other failures may pass. If they do not, the list tells of them in the usual words.
+    // Any other failure may be temporary. If it is not, the ordinary list will report it.
     if (isSilent || cannotStream.has(apiErrorOf(error)?.code)) formats.streamsLists = false;
   } finally {
     clearTimeout(silence);
@@ -81,9 +90,9 @@ export async function streamList<T extends KubernetesObject>(
 /** An open watch. */
 interface Stream<T extends KubernetesObject> {
   readonly kind: Resource<T>;
-  /** Nothing, once the stream has ended or its kind has gone back to JSON. */
+  /** `undefined` once the stream has ended, or its kind has fallen back to JSON. */
   next(): Promise<RawEvent | undefined>;
-  /** After going back to JSON, the same watch from a version on. */
+  /** Set after a fall back to JSON. Opens the same watch again from a version. */
   reopen?: (resourceVersion: string) => Promise<Stream<T>>;
   close(): void;
 }
@@ -99,7 +108,8 @@ async function open<T extends KubernetesObject>(
   const path = pathOf(kind, { namespace });
   const watching = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion };
   const selection = selectorQuery(options);
-  // From version 0 the present objects come first, in any order, so it could not go on in JSON.
+  // A watch from version 0 starts with the existing objects in any order, so it could not resume
+  // halfway if protobuf failed. It uses JSON from the start.
   const protobuf =
     resourceVersion === '0' ? undefined : await channel.formats?.protobufFor(kind, options);
   const scope = new AbortScope(options.signal);
@@ -127,7 +137,7 @@ async function open<T extends KubernetesObject>(
         return (await events.next()).value ?? undefined;
       } catch (error) {
         if (!protobuf) throw error;
-        protobuf.giveUp(error, errorPrefix);
+        protobuf.fallBackToJson(error, errorPrefix);
         stream.reopen = (from) => open(channel, kind, { ...options, resourceVersion: from });
         return undefined;
       }

@@ -24,7 +24,10 @@ export function itemParts(
   return partsByStep(set, items) ?? partsByMatching(set, items);
 }
 
-/** The usual case: each item has all its keys, and so spells its own step. */
+/**
+ * The fast path: each item has all its key fields, so its `k:{...}` entry can be looked up
+ * directly.
+ */
 function partsByStep(set: FieldSet | undefined, items: readonly unknown[]): FieldSet[] | undefined {
   const first = set && Object.keys(set).find((step) => step !== '.');
   if (!first?.startsWith('k:')) return undefined;
@@ -98,7 +101,7 @@ export function ownsPath(
  */
 export function coversApplied(set: FieldSet | undefined, applied: unknown, live: unknown): boolean {
   if (applied === null) return true;
-  if (!set) return isHollow(applied) && (live !== undefined || Array.isArray(applied));
+  if (!set) return hasNoValues(applied) && (live !== undefined || Array.isArray(applied));
   if (Array.isArray(applied)) {
     if (isLeaf(set)) return true;
     const liveItems: unknown[] = Array.isArray(live) ? live : [];
@@ -117,9 +120,9 @@ export function coversApplied(set: FieldSet | undefined, applied: unknown, live:
   return true;
 }
 
-function isHollow(value: unknown): boolean {
+function hasNoValues(value: unknown): boolean {
   if (Array.isArray(value)) return value.length === 0;
-  return value === null || (isRecord(value) && Object.values(value).every(isHollow));
+  return value === null || (isRecord(value) && Object.values(value).every(hasNoValues));
 }
 
 function contains(live: unknown, part: unknown): boolean {

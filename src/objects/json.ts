@@ -45,12 +45,22 @@ export function valueAt(value: unknown, path: readonly string[]): unknown {
   return value;
 }
 
-// Spelt out, this lets the search leap through a text, twenty times as fast as with `{16}`.
+// With `\d` written 16 times, V8 can skip ahead in the text, which is twenty times as fast as
+// `\d{16}`.
 const manyDigits = new RegExp('\\d'.repeat(16));
 const longNumber = /(?:^|[:,[])\s*-?\d{16}/;
 const int64Limit = 2n ** 63n;
 
-/** `JSON.parse`, except that a 64-bit integer which a number cannot hold becomes a `bigint`. */
+/**
+ * `JSON.parse`, except that a 64-bit integer which a number cannot hold becomes a `bigint`.
+ *
+ * @example
+ * ```ts
+ * import { parseJson } from 'kubeloop';
+ *
+ * parseJson('{"size": 9007199254740993}'); // { size: 9007199254740993n }
+ * ```
+ */
 export function parseJson(text: string): unknown {
   if (!manyDigits.test(text) || !longNumber.test(text)) return JSON.parse(text);
   const marker = randomUUID();
@@ -85,7 +95,16 @@ export function endOfString(text: string, from: number): number {
   return text.length;
 }
 
-/** `JSON.stringify`, except that a `bigint` is written as a number with all its digits. */
+/**
+ * `JSON.stringify`, except that a `bigint` is written as a number with all its digits.
+ *
+ * @example
+ * ```ts
+ * import { stringifyJson } from 'kubeloop';
+ *
+ * stringifyJson({ size: 9007199254740993n }); // '{"size":9007199254740993}'
+ * ```
+ */
 export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
@@ -120,7 +139,10 @@ export function canonicalJson(value: unknown): string {
 
 const mayNeedEscape = /[^ -~]|["\\]/;
 
-/** `JSON.stringify` of a text, which costs more to call than most texts do to search. */
+/**
+ * `JSON.stringify` of a string. Most need no escapes, and testing for that is cheaper than the
+ * call.
+ */
 function quoted(text: string): string {
   return mayNeedEscape.test(text) ? JSON.stringify(text) : `"${text}"`;
 }

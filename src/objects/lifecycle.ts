@@ -5,7 +5,10 @@ export function isTerminating({ metadata }: KubernetesObject): boolean {
   return Boolean(metadata.deletionTimestamp);
 }
 
-/** Whether nothing holds a terminating object, so that a reply which shows it was its last state. */
+/**
+ * Whether a terminating object has no finalizer or grace period left. The server removes such an
+ * object at once, so a reply that shows it is its last state.
+ */
 export function isReleased(object: KubernetesObject): boolean {
   const { finalizers, deletionGracePeriodSeconds } = object.metadata;
   if (!isTerminating(object) || finalizers?.length || deletionGracePeriodSeconds) return false;

@@ -11,7 +11,7 @@ interface Amount {
   readonly notation: Notation;
 }
 
-interface Spelling {
+interface QuantityParts {
   readonly negative: boolean;
   /** The digits before the point, without leading zeros. */
   readonly whole: string;
@@ -29,33 +29,93 @@ const maxBinary = (2n ** 63n - 1n) * one;
 const maxLength = 1000;
 const maxExponent = 1000;
 
+/**
+ * Whether a value is a valid Kubernetes quantity. The other quantity functions throw on one that is
+ * not.
+ *
+ * @example
+ * ```ts
+ * import { isQuantity } from 'kubeloop';
+ *
+ * isQuantity('1.5Gi'); // true
+ * isQuantity('1.5GB'); // false
+ * ```
+ */
 export function isQuantity(value: unknown): value is Quantity {
   const scalar = ['string', 'number', 'bigint'].includes(typeof value);
-  return scalar && readSpelling(textOf(value as Quantity)) !== undefined;
+  return scalar && splitQuantity(textOf(value as Quantity)) !== undefined;
 }
 
-/** The nearest number: 0.5 for `500m`. The other functions are exact. */
+/**
+ * A quantity as the nearest number. The other quantity functions are exact.
+ *
+ * @example
+ * ```ts
+ * import { parseQuantity } from 'kubeloop';
+ *
+ * parseQuantity('500m'); // 0.5
+ * parseQuantity('1Ki'); // 1024
+ * ```
+ */
 export function parseQuantity(quantity: Quantity): number {
   return Number(`${amountOf(quantity).nanos}e-9`);
 }
 
-/** The text that an API server stores for a quantity: `500m` for `0.5`, `1Gi` for `1024Mi`. */
+/**
+ * The text that an API server stores for a quantity.
+ *
+ * @example
+ * ```ts
+ * import { formatQuantity } from 'kubeloop';
+ *
+ * formatQuantity(0.5); // '500m'
+ * formatQuantity('1024Mi'); // '1Gi'
+ * ```
+ */
 export function formatQuantity(quantity: Quantity): string {
   const amount = amountOf(quantity);
   const text = textOf(quantity);
-  return isKeptAsWritten(readSpelling(text)!) ? text : format(amount);
+  return isKeptAsWritten(splitQuantity(text)!) ? text : format(amount);
 }
 
-/** -1, 0 or 1, as for `Array.prototype.sort`. */
+/**
+ * Compares two quantities by amount: -1, 0 or 1, as for `Array.prototype.sort`.
+ *
+ * @example
+ * ```ts
+ * import { compareQuantities } from 'kubeloop';
+ *
+ * compareQuantities('1G', '1Gi'); // -1
+ * ```
+ */
 export function compareQuantities(a: Quantity, b: Quantity): number {
   return Math.sign(Number(amountOf(a).nanos - amountOf(b).nanos));
 }
 
-/** The sum, in the notation of the first term that is not zero. */
+/**
+ * The sum, in the notation of the first term that is not zero.
+ *
+ * @example
+ * ```ts
+ * import { addQuantities } from 'kubeloop';
+ *
+ * addQuantities('1Gi', '512Mi'); // '1536Mi'
+ * ```
+ */
 export function addQuantities(...terms: readonly Quantity[]): string {
   return format(terms.map(amountOf).reduce(add, { nanos: 0n, notation: 'decimal' }));
 }
 
+/**
+ * `a` minus `b`, in the notation of `a` unless that is zero.
+ *
+ * @example
+ * ```ts
+ * import { subtractQuantities } from 'kubeloop';
+ *
+ * subtractQuantities('2', '250m'); // '1750m'
+ * ```
+ */
 export function subtractQuantities(a: Quantity, b: Quantity): string {
   const { nanos, notation } = amountOf(b);
   return format(add(amountOf(a), { nanos: -nanos, notation }));
@@ -69,7 +129,7 @@ function textOf(quantity: Quantity): string {
   return String(quantity).trim();
 }
 
-function readSpelling(text: string): Spelling | undefined {
+function splitQuantity(text: string): QuantityParts | undefined {
   const match = text.length <= maxLength ? form.exec(text) : null;
   if (!match) return undefined;
   const [, sign, whole = '', fraction = '', binary, exponent, suffix = ''] = match;
@@ -82,19 +142,19 @@ function readSpelling(text: string): Spelling | undefined {
 
 function amountOf(quantity: Quantity): Amount {
   const text = textOf(quantity);
-  const spelling = readSpelling(text);
-  if (!spelling) {
+  const parts = splitQuantity(text);
+  if (!parts) {
     throw new KubeloopError(
       `${JSON.stringify(text.slice(0, 40))} is not a quantity; write it like 500m, 1.5Gi or 2e3 ` +
         `(at most ${maxLength} characters, and an exponent within ±${maxExponent})`,
     );
   }
-  const { negative, whole, fraction, notation, power } = spelling;
+  const { negative, whole, fraction, notation, power } = parts;
   const binary = notation === 'binary';
   const digits = BigInt(whole + fraction) * (binary ? 1024n ** BigInt(power) : 1n);
   const shift = 9 - fraction.length + (binary ? 0 : power);
   const step = 10n ** BigInt(Math.abs(shift));
-  // Rounded away from zero, so that asking for something never gives nothing.
+  // Rounded away from zero, as the API server does, so that a tiny amount never becomes 0.
   const exact = shift >= 0 ? digits * step : (digits + step - 1n) / step;
   const size = binary && exact > maxBinary ? maxBinary : exact;
   return {
@@ -103,8 +163,11 @@ function amountOf(quantity: Quantity): Amount {
   };
 }
 
-/** A server skips formatting where a quick look says that the text is canonical, as for `1.500`. */
-function isKeptAsWritten({ whole, fraction, notation, power }: Spelling): boolean {
+/**
+ * The API server keeps the text as written if a quick check takes it for canonical, as it does
+ * `1.500`. This is that check.
+ */
+function isKeptAsWritten({ whole, fraction, notation, power }: QuantityParts): boolean {
   if (whole === '') return false;
   const digits = whole + fraction;
   if (notation === 'binary') {

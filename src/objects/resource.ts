@@ -110,7 +110,26 @@ export interface CustomObject<
   readonly status?: Partial<Status>;
 }
 
-/** Describes a custom kind. The types of its objects come from the schemas. */
+/**
+ * Describes a custom kind. Its CRD and the types of its objects both come from the schemas.
+ *
+ * @example
+ * ```ts
+ * import { defineResource, type ObjectOf } from 'kubeloop';
+ * import { z } from 'zod';
+ *
+ * export const Greeting = defineResource({
+ *   group: 'example.com',
+ *   version: 'v1',
+ *   kind: 'Greeting',
+ *   plural: 'greetings',
+ *   scope: 'Namespaced',
+ *   spec: z.object({ name: z.string().min(1) }),
+ *   status: z.object({ message: z.string() }),
+ * });
+ * export type Greeting = ObjectOf<typeof Greeting>;
+ * ```
+ */
 export function defineResource<
   S extends ResourceScope,
   Spec extends Schema | undefined = undefined,

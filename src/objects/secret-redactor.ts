@@ -2,11 +2,11 @@ import { field, isRecord } from './json.js';
 import { isSecret, type Resource } from './resource.js';
 
 /** A parser's error quotes this many characters of its input. */
-const excerpt = 10;
+const excerptLength = 10;
 /** Hiding a shorter value would garble every message. */
-const shortest = 3;
-/** A longer value is in no URL. */
-const longestInUrl = 2048;
+const minValueLength = 3;
+/** A longer value is not searched for in its URL-encoded forms. */
+const maxLengthInUrl = 2048;
 
 /** The values of the Secrets that a run has seen, to keep them out of what is logged and shown of it. */
 export class SecretRedactor {
@@ -27,21 +27,22 @@ export class SecretRedactor {
   }
 
   /** A message, or its start, without any value or long piece of one. */
-  scrub(message: string, longest = Infinity): string {
-    if (!this.#seen && message.length <= longest) return message;
+  scrub(message: string, maxLength = Infinity): string {
+    if (!this.#seen && message.length <= maxLength) return message;
     // The margin lets a value that the cut would halve be recognised.
-    const text = message.slice(0, longest + excerpt);
-    const hidden = hiddenPlaces(text, [...(this.#seen ?? [])].flatMap(valuesOf));
-    // Joined, since a sum of texts keeps its parts alive, and a slice its whole.
+    const text = message.slice(0, maxLength + excerptLength);
+    const hidden = redactionMask(text, [...(this.#seen ?? [])].flatMap(valuesOf));
+    // `join` makes a flat string. V8 would keep the original text, secrets included, alive behind a
+    // slice or a concatenation.
     const shown = text
-      .slice(0, longest)
+      .slice(0, maxLength)
       .split('')
       .map((it, at) => (hidden[at] ? (hidden[at - 1] ? '' : '[redacted]') : it));
-    return [...shown, message.length > longest ? '…' : ''].join('');
+    return [...shown, message.length > maxLength ? '…' : ''].join('');
   }
 
-  #add(redactor: readonly unknown[]): void {
-    for (const secret of redactor) (this.#seen ??= new Set()).add(secret);
+  #add(secrets: readonly unknown[]): void {
+    for (const secret of secrets) (this.#seen ??= new Set()).add(secret);
   }
 }
 
@@ -66,12 +67,14 @@ function textsIn(value: unknown): string[] {
 function decoded(base64: string): string[] {
   const text = Buffer.from(base64, 'base64').toString().trim();
   const forms = [text, JSON.stringify(text).slice(1, -1)];
-  if (text.length <= longestInUrl)
+  if (text.length <= maxLengthInUrl)
     forms.push(encodeURIComponent(text), new URLSearchParams({ '': text }).toString().slice(1));
-  return [base64, ...(text.length >= shortest ? forms : [])].filter((it) => it.length >= shortest);
+  return [base64, ...(text.length >= minValueLength ? forms : [])].filter(
+    (it) => it.length >= minValueLength,
+  );
 }
 
-function hiddenPlaces(text: string, values: readonly string[]): Uint8Array {
+function redactionMask(text: string, values: readonly string[]): Uint8Array {
   const hidden = new Uint8Array(text.length);
   const hide = (part: string): void => {
     for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + 1))
@@ -81,15 +84,16 @@ function hiddenPlaces(text: string, values: readonly string[]): Uint8Array {
   const probes = new Uint8Array(2 ** probeBits);
   for (let at = 0; at + probe <= text.length; at++) {
     probes[probeAt(text, at)] = 1;
-    if (at + excerpt <= text.length) pieces.add(text.slice(at, at + excerpt));
+    if (at + excerptLength <= text.length) pieces.add(text.slice(at, at + excerptLength));
   }
   for (const value of values) {
-    if (value.length < excerpt) hide(value);
-    // Secrets can run to megabytes. Each piece holds one of these probes, and few probes are in the text.
-    for (let at = 0; at + probe <= value.length; at += excerpt - probe + 1) {
+    if (value.length < excerptLength) hide(value);
+    // A Secret can be megabytes long, so it is sampled. Every excerpt of it contains one of these
+    // short probes, and excerpts are compared only around a probe whose hash occurs in the text.
+    for (let at = 0; at + probe <= value.length; at += excerptLength - probe + 1) {
       if (!probes[probeAt(value, at)]) continue;
-      for (let from = Math.max(0, at + probe - excerpt); from <= at; from++) {
-        const piece = value.slice(from, from + excerpt);
+      for (let from = Math.max(0, at + probe - excerptLength); from <= at; from++) {
+        const piece = value.slice(from, from + excerptLength);
         if (pieces.delete(piece)) hide(piece);
       }
     }

@@ -48,7 +48,17 @@ export function parseLabels(selector: LabelQuery | undefined): LabelRequirement[
   ].map(checked);
 }
 
-/** Whether a set of labels is selected. */
+/**
+ * Whether a set of labels is selected.
+ *
+ * @example
+ * ```ts
+ * import { matchesLabels } from 'kubeloop';
+ *
+ * matchesLabels('tier in (web,api)', { tier: 'web' }); // true
+ * matchesLabels({ tier: 'db' }, { tier: 'web' }); // false
+ * ```
+ */
 export function matchesLabels(selector: LabelQuery, labels: StringMap | undefined): boolean {
   return meetsLabels(parseLabels(selector), labels);
 }

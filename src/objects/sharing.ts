@@ -1,10 +1,10 @@
-// Frozen values can stand for each other when they are equal, so that each is held once.
+// Interning of JSON values: equal frozen values are interchangeable, so only one is kept in memory.
 import { field, isRecord, merged, setField } from './json.js';
 
 const slots = 2 ** 15;
 /** Roughly the most bytes that the remembered values take. */
-const budget = 4 * 2 ** 20;
-const largest = 16 * 2 ** 10;
+const budgetBytes = 4 * 2 ** 20;
+const maxValueBytes = 16 * 2 ** 10;
 
 /**
  * Replaces the parts of JSON values by equal ones that it has seen before.
@@ -18,7 +18,10 @@ export class Sharing {
   #hash = 0;
   #size = 0;
 
-  /** An equal value, frozen throughout. It takes over what it is given, except for frozen parts. */
+  /**
+   * An equal value, frozen throughout. It modifies and freezes `fresh`, except for parts that are
+   * frozen already.
+   */
   share<T>(fresh: T): T {
     if (typeof fresh === 'string') return this.#shareText(fresh) as T;
     if (typeof fresh !== 'object' || fresh === null || Object.isFrozen(fresh)) {
@@ -52,7 +55,7 @@ export class Sharing {
 
   #shareText(text: string): string {
     let hash = 2;
-    if (text.length <= largest)
+    if (text.length <= maxValueBytes)
       for (let at = 0; at < text.length; at++)
         hash = (Math.imul(hash, 31) + text.charCodeAt(at)) | 0;
     return this.#lookUp(text, mix(hash, text.length), 16 + text.length);
@@ -61,11 +64,11 @@ export class Sharing {
   #lookUp<T>(value: T, hash: number, size: number): T {
     this.#hash = hash;
     this.#size = size;
-    if (size > largest) return value;
+    if (size > maxValueBytes) return value;
     const slot = hash >>> 17;
     const known = this.#values[slot];
     if (this.#hashes[slot] === hash && hasSameParts(known, value)) return known as T;
-    if (this.#used + size > budget) this.forget();
+    if (this.#used + size > budgetBytes) this.forget();
     this.#used += size;
     this.#hashes[slot] = hash;
     return (this.#values[slot] = value);

@@ -112,7 +112,23 @@ export interface PolicyRule {
   readonly verbs: readonly string[];
 }
 
-/** A writable deep copy of a frozen object, or of a part of one. */
+/**
+ * A writable deep copy of a frozen object, or of a part of one.
+ *
+ * @example
+ * ```ts
+ * import { createClient, thaw } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const client = createClient();
+ * const settings = await client.get(ConfigMap, 'settings');
+ * if (settings) {
+ *   const copy = thaw(settings);
+ *   copy.data = { ...copy.data, mode: 'fast' };
+ *   await client.update(ConfigMap, copy);
+ * }
+ * ```
+ */
 export function thaw<T>(value: T): Mutable<T> {
   // Equal parts are often one value. `structuredClone` would keep them so, and an edit would hit all.
   if (Array.isArray(value)) return value.map(thaw) as Mutable<T>;

@@ -41,12 +41,31 @@ type Refuse = (offset: number, cause: string) => never;
 /**
  * The documents of a YAML or JSON file, without the empty ones, as kubectl reads them.
  * `source` names the file in errors, which never quote its content.
+ *
+ * @example
+ * ```ts
+ * import { parseYaml } from 'kubeloop/yaml';
+ *
+ * parseYaml('enabled: yes\n---\nreplicas: 3'); // [{ enabled: true }, { replicas: 3 }]
+ * ```
  */
 export function parseYaml(input: string | Uint8Array, source = 'YAML'): unknown[] {
   return read(input, source).documents.map(({ value }) => value);
 }
 
-/** The Kubernetes objects of a YAML or JSON file, with lists replaced by their items. */
+/**
+ * The Kubernetes objects of a YAML or JSON file, with lists replaced by their items.
+ *
+ * @example
+ * ```ts
+ * import { readFile } from 'node:fs/promises';
+ * import { parseObjects } from 'kubeloop/yaml';
+ *
+ * for (const { kind, metadata } of parseObjects(await readFile('app.yaml'), 'app.yaml')) {
+ *   console.log(kind, metadata.name);
+ * }
+ * ```
+ */
 export function parseObjects(input: string | Uint8Array, source = 'YAML'): Manifest[] {
   const { documents, refuse } = read(input, source);
   return documents.flatMap(({ value, offset }) =>
@@ -62,7 +81,16 @@ const quotedString: ScalarTag = {
   stringify: ({ value }) => quote(value as string),
 };
 
-/** YAML that kubectl reads back as these documents. */
+/**
+ * YAML that kubectl reads back as these documents.
+ *
+ * @example
+ * ```ts
+ * import { stringifyYaml } from 'kubeloop/yaml';
+ *
+ * stringifyYaml([{ answer: 'yes' }]); // 'answer: "yes"\n'
+ * ```
+ */
 export function stringifyYaml(documents: readonly unknown[]): string {
   if (!Array.isArray(documents)) {
     throw new KubeloopError('stringifyYaml takes a list of documents; for one, pass [document]');
@@ -114,7 +142,7 @@ const syntaxFaults: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'it is indented with a tab; use spaces',
 };
 
-/** What copying from a web page left on a line. */
+/** The fix for something that copying from a web page left on a line, if there is one. */
 function pastingFault(text: string, offset: number): string | undefined {
   const [line = ''] = text.slice(text.lastIndexOf('\n', offset) + 1).split('\n', 1);
   if (line.startsWith('```')) return 'remove the Markdown fence';
@@ -130,7 +158,7 @@ function readYaml(text: string, refuse: Refuse): Located[] {
       'it holds a control character or line separator; remove it, or escape it in double quotes',
     );
   }
-  const composer = frugalComposer();
+  const composer = firstErrorComposer();
   const reader = new ValueReader(refuse);
   const documents: Located[] = [];
   for (const { errors, contents } of composer.compose(tokensOf(text, refuse), true, text.length)) {
@@ -193,7 +221,7 @@ function lenientLexer(): Lexer {
 }
 
 /** Records only the first fault, as each costs a stack trace and a bad file may have millions. */
-function frugalComposer(): Composer {
+function firstErrorComposer(): Composer {
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false, resolveKnownTags: false });
   const inside = composer as unknown as {
     onError: (at: unknown, code: ErrorCode, message: string, warning?: boolean) => void;
@@ -270,7 +298,7 @@ class ValueReader {
 
   #targetOf(alias: ParsedNode, name: string): ParsedNode {
     const [at] = alias.range;
-    // An anchor's name may be used again later, so a copy keeps to the first answer.
+    // An anchor's name may be used again later, so an alias keeps the target that it first had.
     const target = this.#targets.get(alias) ?? this.#anchors.get(name);
     if (!target)
       return this.#refuse(at, 'an alias has no anchor; quote a value that starts with *');

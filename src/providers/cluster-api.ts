@@ -6,7 +6,11 @@ import type { LabelQuery } from '../objects/selectors.js';
 import { formatKey, type KubernetesObject } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import { checkNamespace, defineProvider } from './define.js';
-import { kubeconfigReader, type Reach, type SecretTrust } from './secret-kubeconfig.js';
+import {
+  kubeconfigReader,
+  type ConnectionOrDisabled,
+  type SecretTrust,
+} from './secret-kubeconfig.js';
 
 export interface ClusterApiOptions extends SecretTrust, Pick<ClusterSpec, 'sizeLimit'> {
   /** Default: all, which needs the right to read every Secret. */
@@ -27,14 +31,26 @@ const Cluster = defineResource({
   external: true,
 });
 
-/** A member for each Cluster of Cluster API, named `namespace/name`, with that Cluster's labels. */
+/**
+ * A member for each Cluster of Cluster API, named `namespace/name`, with that Cluster's labels.
+ *
+ * @example
+ * ```ts
+ * import { clusterApi } from 'kubeloop/clusters';
+ *
+ * export const clusters = clusterApi({ namespace: 'fleet', labels: { env: 'production' } });
+ * ```
+ */
 export function clusterApi(options: ClusterApiOptions = {}): ClusterProvider {
   const { namespace, labels, sizeLimit, ...trust } = options;
   if (namespace !== undefined) checkNamespace('clusterApi', namespace);
   const scope = { namespaces: namespace ? [namespace] : undefined, readOnly: true };
   const read = kubeconfigReader('value', trust);
 
-  async function reachOf(cluster: KubernetesObject, ctx: ProviderContext): Promise<Reach> {
+  async function connectionOf(
+    cluster: KubernetesObject,
+    ctx: ProviderContext,
+  ): Promise<ConnectionOrDisabled> {
     if (isProvisioning(cluster)) return { disabled: 'Cluster API has not provisioned it yet' };
     const { metadata } = cluster;
     const key = { namespace: metadata.namespace, name: `${metadata.name}-kubeconfig` };
@@ -51,7 +67,7 @@ export function clusterApi(options: ClusterApiOptions = {}): ClusterProvider {
   return defineProvider({
     name: `Cluster API${namespace ? ` in ${namespace}` : ''}`,
     uses: [
-      { kind: Cluster, ...scope, labels, wakeOn: matters },
+      { kind: Cluster, ...scope, labels, wakeOn: affectsMember },
       { kind: Secret, ...scope, labels: `${group}/cluster-name` },
     ],
     async clusters(ctx) {
@@ -63,7 +79,7 @@ export function clusterApi(options: ClusterApiOptions = {}): ClusterProvider {
         clusters.map(async (cluster) => {
           const { uid, labels } = cluster.metadata;
           const name = formatKey(cluster.metadata);
-          return { name, uid, labels, sizeLimit, ...(await reachOf(cluster, ctx)) };
+          return { name, uid, labels, sizeLimit, ...(await connectionOf(cluster, ctx)) };
         }),
       );
     },
@@ -75,7 +91,7 @@ function isProvisioning(cluster: KubernetesObject): boolean {
   return phase === 'Pending' || phase === 'Provisioning';
 }
 
-function matters(before: KubernetesObject, after: KubernetesObject): boolean {
+function affectsMember(before: KubernetesObject, after: KubernetesObject): boolean {
   return (
     isProvisioning(before) !== isProvisioning(after) ||
     !jsonEqual(before.metadata.labels, after.metadata.labels)

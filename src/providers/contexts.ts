@@ -16,7 +16,16 @@ export interface KubeconfigContextsOptions extends Pick<ClusterSpec, 'sizeLimit'
   readonly interval?: number;
 }
 
-/** A member for each context of a kubeconfig, under that context's name. It follows the file. */
+/**
+ * A member for each context of a kubeconfig, under that context's name. It follows the file.
+ *
+ * @example
+ * ```ts
+ * import { kubeconfigContexts } from 'kubeloop/clusters';
+ *
+ * export const clusters = kubeconfigContexts({ contexts: (name) => name.startsWith('kind-') });
+ * ```
+ */
 export function kubeconfigContexts(options: KubeconfigContextsOptions = {}): ClusterProvider {
   const { kubeconfig, interval = 2000 } = options;
   if (typeof options !== 'object')

@@ -3,7 +3,29 @@ import type { ClusterProvider } from '../definition/provider.js';
 import { isDnsLabel } from '../objects/names.js';
 import { KubeloopError } from '../support/errors.js';
 
-/** Describes a source of member clusters. */
+/**
+ * Describes a source of member clusters, for an operator's `clusters`. It runs again when something
+ * that it read changes. If it throws, its last list of members stays in use.
+ *
+ * @example
+ * ```ts
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { defineProvider } from 'kubeloop/clusters';
+ *
+ * export const clusters = defineProvider({
+ *   name: 'inventory',
+ *   uses: [{ kind: ConfigMap, namespaces: ['fleet'], readOnly: true }],
+ *   async clusters(ctx) {
+ *     const inventory = await ctx.get(ConfigMap, { namespace: 'fleet', name: 'servers' });
+ *     if (!inventory) throw new Error('the ConfigMap fleet/servers does not exist');
+ *     return Object.entries(inventory.data ?? {}).map(([name, server]) => ({
+ *       name,
+ *       connection: { server, credentials: { tokenFile: `/etc/fleet/${name}` } },
+ *     }));
+ *   },
+ * });
+ * ```
+ */
 export function defineProvider(provider: ClusterProvider): ClusterProvider {
   const problem = problemOf(provider);
   if (problem) throw new KubeloopError(`defineProvider(${provider.name ?? ''}): ${problem}`);

@@ -17,6 +17,25 @@ export interface FanOutOptions {
 /**
  * Does the work in every member at once, and gives a result or an error for each, by name.
  * Nothing is pruned in a member where the work threw.
+ *
+ * @example
+ * ```ts
+ * import { defineController } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { fanOut } from 'kubeloop/clusters';
+ *
+ * defineController({
+ *   name: 'copier',
+ *   for: { kind: ConfigMap, labels: { shared: 'true' } },
+ *   uses: [ConfigMap],
+ *   async reconcile({ metadata: { namespace, name }, data }, ctx) {
+ *     const results = await fanOut(ctx, (member) =>
+ *       member.apply(ConfigMap, { metadata: { namespace, name }, data }),
+ *     );
+ *     for (const result of results) if (!result.ok) throw result.error;
+ *   },
+ * });
+ * ```
  */
 export async function fanOut<T>(
   ctx: Pick<BaseContext, 'cluster' | 'clusters' | 'signal'>,
@@ -37,7 +56,7 @@ export async function fanOut<T>(
       }
     }),
   );
-  // The end of the run is no member's failure.
+  // If the run itself was aborted, throw that instead of reporting every member as failed.
   ctx.signal.throwIfAborted();
   return results;
 }

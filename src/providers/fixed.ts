@@ -9,7 +9,25 @@ export interface FixedCluster extends Pick<ClusterSpec, 'sizeLimit'> {
   readonly connection: Connection;
 }
 
-/** Members that are known in advance. */
+/**
+ * Members that are known in advance.
+ *
+ * @example
+ * ```ts
+ * import { fixedClusters } from 'kubeloop/clusters';
+ *
+ * export const clusters = fixedClusters([
+ *   {
+ *     name: 'east',
+ *     connection: {
+ *       server: 'https://east.example.com:6443',
+ *       tls: { caFile: '/etc/east/ca.crt' },
+ *       credentials: { tokenFile: '/etc/east/token' },
+ *     },
+ *   },
+ * ]);
+ * ```
+ */
 export function fixedClusters(clusters: readonly FixedCluster[]): ClusterProvider {
   const problem = problemOf(clusters);
   if (problem) throw new KubeloopError(`fixedClusters: ${problem}`);

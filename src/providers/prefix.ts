@@ -1,8 +1,21 @@
 import type { ClusterProvider, ClusterSpec } from '../definition/provider.js';
 
-/** Puts a text before the names of a provider's members, so that they differ from another's. */
+/**
+ * Puts a text before the names of a provider's members, so that they differ from another's.
+ *
+ * @example
+ * ```ts
+ * import { kubeconfigSecrets, withPrefix } from 'kubeloop/clusters';
+ *
+ * export const clusters = [
+ *   withPrefix('eu-', kubeconfigSecrets({ namespace: 'fleet-eu' })),
+ *   withPrefix('us-', kubeconfigSecrets({ namespace: 'fleet-us' })),
+ * ];
+ * ```
+ */
 export function withPrefix(prefix: string, provider: ClusterProvider): ClusterProvider {
-  // A spec that is given again keeps its identity, which spares the runtime a comparison.
+  // The same spec maps to the same renamed object, so the runtime sees at once that it is
+  // unchanged.
   const renamed = new WeakMap<ClusterSpec, ClusterSpec>();
   const originals = new WeakMap<ClusterSpec, ClusterSpec>();
   const rename = (original: ClusterSpec): ClusterSpec => {

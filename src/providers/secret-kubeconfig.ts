@@ -6,7 +6,10 @@ import { decodeText } from '../objects/text.js';
 import { formatKey } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 
-/** Whoever can write a Secret decides its kubeconfig, so by default that has no power over this machine. */
+/**
+ * Whoever can write a Secret controls its kubeconfig, so by default that kubeconfig may neither run
+ * programs nor read files where the operator runs.
+ */
 export interface SecretTrust {
   /** Lets a kubeconfig name a program to run here. Default false. */
   readonly allowExec?: boolean;
@@ -14,16 +17,16 @@ export interface SecretTrust {
   readonly allowFiles?: boolean;
 }
 
-export type Reach = Pick<ClusterSpec, 'connection' | 'disabled'>;
+export type ConnectionOrDisabled = Pick<ClusterSpec, 'connection' | 'disabled'>;
 
 /** Gives a function that reads the kubeconfig under a key. It parses each version of a Secret once. */
 export function kubeconfigReader(
   key: string,
   { allowExec, allowFiles }: SecretTrust,
-): (secret: Secret, ctx: ProviderContext) => Promise<Reach> {
-  const parsed = new WeakMap<Secret, Reach>();
+): (secret: Secret, ctx: ProviderContext) => Promise<ConnectionOrDisabled> {
+  const parsed = new WeakMap<Secret, ConnectionOrDisabled>();
 
-  async function parse({ metadata, data = {} }: Secret): Promise<Reach> {
+  async function parse({ metadata, data = {} }: Secret): Promise<ConnectionOrDisabled> {
     const source = `in Secret ${formatKey(metadata)}`;
     const problem = `cannot use the kubeconfig ${source}`;
     try {
@@ -38,11 +41,11 @@ export function kubeconfigReader(
   }
 
   return async (secret, ctx) => {
-    const reach = parsed.get(secret) ?? (await parse(secret));
-    parsed.set(secret, reach);
-    const { disabled: message } = reach;
+    const result = parsed.get(secret) ?? (await parse(secret));
+    parsed.set(secret, result);
+    const { disabled: message } = result;
     if (message)
       ctx.event({ object: secret, type: 'Warning', reason: 'InvalidKubeconfig', message });
-    return reach;
+    return result;
   };
 }

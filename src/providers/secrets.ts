@@ -12,7 +12,16 @@ export interface KubeconfigSecretsOptions extends SecretTrust, Pick<ClusterSpec,
   readonly key?: string;
 }
 
-/** A member for each labelled Secret in a namespace of the hub, with that Secret's name and labels. */
+/**
+ * A member for each labelled Secret in a namespace of the hub, with that Secret's name and labels.
+ *
+ * @example
+ * ```ts
+ * import { kubeconfigSecrets } from 'kubeloop/clusters';
+ *
+ * export const clusters = kubeconfigSecrets({ namespace: 'fleet' });
+ * ```
+ */
 export function kubeconfigSecrets(options: KubeconfigSecretsOptions): ClusterProvider {
   const {
     namespace,

@@ -8,7 +8,7 @@ import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js'
 import { pingTimeouts } from './coordination/settings.js';
 import type { RunOptions } from './options.js';
 
-export interface Coordinated {
+export interface CoordinatedWork {
   assign(assignment: Assignment): Promise<void>;
   abort(reason: Error): void;
   /** Whether every run has ended. */
@@ -21,12 +21,12 @@ export interface Coordination extends Coordinator {
   close(): void;
 }
 
-/** Election or sharding, as the options ask, on a connection of its own. */
+/** Sets up leader election or sharding, on a connection of its own, if the options ask for one. */
 export async function createCoordination(
   options: RunOptions,
   connection: Connection,
   runtime: RuntimeEnv,
-  work: Coordinated,
+  work: CoordinatedWork,
 ): Promise<Coordination | undefined> {
   const { shard, leaderElection, warmStandby = true, timeouts } = options;
   if (!shard && !leaderElection) return undefined;
@@ -49,7 +49,7 @@ export async function createCoordination(
     namespace: connection.namespace ?? 'default',
     log,
     metrics,
-    release: work.isDrained,
+    isDrained: work.isDrained,
     workload: {
       assign: (owns) => work.assign(sharding ? shardAssignment(by, owns) : fullAssignment),
       abort(reason) {

@@ -43,7 +43,7 @@ export interface WebhookOptions {
   readonly hosts?: readonly string[];
 }
 
-/** What the runtime lends to the webhook server. */
+/** What the webhook server needs from the runtime. */
 export interface WebhookHost {
   readonly options: WebhookOptions;
   readonly client: Client;
@@ -60,6 +60,24 @@ export interface WebhookServer {
   close(signal: AbortSignal): Promise<void>;
 }
 
+/**
+ * Checks and freezes the description of an operator. It starts nothing: pass the result to `run`,
+ * or make it the default export of the file that the `kubeloop` command is given.
+ *
+ * @example
+ * ```ts
+ * import { defineController, defineOperator } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ *
+ * const counter = defineController({
+ *   name: 'counter',
+ *   for: ConfigMap,
+ *   reconcile: ({ data = {} }, ctx) => ctx.log.info({ keys: Object.keys(data).length }, 'counted'),
+ * });
+ *
+ * export default defineOperator({ name: 'inventory', controllers: [counter] });
+ * ```
+ */
 export function defineOperator(operator: Operator): Operator {
   const { name, controllers } = operator;
   const refuse = (cause: string): never => {

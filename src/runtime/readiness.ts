@@ -15,11 +15,11 @@ export function checkServer({ channel }: Cluster): void {
   );
 }
 
-/** The hub's caches that the operator's own controllers have never had filled. */
+/** The hub's caches that the operator's own controllers need, and that have never synced. */
 export function unsyncedCaches(manager: ControllerManager, hub: Cluster): Informer[] {
   const unsynced = manager.ownRunners.flatMap(({ spec: { declaredKinds, kind } }) =>
     declaredKinds.pinned(hub).filter(({ hasSynced, state, spec }) => {
-      // A kind that is only used may be optional. Its readers hear that it is not installed.
+      // A kind in `uses` may be optional, so it need not be installed. Reading it throws instead.
       const excused = state.name === 'missing' && !sameKind(spec.kind, kind);
       return !hasSynced && !excused;
     }),
@@ -27,7 +27,10 @@ export function unsyncedCaches(manager: ControllerManager, hub: Cluster): Inform
   return [...new Set(unsynced)];
 }
 
-/** A kind that this process converts can be listed only once it is ready, so readiness cannot wait for that. */
+/**
+ * Throws while a cache has not synced. Kinds that this operator converts are left out: the API
+ * server can list them only through our webhook, and calls that only once the Pod is ready.
+ */
 export function checkCaches(operator: Operator, unsynced: readonly Informer[]): void {
   const converted = (operator.webhooks ?? []).flatMap(({ type, kinds }) =>
     type === 'conversion' ? kinds : [],
@@ -40,11 +43,16 @@ export function checkCaches(operator: Operator, unsynced: readonly Informer[]): 
   if (problems.length > 0) throw new KubeloopError([...new Set(problems)].join('; '));
 }
 
-/** A replica with a slow list stands for election all the same after this long. */
-const longestCacheWait = 10_000;
-const firstNotice = 5000;
+/**
+ * After this long, a replica joins the election or the shard group even if a list is still slow.
+ */
+const maxCacheWaitMs = 10_000;
+const firstNoticeMs = 5000;
 
-/** Says what is slow to sync, until all is. Resolves once each cache has synced or failed, or after a while. */
+/**
+ * Logs which caches are slow, until all have synced. Resolves once each has synced or failed, or
+ * after `maxCacheWaitMs`.
+ */
 export function followCaches(
   unsynced: () => Informer[],
   log: Logger,
@@ -52,13 +60,13 @@ export function followCaches(
 ): Promise<void> {
   const started = performance.now();
   const follow = async (tried: () => void): Promise<void> => {
-    let noticeAt = firstNotice;
+    let noticeAt = firstNoticeMs;
     for (let delay = 10; !signal.aborted; delay = Math.min(delay * 1.5, 1000)) {
       if (unsynced().length === 0) return log.info('the caches are synced');
-      // One that has failed has said why.
+      // A cache that has failed has logged its own error.
       const slow = unsynced().filter(({ state }) => state.name === 'syncing');
       const waited = performance.now() - started;
-      if (slow.length === 0 || waited > longestCacheWait) tried();
+      if (slow.length === 0 || waited > maxCacheWaitMs) tried();
       if (slow.length > 0 && waited > noticeAt) {
         noticeAt = 2 * waited;
         log.warn(

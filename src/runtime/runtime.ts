@@ -1,3 +1,23 @@
+/*
+ * One run of an operator: the order in which its parts start and stop.
+ *
+ * Start:
+ *   1. The probes, first of all, so that the kubelet gets an answer while the rest starts.
+ *   2. The connection to the hub, the inspector and the metrics server.
+ *   3. The webhooks. They come before the caches, since listing a kind may need its conversion webhook.
+ *   4. The caches and the cluster providers.
+ *   5. The controllers. With leader election or sharding, a replica first waits up to 10 s for its
+ *      caches, so that it can work as soon as it is given something.
+ *
+ * A stop takes the same steps in reverse. No new run starts, and those under way get the grace period
+ * to finish, while the Lease is still renewed. Then Events are flushed and the Lease is released.
+ *
+ * What can go wrong:
+ *   - The API server is down or refuses: the start goes on, and `/readyz` says why it is not ready.
+ *   - A part cannot start, or leadership is lost: it stops with no grace period, and `run` rejects.
+ *   - Runs outlast the grace period: they are aborted, the Lease is left to expire, and `run` rejects.
+ *   - A part fails to stop: that is logged, and the others still stop.
+ */
 import { CallbackLog } from '../cache/callback-log.js';
 import { resolveConnection } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
@@ -254,7 +274,8 @@ export class Runtime {
       if (this.#coordination) for (const provider of fleet.providers) provider.wake();
     }
     await manager.assign(assignment);
-    // A stopping supervisor answers at once, but its keys are not free until their runs have ended.
+    // A manager that is stopping resolves at once, but another replica must not get its keys until
+    // their runs have ended.
     if (this.#stopping.signal.aborted) await whenAborted(this.#drained.signal);
   }
 

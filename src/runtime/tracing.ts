@@ -11,7 +11,8 @@ export async function createTracer(): Promise<Tracer> {
     await import('@opentelemetry/api');
   const tracer = trace.getTracer('kubeloop');
   const kinds = {
-    // A run starts a trace: the span that is active is only that of whatever woke the queue.
+    // Each run starts a new trace. The active span at that moment belongs to whatever woke the
+    // queue, and is not its parent.
     internal: { kind: SpanKind.INTERNAL, root: true },
     client: { kind: SpanKind.CLIENT },
   };

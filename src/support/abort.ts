@@ -1,7 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { systemClock } from './clock.js';
 
-/** A scope can stand for its `AbortSignal`, which is costly to make and to listen to. */
+/**
+ * Functions take either, since an `AbortSignal` is costly to create and to listen to, and a scope
+ * makes one only on demand.
+ */
 export type Signal = AbortSignal | AbortScope;
 
 /** Calls `action` when the signal aborts, at once if it has. Returns a function that stops listening. */

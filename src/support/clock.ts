@@ -1,4 +1,4 @@
-/** Time as schedules see it. Tests replace it to step over delays. */
+/** The source of time for delays and schedules. Tests replace it to skip delays. */
 export interface Clock {
   /** Milliseconds on a clock that never goes back. */
   now(): number;
@@ -6,8 +6,8 @@ export interface Clock {
   after(ms: number, action: () => void): () => void;
 }
 
-// Node fires a longer timer at once.
-const longestTimer = 2 ** 31 - 1;
+// Node fires a timer with a longer delay at once.
+const maxTimerMs = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => performance.now(),
@@ -15,8 +15,8 @@ export const systemClock: Clock = {
     let timer: NodeJS.Timeout;
     const arm = (left: number): void => {
       timer =
-        left > longestTimer
-          ? setTimeout(() => arm(left - longestTimer), longestTimer)
+        left > maxTimerMs
+          ? setTimeout(() => arm(left - maxTimerMs), maxTimerMs)
           : setTimeout(action, Math.max(0, left));
     };
     arm(ms);
@@ -24,7 +24,10 @@ export const systemClock: Clock = {
   },
 };
 
-/** The delay after `failures` failures in a row: doubling from `first` to `most`, less up to a quarter. */
-export function backoff(failures: number, first: number, most: number): number {
-  return Math.min(most, first * 2 ** Math.max(0, failures - 1)) * (1 - Math.random() / 4);
+/**
+ * The delay after `failures` failures in a row. It doubles from `firstMs` up to `maxMs`, and jitter
+ * takes off up to a quarter.
+ */
+export function backoff(failures: number, firstMs: number, maxMs: number): number {
+  return Math.min(maxMs, firstMs * 2 ** Math.max(0, failures - 1)) * (1 - Math.random() / 4);
 }

@@ -12,7 +12,16 @@ const nanosecondsIn: Readonly<Record<string, number>> = {
 };
 const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
 
-/** Milliseconds from a Go duration string such as `1m30s`. */
+/**
+ * Milliseconds from a Go duration string such as `1m30s`.
+ *
+ * @example
+ * ```ts
+ * import { parseDuration } from 'kubeloop';
+ *
+ * parseDuration('1m30s'); // 90000
+ * ```
+ */
 export function parseDuration(text: string): number {
   const body = text.replace(/^[+-]/, '');
   if (body === '0') return 0;

@@ -26,6 +26,18 @@ export interface LoggerOptions {
 export const logLevels = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 const colours = { debug: 'gray', info: 'cyan', warn: 'yellow', error: 'red' } as const;
 
+/**
+ * A logger that writes one line for each entry, as JSON or as text. A Secret in the fields is
+ * logged without its data.
+ *
+ * @example
+ * ```ts
+ * import { createLogger } from 'kubeloop';
+ *
+ * const log = createLogger({ level: 'debug' }).child({ cluster: 'east' });
+ * log.info({ replicas: 3 }, 'scaled');
+ * ```
+ */
 export function createLogger(options: LoggerOptions = {}): Logger {
   const { level: threshold = 'info', output = process.stderr } = options;
   const text = (options.format ?? (output.isTTY ? 'text' : 'json')) === 'text';

@@ -5,7 +5,7 @@ import { abortable } from '../support/abort.js';
 import { messageOf } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
 import { BadReview } from './body.js';
-import { isDefect, type Call } from './call.js';
+import { isProgrammingError, type Call } from './call.js';
 import { createJsonPatch } from './json-patch.js';
 import type { AdmissionContext, AdmissionWebhook, Operation, UserInfo } from './types.js';
 
@@ -32,7 +32,7 @@ export async function answerAdmission(webhook: AdmissionWebhook, call: Call): Pr
     verdict = await abortable(admit(webhook, object, ctx), ctx.signal);
   } catch (error) {
     const status = statusOf(error);
-    if (isDefect(error)) call.countDefect();
+    if (isProgrammingError(error)) call.countPanic();
     if (status.code >= 500) log.error(errorFields(error), 'Webhook failed');
     else log.debug({ code: status.code, error: messageOf(error) }, 'Request denied');
     verdict = {
@@ -127,7 +127,7 @@ function statusOf(error: unknown): { code: number; reason: string; details?: Fie
     const { code, reason, causes } = refusal;
     return { code, reason, ...(causes.length > 0 && { details: { causes } }) };
   }
-  const failed = isDefect(error) || isUnreachable(error) || refusal?.code === 401;
+  const failed = isProgrammingError(error) || isUnreachable(error) || refusal?.code === 401;
   if (failed) return { code: 500, reason: 'InternalError' };
   return (error as Error | undefined)?.name === 'TimeoutError'
     ? { code: 504, reason: 'Timeout' }

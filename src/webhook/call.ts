@@ -6,10 +6,13 @@ export interface Call {
   readonly ctx: WebhookContext;
   /** The review, if it is smaller than `limit` bytes. Throws a `BadReview`. */
   read(limit: number): Promise<Fields>;
-  countDefect(): void;
+  countPanic(): void;
 }
 
-/** Whether the language threw this, not the handler's author: what Go calls a panic. */
-export function isDefect(error: unknown): boolean {
+/**
+ * Whether the error is a bug in the handler, such as a `TypeError`, and not a deliberate denial.
+ * These count as panics in the metrics.
+ */
+export function isProgrammingError(error: unknown): boolean {
   return [TypeError, ReferenceError, RangeError, SyntaxError].some((type) => error instanceof type);
 }

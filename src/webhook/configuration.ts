@@ -89,7 +89,8 @@ function registrationOf(
     failurePolicy: webhook.failurePolicy ?? 'Fail',
     reinvocationPolicy: webhook.reinvocationPolicy,
     timeoutSeconds: Math.ceil(webhook.timeout / 1000),
-    // Handlers are told of a dry run, and the other value would say that they never act.
+    // Handlers may have side effects, and get `ctx.dryRun` to skip them. `None` would promise that
+    // they have none.
     sideEffects: 'NoneOnDryRun',
     admissionReviewVersions: ['v1'],
   };
@@ -103,8 +104,9 @@ function labelOf(path: string): string {
 }
 
 /**
- * A webhook that is down refuses what it covers. On Kubernetes' own kinds that could be the Pods,
- * Secret and Lease that bring it back, or the network that they need.
+ * While a webhook is down, the requests that it covers are refused. For built-in kinds, those could
+ * be for the Pods, Secret and Lease that bring it back, or for the network that they need. So by
+ * default the operator's namespace and the system ones are left out.
  */
 function namespaceRequirements(webhook: AdmissionWebhook, own: string): LabelRequirement[] {
   const { for: kind, namespaces, path } = webhook;

@@ -5,7 +5,7 @@ import { abortable } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
 import { BadReview } from './body.js';
-import { isDefect, type Call } from './call.js';
+import { isProgrammingError, type Call } from './call.js';
 import type { ConversionWebhook, Spoke, WebhookContext } from './types.js';
 
 // A list that is not paged brings every object of a kind at once.
@@ -34,7 +34,7 @@ export async function answerConversion(
       const converting = convert(webhooks, object, desired, call.ctx);
       convertedObjects.push(await abortable(converting, call.ctx.signal));
     } catch (error) {
-      if (isDefect(error)) call.countDefect();
+      if (isProgrammingError(error)) call.countPanic();
       const { apiVersion, kind, metadata } = object;
       const { namespace, name } = metadata;
       const subject = { ...parseApiVersion(apiVersion), kind, namespace, name };

@@ -17,21 +17,83 @@ import type {
 const serve: Webhook['serve'] = async (operator, host) =>
   (await import('./server.js')).serveWebhooks(operator, host);
 
-/** A webhook that allows or denies requests. */
+/**
+ * A webhook that allows a request by returning, and denies it by throwing. List it in an operator's
+ * `webhooks`.
+ *
+ * @example
+ * ```ts
+ * import { Deployment } from 'kubeloop/api/apps/v1';
+ * import { defineValidatingWebhook } from 'kubeloop/webhook';
+ *
+ * export const needsOwner = defineValidatingWebhook({
+ *   for: Deployment,
+ *   validate({ metadata }) {
+ *     if (!metadata.labels?.owner) throw new Error('set the label "owner"');
+ *   },
+ * });
+ * ```
+ */
 export function defineValidatingWebhook<T extends KubernetesObject>(
   options: ValidatingWebhookOptions<T>,
 ): Webhook {
   return admissionWebhook('validating', options);
 }
 
-/** A webhook that edits objects before they are stored. */
+/**
+ * A webhook that edits objects before they are stored. List it in an operator's `webhooks`.
+ *
+ * @example
+ * ```ts
+ * import { Deployment } from 'kubeloop/api/apps/v1';
+ * import { defineMutatingWebhook } from 'kubeloop/webhook';
+ *
+ * export const recordsCreator = defineMutatingWebhook({
+ *   for: Deployment,
+ *   operations: ['CREATE'],
+ *   mutate({ metadata }, ctx) {
+ *     metadata.annotations = { ...metadata.annotations, 'example.com/creator': ctx.user.username };
+ *   },
+ * });
+ * ```
+ */
 export function defineMutatingWebhook<T extends KubernetesObject>(
   options: MutatingWebhookOptions<T>,
 ): Webhook {
   return admissionWebhook('mutating', options);
 }
 
-/** A webhook that converts between the versions of a kind. */
+/**
+ * A webhook that converts between the versions of a kind, through one hub version. List it in an
+ * operator's `webhooks`.
+ *
+ * @example
+ * ```ts
+ * import { defineResource } from 'kubeloop';
+ * import { defineConversionWebhook } from 'kubeloop/webhook';
+ * import { z } from 'zod';
+ *
+ * const names = { group: 'example.com', kind: 'Pool', plural: 'pools', scope: 'Cluster' } as const;
+ * const V1 = defineResource({ ...names, version: 'v1', spec: z.object({ size: z.int() }) });
+ * const V2 = defineResource({
+ *   ...names,
+ *   version: 'v2',
+ *   storage: true,
+ *   spec: z.object({ replicas: z.int() }),
+ * });
+ *
+ * export const convertsPools = defineConversionWebhook({
+ *   hub: V2,
+ *   spokes: [
+ *     {
+ *       kind: V1,
+ *       toHub: ({ spec }) => ({ spec: { replicas: spec.size } }),
+ *       fromHub: ({ spec }) => ({ spec: { size: spec.replicas } }),
+ *     },
+ *   ],
+ * });
+ * ```
+ */
 export function defineConversionWebhook<
   Hub extends KubernetesObject,
   const Spokes extends readonly unknown[],

@@ -17,8 +17,9 @@ interface Route {
   answer(call: Call): Promise<Fields>;
 }
 
-// The API server gives up first, so that its failure policy decides and not our denial.
-const patience = 2000;
+// Added to a webhook's timeout, so that the API server gives up first and applies the failure
+// policy. Our own timeout would be a denial.
+const timeoutMarginMs = 2000;
 const conversionTimeout = 30_000;
 
 /** Answers HTTP requests for the webhooks. */
@@ -64,7 +65,7 @@ async function respond(
 ): Promise<void> {
   const tooLate = (cause: string): Error =>
     Object.assign(new KubeloopError(cause), { name: 'TimeoutError' });
-  const scope = new AbortScope().abortAfter(route.timeout + patience, () =>
+  const scope = new AbortScope().abortAfter(route.timeout + timeoutMarginMs, () =>
     tooLate(`the webhook did not answer within ${route.timeout} ms`),
   );
   response.once('close', () => {
@@ -74,7 +75,7 @@ async function respond(
     const review = await route.answer({
       ctx: { live: client, log, signal: scope.signal },
       read: (limit) => readReview(request, limit),
-      countDefect: () => route.defects.inc(),
+      countPanic: () => route.defects.inc(),
     });
     send(response, 200, review);
   } catch (error) {

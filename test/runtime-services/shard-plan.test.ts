@@ -70,7 +70,7 @@ class Replica {
   readonly identity: string;
   readonly running = new Set<string>();
   name: string;
-  sightings: plan.Sightings = new Map();
+  observations: plan.LeaseObservations = new Map();
   state: plan.ShardState;
   deadline = Infinity;
   unsent?: () => void;
@@ -91,10 +91,14 @@ class Replica {
       const peers = [...world.store.values()].filter((lease) => lease !== own);
       yield;
       const list = { startedAt, endedAt: world.now };
-      const { sightings, live, dead } = world.rules.sight(this.sightings, peers, list);
-      this.sightings = sightings;
+      const { observations, live, expired } = world.rules.classifyLeases(
+        this.observations,
+        peers,
+        list,
+      );
+      this.observations = observations;
       this.state = world.rules.listed(this.state, live);
-      for (const lease of dead) {
+      for (const lease of expired) {
         world.strays.push(
           () => world.store.get(lease.name) === lease && world.store.delete(lease.name),
         );
@@ -158,7 +162,7 @@ class Replica {
   crash() {
     this.fence();
     this.name = `lease-${this.world.version++}`;
-    this.sightings = new Map();
+    this.observations = new Map();
   }
 
   leave() {
@@ -250,8 +254,8 @@ describe('the sharding protocol', () => {
       },
     },
     'gives its peers up early': {
-      sight: (before, leases, list) =>
-        plan.sight(before, leases, { ...list, startedAt: list.startedAt + 10 }),
+      classifyLeases: (before, leases, list) =>
+        plan.classifyLeases(before, leases, { ...list, startedAt: list.startedAt + 10 }),
     },
   };
   test.each(Object.keys(broken))('the model finds an overlap if a replica %s', (fault) => {

@@ -3,7 +3,7 @@ import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import type { Connection } from '../connection.js';
 import { execSource } from './exec.js';
-import type { Identity, Proof, ProofSource } from './identity.js';
+import type { Identity, Credential, CredentialSource } from './identity.js';
 import { impersonationHeaders } from './impersonation.js';
 import { hasStoredCredentials, storedSource } from './stored.js';
 
@@ -28,24 +28,25 @@ export function createCredentials(connection: Connection, log: Logger): Credenti
   const source = sourceOf(connection, server.startsWith('https:'), log.child({ server }));
   const impersonation = impersonate ? impersonationHeaders(impersonate, server) : {};
   const lifetime = new AbortController();
-  let held: { readonly identity: Identity; readonly proof: Proof; refused?: true } | undefined;
+  let held:
+    { readonly identity: Identity; readonly credential: Credential; refused?: true } | undefined;
   let renewal: Promise<Identity> | undefined;
 
-  // Each renewal makes a new object, by which a late 401 is told from a fresh one.
+  // Each renewal makes a new object, so a late 401 for an older identity causes no second renewal.
   const renew = async (): Promise<Identity> => {
-    const proof = await source(lifetime.signal);
-    const { authorization, certificate } = proof;
+    const credential = await source(lifetime.signal);
+    const { authorization, certificate } = credential;
     const last = held?.identity.certificate;
     const identity = {
       headers: authorization ? { ...impersonation, authorization } : impersonation,
       certificate: certificate?.cert === last?.cert ? last : certificate,
     };
-    held = { identity, proof };
+    held = { identity, credential };
     return identity;
   };
 
   const current = async (signal?: Signal): Promise<Identity> => {
-    if (held && !held.refused && !held.proof.isStale()) return held.identity;
+    if (held && !held.refused && !held.credential.isStale()) return held.identity;
     signal?.throwIfAborted();
     renewal ??= renew().finally(() => (renewal = undefined));
     return abortable(renewal, signal);
@@ -65,7 +66,7 @@ export function createCredentials(connection: Connection, log: Logger): Credenti
   };
 }
 
-function sourceOf(connection: Connection, secure: boolean, log: Logger): ProofSource {
+function sourceOf(connection: Connection, secure: boolean, log: Logger): CredentialSource {
   const settings = (secure && connection.credentials) || {};
   return settings.exec && !hasStoredCredentials(settings)
     ? execSource(settings.exec, connection, log)

@@ -5,7 +5,7 @@ import { codeOf, KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import type { ExecPlugin } from '../connection.js';
 
-const largestOutput = 2 ** 20;
+const maxOutputBytes = 2 ** 20;
 const unattendedTimeout = 30_000;
 const attendedTimeout = 300_000;
 // A plugin may leave a daemon behind that holds its output open.
@@ -54,7 +54,7 @@ export async function runPlugin(plugin: ExecPlugin, run: PluginRun): Promise<str
       });
       child.stdout?.on('data', (chunk: Buffer) => {
         size += chunk.length;
-        if (size <= largestOutput) chunks.push(chunk);
+        if (size <= maxOutputBytes) chunks.push(chunk);
         else scope.abort(failure('printed more than 1 MiB and was stopped; check its arguments'));
       });
       child.on('error', (error) => reject(failure(startProblem(error, plugin))));

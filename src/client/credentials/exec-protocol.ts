@@ -1,11 +1,11 @@
 import { KubeloopError } from '../../support/errors.js';
 import type { Connection, ExecPlugin } from '../connection.js';
-import { bearer, keyPair, type Proof } from './identity.js';
+import { bearer, keyPair, type Credential } from './identity.js';
 
 const v1 = 'client.authentication.k8s.io/v1';
 const v1beta1 = 'client.authentication.k8s.io/v1beta1';
 
-export interface PluginAnswer extends Omit<Proof, 'isStale'> {
+export interface PluginAnswer extends Omit<Credential, 'isStale'> {
   /** Milliseconds since the epoch, or `Infinity`. */
   readonly expiresAt: number;
 }

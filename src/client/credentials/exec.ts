@@ -6,13 +6,17 @@ import type { Connection, ExecPlugin } from '../connection.js';
 import { readLocalFile } from '../local-file.js';
 import { runPlugin } from './exec-process.js';
 import { execInfo, parseAnswer, pluginProblem } from './exec-protocol.js';
-import type { ProofSource } from './identity.js';
+import type { CredentialSource } from './identity.js';
 
 const slowAfter = 5000;
 // Renewing a little early keeps a token from expiring on its way to the server.
 const renewalMargin = 10_000;
 
-export function execSource(plugin: ExecPlugin, connection: Connection, log: Logger): ProofSource {
+export function execSource(
+  plugin: ExecPlugin,
+  connection: Connection,
+  log: Logger,
+): CredentialSource {
   const { tls } = connection;
   const subject = printable(`the exec plugin "${plugin.command}"`);
 
@@ -36,9 +40,10 @@ export function execSource(plugin: ExecPlugin, connection: Connection, log: Logg
     const output = await runPlugin(plugin, { subject, info, interactive, signal }).finally(
       cancelNotice,
     );
-    const { expiresAt, ...proof } = await parseAnswer(output, plugin.apiVersion, subject);
-    // A plugin with a cache of its own repeats its token; then that is used to the end.
+    const { expiresAt, ...credential } = await parseAnswer(output, plugin.apiVersion, subject);
+    // A plugin that caches may return a token that is about to expire. Use that one until it does,
+    // or the plugin would run again for every request.
     const staleAt = expiresAt - (expiresAt - Date.now() > 2 * renewalMargin ? renewalMargin : 0);
-    return { ...proof, isStale: () => Date.now() >= staleAt };
+    return { ...credential, isStale: () => Date.now() >= staleAt };
   };
 }

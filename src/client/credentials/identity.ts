@@ -16,13 +16,13 @@ export interface ClientCertificate {
 }
 
 /** What one reading of the files, or one run of a plugin, gave. */
-export interface Proof {
+export interface Credential {
   readonly authorization?: string;
   readonly certificate?: ClientCertificate;
   isStale(): boolean;
 }
 
-export type ProofSource = (signal: AbortSignal) => Promise<Proof>;
+export type CredentialSource = (signal: AbortSignal) => Promise<Credential>;
 
 /** `subject` opens the error: "the token in /a/b". */
 export function bearer(token: string, subject: string): string {

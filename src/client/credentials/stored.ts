@@ -4,7 +4,7 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import type { CredentialSettings } from '../connection.js';
 import { readLocalFile } from '../local-file.js';
-import { bearer, keyPair, type ClientCertificate, type ProofSource } from './identity.js';
+import { bearer, keyPair, type ClientCertificate, type CredentialSource } from './identity.js';
 
 const rereadAfter = 50_000;
 const rereadAfterFailure = 5000;
@@ -17,7 +17,7 @@ export function hasStoredCredentials(settings: CredentialSettings): boolean {
 }
 
 /** Credentials given in place or in files. A file that turns bad leaves its last content in use. */
-export function storedSource(settings: CredentialSettings, log: Logger): ProofSource {
+export function storedSource(settings: CredentialSettings, log: Logger): CredentialSource {
   const rotates = Boolean(settings.tokenFile || settings.certificateFile || settings.keyFile);
   let authorization: string | undefined;
   let certificate: ClientCertificate | undefined;

@@ -15,7 +15,9 @@ export interface DialOptions {
   readonly certificate?: Identity['certificate'];
   /** Offered through ALPN. */
   readonly protocols: readonly string[];
-  /** Ends the attempt with its reason. It has no hold on a socket that was returned. */
+  /**
+   * Aborting it ends the attempt with its reason. It has no effect on a socket that was returned.
+   */
   readonly signal: AbortSignal;
 }
 
@@ -23,7 +25,7 @@ const keepAliveAfter = 30_000;
 // Node gives up on each address but the last after 250 ms, too soon for a distant cluster.
 const nextAddressAfter = 2000;
 
-// Memos keyed by the caller's own object: clients share nothing through them.
+// These are keyed by the caller's own `Connection` object, so clients share nothing through them.
 const serverTrust = new TrustCache();
 const proxyTrust = new TrustCache();
 
@@ -105,7 +107,9 @@ class Attempt {
     return this.#ready(socket, 'connect');
   }
 
-  /** Only shakes hands. The caller must judge the certificate before it sends anything. */
+  /**
+   * Does only the TLS handshake. The caller must verify the certificate before it sends anything.
+   */
   secure(
     socket: Socket,
     name: string,

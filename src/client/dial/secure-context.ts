@@ -38,7 +38,7 @@ export class TrustCache {
       const ca = caFile
         ? await readLocalFile(caFile, 'certificate authority')
         : inline || undefined;
-      // OpenSSL takes any text in silence, and then trusts nobody.
+      // OpenSSL accepts text that holds no certificate, and would then reject every server.
       if (ca === undefined || ca === last || certificatesIn(ca).length) return ca;
       throw new KubeloopError(
         `the certificate authority${caFile ? ` in ${caFile}` : ''} holds no PEM certificate; replace it with the cluster's CA`,

@@ -5,7 +5,7 @@ import type { TlsSettings } from '../connection.js';
 import { certificatesIn } from './secure-context.js';
 
 const serverAuthentication = '1.3.6.1.5.5.7.3.1';
-const longestChain = 10;
+const maxChainLength = 10;
 
 export interface Expectation {
   readonly name: string;
@@ -48,7 +48,7 @@ function hasName(leaf: X509Certificate, name: string): boolean {
 function presentedChain(socket: TLSSocket): X509Certificate[] {
   const chain: X509Certificate[] = [];
   let link: Partial<DetailedPeerCertificate> | undefined = socket.getPeerCertificate(true);
-  while (link?.raw && chain.length < longestChain) {
+  while (link?.raw && chain.length < maxChainLength) {
     chain.push(new X509Certificate(link.raw));
     // Only a chain that OpenSSL has refused is looked at beyond its leaf.
     if (socket.authorized || link.issuerCertificate === link) break;

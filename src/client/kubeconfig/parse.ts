@@ -1,7 +1,7 @@
 import { resolve, sep } from 'node:path';
 import { formatSize } from '../../support/size.js';
 import type { ExecPlugin } from '../connection.js';
-import { largestFile } from '../local-file.js';
+import { maxFileBytes } from '../local-file.js';
 import type { ClusterEntry, ContextEntry, Kubeconfig, UserEntry } from './document.js';
 import { Fields, kubeconfigError } from './fields.js';
 
@@ -33,8 +33,8 @@ export async function parseKubeconfig(text: string, options: ParseOptions): Prom
 }
 
 async function parseDocument(text: string, source: string): Promise<unknown> {
-  if (text.length > largestFile) {
-    throw kubeconfigError(source, `it is larger than ${formatSize(largestFile)}`);
+  if (text.length > maxFileBytes) {
+    throw kubeconfigError(source, `it is larger than ${formatSize(maxFileBytes)}`);
   }
   try {
     return JSON.parse(text.replace(/^\uFEFF/, ''));

@@ -10,10 +10,10 @@ export interface DecodeOptions {
   wantsManagedFields?(this: void, annotations: Readonly<Record<string, string>>): boolean;
 }
 
-const deepest = 200;
+const maxDepth = 200;
 const [textId, base64Id] = [-1, -2];
 const keyTag = (1 << 3) | wireTypes.delimited;
-const keysPlace = 0;
+const mapKeyFieldId = 0;
 const objectMeta = layoutOf('meta.v1.ObjectMeta');
 const annotationsSlot = objectMeta.names.indexOf('annotations');
 const managedFields = objectMeta.fields[17]!;
@@ -32,7 +32,7 @@ export class Decoder extends Cursor {
 
   /** The message from here to `end`. It is not remembered, as whole objects always differ. */
   message(layout: Layout, end: number): unknown {
-    if (++this.#depth > deepest) throw new Undecodable('messages nest too deeply', true);
+    if (++this.#depth > maxDepth) throw new Undecodable('messages nest too deeply', true);
     const values = layout.blanks.slice();
     this.#fill(layout, end, values, 0);
     this.#depth--;
@@ -62,9 +62,9 @@ export class Decoder extends Cursor {
           : this.#value(field.id, type, end);
         if (value || !field.omitsZero) values[slot] = value;
       } else {
-        const count = this.#passRun(tag, end);
+        const count = this.#skipRepeated(tag, end);
         if (field !== managedFields || this.#keepsManagedFields(values))
-          values[slot] = this.#run(field, count, start);
+          values[slot] = this.#repeated(field, count, start);
       }
     }
   }
@@ -76,7 +76,7 @@ export class Decoder extends Cursor {
   }
 
   /** Moves to the end of a repeated field, whose first tag has been read, and counts its values. */
-  #passRun(tag: number, end: number): number {
+  #skipRepeated(tag: number, end: number): number {
     for (let count = 1; ; count++) {
       this.skip(tag, end);
       const next = this.at;
@@ -86,8 +86,8 @@ export class Decoder extends Cursor {
     }
   }
 
-  /** The cursor is at the run's end. */
-  #run(field: Field, count: number, start: number): unknown {
+  /** Decodes a list or a map whose bytes run from `start` up to the cursor. */
+  #repeated(field: Field, count: number, start: number): unknown {
     const { id } = field;
     const end = this.at;
     this.at = start;
@@ -121,7 +121,7 @@ export class Decoder extends Cursor {
       this.count(end);
       const entryEnd = this.extent(end);
       if (this.count(entryEnd) !== keyTag) throw new Undecodable('an entry of a map has no key');
-      const key = this.#value(keysPlace, 'string', entryEnd) as string;
+      const key = this.#value(mapKeyFieldId, 'string', entryEnd) as string;
       const hasValue = this.at < entryEnd && this.count(entryEnd) === valueTag;
       setField(map, key, hasValue ? this.#value(id + 1, type, entryEnd) : null);
       if (this.at < entryEnd) throw new Undecodable('an entry of a map has a third part');
@@ -129,7 +129,7 @@ export class Decoder extends Cursor {
     return map;
   }
 
-  #value(place: number, type: Scalar | Layout, limit: number): unknown {
+  #value(fieldId: number, type: Scalar | Layout, limit: number): unknown {
     const isScalar = typeof type === 'string';
     if (isScalar && type !== 'string' && type !== 'bytes') {
       if (type === 'float64') return jsonNumber(this.float(limit));
@@ -139,7 +139,7 @@ export class Decoder extends Cursor {
     const start = this.at;
     if (isScalar && start === end) return '';
     const id = !isScalar ? type.id : type === 'string' ? textId : base64Id;
-    let value = this.#memo?.recall(place, id, this, end);
+    let value = this.#memo?.recall(fieldId, id, this, end);
     if (value === undefined) {
       const slot = this.#memo?.slot ?? -1;
       if (!isScalar) value = this.message(type, end);

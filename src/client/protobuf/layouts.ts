@@ -1,6 +1,6 @@
 // Reads the tables. A message is its fields in JSON's order, each as `number name type`.
 // `name?` is left out when zero, `name!` is null when absent, and the fields of `...` are inlined.
-import { ownForms } from './own-forms.js';
+import { customJsonForms } from './custom-json-forms.js';
 import { builderOf } from './shapes.js';
 import { kinds, messages } from './tables.generated.js';
 import { wireTypes } from './wire.js';
@@ -56,10 +56,10 @@ export function layoutOf(name: string): Layout {
   // No message holds its own type, which JSON shows even for a StatefulSet's claim templates.
   const blanks: unknown[] = [...(typeOfMessage.get(name) ?? [])];
   const names = blanks.length > 0 ? ['kind', 'apiVersion'] : [];
-  const toJson = ownForms[name]?.toJson ?? builderOf(names);
+  const toJson = customJsonForms[name]?.toJson ?? builderOf(names);
   const layout: Layout = { id: ++ids, name, fields: [], names, blanks, toJson };
   layouts.set(name, layout);
-  const entries = ownForms[name]?.fields ?? messages[name]!;
+  const entries = customJsonForms[name]?.fields ?? messages[name]!;
   for (const entry of entries === '' ? [] : entries.split(', ')) addField(layout, entry);
   return layout;
 }

@@ -2,10 +2,10 @@ import { ByteQueue } from '../byte-queue.js';
 import { Decoder, type DecodeOptions } from './decoder.js';
 import { checkMagic, fieldNumber, layoutOfType, magic } from './envelope.js';
 import { layoutOf, type Layout } from './layouts.js';
-import { Cursor, largestObject, Undecodable } from './wire.js';
+import { Cursor, maxObjectBytes, Undecodable } from './wire.js';
 
 /** A tag and a length of ten bytes. */
-const longestHead = 11;
+const maxHeadBytes = 11;
 
 /** Decodes a list as its bytes arrive, so that they need not be held. */
 export class ListReader {
@@ -25,13 +25,13 @@ export class ListReader {
   *push(chunk: Buffer, isLast: boolean): Iterable<unknown> {
     const queue = this.#queue;
     queue.push(chunk);
-    while (this.#left !== 0 && (queue.size >= longestHead || (isLast && queue.size > 0))) {
+    while (this.#left !== 0 && (queue.size >= maxHeadBytes || (isLast && queue.size > 0))) {
       if (!this.#hasMagic) {
         checkMagic(queue.take(magic.length));
         this.#hasMagic = true;
         continue;
       }
-      const head = new Cursor(queue.peek(longestHead));
+      const head = new Cursor(queue.peek(maxHeadBytes));
       const number = fieldNumber(head.count(head.bytes.length), 2);
       const length = Number(head.integer(head.bytes.length));
       if (this.#left === undefined && number === 2) {
@@ -40,7 +40,7 @@ export class ListReader {
         continue;
       }
       const size = head.at + length;
-      if (length < 0 || size > Math.min(largestObject, this.#left ?? Infinity))
+      if (length < 0 || size > Math.min(maxObjectBytes, this.#left ?? Infinity))
         throw new Undecodable('an item is longer than its list, or over 64 MiB');
       if (queue.size < size) break;
       const item = this.#decode(number, queue.take(size), head.at);
@@ -48,7 +48,7 @@ export class ListReader {
     }
     if (isLast && (this.#left !== 0 || !this.metadata))
       throw new Undecodable('a list is cut short');
-    // What follows the content says nothing.
+    // The envelope's fields after the content are not needed.
     if (this.#left === 0) queue.take(queue.size);
   }
 

@@ -2,49 +2,50 @@ import type { Cursor } from './wire.js';
 
 const slots = 2 ** 15;
 /** The most bytes that the remembered values were decoded from. */
-const budget = 4 * 2 ** 20;
-const longest = 16 * 2 ** 10;
-/** More than the tables have. */
-const places = 2 ** 13;
-// A place whose values never repeat, such as a UID, is tried only a few times in each round.
-const [patience, round, triesInRound] = [64, 256, 8];
+const budgetBytes = 4 * 2 ** 20;
+const maxValueBytes = 16 * 2 ** 10;
+/** More than the number of field ids in the tables. */
+const maxFieldIds = 2 ** 13;
+// A field whose values never repeat, such as a UID, is not worth looking up. After `maxMisses` in a
+// row, it is looked up only `triesInRound` times in each `round` of calls, until one hits.
+const [maxMisses, round, triesInRound] = [64, 256, 8];
 
 /**
- * Remembers what bytes were decoded to, so that equal bytes give the same frozen value at once.
- * An entry replaces the one in its slot, and all are forgotten when the budget is spent.
+ * Remembers what bytes were decoded to, so that equal bytes give the same frozen value at once. An
+ * entry replaces the one in its slot, and all are forgotten when the budget is spent.
  *
- * The bytes are those from a cursor to `end`. `type` tells what they are decoded as, and `place`
- * in which field of which message they stand.
+ * The bytes are those from a cursor to `end`. `type` tells what they are decoded as, and `fieldId`
+ * which field of which message they belong to.
  */
 export class Memo {
   /** After a miss: where `keep` should put the value, or -1. */
   slot = -1;
-  readonly #bytes = new DataView(new ArrayBuffer(budget));
+  readonly #bytes = new DataView(new ArrayBuffer(budgetBytes));
   /** For each slot: a type, a length and an offset. */
   readonly #entries = new Int32Array(3 * slots);
   readonly #values: unknown[] = Array.from({ length: slots });
-  readonly #lastSlots = new Int32Array(places);
-  readonly #misses = new Uint32Array(places);
+  readonly #lastSlots = new Int32Array(maxFieldIds);
+  readonly #misses = new Uint32Array(maxFieldIds);
   #used = 0;
 
-  recall(place: number, type: number, { view, at }: Cursor, end: number): unknown {
+  recall(fieldId: number, type: number, { view, at }: Cursor, end: number): unknown {
     this.slot = -1;
-    const misses = this.#misses[place]!++;
-    if (end - at > longest || (misses > patience && misses % round >= triesInRound)) return;
+    const misses = this.#misses[fieldId]!++;
+    if (end - at > maxValueBytes || (misses > maxMisses && misses % round >= triesInRound)) return;
     // Neighbours in a list are often alike, which spares the hash.
-    let value = this.#valueIn(this.#lastSlots[place]!, type, view, at, end);
+    let value = this.#valueIn(this.#lastSlots[fieldId]!, type, view, at, end);
     if (value === undefined) {
-      this.#lastSlots[place] = this.slot = hashOf(type, view, at, end) >>> 17;
+      this.#lastSlots[fieldId] = this.slot = hashOf(type, view, at, end) >>> 17;
       value = this.#valueIn(this.slot, type, view, at, end);
     }
-    if (value !== undefined) this.#misses[place] = 0;
+    if (value !== undefined) this.#misses[fieldId] = 0;
     return value;
   }
 
-  /** The cursor has come from `start` to the end of the bytes. */
+  /** Stores the value of the bytes from `start` up to the cursor. */
   keep(slot: number, type: number, { view, at: end }: Cursor, start: number, value: unknown): void {
     if (slot < 0) return;
-    if (this.#used + end - start > budget) this.forget();
+    if (this.#used + end - start > budgetBytes) this.forget();
     const kept = this.#bytes;
     const shift = this.#used - start;
     let at = start;

@@ -2,7 +2,9 @@ import type { Fields } from '../../objects/json.js';
 
 type Build = (values: readonly unknown[]) => Fields;
 
-/** A way through the fields that are present. */
+/**
+ * A node of a trie whose steps are the slots that have a value. It stands for one set of fields.
+ */
 interface Path {
   readonly next: (Path | undefined)[];
   uses: number;
@@ -11,7 +13,7 @@ interface Path {
 
 /** A shape that is seen this often is worth compiling. */
 const hotAfter = 16;
-const mostPaths = 1024;
+const maxPaths = 1024;
 
 /** The plain way: a frozen object with a field for each value that is not `undefined`. */
 export function objectOf(names: readonly string[], values: readonly unknown[]): Fields {
@@ -33,7 +35,7 @@ export function builderOf(names: readonly string[]): Build {
     let path = root;
     for (let slot = 0; slot < names.length; slot++) {
       if (values[slot] === undefined) continue;
-      if (!path.next[slot] && paths++ >= mostPaths) return plain(values);
+      if (!path.next[slot] && paths++ >= maxPaths) return plain(values);
       path = path.next[slot] ??= { next: [], uses: 0 };
     }
     if (!path.build && ++path.uses >= hotAfter) path.build = compile(names, values) ?? plain;

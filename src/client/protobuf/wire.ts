@@ -1,16 +1,16 @@
 /** The bytes are not a message, or hold something that the tables do not know. */
 export class Undecodable extends Error {
-  /** Whether a newer server may have sent them in good faith. */
-  readonly isNew: boolean;
+  /** True if the bytes may be valid output of a newer server, and false if they are corrupt. */
+  readonly mayBeNewer: boolean;
 
-  constructor(message: string, isNew = false) {
+  constructor(message: string, mayBeNewer = false) {
     super(message);
-    this.isNew = isNew;
+    this.mayBeNewer = mayBeNewer;
   }
 }
 
 /** In bytes. Far above the server's own limit of 3 MiB. */
-export const largestObject = 64 * 2 ** 20;
+export const maxObjectBytes = 64 * 2 ** 20;
 
 export const wireTypes = { varint: 0, fixed64: 1, delimited: 2 } as const;
 

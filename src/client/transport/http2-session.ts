@@ -115,9 +115,9 @@ export class Http2Session {
     this.#socket.destroy();
   }
 
-  #interruption(harmless = false): Interrupted {
+  #interruption(unprocessed = false): Interrupted {
     const cause = this.#failure ?? 'the connection was lost';
-    return new Interrupted(cause, { harmless, timedOut: this.#hasStalled });
+    return new Interrupted(cause, { unprocessed, timedOut: this.#hasStalled });
   }
 
   #checkLater(): void {

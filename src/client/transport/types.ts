@@ -23,13 +23,13 @@ export interface HttpResponse {
 /** The connection broke under a request. */
 export class Interrupted extends Error {
   /** The server is known not to have acted on the request. */
-  readonly harmless: boolean;
+  readonly unprocessed: boolean;
   /** The server was silent for too long. */
   readonly timedOut: boolean;
 
-  constructor(message: string, { harmless = false, timedOut = false } = {}) {
+  constructor(message: string, { unprocessed = false, timedOut = false } = {}) {
     super(message);
     this.timedOut = timedOut;
-    this.harmless = harmless;
+    this.unprocessed = unprocessed;
   }
 }

@@ -73,7 +73,10 @@ export function without(node: SchemaNode, ...keywords: readonly string[]): Schem
   return pick(node, (keyword) => !keywords.includes(keyword));
 }
 
-/** The API server finds `null` in no `enum`, but skips `allOf` for it. */
+/**
+ * Makes a nullable `enum` accept `null`. The API server never matches `null` against an `enum`, but
+ * skips `allOf` for it, so the `enum` moves there.
+ */
 export function passingNull(node: SchemaNode): SchemaNode {
   if (!node.enum) return node;
   const values = listOf<unknown>(node.enum).filter((value) => value !== null);

@@ -100,7 +100,10 @@ function acceptsEmpty(node: SchemaNode): boolean {
   return node.type === 'object' && !demands.some((keyword) => keyword in node);
 }
 
-/** `ctx.status` writes some top-level fields at a time, and completes each condition. */
+/**
+ * Adapts a status schema to `ctx.status`, which writes only some top-level fields at a time, so
+ * none can be required, and which adds two fields to each condition.
+ */
 function statusSchema(declared: SchemaNode): SchemaNode {
   if (declared.type !== 'object' && !declared[preserveUnknown]) {
     refuse('status', 'it must be an object');

@@ -1,7 +1,7 @@
 import { refuse } from './node.js';
 
 // The longest counted repetition that Go's regular expressions allow.
-const mostRepeats = 1000;
+const maxRepeats = 1000;
 
 const token =
   /\\u[dD][89abAB][\da-fA-F]{2}\\u[\da-fA-F]{4}|\\u[\da-fA-F]{4}|\\[upP]\{[^}]*\}|\\c[A-Za-z]|\\[^]|\[:\^?[a-z]+:\]|\[\^?\]?|\(\?<?[=!]|\{\d+(?:,\d*)?\}|[^]/gu;
@@ -24,8 +24,8 @@ export function serverPattern(pattern: string, path: string): string {
     if (part === '[]') return '[^\\s\\S]';
     if (part === '[' || part === '[^') inClass = true;
     if (part.startsWith('(?')) lacks('a lookahead or lookbehind');
-    if (part.startsWith('{') && part.match(/\d+/g)?.some((count) => Number(count) > mostRepeats)) {
-      lacks(`a count above ${mostRepeats}`);
+    if (part.startsWith('{') && part.match(/\d+/g)?.some((count) => Number(count) > maxRepeats)) {
+      lacks(`a count above ${maxRepeats}`);
     }
     return part;
   });

@@ -20,10 +20,11 @@ import {
 import { unionOf, type Junctor } from './union.js';
 
 // The largest CRDs in use have some 20,000 nodes, and etcd stores little more.
-const mostNodes = 100_000;
-const deepest = 200;
+const maxNodes = 100_000;
+const maxDepth = 200;
 
-interface Place {
+/** Where the translation is in the schema, and how much of its limits it has used. */
+interface TranslationContext {
   readonly path: string;
   readonly document: SchemaNode;
   /** The references that were followed to get here. */
@@ -34,25 +35,25 @@ interface Place {
 
 /** Translates a JSON Schema into the structural schema that a CRD needs, or says where it cannot. */
 export function structuralSchema(document: SchemaNode, path: string): SchemaNode {
-  const place = { path, document, refs: ['#'], depth: 0, budget: { nodes: mostNodes } };
-  return finish(translate(document, place));
+  const context = { path, document, refs: ['#'], depth: 0, budget: { nodes: maxNodes } };
+  return finish(translate(document, context));
 }
 
-function translate(schema: unknown, outer: Place, step = ''): SchemaNode {
+function translate(schema: unknown, outer: TranslationContext, step = ''): SchemaNode {
   const entered = { ...outer, path: outer.path + step, depth: outer.depth + 1 };
-  if (entered.depth > deepest || --entered.budget.nodes < 0) {
-    refuse(entered.path, `the schema has over ${deepest} levels or ${mostNodes} parts`);
+  if (entered.depth > maxDepth || --entered.budget.nodes < 0) {
+    refuse(entered.path, `the schema has over ${maxDepth} levels or ${maxNodes} parts`);
   }
-  const { node, place } = flatten(schema, entered);
-  if (node[unsupported]) refuse(place.path, node[unsupported] as string);
-  if (isAnyJson(node, '#')) return translate(without(node, 'anyOf'), place);
+  const { node, context } = flatten(schema, entered);
+  if (node[unsupported]) refuse(context.path, node[unsupported] as string);
+  if (isAnyJson(node, '#')) return translate(without(node, 'anyOf'), context);
   const union = alternativesOf(node);
-  if (union) return translateUnion(node, union, place);
-  if (node[needsRule]) demandRule(node, node[needsRule] as string, place);
-  return translateSingle(without(node, needsRule), place);
+  if (union) return translateUnion(node, union, context);
+  if (node[needsRule]) demandRule(node, node[needsRule] as string, context);
+  return translateSingle(without(node, needsRule), context);
 }
 
-function demandRule(node: SchemaNode, check: string, { path }: Place): void {
+function demandRule(node: SchemaNode, check: string, { path }: TranslationContext): void {
   if (node[celRules]) return;
   refuse(
     path,
@@ -61,31 +62,34 @@ function demandRule(node: SchemaNode, check: string, { path }: Place): void {
 }
 
 /** Folds references, and the members of `allOf` that have structure, into one node. */
-function flatten(schema: unknown, place: Place): { node: SchemaNode; place: Place } {
-  if (typeof schema === 'boolean') return { node: schema ? {} : { not: {} }, place };
-  if (!isRecord(schema)) return refuse(place.path, 'this is not a schema');
+function flatten(
+  schema: unknown,
+  context: TranslationContext,
+): { node: SchemaNode; context: TranslationContext } {
+  if (typeof schema === 'boolean') return { node: schema ? {} : { not: {} }, context };
+  if (!isRecord(schema)) return refuse(context.path, 'this is not a schema');
   const members = listOf<unknown>(schema.allOf);
   const parts = schema[intOrString] ? [] : members.filter(statesStructure);
-  if (schema.$ref === undefined && parts.length === 0) return { node: schema, place };
+  if (schema.$ref === undefined && parts.length === 0) return { node: schema, context };
   let node = without(schema, '$ref', 'allOf');
   if (parts.length < members.length) node.allOf = members.filter((one) => !parts.includes(one));
-  const refs = [...place.refs];
+  const refs = [...context.refs];
   const fold = (part: unknown, followed: readonly string[]): void => {
-    if (--place.budget.nodes < 0) refuse(place.path, `the schema has over ${mostNodes} parts`);
-    const inner = flatten(part, { ...place, refs: followed });
-    refs.push(...inner.place.refs);
-    node = intersect(node, inner.node, place.path);
+    if (--context.budget.nodes < 0) refuse(context.path, `the schema has over ${maxNodes} parts`);
+    const inner = flatten(part, { ...context, refs: followed });
+    refs.push(...inner.context.refs);
+    node = intersect(node, inner.node, context.path);
   };
   if (schema.$ref !== undefined) {
     const ref = schema.$ref as string;
-    const target = resolve(ref, place);
-    if (!isAnyJson(target, ref)) fold(target, [...place.refs, ref]);
+    const target = resolve(ref, context);
+    if (!isAnyJson(target, ref)) fold(target, [...context.refs, ref]);
   }
-  for (const part of parts) fold(part, place.refs);
-  return { node, place: { ...place, refs: [...new Set(refs)] } };
+  for (const part of parts) fold(part, context.refs);
+  return { node, context: { ...context, refs: [...new Set(refs)] } };
 }
 
-function resolve(ref: string, { document, path, refs }: Place): unknown {
+function resolve(ref: string, { document, path, refs }: TranslationContext): unknown {
   const local = typeof ref === 'string' && /^#(\/|$)/.test(ref);
   const target = local ? valueAt(document, parsePointer(ref.slice(1))) : undefined;
   if (target === undefined) refuse(path, `$ref ${JSON.stringify(ref)} is not in this schema`);
@@ -145,38 +149,42 @@ function jsonTypeOf(value: unknown): string {
   return Number.isInteger(value) ? 'integer' : typeof value;
 }
 
-function translateUnion(node: SchemaNode, union: Alternatives, place: Place): SchemaNode {
+function translateUnion(
+  node: SchemaNode,
+  union: Alternatives,
+  context: TranslationContext,
+): SchemaNode {
   const rest = without(node, union.keyword);
   const branches = union.branches.filter((branch) => branch?.type !== 'null');
   const nullable = branches.length < union.branches.length ? { nullable: true } : {};
   const translateBoth = (shared: SchemaNode, branch: SchemaNode): SchemaNode => {
-    const inner = flatten(branch, place);
-    return translate(intersect(shared, inner.node, place.path), inner.place);
+    const inner = flatten(branch, context);
+    return translate(intersect(shared, inner.node, context.path), inner.context);
   };
   if (branches.length === 1) return translateBoth({ ...rest, ...nullable }, branches[0]!);
-  if (node[needsRule]) demandRule(node, node[needsRule] as string, place);
+  if (node[needsRule]) demandRule(node, node[needsRule] as string, context);
   const isWhole = (keyword: string): boolean =>
     noteKeywords.has(keyword) || /^(default|examples|nullable|x-kubernetes-.*)$/.test(keyword);
   const common = pick(rest, (keyword) => !isWhole(keyword) && keyword !== needsRule);
   const translated = branches.map((branch) => translateBoth(common, branch));
-  const merged = unionOf(translated, union.junctor, place.path);
-  const whole = translateKeywords(pick(rest, isWhole), place.path);
+  const merged = unionOf(translated, union.junctor, context.path);
+  const whole = translateKeywords(pick(rest, isWhole), context.path);
   const rules = [...listOf(merged[celRules]), ...listOf(whole[celRules])];
   return { ...merged, ...whole, ...nullable, ...(rules.length > 0 && { [celRules]: rules }) };
 }
 
-function translateSingle(node: SchemaNode, place: Place): SchemaNode {
+function translateSingle(node: SchemaNode, context: TranslationContext): SchemaNode {
   if (node.type === 'null') return { [preserveUnknown]: true, nullable: true, not: {} };
   const type = node.type ?? impliedType(node);
-  if (type === 'object') return translateObject({ type, ...node }, place);
-  if (type === 'array') return translateArray({ type, ...node }, place);
-  const result = translateKeywords(node, place.path);
+  if (type === 'object') return translateObject({ type, ...node }, context);
+  if (type === 'array') return translateArray({ type, ...node }, context);
+  const result = translateKeywords(node, context.path);
   if (type === undefined) {
     const open = node[intOrString] ?? node[preserveUnknown];
     return open ? result : { ...result, [preserveUnknown]: true, nullable: !node.not };
   }
   if (!['string', 'integer', 'number', 'boolean'].includes(type as string)) {
-    refuse(place.path, `${JSON.stringify(type)} is not a type of JSON Schema`);
+    refuse(context.path, `${JSON.stringify(type)} is not a type of JSON Schema`);
   }
   const whole = type === 'number' && listOf<unknown>(result.enum).every(Number.isInteger);
   return whole && result.enum ? { ...result, type: 'integer' } : result;
@@ -187,64 +195,67 @@ function impliedType(node: SchemaNode): string | undefined {
   return node.items ? 'array' : undefined;
 }
 
-function translateObject(node: SchemaNode, place: Place): SchemaNode {
+function translateObject(node: SchemaNode, context: TranslationContext): SchemaNode {
   const { propertyNames, patternProperties, additionalProperties, properties, ...rest } = node;
   if (patternProperties) {
     refuse(
-      place.path,
+      context.path,
       'a CRD has no patternProperties (z.looseRecord); use a plain map (z.record)',
     );
   }
-  const names = propertyNames ? flatten(propertyNames, place).node : {};
-  if (names[unsupported]) refuse(place.path, `in its keys, ${names[unsupported] as string}`);
+  const names = propertyNames ? flatten(propertyNames, context).node : {};
+  if (names[unsupported]) refuse(context.path, `in its keys, ${names[unsupported] as string}`);
   const keys = 'const' in names ? [names.const] : names.enum;
   if (Array.isArray(keys) && !properties) {
     const fields = Object.fromEntries(keys.map((key) => [key, additionalProperties ?? true]));
-    return translateObject({ ...rest, properties: fields }, place);
+    return translateObject({ ...rest, properties: fields }, context);
   }
   if (Object.keys(without(names, 'type', ...noteKeywords)).length > 0) {
-    demandRule(node, "a check on a map's keys", place);
+    demandRule(node, "a check on a map's keys", context);
   }
-  const result = translateKeywords(rest, place.path, node);
+  const result = translateKeywords(rest, context.path, node);
   const fields = mapValues(propertiesOf(node), (field, name) =>
-    translate(field, place, `.${name}`),
+    translate(field, context, `.${name}`),
   );
   const named = Object.keys(fields).length > 0;
   if (named) result.properties = fields;
   // Kept until `finish`, as it tells the alternatives of a union apart.
   if (additionalProperties === false) return { ...result, additionalProperties };
   if (additionalProperties === undefined && properties) return result;
-  const values = translate(additionalProperties ?? true, place, '.*');
+  const values = translate(additionalProperties ?? true, context, '.*');
   if (jsonEqual(values, { [preserveUnknown]: true, nullable: true })) {
     return { ...result, [preserveUnknown]: true };
   }
   if (named) {
     refuse(
-      place.path,
+      context.path,
       'an object in a CRD has named fields or is a map, not both; move the map to a field of its own',
     );
   }
   return { ...result, additionalProperties: values };
 }
 
-function translateArray(node: SchemaNode, place: Place): SchemaNode {
+function translateArray(node: SchemaNode, context: TranslationContext): SchemaNode {
   const { prefixItems, additionalItems, uniqueItems, items: _items, ...rest } = node;
-  const result = translateKeywords(rest, place.path, node);
+  const result = translateKeywords(rest, context.path, node);
   const [fixed, others] = Array.isArray(node.items)
     ? [node.items, additionalItems]
     : [listOf<unknown>(prefixItems), node.items];
   const closed =
     others === false || (others === undefined && Number(node.maxItems) <= fixed.length);
   if (closed) result.maxItems ??= fixed.length;
-  const [items = translate(true, place), ...more] = [
+  const [items = translate(true, context), ...more] = [
     ...fixed,
     ...(closed ? [] : [others ?? true]),
-  ].map((item) => translate(item, place, '[*]'));
+  ].map((item) => translate(item, context, '[*]'));
   if (more.some((item) => !jsonEqual(item, items))) {
-    refuse(place.path, 'the items of a list in a CRD have one schema; for a tuple, use an object');
+    refuse(
+      context.path,
+      'the items of a list in a CRD have one schema; for a tuple, use an object',
+    );
   }
   if (uniqueItems) result['x-kubernetes-list-type'] ??= 'set';
-  checkListType(result, items, place.path);
+  checkListType(result, items, context.path);
   return { ...result, items };
 }
 

@@ -13,11 +13,13 @@ import {
   type SchemaNode,
 } from './node.js';
 
+/** Kubernetes calls these keywords logical junctors. */
 export type Junctor = 'anyOf' | 'oneOf';
 
 /**
- * One structural schema for several. A CRD has a single type and a single set of fields at each
- * place, so the alternatives share a skeleton, and what tells them apart goes under the junctor.
+ * One structural schema for several alternatives. A CRD allows one type and one set of fields at
+ * each path, so the alternatives share those (the skeleton), and the checks that tell them apart go
+ * under `anyOf` or `oneOf`.
  */
 export function unionOf(all: readonly SchemaNode[], junctor: Junctor, path: string): SchemaNode {
   const branches = junctor === 'anyOf' ? distinct(all) : all;
@@ -117,7 +119,7 @@ function checksOf(branch: SchemaNode, skeleton: SchemaNode): SchemaNode {
   return branch.nullable ? passingNull(checks) : checks;
 }
 
-/** A bound on numbers passes every string and the other way round, so both kinds can stand side by side. */
+/** Numeric bounds ignore strings, and string checks ignore numbers, so one schema can hold both. */
 function intOrStringChecks(
   branches: readonly SchemaNode[],
   checks: readonly SchemaNode[],

@@ -9,6 +9,18 @@ import { Subject } from './subject.js';
 /**
  * Whether an object has reached the state that its spec asks for, as kstatus judges it.
  * Throws a `KubeloopError` where a field that decides has the wrong type.
+ *
+ * @example
+ * ```ts
+ * import { createClient } from 'kubeloop';
+ * import { Deployment } from 'kubeloop/api/apps/v1';
+ * import { computeStatus } from 'kubeloop/status';
+ *
+ * for (const deployment of await createClient().list(Deployment, { namespace: 'shop' })) {
+ *   const { status, message } = computeStatus(deployment);
+ *   console.log(deployment.metadata.name, status, message);
+ * }
+ * ```
  */
 export function computeStatus(object: object, options: ComputeOptions = {}): StatusResult {
   const subject = new Subject(object);

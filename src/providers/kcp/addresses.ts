@@ -12,7 +12,18 @@ export function clusterUrl(server: string, cluster: string): string {
   return `${base}/clusters/${cluster}`;
 }
 
-/** The same kcp and credentials, in the workspace with this path or name. An empty path changes nothing. */
+/**
+ * The same kcp and credentials, in the workspace with this path or name. An empty path changes
+ * nothing.
+ *
+ * @example
+ * ```ts
+ * import { workspaceConnection } from 'kubeloop/clusters';
+ *
+ * const root = { server: 'https://kcp.example.com/clusters/root' };
+ * workspaceConnection(root, 'root:org').server; // 'https://kcp.example.com/clusters/root:org'
+ * ```
+ */
 export function workspaceConnection(connection: Connection, path: string | undefined): Connection {
   if (!path) return connection;
   if (isWorkspacePath(path)) return { ...connection, server: clusterUrl(connection.server, path) };

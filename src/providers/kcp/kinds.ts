@@ -85,7 +85,18 @@ export const APIBinding = defineResource<KubernetesObject>({
   plural: 'apibindings',
 });
 
-/** The name under which workspaces wait for this type's initializer, such as `root:tenant`. */
+/**
+ * The name under which workspaces wait for this type's initializer, such as `root:tenant`.
+ *
+ * @example
+ * ```ts
+ * import { createClient } from 'kubeloop';
+ * import { initializerOf, WorkspaceType } from 'kubeloop/clusters';
+ *
+ * const type = await createClient().get(WorkspaceType, 'tenant');
+ * if (type) console.log(initializerOf(type));
+ * ```
+ */
 export function initializerOf(type: WorkspaceType): string {
   return `${logicalClusterOf(type)}:${type.metadata.name}`;
 }

@@ -29,7 +29,16 @@ interface Source extends ShardView {
   urls(ctx: ProviderContext): Promise<readonly string[]>;
 }
 
-/** kcp's logical clusters, each under its name. A kind is watched once for each shard. */
+/**
+ * kcp's logical clusters, each under its name. A kind is watched once for each shard.
+ *
+ * @example
+ * ```ts
+ * import { kcp } from 'kubeloop/clusters';
+ *
+ * export const clusters = kcp({ workspaceType: { path: 'root:org', name: 'tenant' } });
+ * ```
+ */
 export function kcp(options: KcpOptions): ClusterProvider {
   const source = sourceOf(options);
   return {
@@ -84,7 +93,7 @@ function publishedBy<T extends KubernetesObject>(
     async urls(ctx) {
       const home = path ? ctx.connect(workspaceConnection(ctx.connection, path)) : ctx;
       const object = await home.get(kind, name);
-      // Without the object the workspaces are out of sight, which does not prove them gone.
+      // Throwing keeps the last list of members. An empty list would say that they have all left.
       if (!object) throw new KubeloopError(`${label} does not exist; create it, or check the path`);
       return endpointsOf(object)?.map(({ url }) => url) ?? [];
     },

@@ -6,7 +6,7 @@ import type { Metrics } from '../../support/metrics.js';
 export interface Coordinator {
   /**
    * Runs until the signal aborts, which the runtime does only after its work has drained; then
-   * releases (unless `release()` says the drain was incomplete) and resolves. Rejects with a
+   * releases (unless `isDrained()` says the drain was incomplete) and resolves. Rejects with a
    * KubeloopError when leadership is lost.
    */
   run(signal: AbortSignal): Promise<void>;
@@ -36,7 +36,7 @@ export interface CoordinatorEnv {
   readonly namespace: string;
   readonly workload: Workload;
   /** Whether every run has ended, so that another replica may take over at once. */
-  readonly release: () => boolean;
+  readonly isDrained: () => boolean;
   readonly log: Logger;
   readonly metrics: Metrics;
 }

@@ -1,3 +1,23 @@
+/*
+ * Leader election through a Lease, by client-go's rules, so that it can share one with a Go program.
+ *
+ * Guarantees: a leader stops working `renewDeadline` after it sent its last successful renewal. The
+ * others take over only after the Lease has stayed unchanged for `leaseDuration`, which is longer.
+ * Each replica measures both on its own monotonic clock, so wall clocks need not agree.
+ *
+ * States:
+ *   standing by  Polls the Lease, and writes itself in once that is free or has expired.
+ *   leading      Owns all the work, and renews every `retryPeriod`.
+ *   stopped      Final. A graceful stop frees the Lease, so that another replica leads at once.
+ *
+ * What can go wrong:
+ *   - Two replicas write at once: each write carries a resourceVersion, so one gets a conflict.
+ *   - A renewal fails: the leader reads the Lease again, and retries until its deadline.
+ *   - The deadline passes, or the Lease names another holder: every run is aborted and `run` rejects.
+ *   - The event loop is blocked past the deadline: `holds` reads the clock, so no new write is sent.
+ *   - The Lease is deleted: a standby that has seen its holder still waits for a whole duration.
+ *   - Some runs outlast a stop: the Lease is left to expire, since they may still be acting.
+ */
 import { isConflict } from '../../client/errors.js';
 import { EventRecorder } from '../../cluster/event-recorder.js';
 import { isDnsSubdomain } from '../../objects/names.js';
@@ -7,12 +27,12 @@ import { within } from '../../support/deadline.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Gauge } from '../../support/metrics.js';
-import { Candidacy } from './candidacy.js';
+import { LockCandidate } from './lock-candidate.js';
 import type { Coordinator, CoordinatorEnv } from './coordinator.js';
 import { annotationLock, leaseLock, legacyKinds, type Lock } from './locks.js';
-import { badOption, type LeaseOptions, type LeaseSettings, settle } from './settings.js';
-import { Tenure } from './tenure.js';
-import { Trouble } from './trouble.js';
+import { badOption, type LeaseOptions, type LeaseSettings, leaseSettings } from './settings.js';
+import { LeaseTerm } from './lease-term.js';
+import { FailureLog } from './failure-log.js';
 
 export interface LeaderElectionOptions extends LeaseOptions {
   /** The name of the Lease. Default: the operator's. */
@@ -23,7 +43,7 @@ export interface LeaderElectionOptions extends LeaseOptions {
 
 const feature = 'leader election';
 
-/** Elects one replica through a Lease, by the same rules as client-go. */
+/** Checks the options, and gives a coordinator that elects one replica. */
 export function createElection(options: LeaderElectionOptions, env: CoordinatorEnv): Coordinator {
   const { name = env.operator, legacyLock } = options;
   const checkName = (option: string, value: unknown): void => {
@@ -37,7 +57,7 @@ export function createElection(options: LeaderElectionOptions, env: CoordinatorE
       throw badOption(feature, 'legacyLock.kind', legacyLock.kind, '"ConfigMap" or "Endpoints"');
     }
   }
-  return new Election(name, legacyLock, settle(feature, options, env.namespace), env);
+  return new Election(name, legacyLock, leaseSettings(feature, options, env.namespace), env);
 }
 
 class Election implements Coordinator {
@@ -46,12 +66,12 @@ class Election implements Coordinator {
   readonly #name: string;
   readonly #title: string;
   readonly #lease: Lock;
-  /** Claimed in this order by every replica, so two cannot end up with one lock each. */
-  readonly #candidacies: readonly Candidacy[];
-  readonly #trouble: Trouble;
+  /** Every replica acquires the locks in this order, so two cannot end up with one lock each. */
+  readonly #candidates: readonly LockCandidate[];
+  readonly #failures: FailureLog;
   readonly #events: EventRecorder;
   readonly #status: Gauge;
-  #tenure: Tenure | undefined;
+  #term: LeaseTerm | undefined;
 
   constructor(
     name: string,
@@ -69,9 +89,9 @@ class Election implements Coordinator {
     const older = legacy
       ? [annotationLock(client, legacyKinds[legacy.kind], { namespace, name: legacy.name })]
       : [];
-    this.#candidacies = [...older, this.#lease].map((lock) => new Candidacy(lock, settings));
+    this.#candidates = [...older, this.#lease].map((lock) => new LockCandidate(lock, settings));
     const kinds = `leases.coordination.k8s.io${legacy ? ` and ${legacyKinds[legacy.kind].plural}` : ''}`;
-    this.#trouble = new Trouble(
+    this.#failures = new FailureLog(
       log,
       `use the leader lease ${this.#title}`,
       `get, create and update on ${kinds} in namespace ${namespace}`,
@@ -86,80 +106,85 @@ class Election implements Coordinator {
   }
 
   holds(): boolean {
-    return this.#tenure?.holds() ?? false;
+    return this.#term?.holds() ?? false;
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { log, workload, release } = this.#env;
+    const { log, workload, isDrained } = this.#env;
     const { identity, renewDeadline } = this.#settings;
-    const tenure = new Tenure(signal, renewDeadline, () =>
-      this.#loss(`was not renewed for ${formatDuration(renewDeadline)}${this.#trouble.suffix}`),
+    const term = new LeaseTerm(signal, renewDeadline, () =>
+      this.#lostError(
+        `was not renewed for ${formatDuration(renewDeadline)}${this.#failures.suffix}`,
+      ),
     );
-    this.#tenure = tenure;
-    onAbort(tenure.signal, () => {
+    this.#term = term;
+    onAbort(term.signal, () => {
       this.#status.set({ name: this.#name }, 0);
-      if (!signal.aborted) workload.abort(tenure.signal.reason as Error);
+      if (!signal.aborted) workload.abort(term.signal.reason as Error);
     });
     try {
       log.info({ identity }, `attempting to acquire leader lease ${this.#title}...`);
-      await this.#campaign(tenure);
-      if (!tenure.signal.aborted) await this.#lead(tenure);
-      if (tenure.signal.reason !== signal.reason) throw tenure.signal.reason;
-      if (!tenure.begun || release()) await this.#resign(tenure.begun);
+      await this.#acquire(term);
+      if (!term.signal.aborted) await this.#lead(term);
+      if (term.signal.reason !== signal.reason) throw term.signal.reason;
+      if (!term.begun || isDrained()) await this.#release(term.begun);
       else log.warn(`Leaving lease ${this.#title} to expire, since some runs have not ended`);
     } finally {
       this.#events.close();
     }
   }
 
-  async #campaign(tenure: Tenure): Promise<void> {
+  async #acquire(term: LeaseTerm): Promise<void> {
     const { pollPeriod, retryPeriod, requestTimeout } = this.#settings;
     let leader: string | undefined;
-    while (!tenure.signal.aborted && !tenure.begun) {
+    while (!term.signal.aborted && !term.begun) {
       let wait = pollPeriod;
       try {
-        const rival = await within(requestTimeout, tenure.signal, async (signal) => {
-          return (await this.#findRival(signal)) ?? this.#claim(tenure, signal);
+        const holder = await within(requestTimeout, term.signal, async (signal) => {
+          return (await this.#findOtherHolder(signal)) ?? this.#acquireOrRenew(term, signal);
         });
-        this.#trouble.passed();
-        if (!rival) continue;
-        if (rival.identity !== leader) {
-          this.#env.log.info({ leader: rival.identity }, 'Standing by while another replica leads');
+        this.#failures.succeeded();
+        if (!holder) continue;
+        if (holder.identity !== leader) {
+          this.#env.log.info(
+            { leader: holder.identity },
+            'Standing by while another replica leads',
+          );
         }
-        leader = rival.identity;
-        wait = Math.min(wait, rival.expiresAt - systemClock.now());
+        leader = holder.identity;
+        wait = Math.min(wait, holder.expiresAt - systemClock.now());
       } catch (error) {
-        if (!tenure.signal.aborted) this.#trouble.failed(error);
+        if (!term.signal.aborted) this.#failures.failed(error);
         if (!isConflict(error)) wait = retryPeriod;
       }
-      await pause(wait, tenure.signal);
+      await pause(wait, term.signal);
     }
   }
 
-  async #lead(tenure: Tenure): Promise<void> {
+  async #lead(term: LeaseTerm): Promise<void> {
     const { log, workload } = this.#env;
     const { retryPeriod, pollPeriod, requestTimeout } = this.#settings;
     log.info(`successfully acquired lease ${this.#title}`);
     this.#status.set({ name: this.#name }, 1);
-    this.#announce('became leader');
-    workload.assign(() => true).catch((error: Error) => tenure.end(error));
+    this.#recordEvent('became leader');
+    workload.assign(() => true).catch((error: Error) => term.end(error));
 
     let wait = retryPeriod;
     for (let failed = false; ;) {
-      await pause(wait, tenure.signal);
-      if (tenure.signal.aborted) return;
+      await pause(wait, term.signal);
+      if (term.signal.aborted) return;
       const startedAt = systemClock.now();
       try {
-        await within(requestTimeout, tenure.signal, async (signal) => {
-          const rival = failed ? await this.#findRival(signal) : undefined;
-          if (rival) tenure.end(this.#loss(`is now held by ${rival.identity}`));
-          else await this.#claim(tenure, signal);
+        await within(requestTimeout, term.signal, async (signal) => {
+          const holder = failed ? await this.#findOtherHolder(signal) : undefined;
+          if (holder) term.end(this.#lostError(`is now held by ${holder.identity}`));
+          else await this.#acquireOrRenew(term, signal);
         });
-        this.#trouble.passed();
+        this.#failures.succeeded();
         failed = false;
         wait = startedAt + retryPeriod - systemClock.now();
       } catch (error) {
-        if (!tenure.signal.aborted) this.#trouble.failed(error);
+        if (!term.signal.aborted) this.#failures.failed(error);
         // The first failure may mean that another replica leads, so look at once.
         wait = failed ? startedAt + pollPeriod - systemClock.now() : 0;
         failed = true;
@@ -168,37 +193,37 @@ class Election implements Coordinator {
   }
 
   /** The live holder that expires last, if any. */
-  async #findRival(signal: AbortSignal): ReturnType<Candidacy['look']> {
+  async #findOtherHolder(signal: AbortSignal): ReturnType<LockCandidate['observe']> {
     const askedAt = systemClock.now();
-    const rivals = await Promise.all(this.#candidacies.map((each) => each.look(signal)));
-    return rivals
-      .filter((rival) => rival !== undefined && rival.expiresAt > askedAt)
+    const holders = await Promise.all(this.#candidates.map((each) => each.observe(signal)));
+    return holders
+      .filter((holder) => holder !== undefined && holder.expiresAt > askedAt)
       .sort((a, b) => b!.expiresAt - a!.expiresAt)[0];
   }
 
-  async #claim(tenure: Tenure, signal: AbortSignal): Promise<undefined> {
+  async #acquireOrRenew(term: LeaseTerm, signal: AbortSignal): Promise<undefined> {
     const sentAt = systemClock.now();
     // A deadline that passed while the event loop was blocked must not be followed by a write.
-    if (!tenure.begun || tenure.holds()) {
-      for (const candidacy of this.#candidacies) await candidacy.claim(signal);
+    if (!term.begun || term.holds()) {
+      for (const candidate of this.#candidates) await candidate.acquireOrRenew(signal);
     }
-    tenure.renewed(sentAt);
+    term.renewed(sentAt);
   }
 
-  async #resign(led: boolean): Promise<void> {
+  async #release(led: boolean): Promise<void> {
     const { log } = this.#env;
-    const claimed = this.#candidacies.filter((candidacy) => candidacy.claimed);
+    const claimed = this.#candidates.filter((candidate) => candidate.claimed);
     try {
       await within(this.#settings.requestTimeout, undefined, async (signal) => {
-        for (const candidacy of claimed.toReversed()) {
+        for (const candidate of claimed.toReversed()) {
           // A renewal that was abandoned on its way may land between the read and the write.
-          await candidacy.release(signal).catch((error: unknown) => {
-            return isConflict(error) ? candidacy.release(signal) : Promise.reject(error);
+          await candidate.release(signal).catch((error: unknown) => {
+            return isConflict(error) ? candidate.release(signal) : Promise.reject(error);
           });
         }
         if (!led) return;
         log.info(`released lease ${this.#title}`);
-        this.#announce('stopped leading');
+        this.#recordEvent('stopped leading');
       });
     } catch (error) {
       if (led) log.warn({ error: messageOf(error) }, `Leaving lease ${this.#title} to expire`);
@@ -207,7 +232,7 @@ class Election implements Coordinator {
     await within(1000, undefined, (signal) => this.#events.flush(signal)).catch(() => {});
   }
 
-  #announce(change: string): void {
+  #recordEvent(change: string): void {
     const { object } = this.#lease;
     if (!object) return;
     const { identity } = this.#settings;
@@ -221,7 +246,7 @@ class Election implements Coordinator {
     });
   }
 
-  #loss(what: string): Error {
+  #lostError(what: string): Error {
     return new KubeloopError(`leader election lost: Lease ${this.#title} ${what}`);
   }
 }

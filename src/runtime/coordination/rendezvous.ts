@@ -1,8 +1,9 @@
 import { shortHash } from '../../objects/names.js';
 
 /**
- * Gives each unit to the member that scores highest for it, so a member's arrival or departure
- * moves only its own units. Replicas of different versions must agree: the scores never change.
+ * Rendezvous hashing. Each unit goes to the member that scores highest for it, so a member's
+ * arrival or departure moves only its own units. Replicas of different versions must agree during
+ * an upgrade, so never change how the scores are computed.
  */
 export function rendezvous(members: readonly string[]): (unit: string) => string | undefined {
   const seeded = members
@@ -22,7 +23,7 @@ export function rendezvous(members: readonly string[]): (unit: string) => string
   };
 }
 
-// FNV-1a: this runs for every key, where SHA-256 would be felt.
+// FNV-1a, because this runs for every key and SHA-256 would be too slow.
 function hashOf(text: string): number {
   let hash = 0x811c9dc5;
   for (let i = 0; i < text.length; i++) hash = Math.imul(hash ^ text.charCodeAt(i), 0x01000193);

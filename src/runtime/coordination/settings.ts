@@ -20,17 +20,21 @@ export interface LeaseOptions {
 
 export interface LeaseSettings extends Required<Omit<LeaseOptions, 'leaseDuration'>> {
   readonly leaseDurationSeconds: number;
-  /** The time between looks at other replicas' Leases. */
+  /** The time between reads of other replicas' Leases. */
   readonly pollPeriod: number;
   readonly requestTimeout: number;
 }
 
 const defaultRenewDeadline = 10_000;
-const longest = 86_400_000;
+const maxDurationMs = 86_400_000;
 
 /** Fills in the defaults, and throws on options that cannot work. */
-export function settle(feature: string, options: LeaseOptions, home: string): LeaseSettings {
-  const { namespace = home, identity = `${hostname()}_${randomUUID()}` } = options;
+export function leaseSettings(
+  feature: string,
+  options: LeaseOptions,
+  defaultNamespace: string,
+): LeaseSettings {
+  const { namespace = defaultNamespace, identity = `${hostname()}_${randomUUID()}` } = options;
   const {
     leaseDuration = 15_000,
     renewDeadline = defaultRenewDeadline,
@@ -43,7 +47,7 @@ export function settle(feature: string, options: LeaseOptions, home: string): Le
     throw badOption(feature, 'identity', identity, 'a text that no other replica uses');
   }
   for (const [name, value] of Object.entries({ leaseDuration, renewDeadline, retryPeriod })) {
-    if (typeof value !== 'number' || !(value >= 10 && value <= longest)) {
+    if (typeof value !== 'number' || !(value >= 10 && value <= maxDurationMs)) {
       throw badOption(feature, name, value, 'milliseconds, from 10 up to a day');
     }
   }
@@ -68,7 +72,10 @@ export function settle(feature: string, options: LeaseOptions, home: string): Le
   };
 }
 
-/** Finds a connection that died silently while there is still time to renew on another. */
+/**
+ * Ping timeouts short enough to notice a dead connection while there is still time to renew on a
+ * new one.
+ */
 export function pingTimeouts({ renewDeadline = defaultRenewDeadline }: LeaseOptions): {
   pingInterval: number;
   ping: number;

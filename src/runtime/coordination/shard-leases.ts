@@ -15,7 +15,7 @@ export interface PeerLease extends Peer {
   readonly version: string;
   readonly duration: number;
   /** It divides the work in a way that this replica does not know, so it may be running anything. */
-  readonly foreign: boolean;
+  readonly incompatible: boolean;
 }
 
 /** The Leases of one operator's replicas. */
@@ -76,13 +76,13 @@ export class ShardLeases {
     await this.#client[own ? 'update' : 'create'](Lease, lease, { signal });
   }
 
-  /** Deletes a dead replica's Lease, unless it has just been renewed. */
-  async bury({ name, version }: PeerLease, signal: AbortSignal): Promise<void> {
+  /** Deletes an expired Lease. Fails with a conflict if it was renewed after it was listed. */
+  async deleteExpired({ name, version }: PeerLease, signal: AbortSignal): Promise<void> {
     const key = { namespace: this.#settings.namespace, name };
     await this.#client.delete(Lease, key, { preconditions: { resourceVersion: version }, signal });
   }
 
-  async withdraw(signal: AbortSignal): Promise<void> {
+  async deleteOwn(signal: AbortSignal): Promise<void> {
     const key = { namespace: this.#settings.namespace, name: this.#name };
     if (this.#written) await this.#client.delete(Lease, key, { signal });
   }
@@ -94,7 +94,7 @@ export class ShardLeases {
     const view =
       annotations[unitAnnotation] === this.#by ? parseView(annotations[viewAnnotation]) : undefined;
     // A view of itself alone claims every unit.
-    return { name, version, identity, duration, view: view ?? [identity], foreign: !view };
+    return { name, version, identity, duration, view: view ?? [identity], incompatible: !view };
   }
 }
 

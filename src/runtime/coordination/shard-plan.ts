@@ -1,6 +1,3 @@
-import { jsonEqual } from '../../objects/json.js';
-import { rendezvous } from './rendezvous.js';
-
 /*
  * The rules of sharding, with no I/O. A replica's view is the list of members that it divides the
  * work among, and it claims the units that its published view gives to itself.
@@ -10,97 +7,116 @@ import { rendezvous } from './rendezvous.js';
  *
  * Of two replicas that claim one unit, the one that lists later sees the other's claim.
  */
+import { jsonEqual } from '../../objects/json.js';
+import { rendezvous } from './rendezvous.js';
 
 export interface Peer {
   readonly identity: string;
   readonly view: readonly string[];
 }
 
-/** The units that `members` gives to this replica, less those that a rival claims. */
-export interface Share {
+/**
+ * What a replica may run: the units that `members` gives it, less those that a conflicting peer
+ * claims.
+ */
+export interface ShardAssignment {
   readonly members: readonly string[];
-  readonly rivals: readonly Peer[];
+  /** Those with another view, or with this replica's identity. Their claims may overlap its own. */
+  readonly conflictingPeers: readonly Peer[];
 }
 
 export interface ShardState {
   readonly identity: string;
-  /** `draining`: runs outside the share must end. `publishing`: the view may not be stored yet. */
+  /**
+   * `draining`: runs outside the assignment must end. `publishing`: the view may not be stored yet.
+   */
   readonly phase: 'draining' | 'publishing' | 'published';
   /** What to write in the Lease. */
   readonly view: readonly string[];
   /** The view to publish once the drain has ended. */
   readonly next: readonly string[];
-  /** What may run. It is the same object for as long as it means the same. */
-  readonly share?: Share;
+  /**
+   * What may run. The object is replaced only when its content changes, so `===` detects a change.
+   */
+  readonly assignment?: ShardAssignment;
 }
 
 export function joining(identity: string): ShardState {
   return { identity, phase: 'publishing', view: [], next: [] };
 }
 
-/** Takes in the live peers, from a list that began after every write reported to {@link published}. */
+/**
+ * The state after a list of the live peers. That list must have begun after every write that was
+ * reported to {@link published}.
+ */
 export function listed(state: ShardState, peers: readonly Peer[]): ShardState {
-  const { identity, phase, view, share } = state;
+  const { identity, phase, view, assignment } = state;
   if (phase === 'draining') return state;
   const next = union(
     [identity],
     peers.map((peer) => peer.identity),
   );
   if (!jsonEqual(next, view)) {
-    if (!share) return { identity, phase: 'publishing', view: next, next };
-    // To win a unit among both sets of members is to win it in each.
-    const kept = { ...share, members: union(share.members, next) };
-    return { ...state, phase: 'draining', next, share: kept };
+    if (!assignment) return { identity, phase: 'publishing', view: next, next };
+    // Keep only the units that this replica owns under both the old and the new view. With
+    // rendezvous hashing, those are the units that it owns under the union of the two.
+    const kept = { ...assignment, members: union(assignment.members, next) };
+    return { ...state, phase: 'draining', next, assignment: kept };
   }
   if (phase === 'publishing') return state;
-  const rivals = peers.filter((peer) => peer.identity === identity || !jsonEqual(peer.view, view));
-  const full = { members: view, rivals };
-  return jsonEqual(full, share) ? state : { ...state, share: full };
+  const conflictingPeers = peers.filter(
+    (peer) => peer.identity === identity || !jsonEqual(peer.view, view),
+  );
+  const full = { members: view, conflictingPeers };
+  return jsonEqual(full, assignment) ? state : { ...state, assignment: full };
 }
 
-/** Every run outside the share has ended. */
+/** The state once every run outside the assignment has ended. */
 export function drained(state: ShardState): ShardState {
   return { ...state, phase: 'publishing', view: state.next };
 }
 
-/** The server has stored `view`. */
+/** The state once the server has stored `view`. */
 export function published(state: ShardState, view: readonly string[]): ShardState {
   const current = state.phase === 'publishing' && jsonEqual(view, state.view);
   return current ? { ...state, phase: 'published' } : state;
 }
 
-export function ownership({ identity, share }: ShardState): (unit: string) => boolean {
-  if (!share) return () => false;
+export function ownership({ identity, assignment }: ShardState): (unit: string) => boolean {
+  if (!assignment) return () => false;
   const claims = (peer: Peer): ((unit: string) => boolean) => {
     const ownerOf = rendezvous(peer.view);
     return (unit) => ownerOf(unit) === peer.identity;
   };
-  const ours = claims({ identity, view: share.members });
-  const theirs = share.rivals.map(claims);
+  const ours = claims({ identity, view: assignment.members });
+  const theirs = assignment.conflictingPeers.map(claims);
   return (unit) => ours(unit) && !theirs.some((claimed) => claimed(unit));
 }
 
 /** When each Lease was first seen at its present version, by the local clock. */
-export type Sightings = ReadonlyMap<string, { readonly version: string; readonly since: number }>;
+export type LeaseObservations = ReadonlyMap<
+  string,
+  { readonly version: string; readonly since: number }
+>;
 
 /**
- * Sorts Leases into live and dead. One is dead if it stayed the same for its whole duration, counted
- * from the end of the list that first showed it to the start of this one.
+ * Sorts Leases into live and expired. One has expired if it stayed the same for its whole duration,
+ * counted from the end of the list that first showed that version to the start of this one.
  */
-export function sight<T extends { name: string; version: string; duration: number }>(
-  before: Sightings,
+export function classifyLeases<T extends { name: string; version: string; duration: number }>(
+  before: LeaseObservations,
   leases: readonly T[],
   list: { readonly startedAt: number; readonly endedAt: number },
-): { sightings: Sightings; live: T[]; dead: T[] } {
-  const sightings = new Map(
+): { observations: LeaseObservations; live: T[]; expired: T[] } {
+  const observations = new Map(
     leases.map(({ name, version }) => {
       const known = before.get(name);
       return [name, known?.version === version ? known : { version, since: list.endedAt }];
     }),
   );
   const isLive = ({ name, duration }: T): boolean =>
-    list.startedAt < sightings.get(name)!.since + duration;
-  return { sightings, live: leases.filter(isLive), dead: leases.filter((l) => !isLive(l)) };
+    list.startedAt < observations.get(name)!.since + duration;
+  return { observations, live: leases.filter(isLive), expired: leases.filter((l) => !isLive(l)) };
 }
 
 function union(a: readonly string[], b: readonly string[]): string[] {

@@ -1,3 +1,24 @@
+/*
+ * Sharding: the replicas divide the work among themselves, with no leader. Each has a Lease of its
+ * own, which shows that it is alive and holds its view, the list of replicas that it knows of. A unit
+ * of work (a member cluster or a key) goes to one replica of the view by rendezvous hashing.
+ *
+ * Guarantees: two replicas never run one unit at the same time, as long as runs stop when they are
+ * aborted. The rules that ensure this are in shard-plan.ts; this file does their I/O and timing.
+ *
+ * A replica lists the Leases, and renews its own, in a loop. Its phases:
+ *   publishing  Writes a new view to its Lease. Then `published`.
+ *   published   Runs the units that its view gives it, except those that a peer still claims.
+ *   draining    The replicas have changed. Waits for the runs of units that it loses, then publishes.
+ *
+ * What can go wrong:
+ *   - Its Lease is not renewed within `renewDeadline`, or is deleted: the replica fences itself, which
+ *     means that it aborts every run. It then joins again.
+ *   - A peer dies: once its Lease has stayed unchanged for its duration, the others take its units and
+ *     delete that Lease.
+ *   - A peer shards in another way, or has the same identity: this replica waits until it has gone.
+ *   - A run does not end: the handover waits for it, and logs a warning after 30 s.
+ */
 import { onAbort, pause, AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import { within } from '../../support/deadline.js';
@@ -5,11 +26,11 @@ import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Counter, Gauge } from '../../support/metrics.js';
 import type { Coordinator, CoordinatorEnv } from './coordinator.js';
-import { badOption, type LeaseOptions, type LeaseSettings, settle } from './settings.js';
+import { badOption, type LeaseOptions, type LeaseSettings, leaseSettings } from './settings.js';
 import { type PeerLease, ShardLeases } from './shard-leases.js';
 import * as plan from './shard-plan.js';
-import { Tenure } from './tenure.js';
-import { Trouble } from './trouble.js';
+import { LeaseTerm } from './lease-term.js';
+import { FailureLog } from './failure-log.js';
 
 export interface ShardOptions extends LeaseOptions {
   /** What the replicas divide: whole members and the hub's keys (`cluster`, the default), or all keys. */
@@ -17,25 +38,25 @@ export interface ShardOptions extends LeaseOptions {
 }
 
 const feature = 'sharding';
-const slowDrain = 30_000;
+const slowDrainMs = 30_000;
 
-/** Divides the work among replicas, each with a Lease of its own. The rules are in shard-plan.ts. */
+/** Checks the options, and gives a coordinator that divides the work among the replicas. */
 export function createSharding(options: ShardOptions, env: CoordinatorEnv): Coordinator {
   const { by = 'cluster' } = options;
   if (by !== 'cluster' && by !== 'key') {
     throw badOption(feature, 'by', by, '"cluster" or "key"');
   }
-  return new Sharding(by, settle(feature, options, env.namespace), env);
+  return new Sharding(by, leaseSettings(feature, options, env.namespace), env);
 }
 
-/** One stay in the group, from joining until the replica stops or fences itself. */
+/** The state from joining the group until the replica stops or fences itself. */
 interface Membership {
-  readonly tenure: Tenure;
+  readonly term: LeaseTerm;
   state: plan.ShardState;
-  /** The last share that the log and the gauge have told of. */
-  announced?: plan.Share;
+  /** The last assignment that was logged and put in the gauge. */
+  announced?: plan.ShardAssignment;
   renewAt: number;
-  /** Cuts short the wait before the next round. */
+  /** Cuts short the wait before the next sync. */
   wake(): void;
 }
 
@@ -43,14 +64,14 @@ class Sharding implements Coordinator {
   readonly #env: CoordinatorEnv;
   readonly #settings: LeaseSettings;
   readonly #leases: ShardLeases;
-  readonly #trouble: Trouble;
-  readonly #burialTrouble: Trouble;
+  readonly #failures: FailureLog;
+  readonly #cleanupFailures: FailureLog;
   readonly #members: Gauge;
   readonly #fences: Counter;
-  #sightings: plan.Sightings = new Map();
-  #obstacles = new Set<string>();
-  #burying = false;
-  #tenure: Tenure | undefined;
+  #observations: plan.LeaseObservations = new Map();
+  #blockers = new Set<string>();
+  #deletingExpired = false;
+  #term: LeaseTerm | undefined;
 
   constructor(by: string, settings: LeaseSettings, env: CoordinatorEnv) {
     const { client, operator, log, metrics } = env;
@@ -58,8 +79,8 @@ class Sharding implements Coordinator {
     this.#settings = settings;
     this.#leases = new ShardLeases(client, operator, by, settings);
     const rights = `list, create, update and delete on leases.coordination.k8s.io in namespace ${settings.namespace}`;
-    this.#trouble = new Trouble(log, `use the shard leases in ${settings.namespace}`, rights);
-    this.#burialTrouble = new Trouble(log, 'delete the leases of dead replicas', rights);
+    this.#failures = new FailureLog(log, `use the shard leases in ${settings.namespace}`, rights);
+    this.#cleanupFailures = new FailureLog(log, 'delete the leases of dead replicas', rights);
     this.#members = metrics.gauge({
       name: 'kubeloop_shard_members',
       help: 'Replicas that this one divides the work among; 0 while it is not a member.',
@@ -73,73 +94,76 @@ class Sharding implements Coordinator {
   }
 
   holds(): boolean {
-    return this.#tenure?.holds() ?? false;
+    return this.#term?.holds() ?? false;
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { log, workload, release, operator } = this.#env;
+    const { log, workload, isDrained, operator } = this.#env;
     const { identity, namespace, leaseDurationSeconds, requestTimeout } = this.#settings;
     while (!signal.aborted) {
       log.info({ identity, group: `${namespace}/${operator}` }, 'Joining the shard group');
-      await this.#stay(signal);
+      await this.#runMembership(signal);
       // Aborted runs get as long to end as the peers would wait for this replica anyway.
       const ended = () => workload.assign(() => false);
       await within(leaseDurationSeconds * 1000, signal, ended).catch(() => {});
     }
-    if (!release()) {
+    if (!isDrained()) {
       return log.warn('Leaving the shard lease to expire, since some runs have not ended');
     }
     try {
-      await within(requestTimeout, undefined, (limit) => this.#leases.withdraw(limit));
+      await within(requestTimeout, undefined, (limit) => this.#leases.deleteOwn(limit));
       log.info('Left the shard group');
     } catch (error) {
       log.warn({ error: messageOf(error) }, 'Leaving the shard lease to expire');
     }
   }
 
-  async #stay(signal: AbortSignal): Promise<void> {
+  async #runMembership(signal: AbortSignal): Promise<void> {
     const { identity, renewDeadline, pollPeriod } = this.#settings;
-    const tenure = new Tenure(signal, renewDeadline, () =>
-      fenced(`was not renewed for ${formatDuration(renewDeadline)}${this.#trouble.suffix}`),
+    const term = new LeaseTerm(signal, renewDeadline, () =>
+      fenced(`was not renewed for ${formatDuration(renewDeadline)}${this.#failures.suffix}`),
     );
-    this.#tenure = tenure;
-    onAbort(tenure.signal, () => {
+    this.#term = term;
+    onAbort(term.signal, () => {
       this.#members.set({}, 0);
-      if (!signal.aborted) this.#fence(tenure.signal.reason as Error);
+      if (!signal.aborted) this.#fence(term.signal.reason as Error);
     });
-    const membership: Membership = { tenure, state: plan.joining(identity), renewAt: 0, wake() {} };
-    while (!tenure.signal.aborted) {
-      const rest = new AbortScope(tenure.signal);
-      membership.wake = () => rest.abort();
+    const membership: Membership = { term, state: plan.joining(identity), renewAt: 0, wake() {} };
+    while (!term.signal.aborted) {
+      const sleep = new AbortScope(term.signal);
+      membership.wake = () => sleep.abort();
       let wait = pollPeriod;
       try {
-        await this.#round(membership);
-        this.#trouble.passed();
+        await this.#sync(membership);
+        this.#failures.succeeded();
         wait = Math.min(wait, membership.renewAt - systemClock.now());
       } catch (error) {
-        if (!tenure.signal.aborted) this.#trouble.failed(error);
+        if (!term.signal.aborted) this.#failures.failed(error);
       }
-      await pause(wait, rest.signal);
-      rest.release();
+      await pause(wait, sleep.signal);
+      sleep.release();
     }
   }
 
   // The list comes first: a replica that cannot see its peers must not stay a member.
-  async #round(membership: Membership): Promise<void> {
-    const { tenure } = membership;
+  async #sync(membership: Membership): Promise<void> {
+    const { term } = membership;
     const { requestTimeout, retryPeriod } = this.#settings;
     const startedAt = systemClock.now();
-    const { present, peers } = await within(requestTimeout, tenure.signal, (signal) =>
+    const { present, peers } = await within(requestTimeout, term.signal, (signal) =>
       this.#leases.list(signal),
     );
     const endedAt = systemClock.now();
-    if (tenure.begun && !tenure.holds()) return tenure.renewed(endedAt);
-    if (tenure.begun && !present) return tenure.end(fenced('was deleted'));
-    const { sightings, live, dead } = plan.sight(this.#sightings, peers, { startedAt, endedAt });
-    this.#sightings = sightings;
-    this.#explain(live);
-    void this.#bury(dead, tenure.signal);
-    this.#adopt(
+    if (term.begun && !term.holds()) return term.renewed(endedAt);
+    if (term.begun && !present) return term.end(fenced('was deleted'));
+    const { observations, live, expired } = plan.classifyLeases(this.#observations, peers, {
+      startedAt,
+      endedAt,
+    });
+    this.#observations = observations;
+    this.#reportBlockers(live);
+    void this.#deleteExpired(expired, term.signal);
+    this.#applyState(
       membership,
       plan.listed(
         membership.state,
@@ -150,33 +174,38 @@ class Sharding implements Coordinator {
     const { phase, view } = membership.state;
     const sentAt = systemClock.now();
     if (phase !== 'publishing' && sentAt < membership.renewAt) return;
-    await within(requestTimeout, tenure.signal, (signal) => this.#leases.publish(view, signal));
-    tenure.renewed(sentAt);
-    if (!tenure.holds()) return;
+    await within(requestTimeout, term.signal, (signal) => this.#leases.publish(view, signal));
+    term.renewed(sentAt);
+    if (!term.holds()) return;
     membership.renewAt = sentAt + retryPeriod;
     membership.state = plan.published(membership.state, view);
     if (phase === 'publishing') membership.wake();
   }
 
   /** Makes the workload follow a new state. A drain goes on in the background, between renewals. */
-  #adopt(membership: Membership, state: plan.ShardState): void {
+  #applyState(membership: Membership, state: plan.ShardState): void {
     const { log, workload } = this.#env;
-    const { tenure, state: before } = membership;
+    const { term, state: before } = membership;
     membership.state = state;
-    // A share that a drain has cut down may be the final one already.
-    if (state.phase === 'published' && state.share && state.share !== membership.announced) {
-      membership.announced = state.share;
-      const waitingFor = state.share.rivals.map(({ identity }) => identity);
+    // Compared with `announced` and not with `before`: the assignment that a drain left may already
+    // be the final one, and has not been logged yet.
+    if (
+      state.phase === 'published' &&
+      state.assignment &&
+      state.assignment !== membership.announced
+    ) {
+      membership.announced = state.assignment;
+      const waitingFor = state.assignment.conflictingPeers.map(({ identity }) => identity);
       this.#members.set({}, state.view.length);
       log.info({ members: state.view, waitingFor }, 'Took a share of the work');
     }
-    if (!state.share || state.share === before.share) return;
+    if (!state.assignment || state.assignment === before.assignment) return;
     const assigned = workload.assign(plan.ownership(state));
-    assigned.catch((error: Error) => tenure.end(error));
+    assigned.catch((error: Error) => term.end(error));
     if (state.phase !== 'draining') return;
     log.info({ members: state.next }, 'The shard group changed; draining');
-    const draining = new AbortScope(tenure.signal);
-    void pause(slowDrain, draining.signal).then(() => {
+    const draining = new AbortScope(term.signal);
+    void pause(slowDrainMs, draining.signal).then(() => {
       if (!draining.signal.aborted) log.warn('The handover still waits for runs to end');
     });
     const finish = (): void => {
@@ -196,31 +225,33 @@ class Sharding implements Coordinator {
     );
   }
 
-  /** Says once why a peer keeps this replica from working. */
-  #explain(live: readonly PeerLease[]): void {
-    const obstacles = live.filter(
-      (peer) => peer.foreign || peer.identity === this.#settings.identity,
+  /** Logs once why a peer keeps this replica from working. */
+  #reportBlockers(live: readonly PeerLease[]): void {
+    const blockers = live.filter(
+      (peer) => peer.incompatible || peer.identity === this.#settings.identity,
     );
-    for (const { name, identity, foreign } of obstacles) {
-      if (this.#obstacles.has(name)) continue;
-      const why = foreign ? 'divides the work in another way' : 'has the same identity';
+    for (const { name, identity, incompatible } of blockers) {
+      if (this.#blockers.has(name)) continue;
+      const why = incompatible ? 'divides the work in another way' : 'has the same identity';
       this.#env.log.warn({ lease: name, identity }, `Waiting for a replica that ${why} to go`);
     }
-    this.#obstacles = new Set(obstacles.map(({ name }) => name));
+    this.#blockers = new Set(blockers.map(({ name }) => name));
   }
 
-  async #bury(dead: readonly PeerLease[], parent: AbortSignal): Promise<void> {
-    if (this.#burying) return;
-    this.#burying = true;
+  async #deleteExpired(expired: readonly PeerLease[], parent: AbortSignal): Promise<void> {
+    if (this.#deletingExpired) return;
+    this.#deletingExpired = true;
     try {
-      for (const lease of dead) {
-        await within(this.#settings.requestTimeout, parent, (s) => this.#leases.bury(lease, s));
-        this.#burialTrouble.passed();
+      for (const lease of expired) {
+        await within(this.#settings.requestTimeout, parent, (s) =>
+          this.#leases.deleteExpired(lease, s),
+        );
+        this.#cleanupFailures.succeeded();
       }
     } catch (error) {
-      if (!parent.aborted) this.#burialTrouble.failed(error);
+      if (!parent.aborted) this.#cleanupFailures.failed(error);
     } finally {
-      this.#burying = false;
+      this.#deletingExpired = false;
     }
   }
 }

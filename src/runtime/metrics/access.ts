@@ -11,9 +11,9 @@ import { LruMap } from '../../support/lru-map.js';
 /** Resolves to the refusal for an `Authorization` header, or to nothing if it may pass. */
 export type AccessCheck = (authorization: string | undefined) => Promise<TextReply | undefined>;
 
-const keep = { allowed: 60_000, refused: 5000 };
+const cacheTtlMs = { allowed: 60_000, refused: 5000 };
 const reviewTimeout = 10_000;
-const mostReviews = 16;
+const maxConcurrentReviews = 16;
 
 const unauthorized: TextReply = {
   status: 401,
@@ -73,10 +73,10 @@ export function checkAccess(
     const token = /^Bearer +(\S+)$/i.exec(authorization ?? '')?.[1];
     if (!token) return unauthorized;
     const ask = () => {
-      if (reviews >= mostReviews) return { refusal: Promise.resolve(busy), until: 0 };
+      if (reviews >= maxConcurrentReviews) return { refusal: Promise.resolve(busy), until: 0 };
       const verdict = { refusal: decide(token), until: Infinity };
       void verdict.refusal.then((refusal) => {
-        verdict.until = performance.now() + (refusal ? keep.refused : keep.allowed);
+        verdict.until = performance.now() + (refusal ? cacheTtlMs.refused : cacheTtlMs.allowed);
       });
       return verdict;
     };

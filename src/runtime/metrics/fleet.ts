@@ -4,7 +4,7 @@ import { formatGroupKind } from '../../objects/resource.js';
 import type { Gauge, MetricLabels } from '../../support/metrics.js';
 
 /** A gauge whose series are worked out anew for each scrape. */
-class Snapshot {
+class ScrapedGauge {
   readonly #gauge: Gauge;
   readonly #combine: (a: number, b: number) => number;
   readonly #series = new Map<string, { labels: MetricLabels; value: number }>();
@@ -38,7 +38,7 @@ export function reportFleets(
     help: string,
     labels: string[],
     combine = (a: number, b: number) => a + b,
-  ): Snapshot => new Snapshot(metrics.gauge({ name, help, labels }), combine);
+  ): ScrapedGauge => new ScrapedGauge(metrics.gauge({ name, help, labels }), combine);
   const states = snapshot('kubeloop_clusters', 'Member clusters, by state.', ['cluster', 'state']);
   const objects = snapshot('kubeloop_cache_objects', 'Cached objects.', ['cluster', 'kind']);
   const watches = snapshot('kubeloop_watches', 'Watches, by state.', ['cluster', 'kind', 'state']);

@@ -18,7 +18,7 @@ export function measureProcess(metrics: Metrics): void {
     onLinux(() => 1024 * numberIn('/proc/self/status', /^VmSize:\s+(\d+)/m)),
   );
   gauge('process_open_fds', 'Open file descriptors.', () =>
-    // The listing itself holds one.
+    // Listing the folder opens one descriptor itself.
     onLinux(() => readdirSync('/proc/self/fd').length - 1),
   );
   gauge('process_max_fds', 'The limit on open file descriptors.', () =>
@@ -42,7 +42,10 @@ export function measureProcess(metrics: Metrics): void {
 const sampleInterval = 100;
 const lagWindow = 60_000;
 
-/** How late timers fire. A scrape resets nothing, so several scrapers agree. Returns its stop. */
+/**
+ * Measures how late timers fire, until the returned function is called. A scrape resets nothing, so
+ * several scrapers agree.
+ */
 export function measureEventLoop(metrics: Metrics): () => void {
   const samples: { at: number; seconds: number }[] = [];
   let previous = performance.now();

@@ -65,7 +65,10 @@ export async function serveMetrics(env: {
   return { close: (signal) => closeServer(server, signal).finally(() => life.abort()) };
 }
 
-/** It encrypts and proves nothing, so it may as well outlast the process. */
+/**
+ * A self-signed certificate gives encryption but no identity, so it is never rotated and lasts ten
+ * years.
+ */
 async function selfSigned(): Promise<{ cert: string; key: string }> {
   const { certificate, key } = await issueCertificate(
     await createAuthority({ commonName: 'kubeloop-metrics' }),

@@ -1,3 +1,22 @@
+/*
+ * The rules for rotating a self-issued webhook certificate, with no I/O. The state is in one Secret
+ * that all replicas read, and self-issued.ts takes the steps. Each certificate has a CA of its own.
+ *
+ * Guarantees: a certificate that is still valid is replaced only by one whose CA is already in every
+ * `caBundle`, and its own CA stays there for a while after. So no call fails during a rotation.
+ *
+ * Steps:
+ *   issue    There is no valid certificate: make one, and serve it at once.
+ *   prepare  A third of the lifetime is left, or a host is missing: make `next`, whose CA joins the bundle.
+ *   switch   Every `caBundle` has held that CA for 10 s: serve `next`, and keep the old CA as `previous`.
+ *   retire   An hour later, every replica has switched: drop `previous` from the bundle.
+ *
+ * What can go wrong:
+ *   - A `caBundle` cannot be written: the switch waits, at most until the present certificate expires.
+ *   - Two replicas take a step at once: one gets a conflict, and reads the other's result.
+ *   - The Secret is deleted or damaged: a running replica writes back the certificate that it serves,
+ *     and rotates from there.
+ */
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 
@@ -20,27 +39,27 @@ export interface Rotation {
 }
 
 export type Step =
-  /** There is nothing to serve, so there is nothing to overlap with. */
+  /** No valid certificate exists, so the new one is served with no overlap. */
   | { readonly action: 'issue' }
   | { readonly action: 'prepare' | 'switch' | 'retire' }
   | { readonly action: 'wait'; readonly until: number };
 
-/** For every API server to learn of a new authority. */
-const settling = 10_000;
-/** For every replica to learn of a new certificate, even one that was cut off for a while. */
-const overlap = 3_600_000;
+/** Time for every API server to load a new `caBundle`. */
+const trustDelayMs = 10_000;
+/** Time for every replica to load a new certificate, even one that was cut off for a while. */
+const overlapMs = 3_600_000;
 
-interface Situation {
+interface RotationContext {
   readonly now: number;
   readonly hosts: readonly string[];
-  /** Since when the API server is known to have been given every authority, if it is. */
+  /** Since when every `caBundle` has held all the authorities; `undefined` if one does not yet. */
   readonly trustedSince: number | undefined;
 }
 
 /** The next step of a rotation. */
 export function nextStep(
   { current, next, previous, changed }: Rotation,
-  { now, hosts, trustedSince }: Situation,
+  { now, hosts, trustedSince }: RotationContext,
 ): Step {
   const usable = (identity: Identity): boolean => now < validityOf(identity).to;
   if (!current || !usable(current)) return { action: next && usable(next) ? 'switch' : 'issue' };
@@ -51,11 +70,11 @@ export function nextStep(
   if (next) {
     if (!usable(next) || !covers(next, hosts)) return { action: 'prepare' };
     if (trustedSince === undefined) return { action: 'wait', until: to };
-    return after(trustedSince + Math.min(settling, lifetime / 20), 'switch');
+    return after(trustedSince + Math.min(trustDelayMs, lifetime / 20), 'switch');
   }
   if (!covers(current, hosts)) return { action: 'prepare' };
   if (previous) {
-    return after(Math.min(changed + overlap, validityOf({ certificate: previous }).to), 'retire');
+    return after(Math.min(changed + overlapMs, validityOf({ certificate: previous }).to), 'retire');
   }
   return after(to - lifetime / 3, 'prepare');
 }
@@ -86,7 +105,7 @@ export function hostsOf({ certificate }: Identity): string[] {
 }
 
 /** Whether the three parts are readable and belong together. */
-export function isSound({ certificate, key, authority }: Identity): boolean {
+export function isValidIdentity({ certificate, key, authority }: Identity): boolean {
   try {
     const parsed = new X509Certificate(certificate);
     const signer = new X509Certificate(authority).publicKey;

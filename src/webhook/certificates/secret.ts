@@ -2,7 +2,7 @@ import { Secret } from '../../api/core/v1.js';
 import type { CallOptions, Client } from '../../client/types.js';
 import type { ObjectOf } from '../../objects/resource.js';
 import type { ObjectKey } from '../../objects/types.js';
-import { isCertificate, isSound, type Identity, type Rotation } from './rotation.js';
+import { isCertificate, isValidIdentity, type Identity, type Rotation } from './rotation.js';
 
 export type StoredSecret = ObjectOf<typeof Secret>;
 
@@ -18,7 +18,7 @@ export async function openSecret(
   );
 }
 
-/** What is sound in a Secret. */
+/** The rotation state in a Secret. Parts that are damaged count as absent. */
 export function rotationOf({ data = {} }: StoredSecret): Rotation {
   const read = (name: string): string => Buffer.from(data[name] ?? '', 'base64').toString();
   const identity = (prefix: string): Identity | undefined => {
@@ -27,7 +27,7 @@ export function rotationOf({ data = {} }: StoredSecret): Rotation {
       key: read(`${prefix}tls.key`),
       authority: `${read(`${prefix}ca.crt`).trim()}\n`,
     };
-    return isSound(found) ? found : undefined;
+    return isValidIdentity(found) ? found : undefined;
   };
   return {
     current: identity(''),

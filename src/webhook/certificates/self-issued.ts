@@ -25,11 +25,12 @@ import { openSecret, rotationOf, writeRotation } from './secret.js';
 const lifetime = 365 * 24 * 3_600_000;
 /** Watches bring changes at once; this is for when they do not. */
 const recheckInterval = 60_000;
-const passTimeout = 30_000;
+const reconcileTimeoutMs = 30_000;
 
 /**
- * Keeps a server's certificate in a Secret and its authority in the objects that call the server.
- * Every replica runs this. Each write has a precondition, so they need no leader.
+ * Keeps the webhook server's certificate in a Secret, and its CA in the `caBundle` of the objects
+ * that call the server. Every replica runs this. Each write has a precondition, so they need no
+ * leader. The rules are in rotation.ts.
  */
 export class SelfIssuedCertificate {
   readonly #host: WebhookHost;
@@ -40,12 +41,15 @@ export class SelfIssuedCertificate {
   readonly #targets: readonly Target[];
   readonly #life = new AbortScope();
   readonly #tasks: readonly Promise<void>[];
-  readonly #unwired = new Set<Target>();
+  readonly #unregistered = new Set<Target>();
   #wake = new AbortScope();
   #served?: Identity;
   /** The bundle that every target was last seen to hold. */
   #trusted: { readonly bundle: string; readonly since: number } | undefined;
-  /** Cleared for good once this replica can be called: a later outage does not make it unfit. */
+  /**
+   * Why this replica is not ready yet. It is cleared for good once the webhooks can be called,
+   * since a later outage of the API server does not stop them from answering.
+   */
   #waitingFor: string | undefined = 'the API server has not answered yet';
 
   constructor(operator: Operator, host: WebhookHost, server: TlsServer) {
@@ -84,12 +88,12 @@ export class SelfIssuedCertificate {
     while (!signal.aborted) {
       this.#wake = new AbortScope(signal);
       const pass = new AbortScope(signal).abortAfter(
-        passTimeout,
+        reconcileTimeoutMs,
         () => new KubeloopError('the API server did not answer in time'),
       );
       let delay: number;
       try {
-        delay = Math.min(await this.#pass(pass.signal), recheckInterval);
+        delay = Math.min(await this.#reconcile(pass.signal), recheckInterval);
         [failures, reported] = [0, undefined];
       } catch (failure) {
         delay = backoff(++failures, 100, 5000);
@@ -108,10 +112,11 @@ export class SelfIssuedCertificate {
   }
 
   /** Takes one step at most. Gives the milliseconds until the next is due. */
-  async #pass(signal: AbortSignal): Promise<number> {
+  async #reconcile(signal: AbortSignal): Promise<number> {
     const { client } = this.#host;
     const options = { signal, fieldManager: this.#fieldManager };
-    // Read before the Secret, so that a patch that passes its precondition is not an older bundle.
+    // The targets are read before the Secret. If a patch then passes its precondition, no other
+    // replica has written a newer bundle in between.
     const reads = await Promise.allSettled(
       this.#targets.map(({ kind, name }) => client.get(kind, name, options)),
     );
@@ -134,7 +139,7 @@ export class SelfIssuedCertificate {
       trustedSince: this.#trusted?.since,
     });
     if (step.action !== 'wait') {
-      await writeRotation(client, secret, await this.#take(step, rotation), options);
+      await writeRotation(client, secret, await this.#applyStep(step, rotation), options);
       return 0;
     }
     if (failed) throw failed.reason;
@@ -143,7 +148,7 @@ export class SelfIssuedCertificate {
     return step.until - Date.now();
   }
 
-  async #take(step: Exclude<Step, { action: 'wait' }>, rotation: Rotation): Promise<Rotation> {
+  async #applyStep(step: Exclude<Step, { action: 'wait' }>, rotation: Rotation): Promise<Rotation> {
     const { current, next } = rotation;
     const changed = Date.now();
     switch (step.action) {
@@ -173,7 +178,7 @@ export class SelfIssuedCertificate {
     const options = { commonName: 'kubeloop webhook', hosts, usage: 'server', lifetime } as const;
     const pair = await issueCertificate(authority, options);
     const identity = { ...pair, authority: authority.certificate };
-    // Storing it would only lead to another, without end.
+    // A certificate that lacks a host would be replaced at once, again and again.
     if (covers(identity, this.#hosts)) return identity;
     throw new KubeloopError(`no certificate can be issued for ${this.#hosts.join(', ')}`);
   }
@@ -197,16 +202,16 @@ export class SelfIssuedCertificate {
   ): Promise<void> {
     const { client, log } = this.#host;
     const patch = object && injectionPatch(object, this.#hosts, bundleOf(rotation));
-    if (!patch) return this.#reportUnwired(target, object);
-    this.#unwired.delete(target);
+    if (!patch) return this.#reportUnregistered(target, object);
+    this.#unregistered.delete(target);
     if (patch.length === 0) return;
     await client.patch(target.kind, target.name, patch, options);
     log.info({ kind: target.kind.kind, name: target.name }, 'Updated caBundle');
   }
 
-  #reportUnwired(target: Target, object: KubernetesObject | undefined): void {
-    if (this.#unwired.has(target)) return;
-    this.#unwired.add(target);
+  #reportUnregistered(target: Target, object: KubernetesObject | undefined): void {
+    if (this.#unregistered.has(target)) return;
+    this.#unregistered.add(target);
     const state = object ? `does not call ${this.#hosts.join(' or ')}` : 'does not exist';
     const error = `${target.kind.kind} ${target.name} ${state}; apply the output of kubeloop manifests`;
     if (!target.converts) return this.#host.log.warn({ error }, 'Webhooks are not registered');
@@ -214,7 +219,9 @@ export class SelfIssuedCertificate {
     this.#host.log.warn({ group, version, kind, error }, 'Conversion is not enabled');
   }
 
-  /** Only hastens the next pass, which reports whatever is wrong. */
+  /**
+   * Triggers a reconcile when the object changes. Failures are left for that reconcile to report.
+   */
   async #watch(kind: Resource, { namespace, name }: ObjectKey): Promise<void> {
     const { signal } = this.#life;
     const options = { namespace, fields: { 'metadata.name': name }, metadataOnly: true, signal };

@@ -3,7 +3,7 @@ import { messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 
 /** Logs the failures of a retried step once for each cause, with the fix. */
-export class Trouble {
+export class FailureLog {
   readonly #log: Logger;
   readonly #step: string;
   readonly #rights: string;
@@ -35,7 +35,7 @@ export class Trouble {
     );
   }
 
-  passed(): void {
+  succeeded(): void {
     if (this.#reported.size > 0) this.#log.info(`Able to ${this.#step} again`);
     this.#reported.clear();
     this.#latest = undefined;

@@ -2,8 +2,11 @@ import { deepFreeze, parseJson } from '../../objects/json.js';
 import { timeOf } from './time.js';
 import { Undecodable } from './wire.js';
 
-/** A message that is not an object in JSON. `fields` is written as in the tables. */
-export interface OwnForm {
+/**
+ * A message whose JSON form is not an object of its fields, such as a time or a quantity. `fields`
+ * is written as in the tables.
+ */
+export interface CustomJsonForm {
   readonly fields: string;
   toJson(this: void, values: readonly unknown[]): unknown;
 }
@@ -11,7 +14,7 @@ export interface OwnForm {
 const schema = 'apiextensions.v1.JSONSchemaProps';
 const noItems = Object.freeze([]);
 
-const embeddedJson: OwnForm = {
+const embeddedJson: CustomJsonForm = {
   fields: '1 raw? string',
   toJson([raw]) {
     try {
@@ -22,7 +25,7 @@ const embeddedJson: OwnForm = {
   },
 };
 
-export const ownForms: Readonly<Record<string, OwnForm>> = {
+export const customJsonForms: Readonly<Record<string, CustomJsonForm>> = {
   Time: {
     fields: '1 seconds int, 2 nanos int',
     toJson: ([seconds]) => (seconds === undefined ? null : timeOf(seconds, 'Z')),

@@ -2,47 +2,47 @@ import { systemClock } from '../../support/clock.js';
 import type { Lock, LockRecord } from './locks.js';
 import type { LeaseSettings } from './settings.js';
 
-/** One replica's dealings with one lock: watching its holder, claiming it and giving it back. */
-export class Candidacy {
+/** One replica's use of one lock: it observes the holder, and acquires, renews and releases it. */
+export class LockCandidate {
   readonly #lock: Lock;
   readonly #settings: LeaseSettings;
   /** Tells this process from another that was given the same identity. */
   #acquireTime: string | undefined;
   #seen: string | undefined;
-  #rival: { identity: string; duration: number; expiresAt: number } | undefined;
+  #otherHolder: { identity: string; duration: number; expiresAt: number } | undefined;
 
   constructor(lock: Lock, settings: LeaseSettings) {
     this.#lock = lock;
     this.#settings = settings;
   }
 
-  /** Whether a claim was ever sent, and so may have been stored. */
+  /** Whether this replica ever sent a write to take the lock, which may then have been stored. */
   get claimed(): boolean {
     return this.#acquireTime !== undefined;
   }
 
   /** Reads the lock, and gives its other holder, if any, with the local time at which that expires. */
-  async look(signal: AbortSignal): Promise<{ identity: string; expiresAt: number } | undefined> {
+  async observe(signal: AbortSignal): Promise<{ identity: string; expiresAt: number } | undefined> {
     await this.#lock.read(signal);
     const { record } = this.#lock;
     const seen = JSON.stringify(record);
-    if (seen === this.#seen) return this.#rival;
+    if (seen === this.#seen) return this.#otherHolder;
     this.#seen = seen;
     const now = systemClock.now();
     if (!record) {
-      // Deleting the lock does not stop its holder.
-      this.#rival &&= { ...this.#rival, expiresAt: now + this.#rival.duration };
+      // Its holder may still be working, so a deleted lock counts as renewed just now.
+      this.#otherHolder &&= { ...this.#otherHolder, expiresAt: now + this.#otherHolder.duration };
     } else if (record.holderIdentity === '' || this.#isOurs(record)) {
-      this.#rival = undefined;
+      this.#otherHolder = undefined;
     } else {
       const duration = 1000 * (record.leaseDurationSeconds ?? this.#settings.leaseDurationSeconds);
-      this.#rival = { identity: record.holderIdentity, duration, expiresAt: now + duration };
+      this.#otherHolder = { identity: record.holderIdentity, duration, expiresAt: now + duration };
     }
-    return this.#rival;
+    return this.#otherHolder;
   }
 
   /** Takes or renews the lock. Fails if it changed after it was last seen. */
-  async claim(signal: AbortSignal): Promise<void> {
+  async acquireOrRenew(signal: AbortSignal): Promise<void> {
     const { record } = this.#lock;
     const { identity, leaseDurationSeconds } = this.#settings;
     const renewTime = this.#lock.now();
@@ -54,7 +54,7 @@ export class Candidacy {
       { holderIdentity: identity, leaseDurationSeconds, acquireTime, renewTime, leaseTransitions },
       signal,
     );
-    this.#rival = undefined;
+    this.#otherHolder = undefined;
   }
 
   /** Frees the lock if it is this replica's. */

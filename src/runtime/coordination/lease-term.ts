@@ -1,21 +1,24 @@
 import { AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 
-/** One unbroken stretch of the right to work. Once it has ended, no renewal brings it back. */
-export class Tenure {
+/**
+ * The time for which a replica holds a Lease, from its first successful write until it misses a
+ * renewal or stops. Once the term has ended, no renewal brings it back.
+ */
+export class LeaseTerm {
   readonly #scope: AbortScope;
   readonly #renewDeadline: number;
-  readonly #lapse: () => Error;
+  readonly #expiryError: () => Error;
   #deadline: number | undefined;
   #cancelTimer = (): void => {};
-  /** Aborts when the tenure ends, or with the parent. */
+  /** Aborts when the term ends, or with the parent. */
   readonly signal: AbortSignal;
 
-  /** `lapse` gives the reason for an end at the deadline. */
-  constructor(parent: AbortSignal, renewDeadline: number, lapse: () => Error) {
+  /** `expiryError` gives the abort reason for a term that ends at its deadline. */
+  constructor(parent: AbortSignal, renewDeadline: number, expiryError: () => Error) {
     this.#scope = new AbortScope(parent);
     this.#renewDeadline = renewDeadline;
-    this.#lapse = lapse;
+    this.#expiryError = expiryError;
     this.signal = this.#scope.signal;
     this.signal.addEventListener('abort', () => this.#cancelTimer());
   }
@@ -28,15 +31,18 @@ export class Tenure {
     return !this.signal.aborted && systemClock.now() < (this.#deadline ?? -Infinity);
   }
 
-  /** Counts from when the write was sent: the others cannot have seen it any earlier. */
+  /**
+   * Extends the term. It counts from when the write was sent, since the other replicas cannot have
+   * seen it any earlier.
+   */
   renewed(sentAt: number): void {
     if (this.signal.aborted) return;
-    if (this.begun && !this.holds()) return this.end(this.#lapse());
+    if (this.begun && !this.holds()) return this.end(this.#expiryError());
     const left = sentAt + this.#renewDeadline - systemClock.now();
     if (left <= 0) return;
     this.#deadline = sentAt + this.#renewDeadline;
     this.#cancelTimer();
-    this.#cancelTimer = systemClock.after(left, () => this.end(this.#lapse()));
+    this.#cancelTimer = systemClock.after(left, () => this.end(this.#expiryError()));
   }
 
   end(reason: Error): void {
