@@ -142,10 +142,11 @@ const syntaxFaults: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'it is indented with a tab; use spaces',
 };
 
-/** The fix for something that copying from a web page left on a line, if there is one. */
+/** The fix for something that copying from a web page left in the text, if there is one. */
 function pastingFault(text: string, offset: number): string | undefined {
   const [line = ''] = text.slice(text.lastIndexOf('\n', offset) + 1).split('\n', 1);
-  if (line.startsWith('```')) return 'remove the Markdown fence';
+  // The parser may fail only some lines after the opening fence.
+  if (/^```/m.test(text.slice(0, offset + 3))) return 'remove the Markdown fence';
   return line.includes('\u00a0') ? 'replace its non-breaking spaces with plain ones' : undefined;
 }
 
@@ -186,7 +187,12 @@ function* tokensOf(text: string, refuse: Refuse): Generator<CST.Token> {
       );
     }
     for (const token of parser.next(lexeme)) {
-      if (token.type === 'error') refuse(token.offset, 'not valid YAML: unexpected text');
+      if (token.type === 'error') {
+        refuse(
+          token.offset,
+          `not valid YAML: ${pastingFault(text, token.offset) ?? 'unexpected text'}`,
+        );
+      }
       if (token.type === 'document') count = 0;
       yield token;
     }

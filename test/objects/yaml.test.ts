@@ -94,6 +94,7 @@ describe('errors', () => {
     ['a: {{ hunter2 }}', /line 1: .*template/],
     ['a: hunter2\u2028', /line 1: .*line separator/],
     ['```yaml\na: hunter2\n```', /line 1: .*Markdown fence/],
+    ['```yaml\n# note\na: hunter2\n```', /Markdown fence/],
     ['a:\u00a0hunter2\nb: 1', /line 1: .*non-breaking/],
     ['a: .inf', /line 1: .*infinity/],
     ['<<: hunter2', /line 1: << takes/],
