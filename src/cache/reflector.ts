@@ -94,7 +94,7 @@ export class Reflector implements Feed {
   readonly #spec: WatchSpec;
   readonly #sink: Sink;
   readonly #options: ReflectorOptions;
-  readonly #request: ReadOptions & { readonly largestEvent?: number };
+  readonly #request: ReadOptions & { readonly maxEventBytes?: number };
   readonly #finish: Finish<KubernetesObject>;
   readonly #sizeGuard: SizeGuard | undefined;
   #phase: Phase = listing;
@@ -112,8 +112,8 @@ export class Reflector implements Feed {
     this.#sink = sink;
     this.#options = options;
     const wantsManagedFields = metadataOnly ? () => false : wasAppliedByUs;
-    const largestEvent = maxMessageBytes(sizeLimit);
-    this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, largestEvent };
+    const maxEventBytes = maxMessageBytes(sizeLimit);
+    this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, maxEventBytes };
     this.#sizeGuard = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {

@@ -41,7 +41,7 @@ export interface RequesterOptions extends RequestSettings {
   /** A member's name, for errors. */
   readonly cluster?: string;
   /** In bytes. Default: as much as a string can hold. */
-  readonly largestReply?: number;
+  readonly maxReplyBytes?: number;
   readonly formats?: Formats;
   readonly metrics?: Metrics;
   /** Gives the `host` label of the request metrics. */
@@ -209,7 +209,7 @@ export class Requester implements Channel {
   }
 
   #read({ readStatus }: ApiRequest, response: HttpResponse): Promise<unknown> {
-    return readBody(response, this.#options.largestReply, readStatus !== undefined);
+    return readBody(response, this.#options.maxReplyBytes, readStatus !== undefined);
   }
 
   /** Turns a failure to get credentials into a 401, so that it is not taken for an outage. */

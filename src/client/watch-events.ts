@@ -20,7 +20,7 @@ export interface EventSource extends ApiStream {
   readonly errorPrefix: string;
   /** Present if protobuf was asked for. */
   readonly protobuf?: Protobuf;
-  readonly largestEvent?: number;
+  readonly maxEventBytes?: number;
   /** Makes the chunks throw. */
   abort(reason: Error): void;
 }
@@ -31,7 +31,7 @@ export interface EventSource extends ApiStream {
  */
 export async function* watchEvents(source: EventSource): AsyncGenerator<RawEvent, void> {
   const { chunks, protobuf, errorPrefix } = source;
-  const frames = new Frames(source.contentType, source.largestEvent);
+  const frames = new Frames(source.contentType, source.maxEventBytes);
   const cutShort = (): Error => new ConnectionError(errorPrefix, 'a protobuf frame was cut short');
   const isMidFrame = (): boolean => frames.isProtobuf && frames.held > 0;
   let cancel: (() => void) | undefined;

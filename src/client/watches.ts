@@ -12,7 +12,7 @@ import { watchEvents, type RawEvent } from './watch-events.js';
 
 interface Options extends WatchOptions, FormatOptions {
   /** In bytes, where less than the usual limit is wanted. */
-  readonly largestEvent?: number;
+  readonly maxEventBytes?: number;
 }
 
 const endOfList = 'k8s.io/initial-events-end';
@@ -103,7 +103,7 @@ async function open<T extends KubernetesObject>(
   options: Options,
   query?: Readonly<Record<string, string>>,
 ): Promise<Stream<T>> {
-  const { namespace, resourceVersion, metadataOnly, largestEvent } = options;
+  const { namespace, resourceVersion, metadataOnly, maxEventBytes } = options;
   const action = { verb: 'watch', kind, key: { namespace } };
   const path = pathOf(kind, { namespace });
   const watching = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion };
@@ -129,7 +129,7 @@ async function open<T extends KubernetesObject>(
     });
   const errorPrefix = `cannot ${describeAction(action)} in ${channel.label}`;
   const abort = (reason: Error): void => scope.abort(reason);
-  const events = watchEvents({ ...reply, action, errorPrefix, protobuf, largestEvent, abort });
+  const events = watchEvents({ ...reply, action, errorPrefix, protobuf, maxEventBytes, abort });
   const stream: Stream<T> = {
     kind,
     async next() {

@@ -104,7 +104,7 @@ export class Cluster {
       ...requests,
       formats,
       timeouts: isHub ? requests.timeouts : { ...requests.timeouts, request: deadline },
-      largestReply: maxMessageBytes(this.#sizeLimit),
+      maxReplyBytes: maxMessageBytes(this.#sizeLimit),
       log: this.log,
       userAgent: `${operator} (kubeloop)`,
       cluster: role === 'member' ? name : undefined,

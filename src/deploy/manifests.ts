@@ -69,7 +69,7 @@ export function manifestsOf(operator: Operator, options: ManifestOptions): Manif
       ...rbacOf({ name, namespace }, grants),
       ...(workload.webhooks ? [webhookServiceOf(workload)] : []),
       deploymentOf(workload),
-      // Last, since they would refuse the objects above while no Pod serves the webhooks.
+      // Last, since they could refuse the objects above while no Pod serves the webhooks.
       ...configurationsOf(operator, { namespace }).map(injected),
     ]),
   ]);

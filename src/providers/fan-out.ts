@@ -27,7 +27,7 @@ export interface FanOutOptions {
  * defineController({
  *   name: 'copier',
  *   for: { kind: ConfigMap, labels: { shared: 'true' } },
- *   uses: [ConfigMap],
+ *   uses: [{ kind: ConfigMap, clusters: 'members' }],
  *   async reconcile({ metadata: { namespace, name }, data }, ctx) {
  *     const results = await fanOut(ctx, (member) =>
  *       member.apply(ConfigMap, { metadata: { namespace, name }, data }),

@@ -307,7 +307,7 @@ function overdue(runs: readonly Unfinished[], gracePeriod: number): Error {
     .slice(0, 5)
     .map(
       ({ controller, key }) =>
-        `${controller} ${formatKey(key)}${key.cluster && ` in cluster "${key.cluster}"`}`,
+        `${controller} ${formatKey(key)}${key.cluster === HUB ? '' : ` in cluster "${key.cluster}"`}`,
     );
   return new KubeloopError(
     `${runs.length} of the runs did not finish within the grace period of ${formatDuration(gracePeriod)}, and were aborted: ${names.join(', ')}`,

@@ -3,7 +3,7 @@
  * that all replicas read, and self-issued.ts takes the steps. Each certificate has a CA of its own.
  *
  * Guarantees: a certificate that is still valid is replaced only by one whose CA is already in every
- * `caBundle`, and its own CA stays there for a while after. So no call fails during a rotation.
+ * `caBundle`, and its own CA stays there for a while after, so that calls go on working.
  *
  * Steps:
  *   issue    There is no valid certificate: make one, and serve it at once.
