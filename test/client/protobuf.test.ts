@@ -272,10 +272,6 @@ describe('a first list of more than a page, where lists are not streamed,', () =
     ]);
   });
 
-  const fail = ({ event, response }: Call, code: number) => {
-    event('ERROR', { code });
-    response.end();
-  };
   const failures: Record<string, (call: Call) => unknown> = {
     'is older than the first page': ({ list }) => list([a], 1),
     'has pages too': ({ list }) => list([b], 9, 'other'),
