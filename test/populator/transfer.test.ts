@@ -18,9 +18,9 @@ import { describe, expect, test } from 'vitest';
 import { openerFor } from '../../src/cli/populate/network.js';
 import { fillFromS3, fillFromUrl } from '../../src/operators/populator/transfer/fill.js';
 import { unpack } from '../../src/operators/populator/transfer/archive.js';
-import { Refusal } from '../../src/operators/populator/transfer/request.js';
+import { PermanentError } from '../../src/operators/populator/transfer/request.js';
 import { parseListing } from '../../src/operators/populator/transfer/s3.js';
-import { Room } from '../../src/operators/populator/transfer/volume.js';
+import { Capacity } from '../../src/operators/populator/transfer/volume.js';
 import { folder, kubeloop } from '../support/command.js';
 import { filesIn, serve, tar } from './rig.js';
 
@@ -282,9 +282,11 @@ describe('an archive', () => {
       const around = realpathSync(folder());
       const volume = join(around, 'volume');
       mkdirSync(volume);
-      await unpack(volume, Readable.from([await tar(...entries)]), new Room()).catch((error) => {
-        if (!(error instanceof Refusal)) throw error;
-      });
+      await unpack(volume, Readable.from([await tar(...entries)]), new Capacity()).catch(
+        (error) => {
+          if (!(error instanceof PermanentError)) throw error;
+        },
+      );
       expect(readdirSync(around)).toEqual(['volume']);
       for (const { name } of entries.filter((it) => it.name && existsSync(join(volume, it.name))))
         expect(realpathSync.native(join(volume, name)).slice(0, volume.length)).toBe(volume);

@@ -9,17 +9,17 @@ export interface Check {
   readonly subject: string;
   readonly expected: string;
   /** Describes the subject as it is now. */
-  look(signal: AbortSignal): Promise<string>;
+  read(signal: AbortSignal): Promise<string>;
 }
 
-const betweenLooks = 100;
-const longestLook = 10_000;
+const checkIntervalMs = 100;
+const readTimeoutMs = 10_000;
 
 /** Resolves once the subject is as expected. It looks at least once, however short the timeout. */
 export async function verify(check: Check, timeout: number, signal: AbortSignal): Promise<void> {
   const deadline = performance.now() + timeout;
   for (;;) {
-    const seen = await lookOnce(check, signal);
+    const seen = await readOnce(check, signal);
     signal.throwIfAborted();
     if (seen === check.expected) return;
     if (performance.now() >= deadline) {
@@ -27,14 +27,14 @@ export async function verify(check: Check, timeout: number, signal: AbortSignal)
         `${check.subject} in cluster "${check.cluster}": expected "${check.expected}" within ${formatDuration(timeout)}, but saw "${seen}"`,
       );
     }
-    await pause(betweenLooks, signal);
+    await pause(checkIntervalMs, signal);
   }
 }
 
-async function lookOnce(check: Check, signal: AbortSignal): Promise<string> {
-  const scope = new AbortScope(signal).abortAfter(longestLook, () => new Error('no answer'));
+async function readOnce(check: Check, signal: AbortSignal): Promise<string> {
+  const scope = new AbortScope(signal).abortAfter(readTimeoutMs, () => new Error('no answer'));
   try {
-    return await abortable(check.look(scope.signal), scope.signal);
+    return await abortable(check.read(scope.signal), scope.signal);
   } catch (error) {
     return messageOf(error);
   } finally {

@@ -4,9 +4,9 @@ import { createLogger, printable } from '../../support/log.js';
 import { Teardown } from '../../support/teardown.js';
 import { stopSignal } from '../stop-signal.js';
 import { parseTimeout } from '../timeout-flag.js';
-import { describeAccess, describeStage } from './narration.js';
-import { setStage } from './stage.js';
-import { tellStory } from './story.js';
+import { describeAccess, describeFleet } from './narration.js';
+import { startDemoFleet } from './demo-fleet.js';
+import { runScenario } from './scenario.js';
 
 export interface DemoFlags {
   readonly keep?: boolean;
@@ -36,7 +36,7 @@ export async function demoCommand(flags: DemoFlags): Promise<void> {
   const teardown = new Teardown();
   try {
     say('Starting a hub and two members, east and west.');
-    const stage = await setStage({
+    const fleet = await startDemoFleet({
       inMemory: flags.inMemory ?? false,
       log,
       signal,
@@ -44,12 +44,12 @@ export async function demoCommand(flags: DemoFlags): Promise<void> {
       onProgress: tell,
       onFailure: (error) => scope.abort(error),
     });
-    describeStage(stage).forEach(say);
-    await tellStory(stage, { timeout, signal, say });
+    describeFleet(fleet).forEach(say);
+    await runScenario(fleet, { timeout, signal, say });
     if (!flags.keep)
       return say('\nEvery check passed. With --keep, it all stays up, with the inspector.');
     say('\nEvery check passed. It all stays up until Ctrl-C:');
-    describeAccess(stage).forEach(say);
+    describeAccess(fleet).forEach(say);
     await whenAborted(signal);
     if (!interruption.aborted) throw signal.reason;
   } catch (error) {

@@ -1,10 +1,10 @@
 // What the demo says before and after its story.
 import { shellLine } from '../shell.js';
-import type { ClusterName, Stage } from './stage.js';
+import type { ClusterName, DemoFleet } from './demo-fleet.js';
 import { mainScript } from './stand-ins.js';
-import { tenant } from './story.js';
+import { tenant } from './scenario.js';
 
-export function describeStage({ clusters }: Stage): string[] {
+export function describeFleet({ clusters }: DemoFleet): string[] {
   const { inMemory, hasControllerManager } = clusters.hub;
   const programs = hasControllerManager ? '; the hub has kube-controller-manager too' : '';
   const binder = hasControllerManager ? '' : ', the volume binder';
@@ -18,7 +18,7 @@ export function describeStage({ clusters }: Stage): string[] {
 }
 
 /** Commands to try while the clusters are kept. They work from any folder. */
-export function describeAccess({ clusters, inspectorUrl }: Stage): string[] {
+export function describeAccess({ clusters, inspectorUrl }: DemoFleet): string[] {
   const kubectl = (name: ClusterName, kinds: string): string => {
     const { kubectl: program = 'kubectl', kubeconfig } = clusters[name];
     return shellLine(program, '--kubeconfig', kubeconfig, '-n', tenant, 'get', kinds);

@@ -14,7 +14,7 @@ import { addressOf, type Address } from '../../client/dial/address.js';
 import { proxyFor } from '../../client/dial/proxy-choice.js';
 import { certificatesIn } from '../../client/dial/secure-context.js';
 import { openTunnel } from '../../client/dial/tunnel.js';
-import { Refusal, type Open } from '../../operators/populator/transfer/request.js';
+import { PermanentError, type Open } from '../../operators/populator/transfer/request.js';
 import { onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
 
@@ -25,20 +25,20 @@ export function openerFor(env: NodeJS.ProcessEnv): Open {
   return (url, options) => {
     const proxy = chooseProxy(url, env);
     // Proxies commonly allow tunnels to port 443 alone, and want to be asked for a plain URL.
-    const isAsked = proxy?.protocol.startsWith('http') && url.protocol === 'http:';
-    const next = isAsked ? new URL(proxy!.origin) : url;
-    const tunnel = isAsked ? undefined : proxy;
+    const isForwarded = proxy?.protocol.startsWith('http') && url.protocol === 'http:';
+    const next = isForwarded ? new URL(proxy!.origin) : url;
+    const tunnel = isForwarded ? undefined : proxy;
     const id = `${next.protocol} ${tunnel?.href}`;
     if (!agents.has(id)) agents.set(id, agentFor(next, tunnel, secureContext, options.signal));
     const { request } = next.protocol === 'https:' ? https : http;
-    if (!isAsked) return request(url, { ...options, agent: agents.get(id) });
+    if (!isForwarded) return request(url, { ...options, agent: agents.get(id) });
     const { host } = addressOf(next);
     return request(next, {
       ...options,
       agent: agents.get(id),
       servername: isIP(host) ? '' : host,
       path: url.origin + url.pathname + url.search,
-      headers: { host: url.host, ...options.headers, ...loginAt(proxy!) },
+      headers: { host: url.host, ...options.headers, ...proxyAuthorization(proxy!) },
     });
   };
 }
@@ -47,11 +47,11 @@ function chooseProxy(url: URL, env: NodeJS.ProcessEnv): URL | undefined {
   try {
     return proxyFor(url, undefined, env);
   } catch (error) {
-    throw new Refusal(messageOf(error));
+    throw new PermanentError(messageOf(error));
   }
 }
 
-function loginAt({ username, password }: URL): Record<string, string> {
+function proxyAuthorization({ username, password }: URL): Record<string, string> {
   if (!username && !password) return {};
   const login = Buffer.from(`${unescape(username)}:${unescape(password)}`);
   return { 'proxy-authorization': `Basic ${login.toString('base64')}` };
@@ -64,7 +64,7 @@ function trustOf(env: NodeJS.ProcessEnv): SecureContext | undefined {
   const pem = bundle.includes('-----') ? bundle : Buffer.from(bundle, 'base64').toString();
   // YAML may have indented or folded the lines.
   const own = certificatesIn(pem.replace(/(?<!BEGIN|END)\s+/g, '\n')).map(String);
-  if (own.length === 0) throw new Refusal('the caBundle holds no PEM certificate');
+  if (own.length === 0) throw new PermanentError('the caBundle holds no PEM certificate');
   const extra = extraFile ? [readFileSync(extraFile, 'utf8')] : [];
   return createSecureContext({
     ca: [...rootCertificates, ...extra, ...own],

@@ -12,7 +12,7 @@ import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import { dryRun } from './dry-run.js';
 import { readTemplates, readTenant, type TenantFlags } from './input.js';
-import { isOfBuiltInGroup, knownScopeOf, placed } from './scopes.js';
+import { isOfBuiltInGroup, knownScopeOf, manifestToCreate } from './scopes.js';
 
 export interface RenderFlags extends TenantFlags {
   readonly dryRun?: string;
@@ -49,7 +49,7 @@ export async function renderCommand(files: readonly string[], flags: RenderFlags
         `no such kind is known in ${step.manifest.apiVersion}; a tenant would wait for it`,
       );
     }
-    objects.push(placed(step, scope));
+    objects.push(manifestToCreate(step, scope));
   }
   if (objects.length === 0) process.stderr.write('the templates give no objects\n');
   process.stdout.write(stringifyYaml(objects));

@@ -5,7 +5,7 @@ import { desiredObjectOf } from '../../controller/children/apply-plan.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { isBinding, type Step, type Tenant } from '../../operators/workspace-init/engine/plan.js';
 import { messageOf } from '../../support/errors.js';
-import { definitionOf, placed } from './scopes.js';
+import { definitionOf, manifestToCreate } from './scopes.js';
 
 interface Verdict {
   readonly text: string;
@@ -35,7 +35,7 @@ export async function dryRun(
     if (willExist && !(await client.get(Namespace, namespace))) namespace = 'default';
   }
   const valid = namespace === step.namespace ? 'valid' : 'valid (tried in namespace default)';
-  let object = placed({ ...step, namespace }, kind.scope);
+  let object = manifestToCreate({ ...step, namespace }, kind.scope);
   try {
     object = desiredObjectOf(kind, object.metadata, object) as Manifest;
   } catch (error) {

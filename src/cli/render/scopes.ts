@@ -30,7 +30,7 @@ export const isOfBuiltInGroup = async (step: Step): Promise<boolean> =>
   (await builtInKindsOf(step)).length > 0;
 
 /** The object as it is sent. */
-export function placed({ manifest, namespace }: Step, scope: unknown): Manifest {
+export function manifestToCreate({ manifest, namespace }: Step, scope: unknown): Manifest {
   if (scope === undefined) return manifest;
   const { namespace: _given, ...metadata } = manifest.metadata;
   const isPlaced = scope === 'Namespaced' && namespace;

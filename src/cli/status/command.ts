@@ -37,8 +37,8 @@ export interface StatusFlags {
 }
 
 /** How long a kind's list may take, when there will be another look and when there will not. */
-const patience = { following: 3000, once: 30_000 };
-const betweenLooks = { least: 100, most: 1000 };
+const syncTimeoutMs = { following: 3000, once: 30_000 };
+const refreshMs = { least: 100, most: 1000 };
 
 /** `kubeloop status`. */
 export async function statusCommand(name: string | undefined, flags: StatusFlags): Promise<void> {
@@ -53,14 +53,14 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   const refs = name === undefined ? listed : [groupRef({ namespace, name })];
 
   const display = await createDisplay(flags);
-  const syncTimeout = timeout > 0 ? patience.following : patience.once;
+  const syncTimeout = timeout > 0 ? syncTimeoutMs.following : syncTimeoutMs.once;
   const reader = new WatchingReader(connection, options, syncTimeout);
   const deadline = performance.now() + timeout;
-  const silence = new KubeloopError(`${reader.label} did not answer in time`);
+  const noAnswer = new KubeloopError(`${reader.label} did not answer in time`);
   const interruption = new KubeloopError(`interrupted before ${reader.label} had answered`);
   const cutOff = new AbortScope();
   if (timeout > 0 && timeout < Infinity)
-    cutOff.abortAfter(timeout + 2 * syncTimeout, () => silence);
+    cutOff.abortAfter(timeout + 2 * syncTimeout, () => noAnswer);
   const interrupt = (): void => cutOff.abort(interruption);
   // Not `once`: the live display ends the process if it finds no other listener.
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
@@ -73,7 +73,7 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
       const left = deadline - performance.now();
       if (left <= 0 || (flags.wait && overallStatus(rows) !== 'InProgress')) break;
       display.update(rows);
-      await abortable(untilNextLook(changed, left), cutOff.signal);
+      await abortable(untilNextRefresh(changed, left), cutOff.signal);
     }
   } catch (error) {
     // What was seen last still tells what was being waited for.
@@ -88,9 +88,9 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   const status = overallStatus(rows);
   const missesGroup = name !== undefined && rows[0]?.status === 'NotFound';
   const cut: unknown = cutOff.signal.reason;
-  if (cut === silence) {
+  if (cut === noAnswer) {
     const waiting = describeUnready(rows);
-    throw new KubeloopError(`${silence.message}${waiting && `; last seen: ${waiting}`}`);
+    throw new KubeloopError(`${noAnswer.message}${waiting && `; last seen: ${waiting}`}`);
   }
   if (status === 'Current' || !(flags.wait || missesGroup)) return;
   const lead = status === 'Failed' ? 'failed' : 'not ready';
@@ -100,9 +100,9 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
   );
 }
 
-async function untilNextLook(changed: Promise<void>, left: number): Promise<void> {
-  await pause(Math.min(betweenLooks.least, left));
-  await Promise.race([changed, pause(Math.min(betweenLooks.most, left - betweenLooks.least))]);
+async function untilNextRefresh(changed: Promise<void>, left: number): Promise<void> {
+  await pause(Math.min(refreshMs.least, left));
+  await Promise.race([changed, pause(Math.min(refreshMs.most, left - refreshMs.least))]);
 }
 
 async function look(

@@ -44,14 +44,14 @@ export async function createDisplay({ output, watch }: DisplayFlags): Promise<Di
 
 /** For a log: a line for each object that is waited for, and for each change. */
 function progress(): Display['update'] {
-  let told: Set<string> | undefined;
+  let printedLines: Set<string> | undefined;
   return (rows) => {
     const leaves = rows.filter(({ summarizes }) => !summarizes);
     const lines = leaves.map(describeRow);
     const news = lines.filter((line, at) =>
-      told ? !told.has(line) : leaves[at]!.status !== 'Current',
+      printedLines ? !printedLines.has(line) : leaves[at]!.status !== 'Current',
     );
-    told = new Set(lines);
+    printedLines = new Set(lines);
     if (news.length > 0) process.stderr.write(`${news.join('\n')}\n`);
   };
 }

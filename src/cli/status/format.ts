@@ -11,9 +11,9 @@ const colours = {
   Unknown: 'magenta',
   Failed: 'red',
 } as const;
-const widestName = 70;
-const deepestIndent = 20;
-const mostNamed = 10;
+const maxNameWidth = 70;
+const maxIndent = 20;
+const maxNamedRows = 10;
 
 const nameOf = (row: Row): string => `${row.kind} ${formatKey(row)}`;
 const causeOf = ({ status, reason, message }: Row): string =>
@@ -29,13 +29,16 @@ export function describeUnready(rows: readonly Row[]): string {
   const all = unready(rows).sort(
     (a, b) => Number(b.status === 'Failed') - Number(a.status === 'Failed'),
   );
-  const rest = all.length > mostNamed ? [`and ${all.length - mostNamed} more`] : [];
-  return [...all.slice(0, mostNamed).map(describeRow), ...rest].join('; ');
+  const rest = all.length > maxNamedRows ? [`and ${all.length - maxNamedRows} more`] : [];
+  return [...all.slice(0, maxNamedRows).map(describeRow), ...rest].join('; ');
 }
 
 export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
   const names = branchesOf(rows).map((branch, at) => branch + printable(nameOf(rows[at]!)));
-  const width = names.reduce((most, { length }) => Math.max(most, Math.min(length, widestName)), 0);
+  const width = names.reduce(
+    (most, { length }) => Math.max(most, Math.min(length, maxNameWidth)),
+    0,
+  );
   return rows.map((row, at) => {
     const padded = row.status.padEnd('Terminating'.length);
     const status = coloured
@@ -49,7 +52,7 @@ export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
 function branchesOf(rows: readonly Row[]): string[] {
   const goesOn: boolean[] = [];
   const branches = rows.toReversed().map((row) => {
-    const depth = Math.min(row.depth, deepestIndent);
+    const depth = Math.min(row.depth, maxIndent);
     const trunk = Array.from({ length: depth - 1 }, (_, at) => (goesOn[at + 1] ? '│  ' : '   '));
     const branch = depth === 0 ? '' : trunk.join('') + (goesOn[depth] ? '├─ ' : '└─ ');
     goesOn.length = depth;

@@ -21,7 +21,7 @@ import { KubeloopError } from '../../support/errors.js';
 import { createLogger } from '../../support/log.js';
 
 /** An object that is not watched is asked for at most this often. */
-const betweenGets = 1000;
+const minGetIntervalMs = 1000;
 
 interface Fetch {
   readonly object: Promise<KubernetesObject | undefined>;
@@ -112,7 +112,7 @@ export class WatchingReader implements Reader {
     const id = `${kind.apiVersion} ${kind.plural} ${formatKey(key)}`;
     const at = performance.now();
     const last = this.#fetches.get(id);
-    if (last && at - last.at < betweenGets) return last.object;
+    if (last && at - last.at < minGetIntervalMs) return last.object;
     const object = getObject(this.#channel, kind, key);
     this.#fetches.set(id, { object, at });
     return object;

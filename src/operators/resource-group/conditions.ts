@@ -4,7 +4,7 @@ import type { MemberStatus, ResourceGroup } from './resource.js';
 import { unready, type Tree } from './tree.js';
 
 /** The conditions with their times, which move only when a status, reason or message does. */
-export function stamped(
+export function withTransitionTimes(
   conditions: readonly Condition[],
   stored: readonly Condition[] | undefined,
   now: Date,
@@ -33,7 +33,7 @@ export function stalledBy(entries: readonly MemberStatus[]): Condition {
   return stalled('ComponentFailed', `The following components failed:${failed.join(', ')}`);
 }
 
-const mostNamed = 10;
+const maxNamedMembers = 10;
 const readyReasons = ['AllCurrent', 'SubgroupCycle', 'MembersFailed', 'MembersNotCurrent', 'Stale'];
 
 export function readyCondition(group: ResourceGroup, { rows, hasKept }: Tree): Condition {
@@ -55,9 +55,10 @@ export function readyCondition(group: ResourceGroup, { rows, hasKept }: Tree): C
   const failed = waiting.filter(({ status }) => status === 'Failed');
   // Not their messages, as each step of a rollout would then be a write.
   const named = [...new Set([...failed, ...waiting])]
-    .slice(0, mostNamed)
+    .slice(0, maxNamedMembers)
     .map((row) => `${idOf(row)} is ${row.status}`);
-  const rest = waiting.length > mostNamed ? `, and ${waiting.length - mostNamed} more` : '';
+  const rest =
+    waiting.length > maxNamedMembers ? `, and ${waiting.length - maxNamedMembers} more` : '';
   const reason = failed.length > 0 ? 'MembersFailed' : 'MembersNotCurrent';
   return ready('False', reason, named.join(', ') + rest);
 }
@@ -88,5 +89,5 @@ export function groupConditions(
     .sort(
       (a, b) => Number(textOf(a.type) > textOf(b.type)) - Number(textOf(a.type) < textOf(b.type)),
     );
-  return [...stamped(fixed, status?.conditions, now), ...foreign];
+  return [...withTransitionTimes(fixed, status?.conditions, now), ...foreign];
 }

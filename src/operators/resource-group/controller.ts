@@ -15,14 +15,14 @@ import { GroupMetrics } from './metrics.js';
 import { ResourceGroup } from './resource.js';
 import { changesEntry, keepSummary } from './summary.js';
 import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
-import { StatusWriter } from './write.js';
+import { StatusWriter } from './status-writer.js';
 
 export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
   /** Adds the condition `Ready`: true when all members, at any depth, are Current. */
   readonly readyCondition?: boolean;
 }
 
-const longestBudget = 5 * 60_000;
+const maxBudgetMs = 5 * 60_000;
 const timedOut = stalled(
   'ExceedTimeout',
   'Exceed timeout, the .status.observedGeneration and .status.resourceStatuses fields are old.',
@@ -41,7 +41,7 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
     ],
     fieldManager: 'configsync.gke.io/resource-group-controller',
     debounce: 100,
-    timeout: longestBudget + 60_000,
+    timeout: maxBudgetMs + 60_000,
 
     async reconcile(group, ctx) {
       if (isStatusDisabled(group)) {
@@ -100,7 +100,7 @@ async function look(
 
 function budgetOf(group: ResourceGroup): number {
   const size = membersOf(group).length + subgroupsOf(group).length;
-  return Math.min(30_000 * (Math.floor(size / 500) + 1), longestBudget);
+  return Math.min(30_000 * (Math.floor(size / 500) + 1), maxBudgetMs);
 }
 
 /** The work's result, or `undefined` once the time is up. */

@@ -1,6 +1,6 @@
 import type { Condition } from '../../status.js';
 import { inventoryOf, reconcileOf, reflectActuation } from './applier.js';
-import { stamped } from './conditions.js';
+import { withTransitionTimes } from './conditions.js';
 import { groupRef, idOf, itemsOf, storedEntries } from './members.js';
 import type { Observation } from './observe.js';
 import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js';
@@ -47,7 +47,9 @@ function conditionsOf(
   now: Date,
 ): Condition[] | undefined {
   const conditions = [...explanation(member), ...overlap(member, group)];
-  return conditions.length > 0 ? stamped(conditions, stored?.conditions, now) : undefined;
+  return conditions.length > 0
+    ? withTransitionTimes(conditions, stored?.conditions, now)
+    : undefined;
 }
 
 function explanation(member: Observation): readonly Condition[] {

@@ -14,7 +14,7 @@ import { isGroupKind } from './members.js';
 import type { MemberRef, MemberStatus, ResourceGroup } from './resource.js';
 import {
   keepSummary,
-  messageOf,
+  briefMessageOf,
   summarize,
   summaryAt,
   summaryIn,
@@ -61,14 +61,14 @@ export async function observe(
   }
   const observations = Array.from<Observation>({ length: refs.length });
 
-  const observeKind = async (places: readonly number[]): Promise<void> => {
-    const first = refs[places[0]!]!;
+  const observeKind = async (indexes: readonly number[]): Promise<void> => {
+    const first = refs[indexes[0]!]!;
     const query = { group: first.group, kind: first.kind };
     try {
       const kind = await reader.kind(query);
       if (!kind) {
         const message = `The kind ${[query.kind, query.group].filter(Boolean).join('.')} is not installed`;
-        for (const at of places)
+        for (const at of indexes)
           observations[at] = notFound(refs[at]!, refs[at]!.namespace, message);
         return;
       }
@@ -78,13 +78,14 @@ export async function observe(
       let confirming: Promise<DiscoveredResource | undefined> | undefined;
       // A watch also loses its kind when the version that it uses is no longer served.
       const confirm = () => (confirming ??= reader.live.kind(query));
-      const scene = { reader, namespace, options, confirm };
-      await inTurns(places, async (at) => {
-        const found = await observeOne(scene, kind, refs[at]!);
-        observations[at] = isWatchable(kind) ? found : dueAgain(found);
+      const context = { reader, namespace, options, confirm };
+      await forEachLimited(indexes, async (at) => {
+        const found = await observeOne(context, kind, refs[at]!);
+        observations[at] = isWatchable(kind) ? found : withRecheck(found);
       });
     } catch (error) {
-      for (const at of places) observations[at] = unreadable(refs[at]!, refs[at]!.namespace, error);
+      for (const at of indexes)
+        observations[at] = unreadable(refs[at]!, refs[at]!.namespace, error);
     }
   };
   await Promise.all([...byKind.values()].map(observeKind));
@@ -99,24 +100,30 @@ function offers({ verbs }: DiscoveredResource, verb: string): boolean {
 const isWatchable = (kind: DiscoveredResource): boolean =>
   offers(kind, 'list') && offers(kind, 'watch');
 
-const pollInterval = 10_000;
+const unwatchableRecheckMs = 10_000;
 
-function dueAgain(found: Observation): Observation {
-  return { ...found, changesAt: Math.min(found.changesAt ?? Infinity, Date.now() + pollInterval) };
+function withRecheck(found: Observation): Observation {
+  return {
+    ...found,
+    changesAt: Math.min(found.changesAt ?? Infinity, Date.now() + unwatchableRecheckMs),
+  };
 }
 
-const mostAtOnce = 16;
+const maxConcurrentReads = 16;
 
 /** Bounds the reads that wait for one cache, or that go to the server. */
-async function inTurns<T>(items: readonly T[], work: (item: T) => Promise<void>): Promise<void> {
+async function forEachLimited<T>(
+  items: readonly T[],
+  work: (item: T) => Promise<void>,
+): Promise<void> {
   const queue = items.values();
   const worker = async (): Promise<void> => {
     for (const item of queue) await work(item);
   };
-  await Promise.all(items.slice(0, mostAtOnce).map(worker));
+  await Promise.all(items.slice(0, maxConcurrentReads).map(worker));
 }
 
-interface Scene {
+interface ReadContext {
   readonly reader: Reader;
   readonly namespace: string;
   readonly options: ComputeOptions;
@@ -124,31 +131,36 @@ interface Scene {
 }
 
 async function observeOne(
-  scene: Scene,
+  context: ReadContext,
   kind: DiscoveredResource,
   ref: MemberRef,
 ): Promise<Observation> {
-  const namespace = kind.scope === 'Cluster' ? '' : ref.namespace || scene.namespace;
+  const namespace = kind.scope === 'Cluster' ? '' : ref.namespace || context.namespace;
   try {
-    const object = ref.name && (await read(scene, kind, { namespace, name: ref.name }));
+    const object = ref.name && (await read(context, kind, { namespace, name: ref.name }));
     if (!object) return notFound(ref, namespace, 'Resource not found');
     if (isGroupKind(kind)) {
       return {
-        ...summarize(object, scene.options),
+        ...summarize(object, context.options),
         ref,
         namespace,
         group: object as ResourceGroup,
       };
     }
     const summary = summaryAt(summaryIn(object), Date.now());
-    return { ref, namespace, ...summary, ...(waitsInVain(kind, summary) && noStatusExpected) };
+    return {
+      ref,
+      namespace,
+      ...summary,
+      ...(mayNeverGetStatus(kind, summary) && noStatusExpected),
+    };
   } catch (error) {
     return unreadable(ref, namespace, error);
   }
 }
 
 async function read(
-  { reader, options, confirm }: Scene,
+  { reader, options, confirm }: ReadContext,
   kind: DiscoveredResource,
   key: ObjectKey,
 ): Promise<KubernetesObject | undefined> {
@@ -174,7 +186,7 @@ const noStatusExpected = {
 } as const;
 
 /** A kind with no status subresource may never get a first status. */
-function waitsInVain({ subresources }: DiscoveredResource, { conditions }: Summary): boolean {
+function mayNeverGetStatus({ subresources }: DiscoveredResource, { conditions }: Summary): boolean {
   return conditions[0]?.reason === 'AwaitingFirstStatus' && !subresources.includes('status');
 }
 
@@ -188,7 +200,7 @@ function unreadable(ref: MemberRef, namespace: string, error: unknown): Observat
     ref,
     namespace,
     status: 'Unknown',
-    message: messageOf(error),
+    message: briefMessageOf(error),
     conditions: [],
     unreadable,
     syncingFor: error instanceof StillSyncingError ? error.elapsed : undefined,

@@ -21,7 +21,7 @@ export interface Summary extends StatusResult {
 }
 
 /** Well above the 63 of a label, which it is compared with. */
-const longestOwner = 256;
+const maxOwnerBytes = 256;
 
 export function summarize(object: KubernetesObject, options: ComputeOptions): Summary {
   try {
@@ -33,13 +33,13 @@ export function summarize(object: KubernetesObject, options: ComputeOptions): Su
       message,
       conditions,
       changesAt,
-      owner: excerpt(textOf(annotations?.['config.k8s.io/owning-inventory']), longestOwner),
+      owner: excerpt(textOf(annotations?.['config.k8s.io/owning-inventory']), maxOwnerBytes),
       sourceHash: textOf(annotations?.['configmanagement.gke.io/token']).slice(0, 7) || undefined,
       copied: copiedConditions(object, result),
       later: changesAt ? briefStatus(object, { ...options, now: new Date(changesAt) }) : undefined,
     };
   } catch (error) {
-    return { status: 'Unknown', message: messageOf(error), conditions: [], owner: '' };
+    return { status: 'Unknown', message: briefMessageOf(error), conditions: [], owner: '' };
   }
 }
 
@@ -78,7 +78,7 @@ export function summaryAt(summary: Summary, now: number): Summary {
   return now < changesAt ? summary : { ...summary, ...later };
 }
 
-export function messageOf(error: unknown): string {
+export function briefMessageOf(error: unknown): string {
   return excerpt(error instanceof Error ? error.message : String(error));
 }
 

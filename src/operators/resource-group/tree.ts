@@ -1,6 +1,6 @@
 import type { ComputeOptions, Status } from '../../status.js';
 import { reflectActuation } from './applier.js';
-import { keepStored } from './kept.js';
+import { keepStored } from './keep-stored.js';
 import { groupRef, idOf, keyOf, membersOf, storedEntries, subgroupsOf } from './members.js';
 import { observe, type Observation, type Reader } from './observe.js';
 import type { MemberRef, ResourceGroup } from './resource.js';
@@ -82,7 +82,9 @@ export async function surveyTree(
   const surveys = new Map<string, Survey>();
   for (let level = [root]; level.length > 0;) {
     for (const found of level) surveys.set(pathOf(found.group), found);
-    const below = level.flatMap(({ subgroups }) => subgroups.flatMap((it) => descent(it) ?? []));
+    const below = level.flatMap(({ subgroups }) =>
+      subgroups.flatMap((it) => groupToExpand(it) ?? []),
+    );
     const unseen = new Map(below.map((group) => [pathOf(group), group]));
     level = await Promise.all(
       [...unseen].flatMap(([key, group]) =>
@@ -97,7 +99,7 @@ export async function surveyTree(
 
 const pathOf = ({ metadata }: ResourceGroup): string => keyOf(metadata);
 
-function descent({ group, status }: Observation): ResourceGroup | undefined {
+function groupToExpand({ group, status }: Observation): ResourceGroup | undefined {
   return status === 'Terminating' ? undefined : group;
 }
 
@@ -109,7 +111,7 @@ interface Branch {
   readonly subgroups: Iterator<Observation, undefined>;
 }
 
-const mostNamedInCycle = 10;
+const maxNamedInCycle = 10;
 
 /** Each group is unfolded once, and with no recursion, however the groups are nested. */
 function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
@@ -141,7 +143,7 @@ function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
     if (status !== 'open') {
       return { ...row, status, reason: undefined, message: 'Listed above', summarizes: true };
     }
-    const last = path.slice(-mostNamedInCycle).map((branch) => branch.key);
+    const last = path.slice(-maxNamedInCycle).map((branch) => branch.key);
     const ring = last.includes(key!) ? last.slice(last.indexOf(key!)) : [key, '...', ...last];
     const message = `Subgroups form a cycle: ${[...ring, key].join(' -> ')}`;
     return { ...row, status: 'Failed', reason: 'SubgroupCycle', message };
@@ -150,7 +152,7 @@ function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
   open(root);
   for (let branch = path.at(-1); branch; branch = path.at(-1)) {
     const { value: subgroup } = branch.subgroups.next();
-    const group = subgroup && descent(subgroup);
+    const group = subgroup && groupToExpand(subgroup);
     if (!subgroup) close(path.pop()!);
     else if (group && !verdicts.has(pathOf(group))) open(surveys.get(pathOf(group))!);
     else {

@@ -8,9 +8,9 @@ import {
 } from '../../../index.js';
 import { ReferenceGrant } from '../kinds.js';
 import { cleanUp } from './clean-up.js';
-import { Job, volumeIndexes } from './job.js';
+import { Population, volumeIndexes } from './population.js';
 import { namesOf, podLabel } from './names.js';
-import { Operations } from './operations.js';
+import { Operations } from './operation.js';
 import type { PopulatorOptions } from './options.js';
 import { populate } from './populate.js';
 import { refersTo, wasBound } from './rules.js';
@@ -43,9 +43,9 @@ export function definePopulator<Source extends KubernetesObject>(
     finalizer: {
       name: names.finalizer,
       needed: (claim) => !wasBound(claim),
-      cleanup: (claim, ctx) => cleanUp(new Job(populator, claim, ctx)),
+      cleanup: (claim, ctx) => cleanUp(new Population(populator, claim, ctx)),
     },
-    reconcile: (claim, ctx) => populate(new Job(populator, claim, ctx)),
+    reconcile: (claim, ctx) => populate(new Population(populator, claim, ctx)),
     gone: (key, ctx) => populator.operations.record(key, 'cancelled', ctx),
   });
 }

@@ -3,10 +3,10 @@ import type { StorageClass } from '../../../api/storage/v1.js';
 import { discard } from './clean-up.js';
 import { podDraft, revisionOf } from './drafts.js';
 import { readSource, requireSource } from './inputs.js';
-import { isOverdue, type Job } from './job.js';
+import { isOverdue, type Population } from './population.js';
 import { isBlock, judgePod, retryDelay, wasMadeForItsClaim } from './rules.js';
 
-interface Site {
+interface FillTarget {
   readonly prime: PersistentVolumeClaim;
   readonly storageClass: StorageClass | undefined;
   readonly node: string | undefined;
@@ -14,10 +14,10 @@ interface Site {
 }
 
 /** Starts, follows and replaces the Pod. True once it has filled the volume. */
-export async function fillByPod(job: Job, site: Site): Promise<boolean> {
-  const pod = await job.pod();
-  if (!pod) return createPod(job, site).then(() => false);
-  const verdict = judgePod(pod, site.prime, job.names);
+export async function fillByPod(population: Population, target: FillTarget): Promise<boolean> {
+  const pod = await population.pod();
+  if (!pod) return createPod(population, target).then(() => false);
+  const verdict = judgePod(pod, target.prime, population.names);
   switch (verdict.is) {
     case 'done':
       return true;
@@ -25,65 +25,79 @@ export async function fillByPod(job: Job, site: Site): Promise<boolean> {
     case 'working':
       break;
     case 'starting':
-      if (site.volume && isOverdue(pod.metadata.creationTimestamp, job.ctx)) {
-        job.warn('PopulatorPodBlocked', `${describe(pod)} has not started yet; see its Events`);
+      if (target.volume && isOverdue(pod.metadata.creationTimestamp, population.ctx)) {
+        population.warn(
+          'PopulatorPodBlocked',
+          `${describe(pod)} has not started yet; see its Events`,
+        );
       }
       break;
     case 'stale':
-      await replacePod(job, pod, site);
+      await replacePod(population, pod, target);
       break;
     case 'blocked':
-      if (await sourceChanged(job, pod)) await replacePod(job, pod, site);
-      else job.warn('PopulatorPodBlocked', `${describe(pod)} cannot start: ${verdict.cause}`);
+      if (await sourceChanged(population, pod)) await replacePod(population, pod, target);
+      else
+        population.warn('PopulatorPodBlocked', `${describe(pod)} cannot start: ${verdict.cause}`);
       break;
     case 'failed': {
-      const retryAt = await noteFailure(job, pod, site.prime, verdict.cause);
-      const left = job.options.keepFailedPods ? Infinity : retryAt - Date.now();
-      if (!(left > 0) || (await sourceChanged(job, pod))) await replacePod(job, pod, site);
-      else if (left < Infinity) job.ctx.requeueAfter(left);
+      const retryAt = await noteFailure(population, pod, target.prime, verdict.cause);
+      const left = population.options.keepFailedPods ? Infinity : retryAt - Date.now();
+      if (!(left > 0) || (await sourceChanged(population, pod)))
+        await replacePod(population, pod, target);
+      else if (left < Infinity) population.ctx.requeueAfter(left);
     }
   }
   return false;
 }
 
-async function createPod(job: Job, { prime, storageClass, node, volume }: Site): Promise<void> {
-  const { claim, options, ctx } = job;
-  const source = await requireSource(job);
+async function createPod(
+  population: Population,
+  { prime, storageClass, node, volume }: FillTarget,
+): Promise<void> {
+  const { claim, options, ctx } = population;
+  const source = await requireSource(population);
   if (!source) return;
   // What an earlier version of the source has left must not pass for a part of this one.
-  const begunWith = prime.metadata.annotations?.[job.names.sourceRevision];
+  const begunWith = prime.metadata.annotations?.[population.names.sourceRevision];
   const isReplaceable = volume ? wasMadeForItsClaim(volume) : !prime.spec?.volumeName;
   if (begunWith && begunWith !== revisionOf(source)) {
-    if (isReplaceable) return discard(job, prime);
+    if (isReplaceable) return discard(population, prime);
     if (!volume) return;
   }
   const block = isBlock(claim);
   const path = block ? (options.devicePath ?? '/dev/block') : (options.mountPath ?? '/mnt');
   const request = { source, claim, storageClass, block, prime, path };
-  const pod = await job.reporting('PopulatorCreationError', async () =>
-    job.create(Pod, podDraft(await options.pod!(request, ctx), request, node, job.names)),
+  const pod = await population.reporting('PopulatorCreationError', async () =>
+    population.create(
+      Pod,
+      podDraft(await options.pod!(request, ctx), request, node, population.names),
+    ),
   );
-  if (pod) job.inform('PopulatorCreated', `started ${describe(pod)}`);
+  if (pod) population.inform('PopulatorCreated', `started ${describe(pod)}`);
 }
 
-async function replacePod(job: Job, pod: Pod, site: Site): Promise<void> {
-  await job.remove(Pod, pod);
-  if (!(await job.pod())) await createPod(job, site);
+async function replacePod(population: Population, pod: Pod, target: FillTarget): Promise<void> {
+  await population.remove(Pod, pod);
+  if (!(await population.pod())) await createPod(population, target);
 }
 
-async function sourceChanged(job: Job, { metadata }: Pod): Promise<boolean> {
-  const [source, used] = [await readSource(job), metadata.annotations?.[job.names.sourceRevision]];
+async function sourceChanged(population: Population, { metadata }: Pod): Promise<boolean> {
+  const [source, used] = [
+    await readSource(population),
+    metadata.annotations?.[population.names.sourceRevision],
+  ];
   return source !== undefined && used !== undefined && revisionOf(source) !== used;
 }
 
 /** Counts and reports each failed Pod once. Gives the time at which to replace it. */
 async function noteFailure(
-  job: Job,
+  population: Population,
   pod: Pod,
   prime: PersistentVolumeClaim,
   cause: string,
 ): Promise<number> {
-  const { names, options } = job;
+  const { names, options } = population;
   const { annotations = {}, uid } = prime.metadata;
   if (annotations[names.failedPod] === pod.metadata.uid)
     return Date.parse(annotations[names.retryAt] ?? '');
@@ -95,10 +109,12 @@ async function noteFailure(
     [names.failedPod]: pod.metadata.uid,
     [names.retryAt]: new Date(retryAt).toISOString(),
   };
-  await job.ctx.patch(PersistentVolumeClaim, prime, { metadata: { uid, annotations: noted } });
+  await population.ctx.patch(PersistentVolumeClaim, prime, {
+    metadata: { uid, annotations: noted },
+  });
   const next = options.keepFailedPods ? 'delete it to try again' : `next try in ${delay / 1000}s`;
-  job.warn('PopulatorFailed', `${describe(pod)} failed (${next}): ${cause}`);
-  job.record('failed');
+  population.warn('PopulatorFailed', `${describe(pod)} failed (${next}): ${cause}`);
+  population.record('failed');
   return retryAt;
 }
 

@@ -1,17 +1,20 @@
 import { StorageClass } from '../../../api/storage/v1.js';
 import { isNotInstalled, type KubernetesObject } from '../../../index.js';
 import { ReferenceGrant } from '../kinds.js';
-import type { Job } from './job.js';
+import type { Population } from './population.js';
 import { isGranted } from './rules.js';
 
 // Each function here that finds an obstacle names it in an Event. What it read wakes the claim.
 
-export async function maySeeSource(job: Job): Promise<boolean> {
-  const { claim, ctx, options } = job;
+export async function maySeeSource(population: Population): Promise<boolean> {
+  const { claim, ctx, options } = population;
   const { namespace, kind, name } = claim.spec!.dataSourceRef!;
   if (!namespace || namespace === claim.metadata.namespace) return true;
   const refuse = (cause: string): false => {
-    job.warn('PopulatorDataSourceNotAllowed', `cannot use ${kind} ${namespace}/${name}: ${cause}`);
+    population.warn(
+      'PopulatorDataSourceNotAllowed',
+      `cannot use ${kind} ${namespace}/${name}: ${cause}`,
+    );
     return false;
   };
   if (!options.crossNamespace)
@@ -26,36 +29,47 @@ export async function maySeeSource(job: Job): Promise<boolean> {
   );
 }
 
-export function readSource({ claim, ctx, options }: Job): Promise<KubernetesObject | undefined> {
+export function readSource({
+  claim,
+  ctx,
+  options,
+}: Population): Promise<KubernetesObject | undefined> {
   const { name, namespace } = claim.spec!.dataSourceRef!;
   const key = options.source.scope === 'Cluster' || !namespace ? name : { namespace, name };
   return unlessNotInstalled(ctx.get(options.source, key));
 }
 
-export async function requireSource(job: Job): Promise<KubernetesObject | undefined> {
-  const { kind, name, namespace } = job.claim.spec!.dataSourceRef!;
+export async function requireSource(population: Population): Promise<KubernetesObject | undefined> {
+  const { kind, name, namespace } = population.claim.spec!.dataSourceRef!;
   const where =
-    job.options.source.scope === 'Cluster' ? '' : `${namespace || job.claim.metadata.namespace}/`;
+    population.options.source.scope === 'Cluster'
+      ? ''
+      : `${namespace || population.claim.metadata.namespace}/`;
   return (
-    (await readSource(job)) ??
-    job.warn('PopulatorDataSourceNotFound', `waiting for ${kind} ${where}${name} to be created`)
+    (await readSource(population)) ??
+    population.warn(
+      'PopulatorDataSourceNotFound',
+      `waiting for ${kind} ${where}${name} to be created`,
+    )
   );
 }
 
 /** A claim that names no class has none, and can still be populated. */
-export async function requireClass(job: Job): Promise<{ storageClass?: StorageClass } | undefined> {
-  const { spec, metadata } = job.claim;
+export async function requireClass(
+  population: Population,
+): Promise<{ storageClass?: StorageClass } | undefined> {
+  const { spec, metadata } = population.claim;
   const name = spec?.storageClassName;
   if (name === undefined) return {};
   if (name === '') {
-    return job.warn(
+    return population.warn(
       'PopulatorStorageClassUnsupported',
       'storageClassName is "", so no volume can be provisioned; create the claim again with a class',
     );
   }
-  const storageClass = await job.ctx.get(StorageClass, name);
+  const storageClass = await population.ctx.get(StorageClass, name);
   if (!storageClass)
-    return job.warn(
+    return population.warn(
       'PopulatorStorageClassNotFound',
       `waiting for StorageClass ${name} to be created`,
     );
@@ -64,7 +78,7 @@ export async function requireClass(job: Job): Promise<{ storageClass?: StorageCl
     provisioner.startsWith('kubernetes.io/') &&
     !metadata.annotations?.['pv.kubernetes.io/migrated-to']
   ) {
-    return job.warn(
+    return population.warn(
       'PopulatorStorageClassUnsupported',
       `StorageClass ${name} has the in-tree provisioner ${provisioner}, which ignores data sources; use a CSI class`,
     );

@@ -3,7 +3,7 @@ import type { GroupKind } from '../../../index.js';
 import type { ReferenceGrant } from '../kinds.js';
 import { containerName, type Names } from './names.js';
 
-const longestMessage = 800;
+const maxMessageLength = 800;
 
 export function refersTo({ spec }: PersistentVolumeClaim, { group, kind }: GroupKind): boolean {
   const ref = spec?.dataSourceRef;
@@ -97,7 +97,7 @@ export function judgePod(pod: Pod, prime: PersistentVolumeClaim, names: Names): 
 function sentence(...parts: readonly (string | undefined)[]): string {
   return parts
     .map((part = '') => part.trim().replace(/\s*\n\s*/g, ' | '))
-    .map((part) => (part.length > longestMessage ? `…${part.slice(-longestMessage)}` : part))
+    .map((part) => (part.length > maxMessageLength ? `…${part.slice(-maxMessageLength)}` : part))
     .filter(Boolean)
     .join(': ');
 }

@@ -32,13 +32,13 @@ interface Invocation {
   readonly env?: Readonly<Record<string, string>>;
 }
 
-interface Setting extends Pick<PopulatorOperatorOptions, 'image' | 'proxySecret'> {
+interface PodSettings extends Pick<PopulatorOperatorOptions, 'image' | 'proxySecret'> {
   readonly secretName: string | undefined;
   readonly clean: boolean;
 }
 
-const consent = { 'kubeloop.dev/source-credentials': 'true' };
-const copied = { 'kubeloop.dev/copied-credentials': 'true' };
+const consentLabels = { 'kubeloop.dev/source-credentials': 'true' };
+const copyLabels = { 'kubeloop.dev/copied-credentials': 'true' };
 const secretPath = '/etc/kubeloop/source';
 
 /** A populator whose Pods run `kubeloop populate`. The controller itself fetches nothing. */
@@ -54,8 +54,8 @@ export function downloadPopulator<Source extends Download>(
     keepFailedPods,
     crossNamespace: true,
     uses: [
-      ...(namespace ? [{ kind: Secret, namespaces: [namespace], labels: copied }] : []),
-      { kind: Secret, labels: consent, readOnly: true },
+      ...(namespace ? [{ kind: Secret, namespaces: [namespace], labels: copyLabels }] : []),
+      { kind: Secret, labels: consentLabels, readOnly: true },
     ],
     pod: async (request, ctx) =>
       downloadPod(request, invoke(request.source.spec), {
@@ -91,7 +91,7 @@ async function secretFor(
   // A list, so that the author of a source cannot learn which other Secrets exist.
   const [secret] = await ctx.list(Secret, {
     namespace,
-    labels: consent,
+    labels: consentLabels,
     fields: { 'metadata.name': name },
   });
   if (!secret) {
@@ -105,14 +105,14 @@ async function secretFor(
       `Secret ${namespace}/${name} is a service account's token, which no source may send`,
     );
   }
-  const beside = prime.metadata.namespace;
-  if (beside === namespace) return name;
-  if (beside === claim.metadata.namespace) {
+  const podNamespace = prime.metadata.namespace;
+  if (podNamespace === namespace) return name;
+  if (podNamespace === claim.metadata.namespace) {
     throw new TerminalError(
-      `Secret ${namespace}/${name} would be readable in ${beside}; run the populator with --namespace`,
+      `Secret ${namespace}/${name} would be readable in ${podNamespace}; run the populator with --namespace`,
     );
   }
-  const metadata = { namespace: beside, name: podNameOf(claim), labels: copied };
+  const metadata = { namespace: podNamespace, name: podNameOf(claim), labels: copyLabels };
   await ctx.apply(Secret, { metadata, data: secret.data }, { owner: false });
   return metadata.name;
 }
@@ -120,7 +120,7 @@ async function secretFor(
 function downloadPod(
   { source: { spec }, claim, block, path }: PodRequest<Download>,
   { protocol, flags, env = {} }: Invocation,
-  { image, proxySecret, secretName, clean }: Setting,
+  { image, proxySecret, secretName, clean }: PodSettings,
 ): PopulatorPod {
   const size = claim.spec?.resources?.requests?.storage;
   const allFlags = {

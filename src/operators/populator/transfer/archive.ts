@@ -1,8 +1,8 @@
 import { posix } from 'node:path';
 import type { TarHeader } from 'modern-tar';
-import { Refusal } from './request.js';
-import { entryRefusal, Tree } from './tree.js';
-import { gunzipped, leavesVolume, type Bytes, type Room } from './volume.js';
+import { PermanentError } from './request.js';
+import { entryError, TreeWriter } from './tree-writer.js';
+import { gunzipped, leavesVolume, type Bytes, type Capacity } from './volume.js';
 
 const block = 512;
 
@@ -10,23 +10,25 @@ const block = 512;
  * Unpacks a tar or tar.gz stream into an empty folder. What cannot be unpacked faithfully is refused.
  * The library only decodes: its unpacker renames some entries, and keeps every name in memory.
  */
-export async function unpack(folder: string, bytes: Bytes, room: Room): Promise<void> {
-  const tree = new Tree(folder);
+export async function unpack(folder: string, bytes: Bytes, capacity: Capacity): Promise<void> {
+  const tree = new TreeWriter(folder);
   try {
     for await (const { header, body } of await entriesOf(bytes)) {
       const { name, type = 'file', linkname = '', size, mode, mtime } = header;
       const problem = problemOf(header);
-      if (problem) throw entryRefusal(name, problem);
+      if (problem) throw entryError(name, problem);
       // Even an empty entry takes some room, which bounds their number.
-      room.take(Math.max(size, 1 + name.length + linkname.length));
+      capacity.take(Math.max(size, 1 + name.length + linkname.length));
       if (type === 'directory') tree.addFolder(name, mode);
       else if (type === 'symlink') tree.addSymlink(name, linkname, mtime);
       else if (type === 'link') tree.addHardLink(name, linkname);
       else await tree.addFile(name, body, mode, mtime);
     }
   } catch (error) {
-    if (error instanceof Refusal || (error as NodeJS.ErrnoException).syscall) throw error;
-    throw new Refusal(`cannot unpack the archive as tar or tar.gz: ${(error as Error).message}`);
+    if (error instanceof PermanentError || (error as NodeJS.ErrnoException).syscall) throw error;
+    throw new PermanentError(
+      `cannot unpack the archive as tar or tar.gz: ${(error as Error).message}`,
+    );
   }
   tree.finish();
 }
@@ -77,7 +79,7 @@ async function* withoutSparse(bytes: Bytes): Bytes {
       if (filled > 0) break;
       if (header[156] === 0x53 && header.toString('latin1', 257, 264) === 'ustar  ') {
         const [name = ''] = header.toString('utf8', 0, 100).split('\0');
-        throw entryRefusal(name, sparse);
+        throw entryError(name, sparse);
       }
       const isBinary = header[124] === 0x80;
       const size = isBinary

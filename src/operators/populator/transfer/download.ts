@@ -1,7 +1,7 @@
 import { createHash, type Hash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
-import { get, Refusal, shown, stalled, type Network, type Remote } from './request.js';
+import { get, PermanentError, redactedUrl, stalled, type Network, type Remote } from './request.js';
 
 interface DownloadOptions extends Network {
   readonly sha256?: string;
@@ -12,7 +12,7 @@ interface DownloadOptions extends Network {
 }
 
 /** What must be the same in two responses for one to continue the other. */
-interface Edition {
+interface ContentVersion {
   readonly etag: string | undefined;
   readonly date: string | undefined;
   /** Whichever of the two changes with every byte, and so is fit for `If-Range`. */
@@ -25,26 +25,27 @@ const changed = 'it changed while it was being fetched';
 /** The bytes of a URL, resumed after a broken connection. It throws unless they are whole. */
 export async function* download(remote: Remote, options: DownloadOptions): AsyncGenerator<Buffer> {
   const { sha256, retries, signal } = options;
-  const refuse = (cause: string): Refusal =>
-    new Refusal(`cannot fetch ${shown(remote.url)}: ${cause}`);
-  let edition: Edition | undefined;
+  const refuse = (cause: string): PermanentError =>
+    new PermanentError(`cannot fetch ${redactedUrl(remote.url)}: ${cause}`);
+  let version: ContentVersion | undefined;
   let hash: Hash | undefined;
   let received = 0;
   for (let failures = 0; ;) {
     let response: IncomingMessage | undefined;
     try {
-      const { validator } = edition ?? {};
+      const { validator } = version ?? {};
       // With nothing to vouch for the rest, the start is fetched again and compared.
       const mayJump = received > 0 && (validator ?? sha256) !== undefined;
       const range = { range: `bytes=${received}-`, ...(validator && { 'if-range': validator }) };
       response = await get(remote, mayJump ? range : {}, options);
       if (received === 0) {
-        edition = begin(response, options);
-        hash = sha256 || !edition.validator ? createHash('sha256') : undefined;
+        version = begin(response, options);
+        hash = sha256 || !version.validator ? createHash('sha256') : undefined;
       }
       let position = startOf(response);
-      if (position > (mayJump ? received : 0)) throw new Refusal('the server sent the wrong part');
-      edition = continued(edition!, response, options);
+      if (position > (mayJump ? received : 0))
+        throw new PermanentError('the server sent the wrong part');
+      version = continued(version!, response, options);
       const repeated = received > 0 && position === 0 && hash ? createHash('sha256') : undefined;
       for await (const chunk of chunksOf(response, options.stallTimeout)) {
         const known = Math.max(received - position, 0);
@@ -52,7 +53,7 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
         if (repeated && known > 0) {
           repeated.update(chunk.subarray(0, known));
           if (position >= received && !repeated.digest().equals(hash!.copy().digest()))
-            throw new Refusal(changed);
+            throw new PermanentError(changed);
         }
         const fresh = chunk.subarray(known);
         if (fresh.length === 0) continue;
@@ -61,15 +62,15 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
         hash?.update(fresh);
         yield fresh;
       }
-      if (position < (edition.length ?? received)) throw new Error('the response ended early');
+      if (position < (version.length ?? received)) throw new Error('the response ended early');
       break;
     } catch (error) {
       signal.throwIfAborted();
-      if (error instanceof Refusal) throw refuse(error.message);
-      const of = edition?.length === undefined ? '' : ` of ${edition.length}`;
+      if (error instanceof PermanentError) throw refuse(error.message);
+      const of = version?.length === undefined ? '' : ` of ${version.length}`;
       const cause = `${received > 0 ? `cut off after ${received}${of} bytes: ` : ''}${causeOf(error)}`;
       if (++failures > retries) throw refuse(cause);
-      options.log(`${shown(remote.url)}: ${cause}; trying again`);
+      options.log(`${redactedUrl(remote.url)}: ${cause}; trying again`);
       await delay(Math.min(125 * 2 ** failures, 10_000), undefined, { signal });
     } finally {
       response?.destroy();
@@ -77,16 +78,18 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
   }
   const actual = sha256 && hash!.digest('hex');
   if (actual !== sha256?.toLowerCase())
-    throw new Refusal(`${shown(remote.url)} has the sha256 checksum ${actual}, not ${sha256}`);
+    throw new PermanentError(
+      `${redactedUrl(remote.url)} has the sha256 checksum ${actual}, not ${sha256}`,
+    );
 }
 
-function begin(response: IncomingMessage, options: DownloadOptions): Edition {
-  const edition = editionOf(response);
-  if (edition.length !== undefined) options.onLength?.(edition.length);
-  return edition;
+function begin(response: IncomingMessage, options: DownloadOptions): ContentVersion {
+  const version = versionOf(response);
+  if (version.length !== undefined) options.onLength?.(version.length);
+  return version;
 }
 
-function editionOf({ headers, statusCode }: IncomingMessage): Edition {
+function versionOf({ headers, statusCode }: IncomingMessage): ContentVersion {
   const { etag, 'last-modified': date } = headers;
   const length =
     statusCode === 206
@@ -103,8 +106,12 @@ function editionOf({ headers, statusCode }: IncomingMessage): Edition {
 }
 
 /** What is known after one more response. It throws unless that one is of the same content, and shows its end. */
-function continued(first: Edition, response: IncomingMessage, options: DownloadOptions): Edition {
-  const next = editionOf(response);
+function continued(
+  first: ContentVersion,
+  response: IncomingMessage,
+  options: DownloadOptions,
+): ContentVersion {
+  const next = versionOf(response);
   const isPart = response.statusCode === 206;
   const differs = (name: 'etag' | 'date' | 'length'): boolean =>
     first[name] !== undefined && next[name] !== undefined && first[name] !== next[name];
@@ -112,19 +119,21 @@ function continued(first: Edition, response: IncomingMessage, options: DownloadO
   const isVouchedFor = isPart || first.validator === next.etag || first.validator === next.date;
   const isDated = first.validator !== undefined && first.validator === first.date;
   if (differs('etag') || differs('length') || (isDated && differs('date')))
-    throw new Refusal(changed);
-  if (first.validator !== undefined && !isVouchedFor) throw new Refusal(changed);
+    throw new PermanentError(changed);
+  if (first.validator !== undefined && !isVouchedFor) throw new PermanentError(changed);
   const length = first.length ?? next.length;
   const isFramed = !isPart && /chunked/i.test(response.headers['transfer-encoding'] ?? '');
   if (length === undefined && !isFramed && !options.sha256 && !options.endsItself)
-    throw new Refusal('the server states no length, so a cut would go unnoticed; give a sha256');
+    throw new PermanentError(
+      'the server states no length, so a cut would go unnoticed; give a sha256',
+    );
   return { ...first, length };
 }
 
 function startOf({ statusCode, headers }: IncomingMessage): number {
   if (statusCode !== 206) return 0;
   const start = /^bytes (\d+)-/.exec(headers['content-range'] ?? '')?.[1];
-  if (start === undefined) throw new Refusal('the server sent a part without saying which');
+  if (start === undefined) throw new PermanentError('the server sent a part without saying which');
   return Number(start);
 }
 

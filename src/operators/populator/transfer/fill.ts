@@ -2,14 +2,14 @@ import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { unpack } from './archive.js';
 import { download } from './download.js';
-import { parseUrl, Refusal, type Network, type Remote } from './request.js';
-import { Bucket, type BucketOptions, type Listed } from './s3.js';
+import { parseUrl, PermanentError, type Network, type Remote } from './request.js';
+import { Bucket, type BucketOptions, type ListedObject } from './s3.js';
 import { readSecret } from './secret.js';
 import {
   gunzipped,
   leavesVolume,
   prepareFolder,
-  Room,
+  Capacity,
   writeDevice,
   writeFile,
   type Bytes,
@@ -59,52 +59,52 @@ async function fillFrom(remote: Remote, name: string, options: FillOptions): Pro
   const isArchive = /\.(tar|tar\.gz|tgz)$/i.test(name);
   const { format = isArchive ? 'tar' : block ? 'raw' : 'file' } = options;
   if (block !== (format === 'raw')) {
-    throw new Refusal(
+    throw new PermanentError(
       block
         ? `a block volume takes only the format raw, not ${format}`
         : 'the format raw needs a claim with volumeMode: Block',
     );
   }
   if (format === 'file' && /(^|\/)\.?$/.test(fileName))
-    throw new Refusal('the file has no name; give a fileName');
-  const room = new Room(options.maxBytes);
+    throw new PermanentError('the file has no name; give a fileName');
+  const capacity = new Capacity(options.maxBytes);
   const onLength = (length: number): void => {
     // An archive is padded, so its length says little.
-    if (format !== 'tar') room.check(length);
+    if (format !== 'tar') capacity.check(length);
     progress.expect(length);
   };
   const bytes = counted(
     download(remote, { ...options, onLength, endsItself: format === 'tar' }),
     options,
   );
-  if (format === 'raw') return writeDevice(path, room.taking(gunzipped(bytes)));
+  if (format === 'raw') return writeDevice(path, capacity.taking(gunzipped(bytes)));
   await prepareFolder(path, options.clean);
-  if (format === 'tar') await unpack(path, bytes, room);
-  else await writeFile(path, fileName, room.taking(bytes));
+  if (format === 'tar') await unpack(path, bytes, capacity);
+  else await writeFile(path, fileName, capacity.taking(bytes));
 }
 
 async function fillFromPrefix(bucket: Bucket, prefix: string, options: FillOptions): Promise<void> {
   const { path, progress } = options;
-  if (options.block) throw new Refusal('a block volume takes one object; give a key');
+  if (options.block) throw new PermanentError('a block volume takes one object; give a key');
   await prepareFolder(path, options.clean);
-  const room = new Room(options.maxBytes);
-  const fetchObject = async ({ key }: Listed): Promise<void> => {
+  const capacity = new Capacity(options.maxBytes);
+  const fetchObject = async ({ key }: ListedObject): Promise<void> => {
     const name = key.slice(prefix.length).replace(/^\/+/, '');
     if (!key.startsWith(prefix) || leavesVolume(name))
-      throw new Refusal(`the key ${JSON.stringify(key)} leaves the volume`);
+      throw new PermanentError(`the key ${JSON.stringify(key)} leaves the volume`);
     // Consoles mark a folder with an empty object.
     if (key.endsWith('/')) await mkdir(join(path, name), { recursive: true });
     else
       await writeFile(
         path,
         name,
-        room.taking(counted(download(bucket.object(key), options), options)),
+        capacity.taking(counted(download(bucket.object(key), options), options)),
       );
   };
   let count = 0;
   for await (const page of bucket.list(prefix, options)) {
     const size = page.reduce((sum, object) => sum + object.size, 0);
-    room.check(size);
+    capacity.check(size);
     progress.expect(size);
     count += page.length;
     const queue = page.values();
@@ -113,7 +113,8 @@ async function fillFromPrefix(bucket: Bucket, prefix: string, options: FillOptio
     };
     await Promise.all(Array.from({ length: parallelObjects }, work));
   }
-  if (count === 0) throw new Refusal(`no object is under the prefix ${JSON.stringify(prefix)}`);
+  if (count === 0)
+    throw new PermanentError(`no object is under the prefix ${JSON.stringify(prefix)}`);
 }
 
 async function* counted(bytes: Bytes, { progress }: FillOptions): Bytes {

@@ -27,21 +27,21 @@ export interface Network {
 }
 
 /** A failure that another try will not mend. */
-export class Refusal extends KubeloopError {}
+export class PermanentError extends KubeloopError {}
 
-const mostRedirects = 10;
+const maxRedirects = 10;
 
 /** A URL without the parts that may hold credentials. */
-export function shown(url: URL): string {
+export function redactedUrl(url: URL): string {
   return url.origin + url.pathname;
 }
 
 export function parseUrl(text: string, what: string, base?: URL): URL {
   const url = URL.canParse(text, base?.href) ? new URL(text, base) : undefined;
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:')
-    throw new Refusal(`${what} is not an http or https URL`);
+    throw new PermanentError(`${what} is not an http or https URL`);
   if (url.username || url.password)
-    throw new Refusal(`${what} holds a user or a password; put credentials in a Secret`);
+    throw new PermanentError(`${what} holds a user or a password; put credentials in a Secret`);
   return url;
 }
 
@@ -53,7 +53,7 @@ export async function get(
 ): Promise<IncomingMessage> {
   let { url } = remote;
   let isTrusted = true;
-  for (let redirects = 0; redirects <= mostRedirects; redirects++) {
+  for (let redirects = 0; redirects <= maxRedirects; redirects++) {
     // Once another origin has chosen the address, even the way back gets no credentials.
     isTrusted &&= url.origin === remote.url.origin;
     const credentials = isTrusted ? await remote.credentials(url) : {};
@@ -65,12 +65,12 @@ export async function get(
       const cause = `HTTP ${status}${await errorCodeOf(response)}${after}`;
       throw status >= 500 || status === 429 || status === 408
         ? new Error(cause)
-        : new Refusal(cause);
+        : new PermanentError(cause);
     }
     response.destroy();
     url = parseUrl(answer.location, 'the target of a redirect', url);
   }
-  throw new Refusal(`more than ${mostRedirects} redirects`);
+  throw new PermanentError(`more than ${maxRedirects} redirects`);
 }
 
 function send(url: URL, headers: HeaderMap, network: Network): Promise<IncomingMessage> {
@@ -87,7 +87,7 @@ function send(url: URL, headers: HeaderMap, network: Network): Promise<IncomingM
       request.destroy();
     }, stallTimeout);
     request.on('close', () => clearTimeout(timer));
-    request.on('error', (error) => reject(distrust(url, error) ?? error));
+    request.on('error', (error) => reject(certificateErrorOf(url, error) ?? error));
     request.on('response', (response) => {
       clearTimeout(timer);
       resolve(response);
@@ -96,15 +96,15 @@ function send(url: URL, headers: HeaderMap, network: Network): Promise<IncomingM
   });
 }
 
-function distrust(
+function certificateErrorOf(
   { host }: URL,
   { code = '', message }: NodeJS.ErrnoException,
-): Refusal | undefined {
+): PermanentError | undefined {
   if (!/CERT|UNABLE_TO_VERIFY/.test(code)) return undefined;
   const fix = /SELF_SIGNED|UNABLE_TO/.test(code)
     ? "; put its authority in the source's caBundle"
     : '';
-  return new Refusal(`the certificate of ${host} is not trusted (${message.trim()})${fix}`);
+  return new PermanentError(`the certificate of ${host} is not trusted (${message.trim()})${fix}`);
 }
 
 export function stalled(ms: number): Error {

@@ -1,5 +1,5 @@
 import { download } from './download.js';
-import { parseUrl, Refusal, type Network, type Remote } from './request.js';
+import { parseUrl, PermanentError, type Network, type Remote } from './request.js';
 
 export interface BucketOptions {
   readonly endpoint?: string;
@@ -7,12 +7,12 @@ export interface BucketOptions {
   readonly bucket: string;
 }
 
-export interface Listed {
+export interface ListedObject {
   readonly key: string;
   readonly size: number;
 }
 
-const longestPage = 2 ** 24;
+const maxPageBytes = 2 ** 24;
 
 /** A bucket in an S3-compatible store. With no Secret its requests are anonymous. */
 export class Bucket {
@@ -22,7 +22,7 @@ export class Bucket {
   constructor(options: BucketOptions, secret: ReadonlyMap<string, string> | undefined) {
     const { endpoint, region = 'us-east-1', bucket } = options;
     if (!/^[-\w]+$/.test(region) || !/^[a-z0-9][-\w.]*$/i.test(bucket))
-      throw new Refusal('the region or the bucket has characters that a name cannot have');
+      throw new PermanentError('the region or the bucket has characters that a name cannot have');
     const amazon = `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
     const { origin, pathname } = parseUrl(endpoint ?? `https://${amazon}`, 'the endpoint');
     // Amazon wants the bucket in the host name, where its certificate allows that.
@@ -37,27 +37,27 @@ export class Bucket {
     const parts = key.split('/');
     // A URL would resolve these, and so name another object.
     if (parts.includes('.') || parts.includes('..'))
-      throw new Refusal(`the key ${JSON.stringify(key)} has a "." or ".." part`);
+      throw new PermanentError(`the key ${JSON.stringify(key)} has a "." or ".." part`);
     return this.#at(parts.map(encode).join('/'));
   }
 
   /** The objects under a prefix, a page at a time. */
-  async *list(prefix: string, network: Network): AsyncGenerator<Listed[]> {
+  async *list(prefix: string, network: Network): AsyncGenerator<ListedObject[]> {
     for (let token: string | undefined; ;) {
       const from = token ? `continuation-token=${encode(token)}&` : '';
       const remote = this.#at(`?${from}encoding-type=url&list-type=2&prefix=${encode(prefix)}`);
       const chunks: Buffer[] = [];
       let length = 0;
       for await (const chunk of download(remote, { ...network, endsItself: true })) {
-        if ((length += chunk.length) > longestPage)
-          throw new Refusal('a page of the listing is larger than 16 MiB');
+        if ((length += chunk.length) > maxPageBytes)
+          throw new PermanentError('a page of the listing is larger than 16 MiB');
         chunks.push(chunk);
       }
       const { objects, next } = parseListing(Buffer.concat(chunks).toString());
       yield objects;
       if (next === undefined) return;
       if (!next || next === token)
-        throw new Refusal('the store cut the listing short, and gave no way to go on');
+        throw new PermanentError('the store cut the listing short, and gave no way to go on');
       token = next;
     }
   }
@@ -70,7 +70,7 @@ export class Bucket {
 function signer(secret: ReadonlyMap<string, string>, region: string): Remote['credentials'] {
   const required = (key: string): string => {
     if (secret.get(key)) return secret.get(key)!;
-    throw new Refusal(`the Secret has no key ${key}`);
+    throw new PermanentError(`the Secret has no key ${key}`);
   };
   const identity = {
     accessKeyId: required('AWS_ACCESS_KEY_ID'),
@@ -109,9 +109,9 @@ function textOf(xml: string, element: string): string | undefined {
 }
 
 /** `next` is absent on the last page. */
-export function parseListing(xml: string): { objects: Listed[]; next?: string } {
+export function parseListing(xml: string): { objects: ListedObject[]; next?: string } {
   const malformed = (): never => {
-    throw new Refusal('the reply is not a listing of a bucket; check the endpoint');
+    throw new PermanentError('the reply is not a listing of a bucket; check the endpoint');
   };
   if (!xml.includes('</ListBucketResult>')) malformed();
   try {

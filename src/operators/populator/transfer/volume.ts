@@ -3,12 +3,12 @@ import { mkdir, open, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { Refusal } from './request.js';
+import { PermanentError } from './request.js';
 
 export type Bytes = AsyncIterable<Buffer>;
 
 /** The room that is left in a volume. */
-export class Room {
+export class Capacity {
   readonly #size: number;
   #used = 0;
 
@@ -19,7 +19,7 @@ export class Room {
   /** Throws unless this many more bytes would fit. */
   check(bytes: number): void {
     if (this.#used + bytes <= this.#size) return;
-    throw new Refusal(
+    throw new PermanentError(
       `the content is larger than the volume's ${this.#size} bytes; create the claim again with more storage`,
     );
   }
@@ -48,7 +48,7 @@ export async function prepareFolder(folder: string, clean: boolean): Promise<voi
   const kept = entries.find((it) => it.name === 'lost+found' && it.isDirectory());
   const names = entries.filter((it) => it !== kept).map(({ name }) => name);
   if (names.length > 0 && !clean)
-    throw new Refusal(`${folder} is not empty, and may hold someone's data; empty it first`);
+    throw new PermanentError(`${folder} is not empty, and may hold someone's data; empty it first`);
   // What cannot be read in there cannot have been written either.
   const inKept = kept && clean ? await readdir(join(folder, kept.name)).catch(() => []) : [];
   for (const name of [...names, ...inKept.map((it) => join('lost+found', it))])
@@ -56,7 +56,8 @@ export async function prepareFolder(folder: string, clean: boolean): Promise<voi
 }
 
 export async function writeFile(folder: string, name: string, bytes: Bytes): Promise<void> {
-  if (leavesVolume(name)) throw new Refusal(`the path ${JSON.stringify(name)} leaves the volume`);
+  if (leavesVolume(name))
+    throw new PermanentError(`the path ${JSON.stringify(name)} leaves the volume`);
   const path = join(folder, name);
   await mkdir(dirname(path), { recursive: true });
   await pipeline(bytes, createWriteStream(path, { flags: 'wx', highWaterMark: 2 ** 20 }));
@@ -81,7 +82,7 @@ export async function writeDevice(path: string, bytes: Bytes): Promise<void> {
   const [start, image] = await peek(bytes, 8);
   const signature = start.toString('latin1').replace(/^BZh\d/, 'BZh9');
   const [, other] = notRaw.find(([magic]) => signature.startsWith(magic)) ?? [];
-  if (other) throw new Refusal(`this is ${other}`);
+  if (other) throw new PermanentError(`this is ${other}`);
   const device = await open(path, 'r+');
   try {
     for await (const chunk of image) await device.writeFile(chunk);

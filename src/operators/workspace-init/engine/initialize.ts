@@ -6,15 +6,15 @@ import {
   type Client,
   type KubernetesObject,
 } from '../../../index.js';
-import { carryOut, pollInterval, type Hints, type Holdup } from './create.js';
+import { executePlan, recheckMs, type Hints, type SourceBlocker } from './execute-plan.js';
 import { History } from './history.js';
 import { InitTemplate, type Target } from './kinds.js';
 import { planOf, revisionOf, stepsOf, type Step, type Tenant } from './plan.js';
-import { Report, type Obstacle } from './report.js';
+import { Report, type TargetBlocker } from './report.js';
 import { SharedRead } from './shared-read.js';
 
 /** What differs between workspaces and namespaces. */
-interface Assignment<T extends Target> {
+interface Initialization<T extends Target> {
   readonly tenant: Tenant;
   /** The targets that apply, or may apply, by name. */
   readonly targets: readonly T[];
@@ -23,11 +23,11 @@ interface Assignment<T extends Target> {
   /** What is known of the kinds in the tenant's cluster, if it has other tenants. */
   readonly kinds?: Hints['kinds'];
   /** Why it cannot be told whether the target applies, if so. */
-  doubtAbout(target: T): Omit<Obstacle, 'target'> | undefined;
+  matchObstacleOf(target: T): Omit<TargetBlocker, 'target'> | undefined;
   /** Hands the tenant over. False if it has changed meanwhile, which brings another run. */
   release(): Promise<boolean>;
   /** Hears of the failures of a run that does not release, even if there are none. */
-  recordFailures?(failures: readonly Obstacle[]): Promise<void>;
+  recordFailures?(failures: readonly TargetBlocker[]): Promise<void>;
 }
 
 /** What the engine needs of a controller's definition. */
@@ -57,16 +57,16 @@ export class Engine<T extends Target> {
   }
 
   /** One pass over a tenant. */
-  async initialize(ctx: BaseContext, assignment: Assignment<T>): Promise<void> {
-    const { tenant, targets } = assignment;
+  async initialize(ctx: BaseContext, initialization: Initialization<T>): Promise<void> {
+    const { tenant, targets } = initialization;
     if (targets.length === 0) {
       this.#history.forget(tenant);
-      return assignment.recordFailures?.([]);
+      return initialization.recordFailures?.([]);
     }
     const visit = this.#history.visit(tenant, Date.now());
     const report = new Report(ctx, this.#options.component, tenant, visit);
     const sources = sourcesOf(targets);
-    const blame = ({ source, message, error }: Holdup): Obstacle[] =>
+    const obstaclesOf = ({ source, message, error }: SourceBlocker): TargetBlocker[] =>
       sources.get(source)!.targets.map((target) => ({ target, message, error }));
     const hub = ctx.cluster('');
     const names = [...sources.values()].map(({ name }) => name);
@@ -75,10 +75,10 @@ export class Engine<T extends Target> {
     const rendered = [...sources.keys()].map((source, at) => render(source, templates[at], tenant));
     const obstacles = [
       ...targets.flatMap((target) => {
-        const obstacle = assignment.doubtAbout(target) ?? emptySourceOf(target);
+        const obstacle = initialization.matchObstacleOf(target) ?? emptySourceOf(target);
         return obstacle ? { ...obstacle, target } : [];
       }),
-      ...rendered.flatMap((result) => (Array.isArray(result) ? [] : blame(result))),
+      ...rendered.flatMap((result) => (Array.isArray(result) ? [] : obstaclesOf(result))),
     ];
 
     // Nothing is ever changed or deleted, so nothing is created until the whole plan is known.
@@ -88,18 +88,22 @@ export class Engine<T extends Target> {
         if (isDeepStrictEqual(step.manifest, first.manifest)) continue;
         for (const target of sources.get(step.source)!.targets) report.leftOut(target, step, first);
       }
-      const hints = { kinds: assignment.kinds ?? new Map(), isRepeat: visit.isRepeat };
-      for (const holdup of await this.#configuration.prepare(() => carryOut(ctx, plan, hints))) {
-        obstacles.push(...blame({ ...holdup, message: `${holdup.source}: ${holdup.message}` }));
+      const hints = { kinds: initialization.kinds ?? new Map(), isRepeat: visit.isRepeat };
+      for (const blocker of await this.#configuration.prepare(() =>
+        executePlan(ctx, plan, hints),
+      )) {
+        obstacles.push(
+          ...obstaclesOf({ ...blocker, message: `${blocker.source}: ${blocker.message}` }),
+        );
       }
     }
 
     if (obstacles.length === 0) {
       try {
         // What differs may be undone before the cache sees it, and then nothing wakes the tenant.
-        if (!(await this.#isCurrent(hub.live, assignment, templates)))
-          return ctx.requeueAfter(pollInterval);
-        if (!(await assignment.release())) return;
+        if (!(await this.#isCurrent(hub.live, initialization, templates)))
+          return ctx.requeueAfter(recheckMs);
+        if (!(await initialization.release())) return;
         this.#history.forget(tenant);
         return report.released(targets);
       } catch (error) {
@@ -109,16 +113,16 @@ export class Engine<T extends Target> {
       }
     }
 
-    for (const obstacle of obstacles) report.held(obstacle);
+    for (const obstacle of obstacles) report.blocked(obstacle);
     const failures = obstacles.filter(({ error }) => error);
-    await assignment.recordFailures?.(failures);
+    await initialization.recordFailures?.(failures);
     if (failures.length > 0) throw failureOf(tenant, failures);
   }
 
   /** Whether the server still has what was applied, since the cache may be behind. */
   async #isCurrent(
     hub: Client,
-    { targets, applies }: Assignment<T>,
+    { targets, applies }: Initialization<T>,
     templates: readonly (InitTemplate | undefined)[],
   ): Promise<boolean> {
     const [allTargets, allTemplates] = await this.#configuration.ask(() =>
@@ -145,30 +149,32 @@ function sourcesOf(targets: readonly Target[]): Map<string, { name: string; targ
 }
 
 /** A failure that only an edit can end. */
-export function mistake(message: string): { message: string; error: Error } {
+export function terminalFailure(message: string): { message: string; error: Error } {
   return { message, error: new TerminalError(message) };
 }
 
-function emptySourceOf({ spec }: Target): Omit<Obstacle, 'target'> | undefined {
+function emptySourceOf({ spec }: Target): Omit<TargetBlocker, 'target'> | undefined {
   const at = spec.sources.findIndex(({ template }) => !template?.name);
-  return at < 0 ? undefined : mistake(`spec.sources[${at}] is empty; set its template.name`);
+  return at < 0
+    ? undefined
+    : terminalFailure(`spec.sources[${at}] is empty; set its template.name`);
 }
 
 function render(
   source: string,
   template: InitTemplate | undefined,
   tenant: Tenant,
-): Step[] | Holdup {
-  if (!template) return { source, ...mistake(`${source} does not exist; create it`) };
+): Step[] | SourceBlocker {
+  if (!template) return { source, ...terminalFailure(`${source} does not exist; create it`) };
   try {
     return stepsOf(source, template.spec.template, tenant);
   } catch (error) {
     if (!(error instanceof KubeloopError)) throw error;
-    return { source, ...mistake(error.message) };
+    return { source, ...terminalFailure(error.message) };
   }
 }
 
-function failureOf(tenant: Tenant, failures: readonly Obstacle[]): Error {
+function failureOf(tenant: Tenant, failures: readonly TargetBlocker[]): Error {
   const causes = failures.map(
     ({ target, message }) => `${target.kind} ${target.metadata.name}: ${message}`,
   );

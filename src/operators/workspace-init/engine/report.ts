@@ -4,7 +4,7 @@ import type { Target } from './kinds.js';
 import { describeObject, type Step, type Tenant } from './plan.js';
 
 /** Why a target has not finished with a tenant. With no `error`, it only waits. */
-export interface Obstacle {
+export interface TargetBlocker {
   readonly target: Target;
   readonly message: string;
   readonly error?: Error;
@@ -29,7 +29,7 @@ export class Report {
     if (this.#isNews(target, text)) this.#record(target, 'Warning', 'DuplicateObject', text);
   }
 
-  held({ target, message, error }: Obstacle): void {
+  blocked({ target, message, error }: TargetBlocker): void {
     if (!this.#isNews(target, message)) return;
     // A failure is logged by the runtime, when the pass throws it.
     if (error) return this.#record(target, 'Warning', 'ReconcilingFailed', message);

@@ -1,5 +1,5 @@
 /** How long a read is put off for the sake of others that may join it. */
-const longestWait = 200;
+const maxWaitMs = 200;
 
 interface Batch<T> {
   size: number;
@@ -39,7 +39,7 @@ export class SharedRead<T> {
       this.#batch = undefined;
       settle(read());
     };
-    const timer = setTimeout(start, longestWait);
+    const timer = setTimeout(start, maxWaitMs);
     return { size: 0, result, start };
   }
 }

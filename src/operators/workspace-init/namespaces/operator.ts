@@ -8,14 +8,14 @@ import {
   type DiscoveredResource,
   type Operator,
 } from '../../../index.js';
-import { Engine, engineSettings, mistake } from '../engine/initialize.js';
+import { Engine, engineSettings, terminalFailure } from '../engine/initialize.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { NamespaceInitTarget } from './kinds.js';
 import {
-  failureMarks,
+  failureMetadata,
   isDue,
   namespaceTenant,
-  releaseMarks,
+  releaseMetadata,
   selectorProblemOf,
 } from './progress.js';
 import { statusOf } from './status.js';
@@ -56,13 +56,13 @@ function namespaceController(): Controller {
         targets,
         applies,
         kinds,
-        doubtAbout(target) {
+        matchObstacleOf(target) {
           const problem = selectorProblemOf(target);
-          return problem === undefined ? undefined : mistake(problem);
+          return problem === undefined ? undefined : terminalFailure(problem);
         },
-        release: () => mark(releaseMarks(namespace, targets)),
+        release: () => mark(releaseMetadata(namespace, targets)),
         async recordFailures(failures) {
-          const marks = failureMarks(namespace, failures);
+          const marks = failureMetadata(namespace, failures);
           if (marks) await mark(marks);
         },
       });

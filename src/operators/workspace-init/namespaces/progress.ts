@@ -5,7 +5,7 @@ import {
   type ObjectMeta,
 } from '../../../index.js';
 import type { Tenant } from '../engine/plan.js';
-import type { Obstacle } from '../engine/report.js';
+import type { TargetBlocker } from '../engine/report.js';
 import type { NamespaceInitTarget } from './kinds.js';
 
 const initializedLabel = 'kubeloop.dev/initialized';
@@ -13,7 +13,7 @@ const initializedLabel = 'kubeloop.dev/initialized';
 const appliedAnnotation = 'kubeloop.dev/initialized-by';
 /** A line `<target>: <cause>` for each target that fails in the namespace. */
 const failuresAnnotation = 'kubeloop.dev/init-failures';
-const longestCause = 500;
+const maxCauseLength = 500;
 
 export function namespaceTenant({
   name = '',
@@ -73,15 +73,15 @@ export function failureIn(
 }
 
 /** The metadata that records these failures, or `undefined` if the namespace has it already. */
-export function failureMarks(
+export function failureMetadata(
   namespace: KubernetesObject,
-  failures: readonly Obstacle[],
+  failures: readonly TargetBlocker[],
 ): object | undefined {
   const causes = new Map<string, string>();
   for (const { target, message } of failures) {
     const { name } = target.metadata;
-    const cause = Array.from(message.slice(0, 2 * longestCause))
-      .slice(0, longestCause)
+    const cause = Array.from(message.slice(0, 2 * maxCauseLength))
+      .slice(0, maxCauseLength)
       .join('');
     if (!causes.has(name)) causes.set(name, `${name}: ${cause.replace(/\s+/g, ' ')}`);
   }
@@ -91,7 +91,7 @@ export function failureMarks(
 }
 
 /** The metadata that releases the namespace. */
-export function releaseMarks(
+export function releaseMetadata(
   namespace: KubernetesObject,
   targets: readonly NamespaceInitTarget[],
 ): object {

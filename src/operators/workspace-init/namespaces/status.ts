@@ -2,7 +2,7 @@ import type { Condition, KubernetesObject } from '../../../index.js';
 import type { NamespaceInitTarget } from './kinds.js';
 import { failureIn, isDue, isFinished, selectorProblemOf } from './progress.js';
 
-const mostNamed = 20;
+const maxNamedNamespaces = 20;
 
 export function statusOf(
   target: NamespaceInitTarget,
@@ -19,7 +19,7 @@ export function statusOf(
     pending,
     failed,
     finished: namespaces.filter((namespace) => isFinished(target, namespace)).length,
-    failing: failing.slice(0, mostNamed),
+    failing: failing.slice(0, maxNamedNamespaces),
     conditions: [readiness(selectorProblemOf(target), pending, failed)],
   };
 }

@@ -10,7 +10,7 @@ import { Variables } from './variables.js';
 type Jump = 'break' | 'continue' | undefined;
 
 export function execute(program: Program, root: Value): Bytes {
-  const machine = new Machine(program, root);
+  const machine = new Interpreter(program, root);
   try {
     machine.run(program.main, root);
     return machine.output;
@@ -20,7 +20,7 @@ export function execute(program: Program, root: Value): Bytes {
   }
 }
 
-class Machine {
+class Interpreter {
   output = '';
   line = 1;
   readonly #program: Program;

@@ -56,7 +56,7 @@ export function initializerController({ name, typeName, paths, labels }: Initial
         tenant: { ...workspaceTenant(ctx.clusterName, path), created },
         targets: (await ctx.cluster('').list(InitTarget, { labels })).filter(mayApply),
         applies: mayApply,
-        doubtAbout: (target) =>
+        matchObstacleOf: (target) =>
           paths.has(pathOf(target))
             ? undefined
             : {

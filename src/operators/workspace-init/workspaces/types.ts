@@ -7,7 +7,7 @@ import {
 } from '../../../providers/index.js';
 import { InitTarget } from './kinds.js';
 
-const retryInterval = 5000;
+const retryMs = 5000;
 
 /** Makes each workspace that a target names a member, so that its WorkspaceTypes can be read. */
 export function typeWorkspaces(labels: LabelQuery | undefined): ClusterProvider {
@@ -63,7 +63,7 @@ export async function leadsTo(
     return type !== undefined && initializerOf(type) === initializer;
   } catch (error) {
     if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
-    ctx.requeueAfter(retryInterval);
+    ctx.requeueAfter(retryMs);
     return undefined;
   }
 }

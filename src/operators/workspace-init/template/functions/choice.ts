@@ -3,7 +3,7 @@ import { toText } from '../values/bytes.js';
 import { deepEqual, isTrue, kindOf, typeOf } from '../values/value.js';
 import { fixed, variadic, type Functions } from './signature.js';
 
-const longestMessage = 500;
+const maxMessageLength = 500;
 
 export const choice: Functions = {
   default: variadic(['reference'], 'reference', (other, [given]) =>
@@ -14,7 +14,9 @@ export const choice: Functions = {
   all: variadic([], 'reference', (values) => values.every(isTrue)),
   any: variadic([], 'reference', (values) => values.some(isTrue)),
   ternary: fixed(['reference', 'reference', 'bool'], (yes, no, test) => (test ? yes : no)),
-  fail: fixed(['string'], (why) => fail(toText(why.slice(0, longestMessage)).replace(/\s+/g, ' '))),
+  fail: fixed(['string'], (why) =>
+    fail(toText(why.slice(0, maxMessageLength)).replace(/\s+/g, ' ')),
+  ),
   kindOf: fixed(['reference'], kindOf),
   kindIs: fixed(['string', 'reference'], (kind, value) => kindOf(value) === kind),
   typeOf: fixed(['reference'], typeOf),

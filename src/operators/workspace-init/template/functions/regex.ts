@@ -6,15 +6,15 @@ import { bufferOf, runesOf, toBytes, toText, type Bytes } from '../values/bytes.
 import { List } from '../values/value.js';
 import { fixed, withMust, type Functions } from './signature.js';
 
-const longestPattern = 10_000;
+const maxPatternBytes = 10_000;
 const compiled = new WeakMap<Budget, Map<Bytes, Re2.RE2JS>>();
 
 class SyntaxFault extends Fault {}
 
 /** JavaScript's own expressions can take exponential time, so a template never gets them. */
 function compile(pattern: Bytes, budget: Budget): Re2.RE2JS {
-  if (pattern.length > longestPattern)
-    fail(`the expression is longer than ${longestPattern} bytes`);
+  if (pattern.length > maxPatternBytes)
+    fail(`the expression is longer than ${maxPatternBytes} bytes`);
   const known = compiled.get(budget) ?? new Map<Bytes, Re2.RE2JS>();
   compiled.set(budget, known);
   let expression = known.get(pattern);

@@ -3,12 +3,12 @@ import type { Bytes } from '../values/bytes.js';
 import { Int, Struct, type Value } from '../values/value.js';
 import { fixed, type Functions } from './signature.js';
 
-const longest = 1000;
+const maxBytes = 1000;
 const identifiers = '[\\da-zA-Z-]+(?:\\.[\\da-zA-Z-]+)*';
 const shape = (part: string): string =>
   `v?(${part})(?:\\.(${part}))?(?:\\.(${part}))?(?:-(${identifiers}))?(?:\\+(${identifiers}))?`;
 const versionPattern = new RegExp(`^${shape('\\d+')}$`);
-const suffixPattern = new RegExp(`^(?=[^]{0,${longest}}$)(?:${identifiers})?$`);
+const suffixPattern = new RegExp(`^(?=[^]{0,${maxBytes}}$)(?:${identifiers})?$`);
 const partial = shape('\\d+|[xX*]');
 const conditionPattern = new RegExp(`^(!=|>=|=>|<=|=<|~>|[=<>~^]?)${partial}$`);
 
@@ -101,7 +101,7 @@ const comparisons = new Map<string, (order: number) => Value>([
 ]);
 
 function parseVersion(text: Bytes): Version {
-  const match = text.length <= longest && versionPattern.exec(text);
+  const match = text.length <= maxBytes && versionPattern.exec(text);
   if (!match) return fail('the text is not a semantic version');
   const numbers = [1, 2, 3].map((at) => BigInt(match[at] ?? 0));
   return new Version(numbers, match[4], match[5], text);
@@ -155,7 +155,7 @@ function conditionsOf(alternative: string): string[] {
 export const semver: Functions = {
   semver: fixed(['string'], parseVersion),
   semverCompare: fixed(['string', 'string'], (constraint, text, budget) => {
-    if (constraint.length > longest) fail(`the constraint is longer than ${longest} bytes`);
+    if (constraint.length > maxBytes) fail(`the constraint is longer than ${maxBytes} bytes`);
     budget.spend(constraint.length);
     const version = parseVersion(text);
     // Every condition is judged, so that a malformed one is an error whatever the version.

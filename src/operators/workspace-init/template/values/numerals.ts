@@ -10,13 +10,13 @@ const hexFloat = new RegExp(
   `^([+-]?)0x(?!\\.?p)((?:_?[\\da-f])*)(?:\\.(${hexRun})?)?p([+-]?${run})$`,
   'i',
 );
-const longestNumeral = 1000;
+const maxNumeralLength = 1000;
 
 export const fitsInt64 = (value: bigint): boolean => BigInt.asIntN(64, value) === value;
 
 /** An integer in Go's spelling: `0x1f`, `0644`, `1_000`. */
 export function parseInteger(text: string): bigint | undefined {
-  const match = text.length <= longestNumeral && integer.exec(text);
+  const match = text.length <= maxNumeralLength && integer.exec(text);
   if (!match) return undefined;
   const magnitude = BigInt((match[2] ?? `0o${match[3]}`).replaceAll('_', ''));
   return match[1] === '-' ? -magnitude : magnitude;
@@ -24,7 +24,7 @@ export function parseInteger(text: string): bigint | undefined {
 
 /** A finite float in Go's spelling. */
 export function parseFloat(text: string): number | undefined {
-  if (text.length > longestNumeral) return undefined;
+  if (text.length > maxNumeralLength) return undefined;
   const bare = (part = '') => part.replaceAll('_', '');
   let value = decimalFloat.test(text) ? Number(bare(text)) : NaN;
   const match = hexFloat.exec(text);

@@ -23,7 +23,7 @@ export type ClusterName = 'hub' | MemberName;
 type Clusters = Readonly<Record<ClusterName, LocalCluster>>;
 
 /** A running fleet that has no tenant yet. */
-export interface Stage extends Pick<StorageStandIns, 'pathOf'> {
+export interface DemoFleet extends Pick<StorageStandIns, 'pathOf'> {
   readonly clusters: Clusters;
   /** The hub's way to west. The demo itself looks at west directly. */
   readonly linkToWest: Relay;
@@ -31,7 +31,7 @@ export interface Stage extends Pick<StorageStandIns, 'pathOf'> {
   readonly inspectorUrl: string;
 }
 
-export interface StageOptions {
+export interface DemoFleetOptions {
   readonly inMemory: boolean;
   readonly log: Logger;
   readonly signal: AbortSignal;
@@ -42,7 +42,7 @@ export interface StageOptions {
   readonly onFailure: (error: Error) => void;
 }
 
-export async function setStage(options: StageOptions): Promise<Stage> {
+export async function startDemoFleet(options: DemoFleetOptions): Promise<DemoFleet> {
   const { signal, teardown } = options;
   const operators = bundledOperators();
   const clusters = await startClusters(operators, options);
@@ -74,7 +74,7 @@ export async function setStage(options: StageOptions): Promise<Stage> {
 
 async function startClusters(
   operators: readonly Operator[],
-  { inMemory, log, signal, teardown, onProgress }: StageOptions,
+  { inMemory, log, signal, teardown, onProgress }: DemoFleetOptions,
 ): Promise<Clusters> {
   // First and alone, so that programs which cannot be installed are tried for only once.
   const hub = await startLocalCluster({
@@ -113,7 +113,7 @@ function serveInspector(log: Logger): Promise<Inspector> {
 function keepRunning(
   operator: Operator,
   where: RunOptions,
-  { log, teardown, onFailure }: StageOptions,
+  { log, teardown, onFailure }: DemoFleetOptions,
 ): void {
   const stop = new AbortScope();
   const running = run(operator, {

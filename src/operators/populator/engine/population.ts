@@ -7,7 +7,7 @@ import {
   type Resource,
 } from '../../../index.js';
 import { podLabel, podNameOf, primeNameOf, type Names } from './names.js';
-import type { Operations, Result } from './operations.js';
+import type { Operations, Result } from './operation.js';
 import type { PopulatorOptions } from './options.js';
 
 interface Populator {
@@ -23,7 +23,7 @@ export const volumeIndexes = {
 };
 
 /** One run for one claim, and the objects that belong to that claim. */
-export class Job {
+export class Population {
   readonly options: Populator['options'];
   readonly names: Names;
   readonly claim: PersistentVolumeClaim;
@@ -127,16 +127,16 @@ export class Job {
   }
 }
 
-const patience = 60_000;
+const overdueAfterMs = 60_000;
 
 /** Milliseconds until something that began at this time is overdue. */
-export function patienceLeft(since: string): number {
-  return Date.parse(since) + patience - Date.now();
+export function msUntilOverdue(since: string): number {
+  return Date.parse(since) + overdueAfterMs - Date.now();
 }
 
 /** Whether something that began at this time is overdue. Either way, the claim is looked at again. */
 export function isOverdue(since: string, ctx: BaseContext): boolean {
-  const left = patienceLeft(since);
-  ctx.requeueAfter(left > 0 ? left : 5 * patience);
+  const left = msUntilOverdue(since);
+  ctx.requeueAfter(left > 0 ? left : 5 * overdueAfterMs);
   return !(left > 0);
 }

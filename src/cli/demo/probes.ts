@@ -13,43 +13,43 @@ import { ResourceGroup } from '../../operators/resource-group/index.js';
 import { computeStatus } from '../../status.js';
 import { catalog } from './catalog.js';
 import type { Check } from './check.js';
-import type { ClusterName, MemberName, Stage } from './stage.js';
+import type { ClusterName, MemberName, DemoFleet } from './demo-fleet.js';
 import { FederatedDeployment } from './tenant.js';
 
-export type Sight = Omit<Check, 'expected'>;
+export type Probe = Omit<Check, 'expected'>;
 
-export function sightsOf({ clusters, pathOf }: Stage, namespace: string) {
-  const sight = <T extends KubernetesObject>(
+export function probesOf({ clusters, pathOf }: DemoFleet, namespace: string) {
+  const probe = <T extends KubernetesObject>(
     cluster: ClusterName,
     kind: Resource<T>,
     key: ObjectKey,
     describe: (object: T) => string | Promise<string>,
-  ): Sight => ({
+  ): Probe => ({
     cluster,
     subject: `${kind.kind} ${formatKey(key)}`,
-    async look(signal) {
+    async read(signal) {
       const object = await clusters[cluster].client.get(kind, key, { signal });
       return object ? describe(object) : 'not found';
     },
   });
   const own = (name: string): ObjectKey => ({ namespace, name });
   return {
-    registration: sight(
+    registration: probe(
       'hub',
       VolumePopulator,
       { name: formatPlural(HttpSource) },
       () => 'registered',
     ),
-    namespace: sight('hub', Namespace, { name: namespace }, describeNamespace),
+    namespace: probe('hub', Namespace, { name: namespace }, describeNamespace),
     member: (name: MemberName) =>
-      sight('hub', KubeFedCluster, { namespace: defaultNamespace, name }, describeMember),
-    application: sight('hub', FederatedDeployment, own('web'), describePropagation),
-    copy: (name: MemberName) => sight(name, Deployment, own('web'), describeDeployment),
-    volume: sight('hub', PersistentVolumeClaim, own('catalog'), (claim) =>
+      probe('hub', KubeFedCluster, { namespace: defaultNamespace, name }, describeMember),
+    application: probe('hub', FederatedDeployment, own('web'), describePropagation),
+    copy: (name: MemberName) => probe(name, Deployment, own('web'), describeDeployment),
+    volume: probe('hub', PersistentVolumeClaim, own('catalog'), (claim) =>
       describeVolume(claim, pathOf),
     ),
-    importer: sight('hub', Pod, own('import'), ({ status }) => status?.phase ?? 'Pending'),
-    group: sight('hub', ResourceGroup, own('shop'), describeGroup),
+    importer: probe('hub', Pod, own('import'), ({ status }) => status?.phase ?? 'Pending'),
+    group: probe('hub', ResourceGroup, own('shop'), describeGroup),
   };
 }
 
@@ -78,7 +78,7 @@ function describeDeployment(deployment: Deployment): string {
 
 async function describeVolume(
   claim: PersistentVolumeClaim,
-  pathOf: Stage['pathOf'],
+  pathOf: DemoFleet['pathOf'],
 ): Promise<string> {
   const phase = claim.status?.phase ?? 'Pending';
   if (phase !== 'Bound') return phase;

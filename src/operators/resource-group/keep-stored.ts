@@ -4,7 +4,7 @@ import type { Observation } from './observe.js';
 import type { ResourceGroup } from './resource.js';
 
 /** How long a kind's list may take before its members' stored entries are no longer believed. */
-const longestSync = 2 * 60_000;
+const maxSyncMs = 2 * 60_000;
 
 const isStatus = (text: string): text is Status =>
   ['Current', 'InProgress', 'Failed', 'Terminating', 'NotFound', 'Unknown'].includes(text);
@@ -18,7 +18,7 @@ export function keepStored(
   if (members.every(({ syncingFor }) => syncingFor === undefined)) return members;
   const entries = storedEntries(group);
   return members.map((member) => {
-    const left = longestSync - (member.syncingFor ?? Infinity);
+    const left = maxSyncMs - (member.syncingFor ?? Infinity);
     const kept = entries.get(idOf(member.ref));
     const status = textOf(kept?.status);
     if (left <= 0 || !isStatus(status)) return member;

@@ -1,6 +1,6 @@
 import * as fs from 'node:fs';
 import { join, posix, sep } from 'node:path';
-import { Refusal } from './request.js';
+import { PermanentError } from './request.js';
 
 interface Symlink {
   readonly target: string;
@@ -8,14 +8,14 @@ interface Symlink {
 }
 
 /** Linux gives up after 40. */
-const mostLinks = 64;
+const maxLinks = 64;
 
 /**
  * Writes an archive's entries into an empty folder. Symbolic links are made last, so nothing is
  * written through one, and they are all that is remembered. The calls are synchronous because the
  * Pod has nothing else to do, and a small file would spend most of its time between threads.
  */
-export class Tree {
+export class TreeWriter {
   readonly #root: string;
   readonly #symlinks = new Map<string, Symlink>();
   #lastParent = '.';
@@ -52,7 +52,7 @@ export class Tree {
     if (symlink) return this.addSymlink(name, symlink.target, symlink.mtime);
     const existing = this.#pathOf(target);
     if (!fs.existsSync(existing) || !fs.lstatSync(existing).isFile())
-      throw entryRefusal(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
+      throw entryError(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
     this.#create(name, (path) => fs.linkSync(existing, path));
   }
 
@@ -73,14 +73,14 @@ export class Tree {
     for (const [name, { target }] of this.#symlinks) {
       if (!this.#leadsOut(name)) continue;
       for (const other of this.#symlinks.keys()) fs.unlinkSync(this.#pathOf(other));
-      throw entryRefusal(name, `is a link to ${JSON.stringify(target)}, which leaves the volume`);
+      throw entryError(name, `is a link to ${JSON.stringify(target)}, which leaves the volume`);
     }
   }
 
   /** Follows a path as the kernel would, taking what is missing for a folder that may yet be made. */
   #leadsOut(name: string): boolean {
     const [reached, ahead]: [string[], string[]] = [[], name.split('/').reverse()];
-    for (let links = 0; ahead.length > 0 && links < mostLinks;) {
+    for (let links = 0; ahead.length > 0 && links < maxLinks;) {
       const part = ahead.pop()!;
       if (part === '' || part === '.') continue;
       if (part === '..') {
@@ -106,7 +106,7 @@ export class Tree {
     } catch (error) {
       const { code } = error as NodeJS.ErrnoException;
       if (code !== 'EEXIST' && code !== 'ENOTDIR') throw error;
-      throw entryRefusal(
+      throw entryError(
         name,
         'appears twice, or is under a file or a link; pack the archive afresh',
       );
@@ -114,7 +114,7 @@ export class Tree {
   }
 
   #pathOf(name: string): string {
-    if (sep !== '/' && name.includes(sep)) throw entryRefusal(name, `has a ${sep} in its name`);
+    if (sep !== '/' && name.includes(sep)) throw entryError(name, `has a ${sep} in its name`);
     return join(this.#root, normal(name));
   }
 }
@@ -133,6 +133,6 @@ function targetOf(path: string): string | undefined {
   }
 }
 
-export function entryRefusal(name: string, problem: string): Refusal {
-  return new Refusal(`the archive's entry ${JSON.stringify(name)} ${problem}`);
+export function entryError(name: string, problem: string): PermanentError {
+  return new PermanentError(`the archive's entry ${JSON.stringify(name)} ${problem}`);
 }

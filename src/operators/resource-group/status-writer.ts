@@ -22,9 +22,9 @@ interface Refusal {
 }
 
 /** The limit may be raised, or the group's metadata may shrink. */
-const refusalLife = 10 * 60_000;
+const refusalTtlMs = 10 * 60_000;
 /** A report that is only a few bytes smaller than a refused one is not sent. */
-const worthATry = 0.99;
+const maxSizeRatio = 0.99;
 const tooLarge = 'StatusTooLarge';
 const nothingFits = stalled(
   tooLarge,
@@ -77,7 +77,7 @@ export class StatusWriter {
         subgroupStatuses: subgroups.length > 0 ? subgroups : null,
         conditions: groupConditions(group, { stalled, ready: report.ready }, now),
       };
-      if (refused < Infinity && sizeOf(update) > refused * worthATry) continue;
+      if (refused < Infinity && sizeOf(update) > refused * maxSizeRatio) continue;
       try {
         const written = await this.write(ctx, group, update);
         const isNews = findCondition(group, 'Stalled')?.message !== stalled.message;
@@ -87,7 +87,7 @@ export class StatusWriter {
       } catch (error) {
         if (!isTooLarge(error)) throw error;
         refused = sizeOf(update);
-        const expires = now.getTime() + refusalLife;
+        const expires = now.getTime() + refusalTtlMs;
         this.#refusals.set(keyOf(metadata), { spec, size: refused, expires });
       }
     }

@@ -10,13 +10,13 @@ import { isConditionTrue } from '../../../status.js';
 import { describeObject, isBinding, type Plan, type Step } from './plan.js';
 
 /** Why a source is not done. With no `error`, it only waits. */
-export interface Holdup {
+export interface SourceBlocker {
   readonly source: string;
   readonly message: string;
   readonly error?: Error;
 }
 
-interface Placed {
+interface ResolvedStep {
   readonly step: Step;
   readonly kind: DiscoveredResource;
 }
@@ -32,33 +32,33 @@ export interface Hints {
 type Presence = 'created' | 'existing' | 'leaving';
 
 /** For what no watch announces. */
-export const pollInterval = 1000;
+export const recheckMs = 1000;
 
 /**
  * Creates what is missing, in order, and checks what must be ready. A holdup skips the rest of its
  * source alone, since another source may bring what it lacks.
  */
-export async function carryOut(
+export async function executePlan(
   ctx: BaseContext,
   { steps, duplicates }: Plan,
   { kinds, isRepeat }: Hints,
-): Promise<Holdup[]> {
-  const holdups = new Map<string, Holdup>();
+): Promise<SourceBlocker[]> {
+  const blockers = new Map<string, SourceBlocker>();
   const attempt = async (step: Step, work: () => Promise<string | undefined>): Promise<void> => {
     const { source } = step;
-    if (holdups.has(source)) return;
+    if (blockers.has(source)) return;
     try {
       const awaited = await work();
-      if (awaited) holdups.set(source, { source, message: `${describeObject(step)} ${awaited}` });
+      if (awaited) blockers.set(source, { source, message: `${describeObject(step)} ${awaited}` });
     } catch (error) {
       if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
-      holdups.set(source, { source, message: error.message, error });
+      blockers.set(source, { source, message: error.message, error });
     }
   };
 
   // A source's objects are created in order, so each is likely to exist if the one before it did.
   const lastExisted = new Map<string, boolean>();
-  const placed: Placed[] = [];
+  const resolved: ResolvedStep[] = [];
   let lacksKind = false;
   for (const step of steps) {
     await attempt(step, () =>
@@ -71,21 +71,21 @@ export async function carryOut(
           lastExisted.set(step.source, presence !== 'created');
           if (presence === 'leaving') return awaitDeletion(ctx, it);
         }
-        placed.push(it);
+        resolved.push(it);
         return undefined;
       }),
     );
   }
   // A kind that comes through a binding has no CRD whose arrival would wake this run.
-  for (const it of placed) if (lacksKind && isBinding(it.step)) await follow(ctx, it);
-  for (const it of placed) {
+  for (const it of resolved) if (lacksKind && isBinding(it.step)) await follow(ctx, it);
+  for (const it of resolved) {
     const { awaits } = it.step;
     if (!awaits) continue;
     await attempt(it.step, async () =>
       isConditionTrue(await follow(ctx, it), awaits) ? undefined : `waits for condition ${awaits}`,
     );
   }
-  return [...holdups.values()];
+  return [...blockers.values()];
 }
 
 /** Works with the kind as it is remembered, and again if that fails because it has changed. */
@@ -114,7 +114,7 @@ async function withKind<T>(
   }
 }
 
-function keyOf({ step, kind }: Placed): { name: string; namespace?: string } {
+function objectKeyOf({ step, kind }: ResolvedStep): { name: string; namespace?: string } {
   const { name, namespace } = step;
   if (kind.scope === 'Cluster') return { name };
   if (namespace) return { name, namespace };
@@ -122,9 +122,13 @@ function keyOf({ step, kind }: Placed): { name: string; namespace?: string } {
 }
 
 /** A quota is charged even for a create that finds the object there, so a likely one is looked for first. */
-async function create(ctx: BaseContext, placed: Placed, isLikely: boolean): Promise<Presence> {
-  const { kind, step } = placed;
-  const key = keyOf(placed);
+async function create(
+  ctx: BaseContext,
+  resolved: ResolvedStep,
+  isLikely: boolean,
+): Promise<Presence> {
+  const { kind, step } = resolved;
+  const key = objectKeyOf(resolved);
   const look = async (): Promise<Presence | undefined> => {
     const found = await ctx.live.get(kind, key).catch(() => undefined);
     return found && (found.metadata.deletionTimestamp ? 'leaving' : 'existing');
@@ -145,17 +149,20 @@ async function create(ctx: BaseContext, placed: Placed, isLikely: boolean): Prom
   }
 }
 
-async function awaitDeletion(ctx: BaseContext, placed: Placed): Promise<string> {
-  if (!(await follow(ctx, placed))?.metadata.deletionTimestamp) ctx.requeueAfter(pollInterval);
+async function awaitDeletion(ctx: BaseContext, resolved: ResolvedStep): Promise<string> {
+  if (!(await follow(ctx, resolved))?.metadata.deletionTimestamp) ctx.requeueAfter(recheckMs);
   return 'waits for an earlier object of that name to be deleted';
 }
 
 /** Reads an object, and runs again when it changes. Without the right to watch it, polls. */
-async function follow(ctx: BaseContext, placed: Placed): Promise<KubernetesObject | undefined> {
+async function follow(
+  ctx: BaseContext,
+  resolved: ResolvedStep,
+): Promise<KubernetesObject | undefined> {
   try {
-    return await ctx.get(placed.kind, keyOf(placed));
+    return await ctx.get(resolved.kind, objectKeyOf(resolved));
   } catch {
-    ctx.requeueAfter(pollInterval);
-    return ctx.live.get(placed.kind, keyOf(placed));
+    ctx.requeueAfter(recheckMs);
+    return ctx.live.get(resolved.kind, objectKeyOf(resolved));
   }
 }
