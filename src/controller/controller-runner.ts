@@ -23,6 +23,7 @@ import { isPathSegment } from '../client/paths.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { HUB, type Key, type WakeKey } from '../definition/entries.js';
 import { coversCluster } from '../definition/kind-entry.js';
+import { dropValues } from '../definition/state.js';
 import { defaultConcurrency, type Controller } from '../definition/types.js';
 import type { Fleet, MembershipListener } from '../fleet/fleet.js';
 import { formatKey } from '../objects/types.js';
@@ -193,6 +194,7 @@ export class ControllerRunner {
     this.spec.declaredKinds.unpin();
     this.#workers.stop();
     this.#metrics.close();
+    dropValues(this.#env.state, this.spec.log);
     return unfinished.map(({ key }) => key);
   }
 
@@ -296,6 +298,7 @@ export class ControllerRunner {
     this.#workers.queue.remove(keyState);
     if (this.#busy.has(keyState)) return;
     keyState.dependencies.clear();
+    dropValues(keyState.object.values, this.spec.log);
     this.#starter.ask(keyState, noStarts);
     const keyStates = this.#keyStates.get(keyState.key.cluster);
     keyStates?.delete(formatKey(keyState.key));

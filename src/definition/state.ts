@@ -1,4 +1,5 @@
 import { KubeloopError } from '../support/errors.js';
+import { errorFields, type Logger } from '../support/log.js';
 
 /**
  * How long a value lives.
@@ -15,12 +16,17 @@ export type StateScope = 'object' | 'controller' | 'operator';
 export interface State<Value> {
   readonly scope: StateScope;
   make(this: void): Value;
+  onDrop?(this: void, value: Value): void;
 }
 
 /**
  * Describes memory that the runtime keeps between runs, and drops at the end of its scope. Read it
  * with `ctx.state`. It is lost at a restart or a handover, and a change to it wakes nothing, so use
  * it for caches, pacing and counts, and keep in the cluster what must last.
+ *
+ * `onDrop` is called once for each value that is dropped, whatever the cause. Use it to take an
+ * object out of a gauge: `gone` does not run when the name passes to a new UID, when the cluster
+ * leaves, or when another replica takes over the object.
  *
  * @example
  * ```ts
@@ -42,8 +48,12 @@ export interface State<Value> {
  * });
  * ```
  */
-export function defineState<Value>(scope: StateScope, make: () => Value): State<Value> {
-  const state = Object.freeze({ scope, make });
+export function defineState<Value>(
+  scope: StateScope,
+  make: () => Value,
+  onDrop?: (value: Value) => void,
+): State<Value> {
+  const state = Object.freeze({ scope, make, onDrop });
   if (isState(state)) return state;
   throw new KubeloopError(
     'defineState takes a scope ("object", "controller" or "operator") and a function that makes the first value',
@@ -61,4 +71,16 @@ export type StateValues = Map<State<unknown>, unknown>;
 export function valueIn<Value>(values: StateValues, state: State<Value>): Value {
   if (!values.has(state)) values.set(state, state.make());
   return values.get(state) as Value;
+}
+
+/** Ends the life of the values. An `onDrop` that throws is logged, and does not stop the others. */
+export function dropValues(values: StateValues | undefined, log: Logger): void {
+  for (const [state, value] of values ?? []) {
+    try {
+      state.onDrop?.(value);
+    } catch (error) {
+      log.error(errorFields(error), 'the onDrop function of a defineState threw');
+    }
+  }
+  values?.clear();
 }

@@ -31,6 +31,7 @@ import { fullAssignment, type Assignment } from '../controller/assignment.js';
 import { ControllerManager, type Unfinished } from '../controller/controller-manager.js';
 import type { Observe } from '../controller/reconcile/observer.js';
 import { HUB } from '../definition/entries.js';
+import { dropValues } from '../definition/state.js';
 import { defaultConcurrency } from '../definition/types.js';
 import { LoopDetector } from '../diagnostics/loop-detector.js';
 import type { RecorderOf } from '../diagnostics/run-recorder.js';
@@ -120,6 +121,7 @@ export class Runtime {
       this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
     this.#teardown.add(() => registry?.close());
     const env = await this.#createEnv(registry);
+    this.#teardown.add(() => dropValues(env.state, this.#log));
     const recorderOf = await this.#joinInspector();
     const hub = new Cluster({ name: HUB, role: 'hub', connection }, env);
     this.#teardown.add(() => hub.close(new KubeloopError('the operator has stopped')));

@@ -1,6 +1,7 @@
 import { defineController, defineState } from 'kubeloop';
 import { ConfigMap, ServiceAccount } from 'kubeloop/api/core/v1';
-import { expect, test } from 'vitest';
+import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { expect, onTestFinished, test } from 'vitest';
 import { gate } from '../support/operators.js';
 import { ofConfigMaps, running } from './rig.js';
 
@@ -100,6 +101,69 @@ test('a started controller gets new controller state at each restart', async () 
   await put('settings', { revision: '1' });
   await put('settings', { revision: '2' });
   expect(seen.join(' ')).toBe('1,1 1,2');
+});
+
+test('onDrop gets each value once, after gone or at the stop, and its throw harms nothing', async () => {
+  const dropped: string[] = [];
+  const onDrop = ({ name }) => {
+    dropped.push(name);
+    throw new Error('careless');
+  };
+  const [object, controller, whole] = (['object', 'controller', 'operator'] as const).map((scope) =>
+    defineState(scope, () => ({ name: scope as string }), onDrop),
+  );
+  const { put, remove, operator } = await running([
+    ofConfigMaps({
+      reconcile({ metadata }, ctx) {
+        ctx.state(object).name = metadata.name;
+        ctx.state(controller);
+        ctx.state(whole);
+      },
+      gone: ({ name }) => dropped.push(`gone ${name}`),
+    }),
+  ]);
+  await put('a');
+  await put('b');
+  await remove('a');
+  expect([dropped, operator.failures]).toEqual([['gone a', 'a'], []]);
+  await operator.stop();
+  expect(dropped).toEqual(['gone a', 'a', 'b', 'controller', 'operator']);
+  expect(operator.logs.filter(({ error }) => error === 'careless')).toHaveLength(4);
+});
+
+test('onDrop gets the values of a cluster that leaves', async () => {
+  const dropped: string[] = [];
+  const state = defineState(
+    'object',
+    () => ({ cluster: '' }),
+    ({ cluster }) => dropped.push(cluster),
+  );
+  const [hub, east] = [await startFakeCluster(), await startFakeCluster()];
+  onTestFinished(async () => void (await Promise.all([hub.stop(), east.stop()])));
+  await hub.client.create(ConfigMap, { metadata: { name: 'east' } });
+  await east.client.create(ConfigMap, { metadata: { name: 'a' } });
+  let runs = 0;
+  const controller = ofConfigMaps({
+    for: { kind: ConfigMap, namespaces: ['default'], clusters: 'members' },
+    reconcile(_, ctx) {
+      ctx.state(state).cluster = ctx.clusterName;
+      runs++;
+    },
+  });
+  const clusters = {
+    name: 'listed',
+    uses: [ConfigMap],
+    clusters: async (ctx) =>
+      (await ctx.get(ConfigMap, { namespace: 'default', name: 'east' }))
+        ? [{ name: 'east', connection: east.connection }]
+        : [],
+  };
+  const operator = await startOperator({ name: 'op', controllers: [controller], clusters }, hub);
+  onTestFinished(operator.stop);
+  await expect.poll(() => runs).toBe(1);
+  expect(dropped).toEqual([]);
+  await hub.client.delete(ConfigMap, 'east');
+  await expect.poll(() => dropped).toEqual(['east']);
 });
 
 test('a value is made once, even an undefined one', async () => {

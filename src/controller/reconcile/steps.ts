@@ -1,4 +1,5 @@
 import { readObject } from '../../cache/reads.js';
+import { dropValues } from '../../definition/state.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { prune } from '../children/prune.js';
@@ -56,7 +57,10 @@ async function loadObject(reconciliation: Reconciliation): Promise<void> {
   const selected = isSelected(env.spec, object, informer.callbackFailed);
   if (selected instanceof Error) throw selected;
   if (!selected) return;
-  if (keyState.object.uid !== object.metadata.uid) keyState.object = { uid: object.metadata.uid };
+  if (keyState.object.uid !== object.metadata.uid) {
+    dropValues(keyState.object.values, env.spec.log);
+    keyState.object = { uid: object.metadata.uid };
+  }
   reconciliation.setObject(object, () => (informer.bodies ?? informer.store.objects).get(id));
 }
 
@@ -69,6 +73,8 @@ async function runGone(reconciliation: Reconciliation): Promise<void> {
     await callScope.perform(() =>
       controller.gone!(keyState.key, createBaseContext(reconciliation)),
     );
-  if (callScope.requeueDelay === undefined && callScope.failedClusters.size === 0)
+  if (callScope.requeueDelay === undefined && callScope.failedClusters.size === 0) {
+    dropValues(keyState.object.values, env.spec.log);
     keyState.object = {};
+  }
 }
