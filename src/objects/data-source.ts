@@ -39,7 +39,18 @@ export type DataSourceVerdict =
   | { readonly stored: DataSourceFields; readonly invalid?: undefined }
   | { readonly invalid: readonly DataSourceFault[]; readonly stored?: undefined };
 
-/** What an API server stores for a claim's data source fields, or why it refuses them. */
+/**
+ * What an API server stores for a claim's data source fields, or why it refuses them.
+ *
+ * @example
+ * ```ts
+ * import { admitDataSource } from 'kubeloop/populator';
+ *
+ * const dataSourceRef = { apiGroup: 'kubeloop.dev', kind: 'HttpSource', name: 'site' };
+ * const { stored } = admitDataSource({ spec: { dataSourceRef } });
+ * console.log(stored?.dataSource); // The server copies dataSourceRef to dataSource.
+ * ```
+ */
 export function admitDataSource(request: DataSourceRequest): DataSourceVerdict {
   const stored = settleDataSource(request);
   const old = request.old && showDataSource(request.old, request.gates);

@@ -430,3 +430,26 @@ test('the command fails when it is stopped, and on wrong usage', async () => {
     stderr: expect.stringContaining('--folder'),
   });
 });
+
+test('the command loads neither the runtime, nor a controller, nor a heavy library', async () => {
+  const hooks = folder({
+    'register.mjs': `import { register } from 'node:module';
+      register('./list.mjs', import.meta.url);`,
+    'list.mjs': `import { appendFileSync } from 'node:fs';
+      export function load(url, context, next) {
+        appendFileSync(new URL('loaded', import.meta.url), url + '\\n');
+        return next(url, context);
+      }`,
+  });
+  const url = `${await serve((_, response) => response.end('a'))}/f`;
+  const command = kubeloop(['populate', 'http', `--url=${url}`, `--folder=${folder()}`], {
+    env: { NODE_OPTIONS: `--import=${join(hooks, 'register.mjs')}` },
+  });
+  expect((await command.exited).code).toBe(0);
+  const loaded = readFileSync(join(hooks, 'loaded'), 'utf8').split('\n');
+  expect(loaded).toContainEqual(expect.stringContaining('/populator/tools.js'));
+  const ours =
+    /\/dist\/(runtime\/runtime\.js|controller\/|operators\/populator\/(engine|sources)\/)/;
+  const libraries = /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch)\//;
+  expect(loaded.filter((it) => ours.test(it) || libraries.test(it))).toEqual([]);
+});

@@ -15,6 +15,7 @@ import { findCondition } from 'kubeloop/status';
 import { installCrds, startCluster } from 'kubeloop/testing';
 import { parseObjects } from 'kubeloop/yaml';
 import { afterAll, afterEach, beforeAll, beforeEach, describe, expect, test, vi } from 'vitest';
+import { FakeClock } from '../../src/testing/operator/clock.js';
 import { background, freshNamespace, gate } from '../support/operators.js';
 import { httpProxy } from '../support/proxies.js';
 import { casesOf } from './cases.js';
@@ -54,8 +55,12 @@ afterEach(async () => {
   for (const group of await client.list(ResourceGroup)) await client.delete(ResourceGroup, group);
 });
 
-const start = (options = {}) =>
-  (operator = background(resourceGroupOperator(options), { connection: proxy.connection }));
+/** `change` gives fields to replace in the controller. */
+function start(options = {}, { change = (_controller) => ({}), clock = undefined } = {}) {
+  const whole = resourceGroupOperator(options);
+  const controllers = whole.controllers.map((it) => ({ ...it, ...change(it) }));
+  operator = background({ ...whole, controllers }, { connection: proxy.connection, clock });
+}
 const key = (name = 'app') => ({ namespace: ns, name });
 const group = (name?) => client.get(ResourceGroup, key(name));
 const createGroup = (resources, { name = 'app', subgroups = [], ...metadata }: GroupOptions = {}) =>
@@ -87,14 +92,10 @@ function movableClock() {
   vi.spyOn(performance, 'now').mockImplementation(() => now() + lead);
   return (ms) => (lead += ms);
 }
-/** Makes the timers of about this length fire soon, except the deadlines of requests. */
-function hurry(length) {
-  const { setTimeout } = globalThis;
-  const isHurried = (ms) =>
-    ms <= length && ms > length - 500 && !/src.(client|controller.fleet)./.test(new Error().stack!);
-  vi.spyOn(globalThis, 'setTimeout').mockImplementation((action, ms = 0, ...rest) =>
-    setTimeout(action, isHurried(ms) ? 100 : ms, ...rest),
-  );
+/** The test clock times only schedules, so the wait for a cache is shortened where it is declared. */
+function shortSyncTimeout({ uses }) {
+  expect(uses).toMatchObject([{ syncTimeout: 5000 }]);
+  return { uses: [{ ...uses[0], syncTimeout: 100 }] };
 }
 const untimed = (value) =>
   JSON.parse(
@@ -409,8 +410,7 @@ test.each([
   await createWidget(client, ns, 'a');
   await createGroup([member(Widget, ns, 'a'), member(ConfigMap, ns, 'b')]);
   proxy.intercept = fail;
-  if (code === 'nothing') hurry(5000);
-  start();
+  start({}, code === 'nothing' ? { change: shortSyncTimeout } : {});
   await expect.poll(statuses).toBe('Unknown,NotFound');
   expect((await entries())[0].conditions).toMatchObject([
     { type: 'Unreadable', reason, message: expect.stringContaining(message) },
@@ -444,8 +444,7 @@ test('a slow list after a restart leaves the stored entries for two minutes', as
   };
   await client.create(ConfigMap, { metadata: key('b') });
   const skip = movableClock();
-  hurry(5000);
-  start({ readyCondition: true });
+  start({ readyCondition: true }, { change: shortSyncTimeout });
   await expect.poll(statuses).toMatch(/,Current$/);
   expect((await entries())[0]).toEqual(stored);
   // What is only remembered must not make the group ready.
@@ -460,7 +459,7 @@ test('a slow list after a restart leaves the stored entries for two minutes', as
   const before = await group();
   proxy.intercept = ({ url }) => url.pathname.endsWith('/widgets');
   await createGroup([member(Widget, ns, 'a')], { name: 'witness' });
-  start({ readyCondition: true });
+  start({ readyCondition: true }, { change: shortSyncTimeout });
   await expect.poll(() => statuses('witness')).toBe('Unknown');
   await operator.stop();
   expect(await group()).toEqual(before);
@@ -469,15 +468,17 @@ test('a slow list after a restart leaves the stored entries for two minutes', as
 test('a kind that cannot be watched is asked for again and again', async () => {
   const review = { group: 'authentication.k8s.io', kind: 'TokenReview' };
   await createGroup([member(ComponentStatus, '', 'etcd-0'), member(review, '', 'a')]);
-  hurry(10_000);
-  start();
+  const clock = new FakeClock();
+  const tenSecondsLater = () => (clock.moveTo(clock.now() + 10_000), statuses());
+  start({}, { clock });
   await expect.poll(statuses).toBe('Current,Unknown');
   expect((await entries())[1].conditions[0].message).toContain('TokenReview cannot be read');
   proxy.intercept = ({ url, response }) =>
     url.pathname.endsWith('/etcd-0') && Boolean(response.writeHead(403).end());
-  await expect.poll(statuses).toBe('Unknown,Unknown');
+  await expect.poll(() => clock.dueTimes[0]).toBeLessThanOrEqual(10_000);
+  await expect.poll(tenSecondsLater).toBe('Unknown,Unknown');
   proxy.intercept = undefined;
-  await expect.poll(statuses).toBe('Current,Unknown');
+  await expect.poll(tenSecondsLater).toBe('Current,Unknown');
   expect([...requests('/componentstatuses'), ...requests('/tokenreviews')]).toEqual([]);
   expect(operator.errors()).toEqual([]);
 });
@@ -491,13 +492,32 @@ test('a group that cannot be computed in time says so, and keeps its entries', a
   proxy.intercept = async ({ url }) => {
     if (url.pathname === '/apis') await discovery.passed;
   };
-  hurry(90_000);
-  start({ readyCondition: true });
+  const skip = movableClock();
+  const budgets = new Set();
+  let isSlow = true;
+  let runs = 0;
+  // Each run finds all but 100 ms of its budget spent.
+  const change = (controller) => ({
+    reconcile(object, ctx) {
+      const { cluster: inCluster } = ctx;
+      ctx.cluster = (name, { timeout }) => {
+        runs++;
+        budgets.add(timeout);
+        if (isSlow) skip(timeout - 100);
+        return inCluster(name, { timeout: isSlow ? 100 : timeout });
+      };
+      return controller.reconcile(object, ctx);
+    },
+  });
+  start({ readyCondition: true }, { change });
   await expect.poll(() => condition('Stalled')).toMatchObject({ reason: 'ExceedTimeout' });
   expect(await condition('Ready')).toMatchObject({ status: 'Unknown', reason: 'Stale' });
   expect((await group()).status.observedGeneration).toBe(0);
   expect(await statuses()).toBe('Current');
-  vi.restoreAllMocks();
+  expect([...budgets]).toEqual([90_000]);
+  // A run ends only when its calls have, so another run shows that the first read was cancelled.
+  await expect.poll(() => runs).toBeGreaterThan(1);
+  isSlow = false;
   discovery.open();
   await expect.poll(() => condition('Stalled')).toMatchObject({ status: 'False' });
   expect(await entries()).toHaveLength(1000);

@@ -1,6 +1,6 @@
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Event, Namespace } from 'kubeloop/api/core/v1';
-import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { startFakeCluster, startOperator, type OperatorSource } from 'kubeloop/testing';
 import { InitTemplate, namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { expect, onTestFinished, test } from 'vitest';
 import {
@@ -17,9 +17,9 @@ import {
 } from './support.js';
 
 /** The clock stands still, so whatever happens was woken by a change and not by a retry. */
-async function start() {
+async function start(source: OperatorSource = namespaceInitOperator) {
   const cluster = await startFakeCluster();
-  const operator = await startOperator(namespaceInitOperator, cluster);
+  const operator = await startOperator(source, cluster);
   onTestFinished(async () => {
     await operator.stop();
     await cluster.stop();
@@ -300,6 +300,30 @@ test('a kind that has changed since an earlier namespace is found anew', async (
   const spec = { ...widgetCrd.spec, scope: 'Cluster' };
   await client.create(CustomResourceDefinition, { ...widgetCrd, spec });
   await expect.poll(() => released('second')).toBe(true);
+});
+
+test('two runtimes of one operator do not share what they know of kinds', async () => {
+  const shared = namespaceInitOperator();
+  const [east, west] = [await start(shared), await start(shared)];
+  for (const [{ client, template, target }, scope] of [
+    [east, 'Namespaced'],
+    [west, 'Cluster'],
+  ] as const) {
+    await client.create(CustomResourceDefinition, {
+      ...widgetCrd,
+      spec: { ...widgetCrd.spec, scope },
+    });
+    await template('t', widget('w'));
+    await target('a', ['t']);
+  }
+  await east.tenant('first');
+  await expect.poll(() => east.released('first')).toBe(true);
+  await west.tenant('first');
+  await west.settle();
+  expect(await west.released('first')).toBe(true);
+  const aboutWidgets = west.operator.requests.filter(({ kind }) => kind === 'Widget');
+  expect(aboutWidgets.filter(({ namespace }) => namespace)).toEqual([]);
+  expect(aboutWidgets.filter(({ verb }) => verb === 'create')).toHaveLength(1);
 });
 
 test('a refused release says why', async () => {

@@ -82,6 +82,24 @@ async function midPass(operator, begin, change) {
   return workspace;
 }
 
+test('two runtimes of one operator each fill and report their own workspaces', async () => {
+  const shared = workspaceInitOperator();
+  const [east, west] = [await start(), await start()];
+  for (const { config, target } of [east, west]) {
+    await target('a', ['late']);
+    onTestFinished((await startOperator(shared, config)).stop);
+  }
+  const [near, far] = [await east.workspace('acme'), await west.workspace('acme')];
+  for (const { client } of [east, west]) {
+    await expect.poll(() => eventsOn(client, 'a')).toContain('InitTemplate late does not exist');
+  }
+  await putTemplate(east.client, 'late', configMap('east', {}, inTeam), namespace('team'));
+  await expectReleased(near, ['east']);
+  expect(await initializersOf(far)).toHaveLength(1);
+  await putTemplate(west.client, 'late', configMap('west', {}, inTeam), namespace('team'));
+  await expectReleased(far, ['west']);
+});
+
 test('two targets on every shard: released only when the last object is ready', async () => {
   const { kcp, client, run, target, workspace } = await start();
   await kcp.addShard('east');

@@ -2,10 +2,10 @@ import { abortable, pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 
-/** Something that the story says will come true. */
+/** A state that the scenario expects an object to reach. */
 export interface Check {
   readonly cluster: string;
-  /** The object that is looked at. */
+  /** The object that is read. */
   readonly subject: string;
   readonly expected: string;
   /** Describes the subject as it is now. */
@@ -15,7 +15,7 @@ export interface Check {
 const checkIntervalMs = 100;
 const readTimeoutMs = 10_000;
 
-/** Resolves once the subject is as expected. It looks at least once, however short the timeout. */
+/** Resolves once the subject is as expected. It reads at least once, however short the timeout. */
 export async function verify(check: Check, timeout: number, signal: AbortSignal): Promise<void> {
   const deadline = performance.now() + timeout;
   for (;;) {

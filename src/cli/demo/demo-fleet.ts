@@ -25,7 +25,7 @@ type Clusters = Readonly<Record<ClusterName, LocalCluster>>;
 /** A running fleet that has no tenant yet. */
 export interface DemoFleet extends Pick<StorageStandIns, 'pathOf'> {
   readonly clusters: Clusters;
-  /** The hub's way to west. The demo itself looks at west directly. */
+  /** The hub connects to west through this. The demo's own checks connect directly. */
   readonly linkToWest: Relay;
   readonly catalogUrl: string;
   readonly inspectorUrl: string;
@@ -38,7 +38,7 @@ export interface DemoFleetOptions {
   /** Gets each part as it starts, so that a start which fails halfway is undone too. */
   readonly teardown: Teardown;
   readonly onProgress: (message: string) => void;
-  /** Told of an operator that has given up. */
+  /** Called when an operator stops with an error. */
   readonly onFailure: (error: Error) => void;
 }
 
@@ -120,7 +120,7 @@ function keepRunning(
     ...where,
     log: log.child({ operator: operator.name }),
     signal: stop.signal,
-    // Nothing that it has begun will outlast the clusters.
+    // The clusters are deleted next, so there is no point in finishing a run.
     gracePeriod: 100,
   }).catch((cause: unknown) => {
     if (stop.aborted) return;

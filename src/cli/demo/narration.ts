@@ -1,4 +1,4 @@
-// What the demo says before and after its story.
+// What the demo says before and after its scenario.
 import { shellLine } from '../shell.js';
 import type { ClusterName, DemoFleet } from './demo-fleet.js';
 import { mainScript } from './stand-ins.js';

@@ -1,15 +1,12 @@
-import { execFile } from 'node:child_process';
 import { writeFile } from 'node:fs/promises';
-import { resolve } from 'node:path';
-import { promisify } from 'node:util';
 import {
-  fillFromS3,
-  fillFromUrl,
+  fillVolume,
+  type ContentLocation,
   type FillOptions,
-} from '../../operators/populator/transfer/fill.js';
+} from '../../operators/populator/tools.js';
 import { onAbort, AbortScope } from '../../support/abort.js';
 import { parseDuration } from '../../support/duration.js';
-import { codeOf, KubeloopError, messageOf } from '../../support/errors.js';
+import { KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import { readFlag } from '../flag-value.js';
@@ -36,19 +33,11 @@ export interface PopulateFlags {
   readonly messageFile?: string;
 }
 
-const progressInterval = 5000;
-
-const tooLarge = 'the content is larger than the volume; create the claim again with more storage';
-const advice: Readonly<Record<string, string>> = {
-  ENOSPC: tooLarge,
-  EDQUOT: tooLarge,
-  EACCES: "if the volume's driver ignores fsGroup, set runAsUser in the source",
-  EEXIST: 'two parts of the content have this one path',
-};
+const progressIntervalMs = 5000;
 
 /** `kubeloop populate`: the work of the Pod of an HttpSource or an S3Source. */
 export async function populateCommand(protocol: string, flags: PopulateFlags): Promise<void> {
-  const [fill, settings] = [fillerOf(protocol, flags), settingsOf(flags)];
+  const [from, settings] = [locationOf(protocol, flags), settingsOf(flags)];
   const scope = new AbortScope();
   // As a container's first process it would otherwise ignore SIGTERM.
   const stop = (): void => scope.abort(new KubeloopError('stopped before the volume was filled'));
@@ -62,14 +51,14 @@ export async function populateCommand(protocol: string, flags: PopulateFlags): P
   const describe = (): string =>
     `received ${mebibytes(received)}` +
     (expected ? ` of ${mebibytes(expected)} (${Math.floor((100 * received) / expected)}%)` : '');
-  const timer = setInterval(() => log(describe()), progressInterval);
+  const timer = setInterval(() => log(describe()), progressIntervalMs);
   try {
-    await fill({ ...settings, open: openerFor(process.env), signal: scope.signal, log, progress });
-    if (!settings.block) await flush(settings.path, log);
+    const open = openerFor(process.env);
+    await fillVolume(from, { ...settings, open, signal: scope.signal, log, progress });
     log(`${describe()}; ${settings.path} is filled`);
   } catch (thrown) {
-    const error = scope.signal.aborted ? (scope.signal.reason as Error) : explained(thrown);
-    // Without the file, a kubelet falls back on the log.
+    const error = scope.signal.aborted ? (scope.signal.reason as Error) : thrown;
+    // If the file cannot be written, the kubelet takes the end of the log as the Pod's message.
     if (flags.messageFile)
       await writeFile(flags.messageFile, printable(messageOf(error))).catch(() => {});
     throw error;
@@ -79,30 +68,18 @@ export async function populateCommand(protocol: string, flags: PopulateFlags): P
   }
 }
 
-/** The claim binds before the volume is unmounted, so a node that fails then must lose nothing. */
-async function flush(folder: string, log: (line: string) => void): Promise<void> {
-  if (process.platform !== 'linux') return;
-  try {
-    // Node has no syncfs, and a flush of each file would take minutes for a large tree.
-    await promisify(execFile)('sync', ['-f', resolve(folder)]);
-  } catch (error) {
-    if (codeOf(error) === 'ENOENT') return log('no sync program; the files may not be on disk yet');
-    throw new KubeloopError(`cannot write the volume to its disk: ${messageOf(error).trim()}`);
-  }
-}
-
-function fillerOf(protocol: string, flags: PopulateFlags): (options: FillOptions) => Promise<void> {
-  const { url = process.env.KUBELOOP_POPULATE_URL, bucket, key, prefix } = flags;
+function locationOf(protocol: string, flags: PopulateFlags): ContentLocation {
+  const { url = process.env.KUBELOOP_POPULATE_URL, endpoint, region, bucket, key, prefix } = flags;
   if (protocol === 'http') {
     if (!url) throw new UsageError('say what to fetch, with --url or KUBELOOP_POPULATE_URL');
-    return (options) => fillFromUrl(url, options);
+    return url;
   }
   if (protocol !== 's3') throw new UsageError(`the protocol is http or s3, not "${protocol}"`);
   if (!bucket || (key === undefined) === (prefix === undefined))
     throw new UsageError('say what to fetch, with --bucket and either --key or --prefix');
   if (key === undefined && (flags.sha256 ?? flags.format ?? flags.fileName) !== undefined)
     throw new UsageError('--sha256, --format and --file-name need --key');
-  return (options) => fillFromS3({ ...flags, bucket }, options);
+  return { endpoint, region, bucket, key, prefix };
 }
 
 function settingsOf(
@@ -139,14 +116,6 @@ function stallTimeoutOf(text: string): number {
   const ms = readFlag('--stall-timeout', () => parseDuration(text));
   if (ms > 0 && ms <= 86_400_000) return ms;
   throw new UsageError('--stall-timeout must be above 0 and at most 24h');
-}
-
-/** An error of the file system or of zlib is no fault of this program. */
-function explained(error: unknown): unknown {
-  const code = codeOf(error);
-  if (error instanceof KubeloopError || !code) return error;
-  const fix = advice[code] ? `; ${advice[code]}` : '';
-  return new KubeloopError(`cannot fill the volume: ${messageOf(error)}${fix}`);
 }
 
 function mebibytes(bytes: number): string {

@@ -14,17 +14,17 @@ import { addressOf, type Address } from '../../client/dial/address.js';
 import { proxyFor } from '../../client/dial/proxy-choice.js';
 import { certificatesIn } from '../../client/dial/secure-context.js';
 import { openTunnel } from '../../client/dial/tunnel.js';
-import { PermanentError, type Open } from '../../operators/populator/transfer/request.js';
+import { PermanentError, type Open } from '../../operators/populator/tools.js';
 import { onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
 
 /** How `kubeloop populate` reaches a server, given the proxies and authorities in its environment. */
 export function openerFor(env: NodeJS.ProcessEnv): Open {
-  const secureContext = trustOf(env);
+  const secureContext = loadTrust(env);
   const agents = new Map<string, http.Agent>();
   return (url, options) => {
     const proxy = chooseProxy(url, env);
-    // Proxies commonly allow tunnels to port 443 alone, and want to be asked for a plain URL.
+    // Proxies commonly allow CONNECT only to port 443, so an http URL is sent to the proxy itself.
     const isForwarded = proxy?.protocol.startsWith('http') && url.protocol === 'http:';
     const next = isForwarded ? new URL(proxy!.origin) : url;
     const tunnel = isForwarded ? undefined : proxy;
@@ -57,7 +57,16 @@ function proxyAuthorization({ username, password }: URL): Record<string, string>
   return { 'proxy-authorization': `Basic ${login.toString('base64')}` };
 }
 
-/** Without a bundle Node's own trust applies, which the bundle must not narrow. */
+function loadTrust(env: NodeJS.ProcessEnv): SecureContext | undefined {
+  try {
+    return trustOf(env);
+  } catch (error) {
+    if (error instanceof PermanentError) throw error;
+    throw new PermanentError(`cannot load the certificate authorities: ${messageOf(error)}`);
+  }
+}
+
+/** A `ca` option replaces the authorities that Node trusts, so those are listed beside the bundle's. */
 function trustOf(env: NodeJS.ProcessEnv): SecureContext | undefined {
   const { KUBELOOP_POPULATE_CA: bundle, NODE_EXTRA_CA_CERTS: extraFile } = env;
   if (!bundle) return undefined;

@@ -2,17 +2,17 @@ import { createClient, type ConnectOptions } from '../../client/client.js';
 import { stringifyYaml } from '../../objects/yaml.js';
 import {
   describeObject,
-  planOf,
-  stepsOf,
+  manifestToCreate,
+  previewPlan,
   type Step,
   type Tenant,
-} from '../../operators/workspace-init/engine/plan.js';
+} from '../../operators/workspace-init/tools.js';
 import { KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import { dryRun } from './dry-run.js';
 import { readTemplates, readTenant, type TenantFlags } from './input.js';
-import { isOfBuiltInGroup, knownScopeOf, manifestToCreate } from './scopes.js';
+import { isOfBuiltInGroup, knownScopeOf } from './scopes.js';
 
 export interface RenderFlags extends TenantFlags {
   readonly dryRun?: string;
@@ -29,10 +29,9 @@ export async function renderCommand(files: readonly string[], flags: RenderFlags
   if (mode !== 'client' && mode !== 'server') throw new UsageError('--dry-run is client or server');
   const tenant = await readTenant(flags);
   const templates = (await Promise.all(files.map(readTemplates))).flat();
-  const plan = planOf(templates.flatMap(([source, text]) => stepsOf(source, text, tenant)));
-  for (const [step, first] of plan.duplicates)
+  const { steps, duplicates } = previewPlan(templates, tenant);
+  for (const [step, first] of duplicates)
     note(step, `left out, as ${first.source} defines it first`);
-  const steps = plan.steps.filter((step) => !plan.duplicates.has(step));
 
   if (mode === 'server') await validate(steps, tenant, { kubeconfig, context });
   const objects = [];

@@ -3,9 +3,13 @@ import { apiErrorOf, isAlreadyExists } from '../../client/errors.js';
 import type { Client } from '../../client/types.js';
 import { desiredObjectOf } from '../../controller/children/apply-plan.js';
 import type { Manifest } from '../../objects/manifests.js';
-import { isBinding, type Step, type Tenant } from '../../operators/workspace-init/engine/plan.js';
+import {
+  kindProviderOf,
+  manifestToCreate,
+  type Step,
+  type Tenant,
+} from '../../operators/workspace-init/tools.js';
 import { messageOf } from '../../support/errors.js';
-import { definitionOf, manifestToCreate } from './scopes.js';
 
 interface Verdict {
   readonly text: string;
@@ -21,10 +25,11 @@ export async function dryRun(
 ): Promise<Verdict> {
   const kind = await client.kind(step.kind);
   if (!kind) {
-    if (definitionOf(step, steps)) return { text: 'not checked, as its CRD is not created yet' };
-    if (steps.some(isBinding) && !isBinding(step)) {
+    const provider = kindProviderOf(step, steps)?.kind;
+    if (provider === 'CustomResourceDefinition')
+      return { text: 'not checked, as its CRD is not created yet' };
+    if (provider === 'APIBinding')
       return { text: 'not checked, as an APIBinding may bring its kind' };
-    }
     return { text: `its kind is not served in ${step.manifest.apiVersion}`, failed: true };
   }
   let { namespace } = step;

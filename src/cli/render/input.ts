@@ -1,10 +1,13 @@
 import { readLocalFile } from '../../client/local-file.js';
-import { field, isRecord } from '../../objects/json.js';
-import { parseObjects, parseYaml } from '../../objects/yaml.js';
-import { InitTemplate } from '../../operators/workspace-init/engine/kinds.js';
-import type { Tenant } from '../../operators/workspace-init/engine/plan.js';
-import { namespaceTenant } from '../../operators/workspace-init/namespaces/progress.js';
-import { workspaceTenant } from '../../operators/workspace-init/workspaces/initializer.js';
+import { isRecord } from '../../objects/json.js';
+import { parseYaml } from '../../objects/yaml.js';
+import {
+  namespaceTenant,
+  templatesIn,
+  workspaceTenant,
+  type NamedTemplate,
+  type Tenant,
+} from '../../operators/workspace-init/tools.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { labelOf } from '../manifest-files.js';
@@ -24,30 +27,8 @@ async function readText(path: string): Promise<string> {
   return text.replace(/\r\n?/g, '\n');
 }
 
-/** Judged from the text, since a bare template need not be YAML before it is rendered. */
-function holdsTemplates(text: string): boolean {
-  if (/\bkind["']?\s*:\s*["']?InitTemplate\b/.test(text)) return true;
-  return text.includes(InitTemplate.apiVersion) && !text.includes('InitTarget');
-}
-
-/** The templates of a file, by the names that messages give them: its InitTemplates, or else its text. */
-export async function readTemplates(path: string): Promise<[source: string, text: string][]> {
-  const text = await readText(path);
-  const file = labelOf(path);
-  if (!holdsTemplates(text)) return [[file, text]];
-  const objects = parseObjects(text, file);
-  for (const { apiVersion, kind } of objects) {
-    if (apiVersion !== InitTemplate.apiVersion || /^Init(Template|Target)$/.test(kind)) continue;
-    throw new KubeloopError(`${file}: ${apiVersion} has no kind "${kind}"; write InitTemplate`);
-  }
-  const templates = objects.filter(({ kind }) => kind === InitTemplate.kind);
-  if (templates.length === 0) return [[file, text]];
-  return templates.map(({ metadata, spec }) => {
-    const source = `InitTemplate ${metadata.name}`;
-    const template = field(spec, 'template');
-    if (typeof template === 'string') return [source, template];
-    throw new KubeloopError(`${file}: ${source} has no text in spec.template`);
-  });
+export async function readTemplates(path: string): Promise<NamedTemplate[]> {
+  return templatesIn(await readText(path), labelOf(path));
 }
 
 function pairsOf(flag: string, pairs: readonly string[] = []): Record<string, string> {

@@ -1,15 +1,10 @@
 import { resolveConnection } from '../../client/client.js';
-import { groupRef } from '../../operators/resource-group/members.js';
-import { observe, type Reader } from '../../operators/resource-group/observe.js';
-import type { MemberRef } from '../../operators/resource-group/resource.js';
 import {
+  groupRef,
   overallStatus,
-  rowOf,
-  survey,
-  surveyTree,
+  readRows,
   type Row,
-} from '../../operators/resource-group/tree.js';
-import type { ComputeOptions } from '../../status.js';
+} from '../../operators/resource-group/tools.js';
 import { abortable, pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -36,9 +31,10 @@ export interface StatusFlags {
   readonly context?: string;
 }
 
-/** How long a kind's list may take, when there will be another look and when there will not. */
+/** How long a kind's first list may take: with `--wait` or `--watch`, which read again, and without. */
 const syncTimeoutMs = { following: 3000, once: 30_000 };
-const refreshMs = { least: 100, most: 1000 };
+/** The time between two reads of the caches. A change ends the wait early, but not before `min`. */
+const refreshMs = { min: 100, max: 1000 };
 
 /** `kubeloop status`. */
 export async function statusCommand(name: string | undefined, flags: StatusFlags): Promise<void> {
@@ -69,7 +65,7 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
     await abortable(reader.checkAccess(), cutOff.signal);
     for (;;) {
       const changed = reader.nextChange();
-      rows = await abortable(look(reader, refs, namespace, options), cutOff.signal);
+      rows = await abortable(readRows(reader, refs, namespace, options), cutOff.signal);
       const left = deadline - performance.now();
       if (left <= 0 || (flags.wait && overallStatus(rows) !== 'InProgress')) break;
       display.update(rows);
@@ -101,21 +97,8 @@ export async function statusCommand(name: string | undefined, flags: StatusFlags
 }
 
 async function untilNextRefresh(changed: Promise<void>, left: number): Promise<void> {
-  await pause(Math.min(refreshMs.least, left));
-  await Promise.race([changed, pause(Math.min(refreshMs.most, left - refreshMs.least))]);
-}
-
-async function look(
-  reader: Reader,
-  refs: readonly MemberRef[],
-  namespace: string,
-  options: ComputeOptions,
-): Promise<Row[]> {
-  const trees = (await observe(reader, refs, namespace, options)).map(async (found) => {
-    if (!found.group || found.status === 'Terminating') return [rowOf(found, 0)];
-    return (await surveyTree(reader, await survey(reader, found.group, options), options)).rows;
-  });
-  return (await Promise.all(trees)).flat();
+  await pause(Math.min(refreshMs.min, left));
+  await Promise.race([changed, pause(Math.min(refreshMs.max, left - refreshMs.min))]);
 }
 
 function checkUsage(name: string | undefined, flags: StatusFlags): void {
@@ -132,7 +115,7 @@ function checkUsage(name: string | undefined, flags: StatusFlags): void {
   if (output !== 'text' && output !== 'json') throw new UsageError('-o must be text or json');
 }
 
-/** How long to go on looking. */
+/** For how many milliseconds to keep reading. 0 means once. */
 function timeoutOf({ wait, watch, timeout }: StatusFlags): number {
   if (timeout === undefined) return wait ? 5 * 60_000 : watch ? Infinity : 0;
   if (!wait && !watch) throw new UsageError('--timeout needs --wait or --watch');

@@ -1,4 +1,4 @@
-import type { Row } from '../../operators/resource-group/tree.js';
+import type { Row } from '../../operators/resource-group/tools.js';
 import { describeRow, tally, toJson, treeLines } from './format.js';
 
 interface Display {

@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import { formatKey } from '../../objects/types.js';
-import { overallStatus, unready, type Row } from '../../operators/resource-group/tree.js';
+import { overallStatus, unready, type Row } from '../../operators/resource-group/tools.js';
 import { printable } from '../../support/log.js';
 
 const colours = {
@@ -35,10 +35,7 @@ export function describeUnready(rows: readonly Row[]): string {
 
 export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
   const names = branchesOf(rows).map((branch, at) => branch + printable(nameOf(rows[at]!)));
-  const width = names.reduce(
-    (most, { length }) => Math.max(most, Math.min(length, maxNameWidth)),
-    0,
-  );
+  const width = names.reduce((max, { length }) => Math.max(max, Math.min(length, maxNameWidth)), 0);
   return rows.map((row, at) => {
     const padded = row.status.padEnd('Terminating'.length);
     const status = coloured
@@ -48,7 +45,7 @@ export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
   });
 }
 
-/** The lines to the left of each row. Going up, it is known which levels go on below. */
+/** The tree lines to the left of each row. Drawn from the last row up, as a line depends on the rows below. */
 function branchesOf(rows: readonly Row[]): string[] {
   const goesOn: boolean[] = [];
   const branches = rows.toReversed().map((row) => {

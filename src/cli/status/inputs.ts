@@ -1,7 +1,6 @@
 import { readLocalFile } from '../../client/local-file.js';
 import { parseApiVersion } from '../../objects/resource.js';
-import { idOf } from '../../operators/resource-group/members.js';
-import type { MemberRef } from '../../operators/resource-group/resource.js';
+import type { MemberRef } from '../../operators/resource-group/tools.js';
 import { readStatusRules, type StatusRule } from '../../status.js';
 import { KubeloopError } from '../../support/errors.js';
 import { labelOf, readManifests } from '../manifest-files.js';
@@ -12,10 +11,10 @@ export async function readRules(path: string | undefined): Promise<StatusRule[] 
   return readStatusRules(parseYaml(await readLocalFile(path, 'rule file'), path), path);
 }
 
-/** Names each object of these files once. */
+/** The objects that these files define. */
 export async function readRefs(paths: readonly string[], recursive: boolean): Promise<MemberRef[]> {
   if (paths.length === 0) return [];
-  const refs = new Map<string, MemberRef>();
+  const refs: MemberRef[] = [];
   for await (const { source, manifest } of readManifests(paths, recursive)) {
     const { apiVersion, kind, metadata } = manifest;
     const { name, namespace } = metadata;
@@ -25,10 +24,9 @@ export async function readRefs(paths: readonly string[], recursive: boolean): Pr
       );
     }
     const { group } = parseApiVersion(apiVersion);
-    const ref = { group, kind, namespace: namespace ?? '', name };
-    refs.set(idOf(ref), ref);
+    refs.push({ group, kind, namespace: namespace ?? '', name });
   }
   // Nothing to check must not pass for a success.
-  if (refs.size > 0) return [...refs.values()];
+  if (refs.length > 0) return refs;
   throw new KubeloopError(`there are no objects in ${paths.map(labelOf).join(', ')}`);
 }

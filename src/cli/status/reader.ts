@@ -12,9 +12,7 @@ import { getObject } from '../../client/reads.js';
 import { Requester } from '../../client/requester.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
-import { isGroupKind } from '../../operators/resource-group/members.js';
-import type { Reader } from '../../operators/resource-group/observe.js';
-import { keepSummary } from '../../operators/resource-group/summary.js';
+import { readerTransforms, type Reader } from '../../operators/resource-group/tools.js';
 import type { ComputeOptions } from '../../status.js';
 import { AbortScope, Notifier } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -28,12 +26,12 @@ interface Fetch {
   readonly at: number;
 }
 
-/** Reads with a watch for each kind and namespace, since a pipeline's rights often end there. */
+/** Reads with a watch for each kind and namespace, since a CI job may have rights in only some namespaces. */
 export class WatchingReader implements Reader {
   readonly #channel: Requester;
   readonly #cache: Cache;
   readonly #tracker: KindTracker;
-  readonly #transform: Transform;
+  readonly #transformOf: (kind: Resource) => Transform | undefined;
   readonly #syncTimeout: number;
   readonly #discovery = new Discovery();
   readonly #changes = new Notifier();
@@ -54,7 +52,7 @@ export class WatchingReader implements Reader {
       changed: this.#changed,
     });
     this.#tracker = new KindTracker(this.#channel, this.#discovery, this.#cache);
-    this.#transform = keepSummary(options);
+    this.#transformOf = readerTransforms(options);
     this.#syncTimeout = syncTimeout;
   }
 
@@ -122,7 +120,7 @@ export class WatchingReader implements Reader {
     const id = `${kind.apiVersion} ${kind.plural} ${namespace ?? ''}`;
     let informer = this.#informers.get(id);
     if (!informer) {
-      const transform = isGroupKind(kind) ? undefined : this.#transform;
+      const transform = this.#transformOf(kind);
       const spec = { kind, namespace, labels: [], fields: [], metadataOnly: false, transform };
       ({ informer } = this.#cache.acquire(spec));
       informer.listen(this.#changed);

@@ -6,6 +6,17 @@ import { VolumePopulator } from './kinds.js';
 /**
  * A controller that keeps a VolumePopulator for a source kind, whenever the cluster knows both
  * kinds. The source's CRD owns it, so the two are removed together.
+ *
+ * @example
+ * ```ts
+ * import { defineOperator } from 'kubeloop';
+ * import { definePopulatorRegistration, HttpSource } from 'kubeloop/populator';
+ *
+ * export default defineOperator({
+ *   name: 'registration',
+ *   controllers: [definePopulatorRegistration(HttpSource)],
+ * });
+ * ```
  */
 export function definePopulatorRegistration({ group, kind, plural }: Resource): Controller {
   const name = `${plural}.${group}`;

@@ -26,7 +26,17 @@ const builtIn = new Map([
 
 const nameOf = ({ group, kind }: GroupKind): string => (group ? `${kind}.${group}` : kind);
 
-/** Warns about each claim whose source is of a kind that no populator has registered. */
+/**
+ * Warns about each claim whose source is of a kind that no populator has registered.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { dataSourceValidatorOperator } from 'kubeloop/populator';
+ *
+ * await run(dataSourceValidatorOperator({ concurrency: 4 }));
+ * ```
+ */
 export function dataSourceValidatorOperator({
   concurrency = 10,
 }: DataSourceValidatorOptions = {}): Operator {

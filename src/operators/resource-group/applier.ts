@@ -1,3 +1,5 @@
+// An applier is the tool, such as kpt or Config Sync, that applies a group's members. It records what
+// it did in the `strategy` and `actuation` of each entry of the group's status.
 import type { Status } from '../../status.js';
 import type { MemberStatus, ResourceGroup } from './resource.js';
 
@@ -5,6 +7,7 @@ export function inventoryOf({ metadata }: ResourceGroup): string {
   return metadata.labels?.['cli-utils.sigs.k8s.io/inventory-id'] ?? '';
 }
 
+/** Config Sync applies this group, and sets `status.observedGeneration` when it is done writing. */
 export function hasHandshake({ metadata }: ResourceGroup): boolean {
   return metadata.labels?.['app.kubernetes.io/managed-by'] === 'configmanagement.gke.io';
 }
@@ -18,7 +21,7 @@ export function isStatusDisabled({ metadata }: ResourceGroup): boolean {
   return metadata.annotations?.['configsync.gke.io/status'] === 'disabled';
 }
 
-/** A live status says nothing of a change that the applier did not make. */
+/** If the applier has not applied a member's change, the live object is the old one, and its status is Unknown. */
 export function reflectActuation(status: Status, stored: MemberStatus | undefined): Status {
   const unapplied = stored?.actuation && stored.actuation !== 'Succeeded';
   return unapplied && status !== 'NotFound' && status !== 'Terminating' ? 'Unknown' : status;

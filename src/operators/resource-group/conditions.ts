@@ -42,7 +42,7 @@ export function readyCondition(group: ResourceGroup, { rows, hasKept }: Tree): C
   };
   const waiting = unready(rows);
   if (waiting.length === 0) {
-    // Stored entries may leave a group ready, but never make it so.
+    // Entries kept from the stored status can keep a group Ready, but never turn it Ready.
     const wasReady =
       isConditionTrue(group, 'Ready') &&
       group.status?.observedGeneration === group.metadata.generation;
@@ -53,7 +53,7 @@ export function readyCondition(group: ResourceGroup, { rows, hasKept }: Tree): C
   const cycle = waiting.find(({ reason }) => reason === 'SubgroupCycle');
   if (cycle) return ready('False', 'SubgroupCycle', cycle.message);
   const failed = waiting.filter(({ status }) => status === 'Failed');
-  // Not their messages, as each step of a rollout would then be a write.
+  // The members' messages are left out, or each step of a rollout would cause a write.
   const named = [...new Set([...failed, ...waiting])]
     .slice(0, maxNamedMembers)
     .map((row) => `${idOf(row)} is ${row.status}`);

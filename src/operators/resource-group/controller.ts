@@ -1,3 +1,16 @@
+/*
+ * Keeps the status of each ResourceGroup.
+ *
+ * A run reads the members from caches that hold only a summary of each object (`summary.ts`), turns
+ * those into entries and conditions, and writes them in one call (`status-writer.ts`).
+ *
+ * Guarantees:
+ *   - A member that cannot be read is Unknown. It does not hold up the other members.
+ *   - An applier's write is never overwritten. A write that conflicts is dropped, and the group runs again.
+ *
+ * Nothing is written while Config Sync has yet to finish (`applier.ts`), or while kpt seems to be at
+ * work (`kpt-pause.ts`). If the reads take too long, the old entries stay, with `ExceedTimeout`.
+ */
 import { defineController, type Context, type Controller } from '../../index.js';
 import type { ComputeOptions } from '../../status.js';
 import { awaitsApplier, isStatusDisabled } from './applier.js';
@@ -9,13 +22,13 @@ import {
   stalledBy,
 } from './conditions.js';
 import { memberEntries, subgroupEntries } from './entries.js';
-import { KptPause } from './kpt-pause.js';
+import { kptPause } from './kpt-pause.js';
 import { membersOf, subgroupsOf } from './members.js';
-import { GroupMetrics } from './metrics.js';
+import { declareTotal, groupMetrics, recordDuration } from './metrics.js';
 import { ResourceGroup } from './resource.js';
 import { changesEntry, keepSummary } from './summary.js';
 import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
-import { StatusWriter } from './status-writer.js';
+import { statusWriter } from './status-writer.js';
 
 export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
   /** Adds the condition `Ready`: true when all members, at any depth, are Current. */
@@ -23,18 +36,17 @@ export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
 }
 
 const maxBudgetMs = 5 * 60_000;
+/** A timer may fire a little early. */
+const timerSlackMs = 20;
 const timedOut = stalled(
   'ExceedTimeout',
   'Exceed timeout, the .status.observedGeneration and .status.resourceStatuses fields are old.',
 );
 
 export function resourceGroupController(options: ResourceGroupOptions): Controller<ResourceGroup> {
-  const metrics = new GroupMetrics();
-  const writer = new StatusWriter();
-  const kptPause = new KptPause();
   return defineController({
     name: 'resource-group',
-    // A terminating group thus counts as gone.
+    // A terminating group is treated as deleted: its watches stop and its metrics go.
     for: { kind: ResourceGroup, where: ({ metadata }) => !metadata.deletionTimestamp },
     uses: [
       { kind: 'dynamic', transform: keepSummary(options), wakeOn: changesEntry, syncTimeout: 5000 },
@@ -44,17 +56,20 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
     timeout: maxBudgetMs + 60_000,
 
     async reconcile(group, ctx) {
+      const writer = ctx.state(statusWriter);
       if (isStatusDisabled(group)) {
-        metrics.forget(ctx.metrics, group.metadata);
+        declareTotal(ctx.metrics);
+        ctx.state(groupMetrics).remove();
         return writer.clear(ctx, group);
       }
       const started = performance.now();
-      // Also while an applier is at work, or each of its rounds would restart the watches.
-      const found = await within(budgetOf(group), look(ctx, group, options));
+      // The members are read even while an applier is at work. A run that skipped the reads would
+      // stop their watches, and the next run would start them again.
+      const found = await surveyInTime(ctx, group, options);
       if (awaitsApplier(group)) return;
 
       const now = new Date();
-      const pause = kptPause.before(group, now.getTime());
+      const pause = ctx.state(kptPause).before(group, now.getTime());
       if (pause > 0) return ctx.requeueAfter(pause);
 
       let outcome = timedOut;
@@ -63,7 +78,7 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
         const changesAt = tree?.changesAt ?? firstChange(own.members);
         if (changesAt < Infinity) ctx.requeueAfter(changesAt - now.getTime());
         const members = memberEntries(own, now);
-        metrics.record(ctx.metrics, group.metadata, own.members, members);
+        ctx.state(groupMetrics).record(ctx.metrics, group.metadata, own.members, members);
         const report = {
           members,
           subgroups: subgroupEntries(own, now),
@@ -78,35 +93,30 @@ export function resourceGroupController(options: ResourceGroupOptions): Controll
           conditions: groupConditions(group, { stalled: timedOut, ready }, now),
         });
       }
-      kptPause.end(group);
-      metrics.ran(ctx.metrics, outcome.reason!, performance.now() - started);
-    },
-
-    gone(key, ctx) {
-      metrics.forget(ctx.metrics, key);
-      writer.forget(key);
+      ctx.state(kptPause).end();
+      recordDuration(ctx.metrics, outcome.reason!, performance.now() - started);
     },
   });
 }
 
-async function look(
+/** Reads the members. Gives `undefined` if the group's time ran out, which cancels the reads. */
+async function surveyInTime(
   ctx: Context<ResourceGroup>,
   group: ResourceGroup,
   options: ResourceGroupOptions,
-): Promise<{ own: Survey; tree: Tree | undefined }> {
-  const own = await survey(ctx, group, options);
-  return { own, tree: options.readyCondition ? await surveyTree(ctx, own, options) : undefined };
+): Promise<{ own: Survey; tree: Tree | undefined } | undefined> {
+  const timeout = budgetOf(group);
+  const deadline = performance.now() + timeout - timerSlackMs;
+  const reader = ctx.cluster(ctx.clusterName, { timeout });
+  const own = await survey(reader, group, options);
+  const tree = options.readyCondition ? await surveyTree(reader, own, options) : undefined;
+  // A survey reports a cancelled read as an Unknown member, just like one request that timed out.
+  // Only the time tells them apart.
+  return performance.now() < deadline ? { own, tree } : undefined;
 }
 
+/** As in Config Sync: 30 seconds, and 30 more for each 500 members. */
 function budgetOf(group: ResourceGroup): number {
   const size = membersOf(group).length + subgroupsOf(group).length;
   return Math.min(30_000 * (Math.floor(size / 500) + 1), maxBudgetMs);
-}
-
-/** The work's result, or `undefined` once the time is up. */
-function within<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => resolve(undefined), ms);
-    void work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

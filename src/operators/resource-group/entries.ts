@@ -11,7 +11,7 @@ export function memberEntries({ group, members }: Survey, now: Date): MemberStat
   return members.map((member) => {
     if (member.kept) return member.kept;
     const stored = entries.get(idOf(member.ref));
-    // Spelt out, as a spread with further fields takes many times as long.
+    // Not `...member.ref`: a spread with further fields is many times slower, and groups can be large.
     const { group: apiGroup, kind, namespace, name } = member.ref;
     return {
       group: apiGroup,

@@ -10,7 +10,17 @@ export {
   type SubgroupStatus,
 } from './resource.js';
 
-/** The operator that keeps the status of every ResourceGroup. */
+/**
+ * The operator that keeps the status of every ResourceGroup.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { resourceGroupOperator } from 'kubeloop/resource-group';
+ *
+ * await run(resourceGroupOperator({ readyCondition: true }));
+ * ```
+ */
 export function resourceGroupOperator(options: ResourceGroupOptions = {}): Operator {
   return defineOperator({
     name: 'resource-group',

@@ -3,13 +3,16 @@ import { idOf, storedEntries, textOf } from './members.js';
 import type { Observation } from './observe.js';
 import type { ResourceGroup } from './resource.js';
 
-/** How long a kind's list may take before its members' stored entries are no longer believed. */
+/** How long a kind's list may take before its members are reported as Unknown. */
 const maxSyncMs = 2 * 60_000;
 
 const isStatus = (text: string): text is Status =>
   ['Current', 'InProgress', 'Failed', 'Terminating', 'NotFound', 'Unknown'].includes(text);
 
-/** A list that is merely slow, as after a restart, says nothing against what is stored. */
+/**
+ * Gives members whose cache is still syncing the status that the group has stored for them. Without
+ * this, every restart of the controller would turn the members of slow kinds Unknown for a while.
+ */
 export function keepStored(
   group: ResourceGroup,
   members: readonly Observation[],

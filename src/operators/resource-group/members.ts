@@ -1,7 +1,7 @@
-import type { GroupKind, ObjectKey } from '../../index.js';
+import type { GroupKind } from '../../index.js';
 import { ResourceGroup, type MemberRef, type MemberStatus, type SubgroupRef } from './resource.js';
 
-/** The mappings of a list. A CRD with a lax schema lets anything through. */
+/** The items of a list that are objects. Under a CRD with a lax schema, a field can hold anything. */
 export function itemsOf<T>(list: readonly T[] | undefined): T[] {
   if (!Array.isArray(list)) return [];
   return (list as T[]).filter((item) => typeof item === 'object' && item !== null);
@@ -30,12 +30,10 @@ function identityOf({ group, kind, namespace, name }: MemberRef): MemberRef {
   };
 }
 
-/** As the group's conditions name a member. */
+/** `group/kind/namespace/name`, which is also how the group's conditions name a member. */
 export function idOf({ group, kind, namespace, name }: MemberRef): string {
   return `${textOf(group)}/${textOf(kind)}/${textOf(namespace)}/${textOf(name)}`;
 }
-
-export const keyOf = ({ namespace, name }: ObjectKey): string => `${namespace}/${name}`;
 
 export function isGroupKind({ group, kind }: GroupKind): boolean {
   return group === ResourceGroup.group && kind === ResourceGroup.kind;

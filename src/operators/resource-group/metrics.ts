@@ -1,9 +1,8 @@
-import type { BaseContext, ObjectKey } from '../../index.js';
-import { isConfigConnector, keyOf } from './members.js';
+import { defineState, type Metrics, type ObjectKey } from '../../index.js';
+import { keyOf } from '../shared.js';
+import { isConfigConnector } from './members.js';
 import type { Observation } from './observe.js';
 import type { MemberStatus } from './resource.js';
-
-type Metrics = BaseContext['metrics'];
 
 interface Count {
   readonly name: string;
@@ -55,43 +54,50 @@ const duration = {
   buckets: [0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10],
 };
 
-/** The metrics of Config Sync's controller, under its names. */
-export class GroupMetrics {
-  /** By runtime, since several may run one operator. */
-  readonly #groups = new WeakMap<Metrics, Set<string>>();
+/** One group's series, under the names of Config Sync's controller, and its part in the total. */
+class GroupMetrics {
+  #recorded: { readonly metrics: Metrics; readonly key: ObjectKey } | undefined;
 
   record(
     metrics: Metrics,
-    key: ObjectKey,
+    { namespace, name }: ObjectKey,
     members: readonly Observation[],
     entries: readonly MemberStatus[],
   ): void {
-    const labels = labelsOf(key);
-    for (const count of counts) gaugeOf(metrics, count).set(labels, count.of(entries));
+    const key = { namespace, name };
+    if (!this.#recorded) metrics.gauge(total).inc();
+    this.#recorded = { metrics, key };
+    for (const count of counts) gaugeOf(metrics, count).set(labelsOf(key), count.of(entries));
     const failing = members.some(
       ({ ref, status }) => status === 'Failed' || (isConfigConnector(ref) && status !== 'Current'),
     );
     metrics.gauge(pipelineError).set(pipelineLabels(key), Number(failing));
-    metrics.gauge(total).set({}, this.#groupsOf(metrics).add(labels.resourcegroup).size);
   }
 
-  forget(metrics: Metrics, key: ObjectKey): void {
-    const labels = labelsOf(key);
-    const groups = this.#groupsOf(metrics);
-    groups.delete(labels.resourcegroup);
-    for (const count of counts) gaugeOf(metrics, count).remove(labels);
+  remove(): void {
+    if (!this.#recorded) return;
+    const { metrics, key } = this.#recorded;
+    this.#recorded = undefined;
+    for (const count of counts) gaugeOf(metrics, count).remove(labelsOf(key));
     metrics.gauge(pipelineError).remove(pipelineLabels(key));
-    metrics.gauge(total).set({}, groups.size);
+    metrics.gauge(total).inc({}, -1);
   }
+}
 
-  ran(metrics: Metrics, stallreason: string, ms: number): void {
-    metrics.histogram(duration).observe({ stallreason }, ms / 1000);
-  }
+/** The series go when the group is deleted or replaced, or passes to another replica. */
+export const groupMetrics = defineState(
+  'object',
+  () => new GroupMetrics(),
+  (it) => it.remove(),
+);
 
-  #groupsOf(metrics: Metrics): Set<string> {
-    if (!this.#groups.has(metrics)) this.#groups.set(metrics, new Set());
-    return this.#groups.get(metrics)!;
-  }
+/** Makes `resource_group_total` appear, as 0 if no group is counted yet. */
+export function declareTotal(metrics: Metrics): void {
+  metrics.gauge(total).inc({}, 0);
+}
+
+export function recordDuration(metrics: Metrics, stallreason: string, ms: number): void {
+  metrics.histogram(duration).observe({ stallreason }, ms / 1000);
 }
 
 function gaugeOf(metrics: Metrics, { name, help }: Count): ReturnType<Metrics['gauge']> {

@@ -29,6 +29,14 @@ export interface Reader {
   readonly live: Pick<Reader, 'kind' | 'get'>;
 }
 
+/** For a `Reader` with a cache of its own: the transform that the cache of each kind must have. */
+export function readerTransforms(
+  options: ComputeOptions,
+): (kind: GroupKind) => ReturnType<typeof keepSummary> | undefined {
+  const transform = keepSummary(options);
+  return (kind) => (isGroupKind(kind) ? undefined : transform);
+}
+
 export interface Observation extends Summary {
   readonly ref: MemberRef;
   /** Where the object was looked for, once the kind's scope is known. */
@@ -37,7 +45,7 @@ export interface Observation extends Summary {
   readonly unreadable?: 'Forbidden' | 'Unavailable';
   /** For how many milliseconds its kind's list has been awaited, if that is the cause. */
   readonly syncingFor?: number;
-  /** The stored entry, where that stands in for a look at the object. */
+  /** The group's stored entry, if that is used because the kind's cache is still syncing. */
   readonly kept?: MemberStatus;
   /** The object, if it is a ResourceGroup. */
   readonly group?: ResourceGroup;
@@ -76,7 +84,8 @@ export async function observe(
         throw new KubeloopError(`a ${kind.kind} cannot be read: its API offers no "get"`);
       }
       let confirming: Promise<DiscoveredResource | undefined> | undefined;
-      // A watch also loses its kind when the version that it uses is no longer served.
+      // A watch also reports "not installed" when only its version is no longer served. So discovery
+      // is asked again, once for all members of the kind.
       const confirm = () => (confirming ??= reader.live.kind(query));
       const context = { reader, namespace, options, confirm };
       await forEachLimited(indexes, async (at) => {
@@ -102,6 +111,7 @@ const isWatchable = (kind: DiscoveredResource): boolean =>
 
 const unwatchableRecheckMs = 10_000;
 
+/** No watch reports a change to such an object, so the group must run again to see one. */
 function withRecheck(found: Observation): Observation {
   return {
     ...found,

@@ -1,7 +1,7 @@
-import { isConflict, isTooLarge, type Context, type ObjectKey } from '../../index.js';
+import { defineState, isConflict, isTooLarge, type Context } from '../../index.js';
 import { findCondition, type Condition } from '../../status.js';
 import { groupConditions, stalled } from './conditions.js';
-import { itemsOf, keyOf } from './members.js';
+import { itemsOf } from './members.js';
 import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js';
 
 type GroupContext = Context<ResourceGroup>;
@@ -14,14 +14,14 @@ interface Report {
   readonly ready: Condition | undefined;
 }
 
-/** The smallest status that the server found too large beside one spec. */
+/** The smallest status that the server refused as too large, while the spec had this generation. */
 interface Refusal {
-  readonly spec: string;
+  readonly generation: number | undefined;
   readonly size: number;
   readonly expires: number;
 }
 
-/** The limit may be raised, or the group's metadata may shrink. */
+/** A refused size is tried again after this long: the limit may be raised, or the metadata may shrink. */
 const refusalTtlMs = 10 * 60_000;
 /** A report that is only a few bytes smaller than a refused one is not sent. */
 const maxSizeRatio = 0.99;
@@ -31,10 +31,11 @@ const nothingFits = stalled(
   'The group is too large for the server to store any status; split it',
 );
 
-/** Writes the status of groups. */
-export class StatusWriter {
-  readonly #refusals = new Map<string, Refusal>();
-  readonly #failed = new WeakSet<ResourceGroup>();
+/** Writes the status of one group, and remembers what the server refused. */
+class StatusWriter {
+  #refusal: Refusal | undefined;
+  /** The group's resourceVersion at the last write that failed. */
+  #failedVersion: string | undefined;
 
   /** False if nothing was stored, and another run follows. */
   async write(ctx: GroupContext, group: ResourceGroup, update: Update): Promise<boolean> {
@@ -44,9 +45,11 @@ export class StatusWriter {
     } catch (error) {
       // Someone wrote the group first, and their write must stand.
       if (isConflict(error)) return false;
-      if (isTooLarge(error) || this.#failed.has(group)) throw error;
-      // Only a run that returns frees the watches that the group no longer needs. The next may throw.
-      this.#failed.add(group);
+      const { resourceVersion } = group.metadata;
+      if (isTooLarge(error) || this.#failedVersion === resourceVersion) throw error;
+      // A run that throws keeps its old subscriptions. So the first failure returns, which stops the
+      // watches that the group no longer needs, and the second one throws.
+      this.#failedVersion = resourceVersion;
       ctx.requeueAfter(0);
       return false;
     }
@@ -58,21 +61,21 @@ export class StatusWriter {
     await this.write(ctx, group, { observedGeneration: 0, ...lists });
   }
 
-  /** Writes as much of the report as the server will store. Resolves to the Stalled condition of that. */
+  /** Writes as much of the report as the server will store. Resolves to the Stalled condition that it wrote. */
   async report(
     ctx: GroupContext,
     group: ResourceGroup,
     report: Report,
     now: Date,
   ): Promise<Condition> {
-    const { metadata } = group;
-    const spec = `${metadata.uid} ${metadata.generation}`;
-    const known = this.#refusals.get(keyOf(metadata));
-    const earlier = known?.spec === spec && known.expires > now.getTime() ? known.size : Infinity;
+    const { generation } = group.metadata;
+    const known = this.#refusal;
+    const stillHolds = known && known.generation === generation && known.expires > now.getTime();
+    const earlier = stillHolds ? known.size : Infinity;
     let refused = earlier;
     for (const { members, subgroups, stalled } of versionsOf(group, report)) {
       const update = {
-        observedGeneration: metadata.generation,
+        observedGeneration: generation,
         resourceStatuses: members.length > 0 ? members : null,
         subgroupStatuses: subgroups.length > 0 ? subgroups : null,
         conditions: groupConditions(group, { stalled, ready: report.ready }, now),
@@ -88,7 +91,7 @@ export class StatusWriter {
         if (!isTooLarge(error)) throw error;
         refused = sizeOf(update);
         const expires = now.getTime() + refusalTtlMs;
-        this.#refusals.set(keyOf(metadata), { spec, size: refused, expires });
+        this.#refusal = { generation, size: refused, expires };
       }
     }
     if (refused < earlier) {
@@ -97,11 +100,9 @@ export class StatusWriter {
     }
     return nothingFits;
   }
-
-  forget(key: ObjectKey): void {
-    this.#refusals.delete(keyOf(key));
-  }
 }
+
+export const statusWriter = defineState('object', () => new StatusWriter());
 
 const sizeOf = (update: Update): number => Buffer.byteLength(JSON.stringify(update));
 
@@ -118,7 +119,7 @@ function* versionsOf({ status }: ResourceGroup, report: Report): Generator<Omit<
     subgroups: report.subgroups.map(bare),
     stalled: because("the members' conditions and source hashes are left out"),
   };
-  // What an applier recorded is not ours to drop.
+  // An applier's records exist nowhere else, so those entries stay even in the smallest version.
   const applied = itemsOf(status?.resourceStatuses).filter(({ actuation }) => actuation);
   yield {
     members: applied.map((entry) => ({ ...bare(entry), status: 'Unknown' })),

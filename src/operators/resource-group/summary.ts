@@ -6,6 +6,7 @@ import {
   type Condition,
   type StatusResult,
 } from '../../status.js';
+import { isRecord, messageOf } from '../shared.js';
 import { excerpt, excerptConditions } from './excerpt.js';
 import { isConfigConnector, textOf } from './members.js';
 
@@ -20,7 +21,7 @@ export interface Summary extends StatusResult {
   readonly later?: StatusResult;
 }
 
-/** Well above the 63 of a label, which it is compared with. */
+/** The owner is compared with a label's value, of at most 63 bytes, so cutting it changes no result. */
 const maxOwnerBytes = 256;
 
 export function summarize(object: KubernetesObject, options: ComputeOptions): Summary {
@@ -79,7 +80,7 @@ export function summaryAt(summary: Summary, now: number): Summary {
 }
 
 export function briefMessageOf(error: unknown): string {
-  return excerpt(error instanceof Error ? error.message : String(error));
+  return excerpt(messageOf(error));
 }
 
 /** Config Connector explains a delay in its own conditions alone. */
@@ -101,10 +102,10 @@ function copiedConditions(object: KubernetesObject, result: StatusResult): Condi
   );
 }
 
-/** One time that the server refuses would lose the whole group's status. */
+/** Whether the server would accept the condition. One invalid timestamp fails the whole status write. */
 function isReadable(item: unknown): item is Condition {
-  if (typeof item !== 'object' || item === null) return false;
-  const { lastTransitionTime: time } = item as Condition;
+  if (!isRecord(item)) return false;
+  const { lastTransitionTime: time } = item;
   if (time === undefined || time === null) return true;
   const form = /^(\d{4}-\d\d-\d\d)T([01]\d|2[0-3])(:[0-5]\d){2}(\.\d{1,9})?(Z|[+-]\d\d:\d\d)$/;
   const day = form.exec(textOf(time))?.[1];

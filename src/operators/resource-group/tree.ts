@@ -1,7 +1,8 @@
 import type { ComputeOptions, Status } from '../../status.js';
+import { keyOf } from '../shared.js';
 import { reflectActuation } from './applier.js';
 import { keepStored } from './keep-stored.js';
-import { groupRef, idOf, keyOf, membersOf, storedEntries, subgroupsOf } from './members.js';
+import { groupRef, idOf, membersOf, storedEntries, subgroupsOf } from './members.js';
 import { observe, type Observation, type Reader } from './observe.js';
 import type { MemberRef, ResourceGroup } from './resource.js';
 
@@ -105,7 +106,7 @@ function groupToExpand({ group, status }: Observation): ResourceGroup | undefine
 
 interface Branch {
   readonly key: string;
-  /** The place of its own row. */
+  /** The index of its own row. */
   readonly at: number;
   readonly children: Pick<Row, 'status'>[];
   readonly subgroups: Iterator<Observation, undefined>;
@@ -113,7 +114,7 @@ interface Branch {
 
 const maxNamedInCycle = 10;
 
-/** Each group is unfolded once, and with no recursion, however the groups are nested. */
+/** Lists each group's members once. It does not recurse, so deep nesting cannot overflow the stack. */
 function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
   const rows: Row[] = [];
   const path: Branch[] = [];

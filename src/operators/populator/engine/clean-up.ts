@@ -17,7 +17,7 @@ export async function cleanUp(population: Population): Promise<void> {
   const remaining = (pod && (await population.pod())) ?? (prime && (await population.prime()));
   if (remaining) {
     const { namespace, name, deletionTimestamp, finalizers = [] } = remaining.metadata;
-    // Asking to be run again is what keeps the finalizer on.
+    // `isOverdue` calls `requeueAfter`, which keeps the finalizer on.
     if (!isOverdue(deletionTimestamp ?? new Date().toISOString(), ctx)) return;
     const holders = finalizers.length > 0 ? `finalizers ${finalizers.join(', ')}` : 'its kubelet';
     return population.warn(
@@ -32,7 +32,10 @@ export async function cleanUp(population: Population): Promise<void> {
     population.inform('PopulatorFinished', `volume ${volume.metadata.name} is filled and bound`);
 }
 
-/** How long to keep a prime claim whose volume is on its way, and would be retained if it came late. */
+/**
+ * How long to keep a prime claim whose volume is still being provisioned. Under the policy `Retain`,
+ * a volume that appeared after the prime claim was deleted would stay for ever.
+ */
 async function waitForVolume(
   population: Population,
   prime: PersistentVolumeClaim,
@@ -54,14 +57,14 @@ export async function discard(
   await Promise.all([population.remove(Pod, pod), population.remove(PersistentVolumeClaim, prime)]);
 }
 
-/** Has such volumes deleted once they are released, even if their class would retain them. */
+/** Sets the reclaim policy `Delete` on volumes that were provisioned for the prime claim and never bound to the user's. */
 export async function discardVolumes(
   population: Population,
   prime?: PersistentVolumeClaim,
 ): Promise<void> {
   const { claim, ctx, primeKey } = population;
   const foreign = prime ? undefined : await ctx.get(PersistentVolumeClaim, primeKey);
-  // By name, since a prime claim that went with its namespace is not there to ask.
+  // Found by the prime claim's name, since that claim may have been deleted with its namespace.
   const unfinished = (await population.volumesFor(primeKey)).filter(
     ({ spec }) => !foreign || spec?.claimRef?.uid !== foreign.metadata.uid,
   );

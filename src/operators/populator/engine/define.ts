@@ -10,12 +10,36 @@ import { ReferenceGrant } from '../kinds.js';
 import { cleanUp } from './clean-up.js';
 import { Population, volumeIndexes } from './population.js';
 import { namesOf, podLabel } from './names.js';
-import { Operations } from './operation.js';
+import { operation } from './operation.js';
 import type { PopulatorOptions } from './options.js';
 import { populate } from './populate.js';
 import { refersTo, wasBound } from './rules.js';
 
-/** A controller that fills the volume of each claim whose `dataSourceRef` is of the source's kind. */
+/**
+ * A controller that fills the volume of each claim whose `dataSourceRef` is of the source's kind.
+ *
+ * @example
+ * ```ts
+ * import { defineResource } from 'kubeloop';
+ * import { definePopulator } from 'kubeloop/populator';
+ *
+ * const GitSource = defineResource({
+ *   group: 'example.com',
+ *   version: 'v1',
+ *   kind: 'GitSource',
+ *   plural: 'gitsources',
+ *   scope: 'Namespaced',
+ * });
+ *
+ * export const populator = definePopulator({
+ *   source: GitSource,
+ *   pod: ({ source, path }) => ({
+ *     image: 'alpine/git',
+ *     args: ['clone', '--', String(source.spec?.url), `${path}/repository`],
+ *   }),
+ * });
+ * ```
+ */
 export function definePopulator<Source extends KubernetesObject>(
   options: PopulatorOptions<Source>,
 ): Controller<PersistentVolumeClaim> {
@@ -23,7 +47,7 @@ export function definePopulator<Source extends KubernetesObject>(
   const problem = problemOf(options);
   if (problem) throw new KubeloopError(`definePopulator(${source?.kind ?? ''}): ${problem}`);
   const names = namesOf(options.prefix ?? source.group);
-  const populator = { options, names, operations: new Operations() };
+  const populator = { options, names };
   // Pods that lib-volume-populator made have no label, but are always in the working namespace.
   const scope = namespace === undefined ? undefined : { namespaces: [namespace] };
   const uses: NonNullable<PopulatorOptions<Source>['uses']> = [
@@ -46,7 +70,7 @@ export function definePopulator<Source extends KubernetesObject>(
       cleanup: (claim, ctx) => cleanUp(new Population(populator, claim, ctx)),
     },
     reconcile: (claim, ctx) => populate(new Population(populator, claim, ctx)),
-    gone: (key, ctx) => populator.operations.record(key, 'cancelled', ctx),
+    gone: (_key, ctx) => ctx.state(operation).record('cancelled'),
   });
 }
 

@@ -21,7 +21,7 @@ export async function fillByPod(population: Population, target: FillTarget): Pro
   switch (verdict.is) {
     case 'done':
       return true;
-    case 'leaving':
+    case 'terminating':
     case 'working':
       break;
     case 'starting':
@@ -58,7 +58,7 @@ async function createPod(
   const { claim, options, ctx } = population;
   const source = await requireSource(population);
   if (!source) return;
-  // What an earlier version of the source has left must not pass for a part of this one.
+  // If the source has changed, start with a new volume, so that no files of the old version remain.
   const begunWith = prime.metadata.annotations?.[population.names.sourceRevision];
   const isReplaceable = volume ? wasMadeForItsClaim(volume) : !prime.spec?.volumeName;
   if (begunWith && begunWith !== revisionOf(source)) {

@@ -4,7 +4,7 @@ import { ReferenceGrant } from '../kinds.js';
 import type { Population } from './population.js';
 import { isGranted } from './rules.js';
 
-// Each function here that finds an obstacle names it in an Event. What it read wakes the claim.
+// When an input is missing, these functions say so in an Event. Their reads wake the claim when it appears.
 
 export async function maySeeSource(population: Population): Promise<boolean> {
   const { claim, ctx, options } = population;

@@ -1,6 +1,4 @@
-import type { BaseContext, ObjectKey } from '../../../index.js';
-
-type Metrics = BaseContext['metrics'];
+import { defineState, type Metrics } from '../../../index.js';
 
 /** `unpopulated`: the claim was bound to another volume. `cancelled`: it was deleted first. */
 export type Result = 'success' | 'failed' | 'cancelled' | 'unpopulated';
@@ -16,29 +14,34 @@ const seconds = {
   buckets: [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 120, 300, 600],
 };
 
-/** Times the work on each claim, for the metrics alone. One controller may serve several runtimes. */
-export class Operations {
-  readonly #starts = new WeakMap<Metrics, Map<string, number>>();
+/** Times the work on one claim, for the metrics alone. */
+class Operation {
+  #running: { readonly metrics: Metrics; readonly since: number } | undefined;
 
-  begin(claim: ObjectKey, { metrics }: BaseContext): void {
-    const starts = this.#starts.get(metrics) ?? new Map<string, number>();
-    if (starts.has(idOf(claim))) return;
-    this.#starts.set(metrics, starts.set(idOf(claim), performance.now()));
+  /** Does nothing if the operation has begun already. */
+  begin(metrics: Metrics): void {
+    if (this.#running) return;
+    this.#running = { metrics, since: performance.now() };
     metrics.gauge(inFlight).inc();
   }
 
-  /** Every result but `failed`, which is one attempt's, ends the operation. */
-  record(claim: ObjectKey, result: Result, { metrics }: BaseContext): void {
-    const starts = this.#starts.get(metrics);
-    const start = starts?.get(idOf(claim));
-    if (start === undefined) return;
-    metrics.histogram(seconds).observe({ result }, (performance.now() - start) / 1000);
-    if (result === 'failed') return;
-    starts!.delete(idOf(claim));
-    metrics.gauge(inFlight).inc({}, -1);
+  /** `failed` is the result of one attempt. Every other result ends the operation. */
+  record(result: Result): void {
+    if (!this.#running) return;
+    const { metrics, since } = this.#running;
+    metrics.histogram(seconds).observe({ result }, (performance.now() - since) / 1000);
+    if (result !== 'failed') this.end();
+  }
+
+  end(): void {
+    this.#running?.metrics.gauge(inFlight).inc({}, -1);
+    this.#running = undefined;
   }
 }
 
-function idOf({ namespace, name }: ObjectKey): string {
-  return `${namespace}/${name}`;
-}
+/** A claim that is replaced, or passes to another replica, stops being in flight with no result. */
+export const operation = defineState(
+  'object',
+  () => new Operation(),
+  (it) => it.end(),
+);

@@ -1,3 +1,19 @@
+/*
+ * How a claim with a `dataSourceRef` gets a filled volume. The names are lib-volume-populator's.
+ *
+ * Steps, of which each run takes the next:
+ *   1. Create the prime claim: a copy of the claim with no data source, for which a volume is provisioned.
+ *   2. Fill that volume, by a Pod (`fill-by-pod.ts`) or through the storage system (`fill-by-provider.ts`).
+ *   3. Point the volume's `claimRef` at the user's claim. Kubernetes then binds the two.
+ *   4. Delete the Pod and the prime claim, and remove the finalizer (`clean-up.ts`).
+ *
+ * Guarantees: the populator hands a volume over only once it is complete. Progress is stored in the
+ * cluster alone, so any step can be repeated after a restart.
+ *
+ * What can go wrong: a missing source, class or grant is named in an Event, and the claim waits for
+ * it. A failed Pod is replaced after a delay. A prime claim that is deleted, or is for the wrong
+ * node, is discarded with its volume, and the work starts again at step 1.
+ */
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
 import { isConflict } from '../../../index.js';
@@ -82,7 +98,10 @@ async function createPrime(
   );
 }
 
-/** A provisioner that cannot serve a node takes it off the prime claim. The scheduler looks at the user's. */
+/**
+ * A provisioner that cannot serve a node removes the selected-node annotation from the prime claim.
+ * The scheduler watches the user's claim, so the annotation must go there too for it to choose again.
+ */
 async function changeNode(
   population: Population,
   prime: PersistentVolumeClaim,

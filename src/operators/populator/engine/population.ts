@@ -6,14 +6,14 @@ import {
   type KubernetesObject,
   type Resource,
 } from '../../../index.js';
+import { keyOf, messageOf } from '../../shared.js';
 import { podLabel, podNameOf, primeNameOf, type Names } from './names.js';
-import type { Operations, Result } from './operation.js';
+import { operation, type Result } from './operation.js';
 import type { PopulatorOptions } from './options.js';
 
 interface Populator {
   readonly options: PopulatorOptions<KubernetesObject>;
   readonly names: Names;
-  readonly operations: Operations;
 }
 
 /** The index by which a claim's volume is found before the claim itself names it. */
@@ -29,12 +29,10 @@ export class Population {
   readonly claim: PersistentVolumeClaim;
   readonly ctx: BaseContext;
   readonly primeKey: { readonly namespace: string; readonly name: string };
-  readonly #operations: Operations;
 
   constructor(populator: Populator, claim: PersistentVolumeClaim, ctx: BaseContext) {
     this.options = populator.options;
     this.names = populator.names;
-    this.#operations = populator.operations;
     this.claim = claim;
     this.ctx = ctx;
     const { namespace = claim.metadata.namespace } = this.options;
@@ -51,7 +49,7 @@ export class Population {
     return this.#ifOwn(await this.ctx.get(Pod, key));
   }
 
-  /** The working namespace is the populator's alone. In the claim's, others may have taken a name. */
+  /** Everything in the working namespace is the populator's. In the claim's namespace, another's object may have the name. */
   #ifOwn<T extends KubernetesObject>(object: T | undefined): T | undefined {
     if (!object || this.options.namespace !== undefined) return object;
     const { annotations, labels } = object.metadata;
@@ -61,7 +59,7 @@ export class Population {
 
   /** The volumes that are reserved for any claim of this name. */
   volumesFor(key: { namespace: string; name: string }): Promise<PersistentVolume[]> {
-    return this.ctx.list(PersistentVolume, { index: { claim: `${key.namespace}/${key.name}` } });
+    return this.ctx.list(PersistentVolume, { index: { claim: keyOf(key) } });
   }
 
   /** The volume that this populator has filled and given to the claim. */
@@ -87,11 +85,11 @@ export class Population {
     }
     const key = { namespace: this.primeKey.namespace, name: draft.metadata.name! };
     if (this.#ifOwn(await this.ctx.live.get(kind, key))) return undefined;
-    // Nothing tells of the end of a Pod that is not watched.
+    // A Pod without our label is not watched, so its deletion would not wake the claim.
     this.ctx.requeueAfter(10_000);
     return this.warn(
       'PopulatorNameTaken',
-      `${kind.kind} ${key.namespace}/${key.name} was not made by the populator, which needs that name; delete it`,
+      `${kind.kind} ${keyOf(key)} was not made by the populator, which needs that name; delete it`,
     );
   }
 
@@ -100,11 +98,11 @@ export class Population {
   }
 
   begin(): void {
-    this.#operations.begin(this.claim.metadata, this.ctx);
+    this.ctx.state(operation).begin(this.ctx.metrics);
   }
 
   record(result: Result): void {
-    this.#operations.record(this.claim.metadata, result, this.ctx);
+    this.ctx.state(operation).record(result);
   }
 
   inform(reason: string, message: string): void {
@@ -120,8 +118,7 @@ export class Population {
     try {
       return await step();
     } catch (error) {
-      if (!this.ctx.signal.aborted)
-        this.warn(reason, error instanceof Error ? error.message : String(error));
+      if (!this.ctx.signal.aborted) this.warn(reason, messageOf(error));
       throw error;
     }
   }
@@ -134,7 +131,7 @@ export function msUntilOverdue(since: string): number {
   return Date.parse(since) + overdueAfterMs - Date.now();
 }
 
-/** Whether something that began at this time is overdue. Either way, the claim is looked at again. */
+/** Whether something that began at this time is overdue. Either way, it schedules another run. */
 export function isOverdue(since: string, ctx: BaseContext): boolean {
   const left = msUntilOverdue(since);
   ctx.requeueAfter(left > 0 ? left : 5 * overdueAfterMs);

@@ -45,14 +45,14 @@ export function wasMadeForItsClaim({ metadata: { annotations = {} } }: Persisten
 }
 
 type PodVerdict =
-  | { readonly is: 'leaving' | 'stale' | 'starting' | 'working' | 'done' }
+  | { readonly is: 'terminating' | 'stale' | 'starting' | 'working' | 'done' }
   | { readonly is: 'blocked' | 'failed'; readonly cause: string };
 
 /** What a Pod says about the prime claim's volume. Only `done` means that it is complete. */
 export function judgePod(pod: Pod, prime: PersistentVolumeClaim, names: Names): PodVerdict {
   const { metadata, spec, status = {} } = pod;
   // A container that is told to stop may well exit with 0.
-  if (metadata.deletionTimestamp) return { is: 'leaving' };
+  if (metadata.deletionTimestamp) return { is: 'terminating' };
   const madeFor = metadata.annotations?.[names.primeUid];
   const isStale = madeFor
     ? madeFor !== prime.metadata.uid

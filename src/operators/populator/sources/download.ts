@@ -71,7 +71,7 @@ export function downloadPopulator<Source extends Download>(
   });
 }
 
-/** Only an earlier try can have written to a volume that was made for the prime claim. */
+/** Whether the Pod may delete the volume's files: yes if it was provisioned for the prime claim, as they are then an earlier try's. */
 async function mayEmpty(
   { prime, block }: PodRequest<Download>,
   ctx: BaseContext,
@@ -154,7 +154,7 @@ function downloadPod(
   };
 }
 
-/** One is required, so that a Pod waits for a missing Secret and does not go around the proxy. */
+/** `HTTPS_PROXY` is required, so that a Pod waits for a missing Secret and does not go around the proxy. */
 function proxyVariables(name: string): NonNullable<PopulatorPod['env']> {
   return ['HTTPS_PROXY', 'HTTP_PROXY', 'NO_PROXY'].map((key) => ({
     name: key,

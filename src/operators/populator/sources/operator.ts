@@ -4,7 +4,18 @@ import { downloadPopulator, type PopulatorOperatorOptions } from './download.js'
 import { HttpSource, PodSource, S3Source } from './kinds.js';
 import { podSourcePopulator } from './pod-source.js';
 
-/** The populators of HttpSource, S3Source and PodSource. */
+/**
+ * The populators of HttpSource, S3Source and PodSource.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { populatorOperator } from 'kubeloop/populator';
+ *
+ * const image = 'registry.example.com/kubeloop:1';
+ * await run(populatorOperator({ image, namespace: 'populator-system' }));
+ * ```
+ */
 export function populatorOperator(options: PopulatorOperatorOptions): Operator {
   if (!options?.image) {
     throw new KubeloopError('populatorOperator needs an image that runs the kubeloop command');

@@ -5,7 +5,7 @@ import { get, PermanentError, redactedUrl, stalled, type Network, type Remote } 
 
 interface DownloadOptions extends Network {
   readonly sha256?: string;
-  /** The content shows by itself where it ends, as an archive does. */
+  /** The content has an end marker, as an archive does, so truncation is noticed without a length. */
   readonly endsItself?: boolean;
   /** Told the length before the first byte, if the server states it. */
   readonly onLength?: (length: number) => void;
@@ -34,16 +34,17 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
     let response: IncomingMessage | undefined;
     try {
       const { validator } = version ?? {};
-      // With nothing to vouch for the rest, the start is fetched again and compared.
-      const mayJump = received > 0 && (validator ?? sha256) !== undefined;
+      // A range is safe only if a validator or a checksum would reveal a change. Otherwise the
+      // download starts over, and the bytes that were already received are compared.
+      const mayResume = received > 0 && (validator ?? sha256) !== undefined;
       const range = { range: `bytes=${received}-`, ...(validator && { 'if-range': validator }) };
-      response = await get(remote, mayJump ? range : {}, options);
+      response = await get(remote, mayResume ? range : {}, options);
       if (received === 0) {
         version = begin(response, options);
         hash = sha256 || !version.validator ? createHash('sha256') : undefined;
       }
       let position = startOf(response);
-      if (position > (mayJump ? received : 0))
+      if (position > (mayResume ? received : 0))
         throw new PermanentError('the server sent the wrong part');
       version = continued(version!, response, options);
       const repeated = received > 0 && position === 0 && hash ? createHash('sha256') : undefined;
@@ -105,7 +106,7 @@ function versionOf({ headers, statusCode }: IncomingMessage): ContentVersion {
   };
 }
 
-/** What is known after one more response. It throws unless that one is of the same content, and shows its end. */
+/** Adds what a response says of the content. Throws if the content has changed, or if truncation could go unnoticed. */
 function continued(
   first: ContentVersion,
   response: IncomingMessage,

@@ -20,13 +20,13 @@ export interface Network {
   readonly open: Open;
   /** Milliseconds of silence after which a connection counts as broken. */
   readonly stallTimeout: number;
-  /** Tries in a row that may bring nothing. */
+  /** How many times in a row to retry when no new bytes arrive. */
   readonly retries: number;
   readonly signal: AbortSignal;
   readonly log: (line: string) => void;
 }
 
-/** A failure that another try will not mend. */
+/** A failure that a retry cannot fix. */
 export class PermanentError extends KubeloopError {}
 
 const maxRedirects = 10;
@@ -54,7 +54,7 @@ export async function get(
   let { url } = remote;
   let isTrusted = true;
   for (let redirects = 0; redirects <= maxRedirects; redirects++) {
-    // Once another origin has chosen the address, even the way back gets no credentials.
+    // After a redirect to another origin, no request gets credentials, even one back to the first.
     isTrusted &&= url.origin === remote.url.origin;
     const credentials = isTrusted ? await remote.credentials(url) : {};
     const response = await send(url, { ...credentials, ...headers }, network);

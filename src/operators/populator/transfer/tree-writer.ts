@@ -77,7 +77,7 @@ export class TreeWriter {
     }
   }
 
-  /** Follows a path as the kernel would, taking what is missing for a folder that may yet be made. */
+  /** Resolves a path as the kernel would. A missing part counts as a folder, since one may be created later. */
   #leadsOut(name: string): boolean {
     const [reached, ahead]: [string[], string[]] = [[], name.split('/').reverse()];
     for (let links = 0; ahead.length > 0 && links < maxLinks;) {

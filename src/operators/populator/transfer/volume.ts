@@ -7,7 +7,7 @@ import { PermanentError } from './request.js';
 
 export type Bytes = AsyncIterable<Buffer>;
 
-/** The room that is left in a volume. */
+/** Counts the bytes written against the volume's size. */
 export class Capacity {
   readonly #size: number;
   #used = 0;
@@ -49,7 +49,7 @@ export async function prepareFolder(folder: string, clean: boolean): Promise<voi
   const names = entries.filter((it) => it !== kept).map(({ name }) => name);
   if (names.length > 0 && !clean)
     throw new PermanentError(`${folder} is not empty, and may hold someone's data; empty it first`);
-  // What cannot be read in there cannot have been written either.
+  // If this user cannot read `lost+found`, an earlier try cannot have written to it.
   const inKept = kept && clean ? await readdir(join(folder, kept.name)).catch(() => []) : [];
   for (const name of [...names, ...inKept.map((it) => join('lost+found', it))])
     await rm(join(folder, name), { recursive: true, force: true });
@@ -65,7 +65,7 @@ export async function writeFile(folder: string, name: string, bytes: Bytes): Pro
 
 const convert = 'image; convert it with: qemu-img convert -O raw';
 const recompress = 'data; serve the image plain or with gzip';
-/** By their first bytes. Written as they are, they would make a disk that nothing can read. */
+/** Formats by their magic bytes. Copied to a device as they are, they would make an unreadable disk. */
 const notRaw = Object.entries({
   'QFI\xfb': `a qcow2 ${convert}`,
   KDMV: `a VMDK ${convert}`,

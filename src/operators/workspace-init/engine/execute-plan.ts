@@ -21,7 +21,7 @@ interface ResolvedStep {
   readonly kind: DiscoveredResource;
 }
 
-/** What earlier passes have taught. It saves requests, and may be wrong. */
+/** What is remembered from earlier passes. It only saves requests, and may be out of date. */
 export interface Hints {
   /** The cluster's kinds, by `apiVersion` and `kind`. The pass keeps this up to date. */
   readonly kinds: Map<string, DiscoveredResource>;
@@ -29,13 +29,13 @@ export interface Hints {
   readonly isRepeat: boolean;
 }
 
-type Presence = 'created' | 'existing' | 'leaving';
+type Presence = 'created' | 'existing' | 'terminating';
 
-/** For what no watch announces. */
+/** The `requeueAfter` for a change that no watch will report. */
 export const recheckMs = 1000;
 
 /**
- * Creates what is missing, in order, and checks what must be ready. A holdup skips the rest of its
+ * Creates what is missing, in order, and checks what must be ready. A blocker skips the rest of its
  * source alone, since another source may bring what it lacks.
  */
 export async function executePlan(
@@ -69,7 +69,7 @@ export async function executePlan(
         if (!duplicates.has(step)) {
           const presence = await create(ctx, it, lastExisted.get(step.source) ?? isRepeat);
           lastExisted.set(step.source, presence !== 'created');
-          if (presence === 'leaving') return awaitDeletion(ctx, it);
+          if (presence === 'terminating') return awaitDeletion(ctx, it);
         }
         resolved.push(it);
         return undefined;
@@ -97,7 +97,7 @@ async function withKind<T>(
 ): Promise<T> {
   const id = `${step.manifest.apiVersion} ${step.manifest.kind}`;
   const lookUp = async (): Promise<DiscoveredResource | undefined> => {
-    // Only a missing kind is worth a subscription, which watches the cluster's CRDs.
+    // `ctx.kind` starts a watch on the cluster's CRDs, which is worth it only for a missing kind.
     const kind = (await ctx.live.kind(step.kind)) ?? (await ctx.kind(step.kind));
     if (kind) kinds.set(id, kind);
     else kinds.delete(id);
@@ -131,7 +131,7 @@ async function create(
   const key = objectKeyOf(resolved);
   const look = async (): Promise<Presence | undefined> => {
     const found = await ctx.live.get(kind, key).catch(() => undefined);
-    return found && (found.metadata.deletionTimestamp ? 'leaving' : 'existing');
+    return found && (found.metadata.deletionTimestamp ? 'terminating' : 'existing');
   };
   const before = isLikely ? await look() : undefined;
   if (before) return before;
@@ -141,7 +141,7 @@ async function create(
     return 'created';
   } catch (error) {
     if (isAlreadyExists(error))
-      return /object is being deleted/.test((error as Error).message) ? 'leaving' : 'existing';
+      return /object is being deleted/.test((error as Error).message) ? 'terminating' : 'existing';
     // Quotas and allocators refuse an object before the server notices that it has it already.
     const after = isLikely ? undefined : await look();
     if (!after) throw error;
@@ -154,7 +154,7 @@ async function awaitDeletion(ctx: BaseContext, resolved: ResolvedStep): Promise<
   return 'waits for an earlier object of that name to be deleted';
 }
 
-/** Reads an object, and runs again when it changes. Without the right to watch it, polls. */
+/** Reads an object, and runs again when it changes. Without the right to watch it, runs again after a delay. */
 async function follow(
   ctx: BaseContext,
   resolved: ResolvedStep,

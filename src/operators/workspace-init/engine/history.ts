@@ -1,41 +1,39 @@
+import { defineState, type BaseContext } from '../../../index.js';
 import type { Tenant } from './plan.js';
 
-/** A tenant that is deleted while it waits is forgotten only when this many have followed it. */
-const mostTenants = 10_000;
-/** Events expire, so what still holds is said again. */
-const reminderInterval = 600_000;
+/** Events expire, so a message that still holds is recorded again after this long. */
+const repeatEventMs = 600_000;
 
-export interface Visit {
+/** When each message of the tenant's last pass was last recorded. Absent before its first pass. */
+const history = defineState<{ reportedAt?: Map<string, number> }>('object', () => ({}));
+/** A tenant that is older than this may have been begun by another process. */
+const firstPassAt = defineState('controller', () => Date.now());
+
+/** What one pass over a tenant knows of earlier ones. It only saves requests and Events. */
+export interface PassHistory {
   /** Whether an earlier pass, of this process or another, may have created objects. */
   readonly isRepeat: boolean;
-  /** False for what was said of this tenant a short while ago. */
-  isNews(text: string): boolean;
+  /** False for a message that the last pass had too, and that was recorded a short while ago. */
+  shouldReport(text: string): boolean;
 }
 
-/** The passes over unreleased tenants. It only saves requests and Events: losing it loses nothing. */
-export class History {
-  readonly #tenants = new Map<string, Map<string, number>>();
-  #since: number | undefined;
+export function beginPass(ctx: BaseContext, { created = 0 }: Tenant, now: number): PassHistory {
+  const since = ctx.state(firstPassAt);
+  const state = ctx.state(history);
+  const before = state.reportedAt;
+  const reportedAt = (state.reportedAt = new Map<string, number>());
+  return {
+    isRepeat: before !== undefined || created <= since,
+    shouldReport(text) {
+      const last = before?.get(text) ?? -Infinity;
+      const isDue = now - last >= repeatEventMs;
+      reportedAt.set(text, isDue ? now : last);
+      return isDue;
+    },
+  };
+}
 
-  visit({ uid, created = 0 }: Tenant, now: number): Visit {
-    this.#since ??= now;
-    const before = this.#tenants.get(uid);
-    const said = new Map<string, number>();
-    this.#tenants.delete(uid);
-    this.#tenants.set(uid, said);
-    if (this.#tenants.size > mostTenants) this.#tenants.delete(this.#tenants.keys().next().value!);
-    return {
-      isRepeat: before !== undefined || created <= this.#since,
-      isNews(text) {
-        const last = before?.get(text) ?? -Infinity;
-        const isDue = now - last >= reminderInterval;
-        said.set(text, isDue ? now : last);
-        return isDue;
-      },
-    };
-  }
-
-  forget({ uid }: Tenant): void {
-    this.#tenants.delete(uid);
-  }
+/** For a tenant that is released, or that no target applies to any more. */
+export function forgetPasses(ctx: BaseContext): void {
+  ctx.state(history).reportedAt = undefined;
 }

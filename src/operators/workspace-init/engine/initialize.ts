@@ -1,5 +1,22 @@
+/*
+ * One pass over a tenant, which is a new workspace or namespace.
+ *
+ * Steps: render the templates of every target that applies; create the objects that are missing, in
+ * order; check those that must be ready; confirm with the server that the targets and templates are
+ * still the same; release the tenant.
+ *
+ * Guarantees:
+ *   - Nothing is created until every template has rendered. Nothing is ever changed or deleted.
+ *   - A tenant is released only when all objects of all its targets exist, and are ready if they must be.
+ *   - Progress is stored on the servers alone, so a pass can be repeated or cut off at any point.
+ *
+ * What can go wrong: a blocker with no error only waits, and a watch or `requeueAfter` wakes the
+ * tenant. One with an error fails the pass. That is retried, unless only an edit can end it.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import {
+  defineState,
+  HUB,
   KubeloopError,
   TerminalError,
   type BaseContext,
@@ -7,7 +24,7 @@ import {
   type KubernetesObject,
 } from '../../../index.js';
 import { executePlan, recheckMs, type Hints, type SourceBlocker } from './execute-plan.js';
-import { History } from './history.js';
+import { beginPass, forgetPasses } from './history.js';
 import { InitTemplate, type Target } from './kinds.js';
 import { planOf, revisionOf, stepsOf, type Step, type Tenant } from './plan.js';
 import { Report, type TargetBlocker } from './report.js';
@@ -15,18 +32,22 @@ import { SharedRead } from './shared-read.js';
 
 /** What differs between workspaces and namespaces. */
 interface Initialization<T extends Target> {
+  /** The source that Events name. */
+  readonly component: string;
   readonly tenant: Tenant;
   /** The targets that apply, or may apply, by name. */
   readonly targets: readonly T[];
-  /** The test that chose them. */
+  /** Lists all targets from the server, for the last check before the release. */
+  listTargets(this: void, hub: Client): Promise<readonly T[]>;
+  /** The test that chose `targets`. */
   applies(this: void, target: T): boolean;
   /** What is known of the kinds in the tenant's cluster, if it has other tenants. */
   readonly kinds?: Hints['kinds'];
   /** Why it cannot be told whether the target applies, if so. */
-  matchObstacleOf(target: T): Omit<TargetBlocker, 'target'> | undefined;
+  matchBlockerOf(target: T): Omit<TargetBlocker, 'target'> | undefined;
   /** Hands the tenant over. False if it has changed meanwhile, which brings another run. */
   release(): Promise<boolean>;
-  /** Hears of the failures of a run that does not release, even if there are none. */
+  /** Called by each pass that does not release, also with no failures, which clears earlier ones. */
   recordFailures?(failures: readonly TargetBlocker[]): Promise<void>;
 }
 
@@ -36,103 +57,95 @@ export const engineSettings = {
     { kind: InitTemplate, clusters: 'hub', readOnly: true, wakeOn: 'generation' },
     { kind: 'dynamic', syncTimeout: 10_000 },
   ],
-  // The cause of a refusal, such as a quota or a webhook, is not something that a run has read.
+  // No watch reports that a quota or a webhook has stopped refusing an object, so retries stay frequent.
   backoff: { first: 250, max: 30_000 },
 } as const;
 
-interface EngineOptions<T extends Target> {
-  /** The source that Events name. */
-  readonly component: string;
-  listTargets(hub: Client): Promise<readonly T[]>;
+/** Tenants that finish together share one list of the targets and templates. */
+const configurationRead = defineState(
+  'controller',
+  () => new SharedRead<[targets: readonly Target[], templates: readonly KubernetesObject[]]>(),
+);
+
+/** One pass over a tenant. */
+export async function initialize<T extends Target>(
+  ctx: BaseContext,
+  initialization: Initialization<T>,
+): Promise<void> {
+  const { tenant, targets } = initialization;
+  if (targets.length === 0) {
+    forgetPasses(ctx);
+    return initialization.recordFailures?.([]);
+  }
+  const history = beginPass(ctx, tenant, Date.now());
+  const report = new Report(ctx, initialization.component, tenant, history);
+  const sources = sourcesOf(targets);
+  const blockersOf = ({ source, message, error }: SourceBlocker): TargetBlocker[] =>
+    sources.get(source)!.targets.map((target) => ({ target, message, error }));
+  const hub = ctx.cluster(HUB);
+  const names = [...sources.values()].map(({ name }) => name);
+
+  const templates = await Promise.all(names.map((name) => hub.get(InitTemplate, name)));
+  const rendered = [...sources.keys()].map((source, at) => render(source, templates[at], tenant));
+  const blockers = [
+    ...targets.flatMap((target) => {
+      const blocker = initialization.matchBlockerOf(target) ?? emptySourceOf(target);
+      return blocker ? { ...blocker, target } : [];
+    }),
+    ...rendered.flatMap((result) => (Array.isArray(result) ? [] : blockersOf(result))),
+  ];
+
+  // Nothing is ever changed or deleted, so nothing is created until the whole plan is known.
+  if (blockers.length === 0) {
+    const plan = planOf(rendered.flatMap((result) => (Array.isArray(result) ? result : [])));
+    for (const [step, first] of plan.duplicates) {
+      if (isDeepStrictEqual(step.manifest, first.manifest)) continue;
+      for (const target of sources.get(step.source)!.targets) report.leftOut(target, step, first);
+    }
+    const hints = { kinds: initialization.kinds ?? new Map(), isRepeat: history.isRepeat };
+    for (const blocker of await ctx
+      .state(configurationRead)
+      .prepare(() => executePlan(ctx, plan, hints))) {
+      blockers.push(
+        ...blockersOf({ ...blocker, message: `${blocker.source}: ${blocker.message}` }),
+      );
+    }
+  }
+
+  if (blockers.length === 0) {
+    try {
+      // The edit may be undone before the cache sees it, and then no watch would wake the tenant.
+      if (!(await isCurrent(ctx, initialization, templates))) return ctx.requeueAfter(recheckMs);
+      if (!(await initialization.release())) return;
+      forgetPasses(ctx);
+      return report.released(targets);
+    } catch (error) {
+      if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
+      const message = `filled, but not released: ${error.message}`;
+      blockers.push(...targets.map((target) => ({ target, message, error })));
+    }
+  }
+
+  for (const blocker of blockers) report.blocked(blocker);
+  const failures = blockers.filter(({ error }) => error);
+  await initialization.recordFailures?.(failures);
+  if (failures.length > 0) throw failureOf(tenant, failures);
 }
 
-/** Initializes the tenants of one controller. Only the servers hold state that matters. */
-export class Engine<T extends Target> {
-  readonly #options: EngineOptions<T>;
-  readonly #history = new History();
-  readonly #configuration = new SharedRead<[readonly T[], readonly KubernetesObject[]]>();
-
-  constructor(options: EngineOptions<T>) {
-    this.#options = options;
-  }
-
-  /** One pass over a tenant. */
-  async initialize(ctx: BaseContext, initialization: Initialization<T>): Promise<void> {
-    const { tenant, targets } = initialization;
-    if (targets.length === 0) {
-      this.#history.forget(tenant);
-      return initialization.recordFailures?.([]);
-    }
-    const visit = this.#history.visit(tenant, Date.now());
-    const report = new Report(ctx, this.#options.component, tenant, visit);
-    const sources = sourcesOf(targets);
-    const obstaclesOf = ({ source, message, error }: SourceBlocker): TargetBlocker[] =>
-      sources.get(source)!.targets.map((target) => ({ target, message, error }));
-    const hub = ctx.cluster('');
-    const names = [...sources.values()].map(({ name }) => name);
-
-    const templates = await Promise.all(names.map((name) => hub.get(InitTemplate, name)));
-    const rendered = [...sources.keys()].map((source, at) => render(source, templates[at], tenant));
-    const obstacles = [
-      ...targets.flatMap((target) => {
-        const obstacle = initialization.matchObstacleOf(target) ?? emptySourceOf(target);
-        return obstacle ? { ...obstacle, target } : [];
-      }),
-      ...rendered.flatMap((result) => (Array.isArray(result) ? [] : obstaclesOf(result))),
-    ];
-
-    // Nothing is ever changed or deleted, so nothing is created until the whole plan is known.
-    if (obstacles.length === 0) {
-      const plan = planOf(rendered.flatMap((result) => (Array.isArray(result) ? result : [])));
-      for (const [step, first] of plan.duplicates) {
-        if (isDeepStrictEqual(step.manifest, first.manifest)) continue;
-        for (const target of sources.get(step.source)!.targets) report.leftOut(target, step, first);
-      }
-      const hints = { kinds: initialization.kinds ?? new Map(), isRepeat: visit.isRepeat };
-      for (const blocker of await this.#configuration.prepare(() =>
-        executePlan(ctx, plan, hints),
-      )) {
-        obstacles.push(
-          ...obstaclesOf({ ...blocker, message: `${blocker.source}: ${blocker.message}` }),
-        );
-      }
-    }
-
-    if (obstacles.length === 0) {
-      try {
-        // What differs may be undone before the cache sees it, and then nothing wakes the tenant.
-        if (!(await this.#isCurrent(hub.live, initialization, templates)))
-          return ctx.requeueAfter(recheckMs);
-        if (!(await initialization.release())) return;
-        this.#history.forget(tenant);
-        return report.released(targets);
-      } catch (error) {
-        if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
-        const message = `filled, but not released: ${error.message}`;
-        obstacles.push(...targets.map((target) => ({ target, message, error })));
-      }
-    }
-
-    for (const obstacle of obstacles) report.blocked(obstacle);
-    const failures = obstacles.filter(({ error }) => error);
-    await initialization.recordFailures?.(failures);
-    if (failures.length > 0) throw failureOf(tenant, failures);
-  }
-
-  /** Whether the server still has what was applied, since the cache may be behind. */
-  async #isCurrent(
-    hub: Client,
-    { targets, applies }: Initialization<T>,
-    templates: readonly (InitTemplate | undefined)[],
-  ): Promise<boolean> {
-    const [allTargets, allTemplates] = await this.#configuration.ask(() =>
-      Promise.all([this.#options.listTargets(hub), hub.list(InitTemplate, { metadataOnly: true })]),
-    );
-    const names = new Set(templates.map((template) => template?.metadata.name));
-    const used = allTemplates.filter(({ metadata }) => names.has(metadata.name));
-    const current = [...allTargets.filter(applies), ...used];
-    return revisionOf(current) === revisionOf([...targets, ...templates]);
-  }
+/** Whether the server still has what was applied, since the cache may be behind. */
+async function isCurrent<T extends Target>(
+  ctx: BaseContext,
+  { targets, applies, listTargets }: Initialization<T>,
+  templates: readonly (InitTemplate | undefined)[],
+): Promise<boolean> {
+  const hub = ctx.cluster(HUB).live;
+  const [allTargets, allTemplates] = await ctx
+    .state(configurationRead)
+    .ask(() => Promise.all([listTargets(hub), hub.list(InitTemplate, { metadataOnly: true })]));
+  const names = new Set(templates.map((template) => template?.metadata.name));
+  const used = allTemplates.filter(({ metadata }) => names.has(metadata.name));
+  const current = [...(allTargets as readonly T[]).filter(applies), ...used];
+  return revisionOf(current) === revisionOf([...targets, ...templates]);
 }
 
 /** Each template once, where it is first named, with the targets that name it. */

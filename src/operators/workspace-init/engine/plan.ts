@@ -65,7 +65,7 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
   });
 }
 
-/** The server would choose a new name on every retry. */
+/** Stands in for `generateName`, with which the server would create another object at every retry. */
 function stableName(prefix: string, identity: string): string {
   return prefix.slice(0, 55) + createHash('sha256').update(identity).digest('hex').slice(0, 8);
 }

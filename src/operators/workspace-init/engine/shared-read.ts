@@ -1,4 +1,4 @@
-/** How long a read is put off for the sake of others that may join it. */
+/** How long a read may be delayed, so that more callers can share it. */
 const maxWaitMs = 200;
 
 interface Batch<T> {
@@ -12,7 +12,7 @@ export class SharedRead<T> {
   #preparing = 0;
   #batch: Batch<T> | undefined;
 
-  /** Does work after which the caller is likely to ask. */
+  /** Runs the work that comes before `ask`, so that others know that one more caller is on its way. */
   async prepare<R>(work: () => Promise<R>): Promise<R> {
     this.#preparing++;
     try {
@@ -22,7 +22,7 @@ export class SharedRead<T> {
     }
   }
 
-  /** The read starts once twice as many wait as still prepare, so a lone caller never waits. */
+  /** The read starts once twice as many callers are waiting as are still in `prepare`. A lone caller never waits. */
   async ask(read: () => Promise<T>): Promise<T> {
     const isFirst = !this.#batch;
     const batch = (this.#batch ??= this.#open(read));

@@ -2,13 +2,14 @@ import { Namespace } from '../../../api/core/v1.js';
 import {
   defineController,
   defineOperator,
+  defineState,
   isConflict,
   isNotFound,
   type Controller,
   type DiscoveredResource,
   type Operator,
 } from '../../../index.js';
-import { Engine, engineSettings, terminalFailure } from '../engine/initialize.js';
+import { engineSettings, initialize, terminalFailure } from '../engine/initialize.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { NamespaceInitTarget } from './kinds.js';
 import {
@@ -22,12 +23,10 @@ import { statusOf } from './status.js';
 
 const name = 'namespace-init';
 
+/** All namespaces are in one cluster, so a kind that one of them needed is known for the next. */
+const knownKinds = defineState('controller', () => new Map<string, DiscoveredResource>());
+
 function namespaceController(): Controller {
-  const engine = new Engine({
-    component: name,
-    listTargets: (hub) => hub.list(NamespaceInitTarget),
-  });
-  const kinds = new Map<string, DiscoveredResource>();
   return defineController({
     name,
     for: Namespace,
@@ -39,7 +38,7 @@ function namespaceController(): Controller {
     async reconcile(namespace, ctx) {
       const applies = (target: NamespaceInitTarget): boolean => isDue(target, namespace);
       const targets = (await ctx.list(NamespaceInitTarget)).filter(applies);
-      // With the version as a precondition, since the labels chose the targets.
+      // The labels chose the targets, so the patch must fail if the namespace has changed since.
       const mark = async (marks: object): Promise<boolean> => {
         const { resourceVersion } = namespace.metadata;
         try {
@@ -51,12 +50,14 @@ function namespaceController(): Controller {
           return false;
         }
       };
-      await engine.initialize(ctx, {
+      await initialize(ctx, {
+        component: name,
         tenant: namespaceTenant(namespace.metadata),
         targets,
+        listTargets: (hub) => hub.list(NamespaceInitTarget),
         applies,
-        kinds,
-        matchObstacleOf(target) {
+        kinds: ctx.state(knownKinds),
+        matchBlockerOf(target) {
           const problem = selectorProblemOf(target);
           return problem === undefined ? undefined : terminalFailure(problem);
         },
@@ -73,8 +74,10 @@ function namespaceController(): Controller {
 /** From this many pending namespaces on, they are counted at most once in the interval. */
 const backlog = { size: 10, interval: 1000 };
 
+/** The target's resourceVersion when its count was last put off. The next run then counts. */
+const delayedCount = defineState<{ version?: string }>('object', () => ({}));
+
 function statusController(): Controller {
-  const rested = new WeakSet<NamespaceInitTarget>();
   return defineController({
     name: 'namespace-init-target',
     for: NamespaceInitTarget,
@@ -82,17 +85,30 @@ function statusController(): Controller {
     // Each run counts every namespace, and namespaces come in bursts.
     debounce: 100,
     async reconcile(target, ctx) {
-      if ((target.status?.pending ?? 0) >= backlog.size && !rested.delete(target)) {
-        // A run that reads no namespace is woken by none.
-        rested.add(target);
+      const { resourceVersion } = target.metadata;
+      const delayed = ctx.state(delayedCount);
+      if ((target.status?.pending ?? 0) >= backlog.size && delayed.version !== resourceVersion) {
+        // This run reads no namespace, so no change to one wakes the target during the delay.
+        delayed.version = resourceVersion;
         return ctx.requeueAfter(backlog.interval);
       }
+      delayed.version = undefined;
       await ctx.status(statusOf(target, await ctx.list(Namespace)));
     },
   });
 }
 
-/** Fills new namespaces from the templates of every NamespaceInitTarget that selects them. */
+/**
+ * Fills new namespaces from the templates of every NamespaceInitTarget that selects them.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { namespaceInitOperator } from 'kubeloop/workspace-init';
+ *
+ * await run(namespaceInitOperator());
+ * ```
+ */
 export function namespaceInitOperator(): Operator {
   return defineOperator({
     name,

@@ -51,7 +51,7 @@ export function selectorProblemOf({ spec }: NamespaceInitTarget): string | undef
   }
 }
 
-/** Whether the target has work left in the namespace. One with a broken selector may have. */
+/** Whether the target has work left in the namespace. A target with a broken selector holds every new one. */
 export function isDue(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
   const { metadata } = namespace;
   if (metadata.deletionTimestamp || target.metadata.deletionTimestamp) return false;

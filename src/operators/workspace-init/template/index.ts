@@ -24,7 +24,16 @@ class Context extends Struct {
   }
 }
 
-/** Renders a Go template with Sprig's functions over JSON data. An error gives the line and the cause. */
+/**
+ * Renders a Go template with Sprig's functions over JSON data. An error gives the line and the cause.
+ *
+ * @example
+ * ```ts
+ * import { renderTemplate } from 'kubeloop/workspace-init';
+ *
+ * renderTemplate('name: {{ .Namespace | upper | quote }}', { Namespace: 'acme' }); // name: "ACME"
+ * ```
+ */
 export function renderTemplate(
   text: string,
   context: unknown,

@@ -1,3 +1,4 @@
+import type { RE2JS } from 're2js';
 import { fail } from './fault.js';
 
 const maxBytes = 4 * 2 ** 20;
@@ -23,6 +24,8 @@ export function deeper(depth: number): number {
 
 /** The work that one rendering may still do. */
 export class Budget {
+  /** A regular expression is compiled, and charged for, once in each rendering. */
+  readonly compiledPatterns = new Map<string, RE2JS>();
   #steps = 0;
   readonly #usageBefore = process.cpuUsage();
   readonly #startedAt = performance.now();
@@ -40,7 +43,7 @@ export class Budget {
 
   /** For work that cannot be counted, such as how far a regular expression reads. */
   checkTime(): void {
-    // The clock is cheaper to read, but also runs while other processes do.
+    // The limit is on processor time. Wall time is cheaper to read, so it is checked first.
     if (performance.now() - this.#startedAt < maxSeconds * 1000) return;
     const { user, system } = process.cpuUsage(this.#usageBefore);
     if (user + system > maxSeconds * 1e6) {
@@ -48,7 +51,7 @@ export class Budget {
     }
   }
 
-  /** The engine's search for a long text can compare all of it at every position. */
+  /** Charges for a search by `indexOf` and the like, which may compare a long text at every position. */
   spendSearch(wanted: string, within: string): void {
     if (wanted.length > 256) this.spendBytes((wanted.length * within.length) / 32);
   }

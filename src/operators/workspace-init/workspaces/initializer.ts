@@ -1,5 +1,6 @@
 import {
   defineController,
+  HUB,
   isConflict,
   isInvalid,
   isNotFound,
@@ -8,9 +9,9 @@ import {
   type LabelQuery,
 } from '../../../index.js';
 import { LogicalCluster } from '../../../providers/index.js';
-import { Engine, engineSettings } from '../engine/initialize.js';
-import type { Tenant } from '../engine/plan.js';
+import { engineSettings, initialize } from '../engine/initialize.js';
 import { InitTarget } from './kinds.js';
+import { workspaceTenant } from './tenant.js';
 
 const component = 'initagent-init';
 
@@ -24,14 +25,6 @@ interface Initializer {
   readonly labels: LabelQuery | undefined;
 }
 
-export function workspaceTenant(name: string, path: string): Tenant {
-  return {
-    label: `workspace ${path}`,
-    uid: name,
-    context: { ClusterName: name, ClusterPath: path },
-  };
-}
-
 /** The one controller of all targets of one WorkspaceType. */
 export function initializerController({ name, typeName, paths, labels }: Initializer): Controller {
   const pathOf = ({ spec }: InitTarget): string => spec.workspaceTypeRef.path;
@@ -39,7 +32,6 @@ export function initializerController({ name, typeName, paths, labels }: Initial
     target.spec.workspaceTypeRef.name === typeName &&
     paths.get(pathOf(target)) !== false &&
     !target.metadata.deletionTimestamp;
-  const engine = new Engine({ component, listTargets: (hub) => hub.list(InitTarget, { labels }) });
 
   return defineController({
     name: `${component}:${name}`,
@@ -52,11 +44,13 @@ export function initializerController({ name, typeName, paths, labels }: Initial
         return;
       const path = cluster.metadata.annotations?.['kcp.io/path'] ?? ctx.clusterName;
       const created = Date.parse(cluster.metadata.creationTimestamp);
-      await engine.initialize(ctx, {
+      await initialize(ctx, {
+        component,
         tenant: { ...workspaceTenant(ctx.clusterName, path), created },
-        targets: (await ctx.cluster('').list(InitTarget, { labels })).filter(mayApply),
+        targets: (await ctx.cluster(HUB).list(InitTarget, { labels })).filter(mayApply),
+        listTargets: (hub) => hub.list(InitTarget, { labels }),
         applies: mayApply,
-        matchObstacleOf: (target) =>
+        matchBlockerOf: (target) =>
           paths.has(pathOf(target))
             ? undefined
             : {
@@ -76,7 +70,7 @@ async function removeInitializer(
 ): Promise<boolean> {
   const positionIn = (it: LogicalCluster | undefined) =>
     it?.status?.initializers?.indexOf(name) ?? -1;
-  // Others only leave the list, so the position only falls and this ends.
+  // Initializers are only ever removed, so each retry has a lower position, and the loop ends.
   for (let at = positionIn(cluster); at >= 0;) {
     const path = `/status/initializers/${at}`;
     const removal = [

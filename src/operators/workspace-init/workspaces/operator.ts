@@ -16,7 +16,18 @@ export interface WorkspaceInitOptions {
   readonly targetSelector?: LabelQuery;
 }
 
-/** Initializes kcp's workspaces. Its hub is the workspace that holds the targets and templates. */
+/**
+ * Initializes kcp's workspaces. Its hub is the workspace that holds the targets and templates.
+ *
+ * @example
+ * ```ts
+ * import { run } from 'kubeloop';
+ * import { workspaceInitOperator } from 'kubeloop/workspace-init';
+ *
+ * const operator = workspaceInitOperator({ targetSelector: 'team=platform' });
+ * await run(operator, { kubeconfig: 'config-workspace.kubeconfig' });
+ * ```
+ */
 export function workspaceInitOperator({
   targetSelector: labels,
 }: WorkspaceInitOptions = {}): Operator {
@@ -25,7 +36,8 @@ export function workspaceInitOperator({
     for: { kind: InitTarget, labels, readOnly: true },
     uses: [
       { kind: InitTarget, labels, clusters: 'hub', readOnly: true },
-      // Not named, or it would be watched in the hub even where no target needs or may do that.
+      // For WorkspaceTypes. If the kind were listed, it would always be watched in the hub, even
+      // where no target needs that and the controller has no right to.
       { kind: 'dynamic', readOnly: true, syncTimeout: 10_000 },
     ],
     backoff: { max: 30_000 },

@@ -1,4 +1,4 @@
-import { KubeloopError, type BaseContext, type LabelQuery } from '../../../index.js';
+import { HUB, KubeloopError, type BaseContext, type LabelQuery } from '../../../index.js';
 import {
   initializerOf,
   workspaceConnection,
@@ -31,7 +31,7 @@ export function typeWorkspaces(labels: LabelQuery | undefined): ClusterProvider 
 export type Lookup =
   | { readonly state: 'found'; readonly type: WorkspaceType }
   | { readonly state: 'missing' }
-  /** With no `error`, the path is new and an answer will follow. */
+  /** With no `error`, the path's workspace is not a member yet. Its joining wakes the reader. */
   | { readonly state: 'unknown'; readonly error?: Error };
 
 /** The type of this name in the workspace at `path`. Tracked. */
@@ -39,7 +39,7 @@ export async function lookUpType(ctx: BaseContext, path: string, name: string): 
   if (path && !(await ctx.clusters()).some((member) => member.name === path))
     return { state: 'unknown' };
   try {
-    const type = await ctx.cluster(path).get(WorkspaceType, name);
+    const type = await ctx.cluster(path || HUB).get(WorkspaceType, name);
     return type ? { state: 'found', type } : { state: 'missing' };
   } catch (error) {
     if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
@@ -57,9 +57,10 @@ export async function leadsTo(
   const cached = await lookUpType(ctx, path, name);
   if (cached.state === 'unknown') return undefined;
   if (cached.state === 'found' && initializerOf(cached.type) === initializer) return true;
-  // Each path has its own watch. A no from one that is behind would release workspaces too early.
+  // Each path has its own watch, which may lag. A wrong `false` would leave out the path's targets
+  // and release workspaces too early, so the server must confirm it.
   try {
-    const type = await ctx.cluster(path).live.get(WorkspaceType, name);
+    const type = await ctx.cluster(path || HUB).live.get(WorkspaceType, name);
     return type !== undefined && initializerOf(type) === initializer;
   } catch (error) {
     if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;

@@ -9,7 +9,7 @@ interface Style {
   readonly indent?: boolean;
 }
 
-/** What Sprig's lenient functions swallow. A limit is never swallowed. */
+/** The errors that Sprig's functions without `must` ignore. An exceeded limit is not one of them. */
 class JsonFault extends Fault {}
 
 function encodeString(text: Bytes, { escapeHtml }: Style): Bytes {

@@ -17,7 +17,7 @@ function unique(items: readonly Value[], budget: Budget): Value[] {
   });
 }
 
-/** From `start` up to `stop`, without it. Empty if the step leads away. */
+/** From `start` up to `stop`, without it. Empty if the step goes the other way. */
 function progression(start: number, stop: number, step: number, budget: Budget): number[] {
   const length = step === 0 ? 0 : Math.max(Math.ceil((stop - start) / step), 0);
   budget.spend(length);

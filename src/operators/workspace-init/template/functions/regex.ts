@@ -7,7 +7,6 @@ import { List } from '../values/value.js';
 import { fixed, withMust, type Functions } from './signature.js';
 
 const maxPatternBytes = 10_000;
-const compiled = new WeakMap<Budget, Map<Bytes, Re2.RE2JS>>();
 
 class SyntaxFault extends Fault {}
 
@@ -15,9 +14,7 @@ class SyntaxFault extends Fault {}
 function compile(pattern: Bytes, budget: Budget): Re2.RE2JS {
   if (pattern.length > maxPatternBytes)
     fail(`the expression is longer than ${maxPatternBytes} bytes`);
-  const known = compiled.get(budget) ?? new Map<Bytes, Re2.RE2JS>();
-  compiled.set(budget, known);
-  let expression = known.get(pattern);
+  let expression = budget.compiledPatterns.get(pattern);
   if (expression) return expression;
   const { RE2JS, RE2JSSyntaxException } = createRequire(import.meta.url)('re2js') as typeof Re2;
   try {
@@ -27,7 +24,7 @@ function compile(pattern: Bytes, budget: Budget): Re2.RE2JS {
     throw new SyntaxFault(`the expression is not valid RE2: ${error.getDescription()}`);
   }
   budget.spend(100 + expression.programSize());
-  known.set(pattern, expression);
+  budget.compiledPatterns.set(pattern, expression);
   return expression;
 }
 

@@ -122,7 +122,7 @@ export const strings: Functions = {
     for (const text of texts) budget.spendBytes(text.length);
     texts.sort();
     if (!(list instanceof List) || list.element !== 'string') return new List(texts, 'string');
-    // As in Sprig, a list of strings is sorted where it is.
+    // As in Sprig, a list of strings is sorted in place.
     texts.forEach((text, at) => (list.items[at] = text));
     return list;
   }),

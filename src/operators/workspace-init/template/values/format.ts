@@ -44,7 +44,7 @@ export function format(value: Value, how: Directive, depth = 0): Bytes {
   return text ?? `%!${how.verb}(${typeOf(value)}=${formatScalar(value, asWrongVerb(how))})`;
 }
 
-// `%v` reads `+` and `#` differently; within a complaint they keep their usual meaning.
+// `%v` reads `+` and `#` differently; within an error such as `%!d(...)` they keep their usual meaning.
 const asWrongVerb = (how: Directive): Directive => ({ ...how, verb: '!' + how.verb });
 
 function formatScalar(value: boolean | number | Bytes | Int, given: Directive): Bytes | undefined {

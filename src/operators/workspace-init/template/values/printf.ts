@@ -5,7 +5,7 @@ import { Int, isNothing, typeOf, type Value } from './value.js';
 
 const maxWidth = 1_000_000;
 
-/** Go's `Sprint`: a space parts two neighbours when neither is a string. */
+/** Go's `Sprint`: a space goes between two operands if neither is a string. */
 export function sprint(args: readonly Value[]): Bytes {
   return joinBounded(args.entries(), '', ([at, arg]) => {
     const spaced = at > 0 && typeof arg !== 'string' && typeof args[at - 1] !== 'string';
