@@ -54,8 +54,8 @@ async function replica(create, namespace, options = {}, connection = rig.cluster
     },
   };
   const client = connect(connection);
-  const release = () => self.drained;
-  const env = { client, operator: 'shop', namespace, workload, release, log, metrics: noMetrics };
+  const isDrained = () => self.drained;
+  const env = { client, operator: 'shop', namespace, workload, isDrained, log, metrics: noMetrics };
   const coordinator = create({ ...quick, ...options }, env);
   const ended: Promise<string | undefined> = coordinator.run(stop.signal).catch((e) => e.message);
   const halt = () => (stop.abort(), ended);
