@@ -2,7 +2,7 @@ import { startCluster, startFakeCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { kinds } from './differential/kinds.js';
 import { lifeOf, samples } from './differential/samples.js';
-import { compareSequence } from './differential/sequence.js';
+import { compareSequence, findDifference, sendToBoth } from './differential/sequence.js';
 import { sideOf } from './differential/side.js';
 import { connect } from './support/http.js';
 import { widgetCrd } from './support/widget.js';
@@ -38,10 +38,7 @@ test(
       );
     const work = async () => {
       for (const seed of seeds) {
-        // Whether a write changes a time in managedFields depends on the second in which each server
-        // handles it, so a difference counts only if it comes again.
-        const difference =
-          (await compare(seed, 1)) && (await compare(seed, 2)) && (await compare(seed, 3));
+        const difference = await findDifference((attempt) => compare(seed, attempt));
         if (difference) differences.push(difference);
       }
     };
@@ -71,6 +68,15 @@ test('the comparison notices a server that behaves otherwise', async () => {
   }
 });
 
+test('a difference is tried again only if a request crossed into another second', async () => {
+  const [within, across] = [{ crossedSecond: false }, { crossedSecond: true }];
+  const after = (...attempts) => findDifference((attempt) => attempts[attempt - 1]);
+  expect(await after(within, undefined)).toBe(within);
+  expect(await after(across, undefined)).toBeUndefined();
+  expect(await after(across, within, undefined)).toBe(within);
+  expect(await findDifference(() => across)).toBe(across);
+});
+
 test.each(samples)('the life of a %s %s goes alike', async (apiVersion, kind, content) => {
   const [version, group = ''] = apiVersion.split('/').reverse();
   const { scope, plural } = await clusters[1].client.kind({ group, version, kind });
@@ -82,7 +88,7 @@ test.each(samples)('the life of a %s %s goes alike', async (apiVersion, kind, co
     kind,
     content,
   )) {
-    const [real, fake] = await Promise.all(sides.map((side) => side.send(request)));
+    const { real, fake } = await sendToBoth(sides, request);
     expect({ request, ...fake, message: '' }).toEqual({ request, ...real, message: '' });
   }
 });
