@@ -6,12 +6,15 @@ import { defineOperator, type Operator } from '../runtime/operator.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { bundled } from './bundled/index.js';
 import type { Runnable } from './runnable.js';
-import { placeOf } from './stack.js';
+import { sourceLocationOf } from './stack.js';
 
 /** Told of each file that is compiled before it runs. */
 type OnRead = (path: string) => void;
 
-/** What WHAT names. A module is not loaded until its operator is asked for. */
+/**
+ * Resolves the argument WHAT to a bundled controller or a module. A module is not loaded until its
+ * operator is asked for.
+ */
 export async function findRunnable(what: string): Promise<Runnable> {
   const load = bundled.get(what);
   if (load) return (await load()).runnable;
@@ -51,7 +54,7 @@ async function importModule(path: string, onRead?: OnRead): Promise<unknown> {
   try {
     return await import(pathToFileURL(path).href);
   } catch (error) {
-    if (!(error instanceof SyntaxError) || placeOf(error)) throw error;
+    if (!(error instanceof SyntaxError) || sourceLocationOf(error)) throw error;
     // Node does not say which module it could not parse, and jiti does.
     const other = await (await createImporter(path)).import(path).catch((it: unknown) => it);
     throw messageOf(other instanceof Error ? other : '').startsWith('ParseError') ? other : error;
@@ -62,7 +65,7 @@ export function isTypeScript(path: string): boolean {
   return /\.[cm]?tsx?$/.test(path);
 }
 
-/** What imports TypeScript as the module at this path would. */
+/** A TypeScript loader that resolves imports from the module at this path. */
 export async function createImporter(path: string, onRead?: OnRead): Promise<Jiti> {
   const { createJiti } = await import('jiti');
   const options = { fsCache: false, interopDefault: false };
@@ -82,12 +85,12 @@ function looksLikeOperator(value: unknown): value is Operator {
 
 function explained(file: string, error: unknown): Error {
   const [first = '', ...rest] = messageOf(error).split('\n');
-  // The message of a parse error goes on with the place; a thrown error has it in its stack.
-  const place = first.startsWith('ParseError') ? rest.join(' ').trim() : placeOf(error);
+  // A parse error has its location in the rest of its message; a thrown error has it in its stack.
+  const location = first.startsWith('ParseError') ? rest.join(' ').trim() : sourceLocationOf(error);
   const isMissing = codeOf(error)?.endsWith('MODULE_NOT_FOUND');
   const fix = isMissing ? '; check the import, or install the package' : '';
   return new KubeloopError(
-    `cannot load ${file}: ${first.trim()}${place ? ` (at ${place})` : ''}${fix}`,
+    `cannot load ${file}: ${first.trim()}${location ? ` (at ${location})` : ''}${fix}`,
     { cause: error },
   );
 }

@@ -31,8 +31,8 @@ export interface LocalCluster extends TestCluster {
 }
 
 /**
- * Starts the most real cluster that this machine allows. Its programs and its folder go when this
- * process does, however it ends.
+ * Starts a real control plane, or the in-memory server if none can be had. Its programs and its
+ * folder are removed when this process ends, even if it is killed.
  */
 export async function startLocalCluster(options: LocalClusterOptions): Promise<LocalCluster> {
   const { signal, onProgress, controllers = [] } = options;
@@ -61,7 +61,7 @@ export async function startLocalCluster(options: LocalClusterOptions): Promise<L
 async function startInMemory(options: LocalClusterOptions): Promise<LocalCluster> {
   const { crds = [], signal, log } = options;
   const { startFakeClusterUnder } = await import('../testing/fake/start.js');
-  // First, so that no folder is ever without a process to remove it.
+  // The supervisor makes the folder, so that it is removed even if this process is killed.
   const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-cluster-${randomUUID()}`));
   let cluster: TestCluster | undefined;
   const stop = async (): Promise<void> => {

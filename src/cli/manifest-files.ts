@@ -29,7 +29,7 @@ export async function* readManifests(
 export const labelOf = (path: string): string => (path === '-' ? 'standard input' : path);
 
 async function filesAt(path: string, recursive: boolean): Promise<string[]> {
-  // kubectl takes one, so people will try.
+  // kubectl accepts a URL here, so users will try one.
   if (/^https?:\/\//i.test(path)) {
     throw new UsageError('a URL is not read; download it, or pipe it in and name - as the file');
   }

@@ -57,13 +57,13 @@ export async function manifestsCommand(
   const manifests = blamingFlags(() =>
     (members ? memberManifestsOf : manifestsOf)(operator, options),
   );
-  // Before the webhook configurations, which nothing answers yet.
+  // Other objects go before the webhook configurations, whose server is not running yet.
   const hooks = manifests.filter(({ webhooks }) => webhooks);
   const rest = manifests.filter(({ webhooks }) => !webhooks);
   process.stdout.write(stringifyYaml([...rest, ...(members ? [] : objects), ...hooks]));
 }
 
-/** An option that cannot be used came from the command line. */
+/** Reports an option that `derive` refuses as wrong usage, since it came from the command line. */
 export function blamingFlags<T>(derive: () => T): T {
   try {
     return derive();

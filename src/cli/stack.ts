@@ -2,7 +2,7 @@ import { fileURLToPath } from 'node:url';
 
 const ownFolder = fileURLToPath(new URL('..', import.meta.url));
 const frame = /^ +at (?:async )?(?:.*? \()?((?:file:|\/|[A-Z]:[\\/]).*):(\d+):\d+\)?$/;
-// Node puts the place of an import that does not link above the message.
+// For an import that cannot be resolved to an export, Node puts `file:line` above the message.
 const heading = /^(file:.*):(\d+)$/;
 
 /** Whether a file is the user's own: neither kubeloop's nor an installed package's. */
@@ -11,17 +11,17 @@ export function isUsersFile(path: string): boolean {
 }
 
 /** The innermost `file:line` of the user's code in an error's stack. */
-export function placeOf(error: unknown): string | undefined {
+export function sourceLocationOf(error: unknown): string | undefined {
   const stack = error instanceof Error ? (error.stack ?? '') : '';
-  return stack.split('\n').map(usersPlaceIn).find(Boolean);
+  return stack.split('\n').map(usersLocationIn).find(Boolean);
 }
 
 /** The text without the stack frames of Node, kubeloop and other packages. */
 export function withUsersFramesOnly(text: string): string {
-  return text.replace(/\n +at .*/g, (line) => (usersPlaceIn(line.slice(1)) ? line : ''));
+  return text.replace(/\n +at .*/g, (line) => (usersLocationIn(line.slice(1)) ? line : ''));
 }
 
-function usersPlaceIn(line: string): string | undefined {
+function usersLocationIn(line: string): string | undefined {
   const [, file, number] = frame.exec(line) ?? heading.exec(line) ?? [];
   // A message may look like a frame, and hold a URL that names no file.
   const path = file?.startsWith('file:') ? pathOf(file) : file;

@@ -11,10 +11,21 @@ import { waitUntil } from './wait.js';
 /** A descriptor, a CustomResourceDefinition, or the path of a YAML or JSON file or of a folder. */
 export type CrdSource = Resource | { readonly kind?: string } | string | URL;
 
-/** Of all that the test clusters write. */
+/** The field manager of everything that the test clusters write. */
 export const fieldManager = 'kubeloop-testing';
 
-/** Creates or updates CRDs, and resolves to them once every served version can be used. */
+/**
+ * Creates or updates CRDs, and resolves to them once every served version can be used.
+ *
+ * @example
+ * ```ts
+ * import { installCrds, startFakeCluster } from 'kubeloop/testing';
+ *
+ * const cluster = await startFakeCluster();
+ * await installCrds(cluster.client, ['config/crds']);
+ * await cluster.stop();
+ * ```
+ */
 export async function installCrds(
   client: Client,
   sources: readonly CrdSource[],
@@ -46,7 +57,10 @@ export async function applyCrds(
   return served;
 }
 
-/** A server holds each create for two seconds while the kind's CRD is under five seconds old. */
+/**
+ * Moves a CRD's conditions into the past, because a server delays each create by two seconds while
+ * the CRD has been established for under five.
+ */
 export async function backdate(
   client: Client,
   crd: CustomResourceDefinition,
@@ -102,7 +116,10 @@ interface AggregatedDiscovery {
 
 const aggregated = 'application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList';
 
-/** The summary that kubectl reads is the last thing to learn of a CRD, where a server has one. */
+/**
+ * Whether discovery lists every served version. Aggregated discovery, which kubectl reads, is the
+ * last to learn of a CRD, so it is checked too where the server has it.
+ */
 async function isDiscovered(
   client: Client,
   { spec: { group, names, versions } }: CustomResourceDefinition,

@@ -36,6 +36,18 @@ const loopback = '127.0.0.1';
 /**
  * Installs an operator's CRDs in a cluster on this machine, and points the cluster at its webhooks.
  * Resolves to the `webhooks` option for `run`. Calling it again replaces the wiring.
+ *
+ * @example
+ * ```ts
+ * import { run, type Operator } from 'kubeloop';
+ * import { wireWebhooks, type TestCluster } from 'kubeloop/testing';
+ *
+ * declare const operator: Operator;
+ * declare const cluster: TestCluster;
+ *
+ * const webhooks = await wireWebhooks(cluster, operator);
+ * await run(operator, { connection: cluster.connection, webhooks });
+ * ```
  */
 export async function wireWebhooks(
   cluster: Pick<ClusterAccess, 'client' | 'kubeconfig'>,

@@ -5,7 +5,7 @@ import { CustomResourceDefinition } from 'kubeloop/api/apiextensions.k8s.io/v1';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { startFakeCluster } from 'kubeloop/testing';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { isOnThisMachine } from '../../src/cli/dev/whereabouts.js';
+import { isOnThisMachine } from '../../src/cli/dev/is-on-this-machine.js';
 import { folder, kubeloop, project } from '../support/command.js';
 import { dev, Note, operator } from './rig.js';
 

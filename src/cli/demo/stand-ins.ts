@@ -5,7 +5,7 @@ import { Deployment } from '../../api/apps/v1.js';
 import { defineController, defineOperator, type Operator } from '../../index.js';
 import { abortable } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
-import { lastWords, type Supervisor } from '../../testing/control-plane/supervisor.js';
+import { failureLineOf, type Supervisor } from '../../testing/control-plane/supervisor.js';
 import type { StandInImage } from '../../testing/storage/container.js';
 import { storageStandIns, type StorageStandIns } from '../../testing/storage/stand-ins.js';
 import { images } from './tenant.js';
@@ -32,7 +32,7 @@ function thisCommand(supervisor: Supervisor): StandInImage {
     const name = `kubeloop-${++started}`;
     const program = supervisor.run(name, process.execPath, [mainScript, ...args], variables);
     if ((await abortable(program.ended, signal)) !== 0)
-      throw new KubeloopError(await lastWords(program));
+      throw new KubeloopError(await failureLineOf(program));
   };
 }
 

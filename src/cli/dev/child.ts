@@ -1,4 +1,5 @@
-// The process that runs one version of the user's code. It is started ahead of need.
+// The process that runs one version of the user's code. It is started before the next save, and
+// then follows the command's messages: prepare, load, run and stop.
 import { createRequire, register } from 'node:module';
 import { resolve } from 'node:path';
 import { isResource } from '../../objects/resource.js';
@@ -12,13 +13,13 @@ import { killGroup } from '../../testing/control-plane/process-group.js';
 import { wiringOf } from '../../testing/webhooks.js';
 import { bundled } from '../bundled/index.js';
 import { createImporter, findRunnable, isTypeScript, loadOperator } from '../load.js';
-import { placeOf } from '../stack.js';
-import { filesThatWouldMend } from './mending.js';
-import type { Description, Order, Report, Settings } from './messages.js';
+import { sourceLocationOf } from '../stack.js';
+import { filesThatCouldFix } from './files-to-watch.js';
+import type { OperatorDescription, ParentMessage, ChildMessage, Settings } from './messages.js';
 import { createOperatorLog } from './operator-log.js';
 
 const stopping = new AbortController();
-const orders = { prepare: next('prepare'), load: next('load'), run: next('run') };
+const messages = { prepare: next('prepare'), load: next('load'), run: next('run') };
 void next('stop').then(() => stopping.abort());
 process.on('disconnect', end);
 process.on('uncaughtException', (error) => fail(new KubeloopError(crashed(error))));
@@ -26,19 +27,19 @@ process.on('uncaughtException', (error) => fail(new KubeloopError(crashed(error)
 serve().then(end, fail);
 
 async function serve(): Promise<void> {
-  const { settings } = (await orders.prepare) as Extract<Order, { type: 'prepare' }>;
+  const { settings } = (await messages.prepare) as Extract<ParentMessage, { type: 'prepare' }>;
   const log = createOperatorLog(settings.logLevel);
   process.on('unhandledRejection', (error) => {
     log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
   });
   await warmUp(settings.what);
-  attachLifeline();
+  registerModuleHooks();
 
-  await orders.load;
+  await messages.load;
   const operator = await load(settings.what);
   report({ type: 'loaded', description: describe(operator, settings) });
 
-  await orders.run;
+  await messages.run;
   const runtime = new Runtime(operator, { ...settings.options, log, signal: stopping.signal });
   const running = runtime.run();
   while (!runtime.isActive && !stopping.signal.aborted) await Promise.race([running, pause(5)]);
@@ -59,29 +60,29 @@ async function warmUp(what: string): Promise<void> {
   await Promise.allSettled(packages.map((name) => importer.import(name)));
 }
 
-function attachLifeline(): void {
+function registerModuleHooks(): void {
   const folder = process.cwd();
   // In a folder that has been deleted the hooks' thread cannot start, and Node waits for it for ever.
   process.chdir('/');
-  register('./lifeline.js', import.meta.url);
+  register('./module-hooks.js', import.meta.url);
   process.chdir(folder);
 }
 
 async function load(what: string): Promise<Operator> {
   if (bundled.has(what)) return (await findRunnable(what)).describe({});
-  const dependsOn = (...paths: string[]): void => report({ type: 'depends', paths });
+  const dependsOn = (...paths: string[]): void => report({ type: 'imported', paths });
   try {
     return await loadOperator(what, dependsOn);
   } catch (error) {
-    report({ type: 'lacks', paths: filesThatWouldMend((error as Error).cause ?? error) });
+    report({ type: 'missing', paths: filesThatCouldFix((error as Error).cause ?? error) });
     throw error;
   } finally {
-    // JSON and CommonJS that was required, which neither jiti nor the hooks tell of.
+    // Neither jiti nor the module hooks report JSON and CommonJS files that were required.
     dependsOn(...Object.keys(createRequire(import.meta.url).cache));
   }
 }
 
-function describe(operator: Operator, { target }: Settings): Description {
+function describe(operator: Operator, { target }: Settings): OperatorDescription {
   const subject = operator.controllers[0]?.for;
   const kind = isResource(subject) ? subject : subject?.kind;
   return {
@@ -91,19 +92,19 @@ function describe(operator: Operator, { target }: Settings): Description {
   };
 }
 
-function next(type: Order['type']): Promise<Order> {
+function next(type: ParentMessage['type']): Promise<ParentMessage> {
   return new Promise((resolve) => {
-    process.on('message', (order: Order) => order.type === type && resolve(order));
+    process.on('message', (message: ParentMessage) => message.type === type && resolve(message));
   });
 }
 
-function report(message: Report, then: () => void = () => {}): void {
+function report(message: ChildMessage, then: () => void = () => {}): void {
   process.send!(message, then);
 }
 
 function crashed(error: unknown): string {
-  const place = placeOf(error);
-  return `the operator crashed: ${messageOf(error)}${place ? ` (at ${place})` : ''}`;
+  const location = sourceLocationOf(error);
+  return `the operator crashed: ${messageOf(error)}${location ? ` (at ${location})` : ''}`;
 }
 
 function fail(error: unknown): void {
@@ -112,7 +113,7 @@ function fail(error: unknown): void {
 }
 
 function end(): void {
-  // What the user's code started must go too, and the command may no longer be there to see to it.
+  // Processes that the user's code started must end too, even if the command has been killed.
   process.on('exit', () => killGroup(process.pid));
   process.exit();
 }

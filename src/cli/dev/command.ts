@@ -10,9 +10,9 @@ import { checkModule } from '../load.js';
 import { shellLine } from '../shell.js';
 import { stopSignal } from '../stop-signal.js';
 import { Installer } from './installer.js';
-import type { Description, Settings } from './messages.js';
+import type { OperatorDescription, Settings } from './messages.js';
 import { Reloader } from './reloader.js';
-import { joinStage, startStage, type Stage } from './stage.js';
+import { connectDevCluster, startDevCluster, type DevCluster } from './dev-cluster.js';
 
 export interface DevFlags {
   readonly inMemory?: boolean;
@@ -26,7 +26,7 @@ export interface DevFlags {
 interface Plan {
   readonly what: string;
   readonly logLevel: Settings['logLevel'];
-  /** Held until the first version needs them, and the same for every later one. */
+  /** Reserved until the first version starts. Every later version uses the same ports. */
   readonly ports: { readonly inspector: Reservation; readonly webhooks: Reservation };
   /** The name by which the API server knows this machine. */
   readonly host: string;
@@ -42,20 +42,20 @@ export async function devCommand(file: string | undefined, flags: DevFlags): Pro
   const context = { log: createLogger({ format: 'text' }), signal: lifetime.signal };
   const plan = await planOf(file, flags);
   const { kubeconfig, inMemory = false } = flags;
-  let stage: Stage;
+  let cluster: DevCluster;
   try {
-    stage = await (kubeconfig
-      ? joinStage({ ...flags, kubeconfig }, context)
-      : startStage(inMemory, context));
+    cluster = await (kubeconfig
+      ? connectDevCluster({ ...flags, kubeconfig }, context)
+      : startDevCluster(inMemory, context));
   } catch (error) {
     if (lifetime.aborted) return;
     throw error;
   }
   try {
-    await develop(plan, stage, context.log, lifetime.signal);
+    await develop(plan, cluster, context.log, lifetime.signal);
   } finally {
     lifetime.abort();
-    await stage.close();
+    await cluster.close();
   }
 }
 
@@ -78,14 +78,15 @@ async function planOf(file: string | undefined, flags: DevFlags): Promise<Plan> 
   const inspector = await (flags.inspectAddress === undefined
     ? inspect(defaultInspectorAddress).catch(() => inspect('127.0.0.1:0'))
     : inspect(flags.inspectAddress));
-  // Another name may mean this machine only to the server.
+  // A name such as host.docker.internal may resolve only on the server, so listen on all
+  // interfaces.
   const interfaces = host === '127.0.0.1' ? host : '';
   const webhooks = await reservePort(`${interfaces}:${port}`, 'webhooks');
   return { what, logLevel, host, ports: { inspector, webhooks } };
 }
 
 function checkClusterFlags({ kubeconfig, context, webhookAddress, inMemory }: DevFlags): void {
-  // As from a variable that is not set, which must not come to mean another cluster.
+  // An unset shell variable gives an empty value, which must not fall back to another cluster.
   if (kubeconfig === '' || context === '') {
     throw new UsageError(`--${kubeconfig === '' ? 'kubeconfig' : 'context'} is empty`);
   }
@@ -99,22 +100,27 @@ function checkClusterFlags({ kubeconfig, context, webhookAddress, inMemory }: De
   }
 }
 
-async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSignal): Promise<void> {
+async function develop(
+  plan: Plan,
+  cluster: DevCluster,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
   const { inspector, webhooks } = plan.ports;
-  const { certDir, caBundle } = await writeCertificate(stage.folder, plan.host);
-  const installer = new Installer(stage, log);
+  const { certDir, caBundle } = await writeCertificate(cluster.folder, plan.host);
+  const installer = new Installer(cluster, log);
   let hasRun = false;
-  process.stdout.write(`\n${stage.introduction}\n\n`);
+  process.stdout.write(`\n${cluster.introduction}\n\n`);
   const reloader = new Reloader({
     log,
     signal,
-    env: confinedTo(stage),
+    env: confinedTo(cluster),
     settings: {
       what: plan.what,
       logLevel: plan.logLevel,
       target: { url: `https://${plan.host}:${webhooks.port}`, caBundle },
       options: {
-        connection: stage.connection,
+        connection: cluster.connection,
         webhooks: { address: webhooks.address, certDir },
         inspect: { address: inspector.address },
         gracePeriod,
@@ -125,7 +131,7 @@ async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSigna
       await Promise.all([inspector.release(), webhooks.release()]);
     },
     onRunning(description) {
-      stage.startControllers();
+      cluster.startControllers();
       log.info(`${description.name} ${hasRun ? 'is reloaded' : 'is running'}`);
       if (!hasRun) process.stdout.write(`\n${hintsOf(description, inspector.address)}\n\n`);
       hasRun = true;
@@ -136,13 +142,13 @@ async function develop(plan: Plan, stage: Stage, log: Logger, signal: AbortSigna
 }
 
 /** The environment in which a client that is given no kubeconfig finds this cluster. */
-function confinedTo({ kubeconfig }: Stage): NodeJS.ProcessEnv {
+function confinedTo({ kubeconfig }: DevCluster): NodeJS.ProcessEnv {
   const others = /^KUBERNETES_(?:SERVICE_|PORT|MASTER)/;
   const kept = Object.entries(process.env).filter(([name]) => !others.test(name));
   return { ...Object.fromEntries(kept), KUBECONFIG: kubeconfig };
 }
 
-function hintsOf({ kind = 'KIND' }: Description, address: string): string {
+function hintsOf({ kind = 'KIND' }: OperatorDescription, address: string): string {
   const flags = address === defaultInspectorAddress ? [] : ['--address', address];
   return `The inspector is at http://${address}/. To ask why an object was reconciled:
   ${shellLine('npx', '--no-install', 'kubeloop', 'explain', `${kind}/NAME`, ...flags)}`;

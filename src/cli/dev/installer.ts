@@ -7,29 +7,34 @@ import type { Logger } from '../../support/log.js';
 import { applyCrds, backdate } from '../../testing/install-crds.js';
 import { applyWebhooks, type Wiring } from '../../testing/webhooks.js';
 import { configurationKinds } from '../../webhook/configuration.js';
-import type { Chores } from './janitor.js';
-import type { Description } from './messages.js';
-import type { Stage } from './stage.js';
-import { describeTrace, erase, fieldManager, type Trace } from './traces.js';
+import type { CleanupRequest } from './webhook-cleaner.js';
+import type { OperatorDescription } from './messages.js';
+import type { DevCluster } from './dev-cluster.js';
+import {
+  describeRegistration,
+  unregister,
+  fieldManager,
+  type WebhookRegistration,
+} from './webhook-registration.js';
 
-const cleanUpTime = 5000;
+const cleanUpTimeoutMs = 5000;
 
 /** Keeps a cluster's CRDs and webhooks as the running code needs them. */
 export class Installer {
-  readonly #stage: Stage;
+  readonly #cluster: DevCluster;
   readonly #log: Logger;
-  readonly #traces = new Map<string, Trace>();
+  readonly #registrations = new Map<string, WebhookRegistration>();
   readonly #warned = new Set<string>();
-  #janitor: ChildProcess | undefined;
+  #cleaner: ChildProcess | undefined;
 
-  constructor(stage: Stage, log: Logger) {
-    this.#stage = stage;
+  constructor(cluster: DevCluster, log: Logger) {
+    this.#cluster = cluster;
     this.#log = log;
   }
 
   /** Changes nothing if the server would refuse a part. */
-  async install(description: Description, signal: AbortSignal): Promise<void> {
-    const { client, isOwn } = this.#stage;
+  async install(description: OperatorDescription, signal: AbortSignal): Promise<void> {
+    const { client, isEphemeral } = this.#cluster;
     const wiring = await this.#permitted(description, signal);
     const call = { signal, fieldManager };
     const dryRun = { ...call, dryRun: true };
@@ -37,42 +42,56 @@ export class Installer {
       await client.apply(CustomResourceDefinition, crd, dryRun).catch(withFix);
     await applyWebhooks(client, wiring, dryRun);
 
-    const wanted = new Map(tracesOf(wiring).map((trace) => [describeTrace(trace), trace]));
-    for (const [key, trace] of wanted) this.#traces.set(key, trace);
-    await this.#briefJanitor();
+    const wanted = new Map(
+      registrationsOf(wiring).map((registration) => [
+        describeRegistration(registration),
+        registration,
+      ]),
+    );
+    for (const [key, trace] of wanted) this.#registrations.set(key, trace);
+    await this.#updateCleaner();
     const crds = await applyCrds(client, wiring.crds, call).catch(withFix);
-    if (isOwn) for (const crd of crds) await backdate(client, crd, { signal });
+    if (isEphemeral) for (const crd of crds) await backdate(client, crd, { signal });
     await applyWebhooks(client, wiring, call);
-    await this.#erase((trace) => !wanted.has(describeTrace(trace)), signal);
+    await this.#unregister(
+      (registration) => !wanted.has(describeRegistration(registration)),
+      signal,
+    );
   }
 
-  /** For while nothing runs. Conversion stays: without it, a write could lose fields. */
+  /**
+   * Removes the admission webhooks while no version runs. Conversion webhooks stay, because without
+   * them a write could lose fields.
+   */
   suspend(): Promise<void> {
-    return this.#erase(({ type }) => type !== 'conversion');
+    return this.#unregister(({ type }) => type !== 'conversion');
   }
 
   /** Takes the webhooks out. The CRDs stay, with their objects. */
   async close(): Promise<void> {
-    if (this.#stage.isOwn) return;
-    await this.#erase(() => true);
-    if (this.#janitor?.kill('SIGKILL')) await once(this.#janitor, 'exit');
-    if (this.#traces.size === 0) return;
-    const left = [...this.#traces.keys()].join(' and ');
+    if (this.#cluster.isEphemeral) return;
+    await this.#unregister(() => true);
+    if (this.#cleaner?.kill('SIGKILL')) await once(this.#cleaner, 'exit');
+    if (this.#registrations.size === 0) return;
+    const left = [...this.#registrations.keys()].join(' and ');
     throw new KubeloopError(`the cluster still calls webhooks that have stopped; remove ${left}`);
   }
 
-  /** The wiring, less what would be dead or would displace a deployed operator's. */
-  async #permitted({ name, wiring }: Description, signal: AbortSignal): Promise<Wiring> {
-    const { client, isOwn, callsBack } = this.#stage;
-    if (!callsBack && tracesOf(wiring).length > 0) {
+  /**
+   * The wiring without the webhooks that the API server cannot reach, and without conversion
+   * webhooks that would replace a deployed operator's.
+   */
+  async #permitted({ name, wiring }: OperatorDescription, signal: AbortSignal): Promise<Wiring> {
+    const { client, isEphemeral, canCallWebhooks } = this.#cluster;
+    if (!canCallWebhooks && registrationsOf(wiring).length > 0) {
       this.#warnOnce(
         'the webhooks are not wired, as the API server is on another machine or in a container; if it can reach this machine, say where with --webhook-address HOST:PORT',
       );
     }
     const conversions: Record<string, Fields> = {};
-    for (const [crd, conversion] of Object.entries(callsBack ? wiring.conversions : {})) {
+    for (const [crd, conversion] of Object.entries(canCallWebhooks ? wiring.conversions : {})) {
       if (
-        isOwn ||
+        isEphemeral ||
         !isConvertedByOthers(await client.get(CustomResourceDefinition, crd, { signal }))
       )
         conversions[crd] = conversion;
@@ -84,40 +103,43 @@ export class Installer {
         spec: { ...crd.spec, conversion: conversions[crd.metadata.name] },
       })),
       conversions,
-      configurations: (callsBack ? wiring.configurations : []).map((configuration) => ({
+      configurations: (canCallWebhooks ? wiring.configurations : []).map((configuration) => ({
         ...configuration,
         metadata: { name: `${name}.${fieldManager}` },
       })),
     };
   }
 
-  async #erase(
-    isUnwanted: (trace: Trace) => boolean,
-    signal = AbortSignal.timeout(cleanUpTime),
+  async #unregister(
+    isUnwanted: (registration: WebhookRegistration) => boolean,
+    signal = AbortSignal.timeout(cleanUpTimeoutMs),
   ): Promise<void> {
-    for (const [key, trace] of this.#traces) {
+    for (const [key, trace] of this.#registrations) {
       if (!isUnwanted(trace)) continue;
       try {
-        await erase(this.#stage.client, trace, { signal });
-        this.#traces.delete(key);
+        await unregister(this.#cluster.client, trace, { signal });
+        this.#registrations.delete(key);
       } catch (error) {
         this.#log.warn(`cannot remove ${key}: ${messageOf(error)}`);
       }
     }
-    await this.#briefJanitor();
+    await this.#updateCleaner();
   }
 
-  async #briefJanitor(): Promise<void> {
-    const { isOwn, connection } = this.#stage;
-    if (isOwn || (!this.#janitor && this.#traces.size === 0)) return;
-    if (!this.#janitor) {
+  async #updateCleaner(): Promise<void> {
+    const { isEphemeral, connection } = this.#cluster;
+    if (isEphemeral || (!this.#cleaner && this.#registrations.size === 0)) return;
+    if (!this.#cleaner) {
       const stdio = ['ignore', 'ignore', 'ignore', 'ipc'] as const;
       const options = { detached: true, execArgv: [], stdio: [...stdio] };
-      this.#janitor = fork(new URL('./janitor.js', import.meta.url), options);
-      await Promise.race([once(this.#janitor, 'message'), once(this.#janitor, 'exit')]);
+      this.#cleaner = fork(new URL('./webhook-cleaner.js', import.meta.url), options);
+      await Promise.race([once(this.#cleaner, 'message'), once(this.#cleaner, 'exit')]);
     }
-    const chores: Chores = { connection, traces: [...this.#traces.values()] };
-    await new Promise((resolve) => this.#janitor!.send(chores, resolve));
+    const request: CleanupRequest = {
+      connection,
+      registrations: [...this.#registrations.values()],
+    };
+    await new Promise((resolve) => this.#cleaner!.send(request, resolve));
   }
 
   #warnOnce(message: string): void {
@@ -136,13 +158,13 @@ function withFix(error: unknown): never {
   );
 }
 
-function tracesOf({ configurations, conversions }: Wiring): Trace[] {
+function registrationsOf({ configurations, conversions }: Wiring): WebhookRegistration[] {
   return [
-    ...configurations.map(({ kind, metadata }): Trace => ({
+    ...configurations.map(({ kind, metadata }): WebhookRegistration => ({
       type: kind === configurationKinds.mutating.kind ? 'mutating' : 'validating',
       name: metadata!.name!,
     })),
-    ...Object.keys(conversions).map((name): Trace => ({ type: 'conversion', name })),
+    ...Object.keys(conversions).map((name): WebhookRegistration => ({ type: 'conversion', name })),
   ];
 }
 

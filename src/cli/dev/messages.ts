@@ -14,22 +14,25 @@ export interface Settings {
 }
 
 /** What one version of the code asks of the cluster. */
-export interface Description {
+export interface OperatorDescription {
   readonly name: string;
   /** The kind of its first controller, in lower case. */
   readonly kind?: string;
   readonly wiring: Wiring;
 }
 
-export type Order =
+export type ParentMessage =
   | { readonly type: 'prepare'; readonly settings: Settings }
   | { readonly type: 'load' | 'run' | 'stop' };
 
-export type Report =
-  | { readonly type: 'depends' | 'lacks'; readonly paths: readonly string[] }
-  | { readonly type: 'loaded'; readonly description: Description }
+export type ChildMessage =
+  | { readonly type: 'imported' | 'missing'; readonly paths: readonly string[] }
+  | { readonly type: 'loaded'; readonly description: OperatorDescription }
   | { readonly type: 'running' }
   | { readonly type: 'failed'; readonly message: string };
 
-/** The child's descriptor of the pipe in lifeline.ts. */
-export const lifelineFd = 4;
+/**
+ * The child's file descriptor of a pipe to the command. module-hooks.ts reports imports on it, and
+ * ends the child when it closes.
+ */
+export const parentPipeFd = 4;

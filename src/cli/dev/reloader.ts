@@ -1,12 +1,27 @@
+/*
+ * Hot reload for `kubeloop dev`. Each version of the user's code runs in a process of its own.
+ *
+ * Guarantees: two versions never reconcile at once, and a version that does not load, or whose CRDs
+ * or webhooks the cluster refuses, leaves the last good one running.
+ *
+ * After each save:
+ * - A spare process, which has already imported kubeloop, loads the code. Another save cancels
+ *   this.
+ * - `admit` installs the new version's CRDs and webhooks.
+ * - The old version is stopped, and then the new one runs.
+ *
+ * What can go wrong: if the running version exits, nothing runs until the next save. A bundled
+ * controller has no file to save, so its failure ends the command.
+ */
 import { relative, resolve } from 'node:path';
 import { abortable, AbortScope } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { bundled } from '../bundled/index.js';
-import { Changes } from './changes.js';
-import { packageFilesOf } from './mending.js';
-import type { Description, Settings } from './messages.js';
-import { Version } from './version.js';
+import { FileWatcher } from './file-watcher.js';
+import { packageFilesOf } from './files-to-watch.js';
+import type { OperatorDescription, Settings } from './messages.js';
+import { OperatorProcess } from './operator-process.js';
 
 export interface ReloaderOptions {
   readonly settings: Settings;
@@ -14,14 +29,14 @@ export interface ReloaderOptions {
   readonly log: Logger;
   readonly signal: AbortSignal;
   /** Makes the cluster ready for a version. If it throws, the version does not run. */
-  admit(description: Description): Promise<void>;
+  admit(description: OperatorDescription): Promise<void>;
   /** Told when a version runs. */
-  onRunning(description: Description): void;
+  onRunning(description: OperatorDescription): void;
   /** Told when a failure leaves no version running. */
   onIdle(): Promise<void>;
 }
 
-const slowLoad = 10_000;
+const slowLoadMs = 10_000;
 
 /** Keeps the newest version of the code that works running, and never two at once. */
 export class Reloader {
@@ -30,9 +45,10 @@ export class Reloader {
   readonly #entry: string | undefined;
   readonly #lifetime: AbortScope;
   #failure: KubeloopError | undefined;
-  #running: { version: Version; description: Description } | undefined;
-  #newest: Version | undefined;
-  #spare: Version | undefined;
+  #running: { version: OperatorProcess; description: OperatorDescription } | undefined;
+  #newest: OperatorProcess | undefined;
+  /** A process that is started in advance, so that a reload need not wait for one. */
+  #spare: OperatorProcess | undefined;
   /** Steps that change the cluster or what runs, one after the other. */
   #steps = Promise.resolve();
 
@@ -47,7 +63,7 @@ export class Reloader {
   async run(): Promise<void> {
     const [entry, signal] = [this.#entry, this.#lifetime];
     const packageFiles = entry ? packageFilesOf(entry) : [];
-    const changes = new Changes(() => [
+    const changes = new FileWatcher(() => [
       ...(entry ? [entry, ...packageFiles] : []),
       ...(this.#running?.version.files ?? []),
       ...(this.#newest?.files ?? []),
@@ -58,13 +74,13 @@ export class Reloader {
       const changed = await changes.next(signal);
       outdated.abort();
       if (changed[0]) this.#options.log.info(`${relative('.', changed[0])} changed`);
-      // The spare has imported the packages as they were.
+      // The spare process has already imported the old packages.
       if (changed.some((path) => packageFiles.includes(path))) {
         this.#enqueue(() => this.#dropSpare());
       }
     }
     await this.#steps;
-    await Promise.all([this.#retire(), this.#dropSpare()]);
+    await Promise.all([this.#stopRunning(), this.#dropSpare()]);
     if (this.#failure) throw this.#failure;
   }
 
@@ -75,14 +91,15 @@ export class Reloader {
   async #tryNewest(outdated: AbortScope): Promise<void> {
     if (outdated.aborted) return;
     const { settings, env, log, signal } = this.#options;
-    const version = this.#spare?.hasEnded === false ? this.#spare : new Version(settings, env);
+    const version =
+      this.#spare?.hasEnded === false ? this.#spare : new OperatorProcess(settings, env);
     this.#newest = version;
-    this.#spare = this.#entry ? new Version(settings, env) : undefined;
-    const notice = setTimeout(() => log.warn(`${settings.what} is still loading`), slowLoad);
+    this.#spare = this.#entry ? new OperatorProcess(settings, env) : undefined;
+    const notice = setTimeout(() => log.warn(`${settings.what} is still loading`), slowLoadMs);
     try {
       const description = await abortable(version.load(), outdated);
       await this.#admit(version, description);
-      await this.#retire();
+      await this.#stopRunning();
       signal.throwIfAborted();
       this.#start(version, description);
     } catch (error) {
@@ -94,26 +111,26 @@ export class Reloader {
   }
 
   /** After a failure part of the way, the cluster is put back as the running version needs it. */
-  async #admit(version: Version, description: Description): Promise<void> {
+  async #admit(version: OperatorProcess, description: OperatorDescription): Promise<void> {
     try {
       await this.#options.admit(description);
       if (version.hasEnded) throw new KubeloopError(await version.ended);
     } catch (error) {
-      // The first failure is the one to show.
+      // If restoring fails too, the first error is the one that is reported.
       if (this.#running) await this.#options.admit(this.#running.description).catch(() => {});
       throw error;
     }
   }
 
-  #start(version: Version, description: Description): void {
+  #start(version: OperatorProcess, description: OperatorDescription): void {
     this.#running = { version, description };
-    void version.ended.then((reason) => this.#enqueue(() => this.#mourn(version, reason)));
+    void version.ended.then((reason) => this.#enqueue(() => this.#onExit(version, reason)));
     version.run(() => {
       if (this.#running?.version === version) this.#options.onRunning(description);
     });
   }
 
-  async #mourn(version: Version, reason: string): Promise<void> {
+  async #onExit(version: OperatorProcess, reason: string): Promise<void> {
     if (this.#running?.version !== version) return;
     this.#running = undefined;
     await this.#report(reason);
@@ -121,7 +138,7 @@ export class Reloader {
 
   async #report(failure: string): Promise<void> {
     if (!this.#entry) {
-      // No save could mend it.
+      // A bundled controller has no file that the user could fix.
       this.#failure = new KubeloopError(failure);
       return this.#lifetime.abort();
     }
@@ -132,7 +149,7 @@ export class Reloader {
     log.info(`${isRunning ? 'the last good version runs on' : 'nothing runs'}; waiting for a save`);
   }
 
-  async #retire(): Promise<void> {
+  async #stopRunning(): Promise<void> {
     const version = this.#running?.version;
     this.#running = undefined;
     await version?.stop();

@@ -16,8 +16,8 @@ export interface ExplainFlags {
 }
 
 const defaultRuns = '5';
-const answerTimeout = 15_000;
-const longestAnswer = 64 * 2 ** 20;
+const answerTimeoutMs = 15_000;
+const maxAnswerLength = 64 * 2 ** 20;
 
 /** `kubeloop explain`. */
 export async function explainCommand(
@@ -51,7 +51,9 @@ export async function explainCommand(
   }
 }
 
-/** Any error but a KubeloopError means that the answer is not one. */
+/**
+ * Formats the inspector's answer. Any error but a KubeloopError means that the reply is malformed.
+ */
 function present(
   { explanations, readers, kinds, standby }: Answer,
   { kind, name, host }: Readonly<Record<'kind' | 'name' | 'host', string>>,
@@ -84,7 +86,7 @@ function urlOf(address: string): URL {
 }
 
 function ask(url: URL): Promise<{ status?: number; body: string }> {
-  const signal = AbortSignal.timeout(answerTimeout);
+  const signal = AbortSignal.timeout(answerTimeoutMs);
   return new Promise<{ status?: number; body: string }>((resolve, reject) => {
     get(url, { signal }, (reply) => {
       textOf(reply).then((body) => resolve({ status: reply.statusCode, body }), reject);
@@ -105,7 +107,7 @@ async function textOf(reply: IncomingMessage): Promise<string> {
   let text = '';
   for await (const chunk of reply.setEncoding('utf8')) {
     text += chunk as string;
-    if (text.length > longestAnswer) throw new KubeloopError('its answer does not end');
+    if (text.length > maxAnswerLength) throw new KubeloopError('its answer does not end');
   }
   return text;
 }

@@ -10,8 +10,8 @@ import type {
 import { formatDuration } from '../../support/duration.js';
 import { printable } from '../../support/log.js';
 
-const mostLinks = 20;
-const mostPerRun = 8;
+const maxLinks = 20;
+const maxItemsPerRun = 8;
 
 /** The answer as a terminal shows it. */
 export function formatAnswer(
@@ -29,7 +29,7 @@ export function formatAnswer(
         : 'No controller reconciles it. A change to it wakes:',
       ...listed(
         readers,
-        mostLinks,
+        maxLinks,
         ({ text, controller, written }) =>
           `${text} (controller "${controller}")${written ? ', which writes it' : ''}`,
       ).map(indent),
@@ -49,7 +49,7 @@ function explanationLines(explanation: Explanation, namesGroup: boolean, now: nu
     ]),
     ...labelled('Warning', warnings),
     ...labelled('Next run', [next.text]),
-    ...labelled('Depends on', listed(links, mostLinks, linkText)),
+    ...labelled('Depends on', listed(links, maxLinks, linkText)),
     ...(runs.length > 0 ? ['', 'Last runs, newest first:'] : []),
     ...runs.flatMap((run) => runLines(run, now)).map(indent),
   ];
@@ -68,9 +68,9 @@ function runLines(run: RunReport, now: number): string[] {
     ),
     ...labelled(
       'Read',
-      listed(reads, mostPerRun, ({ text, live }) => (live ? `${text} (live)` : text)),
+      listed(reads, maxItemsPerRun, ({ text, live }) => (live ? `${text} (live)` : text)),
     ),
-    ...labelled('Wrote', listed(writes, mostPerRun, writeText)),
+    ...labelled('Wrote', listed(writes, maxItemsPerRun, writeText)),
     ...labelled('Error', error ? [error] : []),
   ];
 }
@@ -97,8 +97,8 @@ function fieldsText(fields: readonly string[] = []): string {
   return fields.length > 0 ? ` (${fields.join(', ')})` : '';
 }
 
-function listed<T>({ items, total }: Some<T>, most: number, show: (item: T) => string): string[] {
-  const lines = items.slice(0, most).map(show);
+function listed<T>({ items, total }: Some<T>, max: number, show: (item: T) => string): string[] {
+  const lines = items.slice(0, max).map(show);
   return total > lines.length ? [...lines, `and ${total - lines.length} more`] : lines;
 }
 

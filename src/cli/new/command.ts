@@ -34,7 +34,10 @@ export async function newCommand(folder: string, flags: NewFlags): Promise<void>
   process.stdout.write(`${lines.map(printable).join('\n')}\n`);
 }
 
-/** Never a version: the name `kubeloop` on a registry is not this package. */
+/**
+ * The new project's dependency on kubeloop. It is never a version range, because the name
+ * `kubeloop` on a registry is not this package.
+ */
 async function dependencyOn(
   own: PackageJson,
   { vendor }: NewFlags,

@@ -25,7 +25,7 @@ function recordsIn(folder: string): Records | undefined {
   }
 }
 
-// The only user name is SSH's: in an HTTP URL, a token may stand in its place.
+// Only an SSH URL may have a user name, because in an HTTP URL that part may be a token.
 const pinnedGitUrl =
   /^(?:git\+ssh:\/\/(?:[\w.-]+@)?|git\+https?:\/\/|git:\/\/)(?<host>[\w.-]+)[:/][\w.~%:/-]+#[0-9a-f]{40,64}$/;
 const thisMachine = /^(127\.[\d.]+|0\.0\.0\.0|(.+\.)?localhost)$/i;

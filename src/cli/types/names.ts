@@ -5,7 +5,7 @@ import { pascalCase } from './syntax.js';
 export const importable = ['NamespacedMeta', 'ObjectMeta', 'StoredMeta'] as const;
 export type Importable = (typeof importable)[number];
 
-// Globals that the module, or code that imports from it, would lose. Reserved words are lower-case.
+// Globals that a generated type must not shadow. Reserved words are lower-case, so cannot collide.
 const globals = `
   AbortController AbortSignal Array ArrayBuffer Awaited BigInt Blob Boolean Buffer Date Error Exclude
   Extract Function Infinity Intl Iterable Iterator JSON Map Math NaN NonNullable Number Object Omit
@@ -13,22 +13,25 @@ const globals = `
   ReturnType Set String Symbol TypeError URL Uint8Array WeakMap WeakSet`;
 const reserved: ReadonlySet<string> = new Set([...importable, ...globals.trim().split(/\s+/)]);
 
-const longestName = 200;
+const maxNameLength = 200;
 
 /** Gives out each name of a module once. */
 export class Names {
   readonly #uses = new Map([...reserved].map((name) => [name, 1]));
 
   claim(wanted: string): string {
-    // Only a numbered name has an underscore, so none can be wanted.
-    const name = wanted.replaceAll('_', '').slice(0, longestName);
+    // Underscores are removed, so that no requested name can collide with a numbered one.
+    const name = wanted.replaceAll('_', '').slice(0, maxNameLength);
     const count = (this.#uses.get(name) ?? 0) + 1;
     this.#uses.set(name, count);
     return count === 1 ? name : `${name}_${count}`;
   }
 }
 
-/** For each, its kind; then its group, where the kind is ambiguous; then a version that is not preferred. */
+/**
+ * The type name of each kind. The group is appended where the kind's name is ambiguous, and the
+ * version where it is not the preferred one.
+ */
 export function kindNames(kinds: readonly ServedKind[]): string[] {
   const groups = new Map<string, Set<string>>();
   for (const { names } of kinds) {

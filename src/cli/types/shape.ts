@@ -30,14 +30,14 @@ export interface Property {
   readonly default?: string;
 }
 
-interface Place {
+interface SchemaLocation {
   readonly path: string;
   readonly depth: number;
   /** The CRD has `preserveUnknownFields`, so nothing is dropped anywhere. */
   readonly keepsAll: boolean;
 }
 
-const deepestSchema = 64;
+const maxSchemaDepth = 64;
 
 const unknown: Shape = { form: 'unknown' };
 const scalars = {
@@ -50,8 +50,8 @@ const preserves = 'x-kubernetes-preserve-unknown-fields';
 
 /** The shape of a version's `openAPIV3Schema`. */
 export function rootShape(schema: unknown, keepsAll: boolean): ObjectShape {
-  const place = { path: '', depth: 0, keepsAll };
-  return objectShape(checked(schema, place), place, false);
+  const location = { path: '', depth: 0, keepsAll };
+  return objectShape(checked(schema, location), location, false);
 }
 
 export function descriptionOf(schema: unknown): string {
@@ -60,36 +60,38 @@ export function descriptionOf(schema: unknown): string {
 }
 
 /** `keeps`: it is an item of a list that preserves unknown fields. */
-function shapeOf(value: unknown, place: Place, keeps = false): Shape {
-  const schema = checked(value, place);
-  const shape = formOf(schema, place, keeps);
+function shapeOf(value: unknown, location: SchemaLocation, keeps = false): Shape {
+  const schema = checked(value, location);
+  const shape = formOf(schema, location, keeps);
   return schema.nullable === true ? { ...shape, nullable: true } : shape;
 }
 
-function formOf(schema: Fields, place: Place, keeps: boolean): Shape {
-  const values = enumOf(schema, place);
+function formOf(schema: Fields, location: SchemaLocation, keeps: boolean): Shape {
+  const values = enumOf(schema, location);
   if (values?.length) return { form: 'enum', values };
   if (schema['x-kubernetes-int-or-string']) return { form: 'scalar', types: ['number', 'string'] };
   // With no type, a value may be anything, whatever else the schema says.
   const type = schema.type ?? '';
   if (type === '') return unknown;
-  if (type === 'object') return objectShape(schema, place, keeps);
+  if (type === 'object') return objectShape(schema, location, keeps);
   if (type === 'array') {
     const keepsItems = keeps || schema[preserves] === true;
-    const item = schema.items ? shapeOf(schema.items, below(place, '[]'), keepsItems) : unknown;
+    const item = schema.items ? shapeOf(schema.items, below(location, '[]'), keepsItems) : unknown;
     return { form: 'list', item };
   }
   if (typeof type === 'string' && Object.hasOwn(scalars, type)) {
     return { form: 'scalar', types: [scalars[type as keyof typeof scalars]] };
   }
   const known = ['object', 'array', ...Object.keys(scalars)].join(', ');
-  throw refusal(place, `has the type ${stringifyJson(type)}; it must be one of ${known}`);
+  throw refusal(location, `has the type ${stringifyJson(type)}; it must be one of ${known}`);
 }
 
-function objectShape(schema: Fields, place: Place, keeps: boolean): ObjectShape {
-  const required = new Set(conjuncts(schema, place).flatMap((it) => listIn(it, 'required', place)));
+function objectShape(schema: Fields, location: SchemaLocation, keeps: boolean): ObjectShape {
+  const required = new Set(
+    conjuncts(schema, location).flatMap((it) => listIn(it, 'required', location)),
+  );
   const declared = schema.properties ?? {};
-  if (!isRecord(declared)) throw refusal(place, 'has properties that are not a mapping');
+  if (!isRecord(declared)) throw refusal(location, 'has properties that are not a mapping');
   const properties = Object.keys(declared)
     .sort()
     .map((name): Property => {
@@ -97,18 +99,18 @@ function objectShape(schema: Fields, place: Place, keeps: boolean): ObjectShape 
       const fallback = field(own, 'default') ?? undefined;
       return {
         name,
-        shape: shapeOf(own, below(place, `.${name}`)),
+        shape: shapeOf(own, below(location, `.${name}`)),
         present: required.has(name) || fallback !== undefined,
         description: descriptionOf(own),
         default: fallback === undefined ? undefined : canonicalJson(fallback),
       };
     });
   const more = schema.additionalProperties;
-  const open = more === true || keeps || place.keepsAll || schema[preserves] === true;
+  const open = more === true || keeps || location.keepsAll || schema[preserves] === true;
   return {
     form: 'object',
     properties,
-    others: isRecord(more) ? shapeOf(more, below(place, '.*')) : open ? unknown : undefined,
+    others: isRecord(more) ? shapeOf(more, below(location, '.*')) : open ? unknown : undefined,
     embedded: schema['x-kubernetes-embedded-resource'] === true,
   };
 }
@@ -117,12 +119,12 @@ function objectShape(schema: Fields, place: Place, keeps: boolean): ObjectShape 
  * The values that a schema allows, if it lists them. In a structural schema, `allOf`, `anyOf` and
  * `oneOf` add no field and no type: they only narrow what is declared beside them.
  */
-function enumOf(schema: Fields, place: Place): Literal[] | undefined {
-  const [first, ...rest] = conjuncts(schema, place)
+function enumOf(schema: Fields, location: SchemaLocation): Literal[] | undefined {
+  const [first, ...rest] = conjuncts(schema, location)
     .flatMap((it) => [
-      literalsOf(listIn(it, 'enum', place)),
+      literalsOf(listIn(it, 'enum', location)),
       ...['anyOf', 'oneOf'].map((keyword) => {
-        const each = branches(it, keyword, place).map((one) => enumOf(one, below(place, '')));
+        const each = branches(it, keyword, location).map((one) => enumOf(one, below(location, '')));
         return each.length > 0 && each.every(Boolean) ? each.flatMap((list) => list!) : undefined;
       }),
     ])
@@ -138,34 +140,35 @@ function literalsOf(values: readonly unknown[]): Literal[] | undefined {
 }
 
 /** A schema, and all that its `allOf` holds. */
-function conjuncts(schema: Fields, place: Place): Fields[] {
-  const parts = branches(schema, 'allOf', place);
-  return [schema, ...parts.flatMap((part) => conjuncts(part, below(place, '')))];
+function conjuncts(schema: Fields, location: SchemaLocation): Fields[] {
+  const parts = branches(schema, 'allOf', location);
+  return [schema, ...parts.flatMap((part) => conjuncts(part, below(location, '')))];
 }
 
-function branches(schema: Fields, keyword: string, place: Place): Fields[] {
-  return listIn(schema, keyword, place).map((branch) => checked(branch, below(place, '')));
+function branches(schema: Fields, keyword: string, location: SchemaLocation): Fields[] {
+  return listIn(schema, keyword, location).map((branch) => checked(branch, below(location, '')));
 }
 
-function listIn(schema: Fields, keyword: string, place: Place): readonly unknown[] {
+function listIn(schema: Fields, keyword: string, location: SchemaLocation): readonly unknown[] {
   const list = schema[keyword] ?? [];
   if (Array.isArray(list)) return list;
-  throw refusal(place, `has a "${keyword}" that is not a list`);
+  throw refusal(location, `has a "${keyword}" that is not a list`);
 }
 
-function checked(schema: unknown, place: Place): Fields {
-  if (place.depth > deepestSchema) {
-    throw refusal(place, `is nested more than ${deepestSchema} levels deep`);
+function checked(schema: unknown, location: SchemaLocation): Fields {
+  if (location.depth > maxSchemaDepth) {
+    throw refusal(location, `is nested more than ${maxSchemaDepth} levels deep`);
   }
-  if (!isRecord(schema)) throw refusal(place, 'is not a mapping');
-  if (schema.$ref) throw refusal(place, 'has a $ref, which a CRD may not; write its target there');
+  if (!isRecord(schema)) throw refusal(location, 'is not a mapping');
+  if (schema.$ref)
+    throw refusal(location, 'has a $ref, which a CRD may not; write its target there');
   return schema;
 }
 
-function below(place: Place, step: string): Place {
-  return { ...place, path: place.path + step, depth: place.depth + 1 };
+function below(location: SchemaLocation, step: string): SchemaLocation {
+  return { ...location, path: location.path + step, depth: location.depth + 1 };
 }
 
-function refusal({ path }: Place, cause: string): KubeloopError {
+function refusal({ path }: SchemaLocation, cause: string): KubeloopError {
   return new KubeloopError(`the schema${path && ` of ${path}`} ${cause}`);
 }

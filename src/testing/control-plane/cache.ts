@@ -7,7 +7,7 @@ import { pause } from '../../support/abort.js';
 import { codeOf } from '../../support/errors.js';
 import { Supervisor } from './supervisor.js';
 
-/** What looking for programs and installing them depend on. */
+/** The environment in which programs are looked for and installed. */
 export interface Host {
   readonly env: NodeJS.ProcessEnv;
   readonly signal: AbortSignal;
@@ -49,7 +49,7 @@ export async function installOnce(
     const prefix = join(supervisor.folder, 'prefix');
     await install(prefix, supervisor);
     if (isComplete()) return;
-    // What is there has lost a program, perhaps to a cleaner of old files.
+    // The existing folder lacks a program, perhaps because a tool deleted old files.
     if (existsSync(target)) await rename(target, join(supervisor.folder, 'damaged'));
     await rename(prefix, target);
   } finally {

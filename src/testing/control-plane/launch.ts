@@ -6,7 +6,7 @@ import { pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { freePort } from '../ports.js';
-import { lastWords, type Program } from './supervisor.js';
+import { failureLineOf, type Program } from './supervisor.js';
 
 export interface Limits {
   readonly signal: AbortSignal;
@@ -33,7 +33,7 @@ export async function launch(server: Server, limits: Limits): Promise<number> {
     // Anyone may take a port between our choosing it and the program's binding it.
     const lostPort = /address already in use|Only one usage of each socket/i;
     if (attempt < attempts && lostPort.test(await program.output())) continue;
-    throw new KubeloopError(`${program.name} ${failure}: ${await lastWords(program)}`);
+    throw new KubeloopError(`${program.name} ${failure}: ${await failureLineOf(program)}`);
   }
 }
 

@@ -4,6 +4,6 @@ export function killGroup(leader: number): void {
     // Windows has no groups.
     process.kill(process.platform === 'win32' ? leader : -leader, 'SIGKILL');
   } catch {
-    // Nothing is left of it.
+    // The group has already ended.
   }
 }

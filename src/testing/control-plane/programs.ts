@@ -7,7 +7,7 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 import { cacheFolder, installOnce, type Host, type Installer } from './cache.js';
 import { arch, envtestArchive, fileNameOf, os, releasedProgram } from './download.js';
 import { ControlPlaneUnavailableError } from './errors.js';
-import { lastWords } from './supervisor.js';
+import { failureLineOf } from './supervisor.js';
 
 /** The version that is installed when none is found. `kubeloop/api` is generated from it. */
 export const kubernetesVersion = '1.34';
@@ -111,7 +111,7 @@ function condaInstallers(packages: readonly string[], host: Host): Installer[] {
       const outcome = await abortable(program.ended, host.signal).finally(() =>
         clearInterval(timer),
       );
-      if (outcome !== 0) throw new KubeloopError(`${name} failed: ${await lastWords(program)}`);
+      if (outcome !== 0) throw new KubeloopError(`${name} failed: ${await failureLineOf(program)}`);
     },
   ];
 }
@@ -119,7 +119,7 @@ function condaInstallers(packages: readonly string[], host: Host): Installer[] {
 function programsIn(folders: readonly string[]): Programs | undefined {
   const apiServer = findIn(folders, 'kube-apiserver');
   if (!apiServer) return undefined;
-  // The programs that came with the server suit it best, whatever is earlier on PATH.
+  // Programs beside the server match its version, so they win over those earlier on PATH.
   const near = [dirname(apiServer), ...folders];
   const [etcd, kubectl] = [findIn(near, 'etcd'), findIn(near, 'kubectl')];
   return etcd && kubectl ? { etcd, apiServer, kubectl } : undefined;

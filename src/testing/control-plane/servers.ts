@@ -6,7 +6,7 @@ import { mergeFlags } from './flags.js';
 import { launch, probe, type Limits } from './launch.js';
 import type { Program, Supervisor } from './supervisor.js';
 
-export interface Site extends Limits {
+export interface LaunchContext extends Limits {
   readonly supervisor: Supervisor;
   readonly env: NodeJS.ProcessEnv;
 }
@@ -16,13 +16,13 @@ export interface Etcd {
   readonly version: string;
 }
 
-export async function startEtcd(program: string, site: Site): Promise<Etcd> {
-  const { supervisor } = site;
+export async function startEtcd(program: string, context: LaunchContext): Promise<Etcd> {
+  const { supervisor } = context;
   const name = randomUUID();
   const urlOf = (port: number): string => `http://127.0.0.1:${port}`;
   const env = {
     // etcd refuses to start when a variable and a flag set the same thing.
-    ...Object.fromEntries(Object.entries(site.env).filter(([key]) => !key.startsWith('ETCD_'))),
+    ...Object.fromEntries(Object.entries(context.env).filter(([key]) => !key.startsWith('ETCD_'))),
     ...(process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {}),
   };
   const flagsFor = (port: number): string[] => [
@@ -44,16 +44,16 @@ export async function startEtcd(program: string, site: Site): Promise<Etcd> {
         return (await probe(url, { method: 'POST', signal }, '{}'))?.includes(name) ?? false;
       },
     },
-    site,
+    context,
   );
-  const versions = await probe(`${urlOf(port)}/version`, { signal: site.signal });
+  const versions = await probe(`${urlOf(port)}/version`, { signal: context.signal });
   return { url: urlOf(port), version: /"etcdserver":"([^"]*)"/.exec(versions ?? '')?.[1] ?? '' };
 }
 
 /** Resolves to the server's URL. */
 export async function startApiServer(
   program: string,
-  site: Site,
+  context: LaunchContext,
   { etcd, credentials, flags }: { etcd: Etcd; credentials: Credentials; flags: readonly string[] },
 ): Promise<string> {
   const { authority, admin, files } = credentials;
@@ -79,7 +79,7 @@ export async function startApiServer(
   const tls = { ca: authority.certificate, cert: admin.certificate, key: admin.key };
   const port = await launch(
     {
-      start: (port) => run(site, 'kube-apiserver', program, args, port),
+      start: (port) => run(context, 'kube-apiserver', program, args, port),
       async isReady(port, signal) {
         // The namespaces are made in the background, and `default` is the last of them.
         for (const path of ['/readyz', '/api/v1/namespaces/default']) {
@@ -88,14 +88,14 @@ export async function startApiServer(
         return true;
       },
     },
-    site,
+    context,
   );
   return secureUrl(port);
 }
 
 export async function startControllerManager(
   program: string,
-  site: Site,
+  context: LaunchContext,
   options: {
     credentials: Credentials;
     kubeconfig: string;
@@ -111,7 +111,7 @@ export async function startControllerManager(
     '--leader-elect=false',
     `--root-ca-file=${files.ca}`,
     `--service-account-private-key-file=${files.tokenKey}`,
-    `--flex-volume-plugin-dir=${join(site.supervisor.folder, 'volume-plugins')}`,
+    `--flex-volume-plugin-dir=${join(context.supervisor.folder, 'volume-plugins')}`,
     // The defaults are paced for large clusters, and would make tests wait.
     '--pvclaimbinder-sync-period=1s',
     '--kube-api-qps=500',
@@ -120,22 +120,22 @@ export async function startControllerManager(
   const args = mergeFlags(defaults, options.flags, ['--secure-port']);
   await launch(
     {
-      start: (port) => run(site, 'kube-controller-manager', program, args, port),
+      start: (port) => run(context, 'kube-controller-manager', program, args, port),
       isReady: async (port, signal) =>
         Boolean(await probe(`${secureUrl(port)}/healthz`, { ca: authority.certificate, signal })),
     },
-    site,
+    context,
   );
 }
 
 function run(
-  site: Site,
+  context: LaunchContext,
   name: string,
   program: string,
   args: readonly string[],
   port: number,
 ): Program {
-  return site.supervisor.run(name, program, [...args, `--secure-port=${port}`], site.env);
+  return context.supervisor.run(name, program, [...args, `--secure-port=${port}`], context.env);
 }
 
 function servingFlags({ files }: Credentials): string[] {

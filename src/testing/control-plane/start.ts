@@ -46,9 +46,24 @@ export interface RealCluster extends TestCluster {
   startControllers(this: void, controllers: readonly string[]): Promise<void>;
 }
 
-const slowStart = 10_000;
+const slowStartMs = 10_000;
 
-/** Starts etcd and kube-apiserver on loopback, and installs them first if they are missing. */
+/**
+ * Starts etcd and kube-apiserver on loopback, and installs them first if they are missing.
+ *
+ * @example
+ * ```ts
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { startCluster } from 'kubeloop/testing';
+ *
+ * const cluster = await startCluster({ controllers: ['garbage-collector-controller'] });
+ * try {
+ *   await cluster.client.create(ConfigMap, { metadata: { name: 'settings' } });
+ * } finally {
+ *   await cluster.stop();
+ * }
+ * ```
+ */
 export async function startCluster(options: RealClusterOptions = {}): Promise<RealCluster> {
   const { operator, controllers = [], startTimeout: timeout = 120_000 } = options;
   const { signal = new AbortScope().signal, onProgress: progress = printProgress } = options;
@@ -60,24 +75,24 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
   const host = { env: { ...process.env }, signal, progress };
   const programs = await findPrograms(host);
   const findManager = (): Promise<string> => findControllerManager(programs.apiServer, host);
-  // Its lack should be known before anything is started.
+  // A missing kube-controller-manager is reported before anything is started.
   if (controllers.length > 0) await findManager();
 
   const supervisor = await Supervisor.start(join(tmpdir(), `kubeloop-cluster-${randomUUID()}`));
-  const site = { supervisor, env: host.env, signal, timeout };
+  const context = { supervisor, env: host.env, signal, timeout };
   const clients: ClosableClient[] = [];
   const stop = (): Promise<void> => {
     for (const client of clients.splice(0)) client.close();
     return supervisor.stop();
   };
-  const notice = setTimeout(() => progress('the control plane is still starting'), slowStart);
+  const notice = setTimeout(() => progress('the control plane is still starting'), slowStartMs);
   try {
     const [etcd, credentials] = await Promise.all([
-      startEtcd(programs.etcd, site),
+      startEtcd(programs.etcd, context),
       createCredentials(supervisor.folder),
     ]);
     const flags = options.apiServerFlags ?? [];
-    const server = await startApiServer(programs.apiServer, site, { etcd, credentials, flags });
+    const server = await startApiServer(programs.apiServer, context, { etcd, credentials, flags });
     const tls = { ca: credentials.authority.certificate };
     const access = async (user: CredentialSettings, namespace?: string): Promise<ClusterAccess> => {
       const connection = { server, tls, credentials: user, ...(namespace && { namespace }) };
@@ -92,7 +107,7 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
     const startControllers = async (controllers: readonly string[]): Promise<void> => {
       const flags = options.controllerManagerFlags ?? [];
       const settings = { credentials, kubeconfig, controllers, flags };
-      await startControllerManager(await findManager(), site, settings);
+      await startControllerManager(await findManager(), context, settings);
     };
     // Before the garbage collector starts, as it looks for new kinds only twice a minute.
     for (const crd of await installCrds(client, crds, { signal }))

@@ -148,7 +148,7 @@ export class Supervisor {
 }
 
 /** The line of a program's output that most likely says why it failed. */
-export async function lastWords(program: Program): Promise<string> {
+export async function failureLineOf(program: Program): Promise<string> {
   const lines = (await program.output())
     .split('\n')
     .map((line) => line.trim())

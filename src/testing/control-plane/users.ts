@@ -87,7 +87,8 @@ async function grant(
     if (given.length === 0) return;
     const name = `kubeloop-test-${randomUUID()}`;
     const metadata = { namespace, name };
-    // The authorizer learns of roles a little later. A right that only this one gives shows when.
+    // The authorizer learns of new roles a little later. Each role gets a marker rule that no other
+    // role has, and is in force once that rule is.
     const marker = { apiGroups: [fieldManager], resources: [name], verbs: ['get'] };
     const role = { metadata, rules: [...given, marker] };
     const roleRef = { apiGroup: Role.group, kind: namespace ? Role.kind : ClusterRole.kind, name };

@@ -4,21 +4,21 @@ import type { GroupKind } from '../../objects/types.js';
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { TestCluster } from '../cluster.js';
-import { NotSettledError } from '../operator/settle.js';
+import { NotSettledError } from '../operator/settler.js';
 import { differences } from './diff.js';
 import { Exemptions } from './exemptions.js';
 import { stateOf, type Rules } from './normalize.js';
-import { cleanPlan, findPlan, plansFor, type Budget, type Course, type Plan } from './plans.js';
+import { cleanPlan, findPlan, plansFor, type Budget, type RunSummary, type Plan } from './plans.js';
 import { ConvergenceError, hasFailed } from './report.js';
 import type { Found, Snapshot } from './snapshot.js';
 import { distinctKinds } from './trace.js';
 import { Trial } from './trial.js';
 import type { ConvergenceOptions, ConvergenceReport, ConvergenceRun } from './types.js';
-import type { Options } from './world.js';
+import type { Options } from './trial-environment.js';
 
-/** The clean run, which the others are held against. */
+/** The result of the run without faults, which every other run is compared with. */
 interface Baseline {
-  readonly course: Course;
+  readonly summary: RunSummary;
   readonly snapshot: Snapshot;
   readonly kinds: readonly GroupKind[];
   readonly written: readonly GroupKind[];
@@ -26,12 +26,31 @@ interface Baseline {
 
 type Verdict = Pick<ConvergenceRun, 'outcome' | 'problems'>;
 
-/** One fault in an operator tends to spoil many runs. */
-const mostFailures = 3;
+/** The check ends after this many failed runs, since one bug tends to fail most of them. */
+const maxFailedRuns = 3;
 
 /**
  * Runs a scenario once cleanly, and then with a crash after each write, with lagging caches, with
- * states never seen and with seeded faults. Throws if a run ends in another state or never goes quiet.
+ * states never seen and with seeded faults. Throws if a run ends in another state or never goes
+ * quiet.
+ *
+ * @example
+ * ```ts
+ * import type { Operator } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { checkConvergence } from 'kubeloop/testing';
+ *
+ * declare const operator: Operator;
+ *
+ * await checkConvergence({
+ *   operator,
+ *   async scenario({ client, settled }) {
+ *     await client.create(ConfigMap, { metadata: { name: 'a' }, data: { size: '1' } });
+ *     await settled();
+ *     await client.patch(ConfigMap, 'a', { data: { size: '2' } });
+ *   },
+ * });
+ * ```
  */
 export async function checkConvergence<Outside = undefined, Hub extends TestCluster = TestCluster>(
   options: ConvergenceOptions<Outside, Hub>,
@@ -63,31 +82,34 @@ class Check {
   async run(): Promise<ConvergenceReport> {
     const runs = this.#runs;
     await this.#try(cleanPlan, (trial) => this.#judgeClean(trial));
-    for (const plan of runs.some(hasFailed) ? [] : await this.#plans(this.#baseline!.course)) {
+    for (const plan of runs.some(hasFailed) ? [] : await this.#plans(this.#baseline!.summary)) {
       await this.#try(plan, (trial) => this.#judge(trial, this.#baseline!));
-      if (runs.filter(hasFailed).length >= mostFailures) break;
+      if (runs.filter(hasFailed).length >= maxFailedRuns) break;
     }
     const report = { seed: this.#budget.seed, runs };
     if (runs.some(hasFailed)) throw new ConvergenceError(this.#operator, report);
     return report;
   }
 
-  async #plans(course: Course): Promise<Plan[]> {
+  async #plans(summary: RunSummary): Promise<Plan[]> {
     const { only } = this.#options;
-    if (course.writes === 0 && !(await this.#changesOutside())) {
+    if (summary.writes === 0 && !(await this.#changesOutside())) {
       throw new KubeloopError(
         `operator "${this.#operator}" wrote nothing that is not exempt and changed nothing outside, so there is nothing to compare; give it work in the scenario`,
       );
     }
-    if (only === undefined) return plansFor(course, this.#budget);
+    if (only === undefined) return plansFor(summary, this.#budget);
     if (only === cleanPlan.id) return [];
-    const plan = findPlan(only, course, this.#budget);
+    const plan = findPlan(only, summary, this.#budget);
     if (plan) return [plan];
-    const ids = plansFor(course, this.#budget).map(({ id }) => id);
+    const ids = plansFor(summary, this.#budget).map(({ id }) => id);
     throw new KubeloopError(`no run is called "${only}"; this scenario has ${ids.join(', ')}`);
   }
 
-  /** A run of its own, so that `observe` is called early only for an operator that writes nothing. */
+  /**
+   * Whether the scenario changes the state outside Kubernetes. That takes an extra run with early
+   * calls of `observe`, so it is asked only about an operator that wrote nothing.
+   */
   async #changesOutside(): Promise<boolean> {
     const trial = new Trial(this.#options, cleanPlan, this.#exemptions);
     const states = new Set<string | undefined>();
@@ -111,9 +133,9 @@ class Check {
     } catch (error) {
       this.#options.signal?.throwIfAborted();
       const isRestless = error instanceof NotSettledError;
-      // With no fault to blame, the test itself is wrong, and its own error says most.
+      // An error in the run without faults is a mistake in the test, so it is thrown as it is.
       if (plan === cleanPlan && !isRestless) throw error;
-      const outcome = isRestless ? 'restless' : trial.isBlind ? 'inconclusive' : 'threw';
+      const outcome = isRestless ? 'restless' : trial.isStepHidden ? 'inconclusive' : 'threw';
       verdict = { outcome, problems: [messageOf(error)] };
     } finally {
       await trial.close();
@@ -125,9 +147,9 @@ class Check {
 
   /** An operator's own writes do not wake it, so one that writes in every run shows only when it is run again. */
   async #judgeClean(trial: Trial): Promise<Verdict> {
-    const { course, kinds, trace } = trial;
+    const { summary, kinds, trace } = trial;
     const snapshot = await trial.snapshot();
-    this.#baseline = { course, kinds, snapshot, written: distinctKinds(trace.written) };
+    this.#baseline = { summary, kinds, snapshot, written: distinctKinds(trace.written) };
     // Kubernetes counts time in seconds, so a timestamp changes only with the second.
     const nextSecond = (Math.floor(trace.lastWriteAt / 1000) + 1) * 1000;
     while (Date.now() < nextSecond) await pause(nextSecond - Date.now());
@@ -145,7 +167,10 @@ class Check {
     };
   }
 
-  /** A kind that neither run wrote cannot differ, unless one that was written does. */
+  /**
+   * Compares only the kinds that either run wrote. Other kinds can differ only as a result of
+   * those.
+   */
   async #judge(trial: Trial, baseline: Baseline): Promise<Verdict> {
     const kinds = distinctKinds([...baseline.kinds, ...trial.kinds]);
     const written = distinctKinds([...baseline.written, ...trial.trace.written]);

@@ -1,7 +1,7 @@
 import { canonicalJson, field, formatPointer, isRecord, jsonEqual } from '../../objects/json.js';
 import type { State } from './normalize.js';
 
-const longestValue = 120;
+const maxValueLength = 120;
 
 /** How a state differs from the one that was expected, a line for each object or field. */
 export function differences(expected: State, actual: State): string[] {
@@ -37,5 +37,5 @@ function changesIn(
 
 function shown(value: unknown): string {
   const text = value === undefined ? 'absent' : canonicalJson(value);
-  return text.length > longestValue ? `${text.slice(0, longestValue)}...` : text;
+  return text.length > maxValueLength ? `${text.slice(0, maxValueLength)}...` : text;
 }

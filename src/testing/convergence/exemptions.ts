@@ -10,9 +10,9 @@ export class Exemptions {
 
   constructor(exemptions: readonly Exemption[] = []) {
     this.#rules = exemptions.map(({ fields = [''], ...pattern }) => {
-      const stranger = fields.find((pointer) => pointer !== '' && !pointer.startsWith('/'));
-      if (stranger)
-        throw new KubeloopError(`exempt: "${stranger}" is not a JSON pointer such as /status/time`);
+      const invalid = fields.find((pointer) => pointer !== '' && !pointer.startsWith('/'));
+      if (invalid)
+        throw new KubeloopError(`exempt: "${invalid}" is not a JSON pointer such as /status/time`);
       return { matches: matcherOf(pattern), paths: fields.map(parsePointer) };
     });
   }

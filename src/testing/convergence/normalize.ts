@@ -12,7 +12,9 @@ export type State = ReadonlyMap<string, unknown>;
 
 export interface Rules {
   readonly exemptions: Exemptions;
-  /** The other objects only lend their names to their UIDs. */
+  /**
+   * Whether an object is compared. The others are used only to replace their UIDs by their names.
+   */
   isCompared(found: Found): boolean;
   /** For two snapshots of one run: times and versions count. */
   readonly isExact?: boolean;
@@ -33,8 +35,11 @@ export function stateOf(snapshot: Snapshot, rules: Rules): State {
     const paths = rules.exemptions.pathsOf({ ...found, ...object.metadata });
     const kept = paths.reduce(without, object) as KubernetesObject | undefined;
     if (!kept) continue;
-    const content = rewritten(essenceOf(kept, object.metadata.generation), rewrite) as Fields;
-    // A write that a second one undid shows in nothing else.
+    const content = rewritten(
+      comparablePartOf(kept, object.metadata.generation),
+      rewrite,
+    ) as Fields;
+    // Only the resourceVersion shows a write that a second write undid.
     const version = rules.isExact && paths.length === 0 && object.metadata.resourceVersion;
     namesakes.add(rewrite(nameOf(found)), { content: version ? { ...content, version } : content });
   }
@@ -68,16 +73,16 @@ function rewriterOf(snapshot: Snapshot, rules: Rules): (text: string) => string 
           : '<uid>',
       );
   return (text) => {
-    const placed = withOwners(text, 0).replace(loopbackHosts, (host) =>
+    const withHosts = withOwners(text, 0).replace(loopbackHosts, (host) =>
       hosts.has(host) ? `<address of ${hosts.get(host) || 'the hub'}>` : '<address>',
     );
-    const timeless = rules.isExact ? placed : placed.replace(times, '<time>');
+    const timeless = rules.isExact ? withHosts : withHosts.replace(times, '<time>');
     return rules.rewrite?.(timeless) ?? timeless;
   };
 }
 
 /** The object without its history: what servers count and allocate, and the order of unordered lists. */
-function essenceOf(object: KubernetesObject, generation: number | undefined): unknown {
+function comparablePartOf(object: KubernetesObject, generation: number | undefined): unknown {
   const { labels, deletionTimestamp, ownerReferences } = object.metadata ?? {};
   const own = withoutBookkeeping(object.metadata ?? {});
   const metadata = {
@@ -88,14 +93,14 @@ function essenceOf(object: KubernetesObject, generation: number | undefined): un
     ownerReferences: ownerReferences && sortedBy(ownerReferences, (it) => it.kind + it.name),
   };
   const status = statusOf(field(object, 'status'), generation);
-  const essence = { ...object, metadata, status };
-  if (object.kind === 'Secret') return { ...essence, data: decoded(field(object, 'data')) };
+  const comparable = { ...object, metadata, status };
+  if (object.kind === 'Secret') return { ...comparable, data: decoded(field(object, 'data')) };
   const isAllocated =
     object.kind === 'Service' && valueAt(object, ['spec', 'clusterIP']) !== 'None';
   const allocated = [['clusterIP'], ['clusterIPs'], ['ports', '*', 'nodePort']];
   return (isAllocated ? allocated : []).reduce<unknown>(
     (rest, path) => without(rest, ['spec', ...path]),
-    essence,
+    comparable,
   );
 }
 
@@ -114,7 +119,7 @@ function statusOf(status: unknown, generation: number | undefined): unknown {
   return marked({ ...(status as Fields), conditions: byType.map(marked) });
 }
 
-/** So that the addresses and UIDs in a Secret are found. */
+/** Decodes a Secret's data, so that addresses and UIDs in it are normalized too. */
 function decoded(data: unknown): Fields {
   const entries = Object.entries(isRecord(data) ? data : {}).map(([name, value]) => {
     const bytes = Buffer.from(String(value), 'base64');
@@ -135,7 +140,7 @@ function rewritten(value: unknown, rewrite: (text: string) => string, isObject =
     const name = rewrite(key);
     namesakes.set(name, [...(namesakes.get(name) ?? []), result]);
   }
-  // Two keys that differed only by chance are still two.
+  // Two keys that normalize to the same text must stay two entries.
   return Object.fromEntries(
     [...namesakes].flatMap(([name, items]) =>
       sortedBy(items, canonicalJson).map((item, at) => [at ? `${name} (${at + 1})` : name, item]),

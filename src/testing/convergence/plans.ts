@@ -4,14 +4,14 @@ import type { GroupKind } from '../../objects/types.js';
 import type { RequestEffect } from '../faults/injector.js';
 import { isWrite, type OperatorRequest } from '../faults/requests.js';
 
-export type Mishap = RequestEffect | { readonly type: 'dropWatches' | 'expireWatches' };
+export type PlannedFault = RequestEffect | { readonly type: 'dropWatches' | 'expireWatches' };
 
 /** How one run differs from the clean one. */
 export interface Plan {
   readonly id: string;
   readonly description: string;
   /** Called with each request in turn. */
-  mishap?(request: OperatorRequest): Mishap | undefined;
+  fault?(request: OperatorRequest): PlannedFault | undefined;
   /** Watch events are kept back until all else is done, and then come one by one or as a new list. */
   readonly stall?: { readonly kind?: GroupKind; readonly release: 'oneByOne' | 'relist' };
   /** The step, counted from 1, whose end the operator never sees. */
@@ -19,7 +19,7 @@ export interface Plan {
 }
 
 /** What the clean run did. */
-export interface Course {
+export interface RunSummary {
   readonly writes: number;
   readonly steps: number;
   readonly watched: readonly GroupKind[];
@@ -33,9 +33,9 @@ export interface Budget {
 
 export const cleanPlan: Plan = { id: 'clean', description: 'no faults' };
 
-export function plansFor(course: Course, budget: Budget): Plan[] {
+export function plansFor(summary: RunSummary, budget: Budget): Plan[] {
   const { seed, faultRuns, maxCrashes } = budget;
-  const crashes = upTo(course.writes)
+  const crashes = upTo(summary.writes)
     .map((write) => ({ write, rank: chance(seed, 'crash', write) }))
     .sort((a, b) => a.rank - b.rank)
     .slice(0, maxCrashes)
@@ -43,19 +43,19 @@ export function plansFor(course: Course, budget: Budget): Plan[] {
   return [
     ...crashes.map(({ write }) => crashPlan(write)),
     lagPlan(),
-    ...(course.watched.length > 1 ? course.watched.map(lagPlan) : []),
+    ...(summary.watched.length > 1 ? summary.watched.map(lagPlan) : []),
     relistPlan,
-    ...upTo(course.steps - 1).map(unseenPlan),
-    ...upTo(faultRuns).map((run) => faultPlan(seed, run, course)),
+    ...upTo(summary.steps - 1).map(unseenPlan),
+    ...upTo(faultRuns).map((run) => faultPlan(seed, run, summary)),
   ];
 }
 
 /** Also finds the plans that the budget left out. */
-export function findPlan(id: string, course: Course, { seed }: Budget): Plan | undefined {
+export function findPlan(id: string, summary: RunSummary, { seed }: Budget): Plan | undefined {
   const [, sort, number] = /^(crash|faults)-([1-9]\d*)$/.exec(id) ?? [];
-  if (sort === 'faults') return faultPlan(seed, Number(number), course);
-  if (sort === 'crash' && Number(number) <= course.writes) return crashPlan(Number(number));
-  return plansFor(course, { seed, faultRuns: 0, maxCrashes: 0 }).find((plan) => plan.id === id);
+  if (sort === 'faults') return faultPlan(seed, Number(number), summary);
+  if (sort === 'crash' && Number(number) <= summary.writes) return crashPlan(Number(number));
+  return plansFor(summary, { seed, faultRuns: 0, maxCrashes: 0 }).find((plan) => plan.id === id);
 }
 
 function crashPlan(write: number): Plan {
@@ -63,7 +63,7 @@ function crashPlan(write: number): Plan {
   return {
     id: `crash-${write}`,
     description: `a crash after write ${write}`,
-    mishap: (request) => (isWrite(request) && ++writes === write ? { type: 'crash' } : undefined),
+    fault: (request) => (isWrite(request) && ++writes === write ? { type: 'crash' } : undefined),
   };
 }
 
@@ -86,12 +86,12 @@ function unseenPlan(step: number): Plan {
   return { ...relistPlan, id: `unseen-${step}`, description, unseenStep: step };
 }
 
-const readMishaps: readonly Mishap[] = [
+const readFaults: readonly PlannedFault[] = [
   { type: 'fail', code: 500 },
   { type: 'delay', ms: 10 },
 ];
-const writeMishaps: readonly Mishap[] = [
-  ...readMishaps,
+const writeFaults: readonly PlannedFault[] = [
+  ...readFaults,
   { type: 'fail', code: 409 },
   { type: 'loseReply' },
   { type: 'loseReply' },
@@ -100,8 +100,11 @@ const writeMishaps: readonly Mishap[] = [
   { type: 'expireWatches' },
 ];
 
-/** A request's fate depends on its number among its like, so that other keys' runs seldom change it. */
-function faultPlan(seed: number, run: number, { writes }: Course): Plan {
+/**
+ * Seeded random faults. Requests are numbered separately for each verb, kind and subresource, so
+ * that the order in which keys run seldom changes which request gets a fault.
+ */
+function faultPlan(seed: number, run: number, { writes }: RunSummary): Plan {
   const counts = new Map<string, number>();
   // Frequent enough to pile up in a short scenario, and spread over the whole of a long one.
   const rate = Math.min(0.4, Math.max(0.1, 8 / writes));
@@ -109,17 +112,17 @@ function faultPlan(seed: number, run: number, { writes }: Course): Plan {
   return {
     id: `faults-${run}`,
     description: 'seeded faults',
-    mishap(request) {
+    fault(request) {
       const sort = [request.verb, request.kind, request.subresource].join();
       counts.set(sort, (counts.get(sort) ?? 0) + 1);
-      const [mishaps, odds] = isWrite(request) ? [writeMishaps, rate] : [readMishaps, rate / 4];
+      const [mishaps, odds] = isWrite(request) ? [writeFaults, rate] : [readFaults, rate / 4];
       const roll = chance(seed, run, sort, counts.get(sort)) / odds;
       return roll < 1 && left-- > 0 ? mishaps[Math.floor(roll * mishaps.length)] : undefined;
     },
   };
 }
 
-/** From 0 to below 1, and the same for the same parts. */
+/** A pseudo-random number from 0 to below 1 that depends only on the arguments. */
 function chance(...parts: readonly unknown[]): number {
   return parseInt(shortHash(JSON.stringify(parts), 8), 16) / 2 ** 32;
 }

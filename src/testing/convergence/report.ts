@@ -7,8 +7,8 @@ const verdicts: Partial<Record<ConvergenceRun['outcome'], string>> = {
   restless: 'it never goes quiet',
   threw: 'the scenario threw',
 };
-const mostProblems = 10;
-const mostSteps = 30;
+const maxProblems = 10;
+const maxSteps = 30;
 
 export function hasFailed({ outcome }: ConvergenceRun): boolean {
   return outcome in verdicts;
@@ -34,9 +34,9 @@ function describe(run: ConvergenceRun, seed: number): string {
   const { id, description, outcome, problems, steps } = run;
   return [
     `${id} (${description}): ${verdicts[outcome]}`,
-    ...shortened(problems, mostProblems).map((line) => `  ${line}`),
+    ...shortened(problems, maxProblems).map((line) => `  ${line}`),
     '  steps:',
-    ...shortened(steps.length > mostSteps ? aroundFaults(steps) : steps, mostSteps).map(
+    ...shortened(steps.length > maxSteps ? aroundFaults(steps) : steps, maxSteps).map(
       (line) => `    ${line}`,
     ),
     `  replay it with { seed: ${seed}, only: '${id}' }`,
@@ -45,14 +45,14 @@ function describe(run: ConvergenceRun, seed: number): string {
     .join('\n');
 }
 
-/** Writes are indented. Those that are far from any other line say least. */
+/** Keeps the steps and faults, with the writes next to them. Writes are the indented lines. */
 function aroundFaults(steps: readonly string[]): string[] {
   const isKept = (at: number): boolean =>
     steps.slice(Math.max(0, at - 3), at + 2).some((line) => !line.startsWith(' '));
   return steps.flatMap((line, at) => (isKept(at) ? line : isKept(at - 1) ? '  ...' : []));
 }
 
-function shortened(lines: readonly string[], most: number): readonly string[] {
-  if (lines.length <= most) return lines;
-  return [...lines.slice(0, most), `and ${lines.length - most} more, in the error's report`];
+function shortened(lines: readonly string[], max: number): readonly string[] {
+  if (lines.length <= max) return lines;
+  return [...lines.slice(0, max), `and ${lines.length - max} more, in the error's report`];
 }

@@ -2,7 +2,7 @@ import { valueAt } from '../../objects/json.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import type { GroupKind } from '../../objects/types.js';
 import { formatRequest, isEvent, type OperatorRequest } from '../faults/requests.js';
-import type { Mishap } from './plans.js';
+import type { PlannedFault } from './plans.js';
 
 /** What happened in one run. */
 export class Trace {
@@ -25,7 +25,7 @@ export class Trace {
   }
 
   /** Returns how often this step has seen the same write. */
-  wrote(write: OperatorRequest, isOperators: boolean): number {
+  recordWrite(write: OperatorRequest, isOperators: boolean): number {
     if (isEvent(write)) return 0;
     const prefix = valueAt(write.body, ['metadata', 'generateName']);
     const isGenerated = typeof prefix === 'string' && !valueAt(write.body, ['metadata', 'name']);
@@ -39,8 +39,8 @@ export class Trace {
     return count;
   }
 
-  met(mishap: Mishap, request: OperatorRequest): void {
-    this.note(`fault: ${wordsFor(mishap)}: ${formatRequest(request)}`);
+  recordFault(fault: PlannedFault, request: OperatorRequest): void {
+    this.note(`fault: ${wordsFor(fault)}: ${formatRequest(request)}`);
   }
 }
 
@@ -51,10 +51,10 @@ export function distinctKinds(kinds: readonly GroupKind[]): GroupKind[] {
   return [...byName.keys()].sort().map((name) => byName.get(name)!);
 }
 
-function wordsFor(mishap: Mishap): string {
-  switch (mishap.type) {
+function wordsFor(fault: PlannedFault): string {
+  switch (fault.type) {
     case 'fail':
-      return `the server answers ${mishap.code} to`;
+      return `the server answers ${fault.code} to`;
     case 'delay':
       return 'a delay of';
     case 'loseReply':

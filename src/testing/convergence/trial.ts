@@ -4,31 +4,31 @@ import { KubeloopError } from '../../support/errors.js';
 import type { Fault } from '../faults/faults.js';
 import type { RequestEffect } from '../faults/injector.js';
 import { formatRequest, isEvent, isWrite, type OperatorRequest } from '../faults/requests.js';
-import { Rig } from '../operator/rig.js';
-import { NotSettledError, type Settling } from '../operator/settle.js';
+import { Harness } from '../operator/harness.js';
+import { NotSettledError, type Settler } from '../operator/settler.js';
 import type { Exemptions } from './exemptions.js';
-import type { Course, Plan } from './plans.js';
+import type { RunSummary, Plan } from './plans.js';
 import { findObjects, plainOf, type Snapshot } from './snapshot.js';
 import { distinctKinds, Trace } from './trace.js';
 import type { World } from './types.js';
-import { Site, type Options } from './world.js';
+import { TrialEnvironment, type Options } from './trial-environment.js';
 
-const mostRetries = 3;
-const mostTimerRounds = 20;
-const mostRepeats = 200;
+const maxRetries = 3;
+const maxTimerRounds = 20;
+const maxRepeatedWrites = 200;
 
 /** One run of a scenario under one plan. */
 export class Trial {
   readonly trace = new Trace();
   /** Whether the scenario is going on from a step that the operator was kept from seeing. */
-  isBlind = false;
+  isStepHidden = false;
   readonly #options: Options;
   readonly #plan: Plan;
   readonly #exemptions: Exemptions;
-  readonly #site: Site;
+  readonly #environment: TrialEnvironment;
   readonly #life: AbortScope;
   #world: World<unknown> | undefined;
-  #rig: Rig | undefined;
+  #harness: Harness | undefined;
   #stall: Fault | undefined;
   #steps = 0;
   #writes = 0;
@@ -37,15 +37,15 @@ export class Trial {
     this.#options = options;
     this.#plan = plan;
     this.#exemptions = exemptions;
-    this.#site = new Site(options);
+    this.#environment = new TrialEnvironment(options);
     this.#life = new AbortScope(options.signal);
   }
 
   get name(): string | undefined {
-    return this.#rig?.name;
+    return this.#harness?.name;
   }
 
-  get course(): Course {
+  get summary(): RunSummary {
     const watched = distinctKinds(this.#requests.filter(({ verb }) => verb === 'watch'));
     return { writes: this.#writes, steps: this.#steps, watched };
   }
@@ -55,17 +55,17 @@ export class Trial {
     return distinctKinds([...this.#requests, ...this.trace.written]);
   }
 
-  /** `atRest` is called before the operator starts, and after each step. */
-  async play(atRest: () => Promise<void> = async () => {}): Promise<void> {
+  /** Runs the scenario. `onIdle` is called before the operator starts, and after each step. */
+  async play(onIdle: () => Promise<void> = async () => {}): Promise<void> {
     const { setup, scenario } = this.#options;
     this.#life.signal.throwIfAborted();
-    const world = (this.#world = await this.#site.open(() => this.#endStep().then(atRest)));
+    const world = (this.#world = await this.#environment.open(() => this.#endStep().then(onIdle)));
     await setup?.(world);
-    await atRest();
+    await onIdle();
     await this.#startOperator(world);
     await scenario(world);
     await this.#endStep({ isLast: true });
-    await atRest();
+    await onIdle();
   }
 
   /** What is compared of the state outside Kubernetes, as plain JSON. */
@@ -76,17 +76,17 @@ export class Trial {
 
   /** Restarts the operator with nothing changed, and gives the writes that follow. */
   async restart(): Promise<OperatorRequest[]> {
-    const rig = this.#rig!;
+    const harness = this.#harness!;
     this.trace.beginStep('the operator is restarted, with nothing changed');
-    rig.journal.takeWrites();
-    rig.restart(false);
-    await rig.wait({ signal: this.#life.signal }, (settling) => this.#catchUp(settling));
-    return rig.journal.takeWrites();
+    harness.recorder.takeWrites();
+    harness.restart(false);
+    await harness.wait({ signal: this.#life.signal }, (settler) => this.#catchUp(settler));
+    return harness.recorder.takeWrites();
   }
 
-  /** With no kinds, all. */
+  /** Reads the objects of these kinds, or of all kinds, and the state outside Kubernetes. */
   async snapshot(kinds?: readonly GroupKind[]): Promise<Snapshot> {
-    const { clusters } = this.#site;
+    const { clusters } = this.#environment;
     // Reversed, so that of clusters with one host the first gives its name.
     const hosts = [...clusters]
       .map(([name, { connection }]) => [new URL(connection.server).host, name] as const)
@@ -101,11 +101,11 @@ export class Trial {
 
   async close(): Promise<void> {
     this.#life.release();
-    await this.#site.close();
+    await this.#environment.close();
   }
 
   get #requests(): OperatorRequest[] {
-    return this.#rig?.journal.requests ?? [];
+    return this.#harness?.recorder.requests ?? [];
   }
 
   async #startOperator(world: World<unknown>): Promise<void> {
@@ -115,70 +115,75 @@ export class Trial {
         [name, { connection: world.cluster(name).connection, labels }] as const,
     );
     const source = typeof operator === 'function' ? () => operator(world) : operator;
-    const rig = (this.#rig = new Rig(source, world.hub, {
+    const harness = (this.#harness = new Harness(source, world.hub, {
       members: members && Object.fromEntries(started),
       standIns: typeof standIns === 'function' ? standIns(world) : standIns,
       timeout,
       printLogs,
       signal: this.#life.signal,
     }));
-    rig.injector.improvise = (request) => this.#improvise(request);
-    rig.onWrite = (write, isOperators) => {
-      if (this.trace.wrote(write, isOperators) < mostRepeats) return;
-      const cause = `one step has ${mostRepeats} times the write "${formatRequest(write)}"`;
-      this.#life.abort(new NotSettledError(`operator "${rig.name}" did not settle: ${cause}`));
+    harness.injector.generateFault = (request) => this.#generateFault(request);
+    harness.onWrite = (write, isOperators) => {
+      if (this.trace.recordWrite(write, isOperators) < maxRepeatedWrites) return;
+      const cause = `one step has ${maxRepeatedWrites} times the write "${formatRequest(write)}"`;
+      this.#life.abort(new NotSettledError(`operator "${harness.name}" did not settle: ${cause}`));
     };
     this.#stallWatches();
-    await rig.start();
-    this.#site.defer(() => rig.stop('kill'));
+    await harness.start();
+    this.#environment.defer(() => harness.stop('kill'));
   }
 
-  #improvise(request: OperatorRequest): RequestEffect | undefined {
+  #generateFault(request: OperatorRequest): RequestEffect | undefined {
     if (isEvent(request) || this.#exemptions.coversWhole(request)) return undefined;
     if (isWrite(request)) this.#writes++;
-    const mishap = this.#plan.mishap?.(request);
-    if (!mishap) return undefined;
-    this.trace.met(mishap, request);
-    if (mishap.type !== 'dropWatches' && mishap.type !== 'expireWatches')
-      return mishap as RequestEffect;
-    this.#rig!.injector[mishap.type]();
+    const fault = this.#plan.fault?.(request);
+    if (!fault) return undefined;
+    this.trace.recordFault(fault, request);
+    if (fault.type !== 'dropWatches' && fault.type !== 'expireWatches')
+      return fault as RequestEffect;
+    this.#harness!.injector[fault.type]();
     return undefined;
   }
 
   async #endStep({ isLast = false } = {}): Promise<void> {
-    const rig = this.#rig;
-    if (!rig) throw new KubeloopError('settled() is for the scenario: in setup, nothing runs yet');
-    this.isBlind = ++this.#steps === this.#plan.unseenStep && !isLast;
+    const harness = this.#harness;
+    if (!harness)
+      throw new KubeloopError('settled() is for the scenario: in setup, nothing runs yet');
+    this.isStepHidden = ++this.#steps === this.#plan.unseenStep && !isLast;
     const what = isLast ? 'the scenario ends' : `the scenario ends step ${this.#steps}`;
-    this.trace.beginStep(this.isBlind ? `${what}, and the operator is not told` : what);
-    await rig.wait({ signal: this.#life.signal }, async (settling) => {
-      if (this.isBlind) return settling.calm();
-      await this.#catchUp(settling);
-      await this.#fireTimers(settling);
+    this.trace.beginStep(this.isStepHidden ? `${what}, and the operator is not told` : what);
+    await harness.wait({ signal: this.#life.signal }, async (settler) => {
+      if (this.isStepHidden) return settler.waitUntilIdle();
+      await this.#catchUp(settler);
+      await this.#fireTimers(settler);
       if (!isLast || this.#options.allowFailures) return;
-      const left = await settling.recover(0);
-      if (left.length > 0) throw settling.failing(left);
+      const left = await settler.recover(0);
+      if (left.length > 0) throw settler.failing(left);
     });
   }
 
   /** An operator may answer a fault with `requeueAfter`, so time passes until that changes nothing. */
-  async #fireTimers(settling: Settling): Promise<void> {
-    const rig = this.#rig!;
-    for (let round = 0; round < mostTimerRounds; round++) {
-      const [last, before] = [rig.clock!.dueTimes.at(-1), rig.counts];
+  async #fireTimers(settler: Settler): Promise<void> {
+    const harness = this.#harness!;
+    for (let round = 0; round < maxTimerRounds; round++) {
+      const [last, before] = [harness.clock!.dueTimes.at(-1), harness.counts];
       if (last === undefined) return;
       const written = this.trace.written.length;
-      rig.clock!.moveTo(last);
-      await this.#catchUp(settling);
-      if (this.trace.written.length === written && rig.counts.strikes === before.strikes) return;
+      harness.clock!.moveTo(last);
+      await this.#catchUp(settler);
+      if (
+        this.trace.written.length === written &&
+        harness.counts.transientFaults === before.transientFaults
+      )
+        return;
     }
   }
 
-  async #catchUp(settling: Settling): Promise<void> {
+  async #catchUp(settler: Settler): Promise<void> {
     const { stall } = this.#plan;
-    const { watches } = this.#rig!.injector;
+    const { watches } = this.#harness!.injector;
     while (stall) {
-      await settling.calm();
+      await settler.waitUntilIdle();
       const holding = [...watches].filter(({ isHolding }) => isHolding);
       if (holding.length === 0) break;
       const kinds = distinctKinds(holding.map(({ request }) => request)).map(({ kind }) => kind);
@@ -190,14 +195,15 @@ export class Trial {
         else watch.end('expire');
       }
     }
-    // Without the stall, the caches are proved to be current.
+    // The stall is lifted meanwhile, because settling does not check that stalled caches are
+    // current.
     this.#stall?.remove();
-    await settling.recover(mostRetries);
+    await settler.recover(maxRetries);
     this.#stallWatches();
   }
 
   #stallWatches(): void {
     const { stall } = this.#plan;
-    this.#stall = stall && this.#rig!.injector.stallWatches({ kind: stall.kind });
+    this.#stall = stall && this.#harness!.injector.stallWatches({ kind: stall.kind });
   }
 }

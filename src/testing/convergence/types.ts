@@ -51,7 +51,7 @@ export interface ConvergenceOptions<Outside = undefined, Hub extends TestCluster
   observe?(this: void, world: World<Outside, Hub>): unknown;
   /** Installed in every cluster that is started. The hub also gets the operator's own. */
   readonly crds?: readonly CrdSource[];
-  /** Starts each cluster; the hub's name is empty. Default: `startFakeCluster()`. */
+  /** Starts each cluster; the hub's name is `HUB`. Default: `startFakeCluster()`. */
   startCluster?(this: void, name: string): Promise<Hub>;
   readonly exempt?: readonly Exemption[];
   /** Rewrites each text before it is compared, for names that differ by chance. */

@@ -1,3 +1,13 @@
+/*
+ * The in-memory API server. A request passes through these folders, in a real server's order:
+ * - `http/` finds the kind and the verb, and parses the body and the options.
+ * - `verbs/` carries the verb out. It decodes and defaults (`schema/`), patches (`patch/`), tracks
+ *   managedFields (`fields/`), calls webhooks (`admission/`) and applies the kind's rules
+ *   (`kinds/`).
+ * - `model/store.ts` stores the result under a new revision, and tells watches and `controllers/`.
+ *
+ * What it implements must behave as in kube-apiserver. The tests in `test/fake` compare the two.
+ */
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { formatPlural, isResource, type Resource } from '../../objects/resource.js';
 import { AbortScope } from '../../support/abort.js';

@@ -31,7 +31,22 @@ export interface FakeCluster extends TestCluster {
   compact(): void;
 }
 
-/** Starts an API server that lives in this process and listens on loopback. */
+/**
+ * Starts an API server that lives in this process and listens on loopback.
+ *
+ * @example
+ * ```ts
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { startFakeCluster } from 'kubeloop/testing';
+ *
+ * const cluster = await startFakeCluster();
+ * try {
+ *   await cluster.client.create(ConfigMap, { metadata: { name: 'settings' } });
+ * } finally {
+ *   await cluster.stop();
+ * }
+ * ```
+ */
 export function startFakeCluster(options: FakeClusterOptions = {}): Promise<FakeCluster> {
   return startFakeClusterUnder(tmpdir(), options);
 }

@@ -1,6 +1,7 @@
+import { HUB } from '../../definition/entries.js';
 import { KubeloopError } from '../../support/errors.js';
 
-const mostNamed = 8;
+const maxNamedClusters = 8;
 
 /** Finds the faults that name a cluster which the operator never has, and so test nothing. */
 export class ClusterNames {
@@ -10,7 +11,7 @@ export class ClusterNames {
 
   /** With no `members`, providers find them, and a fault may come before its cluster. */
   constructor(members?: readonly string[]) {
-    this.#known = new Set(['', ...(members ?? [])]);
+    this.#known = new Set([HUB, ...(members ?? [])]);
     this.#areFixed = members !== undefined;
   }
 
@@ -24,14 +25,15 @@ export class ClusterNames {
     this.#named.add(cluster);
   }
 
-  /** For when no more clusters can join. */
-  refuseUnmet(): void {
+  /** Throws if a fault named a cluster that never joined. Called when the operator has stopped. */
+  checkAllJoined(): void {
     for (const cluster of this.#named) if (!this.#known.has(cluster)) throw this.#refusal(cluster);
   }
 
   #refusal(cluster: string): Error {
     const members = [...this.#known].slice(1).map((name) => `"${name}"`);
-    const shown = members.length > mostNamed ? [...members.slice(0, mostNamed), '...'] : members;
+    const shown =
+      members.length > maxNamedClusters ? [...members.slice(0, maxNamedClusters), '...'] : members;
     return new KubeloopError(
       `a fault names the cluster "${cluster}", which the operator has never had; it has had ${['"" (the hub)', ...shown].join(', ')}`,
     );

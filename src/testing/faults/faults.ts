@@ -27,7 +27,7 @@ export interface Faults {
   loseReply(match: RequestMatch, options?: FaultOptions): Fault;
   /** Sends a write, kills the operator before it hears the reply, and starts it again. */
   crashAfter(match: RequestMatch, options?: FaultOptions): Fault;
-  /** Makes a member, or with an empty name the hub, unreachable. */
+  /** Makes a member, or with `HUB` the hub, unreachable. */
   disconnect(cluster: string): Fault;
   /** Keeps watch events back until it is removed. `settled` lets those caches be stale. */
   stallWatches(match?: WatchPattern): Fault;

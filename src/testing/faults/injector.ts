@@ -30,7 +30,7 @@ interface Rule {
   hits: number;
 }
 
-export interface Strike {
+export interface InjectedFault {
   readonly effect: RequestEffect;
   /** Aborts when the fault is removed. */
   readonly removed?: AbortSignal;
@@ -39,10 +39,13 @@ export interface Strike {
 /** The faults in force for one operator, across its restarts. */
 export class Injector implements Faults {
   readonly watches = new Set<TappedWatch>();
-  /** Counts the strikes of faults that will run out, after which a retry may succeed. */
-  passingStrikes = 0;
-  /** Asked about each request that no fault meets. It must run out of effects. */
-  improvise: ((request: OperatorRequest) => RequestEffect | undefined) | undefined;
+  /** How many requests have met a fault that will not last. After one, a retry may succeed. */
+  transientFaultCount = 0;
+  /**
+   * Chooses a fault for a request that no rule matches. It must stop giving faults at some point,
+   * or the operator never settles.
+   */
+  generateFault: ((request: OperatorRequest) => RequestEffect | undefined) | undefined;
   readonly clusters: ClusterNames;
   readonly #rules = new Set<Rule>();
 
@@ -100,21 +103,21 @@ export class Injector implements Faults {
   }
 
   clear(): void {
-    this.improvise = undefined;
+    this.generateFault = undefined;
     for (const rule of this.#rules) this.#remove(rule);
   }
 
-  /** The fault that a request meets, which is thereby used up once. */
-  strike(request: OperatorRequest): Strike | undefined {
+  /** The fault to inject into a request, if any. This counts as one of its `times`. */
+  takeFault(request: OperatorRequest): InjectedFault | undefined {
     for (const rule of this.#rules) {
       const { effect, times, life } = rule;
       if (effect.type === 'lag' || rule.hits >= times || !rule.matches(request)) continue;
       rule.hits++;
-      if (times < Infinity) this.passingStrikes++;
+      if (times < Infinity) this.transientFaultCount++;
       return { effect: effect as RequestEffect, removed: life.signal };
     }
-    const effect = this.improvise?.(request);
-    if (effect) this.passingStrikes++;
+    const effect = this.generateFault?.(request);
+    if (effect) this.transientFaultCount++;
     return effect && { effect };
   }
 

@@ -1,4 +1,5 @@
 import type { ApiRequest } from '../../client/channel.js';
+import { HUB } from '../../definition/entries.js';
 import { field } from '../../objects/json.js';
 import { formatKey, type GroupKind } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -27,7 +28,7 @@ const writeVerbs: readonly RequestVerb[] = [
 /** A request that an operator made about objects. */
 export interface OperatorRequest {
   readonly verb: RequestVerb;
-  /** A member's name, or empty for the hub. */
+  /** A member's name, or `HUB`. */
   readonly cluster: string;
   readonly group: string;
   readonly kind: string;
@@ -42,7 +43,7 @@ export interface OperatorRequest {
 export interface RequestPattern {
   readonly verb?: RequestVerb | 'read' | 'write';
   readonly kind?: GroupKind;
-  /** A member's name, or empty for the hub. */
+  /** A member's name, or `HUB`. */
   readonly cluster?: string;
   readonly namespace?: string;
   readonly name?: string;
@@ -81,7 +82,7 @@ export function matcherOf(match: RequestMatch): (request: OperatorRequest) => bo
   return (request) =>
     [undefined, request.verb, isWrite(request) ? 'write' : 'read'].includes(verb) &&
     (kind ? kind.kind === request.kind && kind.group === request.group : !isEvent(request)) &&
-    places.every((name) => match[name] === undefined || match[name] === (request[name] ?? ''));
+    textFields.every((name) => match[name] === undefined || match[name] === (request[name] ?? ''));
 }
 
 /** Such as `patch the status of Greeting default/ada in cluster "east"`. */
@@ -93,10 +94,10 @@ export function formatRequest(request: OperatorRequest): string {
 }
 
 export function inCluster(name: string): string {
-  return name && ` in cluster "${name}"`;
+  return name === HUB ? '' : ` in cluster "${name}"`;
 }
 
-const places = ['cluster', 'namespace', 'name', 'subresource'] as const;
+const textFields = ['cluster', 'namespace', 'name', 'subresource'] as const;
 
 /** A fault that can match nothing would let a test pass without testing anything. */
 function checkPattern(pattern: RequestPattern): void {
@@ -106,11 +107,11 @@ function checkPattern(pattern: RequestPattern): void {
   const { verb, kind } = pattern;
   const [verbs, names] = [
     [...readVerbs, ...writeVerbs, 'read', 'write'],
-    ['verb', 'kind', ...places],
+    ['verb', 'kind', ...textFields],
   ];
   if (kind !== undefined && typeof kind.kind !== 'string')
     refuse('kind must be a descriptor, as in {kind: ConfigMap}');
-  const stranger = Object.keys(pattern).find((name) => !names.includes(name));
-  if (stranger) refuse(`"${stranger}" is not one of ${names.join(', ')}`);
+  const unknownField = Object.keys(pattern).find((name) => !names.includes(name));
+  if (unknownField) refuse(`"${unknownField}" is not one of ${names.join(', ')}`);
   if (verb && !verbs.includes(verb)) refuse(`the verb "${verb}" is not one of ${verbs.join(', ')}`);
 }

@@ -2,29 +2,29 @@ import type { ApiReply, ApiRequest, ApiStream, Channel } from '../../client/chan
 import { ConnectionError, describeAction, refusal } from '../../client/errors.js';
 import { valueAt } from '../../objects/json.js';
 import { onAbort, pause, AbortScope } from '../../support/abort.js';
-import type { Injector, Strike } from './injector.js';
+import type { Injector, InjectedFault } from './injector.js';
 import { inCluster, isWrite, requestOf, type OperatorRequest } from './requests.js';
 import { TappedWatch } from './watch.js';
 
-/** The run of an operator that a tap belongs to. */
+/** The replica that a tap reports to. */
 export interface TapOwner {
   readonly injector: Injector;
   readonly hasCrashed: boolean;
   crash(): void;
   /** A request about objects has begun or ended, or a watch event was delivered. */
-  stirred(): void;
-  asked(request: OperatorRequest): void;
+  onActivity(): void;
+  onRequest(request: OperatorRequest): void;
   /** The server has accepted a write, whatever the operator is told. */
-  wrote(write: OperatorRequest): void;
+  onWrite(write: OperatorRequest): void;
 }
 
 /** Stands between an operator and one server: it sees every request, and applies the faults. */
 export class Tap implements Channel {
   readonly label: string;
   readonly formats: Channel['formats'];
-  /** The same server, unseen and with no faults. */
+  /** The same server, with no recording and no faults. */
   readonly direct: Channel;
-  /** Whether the server let the last health probe run out of time. */
+  /** Whether the last health probe timed out. */
   isSilent = false;
   readonly #cluster: string;
   readonly #owner: TapOwner;
@@ -34,7 +34,8 @@ export class Tap implements Channel {
   constructor(direct: Channel, cluster: string, owner: TapOwner) {
     this.label = direct.label;
     this.formats = direct.formats;
-    // So that a fault on lists and a fault on watches each strike what they name.
+    // Streaming lists are turned off, so that a fault on lists and one on watches each hit what
+    // they name.
     if (this.formats) this.formats.pagesOnly = true;
     this.direct = direct;
     this.#cluster = cluster;
@@ -56,8 +57,8 @@ export class Tap implements Channel {
   async send(request: ApiRequest): Promise<ApiReply> {
     const seen = requestOf(this.#cluster, request);
     const isRead = request.method === 'GET';
-    const reply = this.#track(request, seen, (strike) =>
-      isRead ? this.direct.send(request) : this.#write(request, seen, strike),
+    const reply = this.#track(request, seen, (fault) =>
+      isRead ? this.direct.send(request) : this.#write(request, seen, fault),
     );
     await reply.catch(() => {});
     // A dead process runs no `catch` and no `finally`, so its call must never end.
@@ -79,7 +80,7 @@ export class Tap implements Channel {
         scope,
         lag: () => injector.lagOf(seen),
         arrived: () => injector.countEvent(seen),
-        delivered: () => this.#owner.stirred(),
+        delivered: () => this.#owner.onActivity(),
         lost: () => this.#lost(request),
         expired: () =>
           refusal(410, { message: 'injected fault' }, request.action, this.#cannot(request)),
@@ -94,7 +95,7 @@ export class Tap implements Channel {
   async #track<T>(
     request: ApiRequest,
     seen: OperatorRequest | undefined,
-    send: (strike: Strike | undefined) => Promise<T>,
+    send: (fault: InjectedFault | undefined) => Promise<T>,
   ): Promise<T> {
     const entry = { request };
     const isProbe = !seen && request.path === '/api';
@@ -108,48 +109,51 @@ export class Tap implements Channel {
       throw error;
     } finally {
       this.#underWay.delete(entry);
-      if (seen) this.#owner.stirred();
+      if (seen) this.#owner.onActivity();
     }
   }
 
-  /** Applies the faults that come before a request is sent, and gives one that comes after. */
-  async #admit(request: ApiRequest, seen?: OperatorRequest): Promise<Strike | undefined> {
+  /**
+   * Applies the faults that act before a request is sent, and returns the fault for `#write` to
+   * finish.
+   */
+  async #admit(request: ApiRequest, seen?: OperatorRequest): Promise<InjectedFault | undefined> {
     const { injector, hasCrashed } = this.#owner;
     if (hasCrashed) return undefined;
-    if (seen) this.#owner.asked(seen);
+    if (seen) this.#owner.onRequest(seen);
     if (injector.refuses(this.#cluster)) throw this.#lost(request);
-    const strike = seen && injector.strike(seen);
-    if (strike?.effect.type === 'fail') {
+    const fault = seen && injector.takeFault(seen);
+    if (fault?.effect.type === 'fail') {
       // With details, a 404 is about the object and not its kind.
       const status = { message: 'injected fault', details: { kind: seen?.kind } };
-      throw refusal(strike.effect.code, status, request.action, this.#cannot(request));
+      throw refusal(fault.effect.code, status, request.action, this.#cannot(request));
     }
-    if (strike?.effect.type === 'delay') {
-      const scope = new AbortScope(request.signal, strike.removed);
-      await pause(strike.effect.ms, scope.signal);
+    if (fault?.effect.type === 'delay') {
+      const scope = new AbortScope(request.signal, fault.removed);
+      await pause(fault.effect.ms, scope.signal);
       scope.release();
       request.signal?.throwIfAborted();
     }
-    return strike;
+    return fault;
   }
 
   async #write(
     request: ApiRequest,
     seen: OperatorRequest | undefined,
-    strike: Strike | undefined,
+    fault: InjectedFault | undefined,
   ): Promise<ApiReply> {
     if (this.#owner.hasCrashed) throw this.#lost(request);
     const sending = this.direct.send(request);
     this.#writes.add(sending);
     try {
       const reply = await sending;
-      if (seen && isWrite(seen) && !request.query?.dryRun) this.#owner.wrote(named(seen, reply));
+      if (seen && isWrite(seen) && !request.query?.dryRun) this.#owner.onWrite(named(seen, reply));
       return reply;
     } finally {
       this.#writes.delete(sending);
-      if (strike?.effect.type === 'crash') this.#owner.crash();
+      if (fault?.effect.type === 'crash') this.#owner.crash();
       // oxlint-disable-next-line no-unsafe-finally -- a refusal is lost like any other reply
-      if (strike?.effect.type === 'loseReply') throw this.#lost(request);
+      if (fault?.effect.type === 'loseReply') throw this.#lost(request);
     }
   }
 

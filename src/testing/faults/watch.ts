@@ -4,7 +4,7 @@ import { Notifier, type AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import type { OperatorRequest } from './requests.js';
 
-export interface WatchSurroundings {
+export interface WatchHooks {
   /** Aborting it ends the watch at the server. It follows the caller's signal. */
   readonly scope: AbortScope;
   /** How late events are now: `Infinity` if the watch is stalled. */
@@ -26,7 +26,7 @@ type Item = { readonly at: number } & (
 /** An open watch whose events can be kept back, one at a time. */
 export class TappedWatch {
   readonly request: OperatorRequest;
-  readonly #around: WatchSurroundings;
+  readonly #hooks: WatchHooks;
   readonly #queue: Item[] = [];
   readonly #changes = new Notifier();
   #ending: 'drop' | 'expire' | undefined;
@@ -34,9 +34,9 @@ export class TappedWatch {
   /** How long its reader is waiting for the next event, if it is. */
   #wait: number | undefined;
 
-  constructor(request: OperatorRequest, around: WatchSurroundings) {
+  constructor(request: OperatorRequest, hooks: WatchHooks) {
     this.request = request;
-    this.#around = around;
+    this.#hooks = hooks;
   }
 
   /** Whether an event is on its way, and only time keeps it back. */
@@ -65,7 +65,7 @@ export class TappedWatch {
   }
 
   async *relay(stream: ApiStream): AsyncIterable<Buffer> {
-    const { scope } = this.#around;
+    const { scope } = this.#hooks;
     void this.#collect(stream);
     try {
       while (!this.#ending) {
@@ -77,13 +77,13 @@ export class TappedWatch {
         }
         const item = this.#queue.shift()!;
         this.#passes = 0;
-        this.#around.delivered();
+        this.#hooks.delivered();
         if (item.event) yield item.event;
         else if (item.error) throw item.error;
         else return;
       }
-      this.#around.delivered();
-      throw this.#ending === 'drop' ? this.#around.lost() : this.#around.expired();
+      this.#hooks.delivered();
+      throw this.#ending === 'drop' ? this.#hooks.lost() : this.#hooks.expired();
     } finally {
       scope.abort();
     }
@@ -92,14 +92,14 @@ export class TappedWatch {
   #timeToNext(): number {
     const [next] = this.#queue;
     if (!next) return Infinity;
-    return this.#passes > 0 ? 0 : next.at + this.#around.lag() - performance.now();
+    return this.#passes > 0 ? 0 : next.at + this.#hooks.lag() - performance.now();
   }
 
   async #waitFor(ms: number): Promise<void> {
     this.#wait = ms;
     const cancel = this.isLagging ? systemClock.after(ms, () => this.reconsider()) : undefined;
     try {
-      await this.#changes.next(this.#around.scope.signal);
+      await this.#changes.next(this.#hooks.scope.signal);
     } finally {
       cancel?.();
       this.#wait = undefined;
@@ -112,7 +112,7 @@ export class TappedWatch {
       for await (const chunk of chunks) {
         for (const event of frames.push(chunk)) {
           this.#queue.push({ at: performance.now(), event });
-          this.#around.arrived();
+          this.#hooks.arrived();
         }
         this.reconsider();
       }

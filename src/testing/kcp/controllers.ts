@@ -9,7 +9,7 @@ import {
 } from '../../providers/kcp/kinds.js';
 import { draftOf, recordOf, withValueAt, type Doc } from '../fake/model/document.js';
 import { rewrite } from './shard.js';
-import type { Workspace, World } from './world.js';
+import type { Workspace, KcpState } from './state.js';
 
 export const phaseLabel = 'tenancy.kcp.io/phase';
 const initializerPrefix = 'initializer.internal.kcp.io/';
@@ -28,7 +28,7 @@ export function exportLabel(apiExport: string): [string, string] {
   return [bindingLabel, hashOf(apiExport)];
 }
 
-type Step = (object: Doc, workspace: Workspace, world: World) => Doc;
+type Step = (object: Doc, workspace: Workspace, state: KcpState) => Doc;
 
 const steps = new Map<string, Step>([
   [formatPlural(LogicalCluster), advance],
@@ -39,15 +39,15 @@ const steps = new Map<string, Step>([
 
 /** kcp's own controllers, which follow each change after a delay. */
 export class Controllers {
-  readonly #world: World;
+  readonly #state: KcpState;
   readonly #lag: number;
   readonly #due = new Set<Workspace>();
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(world: World, lag: number) {
-    this.#world = world;
+  constructor(state: KcpState, lag: number) {
+    this.#state = state;
     this.#lag = lag;
-    world.changed = (workspace, collection) => steps.has(collection) && this.wake(workspace);
+    state.changed = (workspace, collection) => steps.has(collection) && this.wake(workspace);
   }
 
   wake(workspace: Workspace): void {
@@ -57,7 +57,7 @@ export class Controllers {
 
   stop(): void {
     clearTimeout(this.#timer);
-    this.#world.changed = () => {};
+    this.#state.changed = () => {};
   }
 
   #work(): void {
@@ -68,7 +68,7 @@ export class Controllers {
       const { cluster } = workspace.server;
       for (const [collection, step] of steps) {
         for (const before of cluster.store.all(collection)) {
-          const after = step(before, workspace, this.#world);
+          const after = step(before, workspace, this.#state);
           if (!jsonEqual(before, after)) rewrite(cluster, collection, before, after);
         }
       }
@@ -76,7 +76,10 @@ export class Controllers {
   }
 }
 
-/** The labels follow the status, and the phase follows the initializers, each in a write of its own. */
+/**
+ * Moves a LogicalCluster one step: its labels are made to match its status, or else it becomes
+ * Ready if no initializer is left. As in kcp, these are separate writes.
+ */
 function advance(object: Doc): Doc {
   const { phase = '', initializers = [] } = (object as LogicalCluster & Doc).status ?? {};
   const { labels: present = {} } = object.metadata;
@@ -91,38 +94,38 @@ function advance(object: Doc): Doc {
   return done ? { ...object, status: { ...status, phase: 'Ready' } } : object;
 }
 
-function publishInitializing(type: Doc, { name }: Workspace, world: World): Doc {
+function publishInitializing(type: Doc, { name }: Workspace, state: KcpState): Doc {
   const urlOf = (shard: string, service: string): string =>
     `${shard}/services/${service}workspaces/${name}:${type.metadata.name}`;
-  const endpoints = shardUrls(world).flatMap((shard) =>
-    world.version === '0.28'
+  const endpoints = shardUrls(state).flatMap((shard) =>
+    state.version === '0.28'
       ? [{ url: urlOf(shard, 'initializing') }]
       : ['initializing', 'terminating'].map((it) => ({ url: urlOf(shard, it), type: it })),
   );
   return withValueAt(type, ['status', 'virtualWorkspaces'], endpoints);
 }
 
-function publishExport(slice: Doc, workspace: Workspace, world: World): Doc {
-  const apiExport = exportOf(valueAt(slice, ['spec', 'export']), workspace, world);
-  const endpoints = shardUrls(world).map((it) => ({
+function publishExport(slice: Doc, workspace: Workspace, state: KcpState): Doc {
+  const apiExport = exportOf(valueAt(slice, ['spec', 'export']), workspace, state);
+  const endpoints = shardUrls(state).map((it) => ({
     url: `${it}/services/apiexport/${apiExport}`,
   }));
   return apiExport ? withValueAt(slice, ['status', 'endpoints'], endpoints) : slice;
 }
 
-function labelBinding(binding: Doc, workspace: Workspace, world: World): Doc {
-  const apiExport = exportOf(valueAt(binding, ['spec', 'reference', 'export']), workspace, world);
+function labelBinding(binding: Doc, workspace: Workspace, state: KcpState): Doc {
+  const apiExport = exportOf(valueAt(binding, ['spec', 'reference', 'export']), workspace, state);
   if (!apiExport) return binding;
   const [key, value] = exportLabel(apiExport);
   return draftOf(binding, { labels: { ...binding.metadata.labels, [key]: value } });
 }
 
-function exportOf(reference: unknown, from: Workspace, world: World): string | undefined {
+function exportOf(reference: unknown, from: Workspace, state: KcpState): string | undefined {
   const { path, name } = recordOf(reference);
-  const home = typeof path === 'string' && path ? world.find(path) : from;
+  const home = typeof path === 'string' && path ? state.find(path) : from;
   return home && typeof name === 'string' ? `${home.name}/${name}` : undefined;
 }
 
-function shardUrls({ shards }: World): string[] {
+function shardUrls({ shards }: KcpState): string[] {
   return [...shards.keys()].sort().flatMap((name) => shards.get(name)!.url ?? []);
 }

@@ -4,11 +4,11 @@ import { LogicalCluster } from '../../providers/kcp/kinds.js';
 import { send } from '../fake/http/reply.js';
 import { serveResource } from '../fake/http/resources.js';
 import type { Doc } from '../fake/model/document.js';
-import { invalidValue, type Fault } from '../fake/model/faults.js';
+import { invalidValue, type FieldError } from '../fake/model/field-errors.js';
 import { methodNotAllowed, notFound } from '../fake/model/status.js';
 import { initializerLabel, phaseLabel } from './controllers.js';
 import { answer, type Exchange } from './wildcard.js';
-import { objectIn, type Workspace, type World } from './world.js';
+import { objectIn, type Workspace, type KcpState } from './state.js';
 
 const ownPath = `/apis/${LogicalCluster.apiVersion}/${LogicalCluster.plural}`;
 
@@ -22,7 +22,7 @@ export async function serveInitializing(
   exchange: Exchange,
   initializer: string,
   workspace: Workspace | undefined,
-  { version }: World,
+  { version }: KcpState,
 ): Promise<void> {
   const { incoming, response, url } = exchange;
   const object = workspace && objectIn(workspace, LogicalCluster, 'cluster');
@@ -35,7 +35,7 @@ export async function serveInitializing(
         throw notFound(LogicalCluster, name);
       const { cluster } = workspace.server;
       const kind = cluster.catalog.main(formatPlural(LogicalCluster))!;
-      const validate = (next: Doc, old: Doc | undefined): Fault[] =>
+      const validate = (next: Doc, old: Doc | undefined): FieldError[] =>
         checkRemoval(initializer, waitingFor(old), waitingFor(next), version);
       const call = { cluster, kind: { ...kind, rules: { ...kind.rules, validate } } };
       const target = { namespace: '', name, subresource, manager: 'kcp', warnings: [] };
@@ -59,8 +59,8 @@ function checkRemoval(
   initializer: string,
   before: readonly string[],
   after: readonly string[],
-  version: World['version'],
-): Fault[] {
+  version: KcpState['version'],
+): FieldError[] {
   if (version !== '0.28' && after.length === before.length) return [];
   if (after.length === before.length - 1 && !after.includes(initializer)) return [];
   const rule = `only removing the "${initializer}" initializer is supported`;

@@ -20,14 +20,14 @@ import type {
   FakeWorkspace,
   FakeWorkspaceOptions,
 } from './types.js';
-import { World } from './world.js';
+import { KcpState } from './state.js';
 
 /** Starts the front proxy, the shard `root` and the workspace `root`. */
 export async function startInstallation(options: FakeKcpOptions): Promise<FakeKcp> {
-  const world = new World(options);
-  const template = await FakeServer.create({ kinds: world.kinds, controllers: [] });
-  const router = new Router(world, template.cluster);
-  const controllers = new Controllers(world, options.lag ?? 5);
+  const state = new KcpState(options);
+  const template = await FakeServer.create({ kinds: state.kinds, controllers: [] });
+  const router = new Router(state, template.cluster);
+  const controllers = new Controllers(state, options.lag ?? 5);
   const folder = await mkdtemp(join(tmpdir(), 'kubeloop-kcp-'));
   const listeners = new Set<Server>();
   const clients: ClosableClient[] = [];
@@ -46,12 +46,12 @@ export async function startInstallation(options: FakeKcpOptions): Promise<FakeKc
   }
 
   async function addShard(name: string): Promise<FakeShard> {
-    if (world.shards.has(name)) throw new KubeloopError(`the shard "${name}" exists already`);
+    if (state.shards.has(name)) throw new KubeloopError(`the shard "${name}" exists already`);
     const shard = new Shard(name);
-    world.shards.set(name, shard);
+    state.shards.set(name, shard);
     let opened = await open(shard);
     shard.url = opened.url;
-    for (const workspace of world.workspaces) controllers.wake(workspace);
+    for (const workspace of state.workspaces) controllers.wake(workspace);
     return {
       name,
       url: shard.url,
@@ -72,7 +72,7 @@ export async function startInstallation(options: FakeKcpOptions): Promise<FakeKc
     path: string,
     { type, shard = 'root', crds = [] }: FakeWorkspaceOptions = {},
   ): Promise<FakeWorkspace> {
-    const { name } = await world.create(path, shard, type);
+    const { name } = await state.create(path, shard, type);
     const connection = { server: `${frontProxy}/clusters/${path}` };
     const client = createClient({ connection });
     clients.push(client);
@@ -85,7 +85,7 @@ export async function startInstallation(options: FakeKcpOptions): Promise<FakeKc
   async function shutDown(): Promise<void> {
     for (const client of clients) client.close();
     controllers.stop();
-    world.close();
+    state.close();
     template.close();
     await Promise.all([...listeners].map(close));
     await rm(folder, { recursive: true, force: true });
@@ -101,7 +101,7 @@ export async function startInstallation(options: FakeKcpOptions): Promise<FakeKc
       client,
       kubeconfig,
       createWorkspace,
-      deleteWorkspace: (path) => world.delete(path),
+      deleteWorkspace: (path) => state.delete(path),
       addShard,
       watches: () => [...router.watches.values()],
       intercept(interceptor) {

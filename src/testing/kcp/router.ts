@@ -9,7 +9,7 @@ import { serveInitializing, waitingLabels } from './initializing.js';
 import type { Shard } from './shard.js';
 import type { KcpInterceptor, KcpRequest } from './types.js';
 import { serveWildcard, type Exchange, type WildcardView } from './wildcard.js';
-import type { World } from './world.js';
+import type { KcpState } from './state.js';
 
 const address =
   /^(?:\/services\/(?:initializingworkspaces\/(?<initializer>[^/?]+)|apiexport\/(?<apiExport>[^/?]+\/[^/?]+)))?\/clusters\/(?<cluster>[^/?]+)(?<rest>.*)$/s;
@@ -18,14 +18,14 @@ const address =
 export class Router {
   readonly interceptors = new Set<KcpInterceptor>();
   readonly watches = new Map<ServerResponse, KcpRequest>();
-  readonly #world: World;
+  readonly #state: KcpState;
   readonly #template: Cluster;
   /** What the front proxy is passing on, and to which shard. */
   readonly #proxied = new Map<ServerResponse, Shard>();
 
   /** The template has the kinds that every workspace serves. */
-  constructor(world: World, template: Cluster) {
-    this.#world = world;
+  constructor(state: KcpState, template: Cluster) {
+    this.#state = state;
     this.#template = template;
   }
 
@@ -59,15 +59,15 @@ export class Router {
     if (!cluster || (!shard && (initializer || apiExport))) return send(response, pageNotFound);
     if (!shard) return this.#proxy(exchange, cluster);
     if (cluster === '*') return serveWildcard(exchange, this.#view(shard, initializer, apiExport));
-    const found = initializer || apiExport ? this.#world.named(cluster) : this.#world.find(cluster);
+    const found = initializer || apiExport ? this.#state.named(cluster) : this.#state.find(cluster);
     const workspace = found?.shard === shard ? found : undefined;
-    if (initializer) return serveInitializing(exchange, initializer, workspace, this.#world);
+    if (initializer) return serveInitializing(exchange, initializer, workspace, this.#state);
     if (workspace) workspace.server.handle(incoming, response, rest);
     else deny(response, cluster);
   }
 
   #proxy({ incoming, response, url }: Exchange, path: string): void {
-    const workspace = this.#world.find(path);
+    const workspace = this.#state.find(path);
     if (!workspace) return deny(response, path);
     if (!workspace.shard.isUp) return send(response, { code: 502, body: 'Bad Gateway\n' });
     this.#proxied.set(response, workspace.shard);

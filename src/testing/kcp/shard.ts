@@ -19,7 +19,12 @@ export class Shard {
 
   mirror({ collection, revision, before, after }: Change): void {
     const target = this.store.collection(collection.name);
-    target.record({ collection: target, revision, before: hide(before), after: hide(after) });
+    target.record({
+      collection: target,
+      revision,
+      before: toShardObject(before),
+      after: toShardObject(after),
+    });
   }
 }
 
@@ -50,13 +55,14 @@ export function rewrite({ store }: Cluster, collection: string, before: Doc, aft
   store.write(store.collection(collection), before, draftOf(after));
 }
 
-function hide(object: Doc | undefined): Doc | undefined {
+/** An object as the shard's store holds it, with the namespace `CLUSTER|NAMESPACE`. */
+function toShardObject(object: Doc | undefined): Doc | undefined {
   if (!object) return undefined;
   const { annotations, namespace = '' } = object.metadata;
   return draftOf(object, { namespace: `${annotations![clusterAnnotation]}|${namespace}` });
 }
 
 /** An object of the shard's store, as its workspace has it. */
-export function reveal(object: Doc): Doc {
+export function toWorkspaceObject(object: Doc): Doc {
   return draftOf(object, { namespace: object.metadata.namespace!.split('|')[1] || undefined });
 }

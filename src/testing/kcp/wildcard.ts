@@ -6,7 +6,7 @@ import { receive, type Request } from '../fake/http/request.js';
 import { serveResource } from '../fake/http/resources.js';
 import type { Cluster } from '../fake/kinds/call.js';
 import { methodNotAllowed, noSuchResource, unsupported } from '../fake/model/status.js';
-import { reveal } from './shard.js';
+import { toWorkspaceObject } from './shard.js';
 
 /** What `/clusters/*` shows at one address. */
 export interface WildcardView {
@@ -25,7 +25,10 @@ export interface Exchange {
   readonly url: string;
 }
 
-/** Answers with what `work` gives or throws. With nothing, `work` has answered. */
+/**
+ * Sends the reply that `work` returns, or the error that it throws. If it returns nothing, it has
+ * written the response itself.
+ */
 export async function answer(
   { incoming, response, url }: Exchange,
   work: (request: Request) => Promise<Reply | undefined>,
@@ -55,7 +58,11 @@ export function serveWildcard(exchange: Exchange, view: WildcardView): Promise<v
       const terms = [query.get('labelSelector'), ...filter.labels.map((it) => it.join('='))];
       query.set('labelSelector', terms.filter(Boolean).join(','));
     }
-    const spanning = { ...kind, namespaced: true, rules: { ...kind.rules, show: reveal } };
+    const spanning = {
+      ...kind,
+      namespaced: true,
+      rules: { ...kind.rules, show: toWorkspaceObject },
+    };
     const target = { namespace: '', name: '', subresource: '', manager: '', warnings: [] };
     return serveResource({ cluster, kind: spanning, ...target }, request, exchange.response);
   });

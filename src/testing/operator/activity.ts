@@ -19,11 +19,13 @@ export interface FailingKey extends Key {
 }
 
 /** Something that failed, and that the runtime would try again after a delay. */
-export interface Trouble {
+export interface PendingRetry {
   readonly description: string;
-  /** A member may be down without the operator being at fault. */
-  readonly isExcused: boolean;
-  /** Absent for what `prod` tries again. */
+  /**
+   * It does not fail `settled()`, because a member may be down without the operator being at fault.
+   */
+  readonly isTolerated: boolean;
+  /** Retries it now. Absent for clusters and caches, which every round of settling retries. */
   retry?(): void;
 }
 
@@ -38,10 +40,10 @@ export function startingWork(replica: Replica): string[] {
   ];
 }
 
-/** All that is running or due, in words. */
+/** Describes everything that is running or due. Empty when the replica is idle. */
 export function work(replica: Replica): string[] {
   const { runtime, taps, injector } = replica;
-  const keys = tasksOf(replica).filter(({ state }) => state === 'running' || state === 'due');
+  const keys = keyStatesOf(replica).filter(({ state }) => state === 'running' || state === 'due');
   const lagging = [...injector.watches].filter(({ isLagging }) => isLagging);
   const all = [
     ...keys.map(
@@ -57,31 +59,31 @@ export function work(replica: Replica): string[] {
   return [...new Set(all)];
 }
 
-export function troubles(replica: Replica): Trouble[] {
-  const keys = tasksOf(replica)
+export function pendingRetries(replica: Replica): PendingRetry[] {
+  const keys = keyStatesOf(replica)
     .filter(({ isRetrying }) => isRetrying)
     .map(({ name, failures, error, runner, key }) => ({
       description: `${name} has failed ${failures === 1 ? 'once' : `${failures} times`}: ${error}`,
-      isExcused: false,
+      isTolerated: false,
       retry: () => runner.wake(key, { priority: 'high' }),
     }));
   const providers = providersOf(replica)
     .filter(({ error }) => error)
     .map((provider) => ({
       description: `provider "${provider.name}" fails: ${provider.error?.message}`,
-      isExcused: false,
+      isTolerated: false,
       retry: () => provider.wake(),
     }));
   const clusters = [...replica.taps].flatMap(([cluster, { isSilent }]) => {
-    const isExcused = cluster.role !== 'hub';
-    const problems = isSilent && isExcused ? [] : problemsOf(cluster, replica);
-    return problems.map((description) => ({ description, isExcused }));
+    const isTolerated = cluster.role !== 'hub';
+    const problems = isSilent && isTolerated ? [] : problemsOf(cluster, replica);
+    return problems.map((description) => ({ description, isTolerated }));
   });
   return [...keys, ...providers, ...clusters];
 }
 
 export function failingKeys(replica: Replica): FailingKey[] {
-  return tasksOf(replica).flatMap(({ runner, key, error, failures: count, isRetrying }) => {
+  return keyStatesOf(replica).flatMap(({ runner, key, error, failures: count, isRetrying }) => {
     const controller = runner.spec.controller.name;
     return error === undefined ? [] : { controller, ...key, error, count, terminal: !isRetrying };
   });
@@ -91,7 +93,7 @@ export function describeCache({ spec }: Informer, { name }: Cluster): string {
   return `the cache of ${spec.kind.kind}${inCluster(name)}`;
 }
 
-function tasksOf({ runtime }: Replica) {
+function keyStatesOf({ runtime }: Replica) {
   return (runtime.core?.manager.runners ?? []).flatMap((runner) =>
     runner
       .report()

@@ -11,14 +11,17 @@ import { Tap, type TapOwner } from '../faults/tap.js';
 
 export interface ReplicaHost {
   readonly injector: Injector;
-  stirred(): void;
-  asked(request: OperatorRequest): void;
-  wrote(write: OperatorRequest): void;
+  onActivity(): void;
+  onRequest(request: OperatorRequest): void;
+  onWrite(write: OperatorRequest): void;
   /** A fault has killed it. */
-  crashed(): void;
+  onCrash(): void;
 }
 
-/** One life of an operator, from its start to its stop or crash, with a tap on each of its servers. */
+/**
+ * One instance of an operator, from its start to its stop or crash, with a `Tap` on each of its
+ * servers.
+ */
 export class Replica {
   readonly operator: Operator;
   readonly injector: Injector;
@@ -41,7 +44,7 @@ export class Replica {
       crash: () => {
         if (this.#hasCrashed) return;
         this.#hasCrashed = true;
-        host.crashed();
+        host.onCrash();
       },
     };
     const intercept = (channel: Channel, cluster: Cluster): Tap => {
@@ -67,7 +70,8 @@ export class Replica {
 
   async kill(): Promise<void> {
     this.#hasCrashed = true;
-    // So that no write of this life lands during the next one.
+    // Writes in flight are awaited, so that none reaches the server after the next replica has
+    // started.
     const answering = [...this.taps].filter(([{ channel }]) => channel.state.name === 'ready');
     await Promise.all(answering.map(([, tap]) => tap.writesAnswered()));
     this.runtime.kill(new KubeloopError('the operator has crashed'));

@@ -1,15 +1,36 @@
 import { KubeloopError } from '../../support/errors.js';
 import type { ClusterAccess } from '../cluster.js';
 import type { FakeClock } from './clock.js';
-import { Rig } from './rig.js';
-import type { Settling } from './settle.js';
+import { Harness } from './harness.js';
+import type { Settler } from './settler.js';
 import type { OperatorSource, TestOperator, TestOperatorOptions } from './types.js';
 
-const mostRetries = 10;
+const maxRetries = 10;
 
 /**
- * Runs an operator against a test cluster, with its CRDs installed and its webhooks wired.
- * Resolves once its caches of the hub are filled, or have failed.
+ * Runs an operator against a test cluster, with its CRDs installed and its webhooks wired. Resolves
+ * once its caches of the hub are filled, or have failed.
+ *
+ * @example
+ * ```ts
+ * import assert from 'node:assert/strict';
+ * import type { Operator } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { startFakeCluster, startOperator } from 'kubeloop/testing';
+ *
+ * declare const mirror: Operator; // copies each ConfigMap NAME to NAME-copy
+ *
+ * const cluster = await startFakeCluster();
+ * const operator = await startOperator(mirror, cluster);
+ * try {
+ *   await cluster.client.create(ConfigMap, { metadata: { name: 'a' } });
+ *   await operator.settled();
+ *   assert.ok(await cluster.client.get(ConfigMap, 'a-copy'));
+ * } finally {
+ *   await operator.stop();
+ *   await cluster.stop();
+ * }
+ * ```
  */
 export async function startOperator(
   operator: OperatorSource,
@@ -21,45 +42,42 @@ export async function startOperator(
       'startOperator needs a cluster; pass what startFakeCluster() or startCluster() resolves to',
     );
   }
-  const rig = new Rig(operator, cluster, options);
-  await rig.start();
-  const { journal } = rig;
+  const harness = new Harness(operator, cluster, options);
+  await harness.start();
+  const { recorder } = harness;
   return {
-    writes: journal.writes,
-    requests: journal.requests,
-    logs: journal.logs,
+    writes: recorder.writes,
+    requests: recorder.requests,
+    logs: recorder.logs,
     get failures() {
-      return rig.failures;
+      return harness.failures;
     },
-    faults: rig.injector,
-    takeWrites: () => journal.takeWrites(),
+    faults: harness.injector,
+    takeWrites: () => recorder.takeWrites(),
     settled: ({ retry = true, ...wait } = {}) =>
-      rig.wait(wait, (settling) => (retry ? recover(settling) : settling.calm())),
-    advance: (ms, wait = {}) => rig.wait(wait, (settling) => advance(rig.clock, ms, settling)),
+      harness.wait(wait, (settler) => (retry ? recover(settler) : settler.waitUntilIdle())),
+    advance: (ms, wait = {}) =>
+      harness.wait(wait, (settler) => advance(harness.clock, ms, settler)),
     async restart({ crash = false, ...wait } = {}) {
-      rig.restart(crash);
-      await rig.wait(wait, (settling) => settling.started());
+      harness.restart(crash);
+      await harness.wait(wait, (settler) => settler.started());
     },
-    stop: () => rig.stop(),
+    stop: () => harness.stop(),
   };
 }
 
-async function recover(settling: Settling): Promise<void> {
-  const left = await settling.recover(mostRetries);
-  if (left.length > 0) throw settling.failing(left);
+async function recover(settler: Settler): Promise<void> {
+  const left = await settler.recover(maxRetries);
+  if (left.length > 0) throw settler.failing(left);
 }
 
-async function advance(
-  clock: FakeClock | undefined,
-  ms: number,
-  settling: Settling,
-): Promise<void> {
+async function advance(clock: FakeClock | undefined, ms: number, settler: Settler): Promise<void> {
   if (!clock) throw new KubeloopError("advance needs the fake clock; leave out clock: 'real'");
   if (!(ms >= 0 && ms < Infinity))
     throw new KubeloopError(`advance needs a finite number of milliseconds from 0 up, not ${ms}`);
   const end = clock.now() + ms;
   for (;;) {
-    await settling.calm();
+    await settler.waitUntilIdle();
     const [next = Infinity] = clock.dueTimes;
     clock.moveTo(Math.min(next, end));
     if (next > end) return;

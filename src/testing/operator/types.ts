@@ -27,7 +27,7 @@ export interface TestOperatorOptions {
   readonly clock?: 'fake' | 'real';
   /** Sets faults before the first request. */
   faults?(this: void, faults: Faults): void;
-  /** The least level that `logs` keeps. Default `info`. */
+  /** The lowest level that `logs` keeps. Default `info`. */
   readonly logLevel?: LogLevel;
   /** Also prints the log to standard error. */
   readonly printLogs?: boolean;

@@ -32,7 +32,7 @@ export interface Exit {
   readonly log: string;
 }
 
-const longestLog = 2048;
+const maxLogLength = 2048;
 /** The exit code of a container that could not start. One that a signal ended adds its number. */
 const abnormalExit = 128;
 
@@ -68,7 +68,7 @@ async function runProgram(
     const variables = { ...env, PATH: process.env.PATH };
     const started = supervisor.run('.output', program, [...firstArgs, ...args], variables, folder);
     const outcome = await abortable(started.ended, signal);
-    return exitOf(program, outcome, (await started.output()).slice(-longestLog));
+    return exitOf(program, outcome, (await started.output()).slice(-maxLogLength));
   } finally {
     await supervisor.stop();
   }

@@ -14,7 +14,7 @@ import { SupersededError } from '../../definition/errors.js';
 import type { Context, Controller } from '../../definition/types.js';
 import { AbortScope, whenAborted } from '../../support/abort.js';
 import { runContainer, type Exit, type StandInImage } from './container.js';
-import { containerOf, MissingInputError, volumesOf, type Places } from './pod-inputs.js';
+import { containerOf, MissingInputError, volumesOf, type PodFolders } from './pod-inputs.js';
 
 type Images = Readonly<Record<string, StandInImage>>;
 
@@ -24,7 +24,7 @@ interface Running {
   readonly ended: Promise<unknown>;
 }
 
-const longestPod = 3_600_000;
+const podTimeoutMs = 3_600_000;
 
 /** Runs each Pod whose images are all listed, once, within a run, so that `settled()` waits for it. */
 export function kubelet(folder: string, images: Images): Controller[] {
@@ -33,9 +33,9 @@ export function kubelet(folder: string, images: Images): Controller[] {
     name: 'kubelet',
     for: Pod,
     uses: [PersistentVolumeClaim, Secret, ConfigMap].map((kind) => ({ kind, readOnly: true })),
-    timeout: longestPod,
+    timeout: podTimeoutMs,
     triggers: [
-      // A graceful stop would wait for the programs.
+      // Ends the programs when the stand-ins stop, since a graceful stop would wait for them.
       async ({ signal }) => {
         await whenAborted(signal);
         for (const { scope } of running.values()) scope.abort();
@@ -46,14 +46,14 @@ export function kubelet(folder: string, images: Images): Controller[] {
       if (!containersOf(pod).every(({ image = '' }) => Object.hasOwn(images, image))) return;
       const { uid, namespace } = pod.metadata;
       const scope = new AbortScope(ctx.signal);
-      const places = { folder, scratch: join(folder, `pod-${uid}`) };
-      const ended = runPod(pod, images, places, scope.signal, ctx)
+      const folders = { folder, scratch: join(folder, `pod-${uid}`) };
+      const ended = runPod(pod, images, folders, scope.signal, ctx)
         .catch((error: unknown) => {
-          // What was read wakes the Pod again.
+          // The missing object was read, so its creation wakes this Pod again.
           if (error instanceof MissingInputError) ctx.log.info(`waiting for ${error.message}`);
           else if (!(error instanceof SupersededError)) throw error;
         })
-        .finally(() => rm(places.scratch, { recursive: true, force: true }));
+        .finally(() => rm(folders.scratch, { recursive: true, force: true }));
       running.set(uid, { namespace, scope, ended: ended.catch(() => {}) });
       await ended.finally(() => {
         running.delete(uid);
@@ -90,20 +90,20 @@ function containersOf({ spec }: Pod): Container[] {
 async function runPod(
   pod: Pod,
   images: Images,
-  places: Places,
+  folders: PodFolders,
   signal: AbortSignal,
   ctx: Context<Pod>,
 ): Promise<void> {
-  const volumes = await volumesOf(pod, places, ctx);
-  await mkdir(places.scratch, { recursive: true });
+  const volumes = await volumesOf(pod, folders, ctx);
+  await mkdir(folders.scratch, { recursive: true });
   const statuses: ContainerStatus[] = [];
   let hasFailed = false;
   for (const container of containersOf(pod)) {
     const { name, image = '' } = container;
-    const messageFile = join(places.scratch, `message-${name}`);
+    const messageFile = join(folders.scratch, `message-${name}`);
     const inputs = await containerOf(container, volumes, messageFile, ctx);
     await ctx.status({ phase: 'Running' });
-    const workingFolder = join(places.scratch, `container-${name}`);
+    const workingFolder = join(folders.scratch, `container-${name}`);
     const exit = await runContainer(images[image]!, { ...inputs, signal }, workingFolder);
     if (signal.aborted) return;
     statuses.push(terminated(container, exit, await readFile(messageFile, 'utf8').catch(() => '')));

@@ -17,7 +17,7 @@ import type { StandInContainer } from './container.js';
 /** The Pod needs something that is not there yet. The message names it. */
 export class MissingInputError extends KubeloopError {}
 
-export interface Places {
+export interface PodFolders {
   /** Holds the persistent volumes. */
   readonly folder: string;
   /** Holds all else of this Pod. */
@@ -27,30 +27,30 @@ export interface Places {
 /** The local path of each of the Pod's volumes, by name. */
 export async function volumesOf(
   { spec }: Pod,
-  places: Places,
+  folders: PodFolders,
   ctx: ClusterReads,
 ): Promise<Map<string, string>> {
   const paths = new Map<string, string>();
   for (const volume of spec?.volumes ?? [])
-    paths.set(volume.name, await pathOf(volume, places, ctx));
+    paths.set(volume.name, await pathOf(volume, folders, ctx));
   return paths;
 }
 
-async function pathOf(volume: Volume, places: Places, ctx: ClusterReads): Promise<string> {
+async function pathOf(volume: Volume, folders: PodFolders, ctx: ClusterReads): Promise<string> {
   const { name, persistentVolumeClaim, secret, configMap, emptyDir } = volume;
   if (persistentVolumeClaim) {
     const { claimName } = persistentVolumeClaim;
     const claim = await ctx.get(PersistentVolumeClaim, claimName);
     if (claim?.status?.phase !== 'Bound' || claim.metadata.deletionTimestamp)
       throw new MissingInputError(`a bound PersistentVolumeClaim ${claimName}`);
-    return join(places.folder, claim.spec!.volumeName!);
+    return join(folders.folder, claim.spec!.volumeName!);
   }
   // A server adds a projected volume for the account's token.
   if (!(secret ?? configMap ?? emptyDir ?? volume.projected))
     throw new TerminalError(
       `the stand-in kubelet cannot mount the volume "${name}"; use a claim, a Secret, a ConfigMap or an emptyDir`,
     );
-  const path = join(places.scratch, 'volumes', name);
+  const path = join(folders.scratch, 'volumes', name);
   const files = secret
     ? await dataOf(Secret, { ...secret, name: secret.secretName }, ctx)
     : configMap && (await dataOf(ConfigMap, configMap, ctx));

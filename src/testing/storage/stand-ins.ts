@@ -29,7 +29,26 @@ export interface StorageStandIns {
   pathOf(this: void, claim: PersistentVolumeClaim): string;
 }
 
-/** A provisioner, a scheduler and a kubelet for a cluster that has no nodes. */
+/**
+ * A provisioner, a scheduler and a kubelet for a cluster that has no nodes.
+ *
+ * @example
+ * ```ts
+ * import type { Operator } from 'kubeloop';
+ * import { StorageClass } from 'kubeloop/api/storage/v1';
+ * import { startOperator, storageStandIns, type TestCluster } from 'kubeloop/testing';
+ *
+ * declare const operator: Operator;
+ * declare const cluster: TestCluster;
+ *
+ * const storage = storageStandIns({ folder: 'volumes', binder: true });
+ * const { provisioner } = storage;
+ * await cluster.client.create(StorageClass, { metadata: { name: 'local' }, provisioner });
+ * const running = await startOperator(operator, cluster, { standIns: [storage.operator] });
+ * await running.settled();
+ * await running.stop();
+ * ```
+ */
 export function storageStandIns(options: StorageStandInOptions): StorageStandIns {
   if (!options?.folder) throw new KubeloopError('storageStandIns needs a folder for the volumes');
   const folder = resolve(options.folder);

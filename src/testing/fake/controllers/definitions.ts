@@ -12,7 +12,7 @@ import {
 import type { Doc } from '../model/document.js';
 import type { Change } from '../model/store.js';
 import { update } from '../verbs/update.js';
-import { placeOf, type Worker } from './worker.js';
+import { refOf, type Worker } from './worker.js';
 
 /** Serves the kinds of CRDs, keeps their status, and deletes their objects before them. */
 export function observeDefinitions(worker: Worker, change: Change): void {
@@ -30,8 +30,8 @@ export function observeDefinitions(worker: Worker, change: Change): void {
   if (!after?.metadata.deletionTimestamp || before?.metadata.deletionTimestamp) return;
   const objects = store.collection(after.metadata.name!);
   for (const object of objects.all()) {
-    const place = placeOf(objects, object);
-    worker.add('empty', place, () => worker.delete(place));
+    const ref = refOf(objects, object);
+    worker.add('empty', ref, () => worker.delete(ref));
   }
   finishDeletion(worker, after);
 }
@@ -47,20 +47,19 @@ function serveKinds({ cluster }: Worker, { before, after }: Change): void {
 
 function finishDeletion(worker: Worker, crd: Doc): void {
   const { store } = worker.cluster;
-  const place = placeOf(store.collection(definitions), crd);
-  worker.add('finalize', place, async () => {
-    if (store.collection(place.name).isEmpty())
-      await worker.removeFinalizer(place, cleanupFinalizer);
+  const ref = refOf(store.collection(definitions), crd);
+  worker.add('finalize', ref, async () => {
+    if (store.collection(ref.name).isEmpty()) await worker.removeFinalizer(ref, cleanupFinalizer);
   });
 }
 
 function establish(worker: Worker, crd: Doc): void {
-  const place = placeOf(worker.cluster.store.collection(definitions), crd);
-  worker.add('establish', place, async (current) => {
-    const status = statusFor(current, place.collection.all());
+  const ref = refOf(worker.cluster.store.collection(definitions), crd);
+  worker.add('establish', ref, async (current) => {
+    const status = statusFor(current, ref.collection.all());
     if (jsonEqual(status, current.status)) return;
     await update(
-      { ...worker.callOn(place, 'status'), manager: 'kube-apiserver' },
+      { ...worker.callOn(ref, 'status'), manager: 'kube-apiserver' },
       { ...current, status },
     );
   });

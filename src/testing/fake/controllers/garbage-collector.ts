@@ -3,7 +3,7 @@ import type { OwnerReference } from '../../../objects/types.js';
 import { definitions } from '../kinds/definitions.js';
 import type { Doc } from '../model/document.js';
 import type { Change } from '../model/store.js';
-import { objectAt, placeOf, type Place, type Worker } from './worker.js';
+import { objectAt, refOf, type ObjectRef, type Worker } from './worker.js';
 
 function isFinalizing(object: Doc | undefined, finalizer: string): boolean {
   return !!object?.metadata.deletionTimestamp && !!object.metadata.finalizers?.includes(finalizer);
@@ -18,11 +18,11 @@ const referencesOf = (object: Doc | undefined): readonly OwnerReference[] =>
 export class GarbageCollector {
   readonly #worker: Worker;
   /** By the UID of the owner, then of the dependent. */
-  readonly #dependents = new Map<string, Map<string, Place>>();
+  readonly #dependents = new Map<string, Map<string, ObjectRef>>();
   /** Deleted owners that still have dependents. Their kind may be gone too. */
   readonly #deleted = new Set<string>();
   /** Dependents whose owner is of a kind that is not served yet. */
-  readonly #unresolved = new Map<string, Place>();
+  readonly #unresolved = new Map<string, ObjectRef>();
 
   constructor(worker: Worker) {
     this.#worker = worker;
@@ -30,47 +30,54 @@ export class GarbageCollector {
 
   observe({ collection, before, after }: Change): void {
     if (collection.name === 'events') return;
-    const place = placeOf(collection, (after ?? before)!);
-    if (!after) this.#unresolved.delete(place.uid);
+    const ref = refOf(collection, (after ?? before)!);
+    if (!after) this.#unresolved.delete(ref.uid);
     if (collection.name === definitions)
       for (const waiting of this.#unresolved.values()) this.#examine(waiting);
     if (!jsonEqual(referencesOf(before), referencesOf(after))) {
-      this.#index(place, referencesOf(before), referencesOf(after));
-      for (const reference of referencesOf(before)) this.#recheckOwner(place, reference);
-      if (after) this.#examine(place);
+      this.#index(ref, referencesOf(before), referencesOf(after));
+      for (const reference of referencesOf(before)) this.#recheckOwner(ref, reference);
+      if (after) this.#examine(ref);
     }
     const startsWaiting = awaitsDependents(after) && !awaitsDependents(before);
-    if (!after && this.#dependents.has(place.uid)) this.#deleted.add(place.uid);
+    if (!after && this.#dependents.has(ref.uid)) this.#deleted.add(ref.uid);
     if (!after || startsWaiting)
-      for (const dependent of this.#dependentsOf(place)) this.#examine(dependent);
-    if (startsWaiting) this.#release(place);
-    if (isFinalizing(after, 'orphan')) this.#orphan(place);
+      for (const dependent of this.#dependentsOf(ref)) this.#examine(dependent);
+    if (startsWaiting) this.#release(ref);
+    if (isFinalizing(after, 'orphan')) this.#orphan(ref);
   }
 
-  #index(place: Place, before: readonly OwnerReference[], after: readonly OwnerReference[]): void {
+  #index(
+    ref: ObjectRef,
+    before: readonly OwnerReference[],
+    after: readonly OwnerReference[],
+  ): void {
     for (const { uid } of after) {
       this.#dependents.set(
         uid,
-        (this.#dependents.get(uid) ?? new Map<string, Place>()).set(place.uid, place),
+        (this.#dependents.get(uid) ?? new Map<string, ObjectRef>()).set(ref.uid, ref),
       );
     }
     for (const { uid } of before.filter((old) => !after.some((kept) => kept.uid === old.uid))) {
       const siblings = this.#dependents.get(uid);
-      if (!siblings?.delete(place.uid) || siblings.size > 0) continue;
+      if (!siblings?.delete(ref.uid) || siblings.size > 0) continue;
       this.#dependents.delete(uid);
       this.#deleted.delete(uid);
     }
   }
 
-  #dependentsOf({ uid }: Place): Iterable<Place> {
+  #dependentsOf({ uid }: ObjectRef): Iterable<ObjectRef> {
     return this.#dependents.get(uid)?.values() ?? [];
   }
 
-  /** Where a reference points, or `undefined` if that cannot be told. */
+  /**
+   * The object that an owner reference names. `undefined` if its kind is not served, or is
+   * namespaced while the dependent is not.
+   */
   #locate(
-    { namespace }: Place,
+    { namespace }: ObjectRef,
     { apiVersion, kind, name, uid }: OwnerReference,
-  ): Place | undefined {
+  ): ObjectRef | undefined {
     const { catalog, store } = this.#worker.cluster;
     const found = catalog.byKind(apiVersion, kind);
     if (!found || (found.namespaced && !namespace)) return undefined;
@@ -82,53 +89,53 @@ export class GarbageCollector {
     };
   }
 
-  #recheckOwner(dependent: Place, reference: OwnerReference): void {
+  #recheckOwner(dependent: ObjectRef, reference: OwnerReference): void {
     const owner = this.#locate(dependent, reference);
     if (owner && awaitsDependents(objectAt(owner))) this.#release(owner);
   }
 
   #stateOf(
-    dependent: Place,
+    dependent: ObjectRef,
     reference: OwnerReference,
   ): 'present' | 'waiting' | 'gone' | 'unknown' {
-    const place = this.#locate(dependent, reference);
-    if (!place) {
+    const ref = this.#locate(dependent, reference);
+    if (!ref) {
       const isKnown = this.#worker.cluster.catalog.byKind(reference.apiVersion, reference.kind);
       return !isKnown && this.#deleted.has(reference.uid) ? 'gone' : 'unknown';
     }
-    const owner = objectAt(place);
+    const owner = objectAt(ref);
     return !owner ? 'gone' : awaitsDependents(owner) ? 'waiting' : 'present';
   }
 
-  #examine(place: Place): void {
-    this.#worker.add('collect', place, async (object) => {
+  #examine(ref: ObjectRef): void {
+    this.#worker.add('collect', ref, async (object) => {
       const references = referencesOf(object);
-      const states = references.map((reference) => this.#stateOf(place, reference));
-      if (states.includes('unknown')) return void this.#unresolved.set(place.uid, place);
-      this.#unresolved.delete(place.uid);
+      const states = references.map((reference) => this.#stateOf(ref, reference));
+      if (states.includes('unknown')) return void this.#unresolved.set(ref.uid, ref);
+      this.#unresolved.delete(ref.uid);
       if (object.metadata.deletionTimestamp) return;
       const living = references.filter((_, i) => states[i] === 'present');
       if (living.length === references.length) return;
-      if (living.length > 0) return this.#worker.setList(place, object, 'ownerReferences', living);
-      const dependents = [...this.#dependentsOf(place)];
+      if (living.length > 0) return this.#worker.setList(ref, object, 'ownerReferences', living);
+      const dependents = [...this.#dependentsOf(ref)];
       if (!states.includes('waiting') || dependents.length === 0) {
         const chosen = object.metadata.finalizers?.some(
           (name) => name === 'orphan' || name === 'foregroundDeletion',
         );
-        return this.#worker.delete(place, chosen ? undefined : 'Background');
+        return this.#worker.delete(ref, chosen ? undefined : 'Background');
       }
-      // A cycle of owners would wait for itself.
+      // Owners that form a cycle would block each other for ever, so the references are unblocked.
       if (dependents.some((dependent) => awaitsDependents(objectAt(dependent)))) {
         const unblocked = references.map((old) =>
           old.blockOwnerDeletion ? { ...old, blockOwnerDeletion: false } : old,
         );
-        await this.#worker.setList(place, object, 'ownerReferences', unblocked);
+        await this.#worker.setList(ref, object, 'ownerReferences', unblocked);
       }
-      await this.#worker.delete(place, 'Foreground');
+      await this.#worker.delete(ref, 'Foreground');
     });
   }
 
-  #release(owner: Place): void {
+  #release(owner: ObjectRef): void {
     this.#worker.add('release', owner, async () => {
       for (const dependent of this.#dependentsOf(owner)) {
         const references = referencesOf(objectAt(dependent));
@@ -141,7 +148,7 @@ export class GarbageCollector {
     });
   }
 
-  #orphan(owner: Place): void {
+  #orphan(owner: ObjectRef): void {
     this.#worker.add('orphan', owner, async () => {
       for (const dependent of this.#dependentsOf(owner)) {
         const object = objectAt(dependent)!;

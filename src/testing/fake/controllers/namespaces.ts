@@ -1,7 +1,7 @@
 import { namespaceFinalizer, specFinalizers } from '../kinds/namespaces.js';
 import type { Change } from '../model/store.js';
 import { update } from '../verbs/update.js';
-import { placeOf, type Worker } from './worker.js';
+import { refOf, type Worker } from './worker.js';
 
 /** Empties a namespace that is being deleted, and then lets it go. */
 export function observeNamespaces(worker: Worker, { collection, before, after }: Change): void {
@@ -12,12 +12,12 @@ export function observeNamespaces(worker: Worker, { collection, before, after }:
       ? after
       : !after && namespaces.get('', before!.metadata.namespace ?? '');
   if (!namespace || !namespace.metadata.deletionTimestamp) return;
-  const home = placeOf(namespaces, namespace);
+  const home = refOf(namespaces, namespace);
   if (namespace === after && !before?.metadata.deletionTimestamp) {
     for (const contents of store.collections()) {
       for (const object of contents.all(home.name)) {
-        const place = placeOf(contents, object);
-        worker.add('empty', place, () => worker.delete(place, 'Background'));
+        const ref = refOf(contents, object);
+        worker.add('empty', ref, () => worker.delete(ref, 'Background'));
       }
     }
   }

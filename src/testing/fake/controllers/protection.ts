@@ -2,7 +2,7 @@ import { field, valueAt } from '../../../objects/json.js';
 import { claimProtection, volumeProtection } from '../kinds/claims.js';
 import { listOf, type Doc } from '../model/document.js';
 import type { Change } from '../model/store.js';
-import { placeOf, type Worker } from './worker.js';
+import { refOf, type Worker } from './worker.js';
 
 /** The names of the claims that a Pod holds on to. It holds none until it has a node. */
 function claimsOf(pod: Doc | undefined): unknown[] {
@@ -25,10 +25,10 @@ export function observeClaims(worker: Worker, { collection, before, after }: Cha
     const claims = store.collection('persistentvolumeclaims');
     const claim = claims.get(namespace, claimName as string);
     if (!claim?.metadata.deletionTimestamp) continue;
-    const place = placeOf(claims, claim);
-    worker.add('unprotect', place, async () => {
+    const ref = refOf(claims, claim);
+    worker.add('unprotect', ref, async () => {
       const used = store.all('pods', namespace).some((pod) => claimsOf(pod).includes(claimName));
-      if (!used) await worker.removeFinalizer(place, claimProtection);
+      if (!used) await worker.removeFinalizer(ref, claimProtection);
     });
   }
 }
@@ -36,8 +36,8 @@ export function observeClaims(worker: Worker, { collection, before, after }: Cha
 /** Lets a deleted volume go once it is not bound. */
 export function observeVolumes(worker: Worker, { collection, after }: Change): void {
   if (collection.name !== 'persistentvolumes' || !after?.metadata.deletionTimestamp) return;
-  const place = placeOf(collection, after);
-  worker.add('unprotect', place, async ({ status }) => {
-    if (field(status, 'phase') !== 'Bound') await worker.removeFinalizer(place, volumeProtection);
+  const ref = refOf(collection, after);
+  worker.add('unprotect', ref, async ({ status }) => {
+    if (field(status, 'phase') !== 'Bound') await worker.removeFinalizer(ref, volumeProtection);
   });
 }

@@ -7,15 +7,15 @@ import type { Collection } from '../model/store.js';
 import { deleteObject } from '../verbs/delete.js';
 import { patch } from '../verbs/patch.js';
 
-/** Where an object is, and which one of that name is meant. */
-export interface Place {
+/** Identifies a stored object. The UID tells it from a later object of the same name. */
+export interface ObjectRef {
   readonly collection: Collection;
   readonly namespace: string;
   readonly name: string;
   readonly uid: string;
 }
 
-export function placeOf(collection: Collection, { metadata }: Doc): Place {
+export function refOf(collection: Collection, { metadata }: Doc): ObjectRef {
   return {
     collection,
     namespace: metadata.namespace ?? '',
@@ -24,7 +24,7 @@ export function placeOf(collection: Collection, { metadata }: Doc): Place {
   };
 }
 
-export function objectAt({ collection, namespace, name, uid }: Place): Doc | undefined {
+export function objectAt({ collection, namespace, name, uid }: ObjectRef): Doc | undefined {
   const object = collection.get(namespace, name);
   return object?.metadata.uid === uid ? object : undefined;
 }
@@ -46,9 +46,9 @@ export class Worker {
   }
 
   /** Schedules a job for the object as it is when its turn comes, unless that job is waiting already. */
-  add(job: string, place: Place, run: (object: Doc) => Promise<void>): void {
-    this.#schedule(`${job} ${place.uid}`, 0, async () => {
-      const object = objectAt(place);
+  add(job: string, ref: ObjectRef, run: (object: Doc) => Promise<void>): void {
+    this.#schedule(`${job} ${ref.uid}`, 0, async () => {
+      const object = objectAt(ref);
       if (object) await run(object);
     });
   }
@@ -58,23 +58,23 @@ export class Worker {
     for (const timer of this.#retries.values()) clearTimeout(timer);
   }
 
-  callOn({ collection, namespace, name }: Place, subresource = ''): Call {
+  callOn({ collection, namespace, name }: ObjectRef, subresource = ''): Call {
     const kind = this.cluster.catalog.main(collection.name);
     if (!kind) throw new StatusError(404, 'NotFound', `${collection.name} is no longer served`);
     const manager = 'kube-controller-manager';
     return { cluster: this.cluster, kind, namespace, name, subresource, manager, warnings: [] };
   }
 
-  async delete(place: Place, propagationPolicy?: string): Promise<void> {
-    await deleteObject(this.callOn(place), {
+  async delete(ref: ObjectRef, propagationPolicy?: string): Promise<void> {
+    await deleteObject(this.callOn(ref), {
       propagationPolicy,
-      preconditions: { uid: place.uid },
+      preconditions: { uid: ref.uid },
     });
   }
 
   /** Replaces a list in the metadata of the object, if that has not changed since it was read. */
   async setList(
-    place: Place,
+    ref: ObjectRef,
     read: Doc,
     name: 'finalizers' | 'ownerReferences',
     items: readonly unknown[],
@@ -83,15 +83,15 @@ export class Worker {
       resourceVersion: read.metadata.resourceVersion,
       [name]: nonEmpty(items) ?? null,
     };
-    await patch(this.callOn(place), 'merge', { metadata });
+    await patch(this.callOn(ref), 'merge', { metadata });
   }
 
-  async removeFinalizer(place: Place, finalizer: string): Promise<void> {
-    const object = objectAt(place);
+  async removeFinalizer(ref: ObjectRef, finalizer: string): Promise<void> {
+    const object = objectAt(ref);
     const finalizers = object?.metadata.finalizers;
     if (!finalizers?.includes(finalizer)) return;
     await this.setList(
-      place,
+      ref,
       object!,
       'finalizers',
       finalizers.filter((name) => name !== finalizer),

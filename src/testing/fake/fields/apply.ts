@@ -7,7 +7,7 @@ import { merge, remove } from './merge.js';
 import { entriesOf, ownersOf, sameOwner, type Owner } from './owners.js';
 import {
   changesByVersion,
-  dispossess,
+  withoutChangedFields,
   ownable,
   ownersAfterUpdate,
   withoutOwners,
@@ -55,7 +55,7 @@ export async function applyFields(
     const config = annotated ? withValueAt(applied, path, undefined) : applied;
     after = withValueAt(after, path, `${canonicalJson(config)}\n`);
   }
-  const managedFields = entriesOf([...dispossess(others, changes), { ...self, time }]);
+  const managedFields = entriesOf([...withoutChangedFields(others, changes), { ...self, time }]);
   return draftOf(after, { managedFields });
 }
 

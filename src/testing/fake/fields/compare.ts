@@ -1,5 +1,5 @@
 import { isRecord, jsonEqual } from '../../../objects/json.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape } from '../model/shape.js';
 import { isMember, leaf, nodeOf, stepsOf, type FieldSet } from './field-set.js';
 import { isDeclared, partsOf, shapeOfPart } from './parts.js';
 

@@ -20,7 +20,7 @@ export function stepsOf(set: FieldSet | undefined): string[] {
   return set ? Object.keys(set).filter((step) => step !== '.') : [];
 }
 
-/** The set with these children, which holds its own root if `member` says so. */
+/** The set with these children. With `member`, the node itself is in the set too. */
 export function nodeOf(
   member: boolean,
   steps: Iterable<string>,

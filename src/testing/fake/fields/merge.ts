@@ -1,5 +1,5 @@
 import { field, isRecord, setField } from '../../../objects/json.js';
-import { isGranular, shapeOfField, type Shape } from '../schema/shape.js';
+import { isGranular, shapeOfField, type Shape } from '../model/shape.js';
 import { formatStep, isMember, type FieldSet } from './field-set.js';
 import { partsOf, Repeated, stepOfItem } from './parts.js';
 
@@ -71,7 +71,7 @@ const jsonTypes: Partial<Record<Shape['type'], readonly string[]>> = {
 };
 
 /** Why a value cannot be applied to a shape: unknown fields, wrong types, missing or equal keys. */
-export function* misfits(shape: Shape, value: unknown, path = ''): Generator<string> {
+export function* shapeErrors(shape: Shape, value: unknown, path = ''): Generator<string> {
   if (value === null || shape.type === 'any') return;
   const given = Array.isArray(value) ? 'array' : typeof value;
   const accepted = jsonTypes[shape.type] ?? ['string', 'number', 'bigint', 'boolean'];
@@ -80,7 +80,7 @@ export function* misfits(shape: Shape, value: unknown, path = ''): Generator<str
   else if (isRecord(value)) {
     for (const name in value) {
       const part = shape.fields?.get(name) ?? shape.values;
-      if (part) yield* misfits(part, value[name], `${path}.${name}`);
+      if (part) yield* shapeErrors(part, value[name], `${path}.${name}`);
       else yield `${path}.${name}: field not declared in schema`;
     }
   }
@@ -93,7 +93,7 @@ function* itemMisfits(shape: Shape, items: unknown[], path: string): Generator<s
     if (step === 'k:{}' || (shape.keys && item === null)) {
       yield `${path}: element ${i} omits its key fields (${shape.keys!.join(', ')})`;
     } else if (seen.has(step)) yield `${path}: duplicate entries for key ${formatStep(step)}`;
-    else yield* misfits(shape.items!, item, path + formatStep(step));
+    else yield* shapeErrors(shape.items!, item, path + formatStep(step));
     seen.add(step);
   }
 }

@@ -12,9 +12,9 @@ export interface Owner {
   readonly fields: FieldSet | undefined;
 }
 
-const mostUpdaters = 10;
+const maxUpdaters = 10;
 
-/** An applier is the same owner in every version; an updater is not. */
+/** An Apply entry is the same owner in every API version; Update entries are one per version. */
 function identityOf({ manager, operation, subresource, apiVersion }: Owner): string {
   return [manager, operation, subresource, operation === 'Apply' ? '' : apiVersion].join('\n');
 }
@@ -84,7 +84,7 @@ export function capUpdaters(owners: readonly Owner[]): Owner[] {
   const result = owners.filter(({ fields }) => fields);
   const updaters = result.filter(({ operation }) => operation === 'Update').sort(inOrder);
   const oldest = new Map<string, Owner>();
-  let excess = updaters.length - mostUpdaters;
+  let excess = updaters.length - maxUpdaters;
   for (const owner of updaters) {
     if (excess <= 0) break;
     const first = oldest.get(owner.apiVersion);

@@ -1,5 +1,5 @@
 import { canonicalJson, field, isRecord } from '../../../objects/json.js';
-import { isGranular, shapeOfField, type Shape } from '../schema/shape.js';
+import { isGranular, shapeOfField, type Shape } from '../model/shape.js';
 
 /** The step that identifies an item of a list with keys. */
 export function stepOfItem({ keys, items }: Shape, item: unknown): string {

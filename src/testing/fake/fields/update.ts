@@ -1,6 +1,6 @@
 import { jsonEqual } from '../../../objects/json.js';
 import { draftOf, storedForm, timestamp, type Doc } from '../model/document.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape } from '../model/shape.js';
 import { compare, type Comparison } from './compare.js';
 import { difference, leaf, union, withoutTrees, type FieldSet } from './field-set.js';
 import { capUpdaters, entriesOf, ownersOf, parseOwners, sameOwner, type Owner } from './owners.js';
@@ -70,7 +70,10 @@ export async function changesByVersion(
 }
 
 /** The owners, less the fields that a write changed or removed. */
-export function dispossess(owners: readonly Owner[], changes: Map<string, Comparison>): Owner[] {
+export function withoutChangedFields(
+  owners: readonly Owner[],
+  changes: Map<string, Comparison>,
+): Owner[] {
   return owners.flatMap((owner) => {
     const change = changes.get(owner.apiVersion);
     if (!change) return [];
@@ -88,7 +91,7 @@ export async function ownersAfterUpdate(
   after: Doc,
 ): Promise<Owner[]> {
   const changes = await changesByVersion(writer, owners, before, after);
-  const others = dispossess(owners, changes);
+  const others = withoutChangedFields(owners, changes);
   const { manager, subresource, apiVersion } = writer;
   const fields = changes.get(apiVersion)!.changed;
   if (!fields) return capUpdaters(others);

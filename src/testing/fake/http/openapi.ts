@@ -2,7 +2,7 @@ import type { Fields } from '../../../objects/json.js';
 import type { Catalog } from '../kinds/catalog.js';
 import type { Kind } from '../model/kind.js';
 import { builtInShape } from '../schema/built-in.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape } from '../model/shape.js';
 import { objectMeta, type JsonSchema } from '../schema/structural.js';
 import { kubernetesVersion } from '../schema/tables.generated.js';
 import type { Reply } from './reply.js';

@@ -1,5 +1,5 @@
 import { isRecord, type Fields } from '../../../objects/json.js';
-import { fault, unsupportedValue, type Fault } from '../model/faults.js';
+import { fieldError, unsupportedValue, type FieldError } from '../model/field-errors.js';
 import type { FakeFeatureGates } from '../model/kind.js';
 import { badRequest, invalid } from '../model/status.js';
 import type { Deletion } from '../verbs/delete.js';
@@ -18,16 +18,20 @@ export function integer(query: URLSearchParams, name: string): number | undefine
   return Number(text);
 }
 
-function refuse(kind: string, faults: readonly (Fault | false | undefined)[]): void {
-  const found = faults.filter((entry) => !!entry);
+function refuse(kind: string, errors: readonly (FieldError | false | undefined)[]): void {
+  const found = errors.filter((entry) => !!entry);
   if (found.length > 0) throw invalid({ group: 'meta.k8s.io', kind }, '', found);
 }
 
-function oneOf(name: string, value: string | undefined, choices: readonly string[]): Fault | false {
+function oneOf(
+  name: string,
+  value: string | undefined,
+  choices: readonly string[],
+): FieldError | false {
   return value !== undefined && !choices.includes(value) && unsupportedValue(name, value, choices);
 }
 
-function checkDryRun(values: readonly string[] | undefined): Fault | false {
+function checkDryRun(values: readonly string[] | undefined): FieldError | false {
   return !!values?.some((value) => value !== 'All') && unsupportedValue('dryRun', values, ['All']);
 }
 
@@ -43,10 +47,12 @@ export function writeOptions(query: URLSearchParams, kind: string, isApply = fal
   const fieldValidation = query.get('fieldValidation') || undefined;
   const forcesInVain = kind === 'PatchOptions' && !isApply && query.has('force');
   refuse(kind, [
-    isApply && !fieldManager && fault('Required', 'fieldManager', 'is required for apply patch'),
-    forcesInVain && fault('Forbidden', 'force', 'may not be specified for non-apply patch'),
+    isApply &&
+      !fieldManager &&
+      fieldError('Required', 'fieldManager', 'is required for apply patch'),
+    forcesInVain && fieldError('Forbidden', 'force', 'may not be specified for non-apply patch'),
     Buffer.byteLength(fieldManager ?? '') > 128 &&
-      fault('TooLong', 'fieldManager', 'may not be more than 128 bytes'),
+      fieldError('TooLong', 'fieldManager', 'may not be more than 128 bytes'),
     checkDryRun(dryRun),
     oneOf('fieldValidation', fieldValidation, ['', 'Ignore', 'Strict', 'Warn']),
   ]);
@@ -76,7 +82,7 @@ export async function deleteOptions(request: Request): Promise<Deletion & WriteO
   refuse('DeleteOptions', [
     propagationPolicy !== undefined &&
       orphanDependents !== undefined &&
-      fault(
+      fieldError(
         'Invalid',
         'propagationPolicy',
         'orphanDependents and deletionPropagation cannot be both set',
@@ -95,8 +101,8 @@ export function checkListOptions(
   const match = query.get('resourceVersionMatch') || undefined;
   const version = query.get('resourceVersion');
   const streams = query.has('sendInitialEvents');
-  const forbid = (wrong: unknown, name: string, why: string): Fault | false =>
-    !!wrong && fault('Forbidden', name, `${name} ${why}`);
+  const forbid = (wrong: unknown, name: string, why: string): FieldError | false =>
+    !!wrong && fieldError('Forbidden', name, `${name} ${why}`);
   const ofWatch = [
     forbid(
       streams && match !== 'NotOlderThan',

@@ -28,14 +28,14 @@ export function replyOfError(error: unknown): Reply {
   };
 }
 
-const mostWarningBytes = 4096;
+const maxWarningBytes = 4096;
 
 export function setWarnings(response: ServerResponse, warnings: readonly string[]): void {
   let size = 0;
   const values = [...new Set(warnings)]
     .map((text) => text.replace(/\p{Cc}/gu, ' ').replace(/["\\]/g, '\\$&'))
     .map((text) => Buffer.from(`299 - "${text}"`).toString('latin1'))
-    .filter(({ length }) => (size += length) <= mostWarningBytes);
+    .filter(({ length }) => (size += length) <= maxWarningBytes);
   if (values.length > 0) response.setHeader('warning', values);
 }
 

@@ -4,8 +4,8 @@ import { messageOf } from '../../../support/errors.js';
 import { badRequest, StatusError, tooLarge } from '../model/status.js';
 import { readProtobuf } from './protobuf.js';
 
-const mostBytes = 3 * 1024 * 1024;
-const deepestNesting = 200;
+const maxBytes = 3 * 1024 * 1024;
+const maxNestingDepth = 200;
 
 /** A request whose body has arrived. */
 export interface Request {
@@ -24,8 +24,8 @@ export async function receive(incoming: IncomingMessage, url: string): Promise<R
     incoming.on('end', resolve).on('error', reject);
     incoming.on('data', (chunk: Buffer) => {
       size += chunk.length;
-      if (size <= mostBytes) chunks.push(chunk);
-      else reject(tooLarge(`limit is ${mostBytes}`));
+      if (size <= maxBytes) chunks.push(chunk);
+      else reject(tooLarge(`limit is ${maxBytes}`));
     });
   });
   const [, path = '', query] = /^([^?]*)\??(.*)$/s.exec(url)!;
@@ -75,7 +75,7 @@ export async function readValue(request: Request): Promise<unknown> {
     if (!mediaTypeOf(request).endsWith('yaml')) throw badRequest('the body is not valid JSON');
     value = await readYaml(text);
   }
-  if (isTooDeep(value, 0)) throw badRequest(`the body is nested more than ${deepestNesting} deep`);
+  if (isTooDeep(value, 0)) throw badRequest(`the body is nested more than ${maxNestingDepth} deep`);
   return value;
 }
 
@@ -90,5 +90,7 @@ async function readYaml(text: string): Promise<unknown> {
 
 function isTooDeep(value: unknown, depth: number): boolean {
   if (typeof value !== 'object' || value === null) return false;
-  return depth >= deepestNesting || Object.values(value).some((part) => isTooDeep(part, depth + 1));
+  return (
+    depth >= maxNestingDepth || Object.values(value).some((part) => isTooDeep(part, depth + 1))
+  );
 }

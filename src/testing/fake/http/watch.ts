@@ -14,7 +14,7 @@ import type { Representation } from './representation.js';
 
 const bookmarkInterval = 60_000;
 /** A reader that falls this far behind is cut off, as on a real server. */
-const longestBacklog = 500_000;
+const maxBacklogEvents = 500_000;
 const chunkLength = 64 * 1024;
 
 type Entry =
@@ -45,9 +45,13 @@ export function serveWatch(
     for (const after of collection.snapshot(call.namespace, revision, false))
       stream.change({ revision, after });
     if (streams && bookmarks) stream.bookmark({ 'k8s.io/initial-events-end': 'true' });
-  } else if (from && from < collection.horizon) {
+  } else if (from && from < collection.compactedRevision) {
     return stream.fail(
-      new StatusError(410, 'Expired', `too old resource version: ${from} (${collection.horizon})`),
+      new StatusError(
+        410,
+        'Expired',
+        `too old resource version: ${from} (${collection.compactedRevision})`,
+      ),
     );
   } else if (from)
     for (const change of collection.since(call.namespace, from)) stream.change(change);
@@ -66,7 +70,10 @@ export function serveWatch(
   });
 }
 
-/** Writes changes in order, each as the event that it is to this watch's selectors. */
+/**
+ * Writes changes in order. An object that enters or leaves the watch's selectors is sent as ADDED
+ * or DELETED.
+ */
 class WatchStream implements Watcher {
   readonly #call: Call;
   readonly #selection: Selection;
@@ -114,7 +121,7 @@ class WatchStream implements Watcher {
 
   #add(entry: Entry): void {
     if (this.#ending) return;
-    if (this.#backlog.push(entry) > longestBacklog) this.#response.destroy();
+    if (this.#backlog.push(entry) > maxBacklogEvents) this.#response.destroy();
     if (this.#writing) return;
     this.#writing = true;
     queueMicrotask(() => void this.#write());

@@ -12,7 +12,7 @@ export interface Cluster {
   gates: FakeFeatureGates;
 }
 
-/** One request on a resource. Parts that it lacks are empty strings. */
+/** One request on a resource. A namespace, name or subresource that it does not have is `''`. */
 export interface Call {
   readonly cluster: Cluster;
   readonly kind: Kind;

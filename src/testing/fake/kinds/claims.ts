@@ -16,7 +16,12 @@ import {
   withValueAt,
   type Doc,
 } from '../model/document.js';
-import { fault, invalidValue, unsupportedValue, type Fault } from '../model/faults.js';
+import {
+  fieldError,
+  invalidValue,
+  unsupportedValue,
+  type FieldError,
+} from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { nameProblems } from './metadata.js';
 
@@ -43,18 +48,22 @@ function sizeOf(spec: Spec): number | undefined {
   return typeof text === 'string' ? parseQuantity(text) : undefined;
 }
 
-function* validateSpec(spec: Spec, old: Spec | undefined): Generator<Fault> {
+function* validateSpec(spec: Spec, old: Spec | undefined): Generator<FieldError> {
   const modes = listOf<string>(spec.accessModes);
   if (modes.length === 0)
-    yield fault('Required', 'spec.accessModes', 'at least 1 access mode is required');
+    yield fieldError('Required', 'spec.accessModes', 'at least 1 access mode is required');
   for (const mode of modes) {
     if (!accessModes.includes(mode)) yield unsupportedValue('spec.accessModes', mode, accessModes);
   }
   if (modes.includes('ReadWriteOncePod') && new Set(modes).size > 1) {
-    yield fault('Forbidden', 'spec.accessModes', 'ReadWriteOncePod excludes other access modes');
+    yield fieldError(
+      'Forbidden',
+      'spec.accessModes',
+      'ReadWriteOncePod excludes other access modes',
+    );
   }
   const size = sizeOf(spec);
-  if (size === undefined) yield fault('Required', 'spec.resources[storage]');
+  if (size === undefined) yield fieldError('Required', 'spec.resources[storage]');
   else if (size <= 0) {
     yield invalidValue(
       'spec.resources[storage]',
@@ -73,7 +82,7 @@ function* validateSpec(spec: Spec, old: Spec | undefined): Generator<Fault> {
     showDataSource(spec, asStored),
     old && showDataSource(old, asStored),
   )) {
-    yield fault(
+    yield fieldError(
       cause.type === 'FieldValueRequired' ? 'Required' : 'Invalid',
       cause.field,
       cause.detail,
@@ -83,7 +92,7 @@ function* validateSpec(spec: Spec, old: Spec | undefined): Generator<Fault> {
 
 const asStored = { AnyVolumeDataSource: false };
 
-function* validateChange(claim: Doc, old: Doc): Generator<Fault> {
+function* validateChange(claim: Doc, old: Doc): Generator<FieldError> {
   const [spec, before] = [specOf(claim), specOf(old)];
   const bound = field(claim.status, 'phase') === 'Bound';
   const fixedPart = (value: Spec): unknown => ({
@@ -95,14 +104,14 @@ function* validateChange(claim: Doc, old: Doc): Generator<Fault> {
   if (!jsonEqual(fixedPart(spec), fixedPart(before))) {
     const detail =
       'spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims';
-    yield fault('Forbidden', 'spec', detail);
+    yield fieldError('Forbidden', 'spec', detail);
   }
   const size = sizeOf(spec) ?? 0;
   const capacity = parseQuantity(
     (valueAt(old, ['status', 'capacity', 'storage']) as string) ?? '0',
   );
   if (size < (sizeOf(before) ?? 0) && size <= capacity) {
-    yield fault(
+    yield fieldError(
       'Forbidden',
       'spec.resources.requests.storage',
       'field can not be less than status.capacity',

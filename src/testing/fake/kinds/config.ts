@@ -1,12 +1,16 @@
 import { field, jsonEqual } from '../../../objects/json.js';
 import { recordOf, type Doc } from '../model/document.js';
-import { fault, invalidValue, type Fault } from '../model/faults.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 
-const mostBytes = 1024 * 1024;
+const maxBytes = 1024 * 1024;
 
-function validateData(object: Doc, encodings: Record<string, BufferEncoding>, at: string): Fault[] {
-  const faults: Fault[] = [];
+function validateData(
+  object: Doc,
+  encodings: Record<string, BufferEncoding>,
+  at: string,
+): FieldError[] {
+  const errors: FieldError[] = [];
   let size = 0;
   for (const [part, encoding] of Object.entries(encodings)) {
     for (const [key, value] of Object.entries(recordOf(object[part]))) {
@@ -14,23 +18,23 @@ function validateData(object: Doc, encodings: Record<string, BufferEncoding>, at
       if (!/^(?!\.\.|\.$)[-.\w]{1,253}$/.test(key)) {
         const detail =
           "a key has up to 253 letters, digits, '-', '_' and '.', and is not a relative path";
-        faults.push(invalidValue(`${part}[${key}]`, key, detail));
+        errors.push(invalidValue(`${part}[${key}]`, key, detail));
       }
       if (part === 'data' && field(object.binaryData, key) !== undefined) {
-        faults.push(invalidValue(`data[${key}]`, key, 'duplicate of key present in binaryData'));
+        errors.push(invalidValue(`data[${key}]`, key, 'duplicate of key present in binaryData'));
       }
     }
   }
-  if (size > mostBytes)
-    faults.push(fault('TooLong', at, `may not be more than ${mostBytes} bytes`));
-  return faults;
+  if (size > maxBytes)
+    errors.push(fieldError('TooLong', at, `may not be more than ${maxBytes} bytes`));
+  return errors;
 }
 
-function validateImmutable(object: Doc, old: Doc | undefined): Fault[] {
+function validateImmutable(object: Doc, old: Doc | undefined): FieldError[] {
   if (!old?.immutable) return [];
   return ['immutable', 'data', 'binaryData']
     .filter((part) => !jsonEqual(object[part], old[part]))
-    .map((part) => fault('Forbidden', part, 'field is immutable when `immutable` is set'));
+    .map((part) => fieldError('Forbidden', part, 'field is immutable when `immutable` is set'));
 }
 
 export const configMapRules: KindRules = {
@@ -57,6 +61,6 @@ export const secretRules: KindRules = {
     ...validateData(secret, { data: 'base64' }, 'data'),
     ...(requiredKeys.get(secret.type as string) ?? [])
       .filter((key) => field(secret.data, key) === undefined)
-      .map((key) => fault('Required', `data[${key}]`)),
+      .map((key) => fieldError('Required', `data[${key}]`)),
   ],
 };

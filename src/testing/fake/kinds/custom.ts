@@ -1,10 +1,10 @@
 import { valueAt } from '../../../objects/json.js';
 import { apiVersionOf, formatPlural } from '../../../objects/resource.js';
 import { recordOf, storedForm, type Doc, type Metadata } from '../model/document.js';
-import { invalidValue, type Fault } from '../model/faults.js';
+import { invalidValue, type FieldError } from '../model/field-errors.js';
 import type { Kind, KindRules, ScalePaths, Subresource } from '../model/kind.js';
 import { decodeValue } from '../schema/decode.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape } from '../model/shape.js';
 import { coerce, objectMeta, shapeOfSchema, type JsonSchema } from '../schema/structural.js';
 import { validateValue } from '../schema/validate.js';
 import type { DefinitionSpec, DefinitionVersion } from './definitions.js';
@@ -137,7 +137,7 @@ function validateReplicas(
   object: Doc,
   scale: ScalePaths | undefined,
   subresource: string,
-): Fault[] {
+): FieldError[] {
   if (!scale) return [];
   const paths = [
     ...(subresource === 'status' ? [] : [scale.specReplicasPath]),

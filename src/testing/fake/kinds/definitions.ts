@@ -2,7 +2,12 @@ import { isConditionTrue, mergeConditions, type Condition } from '../../../objec
 import { isRecord, stringifyJson } from '../../../objects/json.js';
 import type { PrinterColumn } from '../../../objects/resource.js';
 import { addFinalizer, type Doc } from '../model/document.js';
-import { fault, invalidValue, unsupportedValue, type Fault } from '../model/faults.js';
+import {
+  fieldError,
+  invalidValue,
+  unsupportedValue,
+  type FieldError,
+} from '../model/field-errors.js';
 import type { KindRules, ScalePaths, WebhookClientConfig } from '../model/kind.js';
 import { coerce, type JsonSchema } from '../schema/structural.js';
 import { validateValue } from '../schema/validate.js';
@@ -63,27 +68,27 @@ export function withConditions(status: DefinitionStatus, ...next: Condition[]): 
 
 const schemaTypes = ['array', 'boolean', 'integer', 'number', 'object', 'string'];
 
-function* validateSchema(schema: JsonSchema, path: string): Generator<Fault> {
+function* validateSchema(schema: JsonSchema, path: string): Generator<FieldError> {
   const untyped =
     schema['x-kubernetes-int-or-string'] || schema['x-kubernetes-preserve-unknown-fields'];
-  if (!schema.type && !untyped) yield fault('Required', `${path}.type`, 'must not be empty');
+  if (!schema.type && !untyped) yield fieldError('Required', `${path}.type`, 'must not be empty');
   if (schema.type && !schemaTypes.includes(schema.type)) {
     yield unsupportedValue(`${path}.type`, schema.type, schemaTypes);
   }
-  if (schema.$ref) yield fault('Forbidden', `${path}.$ref`, '$ref is not supported');
+  if (schema.$ref) yield fieldError('Forbidden', `${path}.$ref`, '$ref is not supported');
   if (schema.uniqueItems)
-    yield fault('Forbidden', `${path}.uniqueItems`, 'use a list type instead');
+    yield fieldError('Forbidden', `${path}.uniqueItems`, 'use a list type instead');
   if (schema.type === 'array' && !schema.items)
-    yield fault('Required', `${path}.items`, 'must be specified');
+    yield fieldError('Required', `${path}.items`, 'must be specified');
   if (
     schema.properties &&
     schema.additionalProperties !== undefined &&
     schema.additionalProperties !== true
   ) {
-    yield fault('Forbidden', `${path}.additionalProperties`, 'cannot stand beside properties');
+    yield fieldError('Forbidden', `${path}.additionalProperties`, 'cannot stand beside properties');
   }
   if (schema['x-kubernetes-list-type'] === 'map' && !schema['x-kubernetes-list-map-keys']?.length) {
-    yield fault('Required', `${path}.x-kubernetes-list-map-keys`, 'a map list needs keys');
+    yield fieldError('Required', `${path}.x-kubernetes-list-map-keys`, 'a map list needs keys');
   }
   if (schema.default !== undefined) {
     const at = `${path}.default`;
@@ -98,7 +103,7 @@ function* validateSchema(schema: JsonSchema, path: string): Generator<Fault> {
   }
 }
 
-function* validateVersions(crd: Doc): Generator<Fault> {
+function* validateVersions(crd: Doc): Generator<FieldError> {
   const versions = specOf(crd).versions ?? [];
   const names = versions.map(({ name }) => name);
   for (const [i, { name, schema }] of versions.entries()) {
@@ -106,7 +111,8 @@ function* validateVersions(crd: Doc): Generator<Fault> {
     for (const problem of nameProblems(name, 'service'))
       yield invalidValue(`${path}.name`, name, problem);
     const root = schema?.openAPIV3Schema;
-    if (!root) yield fault('Required', `${path}.schema.openAPIV3Schema`, 'schemas are required');
+    if (!root)
+      yield fieldError('Required', `${path}.schema.openAPIV3Schema`, 'schemas are required');
     else yield* validateSchema(root, `${path}.schema.openAPIV3Schema`);
   }
   if (new Set(names).size < names.length) {
@@ -125,7 +131,7 @@ function* validateVersions(crd: Doc): Generator<Fault> {
   }
 }
 
-function* validateDefinition(crd: Doc, old: Doc | undefined): Generator<Fault> {
+function* validateDefinition(crd: Doc, old: Doc | undefined): Generator<FieldError> {
   const { group, names, scope, conversion } = specOf(crd);
   if (crd.metadata.name !== `${names.plural}.${group}`) {
     yield invalidValue(
@@ -138,16 +144,20 @@ function* validateDefinition(crd: Doc, old: Doc | undefined): Generator<Fault> {
     yield invalidValue('spec.group', group, 'should be a domain with at least one dot');
   const approval = 'api-approved.kubernetes.io';
   if (/(^|\.)(k8s|kubernetes)\.io$/.test(group) && !crd.metadata.annotations?.[approval]) {
-    yield fault('Required', `metadata.annotations[${approval}]`, 'protected groups must have it');
+    yield fieldError(
+      'Required',
+      `metadata.annotations[${approval}]`,
+      'protected groups must have it',
+    );
   }
-  if (!scope) yield fault('Required', 'spec.scope');
+  if (!scope) yield fieldError('Required', 'spec.scope');
   else if (scope !== 'Cluster' && scope !== 'Namespaced') {
     yield unsupportedValue('spec.scope', scope, ['Cluster', 'Namespaced']);
   }
   for (const part of ['plural', 'kind'] as const)
-    if (!names[part]) yield fault('Required', `spec.names.${part}`);
+    if (!names[part]) yield fieldError('Required', `spec.names.${part}`);
   if (conversion?.strategy === 'Webhook' && !conversion.webhook?.clientConfig) {
-    yield fault(
+    yield fieldError(
       'Required',
       'spec.conversion.webhookClientConfig',
       'required when strategy is set to Webhook',

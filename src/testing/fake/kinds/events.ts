@@ -2,7 +2,7 @@ import { field, jsonEqual } from '../../../objects/json.js';
 import { isQualifiedName } from '../../../objects/names.js';
 import { fieldText } from '../../../objects/selectors.js';
 import type { Doc } from '../model/document.js';
-import { fault, invalidValue, type Fault } from '../model/faults.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { byPath } from './selectable.js';
 
@@ -28,7 +28,7 @@ export function renameEvent(event: Doc, apiVersion: string): Doc {
   return result;
 }
 
-function* validateEvent(event: Doc): Generator<Fault> {
+function* validateEvent(event: Doc): Generator<FieldError> {
   const { namespace } = event.metadata;
   const about = field(event.involvedObject, 'namespace');
   const misplaced = event.eventTime
@@ -39,7 +39,7 @@ function* validateEvent(event: Doc): Generator<Fault> {
   }
   if (!event.eventTime) return;
   for (const name of ['reportingComponent', 'reportingInstance', 'action', 'reason']) {
-    if (!event[name]) yield fault('Required', name);
+    if (!event[name]) yield fieldError('Required', name);
   }
   const controller = fieldText(event, 'reportingComponent');
   if (controller && !isQualifiedName(controller)) {
@@ -56,15 +56,15 @@ function* validateEvent(event: Doc): Generator<Fault> {
   }
 }
 
-function* validateSeries({ series }: Doc): Generator<Fault> {
+function* validateSeries({ series }: Doc): Generator<FieldError> {
   if (!series) return;
   if (Number(field(series, 'count')) < 2)
     yield invalidValue('series.count', '', 'should be at least 2');
-  if (!field(series, 'lastObservedTime')) yield fault('Required', 'series.lastObservedTime');
+  if (!field(series, 'lastObservedTime')) yield fieldError('Required', 'series.lastObservedTime');
 }
 
 /** Through `events.k8s.io`, only an Event's series and metadata can change. */
-function validateUnchanged(event: Doc, old: Doc): Fault[] {
+function validateUnchanged(event: Doc, old: Doc): FieldError[] {
   return Object.keys({ ...old, ...event })
     .filter(
       (name) => name !== 'series' && name !== 'metadata' && !jsonEqual(event[name], old[name]),
@@ -92,14 +92,14 @@ export const eventRules: KindRules = {
   createOnUpdate: true,
   selectable: byPath([...referenceFields('regarding'), 'reason', 'reportingController', 'type']),
   validate(event, old) {
-    const faults = [...validateEvent(renameEvent(event, 'v1'))];
-    faults.push(...validateSeries(event));
+    const errors = [...validateEvent(renameEvent(event, 'v1'))];
+    errors.push(...validateSeries(event));
     if (old)
-      return [...faults, ...validateUnchanged(renameEvent(event, 'v1'), renameEvent(old, 'v1'))];
-    if (!event.eventTime) faults.push(fault('Required', 'eventTime'));
+      return [...errors, ...validateUnchanged(renameEvent(event, 'v1'), renameEvent(old, 'v1'))];
+    if (!event.eventTime) errors.push(fieldError('Required', 'eventTime'));
     if (event.type !== 'Normal' && event.type !== 'Warning') {
-      faults.push(invalidValue('type', '', 'must be Normal or Warning'));
+      errors.push(invalidValue('type', '', 'must be Normal or Warning'));
     }
-    return faults;
+    return errors;
   },
 };

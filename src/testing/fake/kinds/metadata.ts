@@ -6,10 +6,10 @@ import {
 } from '../../../objects/names.js';
 import type { OwnerReference, StringMap } from '../../../objects/types.js';
 import type { Metadata } from '../model/document.js';
-import { fault, invalidValue, type Fault } from '../model/faults.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { Kind, KindRules } from '../model/kind.js';
 
-const mostAnnotationBytes = 256 * 1024;
+const maxAnnotationBytes = 256 * 1024;
 const standardFinalizers = ['kubernetes', 'orphan', 'foregroundDeletion'];
 
 /** What is wrong with a name. Like the real server, it gives one line for each rule. */
@@ -56,28 +56,34 @@ function keyProblems(key: string): string[] {
   ];
 }
 
-function faultsAt(path: string, value: string, problems: string[]): Fault[] {
+function errorsAt(path: string, value: string, problems: string[]): FieldError[] {
   return problems.map((problem) => invalidValue(path, value, problem));
 }
 
-export function validateLabels(labels: StringMap | undefined, path: string): Fault[] {
+export function validateLabels(labels: StringMap | undefined, path: string): FieldError[] {
   return Object.entries(labels ?? {}).flatMap(([key, value]) => [
-    ...faultsAt(path, key, keyProblems(key)),
-    ...faultsAt(path, value, isLabelValue(value) ? [] : labelTextProblems(value)),
+    ...errorsAt(path, key, keyProblems(key)),
+    ...errorsAt(path, value, isLabelValue(value) ? [] : labelTextProblems(value)),
   ]);
 }
 
-export function validateAnnotations(annotations: StringMap | undefined, path: string): Fault[] {
+export function validateAnnotations(
+  annotations: StringMap | undefined,
+  path: string,
+): FieldError[] {
   const pairs = Object.entries(annotations ?? {});
-  const faults = pairs.flatMap(([key]) => faultsAt(path, key, keyProblems(key.toLowerCase())));
+  const errors = pairs.flatMap(([key]) => errorsAt(path, key, keyProblems(key.toLowerCase())));
   const size = pairs.flat().reduce((sum, text) => sum + Buffer.byteLength(text), 0);
-  if (size <= mostAnnotationBytes) return faults;
-  return [...faults, fault('TooLong', path, `may not be more than ${mostAnnotationBytes} bytes`)];
+  if (size <= maxAnnotationBytes) return errors;
+  return [
+    ...errors,
+    fieldError('TooLong', path, `may not be more than ${maxAnnotationBytes} bytes`),
+  ];
 }
 
-function validateOwners(references: readonly OwnerReference[] = []): Fault[] {
+function validateOwners(references: readonly OwnerReference[] = []): FieldError[] {
   const path = 'metadata.ownerReferences';
-  const faults = references.flatMap((reference) => [
+  const errors = references.flatMap((reference) => [
     ...(/^([^/]*\/)?[^/]+$/.test(reference.apiVersion)
       ? []
       : [invalidValue(`${path}.apiVersion`, reference.apiVersion, 'version must not be empty')]),
@@ -93,18 +99,18 @@ function validateOwners(references: readonly OwnerReference[] = []): Fault[] {
     .map(({ kind, name }) => `${kind}/${name}`);
   for (const rival of rivals) {
     const detail = `Only one reference can have Controller set to true. Found "true" in references for ${first} and ${rival}`;
-    faults.push(invalidValue(path, references, detail));
+    errors.push(invalidValue(path, references, detail));
   }
-  return faults;
+  return errors;
 }
 
-function validateFinalizers(finalizers: readonly string[] = []): Fault[] {
+function validateFinalizers(finalizers: readonly string[] = []): FieldError[] {
   const path = 'metadata.finalizers';
-  const faults = finalizers.flatMap((name) => faultsAt(path, name, keyProblems(name)));
+  const errors = finalizers.flatMap((name) => errorsAt(path, name, keyProblems(name)));
   if (finalizers.includes('orphan') && finalizers.includes('foregroundDeletion')) {
-    faults.push(invalidValue(path, finalizers, 'orphan and foregroundDeletion exclude each other'));
+    errors.push(invalidValue(path, finalizers, 'orphan and foregroundDeletion exclude each other'));
   }
-  return faults;
+  return errors;
 }
 
 export function isUnqualified(finalizer: string): boolean {
@@ -112,18 +118,18 @@ export function isUnqualified(finalizer: string): boolean {
 }
 
 /** The checks of every write. */
-export function validateMetadata(metadata: Metadata, names: KindRules['names']): Fault[] {
+export function validateMetadata(metadata: Metadata, names: KindRules['names']): FieldError[] {
   const { name = '', generateName, namespace, generation = 0 } = metadata;
   const prefix = generateName?.replace(/(?<=.)-$/, 'a');
   return [
     ...(prefix
-      ? faultsAt('metadata.generateName', generateName!, nameProblems(prefix, names))
+      ? errorsAt('metadata.generateName', generateName!, nameProblems(prefix, names))
       : []),
     ...(name
-      ? faultsAt('metadata.name', name, nameProblems(name, names))
-      : [fault('Required', 'metadata.name', 'name or generateName is required')]),
+      ? errorsAt('metadata.name', name, nameProblems(name, names))
+      : [fieldError('Required', 'metadata.name', 'name or generateName is required')]),
     ...(namespace && !isDnsLabel(namespace)
-      ? faultsAt('metadata.namespace', namespace, nameProblems(namespace, 'label'))
+      ? errorsAt('metadata.namespace', namespace, nameProblems(namespace, 'label'))
       : []),
     ...(generation < 0
       ? [invalidValue('metadata.generation', generation, 'must be greater than or equal to 0')]
@@ -136,7 +142,7 @@ export function validateMetadata(metadata: Metadata, names: KindRules['names']):
 }
 
 /** The check that only the older built-in kinds make. */
-export function validateFinalizerNames(kind: Kind, metadata: Metadata): Fault[] {
+export function validateFinalizerNames(kind: Kind, metadata: Metadata): FieldError[] {
   if (kind.custom || kind.group === 'apiextensions.k8s.io') return [];
   const detail = 'name is neither a standard finalizer name nor is it fully qualified';
   return (metadata.finalizers ?? []).flatMap((name, i) =>
@@ -144,12 +150,12 @@ export function validateFinalizerNames(kind: Kind, metadata: Metadata): Fault[] 
   );
 }
 
-export function validateMetadataChange(metadata: Metadata, old: Metadata): Fault[] {
-  const faults = (['uid', 'deletionTimestamp', 'deletionGracePeriodSeconds'] as const)
+export function validateMetadataChange(metadata: Metadata, old: Metadata): FieldError[] {
+  const errors = (['uid', 'deletionTimestamp', 'deletionGracePeriodSeconds'] as const)
     .filter((name) => metadata[name] !== old[name])
     .map((name) => invalidValue(`metadata.${name}`, metadata[name], 'field is immutable'));
   const added = metadata.finalizers?.filter((name) => !old.finalizers?.includes(name));
-  if (!old.deletionTimestamp || !added?.length) return faults;
+  if (!old.deletionTimestamp || !added?.length) return errors;
   const detail = `no new finalizers can be added if the object is being deleted, found new finalizers ${JSON.stringify(added)}`;
-  return [fault('Forbidden', 'metadata.finalizers', detail), ...faults];
+  return [fieldError('Forbidden', 'metadata.finalizers', detail), ...errors];
 }

@@ -1,6 +1,6 @@
 import { field } from '../../../objects/json.js';
 import { listOf } from '../model/document.js';
-import { fault, invalidValue, type Fault } from '../model/faults.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules, WebhookClientConfig } from '../model/kind.js';
 import { unsupported } from '../model/status.js';
 import { claimRules, volumeRules } from './claims.js';
@@ -28,7 +28,7 @@ const leaseRules: KindRules = {
       ),
 };
 
-function* validateWebhook(webhook: Record<string, unknown>, path: string): Generator<Fault> {
+function* validateWebhook(webhook: Record<string, unknown>, path: string): Generator<FieldError> {
   if (webhook.matchConditions) throw unsupported('the matchConditions of a webhook, which are CEL');
   const { url, service } = webhook.clientConfig as WebhookClientConfig;
   if ((webhook.name as string).split('.').length < 3) {
@@ -39,10 +39,14 @@ function* validateWebhook(webhook: Record<string, unknown>, path: string): Gener
     );
   }
   for (const name of ['sideEffects', 'admissionReviewVersions']) {
-    if (!webhook[name]) yield fault('Required', `${path}.${name}`);
+    if (!webhook[name]) yield fieldError('Required', `${path}.${name}`);
   }
   if (!url === !service)
-    yield fault('Required', `${path}.clientConfig`, 'exactly one of url or service is required');
+    yield fieldError(
+      'Required',
+      `${path}.clientConfig`,
+      'exactly one of url or service is required',
+    );
   else if (url && !url.startsWith('https://')) {
     yield invalidValue(
       `${path}.clientConfig.url`,

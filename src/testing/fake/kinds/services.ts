@@ -1,6 +1,6 @@
 import { field } from '../../../objects/json.js';
 import { listOf, recordOf, type Doc } from '../model/document.js';
-import { fault, invalidValue } from '../model/faults.js';
+import { fieldError, invalidValue } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { byPath } from './selectable.js';
 
@@ -44,7 +44,7 @@ export const serviceRules: KindRules = {
   validate(service, old) {
     const { type, clusterIP, ports } = recordOf(service.spec);
     if (type === 'ExternalName') return [];
-    if (!ports && clusterIP !== 'None') return [fault('Required', 'spec.ports')];
+    if (!ports && clusterIP !== 'None') return [fieldError('Required', 'spec.ports')];
     const before = field(old?.spec, 'clusterIP') ?? clusterIP;
     if (before === clusterIP) return [];
     return [invalidValue('spec.clusterIPs[0]', [clusterIP], 'may not change once set')];

@@ -2,14 +2,14 @@ import { field, jsonEqual, valueAt } from '../../../objects/json.js';
 import { isLabelValue } from '../../../objects/names.js';
 import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js';
 import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
-import { fault, invalidValue, type Fault } from '../model/faults.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { nameProblems, validateAnnotations, validateLabels } from './metadata.js';
 import { byPath } from './selectable.js';
 
 export const specOnly = (object: Doc): unknown => object.spec;
 
-function negatives(values: Record<string, unknown>, path: string): Fault[] {
+function negatives(values: Record<string, unknown>, path: string): FieldError[] {
   return Object.entries(values)
     .filter(([, value]) => typeof value === 'number' && value < 0)
     .map(([name, value]) =>
@@ -17,18 +17,18 @@ function negatives(values: Record<string, unknown>, path: string): Fault[] {
     );
 }
 
-function* validatePodSpec(spec: Record<string, unknown>, path: string): Generator<Fault> {
+function* validatePodSpec(spec: Record<string, unknown>, path: string): Generator<FieldError> {
   const containers = listOf<{ name: string; image?: string }>(spec.containers);
-  if (containers.length === 0) yield fault('Required', `${path}.containers`);
+  if (containers.length === 0) yield fieldError('Required', `${path}.containers`);
   for (const [i, { name, image }] of containers.entries()) {
     const at = `${path}.containers[${i}]`;
-    if (!name) yield fault('Required', `${at}.name`);
+    if (!name) yield fieldError('Required', `${at}.name`);
     for (const problem of name ? nameProblems(name, 'label') : []) {
       yield invalidValue(`${at}.name`, name, problem);
     }
-    if (!image) yield fault('Required', `${at}.image`);
+    if (!image) yield fieldError('Required', `${at}.image`);
     if (containers.findIndex((other) => other.name === name) < i) {
-      yield fault('Duplicate', `${at}.name`, `"${name}"`);
+      yield fieldError('Duplicate', `${at}.name`, `"${name}"`);
     }
   }
 }
@@ -38,19 +38,19 @@ interface Template {
   readonly spec: Record<string, unknown>;
 }
 
-function* validateTemplate({ metadata, spec }: Template): Generator<Fault> {
+function* validateTemplate({ metadata, spec }: Template): Generator<FieldError> {
   yield* validateLabels(metadata.labels, 'spec.template.labels');
   yield* validateAnnotations(metadata.annotations, 'spec.template.annotations');
   yield* validatePodSpec(spec, 'spec.template.spec');
 }
 
-function* validateWorkload(object: Doc, old: Doc | undefined): Generator<Fault> {
+function* validateWorkload(object: Doc, old: Doc | undefined): Generator<FieldError> {
   const spec = recordOf(object.spec);
   const selector = spec.selector as LabelSelector | null;
   const template = spec.template as Template;
   const { labels } = template.metadata;
   yield* negatives(spec, 'spec');
-  if (!selector) yield fault('Required', 'spec.selector');
+  if (!selector) yield fieldError('Required', 'spec.selector');
   else if (!selector.matchLabels && !selector.matchExpressions) {
     yield invalidValue('spec.selector', selector, 'an empty selector is invalid');
   }
@@ -65,14 +65,14 @@ function* validateWorkload(object: Doc, old: Doc | undefined): Generator<Fault> 
   yield* validateTemplate(template);
   if (field(spec.strategy, 'type') === 'Recreate' && field(spec.strategy, 'rollingUpdate')) {
     const detail = "may not be specified when strategy `type` is 'Recreate'";
-    yield fault('Forbidden', 'spec.strategy.rollingUpdate', detail);
+    yield fieldError('Forbidden', 'spec.strategy.rollingUpdate', detail);
   }
   if (old && !jsonEqual(selector, field(old.spec, 'selector'))) {
     yield invalidValue('spec.selector', selector, 'field is immutable');
   }
 }
 
-function* validateCounts(status: Record<string, unknown>): Generator<Fault> {
+function* validateCounts(status: Record<string, unknown>): Generator<FieldError> {
   const bounds = [
     ['updatedReplicas', 'replicas'],
     ['readyReplicas', 'replicas'],
@@ -125,12 +125,12 @@ export const jobRules: KindRules = {
   },
   validate(job, old, { subresource }) {
     if (subresource) return [];
-    const faults = [...validateWorkload(job, old)];
+    const errors = [...validateWorkload(job, old)];
     const fixed = old && !field(old.spec, 'suspend') && field(old.spec, 'template');
     if (fixed && !jsonEqual(fixed, field(job.spec, 'template'))) {
-      faults.push(fault('Invalid', 'spec.template', 'field is immutable'));
+      errors.push(fieldError('Invalid', 'spec.template', 'field is immutable'));
     }
-    return faults;
+    return errors;
   },
 };
 

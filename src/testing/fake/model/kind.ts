@@ -1,7 +1,7 @@
 import type { PrinterColumn } from '../../../objects/resource.js';
-import type { Shape } from '../schema/shape.js';
+import type { Shape } from './shape.js';
 import type { Doc } from './document.js';
-import type { Fault } from './faults.js';
+import type { FieldError } from './field-errors.js';
 import type { Store } from './store.js';
 
 /** The feature gates that an in-memory cluster knows. Their defaults are those of Kubernetes. */
@@ -111,7 +111,7 @@ export interface KindRules {
   admit?(object: Doc, context: RuleContext): void;
   /** Changes a draft before it is validated. */
   prepare?(object: Doc, old: Doc | undefined, context: RuleContext): void;
-  validate?(object: Doc, old: Doc | undefined, context: RuleContext): Fault[];
+  validate?(object: Doc, old: Doc | undefined, context: RuleContext): FieldError[];
   /** A stored object as a read shows it. */
   show?(object: Doc, gates: FakeFeatureGates): Doc;
   /** Changes a draft on the first DELETE, which then removes nothing. */

@@ -1,6 +1,6 @@
 import type { Fields } from '../../../objects/json.js';
 import { formatPlural } from '../../../objects/resource.js';
-import type { Fault } from './faults.js';
+import type { FieldError } from './field-errors.js';
 
 interface Names {
   readonly group: string;
@@ -56,7 +56,12 @@ export function conflict(names: Names, name: string, cause: string): StatusError
   return new StatusError(409, 'Conflict', message, detailsOf(names, name));
 }
 
-export function forbidden(names: Names, name: string, why: string, causes?: Fault[]): StatusError {
+export function forbidden(
+  names: Names,
+  name: string,
+  why: string,
+  causes?: FieldError[],
+): StatusError {
   const message = `${formatPlural(names)}${name && ` "${name}"`} is forbidden: ${why}`;
   return new StatusError(403, 'Forbidden', message, { ...detailsOf(names, name), causes });
 }
@@ -64,7 +69,7 @@ export function forbidden(names: Names, name: string, why: string, causes?: Faul
 export function invalid(
   { group, kind }: { readonly group: string; readonly kind: string },
   name: string,
-  causes: readonly Fault[],
+  causes: readonly FieldError[],
 ): StatusError {
   const names = { group, plural: kind };
   const lines = [...new Set(causes.map(({ field, message }) => `${field}: ${message}`))];

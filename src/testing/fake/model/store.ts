@@ -26,15 +26,15 @@ export function storageKey({ metadata }: Doc): string {
 export class Collection {
   readonly name: string;
   /** A watch or a page from before this revision has expired. */
-  horizon: number;
+  compactedRevision: number;
   readonly #namespaces = new Map<string, Map<string, Doc>>();
   readonly #watchers = new Map<string, Set<Watcher>>();
   #snapshots: Map<string, Doc[]> | undefined;
   #history: Change[] = [];
 
-  constructor(name: string, horizon: number) {
+  constructor(name: string, compactedRevision: number) {
     this.name = name;
-    this.horizon = horizon;
+    this.compactedRevision = compactedRevision;
   }
 
   get(namespace: string, name: string): Doc | undefined {
@@ -52,7 +52,10 @@ export class Collection {
     return [...this.#namespaces.values()].flatMap((objects) => [...objects.values()]);
   }
 
-  /** The objects as they were at a revision, in order. `remember` saves the next page the work. */
+  /**
+   * The objects as they were at a revision, in order. `remember` caches the result for the next
+   * page.
+   */
   snapshot(namespace: string, revision: number, remember: boolean): readonly Doc[] {
     const id = `${namespace}@${revision}`;
     const known = this.#snapshots?.get(id);
@@ -95,7 +98,7 @@ export class Collection {
   compact(revision: number): void {
     this.#history = this.since('', revision);
     this.#snapshots = undefined;
-    this.horizon = revision;
+    this.compactedRevision = revision;
   }
 
   record(change: Change): void {

@@ -15,7 +15,7 @@ export class PatchError extends Error {
 type Container = Record<string, unknown> | unknown[];
 
 // Each `copy` can double the object.
-const mostCopiedValues = 1_000_000;
+const maxCopiedValues = 1_000_000;
 
 /**
  * Applies a JSON patch to a copy, as the real server does. Unlike RFC 6902 and its libraries, it
@@ -38,7 +38,7 @@ export function applyJsonPatch(target: unknown, operations: readonly unknown[]):
     } else if (op === 'copy') {
       const original = read(...at('from'));
       copied += countValues(original);
-      if (copied > mostCopiedValues) throw new PatchError('the patch copies too much');
+      if (copied > maxCopiedValues) throw new PatchError('the patch copies too much');
       insert(...at('path'), structuredClone(original));
     } else if (op !== 'test') throw new PatchError(`unknown operation ${JSON.stringify(op)}`);
     else if (!jsonEqual(read(...at('path')), value)) throw new PatchError('a test failed');

@@ -1,7 +1,7 @@
 import { canonicalJson, field, isRecord, setField } from '../../../objects/json.js';
 import { listOf } from '../model/document.js';
 import { badRequest, unclassified } from '../model/status.js';
-import { anyShape, shapeOfField, type Shape } from '../schema/shape.js';
+import { anyShape, shapeOfField, type Shape } from '../model/shape.js';
 
 type Value = Record<string, unknown>;
 
@@ -34,7 +34,11 @@ export function applyStrategicPatch(shape: Shape, target: Value, patch: Value): 
       ? arrange(
           list,
           items,
-          standing(listOf(field(target, listName)), listOf(field(changes, listName)), identify),
+          rankedOldItems(
+            listOf(field(target, listName)),
+            listOf(field(changes, listName)),
+            identify,
+          ),
           identify,
         )
       : list.filter((item) => !named.has(identify(item)));
@@ -102,8 +106,11 @@ function mergeList(shape: Shape, old: unknown[], patch: unknown[]): unknown[] {
   return arrange(merged, changes, kept, identify);
 }
 
-/** The old items, as a real server ranks them when it orders a list: a new item ranks last for each deleted one. */
-function standing(
+/**
+ * The order of the old list as a real server sees it: deleted items are gone, and for each of them
+ * one new item is put at the end.
+ */
+function rankedOldItems(
   old: unknown[],
   patch: unknown[],
   identify: (item: unknown) => string,

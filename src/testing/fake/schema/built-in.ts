@@ -1,4 +1,4 @@
-import type { ScalarType, Shape } from './shape.js';
+import type { ScalarType, Shape } from '../model/shape.js';
 import { typeTable } from './tables.generated.js';
 
 // Shapes never change, so all clusters share them; each is parsed when it is first needed.

@@ -2,7 +2,7 @@ import { field, isRecord, setField } from '../../../objects/json.js';
 import { formatQuantity, isQuantity } from '../../../objects/quantity.js';
 import { timestamp } from '../model/document.js';
 import { defaulters } from './defaults.js';
-import type { Shape } from './shape.js';
+import type { Shape } from '../model/shape.js';
 
 /** A value that does not fit its type. Each verb reports this with a code of its own. */
 export class DecodeError extends Error {

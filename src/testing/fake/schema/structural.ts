@@ -1,7 +1,7 @@
 import { field, isRecord, setField } from '../../../objects/json.js';
 import { builtInShape } from './built-in.js';
 import { decodeValue } from './decode.js';
-import { anyShape, type Shape } from './shape.js';
+import { anyShape, type Shape } from '../model/shape.js';
 
 /** The schema of a CRD's version. */
 export interface JsonSchema {

@@ -1,19 +1,27 @@
 import { canonicalJson, field, isRecord, jsonEqual, stringifyJson } from '../../../objects/json.js';
 import { listOf } from '../model/document.js';
-import { fault, invalidValue, unsupportedValue, type Fault } from '../model/faults.js';
+import {
+  fieldError,
+  invalidValue,
+  unsupportedValue,
+  type FieldError,
+} from '../model/field-errors.js';
 import { unsupported } from '../model/status.js';
 import { compilePattern, hasFormat } from './formats.js';
 import { schemaOfField, type JsonSchema } from './structural.js';
 
-/** The faults of a custom value. Parts that equal their `old` value are forgiven theirs. */
+/**
+ * The errors in a custom value. As with validation ratcheting, errors in a part that equals its
+ * `old` value are ignored.
+ */
 export function validateValue(
   schema: JsonSchema,
   value: unknown,
   path: string,
   old?: unknown,
-): Fault[] {
-  const faults = [...ownFaults(schema, value, path), ...innerFaults(schema, value, path, old)];
-  return faults.length > 0 && jsonEqual(value, old) ? [] : faults;
+): FieldError[] {
+  const errors = [...ownErrors(schema, value, path), ...innerErrors(schema, value, path, old)];
+  return errors.length > 0 && jsonEqual(value, old) ? [] : errors;
 }
 
 function typeOf(value: unknown): string {
@@ -22,22 +30,22 @@ function typeOf(value: unknown): string {
   return typeof value === 'bigint' || Number.isSafeInteger(value) ? 'integer' : typeof value;
 }
 
-function wrongType(path: string, expected: string, given: string): Fault {
+function wrongType(path: string, expected: string, given: string): FieldError {
   const detail = `${path} in body must be of type ${expected}: "${given}"`;
-  return fault('TypeInvalid', path, `"${given}"`, detail);
+  return fieldError('TypeInvalid', path, `"${given}"`, detail);
 }
 
-function* ownFaults(schema: JsonSchema, value: unknown, path: string): Generator<Fault> {
+function* ownErrors(schema: JsonSchema, value: unknown, path: string): Generator<FieldError> {
   if (value === null && schema.nullable) return;
   const given = typeOf(value);
   const types = schema['x-kubernetes-int-or-string'] ? ['integer', 'string'] : [schema.type];
   const fits = types.includes(given) || (given === 'integer' && schema.type === 'number');
   if (types[0] && !fits) yield wrongType(path, types.join(), given);
-  if (value !== null) yield* combinedFaults(schema, value, path);
-  if (typeof value === 'string') yield* stringFaults(schema, value, path);
-  if (given === 'integer' || given === 'number') yield* numberFaults(schema, Number(value), path);
+  if (value !== null) yield* combinedErrors(schema, value, path);
+  if (typeof value === 'string') yield* stringErrors(schema, value, path);
+  if (given === 'integer' || given === 'number') yield* numberErrors(schema, Number(value), path);
   if (Array.isArray(value)) {
-    yield* sizeFaults(value.length, schema.minItems, schema.maxItems, path, 'items');
+    yield* sizeErrors(value.length, schema.minItems, schema.maxItems, path, 'items');
     yield* duplicates(schema, value, path);
   }
   if (schema.enum && !schema.enum.some((choice) => jsonEqual(choice, value))) {
@@ -45,22 +53,22 @@ function* ownFaults(schema: JsonSchema, value: unknown, path: string): Generator
   }
   if (isRecord(value)) {
     const { minProperties, maxProperties, required = [] } = schema;
-    yield* sizeFaults(Object.keys(value).length, minProperties, maxProperties, path, 'properties');
+    yield* sizeErrors(Object.keys(value).length, minProperties, maxProperties, path, 'properties');
     const embedded = schema['x-kubernetes-embedded-resource'] ? ['apiVersion', 'kind'] : [];
     for (const name of new Set([...required, ...embedded])) {
-      if (field(value, name) === undefined) yield fault('Required', join(path, name));
+      if (field(value, name) === undefined) yield fieldError('Required', join(path, name));
     }
   }
 }
 
-function* innerFaults(
+function* innerErrors(
   schema: JsonSchema,
   value: unknown,
   path: string,
   old: unknown,
-): Generator<Fault> {
+): Generator<FieldError> {
   if (Array.isArray(value) && schema.items) {
-    // Only the items of a map list can be matched with their old selves.
+    // Only the items of a map list can be matched with their old values.
     const keyed = schema['x-kubernetes-list-type'] === 'map';
     const before = new Map(keyed ? listOf(old).map((item) => [identity(schema, item), item]) : []);
     for (const [i, item] of value.entries()) {
@@ -76,12 +84,12 @@ function* innerFaults(
   }
 }
 
-function* combinedFaults(schema: JsonSchema, value: unknown, path: string): Generator<Fault> {
-  const check = (branch: JsonSchema): Fault[] => validateValue(branch, value, path);
-  const failed = (rule: string): Fault => invalidValue('<nil>', '', `"${path}" must ${rule}`);
+function* combinedErrors(schema: JsonSchema, value: unknown, path: string): Generator<FieldError> {
+  const check = (branch: JsonSchema): FieldError[] => validateValue(branch, value, path);
+  const failed = (rule: string): FieldError => invalidValue('<nil>', '', `"${path}" must ${rule}`);
   for (const rule of ['anyOf', 'oneOf'] as const) {
     const results = schema[rule]?.map(check) ?? [];
-    const passed = results.filter((faults) => faults.length === 0).length;
+    const passed = results.filter((errors) => errors.length === 0).length;
     if (results.length === 0 || passed === 1 || (passed > 1 && rule === 'anyOf')) continue;
     yield failed(`validate ${rule === 'anyOf' ? 'at least' : 'exactly'} one schema (${rule})`);
     if (passed === 0) yield* results[0]!;
@@ -91,10 +99,11 @@ function* combinedFaults(schema: JsonSchema, value: unknown, path: string): Gene
   if (schema.not && check(schema.not).length === 0) yield failed('not validate the schema (not)');
 }
 
-function* stringFaults(schema: JsonSchema, text: string, path: string): Generator<Fault> {
+function* stringErrors(schema: JsonSchema, text: string, path: string): Generator<FieldError> {
   const { minLength = 0, maxLength = Infinity, pattern, format } = schema;
   const length = text.replace(/[\ud800-\udbff]/g, '').length;
-  if (length > maxLength) yield fault('TooLong', path, `may not be more than ${maxLength} bytes`);
+  if (length > maxLength)
+    yield fieldError('TooLong', path, `may not be more than ${maxLength} bytes`);
   else if (length < minLength) {
     yield invalidValue(path, text, `${path} in body should be at least ${minLength} chars long`);
   } else if (pattern) {
@@ -107,9 +116,9 @@ function* stringFaults(schema: JsonSchema, text: string, path: string): Generato
   if (format && !hasFormat(text, format)) yield wrongType(path, format, text);
 }
 
-function* numberFaults(schema: JsonSchema, value: number, path: string): Generator<Fault> {
+function* numberErrors(schema: JsonSchema, value: number, path: string): Generator<FieldError> {
   const { minimum, maximum, exclusiveMinimum, exclusiveMaximum, multipleOf } = schema;
-  const should = (rule: string): Fault =>
+  const should = (rule: string): FieldError =>
     invalidValue(path, value, `${path} in body should be ${rule}`);
   if (multipleOf && Math.abs(value / multipleOf - Math.round(value / multipleOf)) > 1e-9) {
     yield should(`a multiple of ${multipleOf}`);
@@ -122,18 +131,18 @@ function* numberFaults(schema: JsonSchema, value: number, path: string): Generat
   }
 }
 
-function sizeFaults(
+function sizeErrors(
   size: number,
   least: number | undefined,
   most: number | undefined,
   path: string,
   parts: string,
-): Fault[] {
+): FieldError[] {
   if (size < (least ?? 0)) {
     return [invalidValue(path, size, `${path} in body should have at least ${least} ${parts}`)];
   }
   if (size <= (most ?? Infinity)) return [];
-  return [fault('TooMany', path, String(size), `must have at most ${most} ${parts}`)];
+  return [fieldError('TooMany', path, String(size), `must have at most ${most} ${parts}`)];
 }
 
 function identity(schema: JsonSchema, item: unknown): string {
@@ -141,13 +150,13 @@ function identity(schema: JsonSchema, item: unknown): string {
   return canonicalJson(keys ? keys.map((key) => field(item, key)) : item);
 }
 
-function* duplicates(schema: JsonSchema, items: unknown[], path: string): Generator<Fault> {
+function* duplicates(schema: JsonSchema, items: unknown[], path: string): Generator<FieldError> {
   if ((schema['x-kubernetes-list-type'] ?? 'atomic') === 'atomic') return;
   const counts = new Map<string, number>();
   for (const [i, item] of items.entries()) {
     const id = identity(schema, item);
     counts.set(id, (counts.get(id) ?? 0) + 1);
-    if (counts.get(id) === 2) yield fault('Duplicate', `${path}[${i}]`, stringifyJson(item));
+    if (counts.get(id) === 2) yield fieldError('Duplicate', `${path}[${i}]`, stringifyJson(item));
   }
 }
 

@@ -7,7 +7,7 @@ import { contextOf, type Call } from '../kinds/call.js';
 import { draftOf, type Doc } from '../model/document.js';
 import { alreadyExists, unclassified } from '../model/status.js';
 import { endpointOf } from './endpoint.js';
-import { decodeBody, placeAt } from './input.js';
+import { decodeBody, takeIdentityFromUrl } from './input.js';
 import { prepareCreation, wipeSystemFields } from './prepare.js';
 
 const suffixLetters = 'bcdfghjklmnpqrstvwxz2456789';
@@ -15,7 +15,7 @@ const suffixLetters = 'bcdfghjklmnpqrstvwxz2456789';
 export async function create(call: Call, body: unknown): Promise<Doc> {
   const draft = decodeBody(call, call.kind, body);
   wipeSystemFields(draft);
-  placeAt(call, draft);
+  takeIdentityFromUrl(call, draft);
   await trackUpdate(endpointOf(call).writer, undefined, draft);
   return insert(call, draft);
 }
@@ -24,9 +24,9 @@ export async function create(call: Call, body: unknown): Promise<Doc> {
 export async function insert(call: Call, draft: Doc): Promise<Doc> {
   const { cluster, kind, namespace } = call;
   const collection = cluster.store.collection(kind.collection);
-  const checkHome = (): void =>
+  const checkNamespaceAndCrd = (): void =>
     admitCreation(call, draft.metadata.name ?? draft.metadata.generateName ?? '');
-  checkHome();
+  checkNamespaceAndCrd();
   kind.rules.admit?.(draft, contextOf(call));
   const admitted = await mutate(call, kind, { operation: 'CREATE', object: draft, old: undefined });
   wipeSystemFields(admitted);
@@ -43,7 +43,7 @@ export async function insert(call: Call, draft: Doc): Promise<Doc> {
   const stored = draftOf(await toStorage(cluster, kind, object));
 
   // Webhooks take time, in which the namespace may have gone.
-  checkHome();
+  checkNamespaceAndCrd();
   const existing = collection.get(namespace, metadata.name!);
   if (existing) throw alreadyExists(kind, metadata.name!, !!existing.metadata.deletionTimestamp);
   if (!call.dryRun) cluster.store.write(collection, undefined, stored);

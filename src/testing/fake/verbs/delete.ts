@@ -22,7 +22,7 @@ export interface Deletion {
 }
 
 export interface Deleted {
-  /** The object or a Status, as the kind has it. */
+  /** The deleted object or a Status, depending on the kind. */
   readonly reply: Fields;
   /** False while something delays the removal. */
   readonly gone: boolean;
@@ -111,8 +111,9 @@ function finalizersFor(kind: Kind, { metadata }: Doc, options: Deletion): readon
   const isOurs = (name: string): boolean => Object.values(byPolicy).includes(name);
   const policy =
     orphanDependents === undefined ? propagationPolicy : orphanDependents ? 'Orphan' : 'Background';
-  const standing = finalizers.find(isOurs) ?? (kind.rules.orphansByDefault ? 'orphan' : undefined);
-  const wanted = policy ? byPolicy[policy] : standing;
+  const rankedOldItems =
+    finalizers.find(isOurs) ?? (kind.rules.orphansByDefault ? 'orphan' : undefined);
+  const wanted = policy ? byPolicy[policy] : rankedOldItems;
   if (wanted === finalizers.find(isOurs)) return finalizers;
   return [...finalizers.filter((name) => !isOurs(name)), ...(wanted ? [wanted] : [])];
 }

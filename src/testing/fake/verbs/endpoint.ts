@@ -8,7 +8,7 @@ import { builtInFormat } from '../kinds/built-in.js';
 import { hasStatus, type Call } from '../kinds/call.js';
 import { stepsOfPath } from '../kinds/custom.js';
 import { draftOf, withValueAt, type Doc } from '../model/document.js';
-import { invalidValue } from '../model/faults.js';
+import { invalidValue } from '../model/field-errors.js';
 import type { Format, Kind } from '../model/kind.js';
 import { badRequest, internalError, invalid, unclassified } from '../model/status.js';
 import { decodeValue } from '../schema/decode.js';
@@ -19,7 +19,7 @@ export interface Endpoint {
   readonly writer: Writer;
   view(object: Doc): Doc;
   /** The draft that results from writing `edited` in place of the view of `live`. */
-  absorb(live: Doc, edited: Doc): Doc;
+  toDraft(live: Doc, edited: Doc): Doc;
   /** The view as a reply has it. */
   reply(object: Doc): Doc;
 }
@@ -61,7 +61,7 @@ function wholeEndpoint(call: Call): Endpoint {
       convert: (object, apiVersion) => convert(cluster, sibling(apiVersion)!, object),
     },
     view: (object) => object,
-    absorb: (_live, edited) => edited,
+    toDraft: (_live, edited) => edited,
     reply: (object) => object,
   };
 }
@@ -92,7 +92,7 @@ function scaleEndpoint({ kind, manager, subresource }: Call): Endpoint {
         .map((owner) => ({ ...owner, apiVersion, fields: scaleReplicas }));
       return draftOf(scaleOf(kind, object), { managedFields: entriesOf(owners) });
     },
-    absorb(live, scale) {
+    toDraft(live, scale) {
       const count = Number(field(scale.spec, 'replicas') ?? 0);
       if (count === unset)
         throw badRequest(

@@ -39,7 +39,7 @@ export function decodeBody(call: Call, format: Format, body: unknown): Doc {
 }
 
 /** Gives a draft the namespace of the URL, and refuses one that names another object. */
-export function placeAt({ kind, namespace, name }: Call, { metadata }: Doc): void {
+export function takeIdentityFromUrl({ kind, namespace, name }: Call, { metadata }: Doc): void {
   if (!kind.namespaced) delete metadata.namespace;
   else if ((metadata.namespace ??= namespace) !== namespace) {
     throw badRequest(

@@ -1,11 +1,11 @@
 import { field, isRecord, jsonEqual } from '../../../objects/json.js';
 import { applyMergePatch } from '../../../objects/merge-patch.js';
 import { applyFields } from '../fields/apply.js';
-import { misfits } from '../fields/merge.js';
+import { shapeErrors } from '../fields/merge.js';
 import { trackUpdate, withoutOwners } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
 import type { Doc } from '../model/document.js';
-import { fault } from '../model/faults.js';
+import { fieldError } from '../model/field-errors.js';
 import type { Format } from '../model/kind.js';
 import {
   badRequest,
@@ -19,12 +19,12 @@ import { applyJsonPatch, PatchError } from '../patch/json-patch.js';
 import { applyStrategicPatch } from '../patch/strategic.js';
 import { DecodeError } from '../schema/decode.js';
 import { endpointOf } from './endpoint.js';
-import { decodeChecked, placeAt } from './input.js';
+import { decodeChecked, takeIdentityFromUrl } from './input.js';
 import { write, type Written } from './update.js';
 
 export type PatchType = 'json' | 'merge' | 'strategic';
 
-const mostOperations = 10_000;
+const maxOperations = 10_000;
 
 export function patch(call: Call, type: PatchType, body: unknown): Promise<Written> {
   const endpoint = endpointOf(call);
@@ -38,7 +38,7 @@ export function patch(call: Call, type: PatchType, body: unknown): Promise<Writt
         patched(endpoint.format, current!, type, body),
       );
       await trackUpdate(endpoint.writer, current, draft);
-      placeAt(call, draft);
+      takeIdentityFromUrl(call, draft);
       return draft;
     },
   });
@@ -54,8 +54,8 @@ function patched(format: Format, current: Doc, type: PatchType, body: unknown): 
   if (!Array.isArray(body) || !body.every(isRecord)) {
     throw badRequest('error decoding patch: it must be an array of operations');
   }
-  if (body.length > mostOperations)
-    throw tooLarge(`a JSON patch may have ${mostOperations} operations`);
+  if (body.length > maxOperations)
+    throw tooLarge(`a JSON patch may have ${maxOperations} operations`);
   try {
     return applyJsonPatch(current, body);
   } catch (error) {
@@ -78,7 +78,7 @@ function decodePatched(call: Call, format: Format, value: unknown): Doc {
     return decodeChecked(call, format, value);
   } catch (error) {
     if (!(error instanceof DecodeError)) throw error;
-    throw invalid({ group: '', kind: '' }, '', [fault('Invalid', 'patch', error.message)]);
+    throw invalid({ group: '', kind: '' }, '', [fieldError('Invalid', 'patch', error.message)]);
   }
 }
 
@@ -103,7 +103,7 @@ export function apply(call: Call, body: unknown, force: boolean): Promise<Writte
         const cause = `uid mismatch: the provided object specified uid ${uid}, and no existing object was found`;
         throw conflict(call.kind, call.name, cause);
       }
-      placeAt(call, draft);
+      takeIdentityFromUrl(call, draft);
       return draft;
     },
   });
@@ -121,7 +121,7 @@ function checkApplied(
     );
   }
   if (field(body.metadata, 'managedFields')) throw badRequest('metadata.managedFields must be nil');
-  const problems = [...misfits(shape, body)];
+  const problems = [...shapeErrors(shape, body)];
   if (problems.length === 0) return body as Doc;
   throw unclassified(
     `failed to create typed patch object (${namespace}/${name}; ${apiVersion}, Kind=${kind}): ${problems.join('; ')}`,

@@ -7,7 +7,7 @@ import {
   validateMetadataChange,
 } from '../kinds/metadata.js';
 import { draftOf, timestamp, withValueAt, type Doc } from '../model/document.js';
-import type { Fault } from '../model/faults.js';
+import type { FieldError } from '../model/field-errors.js';
 import { invalid } from '../model/status.js';
 
 /** Turns an admitted draft into the object to create, or throws why it is invalid. */
@@ -73,10 +73,10 @@ function withStatusOnly({ kind }: Call, admitted: Doc, old: Doc): Doc {
   );
 }
 
-function refuse({ kind, warnings }: Call, object: Doc, faults: Fault[]): void {
+function refuse({ kind, warnings }: Call, object: Doc, errors: FieldError[]): void {
   const { metadata } = object;
   const group = kind.collection === 'events' ? '' : kind.group;
-  if (faults.length > 0) throw invalid({ group, kind: object.kind }, metadata.name ?? '', faults);
+  if (errors.length > 0) throw invalid({ group, kind: object.kind }, metadata.name ?? '', errors);
   delete metadata.selfLink;
   const owners = new Map(metadata.ownerReferences?.map((owner) => [canonicalJson(owner), owner]));
   if (owners.size === (metadata.ownerReferences?.length ?? 0)) return;

@@ -68,7 +68,7 @@ export async function list(call: Call, query: ListQuery): Promise<Listing> {
   const { cluster, kind, namespace } = call;
   const { selection } = query;
   const collection = cluster.store.collection(kind.collection);
-  const { revision, after } = startOf(call, query, collection.horizon);
+  const { revision, after } = startOf(call, query, collection.compactedRevision);
   // A real server answers version 0 from its cache, in one piece.
   const limit = (query.resourceVersion !== '0' && Math.max(0, query.limit ?? 0)) || Infinity;
   const isLookup =
@@ -101,7 +101,7 @@ export async function list(call: Call, query: ListQuery): Promise<Listing> {
 function startOf(
   call: Call,
   query: ListQuery,
-  horizon: number,
+  compactedRevision: number,
 ): { revision: number; after: string } {
   const asked = parseRevision(query.resourceVersion);
   const latest = call.cluster.store.revision;
@@ -110,12 +110,12 @@ function startOf(
     const { revision, after } = parseToken(query.continue);
     if (revision < 0) return { revision: latest, after };
     refuseFuture(call, revision);
-    if (revision < horizon) throw new ExpiredPage(after);
+    if (revision < compactedRevision) throw new ExpiredPage(after);
     return { revision, after };
   }
   refuseFuture(call, asked);
   if (!asked || !query.exact) return { revision: latest, after: '' };
-  if (asked >= horizon) return { revision: asked, after: '' };
+  if (asked >= compactedRevision) return { revision: asked, after: '' };
   throw new StatusError(410, 'Expired', 'The resourceVersion for the provided list is too old.');
 }
 

@@ -3,12 +3,12 @@ import { askValidators, mutate } from '../admission/webhooks.js';
 import { equalButForTimes, trackUpdate } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
 import { draftOf, isStoredAlike, storedForm, type Doc } from '../model/document.js';
-import { invalidValue } from '../model/faults.js';
+import { invalidValue } from '../model/field-errors.js';
 import type { Kind } from '../model/kind.js';
 import { conflict, invalid, notFound, StatusError, unclassified } from '../model/status.js';
 import { insert } from './create.js';
 import { endpointOf, type Endpoint } from './endpoint.js';
-import { decodeBody, placeAt } from './input.js';
+import { decodeBody, takeIdentityFromUrl } from './input.js';
 import { prepareUpdate } from './prepare.js';
 
 export interface Written {
@@ -27,7 +27,7 @@ export interface Edit {
 export function update(call: Call, body: unknown): Promise<Written> {
   const endpoint = endpointOf(call);
   const sent = decodeBody(call, endpoint.format, body);
-  placeAt(call, sent);
+  takeIdentityFromUrl(call, sent);
   return write(call, {
     endpoint,
     mayCreate: call.kind.rules.createOnUpdate === true && !call.subresource,
@@ -80,9 +80,9 @@ async function replace(call: Call, edit: Edit, stored: Doc): Promise<Doc | undef
   const old = endpoint.view(live);
   const draft = await edit.draft(old);
   const admitted = await mutate(call, endpoint.format, { operation: 'UPDATE', object: draft, old });
-  const next = endpoint.absorb(live, admitted);
+  const next = endpoint.toDraft(live, admitted);
   checkVersion(call, next, stored);
-  // A claim's rules depend on which fields are really stored.
+  // A PersistentVolumeClaim's rules need the stored fields, which a read may hide.
   const object = prepareUpdate(call, next, kind.rules.show ? stored : live);
   object.metadata.resourceVersion = stored.metadata.resourceVersion;
   if (equalButForTimes(object, live)) object.metadata.managedFields = live.metadata.managedFields;

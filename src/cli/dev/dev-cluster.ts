@@ -13,17 +13,17 @@ import { Supervisor } from '../../testing/control-plane/supervisor.js';
 import { builtInControllers } from '../../testing/fake/controllers/index.js';
 import { startLocalCluster } from '../local-cluster.js';
 import { shellLine } from '../shell.js';
-import { isOnThisMachine, type ApiVersions } from './whereabouts.js';
+import { isOnThisMachine, type ApiVersions } from './is-on-this-machine.js';
 
 /** The cluster that the operator is tried on. */
-export interface Stage {
+export interface DevCluster {
   readonly client: Client;
   readonly connection: Connection;
-  /** Whether it was started for this command, and goes with it. */
-  readonly isOwn: boolean;
+  /** Whether it was started for this command, and is removed when the command ends. */
+  readonly isEphemeral: boolean;
   /** Whether its API server can call this machine. */
-  readonly callsBack: boolean;
-  /** A value of `KUBECONFIG` that leads here. */
+  readonly canCallWebhooks: boolean;
+  /** A value of `KUBECONFIG` that selects this cluster. */
   readonly kubeconfig: string;
   /** For files that must not outlive the command. */
   readonly folder: string;
@@ -39,7 +39,10 @@ interface Context {
   readonly signal: AbortSignal;
 }
 
-export async function startStage(inMemory: boolean, { log, signal }: Context): Promise<Stage> {
+export async function startDevCluster(
+  inMemory: boolean,
+  { log, signal }: Context,
+): Promise<DevCluster> {
   log.info(`starting ${inMemory ? 'the in-memory' : 'a local'} cluster`);
   const onProgress = (message: string): void => log.info(message);
   const cluster = await startLocalCluster({ inMemory, signal, onProgress });
@@ -52,8 +55,8 @@ export async function startStage(inMemory: boolean, { log, signal }: Context): P
     client,
     connection,
     kubeconfig,
-    isOwn: true,
-    callsBack: true,
+    isEphemeral: true,
+    canCallWebhooks: true,
     folder: dirname(kubeconfig),
     introduction: `${nature} is up until Ctrl-C. To reach it, paste either line in another terminal:
   export KUBECONFIG=${shellLine(kubeconfig)}
@@ -73,12 +76,12 @@ It has no nodes and no workload controllers: Pods are stored but never run, and 
   };
 }
 
-export async function joinStage(
+export async function connectDevCluster(
   flags: { kubeconfig: string; context?: string; webhookAddress?: string },
   { log, signal }: Context,
-): Promise<Stage> {
+): Promise<DevCluster> {
   const config = await loadKubeconfig({ kubeconfig: flags.kubeconfig });
-  // Settled now, so that a later `kubectl config use-context` does not move the operator.
+  // Resolved once, so that a later `kubectl config use-context` does not move the operator.
   const connection = connectionOf(config, flags.context);
   const context = flags.context ?? config.currentContext!;
   const client = createClient({ connection, log });
@@ -97,8 +100,8 @@ export async function joinStage(
     connection,
     // Clients differ on whether the first file of the list wins or the last.
     kubeconfig: [choice, path, choice].join(delimiter),
-    isOwn: false,
-    callsBack:
+    isEphemeral: false,
+    canCallWebhooks:
       flags.webhookAddress !== undefined || isOnThisMachine(connection, versions, addresses),
     folder: supervisor.folder,
     introduction: `Using the cluster at ${new URL(connection.server).host}. Its CRDs will stay after Ctrl-C. To reach it:

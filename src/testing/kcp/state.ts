@@ -32,7 +32,7 @@ export function objectIn<T extends KubernetesObject>(
 }
 
 /** All shards and workspaces. */
-export class World {
+export class KcpState {
   readonly shards = new Map<string, Shard>();
   readonly version: NonNullable<FakeKcpOptions['version']>;
   /** What every workspace serves beside the built-in kinds. */

@@ -1,15 +1,15 @@
 import { statSync } from 'node:fs';
 import { pause, type Signal } from '../../support/abort.js';
 
-const interval = 100;
+const pollIntervalMs = 100;
 /** An editor may save in several steps, and a formatter or a checkout in several files. */
-const quietTime = 40;
+const debounceMs = 40;
 
 /**
  * Tells which files change. It polls, since a watch is lost when a file or its folder is replaced,
  * needs the folder to exist, and sees nothing on some mounts.
  */
-export class Changes {
+export class FileWatcher {
   readonly #paths: () => Iterable<string>;
   #stamps = new Map<string, string>();
   #since = Date.now();
@@ -20,7 +20,7 @@ export class Changes {
     this.#scan();
   }
 
-  /** Resolves to the files that changed once they are at rest, or to none if the signal aborts. */
+  /** Resolves to the changed files once they stop changing, or to none if the signal aborts. */
   async next(signal: Signal): Promise<string[]> {
     const changed = new Set<string>();
     while (!signal.aborted) {
@@ -30,7 +30,7 @@ export class Changes {
         return [...changed];
       }
       for (const path of found) changed.add(path);
-      await pause(changed.size > 0 ? quietTime : interval, signal);
+      await pause(changed.size > 0 ? debounceMs : pollIntervalMs, signal);
     }
     return [];
   }
@@ -42,7 +42,7 @@ export class Changes {
       const { stamp, changedAt } = stateOf(path);
       this.#stamps.set(path, stamp);
       if (before.has(path)) return before.get(path) !== stamp;
-      // It may have been saved between the code's reading it and our hearing of it.
+      // A file that is new to the list may have been saved after the code read it.
       return changedAt > this.#since && changedAt <= Date.now() + 1;
     });
   }

@@ -2,8 +2,8 @@ import { createLogger, type Logger, type LogLevel } from '../../support/log.js';
 import { isEvent, type OperatorRequest } from '../faults/requests.js';
 import type { LogLine } from './types.js';
 
-/** What an operator has done and said. */
-export class Journal {
+/** Records an operator's requests, writes and log lines, across its restarts. */
+export class Recorder {
   readonly writes: OperatorRequest[] = [];
   readonly requests: OperatorRequest[] = [];
   readonly logs: LogLine[] = [];
@@ -18,7 +18,7 @@ export class Journal {
     this.log = createLogger({ level, format: 'json', output: { write } });
   }
 
-  wrote(write: OperatorRequest): void {
+  recordWrite(write: OperatorRequest): void {
     if (!isEvent(write)) this.writes.push(write);
   }
 

@@ -1,3 +1,4 @@
+import { HUB } from '../../definition/entries.js';
 import { KubeloopError } from '../../support/errors.js';
 import { Teardown } from '../../support/teardown.js';
 import type { ClusterAccess, TestCluster } from '../cluster.js';
@@ -8,8 +9,8 @@ import type { ConvergenceOptions, World } from './types.js';
 export type Options = ConvergenceOptions<unknown>;
 
 /** One run's clusters and outside state, and their clean-up. */
-export class Site {
-  /** By name, with the hub under the empty one. */
+export class TrialEnvironment {
+  /** By name. The hub is under `HUB`. */
   readonly clusters = new Map<string, ClusterAccess>();
   readonly #options: Options;
   readonly #teardown = new Teardown();
@@ -19,7 +20,7 @@ export class Site {
   }
 
   async open(settled: () => Promise<void>): Promise<World<unknown>> {
-    const hub = await this.#start('');
+    const hub = await this.#start(HUB);
     for (const name of Object.keys(this.#options.members ?? {})) await this.#add(name);
     return {
       hub,

@@ -6,26 +6,35 @@ import { configurationKinds } from '../../webhook/configuration.js';
 export const fieldManager = 'kubeloop-dev';
 
 /** Something in a cluster that makes its API server call this machine. */
-export interface Trace {
+export interface WebhookRegistration {
   readonly type: keyof typeof configurationKinds | 'conversion';
   /** Of a webhook configuration, or of a CRD. */
   readonly name: string;
 }
 
-export async function erase(client: Client, trace: Trace, { signal }: CallOptions): Promise<void> {
-  if (trace.type !== 'conversion') {
-    await client.delete(configurationKinds[trace.type], trace.name, { signal });
+export async function unregister(
+  client: Client,
+  registration: WebhookRegistration,
+  { signal }: CallOptions,
+): Promise<void> {
+  if (registration.type !== 'conversion') {
+    await client.delete(configurationKinds[registration.type], registration.name, { signal });
     return;
   }
   const spec = { conversion: { strategy: 'None', webhook: null } };
   try {
-    await client.patch(CustomResourceDefinition, trace.name, { spec }, { signal, fieldManager });
+    await client.patch(
+      CustomResourceDefinition,
+      registration.name,
+      { spec },
+      { signal, fieldManager },
+    );
   } catch (error) {
     if (!isNotFound(error)) throw error;
   }
 }
 
-export function describeTrace({ type, name }: Trace): string {
+export function describeRegistration({ type, name }: WebhookRegistration): string {
   return type === 'conversion'
     ? `spec.conversion of the CRD ${name}`
     : `the ${configurationKinds[type].kind} ${name}`;

@@ -1,7 +1,7 @@
 import { stringifyJson } from '../../../objects/json.js';
 
 /** One cause of an `Invalid` status. */
-export interface Fault {
+export interface FieldError {
   readonly reason: string;
   readonly message: string;
   readonly field?: string;
@@ -18,20 +18,24 @@ const labels = {
   TooMany: 'Too many',
 };
 
-export function fault(type: keyof typeof labels, field: string, ...details: string[]): Fault {
+export function fieldError(
+  type: keyof typeof labels,
+  field: string,
+  ...details: string[]
+): FieldError {
   const message = [labels[type], ...details.filter(Boolean)].join(': ');
   return { reason: `FieldValue${type}`, message, field };
 }
 
-export function invalidValue(field: string, value: unknown, detail: string): Fault {
-  return fault('Invalid', field, stringifyJson(value ?? null), detail);
+export function invalidValue(field: string, value: unknown, detail: string): FieldError {
+  return fieldError('Invalid', field, stringifyJson(value ?? null), detail);
 }
 
 export function unsupportedValue(
   field: string,
   value: unknown,
   supported: readonly unknown[],
-): Fault {
+): FieldError {
   const choices = supported.map((choice) => stringifyJson(choice)).join(', ');
-  return fault('NotSupported', field, stringifyJson(value), `supported values: ${choices}`);
+  return fieldError('NotSupported', field, stringifyJson(value), `supported values: ${choices}`);
 }

@@ -6,8 +6,9 @@ export interface ApiVersions {
 }
 
 /**
- * Whether an API server's loopback is ours. Its URL does not tell: one in a container or behind a
- * tunnel is at 127.0.0.1 too. But that one gives an address or a port of its own that is not ours.
+ * Whether the API server shares this machine's loopback interface, and so can call webhooks there.
+ * Its URL is not enough, since a server in a container or behind a tunnel is also reached at
+ * 127.0.0.1. So the address and port that the server advertises must be this machine's too.
  */
 export function isOnThisMachine(
   { server, proxyUrl }: Connection,

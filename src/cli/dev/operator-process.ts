@@ -5,19 +5,19 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 import { killGroup } from '../../testing/control-plane/process-group.js';
 import { isUsersFile } from '../stack.js';
 import {
-  lifelineFd,
-  type Description,
-  type Order,
-  type Report,
+  parentPipeFd,
+  type OperatorDescription,
+  type ParentMessage,
+  type ChildMessage,
   type Settings,
 } from './messages.js';
 
 /** How long a process gets to exit, beyond the grace period of its runs. */
-const exitTime = 200;
+const exitTimeoutMs = 200;
 
 /** One version of the user's code, in a process of its own. */
-export class Version {
-  /** What it has imported so far, or would have liked to. */
+export class OperatorProcess {
+  /** The files that it has imported so far, and those that could fix a failed import. */
   readonly files = new Set<string>();
   /** Resolves, to the reason, when the process is gone. */
   readonly ended: Promise<string>;
@@ -36,13 +36,13 @@ export class Version {
     });
     this.#process = child;
     const dependOn = (path: string): unknown => isUsersFile(path) && this.files.add(path);
-    createInterface(child.stdio[lifelineFd] as Readable)
+    createInterface(child.stdio[parentPipeFd] as Readable)
       .on('line', (line) => dependOn(JSON.parse(line) as string))
       .on('error', () => {});
     let failure: string | undefined;
     this.#onReport((report) => {
-      if (report.type === 'depends') report.paths.forEach(dependOn);
-      if (report.type === 'lacks') for (const path of report.paths) this.files.add(path);
+      if (report.type === 'imported') report.paths.forEach(dependOn);
+      if (report.type === 'missing') for (const path of report.paths) this.files.add(path);
       if (report.type === 'failed') failure ??= report.message;
     });
     child.on('exit', () => killGroup(child.pid!));
@@ -56,7 +56,7 @@ export class Version {
   }
 
   /** Imports the code. Nothing is reconciled yet. */
-  load(): Promise<Description> {
+  load(): Promise<OperatorDescription> {
     this.#send({ type: 'load' });
     return new Promise((resolve, reject) => {
       this.#onReport((report) => report.type === 'loaded' && resolve(report.description));
@@ -74,7 +74,7 @@ export class Version {
   async stop(): Promise<void> {
     this.#send({ type: 'stop' });
     const { gracePeriod = 0 } = this.#settings.options;
-    const timer = setTimeout(() => void this.kill(), gracePeriod + exitTime);
+    const timer = setTimeout(() => void this.kill(), gracePeriod + exitTimeoutMs);
     await this.ended;
     clearTimeout(timer);
   }
@@ -84,13 +84,13 @@ export class Version {
     await this.ended;
   }
 
-  #onReport(listener: (report: Report) => void): void {
+  #onReport(listener: (report: ChildMessage) => void): void {
     // The user's code may send messages too.
-    this.#process.on('message', (report: Report | null) => report && listener(report));
+    this.#process.on('message', (report: ChildMessage | null) => report && listener(report));
   }
 
-  #send(order: Order): void {
-    // A failure means that the process is gone, which `ended` tells.
-    if (this.#process.connected) this.#process.send(order, () => {});
+  #send(message: ParentMessage): void {
+    // Sending fails only if the process is gone, and `ended` reports that.
+    if (this.#process.connected) this.#process.send(message, () => {});
   }
 }

@@ -42,7 +42,9 @@ async function check(
   }
 }
 
-/** kcp lists across clusters only across namespaces too. */
+/**
+ * kcp cannot list one namespace across logical clusters, so there the namespace is filtered here.
+ */
 async function list(
   { direct }: Tap,
   { spec }: Informer,

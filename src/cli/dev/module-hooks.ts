@@ -1,15 +1,16 @@
-// Module hooks. Node runs them on a thread of their own, so they work while the user's code spins.
+// Module hooks for the operator's process. Node runs them on a thread of their own, so they notice
+// that the command has gone even while the user's code is in an endless loop.
 import type { InitializeHook, LoadHook } from 'node:module';
 import { Socket } from 'node:net';
 import { fileURLToPath } from 'node:url';
 import { killGroup } from '../../testing/control-plane/process-group.js';
-import { lifelineFd } from './messages.js';
+import { parentPipeFd } from './messages.js';
 
 let pipe: Socket;
 
 /** Ends this process, and all that it started, when the command goes away. */
 export const initialize: InitializeHook = () => {
-  pipe = new Socket({ fd: lifelineFd });
+  pipe = new Socket({ fd: parentPipeFd });
   pipe.on('error', () => {}).on('close', () => killGroup(process.pid));
   pipe.resume();
 };

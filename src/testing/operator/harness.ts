@@ -12,9 +12,9 @@ import { backdate, installCrds } from '../install-crds.js';
 import { wireWebhooks } from '../webhooks.js';
 import { failingKeys, type FailingKey } from './activity.js';
 import { FakeClock } from './clock.js';
-import { Journal } from './journal.js';
+import { Recorder } from './recorder.js';
 import { Replica, type ReplicaHost } from './replica.js';
-import { Settling, type Subject } from './settle.js';
+import { Settler, type SettleTarget } from './settler.js';
 import type { OperatorSource, TestOperatorOptions, WaitOptions } from './types.js';
 
 type Hub = ClusterAccess & Pick<TestCluster, 'webhooks'>;
@@ -22,12 +22,12 @@ type Hub = ClusterAccess & Pick<TestCluster, 'webhooks'>;
 const gracePeriod = 10_000;
 
 /** An operator under test, with its webhooks, its stand-ins, its faults and its clock. */
-export class Rig implements Subject {
+export class Harness implements SettleTarget {
   readonly name: string;
   readonly injector: Injector;
   readonly clock: FakeClock | undefined;
-  readonly journal: Journal;
-  readonly stirred = new Notifier();
+  readonly recorder: Recorder;
+  readonly activity = new Notifier();
   /** Told of every accepted write: the stand-ins' too, and Events. */
   onWrite: ((write: OperatorRequest, isOperators: boolean) => void) | undefined;
   readonly #source: OperatorSource;
@@ -36,7 +36,7 @@ export class Rig implements Subject {
   readonly #options: TestOperatorOptions;
   readonly #others: Replica[] = [];
   #main: Replica | undefined;
-  #stirs = 0;
+  #activityCount = 0;
   #writes = 0;
   #restarts = 0;
   #lastRestart: Promise<void> = Promise.resolve();
@@ -51,15 +51,19 @@ export class Rig implements Subject {
     this.#first = this.#nextOperator();
     this.name = this.#first.name;
     this.clock = options.clock === 'real' ? undefined : new FakeClock();
-    this.journal = new Journal(options.logLevel, options.printLogs);
+    this.recorder = new Recorder(options.logLevel, options.printLogs);
   }
 
   get replicas(): Replica[] {
     return this.#main ? [this.#main, ...this.#others] : this.#others;
   }
 
-  get counts(): Subject['counts'] {
-    return { stirs: this.#stirs, writes: this.#writes, strikes: this.injector.passingStrikes };
+  get counts(): SettleTarget['counts'] {
+    return {
+      activity: this.#activityCount,
+      writes: this.#writes,
+      transientFaults: this.injector.transientFaultCount,
+    };
   }
 
   get failures(): FailingKey[] {
@@ -87,29 +91,29 @@ export class Rig implements Subject {
         this.#startOther({ ...standIn, clusters }, { log: this.#logOf(standIn) });
       }
       this.#startMain(operator);
-      await this.wait({ signal }, (settling) => settling.started());
+      await this.wait({ signal }, (settler) => settler.started());
     } catch (error) {
       await Promise.all(this.replicas.map((replica) => replica.kill()));
       throw error;
     }
   }
 
-  async wait<T>(options: WaitOptions, steps: (settling: Settling) => Promise<T>): Promise<T> {
+  async wait<T>(options: WaitOptions, steps: (settler: Settler) => Promise<T>): Promise<T> {
     const { timeout = this.#options.timeout ?? 30_000, signal } = options;
-    const settling = new Settling(this, timeout, signal);
+    const settler = new Settler(this, timeout, signal);
     try {
-      return await steps(settling);
+      return await steps(settler);
     } finally {
-      settling.release();
+      settler.release();
     }
   }
 
-  /** A wait sees it through, and throws what went wrong. */
+  /** Begins a restart. The next wait lasts until it is done, and throws if it failed. */
   restart(crash: boolean): void {
     const old = this.#main!;
     const ending = crash ? old.kill() : old.stop();
     this.#restarts++;
-    this.#stirs++;
+    this.#activityCount++;
     this.#lastRestart = Promise.all([this.#lastRestart, ending])
       .then(() => {
         if (old.failure || this.#stopped || this.#main !== old) return;
@@ -119,7 +123,10 @@ export class Rig implements Subject {
       .finally(() => this.#restarts--);
   }
 
-  /** Only the first call throws, if runs had to be aborted or a fault named no cluster of the operator's. */
+  /**
+   * Stops every replica. The first call throws if runs had to be aborted, or if a fault named a
+   * cluster that the operator never had. Later calls do not throw.
+   */
   stop(how: 'stop' | 'kill' = 'stop'): Promise<void> {
     if (this.#stopped) return this.#stopped.catch(() => {});
     const end = async (): Promise<void> => {
@@ -130,7 +137,7 @@ export class Rig implements Subject {
       await Promise.all(this.#others.map((replica) => replica[how]()));
       const failure = this.replicas.find((it) => it.failure)?.failure;
       if (failure) throw failure;
-      this.injector.clusters.refuseUnmet();
+      this.injector.clusters.checkAllJoined();
     };
     return (this.#stopped = end());
   }
@@ -161,21 +168,21 @@ export class Rig implements Subject {
     const webhooks = this.#hub.webhooks ?? (await wireWebhooks(this.#hub, operator, { signal }));
     const alone = { ...operator, controllers: [], clusters: [] };
     this.#startOther(alone, { webhooks, connection: as.connection, log: this.#logOf() });
-    await this.wait({ signal }, (settling) => settling.started());
+    await this.wait({ signal }, (settler) => settler.started());
   }
 
   #logOf(standIn?: Operator): RunOptions['log'] {
-    return this.journal.log.child(standIn ? { standIn: standIn.name } : { part: 'webhooks' });
+    return this.recorder.log.child(standIn ? { standIn: standIn.name } : { part: 'webhooks' });
   }
 
   #startMain(operator: Operator): void {
     const { connection } = this.#options.as ?? this.#hub;
-    const options = { connection, log: this.journal.log, clock: this.clock, gracePeriod };
+    const options = { connection, log: this.recorder.log, clock: this.clock, gracePeriod };
     this.#main = new Replica({ ...operator, webhooks: [] }, options, {
       ...this.#host(true),
       injector: this.injector,
-      asked: (request) => this.journal.requests.push(request),
-      crashed: () => this.restart(true),
+      onRequest: (request) => this.recorder.requests.push(request),
+      onCrash: () => this.restart(true),
     });
   }
 
@@ -187,15 +194,15 @@ export class Rig implements Subject {
   #host(isOperators: boolean): ReplicaHost {
     return {
       injector: new Injector(),
-      asked: () => {},
-      crashed: () => {},
-      stirred: () => {
-        this.#stirs++;
-        this.stirred.notify();
+      onRequest: () => {},
+      onCrash: () => {},
+      onActivity: () => {
+        this.#activityCount++;
+        this.activity.notify();
       },
-      wrote: (write) => {
+      onWrite: (write) => {
         this.#writes++;
-        if (isOperators) this.journal.wrote(write);
+        if (isOperators) this.recorder.recordWrite(write);
         this.onWrite?.(write, isOperators);
       },
     };

@@ -3,8 +3,10 @@ import { messageOf } from '../../support/errors.js';
 
 const extensions = ['.ts', '.js', '.mts', '.mjs', '.cts', '.cjs', '.tsx', '.json'];
 
-/** Files that a failed import never got to, and whose arrival or change could mend it. */
-export function filesThatWouldMend(error: unknown): string[] {
+/**
+ * The files whose creation or change could fix a failed import, such as the module that is missing.
+ */
+export function filesThatCouldFix(error: unknown): string[] {
   const message = messageOf(error);
   const [, badJson] = /^(.+?\.json): /.exec(message) ?? [];
   if (badJson) return [badJson];
