@@ -64,6 +64,7 @@ export { StillSyncingError, TerminalError } from './definition/errors.js';
 export { defineState, type State, type StateScope } from './definition/state.js';
 export type {
   BaseContext,
+  ClusterCallOptions,
   Context,
   Controller,
   StatusOptions,

@@ -1,7 +1,6 @@
 import { watchId, type Feed, type Sink, type WatchSpec } from '../cache/feed.js';
 import { everyCluster, logicalClusterOf, WildcardWatch } from '../cache/wildcard.js';
 import type { Connection } from '../client/connection.js';
-import type { ClusterSpec } from '../definition/provider.js';
 import { formatGroupKind } from '../objects/resource.js';
 import { formatKey } from '../objects/types.js';
 import type { Cluster, SharedFeed } from './cluster.js';
@@ -21,8 +20,8 @@ export class WildcardFeeds {
     });
   }
 
-  /** The `feed` option of a member that is one logical cluster behind this endpoint. */
-  forMember({ logicalCluster, kinds }: NonNullable<ClusterSpec['wildcard']>): SharedFeed {
+  /** The `feed` option of a member that is a logical cluster behind this endpoint. `kinds` default to all. */
+  forMember(logicalCluster: string, kinds: readonly string[] | undefined): SharedFeed {
     return {
       upstream: this.#endpoint,
       holds: (object) => logicalClusterOf(object) === logicalCluster,

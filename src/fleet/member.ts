@@ -25,7 +25,9 @@ export class Member {
       if (sizeLimit !== undefined && !(sizeLimit > 0))
         throw new KubeloopError('its sizeLimit must be a number of bytes above 0');
       this.#endpoint = wildcard && env.endpoints.acquire(wildcard.connection);
-      const feed = wildcard && this.#endpoint!.wildcardFeeds.forMember(wildcard);
+      const feed =
+        wildcard &&
+        this.#endpoint!.wildcardFeeds.forMember(wildcard.logicalCluster, wildcard.kinds);
       this.cluster = new Cluster(
         { name, role: 'member', connection, sizeLimit, pacer, feed, changed },
         env,

@@ -168,7 +168,9 @@ test('onDrop gets the values of a cluster that leaves', async () => {
 
 test('a value is made once, even an undefined one', async () => {
   let made = 0;
-  const state = defineState('controller', () => void made++);
+  const state = defineState('controller', () => {
+    made++;
+  });
   const { put } = await running([ofConfigMaps({ reconcile: (_, ctx) => ctx.state(state) })]);
   await put('a');
   await put('b');
