@@ -17,6 +17,35 @@ export function writing(site) {
     expect((await apply('one', { resourceVersion: '1' }, { a: '2' })).body.reason).toBe('Conflict');
   });
 
+  test.each([
+    ['ConfigMap', 'data', 200],
+    ['ConfigMap', 'binaryData', 422],
+    ['Secret', 'data', 422],
+  ])(
+    'an empty map for the absent %s.%s of an immutable object gets %i',
+    async (kind, part, code) => {
+      const { api, at } = site;
+      const collection = at(`${kind.toLowerCase()}s`);
+      const path = `${collection}/a?fieldManager=one`;
+      const object = { apiVersion: 'v1', kind, metadata: { name: 'a' }, immutable: true };
+      const withEmpty = { ...object, [part]: {} };
+      expect((await api.post(collection, withEmpty)).code).toBe(201);
+      const replies = {
+        put: await api.put(path, withEmpty),
+        merge: await api.patch(path, { [part]: {} }),
+        strategic: await api.patch(path, { [part]: {} }, 'strategic'),
+        json: await api.patch(path, [{ op: 'add', path: `/${part}`, value: {} }], 'json'),
+        apply: await api.patch(path, withEmpty, 'apply'),
+      };
+      for (const [verb, reply] of Object.entries(replies)) {
+        expect(reply.code, verb).toBe(code);
+        expect(reply.body.details?.causes[0].field, verb).toBe(code === 422 ? part : undefined);
+      }
+      expect((await api.put(path, object)).code).toBe(200);
+      expect((await api.patch(path, { metadata: { labels: { a: 'b' } } })).code).toBe(200);
+    },
+  );
+
   test('an apply with a UID never creates, and never touches another object', async () => {
     expect((await apply('one', { uid: 'gone' })).body.reason).toBe('Conflict');
     const { uid } = (await apply('one', {})).body.metadata;

@@ -1,6 +1,6 @@
-import { field } from '../../../objects/json.js';
+import { field, jsonEqual } from '../../../objects/json.js';
 import { formatGroupKind, formatPlural, parseApiVersion } from '../../../objects/resource.js';
-import type { Doc } from '../model/document.js';
+import { emptyInRequest, type Doc } from '../model/document.js';
 import type { DecodeOptions, Format, Kind, Subresource } from '../model/kind.js';
 import { builtInShape } from '../schema/built-in.js';
 import { decodeValue } from '../schema/decode.js';
@@ -34,6 +34,10 @@ export function builtInFormat(apiVersion: string, kind: string, type: string): F
       // An empty list is how a client clears the entries.
       const entries = field(value.metadata, 'managedFields');
       if (Array.isArray(entries)) decoded.metadata.managedFields ??= [];
+      const empty = Object.keys(value).filter(
+        (name) => builtInShape(type).fields?.has(name) && jsonEqual(value[name], {}),
+      );
+      if (empty.length > 0) decoded[emptyInRequest] = empty;
       return Object.assign({ kind, apiVersion }, decoded, { kind, apiVersion });
     },
   };

@@ -1,5 +1,5 @@
 import { field, jsonEqual } from '../../../objects/json.js';
-import { recordOf, type Doc } from '../model/document.js';
+import { emptyInRequest, recordOf, type Doc } from '../model/document.js';
 import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 
@@ -30,16 +30,22 @@ function validateData(
   return errors;
 }
 
-function validateImmutable(object: Doc, old: Doc | undefined): FieldError[] {
+/**
+ * Storage drops an empty map, so to a real server `{}` in the request differs from the stored
+ * object. That goes for `undefaulted` only: a ConfigMap's `data` defaults to `{}` on both sides.
+ */
+function validateImmutable(object: Doc, old: Doc | undefined, undefaulted: string): FieldError[] {
   if (!old?.immutable) return [];
+  const isEmpty = (part: string): boolean =>
+    part === undefaulted && !object[part] && !!object[emptyInRequest]?.includes(part);
   return ['immutable', 'data', 'binaryData']
-    .filter((part) => !jsonEqual(object[part], old[part]))
+    .filter((part) => isEmpty(part) || !jsonEqual(object[part], old[part]))
     .map((part) => fieldError('Forbidden', part, 'field is immutable when `immutable` is set'));
 }
 
 export const configMapRules: KindRules = {
   validate: (object, old) => [
-    ...validateImmutable(object, old),
+    ...validateImmutable(object, old, 'binaryData'),
     ...validateData(object, { data: 'utf8', binaryData: 'base64' }, '[]'),
   ],
 };
@@ -57,7 +63,7 @@ export const secretRules: KindRules = {
     ...(old && old.type !== secret.type
       ? [invalidValue('type', secret.type, 'field is immutable')]
       : []),
-    ...validateImmutable(secret, old),
+    ...validateImmutable(secret, old, 'data'),
     ...validateData(secret, { data: 'base64' }, 'data'),
     ...(requiredKeys.get(secret.type as string) ?? [])
       .filter((key) => field(secret.data, key) === undefined)

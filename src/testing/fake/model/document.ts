@@ -10,6 +10,12 @@ export type Metadata = { -readonly [K in keyof ObjectMeta]: ObjectMeta[K] } & { 
  */
 export const storedForm = Symbol('stored form');
 
+/**
+ * Lists the top-level fields that a request gave as `{}`. Decoding drops them, as storage does, but a
+ * real server validates first, when Go still tells an empty map from a missing one.
+ */
+export const emptyInRequest = Symbol('empty in the request');
+
 /** An API object. Stored ones are never changed in place, so their parts can be shared. */
 export interface Doc {
   apiVersion: string;
@@ -17,6 +23,7 @@ export interface Doc {
   metadata: Metadata;
   /** The empty metadata fields that a read would drop. */
   [storedForm]?: Metadata;
+  [emptyInRequest]?: readonly string[];
   [field: string]: unknown;
 }
 

@@ -2,7 +2,7 @@ import { presentOne, toStorage } from '../admission/conversion.js';
 import { askValidators, mutate } from '../admission/webhooks.js';
 import { equalButForTimes, trackUpdate } from '../fields/update.js';
 import type { Call } from '../kinds/call.js';
-import { draftOf, isStoredAlike, storedForm, type Doc } from '../model/document.js';
+import { draftOf, emptyInRequest, isStoredAlike, storedForm, type Doc } from '../model/document.js';
 import { invalidValue } from '../model/field-errors.js';
 import type { Kind } from '../model/kind.js';
 import { conflict, invalid, notFound, StatusError, unclassified } from '../model/status.js';
@@ -37,7 +37,7 @@ export function update(call: Call, body: unknown): Promise<Written> {
         const cause = `Precondition failed: UID in precondition: ${uid}, UID in object meta: ${current?.metadata.uid ?? ''}`;
         throw conflict(call.kind, call.name, cause);
       }
-      const draft = structuredClone(sent);
+      const draft = { ...structuredClone(sent), [emptyInRequest]: sent[emptyInRequest] };
       await trackUpdate(endpoint.writer, current, draft);
       return draft;
     },
