@@ -139,7 +139,7 @@ test('onDrop gets the values of a cluster that leaves', async () => {
     ({ cluster }) => dropped.push(cluster),
   );
   const [hub, east] = [await startFakeCluster(), await startFakeCluster()];
-  onTestFinished(async () => void (await Promise.all([hub.stop(), east.stop()])));
+  for (const { stop } of [hub, east]) onTestFinished(stop);
   await hub.client.create(ConfigMap, { metadata: { name: 'east' } });
   await east.client.create(ConfigMap, { metadata: { name: 'a' } });
   let runs = 0;

@@ -56,9 +56,12 @@ afterEach(async () => {
 });
 
 /** `change` gives fields to replace in the controller. */
-function start(options = {}, { change = (_controller) => ({}), clock = undefined } = {}) {
+function start(
+  options = {},
+  { change, clock }: { change?: (controller) => object; clock?: FakeClock } = {},
+) {
   const whole = resourceGroupOperator(options);
-  const controllers = whole.controllers.map((it) => ({ ...it, ...change(it) }));
+  const controllers = whole.controllers.map((it) => ({ ...it, ...change?.(it) }));
   operator = background({ ...whole, controllers }, { connection: proxy.connection, clock });
 }
 const key = (name = 'app') => ({ namespace: ns, name });

@@ -37,7 +37,7 @@ test('a status that is too large in one runtime is still written whole in anothe
       void faults.fail({ kind: ResourceGroup, verb: 'patch' }, { code: 413, times: 1 }),
   });
   const large = await startOperator(resourceGroups, west);
-  onTestFinished(async () => void (await Promise.all([small.stop(), large.stop()])));
+  for (const { stop } of [small, large]) onTestFinished(stop);
   const stalledIn = async ({ client }, operator) => {
     await client.create(ResourceGroup, groupOf('app', 50));
     await operator.settled();
