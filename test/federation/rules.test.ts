@@ -8,7 +8,7 @@ import { nextStatus } from '../../src/operators/federation/rules/status.js';
 import { describeChanges } from '../../src/cli/fed/changes.js';
 import { connectionOf } from '../../src/operators/federation/rules/cluster.js';
 import { settingsOf } from '../../src/operators/federation/rules/config.js';
-import { federate } from '../../src/operators/federation/rules/federate.js';
+import { federatedObjectOf } from '../../src/operators/federation/rules/federate.js';
 import { versionHashes } from '../../src/operators/federation/rules/hashes.js';
 import { nextConditions } from '../../src/operators/federation/rules/health.js';
 import { applyPatch } from '../../src/operators/federation/rules/json-patch.js';
@@ -363,8 +363,13 @@ test('a copy gets five repairs at once, and then one in ten seconds', () => {
 
 test('federating leaves out what a cluster assigned', () => {
   const template = (kind, rest) =>
-    federate({ apiVersion: 'v1', kind, metadata: { name: 'a', uid: 'x' }, status: {}, ...rest })
-      .spec.template;
+    federatedObjectOf({
+      apiVersion: 'v1',
+      kind,
+      metadata: { name: 'a', uid: 'x' },
+      status: {},
+      ...rest,
+    }).spec.template;
   const spec = {
     clusterIP: '10.0.0.1',
     clusterIPs: ['10.0.0.1'],

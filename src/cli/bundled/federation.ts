@@ -1,25 +1,23 @@
 import { createClient, resolveConnection } from '../../client/client.js';
 import type { Connection } from '../../client/connection.js';
-import { isNotInstalled } from '../../client/errors.js';
 import { isRecord } from '../../objects/json.js';
-import type { Manifest } from '../../objects/manifests.js';
-import { isDnsLabel, shortHash } from '../../objects/names.js';
-import type { PolicyRule } from '../../objects/types.js';
-import { KubeFedConfig, type KubeFedConfigSpec } from '../../operators/federation/api/core.js';
+import { isDnsLabel } from '../../objects/names.js';
 import {
-  defaultConfig,
-  defaultTypeConfigs,
-} from '../../operators/federation/api/default-objects.js';
-import { configName, defaultNamespace, lockName } from '../../operators/federation/api/names.js';
-import type { FederationOptions } from '../../operators/federation/control/installation.js';
-import { federationOperator } from '../../operators/federation/operator.js';
-import { scopes, settingsOf } from '../../operators/federation/rules/config.js';
-import type { Operator } from '../../runtime/operator.js';
+  federationOperator,
+  KubeFedConfig,
+  type KubeFedConfigSpec,
+} from '../../operators/federation/index.js';
+import {
+  defaultNamespace,
+  deploymentOf,
+  leaderElectionOf,
+  readStoredConfig,
+  scopes,
+  withScopedName,
+} from '../../operators/federation/tools.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { serveProbes } from '../../runtime/probes.js';
-import { pause } from '../../support/abort.js';
-import { backoff } from '../../support/clock.js';
-import { KubeloopError, messageOf } from '../../support/errors.js';
+import { KubeloopError } from '../../support/errors.js';
 import { createLogger } from '../../support/log.js';
 import { UsageError } from '../errors.js';
 import type { Flags } from '../go-flags.js';
@@ -65,19 +63,9 @@ export const runnable: Runnable<typeof flags> = {
     if ((values['kubefed-namespace'] ?? namespace) !== namespace)
       throw new UsageError('--namespace and --kubefed-namespace differ; give one of them');
     const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
-    const operator = scoped({ namespace, defaultScope });
-    const { rules = [] } = operator;
-    const [wide, narrow] = defaultScope === 'Cluster' ? [rules, []] : [[], rules];
-    return {
-      namespace,
-      operator: { ...operator, rules: wide },
-      args: [`--kubefed-namespace=${namespace}`],
-      objects: [
-        ...ownRole(operator.name, namespace, narrow),
-        defaultConfig(namespace, defaultScope),
-        ...defaultTypeConfigs(namespace),
-      ],
-    };
+    const options = { namespace, defaultScope };
+    const args = [`--kubefed-namespace=${namespace}`];
+    return { namespace, args, ...deploymentOf(federationOperator(options), options) };
   },
   async prepare(values, options) {
     if (options.shard) throw new UsageError('federation elects a leader, and cannot take --shard');
@@ -94,23 +82,17 @@ export const runnable: Runnable<typeof flags> = {
         `--kubefed-namespace: ${JSON.stringify(namespace)} is not the name of a namespace`,
       );
 
-    const spec = config ?? (await readStoredConfig(connection, namespace, options));
-    const { election, lockKind } = settingsOf(spec ?? { scope: 'Cluster' });
+    const spec = config ?? (await readConfigWithProbes(connection, namespace, options));
     const given = typeof options.leaderElection === 'object' ? options.leaderElection : {};
+    const election = leaderElectionOf(spec, namespace, given);
+    const federation = { namespace, config, defaultScope };
     return {
-      operator: scoped({ namespace, config, defaultScope }),
+      operator: withScopedName(federationOperator(federation), federation),
       options: {
         ...options,
         connection,
         webhooks: options.webhooks && { ...options.webhooks, namespace },
-        leaderElection: options.leaderElection && {
-          name: given.name,
-          namespace: given.namespace ?? namespace,
-          leaseDuration: given.leaseDuration ?? election.leaseDuration,
-          renewDeadline: given.renewDeadline ?? election.renewDeadline,
-          retryPeriod: given.retryPeriod ?? election.retryPeriod,
-          legacyLock: { kind: lockKind, name: lockName },
-        },
+        leaderElection: options.leaderElection && election,
       },
     };
   },
@@ -128,8 +110,8 @@ async function readConfigFile(file: string): Promise<KubeFedConfigSpec> {
   throw new KubeloopError(`${file} must hold one KubeFedConfig, with a spec`);
 }
 
-/** The config names the lock that keeps KubeFed out, so nothing starts until the host has answered. */
-async function readStoredConfig(
+/** The runtime has not started yet, so this serves the probes while it waits: alive, and not ready. */
+async function readConfigWithProbes(
   connection: Connection,
   namespace: string,
   { probes, signal, log = createLogger() }: RunOptions,
@@ -142,51 +124,15 @@ async function readStoredConfig(
   const server = probes && (await serveProbes({ ...checks, address: probes.address, log }));
   const client = createClient({ connection, log });
   try {
-    for (let failures = 1; !signal?.aborted; failures++) {
-      try {
-        return (await client.get(KubeFedConfig, { namespace, name: configName }, { signal }))?.spec;
-      } catch (error) {
-        if (isNotInstalled(error) || signal?.aborted) break;
-        if (problem !== messageOf(error)) log.error((problem = messageOf(error)));
-        await pause(backoff(failures, 250, 5000), signal);
-      }
-    }
-    return undefined;
+    return await readStoredConfig(client, namespace, {
+      signal,
+      onFailure(message) {
+        if (message !== problem) log.error(message);
+        problem = message;
+      },
+    });
   } finally {
     client.close();
     await server?.close(AbortSignal.timeout(500));
   }
-}
-
-/**
- * A host may have a federation in each of several namespaces. What they have outside them, the
- * webhook configurations and the right to keep those, is named after the operator.
- */
-function scoped(options: FederationOptions & { namespace: string }): Operator {
-  const operator = federationOperator(options);
-  if (options.defaultScope !== 'Namespaced') return operator;
-  const name = `${operator.name}-${options.namespace}`;
-  return {
-    ...operator,
-    name: name.length > 63 ? `${name.slice(0, 55)}${shortHash(name, 8)}` : name,
-  };
-}
-
-/** The right to hold KubeFed's lock, and any others that end at the system namespace. */
-function ownRole(account: string, namespace: string, more: readonly PolicyRule[]): Manifest[] {
-  const apiGroup = 'rbac.authorization.k8s.io';
-  const name = `${account}-kubefed`;
-  const labels = { 'app.kubernetes.io/name': account };
-  const common = { apiVersion: `${apiGroup}/v1`, metadata: { namespace, name, labels } };
-  const locks = { apiGroups: [''], resources: ['configmaps', 'endpoints'] };
-  const rules = [
-    { ...locks, verbs: ['create'] },
-    { ...locks, resourceNames: [lockName], verbs: ['get', 'update'] },
-    ...more,
-  ];
-  const subjects = [{ kind: 'ServiceAccount', namespace, name: account }];
-  return [
-    { ...common, kind: 'Role', rules },
-    { ...common, kind: 'RoleBinding', roleRef: { apiGroup, kind: 'Role', name }, subjects },
-  ];
 }

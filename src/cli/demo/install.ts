@@ -3,9 +3,8 @@ import { Deployment } from '../../api/apps/v1.js';
 import { Namespace, Secret } from '../../api/core/v1.js';
 import { StorageClass } from '../../api/storage/v1.js';
 import type { Client, Connection } from '../../index.js';
-import { typeConfigOf } from '../../operators/federation/api/federated.js';
-import { defaultNamespace as namespace } from '../../operators/federation/api/names.js';
 import { FederatedTypeConfig, KubeFedCluster } from '../../operators/federation/index.js';
+import { defaultNamespace as namespace, typeConfigOf } from '../../operators/federation/tools.js';
 import { InitTemplate, NamespaceInitTarget } from '../../operators/workspace-init/index.js';
 import {
   FederatedDeployment,

@@ -2,14 +2,16 @@ import { UsageError } from '../errors.js';
 import { describeFlags } from '../flag-help.js';
 import { parseFlags } from '../go-flags.js';
 import { readPackageJson } from '../installation.js';
-import { commonFlags, defineCommand, expectWords, print, type FedCommand } from './command.js';
+import { defineCommand, expectWords, type FedCommand } from './command.js';
+import { Connections } from './connections.js';
 import { diff } from './diff.js';
 import { disable } from './disable.js';
 import { enable } from './enable.js';
 import { federate } from './federate.js';
-import { Host } from './host.js';
+import { commonFlags } from './flags.js';
 import { join } from './join.js';
 import { orphaningDeletion } from './orphaning-deletion.js';
+import { print } from './output.js';
 import { status } from './status.js';
 import { unjoin } from './unjoin.js';
 
@@ -18,7 +20,7 @@ const version = defineCommand({
   usage: '',
   example: '',
   flags: {},
-  async run(_host, words) {
+  async run(_connections, words) {
     expectWords(words);
     print(`kubeloop fed version: ${readPackageJson().version}`);
   },
@@ -63,11 +65,11 @@ export async function fedCommand(given: readonly string[]): Promise<void> {
       `Usage: kubeloop fed ${`${name} ${usage}`.trim()} [flags]\n\n${summary}\n\nFlags:\n${describeFlags(flags)}\n\nExample:\n  kubeloop fed ${`${name} ${example}`.trim()}\n`,
     );
   }
-  const host = new Host(values);
+  const connections = new Connections(values);
   try {
-    await command.run(host, words.slice(1), values);
+    await command.run(connections, words.slice(1), values);
   } finally {
-    host.close();
+    connections.close();
   }
 }
 

@@ -1,9 +1,8 @@
-import { isNamespaceKind } from '../../operators/federation/api/federated.js';
-import { orphanAnnotation } from '../../operators/federation/api/names.js';
-import { isOrphaning } from '../../operators/federation/rules/deletion.js';
+import { readOrphaning, setOrphaning } from '../../operators/federation/tools.js';
 import { UsageError } from '../errors.js';
-import { defineCommand, expectWords, namespaceFlag, print } from './command.js';
-import { subjectOf } from './host.js';
+import { defineCommand, expectWords } from './command.js';
+import { namespaceFlag } from './flags.js';
+import { print } from './output.js';
 import { findType } from './type-names.js';
 
 export const orphaningDeletion = defineCommand({
@@ -11,7 +10,7 @@ export const orphaningDeletion = defineCommand({
   usage: 'enable|disable|status TYPE NAME',
   example: 'enable federateddeployment web -n shop',
   flags: { namespace: namespaceFlag },
-  async run(host, words, flags) {
+  async run({ host }, words, flags) {
     const [action, typeName, name] = expectWords(
       words,
       'enable, disable or status',
@@ -20,13 +19,9 @@ export const orphaningDeletion = defineCommand({
     );
     if (!['enable', 'disable', 'status'].includes(action))
       throw new UsageError(`"${action}" is not enable, disable or status`);
-    const { target, federated } = await findType(host, typeName);
-    const namespace = flags.namespace || (isNamespaceKind(target) ? name : undefined);
-    const object = await host.require(federated, { namespace, name });
-    if (action === 'status') return print(isOrphaning(object.metadata) ? 'Enabled' : 'Disabled');
-    const annotations = { [orphanAnnotation]: action === 'enable' ? 'true' : null };
-    await host.change(`orphaning of ${subjectOf(federated, object.metadata)}`, `${action}d`, () =>
-      host.client.patch(federated, object, { metadata: { annotations } }),
-    );
+    const type = await findType(host, typeName);
+    const key = { namespace: flags.namespace, name };
+    if (action === 'status') print((await readOrphaning(host, type, key)) ? 'Enabled' : 'Disabled');
+    else await setOrphaning(host, type, key, action === 'enable');
   },
 });

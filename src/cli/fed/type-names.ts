@@ -1,16 +1,10 @@
 import type { DiscoveredResource } from '../../client/types.js';
 import { formatPlural, sameKind } from '../../objects/resource.js';
-import type { FederatedType } from '../../operators/federation/rules/type-config.js';
+import type { FederatedType, Host } from '../../operators/federation/tools.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { Host } from './host.js';
+import { isNamed } from '../kind-names.js';
 
-/** Whether TYPE is the kind's plural, singular, kind or short name, with or without its group. */
-export function isNamed(kind: DiscoveredResource, type: string): boolean {
-  const [name = '', ...group] = type.toLowerCase().split('.');
-  const names = [kind.plural, kind.singular, kind.kind.toLowerCase(), ...kind.shortNames];
-  return names.includes(name) && (group.length === 0 || group.join('.') === kind.group);
-}
-
+/** The kind that TYPE names. If several groups have it, the core group wins. */
 export function findKind(kinds: readonly DiscoveredResource[], type: string): DiscoveredResource {
   const found = kinds.filter((kind) => isNamed(kind, type));
   const chosen = found.length === 1 ? found[0] : found.find(({ group }) => group === '');

@@ -3,7 +3,7 @@ import { createClient, resolveConnection, type ConnectOptions } from '../../clie
 import type { Client } from '../../client/types.js';
 import { formatPlural } from '../../objects/resource.js';
 import { KubeloopError } from '../../support/errors.js';
-import { isNamed } from '../fed/type-names.js';
+import { isNamed } from '../kind-names.js';
 import type { SourcedCrd } from './served-kinds.js';
 
 /** The CRDs of a cluster that these names stand for. With no name, all. */

@@ -1,11 +1,15 @@
+import { Secret } from '../../api/core/v1.js';
 import {
   isNotInstalled,
   type ClusterContext,
+  type Connection,
+  type KubernetesObject,
   type ObjectMeta,
   type Resource,
-  type KubernetesObject,
 } from '../../index.js';
+import type { KubeFedCluster } from './api/core.js';
 import { managed } from './api/names.js';
+import { connectionOf } from './rules/cluster.js';
 import type { NamespaceLimit } from './rules/placement.js';
 import type { Setup } from './rules/setup.js';
 
@@ -51,4 +55,14 @@ export async function readLimit(
   if (!limitKind) return 'anywhere';
   const found = await host.get(limitKind, { namespace, name: namespace });
   return found ?? (settings.isLimited ? 'anywhere' : 'nowhere');
+}
+
+/** A member's address and token. Throws a MalformedError if its KubeFedCluster or Secret is unusable. */
+export async function readConnection(
+  cluster: KubeFedCluster,
+  reader: Pick<ClusterContext, 'get'>,
+): Promise<Connection> {
+  const { name } = cluster.spec.secretRef;
+  const { namespace } = cluster.metadata;
+  return connectionOf(cluster, name ? await reader.get(Secret, { namespace, name }) : undefined);
 }

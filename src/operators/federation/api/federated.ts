@@ -1,5 +1,6 @@
 import {
   defineResource,
+  type GroupKind,
   type KubernetesObject,
   type LabelSelector,
   type Resource,
@@ -124,6 +125,11 @@ export function federatedKind(
   });
 }
 
+export function isSameKind(a: GroupKind, b: GroupKind): boolean {
+  return a.group === b.group && a.kind === b.kind;
+}
+
+/** Such as `deployments.apps`. It names a target's FederatedTypeConfig, and a custom kind's CRD. */
 export function typeNameOf({ group, plural }: { group?: string; plural: string }): string {
   return group ? `${plural}.${group}` : plural;
 }

@@ -10,10 +10,10 @@ import {
 import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
+import { readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
 import { nextConditions, type Probe } from '../rules/health.js';
 import type { Installation } from './installation.js';
-import { readConnection } from './members.js';
 
 const warnings = { malformed: 'MalformedClusterConfig', offline: 'RetrievingClusterHealthFailed' };
 

@@ -1,9 +1,9 @@
 import { Secret } from '../../../api/core/v1.js';
-import type { ClusterContext, Connection } from '../../../index.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
 import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
-import { connectionOf, isReady } from '../rules/cluster.js';
+import { readConnection } from '../reads.js';
+import { isReady } from '../rules/cluster.js';
 import type { Installation } from './installation.js';
 
 /** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
@@ -28,15 +28,6 @@ export function clustersUse(installation: Installation) {
     wakeOn: (before: KubeFedCluster, after: KubeFedCluster) =>
       relevantFields(before) !== relevantFields(after),
   };
-}
-
-export async function readConnection(
-  cluster: KubeFedCluster,
-  reader: Pick<ClusterContext, 'get'>,
-): Promise<Connection> {
-  const { name } = cluster.spec.secretRef;
-  const { namespace } = cluster.metadata;
-  return connectionOf(cluster, name ? await reader.get(Secret, { namespace, name }) : undefined);
 }
 
 async function specOf(cluster: KubeFedCluster, ctx: ProviderContext): Promise<ClusterSpec> {

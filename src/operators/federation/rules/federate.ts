@@ -9,7 +9,7 @@ import { jobLabels } from './retention.js';
 type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;
 
 /** The federated object that puts a plain one into every member. */
-export function federate(object: Manifest, federated?: Federated): Manifest {
+export function federatedObjectOf(object: Manifest, federated?: Federated): Manifest {
   const { name, namespace, labels } = object.metadata;
   if (!name) throw new KubeloopError(`a ${object.kind} has no name, and so cannot be federated`);
   if (object.kind.startsWith('Federated') && at(object, 'spec', 'placement'))

@@ -1,0 +1,121 @@
+import { Event } from '../../../api/core/v1.js';
+import type { UnknownObject } from '../../../index.js';
+import { computeStatus } from '../../../status.js';
+import { keyOf, messageOf } from '../../shared.js';
+import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
+import { managed } from '../api/names.js';
+import { noneIfNotInstalled } from '../reads.js';
+import { byText } from '../rules/json.js';
+import type { FederatedType } from '../rules/type-config.js';
+import type { Host, MemberAccess } from './host.js';
+
+/** One object in one cluster. */
+interface CopyStatus {
+  /** The propagation code, if there is one. */
+  readonly code?: string;
+  /** The status by kstatus, or `NotFound` or `Unknown`. */
+  readonly health: string;
+  readonly reason?: string;
+}
+
+interface ObjectStatus {
+  readonly kind: string;
+  readonly namespace?: string;
+  readonly name: string;
+  /** `True`, the reason why not, or `Pending` while the controller has not seen the last change. */
+  readonly propagation: string;
+  readonly clusters: Readonly<Record<string, CopyStatus>>;
+}
+
+/** One member's copies by key, or why they could not be listed. */
+type Copies = Map<string, UnknownObject> | Error;
+
+export interface StatusReport {
+  /** The names of all members. */
+  readonly clusters: readonly string[];
+  /** Ordered by namespace and kind. */
+  readonly objects: readonly ObjectStatus[];
+}
+
+/** Reads the federated objects of these types from the host, and their copies from the members. */
+export async function readStatus(
+  host: Host,
+  types: readonly FederatedType[],
+  { namespace, name }: { readonly namespace?: string; readonly name?: string },
+): Promise<StatusReport> {
+  const members = await host.members();
+  const found = await Promise.all(types.map((it) => readType(host, it, members, namespace, name)));
+  const objects = found
+    .flat()
+    .sort((a, b) => byText(a.namespace ?? '', b.namespace ?? '') || byText(a.kind, b.kind));
+  return { clusters: members.map((member) => member.name), objects };
+}
+
+async function readType(
+  host: Host,
+  { federated, target }: FederatedType,
+  members: readonly MemberAccess[],
+  namespace: string | undefined,
+  name: string | undefined,
+): Promise<ObjectStatus[]> {
+  const fields = name === undefined ? undefined : { 'metadata.name': name };
+  const objects = await host.client
+    .list(federated, { namespace, fields })
+    .catch(noneIfNotInstalled);
+  if (!objects?.length) return [];
+  const listCopies = async (member: MemberAccess): Promise<Copies> => {
+    const copies = await (
+      await member.client()
+    ).list(target, { namespace, fields, labels: managed });
+    return new Map(copies.map((copy) => [keyOf(copy.metadata), copy]));
+  };
+  const [warnings, ...copies] = await Promise.all([
+    readWarnings(host, federated.kind, namespace),
+    ...members.map((member) => listCopies(member).catch((error: Error) => error)),
+  ]);
+  const copiesIn = new Map(members.map((member, index) => [member.name, copies[index]!]));
+  return objects.map((object) => {
+    const { namespace, name, uid } = object.metadata;
+    const key = keyOf(isNamespaceKind(target) ? { name } : object.metadata);
+    const entries = (object.status?.clusters ?? []).map(({ name: cluster, status: code }) => {
+      const copy = healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
+      const warning = code && warnings.get(uid)?.findLast((it) => it.includes(`"${cluster}"`));
+      return [cluster, { code, health: copy.health, reason: warning || copy.reason }] as const;
+    });
+    const clusters = Object.fromEntries(entries);
+    return { kind: target.kind, namespace, name, propagation: propagationOf(object), clusters };
+  });
+}
+
+/** The messages of Warning Events by the object's UID, the latest last. A status holds only a failure's code. */
+async function readWarnings(host: Host, kind: string, namespace: string | undefined) {
+  const fields = { type: 'Warning', 'involvedObject.kind': kind };
+  const events = await host.client.list(Event, { namespace, fields }).catch(() => []);
+  const messages = new Map<string | undefined, string[]>();
+  for (const event of events.toSorted((a, b) =>
+    byText(a.lastTimestamp ?? '', b.lastTimestamp ?? ''),
+  )) {
+    const { uid } = event.involvedObject;
+    if (!messages.get(uid)?.push(event.message ?? '')) messages.set(uid, [event.message ?? '']);
+  }
+  return messages;
+}
+
+function healthOf(copies: Copies, key: string): CopyStatus {
+  if (copies instanceof Error) return { health: 'Unknown', reason: copies.message };
+  const copy = copies.get(key);
+  if (!copy) return { health: 'NotFound' };
+  try {
+    const { status, message } = computeStatus(copy);
+    return { health: status, reason: status === 'Current' ? undefined : message };
+  } catch (error) {
+    return { health: 'Unknown', reason: messageOf(error) };
+  }
+}
+
+function propagationOf({ metadata, status }: FederatedObject): string {
+  if (metadata.deletionTimestamp) return 'Deleting';
+  const condition = status?.conditions?.find(({ type }) => type === 'Propagation');
+  if (!condition || status?.observedGeneration !== metadata.generation) return 'Pending';
+  return condition.reason || condition.status;
+}

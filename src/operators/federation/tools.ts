@@ -1,0 +1,23 @@
+// What the `kubeloop` command uses of federation, besides `index.ts`. This is no public entry point.
+// It imports no controller, so that `kubeloop fed` does not load them.
+
+// The tasks of `kubeloop fed`. Each takes a `Host`, which holds the clients and hears of progress.
+export { diffObjects, type MemberDiff, type ObjectDiff } from './admin/diff.js';
+export { disableType } from './admin/disable.js';
+export { enableType, planType } from './admin/enable.js';
+export { federateObjects, planFederate } from './admin/federate.js';
+export { Host } from './admin/host.js';
+export { joinCluster } from './admin/join.js';
+export { readOrphaning, setOrphaning } from './admin/orphaning.js';
+export { readStatus, type StatusReport } from './admin/status.js';
+export { unjoinCluster } from './admin/unjoin.js';
+
+// For `kubeloop run federation` and `kubeloop manifests federation`.
+export { deploymentOf, leaderElectionOf, readStoredConfig, withScopedName } from './deployment.js';
+
+// Defaults for flags, and objects that are made without a cluster.
+export { defaultFederatedApi, typeConfigOf } from './api/federated.js';
+export { defaultNamespace } from './api/names.js';
+export { scopes } from './rules/config.js';
+export { federatedObjectOf } from './rules/federate.js';
+export type { FederatedType } from './rules/type-config.js';
