@@ -13,6 +13,7 @@ const durations = {
   dispatch_operation: 'Seconds that a write to a member took',
 };
 
+/** Runs the work, and records its duration in the histogram `<subject>_duration_seconds`. */
 export async function timed<T>(
   metrics: Metrics,
   subject: keyof typeof durations,
@@ -32,7 +33,10 @@ export async function timed<T>(
 
 const states = ['ready', 'notready', 'offline'] as const;
 
-/** With no state, the member has left. */
+/**
+ * Sets a member's health gauges, and the number of members. With no state, it removes that member's
+ * series.
+ */
 export function reportMember(
   metrics: Metrics,
   cluster: string,

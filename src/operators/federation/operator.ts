@@ -17,7 +17,10 @@ import { admissionWebhooks } from './webhooks.js';
 
 const read = ['get', 'list', 'watch'];
 
-/** RBAC for the controllers that `ctx.start` starts, which cannot be derived. `kubeloop fed join` grants the rights in a member. */
+/**
+ * RBAC for the controllers that `ctx.start` starts, which cannot be derived. `kubeloop fed join`
+ * grants the rights in a member.
+ */
 const rules = [
   {
     apiGroups: [defaultFederatedApi.group, KubeFedConfig.group],

@@ -31,7 +31,7 @@ export function limitUses({ limitKind: kind, namespaces }: Setup) {
   return [{ kind, clusters: 'hub', namespaces, readOnly: true, wakeOn: 'generation' } as const];
 }
 
-/** A member's managed object of this name, from the cache alone. It throws where that is unknown. */
+/** A member's managed object of this name, from the cache alone. It throws if the cache cannot tell. */
 export async function readCopy<T extends KubernetesObject>(
   member: ClusterContext,
   kind: Resource<T>,
@@ -47,6 +47,10 @@ export function noneIfNotInstalled(error: unknown): undefined {
   throw error;
 }
 
+/**
+ * Where a namespace's objects may be placed. Without a FederatedNamespace that is nowhere, except
+ * in Namespaced scope.
+ */
 export async function readLimit(
   host: Pick<ClusterContext, 'get'>,
   { limitKind, settings }: Pick<Setup, 'limitKind' | 'settings'>,
@@ -57,7 +61,10 @@ export async function readLimit(
   return found ?? (settings.isLimited ? 'anywhere' : 'nowhere');
 }
 
-/** A member's address and token. Throws a MalformedError if its KubeFedCluster or Secret is unusable. */
+/**
+ * A member's address and token. Throws a MalformedError if its KubeFedCluster or Secret is
+ * unusable.
+ */
 export async function readConnection(
   cluster: KubeFedCluster,
   reader: Pick<ClusterContext, 'get'>,

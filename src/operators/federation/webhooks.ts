@@ -12,7 +12,8 @@ import { checkTypeConfig, checkTypeStatus } from './rules/type-config.js';
 
 /** KubeFed's four admission webhooks, for the objects in its system namespace. */
 export function admissionWebhooks(namespace: string): Webhook[] {
-  // The controllers make the same checks, and must be able to write while these cannot be reached.
+  // Failures are ignored: the controllers make the same checks, and must be able to write while the
+  // webhooks are down.
   const common = { namespaces: [namespace], failurePolicy: 'Ignore', timeout: 3000 } as const;
   return [
     defineValidatingWebhook({
@@ -21,7 +22,8 @@ export function admissionWebhooks(namespace: string): Webhook[] {
       subresources: ['status'],
       path: '/validate-federatedtypeconfigs',
       validate(config, { oldObject, subresource }) {
-        // One that got in unchecked must still be able to get a status, and to lose its finalizer.
+        // An invalid config that was stored while the webhook was down must still be able to get a
+        // status, and to lose its finalizer.
         if (subresource) checkTypeStatus(config);
         else if (!isSameConfig(oldObject, config)) checkTypeConfig(config);
       },

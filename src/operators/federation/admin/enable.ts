@@ -40,7 +40,10 @@ export async function planType(
   return { federated, config, crd: host.options.crdOf(federated) };
 }
 
-/** Installs the federated kind's CRD, waits until it is served, and then writes the FederatedTypeConfig. */
+/**
+ * Installs the federated kind's CRD, waits until it is served, and then writes the
+ * FederatedTypeConfig.
+ */
 export async function enableType(host: Host, { federated, config, crd }: TypePlan): Promise<void> {
   const name = config.metadata.name!;
   const refuse = (cause: string): never => {
@@ -67,7 +70,10 @@ export async function enableType(host: Host, { federated, config, crd }: TypePla
   await host.ensure(FederatedTypeConfig, { ...config, metadata: host.own(name) });
 }
 
-/** Whether the kind has an integer `spec.replicas`. Without an OpenAPI schema, a `scale` subresource is taken to mean so. */
+/**
+ * Whether the kind has an integer `spec.replicas`. Without an OpenAPI schema, a `scale` subresource
+ * is taken to mean so.
+ */
 async function hasReplicaCount(client: Client, target: DiscoveredResource): Promise<boolean> {
   const path = `/openapi/v3/${target.group ? 'apis' : 'api'}/${target.apiVersion}`;
   const schemas = at(await client.request(path).catch(() => {}), 'components', 'schemas');

@@ -65,7 +65,10 @@ export interface WriteTarget {
 
 const memberTimeoutMs = 10_000;
 
-/** The host cluster, as the administrative tasks read and change it. Nothing is read until it is asked for. */
+/**
+ * The host cluster, as the administrative tasks read and change it. Nothing is read until it is
+ * asked for.
+ */
 export class Host {
   readonly client: Client;
   /** The system namespace. */

@@ -87,7 +87,10 @@ async function readType(
   });
 }
 
-/** The messages of Warning Events by the object's UID, the latest last. A status holds only a failure's code. */
+/**
+ * The messages of Warning Events by the object's UID, the latest last. A status holds only a
+ * failure's code.
+ */
 async function readWarnings(host: Host, kind: string, namespace: string | undefined) {
   const fields = { type: 'Warning', 'involvedObject.kind': kind };
   const events = await host.client.list(Event, { namespace, fields }).catch(() => []);

@@ -16,7 +16,10 @@ export interface UnjoinOptions {
   loadConnection(): Promise<Connection>;
 }
 
-/** Removes what `joinCluster` created, first in the member and then in the host. Propagated objects stay. */
+/**
+ * Removes what `joinCluster` created, first in the member and then in the host. Propagated objects
+ * stay.
+ */
 export async function unjoinCluster(host: Host, options: UnjoinOptions): Promise<void> {
   const { name, force } = options;
   const account = host.own(options.account);

@@ -4,7 +4,17 @@ import { defaultTypes } from './default-types.js';
 import { typeConfigOf } from './federated.js';
 import { configName, defaultNamespace } from './names.js';
 
-/** The FederatedTypeConfigs that an installation starts with. */
+/**
+ * The FederatedTypeConfigs that an installation starts with.
+ *
+ * @example
+ * ```ts
+ * import { defaultTypeConfigs } from 'kubeloop/federation';
+ * import { stringifyYaml } from 'kubeloop/yaml';
+ *
+ * console.log(stringifyYaml(defaultTypeConfigs('fleet-system')));
+ * ```
+ */
 export function defaultTypeConfigs(
   namespace = defaultNamespace,
 ): (Manifest & Pick<FederatedTypeConfig, 'spec'>)[] {

@@ -65,7 +65,7 @@ export interface FederatedKindOptions {
   readonly group?: string;
   /** Default `v1beta1`. */
   readonly version?: string;
-  /** Those of the target. */
+  /** The target's short names. Each gets the prefix `f`. */
   readonly shortNames?: readonly string[];
   /** Whether the target has `spec.replicas`, so that `retainReplicas` makes sense. */
   readonly hasReplicas?: boolean;
@@ -108,7 +108,23 @@ export function isNamespaceKind({ group, kind }: { group?: string; kind: string 
   return !group && kind === 'Namespace';
 }
 
-/** The descriptor, with its CRD, of the federated kind that propagates a target kind. */
+/**
+ * The descriptor, with its CRD's schema, of the federated kind that propagates a target kind.
+ *
+ * @example
+ * ```ts
+ * import { createClient } from 'kubeloop';
+ * import { ConfigMap } from 'kubeloop/api/core/v1';
+ * import { federatedKind } from 'kubeloop/federation';
+ *
+ * const client = createClient();
+ * await client.create(federatedKind(ConfigMap), {
+ *   metadata: { namespace: 'shop', name: 'settings' },
+ *   spec: { template: { data: { theme: 'dark' } }, placement: { clusters: [{ name: 'east' }] } },
+ * });
+ * client.close();
+ * ```
+ */
 export function federatedKind(
   target: Resource,
   options: FederatedKindOptions = {},

@@ -11,14 +11,14 @@ export const typeFinalizer = 'core.kubefed.io/federated-type-config';
 export const orphanAnnotation = 'kubefed.io/orphan';
 export const deleteOptionAnnotation = 'kubefed.io/deleteoption';
 
-/** What KubeFed lacks is set by annotations, since its CRDs prune unknown fields. */
+/** Features that KubeFed lacks are set by annotations, since its CRDs prune unknown fields. */
 export const kubeloopAnnotations = {
   overrides: 'kubeloop.dev/overrides',
   stages: 'kubeloop.dev/rollout-stages',
   retainFields: 'kubeloop.dev/retain-fields',
   propagateAnnotations: 'kubeloop.dev/propagate-annotations',
   followHost: 'kubeloop.dev/follow-host-namespace',
-  /** On a copy: the annotations that were propagated, and so go when their source does. */
+  /** On a copy: the names of its propagated annotations, so that they can be removed later. */
   propagated: 'kubeloop.dev/propagated-annotations',
 } as const;
 

@@ -15,7 +15,10 @@ import type { Installation } from './installation.js';
 /** Tells a KubeFedConfig that was deleted from one that has been missing since the start. */
 const configHistory = defineState('controller', () => ({ hasExisted: false }));
 
-/** Creates the KubeFedConfig if there is none at the start, fills in its defaults, and reports an invalid one. */
+/**
+ * Creates the KubeFedConfig if there is none at the start, fills in its defaults, and reports an
+ * invalid one.
+ */
 export function configController(installation: Installation): Controller {
   const { namespace, options } = installation;
   const metadata = { namespace, name: configName };

@@ -18,7 +18,7 @@ export function kubeFedClusters(installation: Installation): ClusterProvider {
   };
 }
 
-/** The KubeFedClusters, without a wake-up for each probe. */
+/** The `uses` entry for KubeFedClusters. A probe that does not change readiness wakes nothing. */
 export function clustersUse(installation: Installation) {
   const relevantFields = (cluster: KubeFedCluster): string =>
     JSON.stringify([cluster.spec, cluster.metadata.labels, isReady(cluster)]);

@@ -28,7 +28,7 @@ import type { Setup } from '../rules/setup.js';
 import type { Installation } from './installation.js';
 import { clustersUse } from './members.js';
 
-/** Pods are not watched, so a workload that is not all ready is looked at this often. */
+/** Pods are not watched, so a workload with unready replicas is requeued after this delay. */
 const recheckDelayMs = 10_000;
 const conflictDelayMs = 100;
 
@@ -63,7 +63,8 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
         ctx.event('Warning', 'SchedulingFailed', messageOf(error));
         throw new TerminalError(messageOf(error));
       }
-      // Its first probe ends within seconds, and a plan made without it would be undone.
+      // Wait for a member that is connecting: that takes seconds, and a plan without it would soon
+      // be undone.
       if (members.some(({ state }) => state === 'connecting')) return;
 
       const loads = await readLoads(setup, object, members, ctx);
@@ -71,7 +72,8 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       const next = withReplicas(object.spec ?? {}, replicaCounts(key, spec, loads));
       if (!next) return;
       await ctx.update(type.federated, { ...object, spec: next }).catch((error: unknown) => {
-        // The object's own controller writes its status, often at this very moment.
+        // A conflict is expected: the sync controller often writes the object's status at the same
+        // time.
         if (!isConflict(error)) throw error;
         ctx.requeueAfter(conflictDelayMs);
       });
@@ -79,7 +81,10 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
   });
 }
 
-/** The candidates. One that cannot be asked is taken to run what it was given. */
+/**
+ * The members that may get replicas, with their load. One that cannot be read is assumed to run
+ * what it was given.
+ */
 async function readLoads(
   setup: Setup,
   object: FederatedObject,

@@ -5,7 +5,10 @@ import { copiesUse, readCopy } from '../reads.js';
 import { at } from '../rules/json.js';
 import type { Setup } from '../rules/setup.js';
 
-/** Gathers the status of each ready member's copy in an object beside the federated one. */
+/**
+ * Collects the status of each ready member's copy in a status object, such as a
+ * FederatedServiceStatus.
+ */
 export function statusCollector(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
   const kind = type.statusKind!;

@@ -32,7 +32,10 @@ export function listIn<T>(
   });
 }
 
-/** No schema checks an annotation, so a misspelled field must not pass as an absent one. */
+/**
+ * Returns the item if it has only these fields. No schema checks an annotation, so a misspelled
+ * field would otherwise be ignored.
+ */
 export function fieldsOf(item: unknown, ...names: string[]): Json {
   const expected = `a mapping of ${names.join(', ')}`;
   if (!isRecord(item)) throw new KubeloopError(`expected ${expected}`);

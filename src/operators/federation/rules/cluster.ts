@@ -13,7 +13,10 @@ export function isReady({ status }: KubeFedCluster): boolean {
 /** A KubeFedCluster or its Secret cannot be used. */
 export class MalformedError extends KubeloopError {}
 
-/** How to reach a member. Throws a {@link MalformedError} if that cannot be told. */
+/**
+ * How to reach a member. Throws a {@link MalformedError} if the KubeFedCluster or its Secret is
+ * invalid.
+ */
 export function connectionOf(cluster: KubeFedCluster, secret: Secret | undefined): Connection {
   try {
     checkCluster(cluster);

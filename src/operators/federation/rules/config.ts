@@ -6,6 +6,7 @@ import { at, byText } from './json.js';
 
 /** A KubeFedConfig that has been completed and checked. Durations are milliseconds. */
 export interface Settings {
+  /** Whether the scope is Namespaced, so that only the system namespace is federated. */
   readonly isLimited: boolean;
   readonly unavailableDelay: number;
   readonly election: {
@@ -18,8 +19,11 @@ export interface Settings {
   readonly adopts: boolean;
   readonly syncWorkers: number;
   readonly statusWorkers: number;
+  /** The feature gate PushReconciler. */
   readonly pushes: boolean;
+  /** The feature gate SchedulerPreferences. */
   readonly schedules: boolean;
+  /** The feature gate RawResourceStatusCollection. */
   readonly collectsRawStatus: boolean;
 }
 
@@ -86,11 +90,11 @@ export function checkConfig(spec: KubeFedConfigSpec, old?: KubeFedConfigSpec): v
   errors.oneOf('spec.scope', spec.scope, scopes);
   if (old) errors.check(old.scope === spec.scope, 'spec.scope', spec.scope, 'field is immutable');
   for (const [section, fields] of Object.entries(defaults)) {
-    for (const [name, example] of Object.entries(fields)) {
+    for (const [name, defaultValue] of Object.entries(fields)) {
       const [path, value] = [`spec.${section}.${name}`, at(spec, section, name)];
       if (choices[name]) errors.oneOf(path, value as string | undefined, choices[name]);
       else if (!errors.required(path, value)) continue;
-      else if (typeof example === 'number')
+      else if (typeof defaultValue === 'number')
         errors.check(Number(value) > 0, path, value, 'should be greater than 0');
       else errors.check(millis(value) > 0, path, value, 'should be a duration greater than 0');
     }
@@ -145,7 +149,7 @@ export function settingsOf(given: KubeFedConfigSpec): Settings {
   };
 }
 
-/** `NaN` for what is no duration. */
+/** `NaN` if the value is not a duration. */
 function millis(value: unknown): number {
   try {
     return typeof value === 'string' ? parseDuration(value) : NaN;

@@ -14,7 +14,7 @@ export function deleteOptionsOf({ annotations }: ObjectMeta): DeleteOptions {
   try {
     options = JSON.parse(annotations?.[deleteOptionAnnotation] ?? '{}');
   } catch {
-    // Refused below, with what is JSON and no object.
+    // Text that is not JSON gets the same error, below, as JSON that is not an object.
   }
   if (!isRecord(options)) {
     throw new KubeloopError(

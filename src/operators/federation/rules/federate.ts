@@ -8,7 +8,7 @@ import { jobLabels } from './retention.js';
 
 type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;
 
-/** The federated object that puts a plain one into every member. */
+/** Wraps a plain object in a federated one that is placed in every member. */
 export function federatedObjectOf(object: Manifest, federated?: Federated): Manifest {
   const { name, namespace, labels } = object.metadata;
   if (!name) throw new KubeloopError(`a ${object.kind} has no name, and so cannot be federated`);
@@ -28,7 +28,7 @@ export function federatedObjectOf(object: Manifest, federated?: Federated): Mani
   });
 }
 
-/** Removes what the object's own cluster gave it. */
+/** Removes the fields that the object's own cluster assigned. */
 function stripAssigned(template: Json, { apiVersion, kind, metadata }: Manifest): void {
   const { spec } = template;
   const drop = (from: unknown, ...names: string[]): void => {
@@ -36,7 +36,7 @@ function stripAssigned(template: Json, { apiVersion, kind, metadata }: Manifest)
   };
   switch (`${apiVersion} ${kind}`) {
     case 'v1 Service': {
-      // `None` is a choice, and not an address.
+      // `None` makes a Service headless. The user chose it, so it stays.
       if (at(spec, 'clusterIP') !== 'None') drop(spec, 'clusterIP');
       drop(spec, 'clusterIPs', 'healthCheckNodePort');
       for (const port of [at(spec, 'ports')].flat()) drop(port, 'nodePort');
@@ -57,7 +57,7 @@ function stripAssigned(template: Json, { apiVersion, kind, metadata }: Manifest)
   }
 }
 
-/** Whether each cluster makes such an object for itself. */
+/** Whether each cluster creates such an object by itself, so that it must not be federated. */
 export function isDerived(object: KubernetesObject): boolean {
   const { kind, metadata } = object;
   return (

@@ -13,11 +13,11 @@ export function isSubdomain(text: string): boolean {
 export class FieldErrors {
   readonly #found: string[] = [];
 
-  add(path: string, fault: string): void {
-    this.#found.push(`${path}: ${fault}`);
+  add(path: string, problem: string): void {
+    this.#found.push(`${path}: ${problem}`);
   }
 
-  /** Gives whether the value is there. */
+  /** Adds an error if the value is absent. Returns whether it is present. */
   required<T>(path: string, value: T | undefined | null): value is T {
     const isAbsent = value === undefined || value === null || value === '';
     if (isAbsent) this.add(path, 'Required value');

@@ -25,7 +25,10 @@ export function versionHashes({ template, overrides }: FederatedSpec = {}): Hash
   };
 }
 
-/** `integer` says what becomes of a 64-bit integer: in an override, KubeFed rounds it. */
+/**
+ * The MD5 of a value's JSON. `integer` converts 64-bit integers, because KubeFed rounds those in
+ * overrides.
+ */
 export function hashOf(value: unknown, integer: (value: bigint) => unknown = String): string {
   return createHash('md5')
     .update(`${encode(value, integer)}\n`)

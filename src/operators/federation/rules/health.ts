@@ -14,7 +14,10 @@ interface HealthUpdate {
   readonly contrary: number;
 }
 
-/** The conditions after a probe. With no `contrary` count it is the first, and counts at once. */
+/**
+ * The conditions after a probe. Readiness changes only when enough probes in a row disagree with it.
+ * `contrary` is that count so far. It is absent for the first probe, whose result applies at once.
+ */
 export function nextConditions(
   cluster: KubeFedCluster,
   probe: Probe,

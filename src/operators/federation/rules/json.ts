@@ -41,6 +41,7 @@ export function stepsOf(pointer: string): string[] {
     .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
+/** Orders by UTF-16 code units, so that the order does not depend on the locale. */
 export function byText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);
 }

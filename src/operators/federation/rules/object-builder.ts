@@ -19,11 +19,14 @@ import type { Member } from './placement.js';
 import { retain, retainRevision } from './retention.js';
 import type { FederatedType } from './type-config.js';
 
-/** How to make the copies of one federated object. Its errors are PropagationErrors. */
+/** Builds each member's copy of one federated object. Its errors are PropagationErrors. */
 export interface ObjectBuilder {
   /** Parts of the template that are not propagated. */
   readonly dropped: readonly ('annotations' | 'finalizers')[];
-  /** A hash of what goes into a member's copy and into neither of KubeFed's hashes, or empty. */
+  /**
+   * A hash of the inputs to a member's copy that KubeFed's two hashes do not cover. Empty if there
+   * are none.
+   */
   extrasOf(member: Member): string;
   /** The object to create or, given the member's present one, to put in its place. */
   build(member: Member, live?: KubernetesObject): Manifest;
@@ -32,7 +35,7 @@ export interface ObjectBuilder {
 type Source = Pick<FederatedObject, 'spec'> & { readonly metadata: ObjectMeta };
 type TextMap = Readonly<Record<string, string>>;
 
-/** What describes one cluster's object, and means nothing on another's. */
+/** Labels and annotations that describe one cluster's object, and so are never propagated. */
 const localLabels = ['kubernetes.io/metadata.name', managedLabel];
 const localAnnotations = [
   'kubectl.kubernetes.io/last-applied-configuration',
@@ -61,7 +64,8 @@ export function builderOf(
     },
     build(member, live) {
       const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
-      // The host's Namespace is its own source. Following an older read of it would undo an edit.
+      // Where the host is a member, its Namespace is both source and copy. An older read of it
+      // would undo an edit.
       const { base, annotations } = isHost ? read(live) : template;
       const draft = copyOf(base);
       if (live) coded('FieldRetentionFailed', () => retain(draft, live, retention));
@@ -130,7 +134,7 @@ function annotate(draft: Json, given: TextMap, { tracked }: { tracked: boolean }
   };
 }
 
-/** Whatever the overrides did, it is still the same object, and it is marked as managed. */
+/** Refuses overrides that change the kind, name or namespace, and sets the managed label. */
 function withIdentity(patched: Json, base: Json, live: KubernetesObject | undefined): Manifest {
   for (const path of [['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
     if ((at(patched, ...path) ?? at(base, ...path)) === at(base, ...path)) continue;
@@ -185,7 +189,7 @@ const serverMetadata = [
   'selfLink',
 ];
 
-/** An object without what its server keeps for itself. */
+/** An object without its status, and without the metadata that the server maintains. */
 export function contentOf(object: KubernetesObject | Manifest): Json {
   return {
     ...without({ ...object }, ['status']),

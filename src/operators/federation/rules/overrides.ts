@@ -13,7 +13,7 @@ interface SelectorOverrides {
 
 const fixedPaths = ['/metadata/name', '/metadata/namespace', '/metadata/generateName', '/kind'];
 
-/** `spec.overrides` by cluster. One bad entry spoils them all. */
+/** `spec.overrides` by cluster. Throws if any entry is invalid. */
 export function namedOverrides(
   items: readonly ClusterOverrides[] | undefined,
 ): Map<string, readonly Override[]> {
@@ -45,7 +45,8 @@ export function overridesMatching(items: readonly SelectorOverrides[], member: M
 }
 
 function overrideOf(item: unknown): Override {
-  // An unknown field is not quoted: after a comma with no quotes around it, it is part of a value.
+  // The error does not name the unknown field: in YAML, it may be the rest of a secret value after
+  // a comma.
   if (!isRecord(item) || Object.keys(without(item, ['op', 'path', 'value'])).length > 0)
     throw new KubeloopError(
       'an override has op, path and value only; put text with commas in quotes',

@@ -3,7 +3,10 @@ import type { FederatedObject, Placement } from '../api/federated.js';
 
 export type Member = Pick<ClusterInfo, 'name' | 'labels'>;
 
-/** What a namespace allows its objects: its FederatedNamespace, or what holds without one. */
+/**
+ * Where a namespace's objects may be placed: within its FederatedNamespace's placement, nowhere or
+ * anywhere.
+ */
 export type NamespaceLimit = FederatedObject | 'nowhere' | 'anywhere';
 
 /** The names of the clusters that an object belongs in. Throws if a selector is invalid. */
@@ -18,7 +21,10 @@ export function place(
   return new Set(allowed.map(({ name }) => name));
 }
 
-/** A list of names, even an empty one, beats the selector. */
+/**
+ * The members that a placement selects. A list of names, even an empty one, takes precedence over
+ * the selector.
+ */
 export function selected<M extends Member>(
   placement: Placement | undefined,
   members: readonly M[],
@@ -36,7 +42,7 @@ export function selected<M extends Member>(
 export function checkSelector(selector: LabelQuery): void {
   matchesLabels(selector, {});
   const expressions = typeof selector === 'string' ? undefined : selector.matchExpressions;
-  // The text form of a selector has these two; the form in objects does not.
+  // Gt and Lt exist only in the text form of a selector, and not in a LabelSelector.
   if (typeof expressions === 'object' && expressions?.some((it) => /^[GL]t$/.test(it.operator))) {
     throw new KubeloopError('a clusterSelector takes In, NotIn, Exists and DoesNotExist only');
   }

@@ -7,7 +7,7 @@ export interface ReplicaPlanInput {
   /** `<namespace>/<name>`. It breaks ties, so that small workloads do not all land together. */
   readonly key: string;
   readonly spec: ReplicaPreferences;
-  /** The candidates. */
+  /** The names of the clusters that may get replicas. */
   readonly clusters: readonly string[];
   /** The replicas that run now, where known. */
   readonly current?: Counts;
@@ -16,15 +16,16 @@ export interface ReplicaPlanInput {
 }
 
 export interface ReplicaPlan {
-  /** For every candidate. */
+  /** The replicas of each cluster in `clusters`. */
   readonly plan: Record<string, number>;
   /** What a cluster is asked for beyond its capacity, in case room appears. */
   readonly overflow: Record<string, number>;
 }
 
-/** One cluster's part. Weights are 64-bit, so the sums are made in bigints. */
+/** One cluster's preferences and replicas. Weights are 64-bit, so the arithmetic uses bigints. */
 interface Allocation {
   readonly name: string;
+  /** Breaks ties between equal weights. */
   readonly rank: number;
   readonly weight: bigint;
   readonly minimum: bigint;
@@ -37,7 +38,22 @@ interface Allocation {
   overflow?: bigint;
 }
 
-/** Divides replicas among clusters, with the same result as KubeFed. */
+/**
+ * Divides replicas among clusters, with the same result as KubeFed. Each cluster first gets its
+ * minimum, then keeps what it runs unless `rebalance` is set, and the rest is shared by weight.
+ *
+ * @example
+ * ```ts
+ * import { planReplicas } from 'kubeloop/federation';
+ *
+ * const { plan } = planReplicas({
+ *   key: 'shop/web',
+ *   clusters: ['east', 'west'],
+ *   spec: { totalReplicas: 9, clusters: { east: { weight: 2 }, west: { weight: 1 } } },
+ * });
+ * console.log(plan); // { east: 6, west: 3 }
+ * ```
+ */
 export function planReplicas(input: ReplicaPlanInput): ReplicaPlan {
   const { totalReplicas, rebalance = false } = input.spec;
   const allocations = allocationsOf(input);
@@ -95,7 +111,7 @@ function allocationsOf({
     .sort((a, b) => Number(b.weight - a.weight) || a.rank - b.rank || byText(a.name, b.name));
 }
 
-/** Hands out replicas by weight, in rounds. Gives how many found no place. */
+/** Hands out replicas by weight, in rounds. Returns how many are left over. */
 function distribute(all: readonly Allocation[], replicas: bigint): bigint {
   let left = replicas;
   let allocations = all;
@@ -120,7 +136,10 @@ function distribute(all: readonly Allocation[], replicas: bigint): bigint {
   return left;
 }
 
-/** Rounds that credit pays for in full are all alike, and there may be millions of them. */
+/**
+ * Skips the rounds in which every share is covered by credit. They move no replica, and there may
+ * be millions.
+ */
 function skipIdleRounds(
   allocations: readonly Allocation[],
   shareOf: (allocation: Allocation) => bigint,
@@ -138,7 +157,7 @@ function skipIdleRounds(
   for (const allocation of sharing) allocation.credit -= rounds * shareOf(allocation);
 }
 
-/** Gives whether all that was wanted fitted. */
+/** Sets the replicas, within the maximum and the capacity. Returns whether all that were wanted fit. */
 function resize(allocation: Allocation, wanted: bigint): boolean {
   const allowed = min(wanted, allocation.maximum);
   allocation.replicas = min(allowed, allocation.capacity);

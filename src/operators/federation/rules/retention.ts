@@ -16,7 +16,8 @@ export const jobLabels = ['controller-uid', 'job-name'].flatMap((name) => [
   `batch.kubernetes.io/${name}`,
 ]);
 
-// What a member assigns, and then refuses to lose or would only assign again.
+// By kind, the fields that a member assigns. An update without them is refused, or they are
+// assigned again.
 const rules = new Map<string, Rule>([
   ['Service', retainService],
   ['ServiceAccount', (wanted, live) => keepUnlessStated(wanted, live, '/secrets')],
@@ -43,7 +44,7 @@ const rules = new Map<string, Rule>([
   ],
 ]);
 
-/** Copies into `wanted` what an update must not take from the member's object. */
+/** Copies into `wanted` the fields of the member's object that an update must keep. */
 export function retain(wanted: Json, live: KubernetesObject, retention: Retention): void {
   keep(wanted, live, '/metadata/annotations', '/metadata/finalizers');
   rules.get(live.kind)?.(wanted, live);
@@ -51,7 +52,10 @@ export function retain(wanted: Json, live: KubernetesObject, retention: Retentio
   keep(wanted, live, ...(retention.fields ?? []));
 }
 
-/** Its controller would put this back at once, so not even an override of all annotations drops it. */
+/**
+ * Keeps a Deployment's revision annotation, even against an override: its controller would restore
+ * it at once.
+ */
 export function retainRevision(wanted: Json, live: KubernetesObject): void {
   if (live.kind !== 'Deployment') return;
   keepUnlessStated(wanted, live, '/metadata/annotations/deployment.kubernetes.io~1revision');
@@ -84,7 +88,7 @@ function keep(wanted: Json, live: unknown, ...pointers: string[]): void {
   for (const pointer of pointers) copyPath(wanted, live, stepsOf(pointer), pointer);
 }
 
-/** Gives `wanted` with the live value at the path, or as it is where the member has none. */
+/** Returns `wanted` with the live value at the path, or as it is where the member has none. */
 function copyPath(wanted: unknown, live: unknown, steps: string[], pointer: string): unknown {
   const [step, ...rest] = steps;
   if (live === undefined || live === null) return wanted;

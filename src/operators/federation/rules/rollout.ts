@@ -15,7 +15,7 @@ interface StageRule {
   readonly selector: LabelQuery | undefined;
 }
 
-/** Each member is in the first stage that takes it, and the rest form the last. No stage is empty. */
+/** Each member is in the first stage that selects it, and the rest form the last. No stage is empty. */
 export function stagesOf<M extends Member>(
   metadata: ObjectMeta,
   members: readonly M[],

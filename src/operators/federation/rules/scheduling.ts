@@ -9,7 +9,9 @@ const replicasPath = '/spec/replicas';
 const unschedulableAfterMs = 60_000;
 
 export interface Load {
+  /** The replicas that are running and ready. */
   readonly current?: number;
+  /** The most replicas that the cluster can schedule. */
   readonly capacity?: number;
 }
 
@@ -29,7 +31,10 @@ export function checkPreferences(name: string, spec: ReplicaPreferences): void {
   errors.throwIfAny(`ReplicaSchedulingPreference ${name}`);
 }
 
-/** What the Pods of a workload that asks for `replicas` say about their cluster. */
+/**
+ * A cluster's load, from the Pods of a workload that asks for `replicas`. Capacity is known only
+ * once Pods are unschedulable.
+ */
 export function loadOf(replicas: number, pods: readonly Pod[], now: Date): Load {
   const condition = (pod: Pod, type: string) =>
     pod.status?.conditions?.find((it) => it.type === type);
@@ -45,7 +50,7 @@ export function loadOf(replicas: number, pods: readonly Pod[], now: Date): Load 
   return { current: running.length, capacity };
 }
 
-/** What to ask of each candidate: its share, and what it may find room for beyond its capacity. */
+/** The replicas to ask of each candidate: its planned share plus its overflow. */
 export function replicaCounts(
   key: string,
   spec: ReplicaPreferences,

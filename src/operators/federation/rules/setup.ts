@@ -12,7 +12,7 @@ export interface Setup {
   readonly settings: Settings;
   /** The system namespace. */
   readonly namespace: string;
-  /** What is watched, in the host and the members. Absent: all. */
+  /** The namespaces to watch, in the host and the members. Absent: all. */
   readonly namespaces: readonly string[] | undefined;
   /** The kind of FederatedNamespace, for a namespaced target. */
   readonly limitKind: Resource<FederatedObject> | undefined;
@@ -29,11 +29,11 @@ interface SetupInputs {
   readonly settings: Settings;
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
-  /** Those that may name the same federated kind. */
+  /** The type configs whose federated kind has the same name. Within a group, only the oldest runs. */
   readonly sameKindConfigs: readonly FederatedTypeConfig[];
 }
 
-/** Throws why the type cannot run. */
+/** Throws an error that says why, if the type cannot run. */
 export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup {
   const { namespace, settings } = inputs;
   const type = typeOf(config);
@@ -70,7 +70,10 @@ export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup
   return { ...parts, revision: stringifyJson(parts) };
 }
 
-/** A FederatedNamespace with another name than its namespace's, or a system namespace's, is not. */
+/**
+ * False only for a FederatedNamespace that is not named like its namespace, or is in a system
+ * namespace.
+ */
 export function isPropagated(
   { type, namespace }: Pick<Setup, 'type' | 'namespace'>,
   key: { readonly namespace?: string; readonly name?: string },

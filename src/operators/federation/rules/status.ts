@@ -4,6 +4,7 @@ import { isRecord } from '../../shared.js';
 import type { ClusterEntry, FederatedObject, FederatedStatus } from '../api/federated.js';
 import { byText, copyOf } from './json.js';
 
+/** Status codes of a member that stand for no failed call. */
 export const codes = {
   notReady: 'ClusterNotReady',
   removing: 'WaitingForRemoval',
@@ -32,14 +33,15 @@ export function nextStatus(
   const { conditions = [] } = status;
   const before = conditions.find(({ type }) => type === 'Propagation');
   const verdict = reason ? 'False' : 'True';
-  const turned = before?.status !== verdict || (before.reason || undefined) !== reason;
-  const changed = turned || !isDeepStrictEqual(clusters, normalized(status.clusters ?? []));
+  const hasTransitioned = before?.status !== verdict || (before.reason || undefined) !== reason;
+  const changed =
+    hasTransitioned || !isDeepStrictEqual(clusters, normalized(status.clusters ?? []));
   if (!changed && status.observedGeneration === metadata.generation) return undefined;
   const condition = {
     type: 'Propagation',
     status: verdict,
     reason,
-    lastTransitionTime: turned ? formatTime(now) : before.lastTransitionTime,
+    lastTransitionTime: hasTransitioned ? formatTime(now) : before.lastTransitionTime,
     lastUpdateTime: changed ? formatTime(now) : before.lastUpdateTime,
   } as const;
   return {
@@ -61,7 +63,7 @@ function normalized(entries: readonly ClusterEntry[]): ClusterEntry[] {
   );
 }
 
-/** A status write drops them, such as a Pod's `lastProbeTime`, so they must not count as news. */
+/** A status write drops nulls, such as a Pod's `lastProbeTime`, so they must not count as a change. */
 function withoutNulls<T>(value: T): T {
   if (Array.isArray(value)) return value.map(withoutNulls) as T;
   if (!isRecord(value)) return value;

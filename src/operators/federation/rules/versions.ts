@@ -1,3 +1,8 @@
+// A member fills in defaults, so a copy rarely equals the object that was sent. To tell that no write
+// is needed, a PropagatedVersion records hashes of the template and the overrides, and for each
+// member the generation or resourceVersion that its copy had after the last write. While the hashes
+// and that version still match, the copy is in sync.
+
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject, Resource } from '../../../index.js';
@@ -10,7 +15,10 @@ import { contentOf, hasSameMetadata } from './object-builder.js';
 /** The version of a cluster that may hold a copy, and has not been given the present change. */
 export const unknownVersion = '';
 
-/** KubeFed's name for a PropagatedVersion, then one for when a kind of another group has that. */
+/**
+ * KubeFed's name for a PropagatedVersion, and a fallback for when a kind of another group has taken
+ * it.
+ */
 export function versionNames({ kind, group }: Resource, name: string): [string, string] {
   const usual = `${kind.toLowerCase()}-${name}`;
   const hash = createHash('sha256').update(`${group}/${kind}/${name}`).digest('hex').slice(0, 10);
@@ -18,7 +26,10 @@ export function versionNames({ kind, group }: Resource, name: string): [string, 
   return [usual.length > 253 ? unique : usual, unique];
 }
 
-/** With no extras it is KubeFed's version; with some, KubeFed rightly sees a difference. */
+/**
+ * The version to record for a copy. Without extras it is in KubeFed's format. With them it has a
+ * suffix, so KubeFed, which would build a different copy, finds it out of date.
+ */
 export function versionOf({ metadata }: KubernetesObject, extras: string): string {
   const version = metadata.generation
     ? `gen:${metadata.generation}`

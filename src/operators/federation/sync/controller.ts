@@ -28,7 +28,10 @@ import { deleteCopies, releaseCopies } from './removal.js';
 import { recorderOf } from './report.js';
 import { versionKindOf } from './version-record.js';
 
-/** A member that stops answering holds a worker for each changed object, until it is marked unreachable. */
+/**
+ * A member that stops answering holds a worker for each changed object, until it is marked
+ * unreachable.
+ */
 const minWorkers = 256;
 
 /** Keeps the members' copies of one type's federated objects as they should be. */

@@ -34,7 +34,10 @@ export type Action = keyof typeof actions;
 
 export const maxAttempts = 3;
 
-/** Reads and writes the copy of one federated object in one member. Its errors are PropagationErrors. */
+/**
+ * Reads and writes the copy of one federated object in one member. Its errors are
+ * PropagationErrors.
+ */
 export class MemberObject {
   /** The writes that succeeded. */
   readonly done: Action[] = [];
@@ -68,7 +71,8 @@ export class MemberObject {
   /** Whatever has the name now, managed or not. */
   live(): Promise<UnknownObject | undefined> {
     const reading = this.#member.get(this.#kind, this.#key).then(async (cached) =>
-      // The read above asks the server only when the cache has no managed object, so a hit may be stale.
+      // The read above asks the server only when the cache has no managed object, so a hit may be
+      // stale.
       cached && isManaged(cached) ? this.#member.live.get(this.#kind, this.#key) : cached,
     );
     return withCode('RetrievalFailed', reading.catch(noneIfNotInstalled));
@@ -116,7 +120,10 @@ export class MemberObject {
     });
   }
 
-  /** Writes if the object is managed, and retries a conflict. `write` must send the resourceVersion, which proves that the label is still there. */
+  /**
+   * Writes if the object is managed, and retries a conflict. `write` must send the resourceVersion,
+   * which proves that the label is still there.
+   */
   async #whileManaged(
     seen: UnknownObject,
     write: (metadata: StoredMeta) => Promise<void>,

@@ -87,7 +87,8 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     members.map(async ({ name }) => {
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
-      // Paced, because a controller that copies its object's labels to its children restores the label at once.
+      // Paced, because a controller that copies its object's labels to its children restores the
+      // label at once.
       if (!seen || mustDelayRepair(ctx, `${keyOf(key)} ${name}`)) return;
       if (await (isGone ??= confirmGone())) await copy.release(seen);
     }),

@@ -29,7 +29,10 @@ export class RepairPacer {
 // Object state would not do: it is dropped after each `gone`, and copies with no object are paced too.
 const repairPacer = defineState('controller', () => new RepairPacer());
 
-/** Whether a write that undoes a member's change comes too soon. If so, the key is requeued for later. */
+/**
+ * Whether a write that undoes a member's change comes too soon. If so, the key is requeued for
+ * later.
+ */
 export function mustDelayRepair(ctx: BaseContext, copy: string): boolean {
   const delay = ctx.state(repairPacer).delay(copy);
   if (delay > 0) ctx.requeueAfter(delay);

@@ -32,7 +32,10 @@ function inClusters(outcomes: readonly Pick<Outcome, 'member'>[]): string {
   return `in cluster${names.length > 1 ? 's' : ''} ${names.join(', ')}`;
 }
 
-/** Records one Event for each kind of write, however many members got it, and one for each new failure. */
+/**
+ * Records one Event for each kind of write, however many members got it, and one for each new
+ * failure.
+ */
 export function reportOutcomes(
   type: FederatedType,
   object: FederatedObject,

@@ -6,13 +6,19 @@ import { readLimit } from '../reads.js';
 import type { NamespaceLimit } from '../rules/placement.js';
 import type { Setup } from '../rules/setup.js';
 
-/** How long members may still answer after a newer change. Without it, quick edits would cancel healthy writes. */
+/**
+ * How long members may still answer after a newer change. Without it, quick edits would cancel
+ * healthy writes.
+ */
 const gracePeriodMs = 250;
 
 export interface Supersession {
   /** Aborts when the run stops waiting for members that have not answered. */
   readonly signal: AbortSignal;
-  /** The members that the run is waiting for. The work keeps this up to date, for the abort's message. */
+  /**
+   * The members that the run is waiting for. The work keeps this up to date, for the abort's
+   * message.
+   */
   readonly pending: Set<string>;
 }
 

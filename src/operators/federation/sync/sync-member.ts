@@ -68,7 +68,8 @@ export function syncMember(
       copy: object,
     });
     let live = await copy.cached();
-    // If an unmanaged object had the name last time, look for it before sending a create that would fail.
+    // If an unmanaged object had the name last time, look for it before sending a create that would
+    // fail.
     if (!live && isAdoptionBlocked(member.entry?.status)) live = await copy.live();
     for (let attempt = 1; ; attempt++) {
       const decision = decide(intent, member, live);
@@ -99,7 +100,8 @@ export async function removeFromMember(run: SyncRun, member: MemberState): Promi
     const seen = await copy.cached().catch(noneIfNotInstalled);
     if (!seen) return {};
     if (!seen.metadata.deletionTimestamp) {
-      // A copy with no recorded version may be recreated by something in the member, so its deletion is paced.
+      // A copy with no recorded version may be recreated by something in the member, so its
+      // deletion is paced.
       const mustStay =
         (!member.version && isTooSoon(run, member)) || !(await mayDelete(run, member));
       if (mustStay) return { code: codes.removing, version: member.version };
