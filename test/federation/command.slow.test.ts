@@ -13,6 +13,7 @@ import {
   FederatedConfigMap,
   inShop,
   inSync,
+  only,
   own,
 } from './rig.js';
 
@@ -133,6 +134,30 @@ test('diff shows each cluster, hides Secrets and changes nothing', async () => {
   expect([code, stdout.includes('hunter2')]).toEqual([1, false]);
   expect(await data('a')).toEqual([{ a: '1' }, { a: '1' }]);
   expect(await host.list(FederatedConfigMap)).toHaveLength(1);
+});
+
+test('diff foretells what the controller then does with existing objects', async () => {
+  const { hub, host, east, west, create, edit, state, data } = await fakeFederation();
+  const { apiVersion, kind, spec } = await create('a');
+  await expect.poll(() => state('a')).toEqual(inSync);
+  const labels = { 'kubefed.io/managed': 'false' };
+  await east.create(ConfigMap, { metadata: inShop('b'), data: { b: '2' } });
+  await west.create(ConfigMap, { metadata: { ...inShop('b'), labels }, data: { b: '2' } });
+  const objects = [
+    { apiVersion, kind, metadata: inShop('a'), spec: { ...spec, placement: only('east') } },
+    { apiVersion, kind, metadata: inShop('b'), spec },
+  ];
+  const { code, stdout } = await fedOf(hub)('diff', '-f', file(stringifyYaml(objects)));
+  expect(code).toBe(0);
+  expect(stdout).toContain('shop/a\n  east: unchanged\n  west: delete\n');
+  expect(stdout).toContain('shop/b\n  east: adopt\n');
+  expect(stdout).toContain('  west: ManagedLabelFalse: it is left alone\n');
+
+  await edit('a', { placement: only('east') });
+  await host.create(FederatedConfigMap, objects[1]);
+  await expect.poll(() => data('a')).toEqual([{ a: '1' }, undefined]);
+  await expect.poll(() => state('b')).toMatchObject({ east: 'ok', west: 'ManagedLabelFalse' });
+  expect(await data('b')).toEqual([{ a: '1' }, { b: '2' }]);
 });
 
 test('unjoin goes past a member that cannot be cleaned up only with --force', async () => {
