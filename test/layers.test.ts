@@ -106,6 +106,14 @@ test('imports point down', () => {
   expect(upwardImports(imports)).toEqual([]);
 });
 
+test('no files and no folders import each other in a circle', () => {
+  expect(circles(imports)).toEqual([]);
+});
+
+test("nothing imports a bundled controller's private files", () => {
+  expect(privateImports(imports)).toEqual([]);
+});
+
 test('bundled controllers import only what a user can import', () => {
   const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
   const entries = Object.values<string>(exports).map(

@@ -36,10 +36,11 @@ interface Entry {
   readonly informer: Informer;
   holders: number;
   /**
-   * False while it is only an optimization for its holders, whose failure is not worth an error.
+   * Whether its failures are errors. False if it only speeds something up, as the watch of CRDs
+   * does for polling.
    */
   essential: boolean;
-  /** False while it is watched only in case it is read, so that its kind need not be installed. */
+  /** Whether a missing CRD is an error. False for a kind in `uses` that nothing has read yet. */
   needed: boolean;
   reported?: string;
 }

@@ -1,8 +1,8 @@
 /*
  * Reading one's own writes.
  *
- * The reply to a write arrives before the watch shows that write. This file stores the reply at once, and
- * then ignores the older events that the watch has yet to deliver.
+ * The reply to a write can arrive long before the watch shows that write. This file stores the reply at
+ * once, and then ignores the older events that the watch has yet to deliver.
  *
  * Guarantees: a read after a write sees that write or something later. No key ever goes back to an
  * earlier state. A change that arrives as both a reply and an event is reported once. A new UID under an

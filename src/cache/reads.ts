@@ -29,7 +29,7 @@ const maxGets = 8;
 export async function readObject(
   read: Read,
   key: ObjectKey,
-  confirmMiss: boolean,
+  { confirmMiss = false } = {},
 ): Promise<KubernetesObject | undefined> {
   const { informer, subscription } = read;
   const { labels, fields, transform } = informer.spec;

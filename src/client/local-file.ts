@@ -1,5 +1,4 @@
 import { createReadStream } from 'node:fs';
-import { decodeText } from '../objects/text.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { formatSize } from '../support/size.js';
 
@@ -22,6 +21,8 @@ export async function readLocalFile(path: string, what: string): Promise<string>
     const reason = reasons[codeOf(cause) ?? ''] ?? messageOf(cause);
     throw new KubeloopError(`cannot read the ${what} ${path}: ${reason}`, { cause });
   }
+  // On demand, since a process that is given its connection reads no file.
+  const { decodeText } = await import('../objects/text.js');
   return decodeText(bytes, `cannot read the ${what} ${path}`);
 }
 

@@ -39,7 +39,10 @@ export interface SharedFeed {
 }
 
 export interface ClusterEnv extends RuntimeEnv {
-  /** Wraps the channel to a cluster's server, for the testing kit. The cluster is still being built. */
+  /**
+   * Wraps the channel to a cluster's server, for the testing kit. It is called from the cluster's
+   * constructor.
+   */
   intercept?(this: void, channel: Channel, cluster: Cluster): Channel;
 }
 
@@ -211,7 +214,7 @@ export class Cluster {
       pacer,
       // A member's address may lead to another cluster after a disconnect.
       relistAfterDisconnect: isMember,
-      // Such a list comes in one reply, and a member's replies have a size limit.
+      // A list from the server's own cache is not paged, and a member's replies have a size limit.
       mayLag: !isMember,
     });
   }

@@ -19,7 +19,9 @@ export interface RuntimeEnv {
   /** For backoff, `requeueAfter` and resync. Deadlines use real time. */
   readonly clock: Clock;
   readonly requests: RequestSettings;
+  /** Lets the cached objects of all clusters share one copy of their equal parts. */
   readonly parts: SharedParts;
+  /** These two limit the values of the metric labels `cluster` and `host`. */
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
   readonly writeLimiter: WriteLimiter;

@@ -36,7 +36,7 @@ export interface ControllerLoad {
   readonly runningSince: readonly number[];
 }
 
-/** One controller's series, under controller-runtime's names. */
+/** One controller's metrics. All but `kubeloop_reconcile_total` have controller-runtime's names. */
 export class ControllerMetrics {
   readonly #env: RuntimeEnv;
   readonly #controller: MetricLabels;

@@ -13,7 +13,8 @@
  * A key with no object is forgotten after a successful run, with its subscriptions and state.
  *
  * What can go wrong:
- *   - The function throws, or a call to a cluster fails: the key is retried with backoff.
+ *   - The function throws, or a call to a cluster fails: the key is retried with backoff. After a
+ *     `TerminalError` it waits for a change instead.
  *   - It times out: its signal aborts and its worker is freed, but the key is busy until it settles.
  *   - The cluster leaves: its runs are aborted and its keys forgotten. No `gone` runs.
  *   - The key passes to another replica: its run may finish, and `assign` resolves only after that.

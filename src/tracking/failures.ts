@@ -10,7 +10,8 @@ import {
 
 /**
  * Whether the cluster could not serve the call, as opposed to refusing it for a reason in the
- * request.
+ * request. That includes `isUnreachable` (a request got no answer) and `isUnavailable` (none was
+ * sent, since the cache or the circuit breaker had failed already).
  */
 export function isOutage(error: unknown): boolean {
   if (isNotInstalled(error) || isTooLarge(error)) return false;

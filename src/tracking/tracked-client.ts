@@ -163,7 +163,7 @@ export class TrackedClient {
     source: WatchSource,
     key: ObjectKey,
   ): Promise<KubernetesObject | undefined> {
-    return readObject(this.subscribe(cluster, source, formatKey(key)), key, true);
+    return readObject(this.subscribe(cluster, source, formatKey(key)), key, { confirmMiss: true });
   }
 
   /** The objects under an index term, as they are cached. */
@@ -173,7 +173,12 @@ export class TrackedClient {
   }
 
   /** Registers the reader before anything is read. With `quiet`, only the cache's recovery wakes it. */
-  subscribe(cluster: Cluster, source: WatchSource, target: string | Query, quiet = false): Read {
+  subscribe(
+    cluster: Cluster,
+    source: WatchSource,
+    target: string | Query,
+    { quiet = false } = {},
+  ): Read {
     const { dependencies, declaredKinds, callScope } = this.options;
     callScope.checkActive();
     // `join` gives a flat string. A template literal would keep each of its parts in memory.
@@ -251,7 +256,7 @@ export class TrackedClient {
     if (isOneKey && isPathSegment(name) && isPathSegment(namespace ?? '')) {
       // A read by key needs no index, and does not refresh the stale keys of other objects.
       const key = { namespace, name };
-      const object = await readObject(this.subscribe(cluster, source, formatKey(key)), key, false);
+      const object = await readObject(this.subscribe(cluster, source, formatKey(key)), key);
       const isSelected =
         object &&
         meetsLabels(selection.labels, object.metadata.labels) &&

@@ -22,7 +22,9 @@ export interface PruneContext {
   trackedClient(cluster: string): TrackedClient;
   /** False where the run may have left children out because it could not use the cluster. */
   hasFullView(cluster: string): boolean;
-  /** Whether it is certain that the cluster is no member any more. Tracked. */
+  /**
+   * Whether it is certain that the cluster is no longer a member. The key is woken if that changes.
+   */
   hasLeft(cluster: string): boolean;
 }
 

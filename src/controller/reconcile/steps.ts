@@ -52,7 +52,9 @@ async function loadObject(reconciliation: Reconciliation): Promise<void> {
   const tracked = reconciliation.trackedClient(home.name);
   const object = isCached
     ? informer.store.objects.get(id)
-    : await tracked.call(() => readObject(tracked.subscribe(home, source, id, true), key, false));
+    : await tracked.call(() =>
+        readObject(tracked.subscribe(home, source, id, { quiet: true }), key),
+      );
   if (!object) return;
   const selected = isSelected(env.spec, object, informer.callbackFailed);
   if (selected instanceof Error) throw selected;
