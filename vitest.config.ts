@@ -14,7 +14,7 @@ const alias = Object.entries<string>(exports).map(([entry, target]) => ({
 }));
 
 // A file is in the project `fast` unless its name says why not: `.real.test.ts` needs a control
-// plane, and `.slow.test.ts` needs a browser or more than about five seconds of CPU time.
+// plane, and `.slow.test.ts` needs a browser or more than about four seconds of CPU time.
 const notFast = '{test,examples}/**/*.{real,slow}.test.ts';
 
 export default defineConfig({
