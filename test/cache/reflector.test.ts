@@ -74,7 +74,8 @@ test.each(['protobuf falls back to JSON', 'its pages expire'])(
 test('watches that keep breaking after one event are not reopened at full speed', async () => {
   const times: number[] = [];
   await reflecting(({ verb, response }) => {
-    if (verb === 'stream') return void response.end(endOfList);
+    if (verb === 'stream')
+      return void response.setHeader('content-type', 'application/json').end(endOfList);
     const frame = frameOf('ADDED', configMap('a', times.push(performance.now())));
     response.end(Buffer.concat([frame, frame.subarray(0, -3)]));
   });
@@ -90,7 +91,7 @@ test('a streamed list that its sink cannot take leaves no watch open', async () 
   await reflecting(
     ({ response }) => {
       closings.push(once(response, 'close'));
-      response.write(endOfList);
+      response.setHeader('content-type', 'application/json').write(endOfList);
     },
     { replace },
   );
