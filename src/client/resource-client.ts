@@ -1,5 +1,5 @@
 import { deepFreeze, field, merged } from '../objects/json.js';
-import type { Resource } from '../objects/resource.js';
+import { checkType, type Resource } from '../objects/resource.js';
 import type { Draft, KubernetesObject, ObjectKey, ObjectRef } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { ApiReply, ApiRequest, Channel } from './channel.js';
@@ -285,9 +285,7 @@ function whole<T extends KubernetesObject>(
   object: Draft<T>,
   key: Partial<ObjectKey>,
 ): object {
-  if (object.kind !== undefined && object.kind !== kind.kind) {
-    throw new KubeloopError(`an object of kind ${object.kind} was passed as a ${kind.kind}`);
-  }
+  checkType(kind, object);
   const metadata = merged(object.metadata, { name: key.name, namespace: key.namespace });
   return merged(object, { apiVersion: kind.apiVersion, kind: kind.kind, metadata });
 }

@@ -1,3 +1,4 @@
+import { shortHash } from '../objects/names.js';
 import { Cache } from '../cache/cache.js';
 import type { Feed, Sink, WatchSpec } from '../cache/feed.js';
 import { KindTracker } from '../cache/kind-tracker.js';
@@ -86,6 +87,7 @@ export class Cluster {
   /** The clusters that have this one as their `upstream`. */
   readonly #downstream = new Set<Cluster>();
   #events: EventRecorder | undefined;
+  #serverId: string | undefined;
   /** The server's words, while it refuses every watch. */
   #refusal: string | undefined;
 
@@ -147,6 +149,11 @@ export class Cluster {
   /** Aborts when the cluster leaves. */
   get signal(): AbortSignal {
     return this.#life.signal;
+  }
+
+  /** A short hash of the server's address. Two members with the same one are one cluster. */
+  get serverId(): string {
+    return (this.#serverId ??= shortHash(this.#options.connection.server, 8));
   }
 
   get sharedFeed(): SharedFeed | undefined {

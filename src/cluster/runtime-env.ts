@@ -13,6 +13,7 @@ import type { WriteLimiter } from './write-limiter.js';
 export interface RuntimeEnv {
   /** The operator's name. */
   readonly operator: string;
+  readonly formerNames: readonly string[] | undefined;
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly tracer: Tracer;

@@ -7,9 +7,14 @@ import type { ObjectKey } from '../objects/types.js';
 import { atStart, wakeReasonOf, type WakeReason } from '../tracking/wake-reason.js';
 import type { Priority } from './queue/queue.js';
 import type { ControllerEnv } from './reconcile/controller-env.js';
-import { isSelected, type ControllerSpec, type ParsedWatch } from './reconcile/controller-spec.js';
+import {
+  hasLostMarks,
+  isSelected,
+  type ControllerSpec,
+  type ParsedWatch,
+} from './reconcile/controller-spec.js';
+import type { DeletionPolicies } from './reconcile/deletion-policies.js';
 import type { KeyState } from './reconcile/key-state.js';
-import type { OrphaningParents } from './reconcile/orphaning-parents.js';
 
 export interface WakeOptions {
   readonly priority: Priority;
@@ -31,7 +36,7 @@ type Listener = (change: Change, options?: ReplayOptions) => void;
 export class ClusterWatches {
   readonly cluster: Cluster;
   readonly #spec: ControllerSpec;
-  readonly #orphaning: OrphaningParents;
+  readonly #deletions: DeletionPolicies;
   readonly #waker: Waker;
   /** The informers of the reconciled kind, by namespace. One across all namespaces is under `''`. */
   readonly #primaries = new Map<string, Informer>();
@@ -39,10 +44,10 @@ export class ClusterWatches {
   readonly #undo: (() => void)[] = [];
   readonly #parked = new Map<Informer, Map<KeyState, Priority>>();
 
-  constructor({ spec, orphaning }: ControllerEnv, cluster: Cluster, waker: Waker) {
+  constructor({ spec, deletions }: ControllerEnv, cluster: Cluster, waker: Waker) {
     this.cluster = cluster;
     this.#spec = spec;
-    this.#orphaning = orphaning;
+    this.#deletions = deletions;
     this.#waker = waker;
   }
 
@@ -128,7 +133,7 @@ export class ClusterWatches {
   #primaryChanged({ callbackFailed }: Informer, change: Change, options?: ReplayOptions): void {
     const { before, after, initial, writer } = change;
     const { selection, kind } = this.#spec;
-    this.#orphaning.observe(change);
+    this.#deletions.observe(change);
     const [was, is] = [before, after].map(
       (it) => it !== undefined && isSelected(this.#spec, it, callbackFailed),
     );
@@ -136,7 +141,12 @@ export class ClusterWatches {
     // Neither `wakeOn` nor being the key's own write hides that an object came, went or began deletion.
     const isLifecycleChange =
       was !== is || before?.metadata.deletionTimestamp !== after?.metadata.deletionTimestamp;
-    if (!isLifecycleChange && !selection.shouldWake(change, callbackFailed)) return;
+    if (
+      !isLifecycleChange &&
+      !selection.shouldWake(change, callbackFailed) &&
+      !hasLostMarks(this.#spec, change)
+    )
+      return;
     const { namespace, name } = (after ?? before)!.metadata;
     const cluster = this.cluster.name;
     this.#waker.wake(

@@ -109,9 +109,18 @@ export class ControllerManager implements Starter {
       refuse(
         'with sharding, two replicas could each start it and run the same keys; use leader election',
       );
-    if (this.#own.some(({ spec }) => spec.controller.name === name)) {
+    const names = [name, ...(controller.formerNames ?? [])];
+    const hasName = ({ name: own, formerNames = [] }: Controller): boolean =>
+      [own, ...formerNames].some((it) => names.includes(it));
+    if (this.#own.some(({ spec }) => hasName(spec.controller))) {
       refuse('the operator has one of that name; choose another');
     }
+  }
+
+  isHandled(finalizer: string): boolean {
+    return this.runners.some(({ spec }) =>
+      spec.ownership.all.some(({ children }) => children === finalizer),
+    );
   }
 
   ask(keyState: KeyState, requests: ReadonlyMap<string, StartRequest>): void {

@@ -1,3 +1,4 @@
+import { Inventories } from './children/inventory.js';
 /*
  * One reconcile, from the queue to its result.
  *
@@ -41,7 +42,7 @@ import { controllerSpecOf, type ControllerSpec } from './reconcile/controller-sp
 import { execute } from './reconcile/execute.js';
 import { KeyState } from './reconcile/key-state.js';
 import type { Observe } from './reconcile/observer.js';
-import { OrphaningParents } from './reconcile/orphaning-parents.js';
+import { DeletionPolicies } from './reconcile/deletion-policies.js';
 import type { ReconcileResult, StartRequest } from './reconcile/result.js';
 import { keepTriggering } from './triggers.js';
 import { Workers } from './workers.js';
@@ -49,6 +50,8 @@ import { Workers } from './workers.js';
 /** Runs the controllers that `ctx.start` asks for. */
 export interface Starter {
   check(controller: Controller): void;
+  /** Whether any running controller would remove this finalizer of the runtime. */
+  isHandled(finalizer: string): boolean;
   /** Replaces the controllers that this key asks for. */
   ask(keyState: KeyState, requests: ReadonlyMap<string, StartRequest>): void;
 }
@@ -108,7 +111,9 @@ export class ControllerRunner {
       spec: this.spec,
       fleet,
       observe,
-      orphaning: new OrphaningParents(),
+      deletions: new DeletionPolicies(),
+      inventories: new Inventories(this.spec.ownership, this.spec.kind, this.spec.log),
+      isHandled: (finalizer) => starter.isHandled(finalizer),
       state: new Map(),
       checkStart: (it) => starter.check(it),
     };
@@ -152,6 +157,7 @@ export class ControllerRunner {
   /** Sets this replica's part of the work. Resolves when the runs of keys outside it have ended. */
   async assign(assignment: Assignment, signal?: AbortSignal): Promise<void> {
     this.#assignment = assignment;
+    this.#env.inventories.reset();
     const lost = this.#allKeyStates().filter(({ key }) => !assignment.owns?.(key));
     for (const keyState of lost) this.#drop(keyState);
     for (const cluster of this.fleet.clusters) this.#startWatches(cluster);

@@ -25,11 +25,13 @@ export interface CreateOptions extends Omit<WriteOptions, 'signal'> {
 export interface ApplyOptions {
   /** False adds no ownership and never prunes, and the object may be anyone's. */
   readonly owner?: boolean;
+  /** `keep` makes a child that is managed like any other, but never pruned or deleted with its parent. Default `delete`. */
+  readonly onDelete?: 'delete' | 'keep';
   /** Takes an existing object that has no controller. */
   readonly adopt?: boolean;
   /** False throws where another manager owns a field. */
   readonly force?: boolean;
-  /** JSON pointers to fields that are set at creation and then left to others. */
+  /** JSON pointers to fields of the object that are set once, and then left to others. */
   readonly initial?: readonly string[];
   /** Field managers whose fields this controller inherits. */
   readonly takeOver?: readonly string[];
@@ -110,8 +112,13 @@ export interface ClusterContext extends ClusterReads {
     ref: ObjectRef,
     options?: Omit<DeleteOptions, 'signal'>,
   ): Promise<boolean>;
-  /** Spares children from this run's pruning: one, those of a kind, or all. */
+  /**
+   * Spares children from this run's pruning: one, those of a kind, or all. In a finalizer's `cleanup`,
+   * it spares them from being deleted with the parent.
+   */
   keep(this: void, kind?: Resource, ref?: ObjectRef): void;
+  /** @internal Spares this cluster's children from this run's pruning, and not from the parent's deletion. */
+  spare(this: void): void;
 }
 
 export type ClusterState =

@@ -47,9 +47,16 @@ function problemOf(controller: Controller): string | undefined {
     concurrency = 1,
     fieldManager = 'x',
   } = controller;
-  if (typeof name !== 'string' || !/^[!-~]{1,253}$/.test(name)) {
-    return 'name must be a word such as "greeting"';
-  }
+  const isName = (text: unknown): boolean =>
+    typeof text === 'string' && /^[!-~]{1,253}$/.test(text);
+  if (!isName(name)) return 'name must be a word such as "greeting"';
+  const { formerNames = [] } = controller;
+  if (
+    !Array.isArray(formerNames) ||
+    !formerNames.every(isName) ||
+    new Set([name, ...formerNames]).size <= formerNames.length
+  )
+    return 'formerNames must be an array of earlier names, each different from the others and from name';
   if (typeof controller.reconcile !== 'function') return 'reconcile must be a function';
   if (!Number.isInteger(concurrency) || concurrency < 1) return 'concurrency must be 1 or more';
   const { timeout, resync, debounce, backoff } = controller;

@@ -80,6 +80,12 @@ export function forEntryOf(controller: Controller): ForEntry<KubernetesObject> {
   return isResource(controller.for) ? { kind: controller.for } : controller.for;
 }
 
+/** Whether the controller can have children that need a record: any that it prunes, or any without an owner reference. */
+export function keepsRecords(controller: Controller): boolean {
+  const writes = parseUses(controller).some(({ readOnly }) => !readOnly);
+  return Boolean(controller.prune) || (writes && !parseForEntry(controller).readOnly);
+}
+
 export function isStatic(entry: KindEntry): entry is StaticKindEntry {
   return entry.kind !== 'dynamic';
 }

@@ -121,6 +121,8 @@ type Outcome = unknown;
 export interface Controller<T extends KubernetesObject = KubernetesObject> {
   /** Unique in its operator. */
   readonly name: string;
+  /** Earlier names, whose finalizers, children and fields it takes over. */
+  readonly formerNames?: readonly string[];
   readonly for: Resource<T> | ForEntry<T>;
   /** Every other kind that it reads or writes. RBAC is derived from this. */
   readonly uses?: 'dynamic' | readonly (Resource | UseEntry)[];

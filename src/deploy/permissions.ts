@@ -1,6 +1,12 @@
 import { CustomResourceDefinition } from '../api/apiextensions/v1.js';
 import {
+  fallbackNamespace,
+  inventoryKind,
+  inventoryVerbs,
+} from '../controller/children/inventory.js';
+import {
   coversCluster,
+  keepsRecords,
   parseForEntry,
   parseUses,
   parseWatchEntry,
@@ -59,6 +65,7 @@ function controllerGrants(controller: Controller, side: Side): Grant[] {
   const isHere = (entry: KindEntry): boolean => coversCluster(entry, side === 'hub');
   return [
     ...(isHere(subject) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
+    ...(isHere(subject) && keepsRecords(controller) ? inventoryGrants(subject) : []),
     ...[...parseUses(controller), ...watches].filter(isHere).flatMap(useGrants),
   ];
 }
@@ -72,6 +79,11 @@ function subjectGrants(subject: StaticKindEntry): Grant[] {
     // What a server may demand of whoever sets `blockOwnerDeletion` on a child.
     ...on(subject, ['update'], '/finalizers'),
   ];
+}
+
+function inventoryGrants({ kind, namespaces }: StaticKindEntry): Grant[] {
+  const where = kind.scope === 'Cluster' ? [fallbackNamespace] : namespaces;
+  return on({ kind: inventoryKind, namespaces: where }, inventoryVerbs);
 }
 
 function useGrants({ kind, namespaces, readOnly }: KindEntry): Grant[] {

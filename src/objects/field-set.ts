@@ -96,33 +96,62 @@ export function ownsPath(
 }
 
 /**
- * Whether a manager still owns everything that it applied. Another writer who changes or removes
- * a field takes it out of the set, so values need no comparing.
+ * The parts of an applied object that a manager's set does not prove to be in place, each with its
+ * live value. With none, applying it again would change nothing. A writer who changes or removes a
+ * field takes it out of the set, so values need no comparing; the order of a list does.
  */
-export function coversApplied(set: FieldSet | undefined, applied: unknown, live: unknown): boolean {
-  if (applied === null) return true;
-  if (!set) return hasNoValues(applied) && (live !== undefined || Array.isArray(applied));
-  if (Array.isArray(applied)) {
-    if (isLeaf(set)) return true;
-    const liveItems: unknown[] = Array.isArray(live) ? live : [];
-    const parts = itemParts(set, applied);
-    const liveParts = jsonEqual(applied, liveItems) ? parts : itemParts(set, liveItems);
-    const liveByPart = new Map(liveParts.map((part, at) => [part, liveItems[at]]));
-    return parts.every(
-      (part, at) => part !== undefined && coversApplied(part, applied[at], liveByPart.get(part)),
-    );
-  }
-  if (!isRecord(applied)) return true;
-  // An empty set is either an atomic map, or a map that has lost all its fields to others.
-  if (isLeaf(set)) return contains(live, applied);
-  for (const name in applied)
-    if (!coversApplied(fieldIn(set, name), applied[name], field(live, name))) return false;
-  return true;
+export function unconfirmedFields(
+  set: FieldSet | undefined,
+  applied: unknown,
+  live: unknown,
+): unknown[] {
+  const found: unknown[] = [];
+  visit(set, applied, live, '', found);
+  return found;
 }
 
-function hasNoValues(value: unknown): boolean {
-  if (Array.isArray(value)) return value.length === 0;
-  return value === null || (isRecord(value) && Object.values(value).every(hasNoValues));
+function visit(
+  set: FieldSet | undefined,
+  applied: unknown,
+  live: unknown,
+  name: string,
+  found: unknown[],
+): void {
+  if (Array.isArray(applied) && set && !isLeaf(set))
+    return visitItems(set, applied, live, name, found);
+  if (isRecord(applied) && isRecord(live) && !isLeaf(set ?? applied)) {
+    for (const key in applied) visit(fieldIn(set, key), applied[key], field(live, key), key, found);
+    return;
+  }
+  // An empty set on a map is either an atomic map, or a map that has lost all its fields to others.
+  const isConfirmed = set
+    ? !isRecord(applied) || contains(live, applied)
+    : isEmpty(applied) && isEmpty(live);
+  if (!isConfirmed) found.push([name, live]);
+}
+
+function visitItems(
+  set: FieldSet,
+  applied: unknown[],
+  live: unknown,
+  name: string,
+  found: unknown[],
+): void {
+  const liveItems: unknown[] = Array.isArray(live) ? live : [];
+  const parts = itemParts(set, applied);
+  const liveParts = jsonEqual(applied, liveItems) ? parts : itemParts(set, liveItems);
+  const positionOf = new Map(liveParts.map((part, at) => [part, at]));
+  const positions = parts.map((part) => (part && positionOf.get(part)) ?? -1);
+  if (positions.some((position, at) => position <= (positions[at - 1] ?? -1)))
+    found.push([name, live]);
+  else
+    for (const [at, part] of parts.entries())
+      visit(part, applied[at], liveItems[positions[at]!], name, found);
+}
+
+/** A server stores none of these, or stores them alike. An empty map is not among them: `emptyDir: {}` means something. */
+function isEmpty(value: unknown): boolean {
+  return value === undefined || value === null || (Array.isArray(value) && value.length === 0);
 }
 
 function contains(live: unknown, part: unknown): boolean {

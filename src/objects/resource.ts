@@ -236,3 +236,19 @@ export function namesProblem(
   }
   return undefined;
 }
+
+/** Throws if an object says that it is of another kind or API version than the descriptor. */
+export function checkType(
+  kind: Resource,
+  object: { readonly apiVersion?: unknown; readonly kind?: unknown },
+): void {
+  if (object.kind !== undefined && object.kind !== kind.kind)
+    throw new KubeloopError(
+      `an object of kind ${object.kind as string} was passed as a ${kind.kind}`,
+    );
+  if (object.apiVersion !== undefined && object.apiVersion !== kind.apiVersion) {
+    throw new KubeloopError(
+      `an object with apiVersion ${object.apiVersion as string} was passed as a ${kind.kind} of ${kind.apiVersion}; use the descriptor of that version, or leave apiVersion out`,
+    );
+  }
+}

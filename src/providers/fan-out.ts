@@ -50,7 +50,7 @@ export async function fanOut<T>(
       try {
         return { cluster, ok: true, value: await work(member, cluster) };
       } catch (thrown) {
-        member.keep();
+        member.spare();
         const error = thrown instanceof Error ? thrown : new KubeloopError(messageOf(thrown));
         return { cluster, ok: false, error };
       }

@@ -12,6 +12,8 @@ import type { Metrics } from '../support/metrics.js';
 export interface Operator {
   /** A DNS label. It names the field managers, the Lease and the deployed objects. */
   readonly name: string;
+  /** Earlier names, whose finalizers, children and fields its controllers take over. */
+  readonly formerNames?: readonly string[];
   readonly controllers: readonly Controller[];
   readonly webhooks?: readonly Webhook[];
   /** Where member clusters come from. */
@@ -86,14 +88,24 @@ export function defineOperator(operator: Operator): Operator {
   if (typeof name !== 'string' || !isDnsLabel(name)) {
     refuse('name must be at most 63 lower-case letters, digits and dashes, such as "greeter"');
   }
+  const { formerNames = [] } = operator;
+  if (
+    !Array.isArray(formerNames) ||
+    !formerNames.every((it) => typeof it === 'string' && isDnsLabel(it)) ||
+    formerNames.includes(name)
+  )
+    refuse('formerNames must be an array of earlier names of the operator');
   if (!Array.isArray(controllers)) refuse('controllers must be an array');
   const names = new Set<string>();
   for (const controller of controllers) {
     if (typeof controller?.reconcile !== 'function') {
       refuse('each of controllers must come from defineController');
     }
-    if (names.has(controller.name)) refuse(`two controllers are named "${controller.name}"`);
-    names.add(controller.name);
+    for (const it of [controller.name, ...(controller.formerNames ?? [])]) {
+      // With one name, each would prune the other's children.
+      if (names.has(it)) refuse(`two controllers are named "${it}", by name or in formerNames`);
+      names.add(it);
+    }
   }
   if (providersOf(operator).some((provider) => typeof provider?.clusters !== 'function')) {
     refuse('clusters must be a provider from kubeloop/clusters, or a list of them');

@@ -155,6 +155,7 @@ export class Runtime {
     const { clock = systemClock, rateLimit, timeouts } = this.#options;
     return {
       operator: this.#operator.name,
+      formerNames: this.#operator.formerNames,
       log: this.#log,
       metrics,
       tracer: await createTracer(),

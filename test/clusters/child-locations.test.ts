@@ -1,21 +1,20 @@
 import { ConfigMap, Secret, Service } from 'kubeloop/api/core/v1';
 import { expect, test } from 'vitest';
-import { ownershipKeysOf } from '../../src/controller/children/ownership.js';
 import {
-  patchForLocations,
+  formatRecord,
   locationId,
   locationOf,
-  locationsOf,
+  parseRecord,
 } from '../../src/controller/children/child-location.js';
 
-test('a parent has room for children of several kinds in a thousand clusters', () => {
-  const marks = ownershipKeysOf('fleet', 'spread');
+test('a record has room for children of several kinds in a thousand clusters', () => {
   const members = Array.from({ length: 1000 }, (_, at) => `production/eu-west-${at}`);
-  const places = [ConfigMap, Secret, Service].flatMap((kind) =>
+  const locations = [ConfigMap, Secret, Service].flatMap((kind) =>
     [undefined, '', ...members].map((cluster) => locationOf(kind, { cluster, labelled: true })),
   );
-  const parent = patchForLocations({ metadata: {} } as never, marks, places) as never;
-  expect(JSON.stringify(parent).length).toBeLessThan(128 * 1024);
-  expect(locationsOf(parent, marks).map(locationId).sort()).toEqual(places.map(locationId).sort());
-  expect(patchForLocations(parent, marks, locationsOf(parent, marks))).toBeUndefined();
+  const text = formatRecord(locations, new Map([['Secret', new Set(['shop/login'])]]))!;
+  expect(JSON.stringify(text).length).toBeLessThan(128 * 1024);
+  const parsed = parseRecord(text)!;
+  expect(parsed.locations.map(locationId).sort()).toEqual(locations.map(locationId).sort());
+  expect(formatRecord(parsed.locations.toReversed(), parsed.names)).toBe(text);
 });

@@ -51,6 +51,7 @@ describe('RBAC', () => {
       '* configmaps,services: get list watch create update patch delete',
       '* events: create patch',
       '* pods,secrets: get list watch',
+      '* podtemplates: get list create patch delete',
       '* deployments: get list watch',
       '* apps: get list watch update patch',
       '* apps/finalizers: update',

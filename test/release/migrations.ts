@@ -1,10 +1,29 @@
+import type { KubernetesObject } from 'kubeloop';
 import type { OperatorRequest } from 'kubeloop/testing';
 
+type Migration = (write: OperatorRequest, recorded: KubernetesObject) => boolean;
+
+const annotationsOf = (object): Record<string, string> => object?.metadata?.annotations ?? {};
+
 /**
- * The writes by which today's code moves an earlier release's objects to a newer format. Any other
- * write to an object that was already right fails the tests as needless.
+ * The writes by which today's code moves an earlier release's objects to a newer format. None may
+ * be repeated. Any other write to an object that was already right fails the tests as needless.
  *
  * Match each as narrowly as possible, and say which format it leaves. The tests still check that
  * the object keeps its UID and content, and that a second start writes no child or parent.
  */
-export const migrations: readonly ((write: OperatorRequest) => boolean)[] = [];
+export const migrations: readonly Migration[] = [
+  // Format 1 of an applied object, with no mark. The same hash shows that the same contents are sent.
+  ({ verb, body }, recorded) =>
+    verb === 'apply' &&
+    Object.entries(annotationsOf(recorded)).some(
+      ([name, hash]) =>
+        name.startsWith('kubeloop.dev/applied-') &&
+        annotationsOf(body)[name]?.startsWith(`2:${hash}`),
+    ),
+  // Format 1 of a parent whose children have no owner reference, without its own UID.
+  ({ verb, body }, { metadata }) =>
+    verb === 'patch' &&
+    JSON.stringify({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } }) ===
+      JSON.stringify({ metadata: { annotations: { 'kubeloop.dev/uids': metadata.uid } } }),
+];

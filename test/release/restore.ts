@@ -11,6 +11,10 @@ import { expect } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { migrations } from './migrations.js';
 
+/** By label. */
+const restored = new Map();
+const migrated = new Set();
+
 /** The objects of one recorded file, with each `${name}` replaced by that variable. */
 export function readRecorded(file: URL, variables = {}) {
   const text = readFileSync(file, 'utf8').replace(/\$\{([\w.]+)\}/g, (_, name) => variables[name]);
@@ -96,6 +100,7 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
   const versions = new Map<string, string>();
   const kinds = new Map();
   for (const { name, cluster, object, label } of entries) {
+    restored.set(label, object);
     // A PropagatedVersion names its copies' versions. One that was out of date stays so.
     for (const it of object.status?.clusterVersions ?? []) {
       const member = it.clusterName === hubAlias ? 'hub' : it.clusterName;
@@ -135,9 +140,15 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
 
 /** The labels of the objects that an operator wrote since the last call, apart from migrations. */
 export function written(operator): string[] {
-  const labels = operator
-    .takeWrites()
-    .filter((write) => !migrations.some((isMigration) => isMigration(write)))
-    .map((write) => labelOf(write.cluster, write.kind, write));
+  const labels = operator.takeWrites().flatMap((write) => {
+    const label = labelOf(write.cluster, write.kind, write);
+    const recorded = restored.get(label);
+    // Each parent that applies a shared object migrates its own annotation.
+    const id = `${label} ${Object.keys(write.body?.metadata?.annotations ?? {}).join()}`;
+    const isMigration =
+      recorded && !migrated.has(id) && migrations.some((matches) => matches(write, recorded));
+    migrated.add(id);
+    return isMigration ? [] : label;
+  });
   return [...new Set<string>(labels)].sort();
 }

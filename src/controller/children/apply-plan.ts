@@ -1,5 +1,5 @@
 import type { ApplyOptions } from '../../definition/cluster-context.js';
-import { coversApplied, ownsPath, type FieldSet } from '../../objects/field-set.js';
+import { ownsPath, unconfirmedFields, type FieldSet } from '../../objects/field-set.js';
 import {
   canonicalJson,
   field,
@@ -13,7 +13,7 @@ import {
   type Fields,
 } from '../../objects/json.js';
 import { shortHash } from '../../objects/names.js';
-import { isSecret, type Resource } from '../../objects/resource.js';
+import { checkType, formatGroupKind, isSecret, type Resource } from '../../objects/resource.js';
 import {
   formatKey,
   type KubernetesObject,
@@ -21,6 +21,7 @@ import {
   type ObjectMeta,
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
+import { isCurrentMark, type ChildMark } from './child-mark.js';
 import { withoutBookkeeping } from './ownership.js';
 
 /** An object as it is sent to the server. */
@@ -34,22 +35,44 @@ export interface ApplyIntent {
   readonly whole: DesiredObject;
   /** The object without its `initial` fields, as it is sent afterwards. */
   readonly ongoing: DesiredObject;
-  /** The paths of the `initial` option. */
-  readonly initial: readonly (readonly string[])[];
-  /** The name of the annotation that stores `hash`. */
+  readonly initial: readonly InitialField[];
+  /** The name of the annotation that stores the `AppliedRecord`. */
   readonly annotation: string;
   readonly hash: string;
   /** A Secret's values are compared directly, and are not part of `hash`. */
   readonly secretData: Fields | undefined;
+  /** Absent with `{owner: false}`. */
+  readonly mark: { readonly annotation: string; readonly value: ChildMark } | undefined;
 }
 
-/**
- * The result of an apply after which `managedFields` did not cover all that was sent, for example
- * because a webhook removed a field. While the object stays so, the same apply is not repeated.
- */
-export interface LastApplied {
-  readonly resourceVersion: string;
-  readonly owned: FieldSet | undefined;
+export interface InitialField {
+  readonly path: readonly string[];
+  /** A short hash of the path. */
+  readonly digest: string;
+}
+
+/** What the applied annotation says of the last apply. It is stored as `2:HASH;initial=A,B;created=C`. */
+export interface AppliedRecord {
+  readonly hash: string;
+  /** The digests of the `initial` fields that have been set. Absent in format 1, which is the hash alone. */
+  readonly initial?: readonly string[];
+  /** With `{owner: false}`: a hash of the object's name and the parent's UID, if that parent created the object. */
+  readonly created?: string;
+}
+
+export function parseApplied(text: string | undefined): AppliedRecord | undefined {
+  if (text === undefined) return undefined;
+  const [, hash, initial, created] =
+    /^2:(\w+)(?:;initial=([\w,]+))?(?:;created=(\w+))?$/.exec(text) ?? [];
+  return hash ? { hash, initial: initial?.split(',') ?? [], created } : { hash: text };
+}
+
+function formatApplied({ hash, initial }: ApplyIntent, created: string | undefined): string {
+  const digests = initial
+    .map(({ digest }) => digest)
+    .sort()
+    .join();
+  return `2:${hash}${digests && `;initial=${digests}`}${created ? `;created=${created}` : ''}`;
 }
 
 /** The user's object as plain JSON, with its type and key, and with nothing that only a server sets. */
@@ -59,12 +82,11 @@ export function desiredObjectOf(
   draft: DesiredObject,
 ): DesiredObject {
   const object: Record<string, unknown> = toPlainJson(draft);
-  if (object.kind !== undefined && object.kind !== kind.kind) {
-    throw new KubeloopError(
-      `an object of kind ${object.kind as string} was passed as a ${kind.kind}`,
-    );
-  }
+  checkType(kind, object);
   if (kind.subresources?.includes('status')) delete object.status;
+  // The cluster writes the rules of an aggregated role, and would overwrite ours after each apply.
+  if (object.aggregationRule && formatGroupKind(kind) === 'ClusterRole.rbac.authorization.k8s.io')
+    delete object.rules;
   const { namespace: _namespace, ...metadata } = withoutBookkeeping(object.metadata ?? {});
   if (isSecret(kind) && isRecord(object.stringData)) {
     object.data = { ...(object.data as Fields), ...encode(object.stringData, key) };
@@ -77,45 +99,90 @@ export function desiredObjectOf(
 export function intentOf(
   kind: Resource,
   whole: DesiredObject,
-  annotation: string,
+  { annotation, mark }: Pick<ApplyIntent, 'annotation' | 'mark'>,
   options: ApplyOptions,
 ): ApplyIntent {
-  const initial = (options.initial ?? []).map((pointer) => {
-    const stated = isSecret(kind) ? pointer.replace(/^\/stringData(?=\/|$)/, '/data') : pointer;
-    if (stated.startsWith('/')) return parsePointer(stated);
-    throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
-  });
-  const ongoing = initial.reduce((object, path) => withValue(object, path, undefined), whole);
+  const initial = [...new Set(options.initial)].map((pointer) =>
+    initialField(kind, whole, pointer),
+  );
+  const ongoing = initial.reduce((object, { path }) => withValue(object, path, undefined), whole);
   // A hash of a weak password can be cracked by anyone who may read metadata.
   const secretData = isSecret(kind) && isRecord(ongoing.data) ? ongoing.data : undefined;
   const hashed = secretData ? { ...ongoing, data: Object.keys(secretData).sort() } : ongoing;
   const inheritance = options.takeOver?.length ? canonicalJson(options.takeOver) : '';
   const hash = shortHash(canonicalJson(hashed) + inheritance, 32);
-  return { whole, ongoing, initial, annotation, hash, secretData };
+  return { whole, ongoing, initial, annotation, hash, secretData, mark };
 }
 
-/** Whether sending the intent again would change nothing. */
-export function isInEffect(
+function initialField(kind: Resource, whole: DesiredObject, pointer: string): InitialField {
+  const stated = isSecret(kind) ? pointer.replace(/^\/stringData(?=\/|$)/, '/data') : pointer;
+  if (!stated.startsWith('/'))
+    throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
+  const path = parsePointer(stated);
+  if (valueAt(whole, path) !== undefined) return { path, digest: shortHash(stated, 8) };
+  throw new KubeloopError(
+    `initial: "${pointer}" matches nothing in ${kind.kind} ${formatKey({ name: '', ...whole.metadata })}; correct the pointer, or state the field`,
+  );
+}
+
+/**
+ * What might differ if the intent were sent again. An empty list means that nothing would, for certain.
+ * `undefined` means that it must be sent.
+ */
+export function doubtsAbout(
   intent: ApplyIntent,
   live: KubernetesObject,
   owned: FieldSet | undefined,
-  lastApplied: LastApplied | undefined,
-): boolean {
-  if (live.metadata.annotations?.[intent.annotation] !== intent.hash) return false;
+): unknown[] | undefined {
+  const { annotations = {} } = live.metadata;
+  const { annotation, mark } = intent;
+  const stored = annotations[annotation];
+  if (!owned || stored !== formatApplied(intent, mark ? undefined : parseApplied(stored)?.created))
+    return undefined;
+  if (mark && !isCurrentMark(annotations[mark.annotation], mark.value)) return undefined;
   const data = Object.entries(intent.secretData ?? {});
   // The server ignores line breaks in base64.
   const bare = (text: unknown): unknown =>
     typeof text === 'string' ? text.replace(/[\r\n]/g, '') : (text ?? '');
   if (data.some(([name, value]) => bare(valueAt(live, ['data', name])) !== bare(value)))
-    return false;
-  if (lastApplied?.resourceVersion === live.metadata.resourceVersion) return true;
-  if (!owned) return false;
+    return undefined;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.ongoing;
-  const { name: _name, namespace: _namespace, generateName: _prefix, ...ownership } = metadata;
-  return (
-    coversApplied(owned, merged(content, { metadata: ownership }), live) ||
-    jsonEqual(lastApplied?.owned, owned)
-  );
+  const { name: _name, namespace: _namespace, generateName: _prefix, ...stated } = metadata;
+  return unconfirmedFields(owned, merged(content, { metadata: stated }), live);
+}
+
+/** The `initial` fields that no apply is known to have set. Format 1 does not tell, so there they all count as set. */
+export function unrecordedInitials(
+  { initial }: ApplyIntent,
+  record: AppliedRecord | undefined,
+): InitialField[] {
+  return initial.filter(({ digest }) => !record || record.initial?.includes(digest) === false);
+}
+
+/**
+ * Of those, the ones to set now: the absent, and those with only a server's default. `live` must have
+ * its `managedFields`, and they tell a default only if they have been kept since our last apply.
+ */
+export function unsetInitials(
+  unrecorded: readonly InitialField[],
+  live: KubernetesObject,
+  knowsDefaults: boolean,
+): InitialField[] {
+  const { managedFields = [] } = live.metadata;
+  const isDefault = (path: readonly string[]): boolean =>
+    knowsDefaults && !managedFields.some(({ fieldsV1 }) => ownsPath(fieldsV1, live, path));
+  return unrecorded.filter(({ path }) => valueAt(live, path) === undefined || isDefault(path));
+}
+
+/** What an apply is sent over. */
+export interface ApplyBase {
+  readonly live: KubernetesObject | undefined;
+  /** Our manager's fields in `live`. */
+  readonly owned?: FieldSet | undefined;
+  readonly unset?: readonly InitialField[];
+  /** The apply depends on this very version of `live`. */
+  readonly isExact?: boolean;
+  readonly created?: string;
 }
 
 /**
@@ -124,23 +191,41 @@ export function isInEffect(
  */
 export function bodyOf(
   intent: ApplyIntent,
-  live: KubernetesObject | undefined,
-  owned: FieldSet | undefined,
-  exact: boolean,
+  { live, owned, unset = [], isExact, created }: ApplyBase,
 ): DesiredObject {
-  let object = live ? intent.ongoing : intent.whole;
-  for (const path of live ? intent.initial : []) {
-    if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));
+  const { whole, initial, mark } = intent;
+  let object = live ? intent.ongoing : whole;
+  for (const field of live ? initial : []) {
+    const { path } = field;
+    if (unset.includes(field)) object = withValue(object, path, valueAt(whole, path));
+    // A field that we own and leave out would be removed, so it is sent with its present value.
+    else if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));
   }
-  const pinned = exact || intent.initial.length > 0;
   const preconditions = live
     ? {
         uid: live.metadata.uid,
-        resourceVersion: pinned ? live.metadata.resourceVersion : undefined,
+        resourceVersion: isExact || initial.length > 0 ? live.metadata.resourceVersion : undefined,
       }
     : { resourceVersion: '1' };
-  const annotations = merged(object.metadata.annotations, { [intent.annotation]: intent.hash });
+  const annotations: Record<string, string> = merged(object.metadata.annotations, {
+    [intent.annotation]: formatApplied(intent, created),
+  });
+  if (mark) annotations[mark.annotation] = JSON.stringify(mark.value);
   return merged(object, { metadata: merged(object.metadata, { annotations, ...preconditions }) });
+}
+
+/** Whether two versions of an object differ in nothing but what every write moves. */
+export function hasSameContent(a: KubernetesObject, b: KubernetesObject): boolean {
+  const content = (object: KubernetesObject): unknown => {
+    const {
+      resourceVersion: _version,
+      generation: _generation,
+      managedFields: _fields,
+      ...metadata
+    } = object.metadata;
+    return { ...object, metadata };
+  };
+  return jsonEqual(content(a), content(b));
 }
 
 function encode(texts: Fields, { namespace, name = '' }: Partial<ObjectKey>): Fields {

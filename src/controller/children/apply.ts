@@ -1,84 +1,52 @@
 /*
- * `ctx.apply`: a server-side apply that is skipped when it would change nothing.
+ * `ctx.apply`: a server-side apply that is skipped only when it is certain to change nothing.
  *
  * Steps, with the pure decisions in `apply-plan.ts`:
- *   1. Add the parent's ownership to the object, and hash the result.
+ *   1. Link the object to its parent, and hash it.
  *   2. Read the live object from the cache. That read subscribes the parent to its child.
- *   3. Refuse an object that is being deleted, or that is not this parent's child (unless `adopt`).
- *   4. If no owner reference can lead to the child, record its location on the parent first.
- *   5. Stop if the hash is the stored one, and `managedFields` shows that we still own all that we sent.
- *   6. Send the apply, with the hash in an annotation. The reply goes into the cache.
+ *   3. Refuse an object that is being deleted, or that the parent may not take (`claim.ts`).
+ *   4. Record on the parent what it must know of the child (`child-record.ts`).
+ *   5. Stop if the hash and the mark are the stored ones, and `managedFields` shows every field in
+ *      place and in order. Where it cannot show that, stop if those fields are as the last apply left
+ *      them. After a restart that is not known, and a dry run decides.
+ *   6. Inherit the fields of any manager that ours replaces, and send the apply (`apply-write.ts`).
+ *   7. Remove any link or mark of ours that should have gone, and that another manager holds too.
  *
- * Guarantees: an unchanged child costs no request, also after a restart. The apply carries the UID that
- * was read, or allows only a creation, so it never lands on an object that step 3 did not see. An
- * applied child is spared from this run's pruning, even if its apply fails.
+ * Guarantees: the object ends as a plain forced apply would leave it. An unchanged child is never
+ * written, also after a restart. The apply carries the UID that was read, or allows only a creation,
+ * so it never lands on an object that step 3 did not see. An applied child is spared from this run's
+ * pruning, even if its apply fails.
  *
  * What can go wrong: if the cache was behind, the server refuses the precondition. The key is then
  * marked stale and the steps repeat from 2, six times at most. Two different applies of one object in
  * one run are refused, since the second would erase the fields of the first.
  */
-import { appliedFields, trim } from '../../cache/trim.js';
-import { apiErrorOf, isConflict } from '../../client/errors.js';
+import { appliedFields } from '../../cache/trim.js';
+import { apiErrorOf, isAlreadyExists, isConflict } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
-import type { FieldSet } from '../../objects/field-set.js';
-import { jsonEqual } from '../../objects/json.js';
+import { jsonEqual, merged } from '../../objects/json.js';
 import { isTerminating } from '../../objects/lifecycle.js';
-import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import type { Resource } from '../../objects/resource.js';
 import { formatLabels, meetsLabels } from '../../objects/selectors.js';
-import {
-  formatKey,
-  type KubernetesObject,
-  type ObjectKey,
-  type ObjectRef,
-} from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectRef } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
-import type { WatchSource } from '../../tracking/declared-kinds.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
+import { describeTarget, type ApplyCall, type ApplyContext } from './apply-call.js';
 import {
-  bodyOf,
   desiredObjectOf,
+  doubtsAbout,
   intentOf,
-  isInEffect,
-  type ApplyIntent,
+  parseApplied,
+  unrecordedInitials,
   type DesiredObject,
-  type LastApplied,
 } from './apply-plan.js';
-import type { ChildSet } from './child-set.js';
-import { appliedAnnotation, controllerOf, isChildOf, type OwnershipKeys } from './ownership.js';
-import { inherit } from './take-over.js';
-
-/** What an apply needs of its run. */
-export interface ApplyContext {
-  readonly hasObject: boolean;
-  readonly ownership: OwnershipKeys;
-  /** Throws where the run has no object. */
-  childSet(): ChildSet;
-  manager(owner: boolean): string;
-  /** This run's applies, by object and manager. */
-  readonly applies: Map<
-    string,
-    { readonly intent: ApplyIntent; result: Promise<KubernetesObject> }
-  >;
-  /** By the same id as `applies`. It is kept between the runs of one object. */
-  lastApplies(): Map<string, LastApplied>;
-}
-
-interface ApplyCall {
-  readonly id: string;
-  readonly tracked: TrackedClient;
-  readonly cluster: Cluster;
-  readonly source: WatchSource;
-  readonly kind: Resource;
-  readonly key: ObjectKey;
-  readonly intent: ApplyIntent;
-  readonly manager: string;
-  /** Absent with `{owner: false}`. */
-  readonly childSet: ChildSet | undefined;
-  readonly options: ApplyOptions;
-  readonly context: ApplyContext;
-}
+import { changesNothing, removeLeftovers, sendApply } from './apply-write.js';
+import { markFor, referenceTo } from './child-mark.js';
+import { isPlainChild, refusalOf } from './claim.js';
+import { appliedAnnotation, withLink } from './ownership.js';
+import { predecessorsOf } from './predecessors.js';
 
 const maxAttempts = 6;
 
@@ -89,35 +57,14 @@ export function apply(
   draft: DesiredObject,
   options: ApplyOptions,
 ): Promise<KubernetesObject> {
-  const { name, declaredKinds, observer } = tracked.options;
   return tracked.call(async (cluster) => {
-    const key = tracked.keyOf(kind, draft as ObjectRef);
-    const childSet = options.owner === false ? undefined : context.childSet();
-    if (context.hasObject) context.childSet().spare(name, kind, key);
-    const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
-    observer?.applying(name, kind, key);
-    const manager = context.manager(childSet !== undefined);
-    const stated = desiredObjectOf(kind, key, draft);
-    const whole = childSet ? childSet.own(stated, { cluster: name, kind, key }) : stated;
-    const annotation = childSet?.ownership.applied ?? appliedAnnotation(context.ownership, manager);
-    const intent = intentOf(kind, whole, annotation, options);
-    const id = JSON.stringify([name, formatGroupKind(kind), formatKey(key), manager]);
-    const call: ApplyCall = {
-      id,
-      tracked,
-      cluster,
-      source,
-      kind,
-      key,
-      intent,
-      manager,
-      childSet,
-      options,
-      context,
-    };
-
+    const call = callOf(context, tracked, cluster, kind, draft, options);
+    const id = `${cluster.name} ${referenceTo(kind, call.target.key)}`;
     const earlier = context.applies.get(id);
-    if (earlier && !jsonEqual(earlier.intent.whole, whole)) {
+    if (
+      earlier &&
+      !(earlier.call.link === call.link && jsonEqual(earlier.call.intent.whole, call.intent.whole))
+    ) {
       throw refusal(
         call,
         'this run has applied it already with other contents, which a second apply would erase; state the whole object once',
@@ -125,18 +72,58 @@ export function apply(
     }
     const again = (): Promise<KubernetesObject> => converge(call);
     const result = earlier ? earlier.result.then(again, again) : again();
-    context.applies.set(id, { intent, result });
+    context.applies.set(id, { call, result });
     return result;
   });
 }
 
+function callOf(
+  context: ApplyContext,
+  tracked: TrackedClient,
+  cluster: Cluster,
+  kind: Resource,
+  draft: DesiredObject,
+  options: ApplyOptions,
+): ApplyCall {
+  const { name, declaredKinds, observer } = tracked.options;
+  const { owner = true, onDelete = 'delete' } = options;
+  const key = tracked.keyOf(kind, draft as ObjectRef);
+  const target = { cluster, kind, key };
+  const childSet = owner || context.hasObject ? context.childSet() : undefined;
+  childSet?.spare(name, kind, key);
+  if (!['delete', 'keep'].includes(onDelete) || (!owner && options.onDelete === 'delete'))
+    throw refusal(
+      { target },
+      'onDelete must be "delete" or "keep", and an object with owner: false is never deleted',
+    );
+  const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
+  observer?.applying(name, kind, key);
+  const manager = context.manager(owner);
+  const stated = desiredObjectOf(kind, key, draft);
+  const common = { context, tracked, target, source, manager, options, childSet };
+  if (!childSet || !owner) {
+    const names = { annotation: appliedAnnotation(context.ownership, manager), mark: undefined };
+    return { ...common, link: undefined, intent: intentOf(kind, stated, names, options) };
+  }
+  const { parent, ownership, identity } = childSet;
+  const link = childSet.linkFor(target, onDelete);
+  const whole = merged(stated, { metadata: withLink(stated.metadata, link, parent, ownership) });
+  const mark = { annotation: ownership.mark, value: markFor(identity, target, link === 'none') };
+  return {
+    ...common,
+    link,
+    intent: intentOf(kind, whole, { annotation: ownership.applied, mark }, options),
+  };
+}
+
 async function converge(call: ApplyCall): Promise<KubernetesObject> {
-  const { tracked, cluster, source, key } = call;
+  const { tracked, source, target } = call;
+  const { cluster, key } = target;
   for (let attempt = 1; ; attempt++) {
-    const live = await tracked.getFrom(cluster, source, key);
+    const cached = await tracked.getFrom(cluster, source, key);
     try {
-      const stored = await applyOver(call, live);
-      call.childSet?.applied(stored);
+      const stored = await applyOver(call, cached);
+      call.childSet?.appliedUids.add(stored.metadata.uid);
       return stored;
     } catch (error) {
       if (!showsStaleRead(error) || attempt === maxAttempts) throw error;
@@ -147,94 +134,101 @@ async function converge(call: ApplyCall): Promise<KubernetesObject> {
 
 async function applyOver(
   call: ApplyCall,
-  live: KubernetesObject | undefined,
+  cached: KubernetesObject | undefined,
 ): Promise<KubernetesObject> {
-  const { id, tracked, source, kind, key, intent, manager, childSet, options, context } = call;
-  const adopts = checkAllowed(call, live);
-  await childSet?.record({ cluster: tracked.options.name, kind, key }, source.entry);
+  const { tracked, source, target, intent, childSet, link, options } = call;
+  checkWritable(call, cached);
+  const isPlain = !cached || !link || isPlainChild(childSet!, target, cached);
+  // The cache keeps only our own `managedFields`, and a claim must not rest on an outdated object.
+  const fetch = (): Promise<KubernetesObject | undefined> =>
+    tracked.client.get(target.kind, target.key);
+  let live = isPlain ? cached : await fetch();
+  if (!isPlain && live) await claim(call, live);
+  if (link) await childSet!.prepare(target, source.entry, link, 'apply');
 
-  let owned = appliedFields(live, manager);
-  if (live && isInEffect(intent, live, owned, undefined)) return live;
-  if (live && isInEffect(intent, live, owned, context.lastApplies().get(id))) return live;
-  if (live && (options.takeOver?.length || (intent.initial.length > 0 && !owned))) {
-    [live, owned] = await takeOverFields(call, live);
+  if (live && isPlain) {
+    const predecessors = predecessorsOf(call, live);
+    if (predecessors.length === 0 && (await isInEffect(call, live)))
+      return removeLeftovers(call, live);
+    const record = parseApplied(live.metadata.annotations?.[intent.annotation]);
+    const needsManagers =
+      predecessors.length > 0 ||
+      options.takeOver?.length ||
+      (intent.initial.length > 0 &&
+        (!appliedFields(live, call.manager) || unrecordedInitials(intent, record).length > 0));
+    if (needsManagers) {
+      live = await fetch();
+      checkWritable(call, live);
+      if (live && link && !isPlainChild(childSet!, target, live)) await claim(call, live);
+    }
   }
-  const body = bodyOf(intent, live, owned, adopts);
-  const stored = trim(
-    await tracked.client.apply(kind, body, { fieldManager: manager, force: options.force }),
-  );
-  owned = appliedFields(stored, manager);
-  if (!isInEffect(intent, stored, owned, undefined)) {
-    context.lastApplies().set(id, { resourceVersion: stored.metadata.resourceVersion, owned });
-  }
+  const stored = await removeLeftovers(call, await sendApply(call, live, live !== cached));
+  remember(call, stored, doubtsAbout(intent, stored, appliedFields(stored, call.manager)) ?? []);
   return stored;
 }
 
-/** Throws if the object must not be written. Returns whether it is being adopted. */
-function checkAllowed(call: ApplyCall, live: KubernetesObject | undefined): boolean {
-  const { source, intent, childSet, options, context, tracked, kind, key } = call;
-  const own = context.hasObject ? context.childSet() : undefined;
-  const isParent = own?.isParent({ cluster: tracked.options.name, kind, key });
+function checkWritable(call: ApplyCall, live: KubernetesObject | undefined): void {
+  const { source, intent, childSet, target } = call;
   // The reconciled object is gone, and an apply to it would create it again.
-  if (own && isParent && live?.metadata.uid !== own.parent.object.metadata.uid) {
-    throw new SupersededError(`${own.parent.label} was deleted during its run`);
-  }
+  if (childSet?.isParent(target) && live?.metadata.uid !== childSet.identity.uid)
+    throw new SupersededError(`${childSet.parent.label} was deleted during its run`);
   const { labels } = source.entry;
-  if (!meetsLabels(labels, { ...live?.metadata.labels, ...intent.whole.metadata.labels })) {
+  if (!meetsLabels(labels, { ...live?.metadata.labels, ...intent.whole.metadata.labels }))
     throw refusal(
       call,
       `it would be outside "${formatLabels(labels)}", which is all that uses watches; give it those labels`,
     );
-  }
-  if (!live) return false;
-  if (isTerminating(live))
+  if (live && isTerminating(live))
     throw refusal(call, 'it is being deleted; it is applied anew once it is gone');
-  if (!childSet || isChildOf(live, childSet.parent.object, childSet.ownership)) return false;
-  if (isParent) {
-    throw refusal(
-      call,
-      'it is the reconciled object, which cannot be its own child; pass {owner: false}',
-    );
-  }
-  const controller = controllerOf(live);
-  if (controller) throw refusal(call, `it exists and belongs to ${controller}; use another name`);
-  if (options.adopt) return true;
-  throw refusal(
-    call,
-    `it exists and is not a child of ${childSet.parent.label}; use another name, or pass {adopt: true} to take it`,
-  );
 }
 
-/**
- * Moves the fields of the `takeOver` managers to ours. It reads live, since the cache keeps only
- * our own `managedFields`.
- */
-async function takeOverFields(
-  call: ApplyCall,
-  cached: KubernetesObject,
-): Promise<[KubernetesObject, FieldSet | undefined]> {
-  const { tracked, kind, key, manager, options } = call;
-  const live = await tracked.client.get(kind, key);
-  // The apply's preconditions then fail, and it starts over.
-  if (live?.metadata.uid !== cached.metadata.uid) return [cached, undefined];
-  checkAllowed(call, live);
-  const { owned, managedFields } = inherit(live, manager, options.takeOver ?? []);
-  if (!managedFields) return [live, owned];
-  const { resourceVersion } = live.metadata;
-  return [
-    await tracked.client.patch(kind, key, { metadata: { resourceVersion, managedFields } }),
-    owned,
-  ];
+/** Throws unless the parent may take the object. */
+async function claim(call: ApplyCall, live: KubernetesObject): Promise<void> {
+  const { context, target, options } = call;
+  const childSet = call.childSet!;
+  checkWritable(call, live);
+  const wasChild = context.memory.applied?.get(live.metadata.uid)?.isChild ?? false;
+  const cause = await refusalOf({
+    childSet,
+    target,
+    live,
+    adopt: options.adopt ?? false,
+    wasChild,
+  });
+  if (cause) throw refusal(call, cause);
+  // A child that has just been orphaned looks the same, and a new owner reference would have it deleted.
+  await childSet.parent.confirm();
+  if (childSet.relationOf(live, target.cluster, target.kind) === 'former')
+    context.memory.wasRestored = true;
+}
+
+async function isInEffect(call: ApplyCall, live: KubernetesObject): Promise<boolean> {
+  const doubts = doubtsAbout(call.intent, live, appliedFields(live, call.manager));
+  if (!doubts) return false;
+  const last = call.context.memory.applied?.get(live.metadata.uid);
+  if (
+    doubts.length > 0 &&
+    !(last ? jsonEqual(last.doubts, doubts) : await changesNothing(call, live))
+  )
+    return false;
+  if (!last) remember(call, live, doubts);
+  return true;
+}
+
+function remember(
+  { context, link }: ApplyCall,
+  { metadata }: KubernetesObject,
+  doubts: readonly unknown[],
+): void {
+  (context.memory.applied ??= new Map()).set(metadata.uid, { isChild: link !== undefined, doubts });
 }
 
 function showsStaleRead(error: unknown): boolean {
   const causes = apiErrorOf(error)?.causes ?? [];
-  if (causes.some(({ field }) => field === 'metadata.uid')) return true;
+  if (isAlreadyExists(error) || causes.some(({ field }) => field === 'metadata.uid')) return true;
   return isConflict(error) && !causes.some(({ reason }) => reason === 'FieldManagerConflict');
 }
 
-function refusal({ kind, key, cluster }: ApplyCall, cause: string): Error {
-  return new KubeloopError(
-    `cannot apply ${kind.kind} ${formatKey(key)} in ${cluster.channel.label}: ${cause}`,
-  );
+function refusal({ target }: Pick<ApplyCall, 'target'>, cause: string): Error {
+  return new KubeloopError(`cannot apply ${describeTarget(target)}: ${cause}`);
 }

@@ -1,13 +1,14 @@
 import { canonicalJson, type Fields } from '../../objects/json.js';
-import { apiVersionOf, type Resource, type ResourceNames } from '../../objects/resource.js';
-import { formatKey, type KubernetesObject } from '../../objects/types.js';
-import { KubeloopError } from '../../support/errors.js';
-import type { OwnershipKeys } from './ownership.js';
+import {
+  apiVersionOf,
+  formatGroupKind,
+  type Resource,
+  type ResourceNames,
+} from '../../objects/resource.js';
+import type { KubernetesObject } from '../../objects/types.js';
+import { parentUidsAnnotation, type OwnershipKeys } from './ownership.js';
 
-/**
- * A kind and a cluster in which a parent may have children. It is stored in an annotation of the
- * parent, for children that neither `uses` nor the garbage collector would find.
- */
+/** A kind and a cluster in which a parent may have children. It says where to look, and proves nothing. */
 export interface ChildLocation extends ResourceNames {
   /** Absent for the parent's own cluster. */
   readonly cluster?: string;
@@ -24,6 +25,8 @@ export interface ChildLocation extends ResourceNames {
 interface Entry extends Omit<ChildLocation, 'cluster'> {
   /** Absent for the parent's own cluster. */
   readonly clusters?: string[];
+  /** The keys of some children of this kind. They are only for messages. */
+  readonly names?: readonly string[];
 }
 
 export function locationOf(
@@ -42,67 +45,97 @@ export function locationId({ cluster, group, kind, namespace, labelled }: ChildL
   return JSON.stringify([cluster, group, kind, namespace, labelled]);
 }
 
-export function locationsOf(
-  { kind, metadata }: KubernetesObject,
-  ownership: OwnershipKeys,
-): ChildLocation[] {
-  const text = metadata.annotations?.[ownership.children];
-  if (!text) return [];
+/** The keys of some children, by `Kind.group`. */
+export type ChildNames = ReadonlyMap<string, ReadonlySet<string>>;
+
+export interface ParsedRecord {
+  readonly locations: readonly ChildLocation[];
+  readonly names: ChildNames;
+}
+
+/** Gives `undefined` if the text is damaged. */
+export function parseRecord(text: string): ParsedRecord | undefined {
   try {
     const entries = JSON.parse(text) as Entry[];
-    if (entries.every(isWellFormed)) {
-      return entries.flatMap(
-        ({ clusters, ...location }) =>
+    if (!entries.every(isWellFormed)) return undefined;
+    return {
+      locations: entries.flatMap(
+        ({ clusters, names: _names, ...location }) =>
           clusters?.map((cluster) => ({ ...location, cluster })) ?? location,
-      );
-    }
+      ),
+      names: new Map(entries.map((it) => [formatGroupKind(it), new Set(it.names)])),
+    };
   } catch {
-    // Reported below.
-  }
-  throw new KubeloopError(
-    `the annotation ${ownership.children} of ${kind} ${formatKey(metadata)} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
-  );
-}
-
-function isWellFormed({ group, version, kind, plural, scope, clusters = [] }: Entry): boolean {
-  return [group, version, kind, plural, scope, ...clusters].every((it) => typeof it === 'string');
-}
-
-function entriesOf(locations: readonly ChildLocation[]): Entry[] {
-  const entries = new Map<string, Entry>();
-  for (const { cluster, ...location } of locations) {
-    const blank: Entry = { ...location, clusters: cluster === undefined ? undefined : [] };
-    const id = canonicalJson(blank);
-    if (!entries.has(id)) entries.set(id, blank);
-    entries.get(id)!.clusters?.push(cluster!);
-  }
-  return [...entries.values()];
-}
-
-/**
- * The merge patch that stores these locations and sets the finalizer to match, or `undefined` if
- * both are so.
- */
-export function patchForLocations(
-  { metadata }: KubernetesObject,
-  ownership: OwnershipKeys,
-  locations: readonly ChildLocation[],
-): Fields | undefined {
-  const unique = new Map(locations.map((location) => [locationId(location), location]));
-  const sorted = [...unique.keys()].sort().map((id) => unique.get(id)!);
-  const text = sorted.length > 0 ? canonicalJson(entriesOf(sorted)) : undefined;
-  const { finalizers = [], annotations } = metadata;
-  const needsFinalizer = sorted.some(({ labelled }) => labelled);
-  if (
-    text === annotations?.[ownership.children] &&
-    needsFinalizer === finalizers.includes(ownership.children)
-  )
     return undefined;
-  const others = finalizers.filter((name) => name !== ownership.children);
-  return {
-    metadata: {
-      annotations: { [ownership.children]: text ?? null },
-      finalizers: needsFinalizer ? [...others, ownership.children] : others,
-    },
-  };
+  }
+}
+
+function isWellFormed({
+  group,
+  version,
+  kind,
+  plural,
+  scope,
+  clusters = [],
+  names = [],
+}: Entry): boolean {
+  const texts = [group, version, kind, plural, scope, ...clusters, ...names];
+  return Array.isArray(clusters) && texts.every((it) => typeof it === 'string');
+}
+
+/** Gives `undefined` if there are no locations. The text does not depend on their order. */
+export function formatRecord(
+  locations: readonly ChildLocation[],
+  names?: ChildNames,
+): string | undefined {
+  const byId = new Map(locations.map((it) => [locationId(it), it]));
+  const entries = new Map<string, Entry>();
+  for (const id of [...byId.keys()].sort()) {
+    const { cluster, ...location } = byId.get(id)!;
+    const blank: Entry = { ...location, clusters: cluster === undefined ? undefined : [] };
+    const entryId = canonicalJson(blank);
+    const keys = names?.get(formatGroupKind(location));
+    if (!entries.has(entryId))
+      entries.set(entryId, { ...blank, names: keys?.size ? [...keys].sort() : undefined });
+    entries.get(entryId)!.clusters?.push(cluster!);
+  }
+  return entries.size > 0 ? canonicalJson([...entries.values()]) : undefined;
+}
+
+/** A backup of a backup is restored rarely, so few are needed. */
+const maxParentUids = 4;
+
+/** The UIDs that the parent has had, the latest last. A restore keeps them, and a new object has none. */
+export function parentUidsOf({ metadata }: KubernetesObject): string[] {
+  return metadata.annotations?.[parentUidsAnnotation]?.split(',') ?? [];
+}
+
+/** What the parent's own metadata should say of its children. */
+export interface ParentMetadata {
+  readonly record: string | undefined;
+  readonly hasFinalizer: boolean;
+  /** Whether it needs its UID stored, to prove after a restore that its children are its own. */
+  readonly hasUid: boolean;
+}
+
+/** The merge patch that stores this and removes what former names stored, or `undefined` if nothing differs. */
+export function parentPatch(
+  parent: KubernetesObject,
+  { all, children }: OwnershipKeys,
+  wanted: ParentMetadata,
+): Fields | undefined {
+  const { finalizers = [], annotations = {}, uid } = parent.metadata;
+  const changed: Record<string, string | null> = {};
+  for (const { children: name } of all) {
+    const text = name === children ? wanted.record : undefined;
+    if (annotations[name] !== text) changed[name] = text ?? null;
+  }
+  const uids = parentUidsOf(parent);
+  if (wanted.hasUid && !uids.includes(uid))
+    changed[parentUidsAnnotation] = [...uids, uid].slice(-maxParentUids).join();
+  const others = finalizers.filter((name) => !all.some((it) => it.children === name));
+  const next = wanted.hasFinalizer ? [...others, children] : others;
+  const isSame = next.length === finalizers.length && next.every((it) => finalizers.includes(it));
+  if (isSame && Object.keys(changed).length === 0) return undefined;
+  return { metadata: { annotations: changed, finalizers: isSame ? undefined : next } };
 }

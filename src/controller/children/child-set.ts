@@ -1,95 +1,134 @@
+import type { Cluster } from '../../cluster/cluster.js';
 import { isStatic, type KindEntry } from '../../definition/kind-entry.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
-import { KubeloopError } from '../../support/errors.js';
-import type { DesiredObject } from './apply-plan.js';
+import { locationId, locationOf, type ChildLocation } from './child-location.js';
 import {
-  locationId,
-  locationOf,
-  locationsOf,
-  patchForLocations,
-  type ChildLocation,
-} from './child-location.js';
-import { asChild, canRefer, type OwnershipKeys } from './ownership.js';
+  markOf,
+  referenceTo,
+  relationOf,
+  type ChildAddress,
+  type ParentIdentity,
+  type Relation,
+} from './child-mark.js';
+import type { ChildRecord } from './child-record.js';
+import { canRefer, type OwnerLink, type OwnershipKeys } from './ownership.js';
 import type { Parent } from './parent.js';
 
-/** Names one child. It has no name yet if the server is to generate one. */
-export interface ChildAddress {
-  readonly cluster: string;
+/** An object to write. It has no name yet if the server is to generate one. */
+export interface ChildTarget extends ChildAddress {
   readonly kind: Resource;
-  readonly key: Partial<ObjectKey>;
 }
 
-/**
- * The children of the reconciled object: which ones this run has written or spared, and where they
- * are.
- */
-export class ChildSet {
+export interface ChildSetOptions {
   readonly parent: Parent;
+  readonly record: ChildRecord;
   readonly ownership: OwnershipKeys;
   /** The parent's cluster. */
-  readonly home: string;
-  readonly #prunes: boolean;
-  readonly #spared = new Set<string>();
-  readonly #appliedUids = new Set<string>();
-  readonly #used = new Set<string>();
-  readonly #unrecorded: ChildLocation[] = [];
-  #recorded: { text: string | undefined; ids: Set<string> } | undefined;
+  readonly home: Cluster;
+  readonly prunes: boolean;
+}
 
-  constructor(parent: Parent, ownership: OwnershipKeys, home: string, prunes: boolean) {
-    this.parent = parent;
-    this.ownership = ownership;
-    this.home = home;
-    this.#prunes = prunes;
+/** Some children: one, or those of a kind, or those in a cluster, or all. */
+class ChildSelection {
+  readonly #levels = new Set<string>();
+
+  get isEmpty(): boolean {
+    return this.#levels.size === 0;
   }
 
-  /**
-   * The desired object with this parent as its owner, by a reference where possible and else by
-   * labels.
-   */
-  own(desired: DesiredObject, address: ChildAddress): DesiredObject {
-    const { object, readOnly } = this.parent;
-    const reference = readOnly ? 'reference' : 'blocking reference';
-    const metadata = asChild(
-      desired.metadata,
-      object,
-      this.ownership,
-      this.#canRefer(address) ? reference : 'labels',
+  add(cluster?: string, kind?: Resource, key?: ObjectKey): void {
+    this.#levels.add(
+      JSON.stringify([cluster, kind && formatGroupKind(kind), key && formatKey(key)]),
     );
-    return { ...desired, metadata };
+  }
+
+  /** With no key, whether it has every child of the kind. With no kind, every child in the cluster. */
+  has(cluster: string, kind?: Resource, key?: ObjectKey): boolean {
+    const name = kind && formatGroupKind(kind);
+    const levels = [
+      [],
+      [undefined, name],
+      [cluster],
+      [cluster, name],
+      [cluster, name, key && formatKey(key)],
+    ];
+    return levels.some(([a, b, c]) => this.#levels.has(JSON.stringify([a, b, c])));
+  }
+}
+
+/** The children of the reconciled object, as one run knows them: which it has written or spared, and where they are. */
+export class ChildSet {
+  readonly parent: Parent;
+  readonly record: ChildRecord;
+  readonly ownership: OwnershipKeys;
+  /** The name of the parent's cluster. */
+  readonly home: string;
+  readonly prunes: boolean;
+  /** What `ctx.keep` has named. It is neither pruned, nor deleted after this run's `cleanup`. */
+  readonly kept = new ChildSelection();
+  readonly keptKinds: Resource[] = [];
+  /** The UIDs of what this run has applied. These are spared in every cluster, since two members may be one server. */
+  readonly appliedUids = new Set<string>();
+  readonly identity: ParentIdentity;
+  readonly #spared = new ChildSelection();
+  readonly #used = new Set<string>();
+
+  constructor({ parent, record, ownership, home, prunes }: ChildSetOptions) {
+    const { metadata } = parent.object;
+    this.parent = parent;
+    this.record = record;
+    this.ownership = ownership;
+    this.home = home.name;
+    this.prunes = prunes;
+    this.identity = {
+      reference: referenceTo(parent.kind, metadata),
+      uid: metadata.uid,
+      cluster: home,
+    };
+  }
+
+  canRefer({ cluster, kind, key }: ChildTarget): boolean {
+    return canRefer(this.parent.object, kind, key.namespace, cluster.name === this.home);
+  }
+
+  linkFor(target: ChildTarget, onDelete?: 'delete' | 'keep'): OwnerLink {
+    if (onDelete === 'keep') return 'none';
+    return this.canRefer(target) ? 'reference' : 'labels';
+  }
+
+  relationOf({ metadata }: KubernetesObject, cluster: Cluster, kind: Resource): Relation {
+    return relationOf(
+      markOf(metadata, this.ownership),
+      { cluster, kind, key: metadata },
+      this.identity,
+    );
   }
 
   /**
-   * Records the child's location on the parent, and adds the runtime's finalizer if the child will
-   * have no owner reference. It must be awaited before the child is written, so that a crash cannot
-   * leave a child that nothing leads to. It writes nothing where `uses` and an owner reference
-   * suffice.
+   * Records what the parent must know of a child. It must be awaited before the child is written, so
+   * that a crash cannot leave a child that nothing leads to.
    */
-  async record(address: ChildAddress, entry: KindEntry): Promise<void> {
-    const byReference = this.#canRefer(address);
-    if (byReference && (isStatic(entry) || !this.#prunes)) return;
-    const { cluster, kind, key } = address;
+  async prepare(
+    target: ChildTarget,
+    entry: KindEntry,
+    link: OwnerLink,
+    verb: 'apply' | 'create',
+  ): Promise<void> {
+    const { cluster, kind, key } = target;
+    if (link === 'none') return this.canRefer(target) ? undefined : this.record.requireUid();
+    if (link === 'reference' && !(this.prunes && verb === 'apply')) return;
     const location = locationOf(kind, {
-      cluster: cluster === this.home ? undefined : cluster,
+      cluster: cluster.name === this.home ? undefined : cluster.name,
       namespace: entry.namespaces && key.namespace,
-      labelled: byReference ? undefined : true,
+      labelled: link === 'labels' || undefined,
     });
     this.#used.add(locationId(location));
-    if (this.#isRecorded(location)) return;
-    const { deletionTimestamp, finalizers } = this.parent.object.metadata;
-    if (deletionTimestamp && !byReference && !finalizers?.includes(this.ownership.children)) {
-      throw new KubeloopError(
-        `${this.parent.label} is being deleted, so it cannot take on a ${kind.kind} in another namespace or cluster; pass {owner: false}, and delete it yourself`,
-      );
-    }
-    // Locations that are added while one patch is under way all go into the next patch.
-    this.#unrecorded.push(location);
-    await this.parent.patch((latest) =>
-      patchForLocations(latest, this.ownership, [
-        ...locationsOf(latest, this.ownership),
-        ...this.#unrecorded,
-      ]),
-    );
+    await this.record.load();
+    if (verb === 'apply') this.record.addName(kind, key as ObjectKey);
+    // `uses` leads to such a child. Its location is for a later release that drops the kind, and can wait for the end of the run.
+    if (link === 'reference' && isStatic(entry)) this.record.add(location);
+    else await this.record.require(location);
   }
 
   /** Whether this run has written, or tried to write, a child there. */
@@ -97,53 +136,33 @@ export class ChildSet {
     return this.#used.has(locationId(location));
   }
 
-  /** Whether the address is the parent's own. */
-  isParent({ cluster, kind, key }: ChildAddress): boolean {
+  /** Whether the target is the parent itself. */
+  isParent({ cluster, kind, key }: ChildTarget): boolean {
     const { namespace, name } = this.parent.object.metadata;
     return (
-      cluster === this.home &&
+      cluster.name === this.home &&
       sameKind(kind, this.parent.kind) &&
       key.namespace === namespace &&
       key.name === name
     );
   }
 
-  /**
-   * Spares children from this run's pruning: one, or those of a kind, or those in a cluster, or
-   * all.
-   */
-  spare(cluster?: string, kind?: Resource, key?: ObjectKey): void {
-    if (!this.#prunes) return;
-    this.#spared.add(
-      JSON.stringify([cluster, kind && formatGroupKind(kind), key && formatKey(key)]),
-    );
+  /** For `ctx.keep`. */
+  keep(cluster?: string, kind?: Resource, key?: ObjectKey): void {
+    this.kept.add(cluster, kind, key);
+    if (kind) this.keptKinds.push(kind);
+    this.spare(cluster, kind, key);
   }
 
-  /** Spares the object in every cluster, since two members may be one server. */
-  applied({ metadata }: KubernetesObject): void {
-    this.#appliedUids.add(metadata.uid);
+  /** Spares children from this run's pruning only. */
+  spare(cluster?: string, kind?: Resource, key?: ObjectKey): void {
+    if (this.prunes) this.#spared.add(cluster, kind, key);
   }
 
   isSpared(cluster: string, kind: Resource, child?: KubernetesObject): boolean {
-    if (child && this.#appliedUids.has(child.metadata.uid)) return true;
-    const name = formatGroupKind(kind);
-    const key = child && formatKey(child.metadata);
-    const levels = [[], [undefined, name], [cluster], [cluster, name], [cluster, name, key]];
-    return levels.some(([a, b, c]) => this.#spared.has(JSON.stringify([a, b, c])));
-  }
-
-  #canRefer({ cluster, kind, key }: ChildAddress): boolean {
-    return canRefer(this.parent.object, kind, key.namespace, cluster === this.home);
-  }
-
-  #isRecorded(location: ChildLocation): boolean {
-    const { object } = this.parent;
-    const text = object.metadata.annotations?.[this.ownership.children];
-    if (!this.#recorded || this.#recorded.text !== text) {
-      this.#recorded = { text, ids: new Set(locationsOf(object, this.ownership).map(locationId)) };
-    }
-    const guarded =
-      !location.labelled || object.metadata.finalizers?.includes(this.ownership.children);
-    return Boolean(guarded) && this.#recorded.ids.has(locationId(location));
+    return (
+      (child !== undefined && this.appliedUids.has(child.metadata.uid)) ||
+      this.#spared.has(cluster, kind, child?.metadata)
+    );
   }
 }

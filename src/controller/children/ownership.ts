@@ -1,4 +1,3 @@
-import type { Indexer } from '../../cache/query.js';
 import { appliedPrefix } from '../../cache/trim.js';
 import { merged, setField } from '../../objects/json.js';
 import { isLabelValue, shortHash } from '../../objects/names.js';
@@ -13,41 +12,59 @@ import type {
 // These names are stored in users' clusters, and must never change.
 export const ownerUidLabel = 'kubeloop.dev/owner-uid';
 export const controllerLabel = 'kubeloop.dev/controller';
-const childrenPrefix = 'kubeloop.dev/children-';
+export const inventoryLabel = 'kubeloop.dev/inventory';
+export const parentUidsAnnotation = 'kubeloop.dev/uids';
+export const childrenPrefix = 'kubeloop.dev/children-';
+export const markPrefix = 'kubeloop.dev/child-of-';
 const maxIdLength = 63 - 'children-'.length;
 
-/** The label, annotation, finalizer and field manager names of one controller. */
-export interface OwnershipKeys {
-  readonly fieldManager: string;
-  /** The value of the controller label. */
+/** The label, annotation, finalizer and field manager names that follow from one name of a controller. */
+export interface StoredNames {
+  /** `<operator>.<controller>`, made to fit in a label. */
   readonly id: string;
-  /** The `appliedAnnotation` of its own field manager. */
+  readonly fieldManager: string;
+  /** The `appliedAnnotation` of that field manager. */
   readonly applied: string;
-  /**
-   * The name of two things on the parent: the runtime's finalizer, and the annotation with the
-   * children's locations.
-   */
+  /** The annotation with a child's `ChildMark`. */
+  readonly mark: string;
+  /** The name of two things on the parent: the runtime's finalizer, and the annotation with the children's locations. */
   readonly children: string;
-  /** Indexes an object by the UID of its parent. */
-  readonly byParent: Indexer;
+}
+
+/** The names that a controller writes, and those that it also recognizes as its own. */
+export interface OwnershipKeys extends StoredNames {
+  /** The present names first, and then those from `formerNames`. */
+  readonly all: readonly StoredNames[];
+}
+
+interface Named {
+  readonly name: string;
+  readonly formerNames?: readonly string[];
 }
 
 export function ownershipKeysOf(
-  operator: string,
-  controller: string,
-  fieldManager?: string,
+  operator: Named,
+  controller: Named & { readonly fieldManager?: string },
 ): OwnershipKeys {
+  const namesOf = ({ name, formerNames = [] }: Named): string[] => [name, ...formerNames];
+  const all = namesOf(operator).flatMap((operatorName) =>
+    namesOf(controller).map((name) => storedNamesOf(operatorName, name, controller.fieldManager)),
+  );
+  return { ...all[0]!, all };
+}
+
+function storedNamesOf(operator: string, controller: string, fieldManager?: string): StoredNames {
   const name = `${operator}.${controller}`;
   const readable = name.replace(/[^\w.-]/g, '-').slice(0, maxIdLength - 9);
   const id =
     isLabelValue(name) && name.length <= maxIdLength ? name : `${readable}-${shortHash(name, 8)}`;
   const manager = fieldManager ?? fitManager(`${operator}/${controller}`);
   return {
-    fieldManager: manager,
     id,
+    fieldManager: manager,
     applied: appliedAnnotation({ id }, manager),
+    mark: `${markPrefix}${id}`,
     children: `${childrenPrefix}${id}`,
-    byParent: { id: `children of ${id}`, values: (object) => parentUids(object.metadata, id) },
   };
 }
 
@@ -66,7 +83,7 @@ export function sharedManager(
 }
 
 /** Where `apply` keeps the hash of its input. It names the controller too, since two may share a manager. */
-export function appliedAnnotation({ id }: Pick<OwnershipKeys, 'id'>, manager: string): string {
+export function appliedAnnotation({ id }: Pick<StoredNames, 'id'>, manager: string): string {
   return `${appliedPrefix}${shortHash(`${id} ${manager}`, 10)}`;
 }
 
@@ -81,50 +98,46 @@ export function canRefer(
   return sameCluster && (!own || (kind.scope === 'Namespaced' && namespace === own));
 }
 
-export function isChildOf(
+/** What has a child deleted with its parent: the garbage collector, the runtime's finalizer, or nothing. */
+export type OwnerLink = 'reference' | 'labels' | 'none';
+
+export function controllerReferenceOf({ ownerReferences }: ObjectMeta): OwnerReference | undefined {
+  return ownerReferences?.find(({ controller }) => controller);
+}
+
+/** The parent's UID in an object's owner labels, if this controller wrote them. */
+export function labelledUidOf({ labels }: ObjectMeta, { all }: OwnershipKeys): string | undefined {
+  const id = labels?.[controllerLabel];
+  return id !== undefined && all.some((it) => it.id === id) ? labels![ownerUidLabel] : undefined;
+}
+
+/** The link that an object has to the parent. Anyone can copy one, so it is no proof of ownership. */
+export function linkOf(
   { metadata }: KubernetesObject,
   parent: KubernetesObject,
   ownership: OwnershipKeys,
-): boolean {
-  return parentUids(metadata, ownership.id).includes(parent.metadata.uid);
-}
-
-export function isLabelledChildOf(
-  { metadata: { labels } }: KubernetesObject,
-  parent: KubernetesObject,
-  ownership: OwnershipKeys,
-): boolean {
-  return parentUids({ labels }, ownership.id).includes(parent.metadata.uid);
-}
-
-/** Who controls the object, in words. */
-export function controllerOf({ metadata }: KubernetesObject): string | undefined {
-  const reference = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (reference) return `${reference.kind} ${reference.name} (UID ${reference.uid})`;
-  const uid = metadata.labels?.[ownerUidLabel];
-  return uid && `the object with UID ${uid}, through ${metadata.labels?.[controllerLabel]}`;
+): OwnerLink {
+  const { uid } = parent.metadata;
+  if (labelledUidOf(metadata, ownership) === uid) return 'labels';
+  return controllerReferenceOf(metadata)?.uid === uid ? 'reference' : 'none';
 }
 
 /**
- * How a child names its parent. `blockOwnerDeletion` needs the right to update the parent's
- * finalizers, which a controller with a read-only parent lacks, so that one uses a plain reference.
+ * The metadata with a link to the parent. `blockOwnerDeletion` needs the right to update the parent's
+ * finalizers, which a controller with a read-only parent lacks.
  */
-export type OwnerLink = 'blocking reference' | 'reference' | 'labels';
-
-/** The metadata of a child of the parent. */
-export function asChild(
+export function withLink(
   metadata: ObjectMeta,
-  parent: KubernetesObject,
-  ownership: OwnershipKeys,
   link: OwnerLink,
+  { object: parent, readOnly }: { readonly object: KubernetesObject; readonly readOnly: boolean },
+  { id }: StoredNames,
 ): ObjectMeta {
   const { uid, name } = parent.metadata;
+  if (link === 'none') return metadata;
   if (link === 'labels') {
-    const labels = merged(metadata.labels, {
-      [ownerUidLabel]: uid,
-      [controllerLabel]: ownership.id,
+    return merged(metadata, {
+      labels: merged(metadata.labels, { [ownerUidLabel]: uid, [controllerLabel]: id }),
     });
-    return merged(metadata, { labels });
   }
   const { apiVersion, kind } = parent;
   const reference: OwnerReference = {
@@ -133,7 +146,7 @@ export function asChild(
     name,
     uid,
     controller: true,
-    ...(link === 'blocking reference' && { blockOwnerDeletion: true }),
+    ...(!readOnly && { blockOwnerDeletion: true }),
   };
   const others = (metadata.ownerReferences ?? []).filter((it) => it.uid !== uid);
   return merged(metadata, { ownerReferences: [...others, reference] });
@@ -159,6 +172,8 @@ function isOurs(key: string): boolean {
   return (
     key === ownerUidLabel ||
     key === controllerLabel ||
+    key === parentUidsAnnotation ||
+    key.startsWith(markPrefix) ||
     key.startsWith(appliedPrefix) ||
     key.startsWith(childrenPrefix)
   );
@@ -174,9 +189,3 @@ const serverFields = [
   'managedFields',
   'selfLink',
 ];
-
-function parentUids({ ownerReferences, labels }: ObjectMeta, id: string): string[] {
-  const referred = ownerReferences?.find(({ controller }) => controller)?.uid;
-  const labelled = labels?.[controllerLabel] === id ? labels[ownerUidLabel] : undefined;
-  return [referred, labelled].filter((uid) => uid !== undefined);
-}

@@ -2,9 +2,9 @@ import { trim } from '../../cache/trim.js';
 import { isConflict, isNotFound } from '../../client/errors.js';
 import { SupersededError } from '../../definition/errors.js';
 import { merged, type Fields } from '../../objects/json.js';
-import { compareVersions } from '../../objects/lifecycle.js';
+import { compareVersions, isTerminating } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
-import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 
@@ -37,6 +37,7 @@ export class Parent {
   /** The object as the run was given it, or as its own last write left it. */
   #known: KubernetesObject;
   #writes: Promise<unknown> = Promise.resolve();
+  #confirmed: Promise<void> | undefined;
 
   constructor(options: ParentOptions) {
     this.kind = options.kind;
@@ -75,6 +76,26 @@ export class Parent {
     return written;
   }
 
+  checkWritable(): void {
+    if (this.readOnly)
+      throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
+  }
+
+  /** Asks the server, once in a run, and throws if the object has gone or its deletion has begun since it was read. */
+  confirm(): Promise<void> {
+    return (this.#confirmed ??= this.#options.tracked.call(async () => {
+      const live = await this.#reread();
+      if (isTerminating(live) && !isTerminating(this.#known))
+        throw new SupersededError(`${this.label} is being deleted`);
+    }));
+  }
+
+  /** Asks the server whether another object of the parent's kind exists with this UID. */
+  hasSibling(key: ObjectKey, uid: string): Promise<boolean> {
+    const { kind, tracked } = this.#options;
+    return tracked.call(async () => (await tracked.client.get(kind, key))?.metadata.uid === uid);
+  }
+
   async #patch(
     change: (latest: KubernetesObject) => Fields | undefined,
     { subresource, retryConflicts = true }: ParentPatchOptions,
@@ -84,8 +105,7 @@ export class Parent {
     for (let attempt = 1; ; attempt++) {
       const patch = change(latest);
       if (!patch) return latest;
-      if (this.readOnly)
-        throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
+      this.checkWritable();
       // The precondition is a version and not a UID, since `/status` ignores a wrong UID.
       const { resourceVersion } = latest.metadata;
       const metadata = merged(patch.metadata as Fields, { resourceVersion });

@@ -1,4 +1,6 @@
+import type { Indexer } from '../../cache/query.js';
 import { isConflict, isNotInstalled } from '../../client/errors.js';
+import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
 import {
   coversCluster,
@@ -7,19 +9,24 @@ import {
   watchedNamespaces,
   type KindEntry,
 } from '../../definition/kind-entry.js';
-import type { Resource } from '../../objects/resource.js';
+import { formatPlural, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { kindAt, type ChildLocation } from './child-location.js';
+import { wroteUnmarked } from './child-mark.js';
+import { maxNamesPerKind } from './child-record.js';
 import type { ChildSet } from './child-set.js';
-import { controllerLabel, ownerUidLabel } from './ownership.js';
+import { warnOnce, type ChildContext } from './context.js';
+import { linkOf, ownerUidLabel } from './ownership.js';
 
 /** What pruning and finalizing need of a run. */
-export interface PruneContext {
+export interface PruneContext extends Omit<ChildContext, 'childSet'> {
   readonly childSet: ChildSet;
+  /** `parentIndexer` of the controller. */
+  readonly byParent: Indexer;
   readonly declaredKinds: DeclaredKinds;
-  trackedClient(cluster: string): TrackedClient;
+  trackedClient(this: void, cluster: string): TrackedClient;
   /** False where the run may have left children out because it could not use the cluster. */
   hasFullView(cluster: string): boolean;
   /**
@@ -53,33 +60,72 @@ export function writableScopesOf(
   });
 }
 
+/** Whether the parent provably wrote this object. It must be from the server, with its `managedFields`. */
+export function isProvenChild(
+  { childSet }: PruneContext,
+  cluster: Cluster,
+  kind: Resource,
+  object: KubernetesObject,
+): boolean {
+  const relation = childSet.relationOf(object, cluster, kind);
+  return (
+    relation === 'child' || (relation === 'unmarked' && wroteUnmarked(object, childSet.ownership))
+  );
+}
+
 /**
- * The children with the parent's labels at a location. It lists live, because the finalizer comes
- * off after this, and a child that the cache had not seen yet would be left for ever.
+ * The parent's children at a location, with the link that the location says. It lists live, because a
+ * child that the cache had not seen yet would be left for ever once the location is forgotten.
  */
-export async function labelledChildren(
+export async function listChildren(
   context: PruneContext,
-  trackedClient: TrackedClient,
+  cluster: Cluster,
   location: ChildLocation,
 ): Promise<{ kind: Resource; children: KubernetesObject[] }> {
   const { parent, ownership } = context.childSet;
-  const labels = { [ownerUidLabel]: parent.object.metadata.uid, [controllerLabel]: ownership.id };
+  const { client } = context.trackedClient(cluster.name);
+  const link = location.labelled ? 'labels' : 'reference';
+  const labels = location.labelled && { [ownerUidLabel]: parent.object.metadata.uid };
+  const given =
+    location.namespace ?? (location.labelled ? undefined : parent.object.metadata.namespace);
   const allowed = writableScopesOf(context, location).map(({ namespace }) => namespace);
-  const isNarrowed = !location.namespace && allowed.length > 0 && !allowed.includes(undefined);
-  const namespaces = isNarrowed ? [...new Set(allowed)] : [location.namespace];
-  const listAs = async (kind: Resource): ReturnType<typeof labelledChildren> => {
+  const isNarrowed = !given && allowed.length > 0 && !allowed.includes(undefined);
+  const namespaces = isNarrowed ? [...new Set(allowed)] : [given];
+  const listAs = async (kind: Resource): ReturnType<typeof listChildren> => {
     const lists = namespaces.map((namespace) =>
-      trackedClient.client.list(kind, { namespace, labels, metadataOnly: true }),
+      client.list(kind, { namespace, labels, metadataOnly: true }),
     );
-    return { kind, children: (await Promise.all(lists)).flat() };
+    const children = (await Promise.all(lists))
+      .flat()
+      .filter(
+        (it) =>
+          linkOf(it, parent.object, ownership) === link &&
+          isProvenChild(context, cluster, kind, it),
+      );
+    return { kind, children };
   };
   try {
     return await listAs(kindAt(location));
   } catch (error) {
     if (!isNotInstalled(error)) throw error;
-    const served = await trackedClient.client.kind({ group: location.group, kind: location.kind });
+    const served = await client.kind({ group: location.group, kind: location.kind });
     return served ? listAs(served) : { kind: kindAt(location), children: [] };
   }
+}
+
+/** Says that children of a kind which `uses` no longer has are out of reach. */
+export function reportUnreachable(
+  context: PruneContext,
+  cluster: Cluster,
+  location: ChildLocation,
+): void {
+  const names = context.childSet.record.namesOf(location);
+  const listed =
+    names.length > 0
+      ? ` (${names.join(', ')}${names.length < maxNamesPerKind ? '' : ' and perhaps more'})`
+      : '';
+  const message = `children of kind ${location.kind}${listed} in ${cluster.channel.label} are left behind, since uses no longer has that kind and the operator may not delete them; delete them by hand, or grant list and delete on ${formatPlural(location)}`;
+  warnOnce(context, 'ChildrenAbandoned', message);
 }
 
 /** Deletes exactly these objects. One that has been replaced under the same name stays. */

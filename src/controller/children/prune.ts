@@ -2,76 +2,82 @@
  * Pruning: with `prune: true`, a run that returns deletes the children that it no longer applies.
  *
  * An object is deleted only if all of this holds:
- *   - It is this parent's child, by its controller reference or by our owner labels.
+ *   - Its mark was written for this very object by this very parent (`child-mark.ts`).
+ *   - It is linked to the parent. Kept and orphaned children are not.
  *   - It has this controller's applied annotation. Children from `ctx.create` are never pruned.
  *   - This run neither applied it nor spared it with `ctx.keep`.
  *   - The run had a full view of its cluster: no call there failed, and it was not reported as unready.
  *   - It still has the UID that was seen. The deletion carries that as a precondition.
  *
- * Children are found in the caches, by an index on the parent's UID: first in the writable kinds of
- * `uses` in the parent's own cluster, and then at each location that is recorded on the parent
- * (`child-location.ts`). A location with no child left is removed from that record.
+ * Children are found in the caches, by an index: first in the writable kinds of `uses` in the parent's
+ * own cluster, and then at each recorded location (`child-record.ts`). A kind that has left `uses` has
+ * no cache, and is listed. A location with no child left is removed from the record.
+ *
+ * The same search finds former children that no apply has taken back. They are reported, never deleted.
  *
  * What can go wrong: a run that throws prunes nothing. A cluster that fails during pruning is skipped,
- * and the key is retried. A cluster that has left the fleet is skipped, and stays on record.
+ * and the key is retried. A cluster that has left the fleet is skipped, and stays on record. So does a
+ * kind that the operator may no longer list or delete, and an Event names its children.
  */
-import { isNotInstalled } from '../../client/errors.js';
+import { isNotInstalled, lacksRights } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
 import { coversCluster, isStatic } from '../../definition/kind-entry.js';
 import { isTerminating } from '../../objects/lifecycle.js';
-import type { KubernetesObject } from '../../objects/types.js';
+import type { Resource } from '../../objects/resource.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import type { WatchSource } from '../../tracking/declared-kinds.js';
-import {
-  locationId,
-  locationsOf,
-  patchForLocations,
-  type ChildLocation,
-} from './child-location.js';
-import { appliedAnnotation, isLabelledChildOf } from './ownership.js';
+import { kindAt, locationId, type ChildLocation } from './child-location.js';
+import { markOf } from './child-mark.js';
+import { isDone, markDone, warnOnce } from './context.js';
+import { linkOf, type OwnerLink } from './ownership.js';
 import {
   allSettled,
   deleteChildren,
-  labelledChildren,
+  isProvenChild,
+  listChildren,
+  reportUnreachable,
   writableScopesOf,
   type PruneContext,
 } from './prune-context.js';
 
-/** Deletes the children that this controller once applied and this run did not. */
+const maxNamed = 10;
+
+/** For a controller that does not prune, this only reports former children. */
 export async function prune(context: PruneContext): Promise<void> {
   const { childSet, declaredKinds } = context;
-  const { parent, ownership, home } = childSet;
+  const { home, record } = childSet;
   const declared = declaredKinds.entries
     .filter(isStatic)
     .filter((entry) => !entry.readOnly && coversCluster(entry, home === HUB))
     .flatMap((entry) => declaredKinds.sourcesOf(entry));
-  await inCluster(context, home, (cluster) => pruneSources(context, cluster, declared, false));
-
-  const emptied = new Set<string>();
-  const pruneLocation = async (location: ChildLocation): Promise<void> => {
-    const name = location.cluster ?? home;
-    const sources = writableScopesOf(context, location).map((it) =>
-      declaredKinds.sourceOf(it.entry, it.kind, it.namespace),
-    );
-    if (context.hasLeft(name) || sources.length === 0) return;
-    await inCluster(context, name, async (cluster) => {
-      const isEmpty = await pruneSources(context, cluster, sources, location.labelled ?? false);
-      if (!isEmpty || childSet.hasUsed(location)) return;
-      const left =
-        location.labelled &&
-        (await labelledChildren(context, context.trackedClient(name), location));
-      if (!left?.children.length) emptied.add(locationId(location));
-    });
-  };
-  await allSettled(locationsOf(parent.object, ownership).map(pruneLocation));
-  if (emptied.size === 0) return;
-  await parent.patch((latest) =>
-    patchForLocations(
-      latest,
-      ownership,
-      locationsOf(latest, ownership).filter((it) => !emptied.has(locationId(it))),
-    ),
+  await inCluster(context, home, (cluster) =>
+    pruneSources(context, cluster, declared, 'reference'),
   );
+  await allSettled(record.locations.map((location) => pruneLocation(context, location)));
+}
+
+async function pruneLocation(context: PruneContext, location: ChildLocation): Promise<void> {
+  const { childSet, declaredKinds } = context;
+  const name = location.cluster ?? childSet.home;
+  const scopes = writableScopesOf(context, location);
+  const isUsed = childSet.hasUsed(location);
+  const wasSearched = !location.labelled && scopes.every(({ entry }) => isStatic(entry));
+  if (context.hasLeft(name) || (isUsed && wasSearched)) return;
+  await inCluster(context, name, async (cluster) => {
+    if (scopes.length === 0)
+      return childSet.prunes ? pruneUndeclared(context, cluster, location) : undefined;
+    const sources = scopes.map((it) => declaredKinds.sourceOf(it.entry, it.kind, it.namespace));
+    const isEmpty = await pruneSources(
+      context,
+      cluster,
+      sources,
+      location.labelled ? 'labels' : 'reference',
+    );
+    if (!isEmpty || isUsed || !childSet.prunes) return;
+    const left = location.labelled && (await listChildren(context, cluster, location));
+    if (!left?.children.length) childSet.record.remove(location);
+  });
 }
 
 /** Does the work in a cluster, unless the run's view of it was incomplete. */
@@ -85,46 +91,48 @@ async function inCluster(
   try {
     await tracked.call(work);
   } catch (error) {
-    // An error that counts against the cluster has the key retried, and must not stop pruning
-    // elsewhere.
+    // An error that counts against the cluster has the key retried, and must not stop pruning elsewhere.
     if (!tracked.options.callScope.failedClusters.has(name)) throw error;
   }
 }
 
 /**
- * Prunes the children that these watches show, and resolves to whether none is left. `labelled`
- * chooses the children with owner labels or those with owner references. One server can be both the
- * hub and a member, and each of its two caches then shows both sorts.
+ * Prunes the children with this link that these watches show, and resolves to whether none is left.
+ * The link matters since one server can be both the hub and a member, and each cache then shows both sorts.
  */
 async function pruneSources(
   context: PruneContext,
   cluster: Cluster,
   sources: readonly WatchSource[],
-  labelled: boolean,
+  link: OwnerLink,
 ): Promise<boolean> {
-  const { childSet } = context;
-  const { ownership, parent } = childSet;
+  const { childSet, byParent } = context;
+  const { identity } = childSet;
   const tracked = context.trackedClient(cluster.name);
-  const annotation = appliedAnnotation(ownership, ownership.fieldManager);
-  const term = { indexer: ownership.byParent, values: [parent.object.metadata.uid] };
+  const term = { indexer: byParent, values: [identity.uid, identity.reference] };
   let isEmpty = true;
   // One after the other, since two can find the same child.
   for (const source of sources) {
     const { kind } = source.spec;
-    const isStale = (child: KubernetesObject): boolean =>
-      child.metadata.annotations?.[annotation] !== undefined &&
-      isLabelledChildOf(child, parent.object, ownership) === labelled &&
-      !isTerminating(child) &&
-      !childSet.isSpared(cluster.name, kind, child);
+    if (childSet.isSpared(cluster.name, kind)) {
+      isEmpty = false;
+      continue;
+    }
     try {
-      if (childSet.isSpared(cluster.name, kind)) {
-        isEmpty = false;
-        continue;
-      }
-      const children = await tracked.indexed(cluster, source, term);
-      const stale = children.filter(isStale);
-      await deleteChildren(tracked, kind, stale);
-      const left = stale.length > 0 ? await tracked.indexed(cluster, source, term) : children;
+      const found = await tracked.indexed(cluster, source, term);
+      reportFormer(context, cluster, kind, found);
+      const children = await childrenAmong(context, cluster, kind, found, link);
+      const deleted = childSet.prunes ? await deleteStale(context, cluster, kind, children) : 0;
+      const left =
+        deleted > 0
+          ? await childrenAmong(
+              context,
+              cluster,
+              kind,
+              await tracked.indexed(cluster, source, term),
+              link,
+            )
+          : children;
       isEmpty &&= left.length === 0;
     } catch (error) {
       if (!isNotInstalled(error)) throw error;
@@ -132,4 +140,109 @@ async function pruneSources(
     }
   }
   return isEmpty;
+}
+
+/** The cached objects that are the parent's children, with this link. */
+async function childrenAmong(
+  context: PruneContext,
+  cluster: Cluster,
+  kind: Resource,
+  found: readonly KubernetesObject[],
+  link: OwnerLink,
+): Promise<KubernetesObject[]> {
+  const { childSet } = context;
+  const { parent, ownership } = childSet;
+  const children: KubernetesObject[] = [];
+  for (const object of found) {
+    if (linkOf(object, parent.object, ownership) !== link) continue;
+    const { uid } = object.metadata;
+    const relation = childSet.appliedUids.has(uid)
+      ? 'child'
+      : childSet.relationOf(object, cluster, kind);
+    if (relation === 'child') children.push(object);
+    if (relation !== 'unmarked' || isDone(context, `no child ${uid}`)) continue;
+    // Only its `managedFields` can tell it from a copy. That matters only if it would be deleted.
+    const live =
+      isStale(context, cluster, kind, object) &&
+      (await context.trackedClient(cluster.name).client.get(kind, object));
+    if (
+      live === false ||
+      (live?.metadata.uid === uid && isProvenChild(context, cluster, kind, live))
+    )
+      children.push(object);
+    else markDone(context, `no child ${uid}`);
+  }
+  return children;
+}
+
+function isStale(
+  { childSet }: PruneContext,
+  cluster: Cluster,
+  kind: Resource,
+  child: KubernetesObject,
+): boolean {
+  const { annotations = {} } = child.metadata;
+  return (
+    !childSet.isSpared(cluster.name, kind, child) &&
+    !isTerminating(child) &&
+    childSet.ownership.all.some(({ applied }) => applied in annotations)
+  );
+}
+
+/** Resolves to how many it deleted. */
+async function deleteStale(
+  context: PruneContext,
+  cluster: Cluster,
+  kind: Resource,
+  children: readonly KubernetesObject[],
+): Promise<number> {
+  const stale = children.filter((it) => isStale(context, cluster, kind, it));
+  if (stale.length === 0) return 0;
+  await deleteChildren(context.trackedClient(cluster.name), kind, stale);
+  const { childSet } = context;
+  for (const { metadata } of stale) childSet.record.removeName(kind, metadata);
+  return stale.length;
+}
+
+/** Prunes a kind that `uses` no longer has. No run can apply it, so one look is enough for as long as the parent is remembered. */
+async function pruneUndeclared(
+  context: PruneContext,
+  cluster: Cluster,
+  location: ChildLocation,
+): Promise<void> {
+  const { childSet } = context;
+  const topic = `pruned ${locationId(location)}`;
+  if (isDone(context, topic) || childSet.isSpared(cluster.name, kindAt(location))) return;
+  try {
+    const { kind, children } = await listChildren(context, cluster, location);
+    const deleted = await deleteStale(context, cluster, kind, children);
+    if (deleted === children.length) childSet.record.remove(location);
+    if (children.some((it) => childSet.isSpared(cluster.name, kind, it))) return;
+    if (deleted < children.length) markDone(context, topic);
+  } catch (error) {
+    if (!lacksRights(error)) throw error;
+    markDone(context, topic);
+    reportUnreachable(context, cluster, location);
+  }
+}
+
+function reportFormer(
+  context: PruneContext,
+  cluster: Cluster,
+  kind: Resource,
+  found: readonly KubernetesObject[],
+): void {
+  const { childSet } = context;
+  const names = found
+    .filter((it) => !childSet.isSpared(cluster.name, kind, it) && !isTerminating(it))
+    .filter(
+      (it) =>
+        childSet.relationOf(it, cluster, kind) === 'former' &&
+        !markOf(it.metadata, childSet.ownership)!.onDelete,
+    )
+    .map(({ metadata }) => formatKey(metadata));
+  if (names.length === 0) return;
+  const listed = `${names.slice(0, maxNamed).join(', ')}${names.length > maxNamed ? ` and ${names.length - maxNamed} more` : ''}`;
+  const message = `${kind.kind} ${listed} in ${cluster.channel.label} belonged to an earlier ${childSet.parent.label}, and this one has not applied it, so it is neither managed nor deleted; delete it by hand if it is not wanted`;
+  warnOnce(context, 'FormerChildren', message);
 }

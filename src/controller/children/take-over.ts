@@ -13,15 +13,13 @@ export interface Inheritance {
 export function inherit(
   live: KubernetesObject,
   manager: string,
-  predecessors: readonly string[],
+  isPredecessor: (entry: ManagedFieldsEntry) => boolean,
 ): Inheritance {
   const entries = live.metadata.managedFields ?? [];
   const isOurs = (it: ManagedFieldsEntry): boolean =>
     it.manager === manager && it.operation === 'Apply' && !it.subresource;
   const ours = entries.find(isOurs);
-  const theirs = entries.filter(
-    (it) => !isOurs(it) && !it.subresource && predecessors.includes(it.manager ?? ''),
-  );
+  const theirs = entries.filter((it) => !isOurs(it) && !it.subresource && isPredecessor(it));
   if (theirs.length === 0) return { owned: ours?.fieldsV1 };
   const owned = theirs.reduce((set, it) => union(set, it.fieldsV1 ?? {}), ours?.fieldsV1 ?? {});
   const merged = { ...(ours ?? theirs[0]), manager, operation: 'Apply', fieldsV1: owned };

@@ -1,10 +1,11 @@
+import type { Inventories } from '../children/inventory.js';
 import type { RuntimeEnv } from '../../cluster/runtime-env.js';
 import type { StateValues } from '../../definition/state.js';
 import type { Controller } from '../../definition/types.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import type { ControllerSpec } from './controller-spec.js';
 import type { Observe } from './observer.js';
-import type { OrphaningParents } from './orphaning-parents.js';
+import type { DeletionPolicies } from './deletion-policies.js';
 
 /** What all the runs of one running controller share. */
 export interface ControllerEnv {
@@ -12,9 +13,12 @@ export interface ControllerEnv {
   readonly spec: ControllerSpec;
   readonly fleet: Fleet;
   readonly observe: Observe;
-  readonly orphaning: OrphaningParents;
+  readonly deletions: DeletionPolicies;
+  readonly inventories: Inventories;
   /** The values of `defineState('controller')`. */
   readonly state: StateValues;
   /** Throws if `ctx.start` cannot run this controller. */
   checkStart(controller: Controller): void;
+  /** Whether a running controller of this operator would remove this finalizer of the runtime. */
+  isHandled(finalizer: string): boolean;
 }

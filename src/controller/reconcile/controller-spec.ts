@@ -1,7 +1,10 @@
 import type { ReportFailure } from '../../cache/callback-log.js';
+import type { Indexer } from '../../cache/query.js';
+import type { Change } from '../../cache/subscriptions.js';
 import type { RuntimeEnv } from '../../cluster/runtime-env.js';
 import type { ForEntry, Key, WatchEntry } from '../../definition/entries.js';
 import {
+  keepsRecords,
   parseForEntry,
   parseUses,
   parseWatchEntry,
@@ -15,6 +18,8 @@ import { meetsLabels } from '../../objects/selectors.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import type { LogFields, Logger } from '../../support/log.js';
 import { DeclaredKinds } from '../../tracking/declared-kinds.js';
+import { parentIndexer } from '../children/child-mark.js';
+import { isInventory } from '../children/inventory.js';
 import { ownershipKeysOf, type OwnershipKeys } from '../children/ownership.js';
 
 export interface ParsedWatch {
@@ -34,6 +39,9 @@ export interface ControllerSpec {
   readonly watches: readonly ParsedWatch[];
   readonly declaredKinds: DeclaredKinds;
   readonly ownership: OwnershipKeys;
+  readonly byParent: Indexer;
+  /** Whether its objects can have a record of children. */
+  readonly keepsRecords: boolean;
 
   readonly timeout: number;
   readonly log: Logger;
@@ -56,6 +64,10 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
   }));
   const readable = [...uses, primary, ...watches.map(({ entry }) => entry)];
   const { kind } = selection;
+  const ownership = ownershipKeysOf(
+    { name: env.operator, formerNames: env.formerNames },
+    controller,
+  );
   return {
     controller,
     kind,
@@ -64,7 +76,9 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
     uses,
     watches,
     declaredKinds: new DeclaredKinds(`controller "${controller.name}"`, readable, { pins: true }),
-    ownership: ownershipKeysOf(env.operator, controller.name, controller.fieldManager),
+    ownership,
+    byParent: parentIndexer(ownership),
+    keepsRecords: keepsRecords(controller),
 
     timeout: controller.timeout ?? 5 * 60_000,
     log: env.log.child({ controller: controller.name }),
@@ -76,16 +90,18 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
  * finalizers is selected whatever its labels. If `where` throws, the result is that failure.
  */
 export function isSelected(
-  { selection, controller, ownership }: ControllerSpec,
+  spec: ControllerSpec,
   object: KubernetesObject,
   report: ReportFailure,
 ): boolean | Error {
+  if (isInventory(object)) return false;
+  const { selection, controller } = spec;
   const { where } = controller.for as ForEntry<KubernetesObject>;
-  const isOwnFinalizer = (name: string): boolean =>
-    name === controller.finalizer?.name || name === ownership.children;
+
   const isCandidate =
     meetsLabels(selection.labels, object.metadata.labels) ||
-    (isTerminating(object) && (object.metadata.finalizers ?? []).some(isOwnFinalizer));
+    (isTerminating(object) &&
+      (object.metadata.finalizers ?? []).some((it) => isOwnFinalizer(spec, it)));
   if (!isCandidate || !where) return isCandidate;
   try {
     return Boolean(where(object));
@@ -97,6 +113,22 @@ export function isSelected(
       cause,
     });
   }
+}
+
+export function isOwnFinalizer({ controller, ownership }: ControllerSpec, name: string): boolean {
+  return (
+    name === controller.finalizer?.name || ownership.all.some(({ children }) => children === name)
+  );
+}
+
+/** Whether an edit, such as a PUT, removed a finalizer or a record that a run must put back. */
+export function hasLostMarks(spec: ControllerSpec, { before, after }: Change): boolean {
+  const { finalizers = [], annotations = {} } = before?.metadata ?? {};
+  const { children } = spec.ownership;
+  if (annotations[children] !== after?.metadata.annotations?.[children]) return true;
+  return finalizers.some(
+    (it) => isOwnFinalizer(spec, it) && !after?.metadata.finalizers?.includes(it),
+  );
 }
 
 /** What a log line about one key says of it. */

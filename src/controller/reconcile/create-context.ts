@@ -71,7 +71,10 @@ function clusterContext(
   const keep = (kind?: Resource, ref?: ObjectRef): void => {
     if (!reconciliation.hasObject) return;
     const key = kind && ref !== undefined ? tracked.keyOf(kind, ref) : undefined;
-    reconciliation.childSet().spare(isRoot && !key ? undefined : name, kind, key);
+    reconciliation.childSet().keep(isRoot && !key ? undefined : name, kind, key);
   };
-  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), { keep });
+  const spare = (): void => {
+    if (reconciliation.hasObject) reconciliation.childSet().spare(name);
+  };
+  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), { keep, spare });
 }

@@ -1,28 +1,38 @@
 /*
  * The order of finalizers and clean-up on the reconciled object.
  *
- * There are two: the controller's own (`finalizer.name`), and the runtime's, which `ChildSet.record`
- * adds before the first child that cannot have an owner reference.
+ * There are two: the controller's own (`finalizer.name`), and the runtime's, which `ChildRecord` adds
+ * before the first child that cannot have an owner reference.
  *
  * Guarantees:
  *   - The controller's finalizer is stored before `reconcile` first runs, so nothing that `reconcile`
  *     makes can be missed by `cleanup`.
- *   - Once deletion has begun, `reconcile` does not run. `cleanup` runs, then the children without
- *     owner references are deleted, and then both finalizers come off in one write.
+ *   - Once deletion has begun, `reconcile` does not run. `cleanup` runs, the children that it kept are
+ *     released, the others without owner references are deleted, and both finalizers come off in one write.
+ *   - An orphaning deletion runs `cleanup`, and deletes no children. A foreground deletion waits until
+ *     they are gone. If this process did not see which it is, the inventory shows it: the garbage
+ *     collector strips its owner reference in the first, and deletes it early in the second.
  *   - If `needed` turns false, `cleanup` runs and the finalizer comes off, with no deletion.
  *   - Finalizers are patched with a resourceVersion, never applied: an apply would recreate a deleted object.
  *
  * What can go wrong: if `cleanup` throws, asks for `requeueAfter` or has a failed call to a cluster,
  * the finalizers stay and the key runs again. A crash before the last write repeats `cleanup`, so it
- * must be safe to run twice. An orphaning deletion still runs `cleanup`, but deletes no children.
+ * must be safe to run twice. The finalizer of a controller that was renamed without `formerNames` is
+ * never removed, and is reported (`stranded-finalizers.ts`).
  */
 import { SupersededError } from '../../definition/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import { deleteLabelledChildren } from '../children/delete-labelled.js';
+import { deleteLabelledChildren, releaseKeptChildren } from '../children/deletion.js';
+import { parentUidsOf } from '../children/child-location.js';
+import type { Inventory } from '../children/inventory.js';
+import type { DeletionPolicy } from './deletion-policies.js';
+import { reportStrandedFinalizers } from './stranded-finalizers.js';
 import type { Parent } from '../children/parent.js';
 import { createContext } from './create-context.js';
 import type { Reconciliation } from './reconciliation.js';
+
+const foregroundRecheckMs = 10_000;
 
 /**
  * Adds or removes the controller's finalizer on an object that is not being deleted. Resolves to the
@@ -43,15 +53,42 @@ export async function syncFinalizer(
 
 /** The whole run of an object that is being deleted. */
 export async function finalize(reconciliation: Reconciliation): Promise<void> {
-  const { spec, orphaning } = reconciliation.env;
-  const { parent, ownership } = reconciliation.childSet();
+  const { spec } = reconciliation.env;
+  const { parent, ownership, record, kept } = reconciliation.childSet();
   const own = spec.controller.finalizer?.name;
+  const runtime = ownership.all.map(({ children }) => children);
+
   if (own && hasFinalizer(parent.object, own) && !(await cleanUp(reconciliation))) return;
-  if (hasFinalizer(parent.object, ownership.children) && !orphaning.has(parent.object))
-    await deleteLabelledChildren(reconciliation.pruneContext(), (it) =>
-      reconciliation.recordEvent(it),
-    );
-  await removeFinalizers(parent, [own, ownership.children]);
+  const hasChildren = runtime.some((name) => hasFinalizer(parent.object, name));
+  const inventory = hasChildren ? await record.fetchInventory() : 'refused';
+  const policy =
+    reconciliation.env.deletions.of(parent.object) ?? policyShownBy(inventory, parent.object);
+  if (!kept.isEmpty) {
+    if (spec.keepsRecords) await record.load();
+    await releaseKeptChildren(reconciliation.pruneContext());
+  }
+  if (
+    hasChildren &&
+    policy !== 'orphan' &&
+    !(await deleteLabelledChildren(reconciliation.pruneContext(), policy === 'foreground'))
+  ) {
+    // A child of a kind that has left `uses` has no watch to wake the parent.
+    return reconciliation.callScope.requeueAfter(foregroundRecheckMs);
+  }
+  await removeFinalizers(parent, [own, ...runtime]);
+  reportStrandedFinalizers(reconciliation);
+  // Only now, since a crash before the last write must find the evidence again.
+  if (policy === 'orphan' && typeof inventory !== 'string') await record.deleteInventory(inventory);
+}
+
+function policyShownBy(
+  inventory: Inventory | 'absent' | 'refused',
+  parent: KubernetesObject,
+): DeletionPolicy | undefined {
+  if (inventory === 'refused') return undefined;
+  if (inventory !== 'absent') return inventory.isOwned ? undefined : 'orphan';
+  // The UID is stored with the first inventory. A parent from release 0.1.0 has neither.
+  return parentUidsOf(parent).includes(parent.metadata.uid) ? 'foreground' : undefined;
 }
 
 function hasFinalizer({ metadata }: KubernetesObject, name: string): boolean {

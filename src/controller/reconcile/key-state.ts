@@ -4,16 +4,16 @@ import type { StateValues } from '../../definition/state.js';
 import type { CallScope } from '../../tracking/call-scope.js';
 import { Dependencies } from '../../tracking/dependencies.js';
 import { withReason, type Timer, type WakeReason } from '../../tracking/wake-reason.js';
-import type { LastApplied } from '../children/apply-plan.js';
+import type { ChildMemory } from '../children/context.js';
 import type { LastStatusWrite } from './status.js';
 
 /** What is remembered of one object between its runs. An object with a new UID starts afresh. */
-export interface ObjectState {
+export interface ObjectState extends ChildMemory {
   /** Absent while the key has no object. */
   readonly uid?: string;
   /** The values of `defineState('object')`. */
   values?: StateValues;
-  lastApplies?: Map<string, LastApplied>;
+
   status?: LastStatusWrite;
 }
 

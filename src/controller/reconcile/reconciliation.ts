@@ -5,17 +5,19 @@ import type { EventOptions } from '../../definition/cluster-context.js';
 import type { ClusterCallOptions } from '../../definition/types.js';
 import type { SecretRedactor } from '../../objects/secret-redactor.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import type { Signal } from '../../support/abort.js';
+import { abortable, type Signal } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { CallScope } from '../../tracking/call-scope.js';
 import type { CallObserver } from '../../tracking/observer.js';
 import { TrackedClient } from '../../tracking/tracked-client.js';
-import type { LastApplied } from '../children/apply-plan.js';
-import type { ApplyContext } from '../children/apply.js';
+import type { ApplyContext } from '../children/apply-call.js';
+import { ChildRecord } from '../children/child-record.js';
 import { ChildSet } from '../children/child-set.js';
-import { sharedManager, type OwnershipKeys } from '../children/ownership.js';
+import type { ChildMemory } from '../children/context.js';
+import { fallbackNamespace, type InventorySet } from '../children/inventory.js';
+import { sharedManager, type OwnershipKeys, type StoredNames } from '../children/ownership.js';
 import { Parent } from '../children/parent.js';
 import type { PruneContext } from '../children/prune-context.js';
 import type { ControllerEnv } from './controller-env.js';
@@ -82,7 +84,19 @@ export class Reconciliation implements ApplyContext {
     this.redactor.addFrom(object);
     const tracked = this.trackedClient(name);
     const parent = new Parent({ kind, object, cached, tracked, readOnly: selection.readOnly });
-    this.#childSet = new ChildSet(parent, ownership, name, controller.prune ?? false);
+    const record = new ChildRecord({
+      parent,
+      ownership,
+      tracked,
+      inventories: () => this.inventories(),
+    });
+    this.#childSet = new ChildSet({
+      parent,
+      record,
+      ownership,
+      home: this.home,
+      prunes: controller.prune ?? false,
+    });
   }
 
   childSet(): ChildSet {
@@ -90,13 +104,21 @@ export class Reconciliation implements ApplyContext {
     throw new KubeloopError('gone has no object that could own a child; pass {owner: false}');
   }
 
-  manager(owner: boolean): string {
-    const { fieldManager } = this.ownership;
+  manager(owner: boolean, { fieldManager }: StoredNames = this.ownership): string {
     return owner ? fieldManager : sharedManager(fieldManager, this.home.name, this.keyState.key);
   }
 
-  lastApplies(): Map<string, LastApplied> {
-    return (this.keyState.object.lastApplies ??= new Map());
+  get memory(): ChildMemory {
+    return this.keyState.object;
+  }
+
+  /** The inventories beside this key's. They are listed as widely as `for` is watched, which is what RBAC allows. */
+  inventories(): Promise<InventorySet> {
+    const { spec, inventories } = this.env;
+    const { namespace } = this.keyState.key;
+    const scope =
+      namespace === undefined ? fallbackNamespace : spec.primary.namespaces && namespace;
+    return abortable(inventories.in(this.home, scope), this.callScope.abortScope);
   }
 
   /** This run's client for a cluster. With a signal or a timeout, it is a new one. */
@@ -141,8 +163,15 @@ export class Reconciliation implements ApplyContext {
   }
 
   pruneContext(): PruneContext {
-    const { fleetView, callScope, home } = this;
+    const { fleetView, callScope, home, memory } = this;
+    const log = (): Logger => this.log;
     return {
+      memory,
+      get log() {
+        return log();
+      },
+      recordEvent: (event) => this.recordEvent(event),
+      byParent: this.env.spec.byParent,
       childSet: this.childSet(),
       declaredKinds: this.env.spec.declaredKinds,
       trackedClient: (name) => this.trackedClient(name),

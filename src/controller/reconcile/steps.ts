@@ -2,8 +2,9 @@ import { readObject } from '../../cache/reads.js';
 import { dropValues } from '../../definition/state.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import { parentUidsOf } from '../children/child-location.js';
 import { prune } from '../children/prune.js';
-import { isSelected } from './controller-spec.js';
+import { isSelected, type ControllerSpec } from './controller-spec.js';
 import { createBaseContext, createContext } from './create-context.js';
 import { finalize, syncFinalizer } from './finalizers.js';
 import type { Reconciliation } from './reconciliation.js';
@@ -15,14 +16,34 @@ export async function runSteps(reconciliation: Reconciliation): Promise<void> {
   callScope.checkMayWrite();
   await loadObject(reconciliation);
   if (!reconciliation.hasObject) return runGone(reconciliation);
-  const { parent } = reconciliation.childSet();
+  const { parent, record } = reconciliation.childSet();
   if (isTerminating(parent.object)) return finalize(reconciliation);
+  if (env.spec.keepsRecords || hasRecord(env.spec, parent.object)) await record.repair();
   const object = controller.finalizer ? await syncFinalizer(reconciliation) : parent.object;
   if (!object) return;
   await callScope.perform(() =>
     controller.reconcile(object, createContext(reconciliation, object)),
   );
-  if (controller.prune) await prune(reconciliation.pruneContext());
+  await finishChildren(reconciliation);
+}
+
+function hasRecord(
+  { ownership }: ControllerSpec,
+  { metadata: { annotations } }: KubernetesObject,
+): boolean {
+  return ownership.all.some(({ children }) => annotations?.[children] !== undefined);
+}
+
+/** After a run that returned: prunes, reports former children, and stores what has changed in the record. */
+async function finishChildren(reconciliation: Reconciliation): Promise<void> {
+  const { memory } = reconciliation;
+  const { parent, record, prunes, appliedUids, identity } = reconciliation.childSet();
+  const wasRestored =
+    memory.wasRestored || parentUidsOf(parent.object).some((it) => it !== identity.uid);
+  if (prunes || wasRestored) await prune(reconciliation.pruneContext());
+  await record.flush();
+  for (const uid of memory.applied?.keys() ?? [])
+    if (!appliedUids.has(uid)) memory.applied!.delete(uid);
 }
 
 export async function runOnError(
@@ -71,6 +92,7 @@ async function runGone(reconciliation: Reconciliation): Promise<void> {
   const { controller } = env.spec;
   // The object's `ctx.state` values stay for as long as `gone` has work left.
   keyState.object = { values: keyState.object.values };
+  env.inventories.forget(reconciliation.home, keyState.key);
   if (controller.gone)
     await callScope.perform(() =>
       controller.gone!(keyState.key, createBaseContext(reconciliation)),

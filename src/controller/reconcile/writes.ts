@@ -9,9 +9,13 @@ import type { Resource } from '../../objects/resource.js';
 import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { desiredObjectOf, type DesiredObject } from '../children/apply-plan.js';
-import { apply, type ApplyContext } from '../children/apply.js';
+import { apply } from '../children/apply.js';
+import type { ApplyContext } from '../children/apply-call.js';
+import { markFor } from '../children/child-mark.js';
+import { withLink } from '../children/ownership.js';
+import { randomInt } from 'node:crypto';
 
-type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep'>;
+type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep' | 'spare'>;
 
 /** The part of `ctx` that writes. */
 export function writesOf(context: ApplyContext, tracked: TrackedClient): Writes {
@@ -48,7 +52,7 @@ function create(
   draft: DesiredObject,
   { owner, ...options }: CreateOptions,
 ): Promise<KubernetesObject> {
-  const { declaredKinds, namespace: home, name: clusterName } = tracked.options;
+  const { declaredKinds, namespace: home } = tracked.options;
   return tracked.call(async (cluster) => {
     const { name, namespace: given } = partsOf(draft);
     const key = { namespace: namespaceFor(kind, given || home, name), name };
@@ -60,13 +64,32 @@ function create(
     let desired = desiredObjectOf(kind, key, draft);
     if (owner !== false) {
       const childSet = context.childSet();
-      const address = { cluster: clusterName, kind, key };
-      desired = childSet.own(desired, address);
-      // Checked before the location is recorded, since an unreachable cluster on record blocks the
-      // parent's deletion.
+      const { parent, ownership, identity } = childSet;
+      const link = childSet.linkFor({ cluster, kind, key });
+      // The mark must name the child, or a copy of it would be deleted with the parent too.
+      const { generateName } = desired.metadata;
+      const chosen =
+        name || (link === 'labels' && generateName ? generatedName(generateName) : undefined);
+      const target = { cluster, kind, key: { ...key, name: chosen } };
+      const linked = withLink(desired.metadata, link, parent, ownership);
+      const mark = chosen && { [ownership.mark]: JSON.stringify(markFor(identity, target, false)) };
+      const metadata = mark
+        ? { ...linked, name: chosen, annotations: { ...linked.annotations, ...mark } }
+        : linked;
+      desired = { ...desired, metadata };
+      // Checked before the location is recorded, since an unreachable cluster on record blocks the parent's deletion.
       cluster.channel.check(`create a ${kind.kind}`);
-      if (!options.dryRun) await childSet.record(address, entry);
+      if (!options.dryRun) await childSet.prepare(target, entry, link, 'create');
     }
     return trim(await tracked.client.create(kind, desired, options));
   });
+}
+
+/** As a server makes one: at most 58 characters of the prefix, and five that spell no word. */
+function generatedName(prefix: string): string {
+  const alphabet = 'bcdfghjklmnpqrstvwxz2456789';
+  return (
+    prefix.slice(0, 58) +
+    Array.from({ length: 5 }, () => alphabet[randomInt(alphabet.length)]).join('')
+  );
 }

@@ -1,5 +1,5 @@
 import type { Informer } from '../../cache/informer.js';
-import { isChildOf } from '../../controller/children/ownership.js';
+import { claimsParent } from '../../controller/children/child-mark.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
@@ -96,7 +96,7 @@ function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
     it instanceof ReadSubscription &&
     typeof it.target === 'string' &&
     isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
-    it.objects.some((child) => isChildOf(child, parent!, entry.runner.spec.ownership));
+    it.objects.some((child) => claimsParent(child, parent!, entry.runner.spec.ownership));
   // Children are checked directly, since a run's report lists only its first writes.
   if (parent && entry.keyState.dependencies.list('all').some(isAskedChild)) return true;
   return entry.operator.history

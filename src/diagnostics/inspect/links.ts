@@ -1,5 +1,5 @@
 import { HUB } from '../../definition/entries.js';
-import { isChildOf } from '../../controller/children/ownership.js';
+import { claimsParent } from '../../controller/children/child-mark.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { formatKey } from '../../objects/types.js';
 import type { Dependency } from '../../tracking/dependencies.js';
@@ -23,7 +23,9 @@ export function linksOf(entry: Entry, own: ObjectId, runs: readonly RunReport[])
     const mention = mentionDependency(dependency);
     const wasWritten = mention.object !== undefined && written.delete(objectIdText(mention.object));
     const [object] = mention.object ? (dependency as ReadSubscription).objects : [];
-    const isChild = Boolean(object && parent && isChildOf(object, parent, runner.spec.ownership));
+    const isChild = Boolean(
+      object && parent && claimsParent(object, parent, runner.spec.ownership),
+    );
     return {
       ...mention,
       ...stateOf(dependency, runner.fleet),

@@ -1,3 +1,4 @@
+import { isInventory } from '../../controller/children/inventory.js';
 import type { Client, DiscoveredResource } from '../../client/types.js';
 import type { GroupKind, KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -30,7 +31,10 @@ export async function findObjects(
     const lists = (await storedKinds(client, kinds, signal)).map(async (resource) => {
       const { group, kind } = resource;
       const objects = await client.list(resource, { signal });
-      return objects.map((object) => ({ cluster, group, kind, object }));
+      // An inventory holds history, such as the names of earlier children, and is no result.
+      return objects
+        .filter((it) => !isInventory(it))
+        .map((object) => ({ cluster, group, kind, object }));
     });
     return (await Promise.all(lists)).flat();
   });

@@ -1,3 +1,4 @@
+import { inventoryKind, inventoryPrefix } from '../../controller/children/inventory.js';
 import { createLogger, type Logger, type LogLevel } from '../../support/log.js';
 import { isEvent, type OperatorRequest } from '../faults/requests.js';
 import type { LogLine } from './types.js';
@@ -19,7 +20,9 @@ export class Recorder {
   }
 
   recordWrite(write: OperatorRequest): void {
-    if (!isEvent(write)) this.writes.push(write);
+    const isInventory =
+      write.kind === inventoryKind.kind && write.name?.startsWith(inventoryPrefix);
+    if (!isEvent(write) && !isInventory) this.writes.push(write);
   }
 
   takeWrites(): OperatorRequest[] {

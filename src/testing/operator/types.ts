@@ -56,7 +56,7 @@ export interface LogLine {
 
 /** An operator that runs in the test's process. What it records spans its restarts. */
 export interface TestOperator {
-  /** The writes that servers accepted, oldest first, without Events and dry runs. */
+  /** The writes that servers accepted, oldest first, without Events, inventories and dry runs. */
   readonly writes: readonly OperatorRequest[];
   /** Every request about objects, whatever came of it. */
   readonly requests: readonly OperatorRequest[];

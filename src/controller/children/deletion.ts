@@ -1,0 +1,171 @@
+import { isForbidden, isNotFound, isNotInstalled, lacksRights } from '../../client/errors.js';
+import type { Cluster } from '../../cluster/cluster.js';
+import { HUB } from '../../definition/entries.js';
+import { coversCluster, isStatic, watchedNamespaces } from '../../definition/kind-entry.js';
+import { isTerminating } from '../../objects/lifecycle.js';
+import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import type { KubernetesObject } from '../../objects/types.js';
+import { messageOf } from '../../support/errors.js';
+import { kindAt, type ChildLocation } from './child-location.js';
+import { controllerReferenceOf } from './ownership.js';
+import {
+  allSettled,
+  deleteChildren,
+  listChildren,
+  reportUnreachable,
+  writableScopesOf,
+  type PruneContext,
+} from './prune-context.js';
+
+/**
+ * Deletes the children that the garbage collector cannot reach, except those that `ctx.keep` named.
+ * It throws unless all are dealt with. With `waits`, it resolves to false while any still exists, and
+ * the end of such a child wakes the parent.
+ */
+export async function deleteLabelledChildren(
+  context: PruneContext,
+  waits: boolean,
+): Promise<boolean> {
+  const { record, home, kept } = context.childSet;
+  let areGone = true;
+  const clear = async (location: ChildLocation): Promise<void> => {
+    const name = location.cluster ?? home;
+    if (kept.has(name, kindAt(location))) return;
+    const tracked = context.trackedClient(name);
+    try {
+      if (!(await tracked.call((cluster) => clearLocation(context, cluster, location, waits))))
+        areGone = false;
+    } catch (error) {
+      if (!context.hasLeft(name)) {
+        context.recordEvent({
+          type: 'Warning',
+          reason: 'DeletionBlocked',
+          message: messageOf(error),
+        });
+        throw error;
+      }
+      tracked.options.callScope.failedClusters.delete(name);
+      const message = `cluster "${name}" is no longer a member, so any ${location.kind} there is left behind`;
+      context.recordEvent({ type: 'Warning', reason: 'ChildrenAbandoned', message });
+    }
+  };
+  await allSettled(record.locations.filter((it) => it.labelled).map(clear));
+  return areGone;
+}
+
+async function clearLocation(
+  context: PruneContext,
+  cluster: Cluster,
+  location: ChildLocation,
+  waits: boolean,
+): Promise<boolean> {
+  const { childSet, declaredKinds } = context;
+  const tracked = context.trackedClient(cluster.name);
+  const scopes = writableScopesOf(context, location);
+  const list = async (): ReturnType<typeof listChildren> => {
+    const { kind, children } = await listChildren(context, cluster, location);
+    return {
+      kind,
+      children: children.filter(({ metadata }) => !childSet.kept.has(cluster.name, kind, metadata)),
+    };
+  };
+  try {
+    const { kind, children } = await list();
+    await deleteChildren(
+      tracked,
+      kind,
+      children.filter((it) => !isTerminating(it)),
+    );
+    if (!waits || children.length === 0) return true;
+    // The parent's own namespace is waiting for the parent.
+    const isOwnNamespace = ({ metadata }: KubernetesObject): boolean =>
+      formatGroupKind(kind) === 'Namespace' &&
+      cluster.name === childSet.home &&
+      metadata.name === childSet.parent.object.metadata.namespace;
+    const term = { indexer: context.byParent, values: [childSet.identity.uid] };
+    for (const it of scopes)
+      await tracked.indexed(cluster, declaredKinds.sourceOf(it.entry, it.kind, it.namespace), term);
+    return (await list()).children.every(isOwnNamespace);
+  } catch (error) {
+    if (scopes.length > 0 || !lacksRights(error)) throw error;
+    reportUnreachable(context, cluster, location);
+    return true;
+  }
+}
+
+/** Removes the parent's owner reference from the children that `ctx.keep` named, so that the garbage collector leaves them. */
+export function releaseKeptChildren(context: PruneContext): Promise<void> {
+  const { kept, home, identity } = context.childSet;
+  const tracked = context.trackedClient(home);
+  const release = async ({ kind, namespace, isDeclared }: KeptScope): Promise<void> => {
+    const listed = await tracked.client
+      .list(kind, { namespace, metadataOnly: true })
+      .catch((error: unknown) => {
+        if (isNotInstalled(error) || (!isDeclared && isForbidden(error))) return [];
+        throw error;
+      });
+    const children = listed.filter(
+      ({ metadata }) =>
+        controllerReferenceOf(metadata)?.uid === identity.uid && kept.has(home, kind, metadata),
+    );
+    await allSettled(
+      children.map(async ({ metadata: { namespace, name, resourceVersion, ownerReferences } }) => {
+        const metadata = {
+          resourceVersion,
+          ownerReferences: ownerReferences!.filter(({ uid }) => uid !== identity.uid),
+        };
+        await tracked.client
+          .patch(kind, { namespace, name }, { metadata })
+          .catch((error: unknown) => (isNotFound(error) ? undefined : Promise.reject(error)));
+      }),
+    );
+  };
+  return tracked.call(async () => allSettled((await keptScopesOf(context)).map(release)));
+}
+
+interface KeptScope {
+  readonly kind: Resource;
+  readonly namespace: string | undefined;
+  /** False for a kind that only might have children, and that the operator need not be allowed to list. */
+  readonly isDeclared: boolean;
+}
+
+/** Where the kept children with owner references may be. */
+async function keptScopesOf({
+  childSet,
+  declaredKinds,
+  trackedClient,
+}: PruneContext): Promise<KeptScope[]> {
+  const { parent, home, kept, keptKinds, record } = childSet;
+  const own = parent.object.metadata.namespace;
+  const writable = declaredKinds.entries.filter(
+    (it) => !it.readOnly && coversCluster(it, home === HUB),
+  );
+  const keepsAll = kept.has(home);
+  const isKept = (kind: Resource): boolean =>
+    (keepsAll || keptKinds.some((it) => formatGroupKind(it) === formatGroupKind(kind))) &&
+    (!own || kind.scope === 'Namespaced');
+  // Nothing records the kinds of a dynamic controller that does not prune, so every kind is searched.
+  const served =
+    keepsAll && !writable.every(isStatic) ? await trackedClient(home).client.kinds() : [];
+  const others = [
+    ...keptKinds,
+    ...record.locations.filter((it) => !it.labelled).map(kindAt),
+    ...served.filter(({ verbs }) => verbs.includes('list') && verbs.includes('patch')),
+  ];
+  const scopes = new Map<string, KeptScope>();
+  const declared = new Set<string>();
+  for (const entry of writable.filter(isStatic).filter(({ kind }) => isKept(kind))) {
+    const { kind } = entry;
+    declared.add(formatGroupKind(kind));
+    for (const watched of watchedNamespaces(entry, kind).filter((it) => !own || !it || it === own))
+      scopes.set(`${formatGroupKind(kind)} ${own ?? watched}`, {
+        kind,
+        namespace: own ?? watched,
+        isDeclared: true,
+      });
+  }
+  for (const kind of others.filter((it) => isKept(it) && !declared.has(formatGroupKind(it))))
+    scopes.set(formatGroupKind(kind), { kind, namespace: own, isDeclared: false });
+  return [...scopes.values()];
+}
