@@ -1,5 +1,12 @@
 import { apiErrorOf, isUnreachable } from '../client/errors.js';
-import { field, isRecord, stringifyJson, toPlainJson, type Fields } from '../objects/json.js';
+import {
+  field,
+  isRecord,
+  stringifyJson,
+  toPlainJson,
+  valueAt,
+  type Fields,
+} from '../objects/json.js';
 import { thaw, type KubernetesObject } from '../objects/types.js';
 import { abortable } from '../support/abort.js';
 import { messageOf } from '../support/errors.js';
@@ -7,6 +14,7 @@ import { errorFields } from '../support/log.js';
 import { BadReview } from './body.js';
 import { isProgrammingError, type Call } from './call.js';
 import { createJsonPatch } from './json-patch.js';
+import type { OwnUpdates, Update } from './own-updates.js';
 import type { AdmissionContext, AdmissionWebhook, Operation, UserInfo } from './types.js';
 
 const versions = ['admission.k8s.io/v1', 'admission.k8s.io/v1beta1'];
@@ -15,8 +23,14 @@ const operations = ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'];
 // Two objects of the API server's largest size, and room for the rest.
 const sizeLimit = 7 * 2 ** 20;
 
+const allowed = { allowed: true, status: { code: 200 } };
+
 /** The AdmissionReview that answers a call. Every failure is a denial. */
-export async function answerAdmission(webhook: AdmissionWebhook, call: Call): Promise<Fields> {
+export async function answerAdmission(
+  webhook: AdmissionWebhook,
+  call: Call,
+  ownUpdates: OwnUpdates,
+): Promise<Fields> {
   const warnings: string[] = [];
   let review: Fields = {};
   let log = call.ctx.log;
@@ -29,7 +43,10 @@ export async function answerAdmission(webhook: AdmissionWebhook, call: Call): Pr
     // The API server drops a warning that has a control character.
     const warn = (text: string): void => void warnings.push(String(text).replace(/\p{Cc}+/gu, ' '));
     const ctx = { ...call.ctx, ...request, log, warn };
-    verdict = await abortable(admit(webhook, object, ctx), ctx.signal);
+    const update = updateOf(review, { object, ...request });
+    // Half of the time is left for the handler.
+    const isOwn = update && (await ownUpdates.includes(update, webhook.timeout / 2));
+    verdict = isOwn ? allowed : await abortable(admit(webhook, object, ctx), ctx.signal);
   } catch (error) {
     const status = statusOf(error);
     if (isProgrammingError(error)) call.countPanic();
@@ -91,12 +108,19 @@ function requestOf(review: Fields, { for: kind, path }: AdmissionWebhook): Reque
   };
 }
 
+/** The request, if it updates the object itself and names a field manager. */
+function updateOf(review: Fields, request: Request): Update | undefined {
+  const { operation, subresource, object, oldObject, user } = request;
+  const fieldManager = valueAt(review, ['request', 'options', 'fieldManager']);
+  if (operation !== 'UPDATE' || subresource || typeof fieldManager !== 'string') return undefined;
+  return { object: object as Fields & KubernetesObject, oldObject: oldObject!, fieldManager, user };
+}
+
 async function admit(
   webhook: AdmissionWebhook,
   object: Fields,
   ctx: AdmissionContext,
 ): Promise<Fields> {
-  const allowed = { allowed: true, status: { code: 200 } };
   if (!webhook.operations.includes(ctx.operation)) return allowed;
   if (webhook.type === 'validating') {
     // Otherwise `return false` would let the request in.

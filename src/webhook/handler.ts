@@ -9,6 +9,7 @@ import { answerAdmission } from './admission.js';
 import { BadReview, readReview } from './body.js';
 import type { Call } from './call.js';
 import { answerConversion } from './conversion.js';
+import type { OwnUpdates } from './own-updates.js';
 import type { Webhooks } from './registry.js';
 
 interface Route {
@@ -23,12 +24,16 @@ const timeoutMarginMs = 2000;
 const conversionTimeout = 30_000;
 
 /** Answers HTTP requests for the webhooks. */
-export function webhookHandler(webhooks: Webhooks, host: WebhookHost): RequestListener {
+export function webhookHandler(
+  webhooks: Webhooks,
+  host: WebhookHost,
+  ownUpdates: OwnUpdates,
+): RequestListener {
   const { admission, conversion } = webhooks;
   const { requests, inFlight, latency, ...defects } = metricsOf(host.metrics);
   const routes = new Map<string, Route>();
   for (const webhook of admission) {
-    const answer = (call: Call): Promise<Fields> => answerAdmission(webhook, call);
+    const answer = (call: Call): Promise<Fields> => answerAdmission(webhook, call, ownUpdates);
     routes.set(webhook.path, { timeout: webhook.timeout, defects: defects.admission, answer });
   }
   for (const { path } of conversion) {

@@ -7,6 +7,7 @@ import { closeServer, listen } from '../support/listen.js';
 import { serveCertificate } from '../support/serving-certificate.js';
 import { SelfIssuedCertificate } from './certificates/self-issued.js';
 import { webhookHandler } from './handler.js';
+import { OwnUpdates } from './own-updates.js';
 import { webhooksOf } from './registry.js';
 
 /** Serves an operator's webhooks. It does not wait for the API server. */
@@ -26,7 +27,7 @@ export async function serveWebhooks(operator: Operator, host: WebhookHost): Prom
   const server = createServer(
     // Longer than the API server keeps an idle connection, so that it never sends on a closing one.
     { headersTimeout: 32_000, requestTimeout: 60_000, keepAliveTimeout: 120_000 },
-    webhookHandler(webhooks, host),
+    webhookHandler(webhooks, host, new OwnUpdates(operator, host)),
   );
   const { certDir: directory } = options;
   const files = directory ? await serveCertificate(server, { directory, log, metrics }) : undefined;

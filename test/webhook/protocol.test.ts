@@ -32,8 +32,10 @@ const operatorOf = (...webhooks) => defineOperator({ name: 'guard', controllers:
 const validating = (validate, options = {}) =>
   defineValidatingWebhook({ for: ConfigMap, validate, ...options });
 
-async function start(...webhooks) {
-  const server = await serve(operatorOf(...webhooks), undefined, { certDir });
+const start = (...webhooks) => startWith(undefined, ...webhooks);
+
+async function startWith(client, ...webhooks) {
+  const server = await serve(operatorOf(...webhooks), client, { certDir });
   const post = async (body, { path = webhooks[0].path, headers = {}, signal = never } = {}) => {
     const call = request(`https://${server.address}${path}?timeout=10s`, {
       method: 'POST',
@@ -95,6 +97,33 @@ describe('admission', () => {
       response: { uid: 'u-1', allowed: true },
     });
     expect((await post(review(), { path: '/other' })).http).toBe(404);
+  });
+
+  test("the operator's finalizer change is judged until the server names its user", async () => {
+    const named = (username) => async () => ({ status: { userInfo: { username, uid: '1' } } });
+    const answers = [
+      () => Promise.reject(new ApiError('no such API', { code: 404, reason: 'NotFound' })),
+      named('system:anonymous'),
+      named(''),
+      named('guard'),
+    ];
+    const deny = validating(() => Promise.reject(new Error('no')));
+    const { post, lines } = await startWith({ request: () => answers.shift()!() }, deny);
+    const isAllowed = async (username, uid = '1') => {
+      const update = review({
+        operation: 'UPDATE',
+        oldObject: { ...object, metadata: { ...object.metadata, finalizers: ['example.com/a'] } },
+        options: { fieldManager: 'guard/maps' },
+        userInfo: { username, uid },
+      });
+      return (await post(update)).response.allowed;
+    };
+    for (const username of ['guard', 'system:anonymous', ''])
+      expect(await isAllowed(username)).toBe(false);
+    expect(await isAllowed('guard')).toBe(true);
+    expect(await isAllowed('guard', '2')).toBe(false);
+    expect(await isAllowed('guard')).toBe(true);
+    expect(lines.filter(({ level }) => level === 'warn')).toMatchObject([{ error: 'no such API' }]);
   });
 
   test('a bug in a handler is logged with its place', async () => {

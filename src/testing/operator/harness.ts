@@ -1,7 +1,7 @@
 import type { ClusterProvider } from '../../definition/provider.js';
 import { resourcesOf } from '../../deploy/crds.js';
 import { formatGroupKind } from '../../objects/resource.js';
-import { defineOperator, type Operator } from '../../runtime/operator.js';
+import { defineOperator, type Operator, type Webhook } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Notifier } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -166,7 +166,12 @@ export class Harness implements SettleTarget {
   async #serveWebhooks(operator: Operator): Promise<void> {
     const { signal, as = this.#hub } = this.#options;
     const webhooks = this.#hub.webhooks ?? (await wireWebhooks(this.#hub, operator, { signal }));
-    const alone = { ...operator, controllers: [], clusters: [] };
+    // The server still gets the whole operator, since it lets the controllers' finalizers pass.
+    const served = operator.webhooks!.map((it): Webhook => ({
+      ...it,
+      serve: (_, host) => it.serve(operator, host),
+    }));
+    const alone = { ...operator, controllers: [], clusters: [], webhooks: served };
     this.#startOther(alone, { webhooks, connection: as.connection, log: this.#logOf() });
     await this.wait({ signal }, (settler) => settler.started());
   }
