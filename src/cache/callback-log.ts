@@ -28,7 +28,10 @@ export type ReportFailure = (failure: CallbackFailure) => CallbackError;
 
 export class CallbackError extends KubeloopError {
   override name = 'CallbackError';
-  /** Whether the log has this failure already, so that a run which it fails need not repeat it. */
+  /**
+   * Whether the log has this failure for this very object, so that a run which it fails need not
+   * repeat it.
+   */
   readonly isLogged: boolean;
 
   constructor(message: string, isLogged: boolean, options?: ErrorOptions) {
@@ -39,10 +42,18 @@ export class CallbackError extends KubeloopError {
 
 /** A message can quote its object, and would then be new for each of thousands. */
 const maxMessagesPerCallback = 10;
+/** After this long, the same failure is logged again. */
+const rememberedMs = 10 * 60_000;
+
+interface LoggedFailure {
+  /** Of the object that the line named. */
+  readonly uid: string;
+  readonly at: number;
+}
 
 /** Remembers which failures one runtime has logged. */
 export class CallbackLog {
-  readonly #logged = new WeakMap<object, Set<string>>();
+  readonly #logged = new WeakMap<object, Map<string, LoggedFailure>>();
 
   report(
     { name, callback, objects, cause }: CallbackFailure,
@@ -54,16 +65,18 @@ export class CallbackLog {
     const said = redactor.scrub(messageOf(cause));
     const { kind, metadata } = objects.at(-1)!;
     const message = `${name} failed for ${kind} ${formatKey(metadata)} in ${cluster}: ${said}`;
-    const logged = this.#logged.get(callback) ?? new Set();
+    const logged = this.#logged.get(callback) ?? new Map<string, LoggedFailure>();
+    const now = performance.now();
+    for (const [text, { at }] of logged) if (now - at > rememberedMs) logged.delete(text);
     if (!logged.has(said) && logged.size < maxMessagesPerCallback) {
-      this.#logged.set(callback, logged.add(said));
+      this.#logged.set(callback, logged.set(said, { uid: metadata.uid, at: now }));
       const stack = cause instanceof Error && cause.stack ? redactor.scrub(cause.stack) : undefined;
       log.error({ stack }, `${message}; make it handle every ${kind}`);
     }
     // The original error is withheld if it quotes a Secret.
     return new CallbackError(
       message,
-      logged.has(said),
+      logged.get(said)?.uid === metadata.uid,
       said === messageOf(cause) ? { cause } : undefined,
     );
   }

@@ -188,7 +188,7 @@ export class Cluster {
     if (this.role !== 'member') return observed();
     const lane = `${this.name} ${formatGroupKind(write.kind)}`;
     const scope = new AbortScope(...signals);
-    return this.#writeLimiter.inTurn(lane, scope, observed).finally(() => scope.release());
+    return this.#writeLimiter.inTurn(lane, scope, observed, writer).finally(() => scope.release());
   }
 
   async flushEvents(signal: AbortSignal): Promise<void> {

@@ -7,8 +7,8 @@ const maxWritesPerLane = 32;
 
 interface Lane {
   active: number;
-  /** Each starts a waiting write. The oldest is first. */
-  readonly waiting: Set<() => void>;
+  /** The functions that start waiting writes, by writer. The writer whose turn is next is first. */
+  readonly waiting: Map<object | undefined, Set<() => void>>;
 }
 
 /**
@@ -20,21 +20,26 @@ interface Lane {
 export class WriteLimiter {
   readonly #lanes = new Map<string, Lane>();
 
-  /** Calls `write` when the lane has room. The signal cancels the wait. */
-  async inTurn<T>(name: string, signal: Signal, write: () => Promise<T>): Promise<T> {
+  /**
+   * Calls `write` when the lane has room. Writers take turns, so one key's many writes do not all
+   * go before another's one. The signal cancels the wait.
+   */
+  async inTurn<T>(
+    name: string,
+    signal: Signal,
+    write: () => Promise<T>,
+    writer?: object,
+  ): Promise<T> {
     signal.throwIfAborted();
-    const lane = this.#lanes.get(name) ?? { active: 0, waiting: new Set() };
+    const lane = this.#lanes.get(name) ?? { active: 0, waiting: new Map() };
     this.#lanes.set(name, lane);
     if (lane.waiting.size === 0 && this.#hasRoom(lane)) lane.active++;
-    else await waitForRoom(lane, signal);
+    else await waitForRoom(lane, writer, signal);
     try {
       return await write();
     } finally {
       lane.active--;
-      for (const start of lane.waiting) {
-        if (!this.#hasRoom(lane)) break;
-        start();
-      }
+      while (lane.waiting.size > 0 && this.#hasRoom(lane)) startNext(lane);
       if (lane.active === 0) this.#lanes.delete(name);
     }
   }
@@ -45,18 +50,29 @@ export class WriteLimiter {
   }
 }
 
-function waitForRoom(lane: Lane, signal: Signal): Promise<void> {
+function waitForRoom(lane: Lane, writer: object | undefined, signal: Signal): Promise<void> {
   return new Promise((resolve, reject) => {
+    const starts = lane.waiting.get(writer) ?? new Set();
     const start = (): void => {
       stopListening();
-      lane.waiting.delete(start);
-      lane.active++;
       resolve();
     };
-    lane.waiting.add(start);
+    lane.waiting.set(writer, starts.add(start));
     const stopListening = onAbort(signal, () => {
-      lane.waiting.delete(start);
+      starts.delete(start);
+      if (starts.size === 0) lane.waiting.delete(writer);
       reject(signal.reason);
     });
   });
+}
+
+/** Starts the first writer's oldest write, and moves that writer to the back. */
+function startNext(lane: Lane): void {
+  const [writer, starts] = lane.waiting.entries().next().value!;
+  const start = starts.values().next().value!;
+  starts.delete(start);
+  lane.waiting.delete(writer);
+  if (starts.size > 0) lane.waiting.set(writer, starts);
+  lane.active++;
+  start();
 }

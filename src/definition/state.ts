@@ -16,7 +16,7 @@ export type StateScope = 'object' | 'controller' | 'operator';
 export interface State<Value> {
   readonly scope: StateScope;
   make(this: void): Value;
-  onDrop?(this: void, value: Value): void;
+  onDrop?(this: void, value: Value): unknown;
 }
 
 /**
@@ -51,7 +51,7 @@ export interface State<Value> {
 export function defineState<Value>(
   scope: StateScope,
   make: () => Value,
-  onDrop?: (value: Value) => void,
+  onDrop?: (value: Value) => unknown,
 ): State<Value> {
   const state = Object.freeze({ scope, make, onDrop });
   if (isState(state)) return state;
@@ -73,14 +73,11 @@ export function valueIn<Value>(values: StateValues, state: State<Value>): Value 
   return values.get(state) as Value;
 }
 
-/** Ends the life of the values. An `onDrop` that throws is logged, and does not stop the others. */
+/** Calls each `onDrop` at once, and waits for none. One that throws or rejects is logged. */
 export function dropValues(values: StateValues | undefined, log: Logger): void {
-  for (const [state, value] of values ?? []) {
-    try {
-      state.onDrop?.(value);
-    } catch (error) {
-      log.error(errorFields(error), 'the onDrop function of a defineState threw');
-    }
-  }
+  const failed = (error: unknown): void =>
+    log.error(errorFields(error), 'the onDrop function of a defineState threw');
+  for (const [state, value] of values ?? [])
+    void new Promise((resolve) => resolve(state.onDrop?.(value))).catch(failed);
   values?.clear();
 }

@@ -38,10 +38,10 @@ export interface BaseContext extends ClusterContext {
   /** The value of a state from `defineState`. It is made at its first use. */
   state<Value>(this: void, state: State<Value>): Value;
   /**
-   * Calls the listener when this key is woken while this run is under way, and soon if it already
-   * has been. Another run follows in any case, so a slow run can use this to end early. The listener
-   * is part of the run: it may use `ctx`, it is awaited, and its throw fails the run.
-   * Returns a function that removes the listener.
+   * Calls the listener when this key is woken while this run is under way. A wake-up that no
+   * listener has heard yet counts too. Another run follows in any case, so a slow run can use this
+   * to end early. The listener is part of the run: it may use `ctx`, it is awaited, and its throw
+   * fails the run. Returns a function that removes the listener.
    */
   onWake(this: void, listener: () => unknown): () => void;
   readonly log: Logger;
@@ -115,7 +115,7 @@ export type Trigger = (source: {
 export const defaultConcurrency = 16;
 
 /** A promise is awaited; any value is ignored. */
-type Outcome = unknown;
+type HandlerResult = unknown;
 
 /** A controller, as the runtime and the deployment tools see it. */
 export interface Controller<T extends KubernetesObject = KubernetesObject> {
@@ -155,13 +155,13 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
     /** While this is false the finalizer is not added, and one that is there gets `cleanup` and comes off. */
     needed?(object: T): boolean;
     /** Runs once deletion starts, perhaps twice, perhaps with no earlier `reconcile`. */
-    cleanup(object: T, ctx: Context<T>): Outcome;
+    cleanup(object: T, ctx: Context<T>): HandlerResult;
   };
-  reconcile(object: T, ctx: Context<T>): Outcome;
+  reconcile(object: T, ctx: Context<T>): HandlerResult;
   /** Runs after a throw or a timeout, with a fresh signal. The key is retried all the same. */
-  onError?(error: Error, object: T, ctx: Context<T>): Outcome;
+  onError?(error: Error, object: T, ctx: Context<T>): HandlerResult;
   /** Runs when a woken key has no object. */
-  gone?(key: Key, ctx: BaseContext): Outcome;
+  gone?(key: Key, ctx: BaseContext): HandlerResult;
 }
 
 type Typed<T> = T extends KubernetesObject ? T : UnknownObject;

@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TimeoutError } from '../definition/errors.js';
 import { AbortScope, Notifier } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
@@ -30,7 +30,8 @@ export class CallScope {
 
   #wakeListeners: Set<() => void> | undefined;
   #isPerforming = false;
-  #wasWoken = false;
+  /** Whether the key has been woken since a listener was last called. */
+  #hasUnheardWake = false;
   #childScopes: AbortScope[] | undefined;
 
   constructor(options: CallScopeOptions) {
@@ -59,7 +60,7 @@ export class CallScope {
       this.#stopListening();
       // After a rejection in `Promise.all`, its other branches may be about to start their next
       // call.
-      await setImmediate();
+      await nextTurn();
       await this.#drain();
       throw error;
     }
@@ -103,24 +104,26 @@ export class CallScope {
     if (!this.#isPerforming) return () => {};
     const listeners = (this.#wakeListeners ??= new Set());
     let isScheduled = false;
-    // Not at once: the cache is in the middle of a change, and one change can wake a key many times.
+    // In a later turn of the event loop: the cache is in the middle of a change, one change can
+    // wake a key many times, and a listener that adds another must not block timers.
     const schedule = (): void => {
       if (isScheduled) return;
       isScheduled = true;
-      queueMicrotask(() => {
+      setImmediate(() => {
         isScheduled = false;
-        if (listeners.has(schedule) && !this.abortScope.aborted)
-          void this.track(async () => listener());
+        if (!listeners.has(schedule) || this.abortScope.aborted) return;
+        this.#hasUnheardWake = false;
+        void this.track(async () => listener());
       });
     };
     listeners.add(schedule);
-    if (this.#wasWoken) schedule();
+    if (this.#hasUnheardWake) schedule();
     return () => void listeners.delete(schedule);
   }
 
   /** The key has been queued again. */
   woken(): void {
-    this.#wasWoken = true;
+    this.#hasUnheardWake = true;
     for (const schedule of this.#wakeListeners ?? []) schedule();
   }
 
@@ -134,6 +137,10 @@ export class CallScope {
 
   checkActive(): void {
     this.abortScope.throwIfAborted();
+    this.checkNotEnded();
+  }
+
+  checkNotEnded(): void {
     if (this.#ended) throw endedError();
   }
 
@@ -177,7 +184,7 @@ export class CallScope {
   async #drain(): Promise<void> {
     while (this.#calls > 0) {
       await this.#idle.next();
-      await setImmediate();
+      await nextTurn();
     }
   }
 }

@@ -1,3 +1,4 @@
+import { CallbackError } from '../cache/callback-log.js';
 import { isUnavailable } from '../cache/unavailable.js';
 import {
   apiErrorOf,
@@ -32,6 +33,7 @@ export function isOutage(error: unknown): boolean {
  * catches them all.
  */
 export function countsAsFailure(error: unknown, isHome: boolean): boolean {
-  if (isHome) return isOutage(error);
+  // A read that a callback failed has not shown the run what it should keep.
+  if (isHome) return isOutage(error) || error instanceof CallbackError;
   return !isAlreadyExists(error) && !(isNotInstalled(error) && isUnavailable(error));
 }

@@ -84,3 +84,14 @@ test('with many busy lanes, each keeps two writes under way', async () => {
     void limiter.inTurn('last', signal, () => new Promise(() => started++));
   expect(started).toBe(2);
 });
+
+test("one writer's backlog does not all go before another's write", async () => {
+  const limiter = new WriteLimiter();
+  const { signal } = new AbortController();
+  const sent: string[] = [];
+  const writers = { busy: {}, other: {} };
+  const write = (name) =>
+    limiter.inTurn('lane', signal, async () => sent.push(name), writers[name]);
+  await Promise.all([...Array.from({ length: 100 }, () => write('busy')), write('other')]);
+  expect(sent.indexOf('other')).toBe(33);
+});

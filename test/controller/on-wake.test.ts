@@ -90,3 +90,23 @@ test('a listener may use ctx, a removed one is not called, and a throw fails the
   await operator.settled();
   expect([heard, errors]).toEqual([[{ edited: 'yes' }], ['from the listener']]);
 });
+
+test('a loop that waits for wake-ups goes round once for each', async () => {
+  const seen: string[] = [];
+  const { write, operator } = await running([
+    ofConfigMaps({
+      async reconcile({ data }, ctx) {
+        while (data.version === '1' && seen.at(-1) !== '3' && seen.length < 10) {
+          const { version } = (await ctx.get(ConfigMap, 'a')).data;
+          if (seen.push(version) < 3) await woken(ctx);
+        }
+      },
+    }),
+  ]);
+  for (const version of ['1', '2', '3']) {
+    await write('a', { version });
+    await expect.poll(() => seen.at(-1)).toBe(version);
+  }
+  await operator.settled();
+  expect(seen).toEqual(['1', '2', '3']);
+});

@@ -186,3 +186,21 @@ test('mistakes are named', async () => {
   await put('a');
   expect(operator.failures).toMatchObject([{ error: 'ctx.state takes the result of defineState' }]);
 });
+
+test('an onDrop that rejects is logged, and state is refused after its run', async () => {
+  const state = defineState(
+    'object',
+    () => 0,
+    () => Promise.reject(new Error('cannot close')),
+  );
+  let late;
+  const { put, remove, operator } = await running([
+    ofConfigMaps({ reconcile: (_, ctx) => (late = ctx).state(state) }),
+  ]);
+  await put('a');
+  await remove('a');
+  expect(operator.logs.filter(({ level }) => level === 'error')).toMatchObject([
+    { error: 'cannot close' },
+  ]);
+  expect(() => late.state(state)).toThrow('after its run ended');
+});

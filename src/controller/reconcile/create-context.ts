@@ -29,6 +29,8 @@ export function createBaseContext(reconciliation: Reconciliation): BaseContext {
     },
     requeueAfter: (ms) => callScope.requeueAfter(ms),
     state(state) {
+      // A value that is made after the run could belong to an object that is gone, and never be dropped.
+      callScope.checkNotEnded();
       if (!isState(state)) throw new KubeloopError('ctx.state takes the result of defineState');
       if (state.scope === 'object') return valueIn((object.values ??= new Map()), state);
       return valueIn(state.scope === 'controller' ? env.state : env.runtime.state, state);

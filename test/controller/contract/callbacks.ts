@@ -28,6 +28,33 @@ export function callbacks() {
     expect(said(next)).toEqual([expect.stringContaining('spilt is not a function')]);
   });
 
+  test('a run that catches the failure of an index prunes nothing, and a later object is named too', async () => {
+    const { add, put, client, names, namespace, start } = await world();
+    await Promise.all([put('source', { teams: 'red' }), add('red')]);
+    const operator = await start({
+      uses: [{ kind: ConfigMap, namespaces: [namespace], indexes: { team: teamsOf } }, Part],
+      prune: true,
+      async reconcile(_, ctx) {
+        const sources = await ctx
+          .list(ConfigMap, { namespace, index: { team: 'red' } })
+          .catch(() => []);
+        for (const {
+          metadata: { name },
+        } of sources)
+          await ctx.apply(Part, { metadata: { name } });
+      },
+    });
+    await operator.settled();
+    for (const name of ['first', 'second']) {
+      await put(name);
+      expect(await operator.errors()).toHaveLength(1);
+      expect(await names(Part)).toEqual(['source']);
+      expect(JSON.stringify(operator.logged('error').at(-1))).toContain(`${namespace}/${name}`);
+      await client.delete(ConfigMap, name);
+      await operator.settled();
+    }
+  });
+
   test('one odd object fails only the lists that might hold it, until it is mended', async () => {
     const { add, put, namespace, start, takeRuns } = await world();
     await Promise.all([put('good', { teams: 'red' }, { tier: 'a' }), add('all'), add('narrow')]);
@@ -107,7 +134,8 @@ export function callbacks() {
       await operator.errors();
       expect(takeRuns()).toEqual(['reader']);
     }
-    const causes = said(operator).map((msg) => /bad \w+/.exec(msg)?.[0]);
+    // The second odd object's run says why it failed, in a line of its own.
+    const causes = said(operator).flatMap((msg) => /bad \w+/.exec(msg) ?? []);
     expect(causes.sort()).toEqual(['bad keys', 'bad wakeOn', 'bad where']);
   });
 

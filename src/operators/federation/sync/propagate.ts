@@ -15,7 +15,7 @@ import {
   failedOutcome,
   removeFromMember,
   syncMember,
-  type Outcome,
+  type MemberSyncResult,
   type RolloutHold,
   type SyncRun,
 } from './sync-member.js';
@@ -77,7 +77,10 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
 }
 
 /** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
-async function rollOut(run: SyncRun, { members, hostNamespace }: HostState): Promise<Outcome[]> {
+async function rollOut(
+  run: SyncRun,
+  { members, hostNamespace }: HostState,
+): Promise<MemberSyncResult[]> {
   const { setup, object, ctx } = run;
   const placed = members.filter(({ isPlaced }) => isPlaced);
   let builder, stages;
@@ -88,7 +91,7 @@ async function rollOut(run: SyncRun, { members, hostNamespace }: HostState): Pro
     return placed.map((member) => failedOutcome(member, error));
   }
   reportDropped(object, builder, recorderOf(setup.type, ctx));
-  const outcomes: Outcome[] = [];
+  const outcomes: MemberSyncResult[] = [];
   let hold: RolloutHold | undefined;
   for (const stage of stages) {
     const results = await Promise.all(
@@ -103,7 +106,10 @@ async function rollOut(run: SyncRun, { members, hostNamespace }: HostState): Pro
 }
 
 /** Why this member holds back later stages, or `undefined` if its copy is in sync and Current. */
-function holdAfter(stage: string, { member, code, copy }: Outcome): RolloutHold | undefined {
+function holdAfter(
+  stage: string,
+  { member, code, copy }: MemberSyncResult,
+): RolloutHold | undefined {
   const where = `stage ${stage}, cluster "${member.name}"`;
   const waiting = (cause: string): RolloutHold => ({
     code: codes.waiting,
@@ -120,7 +126,7 @@ function holdAfter(stage: string, { member, code, copy }: Outcome): RolloutHold 
   }
 }
 
-function entryOf({ collects }: Setup, { member, code, copy }: Outcome): ClusterEntry[] {
+function entryOf({ collects }: Setup, { member, code, copy }: MemberSyncResult): ClusterEntry[] {
   if (!member.isPlaced && !code) return [];
   // A copy that this run could not read keeps the remote status that was last collected.
   const isUnread = member.state === 'connecting' || (isUsable(member) && code && !copy);

@@ -11,7 +11,7 @@ import { isUsable, readHostState, type MemberState } from './host-state.js';
 import { actions, MemberObject } from './member-object.js';
 import { mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
-import { failedOutcome, recheckDelayMs, type Outcome } from './sync-member.js';
+import { failedOutcome, recheckDelayMs, type MemberSyncResult } from './sync-member.js';
 
 /** Deletes the copies in the placed members, and keeps the finalizer until they are seen to be gone. */
 export async function deleteCopies(
@@ -60,7 +60,7 @@ async function deleteCopy(
   member: MemberState,
   copy: MemberObject,
   options: DeleteOptions,
-): Promise<Outcome> {
+): Promise<MemberSyncResult> {
   const { done } = copy;
   if (!isUsable(member)) {
     const message = `Deletion waits for cluster "${member.name}", which is not ready and may hold a copy; to go on without it, take it out of the placement`;

@@ -5,7 +5,7 @@ import type { ObjectBuilder } from '../rules/object-builder.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { actions, type Action } from './member-object.js';
-import type { Outcome } from './sync-member.js';
+import type { MemberSyncResult } from './sync-member.js';
 
 /** The messages of an object's failures in its last run. Its status can hold only their codes. */
 const lastFailures = defineState('object', () => ({ messages: [] as (string | undefined)[] }));
@@ -27,7 +27,7 @@ export function recorderOf({ federated }: FederatedType, ctx: BaseContext): Reco
   return (type, reason, message) => ctx.event({ type, reason, message, component });
 }
 
-function inClusters(outcomes: readonly Pick<Outcome, 'member'>[]): string {
+function inClusters(outcomes: readonly Pick<MemberSyncResult, 'member'>[]): string {
   const names = outcomes.map(({ member }) => `"${member.name}"`);
   return `in cluster${names.length > 1 ? 's' : ''} ${names.join(', ')}`;
 }
@@ -39,7 +39,7 @@ function inClusters(outcomes: readonly Pick<Outcome, 'member'>[]): string {
 export function reportOutcomes(
   type: FederatedType,
   object: FederatedObject,
-  outcomes: readonly Outcome[],
+  outcomes: readonly MemberSyncResult[],
   ctx: BaseContext,
 ): void {
   const record = recorderOf(type, ctx);
@@ -48,7 +48,7 @@ export function reportOutcomes(
     severity: 'Normal' | 'Warning',
     reason: string,
     verb: string,
-    some: Outcome[],
+    some: MemberSyncResult[],
   ): void => {
     if (some.length > 0) record(severity, reason, `${verb} ${subject} ${inClusters(some)}`);
   };
@@ -100,7 +100,7 @@ function isChanged({ metadata, status }: FederatedObject): boolean {
 }
 
 /** KubeFed reports a fault in building or adopting as a failure of the write that it prevented. */
-function eventReasonOf(code: string, { version }: Outcome['member']): string {
+function eventReasonOf(code: string, { version }: MemberSyncResult['member']): string {
   if (code.endsWith('TimedOut')) return 'OperationTimeoutError';
   if (ownReasons.includes(code)) return code;
   const prevented = version === undefined ? actions.create : actions.update;

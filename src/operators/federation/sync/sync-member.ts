@@ -43,7 +43,7 @@ interface MemberResult {
 }
 
 /** What a run did and found in one member. */
-export interface Outcome extends MemberResult {
+export interface MemberSyncResult extends MemberResult {
   readonly member: MemberState;
   readonly done: readonly Action[];
 }
@@ -57,7 +57,7 @@ export function syncMember(
   member: MemberState,
   builder: ObjectBuilder,
   hold?: RolloutHold,
-): Promise<Outcome> {
+): Promise<MemberSyncResult> {
   const intent = { builder, settings: run.setup.settings, hostNamespaceUid: run.hostNamespaceUid };
   return withMemberObject(run, member, async (copy) => {
     const extras = builder.extrasOf(member);
@@ -95,7 +95,10 @@ export function syncMember(
 }
 
 /** Removes the copy from a member that is not placed. */
-export async function removeFromMember(run: SyncRun, member: MemberState): Promise<Outcome> {
+export async function removeFromMember(
+  run: SyncRun,
+  member: MemberState,
+): Promise<MemberSyncResult> {
   const outcome = await withMemberObject(run, member, async (copy) => {
     const seen = await copy.cached().catch(noneIfNotInstalled);
     if (!seen) return {};
@@ -131,7 +134,7 @@ export function failedOutcome(
   member: MemberState,
   error: unknown,
   done: readonly Action[] = [],
-): Outcome {
+): MemberSyncResult {
   if (!(error instanceof PropagationError)) throw error;
   const { code, message, cause } = error;
   // A write with no answer may have happened.
@@ -150,7 +153,7 @@ async function withMemberObject(
   { setup, object, ctx, signal, pending }: SyncRun,
   member: MemberState,
   work: (copy: MemberObject) => Promise<MemberResult>,
-): Promise<Outcome> {
+): Promise<MemberSyncResult> {
   if (!isUsable(member))
     return { member, done: [], version: member.version, ...resultWhenUnusable(object, member) };
   const copy = new MemberObject(setup, object.metadata, ctx, member.name, signal);
