@@ -54,13 +54,18 @@ interface LoggedFailure {
 /** Remembers which failures one runtime has logged. */
 export class CallbackLog {
   readonly #logged = new WeakMap<object, Map<string, LoggedFailure>>();
+  readonly #redactor: SecretRedactor;
+
+  constructor(redactor = new SecretRedactor()) {
+    this.#redactor = redactor;
+  }
 
   report(
     { name, callback, objects, cause }: CallbackFailure,
     log: Logger,
     cluster: string,
   ): CallbackError {
-    const redactor = new SecretRedactor();
+    const redactor = this.#redactor.scope();
     redactor.addFrom(objects);
     const said = redactor.scrub(messageOf(cause));
     const { kind, metadata } = objects.at(-1)!;

@@ -1,5 +1,4 @@
-import { run } from '../runtime/run.js';
-import { errorFields, type Logger } from '../support/log.js';
+import { errorFields } from '../support/log.js';
 import { bundled } from './bundled/index.js';
 import { UsageError } from './errors.js';
 import { describeFlags } from './flag-help.js';
@@ -30,8 +29,13 @@ export async function runCommand(args: readonly string[]): Promise<void> {
 
   const runnable = await findRunnable(what);
   const { operator, options } = await runnable.prepare(values, { ...runOptionsOf(values), signal });
-  if (options.log) surviveStrayRejections(options.log);
-  await run(operator, options);
+  const { Runtime } = await import('../runtime/runtime.js');
+  const runtime = new Runtime(operator, options);
+  // A promise that one reconcile forgot must not end the others.
+  process.on('unhandledRejection', (error) => {
+    runtime.log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
+  });
+  await runtime.run();
 }
 
 function usage(flags: string): string {
@@ -47,11 +51,4 @@ ${flags}
 Example:
   kubeloop run ./greeter.ts --leader-elect --metrics-bind-address=:8080
 `;
-}
-
-/** A promise that one reconcile forgot must not end the others. */
-function surviveStrayRejections(log: Logger): void {
-  process.on('unhandledRejection', (error) => {
-    log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
-  });
 }

@@ -2,6 +2,7 @@ import type { CallbackLog } from '../cache/callback-log.js';
 import type { RequestSettings } from '../client/settings.js';
 import type { SharedParts } from '../client/shared-parts.js';
 import type { StateValues } from '../definition/state.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
@@ -15,6 +16,7 @@ export interface RuntimeEnv {
   readonly operator: string;
   readonly formerNames: readonly string[] | undefined;
   readonly log: Logger;
+  readonly redactor: SecretRedactor;
   readonly metrics: Metrics;
   readonly tracer: Tracer;
   /** For backoff, `requeueAfter` and resync. Deadlines use real time. */

@@ -6,12 +6,14 @@ import { HUB } from '../definition/entries.js';
 import { parseUses } from '../definition/kind-entry.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../definition/provider.js';
 import { canonicalJson } from '../objects/json.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import { backoff } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
 import { errorFields, type Logger } from '../support/log.js';
 import { CallScope } from '../tracking/call-scope.js';
 import { DeclaredKinds } from '../tracking/declared-kinds.js';
 import { Dependencies } from '../tracking/dependencies.js';
+import { secretsReadBy } from '../tracking/read-subscription.js';
 import { TrackedClient } from '../tracking/tracked-client.js';
 import type { FleetEnv } from './fleet-env.js';
 
@@ -26,6 +28,7 @@ export class ProviderLoop {
   error: Error | undefined;
   readonly #provider: ClusterProvider;
   readonly #env: FleetEnv;
+  readonly #redactor: SecretRedactor;
   readonly #log: Logger;
   readonly #declaredKinds: DeclaredKinds;
   readonly #listed: (news: { recovered: boolean }) => void;
@@ -49,7 +52,8 @@ export class ProviderLoop {
     this.#provider = provider;
     this.#env = env;
     this.#listed = listed;
-    this.#log = env.log.child({ provider: provider.name });
+    this.#redactor = env.redactor.scope(() => secretsReadBy(this.#dependencies));
+    this.#log = this.#redactor.logger(env.log.child({ provider: provider.name }));
     this.#declaredKinds = new DeclaredKinds(`provider "${provider.name}"`, parseUses(provider), {
       pins: false,
     });
@@ -115,9 +119,11 @@ export class ProviderLoop {
       this.#wasWhole ||= !this.#partial;
       if (!this.#partial) this.#failures = 0;
     } catch (thrown) {
-      this.#fail(thrown instanceof Error ? thrown : new KubeloopError(String(thrown)));
+      const error = thrown instanceof Error ? thrown : new KubeloopError(String(thrown));
+      this.#fail(this.#redactor.redactError(error));
     }
     callScope.end();
+    this.#redactor.release();
     this.#callScope = undefined;
     if (this.#stopped) return this.#dependencies.clear();
     this.#listed({ recovered: this.isCurrent && !wasCurrent });
@@ -142,6 +148,7 @@ export class ProviderLoop {
         callScope,
         declaredKinds: this.#declaredKinds,
         dependencies: this.#dependencies,
+        redactor: this.#redactor,
         fieldManager: operator,
         namespace: connection.namespace ?? 'default',
         name: HUB,
@@ -170,7 +177,8 @@ export class ProviderLoop {
     if (!mayWrite()) return;
     const id = JSON.stringify([event.object.metadata.uid, event.reason, event.message]);
     this.#dependencies.use(this, id, () => {
-      hub.events.record({ ...event, type, component: component ?? operator });
+      const said = this.#redactor.redact({ reason: event.reason, message: event.message });
+      hub.events.record({ ...event, ...said, type, component: component ?? operator });
       return { release: () => {} };
     });
   }

@@ -5,6 +5,7 @@ import { isDnsLabel } from '../objects/names.js';
 import type { Resource } from '../objects/resource.js';
 import type { PolicyRule } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 
@@ -53,6 +54,7 @@ export interface WebhookHost {
   readonly namespace: string;
   readonly log: Logger;
   readonly metrics: Metrics;
+  readonly redactor: SecretRedactor;
 }
 
 export interface WebhookServer {

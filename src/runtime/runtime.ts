@@ -37,6 +37,7 @@ import { LoopDetector } from '../diagnostics/loop-detector.js';
 import type { RecorderOf } from '../diagnostics/run-recorder.js';
 import type { FleetEnv } from '../fleet/fleet-env.js';
 import { Fleet } from '../fleet/fleet.js';
+import { SecretRedactor } from '../objects/secret-redactor.js';
 import { formatKey } from '../objects/types.js';
 import { abortable, AbortScope, whenAborted } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
@@ -65,6 +66,7 @@ export class Runtime {
   core: Core | undefined;
   /** Whether it has been given work to do. */
   isActive = false;
+  readonly redactor = new SecretRedactor();
   readonly #operator: Operator;
   readonly #options: RunOptions;
   readonly #intercept: ClusterEnv['intercept'];
@@ -88,8 +90,13 @@ export class Runtime {
     this.#operator = defineOperator(operator);
     this.#options = options;
     this.#intercept = intercept;
-    this.#log = options.log ?? createLogger();
+    this.#log = this.redactor.logger(options.log ?? createLogger());
     this.#stopping = new AbortScope(options.signal);
+  }
+
+  /** For what the process says beside the runtime, which may quote a Secret that a run has read. */
+  get log(): Logger {
+    return this.#log;
   }
 
   async run(): Promise<void> {
@@ -157,8 +164,9 @@ export class Runtime {
       operator: this.#operator.name,
       formerNames: this.#operator.formerNames,
       log: this.#log,
+      redactor: this.redactor,
       metrics,
-      tracer: await createTracer(),
+      tracer: await createTracer((error) => this.redactor.redact(error)),
       clock,
       requests: { rateLimit, timeouts },
       parts: new SharedParts(),
@@ -167,7 +175,7 @@ export class Runtime {
       mayWrite: () => this.#coordination?.holds() ?? true,
       intercept: this.#intercept,
       writeLimiter: new WriteLimiter(),
-      callbackLog: new CallbackLog(),
+      callbackLog: new CallbackLog(this.redactor),
       state: new Map(),
     };
   }
@@ -218,14 +226,15 @@ export class Runtime {
   async #serveWebhooks(
     { client }: Cluster,
     connection: Connection,
-    { log, metrics }: RuntimeEnv,
+    { log, metrics, redactor }: RuntimeEnv,
   ): Promise<void> {
     const [first] = this.#operator.webhooks ?? [];
     const options = this.#options.webhooks;
     if (!first) return;
     if (!options) return log.warn('the webhooks are not served, since they have no address');
     const namespace = connection.namespace ?? 'default';
-    const server = await first.serve(this.#operator, { options, client, namespace, log, metrics });
+    const host = { options, client, namespace, log, metrics, redactor };
+    const server = await first.serve(this.#operator, host);
     this.#webhooks = server;
     this.#teardown.add((deadline) => server.close(deadline));
   }

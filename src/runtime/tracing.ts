@@ -2,7 +2,7 @@ import { messageOf } from '../support/errors.js';
 import { noTracer, type Tracer } from '../support/tracing.js';
 
 /** Traces through the OpenTelemetry SDK that the process has registered by now, if any. */
-export async function createTracer(): Promise<Tracer> {
+export async function createTracer(redact = (error: unknown): unknown => error): Promise<Tracer> {
   // Every copy of version 1 of the API finds the SDK here, so looking costs no import.
   const registered: unknown = Reflect.get(globalThis, Symbol.for('opentelemetry.js.api.1'));
   if (!(registered as { trace?: unknown } | undefined)?.trace) return noTracer;
@@ -28,10 +28,11 @@ export async function createTracer(): Promise<Tracer> {
               return headers;
             },
           });
-        } catch (error) {
+        } catch (thrown) {
+          const error = redact(thrown);
           span.recordException(error instanceof Error ? error : messageOf(error));
           span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });
-          throw error;
+          throw thrown;
         } finally {
           span.end();
         }

@@ -26,6 +26,9 @@ export interface LoggerOptions {
 export const logLevels = ['debug', 'info', 'warn', 'error', 'silent'] as const;
 const colours = { debug: 'gray', info: 'cyan', warn: 'yellow', error: 'red' } as const;
 
+/** The method of a level that is turned off, for which nothing need be prepared. */
+export const ignore: LogMethod = () => {};
+
 /**
  * A logger that writes one line for each entry, as JSON or as text. A Secret in the fields is
  * logged without its data.
@@ -45,7 +48,7 @@ export function createLogger(options: LoggerOptions = {}): Logger {
 
   const withFields = (bound: LogFields): Logger => {
     const method = (level: LogLevel): LogMethod => {
-      if (logLevels.indexOf(level) < logLevels.indexOf(threshold)) return () => {};
+      if (logLevels.indexOf(level) < logLevels.indexOf(threshold)) return ignore;
       return (first: LogFields | string, second?: LogFields | string) => {
         const [message, own] = typeof first === 'string' ? [first, second] : [second, first];
         const fields = { ...bound, ...(typeof own === 'object' ? redacted(own) : {}) };
@@ -115,8 +118,19 @@ function loggable(_name: string, value: unknown): unknown {
 }
 
 function redacted<T>(value: T): T | LogFields {
-  const object = value as { kind?: unknown; metadata?: { name?: unknown; namespace?: unknown } };
-  if (object?.kind !== 'Secret' || !object.metadata) return value;
-  const { namespace, name } = object.metadata;
+  return isSecretObject(value) ? withoutData(value) : value;
+}
+
+interface SecretObject {
+  readonly kind: 'Secret';
+  readonly metadata: { readonly name?: unknown; readonly namespace?: unknown };
+}
+
+export function isSecretObject(value: unknown): value is SecretObject {
+  const object = value as Partial<SecretObject> | undefined;
+  return object?.kind === 'Secret' && Boolean(object.metadata);
+}
+
+export function withoutData({ metadata: { namespace, name } }: SecretObject): LogFields {
   return { kind: 'Secret', metadata: { namespace, name }, data: '[redacted]' };
 }

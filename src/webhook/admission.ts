@@ -1,4 +1,4 @@
-import { apiErrorOf, isUnreachable } from '../client/errors.js';
+import { apiErrorOf, isUnreachable, type StatusCause } from '../client/errors.js';
 import {
   field,
   isRecord,
@@ -39,6 +39,7 @@ export async function answerAdmission(
     review = await call.read(sizeLimit);
     const { object, ...request } = requestOf(review, webhook);
     const { operation, namespace, name } = request;
+    for (const each of [object, request.oldObject]) call.redactor.addFrom(each);
     log = log.child({ operation, namespace, name, requestID: field(review.request, 'uid') });
     // The API server drops a warning that has a control character.
     const warn = (text: string): void => void warnings.push(String(text).replace(/\p{Cc}+/gu, ' '));
@@ -48,13 +49,18 @@ export async function answerAdmission(
     const isOwn = update && (await ownUpdates.includes(update, webhook.timeout / 2));
     verdict = isOwn ? allowed : await abortable(admit(webhook, object, ctx), ctx.signal);
   } catch (error) {
-    const status = statusOf(error);
+    const { causes, ...status } = statusOf(error);
     if (isProgrammingError(error)) call.countPanic();
     if (status.code >= 500) log.error(errorFields(error), 'Webhook failed');
     else log.debug({ code: status.code, error: messageOf(error) }, 'Request denied');
     verdict = {
       allowed: false,
-      status: { status: 'Failure', message: messageOf(error), ...status },
+      status: {
+        status: 'Failure',
+        ...status,
+        message: call.redactor.scrub(messageOf(error)),
+        details: causes && { ...subjectOf(review), causes: call.redactor.redact(causes) },
+      },
     };
   }
   const uid = field(review.request, 'uid');
@@ -64,7 +70,7 @@ export async function answerAdmission(
     response: {
       uid: typeof uid === 'string' ? uid : '',
       ...verdict,
-      ...(warnings.length > 0 && { warnings }),
+      ...(warnings.length > 0 && { warnings: call.redactor.redact(warnings) }),
     },
   };
 }
@@ -138,7 +144,22 @@ async function admit(
   return { ...allowed, patchType: 'JSONPatch', patch: encoded };
 }
 
-function statusOf(error: unknown): { code: number; reason: string; details?: Fields } {
+/** For a 422 with causes, kubectl prints this and the causes in place of the message. */
+function subjectOf({ request }: Fields): Fields {
+  const object = field(request, 'object') ?? field(request, 'oldObject');
+  const metadata = field(object, 'metadata');
+  return {
+    group: valueAt(request, ['kind', 'group']) || undefined,
+    kind: field(object, 'kind'),
+    name: field(request, 'name') || field(metadata, 'name') || field(metadata, 'generateName'),
+  };
+}
+
+function statusOf(error: unknown): {
+  code: number;
+  reason: string;
+  causes?: readonly StatusCause[];
+} {
   if (error instanceof BadReview) {
     return {
       code: error.code,
@@ -149,7 +170,7 @@ function statusOf(error: unknown): { code: number; reason: string; details?: Fie
   // A 401 is about the operator's credentials, and would make the client drop its own.
   if (refusal && refusal === error && refusal.code !== 401) {
     const { code, reason, causes } = refusal;
-    return { code, reason, ...(causes.length > 0 && { details: { causes } }) };
+    return { code, reason, ...(causes.length > 0 && { causes }) };
   }
   const failed = isProgrammingError(error) || isUnreachable(error) || refusal?.code === 401;
   if (failed) return { code: 500, reason: 'InternalError' };

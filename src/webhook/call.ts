@@ -1,9 +1,12 @@
 import type { Fields } from '../objects/json.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { WebhookContext } from './types.js';
 
 /** One HTTP request to a webhook. */
 export interface Call {
   readonly ctx: WebhookContext;
+  /** Has learnt the Secrets that `ctx.live` gave. Every text of the reply must pass through it. */
+  readonly redactor: SecretRedactor;
   /** The review, if it is smaller than `limit` bytes. Throws a `BadReview`. */
   read(limit: number): Promise<Fields>;
   countPanic(): void;

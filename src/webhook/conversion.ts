@@ -39,7 +39,7 @@ export async function answerConversion(
       const { namespace, name } = metadata;
       const subject = { ...parseApiVersion(apiVersion), kind, namespace, name };
       call.ctx.log.error({ ...subject, to: desired, ...errorFields(error) }, 'Conversion failed');
-      const message = `cannot convert ${kind} ${formatKey(metadata)} from ${apiVersion} to ${desired}: ${messageOf(error)}`;
+      const message = `cannot convert ${kind} ${formatKey(metadata)} from ${apiVersion} to ${desired}: ${call.redactor.scrub(messageOf(error))}`;
       return reply({ result: { status: 'Failure', message } });
     }
   }

@@ -1,10 +1,14 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
+import type { Client } from '../client/types.js';
+import { HUB } from '../definition/entries.js';
 import { stringifyJson, type Fields } from '../objects/json.js';
+import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { WebhookHost } from '../runtime/operator.js';
 import { AbortScope } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
 import { tenfoldBuckets, type Counter, type Metrics } from '../support/metrics.js';
+import { createLiveClient } from '../tracking/live-client.js';
 import { answerAdmission } from './admission.js';
 import { BadReview, readReview } from './body.js';
 import type { Call } from './call.js';
@@ -53,8 +57,9 @@ export function webhookHandler(
     if (!route) return send(response, 404, 'no webhook has this path');
     const started = performance.now();
     inFlight.inc({ webhook });
-    const log = host.log.child({ webhook });
-    void respond(route, request, response, { ...host, log }).then(() => {
+    const redactor = host.redactor.scope();
+    const log = redactor.logger(host.log.child({ webhook }));
+    void respond(route, request, response, { ...host, log, redactor }).then(() => {
       inFlight.inc({ webhook }, -1);
       requests.inc({ webhook, code: String(response.statusCode) });
       latency.observe({ webhook }, (performance.now() - started) / 1000);
@@ -66,7 +71,7 @@ async function respond(
   route: Route,
   request: IncomingMessage,
   response: ServerResponse,
-  { client, log }: WebhookHost,
+  { client, log, redactor }: WebhookHost,
 ): Promise<void> {
   const tooLate = (cause: string): Error =>
     Object.assign(new KubeloopError(cause), { name: 'TimeoutError' });
@@ -78,17 +83,32 @@ async function respond(
   });
   try {
     const review = await route.answer({
-      ctx: { live: client, log, signal: scope.signal },
+      ctx: { live: liveClient(client, redactor), log, signal: scope.signal },
+      redactor,
       read: (limit) => readReview(request, limit),
       countPanic: () => route.defects.inc(),
     });
     send(response, 200, review);
   } catch (error) {
     log.error(errorFields(error), 'Webhook failed');
-    send(response, error instanceof BadReview ? error.code : 500, messageOf(error));
+    send(response, error instanceof BadReview ? error.code : 500, redactor.scrub(messageOf(error)));
   } finally {
     scope.release();
   }
+}
+
+/** A client that shows the redactor each Secret that it returns. */
+function liveClient(client: Client, redactor: SecretRedactor): Client {
+  return createLiveClient({
+    options: { name: HUB, namespace: undefined, redactor },
+    client,
+    async call(work) {
+      const result = await work();
+      redactor.addFrom(result);
+      return result;
+    },
+    noteError: () => {},
+  });
 }
 
 function send(response: ServerResponse, code: number, body: string | Fields): void {

@@ -104,7 +104,7 @@ test("no form of a Secret's value survives in a message, wherever it stands", ()
   fc.assert(
     fc.property(value, fc.nat(1010), (text, offset) => {
       const base64 = Buffer.from(text).toString('base64');
-      const secrets = new SecretRedactor();
+      const secrets = new SecretRedactor().scope();
       secrets.addFrom([{ kind: 'Secret', data: { key: base64 } }]);
       for (const form of [
         text,
@@ -141,7 +141,7 @@ test('history keeps ten runs of an object, and forgets the quietest objects firs
 
 test('any ten characters of a long value are hidden, as is a token', () => {
   const value = Array.from({ length: 99 }, (_, n) => n.toString(36)).join('');
-  const secrets = new SecretRedactor();
+  const secrets = new SecretRedactor().scope();
   secrets.addFrom({
     status: 200,
     body: { kind: 'SecretList', items: [{ data: { a: btoa(value) } }] },

@@ -5,6 +5,7 @@ import { defineResource } from 'kubeloop';
 import { defineConversionWebhook } from 'kubeloop/webhook';
 import { onTestFinished } from 'vitest';
 import { z } from 'zod';
+import { SecretRedactor } from '../../src/objects/secret-redactor.js';
 import { createMetrics } from '../../src/runtime/metrics/registry.js';
 import { issueCertificate } from '../../src/support/certificates.js';
 import { closeServer, listen } from '../../src/support/listen.js';
@@ -62,7 +63,14 @@ export async function serve(operator, client, options, namespace = 'default') {
   const { log, lines, find } = recordingLog();
   const metrics = createMetrics();
   onTestFinished(() => metrics.close());
-  const host = { options: { address: '127.0.0.1:0', ...options }, client, namespace, log, metrics };
+  const host = {
+    options: { address: '127.0.0.1:0', ...options },
+    client,
+    namespace,
+    log,
+    metrics,
+    redactor: new SecretRedactor(),
+  };
   const server = await operator.webhooks[0].serve(operator, host);
   onTestFinished(() => server.close(never));
   const address = find('Serving webhook server')[0]!.address!;

@@ -7,7 +7,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { ApiError, createClient, defineOperator, parseJson, stringifyJson } from 'kubeloop';
-import { ConfigMap } from 'kubeloop/api/core/v1';
+import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import {
   defineConversionWebhook,
   defineMutatingWebhook,
@@ -87,6 +87,25 @@ describe('admission', () => {
     });
     expect(reply.text + JSON.stringify(lines)).not.toContain('hunter2');
     expect((await post(review())).response.allowed).toBe(true);
+  });
+
+  test('a Secret from ctx.live, or under review, is in neither the answer nor the log', async () => {
+    const secret = (value) => ({ ...object, kind: 'Secret', data: { a: btoa(value) } });
+    const { post, lines } = await startWith(
+      { get: async () => secret('stored') },
+      defineValidatingWebhook({
+        for: Secret,
+        async validate({ data }, { live, log, warn }) {
+          const message = `${atob(data!.a!)} is not ${atob((await live.get(Secret, 'a'))!.data!.a!)}`;
+          log.info(message);
+          warn(message);
+          throw new ApiError(message, { code: 422, reason: 'Invalid', causes: [{ message }] });
+        },
+      }),
+    );
+    const { text, response } = await post(review({ object: secret('offered') }));
+    expect(response.status.message).toBe('[redacted] is not [redacted]');
+    expect(text + JSON.stringify(lines)).not.toMatch(/stored|offered/);
   });
 
   test('the answer has the version and uid of the question', async () => {

@@ -18,6 +18,7 @@ import { filesThatCouldFix } from './files-to-watch.js';
 import type { OperatorDescription, ParentMessage, ChildMessage, Settings } from './messages.js';
 import { createOperatorLog } from './operator-log.js';
 
+let runtime: Runtime | undefined;
 const stopping = new AbortController();
 const messages = { prepare: next('prepare'), load: next('load'), run: next('run') };
 void next('stop').then(() => stopping.abort());
@@ -30,7 +31,8 @@ async function serve(): Promise<void> {
   const { settings } = (await messages.prepare) as Extract<ParentMessage, { type: 'prepare' }>;
   const log = createOperatorLog(settings.logLevel);
   process.on('unhandledRejection', (error) => {
-    log.error(errorFields(error), 'a promise was rejected and nothing awaited it');
+    const logger = runtime?.log ?? log;
+    logger.error(errorFields(error), 'a promise was rejected and nothing awaited it');
   });
   await warmUp(settings.what);
   registerModuleHooks();
@@ -40,7 +42,7 @@ async function serve(): Promise<void> {
   report({ type: 'loaded', description: describe(operator, settings) });
 
   await messages.run;
-  const runtime = new Runtime(operator, { ...settings.options, log, signal: stopping.signal });
+  runtime = new Runtime(operator, { ...settings.options, log, signal: stopping.signal });
   const running = runtime.run();
   while (!runtime.isActive && !stopping.signal.aborted) await Promise.race([running, pause(5)]);
   report({ type: 'running' });
@@ -109,7 +111,7 @@ function crashed(error: unknown): string {
 
 function fail(error: unknown): void {
   const message = error instanceof KubeloopError ? error.message : crashed(error);
-  report({ type: 'failed', message }, end);
+  report({ type: 'failed', message: runtime?.redactor.scrub(message) ?? message }, end);
 }
 
 function end(): void {

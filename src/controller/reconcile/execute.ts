@@ -1,8 +1,8 @@
 import type { Cluster } from '../../cluster/cluster.js';
 import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
-import { SecretRedactor } from '../../objects/secret-redactor.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { CallScope } from '../../tracking/call-scope.js';
+import { secretsReadBy } from '../../tracking/read-subscription.js';
 import type { ControllerEnv } from './controller-env.js';
 import { logOnErrorFailure, logResult } from './failure-log.js';
 import type { KeyState } from './key-state.js';
@@ -23,7 +23,7 @@ export async function execute(
   keyState: KeyState,
   home: Cluster,
 ): Promise<ReconcileResult> {
-  const redactor = new SecretRedactor();
+  const redactor = env.runtime.redactor.scope(() => secretsReadBy(keyState.dependencies));
   const observer = env.observe({
     spec: env.spec,
     keyState,
@@ -32,6 +32,8 @@ export async function execute(
   });
   const result = await runKey({ env, keyState, home, observer, redactor });
   observer.ended(result);
+  if (result.lingering) void result.lingering.then(() => redactor.release());
+  else redactor.release();
   return result;
 }
 
@@ -92,7 +94,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
 
 /** Runs the steps within the controller's timeout, and catches what they throw. */
 async function attempt(
-  { callScope, keyState }: Reconciliation,
+  { callScope, keyState, redactor }: Reconciliation,
   steps: () => Promise<void>,
   inSpan = (work: () => Promise<void>): Promise<void> => work(),
 ): Promise<Attempt> {
@@ -103,7 +105,9 @@ async function attempt(
       callScope.end();
       keyState.callScopes = keyState.callScopes.filter((it) => it !== callScope);
     });
-    return callScope.withinTimeout(settled);
+    return callScope.withinTimeout(settled).catch((thrown: unknown) => {
+      throw redactor.redactError(thrown);
+    });
   };
   try {
     await inSpan(work);

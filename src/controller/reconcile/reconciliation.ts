@@ -63,10 +63,9 @@ export class Reconciliation implements ApplyContext {
 
   get log(): Logger {
     const { spec } = this.env;
-    return (this.#log ??= spec.log.child({
-      ...logFieldsOf(spec, this.keyState.key),
-      reconcileID: randomUUID(),
-    }));
+    return (this.#log ??= this.redactor.logger(
+      spec.log.child({ ...logFieldsOf(spec, this.keyState.key), reconcileID: randomUUID() }),
+    ));
   }
 
   get ownership(): OwnershipKeys {
@@ -159,7 +158,8 @@ export class Reconciliation implements ApplyContext {
     const about = object ?? this.#childSet?.parent.object;
     if (!about || this.callScope.abortReason || !runtime.mayWrite()) return;
     const source = component ?? spec.controller.name;
-    fleet.find(cluster)?.events.record({ object: about, type, reason, message, component: source });
+    const said = this.redactor.redact({ reason, message });
+    fleet.find(cluster)?.events.record({ object: about, type, ...said, component: source });
   }
 
   pruneContext(): PruneContext {

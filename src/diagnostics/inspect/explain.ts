@@ -1,4 +1,3 @@
-import { SecretRedactor } from '../../objects/secret-redactor.js';
 import { formatDuration } from '../../support/duration.js';
 import { secretsReadBy } from '../../tracking/read-subscription.js';
 import { describeWakeReason } from '../words.js';
@@ -14,7 +13,7 @@ const maxLinks = 100;
 export function explain(entry: Entry): Explanation {
   const summary = keySummaryOf(entry);
   const runs = entry.operator.history.runsOf(summary.controller, summary.object);
-  const redactor = new SecretRedactor();
+  const redactor = entry.runner.fleet.env.redactor.scope();
   redactor.addFrom(objectOf(entry));
   redactor.addFrom(secretsReadBy(entry.keyState.dependencies));
   const scrub = (text: string | undefined): string | undefined =>
