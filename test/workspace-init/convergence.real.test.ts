@@ -26,6 +26,9 @@ test.concurrent(
       crds: [InitTemplate, NamespaceInitTarget],
       normalize,
       faultRuns: 3,
+      // It knows a target by its UID and its age. So a restored target counts no namespace as
+      // finished, and does not apply to one that was still waiting.
+      skip: ['restore'],
       async setup({ client }) {
         await putTemplate(client, 'a', configMap('{{ .Namespace }}'), generated());
         for (const name of ['a', 'b']) {

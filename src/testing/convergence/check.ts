@@ -8,7 +8,16 @@ import { NotSettledError } from '../operator/settler.js';
 import { differences } from './diff.js';
 import { Exemptions } from './exemptions.js';
 import { stateOf, type Rules } from './normalize.js';
-import { cleanPlan, findPlan, plansFor, type Budget, type RunSummary, type Plan } from './plans.js';
+import {
+  cleanPlan,
+  findPlan,
+  isSkipped,
+  planFamilies,
+  plansFor,
+  type Budget,
+  type RunSummary,
+  type Plan,
+} from './plans.js';
 import { ConvergenceError, hasFailed } from './report.js';
 import type { Found, Snapshot } from './snapshot.js';
 import { distinctKinds } from './trace.js';
@@ -31,8 +40,8 @@ const maxFailedRuns = 3;
 
 /**
  * Runs a scenario once cleanly, and then with a crash after each write, with lagging caches, with
- * states never seen and with seeded faults. Throws if a run ends in another state or never goes
- * quiet.
+ * states never seen, with seeded faults, with a restore from backup and with replaced objects. Throws
+ * if a run ends in another state or never goes quiet.
  *
  * @example
  * ```ts
@@ -77,6 +86,14 @@ class Check {
       if (!Number.isSafeInteger(value) || value < 0)
         throw new KubeloopError(`checkConvergence: ${name} must be a whole number, not ${value}`);
     }
+    const { skip = [] } = options;
+    if (
+      !Array.isArray(skip) ||
+      !skip.every((it) => planFamilies.includes(String(it).split('-')[0]!))
+    )
+      throw new KubeloopError(
+        `checkConvergence: skip must list ids of runs, or some of ${planFamilies.join(', ')}`,
+      );
   }
 
   async run(): Promise<ConvergenceReport> {
@@ -92,13 +109,14 @@ class Check {
   }
 
   async #plans(summary: RunSummary): Promise<Plan[]> {
-    const { only } = this.#options;
+    const { only, skip = [] } = this.#options;
     if (summary.writes === 0 && !(await this.#changesOutside())) {
       throw new KubeloopError(
         `operator "${this.#operator}" wrote nothing that is not exempt and changed nothing outside, so there is nothing to compare; give it work in the scenario`,
       );
     }
-    if (only === undefined) return plansFor(summary, this.#budget);
+    if (only === undefined)
+      return plansFor(summary, this.#budget).filter((plan) => !isSkipped(plan, skip));
     if (only === cleanPlan.id) return [];
     const plan = findPlan(only, summary, this.#budget);
     if (plan) return [plan];
@@ -135,7 +153,11 @@ class Check {
       const isRestless = error instanceof NotSettledError;
       // An error in the run without faults is a mistake in the test, so it is thrown as it is.
       if (plan === cleanPlan && !isRestless) throw error;
-      const outcome = isRestless ? 'restless' : trial.isStepHidden ? 'inconclusive' : 'threw';
+      const outcome = isRestless
+        ? 'restless'
+        : trial.isStepHidden || trial.hasRestored
+          ? 'inconclusive'
+          : 'threw';
       verdict = { outcome, problems: [messageOf(error)] };
     } finally {
       await trial.close();
@@ -177,9 +199,13 @@ class Check {
     const isAmong = (some: readonly GroupKind[]) => (found: Found) =>
       some.some((kind) => sameKind(kind, found));
     const objects = baseline.snapshot.objects.filter(isAmong(kinds));
-    const problems = this.#compare({ ...baseline.snapshot, objects }, await trial.snapshot(kinds), {
-      isCompared: isAmong(written),
-    });
+    const actual = await trial.snapshot(kinds);
+    const outside = trial.isOutsideComparable ? baseline.snapshot.outside : undefined;
+    const problems = this.#compare(
+      { ...baseline.snapshot, objects, outside },
+      trial.isOutsideComparable ? actual : { ...actual, outside },
+      { isCompared: isAmong(written) },
+    );
     return { outcome: problems.length > 0 ? 'differs' : 'converged', problems };
   }
 
@@ -189,6 +215,7 @@ class Check {
     how: Pick<Rules, 'isCompared' | 'isExact'>,
   ): string[] {
     const rules = { ...how, exemptions: this.#exemptions, rewrite: this.#options.normalize };
-    return differences(stateOf(expected, rules), stateOf(actual, rules));
+    const state = stateOf(expected, rules);
+    return differences(state, stateOf(actual, rules, state));
   }
 }

@@ -1,11 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { withoutBookkeeping } from '../../controller/children/ownership.js';
 import { canonicalJson, field, isRecord, valueAt, type Fields } from '../../objects/json.js';
-import { formatKey, type KubernetesObject } from '../../objects/types.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import { MultiMap } from '../../support/multimap.js';
-import { inCluster } from '../faults/requests.js';
 import { without, type Exemptions } from './exemptions.js';
-import type { Found, Snapshot } from './snapshot.js';
+import { nameOf, type Found, type Snapshot } from './snapshot.js';
 
 /** What two runs must agree on, by the name of each object. */
 export type State = ReadonlyMap<string, unknown>;
@@ -21,15 +20,20 @@ export interface Rules {
   rewrite?(this: void, text: string): string;
 }
 
+interface Namesake {
+  readonly content: unknown;
+  readonly isLeftover?: boolean;
+}
+
 const uids = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/g;
 const times = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)/g;
 const loopbackHosts = /127\.0\.0\.1:\d+/g;
 const counters = ['resourceVersion', 'generation', 'observedGeneration'];
 
 /** Leaves out or renames all that differs between two runs by chance. */
-export function stateOf(snapshot: Snapshot, rules: Rules): State {
+export function stateOf(snapshot: Snapshot, rules: Rules, expected?: State): State {
   const rewrite = rewriterOf(snapshot, rules);
-  const namesakes = new MultiMap<string, { readonly content: unknown }>();
+  const namesakes = new MultiMap<string, Namesake>();
   for (const found of snapshot.objects.filter((it) => rules.isCompared(it))) {
     const { object } = found;
     const paths = rules.exemptions.pathsOf({ ...found, ...object.metadata });
@@ -41,23 +45,43 @@ export function stateOf(snapshot: Snapshot, rules: Rules): State {
     ) as Fields;
     // Only the resourceVersion shows a write that a second write undid.
     const version = rules.isExact && paths.length === 0 && object.metadata.resourceVersion;
-    namesakes.add(rewrite(nameOf(found)), { content: version ? { ...content, version } : content });
+    namesakes.add(rewrite(nameOf(found)), {
+      content: version ? { ...content, version } : content,
+      isLeftover: found.isLeftover,
+    });
   }
   const state = new Map<string, unknown>();
   for (const name of new Set([...namesakes.entries()].map(([key]) => key))) {
-    const contents = sortedBy([...namesakes.get(name)], canonicalJson);
-    contents.forEach(({ content }, at) => state.set(at ? `${name} (${at + 1})` : name, content));
+    const contents = sortedBy(
+      withoutExtraLeftovers(name, [...namesakes.get(name)], expected),
+      (it) => canonicalJson(it.content),
+    );
+    contents.forEach(({ content }, at) => state.set(numbered(name, at), content));
   }
   return state.set('the state outside', rewritten(snapshot.outside ?? null, rewrite, false));
 }
 
-function nameOf({ kind, cluster, object }: Found): string {
-  return `${kind} ${formatKey(object.metadata)}${inCluster(cluster)}`;
+/** Of several objects with one name, leftovers count only as far as the expected state has room for them. */
+function withoutExtraLeftovers(
+  name: string,
+  all: readonly Namesake[],
+  expected?: State,
+): Namesake[] {
+  const required = all.filter((it) => !it.isLeftover);
+  return [...required, ...all.filter((it) => it.isLeftover)].filter(
+    (it, at) => !it.isLeftover || expected?.has(numbered(name, at)),
+  );
+}
+
+function numbered(name: string, at: number): string {
+  return at ? `${name} (${at + 1})` : name;
 }
 
 function rewriterOf(snapshot: Snapshot, rules: Rules): (text: string) => string {
   const { objects, hosts } = snapshot;
   const owners = new Map(objects.map((found) => [found.object.metadata.uid, nameOf(found)]));
+  for (const [former, present] of snapshot.formerUids ?? [])
+    if (owners.has(present)) owners.set(former, owners.get(present)!);
   const generated = new Map(snapshot.generated);
   for (const { name, generateName } of objects.map(({ object }) => object.metadata))
     if (generateName && name.startsWith(generateName.slice(0, 58)))
@@ -143,7 +167,7 @@ function rewritten(value: unknown, rewrite: (text: string) => string, isObject =
   // Two keys that normalize to the same text must stay two entries.
   return Object.fromEntries(
     [...namesakes].flatMap(([name, items]) =>
-      sortedBy(items, canonicalJson).map((item, at) => [at ? `${name} (${at + 1})` : name, item]),
+      sortedBy(items, canonicalJson).map((item, at) => [numbered(name, at), item]),
     ),
   );
 }

@@ -16,6 +16,18 @@ export interface Plan {
   readonly stall?: { readonly kind?: GroupKind; readonly release: 'oneByOne' | 'relist' };
   /** The step, counted from 1, whose end the operator never sees. */
   readonly unseenStep?: number;
+  readonly restore?: RestorePlan;
+  /** The step after which the reconciled objects are replaced. */
+  readonly replaceAfter?: number;
+}
+
+export interface RestorePlan {
+  /** The step after which it happens. */
+  readonly after: number;
+  /** Whether the statuses that the operator wrote are restored too. */
+  readonly keepsStatus: boolean;
+  /** Objects are restored in the order of this number. */
+  rank(name: string): number;
 }
 
 /** What the clean run did. */
@@ -23,6 +35,9 @@ export interface RunSummary {
   readonly writes: number;
   readonly steps: number;
   readonly watched: readonly GroupKind[];
+  readonly writesStatus: boolean;
+  /** Whether it wrote to a reconciled object, apart from its status. */
+  readonly writesParents: boolean;
 }
 
 export interface Budget {
@@ -47,7 +62,18 @@ export function plansFor(summary: RunSummary, budget: Budget): Plan[] {
     relistPlan,
     ...upTo(summary.steps - 1).map(unseenPlan),
     ...upTo(faultRuns).map((run) => faultPlan(seed, run, summary)),
+    ...upTo(summary.steps).map((step) => restorePlan(seed, step, true)),
+    ...upTo(summary.writesStatus ? summary.steps : 0).map((step) => restorePlan(seed, step, false)),
+    ...upTo(summary.writesParents ? summary.steps : 0).map(replacePlan),
   ];
+}
+
+/** What the ids of the runs start with. */
+export const planFamilies = ['crash', 'lag', 'unseen', 'faults', 'restore', 'replace'];
+
+/** Whether a name in `skip` is the run's id, or its first words. */
+export function isSkipped({ id }: Plan, skip: readonly string[]): boolean {
+  return skip.some((name) => `${id}-`.startsWith(`${name}-`));
 }
 
 /** Also finds the plans that the budget left out. */
@@ -84,6 +110,20 @@ const relistPlan: Plan = {
 function unseenPlan(step: number): Plan {
   const description = `the state after step ${step} is never seen`;
   return { ...relistPlan, id: `unseen-${step}`, description, unseenStep: step };
+}
+
+function restorePlan(seed: number, step: number, keepsStatus: boolean): Plan {
+  const id = keepsStatus ? `restore-${step}` : `restore-no-status-${step}`;
+  return {
+    id,
+    description: `a restore from backup after step ${step}${keepsStatus ? '' : ", without the operator's statuses"}`,
+    restore: { after: step, keepsStatus, rank: (name) => chance(seed, id, name) },
+  };
+}
+
+function replacePlan(step: number): Plan {
+  const description = `the reconciled objects are replaced after step ${step}`;
+  return { id: `replace-${step}`, description, replaceAfter: step };
 }
 
 const readFaults: readonly PlannedFault[] = [

@@ -40,9 +40,16 @@ function describe(run: ConvergenceRun, seed: number): string {
       (line) => `    ${line}`,
     ),
     `  replay it with { seed: ${seed}, only: '${id}' }`,
+    ...adviceFor(id),
   ]
     .map(printable)
     .join('\n');
+}
+
+function adviceFor(id: string): string[] {
+  const [, family] = /^((?:restore|replace).*)-\d+$/.exec(id) ?? [];
+  if (!family) return [];
+  return [`  if the operator need not survive this, leave it out with { skip: ['${family}'] }`];
 }
 
 /** Keeps the steps and faults, with the writes next to them. Writes are the indented lines. */

@@ -1,13 +1,17 @@
 import { isInventory } from '../../controller/children/inventory.js';
 import type { Client, DiscoveredResource } from '../../client/types.js';
-import type { GroupKind, KubernetesObject } from '../../objects/types.js';
+import type { Resource } from '../../objects/resource.js';
+import { formatKey, type GroupKind, type KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { ClusterAccess } from '../cluster.js';
-import { isEvent } from '../faults/requests.js';
+import { inCluster, isEvent } from '../faults/requests.js';
 
 export interface Found extends GroupKind {
   readonly cluster: string;
+  readonly resource: Resource;
   readonly object: KubernetesObject;
+  /** After a restore: it is compared only if the clean run has it too. */
+  readonly isLeftover?: boolean;
 }
 
 /** The end of one run, as the servers gave it. */
@@ -19,10 +23,30 @@ export interface Snapshot {
   readonly hosts: ReadonlyMap<string, string>;
   /** Names that servers generated, with their prefixes; the objects may be gone. */
   readonly generated: ReadonlyMap<string, string>;
+  /** After a restore: the present UID for each earlier one. */
+  readonly formerUids?: ReadonlyMap<string, string>;
+}
+
+export function nameOf({ kind, cluster, object }: Found): string {
+  return `${kind} ${formatKey(object.metadata)}${inCluster(cluster)}`;
+}
+
+/**
+ * As `listObjects`, without what is no result: inventories, which hold history such as the names of
+ * earlier children, and the server's own objects, which hold such things as its certificates.
+ */
+export async function findObjects(...args: Parameters<typeof listObjects>): Promise<Found[]> {
+  return (await listObjects(...args)).filter(
+    ({ object }) => !isInventory(object) && !isServers(object),
+  );
+}
+
+export function isServers({ metadata: { managedFields = [] } }: KubernetesObject): boolean {
+  return managedFields.length > 0 && managedFields.every((it) => it.manager === 'kube-apiserver');
 }
 
 /** The objects of these kinds, or of all but Events, in every cluster. */
-export async function findObjects(
+export async function listObjects(
   clusters: ReadonlyMap<string, ClusterAccess>,
   kinds: readonly GroupKind[] | undefined,
   signal: AbortSignal | undefined,
@@ -31,10 +55,7 @@ export async function findObjects(
     const lists = (await storedKinds(client, kinds, signal)).map(async (resource) => {
       const { group, kind } = resource;
       const objects = await client.list(resource, { signal });
-      // An inventory holds history, such as the names of earlier children, and is no result.
-      return objects
-        .filter((it) => !isInventory(it))
-        .map((object) => ({ cluster, group, kind, object }));
+      return objects.map((object) => ({ cluster, group, kind, resource, object }));
     });
     return (await Promise.all(lists)).flat();
   });

@@ -1,3 +1,6 @@
+import { inspect } from 'node:util';
+import { canonicalJson } from '../../objects/json.js';
+import { sameKind } from '../../objects/resource.js';
 import type { GroupKind } from '../../objects/types.js';
 import { AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
@@ -6,8 +9,12 @@ import type { RequestEffect } from '../faults/injector.js';
 import { formatRequest, isEvent, isWrite, type OperatorRequest } from '../faults/requests.js';
 import { Harness } from '../operator/harness.js';
 import { NotSettledError, type Settler } from '../operator/settler.js';
+import { Authorship } from './authorship.js';
 import type { Exemptions } from './exemptions.js';
-import type { RunSummary, Plan } from './plans.js';
+import { withLeftovers } from './leftovers.js';
+import type { RunSummary, Plan, RestorePlan } from './plans.js';
+import { replaceParents } from './replace.js';
+import { Restore } from './restore.js';
 import { findObjects, plainOf, type Snapshot } from './snapshot.js';
 import { distinctKinds, Trace } from './trace.js';
 import type { World } from './types.js';
@@ -16,12 +23,17 @@ import { TrialEnvironment, type Options } from './trial-environment.js';
 const maxRetries = 3;
 const maxTimerRounds = 20;
 const maxRepeatedWrites = 200;
+const maxListedNames = 8;
+/** Deep enough to find a UID in the records of a mock service. */
+const everything = { depth: 6, maxArrayLength: null, maxStringLength: null };
 
 /** One run of a scenario under one plan. */
 export class Trial {
   readonly trace = new Trace();
   /** Whether the scenario is going on from a step that the operator was kept from seeing. */
   isStepHidden = false;
+  /** False if a restore alone makes the state outside differ, whatever the operator does. */
+  isOutsideComparable = true;
   readonly #options: Options;
   readonly #plan: Plan;
   readonly #exemptions: Exemptions;
@@ -30,6 +42,7 @@ export class Trial {
   #world: World<unknown> | undefined;
   #harness: Harness | undefined;
   #stall: Fault | undefined;
+  #restore: Restore | undefined;
   #steps = 0;
   #writes = 0;
 
@@ -47,7 +60,21 @@ export class Trial {
 
   get summary(): RunSummary {
     const watched = distinctKinds(this.#requests.filter(({ verb }) => verb === 'watch'));
-    return { writes: this.#writes, steps: this.#steps, watched };
+    const { writes } = this.#harness!.recorder;
+    const { parentKinds } = new Authorship(this.#harness!);
+    return {
+      writes: this.#writes,
+      steps: this.#steps,
+      watched,
+      writesStatus: writes.some(({ subresource }) => subresource === 'status'),
+      writesParents: writes.some(
+        (write) => !write.subresource && parentKinds.some((kind) => sameKind(kind, write)),
+      ),
+    };
+  }
+
+  get hasRestored(): boolean {
+    return this.#restore !== undefined;
   }
 
   /** The kinds that were read or written. */
@@ -91,12 +118,13 @@ export class Trial {
     const hosts = [...clusters]
       .map(([name, { connection }]) => [new URL(connection.server).host, name] as const)
       .reverse();
-    return {
+    const snapshot = {
       objects: await findObjects(clusters, kinds, this.#options.signal),
       outside: await this.outside(),
       hosts: new Map(hosts),
       generated: this.trace.generated,
     };
+    return this.#restore ? withLeftovers(snapshot, this.#restore) : snapshot;
   }
 
   async close(): Promise<void> {
@@ -152,7 +180,49 @@ export class Trial {
     this.isStepHidden = ++this.#steps === this.#plan.unseenStep && !isLast;
     const what = isLast ? 'the scenario ends' : `the scenario ends step ${this.#steps}`;
     this.trace.beginStep(this.isStepHidden ? `${what}, and the operator is not told` : what);
-    await harness.wait({ signal: this.#life.signal }, async (settler) => {
+    const { restore, replaceAfter } = this.#plan;
+    if (restore?.after === this.#steps) {
+      await this.#settle();
+      await this.#restoreFromBackup(restore);
+    } else if (replaceAfter === this.#steps) {
+      await this.#settle();
+      const { clusters } = this.#environment;
+      await replaceParents(clusters, new Authorship(harness), this.trace, this.#life.signal);
+    }
+    await this.#settle({ isLast });
+  }
+
+  async #restoreFromBackup(plan: RestorePlan): Promise<void> {
+    const harness = this.#harness!;
+    const { signal } = this.#life;
+    const restore = (this.#restore = new Restore({
+      plan,
+      operator: harness.name,
+      clusters: this.#environment.clusters,
+      kinds: this.kinds,
+      authorship: new Authorship(harness),
+      signal,
+    }));
+    // `observe` may need what the scenario has yet to make.
+    const observe = (): Promise<string> => this.outside().then(canonicalJson, () => '');
+    const before = await observe();
+    const held = before + inspect(this.#world!.outside, everything);
+    await harness.whileDown(async () => {
+      const { early, late } = await restore.begin();
+      this.trace.beginStep(`fault: the operator is down, and a restore brings ${listed(early)}`);
+      if (late.length > 0) this.trace.note(`once it has run, the restore brings ${listed(late)}`);
+      this.isOutsideComparable = before === (await observe());
+    });
+    await harness.wait({ signal }, (settler) => settler.waitUntilIdle());
+    await restore.finish();
+    if ([...restore.uids.keys()].some((uid) => held.includes(uid)))
+      this.isOutsideComparable = false;
+    if (!this.isOutsideComparable)
+      this.trace.note('the state outside is not compared, as it depends on what a restore changes');
+  }
+
+  async #settle({ isLast = false } = {}): Promise<void> {
+    await this.#harness!.wait({ signal: this.#life.signal }, async (settler) => {
       if (this.isStepHidden) return settler.waitUntilIdle();
       await this.#catchUp(settler);
       await this.#fireTimers(settler);
@@ -206,4 +276,9 @@ export class Trial {
     const { stall } = this.#plan;
     this.#stall = stall && this.#harness!.injector.stallWatches({ kind: stall.kind });
   }
+}
+
+function listed(names: readonly string[]): string {
+  const more = names.length > maxListedNames ? ` and ${names.length - maxListedNames} more` : '';
+  return (names.slice(0, maxListedNames).join(', ') || 'nothing') + more;
 }

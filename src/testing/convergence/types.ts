@@ -64,6 +64,8 @@ export interface ConvergenceOptions<Outside = undefined, Hub extends TestCluster
   readonly faultRuns?: number;
   /** With more writes than this, the seed chooses those to crash after. Default: all. */
   readonly maxCrashes?: number;
+  /** Leaves runs out: by their id, such as `restore-2`, or by its first words, such as `restore`. */
+  readonly skip?: readonly string[];
   /** Replays one run of a report, such as `crash-3`. */
   readonly only?: string;
   /** Milliseconds that each step may take to settle. Default 30 s. */
@@ -77,7 +79,7 @@ export interface ConvergenceRun {
   /** Such as `crash-3`. */
   readonly id: string;
   readonly description: string;
-  /** `inconclusive`: the scenario threw while the operator was kept from seeing a step. */
+  /** `inconclusive`: the scenario threw while the operator was kept from seeing a step, or during or after a restore. */
   readonly outcome: 'converged' | 'differs' | 'restless' | 'threw' | 'inconclusive';
   readonly problems: readonly string[];
   /** The scenario's steps, the operator's writes and the faults, in order. */

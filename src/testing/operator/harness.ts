@@ -34,7 +34,8 @@ export class Harness implements SettleTarget {
   readonly #first: Operator;
   readonly #hub: Hub;
   readonly #options: TestOperatorOptions;
-  readonly #others: Replica[] = [];
+  #webhookServer: Replica | undefined;
+  #standIns: Replica[] = [];
   #main: Replica | undefined;
   #activityCount = 0;
   #writes = 0;
@@ -56,6 +57,10 @@ export class Harness implements SettleTarget {
 
   get replicas(): Replica[] {
     return this.#main ? [this.#main, ...this.#others] : this.#others;
+  }
+
+  get #others(): Replica[] {
+    return this.#webhookServer ? [this.#webhookServer, ...this.#standIns] : this.#standIns;
   }
 
   get counts(): SettleTarget['counts'] {
@@ -86,10 +91,7 @@ export class Harness implements SettleTarget {
       faults?.(this.injector);
       if (this.#options.installCrds !== false) await this.#installCrds([operator, ...standIns]);
       if (operator.webhooks?.length) await this.#serveWebhooks(operator);
-      for (const standIn of standIns) {
-        const clusters = standIn.clusters ?? operator.clusters;
-        this.#startOther({ ...standIn, clusters }, { log: this.#logOf(standIn) });
-      }
+      this.#startStandIns(operator);
       this.#startMain(operator);
       await this.wait({ signal }, (settler) => settler.started());
     } catch (error) {
@@ -121,6 +123,15 @@ export class Harness implements SettleTarget {
       })
       .catch((error: unknown) => void (this.#failure ??= error))
       .finally(() => this.#restarts--);
+  }
+
+  /** Kills the operator and the stand-ins, does the work, and starts them again. The webhooks stay up. */
+  async whileDown(work: () => Promise<void>): Promise<void> {
+    await Promise.all([this.#main!, ...this.#standIns].map((replica) => replica.kill()));
+    await work();
+    const operator = this.#nextOperator();
+    this.#startStandIns(operator);
+    this.#startMain(operator);
   }
 
   /**
@@ -172,7 +183,11 @@ export class Harness implements SettleTarget {
       serve: (_, host) => it.serve(operator, host),
     }));
     const alone = { ...operator, controllers: [], clusters: [], webhooks: served };
-    this.#startOther(alone, { webhooks, connection: as.connection, log: this.#logOf() });
+    this.#webhookServer = this.#startOther(alone, {
+      webhooks,
+      connection: as.connection,
+      log: this.#logOf(),
+    });
     await this.wait({ signal }, (settler) => settler.started());
   }
 
@@ -191,9 +206,19 @@ export class Harness implements SettleTarget {
     });
   }
 
-  #startOther(operator: Operator, options: RunOptions): void {
+  #startStandIns(operator: Operator): void {
+    this.#standIns = [];
+    for (const standIn of this.#options.standIns ?? []) {
+      const clusters = standIn.clusters ?? operator.clusters;
+      this.#standIns.push(
+        this.#startOther({ ...standIn, clusters }, { log: this.#logOf(standIn) }),
+      );
+    }
+  }
+
+  #startOther(operator: Operator, options: RunOptions): Replica {
     const common = { connection: this.#hub.connection, clock: this.clock, gracePeriod };
-    this.#others.push(new Replica(operator, { ...common, ...options }, this.#host(false)));
+    return new Replica(operator, { ...common, ...options }, this.#host(false));
   }
 
   #host(isOperators: boolean): ReplicaHost {
