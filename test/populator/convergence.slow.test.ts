@@ -26,7 +26,6 @@ test('the populator converges, for a claim that is filled and one that is delete
     faultRuns: 3,
     // A prime claim is named after its claim's UID, so that of a claim which is restored halfway
     // is left behind, with its volume.
-    skip: ['restore-1'],
     timeout: 120_000,
     async setup({ client, outside: { storage } }) {
       await client.create(Namespace, { metadata: { name: 'work' } });
@@ -60,5 +59,10 @@ test('the populator converges, for a claim that is filled and one that is delete
       return volumes;
     },
   });
-  await expect(check).resolves.toBeDefined();
+  const { runs } = await check;
+  // A prime claim is named after its claim's UID. So a claim that is restored halfway starts again,
+  // and nothing proves whose the old prime claim is: it stays, with its empty volume.
+  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toMatchObject([
+    { id: 'restore-1', problems: [expect.stringMatching(/^expected \[.* \{\}.* to deeply equal/)] },
+  ]);
 }, 400_000);

@@ -26,9 +26,9 @@ test.concurrent(
       crds: [InitTemplate, NamespaceInitTarget],
       normalize,
       faultRuns: 3,
-      // It knows a target by its UID and its age. So a restored target counts no namespace as
-      // finished, and does not apply to one that was still waiting.
-      skip: ['restore'],
+      // A restored target is younger than a namespace that was still waiting, so it does not apply
+      // to that one. These two runs would pass only within the namespace's first second.
+      skip: ['restore-1', 'restore-no-status-1'],
       async setup({ client }) {
         await putTemplate(client, 'a', configMap('{{ .Namespace }}'), generated());
         for (const name of ['a', 'b']) {

@@ -34,8 +34,13 @@ const recordOf = ({ metadata }: KubernetesObject): string => `${metadata.name}/$
 const recordsOn = (namespace: KubernetesObject): string[] =>
   annotation(namespace, appliedAnnotation)?.split(',') ?? [];
 
+/** A restored target has a new UID, so the name decides. Only a backfill starts again with each UID. */
 export function isFinished(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
-  return isInitialized(namespace) && recordsOn(namespace).includes(recordOf(target));
+  const isTargets = (record: string): boolean =>
+    target.spec.backfill
+      ? record === recordOf(target)
+      : record.startsWith(`${target.metadata.name}/`);
+  return isInitialized(namespace) && recordsOn(namespace).some(isTargets);
 }
 
 const isInitialized = ({ metadata }: KubernetesObject): boolean =>
