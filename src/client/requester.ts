@@ -23,7 +23,7 @@ import { formatDuration } from '../support/duration.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
 import { noMetrics, type Counter, type Histogram, type Metrics } from '../support/metrics.js';
-import { noTracer, type Span, type Tracer } from '../support/tracing.js';
+import type { Tracer } from '../support/tracing.js';
 import { readBody } from './body.js';
 import type { ApiReply, ApiRequest, ApiStream, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
@@ -31,6 +31,7 @@ import { createCredentials, type Credentials, type Identity } from './credential
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
 import { Formats } from './formats.js';
 import { createRateLimiter, type RateLimiter } from './rate-limit.js';
+import { requestTracer, type RequestSpan, type TraceRequest } from './request-span.js';
 import { withDefaultTimeouts, type RequestSettings, type Timeouts } from './settings.js';
 import { Transport } from './transport/transport.js';
 import { Interrupted, type HttpResponse } from './transport/types.js';
@@ -69,6 +70,7 @@ export class Requester implements Channel {
   readonly #limiter: RateLimiter | undefined;
   readonly #requests: Counter;
   readonly #durations: Histogram;
+  readonly #trace: TraceRequest;
   readonly #warned = new Set<string>();
   /** Aborted to end every call that is under way. */
   #life = new AbortScope();
@@ -91,6 +93,7 @@ export class Requester implements Channel {
     this.#transport = new Transport(connection, this.#timeouts);
     this.#credentials = createCredentials(connection, options.log);
     this.#limiter = options.rateLimit && createRateLimiter(options.rateLimit);
+    this.#trace = requestTracer(url, options);
     const { metrics = noMetrics } = options;
     this.#requests = metrics.counter({
       name: 'rest_client_requests_total',
@@ -145,27 +148,19 @@ export class Requester implements Channel {
     this.#formerCredentials?.close();
   }
 
-  #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
-    const { method, path } = request;
-    const attributes = {
-      'http.request.method': method,
-      'url.path': path,
-      'server.address': this.#host,
-      'k8s.cluster.name': this.#options.cluster,
-    };
-    const { tracer = noTracer } = this.#options;
-    return tracer.span(method, 'client', attributes, async (span) => {
-      const body = request.body === undefined ? undefined : stringifyJson(request.body);
-      const retries: Retries = { asked: 0, interrupted: 0, renewedCredentials: false };
-      for (;;) {
-        if (!long && this.#limiter) await this.#limiter.wait(request.signal);
-        const outcome = await this.#attempt({ request, body, long, span, retries }, accept);
-        if ('value' in outcome) return outcome.value;
-        const waiting = new AbortScope(request.signal, this.#life);
-        await pause(outcome.retryAfter, waiting);
-        waiting.release();
-      }
-    });
+  async #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
+    const body = request.body === undefined ? undefined : stringifyJson(request.body);
+    const retries: Retries = { asked: 0, interrupted: 0, renewedCredentials: false };
+    for (let resends = 0; ; resends++) {
+      if (!long && this.#limiter) await this.#limiter.wait(request.signal);
+      const outcome = await this.#trace(request, resends, (span) =>
+        this.#attempt({ request, body, long, span, retries }, accept),
+      );
+      if ('value' in outcome) return outcome.value;
+      const waiting = new AbortScope(request.signal, this.#life);
+      await pause(outcome.retryAfter, waiting);
+      waiting.release();
+    }
   }
 
   async #attempt<T>(
@@ -198,6 +193,7 @@ export class Requester implements Channel {
       }
       throw refusal(response.status, body, request.action, this.#errorPrefix(request));
     } catch (error) {
+      attempt.span.failed(scope.aborted ? scope.reason : error);
       scope.release();
       const repeatable =
         error instanceof Interrupted && (error.unprocessed || request.method === 'GET');
@@ -257,10 +253,11 @@ export class Requester implements Channel {
           query = { ...query, timeoutSeconds: String(seconds) };
         }
         const path = `${this.#prefix}${request.path}${queryText(query)}`;
+        span.sending(path);
         return { method, path, headers, body, signal: scope, long };
       });
       code = String(response.status);
-      span.set({ 'http.response.status_code': response.status });
+      span.answered(response.status);
       if (response.headers.warning) this.#warn(response.headers.warning, request);
       return response;
     } finally {
@@ -322,7 +319,7 @@ interface Attempt {
   readonly request: ApiRequest;
   readonly body: string | undefined;
   readonly long: boolean;
-  readonly span: Span;
+  readonly span: RequestSpan;
   readonly retries: Retries;
 }
 

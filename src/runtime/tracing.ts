@@ -22,6 +22,10 @@ export async function createTracer(redact = (error: unknown): unknown => error):
         try {
           return await work({
             set: (more) => void span.setAttributes(more),
+            fail(type, message) {
+              span.setAttribute('error.type', type);
+              span.setStatus({ code: SpanStatusCode.ERROR, message });
+            },
             headers() {
               const headers: Record<string, string> = {};
               propagation.inject(trace.setSpan(context.active(), span), headers);
@@ -29,6 +33,7 @@ export async function createTracer(redact = (error: unknown): unknown => error):
             },
           });
         } catch (thrown) {
+          if (kind === 'client') throw thrown;
           const error = redact(thrown);
           span.recordException(error instanceof Error ? error : messageOf(error));
           span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });

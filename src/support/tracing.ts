@@ -2,12 +2,17 @@ export type SpanAttributes = Record<string, string | number | undefined>;
 
 export interface Span {
   set(attributes: SpanAttributes): void;
+  /** Sets the status to error, and the attribute `error.type`. */
+  fail(type: string, message?: string): void;
   /** Headers that carry this span to a server. */
   headers(): Record<string, string>;
 }
 
 export interface Tracer {
-  /** Runs `work` in a span that is the parent of those started inside it. A throw marks it failed. */
+  /**
+   * Runs `work` in a span that is the parent of those started inside it. A throw marks an internal
+   * span failed. A client span fails only by `fail`.
+   */
   span<T>(
     name: string,
     kind: 'internal' | 'client',
@@ -16,7 +21,7 @@ export interface Tracer {
   ): Promise<T>;
 }
 
-const unrecorded: Span = { set: () => {}, headers: () => ({}) };
+const unrecorded: Span = { set: () => {}, fail: () => {}, headers: () => ({}) };
 
 /** Stands in when the process has no OpenTelemetry SDK. */
 export const noTracer: Tracer = { span: (_name, _kind, _attributes, work) => work(unrecorded) };
