@@ -155,12 +155,12 @@ spec:
 `;
 
 const dockerfile = `# The full image has git, which npm needs for a dependency on a git URL.
-FROM node:22 AS install
+FROM node:24 AS install
 WORKDIR /app
 COPY . .
 RUN npm ci --omit=dev && rm -f .npmrc && chmod -R a+rX .
 
-FROM node:22-slim
+FROM node:24-slim
 WORKDIR /app
 COPY --from=install /app .
 USER 1000
