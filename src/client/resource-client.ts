@@ -294,5 +294,13 @@ function deleteOptions(options: types.DeleteOptions): object {
   const { propagationPolicy = 'Background', gracePeriodSeconds, preconditions } = options;
   // With a body, the server ignores the query's options.
   const dryRun = options.dryRun ? ['All'] : undefined;
-  return { propagationPolicy, gracePeriodSeconds, preconditions, dryRun };
+  // Kubernetes 1.25 cannot read the options of a deletecollection without their type.
+  return {
+    apiVersion: 'v1',
+    kind: 'DeleteOptions',
+    propagationPolicy,
+    gracePeriodSeconds,
+    preconditions,
+    dryRun,
+  };
 }

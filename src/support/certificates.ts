@@ -21,7 +21,7 @@ export interface CertificateOptions extends AuthorityOptions {
   readonly organizations?: readonly string[];
   /** DNS names and IP addresses. */
   readonly hosts?: readonly string[];
-  readonly usage: 'server' | 'client';
+  readonly usage: 'server' | 'client' | 'both';
 }
 
 const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
@@ -57,6 +57,7 @@ export async function issueCertificate(
   const issuer = new x509.X509Certificate(authority.certificate);
   const issuerKey = createPrivateKey(authority.key).export({ type: 'pkcs8', format: 'der' });
   const keys = await generateKeys();
+  const roles = usage === 'both' ? (['server', 'client'] as const) : [usage];
   const names = hosts.map((value) => ({ type: isIP(value) ? 'ip' : 'dns', value }) as const);
   const certificate = await x509.X509CertificateGenerator.create({
     ...validity(options, year),
@@ -68,7 +69,7 @@ export async function issueCertificate(
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
-      new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage[`${usage}Auth`]]),
+      new x509.ExtendedKeyUsageExtension(roles.map((role) => x509.ExtendedKeyUsage[`${role}Auth`])),
       // Tells apart two authorities of one name, as during a rotation.
       await x509.AuthorityKeyIdentifierExtension.create(issuer.publicKey),
       ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(names)] : []),

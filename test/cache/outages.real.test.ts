@@ -142,10 +142,10 @@ test('after a real 410, it lists again and reports the deletions that it missed'
   };
   const { change, caughtUp } = await mirror(proxy.connection, context);
   const { metadata } = await change();
-  const body = JSON.stringify({ revision: metadata.resourceVersion, physical: true });
-  context
-    .expect((await fetch(`${cluster.etcdUrl}/v3/kv/compaction`, { method: 'POST', body })).status)
-    .toBe(200);
+  await cluster.postToEtcd('/v3/kv/compaction', {
+    revision: metadata.resourceVersion,
+    physical: true,
+  });
   compacted.open();
   await caughtUp();
   context

@@ -65,8 +65,10 @@ async function store(kind: Resource, name: string, object) {
     kind: kind.kind,
     metadata,
   });
-  const body = JSON.stringify({ key: btoa(key), value: Buffer.from(value).toString('base64') });
-  expect((await fetch(`${cluster.etcdUrl}/v3/kv/put`, { method: 'POST', body })).ok).toBe(true);
+  await cluster.postToEtcd('/v3/kv/put', {
+    key: btoa(key),
+    value: Buffer.from(value).toString('base64'),
+  });
 }
 
 async function listBytes(kind: Resource, query = {}): Promise<Buffer> {
@@ -130,8 +132,8 @@ test('a refusal in protobuf has its reason and its words', async () => {
   const error = await client.list(Pod).catch((error) => error);
   expect(error).toSatisfy(isForbidden);
   expect(error.message).toContain('User "nobody" cannot list resource "pods"');
-  const body = JSON.stringify({ revision: (await listJson(Event)).metadata.resourceVersion });
-  await fetch(`${cluster.etcdUrl}/v3/kv/compaction`, { method: 'POST', body });
+  const revision = (await listJson(Event)).metadata.resourceVersion;
+  await cluster.postToEtcd('/v3/kv/compaction', { revision });
   const watching = cluster.client.watch(Event, { resourceVersion: '1' });
   await expect(watching[Symbol.asyncIterator]().next()).rejects.toSatisfy(isExpired);
 });

@@ -1,7 +1,9 @@
-import { execFile } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { execFile, execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import * as http from 'node:http';
+import * as https from 'node:https';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { SelfSubjectReview } from 'kubeloop/api/authentication/v1';
@@ -11,6 +13,7 @@ import { stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { crdsOf } from '../../src/deploy/crds.js';
 import { defineResource } from '../../src/objects/resource.js';
+import { processesNaming } from '../support/command.js';
 
 const kindNamed = (kind: string, plural = `${kind.toLowerCase()}s`) =>
   defineResource({ group: 'example.com', version: 'v1', kind, plural, scope: 'Namespaced' });
@@ -145,10 +148,52 @@ test('given flags add to the defaults', async () => {
   expect(pod.status?.phase).toBe('Pending');
 });
 
-test('etcdUrl is the store of this cluster', async () => {
-  const body = JSON.stringify({ key: btoa('/registry/namespaces/default') });
-  const reply = await fetch(`${cluster.etcdUrl}/v3/kv/range`, { method: 'POST', body });
-  expect(await reply.json()).toMatchObject({ count: '1' });
+describe('etcd', () => {
+  const folder = () => dirname(cluster.kubeconfig);
+  const read = (name: string) => readFileSync(join(folder(), name), 'utf8');
+
+  /** The kernel chooses the peer port, so only it knows the number. */
+  function ports() {
+    const pid = Number.parseInt(processesNaming(`--data-dir=${folder()}`)[0]!);
+    const sockets = execFileSync('ls', ['-l', `/proc/${pid}/fd`], { encoding: 'utf8' });
+    const listening = '0A';
+    return readFileSync(`/proc/${pid}/net/tcp`, 'utf8')
+      .split('\n')
+      .map((line) => line.trim().split(/\s+/))
+      .filter((row) => row[3] === listening && sockets.includes(`socket:[${row[9]}]`))
+      .map((row) => Number.parseInt(row[1]!.split(':')[1]!, 16));
+  }
+
+  /** The status of an answer, or `refused`. */
+  const ask = (client, port: number, identity = {}) =>
+    new Promise((resolve) => {
+      const options = { host: '127.0.0.1', port, path: '/version', agent: false };
+      client
+        .get({ ...options, ca: read('etcd-ca.crt'), ...identity }, (reply) =>
+          resolve(reply.resume().statusCode),
+        )
+        .on('error', () => resolve('refused'));
+    });
+
+  test('is the store of this cluster', async () => {
+    const key = btoa('/registry/namespaces/default');
+    expect(await cluster.postToEtcd('/v3/kv/range', { key })).toMatchObject({ count: '1' });
+  });
+
+  test('answers on neither port without its own certificate', async ({ skip }) => {
+    skip(process.platform !== 'linux', 'the ports are read from /proc');
+    const { certificate, key } = (await cluster.addUser({ name: 'visitor' })).connection
+      .credentials;
+    expect(certificate).toContain('BEGIN CERTIFICATE');
+    expect(ports()).toHaveLength(2);
+    for (const port of ports()) {
+      expect(await ask(https, port, { cert: read('etcd.crt'), key: read('etcd.key') })).toBe(200);
+      expect(await ask(https, port)).toBe('refused');
+      expect(await ask(https, port, { cert: certificate, key })).toBe('refused');
+      expect(await ask(http, port)).toBeOneOf(['refused', 400]);
+    }
+    expect(statSync(folder()).mode & 0o077).toBe(0);
+  });
 });
 
 test('the controller manager collects garbage and deletes namespaces', async () => {

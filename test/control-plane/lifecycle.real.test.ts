@@ -35,6 +35,8 @@ const leftovers = () => leftoversIn(temporary);
 
 function usePrograms(scripts: Record<string, string>): void {
   const programs = { etcd: `exec '${real.etcd}' "$@"`, kubectl: '', ...scripts };
+  programs['kube-apiserver'] = `[ "$1" = --version ] && exec '${real.apiServer}' --version
+    ${scripts['kube-apiserver']}`;
   vi.stubEnv('KUBEBUILDER_ASSETS', writePrograms(tools, programs));
 }
 
@@ -45,7 +47,7 @@ const childHasStarted = () => expect.poll(() => processes().join()).toContain(';
 /** Runs a program, but the first time with its port taken by a server that answers anything. */
 function losingItsPort(program: string, name: string): string {
   const squat = `
-    const port = /(?:secure-port=|client-urls=http:..127.0.0.1:)(\\d+)/.exec(process.argv.join())[1];
+    const port = /(?:secure-port=|client-urls=https:..127.0.0.1:)(\\d+)/.exec(process.argv.join())[1];
     http.createServer((_, reply) => reply.end("{}")).listen(port, "127.0.0.1", () => console.log());`;
   return `echo run >> ${tools}/${name}.runs
     if mkdir ${tools}/${name}.first 2>/dev/null; then

@@ -3,8 +3,7 @@
 // They go straight into the test cluster's own etcd, because an API server would give them new
 // UIDs, generations and times, and kubeloop stores hashes of UIDs, which cannot be mapped. Only
 // resourceVersions change, and the one place that refers to them is rewritten to match.
-import { readdirSync, readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { readFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'kubeloop';
 import { expect } from 'vitest';
@@ -33,13 +32,6 @@ const labelOf = (cluster, kind, { namespace, name }) =>
     .filter(Boolean)
     .join(' ');
 
-/** `startCluster` names etcd's data folder after its port. */
-function etcdOf({ kubeconfig }) {
-  const folder = readdirSync(dirname(kubeconfig)).find((name) => /^etcd-\d+$/.test(name));
-  if (!folder) throw new Error(`there is no etcd-PORT folder beside ${kubeconfig}`);
-  return `http://127.0.0.1:${folder.slice('etcd-'.length)}`;
-}
-
 /** Built-in kinds other than CRDs are stored without their group. */
 function etcdKey({ group, plural }, { namespace, name }) {
   const isBuiltIn = !group.includes('.') || builtInGroups.includes(group);
@@ -57,16 +49,11 @@ const builtInGroups = [
 async function put(cluster, kind, object): Promise<string> {
   const { resourceVersion: _old, ...metadata } = object.metadata;
   const base64 = (text) => Buffer.from(text).toString('base64');
-  const reply = await fetch(`${etcdOf(cluster)}/v3/kv/put`, {
-    method: 'POST',
-    body: JSON.stringify({
-      key: base64(etcdKey(kind, metadata)),
-      value: base64(JSON.stringify({ ...object, metadata })),
-    }),
+  const reply = await cluster.postToEtcd('/v3/kv/put', {
+    key: base64(etcdKey(kind, metadata)),
+    value: base64(JSON.stringify({ ...object, metadata })),
   });
-  const text = await reply.text();
-  if (!reply.ok) throw new Error(`etcd refused ${kind.kind} ${metadata.name}: ${text}`);
-  return JSON.parse(text).header.revision;
+  return reply.header.revision;
 }
 
 /** Owners go before their children, which the garbage collector would otherwise delete. */

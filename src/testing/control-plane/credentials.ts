@@ -26,15 +26,42 @@ export async function createCredentials(folder: string): Promise<Credentials> {
     }),
   ]);
   const tokenKey = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey;
-  const save = async (name: string, content: string | Buffer): Promise<string> => {
-    await writeFile(join(folder, name), content, { mode: 0o600 });
-    return join(folder, name);
-  };
   const files = {
-    ca: await save('ca.crt', authority.certificate),
-    certificate: await save('server.crt', serving.certificate),
-    key: await save('server.key', serving.key),
-    tokenKey: await save('tokens.key', tokenKey.export({ type: 'sec1', format: 'pem' })),
+    ca: await save(folder, 'ca.crt', authority.certificate),
+    certificate: await save(folder, 'server.crt', serving.certificate),
+    key: await save(folder, 'server.key', serving.key),
+    tokenKey: await save(folder, 'tokens.key', tokenKey.export({ type: 'sec1', format: 'pem' })),
   };
   return { authority, admin, files };
+}
+
+export interface EtcdCredentials {
+  /** Options of `node:https`. */
+  readonly tls: Readonly<Record<'ca' | 'cert' | 'key', string>>;
+  readonly files: Readonly<Record<'ca' | 'certificate' | 'key', string>>;
+}
+
+/**
+ * One certificate for etcd and its callers. It has an authority of its own, since the cluster's
+ * signs for the users of `addUser`, who must not get around RBAC.
+ */
+export async function createEtcdCredentials(folder: string): Promise<EtcdCredentials> {
+  const authority = await createAuthority({ commonName: 'kubeloop test etcd' });
+  const { certificate, key } = await issueCertificate(authority, {
+    commonName: 'etcd',
+    hosts: ['127.0.0.1'],
+    // etcd's JSON gateway shows the server's certificate when it calls the server.
+    usage: 'both',
+  });
+  const files = {
+    ca: await save(folder, 'etcd-ca.crt', authority.certificate),
+    certificate: await save(folder, 'etcd.crt', certificate),
+    key: await save(folder, 'etcd.key', key),
+  };
+  return { tls: { ca: authority.certificate, cert: certificate, key }, files };
+}
+
+async function save(folder: string, name: string, content: string | Buffer): Promise<string> {
+  await writeFile(join(folder, name), content, { mode: 0o600 });
+  return join(folder, name);
 }

@@ -1,17 +1,22 @@
 import { once } from 'node:events';
-import * as http from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import * as https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { pause, AbortScope } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { freePort } from '../ports.js';
-import { failureLineOf, type Program } from './supervisor.js';
+import { failureLineOf, type Program, type Supervisor } from './supervisor.js';
 
 export interface Limits {
   readonly signal: AbortSignal;
   /** How long one program may take to be ready. */
   readonly timeout: number;
+}
+
+export interface LaunchContext extends Limits {
+  readonly supervisor: Supervisor;
+  readonly env: NodeJS.ProcessEnv;
 }
 
 export interface Server {
@@ -66,13 +71,10 @@ export async function probe(
   options: https.RequestOptions,
   body?: string,
 ): Promise<string | undefined> {
-  const request = (url.startsWith('https:') ? https : http).request(url, {
-    ...options,
-    agent: false,
-  });
+  const request = https.request(url, { ...options, agent: false });
   // An error after the reply began fails the reading of the body.
   request.on('error', () => {}).end(body);
-  const [response] = (await once(request, 'response')) as [http.IncomingMessage];
+  const [response] = (await once(request, 'response')) as [IncomingMessage];
   const reply = await text(response);
   return response.statusCode === 200 ? reply : undefined;
 }

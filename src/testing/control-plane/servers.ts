@@ -1,65 +1,44 @@
-// The flags of each program, and how to tell that it is ready.
-import { randomUUID } from 'node:crypto';
+// The flags of Kubernetes' programs, and how to tell that each is ready.
 import { join } from 'node:path';
+import { abortable, AbortScope } from '../../support/abort.js';
 import type { Credentials } from './credentials.js';
+import type { Etcd } from './etcd.js';
 import { mergeFlags } from './flags.js';
-import { launch, probe, type Limits } from './launch.js';
-import type { Program, Supervisor } from './supervisor.js';
+import { launch, probe, type LaunchContext } from './launch.js';
+import { kubernetesVersion } from './programs.js';
+import type { Program } from './supervisor.js';
+import { apiServerFlagsFor, controllerNamesFor } from './version-flags.js';
 
-export interface LaunchContext extends Limits {
-  readonly supervisor: Supervisor;
-  readonly env: NodeJS.ProcessEnv;
-}
-
-export interface Etcd {
-  readonly url: string;
-  readonly version: string;
-}
-
-export async function startEtcd(program: string, context: LaunchContext): Promise<Etcd> {
-  const { supervisor } = context;
-  const name = randomUUID();
-  const urlOf = (port: number): string => `http://127.0.0.1:${port}`;
-  const env = {
-    // etcd refuses to start when a variable and a flag set the same thing.
-    ...Object.fromEntries(Object.entries(context.env).filter(([key]) => !key.startsWith('ETCD_'))),
-    ...(process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {}),
-  };
-  const flagsFor = (port: number): string[] => [
-    `--name=${name}`,
-    `--data-dir=${join(supervisor.folder, `etcd-${port}`)}`,
-    `--listen-client-urls=${urlOf(port)}`,
-    `--advertise-client-urls=${urlOf(port)}`,
-    `--listen-peer-urls=${urlOf(0)}`,
-    '--unsafe-no-fsync',
-    // A lone member elects itself after one timeout, a second by default.
-    '--heartbeat-interval=20',
-    '--election-timeout=100',
-  ];
-  const port = await launch(
-    {
-      start: (port) => supervisor.run('etcd', program, flagsFor(port), env),
-      async isReady(port, signal) {
-        const url = `${urlOf(port)}/v3/cluster/member/list`;
-        return (await probe(url, { method: 'POST', signal }, '{}'))?.includes(name) ?? false;
-      },
-    },
-    context,
+/** The 29 of Kubernetes 1.29. A program that does not tell is taken for the version that we install. */
+export async function minorVersionOf(program: string, context: LaunchContext): Promise<number> {
+  const asked = context.supervisor.run(
+    'kube-apiserver-version',
+    program,
+    ['--version'],
+    context.env,
   );
-  const versions = await probe(`${urlOf(port)}/version`, { signal: context.signal });
-  return { url: urlOf(port), version: /"etcdserver":"([^"]*)"/.exec(versions ?? '')?.[1] ?? '' };
+  const scope = new AbortScope(context.signal).abortAfter(context.timeout, () => new Error());
+  await abortable(asked.ended, scope.signal).catch(() => {});
+  scope.release();
+  context.signal.throwIfAborted();
+  const [, minor = kubernetesVersion.split('.')[1]] = /v1\.(\d+)/.exec(await asked.output()) ?? [];
+  return Number(minor);
 }
 
 /** Resolves to the server's URL. */
 export async function startApiServer(
   program: string,
   context: LaunchContext,
-  { etcd, credentials, flags }: { etcd: Etcd; credentials: Credentials; flags: readonly string[] },
+  options: { etcd: Etcd; credentials: Credentials; minor: number; flags: readonly string[] },
 ): Promise<string> {
+  const { etcd, credentials, minor, flags } = options;
   const { authority, admin, files } = credentials;
   const defaults = [
     ...servingFlags(credentials),
     `--etcd-servers=${etcd.url}`,
+    `--etcd-cafile=${etcd.files.ca}`,
+    `--etcd-certfile=${etcd.files.certificate}`,
+    `--etcd-keyfile=${etcd.files.key}`,
     `--client-ca-file=${files.ca}`,
     '--authorization-mode=RBAC',
     '--allow-privileged=true',
@@ -72,8 +51,7 @@ export async function startApiServer(
     // Otherwise the server looks for a default route, and fails on a machine that is offline.
     '--advertise-address=127.0.0.1',
     '--endpoint-reconciler-type=none',
-    // Streamed lists need progress reports, which etcd 3.4 does not give.
-    ...(etcd.version.startsWith('3.4.') ? ['--feature-gates=WatchList=false'] : []),
+    ...apiServerFlagsFor(minor, etcd.version),
   ];
   const args = mergeFlags(defaults, flags, ['--secure-port']);
   const tls = { ca: authority.certificate, cert: admin.certificate, key: admin.key };
@@ -99,6 +77,7 @@ export async function startControllerManager(
   options: {
     credentials: Credentials;
     kubeconfig: string;
+    minor: number;
     controllers: readonly string[];
     flags: readonly string[];
   },
@@ -107,7 +86,7 @@ export async function startControllerManager(
   const defaults = [
     ...servingFlags(options.credentials),
     `--kubeconfig=${options.kubeconfig}`,
-    `--controllers=${options.controllers.join(',')}`,
+    `--controllers=${controllerNamesFor(options.minor, options.controllers).join(',')}`,
     '--leader-elect=false',
     `--root-ca-file=${files.ca}`,
     `--service-account-private-key-file=${files.tokenKey}`,

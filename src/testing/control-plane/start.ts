@@ -11,8 +11,9 @@ import { backdate, installCrds, loadCrds } from '../install-crds.js';
 import { writeKubeconfig } from '../kubeconfig.js';
 import { wireWebhooks } from '../webhooks.js';
 import { createCredentials } from './credentials.js';
+import { startEtcd } from './etcd.js';
 import { findControllerManager, findPrograms } from './programs.js';
-import { startApiServer, startControllerManager, startEtcd } from './servers.js';
+import { minorVersionOf, startApiServer, startControllerManager } from './servers.js';
 import { Supervisor } from './supervisor.js';
 import {
   createServiceAccount,
@@ -36,8 +37,8 @@ export interface RealClusterOptions extends TestClusterOptions {
 export interface RealCluster extends TestCluster {
   /** The path of a kubectl that suits the server. */
   readonly kubectl: string;
-  /** @internal etcd's client URL, which is plain HTTP. */
-  readonly etcdUrl: string;
+  /** @internal Posts to etcd's JSON gateway, at a path such as `/v3/kv/put`. Throws if refused. */
+  postToEtcd(this: void, path: string, body: object): Promise<unknown>;
   /** Access as a user with a client certificate. Its rules are in force when this resolves. */
   addUser(options: UserOptions): Promise<ClusterAccess>;
   /** The same with the token of a ServiceAccount, which may exist already. */
@@ -87,12 +88,18 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
   };
   const notice = setTimeout(() => progress('the control plane is still starting'), slowStartMs);
   try {
-    const [etcd, credentials] = await Promise.all([
+    const [etcd, credentials, minor] = await Promise.all([
       startEtcd(programs.etcd, context),
       createCredentials(supervisor.folder),
+      minorVersionOf(programs.apiServer, context),
     ]);
     const flags = options.apiServerFlags ?? [];
-    const server = await startApiServer(programs.apiServer, context, { etcd, credentials, flags });
+    const server = await startApiServer(programs.apiServer, context, {
+      etcd,
+      credentials,
+      minor,
+      flags,
+    });
     const tls = { ca: credentials.authority.certificate };
     const access = async (user: CredentialSettings, namespace?: string): Promise<ClusterAccess> => {
       const connection = { server, tls, credentials: user, ...(namespace && { namespace }) };
@@ -106,7 +113,7 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
     const { client, kubeconfig } = admin;
     const startControllers = async (controllers: readonly string[]): Promise<void> => {
       const flags = options.controllerManagerFlags ?? [];
-      const settings = { credentials, kubeconfig, controllers, flags };
+      const settings = { credentials, kubeconfig, minor, controllers, flags };
       await startControllerManager(await findManager(), context, settings);
     };
     // Before the garbage collector starts, as it looks for new kinds only twice a minute.
@@ -116,7 +123,7 @@ export async function startCluster(options: RealClusterOptions = {}): Promise<Re
     return {
       ...admin,
       kubectl: programs.kubectl,
-      etcdUrl: etcd.url,
+      postToEtcd: etcd.post,
       webhooks: operator && (await wireWebhooks(admin, operator, { signal })),
       addUser: async (user) =>
         access(await createUser(client, credentials.authority, user), user.namespace),
