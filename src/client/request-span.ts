@@ -1,5 +1,5 @@
 // Client spans, as OpenTelemetry's semantic conventions for HTTP define them: one for each try.
-import { codeOf, messageOf } from '../support/errors.js';
+import { codeOf } from '../support/errors.js';
 import { noTracer, type Span, type Tracer } from '../support/tracing.js';
 import type { ApiRequest } from './channel.js';
 import { Interrupted } from './transport/types.js';
@@ -70,7 +70,7 @@ function recorded(span: Span, origin: string, { signal }: ApiRequest): RequestSp
     },
     failed(error) {
       // A caller that cancels has met no error.
-      if (!isRefused && !signal?.aborted) span.fail(errorTypeOf(error), messageOf(error));
+      if (!isRefused && !signal?.aborted) span.fail(errorTypeOf(error), error);
     },
   };
 }

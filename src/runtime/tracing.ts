@@ -22,8 +22,9 @@ export async function createTracer(redact = (error: unknown): unknown => error):
         try {
           return await work({
             set: (more) => void span.setAttributes(more),
-            fail(type, message) {
+            fail(type, error) {
               span.setAttribute('error.type', type);
+              const message = error === undefined ? undefined : messageOf(redact(error));
               span.setStatus({ code: SpanStatusCode.ERROR, message });
             },
             headers() {

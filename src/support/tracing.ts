@@ -2,8 +2,8 @@ export type SpanAttributes = Record<string, string | number | undefined>;
 
 export interface Span {
   set(attributes: SpanAttributes): void;
-  /** Sets the status to error, and the attribute `error.type`. */
-  fail(type: string, message?: string): void;
+  /** Sets the status to error, described by `error` if given, and the attribute `error.type`. */
+  fail(type: string, error?: unknown): void;
   /** Headers that carry this span to a server. */
   headers(): Record<string, string>;
 }
