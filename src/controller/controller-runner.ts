@@ -112,7 +112,7 @@ export class ControllerRunner {
       fleet,
       observe,
       deletions: new DeletionPolicies(),
-      inventories: new Inventories(this.spec.ownership, this.spec.kind, this.spec.log),
+      inventories: new Inventories(this.spec),
       isHandled: (finalizer) => starter.isHandled(finalizer),
       state: new Map(),
       checkStart: (it) => starter.check(it),

@@ -45,7 +45,7 @@ import {
 import { changesNothing, removeLeftovers, sendApply } from './apply-write.js';
 import { markFor, referenceTo } from './child-mark.js';
 import { isPlainChild, refusalOf } from './claim.js';
-import { appliedAnnotation, withLink } from './ownership.js';
+import { appliedAnnotation, linkOf, withLink } from './ownership.js';
 import { predecessorsOf } from './predecessors.js';
 
 const maxAttempts = 6;
@@ -162,6 +162,9 @@ async function applyOver(
       if (live && link && !isPlainChild(childSet!, target, live)) await claim(call, live);
     }
   }
+  // The cached child may still show an owner reference that an orphaning deletion has stripped.
+  if (live && link === 'reference' && childSet!.parent.seemsDeleted)
+    await childSet!.parent.confirm();
   const stored = await removeLeftovers(call, await sendApply(call, live, live !== cached));
   remember(call, stored, doubtsAbout(intent, stored, appliedFields(stored, call.manager)) ?? []);
   return stored;
@@ -197,7 +200,8 @@ async function claim(call: ApplyCall, live: KubernetesObject): Promise<void> {
   });
   if (cause) throw refusal(call, cause);
   // A child that has just been orphaned looks the same, and a new owner reference would have it deleted.
-  await childSet.parent.confirm();
+  const { parent, ownership } = childSet;
+  if (linkOf(live, parent.object, ownership) === 'none') await parent.confirm();
   if (childSet.relationOf(live, target.cluster, target.kind) === 'former')
     context.memory.wasRestored = true;
 }

@@ -1,4 +1,5 @@
 import { canonicalJson, type Fields } from '../../objects/json.js';
+import { isTerminating } from '../../objects/lifecycle.js';
 import {
   apiVersionOf,
   formatGroupKind,
@@ -25,7 +26,7 @@ export interface ChildLocation extends ResourceNames {
 interface Entry extends Omit<ChildLocation, 'cluster'> {
   /** Absent for the parent's own cluster. */
   readonly clusters?: string[];
-  /** The keys of some children of this kind. They are only for messages. */
+  /** The keys of some children of this kind. They are for messages, and to know a child again after a PUT. */
   readonly names?: readonly string[];
 }
 
@@ -70,17 +71,18 @@ export function parseRecord(text: string): ParsedRecord | undefined {
   }
 }
 
-function isWellFormed({
-  group,
-  version,
-  kind,
-  plural,
-  scope,
-  clusters = [],
-  names = [],
-}: Entry): boolean {
-  const texts = [group, version, kind, plural, scope, ...clusters, ...names];
-  return Array.isArray(clusters) && texts.every((it) => typeof it === 'string');
+function isWellFormed(entry: Entry): boolean {
+  const { group, version, kind, plural, scope, namespace = 'none' } = entry;
+  const { clusters = [], names = [], labelled = true } = entry;
+  return (
+    Array.isArray(clusters) &&
+    [group, ...clusters, ...names].every((it) => typeof it === 'string') &&
+    [version, kind, plural, namespace].every(
+      (it) => typeof it === 'string' && /^[\w.-]+$/.test(it),
+    ) &&
+    ['Namespaced', 'Cluster'].includes(scope) &&
+    labelled
+  );
 }
 
 /** Gives `undefined` if there are no locations. The text does not depend on their order. */
@@ -134,7 +136,9 @@ export function parentPatch(
   if (wanted.hasUid && !uids.includes(uid))
     changed[parentUidsAnnotation] = [...uids, uid].slice(-maxParentUids).join();
   const others = finalizers.filter((name) => !all.some((it) => it.children === name));
-  const next = wanted.hasFinalizer ? [...others, children] : others;
+  const own = wanted.hasFinalizer ? [children] : [];
+  // No finalizer can be added during a deletion, and `finalizers.ts` removes those that are there.
+  const next = isTerminating(parent) ? finalizers : [...others, ...own];
   const isSame = next.length === finalizers.length && next.every((it) => finalizers.includes(it));
   if (isSame && Object.keys(changed).length === 0) return undefined;
   return { metadata: { annotations: changed, finalizers: isSame ? undefined : next } };

@@ -15,6 +15,7 @@
  * Guarantee: only a `child` is ever deleted. `claim.ts` says which of the others an apply may take.
  */
 import type { Indexer } from '../../cache/query.js';
+import { HUB } from '../../definition/entries.js';
 import { fieldIn } from '../../objects/field-set.js';
 import { isRecord } from '../../objects/json.js';
 import { formatGroupKind } from '../../objects/resource.js';
@@ -22,6 +23,7 @@ import {
   formatKey,
   type GroupKind,
   type KubernetesObject,
+  type ManagedFieldsEntry,
   type ObjectKey,
   type ObjectMeta,
 } from '../../objects/types.js';
@@ -143,32 +145,40 @@ export function relationOf(
 ): Relation {
   if (!mark) return 'unmarked';
   const home = parent.cluster;
+  const { parentCluster = HUB } = mark;
+  // A mark with no cluster was written in its own parent's. The UID identifies that after a rename.
+  const origin: Partial<ClusterIdentity> =
+    mark.uid === parent.uid || parentCluster === home.name ? home : { name: parentCluster };
   const isSameCluster =
-    (mark.cluster ?? home.name) === cluster.name ||
-    (mark.server ?? home.serverId) === cluster.serverId;
+    (mark.cluster ?? origin.name) === cluster.name ||
+    (mark.server ?? origin.serverId) === cluster.serverId;
   if (!isSameCluster || mark.child !== referenceTo(kind, key)) return 'copy';
   if (mark.uid === parent.uid) return 'child';
-  return mark.parent === parent.reference && (mark.parentCluster ?? '') === home.name
-    ? 'former'
-    : 'other';
+  return mark.parent === parent.reference && parentCluster === home.name ? 'former' : 'other';
 }
 
 /** The server sets an entry's time just before `creationTimestamp`, and rounds both down to seconds. */
 const clockSlackMs = 1000;
 
 /**
- * Whether this controller itself gave an unmarked object its link. The object must have its
- * `managedFields`. Whoever creates a copy becomes the manager of all its fields, and entries that are
- * patched in from the original afterwards are older than the copy.
+ * The entries of `managedFields` that this controller has written on this very object. Whoever creates
+ * a copy becomes the manager of all its fields, and entries that are patched in from the original
+ * afterwards are older than the copy.
  */
-export function wroteUnmarked({ metadata }: KubernetesObject, { all }: OwnershipKeys): boolean {
-  const created = Date.parse(metadata.creationTimestamp);
-  return (metadata.managedFields ?? []).some(({ manager, fieldsV1, time }) => {
+export function ownEntriesOf(metadata: ObjectMeta, { all }: OwnershipKeys): ManagedFieldsEntry[] {
+  const created = Date.parse(metadata.creationTimestamp!);
+  return (metadata.managedFields ?? []).filter(
+    ({ manager, time }) =>
+      all.some((it) => it.fieldManager === manager) &&
+      !(time !== undefined && Date.parse(time) < created - clockSlackMs),
+  );
+}
+
+/** Whether this controller itself gave an unmarked object its link. The object must have its `managedFields`. */
+export function wroteUnmarked({ metadata }: KubernetesObject, ownership: OwnershipKeys): boolean {
+  return ownEntriesOf(metadata, ownership).some(({ fieldsV1 }) => {
     const owned = fieldIn(fieldsV1, 'metadata');
-    const ownsLink =
-      fieldIn(fieldIn(owned, 'labels'), ownerUidLabel) ?? fieldIn(owned, 'ownerReferences');
-    const isOlder = time !== undefined && Date.parse(time) < created - clockSlackMs;
-    return ownsLink && !isOlder && all.some((it) => it.fieldManager === manager);
+    return fieldIn(fieldIn(owned, 'labels'), ownerUidLabel) ?? fieldIn(owned, 'ownerReferences');
   });
 }
 

@@ -1,4 +1,3 @@
-import { referenceTo } from './child-mark.js';
 /*
  * The record of where a parent has children. Pruning and deletion look there.
  *
@@ -9,6 +8,7 @@ import { referenceTo } from './child-mark.js';
  * Guarantee: a location that nothing else would lead to is stored before its first child is written.
  * A controller that does not prune, and whose children all have owner references, stores nothing.
  */
+import { SupersededError } from '../../definition/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatGroupKind } from '../../objects/resource.js';
 import { formatKey, type GroupKind, type ObjectKey } from '../../objects/types.js';
@@ -23,6 +23,7 @@ import {
   type ChildLocation,
   type ParsedRecord,
 } from './child-location.js';
+import { referenceTo } from './child-mark.js';
 import type { Inventory, InventorySet } from './inventory.js';
 import type { OwnershipKeys } from './ownership.js';
 import type { Parent } from './parent.js';
@@ -42,11 +43,13 @@ export class ChildRecord {
   readonly #options: ChildRecordOptions;
   readonly #locations = new Map<string, ChildLocation>();
   readonly #names = new Map<string, Set<string>>();
+  /** The children that this run has named, as `referenceTo` spells them. */
   readonly #namedNow = new Set<string>();
-  /** The locations that are known to be stored. */
-  #stored = new Set<string>();
+  /** The locations that this run has saved. */
+  #savedIds = new Set<string>();
+  /** Whether the inventory or the parent may differ from what is in memory. */
+  #isDirty = false;
   #needsUid = false;
-  #isChanged = false;
   #loading: Promise<InventorySet> | undefined;
   #saving: Promise<unknown> = Promise.resolve();
 
@@ -78,14 +81,15 @@ export class ChildRecord {
       await parent.confirm();
       await tracked.call(() => inventories.delete(tracked.client, own));
     }
-    await this.#save();
+    await this.flush();
   }
 
   /** Resolves when the location is stored. */
   async require(location: ChildLocation): Promise<void> {
     await this.load();
-    if (this.#stored.has(locationId(location))) return;
     const { parent, ownership } = this.#options;
+    if (location.labelled) parent.checkWritable();
+    if (this.#savedIds.has(locationId(location))) return;
     const { finalizers = [] } = parent.object.metadata;
     if (
       location.labelled &&
@@ -96,13 +100,8 @@ export class ChildRecord {
         `${parent.label} is being deleted, so it cannot take on a ${location.kind} in another namespace or cluster; pass {owner: false}, and delete it yourself`,
       );
     }
-    const wasKnown = this.#locations.has(locationId(location));
     this.add(location);
-    await this.#save().catch((error: unknown) => {
-      // No child is written, so a later save need not repeat what failed.
-      if (!wasKnown) this.remove(location);
-      throw error;
-    });
+    await this.#save();
   }
 
   /** Resolves when the parent's UID is stored on it, if it can be written. */
@@ -110,18 +109,19 @@ export class ChildRecord {
     const { parent } = this.#options;
     if (parent.readOnly || parentUidsOf(parent.object).includes(parent.object.metadata.uid)) return;
     await this.load();
+    this.#isDirty ||= !this.#needsUid;
     this.#needsUid = true;
     await this.#save();
   }
 
   /** These changes are stored by the next `flush`. */
   add(location: ChildLocation): void {
-    this.#isChanged ||= !this.#locations.has(locationId(location));
+    this.#isDirty ||= !this.#locations.has(locationId(location));
     this.#locations.set(locationId(location), location);
   }
 
   remove(location: ChildLocation): void {
-    if (this.#locations.delete(locationId(location))) this.#isChanged = true;
+    if (this.#locations.delete(locationId(location))) this.#isDirty = true;
   }
 
   addName(kind: GroupKind, key: ObjectKey): void {
@@ -129,17 +129,17 @@ export class ChildRecord {
     this.#namedNow.add(referenceTo(kind, key));
     if (names.size >= maxNamesPerKind || names.has(formatKey(key))) return;
     names.add(formatKey(key));
-    this.#isChanged = true;
+    this.#isDirty = true;
   }
 
   /** A name that this run has added stays, since it is then in use in another cluster. */
   removeName(kind: GroupKind, key: ObjectKey): void {
     if (this.#namedNow.has(referenceTo(kind, key))) return;
-    if (this.#names.get(formatGroupKind(kind))?.delete(formatKey(key))) this.#isChanged = true;
+    if (this.#names.get(formatGroupKind(kind))?.delete(formatKey(key))) this.#isDirty = true;
   }
 
   flush(): Promise<unknown> | undefined {
-    return this.#isChanged ? this.#save() : undefined;
+    return this.#isDirty ? this.#save() : undefined;
   }
 
   /** Asks the server for the inventory, and adds what it holds. */
@@ -151,30 +151,37 @@ export class ChildRecord {
     return inventory;
   }
 
-  async deleteInventory(inventory: Inventory): Promise<void> {
-    const { tracked } = this.#options;
-    const inventories = await this.load();
-    await tracked.call(() => inventories.delete(tracked.client, inventory));
-  }
-
   async #read(): Promise<InventorySet> {
-    const { parent, ownership } = this.#options;
+    const { parent } = this.#options;
     const inventories = await this.#options.inventories();
-    const { annotations, uid } = parent.object.metadata;
-    for (const inventory of inventories.of(parent.object.metadata))
-      if (inventory?.parentUid === uid) this.#include(parseRecord(inventory.record ?? ''));
+    this.#includeInventories(inventories);
     const hasInventory = this.#locations.size > 0;
-    for (const { children } of ownership.all) {
-      const text = annotations?.[children];
-      const record = text ? parseRecord(text) : undefined;
-      if (text && !record && !hasInventory) {
+    for (const { annotation, record } of this.#onParent()) {
+      if (!record && !hasInventory) {
         throw new KubeloopError(
-          `the annotation ${children} of ${parent.label} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
+          `the annotation ${annotation} of ${parent.label} is damaged, so its children cannot be found; remove it, and delete by hand those that are not applied again`,
         );
       }
       this.#include(record);
     }
+    // Either half may lack a part.
+    this.#isDirty ||= this.#locations.size > 0;
     return inventories;
+  }
+
+  /** The parent's half, under each name of the controller. A damaged one has no `record`. */
+  #onParent(): { annotation: string; record: ParsedRecord | undefined }[] {
+    const { parent, ownership } = this.#options;
+    return ownership.all.flatMap(({ children: annotation }) => {
+      const text = parent.object.metadata.annotations?.[annotation];
+      return text ? { annotation, record: parseRecord(text) } : [];
+    });
+  }
+
+  #includeInventories(inventories: InventorySet): void {
+    const { metadata } = this.#options.parent.object;
+    for (const inventory of inventories.of(metadata))
+      if (inventory?.parentUid === metadata.uid) this.#include(parseRecord(inventory.record ?? ''));
   }
 
   #include(record: ParsedRecord | undefined): void {
@@ -192,50 +199,55 @@ export class ChildRecord {
 
   /** One at a time, so whatever a fan-out adds while one save is under way goes into the next. */
   #save(): Promise<unknown> {
-    const { tracked } = this.#options;
-    const save = (): Promise<void> => this.#write();
-    return tracked.call(() => (this.#saving = this.#saving.then(save, save)));
+    const save = async (): Promise<void> => {
+      if (!this.#isDirty) return;
+      this.#isDirty = false;
+      try {
+        await this.#write();
+      } catch (error) {
+        this.#isDirty = true;
+        throw error;
+      }
+    };
+    return this.#options.tracked.call(() => (this.#saving = this.#saving.then(save, save)));
   }
 
+  /** Sends only what differs. A parent with the finalizer always has an inventory, so that is written first and deleted last. */
   async #write(): Promise<void> {
     const { parent, ownership, tracked } = this.#options;
     const inventories = await this.load();
-    if (this.#isSaved()) return;
-    const { locations } = this;
-    const whole = formatRecord(locations, this.#names);
+    // A half that cannot be written keeps its locations in the other too, or each run would add and remove them.
+    if (parent.readOnly) for (const { record } of this.#onParent()) this.#include(record);
+    // During a deletion, a new inventory would hide that the last one was collected, or orphaned.
+    const wasTerminating = isTerminating(parent.object);
+    const store = async (text: string | undefined): Promise<boolean> =>
+      !wasTerminating && inventories.write(tracked.client, parent.object, text);
+    let { locations } = this;
+    const isEmpty = locations.length === 0;
+    const hasInventory = isEmpty
+      ? !inventories.isRefusedFor(parent.object.metadata)
+      : await store(formatRecord(locations, this.#names));
+    if (!hasInventory) {
+      this.#includeInventories(inventories);
+      ({ locations } = this);
+    }
     const labelled = locations.filter((it) => it.labelled);
-    const hasUid = this.#needsUid || labelled.length > 0;
-    this.#isChanged = false;
-    this.#stored.clear();
-    const isDeleted = isTerminating(parent.object);
-    if (labelled.length > 0) parent.checkWritable();
-    // A new inventory would hide that the last one was collected, or orphaned.
-    const hasInventory =
-      !isDeleted && (await inventories.write(tracked.client, parent.object, whole));
+    const wanted = {
+      record: hasInventory ? formatRecord(labelled) : formatRecord(locations, this.#names),
+      hasFinalizer: labelled.length > 0,
+      hasUid: this.#needsUid || labelled.length > 0,
+    };
     if (!parent.readOnly) {
-      const record = hasInventory ? formatRecord(labelled) : whole;
       await parent.patch((latest) => {
-        const patch = parentPatch(latest, ownership, {
-          record,
-          hasFinalizer: labelled.length > 0,
-          hasUid,
-        });
-        // No finalizer can be added during a deletion, and `finalizers.ts` removes those that are there.
-        return isDeleted && patch
-          ? { metadata: { annotations: { [ownership.children]: record ?? null } } }
-          : patch;
+        if (isTerminating(latest) && !wasTerminating)
+          throw new SupersededError(`${parent.label} is being deleted`);
+        return parentPatch(latest, ownership, wanted);
       });
     }
-    this.#stored = new Set(locations.map(locationId));
-    if (hasUid) this.#needsUid = false;
-  }
-
-  #isSaved(): boolean {
-    return (
-      !this.#isChanged &&
-      !this.#needsUid &&
-      this.#stored.size > 0 &&
-      this.#stored.size === this.#locations.size
-    );
+    if (isEmpty && hasInventory) {
+      await store(undefined);
+      if (inventories.isRefusedFor(parent.object.metadata)) return this.#write();
+    }
+    this.#savedIds = new Set(locations.map(locationId));
   }
 }

@@ -1,8 +1,9 @@
 import type { Cluster } from '../../cluster/cluster.js';
+import { SupersededError } from '../../definition/errors.js';
 import { isStatic, type KindEntry } from '../../definition/kind-entry.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
-import { locationId, locationOf, type ChildLocation } from './child-location.js';
+import { locationId, locationOf, parentUidsOf, type ChildLocation } from './child-location.js';
 import {
   markOf,
   referenceTo,
@@ -12,7 +13,7 @@ import {
   type Relation,
 } from './child-mark.js';
 import type { ChildRecord } from './child-record.js';
-import { canRefer, type OwnerLink, type OwnershipKeys } from './ownership.js';
+import { canRefer, linkOf, type OwnerLink, type OwnershipKeys } from './ownership.js';
 import type { Parent } from './parent.js';
 
 /** An object to write. It has no name yet if the server is to generate one. */
@@ -27,6 +28,10 @@ export interface ChildSetOptions {
   /** The parent's cluster. */
   readonly home: Cluster;
   readonly prunes: boolean;
+  /** Part of `ChildMemory`. */
+  readonly memory: { isOrphaning?: boolean };
+  /** Whether it is certain that no member has this name. */
+  hasLeft(this: void, cluster: string): boolean;
 }
 
 /** Some children: one, or those of a kind, or those in a cluster, or all. */
@@ -71,16 +76,20 @@ export class ChildSet {
   /** The UIDs of what this run has applied. These are spared in every cluster, since two members may be one server. */
   readonly appliedUids = new Set<string>();
   readonly identity: ParentIdentity;
+  readonly hasLeft: ChildSetOptions['hasLeft'];
+  readonly #memory: ChildSetOptions['memory'];
   readonly #spared = new ChildSelection();
   readonly #used = new Set<string>();
 
-  constructor({ parent, record, ownership, home, prunes }: ChildSetOptions) {
+  constructor({ parent, record, ownership, home, prunes, memory, hasLeft }: ChildSetOptions) {
     const { metadata } = parent.object;
     this.parent = parent;
     this.record = record;
     this.ownership = ownership;
     this.home = home.name;
     this.prunes = prunes;
+    this.hasLeft = hasLeft;
+    this.#memory = memory;
     this.identity = {
       reference: referenceTo(parent.kind, metadata),
       uid: metadata.uid,
@@ -92,9 +101,34 @@ export class ChildSet {
     return canRefer(this.parent.object, kind, key.namespace, cluster.name === this.home);
   }
 
+  /**
+   * Whether the parent may have what an earlier parent of its name, with this UID, left there. Outside
+   * its namespace it must have had that UID, since a namespace's name can pass to another tenant.
+   */
+  succeeds(uid: string, target: ChildTarget): boolean {
+    return this.canRefer(target) || parentUidsOf(this.parent.object).includes(uid);
+  }
+
   linkFor(target: ChildTarget, onDelete?: 'delete' | 'keep'): OwnerLink {
     if (onDelete === 'keep') return 'none';
-    return this.canRefer(target) ? 'reference' : 'labels';
+    if (!this.canRefer(target)) return 'labels';
+    // A new owner reference would have an orphan deleted after all.
+    return this.#memory.isOrphaning ? 'none' : 'reference';
+  }
+
+  /**
+   * For a child whose owner reference was stripped during the parent's deletion, which shows an
+   * orphaning that this process did not see begin. The next run sets no references.
+   */
+  startOverAsOrphaning(): never {
+    this.#memory.isOrphaning = true;
+    throw new SupersededError(`${this.parent.label} is orphaning its children`);
+  }
+
+  /** The link by which the parent may delete an object. A kept child has none, whatever labels another writer holds on it. */
+  linkOf(object: KubernetesObject): OwnerLink {
+    const link = linkOf(object, this.parent.object, this.ownership);
+    return link !== 'none' && markOf(object.metadata, this.ownership)?.onDelete ? 'none' : link;
   }
 
   relationOf({ metadata }: KubernetesObject, cluster: Cluster, kind: Resource): Relation {

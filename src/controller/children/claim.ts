@@ -6,18 +6,22 @@
  *   - a former child (`child-mark.ts`), as after a restore. Outside the parent's namespace, the parent
  *     must also show that it once had the old UID, since a namespace's name can pass to another tenant;
  *   - an object with a controller reference to the parent;
- *   - an object that this parent created with `{owner: false}`.
+ *   - an object that this parent created with `{owner: false}`. After a restore, the rule for a former
+ *     child holds for that too.
  * With `adopt` it also takes a copy, and any object that has no living owner.
  */
 import type { Cluster } from '../../cluster/cluster.js';
+import { HUB } from '../../definition/entries.js';
+import { isTerminating } from '../../objects/lifecycle.js';
 import { shortHash } from '../../objects/names.js';
-import type { KubernetesObject, ObjectKey } from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { parseApplied } from './apply-plan.js';
 import { parentUidsOf } from './child-location.js';
 import {
   allMarksOf,
   keyIn,
   markOf,
+  ownEntriesOf,
   referenceTo,
   wroteUnmarked,
   type ChildMark,
@@ -51,16 +55,22 @@ export function isPlainChild(
 ): boolean {
   const { parent, ownership } = childSet;
   if (childSet.relationOf(live, cluster, kind) !== 'child') return false;
+  const mark = markOf(live.metadata, ownership)!;
+  // The mark must get a renamed member's new name, or a later change of address would leave neither.
+  if (mark.cluster !== undefined && childSet.hasLeft(mark.cluster)) return false;
   const controller = controllerReferenceOf(live.metadata);
   return controller
     ? controller.uid === parent.object.metadata.uid
-    : linkOf(live, parent.object, ownership) === 'labels' ||
-        markOf(live.metadata, ownership)!.onDelete === 'keep';
+    : linkOf(live, parent.object, ownership) === 'labels' || mark.onDelete === 'keep';
 }
 
-/** What `{owner: false}` stores on an object that it creates. */
+/** What `{owner: false}` stores on an object that it creates: a hash of its name, and then one of the parent's UID. */
 export function creationDigest({ identity }: ChildSet, { kind, key }: ChildTarget): string {
-  return shortHash(`${referenceTo(kind, key)} ${identity.uid}`, 10);
+  return digestOf(referenceTo(kind, key)) + digestOf(identity.uid);
+}
+
+function digestOf(text: string): string {
+  return shortHash(text, 8);
 }
 
 /** Why the object must not be taken, or `undefined` if it may be. */
@@ -75,12 +85,14 @@ export async function refusalOf(claim: Claim): Promise<string | undefined> {
   const ownUids = [identity.uid, relation === 'former' && mark!.uid];
   if (controller && !ownUids.includes(controller.uid))
     return `it exists and belongs to ${controller.kind} ${controller.name} (UID ${controller.uid}); use another name`;
+  const isUnlinked = relation === 'child' && !controller && !mark!.onDelete;
+  if (isUnlinked && isTerminating(parent.object) && childSet.linkFor(target) === 'reference')
+    childSet.startOverAsOrphaning();
   if (relation === 'child' || (wasChild && relation !== 'other')) return undefined;
   const unlessAdopted = (cause: string): string | undefined =>
     adopt ? undefined : `${cause}; use another name, or pass {adopt: true} to take it`;
   if (relation === 'former') {
-    if (childSet.canRefer(target) || parentUidsOf(parent.object).includes(mark!.uid))
-      return undefined;
+    if (childSet.succeeds(mark!.uid, target)) return undefined;
     return unlessAdopted(
       `it was the child of an earlier ${parent.label} (UID ${mark!.uid}), and nothing shows that this one was restored from that`,
     );
@@ -96,7 +108,8 @@ export async function refusalOf(claim: Claim): Promise<string | undefined> {
       : unlessAdopted('it exists, and another writer gave it the labels of a child');
   const owner = await otherOwnerOf(claim);
   if (owner) return `it exists and belongs to ${owner}`;
-  if (relation === 'unmarked' && wasWrittenAsOwn(claim)) return undefined;
+  if (relation === 'unmarked' && (wasCreatedUnowned(claim) || (await wasErased(claim))))
+    return undefined;
   return unlessAdopted(`it exists and is not a child of ${parent.label}`);
 }
 
@@ -122,26 +135,37 @@ async function otherOwnerOf({ childSet, target, live }: Claim): Promise<string |
 
 /** Only a parent of our own kind and cluster can be looked up. */
 async function isGone({ parent, home }: ChildSet, mark: ChildMark): Promise<boolean> {
-  const key = (mark.parentCluster ?? '') === home ? keyIn(mark.parent, parent.kind) : undefined;
-  // One that we may not read could well be there.
-  return key !== undefined && !(await parent.hasSibling(key, mark.uid));
+  const key = (mark.parentCluster ?? HUB) === home ? keyIn(mark.parent, parent.kind) : undefined;
+  return key !== undefined && !(await parent.mayHaveSibling(key, mark.uid));
 }
 
-/** Whether the parent created it with `{owner: false}`, or applied it before a PUT erased every mark. */
-function wasWrittenAsOwn({ childSet, target, live }: Claim): boolean {
-  const { parent, ownership, home } = childSet;
-  const { annotations = {}, managedFields = [] } = live.metadata;
+/** Whether the parent created it with `{owner: false}`, now or before a restore. */
+function wasCreatedUnowned({ childSet, target, live }: Claim): boolean {
+  const { parent, ownership, home, identity } = childSet;
+  const name = digestOf(referenceTo(target.kind, target.key));
+  const uids = [identity.uid, ...parentUidsOf(parent.object)];
   return ownership.all.some((names) => {
+    // This annotation's name is made from the parent's.
     const shared = appliedAnnotation(
       names,
       sharedManager(names.fieldManager, home, parent.object.metadata),
     );
-    if (parseApplied(annotations[shared])?.created === creationDigest(childSet, target))
-      return true;
-    // The manager names the controller and not the parent, which is proof enough only within the parent's namespace.
-    const wasApplied = managedFields.some(
-      (it) => it.manager === names.fieldManager && it.operation === 'Apply' && !it.subresource,
-    );
-    return wasApplied && annotations[names.applied] === undefined && childSet.canRefer(target);
+    const { created } = parseApplied(live.metadata.annotations?.[shared]) ?? {};
+    if (childSet.canRefer(target)) return created?.startsWith(name);
+    return uids.some((uid) => created === name + digestOf(uid));
   });
+}
+
+/** Whether the parent applied it before a PUT erased every mark. */
+async function wasErased({ childSet, target, live }: Claim): Promise<boolean> {
+  const { ownership, record } = childSet;
+  const { annotations = {} } = live.metadata;
+  const wasApplied = ownEntriesOf(live.metadata, ownership).some(
+    (it) => it.operation === 'Apply' && !it.subresource,
+  );
+  if (!wasApplied || ownership.all.some(({ applied }) => applied in annotations)) return false;
+  // The manager names the controller and not the parent, which is proof enough only within the parent's namespace.
+  if (childSet.canRefer(target)) return true;
+  await record.load();
+  return record.namesOf(target.kind).includes(formatKey(target.key));
 }

@@ -1,5 +1,8 @@
+import type { Indexer } from '../../cache/query.js';
 import type { EventOptions } from '../../definition/cluster-context.js';
 import type { Logger } from '../../support/log.js';
+import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
+import type { TrackedClient } from '../../tracking/tracked-client.js';
 import type { ChildSet } from './child-set.js';
 
 /** What an earlier apply of one object showed. */
@@ -18,6 +21,8 @@ export interface ChildMemory {
   done?: Set<string>;
   /** Set once it has taken back a child of an earlier parent of its name. */
   wasRestored?: boolean;
+  /** Set once it is known that its deletion orphans its children. */
+  isOrphaning?: boolean;
 }
 
 /** What the code of this folder needs of a run. */
@@ -27,6 +32,21 @@ export interface ChildContext {
   /** Throws where the run has no object. */
   childSet(): ChildSet;
   recordEvent(event: EventOptions): void;
+}
+
+/** What pruning and finalizing need of a run. */
+export interface PruneContext extends Omit<ChildContext, 'childSet'> {
+  readonly childSet: ChildSet;
+  /** `parentIndexer` of the controller. */
+  readonly byParent: Indexer;
+  readonly declaredKinds: DeclaredKinds;
+  trackedClient(this: void, cluster: string): TrackedClient;
+  /** False where the run may have left children out because it could not use the cluster. */
+  hasFullView(cluster: string): boolean;
+  /**
+   * Whether it is certain that the cluster is no longer a member. The key is woken if that changes.
+   */
+  hasLeft(cluster: string): boolean;
 }
 
 export function isDone({ memory }: Pick<ChildContext, 'memory'>, topic: string): boolean {

@@ -6,16 +6,18 @@ import { isTerminating } from '../../objects/lifecycle.js';
 import { formatGroupKind, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
-import { kindAt, type ChildLocation } from './child-location.js';
-import { controllerReferenceOf } from './ownership.js';
+import type { Logger } from '../../support/log.js';
+import { kindAt, parseRecord, type ChildLocation } from './child-location.js';
+import { warnOnce, type PruneContext } from './context.js';
+import type { Inventory } from './inventory.js';
+import { controllerReferenceOf, ownerUidLabel } from './ownership.js';
 import {
   allSettled,
   deleteChildren,
   listChildren,
   reportUnreachable,
   writableScopesOf,
-  type PruneContext,
-} from './prune-context.js';
+} from './live-children.js';
 
 /**
  * Deletes the children that the garbage collector cannot reach, except those that `ctx.keep` named.
@@ -26,7 +28,7 @@ export async function deleteLabelledChildren(
   context: PruneContext,
   waits: boolean,
 ): Promise<boolean> {
-  const { record, home, kept } = context.childSet;
+  const { parent, record, home, kept, identity } = context.childSet;
   let areGone = true;
   const clear = async (location: ChildLocation): Promise<void> => {
     const name = location.cluster ?? home;
@@ -45,12 +47,31 @@ export async function deleteLabelledChildren(
         throw error;
       }
       tracked.options.callScope.failedClusters.delete(name);
-      const message = `cluster "${name}" is no longer a member, so any ${location.kind} there is left behind`;
+      const message = `cluster "${name}" is no longer a member, so any ${location.kind} there is left behind; ${cleanUpAdvice(identity.uid)}, unless the cluster was only renamed`;
       context.recordEvent({ type: 'Warning', reason: 'ChildrenAbandoned', message });
     }
   };
-  await allSettled(record.locations.filter((it) => it.labelled).map(clear));
+  const locations = record.locations.filter((it) => it.labelled);
+  if (locations.length === 0) {
+    const message = `the record of where ${parent.label} has children is missing, so those in other namespaces and clusters are left behind; ${cleanUpAdvice(identity.uid)}`;
+    warnOnce(context, 'ChildrenAbandoned', message);
+  }
+  await allSettled(locations.map(clear));
   return areGone;
+}
+
+function cleanUpAdvice(parentUid: string): string {
+  return `delete by hand those with the label ${ownerUidLabel}=${parentUid}`;
+}
+
+/** For a parent that went without its finalizer. A missing parent deletes nothing, so its children are only named. */
+export function reportUnfinalized(log: Logger, { record = '', parentUid }: Inventory): void {
+  const labelled = parseRecord(record)?.locations.filter((it) => it.labelled) ?? [];
+  if (labelled.length === 0) return;
+  const kinds = [...new Set(labelled.map(({ kind }) => kind))].join(', ');
+  log.warn(
+    `the object was deleted after its finalizer had been removed, so children of kind ${kinds} in other namespaces and clusters may be left behind; ${cleanUpAdvice(parentUid!)}`,
+  );
 }
 
 async function clearLocation(

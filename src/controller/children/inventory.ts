@@ -10,6 +10,7 @@
  *
  * Guarantees: it only says where to look, and only to spare. Each deletion needs the child's own mark.
  * It counts only for the parent whose UID it names, so a restored one is ignored and replaced.
+ * An orphaned one is deleted when the operator sees its parent go.
  *
  * What can go wrong: if the server refuses it, that is logged once and the parent's annotation holds
  * the whole record. Inventories are listed once and not watched, so one that is deleted by hand comes
@@ -21,7 +22,7 @@ import type { Client } from '../../client/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { shortHash } from '../../objects/names.js';
 import type { Resource } from '../../objects/resource.js';
-import type { KubernetesObject, ObjectKey } from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { referenceTo } from './child-mark.js';
@@ -91,9 +92,11 @@ function isRefusal(error: unknown): boolean {
 /** One controller's inventories in one cluster, or in one namespace of it. */
 export class InventorySet {
   readonly #options: InventoryOptions;
-  readonly #byName = new Map<string, Inventory>();
+  /** By namespace and name, since a backup tool can copy an inventory to another namespace. */
+  readonly #byKey = new Map<string, Inventory>();
   /** By namespace. A refused list is under `''`, and stands for all. */
   readonly #refusals = new Map<string, { readonly error: unknown; readonly at: number }>();
+  readonly #finalized = new WeakSet<Inventory>();
 
   constructor(
     options: InventoryOptions,
@@ -111,10 +114,15 @@ export class InventorySet {
 
   /** The known inventories under the parent's name: that of the present name first, then those of former names. */
   of(parent: ObjectKey): (Inventory | undefined)[] {
-    if (this.#byName.size === 0) return [];
+    if (this.#byKey.size === 0) return [];
     return this.#options.ownership.all.map((names) =>
-      this.#byName.get(this.#keyOf(parent, names).name),
+      this.#byKey.get(formatKey(this.#keyOf(parent, names))),
     );
+  }
+
+  /** Whether the server has lately refused inventories beside this parent's. */
+  isRefusedFor({ namespace = fallbackNamespace }: ObjectKey): boolean {
+    return Boolean(this.#refusalIn('') ?? this.#refusalIn(namespace));
   }
 
   /** Asks the server for the parent's inventory. `refused` means that it cannot be known. */
@@ -148,6 +156,9 @@ export class InventorySet {
       }
     } catch (error) {
       if (!isRefusal(error)) throw error;
+      // The parent is about to go, and the namespace's name may soon be used again.
+      if (apiErrorOf(error)!.causes.some(({ reason }) => reason === 'NamespaceTerminating'))
+        return false;
       refusal = { error, at: performance.now() };
       this.#refusals.set(key.namespace!, refusal);
     }
@@ -157,12 +168,34 @@ export class InventorySet {
 
   async delete(client: Client, { key, uid }: Inventory): Promise<void> {
     await client.delete(inventoryKind, key, { preconditions: { uid } });
-    this.#byName.delete(key.name);
+    this.#byKey.delete(formatKey(key));
   }
 
-  /** For a parent that is gone. The garbage collector deletes its inventory. */
-  forget(parent: ObjectKey): void {
-    for (const known of this.of(parent)) if (known) this.#byName.delete(known.key.name);
+  /**
+   * For a key that has no object to reconcile. It deletes an orphaned inventory, which the garbage
+   * collector never would. One whose parent is only unselected is remembered, for when that returns.
+   * Resolves to those whose parent was deleted in any other way, with no `markFinalized`.
+   */
+  async release(client: Client, parent: ObjectKey): Promise<Inventory[]> {
+    const unfinalized: Inventory[] = [];
+    for (const known of this.of(parent).filter((it) => it !== undefined)) {
+      try {
+        const live = await client.get(this.#options.parentKind, parent);
+        if (live?.metadata.uid === known.parentUid) continue;
+        const inventory = await this.#refresh(client, known.key);
+        if (inventory?.isOwned === false) await this.delete(client, inventory);
+        else if (!this.#finalized.has(known)) unfinalized.push(known);
+      } catch (error) {
+        if (!isRefusal(error)) throw error;
+      }
+      this.#byKey.delete(formatKey(known.key));
+    }
+    return unfinalized;
+  }
+
+  /** Notes that the parent's children have been dealt with. */
+  markFinalized({ metadata }: KubernetesObject): void {
+    for (const inventory of this.of(metadata)) if (inventory) this.#finalized.add(inventory);
   }
 
   async #store(
@@ -172,7 +205,7 @@ export class InventorySet {
     record: string | undefined,
   ): Promise<void> {
     for (let attempt = 1; ; attempt++) {
-      const known = this.#byName.get(key.name);
+      const known = this.#byKey.get(formatKey(key));
       try {
         if (known?.parentUid === parent.metadata.uid && record !== undefined) {
           if (known.record === record) return;
@@ -195,13 +228,13 @@ export class InventorySet {
 
   async #refresh(client: Client, key: ObjectKey): Promise<Inventory | undefined> {
     const object = await client.get(inventoryKind, key);
-    this.#byName.delete(key.name);
+    this.#byKey.delete(formatKey(key));
     return object && this.#remember(object);
   }
 
   #remember(object: KubernetesObject): Inventory {
     const inventory = inventoryOf(object);
-    this.#byName.set(inventory.key.name, inventory);
+    this.#byKey.set(formatKey(inventory.key), inventory);
     return inventory;
   }
 
@@ -225,7 +258,10 @@ export class InventorySet {
         ...key,
         labels: { [inventoryLabel]: this.#options.ownership.id },
         annotations: { [recordAnnotation]: record, [parentUidAnnotation]: uid },
-        ownerReferences: [{ apiVersion, kind, name, uid }],
+        // Unless it blocks, a foreground deletion can finish without collecting it.
+        ownerReferences: [
+          { apiVersion, kind, name, uid, blockOwnerDeletion: this.#options.mayBlock || undefined },
+        ],
       },
       template,
     };
@@ -235,8 +271,19 @@ export class InventorySet {
 interface InventoryOptions {
   readonly ownership: OwnershipKeys;
   readonly parentKind: Resource;
+  /** Whether the operator has the right to set `blockOwnerDeletion` for a parent. */
+  readonly mayBlock: boolean;
   /** Called when an inventory was needed, and could not be written. */
   refused(error: unknown): void;
+}
+
+/** The part of a controller that its inventories depend on. */
+interface InventoryOwner {
+  readonly ownership: OwnershipKeys;
+  readonly kind: Resource;
+  readonly selection: { readonly readOnly: boolean };
+  readonly keepsRecords: boolean;
+  readonly log: Logger;
 }
 
 /** Lists one controller's inventories when they are first needed in a cluster, and keeps the result. */
@@ -244,8 +291,9 @@ export class Inventories {
   readonly #options: InventoryOptions;
   #sets = new WeakMap<Cluster, Map<string | undefined, Promise<InventorySet>>>();
 
-  constructor(ownership: OwnershipKeys, parentKind: Resource, log: Logger) {
-    let hasWarned = false;
+  constructor({ ownership, kind, selection, keepsRecords, log }: InventoryOwner) {
+    // A controller that now writes no children has no right to inventories, and lacks nothing.
+    let hasWarned = !keepsRecords;
     const refused = (error: unknown): void => {
       if (hasWarned) return;
       hasWarned = true;
@@ -254,7 +302,7 @@ export class Inventories {
         `cannot keep inventories, so children may be left behind after a parent is replaced, or deleted after it is orphaned while the operator is down; grant ${inventoryVerbs.join(', ')} on ${inventoryKind.plural}, as kubeloop manifests does`,
       );
     };
-    this.#options = { ownership, parentKind, refused };
+    this.#options = { ownership, parentKind: kind, mayBlock: !selection.readOnly, refused };
   }
 
   /** With no namespace, those of the whole cluster. */
@@ -274,13 +322,15 @@ export class Inventories {
     return this.in(cluster, namespace);
   }
 
-  /** For a parent that is gone. */
-  forget(cluster: Cluster, parent: ObjectKey): void {
-    for (const listing of this.#sets.get(cluster)?.values() ?? [])
-      void listing.then(
-        (set) => set.forget(parent),
-        () => {},
-      );
+  /** Those that have been listed already, if any. */
+  async listedIn(
+    cluster: Cluster,
+    namespace: string | undefined,
+  ): Promise<InventorySet | undefined> {
+    return this.#sets
+      .get(cluster)
+      ?.get(namespace)
+      ?.catch(() => undefined);
   }
 
   /** For when this replica gets keys whose inventories another one has written. */

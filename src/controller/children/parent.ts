@@ -1,5 +1,5 @@
 import { trim } from '../../cache/trim.js';
-import { isConflict, isNotFound } from '../../client/errors.js';
+import { isConflict, isForbidden, isNotFound } from '../../client/errors.js';
 import { SupersededError } from '../../definition/errors.js';
 import { merged, type Fields } from '../../objects/json.js';
 import { compareVersions, isTerminating } from '../../objects/lifecycle.js';
@@ -37,7 +37,6 @@ export class Parent {
   /** The object as the run was given it, or as its own last write left it. */
   #known: KubernetesObject;
   #writes: Promise<unknown> = Promise.resolve();
-  #confirmed: Promise<void> | undefined;
 
   constructor(options: ParentOptions) {
     this.kind = options.kind;
@@ -81,19 +80,35 @@ export class Parent {
       throw new KubeloopError(`cannot write to ${this.label}: for has readOnly set; remove it`);
   }
 
-  /** Asks the server, once in a run, and throws if the object has gone or its deletion has begun since it was read. */
+  /** Asks the server, and throws if the object has gone or its deletion has begun since the run did. */
   confirm(): Promise<void> {
-    return (this.#confirmed ??= this.#options.tracked.call(async () => {
-      const live = await this.#reread();
-      if (isTerminating(live) && !isTerminating(this.#known))
+    return this.#options.tracked.call(async () => {
+      if (this.#hasBegunDeletion(await this.#reread()))
         throw new SupersededError(`${this.label} is being deleted`);
-    }));
+    });
   }
 
-  /** Asks the server whether another object of the parent's kind exists with this UID. */
-  hasSibling(key: ObjectKey, uid: string): Promise<boolean> {
+  /** Whether `confirm` is likely to throw, judging by the cache. */
+  get seemsDeleted(): boolean {
+    const isCached = this.#options.cached()?.metadata.uid === this.#known.metadata.uid;
+    return !isCached || this.#hasBegunDeletion(this.object);
+  }
+
+  #hasBegunDeletion(latest: KubernetesObject): boolean {
+    return isTerminating(latest) && !isTerminating(this.#options.object);
+  }
+
+  /** False only if the server says that no object of the parent's kind has this key and UID. */
+  mayHaveSibling(key: ObjectKey, uid: string): Promise<boolean> {
     const { kind, tracked } = this.#options;
-    return tracked.call(async () => (await tracked.client.get(kind, key))?.metadata.uid === uid);
+    return tracked.call(async () => {
+      try {
+        return (await tracked.client.get(kind, key))?.metadata.uid === uid;
+      } catch (error) {
+        if (isForbidden(error)) return true;
+        throw error;
+      }
+    });
   }
 
   async #patch(

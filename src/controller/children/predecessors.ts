@@ -2,7 +2,6 @@ import { appliedPrefix } from '../../cache/trim.js';
 import type { Fields } from '../../objects/json.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import type { ApplyCall } from './apply-call.js';
-import { parentUidsOf } from './child-location.js';
 import { markOf } from './child-mark.js';
 import {
   appliedAnnotation,
@@ -48,10 +47,7 @@ function isOwnChild({ childSet, target }: ApplyCall, live: KubernetesObject): bo
   const relation = childSet.relationOf(live, target.cluster, target.kind);
   if (relation === 'unmarked') return linkOf(live, parent.object, ownership) !== 'none';
   if (relation !== 'former') return relation === 'child';
-  return (
-    childSet.canRefer(target) ||
-    parentUidsOf(parent.object).includes(markOf(live.metadata, ownership)!.uid)
-  );
+  return childSet.succeeds(markOf(live.metadata, ownership)!.uid, target);
 }
 
 /**

@@ -29,8 +29,8 @@ import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import type { WatchSource } from '../../tracking/declared-kinds.js';
 import { kindAt, locationId, type ChildLocation } from './child-location.js';
 import { markOf } from './child-mark.js';
-import { isDone, markDone, warnOnce } from './context.js';
-import { linkOf, type OwnerLink } from './ownership.js';
+import { isDone, markDone, warnOnce, type PruneContext } from './context.js';
+import type { OwnerLink } from './ownership.js';
 import {
   allSettled,
   deleteChildren,
@@ -38,8 +38,7 @@ import {
   listChildren,
   reportUnreachable,
   writableScopesOf,
-  type PruneContext,
-} from './prune-context.js';
+} from './live-children.js';
 
 const maxNamed = 10;
 
@@ -151,10 +150,9 @@ async function childrenAmong(
   link: OwnerLink,
 ): Promise<KubernetesObject[]> {
   const { childSet } = context;
-  const { parent, ownership } = childSet;
   const children: KubernetesObject[] = [];
   for (const object of found) {
-    if (linkOf(object, parent.object, ownership) !== link) continue;
+    if (childSet.linkOf(object) !== link) continue;
     const { uid } = object.metadata;
     const relation = childSet.appliedUids.has(uid)
       ? 'child'

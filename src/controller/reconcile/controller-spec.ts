@@ -20,7 +20,11 @@ import type { LogFields, Logger } from '../../support/log.js';
 import { DeclaredKinds } from '../../tracking/declared-kinds.js';
 import { parentIndexer } from '../children/child-mark.js';
 import { isInventory } from '../children/inventory.js';
-import { ownershipKeysOf, type OwnershipKeys } from '../children/ownership.js';
+import {
+  ownershipKeysOf,
+  parentUidsAnnotation,
+  type OwnershipKeys,
+} from '../children/ownership.js';
 
 export interface ParsedWatch {
   readonly entry: StaticKindEntry;
@@ -42,7 +46,6 @@ export interface ControllerSpec {
   readonly byParent: Indexer;
   /** Whether its objects can have a record of children. */
   readonly keepsRecords: boolean;
-
   readonly timeout: number;
   readonly log: Logger;
 }
@@ -79,7 +82,6 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
     ownership,
     byParent: parentIndexer(ownership),
     keepsRecords: keepsRecords(controller),
-
     timeout: controller.timeout ?? 5 * 60_000,
     log: env.log.child({ controller: controller.name }),
   };
@@ -124,8 +126,10 @@ export function isOwnFinalizer({ controller, ownership }: ControllerSpec, name: 
 /** Whether an edit, such as a PUT, removed a finalizer or a record that a run must put back. */
 export function hasLostMarks(spec: ControllerSpec, { before, after }: Change): boolean {
   const { finalizers = [], annotations = {} } = before?.metadata ?? {};
+  const now = after?.metadata.annotations ?? {};
   const { children } = spec.ownership;
-  if (annotations[children] !== after?.metadata.annotations?.[children]) return true;
+  if (annotations[children] !== now[children]) return true;
+  if (parentUidsAnnotation in annotations && !(parentUidsAnnotation in now)) return true;
   return finalizers.some(
     (it) => isOwnFinalizer(spec, it) && !after?.metadata.finalizers?.includes(it),
   );

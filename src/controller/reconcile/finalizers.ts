@@ -9,9 +9,10 @@
  *     makes can be missed by `cleanup`.
  *   - Once deletion has begun, `reconcile` does not run. `cleanup` runs, the children that it kept are
  *     released, the others without owner references are deleted, and both finalizers come off in one write.
- *   - An orphaning deletion runs `cleanup`, and deletes no children. A foreground deletion waits until
- *     they are gone. If this process did not see which it is, the inventory shows it: the garbage
- *     collector strips its owner reference in the first, and deletes it early in the second.
+ *   - An orphaning deletion runs `cleanup`, whose writes add no owner reference, and deletes no children.
+ *     A foreground deletion waits until they are gone. If this process did not see which it is, the
+ *     inventory shows it: the garbage collector strips its owner reference in the first, and deletes it
+ *     early in the second.
  *   - If `needed` turns false, `cleanup` runs and the finalizer comes off, with no deletion.
  *   - Finalizers are patched with a resourceVersion, never applied: an apply would recreate a deleted object.
  *
@@ -58,11 +59,12 @@ export async function finalize(reconciliation: Reconciliation): Promise<void> {
   const own = spec.controller.finalizer?.name;
   const runtime = ownership.all.map(({ children }) => children);
 
+  const seen = (): DeletionPolicy | undefined => reconciliation.env.deletions.of(parent.object);
+  if (seen() === 'orphan') reconciliation.memory.isOrphaning = true;
   if (own && hasFinalizer(parent.object, own) && !(await cleanUp(reconciliation))) return;
   const hasChildren = runtime.some((name) => hasFinalizer(parent.object, name));
   const inventory = hasChildren ? await record.fetchInventory() : 'refused';
-  const policy =
-    reconciliation.env.deletions.of(parent.object) ?? policyShownBy(inventory, parent.object);
+  const policy = seen() ?? policyShownBy(inventory, parent.object);
   if (!kept.isEmpty) {
     if (spec.keepsRecords) await record.load();
     await releaseKeptChildren(reconciliation.pruneContext());
@@ -75,10 +77,9 @@ export async function finalize(reconciliation: Reconciliation): Promise<void> {
     // A child of a kind that has left `uses` has no watch to wake the parent.
     return reconciliation.callScope.requeueAfter(foregroundRecheckMs);
   }
+  if (hasChildren) (await record.load()).markFinalized(parent.object);
   await removeFinalizers(parent, [own, ...runtime]);
   reportStrandedFinalizers(reconciliation);
-  // Only now, since a crash before the last write must find the evidence again.
-  if (policy === 'orphan' && typeof inventory !== 'string') await record.deleteInventory(inventory);
 }
 
 function policyShownBy(

@@ -15,11 +15,11 @@ import { TrackedClient } from '../../tracking/tracked-client.js';
 import type { ApplyContext } from '../children/apply-call.js';
 import { ChildRecord } from '../children/child-record.js';
 import { ChildSet } from '../children/child-set.js';
-import type { ChildMemory } from '../children/context.js';
+import type { ChildMemory, PruneContext } from '../children/context.js';
+import { reportUnfinalized } from '../children/deletion.js';
 import { fallbackNamespace, type InventorySet } from '../children/inventory.js';
 import { sharedManager, type OwnershipKeys, type StoredNames } from '../children/ownership.js';
 import { Parent } from '../children/parent.js';
-import type { PruneContext } from '../children/prune-context.js';
 import type { ControllerEnv } from './controller-env.js';
 import { logFieldsOf } from './controller-spec.js';
 import { FleetView } from './fleet-view.js';
@@ -95,6 +95,8 @@ export class Reconciliation implements ApplyContext {
       ownership,
       home: this.home,
       prunes: controller.prune ?? false,
+      memory: this.memory,
+      hasLeft: (cluster) => this.env.fleet.hasLeft(cluster),
     });
   }
 
@@ -111,13 +113,28 @@ export class Reconciliation implements ApplyContext {
     return this.keyState.object;
   }
 
-  /** The inventories beside this key's. They are listed as widely as `for` is watched, which is what RBAC allows. */
+  /** The inventories beside this key's. */
   inventories(): Promise<InventorySet> {
-    const { spec, inventories } = this.env;
+    const listing = this.env.inventories.in(this.home, this.#inventoryNamespace());
+    return abortable(listing, this.callScope.abortScope);
+  }
+
+  /** For a key that has no object. */
+  async releaseInventory(): Promise<void> {
+    const listing = this.env.inventories.listedIn(this.home, this.#inventoryNamespace());
+    const inventories = await abortable(listing, this.callScope.abortScope);
+    const { key } = this.keyState;
+    if (!inventories?.of(key).some(Boolean)) return;
+    const tracked = this.trackedClient(this.home.name);
+    const unfinalized = await tracked.call(() => inventories.release(tracked.client, key));
+    for (const inventory of unfinalized) reportUnfinalized(this.log, inventory);
+  }
+
+  /** Inventories are listed as widely as `for` is watched, which is what RBAC allows. */
+  #inventoryNamespace(): string | undefined {
     const { namespace } = this.keyState.key;
-    const scope =
-      namespace === undefined ? fallbackNamespace : spec.primary.namespaces && namespace;
-    return abortable(inventories.in(this.home, scope), this.callScope.abortScope);
+    if (namespace === undefined) return fallbackNamespace;
+    return this.env.spec.primary.namespaces && namespace;
   }
 
   /** This run's client for a cluster. With a signal or a timeout, it is a new one. */

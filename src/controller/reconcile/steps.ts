@@ -92,11 +92,11 @@ async function runGone(reconciliation: Reconciliation): Promise<void> {
   const { controller } = env.spec;
   // The object's `ctx.state` values stay for as long as `gone` has work left.
   keyState.object = { values: keyState.object.values };
-  env.inventories.forget(reconciliation.home, keyState.key);
   if (controller.gone)
     await callScope.perform(() =>
       controller.gone!(keyState.key, createBaseContext(reconciliation)),
     );
+  await reconciliation.releaseInventory();
   if (callScope.requeueDelay === undefined && callScope.failedClusters.size === 0) {
     dropValues(keyState.object.values, env.spec.log);
     keyState.object = {};

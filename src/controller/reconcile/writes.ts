@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { trim } from '../../cache/trim.js';
 import { namespaceFor, partsOf } from '../../client/paths.js';
 import type {
@@ -13,7 +14,6 @@ import { apply } from '../children/apply.js';
 import type { ApplyContext } from '../children/apply-call.js';
 import { markFor } from '../children/child-mark.js';
 import { withLink } from '../children/ownership.js';
-import { randomInt } from 'node:crypto';
 
 type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep' | 'spare'>;
 

@@ -1,4 +1,4 @@
-import type { Indexer } from '../../cache/query.js';
+/* Finds and deletes a parent's children on the server, for pruning and for the parent's deletion. */
 import { isConflict, isNotInstalled } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
@@ -9,31 +9,15 @@ import {
   watchedNamespaces,
   type KindEntry,
 } from '../../definition/kind-entry.js';
+import { isTerminating } from '../../objects/lifecycle.js';
 import { formatPlural, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { kindAt, type ChildLocation } from './child-location.js';
 import { wroteUnmarked } from './child-mark.js';
 import { maxNamesPerKind } from './child-record.js';
-import type { ChildSet } from './child-set.js';
-import { warnOnce, type ChildContext } from './context.js';
-import { linkOf, ownerUidLabel } from './ownership.js';
-
-/** What pruning and finalizing need of a run. */
-export interface PruneContext extends Omit<ChildContext, 'childSet'> {
-  readonly childSet: ChildSet;
-  /** `parentIndexer` of the controller. */
-  readonly byParent: Indexer;
-  readonly declaredKinds: DeclaredKinds;
-  trackedClient(this: void, cluster: string): TrackedClient;
-  /** False where the run may have left children out because it could not use the cluster. */
-  hasFullView(cluster: string): boolean;
-  /**
-   * Whether it is certain that the cluster is no longer a member. The key is woken if that changes.
-   */
-  hasLeft(cluster: string): boolean;
-}
+import { warnOnce, type PruneContext } from './context.js';
+import { ownerUidLabel } from './ownership.js';
 
 /** The part of a location in which one entry of `uses` allows writes. */
 export interface WritableScope {
@@ -82,7 +66,7 @@ export async function listChildren(
   cluster: Cluster,
   location: ChildLocation,
 ): Promise<{ kind: Resource; children: KubernetesObject[] }> {
-  const { parent, ownership } = context.childSet;
+  const { parent } = context.childSet;
   const { client } = context.trackedClient(cluster.name);
   const link = location.labelled ? 'labels' : 'reference';
   const labels = location.labelled && { [ownerUidLabel]: parent.object.metadata.uid };
@@ -98,9 +82,7 @@ export async function listChildren(
     const children = (await Promise.all(lists))
       .flat()
       .filter(
-        (it) =>
-          linkOf(it, parent.object, ownership) === link &&
-          isProvenChild(context, cluster, kind, it),
+        (it) => context.childSet.linkOf(it) === link && isProvenChild(context, cluster, kind, it),
       );
     return { kind, children };
   };
@@ -123,8 +105,13 @@ export function reportUnreachable(
   const listed =
     names.length > 0
       ? ` (${names.join(', ')}${names.length < maxNamesPerKind ? '' : ' and perhaps more'})`
-      : '';
-  const message = `children of kind ${location.kind}${listed} in ${cluster.channel.label} are left behind, since uses no longer has that kind and the operator may not delete them; delete them by hand, or grant list and delete on ${formatPlural(location)}`;
+      : location.labelled
+        ? ` (those with the label ${ownerUidLabel}=${context.childSet.identity.uid})`
+        : '';
+  const grant = isTerminating(context.childSet.parent.object)
+    ? ''
+    : `, or grant list and delete on ${formatPlural(location)} and restart the operator`;
+  const message = `children of kind ${location.kind}${listed} in ${cluster.channel.label} are left behind, since uses no longer has that kind and the operator may not delete them; delete them by hand${grant}`;
   warnOnce(context, 'ChildrenAbandoned', message);
 }
 
