@@ -4,7 +4,6 @@ import { createLogger, isExpired, isForbidden, type Resource } from 'kubeloop';
 import { Event, Pod } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { describeServer, everyApi } from '../../scripts/generate-api/describe.js';
 import { protobufType } from '../../src/client/formats.js';
 import { pathOf } from '../../src/client/paths.js';
 import { ListReader } from '../../src/client/protobuf/list.js';
@@ -12,6 +11,7 @@ import { Memo } from '../../src/client/protobuf/memo.js';
 import { Undecodable } from '../../src/client/protobuf/wire.js';
 import { Requester } from '../../src/client/requester.js';
 import { stringifyJson } from '../../src/objects/json.js';
+import { describeServer, everyApi } from '../support/describe-server.js';
 import { randomObjects } from './random-objects.js';
 
 const api = new URL('../../src/api/', import.meta.url);
@@ -38,12 +38,15 @@ const densities = [0, 30, 70, 100];
 let cluster: RealCluster;
 let requester: Requester;
 let fill;
+let served: string[];
 beforeAll(async () => {
   cluster = await startCluster({
     apiServerFlags: [...everyApi, '--enable-priority-and-fairness=false'],
   });
   requester = new Requester(cluster.connection, { log: createLogger(), userAgent: 'test' });
-  fill = randomObjects((await describeServer(cluster)).schemas, fc.readConfigureGlobal().seed!);
+  const { kinds, schemas } = await describeServer(cluster);
+  served = kinds.map(({ group, version, kind }) => [group, version, kind].join());
+  fill = randomObjects(schemas, fc.readConfigureGlobal().seed!);
 });
 afterAll(async () => {
   requester?.close();
@@ -81,12 +84,20 @@ async function listBytes(kind: Resource, query = {}): Promise<Buffer> {
 async function listJson(kind: Resource, query = {}) {
   const list = await cluster.client.request(pathOf(kind, {}), { query });
   const type = { kind: kind.kind, apiVersion: kind.apiVersion };
-  return { ...list, items: list.items.map((it) => ({ ...type, ...it })) };
+  const items = structuredClone(list.items);
+  // Servers from 1.35 leave this empty list out, and so does the decoder.
+  for (const { spec } of kind.kind === 'ResourceSlice' ? items : [])
+    if (spec.devices === null) delete spec.devices;
+  return { ...list, items: items.map((it) => ({ ...type, ...it })) };
 }
 
-test.each(stored.map((kind) => [`${kind.apiVersion} ${kind.kind}`, kind] as const))(
+test.for(stored.map((kind) => [`${kind.apiVersion} ${kind.kind}`, kind] as const))(
   'random objects of %s are the same by protobuf and by JSON',
-  async (_name, kind) => {
+  async ([, kind], { skip }) => {
+    skip(
+      !served.includes([kind.group, kind.version, kind.kind].join()),
+      'this server is of another version',
+    );
     const before = await listJson(kind);
     const names = densities.map((density) => `${kind.group}-${kind.version}-${density}`);
     for (const [at, name] of names.entries()) await store(kind, name, fill(kind, densities[at]));

@@ -4,6 +4,8 @@ import { Deployment, type StatefulSet } from 'kubeloop/api/apps/v1';
 import type { Namespace, PodSpec } from 'kubeloop/api/core/v1';
 import { Role as RoleByFullName } from 'kubeloop/api/rbac.authorization.k8s.io/v1';
 import { Role } from 'kubeloop/api/rbac/v1';
+import { StorageVersionMigration as Migration } from 'kubeloop/api/storagemigration/v1';
+import { StorageVersionMigration as OldMigration } from 'kubeloop/api/storagemigration/v1alpha1';
 import { expect, expectTypeOf, test } from 'vitest';
 
 test('a kind is a descriptor and a type', () => {
@@ -36,4 +38,11 @@ test('every group can be imported by its full name too', async () => {
     if (!kind?.group.includes('.')) continue;
     expect(exports[`./api/${kind.group}/*`], kind.group).toBe(`./dist/api/${folder}/*.js`);
   }
+});
+
+test('the types span Kubernetes 1.34 to 1.38', () => {
+  expect([OldMigration.version, Migration.version]).toEqual(['v1alpha1', 'v1']);
+  // Only 1.35 has the first of these, and only 1.36 and later the second.
+  expectTypeOf<PodSpec>().toHaveProperty('workloadRef');
+  expectTypeOf<PodSpec>().toHaveProperty('schedulingGroup');
 });

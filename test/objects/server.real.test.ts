@@ -1,14 +1,12 @@
 // The rules for objects, judged by the real kubectl and kube-apiserver.
 import { spawnSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
+import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { ApiError, formatQuantity, isQuantity, KubeloopError } from 'kubeloop';
 import { HorizontalPodAutoscaler } from 'kubeloop/api/autoscaling/v2';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
 import { parseYaml, stringifyYaml } from 'kubeloop/yaml';
-import { format, resolveConfig } from 'prettier';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { canonicalJson, field, parseJson } from '../../src/objects/json.js';
 import {
@@ -19,11 +17,8 @@ import {
   parseFields,
   parseLabels,
 } from '../../src/objects/selectors.js';
-import { kubernetesVersion } from '../../src/testing/control-plane/programs.js';
+import { describeServer, everyApi } from '../support/describe-server.js';
 import { awkwardText, jsonValue, quantity } from './arbitraries.js';
-
-const generator = (name: string) => import(`../../scripts/generate-api/${name}.js`);
-const { describeServer, everyApi } = await generator('describe');
 
 let cluster: RealCluster;
 beforeAll(async () => void (cluster = await startCluster({ apiServerFlags: everyApi })));
@@ -245,16 +240,33 @@ describe('selectors', () => {
   });
 });
 
-test('the built-in types are what the generator makes of the server', async ({ skip }) => {
-  const description = await describeServer(cluster);
-  skip(description.version !== kubernetesVersion, `they come from Kubernetes ${kubernetesVersion}`);
-  const modules: Map<string, string> = (await generator('render')).renderModules(description);
-  const folder = fileURLToPath(new URL('../../src/api/', import.meta.url));
-  const files = readdirSync(folder, { recursive: true, encoding: 'utf8' });
-  expect(files.filter((file) => file.endsWith('.ts'))).toHaveLength(modules.size);
-  for (const [name, source] of modules) {
-    const filepath = `${folder}${name}.ts`;
-    const options = { ...(await resolveConfig(filepath)), filepath };
-    expect(readFileSync(filepath, 'utf8'), name).toBe(await format(source, options));
+test('the built-in types have every kind, field and value that the server describes', async () => {
+  const { kinds, schemas } = await describeServer(cluster);
+  const fileOf = (name: string) => new URL(`../../src/api/${name}.ts`, import.meta.url);
+  for (const { subresources, ...names } of kinds) {
+    const module = await import(
+      fileOf(`${names.group.split('.')[0] || 'core'}/${names.version}`).href
+    );
+    expect(module[names.kind]).toMatchObject({
+      ...names,
+      subresources: expect.arrayContaining(subresources),
+    });
+  }
+  // The lists and the types that src/objects declares by hand.
+  const absent = /(?<!Resource)List$|\.meta\.v1\.(ManagedFieldsEntry|ObjectMeta|OwnerReference)$/;
+  for (const [id, { properties, required = [] }] of Object.entries(schemas)) {
+    if (!properties || absent.test(id)) continue;
+    const [group, version, name] = id.replace('apiserverinternal', 'internal').split('.').slice(-3);
+    const source = readFileSync(fileOf(`${group}/${version}`), 'utf8');
+    const [body = ''] =
+      new RegExp(`^export interface ${name} \\{[^]*?^\\}`, 'm').exec(source) ?? [];
+    for (const [field, schema] of Object.entries(properties)) {
+      const declared = body
+        .split('\n  readonly ')
+        .find((it) => it.replaceAll("'", '').split(/\??:/)[0] === field);
+      expect(declared, `${id}.${field}`).toBeDefined();
+      if (required.includes(field)) expect(declared, id).not.toContain('?:');
+      for (const value of schema.enum ?? []) expect(declared, id).toContain(`'${value}'`);
+    }
   }
 });

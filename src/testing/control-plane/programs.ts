@@ -9,7 +9,7 @@ import { arch, envtestArchive, fileNameOf, os, releasedProgram } from './downloa
 import { ControlPlaneUnavailableError } from './errors.js';
 import { failureLineOf } from './supervisor.js';
 
-/** The version that is installed when none is found. `kubeloop/api` is generated from it. */
+/** The version that is installed when none is found. */
 export const kubernetesVersion = '1.34';
 
 export interface Programs {

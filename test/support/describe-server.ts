@@ -4,10 +4,9 @@ export const everyApi = [
   '--feature-gates=AllAlpha=true,AllBeta=true',
 ];
 
-/** The server's version, its schemas by name, and its kinds as discovery lists them. */
+/** The server's schemas by name, and its kinds as discovery lists them. */
 export async function describeServer({ client }) {
   const get = (path) => client.request(path);
-  const { major, minor } = await get('/version');
   const { groups } = await get('/apis');
   const served = [
     { group: '', version: 'v1', path: '/api/v1' },
@@ -29,5 +28,5 @@ export async function describeServer({ client }) {
       kinds.push({ group, version, kind, plural: name, scope, subresources });
     }
   }
-  return { version: `${major}.${minor}`, schemas, kinds };
+  return { schemas, kinds };
 }
