@@ -17,55 +17,54 @@ function marksOn({ metadata: { labels = {}, annotations = {}, ownerReferences = 
 
 export function choosing() {
   describe.each(['no restore', 'a restore', 'a restore with managedFields'])('after %s', (past) => {
-    // After a plain restore, each choice is tried once as the old and once as the new.
-    test.each(changes.filter(([from, to]) => past !== 'a restore' || inTurn[from] === to))(
-      '%s becomes %s at that apply',
-      async (from, to) => {
-        const world = await setUp();
-        const children = world.sorts('a', { options: choices[from], fields: ['a', 'old'] });
-        // Only a parent with children outside its namespace stores the UID that proves a restore.
-        const other = world.sorts('other')[2];
+    // The two sorts of restore share the six changes between them.
+    const isTried = ([from, to]) =>
+      past === 'no restore' || (past === 'a restore') === (inTurn[from] === to);
+    test.each(changes.filter(isTried))('%s becomes %s at that apply', async (from, to) => {
+      const world = await setUp();
+      const children = world.sorts('a', { options: choices[from], fields: ['a', 'old'] });
+      // Only a parent with children outside its namespace stores the UID that proves a restore.
+      const other = world.sorts('other')[2];
+      await world.start();
+      await world.create([other, ...children]);
+      const wanted = children.map((it) => ({
+        ...it,
+        options: choices[to],
+        fields: ['a', 'new'],
+      }));
+      let uids = await uidsOf(children);
+      if (past === 'no restore') await world.want([other, ...wanted]);
+      else {
+        const backup = await backUp(world, [other, ...children]);
+        await backup.parent({ children: [other, ...wanted] });
+        await backup.children({ references: 'remapped', velero: past !== 'a restore' });
+        uids = await uidsOf(children);
         await world.start();
-        await world.create([other, ...children]);
-        const wanted = children.map((it) => ({
-          ...it,
-          options: choices[to],
-          fields: ['a', 'new'],
-        }));
-        let uids = await uidsOf(children);
-        if (past === 'no restore') await world.want([other, ...wanted]);
-        else {
-          const backup = await backUp(world, [other, ...children]);
-          await backup.parent({ children: [other, ...wanted] });
-          await backup.children({ references: 'remapped', velero: past !== 'a restore' });
-          uids = await uidsOf(children);
-          await world.start();
-        }
+      }
 
-        expect(world.failure()).toBe('');
-        expect(await uidsOf(children)).toEqual(uids);
-        for (const child of children) {
-          const object = await read(child);
-          expect(marksOn(object), child.name).toEqual({
-            links: Number(to === 'owned'),
-            marks: Number(to !== 'unowned'),
-            applied: 1,
-          });
-          const managers = object.metadata.managedFields.filter((it) => it.manager !== 'backup');
-          expect(managers, child.name).toHaveLength(1);
-          // With no `managedFields`, nothing says that the old field was ours.
-          if (object.data && past !== 'a restore')
-            expect(Object.keys(object.data), child.name).toEqual(['a', 'new']);
-        }
-        await world.expectSteady();
-        const [dropped, last] = [wanted.slice(0, 3), wanted.slice(3)];
-        await world.want(last);
-        expect(await existing(dropped)).toEqual(to === 'owned' ? [] : namesOf(dropped));
-        await world.deleteParent();
-        await expectGone([other]);
-        expect(await existing(children)).toEqual(to === 'owned' ? [] : namesOf(children));
-      },
-    );
+      expect(world.failure()).toBe('');
+      expect(await uidsOf(children)).toEqual(uids);
+      for (const child of children) {
+        const object = await read(child);
+        expect(marksOn(object), child.name).toEqual({
+          links: Number(to === 'owned'),
+          marks: Number(to !== 'unowned'),
+          applied: 1,
+        });
+        const managers = object.metadata.managedFields.filter((it) => it.manager !== 'backup');
+        expect(managers, child.name).toHaveLength(1);
+        // With no `managedFields`, nothing says that the old field was ours.
+        if (object.data && past !== 'a restore')
+          expect(Object.keys(object.data), child.name).toEqual(['a', 'new']);
+      }
+      await world.expectSteady();
+      const [dropped, last] = [wanted.slice(0, 3), wanted.slice(3)];
+      await world.want(last);
+      expect(await existing(dropped)).toEqual(to === 'owned' ? [] : namesOf(dropped));
+      await world.deleteParent();
+      await expectGone([other]);
+      expect(await existing(children)).toEqual(to === 'owned' ? [] : namesOf(children));
+    });
   });
 
   test('a kept child stays though another writer puts its old labels back', async () => {

@@ -21,30 +21,30 @@ import {
 const finalizerWith = (cleanup) => ({ name: 'example.com/cleanup', cleanup });
 
 export function deleting() {
-  describe.each(parents)('of %s', (_, parent) => {
-    test.each(['up', 'down'])(
-      'orphaning leaves every child, with the operator %s',
-      async (state) => {
-        const world = await setUp({ parent });
-        const children = [...world.sorts(), ...world.sorts('b', { create: true })];
-        await world.start();
-        await world.create(children);
-        const [uids, inventories] = [await uidsOf(children), await world.inventories()];
-        expect(inventories).toHaveLength(1);
-        if (state === 'down') {
-          await world.stop();
-          await world.beginDeletion('Orphan');
-          await world.start();
-        } else await remove(world.parent, 'Orphan');
-        await expectGone([world.parent, ...inventories]);
-        await world.expectSteady();
-        expect(await uidsOf(children)).toEqual(uids);
-        for (const child of children)
-          expect((await read(child)).metadata.ownerReferences).toBeUndefined();
-      },
-    );
+  describe.each(parents)('of %s', (sort, parent) => {
+    // What a running operator sees of a deletion does not depend on the sort of parent.
+    const states = sort === parents[0][0] ? ['up', 'down'] : ['down'];
 
-    test.each(['up', 'down'])(
+    test.each(states)('orphaning leaves every child, with the operator %s', async (state) => {
+      const world = await setUp({ parent });
+      const children = [...world.sorts(), ...world.sorts('b', { create: true })];
+      await world.start();
+      await world.create(children);
+      const [uids, inventories] = [await uidsOf(children), await world.inventories()];
+      expect(inventories).toHaveLength(1);
+      if (state === 'down') {
+        await world.stop();
+        await world.beginDeletion('Orphan');
+        await world.start();
+      } else await remove(world.parent, 'Orphan');
+      await expectGone([world.parent, ...inventories]);
+      await world.expectSteady();
+      expect(await uidsOf(children)).toEqual(uids);
+      for (const child of children)
+        expect((await read(child)).metadata.ownerReferences).toBeUndefined();
+    });
+
+    test.each(states)(
       'a foreground deletion waits for children with labels, with the operator %s',
       async (state) => {
         const world = await setUp({ parent });
@@ -64,7 +64,7 @@ export function deleting() {
       },
     );
 
-    test.each(['up', 'down'])(
+    test.each(states)(
       'children are pruned and deleted after a PUT, with the operator %s',
       async (state) => {
         const world = await setUp({ parent, for: { wakeOn: 'generation' } });

@@ -60,20 +60,6 @@ export function renaming() {
       expect(await existing(staying)).toHaveLength(12);
     });
 
-    test.each(['Background', 'Orphan'])('a deletion under way finishes: %s', async (policy) => {
-      const world = await setUp();
-      const children = world.sorts();
-      await world.start();
-      await world.create(children);
-      await world.stop();
-      await world.beginDeletion(policy);
-      await world.start(renamed);
-      await expectGone([world.parent, ...(await world.inventories())]);
-      await expect
-        .poll(() => existing(children))
-        .toEqual(policy === 'Orphan' ? namesOf(children) : []);
-    });
-
     test('without formerNames, the stranded finalizer and the fix are named', async () => {
       const world = await setUp();
       const children = world.sorts();
@@ -98,6 +84,20 @@ export function renaming() {
       await world.start(renamed);
       await expectGone([world.parent, ...children]);
     });
+  });
+
+  test.each(['Background', 'Orphan'])('a deletion under way finishes: %s', async (policy) => {
+    const world = await setUp();
+    const children = world.sorts();
+    await world.start();
+    await world.create(children);
+    await world.stop();
+    await world.beginDeletion(policy);
+    await world.start({ ...controller, operator });
+    await expectGone([world.parent, ...(await world.inventories())]);
+    await expect
+      .poll(() => existing(children))
+      .toEqual(policy === 'Orphan' ? namesOf(children) : []);
   });
 
   test.each([
