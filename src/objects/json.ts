@@ -167,6 +167,12 @@ export function deepFreeze<T>(value: T): T {
   return Object.freeze(value);
 }
 
+/** Whether a value has more levels of lists and mappings than this. */
+export function nestsDeeperThan(levels: number, value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return levels === 0 || Object.values(value).some((part) => nestsDeeperThan(levels - 1, part));
+}
+
 /** The steps of a JSON pointer such as `/spec/replicas`. */
 export function parsePointer(pointer: string): string[] {
   return pointer

@@ -1,7 +1,11 @@
-import { KubeloopError } from '../support/errors.js';
+import { KubeloopError, quote } from '../support/errors.js';
+import { formatSize } from '../support/size.js';
 import { field, isRecord, valueAt } from './json.js';
 import { isLabelValue, isQualifiedName } from './names.js';
 import type { StringMap } from './types.js';
+
+/** As much as a server takes in the headers of a request. */
+export const maxSelectorLength = 2 ** 20;
 
 /** A label selector as it stands in objects. */
 export interface LabelSelector {
@@ -158,14 +162,15 @@ interface UncheckedRequirement {
 
 function parseLabelText(text: string): UncheckedRequirement[] {
   const refuse = (cause: string): never => {
-    throw new KubeloopError(`label selector ${JSON.stringify(text)}: ${cause}`);
+    throw new KubeloopError(`label selector ${quote(text)}: ${cause}`);
   };
+  if (text.length > maxSelectorLength) refuse(`it is longer than ${formatSize(maxSelectorLength)}`);
   if (/[^ -~\t\r\n]/.test(text)) refuse('it holds a character that is not printable ASCII');
   if (text.trim() === '') return [];
   return splitTerms(text).map((term) => {
     labelTerm.lastIndex = 0;
     const match = labelTerm.exec(term.trim());
-    if (!match) return refuse(`cannot read ${JSON.stringify(term.trim())}`);
+    if (!match) return refuse(`cannot read ${quote(term.trim())}`);
     const [, absent, key = '', setOperator, set, operator, value = ''] = match;
     if (absent) return { key: absent, operator: 'DoesNotExist' };
     const word = (setOperator ?? operator) as keyof typeof operators | undefined;
@@ -190,12 +195,12 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
   const { key, operator } = requirement;
   const values = requirement.values ?? [];
   const refuse = (cause: string): never => {
-    throw new KubeloopError(`label selector on ${JSON.stringify(key)}: ${cause}`);
+    throw new KubeloopError(`label selector on ${quote(key)}: ${cause}`);
   };
   if (typeof key !== 'string' || !isQualifiedName(key)) refuse('that is not a valid label key');
   for (const value of values) {
     if (typeof value === 'string' && isLabelValue(value)) continue;
-    refuse(`${JSON.stringify(value)} is not a valid label value`);
+    refuse(`${quote(value)} is not a valid label value`);
   }
   if (operator === 'In' || operator === 'NotIn') {
     if (values.length === 0) refuse(`${operator} needs at least one value`);
@@ -203,8 +208,7 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
     if (values.length > 0) refuse(`${operator} takes no values`);
   } else if (operator === 'Gt' || operator === 'Lt') {
     if (values.length !== 1 || !isInteger(values[0]!)) refuse(`${operator} needs one integer`);
-  } else
-    refuse(`the operator ${JSON.stringify(operator)} is not In, NotIn, Exists or DoesNotExist`);
+  } else refuse(`the operator ${quote(operator)} is not In, NotIn, Exists or DoesNotExist`);
   return { key, operator: operator as LabelRequirement['operator'], values };
 }
 
@@ -217,12 +221,14 @@ export function parseFields(selector: FieldQuery | undefined): FieldRequirement[
       );
     });
   }
+  if (selector && selector.length > maxSelectorLength) {
+    const cause = `it is longer than ${formatSize(maxSelectorLength)}`;
+    throw new KubeloopError(`field selector ${quote(selector)}: ${cause}`);
+  }
   return (selector?.match(/(?:\\.?|[^,\\])+/gs) ?? []).map((term) => {
     const [, path, operator, value] = /^([^!=]+)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
     if (path === undefined || value === undefined) {
-      throw new KubeloopError(
-        `field selector ${JSON.stringify(selector)}: cannot read ${JSON.stringify(term)}`,
-      );
+      throw new KubeloopError(`field selector ${quote(selector)}: cannot read ${quote(term)}`);
     }
     return { path: path.trim(), equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };
   });

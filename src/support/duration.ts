@@ -1,4 +1,4 @@
-import { KubeloopError } from './errors.js';
+import { KubeloopError, quote } from './errors.js';
 
 const nanosecondsIn: Readonly<Record<string, number>> = {
   ns: 1,
@@ -10,6 +10,7 @@ const nanosecondsIn: Readonly<Record<string, number>> = {
   m: 60e9,
   h: 3600e9,
 };
+const maxLength = 1000;
 const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
 
 /**
@@ -23,6 +24,10 @@ const term = /(\d+(?:\.\d*)?|\.\d+)(ns|us|µs|μs|ms|s|m|h)/gy;
  * ```
  */
 export function parseDuration(text: string): number {
+  if (text.length > maxLength)
+    throw new KubeloopError(
+      `${quote(text)} is not a duration; it has over ${maxLength} characters`,
+    );
   const body = text.replace(/^[+-]/, '');
   if (body === '0') return 0;
   const terms = [...body.matchAll(term)];

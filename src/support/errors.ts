@@ -1,6 +1,34 @@
 /** A failure that kubeloop can explain. Its message is all that a user needs; no stack is shown. */
 export class KubeloopError extends Error {
   override name = 'KubeloopError';
+
+  constructor(message?: string, options?: ErrorOptions) {
+    super(typeof message === 'string' ? bounded(message) : message, options);
+  }
+}
+
+const maxMessageLength = 64 * 2 ** 10;
+const maxLineLength = 4 * 2 ** 10;
+
+/** A message may quote input of any size. Its start names the object, and its end the cause. */
+export function bounded(message: string): string {
+  if (message.length <= maxLineLength) return message;
+  const lines = shorten(message, maxMessageLength).split('\n');
+  return lines.map((line) => shorten(line, maxLineLength)).join('\n');
+}
+
+/** The text, or its start and its end. */
+export function shorten(text: string, maxLength = 200): string {
+  if (text.length <= maxLength) return text;
+  const half = Math.floor((maxLength - 1) / 2);
+  // `join` copies, where a slice would keep the whole text in memory.
+  return [text.slice(0, half), text.slice(-half)].join('…').replace(/\p{Cs}/gu, '');
+}
+
+/** Input as a message shows it: in quotes, and short. */
+export function quote(input: unknown): string {
+  if (typeof input === 'string') return JSON.stringify(shorten(input));
+  return shorten(messageOf(input));
 }
 
 /** The message of anything that was thrown. */

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { KubeloopError, messageOf } from './errors.js';
+import { bounded, KubeloopError, messageOf } from './errors.js';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
 export type LogFields = Readonly<Record<string, unknown>>;
@@ -51,7 +51,12 @@ export function createLogger(options: LoggerOptions = {}): Logger {
       if (logLevels.indexOf(level) < logLevels.indexOf(threshold)) return ignore;
       return (first: LogFields | string, second?: LogFields | string) => {
         const [message, own] = typeof first === 'string' ? [first, second] : [second, first];
-        const fields = { ...bound, ...(typeof own === 'object' ? redacted(own) : {}) };
+        const fields: Record<string, unknown> = {
+          ...bound,
+          ...(typeof own === 'object' ? redacted(own) : {}),
+        };
+        for (const name of ['error', 'stack'])
+          if (typeof fields[name] === 'string') fields[name] = bounded(fields[name]);
         const msg = typeof message === 'string' ? message : '';
         output.write(text ? textLine(level, msg, fields, coloured) : jsonLine(level, msg, fields));
       };
@@ -113,7 +118,7 @@ function toJson(value: unknown): string {
 
 function loggable(_name: string, value: unknown): unknown {
   if (typeof value === 'bigint') return value.toString();
-  if (value instanceof Error) return messageOf(value);
+  if (value instanceof Error) return bounded(messageOf(value));
   return redacted(value);
 }
 

@@ -11,17 +11,16 @@ import { thaw, type KubernetesObject } from '../objects/types.js';
 import { abortable } from '../support/abort.js';
 import { messageOf } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
-import { BadReview } from './body.js';
-import { isProgrammingError, type Call } from './call.js';
+import { BadReview, checkSize, describeObject, maxParsedBytes, parseWhole } from './body.js';
+import { isProgrammingError, maxMessageLength, type Call } from './call.js';
+import type { HeapBudget } from './heap-budget.js';
+import { Part } from './json-outline.js';
 import { createJsonPatch } from './json-patch.js';
 import type { OwnUpdates, Update } from './own-updates.js';
 import type { AdmissionContext, AdmissionWebhook, Operation, UserInfo } from './types.js';
 
 const versions = ['admission.k8s.io/v1', 'admission.k8s.io/v1beta1'];
 const operations = ['CREATE', 'UPDATE', 'DELETE', 'CONNECT'];
-
-// Two objects of the API server's largest size, and room for the rest.
-const sizeLimit = 7 * 2 ** 20;
 
 const allowed = { allowed: true, status: { code: 200 } };
 
@@ -30,13 +29,25 @@ export async function answerAdmission(
   webhook: AdmissionWebhook,
   call: Call,
   ownUpdates: OwnUpdates,
+  heap: HeapBudget,
 ): Promise<Fields> {
   const warnings: string[] = [];
   let review: Fields = {};
   let log = call.ctx.log;
   let verdict: Fields;
+  let release: (() => void) | undefined;
   try {
-    review = await call.read(sizeLimit);
+    const { bytes, outline, size } = await call.read({ bytes: maxParsedBytes, levels: 2 });
+    // The server shows a denial only if it has the request's uid, which the outline holds.
+    review = outline;
+    const subject = (): string => {
+      const parts = ['object', 'oldObject'].map((name) => field(outline.request, name));
+      const part = parts.find((it) => it instanceof Part);
+      return part ? `the review of ${describeObject(part.in(bytes))}` : 'the body';
+    };
+    checkSize(size, subject);
+    release = await heap.take(size, call.ctx.signal);
+    review = parseWhole(bytes, size, subject);
     const { object, ...request } = requestOf(review, webhook);
     const { operation, namespace, name } = request;
     for (const each of [object, request.oldObject]) call.redactor.addFrom(each);
@@ -58,10 +69,12 @@ export async function answerAdmission(
       status: {
         status: 'Failure',
         ...status,
-        message: call.redactor.scrub(messageOf(error)),
+        message: call.redactor.scrub(messageOf(error), maxMessageLength),
         details: causes && { ...subjectOf(review), causes: call.redactor.redact(causes) },
       },
     };
+  } finally {
+    release?.();
   }
   const uid = field(review.request, 'uid');
   return {
@@ -169,7 +182,10 @@ function statusOf(error: unknown): {
   const refusal = apiErrorOf(error);
   // A 401 is about the operator's credentials, and would make the client drop its own.
   if (refusal && refusal === error && refusal.code !== 401) {
-    const { code, reason, causes } = refusal;
+    const { code, reason, message } = refusal;
+    // For an invalid object, kubectl prints the causes and not the message.
+    const own = reason === 'Invalid' ? [{ field: '<object>', message: message }] : [];
+    const causes = refusal.causes.length > 0 ? refusal.causes : own;
     return { code, reason, ...(causes.length > 0 && { causes }) };
   }
   const failed = isProgrammingError(error) || isUnreachable(error) || refusal?.code === 401;

@@ -1,14 +1,17 @@
-import type { Fields } from '../objects/json.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
+import type { Review, ReviewLimits } from './body.js';
 import type { WebhookContext } from './types.js';
+
+/** The rest of a handler's error is left out of the reply. */
+export const maxMessageLength = 32 * 2 ** 10;
 
 /** One HTTP request to a webhook. */
 export interface Call {
   readonly ctx: WebhookContext;
   /** Has learnt the Secrets that `ctx.live` gave. Every text of the reply must pass through it. */
   readonly redactor: SecretRedactor;
-  /** The review, if it is smaller than `limit` bytes. Throws a `BadReview`. */
-  read(limit: number): Promise<Fields>;
+  /** Throws a `BadReview`. */
+  read(limits: ReviewLimits): Promise<Review>;
   countPanic(): void;
 }
 

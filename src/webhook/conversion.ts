@@ -1,56 +1,107 @@
-import { deepFreeze, field, isRecord, toPlainJson, type Fields } from '../objects/json.js';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import {
+  deepFreeze,
+  field,
+  isRecord,
+  stringifyJson,
+  toPlainJson,
+  type Fields,
+} from '../objects/json.js';
 import { parseApiVersion, sameKind, type Resource } from '../objects/resource.js';
-import { formatKey, type UnknownObject } from '../objects/types.js';
+import type { UnknownObject } from '../objects/types.js';
 import { abortable } from '../support/abort.js';
-import { KubeloopError, messageOf } from '../support/errors.js';
+import { KubeloopError, messageOf, shorten } from '../support/errors.js';
 import { errorFields } from '../support/log.js';
-import { BadReview } from './body.js';
-import { isProgrammingError, type Call } from './call.js';
+import { BadReview, checkSize, describeObject, parseWhole } from './body.js';
+import { isProgrammingError, maxMessageLength, type Call } from './call.js';
+import type { HeapBudget } from './heap-budget.js';
+import { Part, type Size } from './json-outline.js';
 import type { ConversionWebhook, Spoke, WebhookContext } from './types.js';
 
-// A list that is not paged brings every object of a kind at once.
-const sizeLimit = 256 * 2 ** 20;
+// A list that is not paged brings every object of a kind at once. So the objects are parsed one at
+// a time, and the body and the reply stay outside the heap.
+const limits = { bytes: 256 * 2 ** 20, levels: 3 };
+/** After this much of the reply, other requests get a turn. */
+const batchLength = 256 * 2 ** 10;
 
-/** The ConversionReview that answers a call. Throws a `BadReview` if there is nothing to answer. */
+/** The JSON of the ConversionReview that answers a call. Throws a `BadReview` if there is nothing to answer. */
 export async function answerConversion(
   webhooks: readonly ConversionWebhook[],
   call: Call,
-): Promise<Fields> {
-  const review = await call.read(sizeLimit);
-  const { uid, desiredAPIVersion: desired, objects } = (review.request ?? {}) as Fields;
-  if (typeof uid !== 'string' || typeof desired !== 'string' || !isObjectList(objects)) {
-    throw new BadReview(
-      'the body is not a ConversionReview with uid, desiredAPIVersion and objects',
+  heap: HeapBudget,
+): Promise<Buffer[]> {
+  const { bytes, outline } = await call.read(limits);
+  const { uid, desiredAPIVersion: desired, objects } = (outline.request ?? {}) as Fields;
+  if (typeof uid !== 'string' || typeof desired !== 'string' || !Array.isArray(objects))
+    throw notAReview();
+  const apiVersion = stringifyJson(outline.apiVersion ?? 'apiextensions.k8s.io/v1');
+  const head = `{"apiVersion":${apiVersion},"kind":"ConversionReview","response":{"uid":${stringifyJson(uid)}`;
+  const reply: Buffer[] = [];
+  let batch = `${head},"convertedObjects":[`;
+  for (const [index, part] of objects.entries()) {
+    if (!(part instanceof Part)) throw notAReview();
+    const release = await heap.take(part, call.ctx.signal);
+    const result = await convertPart(webhooks, part.in(bytes), part, desired, call).finally(
+      release,
     );
-  }
-  const reply = (response: Fields): Fields => ({
-    apiVersion: review.apiVersion ?? 'apiextensions.k8s.io/v1',
-    kind: 'ConversionReview',
-    response: { uid, ...response },
-  });
-  const convertedObjects: UnknownObject[] = [];
-  for (const object of objects) {
-    try {
-      const converting = convert(webhooks, object, desired, call.ctx);
-      convertedObjects.push(await abortable(converting, call.ctx.signal));
-    } catch (error) {
-      if (isProgrammingError(error)) call.countPanic();
-      const { apiVersion, kind, metadata } = object;
-      const { namespace, name } = metadata;
-      const subject = { ...parseApiVersion(apiVersion), kind, namespace, name };
-      call.ctx.log.error({ ...subject, to: desired, ...errorFields(error) }, 'Conversion failed');
-      const message = `cannot convert ${kind} ${formatKey(metadata)} from ${apiVersion} to ${desired}: ${call.redactor.scrub(messageOf(error))}`;
-      return reply({ result: { status: 'Failure', message } });
+    if ('failure' in result) {
+      const failure = { status: 'Failure', message: result.failure };
+      return [Buffer.from(`${head},"result":${stringifyJson(failure)}}}`)];
     }
+    batch += `${index > 0 ? ',' : ''}${result.json}`;
+    if (batch.length < batchLength) continue;
+    reply.push(Buffer.from(batch));
+    batch = '';
+    await nextTurn();
   }
-  return reply({ convertedObjects, result: { status: 'Success' } });
+  return [...reply, Buffer.from(`${batch}],"result":{"status":"Success"}}}`)];
 }
 
-function isObjectList(objects: unknown): objects is UnknownObject[] {
-  const isObject = (object: unknown): boolean =>
+function notAReview(): BadReview {
+  return new BadReview(
+    'the body is not a ConversionReview with uid, desiredAPIVersion and objects',
+  );
+}
+
+async function convertPart(
+  webhooks: readonly ConversionWebhook[],
+  bytes: Buffer,
+  size: Size,
+  desired: string,
+  call: Call,
+): Promise<{ json: string } | { failure: string }> {
+  const { log, signal } = call.ctx;
+  const to = shorten(desired);
+  try {
+    checkSize(size, () => describeObject(bytes));
+  } catch (error) {
+    log.error({ to, ...errorFields(error) }, 'Conversion failed');
+    return { failure: `cannot convert to ${to}: ${messageOf(error)}` };
+  }
+  const object = parseWhole(bytes, size, () => 'an object');
+  if (!isObject(object)) throw notAReview();
+  try {
+    return {
+      json: stringifyJson(await abortable(convert(webhooks, object, desired, call.ctx), signal)),
+    };
+  } catch (error) {
+    if (isProgrammingError(error)) call.countPanic();
+    const { apiVersion, kind, metadata } = object;
+    const { namespace, name } = metadata;
+    const subject = { ...parseApiVersion(apiVersion), kind, namespace, name };
+    log.error({ ...subject, to, ...errorFields(error) }, 'Conversion failed');
+    const cause = call.redactor.scrub(messageOf(error), maxMessageLength);
+    return {
+      failure: `cannot convert ${describeObject(bytes)} from ${shorten(apiVersion)} to ${to}: ${cause}`,
+    };
+  }
+}
+
+function isObject(object: unknown): object is UnknownObject {
+  return (
     ['apiVersion', 'kind'].every((name) => typeof field(object, name) === 'string') &&
-    isRecord(field(object, 'metadata'));
-  return Array.isArray(objects) && objects.every(isObject);
+    isRecord(field(object, 'metadata'))
+  );
 }
 
 async function convert(
@@ -67,7 +118,9 @@ async function convert(
   const spokeOf = (apiVersion: string): Spoke | undefined => {
     const spoke = spokes.find(({ kind }) => kind.apiVersion === apiVersion);
     if (spoke || apiVersion === hub.apiVersion) return spoke;
-    throw new KubeloopError(`${apiVersion} is neither the hub nor a spoke; add it to spokes`);
+    throw new KubeloopError(
+      `${shorten(apiVersion)} is neither the hub nor a spoke; add it to spokes`,
+    );
   };
   const [from, to] = [spokeOf(object.apiVersion), spokeOf(desired)];
   const central = from ? complete(object, await from.toHub(object, ctx), hub) : object;

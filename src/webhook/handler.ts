@@ -1,7 +1,7 @@
 import type { IncomingMessage, RequestListener, ServerResponse } from 'node:http';
 import type { Client } from '../client/types.js';
 import { HUB } from '../definition/entries.js';
-import { stringifyJson, type Fields } from '../objects/json.js';
+import { stringifyJson } from '../objects/json.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { WebhookHost } from '../runtime/operator.js';
 import { AbortScope } from '../support/abort.js';
@@ -13,13 +13,15 @@ import { answerAdmission } from './admission.js';
 import { BadReview, readReview } from './body.js';
 import type { Call } from './call.js';
 import { answerConversion } from './conversion.js';
+import { HeapBudget } from './heap-budget.js';
 import type { OwnUpdates } from './own-updates.js';
 import type { Webhooks } from './registry.js';
 
 interface Route {
   readonly timeout: number;
   readonly defects: Counter;
-  answer(call: Call): Promise<Fields>;
+  /** The JSON of the reply, in pieces. */
+  answer(call: Call): Promise<readonly Buffer[]>;
 }
 
 // Added to a webhook's timeout, so that the API server gives up first and applies the failure
@@ -36,13 +38,18 @@ export function webhookHandler(
   const { admission, conversion } = webhooks;
   const { requests, inFlight, latency, ...defects } = metricsOf(host.metrics);
   const routes = new Map<string, Route>();
+  // One for each type, since an admission handler may wait for a read that needs a conversion.
+  const heaps = { admission: new HeapBudget(), conversion: new HeapBudget() };
   for (const webhook of admission) {
-    const answer = (call: Call): Promise<Fields> => answerAdmission(webhook, call, ownUpdates);
+    const answer = async (call: Call): Promise<Buffer[]> => [
+      Buffer.from(stringifyJson(await answerAdmission(webhook, call, ownUpdates, heaps.admission))),
+    ];
     routes.set(webhook.path, { timeout: webhook.timeout, defects: defects.admission, answer });
   }
   for (const { path } of conversion) {
     const sharing = conversion.filter((webhook) => webhook.path === path);
-    const answer = (call: Call): Promise<Fields> => answerConversion(sharing, call);
+    const answer = (call: Call): Promise<Buffer[]> =>
+      answerConversion(sharing, call, heaps.conversion);
     routes.set(path, { timeout: conversionTimeout, defects: defects.conversion, answer });
   }
   for (const [webhook, route] of routes) {
@@ -85,7 +92,7 @@ async function respond(
     const review = await route.answer({
       ctx: { live: liveClient(client, redactor), log, signal: scope.signal },
       redactor,
-      read: (limit) => readReview(request, limit),
+      read: (limits) => readReview(request, limits),
       countPanic: () => route.defects.inc(),
     });
     send(response, 200, review);
@@ -111,12 +118,17 @@ function liveClient(client: Client, redactor: SecretRedactor): Client {
   });
 }
 
-function send(response: ServerResponse, code: number, body: string | Fields): void {
+function send(response: ServerResponse, code: number, body: string | readonly Buffer[]): void {
   const plain = typeof body === 'string';
-  const text = plain ? `${body}\n` : stringifyJson(body);
+  const pieces = plain ? [Buffer.from(`${body}\n`)] : body;
   response.statusCode = code;
   response.setHeader('content-type', plain ? 'text/plain; charset=utf-8' : 'application/json');
-  response.end(text);
+  response.setHeader(
+    'content-length',
+    pieces.reduce((sum, { length }) => sum + length, 0),
+  );
+  for (const piece of pieces.slice(0, -1)) response.write(piece);
+  response.end(pieces.at(-1));
 }
 
 /** Under controller-runtime's names. */

@@ -1,8 +1,10 @@
-import { X509Certificate } from 'node:crypto';
+import 'reflect-metadata';
+import { KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer as createHttpsServer } from 'node:https';
 import { createServer } from 'node:net';
 import type { TLSSocket } from 'node:tls';
+import * as x509 from '@peculiar/x509';
 import fc from 'fast-check';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { proxyFor } from '../../src/client/dial/proxy-choice.js';
@@ -120,6 +122,63 @@ describe("the server's certificate", () => {
     expect(await reconnect()).toBe('ok');
     folder.write('ca.crt', '');
     expect(await reconnect()).toBe('ok');
+  });
+
+  describe('with authorities of one name and no key identifiers', () => {
+    const algorithm = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+    async function bare(name, issuer?, more = {}) {
+      const keys = await webcrypto.subtle.generateKey(algorithm, true, ['sign']);
+      const extension = name.startsWith('CN=server')
+        ? new x509.SubjectAlternativeNameExtension([{ type: 'ip', value: '127.0.0.1' }])
+        : new x509.BasicConstraintsExtension(true, undefined, true);
+      const made = await x509.X509CertificateGenerator.create({
+        subject: name,
+        issuer: issuer?.name ?? name,
+        notBefore: new Date('2020-01-01'),
+        notAfter: new Date('2099-01-01'),
+        publicKey: keys.publicKey,
+        signingKey: (issuer?.keys ?? keys).privateKey,
+        signingAlgorithm: algorithm,
+        extensions: [extension],
+        ...more,
+      });
+      const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' });
+      return { name, keys, key, certificate: `${made.toString('pem')}\n` };
+    }
+    const bundle = (...pairs) => ({ ca: pairs.map((it) => it.certificate).join('') });
+
+    test('any of the bundle may have signed, so a rotation breaks nothing', async () => {
+      const [before, after] = [await bare('CN=ca'), await bare('CN=ca')];
+      const middle = await bare('CN=middle', after);
+      const server = await serve(await bare('CN=server', before));
+      const clients = [bundle(before, after), bundle(after, before)].map((tls) =>
+        open({ connection: { server: server.url, tls } }),
+      );
+      for (const client of clients) expect(await client.request('/')).toBe('ok');
+      const { certificate: cert, key } = withChain(await bare('CN=server', middle), middle);
+      server.server.setSecureContext({ cert, key });
+      server.server.closeAllConnections();
+      for (const client of clients) expect(await client.request('/')).toBe('ok');
+    });
+
+    test('every other check still holds', async () => {
+      const [first, second, stranger] = await Promise.all([1, 2, 3].map(() => bare('CN=ca')));
+      const forged = await serve(withChain(await bare('CN=server', stranger), stranger));
+      const old = await serve(await bare('CN=server', first, { notAfter: new Date('2021') }));
+      const good = await serve(await bare('CN=server', first));
+      for (const tls of [bundle(first, second), bundle(second, first)]) {
+        expect(await failureOf(call(forged.url, tls))).toMatch(untrusted);
+        expect(await failureOf(call(old.url, tls))).toMatch(/has expired/);
+        expect(await failureOf(call(good.url, { ...tls, serverName: 'b' }))).toMatch(/not for b/);
+      }
+      expect([forged, old, good].flatMap(({ seen }) => seen)).toEqual([]);
+    });
+  });
+
+  test('a damaged block of a bundle is skipped', async () => {
+    const { url } = await serve(await issue());
+    const damaged = '-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n';
+    expect(await call(url, { ca: `${damaged}# next\r\n${authority.certificate}` })).toBe('ok');
   });
 
   test('a CA that is none is named as the cause', async () => {

@@ -27,6 +27,7 @@ test.each([
   ['22:22', '22:22'],
   ['2001-12-14', '2001-12-14'],
   ['e3', 'e3'],
+  ['[2001:db8::, a:]', ['2001:db8::', 'a:']],
   ['!!binary aGk=', 'hi'],
   ['9007199254740991', 9007199254740991],
   ['9007199254740993', 9007199254740993n],
@@ -136,6 +137,64 @@ describe('limits', () => {
     expect(failureOf(nest(200))).toBe('accepted');
     expect(failureOf(nest(201))).toMatch(/200 levels/);
     expect(failureOf(nest(100_000))).toMatch(/200 levels/);
+  });
+
+  test.each([
+    ['more than 2000000 lines', '\r'.repeat(2_000_001)],
+    ['more than 1000000 values', '- a\n'.repeat(1_000_001)],
+    ['more than 1000000 values', `{"a":[${'{},'.repeat(500_000)}1]}`],
+    ['more than 1000000 values', '{}'.repeat(1_000_001)],
+    ['more than 300000 tokens', `a: [${'1,'.repeat(150_000)}]`],
+    ['more than 300000 tokens', `a: |\n${' x\n'.repeat(300_000)}`],
+    ['longer than 2 MiB', `a: "${'x'.repeat(2 * 2 ** 20)}"`],
+  ])('%s (%#)', (cause, text) => {
+    expect(failureOf(text)).toContain(cause);
+  });
+
+  test('a block may be longer than a quoted value', () => {
+    const line = 'x'.repeat(3 * 2 ** 20);
+    expect(parseYaml(`a: |-\n  ${line}`)[0]).toEqual({ a: line });
+  });
+
+  test('the limit of tokens holds for each item of a list, so a List can be large', () => {
+    const item = Array(20_000).fill(1);
+    const text = `items:\n${`- ${JSON.stringify(item)}\n`.repeat(9)}kind: List`;
+    expect(JSON.stringify(parseYaml(text))).toBe(
+      JSON.stringify([{ items: Array(9).fill(item), kind: 'List' }]),
+    );
+  });
+
+  test('a list that is read in parts means the same', () => {
+    const filler = Array(600).fill(0);
+    const item = fc.constantFrom<[string, unknown]>(
+      [`- ${JSON.stringify(filler)}\n`, filler],
+      ['- a: 1\n  # inside\n', { a: 1 }],
+      ['# before\n-\n', null],
+      ['- |+\n  x\n\n', 'x\n\n'],
+      ['- - 1\n  - 2\n', [1, 2]],
+      ['- !!str 1\n', '1'],
+      ['- [&n 1, *n]\n', [1, 1]],
+    );
+    fc.assert(
+      fc.property(fc.array(item, { minLength: 1, maxLength: 12 }), (items) => {
+        const list = items.map(([text]) => text).join('');
+        const values = items.map(([, value]) => value);
+        expect(parseYaml(`a:\n${list}b: &b\n${list}c: *b\n---\n${list}`)).toEqual([
+          { a: values, b: values, c: values },
+          values,
+        ]);
+      }),
+      { numRuns: 40 },
+    );
+    expect(failureOf(`${'- 1\n'.repeat(500)}- a: b: c\n${'- 1\n'.repeat(500)}`)).toMatch(
+      /line 501/,
+    );
+  });
+
+  test('a value that nests too deeply, or in itself, is not written', () => {
+    const loop: unknown[] = [];
+    loop.push(loop);
+    expect(() => stringifyYaml([loop])).toThrow('more than 200 levels');
   });
 
   test('aliases', () => {

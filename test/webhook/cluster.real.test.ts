@@ -1,7 +1,8 @@
+import { execFile } from 'node:child_process';
 import { X509Certificate } from 'node:crypto';
 import { mkdtemp } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { createClient, defineOperator, defineResource } from 'kubeloop';
+import { ApiError, createClient, defineOperator, defineResource } from 'kubeloop';
 import { ValidatingWebhookConfiguration } from 'kubeloop/api/admissionregistration/v1';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
@@ -27,6 +28,30 @@ const clusters = [
   ['a real', () => rig.cluster],
   ['an in-memory', inMemory],
 ];
+
+test('kubectl names the object that a webhook calls invalid, and says why', async () => {
+  const { cluster } = rig;
+  const causes = [{ reason: 'FieldValueInvalid', field: 'data.at', message: 'is no time' }];
+  const validate = ({ data }) => {
+    const status = { code: 422, reason: 'Invalid', causes: data ? causes : [] };
+    throw new ApiError('it needs a time', status);
+  };
+  const webhook = defineValidatingWebhook({ for: ConfigMap, labels: 'timed', validate });
+  const operator = defineOperator({ name: 'times', controllers: [], webhooks: [webhook] });
+  await serve(operator, cluster.client, await wireWebhooks(cluster, operator));
+  const create = (data?) =>
+    new Promise((resolve) => {
+      const args = ['--kubeconfig', cluster.kubeconfig, 'create', '--dry-run=server', '-f-'];
+      const metadata = { name: 'alarm', namespace: 'kube-public', labels: { timed: 'yes' } };
+      execFile(cluster.kubectl, args, (_error, _out, said) => resolve(said.trim())).stdin!.end(
+        JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data }),
+      );
+    });
+  await expect
+    .poll(() => create({ at: 'x' }), { timeout: 20_000 })
+    .toBe('The ConfigMap "alarm" is invalid: data.at: is no time');
+  expect(await create()).toMatch(/^The ConfigMap "alarm" is invalid: .*it needs a time$/);
+});
 
 test.each(clusters)(
   '%s server asks the webhooks, and shows their verdicts and warnings',

@@ -16,6 +16,7 @@ import {
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { createAuthority } from '../../src/support/certificates.js';
 import { closeServer, listen } from '../../src/support/listen.js';
+import { outlineJson, Part } from '../../src/webhook/json-outline.js';
 import { createJsonPatch } from '../../src/webhook/json-patch.js';
 import { never, sample } from '../runtime-services/helpers.js';
 import { serve, volumes, writePair } from './fixtures.js';
@@ -61,6 +62,10 @@ const review = (request = {}, apiVersion = 'admission.k8s.io/v1') => ({
 });
 const large = review({ object: { ...object, data: { a: 'x'.repeat(7 * 2 ** 20) } } });
 
+const wide = `[${'{},'.repeat(250_000)}{}]`;
+const deep = '['.repeat(9000) + ']'.repeat(9000);
+const withData = (body, json) => stringifyJson(body).replace('"$"', json);
+
 describe('admission', () => {
   test.each([
     ['no body', '', {}, 400],
@@ -87,6 +92,62 @@ describe('admission', () => {
     });
     expect(reply.text + JSON.stringify(lines)).not.toContain('hunter2');
     expect((await post(review())).response.allowed).toBe(true);
+  });
+
+  test.each([
+    [wide, 413, 'has more than 500000 values'],
+    [deep, 400, 'nests more than 1000 levels deep'],
+  ])('an object past a limit is denied by name, with the uid (%#)', async (json, code, cause) => {
+    const { post } = await start(validating(() => {}));
+    const { response } = await post(withData(review({ object: { data: '$', ...object } }), json));
+    expect(response).toMatchObject({
+      uid: 'u-1',
+      allowed: false,
+      status: { code, message: `the review of ConfigMap b/a ${cause}` },
+    });
+  });
+
+  test('large reviews take turns, and a small one does not wait for them', async () => {
+    const waiting: (() => void)[] = [];
+    const { post, metrics } = await start(
+      validating(({ data }) => data && new Promise<void>((resolve) => waiting.push(resolve))),
+    );
+    const body = withData(
+      review({ object: { ...object, data: '$' } }),
+      `[${'1,'.repeat(300_000)}1]`,
+    );
+    const replies = Promise.all([post(body), post(body)]);
+    await expect
+      .poll(async () =>
+        sample(await metrics.render(), 'controller_runtime_webhook_requests_in_flight'),
+      )
+      .toBe(2);
+    await expect.poll(() => waiting.length).toBe(1);
+    expect((await post(review())).response.allowed).toBe(true);
+    expect(waiting).toHaveLength(1);
+    waiting[0]!();
+    await expect.poll(() => waiting.length).toBe(2);
+    waiting[1]!();
+    expect(await replies).toMatchObject(Array(2).fill({ response: { allowed: true } }));
+  });
+
+  test('an outline has a part for each deeper value, with its exact text', () => {
+    const whole = (value, bytes) =>
+      JSON.stringify(value, (_, it) =>
+        it instanceof Part ? JSON.parse(String(it.in(bytes))) : it,
+      );
+    fc.assert(
+      fc.property(
+        fc.jsonValue({ stringUnit: 'binary' }),
+        fc.integer({ min: 1, max: 3 }),
+        (value, levels) => {
+          const bytes = Buffer.from(JSON.stringify([value, '"]\\', value], undefined, 1));
+          expect(whole(outlineJson(bytes, levels, 1000).parse(), bytes)).toBe(
+            JSON.stringify(JSON.parse(String(bytes))),
+          );
+        },
+      ),
+    );
   });
 
   test('a Secret from ctx.live, or under review, is in neither the answer nor the log', async () => {
@@ -311,6 +372,35 @@ describe('conversion', () => {
         kind: 'Volume',
       }),
     );
+  });
+
+  test('a list may be larger than any one object, which is refused by name', async () => {
+    const { post } = await start(ours.conversion);
+    const big = { ...volume('x', '1G'), status: Array(60_000).fill(1) };
+    const { response } = await post(ask('a.example.com/v2', ...Array(10).fill(big)));
+    expect(response.convertedObjects.map(({ status }) => status.length)).toEqual(
+      Array(10).fill(60_000),
+    );
+    for (const json of [wide, deep, `"${'x'.repeat(7 * 2 ** 20)}"`]) {
+      const reply = await post(withData(ask('a.example.com/v2', big, volume('y', '$')), json));
+      expect(reply.response).toEqual({
+        uid: 'u-1',
+        result: {
+          status: 'Failure',
+          message: expect.stringMatching(/^cannot convert to a.example.com.v2: Volume shop.y /),
+        },
+      });
+    }
+  });
+
+  test('a body with too many parts is refused before it is parsed', async () => {
+    const { post } = await start(ours.conversion);
+    expect(await post(`[${'{},'.repeat(1e6)}{}]`)).toMatchObject({ http: 413 });
+    expect(await post(withData(ask('v', '$'), `${'{},'.repeat(1e6)}{}`))).toMatchObject({
+      http: 413,
+    });
+    expect(await post(withData(ask('v', '$'), '{}'.repeat(1e6)))).toMatchObject({ http: 400 });
+    expect(await post(withData(ask('v', '$'), '{"a":}'))).toMatchObject({ http: 400 });
   });
 
   test('one failure fails the batch, and is logged by kind with no object', async () => {

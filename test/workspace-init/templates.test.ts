@@ -137,6 +137,8 @@ describe('runaways', () => {
       'recursion',
     ],
     [`{{ ${'('.repeat(5000)} }}`, 'nested more than 500 deep'],
+    ['{{ 1 }}'.repeat(90_000), 'more than 250000 tokens'],
+    ['{{ print "[" (repeat 300000 "{},") "1]" | fromJson | len }}', 'steps'],
     ['{{ if 1 }}'.repeat(5000), 'nested more than 500 deep'],
   ])('number %# is stopped', (template, message) => {
     expect(() => renderTemplate(template, {})).toThrow(message);

@@ -1,5 +1,5 @@
 import { connect, isIP, type Socket } from 'node:net';
-import { connect as connectTls, type TLSSocket } from 'node:tls';
+import { connect as connectTls, type SecureContext, type TLSSocket } from 'node:tls';
 import { abortable } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
@@ -7,9 +7,9 @@ import type { Identity } from '../credentials/identity.js';
 import { addressOf, type Address } from './address.js';
 import { closedEarly, dialFailure } from './failure.js';
 import { proxyFor } from './proxy-choice.js';
-import { TrustCache, type Trust } from './secure-context.js';
+import { contextOf, TrustCache, type Trust } from './secure-context.js';
 import { openTunnel } from './tunnel.js';
-import { certificateProblem } from './verify.js';
+import { certificateProblem, overlookedSigners } from './verify.js';
 
 export interface DialOptions {
   readonly certificate?: Identity['certificate'];
@@ -56,12 +56,15 @@ async function reach(
   const address = addressOf(server);
   const trust =
     server.protocol === 'https:' ? await serverTrust.get(connection, certificate) : undefined;
-  const socket = await (proxy ? reachProxy(attempt, connection, proxy) : attempt.open(address));
-  if (proxy) await openTunnel(socket, proxy, address);
-  if (!trust) return socket;
+  const open = async (): Promise<Socket> => {
+    const socket = await (proxy ? reachProxy(attempt, connection, proxy) : attempt.open(address));
+    if (proxy) await openTunnel(socket, proxy, address);
+    return socket;
+  };
+  if (!trust) return open();
 
   const name = connection.tls?.serverName || address.host;
-  const secure = await attempt.secure(socket, name, trust, protocols);
+  const secure = await shakeHands(attempt, open, name, trust, protocols);
   const problem = certificateProblem(secure, { name, ca: trust.ca, skip: connection.tls?.skip });
   if (problem) throw new KubeloopError(`the server's certificate ${problem}`);
   return secure;
@@ -77,13 +80,30 @@ async function reachProxy(attempt: Attempt, connection: Connection, proxy: URL):
   const ofCluster = await proxyTrust.get(connection);
   let firstProblem: string | undefined;
   for (const trust of ofCluster.ca ? [ofCluster, undefined] : [ofCluster]) {
-    const socket = await attempt.secure(await attempt.open(address), name, trust, ['http/1.1']);
+    const socket = await shakeHands(attempt, () => attempt.open(address), name, trust, [
+      'http/1.1',
+    ]);
     const problem = certificateProblem(socket, { name, ca: trust?.ca, skip });
     if (!problem) return socket;
     firstProblem ??= problem;
     socket.destroy();
   }
   throw new KubeloopError(`the proxy's certificate ${firstProblem}`);
+}
+
+/** Connects a second time if OpenSSL picked the wrong one of two authorities with the same name. */
+async function shakeHands(
+  attempt: Attempt,
+  open: () => Promise<Socket>,
+  name: string,
+  trust: Trust | undefined,
+  protocols: readonly string[],
+): Promise<TLSSocket> {
+  const first = await attempt.secure(await open(), name, trust?.context, protocols);
+  const signers = trust?.ca ? overlookedSigners(first, trust.ca) : [];
+  if (signers.length === 0) return first;
+  first.destroy();
+  return attempt.secure(await open(), name, contextOf(signers, trust?.certificate), protocols);
 }
 
 /** The sockets of one dial, so that a failure at any stage leaves none open. */
@@ -113,14 +133,14 @@ class Attempt {
   secure(
     socket: Socket,
     name: string,
-    trust: Trust | undefined,
+    secureContext: SecureContext | undefined,
     protocols: readonly string[],
   ): Promise<TLSSocket> {
     this.#signal.throwIfAborted();
     if (socket.destroyed) throw closedEarly();
     const secure = connectTls({
       socket,
-      secureContext: trust?.context,
+      secureContext,
       servername: isIP(name) ? undefined : name,
       ALPNProtocols: [...protocols],
       rejectUnauthorized: false,

@@ -8,24 +8,19 @@ import { readLocalFile } from '../local-file.js';
 export interface Trust {
   /** PEM. Absent where Node's own roots apply. */
   readonly ca?: string;
+  readonly certificate?: ClientCertificate;
   readonly context: SecureContext;
 }
 
 /** Keeps the last secure context of each connection, until its CA or its certificate changes. */
 export class TrustCache {
-  readonly #last = new WeakMap<Connection, Trust & { certificate?: ClientCertificate }>();
+  readonly #last = new WeakMap<Connection, Trust>();
 
   async get(connection: Connection, certificate?: ClientCertificate): Promise<Trust> {
     const ca = await this.#readAuthority(connection);
     const last = this.#last.get(connection);
     if (last && last.ca === ca && last.certificate === certificate) return last;
-    const context = createSecureContext({
-      ca,
-      ...certificate,
-      minVersion: 'TLSv1.2',
-      // As in Go, an intermediate CA is enough to trust.
-      allowPartialTrustChain: ca !== undefined,
-    });
+    const context = contextOf(ca === undefined ? undefined : certificatesIn(ca), certificate);
     const trust = { ca, certificate, context };
     this.#last.set(connection, trust);
     return trust;
@@ -48,6 +43,20 @@ export class TrustCache {
       return last;
     }
   }
+}
+
+/** It takes parsed authorities because OpenSSL stops at a damaged block of a bundle, where Go skips it. */
+export function contextOf(
+  authorities: readonly X509Certificate[] | undefined,
+  certificate: ClientCertificate | undefined,
+): SecureContext {
+  return createSecureContext({
+    ca: authorities?.map(String),
+    ...certificate,
+    minVersion: 'TLSv1.2',
+    // As in Go, an intermediate CA is enough to trust.
+    allowPartialTrustChain: authorities !== undefined,
+  });
 }
 
 export function certificatesIn(pem: string): X509Certificate[] {

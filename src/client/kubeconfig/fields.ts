@@ -48,9 +48,11 @@ export class Fields {
   }
 
   base64(name: string): string | undefined {
-    const value = this.text(name)?.replace(/\s/g, '');
+    const value = this.text(name)?.trim();
     if (!value) return undefined;
-    if (/^[A-Za-z0-9+/]+={0,2}$/.test(value)) return Buffer.from(value, 'base64').toString();
+    // The decoder skips white space.
+    if (/^[A-Za-z0-9+/][A-Za-z0-9+/\s]*(?:=\s*){0,2}$/.test(value))
+      return Buffer.from(value, 'base64').toString();
     throw this.error(name, 'is not base64; give it the output of `base64 -w0` for the PEM file');
   }
 

@@ -1,4 +1,6 @@
 import { resolve, sep } from 'node:path';
+import { nestsDeeperThan } from '../../objects/json.js';
+import { maxDepth } from '../../objects/yaml-limits.js';
 import { formatSize } from '../../support/size.js';
 import type { ExecPlugin } from '../connection.js';
 import { maxFileBytes } from '../local-file.js';
@@ -32,12 +34,17 @@ export async function parseKubeconfig(text: string, options: ParseOptions): Prom
   };
 }
 
+/** Longer JSON is left to `parseYaml`, which measures it before it parses it. */
+const maxQuickLength = 2 ** 18;
+
 async function parseDocument(text: string, source: string): Promise<unknown> {
   if (text.length > maxFileBytes) {
     throw kubeconfigError(source, `it is larger than ${formatSize(maxFileBytes)}`);
   }
   try {
-    return JSON.parse(text.replace(/^\uFEFF/, ''));
+    const document: unknown =
+      text.length < maxQuickLength && JSON.parse(text.replace(/^\uFEFF/, ''));
+    if (document !== false && !nestsDeeperThan(maxDepth, document)) return document;
   } catch {
     // Not JSON, so the YAML parser is worth loading.
   }

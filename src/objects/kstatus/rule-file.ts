@@ -29,6 +29,8 @@ export function readStatusRules(documents: readonly unknown[], source = 'rules')
   );
 }
 
+/** Of a group or a field path. */
+const maxNameLength = 1000;
 const outcomes = ['failed', 'inProgress', 'current'] as const;
 
 function readRule(value: unknown, section: RuleFileSection): StatusRule {
@@ -36,6 +38,7 @@ function readRule(value: unknown, section: RuleFileSection): StatusRule {
   const { group, kind, messageField } = fields;
   if (
     typeof group !== 'string' ||
+    group.length > maxNameLength ||
     !/^(\*|(\*\.)?[a-z\d][-a-z\d]*(\.[a-z\d][-a-z\d]*)*|)$/.test(group)
   ) {
     section.refuse(
@@ -94,6 +97,8 @@ function readConditionTest(value: Fields, section: RuleFileSection): Test {
 
 function readPath(value: unknown, section: RuleFileSection): FieldPath {
   const text = typeof value === 'string' ? value.replace(/^\./, '') : '';
+  if (text.length > maxNameLength)
+    section.refuse(`a field path has over ${maxNameLength} characters`);
   const step = /\.([\w/-]+)|\[(?:(\d+)|"([^"]*)"|'([^']*)')\]/gy;
   const matches = [...`.${text}`.matchAll(step)];
   if (matches.map(([whole]) => whole).join('') !== `.${text}`) {

@@ -2,6 +2,7 @@ import type { RE2JS } from 're2js';
 import { fail } from './fault.js';
 
 const maxBytes = 4 * 2 ** 20;
+export const maxTokens = 250_000;
 const maxSteps = 1_000_000;
 /** Of blocks, parentheses and template calls together. */
 export const maxDepth = 500;

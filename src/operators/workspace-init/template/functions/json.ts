@@ -1,5 +1,5 @@
 import { Fault } from '../fault.js';
-import { deeper, joinBounded } from '../limits.js';
+import { deeper, joinBounded, type Budget } from '../limits.js';
 import { hex, isStrayByte, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { Dict, fromData, Int, isNothing, List, type Value } from '../values/value.js';
 import { fixed, withMust, type Functions } from './signature.js';
@@ -52,7 +52,15 @@ function isInRange(value: Value): boolean {
   return typeof value !== 'number' || Number.isFinite(value);
 }
 
-function decode(text: Bytes): Value {
+const stepsToDecode = new Map([
+  [',', 1],
+  ['[', 2],
+  ['{', 4],
+]);
+
+function decode(text: Bytes, budget: Budget): Value {
+  // Charged first: decoded, a mapping takes hundreds of bytes, however short its text is.
+  for (const character of text) budget.spend(stepsToDecode.get(character) ?? 0);
   try {
     const value = fromData(JSON.parse(toText(text)), 'float');
     if (!isInRange(value)) throw new JsonFault('a number is too large');
@@ -80,6 +88,6 @@ export const json: Functions = {
   toPrettyJson: fixed(['any'], (value) => lenient(() => encode(value, pretty), '')),
   mustToPrettyJson: fixed(['any'], (value) => encode(value, pretty)),
   ...withMust({ toRawJson: fixed(['any'], (value) => encode(value, { escapeHtml: false })) }),
-  fromJson: fixed(['string'], (text) => lenient(() => decode(text), null)),
+  fromJson: fixed(['string'], (text, budget) => lenient(() => decode(text, budget), null)),
   mustFromJson: fixed(['string'], decode),
 };

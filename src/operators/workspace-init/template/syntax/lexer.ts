@@ -1,4 +1,5 @@
 import { fail } from '../fault.js';
+import { maxTokens } from '../limits.js';
 
 export interface Token {
   readonly type:
@@ -52,6 +53,8 @@ export function tokenize(source: string): Token[] {
     return text;
   };
   const emit = (type: Token['type'], text: string, spaced = false): void => {
+    if (tokens.length >= maxTokens)
+      fail(`the template has more than ${maxTokens} tokens; split it`, line);
     tokens.push({ type, text, line, spaced });
   };
   const skipClose = (): boolean => {
