@@ -63,14 +63,15 @@ const int64Limit = 2n ** 63n;
  */
 export function parseJson(text: string): unknown {
   if (!manyDigits.test(text) || !longNumber.test(text)) return JSON.parse(text);
-  const marker = randomUUID();
+  // The marker is short, and each piece is joined, since a text may have a million such numbers.
+  const marker = randomUUID().slice(-12);
   const token = /"|-?\d[\d.eE+-]*/g;
   let marked = '';
   let copied = 0;
   for (let match = token.exec(text); match; match = token.exec(text)) {
     if (match[0] === '"') token.lastIndex = endOfString(text, token.lastIndex);
     else if (needsBigInt(match[0])) {
-      marked += `${text.slice(copied, match.index)}{"${marker}":"${match[0]}"}`;
+      marked += [text.slice(copied, match.index), `{"${marker}":"`, match[0], '"}'].join('');
       copied = token.lastIndex;
     }
   }
