@@ -97,7 +97,7 @@ function* tokensOf(
   /** After an anchor, an alias or a directive, what an item means may depend on the rest. */
   let isSelfContained = true;
   let isScalar = false;
-  for (const lexeme of lenientLexer().lex(text)) {
+  for (const lexeme of lenientLexer(text).lex(text)) {
     if (lexeme !== CST.SCALAR) held += linesOf(lexeme, maxTokens);
     if (held > maxTokens) refuse(parser.offset, causes.tokens);
     if (lexeme.length > maxInlineLength && parser.stack.at(-1)?.type !== 'block-scalar')
@@ -156,7 +156,7 @@ interface LexerInside extends Record<
  * also keeps a colon that ends a plain value inside brackets, as in `[2001:db8::]`. The library has
  * no options for these, so three of its private steps are wrapped.
  */
-function lenientLexer(): Lexer {
+function lenientLexer(text: string): Lexer {
   const steps = ['parseQuotedScalar', 'parseFlowCollection'] as const;
   const lexer = new Lexer();
   const inside = lexer as unknown as LexerInside;
@@ -170,6 +170,8 @@ function lenientLexer(): Lexer {
       return next;
     };
   }
+  // The third wrapper slows down every plain value, and few files need it.
+  if (!/:[,\]}]/.test(text)) return lexer;
   const plain = inside.parsePlainScalar;
   inside.parsePlainScalar = () =>
     inside.flowLevel > 0 ? withFinalColon(inside, plain) : plain.call(inside);
