@@ -55,6 +55,14 @@ export function versionOf(event: WatchEvent<KubernetesObject>): string {
   return event.type === 'BOOKMARK' ? event.resourceVersion : event.object.metadata.resourceVersion;
 }
 
+/** Whether two copies are one version of one object. Without versions, that cannot be told so cheaply. */
+export function isSameVersion(
+  { metadata: a }: KubernetesObject,
+  { metadata: b }: KubernetesObject,
+): boolean {
+  return Boolean(a.resourceVersion) && a.resourceVersion === b.resourceVersion && a.uid === b.uid;
+}
+
 /** Receives a server's objects from a feed. An informer is one. */
 export interface Sink {
   /**
@@ -67,6 +75,8 @@ export interface Sink {
    * if this process has never written the kind.
    */
   acceptsLag?(): boolean;
+  /** Its own copy of this very version, if it has one. A feed lists that instead, so that a relist does not hold every object twice. */
+  unchanged?(object: KubernetesObject): KubernetesObject | undefined;
   setState(state: FeedState): void;
   replace(listing: Listing): void;
   apply(event: WatchEvent<KubernetesObject>): void;

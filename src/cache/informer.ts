@@ -30,9 +30,9 @@ import {
 } from '../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
 import { Notifier } from '../support/abort.js';
-import { Bodies } from './bodies.js';
 import type { ReportFailure } from './callback-log.js';
 import {
+  isSameVersion,
   versionOf,
   type Feed,
   type FeedState,
@@ -70,8 +70,8 @@ const maxStaleKeys = 1000;
 /** One watch's objects, with everyone who depends on them. */
 export class Informer {
   readonly spec: InformerSpec;
-  /** Present for a metadata watch. */
-  readonly bodies: Bodies | undefined;
+  /** For a metadata watch: the whole objects, each kept while some subscription selects it and it has not changed. */
+  readonly bodies: Map<string, KubernetesObject> | undefined;
   /** Keys whose cached state may be outdated by a write. */
   readonly staleKeys = new Map<string, { readonly key: ObjectKey; readonly since: number }>();
   readonly keyOf: (object: KubernetesObject) => string;
@@ -104,7 +104,7 @@ export class Informer {
   constructor(spec: InformerSpec, options: InformerOptions) {
     const { transform, metadataOnly } = spec;
     this.spec = spec;
-    this.bodies = metadataOnly ? new Bodies() : undefined;
+    this.bodies = metadataOnly ? new Map() : undefined;
     this.keyOf = options.keyOf ?? (({ metadata }) => formatKey(metadata));
     this.callbackFailed = options.callbackFailed;
     this.#options = options;
@@ -120,6 +120,10 @@ export class Informer {
     this.#held = new HeldEvents((event) => this.#mutations.apply(event));
     this.#feed = options.feed({
       reduce,
+      unchanged: (object) => {
+        const stored = this.store.objects.get(this.keyOf(object));
+        return stored && isSameVersion(stored, object) ? stored : undefined;
+      },
       acceptsLag: () => !this.#hasListed && options.wasWritten?.() === false,
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),
@@ -144,7 +148,15 @@ export class Informer {
     this.#subscriptions.delete(subscription);
     if (typeof subscription.target !== 'string') this.store.release(subscription.target);
     this.#refused.delete(subscription);
-    this.bodies?.hold(subscription, []);
+    if (!this.bodies?.size) return;
+    const { target } = subscription;
+    for (const key of typeof target === 'string' ? [target] : this.bodies.keys())
+      if (!this.#isRead(key)) this.bodies.delete(key);
+  }
+
+  #isRead(key: string): boolean {
+    const object = this.store.objects.get(key);
+    return object !== undefined && this.#subscriptions.anySelects(key, object);
   }
 
   /**
@@ -220,7 +232,8 @@ export class Informer {
     const { resourceVersion: version } = object.metadata;
     const key = this.keyOf(object);
     const isStored = (): boolean =>
-      this.store.objects.get(key)?.metadata.resourceVersion === version;
+      this.store.objects.has(key) &&
+      this.store.objects.get(key)!.metadata.resourceVersion === version;
     if (isOrderedVersion(version)) {
       const kept = this.bodies ? metadataOf(object) : object;
       this.#mutations.observe(
@@ -232,7 +245,7 @@ export class Informer {
       // Without an order, only a list can tell whether the watch has passed this version.
       this.#feed.relist();
     }
-    if (isStored()) this.bodies?.offer(key, object);
+    if (this.bodies && isStored() && this.#isRead(key)) this.bodies.set(key, object);
   }
 
   /** Removes the object with this UID, which a reply has shown to be deleted. */
@@ -342,7 +355,7 @@ export class Informer {
 
   #publish(key: string, change: Change): void {
     const { before, after } = change;
-    this.bodies?.drop(key);
+    this.bodies?.delete(key);
     if (this.spec.transform && before && after && differsOnlyInVersion(before, after)) return;
     for (const listener of this.#listeners) listener(change);
     // Before the first sync no reader has had an answer: each is still waiting, or is woken by the

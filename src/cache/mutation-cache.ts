@@ -19,9 +19,10 @@
  *   - A server whose versions are not numbers gives no order. `Informer.observe` then lists again.
  *   - The event can arrive before the reply. `HeldEvents` delays it, so that it is known as our own.
  */
+import { jsonEqual } from '../objects/json.js';
 import { compareVersions } from '../objects/lifecycle.js';
 import type { KubernetesObject } from '../objects/types.js';
-import type { Listing, ObjectEvent } from './feed.js';
+import { isSameVersion, type Listing, type ObjectEvent } from './feed.js';
 import { Store } from './store.js';
 import type { Change } from './subscriptions.js';
 
@@ -92,7 +93,7 @@ export class MutationCache {
 
   /** Notes how far the watch has come, even if the event itself is applied later. */
   advance(version: string): void {
-    this.#watched = version;
+    this.#watched = version ?? '';
   }
 
   apply({ type, object }: ObjectEvent, writer?: object): void {
@@ -176,8 +177,10 @@ export class MutationCache {
       this.#set(key, undefined);
       before = undefined;
     }
-    if (before?.metadata.resourceVersion === object?.metadata.resourceVersion) return;
+    if (before && object ? isSameVersion(before, object) : before === object) return;
     const after = object && !isReduced ? this.#options.reduce(object, before) : object;
+    // Some aggregated APIs give no versions, and then only the contents can tell a change.
+    if (after && !after.metadata.resourceVersion && jsonEqual(before, after)) return;
     this.store.set(key, after);
     this.#options.changed(key, { before, after, initial, writer });
   }

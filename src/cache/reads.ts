@@ -5,14 +5,13 @@ import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/typ
 import { selectionOf } from './feed.js';
 import type { Informer } from './informer.js';
 import type { Query } from './query.js';
-import type { Subscription } from './subscriptions.js';
 import { transformed, transformFailureOf } from './transform.js';
 import { trim, wasAppliedByUs } from './trim.js';
 
 /** One reader's access to an informer. */
 export interface Read {
   readonly informer: Informer;
-  readonly subscription: Subscription;
+
   /** For what the cache cannot answer. */
   readonly channel: Channel;
   /** Resolves when the informer is `ready`, and throws if it cannot answer. */
@@ -31,10 +30,10 @@ export async function readObject(
   key: ObjectKey,
   { confirmMiss = false } = {},
 ): Promise<KubernetesObject | undefined> {
-  const { informer, subscription } = read;
+  const { informer } = read;
   const { labels, fields, transform } = informer.spec;
   const id = formatKey(key);
-  informer.bodies?.hold(subscription, [id]);
+
   if (informer.state.name !== 'ready') await read.ready();
   if (!informer.staleKeys.has(id)) {
     const whole = (informer.bodies ?? informer.store.objects).get(id);
@@ -71,11 +70,11 @@ export async function readObjects(
   query: Query,
   selection: Selection,
 ): Promise<KubernetesObject[]> {
-  const { informer, subscription } = read;
+  const { informer } = read;
   const { bodies, keyOf, spec } = informer;
   const cached = await readCached(read, query, selection.namespace);
   if (!bodies) return cached;
-  bodies.hold(subscription, cached.map(keyOf));
+
   if (cached.filter((it) => !bodies.get(keyOf(it))).length > maxGets) {
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);

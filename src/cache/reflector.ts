@@ -15,6 +15,8 @@
  *     or fails, it lists, because the server may have been restored or replaced meanwhile.
  *   - The version has expired (410) or is ahead of the server: it lists.
  *   - The kind is not installed: the sink is `missing`, but only once discovery agrees with the 404.
+ *   - The server is busy (429): it waits as asked, and resumes without a list.
+ *   - The kind cannot be watched (405): it lists every 15 s instead.
  *   - Any other error: the sink is `failed`, and its readers get that error.
  */
 import type { Channel } from '../client/channel.js';
@@ -55,6 +57,7 @@ const maxShortWatches = 10;
 /** Some proxies hold a watch's headers back until its first event. */
 const assumeAcceptedAfterMs = 500;
 const resumeTimeoutMs = 3000;
+const pollIntervalMs = 15_000;
 /** A list that was over the size limit is costly to ask for again. */
 const oversizeBackoffMs = 5 * 60_000;
 
@@ -103,6 +106,7 @@ export class Reflector implements Feed {
   #discovery: Discovery | undefined;
   #failures = 0;
   #shortWatches = 0;
+  #polls = false;
 
   constructor(channel: Channel, spec: WatchSpec, sink: Sink, options: ReflectorOptions = {}) {
     const { sizeLimit } = options;
@@ -170,11 +174,27 @@ export class Reflector implements Feed {
       return this.#follow(step, await this.#open(step.version, true, signal), signal);
     const list = (): Promise<Listed> => this.#list(signal);
     const { watching, events } = await (this.#options.pacer?.inTurn(list, signal) ?? list());
-    return this.#follow(
-      watching,
-      events ?? (await this.#open(watching.version, false, signal)),
-      signal,
-    );
+    if (events) return this.#follow(watching, events, signal);
+    const opened = this.#polls ? undefined : await this.#openUnlessRefused(watching, signal);
+    if (opened) return this.#follow(watching, opened, signal);
+    if (!signal.aborted) this.#sink.setState({ name: 'ready' });
+    this.#failures = 0;
+    await pause(pollIntervalMs, signal);
+    return listing;
+  }
+
+  /** Gives `undefined` for a kind that can be listed and not watched, as those of metrics.k8s.io. */
+  async #openUnlessRefused(
+    { version }: Watching,
+    signal: AbortSignal,
+  ): Promise<Events | undefined> {
+    try {
+      return await this.#open(version, false, signal);
+    } catch (error) {
+      if (apiErrorOf(error)?.code !== 405) throw error;
+      this.#polls = true;
+      return undefined;
+    }
   }
 
   async #list(signal: AbortSignal): Promise<Listed> {
@@ -186,7 +206,7 @@ export class Reflector implements Feed {
     const item: Finish<KubernetesObject> = (fresh) => {
       const object = this.#finish(fresh);
       this.#sizeGuard?.checkRoom();
-      return reduce?.(object) ?? object;
+      return this.#sink.unchanged?.(object) ?? reduce?.(object) ?? object;
     };
     this.#sizeGuard?.restart();
     const finish = { item, event: this.#finish };
@@ -212,7 +232,9 @@ export class Reflector implements Feed {
       ? systemClock.after(resumeTimeoutMs, () => this.relist())
       : systemClock.after(assumeAcceptedAfterMs, ready);
     try {
-      const options = { ...this.#request, resourceVersion, signal };
+      // A busy server is still the same server, so the wait that it asks for causes no list.
+      const throttled = resuming ? cancel : undefined;
+      const options = { ...this.#request, resourceVersion, signal, throttled };
       const events = await openWatch(this.#channel, this.#spec.kind, options, this.#finish);
       ready();
       return events;
@@ -247,7 +269,9 @@ export class Reflector implements Feed {
       hasWorked ||= !wasShort;
       if (hasWorked) this.#failures = 0;
     }
-    return !hasWorked && ++this.#failures > maxResumeFailures ? listing : next;
+    const hasFailedOften = !hasWorked && ++this.#failures > maxResumeFailures;
+    // A server whose objects have no versions cannot resume, and a new watch would miss deletions.
+    return hasFailedOften || !watching.version ? listing : next;
   }
 
   /** Tells the sink, and resolves to the next step. */

@@ -64,6 +64,18 @@ export class Subscriptions {
     return found;
   }
 
+  /** Whether any selects the object. It stops at the first. */
+  anySelects(key: string, object: KubernetesObject): boolean {
+    if (this.#byKey.get(key).size > 0) return true;
+    for (const { indexer, byValue } of this.#byTerm.values()) {
+      for (const value of indexer.values(object)) {
+        for (const { target } of byValue.get(value))
+          if ((target as Query).matches(object)) return true;
+      }
+    }
+    return false;
+  }
+
   all(): Set<Subscription> {
     const byTerm = [...this.#byTerm.values()].flatMap(({ byValue }) => [...byValue.values()]);
     return new Set([...this.#byKey.values(), ...byTerm]);

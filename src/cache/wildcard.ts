@@ -3,6 +3,7 @@ import type { WatchEvent } from '../client/types.js';
 import { formatKey, type KubernetesObject } from '../objects/types.js';
 import { MultiMap } from '../support/multimap.js';
 import {
+  isSameVersion,
   versionOf,
   type Feed,
   type FeedState,
@@ -38,6 +39,10 @@ export class WildcardWatch {
   constructor(channel: Channel, spec: WatchSpec, unused: () => void) {
     this.#unused = unused;
     this.#feed = new Reflector(channel, spec, {
+      unchanged: (object) => {
+        const kept = this.#objects.get(logicalClusterOf(object))?.get(formatKey(object.metadata));
+        return kept && isSameVersion(kept, object) ? kept : undefined;
+      },
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),
       apply: (event) => this.#apply(event),

@@ -18,6 +18,8 @@ export interface ApiRequest {
   readonly signal?: Signal;
   /** Called just before each try, after any wait. A throw stops the request. */
   check?(this: void): void;
+  /** Called at each 429, before the wait for the next try. The server is busy, but it is there. */
+  throttled?(this: void): void;
 }
 
 export interface ApiReply {

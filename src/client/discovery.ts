@@ -59,7 +59,7 @@ export class Discovery {
       if (candidate.group !== (query.group ?? '')) continue;
       if (query.version && candidate.version !== query.version) continue;
       const version = await withResources(channel, candidate, signal);
-      const found = version.resources?.find(({ kind }) => kind === query.kind);
+      const found = storedFirst(version.resources ?? []).find(({ kind }) => kind === query.kind);
       if (found) return found;
       failure ??= version.failure;
     }
@@ -75,7 +75,7 @@ export class Discovery {
     const listed = (await Promise.all(roots)).flat();
     const versions = await Promise.all(listed.map((it) => withResources(channel, it, signal)));
     const preferred = new Map<string, DiscoveredResource>();
-    for (const resource of versions.flatMap(({ resources = [] }) => resources)) {
+    for (const resource of versions.flatMap(({ resources = [] }) => storedFirst(resources))) {
       const name = formatGroupKind(resource);
       if (!preferred.has(name)) preferred.set(name, resource);
     }
@@ -100,6 +100,12 @@ export class Discovery {
     this.#indexes.set(path, { etag: reply.etag, versions });
     return versions;
   }
+}
+
+/** Two resources can have one kind, as OpenShift's `templates` and its create-only `processedtemplates` do. */
+function storedFirst(resources: readonly DiscoveredResource[]): DiscoveredResource[] {
+  const isStored = ({ verbs }: DiscoveredResource): boolean => verbs.includes('list');
+  return resources.toSorted((a, b) => Number(isStored(b)) - Number(isStored(a)));
 }
 
 const get = { verb: 'get' };

@@ -43,6 +43,8 @@ export class Formats {
    * Whether to try a streaming list (`sendInitialEvents`). True until the server has failed at one.
    */
   streamsLists = true;
+  /** The kinds whose streamed list has failed, though others may work. As `plural.group`. */
+  readonly unstreamed = new Set<string>();
   readonly #log: Logger;
   readonly #inJson = new Set<string>();
 

@@ -114,14 +114,16 @@ async function readPage<T extends KubernetesObject>(
   const rewind = options.checkpoint?.();
   try {
     const reader = Buffer.isBuffer(body) ? protobuf?.list() : undefined;
-    const page = reader ?? objectIn(body, action, channel);
+    // kcp leaves out the metadata of a list of a kind that a shard does not serve.
+    const isBareList = isRecord(body) && Array.isArray(body.items);
+    const page = reader ?? (isBareList ? body : objectIn(body, action, channel));
     const listed = reader?.push(body as Buffer, true) ?? field(page, 'items') ?? [];
     const items: T[] = [];
     for (const item of listed as Iterable<unknown>) {
       // Some servers ignore the limit, and a Lease or a probe must not wait for all their objects.
       if (items.push(finish(typed(kind, item))) % maxObjectsPerTurn === 0) await setImmediate();
     }
-    const resourceVersion = field(page.metadata, 'resourceVersion') as string;
+    const resourceVersion = (field(page.metadata, 'resourceVersion') ?? '') as string;
     return {
       items,
       resourceVersion,

@@ -8,6 +8,7 @@
  * Each try waits for the rate limit (a watch does not), gets credentials, and is sent. It is repeated:
  *   - after a 401, once, if renewing the credentials gave different ones;
  *   - after a 429 or a 5xx that has `Retry-After`, up to 10 times, after that delay (5 min at most);
+ *   - after a redirect within the same server that keeps the method, up to 10 times;
  *   - after a broken connection, twice, if it is a GET or the server did not accept the stream.
  *
  * What can go wrong:
@@ -52,6 +53,7 @@ export interface RequesterOptions extends RequestSettings {
 
 const maxRetriesAsked = 10;
 const maxRetriesInterrupted = 2;
+const maxRedirects = 10;
 const maxRetryAfterSeconds = 300;
 const watchGraceMs = 5000;
 const durationBuckets = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60];
@@ -150,7 +152,7 @@ export class Requester implements Channel {
 
   async #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
     const body = request.body === undefined ? undefined : stringifyJson(request.body);
-    const retries: Retries = { asked: 0, interrupted: 0, renewedCredentials: false };
+    const retries: Retries = { asked: 0, interrupted: 0, redirects: [], renewedCredentials: false };
     for (let resends = 0; ; resends++) {
       if (!long && this.#limiter) await this.#limiter.wait(request.signal);
       const outcome = await this.#trace(request, resends, (span) =>
@@ -187,6 +189,11 @@ export class Requester implements Channel {
         }
       }
       scope.release();
+      if (response.status < 400 && response.headers.location) {
+        retries.redirects.push(this.#redirectOf(attempt, response));
+        return { retryAfter: 0 };
+      }
+      if (response.status === 429) request.throttled?.();
       const seconds = retryAfterSeconds(response);
       if (seconds !== undefined && retries.asked++ < maxRetriesAsked) {
         return { retryAfter: seconds * 1000 };
@@ -202,6 +209,26 @@ export class Requester implements Channel {
       }
       throw this.#explain(error, request, scope);
     }
+  }
+
+  /** The path to follow. Throws for a redirect that would change the method, or take the credentials elsewhere. */
+  #redirectOf({ request, retries }: Attempt, { status, headers }: HttpResponse): string {
+    const { origin } = serverUrl(this.#connection);
+    const from = `${origin}${retries.redirects.at(-1) ?? `${this.#prefix}${request.path}`}`;
+    const to = URL.canParse(headers.location!, from) ? new URL(headers.location!, from) : undefined;
+    const keepsMethod = request.method === 'GET' || status === 307 || status === 308;
+    if (to?.origin === origin && keepsMethod && retries.redirects.length < maxRedirects)
+      return to.pathname + to.search;
+    // The query of a login page can hold a token.
+    const target = to ? `${to.origin}${to.pathname}` : 'an invalid address';
+    const cause =
+      retries.redirects.length < maxRedirects
+        ? `the server redirects (${status}) to ${target}`
+        : `the server redirects in a circle, through ${target}`;
+    throw new ApiError(
+      `${this.#errorPrefix(request)}: ${cause}; if the API server is there, use that as the server's address`,
+      { code: status, reason: 'Redirected' },
+    );
   }
 
   #read({ readStatus }: ApiRequest, response: HttpResponse): Promise<unknown> {
@@ -221,7 +248,7 @@ export class Requester implements Channel {
   }
 
   async #exchange(
-    { request, body, long, span }: Attempt,
+    { request, body, long, span, retries }: Attempt,
     identity: Identity,
     scope: AbortScope,
   ): Promise<HttpResponse> {
@@ -252,7 +279,7 @@ export class Requester implements Channel {
           expire(seconds * 1000 + Math.min(watchGraceMs, this.#timeouts.ping));
           query = { ...query, timeoutSeconds: String(seconds) };
         }
-        const path = `${this.#prefix}${request.path}${queryText(query)}`;
+        const path = retries.redirects.at(-1) ?? `${this.#prefix}${request.path}${queryText(query)}`;
         span.sending(path);
         return { method, path, headers, body, signal: scope, long };
       });
@@ -313,6 +340,8 @@ interface Retries {
   asked: number;
   interrupted: number;
   renewedCredentials: boolean;
+  /** The paths that the server has redirected to, each with its query. The last is the one to use. */
+  readonly redirects: string[];
 }
 
 interface Attempt {

@@ -1,5 +1,5 @@
 import { deepFreeze } from '../objects/json.js';
-import type { Resource } from '../objects/resource.js';
+import { formatPlural, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { AbortScope } from '../support/abort.js';
 import type { Channel } from './channel.js';
@@ -13,6 +13,8 @@ import { watchEvents, type RawEvent } from './watch-events.js';
 interface Options extends WatchOptions, FormatOptions {
   /** In bytes, where less than the usual limit is wanted. */
   readonly maxEventBytes?: number;
+  /** Called when the server answers 429, and the watch waits to be asked for again. */
+  throttled?(this: void): void;
 }
 
 const endOfList = 'k8s.io/initial-events-end';
@@ -30,7 +32,7 @@ const minProgressObjects = 100;
  * The status codes of a server that is too old for streaming lists, has them turned off, or has too
  * old an etcd.
  */
-const cannotStream = new Set<number | undefined>([400, 422, 500]);
+const cannotStream = new Set<number | undefined>([400, 405, 422, 500]);
 
 /** Resolves once the server has accepted the watch. */
 export async function openWatch<T extends KubernetesObject>(
@@ -53,12 +55,24 @@ export async function streamList<T extends KubernetesObject>(
   finish: { readonly item: Finish<T>; readonly event: Finish<T> },
 ): Promise<(Listed<T> & { events: AsyncIterable<WatchEvent<T>> }) | undefined> {
   const { formats } = channel;
-  if (!formats?.streamsLists || formats.pagesOnly) return undefined;
+  const plural = formatPlural(kind);
+  if (!formats?.streamsLists || formats.pagesOnly || formats.unstreamed.has(plural))
+    return undefined;
   const scope = new AbortScope(options.signal);
-  const silence = setTimeout(() => scope.abort(), silenceTimeoutMs);
+  const timeSilence = (): NodeJS.Timeout => setTimeout(() => scope.abort(), silenceTimeoutMs);
+  let silence = timeSilence();
+  // The wait that a busy server asks for is not a stall.
+  const throttled = (): void => clearTimeout(silence);
   const query = { sendInitialEvents: 'true', resourceVersionMatch: 'NotOlderThan' };
   try {
-    const stream = await open(channel, kind, { ...options, signal: scope.signal }, query);
+    const stream = await open(
+      channel,
+      kind,
+      { ...options, signal: scope.signal, throttled },
+      query,
+    );
+    clearTimeout(silence);
+    silence = timeSilence();
     const items = new Map<string, T>();
     let added = 0;
     // Not `for await`, which would end the stream with the list.
@@ -77,9 +91,13 @@ export async function streamList<T extends KubernetesObject>(
     }
   } catch (error) {
     options.signal?.throwIfAborted();
-    const isSilent = scope.aborted;
+    const { code, message = '' } = apiErrorOf(error) ?? {};
+    // An aggregated API is another server, and a 400, a 500 or a stall can be one kind's own.
+    const isServerWide =
+      kind.builtIn && (code === 422 || (code === 500 && message.includes('RequestWatchProgress')));
+    if (isServerWide) formats.streamsLists = false;
     // Any other failure may be temporary. If it is not, the ordinary list will report it.
-    if (isSilent || cannotStream.has(apiErrorOf(error)?.code)) formats.streamsLists = false;
+    else if (scope.aborted || cannotStream.has(code)) formats.unstreamed.add(plural);
   } finally {
     clearTimeout(silence);
   }
@@ -122,6 +140,7 @@ async function open<T extends KubernetesObject>(
       readStatus: protobuf?.status,
       action,
       signal: scope,
+      throttled: options.throttled,
     })
     .catch((error: unknown) => {
       scope.release();

@@ -186,6 +186,11 @@ export class CircuitBreaker implements Channel {
     );
     const scope = new AbortScope(this.#life).abortAfter(deadline, () => late);
     const [started, answers] = [performance.now(), this.#answers];
+    // A 429 is an answer, so the probe need not wait to be let in.
+    const throttled = (): void => {
+      this.#answers++;
+      scope.abort();
+    };
     try {
       // Any signed-in user may read this path, and no one else.
       await this.#server.send({
@@ -193,6 +198,7 @@ export class CircuitBreaker implements Channel {
         path: '/api',
         action: { verb: 'get' },
         signal: scope,
+        throttled,
       });
       this.#probeTook = performance.now() - started;
       return undefined;

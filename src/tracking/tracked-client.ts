@@ -211,7 +211,7 @@ export class TrackedClient {
       else if (remaining < Infinity) scope.abortAfter(remaining, late);
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
     };
-    return { informer, subscription, channel: this.#runChannel(cluster), ready };
+    return { informer, channel: this.#runChannel(cluster), ready };
   }
 
   /** Wakes the reader when the cluster can be used again. */

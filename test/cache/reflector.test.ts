@@ -28,6 +28,24 @@ const endOfList = line('BOOKMARK', {
   metadata: { resourceVersion: '1', annotations: { 'k8s.io/initial-events-end': 'true' } },
 });
 
+test('a list holds the copy that the sink has already, in place of a second one', async () => {
+  const known = configMap('known', 1);
+  const listings = [];
+  await reflecting(
+    ({ verb, refuse, list }) => {
+      if (verb === 'stream') refuse(422);
+      else if (verb === 'list') list([configMap('known', 1), configMap('new', 2)], 2);
+    },
+    {
+      unchanged: ({ metadata }) => (metadata.name === 'known' ? known : undefined),
+      replace: ({ items }) => listings.push(items),
+    },
+  );
+  await expect.poll(() => listings.length).toBe(1);
+  expect(listings[0][0]).toBe(known);
+  expect(listings[0][1].metadata.name).toBe('new');
+});
+
 const large = configMap('large', 2, { data: { k: 'x'.repeat(300_000) } });
 test.each([
   ['a frame', frameOf('ADDED', large).subarray(0, 100)],

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
-import { Interrupted, type HttpRequest, type HttpResponse } from './types.js';
+import { Interrupted, maxHeaders, type HttpRequest, type HttpResponse } from './types.js';
 
 // Nothing tells whether an idle socket is still alive, so none is kept for long.
 const idleTimeout = 15_000;
@@ -24,7 +24,14 @@ export class Http1Pool {
   request({ method, path, headers, body, signal, long }: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       const agent = long ? this.#watches : this.#calls;
-      const request = send({ agent, method, path, headers: { ...headers, host: this.#host } });
+      const request = send({
+        agent,
+        method,
+        path,
+        headers: { ...headers, host: this.#host },
+        maxHeaderSize: maxHeaders.bytes,
+      });
+      request.maxHeadersCount = maxHeaders.count;
       const stopListening = onAbort(signal, () => {
         request.destroy(new Interrupted('aborted'));
         // A request that still waits for its socket reports nothing until it gets one.

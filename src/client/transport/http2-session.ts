@@ -4,7 +4,7 @@ import { merged } from '../../objects/json.js';
 import { abortable, onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
 import type { Timeouts } from '../settings.js';
-import { Interrupted, type HttpRequest, type HttpResponse } from './types.js';
+import { Interrupted, maxHeaders, type HttpRequest, type HttpResponse } from './types.js';
 
 // The default 64 KiB window would make a large list wait for a round trip after each frame.
 const streamWindow = 2 * 2 ** 20;
@@ -30,7 +30,12 @@ export class Http2Session {
     this.#timeouts = timeouts;
     this.#session = connect(origin, {
       createConnection: () => socket,
-      settings: { initialWindowSize: streamWindow, enablePush: false },
+      settings: {
+        initialWindowSize: streamWindow,
+        enablePush: false,
+        maxHeaderListSize: maxHeaders.bytes,
+      },
+      maxHeaderListPairs: maxHeaders.count,
       // In MB. The default of 10 refuses streams when several large bodies are under way.
       maxSessionMemory: 4096,
     });
@@ -123,7 +128,9 @@ export class Http2Session {
   #checkLater(): void {
     this.#whenSilentFor(this.#timeouts.pingInterval, () => {
       if (this.#streams === 0) return this.destroy();
-      this.#session.ping(() => {});
+      // Node sends no ping on a session that is draining after a GOAWAY, but the peer must acknowledge settings too.
+      if (this.#session.closed) this.#session.settings({ enablePush: false });
+      else this.#session.ping(() => {});
       this.#whenSilentFor(this.#timeouts.ping, () => {
         this.#hasStalled = true;
         this.destroy('the connection stalled: a ping got no answer');

@@ -33,3 +33,6 @@ export class Interrupted extends Error {
     this.unprocessed = unprocessed;
   }
 }
+
+/** A server sends one `Warning` header for each unknown field, which soon passes Node's default limits. */
+export const maxHeaders = { count: 10_000, bytes: 2 ** 20 };
