@@ -92,12 +92,8 @@ export {
   type Schema,
   type ValidationRule,
 } from './objects/resource.js';
-export {
-  matchesLabels,
-  type FieldQuery,
-  type LabelQuery,
-  type LabelSelector,
-} from './objects/selectors.js';
+export type { FieldQuery } from './objects/field-selectors.js';
+export { matchesLabels, type LabelQuery, type LabelSelector } from './objects/selectors.js';
 export {
   thaw,
   type DeepPartial,

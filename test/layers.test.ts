@@ -25,7 +25,7 @@ const layers = [
   ['definition'],
   ['cache'],
   ['client'],
-  ['api'],
+  ['api', 'schema'],
   ['objects'],
   ['support'],
 ];

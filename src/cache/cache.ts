@@ -3,7 +3,7 @@ import { isUnauthorized, isUnreachable } from '../client/errors.js';
 import type { Write } from '../client/resource-client.js';
 import { formatGroupKind } from '../objects/resource.js';
 import { formatLabels } from '../objects/selectors.js';
-import type { KubernetesObject } from '../objects/types.js';
+import type { GroupKind, KubernetesObject } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { LogFields, Logger } from '../support/log.js';
 import { MultiMap } from '../support/multimap.js';
@@ -59,6 +59,10 @@ export class Cache {
 
   informers(): Iterable<Informer> {
     return this.#byKind.values();
+  }
+
+  countOf(kind: GroupKind): number {
+    return this.#byKind.get(formatGroupKind(kind)).size;
   }
 
   /** Those that something depends on, as opposed to those that only speed things up. */

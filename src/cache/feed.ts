@@ -1,11 +1,7 @@
 import type { Selection, WatchEvent } from '../client/types.js';
+import { formatFields, type FieldRequirement } from '../objects/field-selectors.js';
 import type { Resource } from '../objects/resource.js';
-import {
-  formatFields,
-  formatLabels,
-  type FieldRequirement,
-  type LabelRequirement,
-} from '../objects/selectors.js';
+import { formatLabels, type LabelRequirement } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
 
 /** What one list and watch covers. */
@@ -47,6 +43,8 @@ export interface Listing {
   readonly askedAt: number;
   /** Whether the items have been through the sink's `reduce`. */
   readonly isReduced?: boolean;
+  /** Whether the kind's schema has changed, so that an object may read differently at the same version. */
+  readonly isSchemaNew?: boolean;
 }
 
 export type ObjectEvent = Exclude<WatchEvent<KubernetesObject>, { type: 'BOOKMARK' }>;
@@ -55,11 +53,12 @@ export function versionOf(event: WatchEvent<KubernetesObject>): string {
   return event.type === 'BOOKMARK' ? event.resourceVersion : event.object.metadata.resourceVersion;
 }
 
+interface Versioned {
+  readonly metadata: { readonly uid: string; readonly resourceVersion: string };
+}
+
 /** Whether two copies are one version of one object. Without versions, that cannot be told so cheaply. */
-export function isSameVersion(
-  { metadata: a }: KubernetesObject,
-  { metadata: b }: KubernetesObject,
-): boolean {
+export function isSameVersion({ metadata: a }: Versioned, { metadata: b }: Versioned): boolean {
   return Boolean(a.resourceVersion) && a.resourceVersion === b.resourceVersion && a.uid === b.uid;
 }
 

@@ -21,13 +21,9 @@
 import { isUnreachable } from '../client/errors.js';
 import type { Write } from '../client/resource-client.js';
 import type { WatchEvent } from '../client/types.js';
+import { meetsFields } from '../objects/field-selectors.js';
 import { isOrderedVersion } from '../objects/lifecycle.js';
-import {
-  fieldText,
-  meetsFields,
-  meetsLabels,
-  type FieldRequirement,
-} from '../objects/selectors.js';
+import { meetsLabels } from '../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
 import { Notifier } from '../support/abort.js';
 import type { ReportFailure } from './callback-log.js';
@@ -81,6 +77,8 @@ export class Informer {
   heardAt = performance.now();
   /** When it entered its present state, by `performance.now()`. */
   stateSince = performance.now();
+  /** When it last stopped being ready, by `performance.now()`. */
+  unreadySince = performance.now();
   /** Whether it has ever been ready. */
   hasSynced = false;
   readonly #options: InformerOptions;
@@ -165,8 +163,7 @@ export class Informer {
    */
   listen(listener: (change: Change) => void): () => void {
     this.#listeners.add(listener);
-    for (const after of this.store.objects.values())
-      listener({ before: undefined, after, initial: true });
+    this.#replay(listener);
     return () => this.#listeners.delete(listener);
   }
 
@@ -268,15 +265,7 @@ export class Informer {
   /** Whether the watch's selectors cover the object. */
   selects(object: KubernetesObject): boolean {
     const { labels, fields } = this.spec;
-    // For a built-in kind, the server reads a field that is left out as false or 0.
-    const isUnsetZero = ({ path, value }: FieldRequirement): boolean =>
-      this.spec.kind.builtIn === true &&
-      ['false', '0'].includes(value) &&
-      fieldText(object, path) === '';
-    return (
-      meetsLabels(labels, object.metadata.labels) &&
-      fields.every((it) => (isUnsetZero(it) ? it.equal : meetsFields([it], object)))
-    );
+    return meetsLabels(labels, object.metadata.labels) && meetsFields(fields, object);
   }
 
   /**
@@ -316,6 +305,7 @@ export class Informer {
     const isNew = state.name !== this.#state.name;
     const lostKind = isNew && state.name === 'missing';
     if (isNew) this.stateSince = performance.now();
+    if (this.#state.name === 'ready') this.unreadySince = performance.now();
     this.#state = state;
     this.#stateChanges.notify();
     if (lostKind) {
@@ -341,6 +331,19 @@ export class Informer {
     for (const [id, { since }] of this.staleKeys)
       if (since < listing.askedAt) this.staleKeys.delete(id);
     this.#mutations.replace(listing);
+    if (listing.isSchemaNew) this.#wakeAll();
+  }
+
+  /** A run may have failed, or written less than it meant to, only because of the old schema. */
+  #wakeAll(): void {
+    this.bodies?.clear();
+    for (const reader of this.#subscriptions.all()) this.#refused.add(reader);
+    for (const listener of this.#listeners) this.#replay(listener);
+  }
+
+  #replay(listener: (change: Change) => void): void {
+    for (const after of this.store.objects.values())
+      listener({ before: undefined, after, initial: true });
   }
 
   #apply(event: WatchEvent<KubernetesObject>): void {

@@ -41,7 +41,7 @@ interface PendingWrite {
   readonly since: number;
 }
 
-type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced'>;
+type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced' | 'isSchemaNew'>;
 
 /**
  * A pending write is forgotten after this long. By then a stuck watch has been replaced by a list.
@@ -73,7 +73,7 @@ export class MutationCache {
     this.#options = options;
   }
 
-  replace({ items, resourceVersion, askedAt, isReduced }: Listing): void {
+  replace({ items, resourceVersion, askedAt, isReduced, isSchemaNew }: Listing): void {
     const initial = this.#watched === undefined;
     this.#watched = resourceVersion;
     this.#forgetPendingBefore(askedAt);
@@ -86,7 +86,11 @@ export class MutationCache {
       const key = this.#options.keyOf(object);
       unlisted.delete(key);
       if (!isAhead(key))
-        this.#take(key, this.#isGone(key, object) ? undefined : object, { initial, isReduced });
+        this.#take(key, this.#isGone(key, object) ? undefined : object, {
+          initial,
+          isReduced,
+          isSchemaNew,
+        });
     }
     for (const key of unlisted) if (!isAhead(key)) this.#set(key, undefined);
   }
@@ -170,14 +174,15 @@ export class MutationCache {
   #set(
     key: string,
     object: KubernetesObject | undefined,
-    { initial, writer, isReduced }: Arrival = {},
+    { initial, writer, isReduced, isSchemaNew }: Arrival = {},
   ): void {
     let before = this.store.objects.get(key);
     if (before && object && before.metadata.uid !== object.metadata.uid) {
       this.#set(key, undefined);
       before = undefined;
     }
-    if (before && object ? isSameVersion(before, object) : before === object) return;
+    if (before === object) return;
+    if (before && object && !isSchemaNew && isSameVersion(before, object)) return;
     const after = object && !isReduced ? this.#options.reduce(object, before) : object;
     // Some aggregated APIs give no versions, and then only the contents can tell a change.
     if (after && !after.metadata.resourceVersion && jsonEqual(before, after)) return;

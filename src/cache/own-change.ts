@@ -1,7 +1,15 @@
 import type { Write } from '../client/resource-client.js';
 import type { JsonPatchOperation } from '../client/types.js';
 import { fieldIn, itemParts, type FieldSet } from '../objects/field-set.js';
-import { field, isRecord, jsonEqual, merged, parsePointer, setField } from '../objects/json.js';
+import {
+  field,
+  isRecord,
+  jsonEqual,
+  maxRecursion,
+  merged,
+  parsePointer,
+  setField,
+} from '../objects/json.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { appliedFields } from './trim.js';
 
@@ -17,6 +25,7 @@ interface FieldStates {
   readonly owned: FieldSet | undefined;
   /** The write replaces the whole object. */
   readonly replaces: boolean;
+  readonly depth: number;
 }
 
 /**
@@ -37,6 +46,7 @@ export function isOwnChange(
     after,
     owned: write.patchType === 'apply' ? appliedFields(before, write.fieldManager) : undefined,
     replaces: write.verb === 'update',
+    depth: 0,
   });
 }
 
@@ -63,6 +73,7 @@ function isAccountedFor(states: FieldStates): boolean {
   const { sent, before, after, owned, replaces } = states;
   // A server before 1.34 has `creationTimestamp: null` in a template's JSON, and not in its protobuf.
   if (sent === anything || jsonEqual(before ?? null, after ?? null)) return true;
+  if (states.depth > maxRecursion) return false;
   if (Array.isArray(after)) return jsonEqual(sent, after) || areItemsAccountedFor(states, after);
   if (isRecord(after)) return areFieldsAccountedFor(states);
   if (after !== undefined) return sent !== undefined;
@@ -72,7 +83,8 @@ function isAccountedFor(states: FieldStates): boolean {
   return sent !== undefined || owned !== undefined;
 }
 
-function areFieldsAccountedFor({ sent, before, after, owned, replaces }: FieldStates): boolean {
+function areFieldsAccountedFor(states: FieldStates): boolean {
+  const { sent, before, after, owned, replaces, depth } = states;
   const names = Object.keys(merged(isRecord(before) ? before : {}, isRecord(after) ? after : {}));
   return names.every((name) =>
     isAccountedFor({
@@ -81,12 +93,13 @@ function areFieldsAccountedFor({ sent, before, after, owned, replaces }: FieldSt
       after: field(after, name),
       owned: fieldIn(owned, name),
       replaces,
+      depth: depth + 1,
     }),
   );
 }
 
 function areItemsAccountedFor(
-  { sent, before, owned, replaces }: FieldStates,
+  { sent, before, owned, replaces, depth }: FieldStates,
   after: unknown[],
 ): boolean {
   const earlier: unknown[] = Array.isArray(before) ? before : [];
@@ -98,6 +111,7 @@ function areItemsAccountedFor(
       after: after[at],
       owned: parts[at],
       replaces,
+      depth: depth + 1,
     });
   if (Array.isArray(sent) && sent.length === after.length) {
     return after.every((_item, at) => at >= earlier.length || explains(sent[at], at));

@@ -1,14 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { field } from '../objects/json.js';
 import {
   fieldText,
   formatFields,
-  formatLabels,
+  isIdentityField,
   meetsFields,
-  meetsLabels,
   type FieldRequirement,
-  type LabelRequirement,
-} from '../objects/selectors.js';
+} from '../objects/field-selectors.js';
+import { field } from '../objects/json.js';
+import { formatLabels, meetsLabels, type LabelRequirement } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { CallbackFailure } from './callback-log.js';
@@ -116,11 +115,6 @@ export function userIndexer(name: string, index: IndexFunction): Indexer {
 
 function orUndecided(term: IndexTerm): IndexTerm {
   return term.indexer.failureOf ? { ...term, values: [...term.values, undecided] } : term;
-}
-
-/** These are known even of an object whose transform failed. */
-function isIdentityField({ path }: Pick<FieldRequirement, 'path'>): boolean {
-  return path === 'metadata.name' || path === 'metadata.namespace';
 }
 
 // Many objects share each value of these, so any other label narrows more.

@@ -13,6 +13,9 @@
  * What can go wrong:
  *   - The connection breaks: the sink is `syncing` until the watch has resumed. If that takes over 3 s
  *     or fails, it lists, because the server may have been restored or replaced meanwhile.
+ *   - The server has another history, as after a restore: each resume checks for that (`history.ts`).
+ *   - A CRD's schema changes: the server ends the watch. Soon after each resume it asks whether the
+ *     schema is new, and then lists, since new defaults change objects without a new version.
  *   - The version has expired (410) or is ahead of the server: it lists.
  *   - The kind is not installed: the sink is `missing`, but only once discovery agrees with the 404.
  *   - The server is busy (429): it waits as asked, and resumes without a list.
@@ -30,9 +33,12 @@ import {
 } from '../client/errors.js';
 import type { Finish, ReadOptions } from '../client/reads.js';
 import { openWatch } from '../client/watches.js';
+import { jsonEqual } from '../objects/json.js';
+import { formatPlural } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { AbortScope, pause } from '../support/abort.js';
 import { backoff, systemClock } from '../support/clock.js';
+import type { Logger } from '../support/log.js';
 import { stateAfter404 } from './absence.js';
 import {
   selectionOf,
@@ -42,6 +48,7 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
+import { checkHistory, newestOf, type Position } from './history.js';
 import { listForCache, type Events } from './listing.js';
 import { maxMessageBytes, SizeGuard } from './size-guard.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
@@ -58,13 +65,17 @@ const maxShortWatches = 10;
 const assumeAcceptedAfterMs = 500;
 const resumeTimeoutMs = 3000;
 const pollIntervalMs = 15_000;
+/** A server that has just answered 429 is not asked about its history before this has passed. */
+const busyDelayMs = 10_000;
+/** A server takes about a second to publish a new schema. */
+const schemaDelayMs = 2000;
 /** A list that was over the size limit is costly to ask for again. */
 const oversizeBackoffMs = 5 * 60_000;
 
-interface Watching {
+interface Watching extends Position {
   readonly name: 'watching';
-  /** The last `resourceVersion` that the server sent. */
   version: string;
+  last: Position['last'];
 }
 
 type Step = { readonly name: 'listing' } | Watching;
@@ -81,6 +92,11 @@ interface Listed {
 }
 
 export interface ReflectorOptions {
+  readonly log?: Logger;
+  /** Gives a text that changes with the kind's schema, if the server tells. It must not throw. */
+  schemaVersion?(this: void): Promise<string | undefined>;
+  /** Whether it watches across kcp's logical clusters, where no object can be asked for by name. */
+  readonly isWildcard?: boolean;
   /** In bytes. With one, objects are checked, and the sink never holds much more than twice this. */
   readonly sizeLimit?: number;
   /** After a broken connection, list again instead of resuming from the last version. */
@@ -100,6 +116,7 @@ export class Reflector implements Feed {
   readonly #request: ReadOptions & { readonly maxEventBytes?: number };
   readonly #finish: Finish<KubernetesObject>;
   readonly #sizeGuard: SizeGuard | undefined;
+  readonly #life = new AbortScope();
   #phase: Phase = listing;
   /** Aborting it interrupts the present phase, and the loop goes on from `#phase`. */
   #step = new AbortScope();
@@ -107,6 +124,9 @@ export class Reflector implements Feed {
   #failures = 0;
   #shortWatches = 0;
   #polls = false;
+  #schemaVersion: string | undefined;
+  /** True from when a new schema is seen until it has been listed. */
+  #isSchemaNew = false;
 
   constructor(channel: Channel, spec: WatchSpec, sink: Sink, options: ReflectorOptions = {}) {
     const { sizeLimit } = options;
@@ -140,6 +160,7 @@ export class Reflector implements Feed {
 
   stop(): void {
     this.#phase = { name: 'stopped' };
+    this.#life.abort();
     this.#step.abort();
   }
 
@@ -171,13 +192,14 @@ export class Reflector implements Feed {
   /** Resolves to the next step when the watch ends. */
   async #listAndWatch(step: Step, signal: AbortSignal): Promise<Step> {
     if (step.name === 'watching')
-      return this.#follow(step, await this.#open(step.version, true, signal), signal);
+      return this.#follow(step, await this.#resume(step, signal), signal);
+    if (!this.#polls) void this.#checkSchema();
     const list = (): Promise<Listed> => this.#list(signal);
     const { watching, events } = await (this.#options.pacer?.inTurn(list, signal) ?? list());
     if (events) return this.#follow(watching, events, signal);
     const opened = this.#polls ? undefined : await this.#openUnlessRefused(watching, signal);
     if (opened) return this.#follow(watching, opened, signal);
-    if (!signal.aborted) this.#sink.setState({ name: 'ready' });
+    this.#setReady(signal);
     this.#failures = 0;
     await pause(pollIntervalMs, signal);
     return listing;
@@ -188,12 +210,17 @@ export class Reflector implements Feed {
     { version }: Watching,
     signal: AbortSignal,
   ): Promise<Events | undefined> {
+    const cancel = systemClock.after(assumeAcceptedAfterMs, () => this.#setReady(signal));
     try {
-      return await this.#open(version, false, signal);
+      const events = await this.#open(version, signal);
+      this.#setReady(signal);
+      return events;
     } catch (error) {
       if (apiErrorOf(error)?.code !== 405) throw error;
       this.#polls = true;
       return undefined;
+    } finally {
+      cancel();
     }
   }
 
@@ -201,12 +228,16 @@ export class Reflector implements Feed {
     const askedAt = performance.now();
     const { kind } = this.#spec;
     const { reduce } = this.#sink;
+    const isSchemaNew = this.#isSchemaNew;
     const mayLag = Boolean(this.#options.mayLag && this.#sink.acceptsLag?.());
     const options = { ...this.#request, signal, mayLag, checkpoint: this.#sizeGuard?.checkpoint };
     const item: Finish<KubernetesObject> = (fresh) => {
       const object = this.#finish(fresh);
       this.#sizeGuard?.checkRoom();
-      return this.#sink.unchanged?.(object) ?? reduce?.(object) ?? object;
+      const kept = this.#sink.unchanged?.(object);
+      if (kept && !isSchemaNew) return kept;
+      const reduced = reduce?.(object) ?? object;
+      return kept && jsonEqual(kept, reduced) ? kept : reduced;
     };
     this.#sizeGuard?.restart();
     const finish = { item, event: this.#finish };
@@ -218,29 +249,80 @@ export class Reflector implements Feed {
     );
     this.#sizeGuard?.restart();
     signal.throwIfAborted();
-    const watching = (this.#phase = { name: 'watching', version: resourceVersion });
-    this.#sink.replace({ items, resourceVersion, askedAt, isReduced: reduce !== undefined });
-    if (events && !signal.aborted) this.#sink.setState({ name: 'ready' });
+    const last = newestOf(items);
+    const watching = (this.#phase = { name: 'watching', version: resourceVersion, last });
+    this.#isSchemaNew = false;
+    const isReduced = reduce !== undefined;
+    this.#sink.replace({ items, resourceVersion, askedAt, isReduced, isSchemaNew });
+    if (events) this.#setReady(signal);
     return { watching, events };
   }
 
-  async #open(resourceVersion: string, resuming: boolean, signal: AbortSignal): Promise<Events> {
-    const ready = (): void => {
-      if (!signal.aborted) this.#sink.setState({ name: 'ready' });
+  #open(resourceVersion: string, signal: AbortSignal, throttled?: () => void): Promise<Events> {
+    const options = { ...this.#request, resourceVersion, signal, throttled };
+    return openWatch(this.#channel, this.#spec.kind, options, this.#finish);
+  }
+
+  #setReady(signal: AbortSignal): void {
+    if (!signal.aborted) this.#sink.setState({ name: 'ready' });
+  }
+
+  async #resume(watching: Watching, signal: AbortSignal): Promise<Events> {
+    const cancel = systemClock.after(resumeTimeoutMs, () => this.relist());
+    // The wait that a busy server asks for causes no list, and the check of its history waits too.
+    const checking = new AbortScope(signal);
+    const throttled = (): void => {
+      cancel();
+      checking.abort();
     };
-    const cancel = resuming
-      ? systemClock.after(resumeTimeoutMs, () => this.relist())
-      : systemClock.after(assumeAcceptedAfterMs, ready);
     try {
-      // A busy server is still the same server, so the wait that it asks for causes no list.
-      const throttled = resuming ? cancel : undefined;
-      const options = { ...this.#request, resourceVersion, signal, throttled };
-      const events = await openWatch(this.#channel, this.#spec.kind, options, this.#finish);
-      ready();
+      const events = await this.#open(watching.version, signal, throttled);
+      if (!checking.aborted) await this.#checkHistory(watching, checking.signal, throttled);
+      if (checking.aborted)
+        void this.#later(busyDelayMs, watching, () => this.#checkHistory(watching));
+      if (this.#options.schemaVersion)
+        void this.#later(schemaDelayMs, watching, () => this.#checkSchema());
+      this.#setReady(signal);
       return events;
     } finally {
       cancel();
+      checking.release();
     }
+  }
+
+  /** Calls back after the delay, unless this watch has been given up by then. */
+  async #later(delay: number, watching: Watching, check: () => Promise<void>): Promise<void> {
+    await pause(delay, this.#life.signal);
+    if (this.#phase === watching) await check();
+  }
+
+  /** Lists again if the server has another history. One that refuses the question is believed. */
+  async #checkHistory(
+    { version, last }: Watching,
+    signal = this.#life.signal,
+    throttled?: () => void,
+  ): Promise<void> {
+    const position = { version, last: this.#options.isWildcard ? undefined : last };
+    const verdict = await checkHistory(this.#channel, this.#spec, position, {
+      signal,
+      throttled,
+    }).catch((error: unknown) => (isUnreachable(error) ? 'unsure' : 'same'));
+    if (verdict === 'same' || signal.aborted) return;
+    if (verdict === 'other') {
+      this.#options.log?.warn(
+        `${this.#channel.label} no longer has the history of ${formatPlural(this.#spec.kind)} up to version ${version}, as after a restore; listing them again`,
+      );
+    }
+    this.relist();
+  }
+
+  async #checkSchema(): Promise<void> {
+    const version = await this.#options.schemaVersion?.();
+    const known = this.#schemaVersion;
+    this.#schemaVersion = version ?? known;
+    if (!version || !known || version === known) return;
+    this.#isSchemaNew = true;
+    this.relist();
   }
 
   async #follow(watching: Watching, events: Events, signal: AbortSignal): Promise<Step> {
@@ -252,6 +334,8 @@ export class Reflector implements Feed {
         signal.throwIfAborted();
         hasWorked = true;
         watching.version = versionOf(event);
+        if (event.type !== 'BOOKMARK')
+          watching.last = { metadata: event.object.metadata, isGone: event.type === 'DELETED' };
         this.#sink.apply(event);
         // The guard counts an edit like a new object, so only a list tells the true size.
         if (this.#sizeGuard?.isFull) {

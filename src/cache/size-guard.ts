@@ -3,8 +3,6 @@ import { formatPlural, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 
-const maxDepth = 1000;
-
 /** The limit in bytes for one reply or event, which must be parsed before a guard can count it. */
 export function maxMessageBytes(sizeLimit: number | undefined): number | undefined {
   return sizeLimit ? Math.ceil(sizeLimit / 4) : undefined;
@@ -39,10 +37,7 @@ export class SizeGuard {
   take(object: KubernetesObject): void {
     if (!isWellFormed(object.metadata))
       throw new KubeloopError(`${this.#prefix}: the server sent an object with malformed metadata`);
-    const size = sizeOf(object, 0);
-    if (size === Infinity)
-      throw new KubeloopError(`${this.#prefix}: an object is nested more than ${maxDepth} deep`);
-    this.#size += size;
+    this.#size += sizeOf(object);
   }
 
   checkRoom(): void {
@@ -53,15 +48,24 @@ export class SizeGuard {
   }
 }
 
-/** Roughly the bytes that a JSON value takes in memory; infinite if it nests too deeply. */
-function sizeOf(value: unknown, depth: number): number {
-  if (typeof value === 'string') return 16 + value.length;
-  if (typeof value !== 'object' || value === null) return 8;
-  if (depth > maxDepth) return Infinity;
-  let size = 32;
-  if (Array.isArray(value)) for (const item of value) size += sizeOf(item, depth + 1);
-  else
-    for (const name in value) size += name.length + sizeOf(value[name as keyof object], depth + 1);
+/** Roughly the bytes that an object takes in memory. It does not recurse, since any depth may come. */
+function sizeOf(object: object): number {
+  let size = 0;
+  for (const parts: unknown[] = [object]; parts.length > 0;) {
+    const part = parts.pop();
+    if (typeof part === 'string') size += 16 + part.length;
+    else if (typeof part !== 'object' || part === null) size += 8;
+    else {
+      size += 32;
+      if (Array.isArray(part)) for (const item of part) parts.push(item);
+      else {
+        for (const name in part) {
+          size += name.length;
+          parts.push(part[name as keyof object]);
+        }
+      }
+    }
+  }
   return size;
 }
 

@@ -1,5 +1,6 @@
 import type { Channel } from '../client/channel.js';
 import type { WatchEvent } from '../client/types.js';
+import { isIdentityField, meetsFields } from '../objects/field-selectors.js';
 import { formatKey, type KubernetesObject } from '../objects/types.js';
 import { MultiMap } from '../support/multimap.js';
 import {
@@ -20,9 +21,28 @@ export function logicalClusterOf({ metadata }: KubernetesObject): string {
   return metadata.annotations?.['kcp.io/cluster'] ?? '';
 }
 
+/**
+ * The part of a watch that kcp can serve across logical clusters. There it answers a namespace, or a
+ * selector of a name or a namespace, with nothing. `isWithin` applies those instead.
+ */
+export function wildcardSpecOf(spec: WatchSpec): WatchSpec {
+  return {
+    ...spec,
+    namespace: undefined,
+    fields: spec.fields.filter((it) => !isIdentityField(it)),
+  };
+}
+
+export function isWithin({ namespace, fields }: WatchSpec, object: KubernetesObject): boolean {
+  return (
+    (!namespace || object.metadata.namespace === namespace) &&
+    meetsFields(fields.filter(isIdentityField), object)
+  );
+}
+
 interface Attachment {
   readonly sink: Sink;
-  readonly namespace: string | undefined;
+  readonly spec: WatchSpec;
 }
 
 /**
@@ -38,7 +58,7 @@ export class WildcardWatch {
 
   constructor(channel: Channel, spec: WatchSpec, unused: () => void) {
     this.#unused = unused;
-    this.#feed = new Reflector(channel, spec, {
+    const sink: Sink = {
       unchanged: (object) => {
         const kept = this.#objects.get(logicalClusterOf(object))?.get(formatKey(object.metadata));
         return kept && isSameVersion(kept, object) ? kept : undefined;
@@ -46,11 +66,12 @@ export class WildcardWatch {
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),
       apply: (event) => this.#apply(event),
-    });
+    };
+    this.#feed = new Reflector(channel, spec, sink, { isWildcard: true });
   }
 
-  attach(cluster: string, namespace: string | undefined, sink: Sink): Feed {
-    const attachment = { sink, namespace };
+  attach(cluster: string, spec: WatchSpec, sink: Sink): Feed {
+    const attachment = { sink, spec };
     this.#attachments.add(cluster, attachment);
     // Later, since the informer that attaches is still in its constructor.
     queueMicrotask(() => {
@@ -102,7 +123,7 @@ export class WildcardWatch {
       ...this.#attachments.get(cluster),
       ...this.#attachments.get(everyCluster),
     ]) {
-      if (concerns(attachment, object)) attachment.sink.apply(event);
+      if (isWithin(attachment.spec, object)) attachment.sink.apply(event);
     }
   }
 
@@ -119,11 +140,7 @@ export class WildcardWatch {
     const items = parts.flatMap((objects) => [...(objects?.values() ?? [])]);
     attachment.sink.replace({
       ...this.#listed,
-      items: items.filter((it) => concerns(attachment, it)),
+      items: items.filter((it) => isWithin(attachment.spec, it)),
     });
   }
-}
-
-function concerns({ namespace }: Attachment, { metadata }: KubernetesObject): boolean {
-  return !namespace || metadata.namespace === namespace;
 }

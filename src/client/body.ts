@@ -9,6 +9,9 @@ import { Interrupted, type HttpResponse } from './transport/types.js';
 /** Just under the longest string that Node can hold. A page of 500 objects is far smaller. */
 const maxBodyBytes = 500 * 2 ** 20;
 
+/** The server answered, with more than may be read. */
+export class ReplyTooLarge extends KubeloopError {}
+
 /** A reply's whole body: parsed if it is JSON, bytes if it is protobuf that was asked for, else text. */
 export async function readBody(
   response: HttpResponse,
@@ -36,7 +39,7 @@ export async function readBody(
 
 function tooLarge(limit: number): Error {
   const fix = limit < maxBodyBytes ? ", or raise the member's sizeLimit" : '';
-  return new KubeloopError(`the reply is over ${formatSize(limit)}; ask for smaller pages${fix}`);
+  return new ReplyTooLarge(`the reply is over ${formatSize(limit)}; ask for fewer objects${fix}`);
 }
 
 function readBytes({ body }: HttpResponse, limit: number): Promise<Buffer> {

@@ -14,6 +14,8 @@ export interface ApiRequest {
    * successful protobuf reply is returned as bytes.
    */
   readonly readStatus?: (bytes: Buffer) => unknown;
+  /** In bytes, where less than the usual limit is wanted. A larger reply throws `ReplyTooLarge`. */
+  readonly maxReplyBytes?: number;
   readonly action: Action;
   readonly signal?: Signal;
   /** Called just before each try, after any wait. A throw stops the request. */

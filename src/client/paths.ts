@@ -57,3 +57,18 @@ function segment(text: string, kind: Resource): string {
     `${JSON.stringify(text)} cannot name a ${kind.kind} or its namespace: it is "." or "..", or has "/" or "%"`,
   );
 }
+
+/**
+ * Whether a subresource is answered by something other than the server's storage: a node, a Pod or a
+ * disruption budget. Its failures and delays are about that object, and say nothing of the cluster.
+ */
+export function isRelayed(subresource: string | undefined): boolean {
+  return /^(log|exec|attach|portforward|proxy|eviction)(\/|$)/.test(subresource ?? '');
+}
+
+/** The subresource in the path of a request, such as `log`. */
+export function subresourceOf(path: string): string | undefined {
+  return /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/[^/]+)?\/[^/]+\/[^/]+\/([^?]+)/.exec(
+    path,
+  )?.[1];
+}

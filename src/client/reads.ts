@@ -1,9 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
+import { formatFields, parseFields } from '../objects/field-selectors.js';
 import { deepFreeze, field, isRecord, merged } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
-import { formatFields, formatLabels, parseFields, parseLabels } from '../objects/selectors.js';
+import { formatLabels, parseLabels } from '../objects/selectors.js';
 import type { KubernetesObject, ObjectKey } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
+import { ReplyTooLarge } from './body.js';
 import type { Channel } from './channel.js';
 import { describeAction, isExpired, isNotFound, type Action } from './errors.js';
 import { acceptFor, type FormatOptions } from './formats.js';
@@ -12,6 +14,10 @@ import type { ListOptions, Page, Selection } from './types.js';
 
 /** The most objects that are decoded in one turn of the event loop. */
 const maxObjectsPerTurn = 1000;
+
+const defaultPageSize = 500;
+/** A page is parsed whole, so a larger one is asked for again with fewer objects. */
+const maxPageBytes = 32 * 2 ** 20;
 
 export interface Listed<T> {
   readonly items: T[];
@@ -24,6 +30,8 @@ export interface ReadOptions extends ListOptions, FormatOptions {
    * decoded since then are discarded, to be requested again.
    */
   checkpoint?(this: void): () => void;
+  /** Called when the server answers 429, before the wait for the next try. */
+  throttled?(this: void): void;
 }
 
 /**
@@ -89,27 +97,36 @@ async function* readPages<T extends KubernetesObject>(
   finish: Finish<T>,
 ): AsyncIterable<LinkedPage<T>> {
   let token: string | undefined;
-  do {
-    const page = await readPage(channel, kind, { ...options, token }, finish);
+  for (let { pageSize = defaultPageSize } = options; ;) {
+    let page: LinkedPage<T>;
+    try {
+      page = await readPage(channel, kind, { ...options, pageSize, token }, finish);
+    } catch (error) {
+      if (!(error instanceof ReplyTooLarge) || pageSize <= 1) throw error;
+      pageSize = Math.ceil(pageSize / 8);
+      continue;
+    }
     yield page;
     ({ token } = page);
-  } while (token);
+    if (!token) return;
+  }
 }
 
 async function readPage<T extends KubernetesObject>(
   channel: Channel,
   kind: Resource<T>,
-  options: ReadOptions & { readonly token: string | undefined },
+  options: ReadOptions & { readonly pageSize: number; readonly token: string | undefined },
   finish: Finish<T>,
 ): Promise<LinkedPage<T>> {
-  const { namespace, signal, token, metadataOnly, pageSize = 500 } = options;
+  const { namespace, signal, token, metadataOnly, pageSize, throttled } = options;
   const action = { verb: 'list', kind, key: { namespace } };
   const path = pathOf(kind, { namespace });
   const limit = pageSize > 0 ? String(pageSize) : undefined;
   const query = { ...selectorQuery(options), limit, continue: token };
   const protobuf = await channel.formats?.protobufFor(kind, options);
   const headers = acceptFor(protobuf, metadataOnly ? 'PartialObjectMetadataList' : undefined);
-  const request = { method: 'GET', path, query, headers, action, signal };
+  const maxReplyBytes = pageSize > 1 ? maxPageBytes : undefined;
+  const request = { method: 'GET', path, query, headers, action, signal, maxReplyBytes, throttled };
   const { body } = await channel.send({ ...request, readStatus: protobuf?.status });
   const rewind = options.checkpoint?.();
   try {

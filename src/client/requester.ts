@@ -25,7 +25,7 @@ import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
 import { noMetrics, type Counter, type Histogram, type Metrics } from '../support/metrics.js';
 import type { Tracer } from '../support/tracing.js';
-import { readBody } from './body.js';
+import { readBody, ReplyTooLarge } from './body.js';
 import type { ApiReply, ApiRequest, ApiStream, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
 import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
@@ -193,12 +193,15 @@ export class Requester implements Channel {
         retries.redirects.push(this.#redirectOf(attempt, response));
         return { retryAfter: 0 };
       }
+      const refused = refusal(response.status, body, request.action, this.#errorPrefix(request));
+      // A disruption budget may forbid an eviction for hours. That is the answer, not a busy server.
+      if (refused.causes.some(({ reason }) => reason === 'DisruptionBudget')) throw refused;
       if (response.status === 429) request.throttled?.();
       const seconds = retryAfterSeconds(response);
       if (seconds !== undefined && retries.asked++ < maxRetriesAsked) {
         return { retryAfter: seconds * 1000 };
       }
-      throw refusal(response.status, body, request.action, this.#errorPrefix(request));
+      throw refused;
     } catch (error) {
       attempt.span.failed(scope.aborted ? scope.reason : error);
       scope.release();
@@ -231,8 +234,9 @@ export class Requester implements Channel {
     );
   }
 
-  #read({ readStatus }: ApiRequest, response: HttpResponse): Promise<unknown> {
-    return readBody(response, this.#options.maxReplyBytes, readStatus !== undefined);
+  #read({ readStatus, maxReplyBytes }: ApiRequest, response: HttpResponse): Promise<unknown> {
+    const limit = Math.min(maxReplyBytes ?? Infinity, this.#options.maxReplyBytes ?? Infinity);
+    return readBody(response, limit, readStatus !== undefined);
   }
 
   /** Turns a failure to get credentials into a 401, so that it is not taken for an outage. */
@@ -279,7 +283,8 @@ export class Requester implements Channel {
           expire(seconds * 1000 + Math.min(watchGraceMs, this.#timeouts.ping));
           query = { ...query, timeoutSeconds: String(seconds) };
         }
-        const path = retries.redirects.at(-1) ?? `${this.#prefix}${request.path}${queryText(query)}`;
+        const path =
+          retries.redirects.at(-1) ?? `${this.#prefix}${request.path}${queryText(query)}`;
         span.sending(path);
         return { method, path, headers, body, signal: scope, long };
       });
@@ -313,6 +318,8 @@ export class Requester implements Channel {
   #explain(error: unknown, request: ApiRequest, scope: AbortScope): unknown {
     if (error instanceof ApiError) return error;
     if (request.signal?.aborted) return request.signal.reason;
+    if (error instanceof ReplyTooLarge)
+      return new ReplyTooLarge(`${this.#errorPrefix(request)}: ${error.message}`);
     const cause = scope.aborted ? scope.reason : error;
     const timedOut = cause instanceof Interrupted && cause.timedOut;
     return new ConnectionError(this.#errorPrefix(request), messageOf(cause), { timedOut });

@@ -1,6 +1,7 @@
+import type { FieldQuery } from '../objects/field-selectors.js';
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
-import type { FieldQuery, LabelQuery } from '../objects/selectors.js';
+import type { LabelQuery } from '../objects/selectors.js';
 import type {
   Draft,
   GroupKind,

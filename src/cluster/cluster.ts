@@ -1,3 +1,4 @@
+import { SchemaVersions } from '../client/openapi.js';
 import { shortHash } from '../objects/names.js';
 import { Cache } from '../cache/cache.js';
 import type { Feed, Sink, WatchSpec } from '../cache/feed.js';
@@ -17,6 +18,7 @@ import { formatGroupKind } from '../objects/resource.js';
 import type { GroupKind, KubernetesObject } from '../objects/types.js';
 import { AbortScope, type Signal } from '../support/abort.js';
 import type { Logger } from '../support/log.js';
+import type { TimeSlicer } from '../support/time-slicer.js';
 import { CircuitBreaker, type HealthState, type HealthTimeouts } from './circuit-breaker.js';
 import { EventRecorder } from './event-recorder.js';
 import type { ListPacer } from './list-pacer.js';
@@ -78,8 +80,10 @@ export class Cluster {
   readonly client: Client;
   /** Called when it can be used again. */
   readonly recoveryListeners = new Set<() => void>();
+  readonly timeSlicer: TimeSlicer;
   readonly #options: ClusterOptions;
   readonly #requester: Requester;
+  readonly #schemaVersions: SchemaVersions;
   /** Only members have one. */
   readonly #sizeLimit: number | undefined;
   readonly #life = new AbortScope();
@@ -98,6 +102,7 @@ export class Cluster {
     this.name = name;
     this.role = role;
     this.#options = options;
+    this.timeSlicer = env.timeSlicer;
     this.#writeLimiter = env.writeLimiter;
     this.log = role === 'member' ? env.log.child({ cluster: name }) : env.log;
     this.#sizeLimit = role === 'member' ? (options.sizeLimit ?? defaultSizeLimit) : undefined;
@@ -127,6 +132,7 @@ export class Cluster {
       slownessChanged: () => this.#slownessChanged(),
     });
 
+    this.#schemaVersions = new SchemaVersions(this.channel);
     this.cache = new Cache({
       log: this.log,
       share: env.parts.share,
@@ -217,6 +223,8 @@ export class Cluster {
     if (feed?.serves(spec.kind)) return feed.open(spec, sink);
     const isMember = role === 'member';
     return new Reflector(this.channel, spec, sink, {
+      log: this.log,
+      schemaVersion: spec.kind.builtIn ? undefined : () => this.#schemaVersions.of(spec.kind),
       sizeLimit: this.#sizeLimit,
       pacer,
       // A member's address may lead to another cluster after a disconnect.

@@ -6,6 +6,7 @@ import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
+import type { TimeSlicer } from '../support/time-slicer.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
 import type { WriteLimiter } from './write-limiter.js';
@@ -28,6 +29,8 @@ export interface RuntimeEnv {
   readonly clusterLabel: BoundedLabel;
   readonly hostLabel: BoundedLabel;
   readonly writeLimiter: WriteLimiter;
+  /** Runs pass through it as they start, and whenever they have waited for a server. */
+  readonly timeSlicer: TimeSlicer;
   readonly callbackLog: CallbackLog;
   /** The values of `defineState('operator')`. */
   readonly state: StateValues;

@@ -1,6 +1,7 @@
 import { UnavailableError } from '../cache/unavailable.js';
 import type { ApiReply, ApiRequest, Channel } from '../client/channel.js';
 import { ApiError, ConnectionError, describeAction } from '../client/errors.js';
+import { isRelayed, subresourceOf } from '../client/paths.js';
 import { merged } from '../objects/json.js';
 import { AbortScope } from '../support/abort.js';
 import { formatDuration } from '../support/duration.js';
@@ -35,6 +36,7 @@ export class SlowCallGuard {
   }
 
   async send(request: ApiRequest): Promise<ApiReply> {
+    if (isRelayed(subresourceOf(request.path))) return this.#channel.send(request);
     const { verb, kind } = request.action;
     const operation = describeAction({ verb, kind }, 'other paths');
     const cannot = (): string =>

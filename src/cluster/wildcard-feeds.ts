@@ -1,5 +1,10 @@
 import { watchId, type Feed, type Sink, type WatchSpec } from '../cache/feed.js';
-import { everyCluster, logicalClusterOf, WildcardWatch } from '../cache/wildcard.js';
+import {
+  everyCluster,
+  logicalClusterOf,
+  wildcardSpecOf,
+  WildcardWatch,
+} from '../cache/wildcard.js';
 import type { Connection } from '../client/connection.js';
 import { formatGroupKind } from '../objects/resource.js';
 import { formatKey } from '../objects/types.js';
@@ -31,14 +36,13 @@ export class WildcardFeeds {
   }
 
   open(logicalCluster: string, spec: WatchSpec, sink: Sink): Feed {
-    // kcp can watch across logical clusters only if it watches across namespaces too.
-    const whole = { ...spec, namespace: undefined };
+    const whole = wildcardSpecOf(spec);
     const id = watchId(whole);
     const watch =
       this.#watches.get(id) ??
       new WildcardWatch(this.#endpoint.channel, whole, () => this.#watches.delete(id));
     this.#watches.set(id, watch);
-    return watch.attach(logicalCluster, spec.namespace, sink);
+    return watch.attach(logicalCluster, spec, sink);
   }
 }
 

@@ -1,9 +1,9 @@
-import { Inventories } from './children/inventory.js';
 /*
  * One reconcile, from the queue to its result.
  *
  * Guarantees: the queue holds keys, never events. A key never runs twice at once, even after a timeout.
- * Any number of wake-ups during a run cause exactly one more run.
+ * Any number of wake-ups during a run cause exactly one more run. So does a run's own write that adds
+ * to or removes from one of its lists, but the writes of that extra run do not.
  *
  * A key is in one of these states (`KeyReport.state`):
  *   idle     It has an object, and nothing to do until `wake`.
@@ -33,6 +33,7 @@ import { AbortScope, Notifier } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { byTrigger, type WakeReason } from '../tracking/wake-reason.js';
 import type { Assignment } from './assignment.js';
+import { Inventories } from './children/inventory.js';
 import { ClusterWatches, type WakeOptions } from './cluster-watches.js';
 import { ControllerMetrics } from './controller-metrics.js';
 import { isRetried, nextRun } from './next-run.js';
@@ -122,6 +123,7 @@ export class ControllerRunner {
       fairness,
       debounce: controller.debounce,
       clock: env.clock,
+      timeSlicer: env.timeSlicer,
       isShared: () =>
         ({ hub: 1, members: fleet.size, all: fleet.size + 1 })[this.spec.primary.clusters] > 1,
       work: (ticket) => this.#work(ticket),
@@ -176,6 +178,11 @@ export class ControllerRunner {
   isRunning(key: Key): boolean {
     const keyState = this.#keyStates.get(key.cluster)?.get(formatKey(key));
     return keyState !== undefined && this.#busy.has(keyState);
+  }
+
+  /** The keys whose functions have not settled. */
+  get runningKeys(): Key[] {
+    return [...this.#busy].map(({ key }) => key);
   }
 
   /** Calls back each time that a function settles, until none is left. */
@@ -348,6 +355,8 @@ export class ControllerRunner {
     const now = this.fleet.env.clock.now();
     const next = (keyState.timer = nextRun(this.spec.controller, result, keyState.failures, now));
     if (next) this.#metrics.delayed();
+    const repeat = result.outcome === 'success' && keyState.takeRepeat();
+    if (repeat) this.#enqueue(keyState, 'high', repeat);
     queue.done(keyState, next);
     if (!keyState.object.uid && result.outcome === 'success' && !queue.stateOf(keyState))
       this.#drop(keyState);

@@ -1,5 +1,6 @@
 import type { Controller } from '../definition/types.js';
 import type { Clock } from '../support/clock.js';
+import type { TimeSlicer } from '../support/time-slicer.js';
 import { Queue, type Ticket } from './queue/queue.js';
 import type { KeyState } from './reconcile/key-state.js';
 
@@ -8,6 +9,7 @@ export interface WorkersOptions {
   readonly fairness: Controller['fairness'];
   readonly debounce?: number;
   readonly clock: Clock;
+  readonly timeSlicer: TimeSlicer;
   /** Whether more than one cluster has keys here. */
   isShared(): boolean;
   /**
@@ -18,13 +20,6 @@ export interface WorkersOptions {
   added(): void;
 }
 
-/**
- * Once this many runs are under way, only one more starts in each turn of the event loop. In an
- * idle process that costs nothing. In a busy one it keeps turns short enough for probes and the
- * Lease.
- */
-const maxRunsPerTurn = 16;
-
 /** Hands due keys to a fixed number of workers. */
 export class Workers {
   readonly queue: Queue<KeyState>;
@@ -32,7 +27,8 @@ export class Workers {
   readonly running = new Map<KeyState, number>();
   readonly #options: WorkersOptions;
   readonly #runsInCluster = new Map<string, number>();
-  #dispatch: NodeJS.Immediate | undefined;
+  #isDispatching = false;
+  #isStopped = false;
 
   constructor(options: WorkersOptions) {
     this.#options = options;
@@ -49,26 +45,25 @@ export class Workers {
   }
 
   stop(): void {
-    clearImmediate(this.#dispatch);
-    this.#dispatch = undefined;
+    this.#isStopped = true;
   }
 
-  /**
-   * Dispatches in a later turn of the event loop. So changes that arrive together cause one run,
-   * and runs that need no I/O cannot block the loop.
-   */
+  /** Dispatches in a later turn of the event loop, so that changes that arrive together cause one run. */
   #dispatchSoon(): void {
-    if (this.queue.depth.high + this.queue.depth.low === 0) return;
-    this.#dispatch ??= setImmediate(() => {
-      this.#dispatch = undefined;
-      while (this.running.size < this.#options.concurrency) {
-        const ticket = this.queue.take(this.#admits);
-        if (!ticket) return;
-        this.#start(ticket);
-        if (this.running.size >= maxRunsPerTurn) return this.#dispatchSoon();
-      }
-    });
+    if (this.#isDispatching || this.queue.depth.high + this.queue.depth.low === 0) return;
+    this.#isDispatching = true;
+    setImmediate(() => this.#options.timeSlicer.add(this.#dispatch));
   }
+
+  /** Starts one run, and then waits behind whatever else is ready to go on. */
+  readonly #dispatch = (): void => {
+    const hasRoom = !this.#isStopped && this.running.size < this.#options.concurrency;
+    const ticket = hasRoom ? this.queue.take(this.#admits) : undefined;
+    this.#isDispatching = ticket !== undefined;
+    if (!ticket) return;
+    this.#start(ticket);
+    this.#options.timeSlicer.add(this.#dispatch);
+  };
 
   #start(ticket: Ticket<KeyState>): void {
     const working = this.#options.work(ticket);

@@ -2,14 +2,10 @@ import type { ReportFailure } from '../cache/callback-log.js';
 import type { InformerSpec } from '../cache/informer.js';
 import { userIndexer, type Indexer } from '../cache/query.js';
 import type { Change } from '../cache/subscriptions.js';
+import { parseFields, type FieldRequirement } from '../objects/field-selectors.js';
 import { jsonEqual } from '../objects/json.js';
 import { isResource, isSecret, sameKind, type Resource } from '../objects/resource.js';
-import {
-  parseFields,
-  parseLabels,
-  type FieldRequirement,
-  type LabelRequirement,
-} from '../objects/selectors.js';
+import { parseLabels, type LabelRequirement } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
 import type {
   ChangeAspect,

@@ -114,7 +114,10 @@ export type Trigger = (source: {
 
 export const defaultConcurrency = 16;
 
-/** A promise is awaited; any value is ignored. */
+/**
+ * A promise is awaited. `{requeueAfter: MILLISECONDS}` does what `ctx.requeueAfter` does, except that 0
+ * asks for nothing, as in Go. `{requeue: true}` asks for a run in a second. Any other value is ignored.
+ */
 type HandlerResult = unknown;
 
 /** A controller, as the runtime and the deployment tools see it. */

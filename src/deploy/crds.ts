@@ -13,7 +13,7 @@ import { providersOf, type Operator } from '../runtime/operator.js';
 import { KubeloopError } from '../support/errors.js';
 import { conversionOf, type WebhookAddress } from '../webhook/configuration.js';
 import { webhooksOf } from '../webhook/registry.js';
-import { objectSchema } from './schema/object.js';
+import { objectSchema } from '../schema/object.js';
 
 export interface CrdManifest extends Manifest {
   readonly metadata: ObjectMeta & { readonly name: string };

@@ -3,9 +3,10 @@ import type { Connection } from '../client/connection.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { ClusterReads } from '../definition/cluster-context.js';
 import { HUB } from '../definition/entries.js';
-import { parseUses } from '../definition/kind-entry.js';
+import { namesKind, parseUses } from '../definition/kind-entry.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../definition/provider.js';
 import { canonicalJson } from '../objects/json.js';
+import type { Resource } from '../objects/resource.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
 import { backoff } from '../support/clock.js';
 import { KubeloopError } from '../support/errors.js';
@@ -75,6 +76,11 @@ export class ProviderLoop {
    */
   get isFilling(): boolean {
     return this.#partial && !this.#wasWhole;
+  }
+
+  /** Whether its `uses` names the kind. */
+  usesKind(kind: Resource): boolean {
+    return this.#declaredKinds.entries.some((entry) => namesKind(entry, kind));
   }
 
   stop(reason: Error): void {

@@ -3,6 +3,12 @@ import { randomUUID } from 'node:crypto';
 /** A JSON object whose fields are not known. */
 export type Fields = Readonly<Record<string, unknown>>;
 
+/**
+ * How deep code may recurse into an object from a server, which stores up to 10,000 levels. Past this,
+ * it must go on in a loop or stop, or one such object would overflow the stack for its whole cache.
+ */
+export const maxRecursion = 200;
+
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
@@ -76,10 +82,18 @@ export function parseJson(text: string): unknown {
     }
   }
   if (copied === 0) return JSON.parse(text);
-  return JSON.parse(marked + text.slice(copied), (_name, value: unknown) => {
-    const digits = field(value, marker);
-    return typeof digits === 'string' ? BigInt(digits) : value;
-  });
+  // Not with a reviver, which recurses.
+  const root = { value: JSON.parse(marked + text.slice(copied)) as unknown };
+  const holders = [root as Record<string, unknown>];
+  for (let holder = holders.pop(); holder; holder = holders.pop()) {
+    for (const step of Array.isArray(holder) ? holder.keys() : Object.keys(holder)) {
+      const part = holder[step];
+      const digits = field(part, marker);
+      if (typeof digits === 'string') setField(holder, step as string, BigInt(digits));
+      else if (typeof part === 'object' && part !== null) holders.push(part as typeof holder);
+    }
+  }
+  return root.value;
 }
 
 function needsBigInt(digits: string): boolean {
@@ -151,21 +165,43 @@ function quoted(text: string): string {
 /** Deep equality of JSON values. A field set to `undefined` counts as absent. */
 export function jsonEqual(a: unknown, b: unknown): boolean {
   if (a === b) return true;
+  const deeper: [unknown, unknown][] = [];
+  for (let pair: [unknown, unknown] | undefined = [a, b]; pair; pair = deeper.pop())
+    if (!equalToDepth(pair[0], pair[1], maxRecursion, deeper)) return false;
+  return true;
+}
+
+/** Leaves the pairs that lie more than `levels` down in `deeper`, for the caller to compare. */
+function equalToDepth(
+  a: unknown,
+  b: unknown,
+  levels: number,
+  deeper: [unknown, unknown][],
+): boolean {
+  if (a === b) return true;
+  if (levels === 0) return deeper.push([a, b]) > 0;
   if (Array.isArray(a)) {
-    return Array.isArray(b) && a.length === b.length && a.every((x, i) => jsonEqual(x, b[i]));
+    if (!Array.isArray(b) || a.length !== b.length) return false;
+    return a.every((item, at) => equalToDepth(item, b[at], levels - 1, deeper));
   }
   if (!isRecord(a) || !isRecord(b)) return false;
-  for (const name in a) if (!jsonEqual(a[name], field(b, name))) return false;
+  for (const name in a)
+    if (!equalToDepth(a[name], field(b, name), levels - 1, deeper)) return false;
   for (const name in b) if (b[name] !== undefined && !Object.hasOwn(a, name)) return false;
   return true;
 }
 
 /** Freezes in place. A part that is frozen already is taken to be frozen throughout. */
 export function deepFreeze<T>(value: T): T {
-  if (typeof value !== 'object' || value === null || Object.isFrozen(value)) return value;
-  if (Array.isArray(value)) for (const item of value) deepFreeze(item);
-  else for (const name in value) deepFreeze(value[name]);
-  return Object.freeze(value);
+  const parts: unknown[] = [value];
+  while (parts.length > 0) {
+    const part = parts.pop();
+    if (typeof part !== 'object' || part === null || Object.isFrozen(part)) continue;
+    if (Array.isArray(part)) for (const item of part) parts.push(item);
+    else for (const name in part) parts.push((part as Fields)[name]);
+    Object.freeze(part);
+  }
+  return value;
 }
 
 /** Whether a value has more levels of lists and mappings than this. */

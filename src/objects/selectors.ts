@@ -1,6 +1,6 @@
 import { KubeloopError, quote } from '../support/errors.js';
 import { formatSize } from '../support/size.js';
-import { field, isRecord, valueAt } from './json.js';
+import { field } from './json.js';
 import { isLabelValue, isQualifiedName } from './names.js';
 import type { StringMap } from './types.js';
 
@@ -20,19 +20,10 @@ export interface LabelSelector {
 /** Selects by label: `{app: 'web'}`, `'app=web,tier in (a,b)'`, or `{matchLabels, matchExpressions}`. */
 export type LabelQuery = string | StringMap | LabelSelector;
 
-/** Selects by field: `{'spec.nodeName': 'a'}`, or `'status.phase!=Failed'`. */
-export type FieldQuery = string | StringMap;
-
 export interface LabelRequirement {
   readonly key: string;
   readonly operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt';
   readonly values: readonly string[];
-}
-
-export interface FieldRequirement {
-  readonly path: string;
-  readonly equal: boolean;
-  readonly value: string;
 }
 
 /** The checked requirements of a selector. None means that everything matches. */
@@ -210,48 +201,4 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
     if (values.length !== 1 || !isInteger(values[0]!)) refuse(`${operator} needs one integer`);
   } else refuse(`the operator ${quote(operator)} is not In, NotIn, Exists or DoesNotExist`);
   return { key, operator: operator as LabelRequirement['operator'], values };
-}
-
-export function parseFields(selector: FieldQuery | undefined): FieldRequirement[] {
-  if (isRecord(selector)) {
-    return Object.entries(selector).map(([path, value]) => {
-      if (typeof value === 'string') return { path, equal: true, value };
-      throw new KubeloopError(
-        `field selector on ${JSON.stringify(path)}: the value must be a string, not ${typeof value}`,
-      );
-    });
-  }
-  if (selector && selector.length > maxSelectorLength) {
-    const cause = `it is longer than ${formatSize(maxSelectorLength)}`;
-    throw new KubeloopError(`field selector ${quote(selector)}: ${cause}`);
-  }
-  return (selector?.match(/(?:\\.?|[^,\\])+/gs) ?? []).map((term) => {
-    const [, path, operator, value] = /^([^!=]+)(!=|==|=)((?:\\[\\,=]|[^\\=])*)$/s.exec(term) ?? [];
-    if (path === undefined || value === undefined) {
-      throw new KubeloopError(`field selector ${quote(selector)}: cannot read ${quote(term)}`);
-    }
-    return { path: path.trim(), equal: operator !== '!=', value: value.replace(/\\(.)/g, '$1') };
-  });
-}
-
-/** The text for a `fieldSelector` parameter. */
-export function formatFields(requirements: readonly FieldRequirement[]): string {
-  return requirements
-    .map(
-      ({ path, equal, value }) => `${path}${equal ? '=' : '!='}${value.replace(/[\\,=]/g, '\\$&')}`,
-    )
-    .sort()
-    .join(',');
-}
-
-/** A field as selectors compare it: its text, or empty when it is absent. */
-export function fieldText(object: unknown, path: string): string {
-  const value = valueAt(object, path.split('.'));
-  return value === undefined || typeof value === 'object' ? '' : String(value as string);
-}
-
-export function meetsFields(requirements: readonly FieldRequirement[], object: unknown): boolean {
-  return requirements.every(
-    ({ path, equal, value }) => (fieldText(object, path) === value) === equal,
-  );
 }

@@ -1,5 +1,5 @@
 // Interning of JSON values: equal frozen values are interchangeable, so only one is kept in memory.
-import { field, isRecord, merged, setField } from './json.js';
+import { deepFreeze, field, isRecord, maxRecursion, merged, setField } from './json.js';
 
 const slots = 2 ** 15;
 /** Roughly the most bytes that the remembered values take. */
@@ -22,7 +22,8 @@ export class Sharing {
    * An equal value, frozen throughout. It modifies and freezes `fresh`, except for parts that are
    * frozen already.
    */
-  share<T>(fresh: T): T {
+  share<T>(fresh: T, depth = 0): T {
+    if (depth > maxRecursion) deepFreeze(fresh);
     if (typeof fresh === 'string') return this.#shareText(fresh) as T;
     if (typeof fresh !== 'object' || fresh === null || Object.isFrozen(fresh)) {
       this.#hash = typeof fresh === 'number' ? fresh | 0 : Number(fresh === true);
@@ -33,13 +34,13 @@ export class Sharing {
     let [hash, size] = [1, 16];
     if (Array.isArray(fresh)) {
       for (let at = 0; at < fresh.length; at++) {
-        fresh[at] = this.share(fresh[at]);
+        fresh[at] = this.share(fresh[at], depth + 1);
         hash = mix(hash, this.#hash);
         size += this.#size;
       }
     } else {
       for (const name in fresh) {
-        const part = this.share(fresh[name]);
+        const part = this.share(fresh[name], depth + 1);
         setField(fresh as Record<string, unknown>, name, part);
         hash = mix(mix(hash, name.length + 256 * name.charCodeAt(name.length >> 1)), this.#hash);
         size += name.length + this.#size;
@@ -91,17 +92,18 @@ function hasSameParts(a: unknown, b: unknown): boolean {
 }
 
 /** A frozen value that equals `after`, made of the parts of `before` that have not changed. */
-export function reusing<T>(before: unknown, after: T): T {
+export function reusing<T>(before: unknown, after: T, depth = 0): T {
   if (before === after) return before as T;
-  if (typeof after !== 'object' || after === null) return after;
+  if (typeof after !== 'object' || after === null || depth > maxRecursion) return after;
   if (typeof before !== 'object' || before === null) return after;
   if (Array.isArray(before) !== Array.isArray(after)) return after;
   let mixed: object;
   if (Array.isArray(after))
-    mixed = after.map((item, at) => reusing((before as unknown[])[at], item));
+    mixed = after.map((item, at) => reusing((before as unknown[])[at], item, depth + 1));
   else {
     const copy = (mixed = merged(after) as Record<string, unknown>);
-    for (const name in copy) setField(copy, name, reusing(field(before, name), copy[name]));
+    for (const name in copy)
+      setField(copy, name, reusing(field(before, name), copy[name], depth + 1));
   }
   if (hasSameParts(before, mixed)) return before as T;
   return hasSameParts(after, mixed) ? after : (Object.freeze(mixed) as T);

@@ -2,7 +2,7 @@ import { createClient } from '../client/client.js';
 import type { Connection } from '../client/connection.js';
 import type { RuntimeEnv } from '../cluster/runtime-env.js';
 import { fullAssignment, type Assignment } from '../controller/assignment.js';
-import { HUB } from '../definition/entries.js';
+import { HUB, type Key } from '../definition/entries.js';
 import { formatKey } from '../objects/types.js';
 import type { Coordinator, CoordinatorEnv } from './coordination/coordinator.js';
 import { pingTimeouts } from './coordination/settings.js';
@@ -11,6 +11,8 @@ import type { RunOptions } from './options.js';
 export interface CoordinatedWork {
   assign(assignment: Assignment): Promise<void>;
   abort(reason: Error): void;
+  /** The keys whose functions have not settled. */
+  runningKeys(): Key[];
   /** Whether every run has ended. */
   isDrained(this: void): boolean;
 }
@@ -51,7 +53,9 @@ export async function createCoordination(
     metrics,
     isDrained: work.isDrained,
     workload: {
-      assign: (owns) => work.assign(sharding ? shardAssignment(by, owns) : fullAssignment),
+      assign: (owns, held) =>
+        work.assign(sharding ? shardAssignment(by, owns, held) : fullAssignment),
+      running: () => work.runningKeys().map((key) => ({ unit: unitOf(by, key), key: idOf(key) })),
       abort(reason) {
         work.abort(reason);
         void work.assign(standby);
@@ -69,12 +73,29 @@ export async function createCoordination(
   };
 }
 
+type ShardBy = 'cluster' | 'key';
+
 /** By `cluster`, each member goes whole to one replica, and the hub's keys are divided. */
-function shardAssignment(by: 'cluster' | 'key', ownsUnit: (unit: string) => boolean): Assignment {
-  const isWhole = (cluster: string): boolean => by === 'cluster' && cluster !== HUB;
+function isWhole(by: ShardBy, cluster: string): boolean {
+  return by === 'cluster' && cluster !== HUB;
+}
+
+function idOf(key: Key): string {
+  return `${key.cluster}/${formatKey(key)}`;
+}
+
+function unitOf(by: ShardBy, key: Key): string {
+  return isWhole(by, key.cluster) ? key.cluster : idOf(key);
+}
+
+function shardAssignment(
+  by: ShardBy,
+  ownsUnit: (unit: string) => boolean,
+  heldKeys: readonly string[] = [],
+): Assignment {
+  const held = new Set(heldKeys);
   return {
-    watches: (cluster) => !isWhole(cluster) || ownsUnit(cluster),
-    owns: (key) =>
-      ownsUnit(isWhole(key.cluster) ? key.cluster : `${key.cluster}/${formatKey(key)}`),
+    watches: (cluster) => !isWhole(by, cluster) || ownsUnit(cluster),
+    owns: (key) => ownsUnit(unitOf(by, key)) && !held.has(idOf(key)),
   };
 }

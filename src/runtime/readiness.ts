@@ -1,7 +1,9 @@
 import type { Informer } from '../cache/informer.js';
+import { isForbidden, isUnauthorized } from '../client/errors.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { ControllerManager } from '../controller/controller-manager.js';
-import { sameKind } from '../objects/resource.js';
+import type { Fleet } from '../fleet/fleet.js';
+import { sameKind, type Resource } from '../objects/resource.js';
 import { pause } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
@@ -15,32 +17,55 @@ export function checkServer({ channel }: Cluster): void {
   );
 }
 
-/** The hub's caches that the operator's own controllers need, and that have never synced. */
-export function unsyncedCaches(manager: ControllerManager, hub: Cluster): Informer[] {
-  const unsynced = manager.ownRunners.flatMap(({ spec: { declaredKinds, kind } }) =>
-    declaredKinds.pinned(hub).filter(({ hasSynced, state, spec }) => {
-      // A kind in `uses` may be optional, so it need not be installed. Reading it throws instead.
-      const excused = state.name === 'missing' && !sameKind(spec.kind, kind);
-      return !hasSynced && !excused;
-    }),
-  );
-  return [...new Set(unsynced)];
+/** The hub's caches of the kinds that the operator's own controllers name. */
+export function declaredCaches(manager: ControllerManager, hub: Cluster): Informer[] {
+  return [...new Set(manager.ownRunners.flatMap(({ spec }) => spec.declaredKinds.pinned(hub)))];
 }
 
+/** Those of `declaredCaches` that are needed, and have never synced. */
+export function unsyncedCaches(manager: ControllerManager, hub: Cluster): Informer[] {
+  return declaredCaches(manager, hub).filter((it) => !it.hasSynced && !isOptional(manager, it));
+}
+
+/** A kind that nothing reconciles need not be installed. Reading it throws instead. */
+function isOptional({ ownRunners }: ControllerManager, { state, spec }: Informer): boolean {
+  return state.name === 'missing' && !ownRunners.some((it) => sameKind(it.spec.kind, spec.kind));
+}
+
+/** A cache that has synced before may fail for this long, as it does while a server restarts. */
+const failureGraceMs = 5000;
+
 /**
- * Throws while a cache has not synced. Kinds that this operator converts are left out: the API
- * server can list them only through our webhook, and calls that only once the Pod is ready.
+ * Throws while a cache of the hub cannot fill. Kinds that are read dynamically are left out, since
+ * whoever can create an object chooses them, and must not be able to take the operator out of service.
  */
-export function checkCaches(operator: Operator, unsynced: readonly Informer[]): void {
-  const converted = (operator.webhooks ?? []).flatMap(({ type, kinds }) =>
-    type === 'conversion' ? kinds : [],
-  );
-  const problems = unsynced
-    .filter(({ spec }) => !converted.some((kind) => sameKind(kind, spec.kind)))
+export function checkCaches(
+  manager: ControllerManager,
+  { env: { hub }, providers }: Fleet,
+  served: Operator['webhooks'] = [],
+): void {
+  const converted = served.flatMap(({ type, kinds }) => (type === 'conversion' ? kinds : []));
+  const ofProviders = hub.cache
+    .essentialInformers()
+    .filter(({ spec }) => providers.some((it) => it.usesKind(spec.kind)));
+  const problems = [...declaredCaches(manager, hub), ...ofProviders]
+    .filter((it) => cannotFill(it) && !isOptional(manager, it) && !mayWaitForWebhook(it, converted))
     .map(({ state, spec }) =>
       'error' in state ? state.error.message : `${describeCache(spec)} is still syncing`,
     );
   if (problems.length > 0) throw new KubeloopError([...new Set(problems)].join('; '));
+}
+
+function cannotFill({ hasSynced, state, unreadySince }: Informer): boolean {
+  return !hasSynced || ('error' in state && performance.now() - unreadySince > failureGraceMs);
+}
+
+/** The server can list a converted kind only through our webhook, and calls that only in a ready Pod. */
+function mayWaitForWebhook({ state, spec }: Informer, converted: readonly Resource[]): boolean {
+  const isRefused =
+    state.name === 'missing' ||
+    (state.name === 'failed' && (isForbidden(state.error) || isUnauthorized(state.error)));
+  return !isRefused && converted.some((kind) => sameKind(kind, spec.kind));
 }
 
 /**

@@ -37,6 +37,7 @@ import { LoopDetector } from '../diagnostics/loop-detector.js';
 import type { RecorderOf } from '../diagnostics/run-recorder.js';
 import type { FleetEnv } from '../fleet/fleet-env.js';
 import { Fleet } from '../fleet/fleet.js';
+import { hasSchema } from '../objects/resource.js';
 import { SecretRedactor } from '../objects/secret-redactor.js';
 import { formatKey } from '../objects/types.js';
 import { abortable, AbortScope, whenAborted } from '../support/abort.js';
@@ -46,11 +47,18 @@ import { KubeloopError } from '../support/errors.js';
 import { createLogger, errorFields, type Logger } from '../support/log.js';
 import { noMetrics } from '../support/metrics.js';
 import { Teardown } from '../support/teardown.js';
+import { TimeSlicer } from '../support/time-slicer.js';
 import { createCoordination, type Coordination } from './coordinate.js';
 import { reportFleets } from './metrics/fleet.js';
 import { defineOperator, providersOf, type Operator, type WebhookServer } from './operator.js';
 import type { RunOptions } from './options.js';
-import { checkCaches, checkServer, followCaches, unsyncedCaches } from './readiness.js';
+import {
+  checkCaches,
+  checkServer,
+  declaredCaches,
+  followCaches,
+  unsyncedCaches,
+} from './readiness.js';
 import { createTracer } from './tracing.js';
 
 /** The parts that do the work, once they exist. */
@@ -137,6 +145,7 @@ export class Runtime {
     this.#coordination = await createCoordination(this.#options, connection, env, {
       assign: (assignment) => this.#assign(assignment),
       abort: (reason) => this.core?.manager.abort(reason),
+      runningKeys: () => this.core?.manager.ownRunners.flatMap((it) => it.runningKeys) ?? [],
       isDrained: () => this.#unfinished?.length === 0,
     });
     this.#teardown.add(() => this.#coordination?.close());
@@ -155,7 +164,17 @@ export class Runtime {
     signal.throwIfAborted();
     const fleetEnv = { ...env, hub, connection, endpoints: new EndpointPool(env) };
     const core = this.#startCaches(fleetEnv, (run) => new LoopDetector(run, recorderOf));
+    void this.#reportOutdatedCrds(core, signal);
     await this.#startControllers(core, signal);
+  }
+
+  async #reportOutdatedCrds({ fleet, manager }: Core, signal: AbortSignal): Promise<void> {
+    const { hub } = fleet.env;
+    const kinds = new Set(declaredCaches(manager, hub).map(({ spec }) => spec.kind));
+    for (const kind of [...kinds].filter(hasSchema)) {
+      const { reportOutdatedCrd } = await import('./outdated-crds.js');
+      void reportOutdatedCrd(hub, kind, signal);
+    }
   }
 
   async #createEnv(metrics = noMetrics): Promise<ClusterEnv> {
@@ -175,6 +194,7 @@ export class Runtime {
       mayWrite: () => this.#coordination?.holds() ?? true,
       intercept: this.#intercept,
       writeLimiter: new WriteLimiter(),
+      timeSlicer: new TimeSlicer(),
       callbackLog: new CallbackLog(this.redactor),
       state: new Map(),
     };
@@ -215,7 +235,7 @@ export class Runtime {
       readiness: {
         'api-server': () => checkServer(core().fleet.env.hub),
         caches: () =>
-          checkCaches(this.#operator, unsyncedCaches(core().manager, core().fleet.env.hub)),
+          checkCaches(core().manager, core().fleet, this.#webhooks && this.#operator.webhooks),
         ...(this.#operator.webhooks?.length && this.#options.webhooks && { webhooks }),
         ...probes.readiness,
       },

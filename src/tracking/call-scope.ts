@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TimeoutError } from '../definition/errors.js';
+import { field } from '../objects/json.js';
 import { AbortScope, Notifier } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
@@ -32,7 +33,7 @@ export class CallScope {
   #isPerforming = false;
   /** Whether the key has been woken since a listener was last called. */
   #hasUnheardWake = false;
-  #childScopes: AbortScope[] | undefined;
+  #endListeners: (() => void)[] | undefined;
 
   constructor(options: CallScopeOptions) {
     this.#options = options;
@@ -55,6 +56,7 @@ export class CallScope {
     this.#isPerforming = true;
     try {
       result = await work();
+      this.#requeueAsReturned(result);
       this.#stopListening();
     } catch (error) {
       this.#stopListening();
@@ -131,8 +133,12 @@ export class CallScope {
   childScope(signal: AbortSignal | undefined): AbortScope {
     const scope = new AbortScope(this.abortScope, signal);
     if (this.#ended) scope.abort(endedError());
-    else (this.#childScopes ??= []).push(scope);
+    else this.onEnd(() => scope.release());
     return scope;
+  }
+
+  onEnd(listener: () => void): void {
+    (this.#endListeners ??= []).push(listener);
   }
 
   checkActive(): void {
@@ -163,7 +169,15 @@ export class CallScope {
 
   end(): void {
     this.#ended = true;
-    for (const scope of this.#childScopes ?? []) scope.release();
+    for (const listener of this.#endListeners ?? []) listener();
+  }
+
+  /** Honours the result of a Go reconciler, in either language's spelling. */
+  #requeueAsReturned(result: unknown): void {
+    const delay = field(result, 'requeueAfter') ?? field(result, 'RequeueAfter') ?? 0;
+    const isSoon = (field(result, 'requeue') ?? field(result, 'Requeue')) === true;
+    if (delay !== 0) this.requeueAfter(delay as number);
+    else if (isSoon) this.requeueAfter(1000);
   }
 
   #stopListening(): void {

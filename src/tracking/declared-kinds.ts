@@ -13,14 +13,9 @@ import {
   type KindEntry,
   type StaticKindEntry,
 } from '../definition/kind-entry.js';
+import { formatFields, type FieldRequirement } from '../objects/field-selectors.js';
 import type { Resource } from '../objects/resource.js';
-import {
-  formatFields,
-  formatLabels,
-  impliesLabels,
-  type FieldRequirement,
-  type LabelRequirement,
-} from '../objects/selectors.js';
+import { formatLabels, impliesLabels, type LabelRequirement } from '../objects/selectors.js';
 import { KubeloopError } from '../support/errors.js';
 
 /** One watch that an entry needs. An entry with several namespaces has one for each. */

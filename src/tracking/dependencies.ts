@@ -1,7 +1,7 @@
 import type { Author, WakeReason, Topic } from './wake-reason.js';
 
 export interface Dependency {
-  /** What it depends on. Absent for a `ReadSubscription`, which depends on objects. */
+  /** What it depends on. Absent if it depends on objects. */
   readonly topic?: Topic;
   release(): void;
 }
@@ -23,6 +23,10 @@ export class Dependencies {
    * the run here.
    */
   author: Author | undefined;
+  /** Set if this run's own write has changed which objects one of its earlier lists has. */
+  outdatedBy: WakeReason | undefined;
+  /** Those behind this run's calls of `ctx.list`. */
+  #lists: Set<Dependency> | undefined;
   readonly #bySource = new Map<object, Map<string, Entry>>();
   #round = 0;
 
@@ -32,6 +36,7 @@ export class Dependencies {
 
   begin(): void {
     this.#round++;
+    this.outdatedBy = this.#lists = undefined;
     // Drops clusters that have left. A reader that keeps failing never commits, and would keep them
     // in memory.
     for (const [source, entries] of this.#bySource) {
@@ -67,6 +72,14 @@ export class Dependencies {
     return this.use(source, id, () => ({ ...subscribe(() => this.wake(topic)), topic }));
   }
 
+  noteList(dependency: Dependency): void {
+    (this.#lists ??= new Set()).add(dependency);
+  }
+
+  hasListed(dependency: Dependency): boolean {
+    return this.#lists?.has(dependency) ?? false;
+  }
+
   /** All of them, or those that the run since `begin` has used. */
   list(which: 'all' | 'used'): Dependency[] {
     const found: Dependency[] = [];
@@ -79,6 +92,7 @@ export class Dependencies {
 
   /** Drops what the run since `begin` did not use. */
   commit(): void {
+    this.#lists = undefined;
     for (const [source, entries] of this.#bySource) {
       for (const [id, { dependency, round }] of entries) {
         if (round === this.#round) continue;

@@ -4,6 +4,7 @@ import {
   apiErrorOf,
   isAlreadyExists,
   isNotInstalled,
+  isTimedOut,
   isTooLarge,
   isUnreachable,
   lacksRights,
@@ -15,8 +16,10 @@ import {
  * sent, since the cache or the circuit breaker had failed already).
  */
 export function isOutage(error: unknown): boolean {
-  if (isNotInstalled(error) || isTooLarge(error)) return false;
-  const code = apiErrorOf(error)?.code ?? 0;
+  const { code = 0, message = '' } = apiErrorOf(error) ?? {};
+  // An apply that does not fit the schema is refused with a 500.
+  const isMisfit = code === 500 && message.includes('failed to create typed');
+  if (isNotInstalled(error) || isTooLarge(error) || isMisfit) return false;
   return (
     isUnavailable(error) ||
     isUnreachable(error) ||
@@ -24,6 +27,14 @@ export function isOutage(error: unknown): boolean {
     [401, 429].includes(code) ||
     lacksRights(error)
   );
+}
+
+/**
+ * Like `isOutage`, for a subresource that `isRelayed`. There a 429, a 5xx or a timeout is the answer
+ * about one object, such as a Pod whose node is down.
+ */
+export function isOutageOfRelay(error: unknown): boolean {
+  return isUnavailable(error) || lacksRights(error) || (isUnreachable(error) && !isTimedOut(error));
 }
 
 /**

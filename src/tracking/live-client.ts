@@ -1,7 +1,7 @@
-import { keyOf } from '../client/paths.js';
+import { isRelayed, keyOf, subresourceOf } from '../client/paths.js';
 import type { Client } from '../client/types.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
-import { isOutage } from './failures.js';
+import { isOutage, isOutageOfRelay } from './failures.js';
 import type { CallObserver } from './observer.js';
 
 /** The part of a `TrackedClient` that `ctx.live` is built on. */
@@ -24,8 +24,8 @@ interface CallRunner {
 export function createLiveClient(runner: CallRunner): Client {
   const { name, namespace, observer, redactor } = runner.options;
   // A caught refusal is an answer here, in any cluster. Only an outage counts against the cluster.
-  const call = <T>(work: (client: Client) => Promise<T>): Promise<T> =>
-    runner.call(() => work(runner.client), isOutage);
+  const call = <T>(work: (client: Client) => Promise<T>, subresource?: string): Promise<T> =>
+    runner.call(() => work(runner.client), isRelayed(subresource) ? isOutageOfRelay : isOutage);
 
   // The run does not wait for a stream, which its reader may leave unfinished.
   async function* stream<T>(
@@ -73,8 +73,8 @@ export function createLiveClient(runner: CallRunner): Client {
     apply: (...args) => call((client) => client.apply(...args)),
     delete: (...args) => call((client) => client.delete(...args)),
     deleteAll: (...args) => call((client) => client.deleteAll(...args)),
-    subresource: (...args) => call((client) => client.subresource(...args)),
-    request: (...args) => call((client) => client.request(...args)),
+    subresource: (...args) => call((client) => client.subresource(...args), args[2]),
+    request: (...args) => call((client) => client.request(...args), subresourceOf(args[0])),
     kind: (...args) => call((client) => client.kind(...args)),
     kinds: (...args) => call((client) => client.kinds(...args)),
   };

@@ -57,7 +57,12 @@ export class ReadSubscription implements Subscription, Dependency {
     const { cluster } = this;
     const { kind } = this.informer.spec;
     if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
-    if (this.quiet || change.writer === this.#reader) return;
+    if (this.quiet) return;
+    if (change.writer === this.#reader) {
+      if (this.#reader.hasListed(this) && this.#changesMembers(change))
+        this.#reader.outdatedBy ??= wakeReasonOf(cluster, kind, change);
+      return;
+    }
     if (
       this.entry.shouldWake(change, this.informer.callbackFailed) ||
       this.#changesSelection(change)
@@ -68,6 +73,16 @@ export class ReadSubscription implements Subscription, Dependency {
   release(): void {
     this.informer.unsubscribe(this);
     this.#release();
+  }
+
+  /** Whether an object came, went, or began its deletion. */
+  #changesMembers(change: Change): boolean {
+    const { before, after } = change;
+    if (!before || !after) return true;
+    return (
+      before.metadata.deletionTimestamp !== after.metadata.deletionTimestamp ||
+      this.#changesSelection(change)
+    );
   }
 
   /** Whether an edit moved the object into or out of a list, or broke or mended a callback. `wakeOn` cannot hide that. */

@@ -6,6 +6,9 @@
  *     whether or not it finds anything, and also if it throws.
  *   - A read answers only from a cache that is `ready`. It waits while the cache syncs, and throws
  *     while the cache has failed. It never reports an object as absent because it could not look.
+ *   - A `get` of an object outside its entry's selectors goes to the server, and wakes its reader all
+ *     the same (`outside-read.ts`).
+ *   - A run's own writes do not wake it, unless they change which objects one of its lists has.
  *   - Only declared kinds can be read or written (`DeclaredKinds`), except through `ctx.live`.
  *   - Every write goes through the cluster's cache, so the next read sees it (`cache/mutation-cache.ts`).
  *   - Every call belongs to its run (`CallScope`): it ends with the run's signal, and a write is refused
@@ -28,17 +31,11 @@ import type { Client, DiscoveredResource, KindQuery } from '../client/types.js';
 import type { Cluster } from '../cluster/cluster.js';
 import type { CachedListOptions, ClusterReads } from '../definition/cluster-context.js';
 import { StillSyncingError } from '../definition/errors.js';
+import { formatFields, meetsFields, parseFields } from '../objects/field-selectors.js';
 import { merged } from '../objects/json.js';
 import { formatGroupKind, type Resource } from '../objects/resource.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
-import {
-  formatFields,
-  formatLabels,
-  meetsFields,
-  meetsLabels,
-  parseFields,
-  parseLabels,
-} from '../objects/selectors.js';
+import { formatLabels, meetsLabels, parseLabels } from '../objects/selectors.js';
 import {
   formatKey,
   type KubernetesObject,
@@ -54,6 +51,7 @@ import type { Dependencies } from './dependencies.js';
 import { countsAsFailure, isOutage } from './failures.js';
 import { createLiveClient } from './live-client.js';
 import type { CallObserver } from './observer.js';
+import { mayBeOutside, OutsideRead } from './outside-read.js';
 import { ReadSubscription } from './read-subscription.js';
 
 export interface TrackedClientOptions {
@@ -158,12 +156,24 @@ export class TrackedClient {
     return this.getFrom(cluster, source, key) as Promise<T | undefined>;
   }
 
-  getFrom(
+  async getFrom(
     cluster: Cluster,
     source: WatchSource,
     key: ObjectKey,
   ): Promise<KubernetesObject | undefined> {
-    return readObject(this.subscribe(cluster, source, formatKey(key)), key, { confirmMiss: true });
+    const { dependencies, callScope } = this.options;
+    const read = this.subscribe(cluster, source, formatKey(key));
+    const object = await readObject(read, key, { confirmMiss: true });
+    if (!mayBeOutside(read.informer, key)) return object;
+    callScope.checkActive();
+    const outside = dependencies.use(
+      cluster,
+      `${source.id} outside ${formatKey(key)}`,
+      () => new OutsideRead(cluster, read.informer, key, dependencies),
+    );
+    outside.saw(object);
+    callScope.onEnd(outside.open);
+    return object;
   }
 
   /** The objects under an index term, as they are cached. */
@@ -177,7 +187,7 @@ export class TrackedClient {
     cluster: Cluster,
     source: WatchSource,
     target: string | Query,
-    { quiet = false } = {},
+    { quiet = false, isList = false } = {},
   ): Read {
     const { dependencies, declaredKinds, callScope } = this.options;
     callScope.checkActive();
@@ -198,6 +208,7 @@ export class TrackedClient {
           quiet,
         ),
     );
+    if (isList) dependencies.noteList(subscription);
     const { informer } = subscription;
     const ready = async (): Promise<void> => {
       const scope = new AbortScope(callScope.abortScope, this.options.signal);
@@ -210,6 +221,7 @@ export class TrackedClient {
       if (this.options.waits === false || remaining <= 0) scope.abort(late());
       else if (remaining < Infinity) scope.abortAfter(remaining, late);
       await informer.whenReady(scope.signal, subscription).finally(() => scope.release());
+      await cluster.timeSlicer.inTurn(undefined);
     };
     return { informer, channel: this.#runChannel(cluster), ready };
   }
@@ -256,7 +268,10 @@ export class TrackedClient {
     if (isOneKey && isPathSegment(name) && isPathSegment(namespace ?? '')) {
       // A read by key needs no index, and does not refresh the stale keys of other objects.
       const key = { namespace, name };
-      const object = await readObject(this.subscribe(cluster, source, formatKey(key)), key);
+      const object = await readObject(
+        this.subscribe(cluster, source, formatKey(key), { isList: true }),
+        key,
+      );
       const isSelected =
         object &&
         meetsLabels(selection.labels, object.metadata.labels) &&
@@ -265,7 +280,8 @@ export class TrackedClient {
     }
     const query = createQuery({ namespace, labels: selection.labels, fields, terms });
     const remote = { namespace, labels: formatLabels(selection.labels) };
-    return readObjects(this.subscribe(cluster, source, query), query, remote) as Promise<T[]>;
+    const read = this.subscribe(cluster, source, query, { isList: true });
+    return readObjects(read, query, remote) as Promise<T[]>;
   }
 
   #kind(
@@ -306,7 +322,7 @@ export class TrackedClient {
   }
 
   /** The cluster's channel, ended by the run's signal and closed to a replica that lost its Lease. */
-  #runChannel({ channel }: Cluster): Channel {
+  #runChannel({ channel, timeSlicer }: Cluster): Channel {
     const { callScope, signal } = this.options;
     return (this.#channel ??= {
       label: channel.label,
@@ -320,9 +336,14 @@ export class TrackedClient {
             : merged(given, { check: () => callScope.checkMayWrite() });
         request.check?.();
         if (!request.signal && !signal)
-          return channel.send(merged(request, { signal: callScope.abortScope }));
+          return channel
+            .send(merged(request, { signal: callScope.abortScope }))
+            .then(timeSlicer.inTurn);
         const scope = new AbortScope(callScope.abortScope, signal, request.signal);
-        return channel.send(merged(request, { signal: scope })).finally(() => scope.release());
+        return channel
+          .send(merged(request, { signal: scope }))
+          .finally(() => scope.release())
+          .then(timeSlicer.inTurn);
       },
       async watch(request) {
         const scope = new AbortScope(callScope.abortScope, signal, request.signal);

@@ -53,8 +53,9 @@ test('a member that answers 429 stays ready, and its watch resumes without a lis
   let refusals = 0;
   const open = new Set<() => void>();
   const front = await frontOf(east);
-  const passThrough = ({ url }, response) =>
-    void (url.includes('watch=true') && open.add(() => response.end()));
+  const passThrough = ({ url }, response) => {
+    if (url.includes('watch=true')) open.add(() => response.end());
+  };
   front.meddle = passThrough;
   const { seen, controller } = follower({ clusters: 'members' });
   const members = observer();
@@ -99,4 +100,24 @@ test("one kind's failed streamed list leaves the others streamed", async () => {
   expect(hub.requests.filter((it) => it.includes('/secrets'))).toEqual([
     expect.stringContaining('sendInitialEvents'),
   ]);
+});
+
+test("pages shrink until they fit a member's sizeLimit", async () => {
+  const [hub, east] = [await fake(), await fake()];
+  const data = { text: 'x'.repeat(100_000) };
+  for (let n = 0; n < 12; n++)
+    await east.client.create(ConfigMap, { metadata: { name: `n${n}` }, data });
+  const front = await frontOf(
+    east,
+    ({ url }, response) =>
+      url.includes('sendInitialEvents') && response.writeHead(422, json).end('{}'),
+  );
+  const { seen, controller } = follower({ clusters: 'members' });
+  const { errors } = operate(hub, {
+    controllers: [controller],
+    clusters: roster([member('east', front, { sizeLimit: 4e6 })]).provider,
+  });
+  await expect.poll(() => seen.size).toBe(12);
+  const limits = front.requests.flatMap((it) => /limit=(\d+)/.exec(it)?.[1] ?? []);
+  expect([limits, errors()]).toEqual([['500', '63', '8', '8'], []]);
 });

@@ -120,9 +120,9 @@ describe.concurrent(
       await caughtUp('füchse 🦊');
       // The first list is the streamed one, which this server refuses.
       const requests = proxy.seen.filter(({ url }) => url.pathname.endsWith('/configmaps'));
-      context
-        .expect(requests.map(({ isWatch }) => (isWatch ? 'watch' : 'list')))
-        .toEqual(['list', 'list', 'watch', 'watch']);
+      const sortOf = ({ isWatch, url }) =>
+        isWatch ? 'watch' : url.searchParams.get('limit') === '1' ? 'check' : 'list';
+      context.expect(requests.map(sortOf)).toEqual(['list', 'list', 'watch', 'watch', 'check']);
     });
   },
 );

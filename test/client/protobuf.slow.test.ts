@@ -289,7 +289,7 @@ describe('a first list of more than a page, where lists are not streamed,', () =
     let names: string[] = [];
     const controller = defineController({
       name: 'writer',
-      for: Namespace,
+      for: { kind: Namespace, readOnly: true },
       uses: 'dynamic',
       async reconcile(_object, ctx) {
         await ctx.live.delete(ConfigMap, { namespace: 'default', name: 'other' });

@@ -81,6 +81,8 @@ export async function scriptedServer(answer: (call: Call) => void, contentType?:
       return json(200, { metadata, items: [{ metadata }] });
     }
     if (!pathname.endsWith('/configmaps')) return json(200, {});
+    // The check of the server's history at a resume has its own tests.
+    if (query.get('limit') === '1') return json(400, {});
     const verb = query.has('sendInitialEvents') ? 'stream' : query.has('watch') ? 'watch' : 'list';
     const protobuf = request.headers.accept!.includes('protobuf');
     const from = query.get('resourceVersion');

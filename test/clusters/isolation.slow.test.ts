@@ -185,7 +185,7 @@ describe('a hostile member hurts no other', () => {
             JSON.stringify(listing([{ ...object(), a: 0 }])).replace('"a":0', `"a":${nested}`),
           ),
         ),
-      'nested',
+      'take more than',
     ],
   ])('with %s', async (_what, handle, message) => {
     const { failure, checkGoodIsServed } = await beside(await serve(handle), { sizeLimit });

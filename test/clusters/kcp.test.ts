@@ -84,6 +84,26 @@ describe('the provider', () => {
     expect(errors()).toEqual([]);
   });
 
+  test('an entry that selects a name finds that object in each workspace', async () => {
+    const { server } = await start();
+    const east = await server.addShard('east');
+    const expected: string[] = [];
+    for (const path of ['root:a', 'root:b']) {
+      const { client, name } = await server.createWorkspace(path, { shard: 'east' });
+      for (const it of ['team', 'other'])
+        await client.create(Namespace, { metadata: { name: it } });
+      expected.push(`${name} team`);
+    }
+    const seen = new Set();
+    const controller = defineController({
+      name: 'teams',
+      for: { kind: Namespace, clusters: 'members', fields: 'metadata.name=team', readOnly: true },
+      reconcile: ({ metadata }, ctx) => seen.add(`${ctx.clusterName} ${metadata.name}`),
+    });
+    operate(server, { controllers: [controller], clusters: kcp({ url: east.url }) });
+    await expect.poll(() => seen).toEqual(new Set(expected));
+  });
+
   test('keeps the members of a shard that is down, and serves the others', async () => {
     const { server } = await start();
     const east = await server.addShard('east');

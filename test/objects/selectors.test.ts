@@ -1,13 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { formatFields, meetsFields, parseFields } from '../../src/objects/field-selectors.js';
 import {
-  formatFields,
   formatLabels,
   impliesLabels,
   matchesLabels,
-  meetsFields,
   meetsLabels,
-  parseFields,
   parseLabels,
 } from '../../src/objects/selectors.js';
 import { awkwardText } from './arbitraries.js';

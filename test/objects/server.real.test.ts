@@ -8,15 +8,9 @@ import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
 import { parseYaml, stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { formatFields, meetsFields, parseFields } from '../../src/objects/field-selectors.js';
 import { canonicalJson, field, parseJson } from '../../src/objects/json.js';
-import {
-  formatFields,
-  formatLabels,
-  meetsFields,
-  meetsLabels,
-  parseFields,
-  parseLabels,
-} from '../../src/objects/selectors.js';
+import { formatLabels, meetsLabels, parseLabels } from '../../src/objects/selectors.js';
 import { describeServer, everyApi } from '../support/describe-server.js';
 import { awkwardText, jsonValue, quantity } from './arbitraries.js';
 

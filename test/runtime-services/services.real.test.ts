@@ -39,12 +39,14 @@ async function replica(create, namespace, options = {}, connection = rig.cluster
     owned: [] as string[],
     assignedAt: NaN,
     abortedAt: NaN,
+    running: [] as string[],
     drain: Promise.resolve(),
     drained: true,
   };
   const workload = {
-    assign(owns) {
-      self.owned = units.filter(owns);
+    running: () => self.running.map((unit) => ({ unit, key: unit })),
+    assign(owns, held = []) {
+      self.owned = units.filter((unit) => owns(unit) && !held.includes(unit));
       self.assignedAt = performance.now();
       return self.drain;
     },
@@ -268,16 +270,18 @@ describe('sharding', () => {
       .toEqual(units.toSorted(byText));
   const leases = (namespace) => rig.admin.list(Lease, { namespace });
 
-  test('a newcomer gets nothing until the old owner has drained', async () => {
+  test('a newcomer gets nothing that the old owner is still running', async () => {
     const namespace = await rig.namespace();
     const a = await member(namespace, 'a', { leaseDuration: 600_000 });
     await divided(a);
     let finishDrain = () => {};
     a.drain = new Promise((resolve) => (finishDrain = resolve));
+    a.running = units;
     const b = await member(namespace, 'b');
     await expect.poll(() => a.owned.length).toBeLessThan(units.length);
     for (const { metadata } of await leases(namespace)) await renewals(metadata, 3);
     expect(b.owned).toEqual([]);
+    a.running = [];
     finishDrain();
     await divided(a, b);
     await a.stop();

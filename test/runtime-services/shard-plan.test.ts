@@ -103,14 +103,17 @@ class Replica {
           () => world.store.get(lease.name) === lease && world.store.delete(lease.name),
         );
       }
+      const free = units.filter((unit) => !this.state.assignment?.held.includes(unit));
       const owns = plan.ownership(this.state);
-      if (this.deadline < Infinity) units.filter(owns).forEach((unit) => this.running.add(unit));
+      if (this.deadline < Infinity) free.filter(owns).forEach((unit) => this.running.add(unit));
 
       const {
         name,
         identity,
         state: { view },
       } = this;
+      const runs = [...this.running].map((unit) => ({ unit, key: unit }));
+      const held = world.rules.heldKeys(this.state, runs);
       const sentAt = world.now;
       const write = () =>
         world.store.get(name) === own &&
@@ -118,6 +121,7 @@ class Replica {
           name,
           identity,
           view,
+          held,
           duration: leaseDuration,
           version: `${world.version++}`,
         });
@@ -143,6 +147,11 @@ class Replica {
   drain() {
     const owns = plan.ownership(this.state);
     for (const unit of this.running) if (!owns(unit)) this.running.delete(unit);
+    if (this.state.phase === 'draining') this.state = plan.drained(this.state);
+  }
+
+  /** The wait for the runs is over, and they go on. */
+  hang() {
     if (this.state.phase === 'draining') this.state = plan.drained(this.state);
   }
 
@@ -175,6 +184,7 @@ const weights = {
   step: 30,
   round: 30,
   drain: 12,
+  hang: 8,
   tick: 8,
   stray: 4,
   timeOut: 3,
@@ -241,11 +251,13 @@ describe('the sharding protocol', () => {
           peers.map((peer) => ({ ...peer, view: [] })),
         ),
     },
-    'publishes before it has drained': {
-      listed(state, peers) {
-        const next = plan.listed(state, peers);
-        return next.phase === 'draining' ? plan.drained(next) : next;
-      },
+    'does not publish the keys that it still runs': { heldKeys: () => [] },
+    'ignores the keys that its peers still run': {
+      listed: (state, peers) =>
+        plan.listed(
+          state,
+          peers.map((peer) => ({ ...peer, held: [] })),
+        ),
     },
     'takes before it has published': {
       listed(state, peers) {

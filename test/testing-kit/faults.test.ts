@@ -110,7 +110,7 @@ test('settled waits for a lagging watch', async () => {
   expect(performance.now() - before).toBeGreaterThanOrEqual(200);
 });
 
-test('a dropped watch resumes with no list, and misses nothing', async () => {
+test('a dropped watch resumes after a check of the history, and misses nothing', async () => {
   const { operator, faults, texts, edit, count } = await withTexts();
   const stall = faults.stallWatches();
   await edit('two');
@@ -118,7 +118,7 @@ test('a dropped watch resumes with no list, and misses nothing', async () => {
   expect(faults.dropWatches({ kind: Note })).toBe(1);
   stall.remove();
   await operator.settled();
-  expect([texts, count('list'), count('watch')]).toEqual([['one', 'two'], 1, 2]);
+  expect([texts, count('list'), count('watch')]).toEqual([['one', 'two'], 2, 2]);
 });
 
 test('an expired watch is followed by a list', async () => {

@@ -113,10 +113,19 @@ async function attempt(
     await inSpan(work);
     return {};
   } catch (thrown) {
-    const error = thrown instanceof Error ? thrown : new KubeloopError(messageOf(thrown));
+    const error = errorOf(thrown);
     const isRunning = keyState.callScopes.includes(callScope);
     return { error, lingering: isRunning ? settled?.catch(() => {}) : undefined };
   }
+}
+
+function errorOf(thrown: unknown): Error {
+  if (!(thrown instanceof Error)) return new KubeloopError(messageOf(thrown));
+  if (!(thrown instanceof RangeError && thrown.message.includes('call stack'))) return thrown;
+  return new KubeloopError(
+    'the call stack overflowed: an object that this run handles is nested too deeply, or a function calls itself without end',
+    { cause: thrown },
+  );
 }
 
 function outcomeOf(

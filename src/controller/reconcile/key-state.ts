@@ -38,6 +38,9 @@ export class KeyState {
   reasons: readonly WakeReason[] | undefined;
   /** The retry, `requeueAfter` or resync that runs it if nothing wakes it first. */
   timer: Timer | undefined;
+  /** Whether this run was woken only by the last run's own write. Its writes then cause no further run. */
+  #isRepeat = false;
+  #repeatReason: WakeReason | undefined;
 
   constructor(key: Key, wake: (keyState: KeyState, reason: WakeReason) => void) {
     this.key = key;
@@ -53,7 +56,15 @@ export class KeyState {
   /** The reasons for the run that now begins. */
   takeReasons(): readonly WakeReason[] {
     const reasons = this.reasons ?? (this.timer ? [this.timer] : []);
-    this.reasons = this.timer = undefined;
+    this.#isRepeat = reasons.length === 1 && reasons[0] === this.#repeatReason;
+    this.reasons = this.timer = this.#repeatReason = undefined;
     return reasons;
+  }
+
+  /** After a run that returned: the write of its own for which it must run once more, if any. */
+  takeRepeat(): WakeReason | undefined {
+    this.#repeatReason = this.#isRepeat ? undefined : this.dependencies.outdatedBy;
+    this.dependencies.outdatedBy = undefined;
+    return this.#repeatReason;
   }
 }

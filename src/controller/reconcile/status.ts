@@ -63,7 +63,7 @@ export async function writeStatus(
     return object;
   }
   throw new TerminalError(
-    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${parent.label}, as its schema has no such field; add it to the schema, install the CRD again, and restart the operator`,
+    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${parent.label}, as its schema has no such field; add it to the schema, and install the CRD again`,
   );
 }
 

@@ -17,12 +17,21 @@ export interface Coordinator {
   holds(): boolean;
 }
 
+export interface Run {
+  readonly unit: string;
+  /** Opaque, and the same in every replica. */
+  readonly key: string;
+}
+
 export interface Workload {
   /**
    * From now on, start runs only for units that `owns` accepts. Resolves when runs of all other
-   * units have ended. Units are opaque strings: a cluster's name or a key.
+   * units have ended. Units are opaque strings: a cluster's name or a key. The `held` keys do not
+   * start either, since a peer is still running them.
    */
-  assign(owns: (unit: string) => boolean): Promise<void>;
+  assign(owns: (unit: string) => boolean, held?: readonly string[]): Promise<void>;
+  /** The runs that have not ended. */
+  running(): Run[];
   /** Aborts every run at once and owns nothing. */
   abort(reason: Error): void;
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Lease } from '../../api/coordination/v1.js';
 import type { Client } from '../../client/types.js';
+import { isRecord } from '../../objects/json.js';
 import type { ObjectOf } from '../../objects/resource.js';
 import { microTime } from './locks.js';
 import type { LeaseSettings } from './settings.js';
@@ -48,8 +49,8 @@ export class ShardLeases {
     return { present: this.#own !== undefined, peers };
   }
 
-  /** Renews the Lease with this view. Fails if it changed after the last list. */
-  async publish(view: readonly string[], signal: AbortSignal): Promise<void> {
+  /** Renews the Lease with this claim. Fails if it changed after the last list. */
+  async publish(claim: Claim, signal: AbortSignal): Promise<void> {
     const { namespace, identity, leaseDurationSeconds } = this.#settings;
     const own = this.#own;
     const now = microTime();
@@ -62,7 +63,7 @@ export class ShardLeases {
         annotations: {
           ...own?.metadata.annotations,
           [unitAnnotation]: this.#by,
-          [viewAnnotation]: JSON.stringify(view),
+          [viewAnnotation]: formatClaim(claim),
         },
       },
       spec: {
@@ -91,17 +92,33 @@ export class ShardLeases {
     const { name, resourceVersion: version, annotations = {} } = metadata;
     const identity = spec?.holderIdentity || name;
     const duration = 1000 * (spec?.leaseDurationSeconds ?? this.#settings.leaseDurationSeconds);
-    const view =
-      annotations[unitAnnotation] === this.#by ? parseView(annotations[viewAnnotation]) : undefined;
+    const claim =
+      annotations[unitAnnotation] === this.#by
+        ? parseClaim(annotations[viewAnnotation])
+        : undefined;
     // A view of itself alone claims every unit.
-    return { name, version, identity, duration, view: view ?? [identity], incompatible: !view };
+    const { view = [identity], held = [] } = claim ?? {};
+    return { name, version, identity, duration, view, held, incompatible: !claim };
   }
 }
 
-function parseView(text = ''): string[] | undefined {
+type Claim = Pick<Peer, 'view' | 'held'>;
+
+/**
+ * Held keys go into the same annotation as the view. A replica that does not know of them then cannot
+ * read the view either, and waits, where it would otherwise run those keys a second time.
+ */
+function formatClaim({ view, held }: Claim): string {
+  return JSON.stringify(held.length > 0 ? { view, held } : view);
+}
+
+function parseClaim(text = ''): Claim | undefined {
+  const isTexts = (value: unknown): value is string[] =>
+    Array.isArray(value) && value.every((item) => typeof item === 'string');
   try {
-    const view: unknown = JSON.parse(text);
-    return Array.isArray(view) && view.every((item) => typeof item === 'string') ? view : undefined;
+    const parsed: unknown = JSON.parse(text);
+    const { view, held } = isRecord(parsed) ? parsed : { view: parsed, held: [] };
+    return isTexts(view) && isTexts(held) ? { view, held } : undefined;
   } catch {
     return undefined;
   }

@@ -2,17 +2,21 @@
  * The rules of sharding, with no I/O. A replica's view is the list of members that it divides the
  * work among, and it claims the units that its published view gives to itself.
  *
- * 1. A replica runs only units that it claims: it drains what it loses before it publishes.
- * 2. It takes a unit only if, in a list made after it published its claim, no live peer claims it.
+ * 1. A replica runs only what it claims. A run of a unit that it loses either ends before it publishes,
+ *    or is published beside the view as a held key, which is a claim on that key alone.
+ * 2. It takes a unit or a key only if, in a list made after it published its claim, no live peer
+ *    claims it.
  *
  * Of two replicas that claim one unit, the one that lists later sees the other's claim.
  */
 import { jsonEqual } from '../../objects/json.js';
+import type { Run } from './coordinator.js';
 import { rendezvous } from './rendezvous.js';
 
 export interface Peer {
   readonly identity: string;
   readonly view: readonly string[];
+  readonly held: readonly string[];
 }
 
 /**
@@ -23,12 +27,14 @@ export interface ShardAssignment {
   readonly members: readonly string[];
   /** Those with another view, or with this replica's identity. Their claims may overlap its own. */
   readonly conflictingPeers: readonly Peer[];
+  /** The keys that peers are still running. */
+  readonly held: readonly string[];
 }
 
 export interface ShardState {
   readonly identity: string;
   /**
-   * `draining`: runs outside the assignment must end. `publishing`: the view may not be stored yet.
+   * `draining`: runs outside the assignment get time to end. `publishing`: the view may not be stored yet.
    */
   readonly phase: 'draining' | 'publishing' | 'published';
   /** What to write in the Lease. */
@@ -67,11 +73,28 @@ export function listed(state: ShardState, peers: readonly Peer[]): ShardState {
   const conflictingPeers = peers.filter(
     (peer) => peer.identity === identity || !jsonEqual(peer.view, view),
   );
-  const full = { members: view, conflictingPeers };
+  const full = {
+    members: view,
+    conflictingPeers,
+    held: union(
+      peers.flatMap(({ held }) => held),
+      [],
+    ),
+  };
   return jsonEqual(full, assignment) ? state : { ...state, assignment: full };
 }
 
-/** The state once every run outside the assignment has ended. */
+/** The keys to publish beside the view: those that are running, and that the view gives to others. */
+export function heldKeys({ identity, view }: ShardState, running: readonly Run[]): string[] {
+  const ownerOf = rendezvous(view);
+  const lost = running.filter(({ unit }) => ownerOf(unit) !== identity);
+  return union(
+    lost.map(({ key }) => key),
+    [],
+  );
+}
+
+/** The state once the wait for runs outside the assignment is over. */
 export function drained(state: ShardState): ShardState {
   return { ...state, phase: 'publishing', view: state.next };
 }
@@ -84,7 +107,7 @@ export function published(state: ShardState, view: readonly string[]): ShardStat
 
 export function ownership({ identity, assignment }: ShardState): (unit: string) => boolean {
   if (!assignment) return () => false;
-  const claims = (peer: Peer): ((unit: string) => boolean) => {
+  const claims = (peer: Pick<Peer, 'identity' | 'view'>): ((unit: string) => boolean) => {
     const ownerOf = rendezvous(peer.view);
     return (unit) => ownerOf(unit) === peer.identity;
   };

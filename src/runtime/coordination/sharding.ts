@@ -9,7 +9,8 @@
  * A replica lists the Leases, and renews its own, in a loop. Its phases:
  *   publishing  Writes a new view to its Lease. Then `published`.
  *   published   Runs the units that its view gives it, except those that a peer still claims.
- *   draining    The replicas have changed. Waits for the runs of units that it loses, then publishes.
+ *   draining    The replicas have changed. Waits up to 1 s for the runs of units that it loses, then
+ *               publishes.
  *
  * What can go wrong:
  *   - Its Lease is not renewed within `renewDeadline`, or is deleted: the replica fences itself, which
@@ -17,7 +18,7 @@
  *   - A peer dies: once its Lease has stayed unchanged for its duration, the others take its units and
  *     delete that Lease.
  *   - A peer shards in another way, or has the same identity: this replica waits until it has gone.
- *   - A run does not end: the handover waits for it, and logs a warning after 30 s.
+ *   - A run does not end: its Lease names that key as held until it does, and all other keys move.
  */
 import { onAbort, pause, AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
@@ -38,7 +39,9 @@ export interface ShardOptions extends LeaseOptions {
 }
 
 const feature = 'sharding';
-const slowDrainMs = 30_000;
+const maxDrainMs = 1000;
+/** With more runs than this to hold, a drain goes on, so that their keys fit in an annotation. */
+const maxHeldKeys = 200;
 
 /** Checks the options, and gives a coordinator that divides the work among the replicas. */
 export function createSharding(options: ShardOptions, env: CoordinatorEnv): Coordinator {
@@ -70,6 +73,8 @@ class Sharding implements Coordinator {
   readonly #fences: Counter;
   #observations: plan.LeaseObservations = new Map();
   #blockers = new Set<string>();
+  /** The held keys that were last published. */
+  #held: readonly string[] = [];
   #deletingExpired = false;
   #term: LeaseTerm | undefined;
 
@@ -167,14 +172,21 @@ class Sharding implements Coordinator {
       membership,
       plan.listed(
         membership.state,
-        live.map(({ identity, view }) => ({ identity, view })),
+        live.map(({ identity, view, held }) => ({ identity, view, held })),
       ),
     );
 
     const { phase, view } = membership.state;
     const sentAt = systemClock.now();
     if (phase !== 'publishing' && sentAt < membership.renewAt) return;
-    await within(requestTimeout, term.signal, (signal) => this.#leases.publish(view, signal));
+    const held = plan.heldKeys(membership.state, this.#env.workload.running());
+    await within(requestTimeout, term.signal, (signal) =>
+      this.#leases.publish({ view, held }, signal),
+    );
+    const added = held.filter((key) => !this.#held.includes(key));
+    if (added.length > 0)
+      this.#env.log.info({ keys: added }, 'Holding keys of other replicas until their runs end');
+    this.#held = held;
     term.renewed(sentAt);
     if (!term.holds()) return;
     membership.renewAt = sentAt + retryPeriod;
@@ -200,20 +212,31 @@ class Sharding implements Coordinator {
       log.info({ members: state.view, waitingFor }, 'Took a share of the work');
     }
     if (!state.assignment || state.assignment === before.assignment) return;
-    const assigned = workload.assign(plan.ownership(state));
+    const assigned = workload.assign(plan.ownership(state), state.assignment.held);
     assigned.catch((error: Error) => term.end(error));
     if (state.phase !== 'draining') return;
     log.info({ members: state.next }, 'The shard group changed; draining');
-    const draining = new AbortScope(term.signal);
-    void pause(slowDrainMs, draining.signal).then(() => {
-      if (!draining.signal.aborted) log.warn('The handover still waits for runs to end');
-    });
-    const finish = (): void => {
-      draining.abort();
+    void this.#drain(state, assigned, term.signal).then(() => {
       membership.state = plan.drained(membership.state);
       membership.wake();
-    };
-    assigned.then(finish, () => {});
+    });
+  }
+
+  async #drain(
+    state: plan.ShardState,
+    assigned: Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const draining = new AbortScope(signal);
+    assigned.then(
+      () => draining.abort(),
+      () => {},
+    );
+    const toHold = (): number =>
+      plan.heldKeys(plan.drained(state), this.#env.workload.running()).length;
+    do await pause(maxDrainMs, draining.signal);
+    while (!draining.aborted && toHold() > maxHeldKeys);
+    draining.release();
   }
 
   #fence(reason: Error): void {

@@ -54,6 +54,9 @@ export function serveWildcard(exchange: Exchange, view: WildcardView): Promise<v
     const { query } = request;
     if (query.get('fieldSelector')?.includes('metadata.namespace'))
       throw unsupported('selecting by namespace across logical clusters');
+    // Real kcp takes a name for the key of one object in storage, and finds nothing under it.
+    if (/(^|,)metadata\.name=/.test(query.get('fieldSelector') ?? ''))
+      query.set('fieldSelector', 'metadata.name=');
     if (filter && kind.collection === formatPlural(filter.kind)) {
       const terms = [query.get('labelSelector'), ...filter.labels.map((it) => it.join('='))];
       query.set('labelSelector', terms.filter(Boolean).join(','));

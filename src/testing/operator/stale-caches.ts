@@ -1,5 +1,6 @@
 import { selectionOf } from '../../cache/feed.js';
 import type { Informer } from '../../cache/informer.js';
+import { isWithin, wildcardSpecOf } from '../../cache/wildcard.js';
 import { listAll } from '../../client/reads.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { KubernetesObject } from '../../objects/types.js';
@@ -42,9 +43,6 @@ async function check(
   }
 }
 
-/**
- * kcp cannot list one namespace across logical clusters, so there the namespace is filtered here.
- */
 async function list(
   { direct }: Tap,
   { spec }: Informer,
@@ -52,10 +50,10 @@ async function list(
   signal: AbortSignal,
 ): Promise<KubernetesObject[]> {
   const spansClusters = isEndpoint && direct.label.endsWith('*');
-  const selection = selectionOf(spansClusters ? { ...spec, namespace: undefined } : spec);
+  const selection = selectionOf(spansClusters ? wildcardSpecOf(spec) : spec);
   const options = { ...selection, metadataOnly: true, pageSize: 0, signal };
   const { items } = await listAll(direct, spec.kind, options, (it) => it);
-  return items.filter(({ metadata }) => !spec.namespace || metadata.namespace === spec.namespace);
+  return items.filter((it) => isWithin(spec, it));
 }
 
 function firstDifference(

@@ -1,4 +1,5 @@
-import type { Fields } from '../../../objects/json.js';
+import { stringifyJson, type Fields } from '../../../objects/json.js';
+import { shortHash } from '../../../objects/names.js';
 import type { Catalog } from '../kinds/catalog.js';
 import type { Kind } from '../model/kind.js';
 import { builtInShape } from '../schema/built-in.js';
@@ -19,10 +20,14 @@ export function serveOpenApi(catalog: Catalog, { path, headers }: Request): Repl
   if (version === 'v2') return headers.accept?.includes('protobuf') ? emptyVersion2 : undefined;
   if (version !== 'v3') return undefined;
   if (rest.length === 0) {
-    const entries = catalog
-      .all()
-      .map((kind) => [pathOf(kind), { serverRelativeURL: `/openapi/v3/${pathOf(kind)}` }]);
-    return { body: { paths: Object.fromEntries(entries) as Fields } };
+    const all = catalog.all();
+    const entries = [...new Set(all.map(pathOf))].map((it) => {
+      const schemas = all.filter((kind) => pathOf(kind) === it).map(({ custom }) => custom?.schema);
+      const hash = shortHash(stringifyJson(schemas), 16);
+      return [it, { serverRelativeURL: `/openapi/v3/${it}?hash=${hash}` }];
+    });
+    const index = stringifyJson({ paths: Object.fromEntries(entries) as Fields });
+    return { body: Buffer.from(index), type: 'text/plain; charset=utf-8' };
   }
   const kinds = catalog.all().filter((kind) => pathOf(kind) === rest.join('/'));
   return kinds.length > 0 ? { body: documentOf(kinds) } : undefined;

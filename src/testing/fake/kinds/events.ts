@@ -1,6 +1,6 @@
+import { fieldText } from '../../../objects/field-selectors.js';
 import { field, jsonEqual } from '../../../objects/json.js';
 import { isQualifiedName } from '../../../objects/names.js';
-import { fieldText } from '../../../objects/selectors.js';
 import type { Doc } from '../model/document.js';
 import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';

@@ -1,4 +1,4 @@
-import { fieldText } from '../../../objects/selectors.js';
+import { fieldText } from '../../../objects/field-selectors.js';
 import type { KindRules } from '../model/kind.js';
 
 /** Field selector names that are the paths of their fields. `absent` is what a missing one reads as. */

@@ -1,4 +1,5 @@
-import { meetsLabels, parseFields, parseLabels } from '../../../objects/selectors.js';
+import { parseFields } from '../../../objects/field-selectors.js';
+import { meetsLabels, parseLabels } from '../../../objects/selectors.js';
 import { KubeloopError } from '../../../support/errors.js';
 import type { Call } from '../kinds/call.js';
 import type { Doc } from '../model/document.js';

@@ -1,4 +1,4 @@
-import { jsonEqual } from '../../objects/json.js';
+import { jsonEqual } from '../objects/json.js';
 import { listOf, needsRule, unsupported, type SchemaNode } from './node.js';
 
 interface Definition {

@@ -1,4 +1,4 @@
-import { isRecord, jsonEqual, parsePointer, valueAt } from '../../objects/json.js';
+import { isRecord, jsonEqual, parsePointer, valueAt } from '../objects/json.js';
 import { intersect } from './intersection.js';
 import { translateKeywords } from './keywords.js';
 import {

@@ -1,4 +1,4 @@
-import { field, isRecord, jsonEqual } from '../../objects/json.js';
+import { field, isRecord, jsonEqual } from '../objects/json.js';
 import {
   celRules,
   listOf,

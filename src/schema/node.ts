@@ -1,5 +1,5 @@
-import { isRecord } from '../../objects/json.js';
-import { KubeloopError } from '../../support/errors.js';
+import { isRecord } from '../objects/json.js';
+import { KubeloopError } from '../support/errors.js';
 
 /** One level of a JSON Schema, or of the structural schema of a CRD. */
 export type SchemaNode = Record<string, unknown>;

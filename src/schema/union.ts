@@ -1,4 +1,4 @@
-import { canonicalJson, field, isRecord, jsonEqual } from '../../objects/json.js';
+import { canonicalJson, field, isRecord, jsonEqual } from '../objects/json.js';
 import {
   intOrString,
   listOf,

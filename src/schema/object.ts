@@ -1,7 +1,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from '@standard-schema/spec';
-import { isRecord } from '../../objects/json.js';
-import type { Resource, Schema } from '../../objects/resource.js';
-import { messageOf } from '../../support/errors.js';
+import { isRecord } from '../objects/json.js';
+import type { Resource, Schema } from '../objects/resource.js';
+import { messageOf } from '../support/errors.js';
 import {
   celRules,
   listOf,

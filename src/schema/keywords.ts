@@ -1,4 +1,4 @@
-import { isRecord } from '../../objects/json.js';
+import { isRecord } from '../objects/json.js';
 import {
   celRules,
   intOrString,
