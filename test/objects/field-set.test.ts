@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { itemParts, partsByMatching } from '../../src/objects/field-set.js';
+import { itemSteps, stepsByMatching } from '../../src/objects/field-set.js';
 
 test('items that spell their own steps get the parts that matching gives them', () => {
   const port = fc.constantFrom(80, 443, '80', '<');
@@ -15,7 +15,7 @@ test('items that spell their own steps get the parts that matching gives them', 
       // Go escapes the sign.
       const steps = keyed.map((it) => `k:${JSON.stringify(it).replace('<', '\\u003c')}`);
       const set = { '.': {}, ...Object.fromEntries(steps.map((step, at) => [step, { at }])) };
-      expect(itemParts(set, items)).toEqual(partsByMatching(set, items));
+      expect(itemSteps(set, items)).toEqual(stepsByMatching(set, items));
     }),
     { numRuns: 2000 },
   );

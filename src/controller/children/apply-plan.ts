@@ -2,12 +2,9 @@ import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { ownsPath, unconfirmedFields, type FieldSet } from '../../objects/field-set.js';
 import {
   canonicalJson,
-  field,
   isRecord,
   jsonEqual,
   merged,
-  parsePointer,
-  setField,
   toPlainJson,
   valueAt,
   type Fields,
@@ -22,6 +19,7 @@ import {
 } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import { isCurrentMark, type ChildMark } from './child-mark.js';
+import { initialField, liveValueOf, withValue, type InitialField } from './initial-fields.js';
 import { withoutBookkeeping } from './ownership.js';
 
 /** An object as it is sent to the server. */
@@ -39,16 +37,11 @@ export interface ApplyIntent {
   /** The name of the annotation that stores the `AppliedRecord`. */
   readonly annotation: string;
   readonly hash: string;
+  readonly isBuiltIn: boolean;
   /** A Secret's values are compared directly, and are not part of `hash`. */
   readonly secretData: Fields | undefined;
   /** Absent with `{owner: false}`. */
   readonly mark: { readonly annotation: string; readonly value: ChildMark } | undefined;
-}
-
-export interface InitialField {
-  readonly path: readonly string[];
-  /** A short hash of the path. */
-  readonly digest: string;
 }
 
 /** What the applied annotation says of the last apply. It is stored as `2:HASH;initial=A,B;created=C`. */
@@ -111,18 +104,16 @@ export function intentOf(
   const hashed = secretData ? { ...ongoing, data: Object.keys(secretData).sort() } : ongoing;
   const inheritance = options.takeOver?.length ? canonicalJson(options.takeOver) : '';
   const hash = shortHash(canonicalJson(hashed) + inheritance, 32);
-  return { whole, ongoing, initial, annotation, hash, secretData, mark };
-}
-
-function initialField(kind: Resource, whole: DesiredObject, pointer: string): InitialField {
-  const stated = isSecret(kind) ? pointer.replace(/^\/stringData(?=\/|$)/, '/data') : pointer;
-  if (!stated.startsWith('/'))
-    throw new KubeloopError(`initial: "${pointer}" is not a JSON pointer such as /spec/replicas`);
-  const path = parsePointer(stated);
-  if (valueAt(whole, path) !== undefined) return { path, digest: shortHash(stated, 8) };
-  throw new KubeloopError(
-    `initial: "${pointer}" matches nothing in ${kind.kind} ${formatKey({ name: '', ...whole.metadata })}; correct the pointer, or state the field`,
-  );
+  return {
+    whole,
+    ongoing,
+    initial,
+    annotation,
+    hash,
+    isBuiltIn: kind.builtIn ?? false,
+    secretData,
+    mark,
+  };
 }
 
 /**
@@ -148,7 +139,7 @@ export function doubtsAbout(
     return undefined;
   const { apiVersion: _version, kind: _kind, metadata, ...content } = intent.ongoing;
   const { name: _name, namespace: _namespace, generateName: _prefix, ...stated } = metadata;
-  return unconfirmedFields(owned, merged(content, { metadata: stated }), live);
+  return unconfirmedFields(owned, merged(content, { metadata: stated }), live, intent.isBuiltIn);
 }
 
 /** The `initial` fields that no apply is known to have set. Format 1 does not tell, so there they all count as set. */
@@ -164,14 +155,19 @@ export function unrecordedInitials(
  * its `managedFields`, and they tell a default only if they have been kept since our last apply.
  */
 export function unsetInitials(
-  unrecorded: readonly InitialField[],
+  intent: ApplyIntent,
+  record: AppliedRecord | undefined,
   live: KubernetesObject,
-  knowsDefaults: boolean,
+  owned: FieldSet | undefined,
 ): InitialField[] {
   const { managedFields = [] } = live.metadata;
   const isDefault = (path: readonly string[]): boolean =>
-    knowsDefaults && !managedFields.some(({ fieldsV1 }) => ownsPath(fieldsV1, live, path));
-  return unrecorded.filter(({ path }) => valueAt(live, path) === undefined || isDefault(path));
+    Boolean(record && owned) &&
+    !managedFields.some(({ fieldsV1 }) => ownsPath(fieldsV1, live, path));
+  return unrecordedInitials(intent, record).filter((it) => {
+    const { path, value } = liveValueOf(it, intent.whole, live, owned);
+    return value === undefined || isDefault(path);
+  });
 }
 
 /** What an apply is sent over. */
@@ -196,10 +192,10 @@ export function bodyOf(
   const { whole, initial, mark } = intent;
   let object = live ? intent.ongoing : whole;
   for (const field of live ? initial : []) {
-    const { path } = field;
-    if (unset.includes(field)) object = withValue(object, path, valueAt(whole, path));
-    // A field that we own and leave out would be removed, so it is sent with its present value.
-    else if (ownsPath(owned, live, path)) object = withValue(object, path, valueAt(live, path));
+    const { value, isItemMissing, mustResend } = liveValueOf(field, whole, live, owned);
+    if (isItemMissing || unset.includes(field))
+      object = withValue(object, field.path, valueAt(whole, field.path));
+    else if (mustResend) object = withValue(object, field.path, value);
   }
   const preconditions = live
     ? {
@@ -236,20 +232,4 @@ function encode(texts: Fields, { namespace, name = '' }: Partial<ObjectKey>): Fi
     );
   });
   return Object.fromEntries(entries) as Fields;
-}
-
-/** A copy with the value at a path set, or removed if it is `undefined`. */
-function withValue<T>(node: T, [step, ...rest]: readonly string[], value: unknown): T {
-  if (step === undefined) return value as T;
-  if (Array.isArray(node)) {
-    const change = (item: unknown, at: number): unknown =>
-      String(at) === step && rest.length > 0 ? withValue(item, rest, value) : item;
-    return node.map(change) as T;
-  }
-  if (value === undefined && field(node, step) === undefined) return node;
-  const copy: Record<string, unknown> = { ...(node as Fields) };
-  const part = withValue(field(node, step), rest, value);
-  if (part === undefined) delete copy[step];
-  else setField(copy, step, part);
-  return copy as T;
 }

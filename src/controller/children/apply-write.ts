@@ -9,16 +9,16 @@ import {
   bodyOf,
   hasSameContent,
   parseApplied,
-  unrecordedInitials,
   unsetInitials,
   type ApplyBase,
+  type DesiredObject,
 } from './apply-plan.js';
 import { markOf } from './child-mark.js';
 import { creationDigest } from './claim.js';
 import { exclusiveFieldsIn, planRepair } from './exclusive-fields.js';
 import { controllerLabel, controllerReferenceOf, ownerUidLabel } from './ownership.js';
 import { leftoversOf, predecessorsOf } from './predecessors.js';
-import { inherit } from './take-over.js';
+import { applyRecordedAsUpdate, inherit } from './take-over.js';
 
 /** Sends the apply. `isFetched` means that `live` is from the server, with all its `managedFields`. */
 export async function sendApply(
@@ -42,7 +42,10 @@ export async function sendApply(
 /** Asks the server by a dry run. Where that is refused, the answer is no. */
 export async function changesNothing(call: ApplyCall, live: KubernetesObject): Promise<boolean> {
   try {
-    return hasSameContent(await send(call, cachedBase(call, live), true), live);
+    return hasSameContent(
+      await request(call, bodyOf(call.intent, cachedBase(call, live)), true),
+      live,
+    );
   } catch (error) {
     if (apiErrorOf(error)) return false;
     throw error;
@@ -60,13 +63,27 @@ export async function removeLeftovers(
     : stored;
 }
 
-async function send(
-  { tracked, target, intent, manager, options }: ApplyCall,
-  base: ApplyBase,
+function request(
+  { tracked, target, manager, options }: ApplyCall,
+  body: DesiredObject,
   dryRun?: boolean,
 ): Promise<KubernetesObject> {
   const sending = { fieldManager: manager, force: options.force, dryRun };
-  return trim(await tracked.client.apply(target.kind, bodyOf(intent, base), sending));
+  return tracked.client.apply(target.kind, body, sending);
+}
+
+/**
+ * Applies, and makes sure that no second manager of ours holds fields, since a later apply could not
+ * remove those. A crash can leave the interim manager behind. A kcp APIExport passes an apply on as a
+ * PUT, which records the changed fields as an update.
+ */
+async function send(call: ApplyCall, base: ApplyBase): Promise<KubernetesObject> {
+  const body = bodyOf(call.intent, base);
+  const stored = await request(call, body);
+  const misfiled = applyRecordedAsUpdate(stored, call.manager, body);
+  const inherited = await inheritFields(call, stored, (it) => it === misfiled);
+  if (inherited.live === stored) return trim(stored);
+  return trim(await request(call, bodyOf(call.intent, { ...base, ...inherited, isExact: false })));
 }
 
 function cachedBase({ intent, manager, link }: ApplyCall, live: KubernetesObject): ApplyBase {
@@ -123,11 +140,7 @@ async function takeOver(call: ApplyCall, live: KubernetesObject): Promise<ApplyB
   const wasChild = predecessors.some(({ owner }) => owner);
   return {
     ...inherited,
-    unset: unsetInitials(
-      unrecordedInitials(intent, record),
-      live,
-      Boolean(record && inherited.owned),
-    ),
+    unset: unsetInitials(intent, record, live, inherited.owned),
     created: link ? undefined : wasChild ? creationDigest(childSet!, target) : record?.created,
   };
 }
@@ -212,7 +225,11 @@ async function removeSiblings(
       () => true,
       (error: unknown) => (isInvalid(error) ? false : Promise.reject(error)),
     );
-  const repair = await planRepair(fields, bodyOf(intent, base), live as unknown as Fields, isValid);
+  const repair = await planRepair(
+    fields,
+    { desired: bodyOf(intent, base), live, owned: base.owned },
+    isValid,
+  );
   if (!repair) return undefined;
   const repaired = await patch(repair.patch);
   const message = `removed ${repair.removed.join(', ')} from ${describeTarget(target)}, since the server does not allow that beside the applied fields`;

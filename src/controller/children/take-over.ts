@@ -1,4 +1,4 @@
-import type { FieldSet } from '../../objects/field-set.js';
+import { ownsPath, type FieldSet } from '../../objects/field-set.js';
 import { isRecord } from '../../objects/json.js';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../objects/types.js';
 
@@ -27,6 +27,33 @@ export function inherit(
     owned,
     managedFields: [...entries.filter((it) => it !== ours && !theirs.includes(it)), merged],
   };
+}
+
+/**
+ * The `Update` entry of our manager, if it holds a value that we have just applied and that our `Apply`
+ * entry lacks. Any other such entry is from the controller's own `ctx.update` or `ctx.patch`.
+ */
+export function applyRecordedAsUpdate(
+  stored: KubernetesObject,
+  manager: string,
+  applied: object,
+): ManagedFieldsEntry | undefined {
+  const [update, apply] = ['Update', 'Apply'].map((operation) =>
+    stored.metadata.managedFields?.find(
+      (it) => it.manager === manager && it.operation === operation && !it.subresource,
+    ),
+  );
+  const isMisfiled = (path: readonly string[]): boolean =>
+    ownsPath(update?.fieldsV1, applied, path) && !ownsPath(apply?.fieldsV1, applied, path);
+  return update && leafPaths(applied, []).some(isMisfiled) ? update : undefined;
+}
+
+/** A server records no manager for an empty list that it merges by item, so those are left out. */
+function leafPaths(value: unknown, path: readonly string[]): (readonly string[])[] {
+  if (value === undefined) return [];
+  const entries = typeof value === 'object' && value !== null ? Object.entries(value) : [];
+  if (entries.length === 0 && !Array.isArray(value)) return [path];
+  return entries.flatMap(([step, part]) => leafPaths(part, [...path, step]));
 }
 
 function union(a: FieldSet, b: FieldSet): FieldSet {

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { APIBinding, LogicalCluster } from '../../providers/kcp/kinds.js';
 import { messageOf } from '../../support/errors.js';
 import { pageNotFound, replyOfError, send } from '../fake/http/reply.js';
+import { serve } from '../fake/http/router.js';
 import type { Cluster } from '../fake/kinds/call.js';
 import { StatusError } from '../fake/model/status.js';
 import { exportLabel } from './controllers.js';
@@ -62,8 +63,9 @@ export class Router {
     const found = initializer || apiExport ? this.#state.named(cluster) : this.#state.find(cluster);
     const workspace = found?.shard === shard ? found : undefined;
     if (initializer) return serveInitializing(exchange, initializer, workspace, this.#state);
-    if (workspace) workspace.server.handle(incoming, response, rest);
-    else deny(response, cluster);
+    if (!workspace) return deny(response, cluster);
+    if (!apiExport) return workspace.server.handle(incoming, response, rest);
+    return serve({ ...workspace.server.cluster, appliesInProxy: true }, incoming, response, rest);
   }
 
   #proxy({ incoming, response, url }: Exchange, path: string): void {

@@ -10,6 +10,8 @@ export interface Cluster {
   /** Aborts when the cluster stops. */
   readonly signal: AbortSignal;
   gates: FakeFeatureGates;
+  /** A proxy works out each apply and passes the result on as a POST or a PUT, as a kcp APIExport does. */
+  readonly appliesInProxy?: boolean;
 }
 
 /** One request on a resource. A namespace, name or subresource that it does not have is `''`. */

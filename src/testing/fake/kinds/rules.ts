@@ -7,10 +7,18 @@ import { claimRules, volumeRules } from './claims.js';
 import { configMapRules, secretRules } from './config.js';
 import { definitionRules } from './definitions.js';
 import { coreEventRules, eventRules } from './events.js';
+import { budgetExclusions, ingressExclusions } from './exclusions.js';
 import { namespaceRules } from './namespaces.js';
 import { byPath } from './selectable.js';
 import { serviceRules } from './services.js';
-import { deploymentRules, jobRules, podRules, specOnly, workloadRules } from './workloads.js';
+import {
+  cronJobRules,
+  deploymentRules,
+  jobRules,
+  podRules,
+  specOnly,
+  workloadRules,
+} from './workloads.js';
 
 const withGeneration: KindRules = { generation: specOnly };
 const returned: KindRules = { returnsDeleted: true };
@@ -96,7 +104,7 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   },
   'ClusterRole.rbac.authorization.k8s.io': rbac,
   'ClusterRoleBinding.rbac.authorization.k8s.io': rbac,
-  'CronJob.batch': withGeneration,
+  'CronJob.batch': cronJobRules,
   'CSIDriver.storage.k8s.io': { ...returned, versionRequired: true },
   'CSINode.storage.k8s.io': { ...returned, versionRequired: true },
   'CustomResourceDefinition.apiextensions.k8s.io': definitionRules,
@@ -108,14 +116,19 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   },
   'Event.events.k8s.io': eventRules,
   'FlowSchema.flowcontrol.apiserver.k8s.io': withGeneration,
-  'Ingress.networking.k8s.io': withGeneration,
+  'Ingress.networking.k8s.io': { ...withGeneration, validate: ingressExclusions },
   'IngressClass.networking.k8s.io': withGeneration,
   'IPAddress.networking.k8s.io': { names: 'segment' },
   'Job.batch': jobRules,
   'Lease.coordination.k8s.io': leaseRules,
   'MutatingWebhookConfiguration.admissionregistration.k8s.io': webhookRules,
   'NetworkPolicy.networking.k8s.io': withGeneration,
-  'PodDisruptionBudget.policy': { ...withGeneration, names: 'segment', versionRequired: true },
+  'PodDisruptionBudget.policy': {
+    ...withGeneration,
+    names: 'segment',
+    versionRequired: true,
+    validate: budgetExclusions,
+  },
   'PriorityClass.scheduling.k8s.io': { generation: () => undefined },
   'PriorityLevelConfiguration.flowcontrol.apiserver.k8s.io': withGeneration,
   'ReplicaSet.apps': { ...workloadRules, selectable: replicaCount },

@@ -2,6 +2,7 @@ import { field } from '../../../objects/json.js';
 import { listOf, recordOf, type Doc } from '../model/document.js';
 import { fieldError, invalidValue } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
+import { serviceExclusions } from './exclusions.js';
 import { byPath } from './selectable.js';
 
 const nodePorts = { first: 30_000, count: 2768 };
@@ -43,7 +44,8 @@ export const serviceRules: KindRules = {
   },
   validate(service, old) {
     const { type, clusterIP, ports } = recordOf(service.spec);
-    if (type === 'ExternalName') return [];
+    const exclusions = serviceExclusions(service);
+    if (type === 'ExternalName' || exclusions.length > 0) return exclusions;
     if (!ports && clusterIP !== 'None') return [fieldError('Required', 'spec.ports')];
     const before = field(old?.spec, 'clusterIP') ?? clusterIP;
     if (before === clusterIP) return [];

@@ -4,6 +4,7 @@ import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js
 import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
 import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
+import { podExclusions, strategyExclusions } from './exclusions.js';
 import { nameProblems, validateAnnotations, validateLabels } from './metadata.js';
 import { byPath } from './selectable.js';
 
@@ -17,7 +18,12 @@ function negatives(values: Record<string, unknown>, path: string): FieldError[] 
     );
 }
 
-function* validatePodSpec(spec: Record<string, unknown>, path: string): Generator<FieldError> {
+/** `claimNames` are the volumes that a StatefulSet's claim templates add. */
+function* validatePodSpec(
+  spec: Record<string, unknown>,
+  path: string,
+  claimNames: readonly unknown[] = [],
+): Generator<FieldError> {
   const containers = listOf<{ name: string; image?: string }>(spec.containers);
   if (containers.length === 0) yield fieldError('Required', `${path}.containers`);
   for (const [i, { name, image }] of containers.entries()) {
@@ -27,10 +33,16 @@ function* validatePodSpec(spec: Record<string, unknown>, path: string): Generato
       yield invalidValue(`${at}.name`, name, problem);
     }
     if (!image) yield fieldError('Required', `${at}.image`);
+    for (const [j, mount] of listOf(field(containers[i], 'volumeMounts')).entries()) {
+      if (listOf(spec.volumes).some((volume) => volume.name === mount.name)) continue;
+      if (claimNames.includes(mount.name)) continue;
+      yield fieldError('NotFound', `${at}.volumeMounts[${j}].name`, `"${mount.name as string}"`);
+    }
     if (containers.findIndex((other) => other.name === name) < i) {
       yield fieldError('Duplicate', `${at}.name`, `"${name}"`);
     }
   }
+  yield* podExclusions(spec, path);
 }
 
 interface Template {
@@ -38,10 +50,13 @@ interface Template {
   readonly spec: Record<string, unknown>;
 }
 
-function* validateTemplate({ metadata, spec }: Template): Generator<FieldError> {
+function* validateTemplate(
+  { metadata, spec }: Template,
+  claimNames: readonly unknown[],
+): Generator<FieldError> {
   yield* validateLabels(metadata.labels, 'spec.template.labels');
   yield* validateAnnotations(metadata.annotations, 'spec.template.annotations');
-  yield* validatePodSpec(spec, 'spec.template.spec');
+  yield* validatePodSpec(spec, 'spec.template.spec', claimNames);
 }
 
 function* validateWorkload(object: Doc, old: Doc | undefined): Generator<FieldError> {
@@ -62,11 +77,9 @@ function* validateWorkload(object: Doc, old: Doc | undefined): Generator<FieldEr
   } catch {
     yield invalidValue('spec.selector', selector, 'invalid label selector');
   }
-  yield* validateTemplate(template);
-  if (field(spec.strategy, 'type') === 'Recreate' && field(spec.strategy, 'rollingUpdate')) {
-    const detail = "may not be specified when strategy `type` is 'Recreate'";
-    yield fieldError('Forbidden', 'spec.strategy.rollingUpdate', detail);
-  }
+  const claimNames = listOf(spec.volumeClaimTemplates).map((it) => field(it.metadata, 'name'));
+  yield* validateTemplate(template, claimNames);
+  yield* strategyExclusions(object);
   if (old && !jsonEqual(selector, field(old.spec, 'selector'))) {
     yield invalidValue('spec.selector', selector, 'field is immutable');
   }
@@ -132,6 +145,13 @@ export const jobRules: KindRules = {
     }
     return errors;
   },
+};
+
+const cronJobPodPath = 'spec.jobTemplate.spec.template.spec';
+
+export const cronJobRules: KindRules = {
+  generation: specOnly,
+  validate: (job) => [...podExclusions(valueAt(job, cronJobPodPath.split('.')), cronJobPodPath)],
 };
 
 export const podRules: KindRules = {

@@ -13,6 +13,7 @@ const labels = {
   Required: 'Required value',
   Forbidden: 'Forbidden',
   NotSupported: 'Unsupported value',
+  NotFound: 'Not found',
   Duplicate: 'Duplicate value',
   TooLong: 'Too long',
   TooMany: 'Too many',

@@ -104,6 +104,7 @@ export function apply(call: Call, body: unknown, force: boolean): Promise<Writte
         throw conflict(call.kind, call.name, cause);
       }
       takeIdentityFromUrl(call, draft);
+      if (call.cluster.appliesInProxy) await trackUpdate(endpoint.writer, current, draft);
       return draft;
     },
   });

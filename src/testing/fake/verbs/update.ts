@@ -59,7 +59,7 @@ export async function write(call: Call, edit: Edit): Promise<Written> {
 
 async function createInstead(call: Call, edit: Edit): Promise<Doc | undefined> {
   const draft = await edit.draft(undefined);
-  if (!call.dryRun) delete draft.metadata.resourceVersion;
+  if (!call.dryRun && !call.cluster.appliesInProxy) delete draft.metadata.resourceVersion;
   try {
     return await insert(call, draft);
   } catch (error) {

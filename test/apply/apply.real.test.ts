@@ -1,0 +1,29 @@
+import { startCluster } from 'kubeloop/testing';
+import { afterAll, beforeAll, describe } from 'vitest';
+import { aggregation } from './aggregation.js';
+import { drift } from './drift.js';
+import {
+  bareCel,
+  cel,
+  exclusiveCustomFields,
+  exclusiveFields,
+  labelled,
+  oneOf,
+} from './exclusive.js';
+import { initialFields } from './initial.js';
+import { gadget } from './samples.js';
+import { Parent, server } from './world.js';
+
+beforeAll(async () => {
+  server.cluster = await startCluster({
+    crds: [Parent, ...[gadget, oneOf, cel, bareCel, labelled].map(({ crd }) => crd)],
+    controllers: ['clusterrole-aggregation-controller'],
+  });
+});
+afterAll(() => server.cluster?.stop());
+
+describe('drift', drift);
+describe('aggregation', aggregation);
+describe('fields that exclude each other', exclusiveFields);
+describe("a custom kind's fields that exclude each other", exclusiveCustomFields);
+describe('initial', initialFields);

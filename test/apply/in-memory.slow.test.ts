@@ -1,0 +1,14 @@
+// The in-memory server must give what the real one gives in `apply.real.test.ts`.
+import { startFakeCluster } from 'kubeloop/testing';
+import { afterAll, beforeAll, describe } from 'vitest';
+import { exclusiveFields, oneOf } from './exclusive.js';
+import { initialFields } from './initial.js';
+import { Parent, server } from './world.js';
+
+beforeAll(async () => {
+  server.cluster = await startFakeCluster({ crds: [Parent, oneOf.crd] });
+});
+afterAll(() => server.cluster.stop());
+
+describe('fields that exclude each other', exclusiveFields);
+describe('initial', initialFields);
