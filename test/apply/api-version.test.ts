@@ -11,7 +11,7 @@ afterAll(() => server.cluster.stop());
 const kind = HorizontalPodAutoscaler;
 const message =
   'apiVersion autoscaling/v1 was passed as a HorizontalPodAutoscaler of autoscaling/v2';
-const object: any = {
+const object = {
   apiVersion: 'autoscaling/v1',
   metadata: { name: 'child' },
   spec: { scaleTargetRef: { kind: 'Deployment', name: 'shop' }, maxReplicas: 2 },
@@ -22,10 +22,9 @@ test.each(['apply', 'create', 'update'])(
   async (verb) => {
     const { client, start } = await world();
     await client.create(Parent, { metadata: { name: 'parent' }, spec: {} });
-    const operator = await start(
-      [kind],
-      async (_parent, ctx) => void (await ctx[verb](kind, object)),
-    );
+    const operator = await start([kind], async (_parent, ctx) => {
+      await ctx[verb](kind, object);
+    });
     expect(await operator.errors()).toEqual([expect.stringContaining(message)]);
     expect(operator.sent()).toEqual([]);
     await expect(client[verb](kind, object)).rejects.toThrow(message);

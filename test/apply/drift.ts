@@ -1,7 +1,7 @@
 // Each child has a twin, which gets the same edits and then a plain forced apply.
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
-import { ApiError } from 'kubeloop';
+import { ApiError, type Resource } from 'kubeloop';
 import { NetworkPolicy } from 'kubeloop/api/networking/v1';
 import { expect, test } from 'vitest';
 import { randomEdit, sendEdit, type Edit, type Pick } from './edits.js';
@@ -81,7 +81,7 @@ export function drift() {
     expect(operator.sent()).toEqual([]);
   });
 
-  test.each<[string, any, object, object]>([
+  test.each<[string, Resource, object, object]>([
     [
       'a selector without terms is narrowed',
       NetworkPolicy,

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Resource } from 'kubeloop';
 import { DaemonSet, Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
 import { Service } from 'kubeloop/api/core/v1';
 import { Ingress } from 'kubeloop/api/networking/v1';
@@ -38,7 +39,7 @@ const recreate = (container = {}) => workload({}, { strategy: { type: 'Recreate'
 const ports = [{ port: 80 }];
 
 interface Case {
-  readonly kind: any;
+  readonly kind: Resource;
   readonly first?: object;
   readonly edit?: object[];
   readonly object: object;
@@ -192,10 +193,10 @@ const removes = (cases: Record<string, Case>) =>
     expect(await client.apply(kind, again, options)).toMatchObject(plain);
 
     const writes = operator.takeWrites().filter((it) => it.kind === kind.kind);
-    const repairs = writes.map(({ body }) => body as any[]).filter(Array.isArray);
+    const repairs = writes.map(({ body }) => body).filter(Array.isArray);
     expect(repairs).toHaveLength(1);
     const removals = repairs[0]!.filter(({ op }) => op === 'remove').map(({ path }) => path);
-    expect(removals.sort()).toEqual([...removed].sort());
+    expect(removals.map(String).sort()).toEqual([...removed].sort());
     expect(repairs[0]!.some(({ op }) => op === 'add')).toBe(true);
     const tries = operator.requests.filter(({ body }) => isDeepStrictEqual(body, repairs[0]));
     expect(tries.length).toBeGreaterThan(1);
@@ -271,7 +272,7 @@ export function exclusiveFields() {
   test('leaves no manager behind if it is cut off after the removal', async () => {
     const { applier } = await world();
     const operator = await applier(Deployment, workload());
-    const isInheritance = ({ body }: any) => Boolean(body?.metadata?.managedFields);
+    const isInheritance = ({ body }) => Boolean(body?.metadata?.managedFields);
     operator.faults.fail(isInheritance, { code: 403 });
     await operator.state(recreate());
     expect(managersOf(await operator.child())).toContain('op/test/interim Update');

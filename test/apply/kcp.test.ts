@@ -20,7 +20,7 @@ async function exported() {
       for: Parent,
       uses: [ConfigMap],
       async reconcile({ metadata: { name }, spec }, ctx) {
-        await ctx.apply(ConfigMap, { metadata: { name }, data: spec as any }, options);
+        await ctx.apply(ConfigMap, { metadata: { name }, data: spec }, options);
       },
     });
     const operator = await startOperator(
@@ -32,7 +32,7 @@ async function exported() {
     return operator;
   }
   const state = (spec, name = 'shop') =>
-    client.apply<KubernetesObject>(Parent, { metadata: { name }, spec } as any);
+    client.apply<KubernetesObject>(Parent, { metadata: { name }, spec });
   return { kcp, client, virtual, start, state };
 }
 

@@ -16,10 +16,10 @@ import { Role, RoleBinding } from 'kubeloop/api/rbac/v1';
 import { customKind, workload } from './world.js';
 
 export interface Sample {
-  readonly kind: Resource<any>;
-  readonly object: any;
+  readonly kind: Resource;
+  readonly object: object;
   /** Values and list items that other writers bring. */
-  readonly foreign: any;
+  readonly foreign: object;
   /** Its `managedFields` cannot prove it, so that a restart costs a dry run. */
   readonly isUnusual?: boolean;
 }

@@ -31,7 +31,7 @@ export async function world() {
 
   async function start(
     kinds: readonly Resource[],
-    reconcile: Controller<any>['reconcile'],
+    reconcile: Controller['reconcile'],
     options = {},
   ) {
     const controller = defineController({
@@ -73,7 +73,7 @@ export async function world() {
   }
 
   /** Starts an operator that applies whatever its one parent's spec states. */
-  async function applier(kind: Resource<any>, object: object, options = {}, controller = {}) {
+  async function applier(kind: Resource, object: object, options = {}, controller = {}) {
     const specOf = (stated, how) => ({ text: JSON.stringify([stated, how]) });
     await client.apply(Parent, { metadata: { name: 'parent' }, spec: specOf(object, options) });
     const operator = await start(
@@ -87,7 +87,7 @@ export async function world() {
     await operator.settled({ retry: false });
     return {
       ...operator,
-      child: (): Promise<any> => client.get(kind, 'child'),
+      child: () => client.get(kind, 'child'),
       async edit(patch) {
         await client.patch(kind, 'child', patch);
         await operator.settled({ retry: false });
@@ -139,5 +139,5 @@ export function customKind(kind: string, spec: object) {
       versions: [{ name: 'v1', served: true, storage: true, schema }],
     },
   };
-  return { kind: defineResource({ ...group, kind, plural }), crd: crd as any };
+  return { kind: defineResource({ ...group, kind, plural }), crd };
 }
