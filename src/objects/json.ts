@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { KubeloopError } from '../support/errors.js';
 
 /** A JSON object whose fields are not known. */
 export type Fields = Readonly<Record<string, unknown>>;
@@ -124,13 +125,24 @@ export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
   } catch {
-    const marker = randomUUID();
-    const mark = (_name: string, part: unknown): unknown =>
-      typeof part === 'bigint' ? `${marker}${part}` : part;
+    return stringifyBigInts(value, indent);
+  }
+}
+
+function stringifyBigInts(value: unknown, indent: number | undefined): string {
+  const marker = randomUUID();
+  const mark = (_name: string, part: unknown): unknown =>
+    typeof part === 'bigint' ? `${marker}${part}` : part;
+  try {
     return JSON.stringify(value, mark, indent).replace(
       new RegExp(`"${marker}(-?\\d+)"`, 'g'),
       '$1',
     );
+  } catch (cause) {
+    if (!(cause instanceof RangeError)) throw cause;
+    throw new KubeloopError('cannot write JSON: the value is nested too deeply, or is too large', {
+      cause,
+    });
   }
 }
 

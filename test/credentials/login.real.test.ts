@@ -60,9 +60,9 @@ afterAll(async () => {
 
 afterEach(() => void vi.restoreAllMocks());
 
-function signIn(user, { folder = scratch(), clusterFields = {} } = {}) {
+function signIn(user, { folder = scratch(), clusterFields = {}, timeouts = {} } = {}) {
   const config = kubeconfigOf({ ...clusterEntry(cluster), ...clusterFields }, user);
-  return open({ kubeconfig: folder.write('config', config) });
+  return open({ kubeconfig: folder.write('config', config), timeouts });
 }
 
 function skipAhead(ms) {
@@ -161,7 +161,10 @@ describe('client certificates', () => {
     const [first, second] = await Promise.all(['carol', 'dave'].map(certificateFor));
     folder.write('tls.crt', first!.certificate.replaceAll('\n', '\r\n'));
     folder.write('tls.key', first!.key);
-    const client = signIn({ 'client-certificate': 'tls.crt', 'client-key': 'tls.key' }, { folder });
+    const client = signIn(
+      { 'client-certificate': 'tls.crt', 'client-key': 'tls.key' },
+      { folder, timeouts: { pingInterval: 100, ping: 2000 } },
+    );
     expect(await nameOf(client)).toBe('carol');
     const namespaces = await client.kind({ group: '', kind: 'Namespace' });
     const { metadata } = await admin.request('/api/v1/namespaces');
@@ -178,6 +181,9 @@ describe('client certificates', () => {
     folder.write('tls.key', second!.key);
     skipAhead(6000);
     expect(await together(10, () => nameOf(client))).toEqual(Array(10).fill('dave'));
+    // The server ends this watch after longer than it takes to judge the old connection stalled.
+    const query = { watch: 'true', timeoutSeconds: '3', fieldSelector: 'metadata.name=none' };
+    await admin.request('/api/v1/namespaces', { query });
     await create('after');
     expect((await events.next()).value.object.metadata.name).toBe('after');
   });

@@ -5,6 +5,7 @@ import {
   matchesLabels,
   parseDuration,
   parseQuantity,
+  stringifyJson,
 } from 'kubeloop';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { readStatusRules } from 'kubeloop/status';
@@ -26,6 +27,7 @@ test.each<[string, () => unknown]>([
   ['longer than 1 MiB', () => client.list(ConfigMap, { fields: `a=${long}` })],
   ['is not a valid label value', () => matchesLabels({ a: long }, {})],
   ['is not a valid label value', () => matchesLabels({ a: JSON.parse(nested) }, {})],
+  ['nested too deeply', () => stringifyJson(JSON.parse('['.repeat(1e5) + ']'.repeat(1e5)))],
   ['at most 1000 characters', () => parseQuantity('1'.repeat(2 ** 20))],
   ['over 1000 characters', () => parseDuration('1s'.repeat(501))],
   ['group must be an API group', () => rule({ group: `${'a.'.repeat(2 ** 22)}a` })],
