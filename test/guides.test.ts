@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { defineOperator } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
+import { Job } from 'kubeloop/api/batch/v1';
 import { ConfigMap, Event, PersistentVolumeClaim, Pod, Service } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -96,25 +97,21 @@ test('a page that leaves a Site loses its ConfigMap', async () => {
   expect(await children()).toEqual(['s-b']);
 });
 
-test('a Backup is Ready once its claim is bound', async () => {
+test('a Backup is Ready once its Job has completed, and Stalled if its bucket is wrong', async () => {
   const { backups } = await example('status');
   const { client, operator } = await start(backups);
-  const backup = async () => {
+  const conditions = async (name) => {
     await operator.settled();
-    return client.get(backups.for, 'b');
+    const { status } = await client.get(backups.for, name);
+    return status.conditions.map((it) => `${it.type}=${it.status}`);
   };
-  const ready = (status: string, reason: string) => ({
-    status: { conditions: [{ type: 'Ready', status, reason, observedGeneration: 1 }] },
-  });
-  await client.create(backups.for, { metadata: { name: 'b' }, spec: { claim: 'data' } });
-  expect(await backup()).toMatchObject(ready('False', 'NoClaim'));
-
-  await client.create(PersistentVolumeClaim, claim);
-  expect(await backup()).toMatchObject(ready('False', 'InProgress'));
-
-  const bound = { status: { phase: 'Bound' } };
-  await client.patch(PersistentVolumeClaim, 'data', bound, { subresource: 'status' });
-  expect(await backup()).toMatchObject(ready('True', 'Current'));
+  await client.create(backups.for, { metadata: { name: 'b' }, spec: { bucket: 'data' } });
+  expect(await conditions('b')).toEqual(['Ready=Unknown', 'Reconciling=True']);
+  const complete = { status: { conditions: [{ type: 'Complete', status: 'True' }] } };
+  await client.patch(Job, 'b', complete, { subresource: 'status' });
+  expect(await conditions('b')).toEqual(['Ready=True']);
+  await client.create(backups.for, { metadata: { name: 'wrong' }, spec: { bucket: 'a/b' } });
+  expect(await conditions('wrong')).toEqual(['Ready=False', 'Stalled=True']);
 });
 
 test('an empty key is reported once for each ConfigMap', async () => {

@@ -116,6 +116,7 @@ export class ControllerRunner {
       inventories: new Inventories(this.spec),
       isHandled: (finalizer) => starter.isHandled(finalizer),
       state: new Map(),
+      lastStatusCalls: new Map(),
       checkStart: (it) => starter.check(it),
     };
     this.#workers = new Workers({
@@ -309,6 +310,7 @@ export class ControllerRunner {
   /** Forgets a key. One that is running is forgotten when its function settles. */
   #drop(keyState: KeyState): void {
     keyState.cluster = undefined;
+    keyState.endFailureEvent();
     this.#workers.queue.remove(keyState);
     if (this.#busy.has(keyState)) return;
     keyState.dependencies.clear();

@@ -3,7 +3,7 @@ import { isResource, type Resource } from '../objects/resource.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { UseEntry } from './entries.js';
-import { kindEntryOf } from './kind-entry.js';
+import { forEntryOf, kindEntryOf } from './kind-entry.js';
 import type { Controller, ControllerOptions } from './types.js';
 
 /**
@@ -84,11 +84,25 @@ function problemOf(controller: Controller): string | undefined {
   if (!Array.isArray(watches) || watches.some((entry) => typeof entry?.keys !== 'function')) {
     return 'watches must be an array of {kind, keys(object)}';
   }
-  return [
-    entryProblem('for', controller.for),
-    ...(uses === 'dynamic' ? [] : uses).map((entry, at) => entryProblem(`uses[${at}]`, entry)),
-    ...watches.map((entry, at) => entryProblem(`watches[${at}]`, entry)),
-  ].find(Boolean);
+  return (
+    [
+      entryProblem('for', controller.for),
+      ...(uses === 'dynamic' ? [] : uses).map((entry, at) => entryProblem(`uses[${at}]`, entry)),
+      ...watches.map((entry, at) => entryProblem(`watches[${at}]`, entry)),
+    ].find(Boolean) ?? conditionsProblem(controller)
+  );
+}
+
+function conditionsProblem(controller: Controller): string | undefined {
+  if (controller.conditions === undefined) return undefined;
+  if (controller.conditions !== 'standard') return 'conditions must be "standard", or left out';
+  const { kind, readOnly } = forEntryOf(controller);
+  if (readOnly) return 'conditions are written to the object, so for cannot be readOnly';
+  if (kind.builtIn)
+    return `the conditions of a ${kind.kind} belong to Kubernetes; leave conditions out`;
+  if (kind.subresources?.includes('status') === false)
+    return `conditions need a status, which ${kind.kind} does not have`;
+  return undefined;
 }
 
 export function entryProblem(path: string, entry: Resource | UseEntry): string | undefined {

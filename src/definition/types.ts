@@ -148,6 +148,11 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
   readonly fairness?: 'cluster' | 'namespace';
   /** After a run that returns, delete the children that it did not apply. Default false. */
   readonly prune?: boolean;
+  /**
+   * The runtime keeps `Ready`, `Reconciling`, `Stalled` and `observedGeneration` in the object's status,
+   * from each run's result and the health of its children. The CRD gets those fields and printer columns.
+   */
+  readonly conditions?: 'standard';
   /** Default `<operator>/<controller>`. */
   readonly fieldManager?: string;
   /** For `ctx.start`: a controller is restarted when this changes. */

@@ -6,10 +6,12 @@ import {
   formatPlural,
   hasSchema,
   isResource,
+  sameKind,
   type Resource,
 } from '../objects/resource.js';
 import type { ObjectMeta, StringMap } from '../objects/types.js';
 import { providersOf, type Operator } from '../runtime/operator.js';
+import { withStandardConditions } from '../schema/standard-conditions.js';
 import { KubeloopError } from '../support/errors.js';
 import { conversionOf, type WebhookAddress } from '../webhook/configuration.js';
 import { webhooksOf } from '../webhook/registry.js';
@@ -40,7 +42,10 @@ export function resourcesOf(operator: Operator): Resource[] {
     ...providersOf(operator).flatMap(({ uses }) => kindsOf(uses)),
     ...webhooks.flatMap(({ kinds }) => kinds),
   ];
-  return [...new Set([...owned.filter(({ crd }) => crd), ...used.filter(hasSchema)])];
+  const standard = kindsOf(controllers.filter(({ conditions }) => conditions).map((it) => it.for));
+  return [...new Set([...owned.filter(({ crd }) => crd), ...used.filter(hasSchema)])].map((kind) =>
+    standard.some((it) => sameKind(it, kind)) ? withStandardConditions(kind) : kind,
+  );
 }
 
 /** The CRDs that an operator brings, calling its conversion webhooks at an address. */

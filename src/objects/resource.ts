@@ -19,7 +19,11 @@ export interface Resource<T extends KubernetesObject = KubernetesObject> extends
   /** Such as `status` and `scale`. Absent when not known. */
   readonly subresources?: readonly string[];
   /** @internal Set for a kind from `defineResource` that is not external. */
-  readonly crd?: CrdOptions & { readonly spec?: Schema; readonly status?: Schema };
+  readonly crd?: CrdOptions & {
+    readonly spec?: Schema;
+    readonly status?: Schema;
+    readonly hasStandardConditions?: true;
+  };
   /** For the type checker only; never set. */
   readonly '~object'?: T;
 }

@@ -3,6 +3,7 @@ import type { Cluster } from '../cluster/cluster.js';
 import { formatPlural, type Resource } from '../objects/resource.js';
 import { lackingIn } from '../schema/lacking.js';
 import { objectSchema } from '../schema/object.js';
+import { withStandardConditions } from '../schema/standard-conditions.js';
 import { pause } from '../support/abort.js';
 import { messageOf } from '../support/errors.js';
 
@@ -14,7 +15,7 @@ const maxNamed = 5;
 export async function reportOutdatedCrd(
   { channel, log }: Cluster,
   kind: Resource,
-  signal: AbortSignal,
+  { isStandard, signal }: { readonly isStandard: boolean; readonly signal: AbortSignal },
 ): Promise<void> {
   const name = formatPlural(kind);
   try {
@@ -24,7 +25,9 @@ export async function reportOutdatedCrd(
       if (!installed) installed = await pause(delay, signal).then(fetch);
     }
     // A CRD that keeps all unknown fields is published without its properties.
-    const lacking = installed?.properties ? lackingIn(installed, objectSchema(kind)) : [];
+    const lacking = installed?.properties
+      ? lackingIn(installed, objectSchema(isStandard ? withStandardConditions(kind) : kind))
+      : [];
     if (lacking.length === 0) return;
     const more = lacking.length > maxNamed ? `, and ${lacking.length - maxNamed} more` : '';
     log.warn(

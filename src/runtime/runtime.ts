@@ -173,7 +173,10 @@ export class Runtime {
     const kinds = new Set(declaredCaches(manager, hub).map(({ spec }) => spec.kind));
     for (const kind of [...kinds].filter(hasSchema)) {
       const { reportOutdatedCrd } = await import('./outdated-crds.js');
-      void reportOutdatedCrd(hub, kind, signal);
+      const isStandard = manager.ownRunners.some(
+        ({ spec }) => spec.kind === kind && spec.controller.conditions,
+      );
+      void reportOutdatedCrd(hub, kind, { isStandard, signal });
     }
   }
 

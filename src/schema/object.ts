@@ -12,6 +12,7 @@ import {
   without,
   type SchemaNode,
 } from './node.js';
+import { withConditionFields } from './standard-conditions.js';
 import { structuralSchema } from './structural.js';
 import { zodOptions } from './zod.js';
 
@@ -44,7 +45,8 @@ export function objectSchema(kind: Resource): SchemaNode {
   if (open) properties.spec = anyObject;
   if (subresources.includes('status')) {
     const declared = crd.status && translate(crd.status, 'status');
-    properties.status = (declared && !verbatim ? statusSchema(declared) : declared) ?? anyObject;
+    const status = (declared && !verbatim ? statusSchema(declared) : declared) ?? anyObject;
+    properties.status = crd.hasStandardConditions ? withConditionFields(status) : status;
   }
   return {
     type: 'object',

@@ -20,6 +20,8 @@ export class CallScope {
   /** Clusters with a failed call, by name, each with its first error. */
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
+  /** How many calls have begun. */
+  begun = 0;
   readonly #options: CallScopeOptions;
   /** Aborts with the run. It makes an `AbortSignal` only on demand, since that costs more than most runs. */
   readonly abortScope = new AbortScope();
@@ -94,6 +96,7 @@ export class CallScope {
   /** Starts a call that this run waits for. It is rejected if the run has ended or was aborted. */
   track<T>(call: () => Promise<T>): Promise<T> {
     this.#calls++;
+    this.begun++;
     return Call.of(this.#call(call), (made, failure) => {
       if (failure && !this.#ended) this.#failedCalls.push({ call: made, ...failure });
       if (--this.#calls === 0) this.#idle.notify();

@@ -53,6 +53,12 @@ export class ReadSubscription implements Subscription, Dependency {
     return ids.flatMap((id) => informer.bodies?.get(id) ?? informer.store.objects.get(id) ?? []);
   }
 
+  /** Those of `objects` that the cache has whole. */
+  get wholeObjects(): KubernetesObject[] {
+    const { bodies, keyOf, spec } = this.informer;
+    return spec.transform ? [] : this.objects.filter((it) => !bodies || bodies.has(keyOf(it)));
+  }
+
   notify(change?: Change): void {
     const { cluster } = this;
     const { kind } = this.informer.spec;

@@ -136,7 +136,10 @@ test('onError gets the same error without the value, also from cleanup, and so d
   await remove('a');
   expect(seen).toEqual(Array(2).fill([7, 'outer [redacted]', 'inner [redacted]']));
   await vi.waitFor(async () =>
-    expect(await client.list(Event)).toMatchObject([{ message: 'event [redacted]' }]),
+    expect(await client.list(Event)).toMatchObject([
+      { message: 'event [redacted]' },
+      { message: 'outer [redacted]' },
+    ]),
   );
   expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');
 });

@@ -97,6 +97,8 @@ export const greetings = defineController({
   name: 'greeting',
   for: Greeting,
   uses: [ConfigMap],
+  // kubeloop keeps Ready in the status, from this function's result and its children's health.
+  conditions: 'standard',
   // Runs again when the Greeting changes, or anything that it read or applied.
   async reconcile(greeting, ctx) {
     const settings = await ctx.get(ConfigMap, greeting.spec.settings);
@@ -184,6 +186,7 @@ In another terminal, set \`KUBECONFIG\` as \`npm run dev\` printed it, and then:
 
 \`\`\`sh
 kubectl apply -f samples/ada.yaml
+kubectl wait --for=condition=Ready greeting/ada
 kubectl get configmap ada -o yaml
 npm run -s explain -- greeting/ada   # why it ran, and what it depends on
 \`\`\`

@@ -12,6 +12,7 @@ import {
   type StaticKindEntry,
 } from '../../definition/kind-entry.js';
 import type { Controller } from '../../definition/types.js';
+import { field, jsonEqual } from '../../objects/json.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { meetsLabels } from '../../objects/selectors.js';
@@ -52,7 +53,7 @@ export interface ControllerSpec {
 
 export function controllerSpecOf(controller: Controller, env: RuntimeEnv): ControllerSpec {
   const selection = parseForEntry(controller);
-  const uses = parseUses(controller);
+  const uses = parseUses(controller).map((it) => (controller.conditions ? wakingOnStatus(it) : it));
   // An object with our finalizer must stay in the cache after it loses the labels, or it could never be deleted.
   const mayFinalize =
     !selection.readOnly && (controller.finalizer || uses.some((it) => !it.readOnly));
@@ -85,6 +86,16 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
     timeout: controller.timeout ?? 5 * 60_000,
     log: env.log.child({ controller: controller.name }),
   };
+}
+
+/** Standard conditions follow the children's health, so `wakeOn` must not hide a child's status. */
+function wakingOnStatus(entry: KindEntry): KindEntry {
+  if (entry.readOnly) return entry;
+  const shouldWake: KindEntry['shouldWake'] = (change, report) =>
+    entry.shouldWake(change, report) ||
+    entry.cache === 'metadata' ||
+    !jsonEqual(field(change.before, 'status'), field(change.after, 'status'));
+  return { ...entry, shouldWake };
 }
 
 /**

@@ -50,6 +50,7 @@ export function createContext(reconciliation: Reconciliation, object: Kubernetes
     parent: reconciliation.childSet().parent,
     generation: object.metadata.generation,
     objectState: keyState.object,
+    companion: reconciliation.shared.progress,
   };
   const members: Omit<Context, keyof BaseContext> = {
     status: (fields, options = {}) => callScope.track(() => writeStatus(writer, fields, options)),

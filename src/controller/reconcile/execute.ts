@@ -1,13 +1,19 @@
 import type { Cluster } from '../../cluster/cluster.js';
 import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
+import type { Fields } from '../../objects/json.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import type { SpanAttributes } from '../../support/tracing.js';
 import type { CallScope } from '../../tracking/call-scope.js';
 import { secretsReadBy } from '../../tracking/read-subscription.js';
 import type { ControllerEnv } from './controller-env.js';
+import { showFailure } from './failure-event.js';
 import { logOnErrorFailure, logResult } from './failure-log.js';
 import type { KeyState } from './key-state.js';
+import type { ProgressKeeper } from './progress-keeper.js';
 import { Reconciliation, type ReconciliationOptions } from './reconciliation.js';
 import type { ReconcileResult } from './result.js';
+import { replaceStatus } from './status.js';
 import { runOnError, runSteps } from './steps.js';
 
 /** How one of the user's functions ended. */
@@ -17,7 +23,7 @@ interface Attempt {
   readonly lingering?: Promise<unknown>;
 }
 
-/** Runs a key once, with its `onError`, and logs a failure. It never throws. */
+/** Runs a key once, with its `onError` and its standard conditions, and reports a failure. It never throws. */
 export async function execute(
   env: ControllerEnv,
   keyState: KeyState,
@@ -30,66 +36,118 @@ export async function execute(
     reasons: keyState.takeReasons(),
     redactor,
   });
-  const result = await runKey({ env, keyState, home, observer, redactor });
+  const result = await runKey({
+    env,
+    keyState,
+    home,
+    observer,
+    redactor,
+    shared: { warnings: [] },
+  });
   observer.ended(result);
   if (result.lingering) void result.lingering.then(() => redactor.release());
   else redactor.release();
   return result;
 }
 
+/** Loaded by the first controller that asks for standard conditions, since it brings the rules of health. */
+let progressModule: Promise<typeof import('./progress-keeper.js')> | undefined;
+
 async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> {
-  const { env, keyState, home } = options;
-  const { controller, kind } = env.spec;
-  const reconciliation = new Reconciliation(options);
-  const { callScope } = reconciliation;
-  const attributes = {
-    'kubeloop.controller': controller.name,
-    'k8s.cluster.name': home.name || undefined,
-    'k8s.namespace.name': keyState.key.namespace,
-    'k8s.object.kind': kind.kind,
-    'k8s.object.name': keyState.key.name,
-  };
+  const { env, keyState, shared } = options;
+  const { controller } = env.spec;
+  const run = new Reconciliation(options);
+  const { callScope } = run;
+  const keeper =
+    controller.conditions &&
+    new (await (progressModule ??= import('./progress-keeper.js'))).ProgressKeeper(run);
+  shared.progress = keeper;
   keyState.dependencies.begin();
   const main = await attempt(
-    reconciliation,
-    () => runSteps(reconciliation),
-    (work) => env.runtime.tracer.span(`reconcile ${controller.name}`, 'internal', attributes, work),
+    run,
+    () => runSteps(run),
+    (work) =>
+      env.runtime.tracer.span(`reconcile ${controller.name}`, 'internal', attributesOf(run), work),
   );
-  const result = {
+  const { error } = main;
+  let result: ReconcileResult = {
     outcome: outcomeOf(callScope, main),
-    hadObject: reconciliation.hasObject,
+    hadObject: run.hasObject,
     requeueDelay: callScope.requeueDelay,
     lingering: main.lingering,
     starts: undefined,
   };
   if (result.outcome === 'aborted') return result;
-  const { error } = main;
-  logResult(
-    reconciliation,
-    error ?? (callScope.failedClusters.values().next().value as Error | undefined),
-  );
+  const failure = error ?? (callScope.failedClusters.values().next().value as Error | undefined);
   if (!error) {
     keyState.dependencies.commit();
-    return { ...result, starts: reconciliation.starts };
+    result = { ...result, starts: run.starts };
   }
-  if (!controller.onError || !reconciliation.hasObject || error instanceof SupersededError)
+  if (!run.hasObject || error instanceof SupersededError) {
+    logResult(run, failure);
+    keyState.endFailureEvent();
     return result;
+  }
 
+  keeper?.ended(failure && run.redactor.scrub(messageOf(failure)), result.outcome === 'terminal');
+  if (failure) logResult(run, failure);
+  if (error && controller.onError) result = await withOnError(result, error, run, options);
+  const unwritten = keeper && (await writeProgress(keeper, run, options));
+  // A failure to write conditions must be retried, even after a result that would not be.
+  if (unwritten && (result.outcome === 'success' || result.outcome === 'terminal'))
+    result = { ...result, outcome: isTerminal(unwritten) ? 'terminal' : 'error' };
+  if (!failure) logResult(run, unwritten);
+  showFailure(run, result.outcome, shared.warnings);
+  return withDelay(result, keeper?.recheckDelay);
+}
+
+function attributesOf({ env: { spec }, home, keyState: { key } }: Reconciliation): SpanAttributes {
+  return {
+    'kubeloop.controller': spec.controller.name,
+    'k8s.cluster.name': home.name || undefined,
+    'k8s.namespace.name': key.namespace,
+    'k8s.object.kind': spec.kind.kind,
+    'k8s.object.name': key.name,
+  };
+}
+
+async function withOnError(
+  result: ReconcileResult,
+  error: Error,
+  run: Reconciliation,
+  options: ReconciliationOptions,
+): Promise<ReconcileResult> {
   // A second reconciliation, so that `onError` has a fresh signal and deadline.
   const handler = new Reconciliation(options);
-  const { object } = reconciliation.childSet().parent;
+  const { object } = run.childSet().parent;
   const handled = await attempt(handler, () => runOnError(handler, error, object));
   if (handled.error && outcomeOf(handler.callScope, handled) !== 'aborted')
-    logOnErrorFailure(reconciliation, handled.error);
-  const delays = [result.requeueDelay, handler.callScope.requeueDelay].filter(
-    (it) => it !== undefined,
-  );
-  return {
-    ...result,
-    requeueDelay: delays.length > 0 ? Math.min(...delays) : undefined,
-    lingering:
-      (main.lingering ?? handled.lingering) && Promise.all([main.lingering, handled.lingering]),
-  };
+    logOnErrorFailure(run, handled.error);
+  const lingering =
+    (result.lingering ?? handled.lingering) && Promise.all([result.lingering, handled.lingering]);
+  return withDelay({ ...result, lingering }, handler.callScope.requeueDelay);
+}
+
+/** Writes the standard conditions, if they differ. Resolves to the error if that fails. */
+async function writeProgress(
+  keeper: ProgressKeeper,
+  run: Reconciliation,
+  options: ReconciliationOptions,
+): Promise<Error | undefined> {
+  const { object } = run.childSet().parent;
+  const change = (latest: KubernetesObject): Fields | undefined =>
+    keeper.finalStatus(latest, run.generation);
+  if (!change(object)) return undefined;
+  // The run's own signal may have aborted at its timeout.
+  const writer = new Reconciliation(options);
+  writer.setObject(object, () => undefined);
+  const { error } = await attempt(writer, () => replaceStatus(writer.childSet().parent, change));
+  return error instanceof SupersededError || writer.callScope.abortReason ? undefined : error;
+}
+
+function withDelay(result: ReconcileResult, delay: number | undefined): ReconcileResult {
+  if (delay === undefined) return result;
+  return { ...result, requeueDelay: Math.min(delay, result.requeueDelay ?? Infinity) };
 }
 
 /** Runs the steps within the controller's timeout, and catches what they throw. */

@@ -17,6 +17,13 @@ export interface ObjectState extends ChildMemory {
   status?: LastStatusWrite;
 }
 
+/** A Warning Event that is being renewed. */
+export interface FailureEvent {
+  readonly uid: string;
+  readonly message: string;
+  stop(): void;
+}
+
 /** What a controller keeps for one key, for as long as that has an object or a run to come. */
 export class KeyState {
   readonly key: Key;
@@ -32,6 +39,7 @@ export class KeyState {
   error: string | undefined;
   /** Whether the present series of failures has been logged. */
   reported = false;
+  failureEvent: FailureEvent | undefined;
   /** Of the functions that have not settled: the run's own, and its `onError`. */
   callScopes: CallScope[] = [];
   /** What has woken it since its last run began. */
@@ -51,6 +59,11 @@ export class KeyState {
   woken(reason: WakeReason): void {
     this.reasons = withReason(this.reasons, reason);
     for (const callScope of this.callScopes) callScope.woken();
+  }
+
+  endFailureEvent(): void {
+    this.failureEvent?.stop();
+    this.failureEvent = undefined;
   }
 
   /** The reasons for the run that now begins. */

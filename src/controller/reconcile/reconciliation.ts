@@ -25,6 +25,7 @@ import { logFieldsOf } from './controller-spec.js';
 import { FleetView } from './fleet-view.js';
 import type { KeyState } from './key-state.js';
 import type { StartRequest } from './result.js';
+import type { StatusCompanion } from './status.js';
 
 /** What a run's main function and its `onError` have in common. */
 export interface ReconciliationOptions {
@@ -34,6 +35,14 @@ export interface ReconciliationOptions {
   readonly home: Cluster;
   readonly observer: CallObserver;
   readonly redactor: SecretRedactor;
+  readonly shared: RunNotes;
+}
+
+export interface RunNotes {
+  /** The messages of the Warning Events that the run has recorded on its own object. */
+  readonly warnings: string[];
+  /** Present under `conditions: 'standard'`. */
+  progress?: StatusCompanion & { returned(): void };
 }
 
 /** The state behind one `ctx`. A run has one, and a second for its `onError`. */
@@ -42,6 +51,9 @@ export class Reconciliation implements ApplyContext {
   readonly keyState: KeyState;
   readonly home: Cluster;
   readonly redactor: SecretRedactor;
+  readonly shared: RunNotes;
+  /** The `metadata.generation` of the object as the run found it. */
+  generation: number | undefined;
   readonly callScope: CallScope;
   readonly fleetView: FleetView;
   readonly applies: ApplyContext['applies'] = new Map();
@@ -51,7 +63,8 @@ export class Reconciliation implements ApplyContext {
   #childSet: ChildSet | undefined;
   #log: Logger | undefined;
 
-  constructor({ env, keyState, home, observer, redactor }: ReconciliationOptions) {
+  constructor({ env, keyState, home, observer, redactor, shared }: ReconciliationOptions) {
+    this.shared = shared;
     this.env = env;
     this.keyState = keyState;
     this.home = home;
@@ -81,6 +94,7 @@ export class Reconciliation implements ApplyContext {
     const { kind, ownership, controller, selection } = this.env.spec;
     const { name } = this.home;
     this.redactor.addFrom(object);
+    this.generation = object.metadata.generation;
     const tracked = this.trackedClient(name);
     const parent = new Parent({ kind, object, cached, tracked, readOnly: selection.readOnly });
     const record = new ChildRecord({
@@ -176,6 +190,8 @@ export class Reconciliation implements ApplyContext {
     if (!about || this.callScope.abortReason || !runtime.mayWrite()) return;
     const source = component ?? spec.controller.name;
     const said = this.redactor.redact({ reason, message });
+    if (type === 'Warning' && about.metadata.uid === this.keyState.object.uid)
+      this.shared.warnings.push(String(said.message));
     fleet.find(cluster)?.events.record({ object: about, type, ...said, component: source });
   }
 

@@ -1,11 +1,44 @@
 import { mergeConditions, type Condition } from '../../objects/conditions.js';
 import { field, isRecord, jsonEqual, merged, type Fields } from '../../objects/json.js';
+import { formatGroupKind } from '../../objects/resource.js';
+import type { GroupKind, KubernetesObject } from '../../objects/types.js';
 
 export interface StatusRules {
   readonly now: Date;
   /** Of the object that the run was given. */
   readonly generation: number | undefined;
   readonly mergesConditions: boolean;
+}
+
+/**
+ * The built-in kinds whose conditions have no `observedGeneration`, or have it only in servers after
+ * 1.34. A server warns of each one that it gets.
+ */
+const lacksConditionGeneration = new Set([
+  'APIService.apiregistration.k8s.io',
+  'CertificateSigningRequest.certificates.k8s.io',
+  'CustomResourceDefinition.apiextensions.k8s.io',
+  'DaemonSet.apps',
+  'Deployment.apps',
+  'FlowSchema.flowcontrol.apiserver.k8s.io',
+  'HorizontalPodAutoscaler.autoscaling',
+  'Job.batch',
+  'Namespace',
+  'Node',
+  'PersistentVolumeClaim',
+  'PriorityLevelConfiguration.flowcontrol.apiserver.k8s.io',
+  'ReplicaSet.apps',
+  'ReplicationController',
+  'StatefulSet.apps',
+]);
+
+export function hasConditionGeneration(kind: GroupKind): boolean {
+  return !lacksConditionGeneration.has(formatGroupKind(kind));
+}
+
+export function statusOf(object: KubernetesObject): Fields {
+  const status = field(object, 'status');
+  return isRecord(status) ? status : {};
 }
 
 /** The status with the given top-level fields replaced, removed or, for conditions, merged. */

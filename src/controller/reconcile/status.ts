@@ -2,7 +2,6 @@ import { TerminalError } from '../../definition/errors.js';
 import type { StatusOptions } from '../../definition/types.js';
 import {
   canonicalJson,
-  field,
   isRecord,
   jsonEqual,
   setField,
@@ -13,7 +12,14 @@ import { createMergePatch, withoutNullFields } from '../../objects/merge-patch.j
 import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Parent } from '../children/parent.js';
-import { droppedPaths, equalButForZeros, nextStatus } from './status-plan.js';
+import {
+  droppedPaths,
+  equalButForZeros,
+  hasConditionGeneration,
+  nextStatus,
+  statusOf,
+  type StatusRules,
+} from './status-plan.js';
 
 /** The last status write that the server did not store as it was sent. Sending it again would change nothing. */
 export interface LastStatusWrite {
@@ -21,7 +27,20 @@ export interface LastStatusWrite {
   readonly stored: unknown;
 }
 
+/** The runtime's own part of a status, which goes along with a write of `ctx.status`. */
+export interface StatusCompanion {
+  /** The given fields, less that part. */
+  take(given: Fields): Fields;
+  /** The next status with that part as it is in the current one. */
+  keep(current: Fields, next: Fields): Fields;
+  /** A status that is about to be written, with that part brought up to date. */
+  add(next: Fields, rules: Pick<StatusRules, 'now' | 'generation'>): Fields;
+  /** The call has succeeded, with or without a write. */
+  written(): void;
+}
+
 export interface StatusWriter {
+  readonly companion?: StatusCompanion;
   readonly parent: Parent;
   readonly generation: number | undefined;
   /** Kept between the runs of one object. */
@@ -29,18 +48,27 @@ export interface StatusWriter {
 }
 
 export async function writeStatus(
-  { parent, generation, objectState }: StatusWriter,
+  { parent, generation, objectState, companion }: StatusWriter,
   fields: unknown,
   options: StatusOptions,
 ): Promise<KubernetesObject> {
   if (!isRecord(fields)) throw new KubeloopError('ctx.status takes an object of status fields');
   const { kind } = parent;
-  const given: Record<string, unknown> = toPlainJson(fields);
-  for (const name in given) setField(given, name, withoutNullFields(given[name]));
-  const rules = { now: new Date(), generation, mergesConditions: options.conditions !== 'replace' };
+  const plain: Record<string, unknown> = toPlainJson(fields);
+  for (const name in plain) setField(plain, name, withoutNullFields(plain[name]));
+  const given = companion?.take(plain) ?? plain;
+  const rules = {
+    now: new Date(),
+    generation: hasConditionGeneration(kind) ? generation : undefined,
+    mergesConditions: options.conditions !== 'replace',
+  };
   const request = (): string => canonicalJson([given, generation, rules.mergesConditions]);
+  const nextOf = (current: Fields): Fields => {
+    const next = nextStatus(current, given, rules);
+    return companion?.keep(current, next) ?? next;
+  };
   const isStored = (current: Fields): boolean =>
-    (kind.builtIn ? equalButForZeros : jsonEqual)(current, nextStatus(current, given, rules));
+    (kind.builtIn ? equalButForZeros : jsonEqual)(current, nextOf(current));
 
   const change = (latest: KubernetesObject): Fields | undefined => {
     const current = statusOf(latest);
@@ -48,13 +76,15 @@ export async function writeStatus(
     const lastApplied = objectState.status;
     if (lastApplied && jsonEqual(lastApplied.stored, current) && lastApplied.request === request())
       return undefined;
-    return { status: createMergePatch(current, nextStatus(current, given, rules)) };
+    const next = nextOf(current);
+    return { status: createMergePatch(current, companion?.add(next, rules) ?? next) };
   };
   const object = await parent.patch(change, {
     subresource: 'status',
     retryConflicts: options.retryConflicts,
   });
 
+  companion?.written();
   const stored = statusOf(object);
   if (isStored(stored)) return object;
   const dropped = droppedPaths(given, stored, !kind.crd);
@@ -62,12 +92,26 @@ export async function writeStatus(
     objectState.status = { request: request(), stored };
     return object;
   }
-  throw new TerminalError(
-    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${parent.label}, as its schema has no such field; add it to the schema, and install the CRD again`,
-  );
+  throw droppedError(dropped, parent);
 }
 
-function statusOf(object: KubernetesObject): Fields {
-  const status = field(object, 'status');
-  return isRecord(status) ? status : {};
+/** Writes the status that `change` computes from the latest object, if it gives one. */
+export async function replaceStatus(
+  parent: Parent,
+  change: (latest: KubernetesObject) => Fields | undefined,
+): Promise<void> {
+  let sent: Fields | undefined;
+  const patchOf = (latest: KubernetesObject): Fields | undefined => {
+    sent = change(latest);
+    return sent && { status: createMergePatch(statusOf(latest), sent) };
+  };
+  const object = await parent.patch(patchOf, { subresource: 'status' });
+  const dropped = sent ? droppedPaths(toPlainJson(sent), statusOf(object), false) : [];
+  if (dropped.length > 0) throw droppedError(dropped, parent);
+}
+
+function droppedError(dropped: readonly string[], { label }: Parent): Error {
+  return new TerminalError(
+    `the server dropped ${dropped.slice(0, 5).join(', ')} of ${label}, as its schema has no such field; add it to the schema, and install the CRD again`,
+  );
 }

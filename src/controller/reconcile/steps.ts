@@ -24,6 +24,7 @@ export async function runSteps(reconciliation: Reconciliation): Promise<void> {
   await callScope.perform(() =>
     controller.reconcile(object, createContext(reconciliation, object)),
   );
+  reconciliation.shared.progress?.returned();
   await finishChildren(reconciliation);
 }
 

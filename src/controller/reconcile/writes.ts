@@ -7,18 +7,18 @@ import type {
   CreateOptions,
 } from '../../definition/cluster-context.js';
 import type { Resource } from '../../objects/resource.js';
-import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
+import { formatKey, type KubernetesObject, type ObjectRef } from '../../objects/types.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { desiredObjectOf, type DesiredObject } from '../children/apply-plan.js';
 import { apply } from '../children/apply.js';
-import type { ApplyContext } from '../children/apply-call.js';
 import { markFor } from '../children/child-mark.js';
 import { withLink } from '../children/ownership.js';
+import type { Reconciliation } from './reconciliation.js';
 
 type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep' | 'spare'>;
 
 /** The part of `ctx` that writes. */
-export function writesOf(context: ApplyContext, tracked: TrackedClient): Writes {
+export function writesOf(context: Reconciliation, tracked: TrackedClient): Writes {
   const { declaredKinds } = tracked.options;
   const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>): Promise<T> =>
     tracked.call((cluster) => {
@@ -46,7 +46,7 @@ export function writesOf(context: ApplyContext, tracked: TrackedClient): Writes 
 }
 
 function create(
-  context: ApplyContext,
+  context: Reconciliation,
   tracked: TrackedClient,
   kind: Resource,
   draft: DesiredObject,
@@ -56,11 +56,8 @@ function create(
   return tracked.call(async (cluster) => {
     const { name, namespace: given } = partsOf(draft);
     const key = { namespace: namespaceFor(kind, given || home, name), name };
-    const { entry } = declaredKinds.resolve(cluster, {
-      kind,
-      namespace: key.namespace,
-      write: true,
-    });
+    const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
+    const { entry } = source;
     let desired = desiredObjectOf(kind, key, draft);
     if (owner !== false) {
       const childSet = context.childSet();
@@ -81,7 +78,11 @@ function create(
       cluster.channel.check(`create a ${kind.kind}`);
       if (!options.dryRun) await childSet.prepare(target, entry, link, 'create');
     }
-    return trim(await tracked.client.create(kind, desired, options));
+    const created = trim(await tracked.client.create(kind, desired, options));
+    // The parent's conditions follow this child's health from now on, though nothing has read it.
+    if (owner !== false && context.env.spec.controller.conditions)
+      tracked.subscribe(cluster, source, formatKey(created.metadata));
+    return created;
   });
 }
 
