@@ -58,7 +58,7 @@ const requiredKeys = new Map([
 ]);
 
 export const secretRules: KindRules = {
-  selectable: { type: (secret) => secret.type as string },
+  selectable: ['type'],
   validate: (secret, old) => [
     ...(old && old.type !== secret.type
       ? [invalidValue('type', secret.type, 'field is immutable')]

@@ -9,7 +9,6 @@ import { coerce, objectMeta, shapeOfSchema, type JsonSchema } from '../schema/st
 import { validateValue } from '../schema/validate.js';
 import type { DefinitionSpec, DefinitionVersion } from './definitions.js';
 import { isUnqualified } from './metadata.js';
-import { byPath } from './selectable.js';
 
 const verbs = ['delete', 'deletecollection', 'get', 'list', 'patch', 'create', 'update', 'watch'];
 const collections = ['annotations', 'finalizers', 'labels', 'ownerReferences'];
@@ -111,7 +110,7 @@ function customRules(
   return {
     versionRequired: true,
     generation: (object) => ({ ...object, metadata: undefined }),
-    selectable: byPath(selectableFields.map(({ jsonPath }) => jsonPath.slice(1))),
+    selectable: selectableFields.map(({ jsonPath }) => jsonPath.slice(1)),
     validate(object, old, { subresource, warnings }) {
       if (object.kind !== kind) return [invalidValue('kind', object.kind, `must be ${kind}`)];
       if (object.apiVersion !== apiVersion) {

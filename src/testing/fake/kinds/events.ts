@@ -4,7 +4,6 @@ import { isQualifiedName } from '../../../objects/names.js';
 import type { Doc } from '../model/document.js';
 import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
-import { byPath } from './selectable.js';
 
 /** The fields of a core Event that `events.k8s.io` names otherwise. */
 const renames = [
@@ -80,17 +79,19 @@ function referenceFields(name: string): string[] {
 export const coreEventRules: KindRules = {
   names: 'segment',
   createOnUpdate: true,
-  selectable: {
-    ...byPath([...referenceFields('involvedObject'), 'reason', 'reportingComponent', 'type']),
-    source: (event) =>
-      fieldText(event, 'source.component') || fieldText(event, 'reportingComponent'),
-  },
+  selectable: [
+    ...referenceFields('involvedObject'),
+    'reason',
+    'reportingComponent',
+    'source',
+    'type',
+  ],
   validate: (event) => [...validateEvent(event)],
 };
 
 export const eventRules: KindRules = {
   createOnUpdate: true,
-  selectable: byPath([...referenceFields('regarding'), 'reason', 'reportingController', 'type']),
+  selectable: [...referenceFields('regarding'), 'reason', 'reportingController', 'type'],
   validate(event, old) {
     const errors = [...validateEvent(renameEvent(event, 'v1'))];
     errors.push(...validateSeries(event));

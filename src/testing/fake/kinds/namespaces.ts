@@ -1,7 +1,6 @@
 import { field } from '../../../objects/json.js';
 import { listOf, nonEmpty, recordOf, type Doc } from '../model/document.js';
 import type { KindRules } from '../model/kind.js';
-import { byPath } from './selectable.js';
 
 export const namespaceFinalizer = 'kubernetes';
 export const permanentNamespaces = ['default', 'kube-public', 'kube-system'];
@@ -13,7 +12,7 @@ export function specFinalizers(namespace: Doc): string[] {
 export const namespaceRules: KindRules = {
   names: 'label',
   returnsDeleted: true,
-  selectable: byPath(['status.phase']),
+  selectable: ['status.phase'],
   prepare(namespace, old, { subresource }) {
     const { metadata } = namespace;
     metadata.labels = { ...metadata.labels, 'kubernetes.io/metadata.name': metadata.name ?? '' };

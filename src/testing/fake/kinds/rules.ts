@@ -9,7 +9,6 @@ import { definitionRules } from './definitions.js';
 import { coreEventRules, eventRules } from './events.js';
 import { budgetExclusions, ingressExclusions } from './exclusions.js';
 import { namespaceRules } from './namespaces.js';
-import { byPath } from './selectable.js';
 import { serviceRules } from './services.js';
 import {
   cronJobRules,
@@ -23,7 +22,6 @@ import {
 const withGeneration: KindRules = { generation: specOnly };
 const returned: KindRules = { returnsDeleted: true };
 const rbac: KindRules = { names: 'segment', createOnUpdate: true };
-const replicaCount = byPath(['status.replicas'], '0');
 
 const leaseRules: KindRules = {
   versionRequired: true,
@@ -87,12 +85,16 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   Event: coreEventRules,
   LimitRange: unenforced({ createOnUpdate: true }),
   Namespace: namespaceRules,
-  Node: { createsStatus: true, selectable: byPath(['spec.unschedulable'], 'false') },
+  Node: { createsStatus: true, selectable: ['spec.unschedulable'] },
   PersistentVolume: volumeRules,
   PersistentVolumeClaim: claimRules,
   Pod: podRules,
   PodTemplate: { ...returned, generation: ({ template }) => template },
-  ReplicationController: { ...withGeneration, orphansByDefault: true, selectable: replicaCount },
+  ReplicationController: {
+    ...withGeneration,
+    orphansByDefault: true,
+    selectable: ['status.replicas'],
+  },
   ResourceQuota: unenforced(returned),
   Secret: secretRules,
   Service: serviceRules,
@@ -100,7 +102,7 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   'APIService.apiregistration.k8s.io': { names: 'segment', versionRequired: true },
   'CertificateSigningRequest.certificates.k8s.io': {
     names: 'segment',
-    selectable: byPath(['spec.signerName']),
+    selectable: ['spec.signerName'],
   },
   'ClusterRole.rbac.authorization.k8s.io': rbac,
   'ClusterRoleBinding.rbac.authorization.k8s.io': rbac,
@@ -131,7 +133,7 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   },
   'PriorityClass.scheduling.k8s.io': { generation: () => undefined },
   'PriorityLevelConfiguration.flowcontrol.apiserver.k8s.io': withGeneration,
-  'ReplicaSet.apps': { ...workloadRules, selectable: replicaCount },
+  'ReplicaSet.apps': workloadRules,
   'ResourceClaim.resource.k8s.io': returned,
   'ResourceClaimTemplate.resource.k8s.io': returned,
   'ResourceSlice.resource.k8s.io': { ...returned, ...withGeneration },

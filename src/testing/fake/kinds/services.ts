@@ -3,7 +3,6 @@ import { listOf, recordOf, type Doc } from '../model/document.js';
 import { fieldError, invalidValue } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { serviceExclusions } from './exclusions.js';
-import { byPath } from './selectable.js';
 
 const nodePorts = { first: 30_000, count: 2768 };
 
@@ -30,7 +29,7 @@ export const serviceRules: KindRules = {
   names: 'service',
   createOnUpdate: true,
   returnsDeleted: true,
-  selectable: byPath(['spec.clusterIP', 'spec.type']),
+  selectable: ['spec.clusterIP', 'spec.type'],
   prepare(service, old, { store, subresource }) {
     const spec = recordOf(service.spec);
     if (subresource || spec.type === 'ExternalName') return;

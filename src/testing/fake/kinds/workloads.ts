@@ -6,7 +6,6 @@ import { fieldError, invalidValue, type FieldError } from '../model/field-errors
 import type { KindRules } from '../model/kind.js';
 import { podExclusions, strategyExclusions } from './exclusions.js';
 import { nameProblems, validateAnnotations, validateLabels } from './metadata.js';
-import { byPath } from './selectable.js';
 
 export const specOnly = (object: Doc): unknown => object.spec;
 
@@ -121,7 +120,7 @@ export const deploymentRules: KindRules = {
 export const jobRules: KindRules = {
   generation: specOnly,
   orphansByDefault: true,
-  selectable: { 'status.successful': (job) => String(Number(field(job.status, 'succeeded') ?? 0)) },
+  selectable: ['status.successful'],
   prepare({ metadata, spec }, old) {
     if (old || field(spec, 'manualSelector')) return;
     const { name, uid } = metadata;
@@ -157,16 +156,17 @@ export const cronJobRules: KindRules = {
 export const podRules: KindRules = {
   generation: specOnly,
   returnsDeleted: true,
-  selectable: {
-    ...byPath([
-      'spec.nodeName',
-      'spec.restartPolicy',
-      'spec.schedulerName',
-      'spec.serviceAccountName',
-    ]),
-    ...byPath(['status.phase', 'status.podIP', 'status.nominatedNodeName']),
-    ...byPath(['spec.hostNetwork'], 'false'),
-  },
+  selectable: [
+    'spec.host',
+    'spec.hostNetwork',
+    'spec.nodeName',
+    'spec.restartPolicy',
+    'spec.schedulerName',
+    'spec.serviceAccountName',
+    'status.nominatedNodeName',
+    'status.phase',
+    'status.podIP',
+  ],
   prepare(pod, old) {
     if (!old) pod.status = { phase: 'Pending' };
   },

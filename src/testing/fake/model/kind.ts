@@ -105,8 +105,8 @@ export interface KindRules {
   readonly createsStatus?: boolean;
   /** Paths beside `spec` that a write to `/status` leaves as they are. */
   readonly keptByStatus?: readonly (readonly string[])[];
-  /** Names for field selectors beside those of metadata, each with a way to read it. */
-  readonly selectable?: Readonly<Record<string, (object: Doc) => string>>;
+  /** Names for field selectors beside those of metadata. */
+  readonly selectable?: readonly string[];
   /** Built-in admission of a new object, which comes before webhooks. */
   admit?(object: Doc, context: RuleContext): void;
   /** Changes a draft before it is validated. */

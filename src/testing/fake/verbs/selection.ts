@@ -1,4 +1,4 @@
-import { parseFields } from '../../../objects/field-selectors.js';
+import { meetsFields, parseFields } from '../../../objects/field-selectors.js';
 import { meetsLabels, parseLabels } from '../../../objects/selectors.js';
 import { KubeloopError } from '../../../support/errors.js';
 import type { Call } from '../kinds/call.js';
@@ -19,14 +19,11 @@ export function parseSelection({ kind }: Call, labelText = '', fieldText = ''): 
   const [labels, fields] = readable(
     () => [parseLabels(labelText), parseFields(fieldText)] as const,
   );
-  const readers = new Map(Object.entries(kind.rules.selectable ?? {}));
-  readers.set('metadata.name', ({ metadata }) => metadata.name!);
-  readers.set('metadata.namespace', ({ metadata }) => metadata.namespace ?? '');
-  const unknown = fields.find(({ path }) => !readers.has(path));
+  const known = ['metadata.name', 'metadata.namespace', ...(kind.rules.selectable ?? [])];
+  const unknown = fields.find(({ path }) => !known.includes(path));
   if (unknown) throw badRequest(`field label not supported: ${unknown.path}`);
   const meets = (terms: typeof fields, object: Doc): boolean =>
-    meetsLabels(labels, object.metadata.labels) &&
-    terms.every(({ path, equal, value }) => (readers.get(path)!(object) === value) === equal);
+    meetsLabels(labels, object.metadata.labels) && meetsFields(terms, object);
   const ofMetadata = fields.filter(({ path }) => path.startsWith('metadata.'));
   return {
     everything: labels.length + fields.length === 0,
