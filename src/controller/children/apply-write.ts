@@ -90,7 +90,8 @@ function cachedBase({ intent, manager, link }: ApplyCall, live: KubernetesObject
   const created = link
     ? undefined
     : parseApplied(live.metadata.annotations?.[intent.annotation])?.created;
-  return { live, owned: appliedFields(live, manager), created };
+  // If the garbage collector has orphaned the child meanwhile, the apply must not link it again.
+  return { live, owned: appliedFields(live, manager), created, isExact: link === 'reference' };
 }
 
 /** The manager of the plain writes that prepare an apply. The apply inherits their fields. */
