@@ -141,11 +141,12 @@ export function createProgram(): Command {
     .option('--timeout <duration>', 'such as 90s; 0 looks once (default with --wait: 5m)')
     .option('-o, --output <format>', 'text or json')
     .option('--status-rules <file>', 'a YAML file of rules that judge kinds')
+    .option('--kstatus-only', 'judge as kstatus does, with no conventions or built-in rules')
     .option('--wait-for-jobs', 'a Job is InProgress until it ends')
-    .option('--wait-for-first-status', 'a custom resource with no status is InProgress')
+    .option('--wait-for-first-status', 'a custom resource with no status is InProgress at any age')
     .option(
       '--check-condition-generation',
-      'a condition from an earlier generation means InProgress',
+      'your rules and --kstatus-only also distrust an outdated condition',
     )
     .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
     .option('--context <name>', 'the kubeconfig context, in place of the current one')

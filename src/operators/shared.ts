@@ -1,4 +1,14 @@
 // Small helpers of the bundled controllers, which may import only the package's public entry points.
+import {
+  defineState,
+  isForbidden,
+  isNotFound,
+  TerminalError,
+  type Condition,
+  type Context,
+  type KubernetesObject,
+} from '../index.js';
+import { findCondition } from '../status.js';
 
 /** The message of whatever was thrown. */
 export function messageOf(error: unknown): string {
@@ -13,4 +23,78 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 /** `namespace/name`. The slash stays when there is no namespace. */
 export function keyOf(key: { readonly namespace?: string; readonly name: string }): string {
   return `${key.namespace ?? ''}/${key.name}`;
+}
+
+const text = { type: 'string' };
+
+/** The schema of `status.conditions`. */
+export const conditionsSchema = {
+  type: 'array',
+  'x-kubernetes-list-type': 'map',
+  'x-kubernetes-list-map-keys': ['type'],
+  items: {
+    type: 'object',
+    required: ['type', 'status'],
+    properties: {
+      type: text,
+      status: { ...text, enum: ['True', 'False', 'Unknown'] },
+      reason: text,
+      message: text,
+      observedGeneration: { type: 'integer', format: 'int64' },
+      lastTransitionTime: { ...text, format: 'date-time' },
+    },
+  },
+};
+
+export interface WithConditions extends KubernetesObject {
+  readonly status?: { readonly conditions?: readonly Condition[] };
+}
+
+export interface Outcome {
+  readonly is: 'ready' | 'waiting' | 'failed';
+  readonly reason: string;
+  readonly message: string;
+}
+
+type Reporter = Pick<Context<WithConditions>, 'status' | 'state' | 'log'>;
+
+/** Keeps `Ready` and `Stalled` on the reconciled object. */
+export function reportOutcome(ctx: Reporter, { is, reason, message }: Outcome): Promise<void> {
+  const hasFailed = is === 'failed';
+  return writeConditions(ctx, [
+    { type: 'Ready', status: is === 'ready' ? 'True' : 'False', reason, message },
+    {
+      type: 'Stalled',
+      status: hasFailed ? 'True' : 'False',
+      reason,
+      message: hasFailed ? message : '',
+    },
+  ]);
+}
+
+/** Keeps `Stalled` on the reconciled object while it has a failure, and writes nothing otherwise. */
+export async function reportFailure(
+  ctx: Reporter,
+  object: KubernetesObject,
+  failure: Omit<Outcome, 'is'> | undefined,
+): Promise<void> {
+  if (failure) await writeConditions(ctx, [{ type: 'Stalled', status: 'True', ...failure }]);
+  else if (findCondition(object, 'Stalled')) await writeConditions(ctx, null);
+}
+
+const conditionWrites = defineState('object', () => ({ areRefused: false }));
+
+/** The Go programs' CRDs and roles have no place for these conditions, and the controllers must work with them. */
+async function writeConditions(ctx: Reporter, conditions: Condition[] | null): Promise<void> {
+  const writes = ctx.state(conditionWrites);
+  if (writes.areRefused) return;
+  try {
+    await ctx.status({ conditions });
+  } catch (error) {
+    if (!(error instanceof TerminalError || isForbidden(error) || isNotFound(error))) throw error;
+    writes.areRefused = true;
+    ctx.log.warn(
+      `its conditions cannot be stored (${messageOf(error)}); apply this release's CRDs and roles, and restart the operator`,
+    );
+  }
 }

@@ -27,3 +27,10 @@ export const migrations: readonly Migration[] = [
     JSON.stringify({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } }) ===
       JSON.stringify({ metadata: { annotations: { 'kubeloop.dev/uids': metadata.uid } } }),
 ];
+
+/** Kinds that had no status in 0.1.0. Each object of them may get its first conditions, in one write. */
+export const kindsThatGainedConditions = [
+  'HttpSource',
+  'InitTarget',
+  'ReplicaSchedulingPreference',
+];

@@ -8,7 +8,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'kubeloop';
 import { expect } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { migrations } from './migrations.js';
+import { kindsThatGainedConditions, migrations } from './migrations.js';
 
 /** By label. */
 const restored = new Map();
@@ -115,7 +115,11 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
     async changes() {
       const changes = {};
       for (const { cluster, object, label } of entries) {
-        const now = await cluster.client.get(kinds.get(object), object);
+        let now = await cluster.client.get(kinds.get(object), object);
+        if (now && !object.status && kindsThatGainedConditions.includes(object.kind)) {
+          const { status: _gained, ...rest } = now;
+          now = rest;
+        }
         if (!now) changes[label] = 'deleted';
         else if (now.metadata.uid !== object.metadata.uid) changes[label] = 'recreated';
         else if (!isDeepStrictEqual(contentOf(now), contentOf(object))) changes[label] = 'edited';
@@ -132,8 +136,11 @@ export function written(operator): string[] {
     const recorded = restored.get(label);
     // Each parent that applies a shared object migrates its own annotation.
     const id = `${label} ${Object.keys(write.body?.metadata?.annotations ?? {}).join()}`;
+    const isFirstStatus =
+      write.subresource === 'status' && kindsThatGainedConditions.includes(write.kind);
     const isMigration =
-      recorded && !migrated.has(id) && migrations.some((matches) => matches(write, recorded));
+      !migrated.has(id) &&
+      (isFirstStatus || (recorded && migrations.some((matches) => matches(write, recorded))));
     migrated.add(id);
     return isMigration ? [] : label;
   });

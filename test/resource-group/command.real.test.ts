@@ -1,9 +1,10 @@
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
+import { defineResource } from 'kubeloop';
 import { Lease } from 'kubeloop/api/coordination.k8s.io/v1';
-import { ResourceGroup } from 'kubeloop/resource-group';
+import { ResourceGroup, resourceGroupOperator } from 'kubeloop/resource-group';
 import { isConditionTrue } from 'kubeloop/status';
-import { startCluster } from 'kubeloop/testing';
+import { installCrds, startCluster, startOperator } from 'kubeloop/testing';
 import { stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, beforeEach, expect, onTestFinished, test } from 'vitest';
 import { folder, kubeloop, launch, root } from '../support/command.js';
@@ -72,6 +73,7 @@ test('shows a group as a tree and as JSON, with no controller', async () => {
     depth: 2,
     status: 'Failed',
     reason: 'Jammed',
+    decidedBy: 'kstatus',
     message: 'stuck\u001b[2J',
   });
   expect(await status(['absent']).exited).toMatchObject({
@@ -181,7 +183,9 @@ test('--watch prints each change', async () => {
       .map((line) => JSON.parse(line).objects[0].status);
   await expect.poll(seen).toEqual(['NotFound']);
   await createWidget(client, ns, 'a');
-  await expect.poll(seen).toEqual(['NotFound', 'Current']);
+  await expect.poll(seen).toEqual(['NotFound', 'InProgress']);
+  await setStatus(client, Widget, ns, 'a', ready);
+  await expect.poll(seen).toEqual(['NotFound', 'InProgress', 'Current']);
 });
 
 test('reads folders, standard input and rules', async () => {
@@ -210,7 +214,7 @@ test('reads folders, standard input and rules', async () => {
     const { objects } = JSON.parse(kubeloopSync(args, manifests('b')).stdout);
     return objects.map(({ name, status }) => `${name} ${status}`).join();
   };
-  expect(found()).toBe('a Current,b Current');
+  expect(found('--kstatus-only')).toBe('a Current,b Current');
   expect(found('-R', '--status-rules', join(path, 'rules.yaml'), '--wait-for-first-status')).toBe(
     'a Failed,c NotFound,b InProgress',
   );
@@ -271,4 +275,58 @@ test("the controller takes the Go program's flags, and serves its metrics", asyn
   for (const group of await client.list(ResourceGroup)) await client.delete(ResourceGroup, group);
   await expect.poll(metrics).toContain('resource_group_total 0');
   expect(await metrics()).not.toContain(ns);
+});
+
+test('the command and the controller judge by rules and conventions, and wait for a first status', async () => {
+  const named = { version: 'v1', scope: 'Namespaced' } as const;
+  const Note = defineResource({
+    ...named,
+    group: Widget.group,
+    kind: 'Note',
+    plural: 'notes',
+    status: false,
+  });
+  const Certificate = defineResource({
+    ...named,
+    group: 'cert-manager.io',
+    kind: 'Certificate',
+    plural: 'certificates',
+  });
+  await installCrds(client, [Note, Certificate]);
+  const operator = await startOperator(resourceGroupOperator(), cluster, {
+    clock: 'real',
+    installCrds: false,
+  });
+  onTestFinished(operator.stop);
+  const conditions = [{ type: 'Issuing', status: 'False', reason: 'Failed', message: 'refused' }];
+  await createWidget(client, ns, 'tls', { conditions }, Certificate);
+  await createWidget(client, ns, 'lost', { phase: 'Lost' });
+  await client.create(
+    ResourceGroup,
+    groupOf('bad', [member(Certificate, ns, 'tls'), member(Widget, ns, 'lost')]),
+  );
+  const bad = await status(['bad', '--wait']).exited;
+  expect(bad.code).toBe(1);
+  expect(bad.stdout).toMatch(/tls +Failed +refused \[built-in rule\]\n.*Lost \[convention\]/);
+  expect((await status(['bad', '--wait', '--kstatus-only']).exited).code).toBe(0);
+
+  await createWidget(client, ns, 'note', undefined, Note);
+  const { metadata } = await client.create(Widget, { metadata: { namespace: ns, name: 'new' } });
+  await client.create(
+    ResourceGroup,
+    groupOf('new', [member(Note, ns, 'note'), member(Widget, ns, 'new')]),
+  );
+  const waited = status(['new', '--wait']).exited;
+  const entries = async () =>
+    (await client.get(ResourceGroup, { namespace: ns, name: 'new' })).status?.resourceStatuses?.map(
+      (it) => it.status,
+    );
+  await expect.poll(entries).toEqual(['Current', 'InProgress']);
+  const { code, stdout } = await waited;
+  expect(code).toBe(0);
+  expect(Date.now()).toBeGreaterThanOrEqual(Date.parse(metadata.creationTimestamp) + 10_000);
+  expect(stdout).toMatch(
+    /note +Current +It shows no sign of health\n.*new +Current +It shows no sign of health/,
+  );
+  await expect.poll(entries).toEqual(['Current', 'Current']);
 });

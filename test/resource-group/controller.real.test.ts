@@ -293,7 +293,7 @@ test('groups share a watch, which ends when the last is disabled, terminating or
 
 test('nothing is written, and no member is fetched, for a restart or an edit that changes no status', async () => {
   await createWidget(client, ns, 'a', broken);
-  await createWidget(client, ns, 'b');
+  await createWidget(client, ns, 'b', ready);
   const conditions = ['Zebra', 'Aardvark'].map((type) => ({ type, status: 'True' }));
   await createGroup([member(Widget, ns, 'a')], {
     labels: { 'cli-utils.sigs.k8s.io/inventory-id': 'x' },
@@ -618,6 +618,8 @@ test('a subgroup is judged by its own status, and does not stall its parent', as
     (await group()).status?.subgroupStatuses.map(({ status }) => status).join();
   start();
   await expect.poll(() => statuses('child')).toBe('InProgress');
+  await expect.poll(subgroups).toBe('InProgress,NotFound');
+  await setStatus(client, Widget, ns, 'a', ready);
   await expect.poll(subgroups).toBe('Current,NotFound');
   await setStatus(client, Widget, ns, 'a', broken);
   await expect.poll(subgroups).toBe('Failed,NotFound');

@@ -15,14 +15,16 @@ const widget = (status?, metadata = {}) => ({
 
 describe('the results of kstatus', () => {
   test.each(cases.filter(({ error }) => !error))('$name', ({ object, status, message }) => {
-    const result = computeStatus(object);
+    const result = computeStatus(object, { kstatusOnly: true });
     expect(result).toMatchObject({ status, message });
     const types = { InProgress: ['Reconciling'], Failed: ['Stalled'] }[status] ?? [];
     expect(result.conditions.map(({ type }) => type)).toEqual(types);
   });
 
   test.each(cases.filter(({ error }) => error))('$name', ({ object }) => {
-    expect(() => computeStatus(object)).toThrow(/^cannot compute the status of \S+ shop\/sample: /);
+    expect(() => computeStatus(object, { kstatusOnly: true })).toThrow(
+      /^cannot compute the status of \S+ shop\/sample: /,
+    );
   });
 
   test('any value in any place gives a result or an explained error', () => {
@@ -90,8 +92,8 @@ describe('options', () => {
   ])('checkConditionGeneration distrusts an old %s', (type, trusted) => {
     const from = (observedGeneration) =>
       widget({ conditions: [{ type, status: 'True', observedGeneration }] });
-    const options = { checkConditionGeneration: true };
-    expect(computeStatus(from(2)).status).toBe(trusted);
+    const options = { kstatusOnly: true, checkConditionGeneration: true };
+    expect(computeStatus(from(2), { kstatusOnly: true }).status).toBe(trusted);
     expect(computeStatus(from(2), options).status).toBe('InProgress');
     expect(computeStatus(from(3), options).status).toBe(trusted);
     expect(computeStatus(from(undefined), options).status).toBe(trusted);
@@ -168,6 +170,8 @@ rules:
     ['rules: [{group: apps/v1, kind: A}]', 'rule 1: group must be an API group with no version'],
     ['rules: [{group: apps., kind: A}]', 'group must be an API group'],
     ['rules: [{group: a, kind: pods}]', 'kind must be a name such as Deployment'],
+    ['rules: [{group: a, kind: A, when: [{condition: A}]}]', 'it needs a test'],
+    ['rules: [{group: a, kind: A, failed: [{condition: A, reason: []}]}]', 'reason must be'],
     ['rules: [{group: a, kind: A}]', 'it needs a test'],
     ['rules: [{group: a, kind: A, ready: []}]', 'the key "ready" is unknown'],
     ['rules: [{group: a, kind: A, failed: [{field: a}]}]', 'failed test 1: a field needs exactly'],

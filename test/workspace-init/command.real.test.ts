@@ -114,10 +114,10 @@ test.each([
 
 const upstream = new URL('../../../shared/upstream/workspace-init/', import.meta.url);
 
-test("the CRDs are init-agent's", async ({ skip }) => {
+test("the CRDs are init-agent's, apart from a target's status", async ({ skip }) => {
   skip(!existsSync(upstream), "init-agent's CRDs are not in ../shared/upstream");
   const essence = ({ spec }) => {
-    const dropped = ['description', 'listKind', 'singular', 'subresources'];
+    const dropped = ['description', 'listKind', 'singular', 'status', 'subresources'];
     return JSON.parse(
       JSON.stringify(spec, (key, value) =>
         dropped.includes(key) ? undefined : key === 'required' ? value.toSorted() : value,

@@ -14,16 +14,21 @@ const flags = {
     help: 'Add a Ready condition, true when all members at any depth are Current',
   },
   'status-rules': { type: 'string', help: 'A YAML file of rules that judge kinds' },
+  'kstatus-only': {
+    type: 'boolean',
+    default: false,
+    help: 'Judge as kstatus does, with no conventions or built-in rules',
+  },
   'wait-for-jobs': { type: 'boolean', default: false, help: 'A Job is InProgress until it ends' },
   'wait-for-first-status': {
     type: 'boolean',
     default: false,
-    help: 'A custom resource with no status is InProgress',
+    help: 'A custom resource with no status is InProgress at any age',
   },
   'check-condition-generation': {
     type: 'boolean',
     default: false,
-    help: 'A condition from an earlier generation means InProgress',
+    help: 'Your rules and --kstatus-only also distrust an outdated condition',
   },
   'metrics-bind-address': {
     ...runFlags['metrics-bind-address'],
@@ -51,6 +56,7 @@ export const runnable: Runnable<typeof flags> = {
     const operator = resourceGroupOperator({
       readyCondition: values['ready-condition'],
       rules: await readRules(values['status-rules']),
+      kstatusOnly: values['kstatus-only'],
       waitForJobs: values['wait-for-jobs'],
       waitForFirstStatus: values['wait-for-first-status'],
       checkConditionGeneration: values['check-condition-generation'],

@@ -35,11 +35,11 @@ function quickFederation(): Operator {
   return { ...operator, resources, webhooks: [] };
 }
 
-/** kstatus alone would call a federated object Current as soon as the hub has looked at it. */
-function availableEverywhere(object: FederatedObject): StatusVerdict {
+/** A federated object is Current once it is propagated. The demo also waits for its copies. */
+function availableEverywhere(object: FederatedObject): StatusVerdict | undefined {
   const { observedGeneration, clusters = [] } = object.status ?? {};
   if (observedGeneration !== object.metadata.generation || !isConditionTrue(object, 'Propagation'))
-    return { status: 'InProgress', reason: 'NotPropagated' };
+    return undefined;
   const isAvailable =
     clusters.length > 0 &&
     clusters.every(({ remoteStatus: status }) => isConditionTrue({ status }, 'Available'));

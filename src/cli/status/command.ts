@@ -24,6 +24,7 @@ export interface StatusFlags {
   readonly timeout?: string;
   readonly output?: string;
   readonly statusRules?: string;
+  readonly kstatusOnly?: boolean;
   readonly waitForJobs?: boolean;
   readonly waitForFirstStatus?: boolean;
   readonly checkConditionGeneration?: boolean;
@@ -40,9 +41,9 @@ const refreshMs = { min: 100, max: 1000 };
 export async function statusCommand(name: string | undefined, flags: StatusFlags): Promise<void> {
   checkUsage(name, flags);
   const timeout = timeoutOf(flags);
-  const { waitForJobs, waitForFirstStatus, checkConditionGeneration } = flags;
+  const { kstatusOnly, waitForJobs, waitForFirstStatus, checkConditionGeneration } = flags;
   const rules = await readRules(flags.statusRules);
-  const options = { rules, waitForJobs, waitForFirstStatus, checkConditionGeneration };
+  const options = { rules, kstatusOnly, waitForJobs, waitForFirstStatus, checkConditionGeneration };
   const listed = await readRefs(flags.filename ?? [], flags.recursive ?? false);
   const connection = await resolveConnection(flags);
   const namespace = flags.namespace || connection.namespace || 'default';

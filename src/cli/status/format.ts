@@ -11,6 +11,14 @@ const colours = {
   Unknown: 'magenta',
   Failed: 'red',
 } as const;
+/** kstatus is the usual judge, and where nothing decided, the message says so. */
+const judges = {
+  rule: '[your rule]',
+  builtInRule: '[built-in rule]',
+  convention: '[convention]',
+  kstatus: '',
+  nothing: '',
+};
 const maxNameWidth = 70;
 const maxIndent = 20;
 const maxNamedRows = 10;
@@ -38,10 +46,14 @@ export function treeLines(rows: readonly Row[], coloured: boolean): string[] {
   const width = names.reduce((max, { length }) => Math.max(max, Math.min(length, maxNameWidth)), 0);
   return rows.map((row, at) => {
     const padded = row.status.padEnd('Terminating'.length);
-    const status = coloured
-      ? styleText(colours[row.status], padded, { validateStream: false })
-      : padded;
-    return `${names[at]!.padEnd(width)}  ${status}  ${printable(causeOf(row))}`.trimEnd();
+    const cause = [printable(causeOf(row)), judges[row.decidedBy ?? 'nothing']]
+      .filter(Boolean)
+      .join(' ');
+    const status =
+      coloured && row.decidedBy !== 'nothing'
+        ? styleText(colours[row.status], padded, { validateStream: false })
+        : padded;
+    return `${names[at]!.padEnd(width)}  ${status}  ${cause}`.trimEnd();
   });
 }
 
@@ -65,8 +77,9 @@ export function tally(rows: readonly Row[]): string {
 }
 
 export function toJson(rows: readonly Row[], indent?: number): string {
-  const objects = rows.map(({ group, kind, namespace, name, depth, status, reason, message }) => {
-    return { group, kind, namespace, name, depth, status, reason, message };
+  const objects = rows.map((row) => {
+    const { group, kind, namespace, name, depth, status, reason, message, decidedBy } = row;
+    return { group, kind, namespace, name, depth, status, reason, message, decidedBy };
   });
   const text = JSON.stringify({ status: overallStatus(rows), objects }, undefined, indent);
   // JSON leaves some control characters as they are.

@@ -1,9 +1,9 @@
 import { findCondition } from '../conditions.js';
 import { valueAt } from '../json.js';
 import { isSecret } from '../resource.js';
-import { outdated, unobserved } from './generations.js';
+import { generationOf, outdated, unobservedInAnyForm } from './generations.js';
 import type { ComputeOptions, StatusRule, StatusVerdict } from './options.js';
-import { integerOf, Subject } from './subject.js';
+import { Subject } from './subject.js';
 
 export interface FieldPath {
   readonly text: string;
@@ -11,12 +11,13 @@ export interface FieldPath {
 }
 
 export type Test =
-  | { test: 'condition'; type: string; status: string; reason: string | undefined }
+  | { test: 'condition'; type: string; status: string; reasons: readonly string[] }
   | { test: 'equals'; path: FieldPath; values: readonly string[] }
   | { test: 'equalsField'; path: FieldPath; other: FieldPath }
   | { test: 'exists'; path: FieldPath; exists: boolean };
 
 interface Declaration {
+  readonly when: readonly Test[];
   readonly failed: readonly Test[];
   readonly inProgress: readonly Test[];
   readonly current: readonly Test[];
@@ -34,6 +35,7 @@ export function textOf(value: unknown): string | undefined {
 /** The function that a rule of a rule file stands for. */
 export function declaredRule(rule: Declaration): StatusRule['compute'] {
   return (object, options) => {
+    if (!rule.when.every((test) => holds(test, object))) return undefined;
     const subject = new Subject(object);
     if (subject.text('metadata.deletionTimestamp')) return undefined;
     const stale = staleness(rule, object, subject, options);
@@ -47,13 +49,18 @@ export function declaredRule(rule: Declaration): StatusRule['compute'] {
       return { status, message, reason: textOf(condition?.reason) };
     };
     const failure = rule.failed.find((test) => holds(test, object));
-    if (failure) return verdict('Failed', failure, describe(failure));
+    if (failure) return verdict('Failed', failure, describe(failure, object));
     const progress = rule.inProgress.find((test) => holds(test, object));
-    if (progress) return verdict('InProgress', progress, describe(progress));
+    if (progress) return verdict('InProgress', progress, describe(progress, object));
     const awaited = rule.current.find((test) => !holds(test, object));
-    if (awaited) return verdict('InProgress', awaited, `Waiting until ${describe(awaited)}`);
+    if (awaited)
+      return verdict(
+        'InProgress',
+        awaited,
+        `Waiting until ${describe(awaited)}${found(awaited, object)}`,
+      );
     const [first] = rule.current;
-    return first && verdict('Current', first, describe(first));
+    return first && verdict('Current', first, describe(first, object));
   };
 }
 
@@ -64,15 +71,10 @@ function staleness(
   subject: Subject,
   { checkConditionGeneration }: ComputeOptions,
 ): StatusVerdict | undefined {
-  const observed = textOf(subject.value('status.observedGeneration')) ?? '';
-  let result = unobserved(
-    subject,
-    integerOf(subject.value('metadata.generation')),
-    /^-?\d{1,19}$/.test(observed) ? BigInt(observed) : undefined,
-  );
+  let result = unobservedInAnyForm(subject);
   for (const test of checkConditionGeneration ? [...failed, ...inProgress, ...current] : []) {
     if (test.test !== 'condition' || !holds(test, object)) continue;
-    const observedGeneration = integerOf(findCondition(object, test.type)?.observedGeneration);
+    const observedGeneration = generationOf(findCondition(object, test.type)?.observedGeneration);
     result ??= outdated(subject, { type: test.type, observedGeneration });
   }
   const reason = result?.conditions[0]?.reason;
@@ -82,7 +84,7 @@ function staleness(
 function holds(test: Test, object: object): boolean {
   if (test.test === 'condition') {
     const condition = findCondition(object, test.type);
-    if (test.reason !== undefined && condition?.reason !== test.reason) return false;
+    if (test.reasons.length > 0 && !test.reasons.includes(condition?.reason ?? '')) return false;
     return textOf(condition?.status)?.toLowerCase() === test.status.toLowerCase();
   }
   const value = valueAt(object, test.path.steps);
@@ -94,12 +96,20 @@ function holds(test: Test, object: object): boolean {
     : text === textOf(valueAt(object, test.other.steps));
 }
 
-function describe(test: Test): string {
+/** What the field that is waited for holds now. Only a status is quoted, so never a Secret's data. */
+function found(test: Test, object: object): string {
+  if (test.test !== 'equals' || test.path.steps[0] !== 'status') return '';
+  const text = textOf(valueAt(object, test.path.steps));
+  return text ? `; it is ${text}` : '';
+}
+
+/** With an object for which the test holds, it names only the value that matched. */
+function describe(test: Test, object?: object): string {
   switch (test.test) {
     case 'condition':
-      return `${test.type} is ${test.status}${test.reason ? ` (${test.reason})` : ''}`;
+      return `${test.type} is ${test.status}${test.reasons.length > 0 ? ` (${test.reasons.join(' or ')})` : ''}`;
     case 'equals':
-      return `${test.path.text} is ${test.values.join(' or ')}`;
+      return `${test.path.text} is ${object ? textOf(valueAt(object, test.path.steps)) : test.values.join(' or ')}`;
     case 'equalsField':
       return `${test.path.text} equals ${test.other.text}`;
     case 'exists':

@@ -1,5 +1,5 @@
-import { inProgress, type StatusResult } from './result.js';
-import type { ReadCondition, Subject } from './subject.js';
+import { inProgress, type Verdict } from './result.js';
+import { integerOf, type ReadCondition, type Subject } from './subject.js';
 
 const reason = 'LatestGenerationNotObserved';
 
@@ -8,7 +8,7 @@ export function unobserved(
   { kind }: Subject,
   generation: bigint | undefined,
   observed: bigint | undefined,
-): StatusResult | undefined {
+): Verdict | undefined {
   if (generation === undefined || observed === undefined || generation === observed) {
     return undefined;
   }
@@ -18,12 +18,28 @@ export function unobserved(
   );
 }
 
+/** Some controllers write a generation as text. */
+export function generationOf(value: unknown): bigint | undefined {
+  return typeof value === 'string' && /^-?\d{1,19}$/.test(value) ? BigInt(value) : integerOf(value);
+}
+
+/** As `unobserved`, where `status.observedGeneration` may also be text, or a hash of the spec. */
+export function unobservedInAnyForm(subject: Subject): Verdict | undefined {
+  const generation = generationOf(subject.value('metadata.generation'));
+  const given = subject.value('status.observedGeneration');
+  const observed = generationOf(given);
+  // A hash may happen to have only digits.
+  const isHash =
+    typeof given === 'string' && given.length >= 8 && (observed ?? 0n) > (generation ?? 0n);
+  return isHash ? undefined : unobserved(subject, generation, observed);
+}
+
 /** InProgress if the condition was written for an earlier generation. */
 export function outdated(
   subject: Subject,
   { type, observedGeneration }: Pick<ReadCondition, 'type' | 'observedGeneration'>,
-): StatusResult | undefined {
-  const generation = subject.count('metadata.generation');
+): Verdict | undefined {
+  const generation = generationOf(subject.value('metadata.generation')) ?? 0n;
   // Zero is what a Go controller writes when it does not fill the field in.
   if (!observedGeneration || observedGeneration >= generation) return undefined;
   return inProgress(

@@ -1,6 +1,6 @@
 import { field, valueAt } from '../json.js';
 import type { ComputeOptions } from './options.js';
-import { current, failed, inProgress, type StatusResult } from './result.js';
+import { current, failed, inProgress, type Verdict } from './result.js';
 import type { Subject } from './subject.js';
 import {
   daemonSetStatus,
@@ -9,11 +9,11 @@ import {
   statefulSetStatus,
 } from './workloads.js';
 
-type KindStatus = (subject: Subject, options: ComputeOptions) => StatusResult;
+type KindStatus = (subject: Subject, options: ComputeOptions) => Verdict;
 
 const schedulingGrace = 15_000;
 
-function podStatus(subject: Subject, { now = new Date() }: ComputeOptions): StatusResult {
+function podStatus(subject: Subject, { now = new Date() }: ComputeOptions): Verdict {
   switch (subject.text('status.phase')) {
     case 'Succeeded':
       return current('Pod has completed successfully');
@@ -30,7 +30,7 @@ function podStatus(subject: Subject, { now = new Date() }: ComputeOptions): Stat
   }
 }
 
-function runningPodStatus(subject: Subject): StatusResult {
+function runningPodStatus(subject: Subject): Verdict {
   if (subject.condition('Ready')) return current('Pod is Ready');
   const crashing = subject
     .strictList('status.containerStatuses')
@@ -44,7 +44,7 @@ function runningPodStatus(subject: Subject): StatusResult {
     : inProgress('PodRunningNotReady', 'Pod is running but is not Ready');
 }
 
-function pendingPodStatus(subject: Subject, now: Date): StatusResult {
+function pendingPodStatus(subject: Subject, now: Date): Verdict {
   if (subject.condition('PodScheduled', 'False')?.reason !== 'Unschedulable') {
     return inProgress('PodPending', 'Pod is in the Pending phase');
   }
@@ -54,11 +54,11 @@ function pendingPodStatus(subject: Subject, now: Date): StatusResult {
     : failed('PodUnschedulable', 'Pod could not be scheduled');
 }
 
-function jobStatus(subject: Subject, { waitForJobs }: ComputeOptions): StatusResult {
+function jobStatus(subject: Subject, { waitForJobs }: ComputeOptions): Verdict {
   const wanted = subject.count('spec.completions', subject.count('spec.parallelism', 1n));
   const successes = subject.count('status.succeeded');
   const failures = subject.count('status.failed');
-  const unfinished = (reason: string, message: string): StatusResult =>
+  const unfinished = (reason: string, message: string): Verdict =>
     waitForJobs ? inProgress(reason, message) : current(message);
 
   for (const { type, status } of subject.conditions) {
@@ -77,20 +77,20 @@ function jobStatus(subject: Subject, { waitForJobs }: ComputeOptions): StatusRes
   );
 }
 
-function claimStatus(subject: Subject): StatusResult {
+function claimStatus(subject: Subject): Verdict {
   const phase = subject.text('status.phase', 'unknown');
   return phase === 'Bound'
     ? current('PVC is Bound')
     : inProgress('NotBound', `PVC is not Bound. phase: ${phase}`);
 }
 
-function serviceStatus(subject: Subject): StatusResult {
+function serviceStatus(subject: Subject): Verdict {
   return subject.text('spec.type') === 'LoadBalancer' && !subject.text('spec.clusterIP')
     ? inProgress('NoIPAssigned', 'ClusterIP not set. Service type: LoadBalancer')
     : current('Service is ready');
 }
 
-function crdStatus(subject: Subject): StatusResult {
+function crdStatus(subject: Subject): Verdict {
   for (const { type, status, reason, message } of subject.conditions) {
     if (type === 'Established' && status === 'True') return current('CRD is established');
     const refused = type === 'NamesAccepted' || (type === 'Established' && reason !== 'Installing');

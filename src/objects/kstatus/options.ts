@@ -10,19 +10,24 @@ export interface StatusVerdict {
 
 /** Judges the objects of a kind. `*` is any group or kind; `*.example.com` is any group below. */
 export interface StatusRule extends GroupKind {
-  /** `undefined` leaves the object to the next rule, and in the end to kstatus. */
+  /** `undefined` leaves the object to the next rule, and in the end to the usual checks. */
   compute(this: void, object: UnknownObject, options: ComputeOptions): StatusVerdict | undefined;
 }
 
-/** With none of these, the results are those of kstatus. */
 export interface ComputeOptions {
   /** Tried in order, before any other check. */
   readonly rules?: readonly StatusRule[];
+  /** Only kstatus's checks: no conventions and no built-in rules. `rules` still apply. */
+  readonly kstatusOnly?: boolean;
+  /** `false` leaves the kinds that kubeloop has rules for to the conventions. */
+  readonly builtInRules?: boolean;
+  /** Whether the object's kind has a status, if you know. With `false`, none is waited for. */
+  readonly kindHasStatus?: boolean;
   /** A Job is InProgress until it completes or fails. */
   readonly waitForJobs?: boolean;
-  /** A custom resource with no status is InProgress. */
+  /** A custom resource with no status is InProgress, however old it is. */
   readonly waitForFirstStatus?: boolean;
-  /** A condition whose own `observedGeneration` is behind makes the object InProgress. */
+  /** Your rules and `kstatusOnly` also distrust a condition from an older generation. */
   readonly checkConditionGeneration?: boolean;
   /** Default: the present. */
   readonly now?: Date;

@@ -34,7 +34,7 @@ const maxNameLength = 1000;
 const outcomes = ['failed', 'inProgress', 'current'] as const;
 
 function readRule(value: unknown, section: RuleFileSection): StatusRule {
-  const fields = section.mapping(value, ['group', 'kind', ...outcomes, 'messageField']);
+  const fields = section.mapping(value, ['group', 'kind', 'when', ...outcomes, 'messageField']);
   const { group, kind, messageField } = fields;
   if (
     typeof group !== 'string' ||
@@ -45,19 +45,21 @@ function readRule(value: unknown, section: RuleFileSection): StatusRule {
       'group must be an API group with no version, "" for core, "*" or "*.example.com"',
     );
   }
-  if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*)$/.test(kind)) {
+  // A few kinds are in lower case, but a plural such as `pods` is a mistake.
+  if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*|[a-z][a-z\d]*[a-rt-z\d])$/.test(kind)) {
     section.refuse('kind must be a name such as Deployment, or "*"');
   }
-  const [failed = [], inProgress = [], current = []] = outcomes.map((outcome) =>
-    section
-      .list(fields[outcome] ?? [], outcome)
-      .map((test, index) => readTest(test, section.within(`${outcome} test ${index + 1}`))),
+  const [when = [], failed = [], inProgress = [], current = []] = ['when', ...outcomes].map(
+    (outcome) =>
+      section
+        .list(fields[outcome] ?? [], outcome)
+        .map((test, index) => readTest(test, section.within(`${outcome} test ${index + 1}`))),
   );
   if (failed.length + inProgress.length + current.length === 0) {
     section.refuse(`it needs a test under one of ${outcomes.join(', ')}`);
   }
   const message = messageField === undefined ? undefined : readPath(messageField, section);
-  return { group, kind, compute: declaredRule({ failed, inProgress, current, message }) };
+  return { group, kind, compute: declaredRule({ when, failed, inProgress, current, message }) };
 }
 
 const comparisons = ['equals', 'equalsField', 'exists'];
@@ -91,8 +93,10 @@ function readConditionTest(value: Fields, section: RuleFileSection): Test {
   const given = textOf('status' in rest ? rest.status : true)?.toLowerCase();
   const status = ['True', 'False', 'Unknown'].find((name) => name.toLowerCase() === given);
   if (!status) section.refuse('status must be True, False or Unknown');
-  if (reason !== undefined && typeof reason !== 'string') section.refuse('reason must be text');
-  return { test: 'condition', type: condition, status, reason };
+  const reasons = reason === undefined ? [] : [reason].flat();
+  if ((reason && reasons.length === 0) || !reasons.every((item) => typeof item === 'string'))
+    section.refuse('reason must be text, or a list of texts');
+  return { test: 'condition', type: condition, status, reasons };
 }
 
 function readPath(value: unknown, section: RuleFileSection): FieldPath {

@@ -1,4 +1,4 @@
-import { current, failed, inProgress, type StatusResult } from './result.js';
+import { current, failed, inProgress, type Verdict } from './result.js';
 import type { Subject } from './subject.js';
 
 const noDeadline = 2n ** 31n - 1n;
@@ -10,17 +10,17 @@ function shortfall(
   wanted: bigint,
   reason: string,
   label: string,
-): StatusResult | undefined {
+): Verdict | undefined {
   const count = subject.count(`status.${name}`);
   return count < wanted ? inProgress(reason, `${label}: ${count}/${wanted}`) : undefined;
 }
 
-function surplus(subject: Subject, wanted: bigint): StatusResult | undefined {
+function surplus(subject: Subject, wanted: bigint): Verdict | undefined {
   const extra = subject.count('status.replicas') - wanted;
   return extra > 0 ? inProgress('ExtraPods', `Pending termination: ${extra}`) : undefined;
 }
 
-export function deploymentStatus(subject: Subject): StatusResult {
+export function deploymentStatus(subject: Subject): Verdict {
   const progress = subject.conditions.filter(({ type }) => type === 'Progressing');
   const overdue = progress.find(({ reason }) => reason === 'ProgressDeadlineExceeded');
   if (overdue) return failed(overdue.reason, 'Progress deadline exceeded', overdue.message);
@@ -45,7 +45,7 @@ export function deploymentStatus(subject: Subject): StatusResult {
     : inProgress('DeploymentNotAvailable', 'Deployment not Available');
 }
 
-export function statefulSetStatus(subject: Subject): StatusResult {
+export function statefulSetStatus(subject: Subject): Verdict {
   if (subject.text('spec.updateStrategy.type') === 'OnDelete') {
     return current('StatefulSet is using the ondelete update strategy');
   }
@@ -71,7 +71,7 @@ export function statefulSetStatus(subject: Subject): StatusResult {
   );
 }
 
-export function daemonSetStatus(subject: Subject): StatusResult {
+export function daemonSetStatus(subject: Subject): Verdict {
   if (subject.strictInteger('metadata.generation') === undefined) {
     return inProgress('NoGeneration', 'DaemonSet metadata.generation not found');
   }
@@ -90,7 +90,7 @@ export function daemonSetStatus(subject: Subject): StatusResult {
   );
 }
 
-export function replicaSetStatus(subject: Subject): StatusResult {
+export function replicaSetStatus(subject: Subject): Verdict {
   if (subject.condition('ReplicaFailure')) {
     return inProgress('ReplicaFailure', 'Replica Failure condition. Check Pods');
   }

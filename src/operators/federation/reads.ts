@@ -1,12 +1,14 @@
 import { Secret } from '../../api/core/v1.js';
 import {
   isNotInstalled,
+  type Client,
   type ClusterContext,
   type Connection,
   type KubernetesObject,
   type ObjectMeta,
   type Resource,
 } from '../../index.js';
+import { computeStatus, type StatusResult } from '../../status.js';
 import type { KubeFedCluster } from './api/core.js';
 import { managed } from './api/names.js';
 import { connectionOf } from './rules/cluster.js';
@@ -39,6 +41,18 @@ export async function readCopy<T extends KubernetesObject>(
 ): Promise<T | undefined> {
   const fields = { 'metadata.name': name };
   return (await member.list(kind, { namespace, labels: managed, fields }))[0];
+}
+
+/** The health of a member's copy. A new one waits for its first status only if its kind has one. */
+export async function judgeCopy(
+  member: Pick<Client, 'kind'>,
+  { group, kind }: Resource,
+  copy: KubernetesObject,
+): Promise<StatusResult> {
+  const result = computeStatus(copy);
+  if (result.conditions[0]?.reason !== 'AwaitingFirstStatus') return result;
+  const served = await member.kind({ group, kind }).catch(() => undefined);
+  return computeStatus(copy, { kindHasStatus: served?.subresources.includes('status') });
 }
 
 /** For a `catch`: a member that lacks the kind holds no copy. */

@@ -30,7 +30,7 @@ import { changesEntry, keepSummary } from './summary.js';
 import { firstChange, survey, surveyTree, type Survey, type Tree } from './tree.js';
 import { statusWriter } from './status-writer.js';
 
-export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now'> {
+export interface ResourceGroupOptions extends Omit<ComputeOptions, 'now' | 'kindHasStatus'> {
   /** Adds the condition `Ready`: true when all members, at any depth, are Current. */
   readonly readyCondition?: boolean;
 }

@@ -190,7 +190,9 @@ async function read(
 
 const noStatusExpected = {
   status: 'Current',
-  message: 'Resource is current',
+  message: 'It shows no sign of health',
+  decidedBy: 'nothing',
+  changesAt: undefined,
   conditions: [],
   copied: undefined,
 } as const;

@@ -11,7 +11,9 @@ import { excerpt, excerptConditions } from './excerpt.js';
 import { isConfigConnector, textOf } from './members.js';
 
 /** All that is kept of an object. */
-export interface Summary extends StatusResult {
+export interface Summary extends Omit<StatusResult, 'decidedBy'> {
+  /** Absent where there was no object to judge. */
+  readonly decidedBy?: StatusResult['decidedBy'];
   readonly sourceHash?: string;
   /** The inventory that owns it, or the empty text. Absent where there is no object. */
   readonly owner?: string;
@@ -28,12 +30,13 @@ export function summarize(object: KubernetesObject, options: ComputeOptions): Su
   try {
     const result = briefStatus(object, options);
     const { annotations } = object.metadata;
-    const { status, message, conditions, changesAt } = result;
+    const { status, message, conditions, changesAt, decidedBy } = result;
     return {
       status,
       message,
       conditions,
       changesAt,
+      decidedBy,
       owner: excerpt(textOf(annotations?.['config.k8s.io/owning-inventory']), maxOwnerBytes),
       sourceHash: textOf(annotations?.['configmanagement.gke.io/token']).slice(0, 7) || undefined,
       copied: copiedConditions(object, result),
@@ -45,12 +48,13 @@ export function summarize(object: KubernetesObject, options: ComputeOptions): Su
 }
 
 function briefStatus(object: KubernetesObject, options: ComputeOptions): StatusResult {
-  const { status, message, conditions, changesAt } = computeStatus(object, options);
+  const { status, message, conditions, changesAt, decidedBy } = computeStatus(object, options);
   return {
     status,
     message: excerpt(message),
     conditions: excerptConditions(conditions),
     changesAt,
+    decidedBy,
   };
 }
 

@@ -1,4 +1,4 @@
-import type { ComputeOptions, Status } from '../../status.js';
+import type { ComputeOptions, Status, StatusResult } from '../../status.js';
 import { keyOf } from '../shared.js';
 import { reflectActuation } from './applier.js';
 import { keepStored } from './keep-stored.js';
@@ -34,6 +34,7 @@ export interface Row extends MemberRef {
   readonly status: Status;
   readonly reason?: string;
   readonly message: string;
+  readonly decidedBy?: StatusResult['decidedBy'];
   /** Whether its status only sums up that of other rows. */
   readonly summarizes?: boolean;
 }
@@ -47,10 +48,10 @@ export interface Tree {
 }
 
 export function rowOf(observation: Observation, depth: number): Row {
-  const { ref, namespace, status, message, conditions, unreadable } = observation;
+  const { ref, namespace, status, message, conditions, unreadable, decidedBy } = observation;
   const reason = unreadable ?? (conditions[0]?.reason || undefined);
   const { group, kind, name } = ref;
-  return { group, kind, namespace, name, depth, status, reason, message };
+  return { group, kind, namespace, name, depth, status, reason, message, decidedBy };
 }
 
 export function firstChange(observations: readonly Observation[]): number {
@@ -142,12 +143,19 @@ function flatten(root: Survey, surveys: ReadonlyMap<string, Survey>): Row[] {
     const status = key === undefined ? undefined : verdicts.get(key);
     if (!status) return row;
     if (status !== 'open') {
-      return { ...row, status, reason: undefined, message: 'Listed above', summarizes: true };
+      return {
+        ...row,
+        status,
+        reason: undefined,
+        decidedBy: undefined,
+        message: 'Listed above',
+        summarizes: true,
+      };
     }
     const last = path.slice(-maxNamedInCycle).map((branch) => branch.key);
     const ring = last.includes(key!) ? last.slice(last.indexOf(key!)) : [key, '...', ...last];
     const message = `Subgroups form a cycle: ${[...ring, key].join(' -> ')}`;
-    return { ...row, status: 'Failed', reason: 'SubgroupCycle', message };
+    return { ...row, status: 'Failed', reason: 'SubgroupCycle', decidedBy: undefined, message };
   };
 
   open(root);
@@ -173,6 +181,6 @@ function memberRows({ group, members }: Survey, depth: number): Row[] {
     const status = reflectActuation(member.status, stored);
     if (status === member.status) return row;
     const message = `The applier's actuation is ${stored?.actuation}`;
-    return { ...row, status, reason: 'NotActuated', message };
+    return { ...row, status, reason: 'NotActuated', decidedBy: undefined, message };
   });
 }

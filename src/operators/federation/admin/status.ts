@@ -1,10 +1,8 @@
 import { Event } from '../../../api/core/v1.js';
-import type { UnknownObject } from '../../../index.js';
-import { computeStatus } from '../../../status.js';
 import { keyOf, messageOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
-import { noneIfNotInstalled } from '../reads.js';
+import { judgeCopy, noneIfNotInstalled } from '../reads.js';
 import { byText } from '../rules/json.js';
 import type { FederatedType } from '../rules/type-config.js';
 import type { Host, MemberAccess } from './host.js';
@@ -13,7 +11,7 @@ import type { Host, MemberAccess } from './host.js';
 interface CopyStatus {
   /** The propagation code, if there is one. */
   readonly code?: string;
-  /** The status by kstatus, or `NotFound` or `Unknown`. */
+  /** The status by `computeStatus`, or `NotFound` or `Unknown`. */
   readonly health: string;
   readonly reason?: string;
 }
@@ -28,7 +26,7 @@ interface ObjectStatus {
 }
 
 /** One member's copies by key, or why they could not be listed. */
-type Copies = Map<string, UnknownObject> | Error;
+type Copies = Map<string, CopyStatus> | Error;
 
 export interface StatusReport {
   /** The names of all members. */
@@ -64,10 +62,19 @@ async function readType(
     .catch(noneIfNotInstalled);
   if (!objects?.length) return [];
   const listCopies = async (member: MemberAccess): Promise<Copies> => {
-    const copies = await (
-      await member.client()
-    ).list(target, { namespace, fields, labels: managed });
-    return new Map(copies.map((copy) => [keyOf(copy.metadata), copy]));
+    const client = await member.client();
+    const copies: [string, CopyStatus][] = [];
+    for (const copy of await client.list(target, { namespace, fields, labels: managed })) {
+      const health = await judgeCopy(client, target, copy).then(
+        ({ status, message }) => ({
+          health: status,
+          reason: status === 'Current' ? undefined : message,
+        }),
+        (error: unknown) => ({ health: 'Unknown', reason: messageOf(error) }),
+      );
+      copies.push([keyOf(copy.metadata), health]);
+    }
+    return new Map(copies);
   };
   const [warnings, ...copies] = await Promise.all([
     readWarnings(host, federated.kind, namespace),
@@ -106,14 +113,7 @@ async function readWarnings(host: Host, kind: string, namespace: string | undefi
 
 function healthOf(copies: Copies, key: string): CopyStatus {
   if (copies instanceof Error) return { health: 'Unknown', reason: copies.message };
-  const copy = copies.get(key);
-  if (!copy) return { health: 'NotFound' };
-  try {
-    const { status, message } = computeStatus(copy);
-    return { health: status, reason: status === 'Current' ? undefined : message };
-  } catch (error) {
-    return { health: 'Unknown', reason: messageOf(error) };
-  }
+  return copies.get(key) ?? { health: 'NotFound' };
 }
 
 function propagationOf({ metadata, status }: FederatedObject): string {

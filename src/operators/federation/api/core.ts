@@ -1,4 +1,10 @@
-import { defineResource, type KubernetesObject, type NamespacedMeta } from '../../../index.js';
+import {
+  defineResource,
+  type Condition,
+  type KubernetesObject,
+  type NamespacedMeta,
+} from '../../../index.js';
+import { conditionsSchema } from '../../shared.js';
 import { anyObject, int64, listOf, record, text, time } from './schema.js';
 
 const v1beta1 = { group: 'core.kubefed.io', version: 'v1beta1', scope: 'Namespaced' } as const;
@@ -93,6 +99,7 @@ export interface FederatedTypeConfig extends KubernetesObject {
     readonly observedGeneration?: number;
     readonly propagationController?: string;
     readonly statusController?: string;
+    readonly conditions?: readonly Condition[];
   };
 }
 
@@ -126,6 +133,7 @@ export const FederatedTypeConfig = defineResource<FederatedTypeConfig>({
     observedGeneration: int64,
     propagationController: text,
     statusController: text,
+    conditions: conditionsSchema,
   }),
 });
 
@@ -159,6 +167,7 @@ export interface KubeFedConfigSpec {
 export interface KubeFedConfig extends KubernetesObject {
   readonly metadata: NamespacedMeta;
   readonly spec: KubeFedConfigSpec;
+  readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
 export const KubeFedConfig = defineResource<KubeFedConfig>({
@@ -192,7 +201,7 @@ export const KubeFedConfig = defineResource<KubeFedConfig>({
     },
     'scope',
   ),
-  status: false,
+  status: record({ conditions: conditionsSchema }),
 });
 
 export interface VersionStatus {

@@ -1,4 +1,10 @@
-import { defineResource, type KubernetesObject, type NamespacedMeta } from '../../../index.js';
+import {
+  defineResource,
+  type Condition,
+  type KubernetesObject,
+  type NamespacedMeta,
+} from '../../../index.js';
+import { conditionsSchema } from '../../shared.js';
 import { flag, int32, int64, mapOf, record, text } from './schema.js';
 
 export interface ClusterPreference {
@@ -24,6 +30,7 @@ export interface ReplicaSchedulingPreference extends KubernetesObject {
     readonly targetKind: string;
     readonly intersectWithClusterSelector?: boolean;
   };
+  readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
 export const ReplicaSchedulingPreference = defineResource<ReplicaSchedulingPreference>({
@@ -45,8 +52,7 @@ export const ReplicaSchedulingPreference = defineResource<ReplicaSchedulingPrefe
     'targetKind',
     'totalReplicas',
   ),
-  // Never written, but objects that Go clients made have an empty one.
-  status: record({}),
+  status: record({ conditions: conditionsSchema }),
 });
 
 export const schedulableKinds = ['FederatedDeployment', 'FederatedReplicaSet'];

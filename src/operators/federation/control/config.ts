@@ -6,7 +6,7 @@ import {
   type BaseContext,
   type Controller,
 } from '../../../index.js';
-import { messageOf } from '../../shared.js';
+import { messageOf, reportFailure } from '../../shared.js';
 import { KubeFedConfig, PropagatedVersion } from '../api/core.js';
 import { configName } from '../api/names.js';
 import { checkConfig, isComplete, withDefaults } from '../rules/config.js';
@@ -45,10 +45,12 @@ export function configController(installation: Installation): Controller {
         checkConfig(spec, config.spec);
       } catch (error) {
         ctx.event('Warning', 'InvalidConfig', messageOf(error));
+        await reportFailure(ctx, config, { reason: 'InvalidConfig', message: messageOf(error) });
         throw new TerminalError(messageOf(error));
       }
       if (options.config ? !isDeepStrictEqual(spec, config.spec) : !isComplete(config.spec))
         await ctx.update(KubeFedConfig, { ...config, spec });
+      await reportFailure(ctx, config, undefined);
     },
     async gone({ name }, ctx) {
       if (name !== configName) return;

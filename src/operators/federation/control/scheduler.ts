@@ -7,8 +7,9 @@ import {
   type BaseContext,
   type ClusterInfo,
   type Controller,
+  type NamespacedMeta,
 } from '../../../index.js';
-import { messageOf } from '../../shared.js';
+import { messageOf, reportOutcome, type Outcome } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
@@ -38,7 +39,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
   return defineController({
     name: `rsp-${type.name}`,
     revision,
-    for: { kind: ReplicaSchedulingPreference, namespaces, readOnly: true },
+    for: { kind: ReplicaSchedulingPreference, namespaces, wakeOn: 'generation' },
     uses: [
       { kind: type.federated, clusters: 'hub', namespaces, wakeOn: 'generation' },
       { ...copiesUse(setup), readOnly: true },
@@ -46,39 +47,66 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
       ...limitUses(setup),
     ],
     backoff: { first: 250, max: 60_000 },
-    async reconcile({ metadata: { namespace, name }, spec }, ctx) {
+    async reconcile({ metadata, spec }, ctx) {
       if (spec?.targetKind !== type.federated.kind) return;
-      const object = await ctx.get(type.federated, name);
-      if (!object || object.metadata.deletionTimestamp) return;
-      const key = `${namespace}/${name}`;
-      const limit = spec.intersectWithClusterSelector && (await readLimit(ctx, setup, namespace));
-      if (limit === 'nowhere') return;
-      let members = await ctx.clusters();
-      try {
-        checkPreferences(key, spec);
-        const selectors = !limit ? [] : limit === 'anywhere' ? [object] : [object, limit];
-        for (const it of selectors)
-          members = selected({ clusterSelector: it.spec?.placement?.clusterSelector }, members);
-      } catch (error) {
-        ctx.event('Warning', 'SchedulingFailed', messageOf(error));
-        throw new TerminalError(messageOf(error));
-      }
-      // Wait for a member that is connecting: that takes seconds, and a plan without it would soon
-      // be undone.
-      if (members.some(({ state }) => state === 'connecting')) return;
-
-      const loads = await readLoads(setup, object, members, ctx);
-      if (loads.length === 0) return;
-      const next = withReplicas(object.spec ?? {}, replicaCounts(key, spec, loads));
-      if (!next) return;
-      await ctx.update(type.federated, { ...object, spec: next }).catch((error: unknown) => {
-        // A conflict is expected: the sync controller often writes the object's status at the same
-        // time.
-        if (!isConflict(error)) throw error;
-        ctx.requeueAfter(conflictDelayMs);
-      });
+      const outcome = await schedule(setup, metadata, spec, ctx);
+      if (outcome) await reportOutcome(ctx, outcome);
+      if (outcome?.is !== 'failed') return;
+      ctx.event('Warning', outcome.reason, outcome.message);
+      throw new TerminalError(outcome.message);
     },
   });
+}
+
+const waiting = (reason: string, message: string): Outcome => ({ is: 'waiting', reason, message });
+
+/** Gives no outcome if another run follows in a moment. */
+async function schedule(
+  setup: Setup,
+  { namespace, name }: NamespacedMeta,
+  spec: NonNullable<ReplicaSchedulingPreference['spec']>,
+  ctx: BaseContext,
+): Promise<Outcome | undefined> {
+  const { federated } = setup.type;
+  const key = `${namespace}/${name}`;
+  const object = await ctx.get(federated, name);
+  if (!object || object.metadata.deletionTimestamp)
+    return waiting('TargetNotFound', `there is no ${federated.kind} ${key}`);
+  const limit = spec.intersectWithClusterSelector && (await readLimit(ctx, setup, namespace));
+  if (limit === 'nowhere')
+    return waiting('NamespaceNotFederated', `there is no FederatedNamespace ${namespace}`);
+  let members = await ctx.clusters();
+  try {
+    checkPreferences(key, spec);
+    const selectors = !limit ? [] : limit === 'anywhere' ? [object] : [object, limit];
+    for (const it of selectors)
+      members = selected({ clusterSelector: it.spec?.placement?.clusterSelector }, members);
+  } catch (error) {
+    return { is: 'failed', reason: 'SchedulingFailed', message: messageOf(error) };
+  }
+  // Wait for a member that is connecting: that takes seconds, and a plan without it would soon
+  // be undone.
+  if (members.some(({ state }) => state === 'connecting')) return undefined;
+
+  const loads = await readLoads(setup, object, members, ctx);
+  if (loads.length === 0) return waiting('NoClusters', 'no ready member can take the replicas');
+  const counts = replicaCounts(key, spec, loads);
+  const next = withReplicas(object.spec ?? {}, counts);
+  try {
+    if (next) await ctx.update(federated, { ...object, spec: next });
+  } catch (error) {
+    // A conflict is expected: the sync controller often writes the object's status at the same time.
+    if (!isConflict(error)) throw error;
+    ctx.requeueAfter(conflictDelayMs);
+    return undefined;
+  }
+  const placed = [...counts.values()].reduce((sum, count) => sum + Number(count), 0);
+  return placed < spec.totalReplicas
+    ? waiting(
+        'TooFewPlaced',
+        `the members' limits allow ${placed} of ${spec.totalReplicas} replicas`,
+      )
+    : { is: 'ready', reason: 'Scheduled', message: 'the replicas are divided among the members' };
 }
 
 /**

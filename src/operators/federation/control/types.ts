@@ -1,5 +1,5 @@
 import { defineController, type Context, type Controller } from '../../../index.js';
-import { messageOf } from '../../shared.js';
+import { messageOf, reportFailure } from '../../shared.js';
 import { FederatedTypeConfig } from '../api/core.js';
 import { namespacesTypeName, typeFinalizer } from '../api/names.js';
 import { schedulableKinds } from '../api/scheduling.js';
@@ -18,16 +18,16 @@ export function typesController(installation: Installation): Controller {
     config: FederatedTypeConfig,
     settings: Settings,
     ctx: Context<FederatedTypeConfig>,
-  ): Promise<Setup | undefined> {
+  ): Promise<{ setup?: Setup; problem?: string }> {
     const fields = { 'spec.federatedType.kind': config.spec.federatedType.kind };
     const sameKindConfigs = await ctx.list(FederatedTypeConfig, { namespace, fields });
     const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
     try {
-      return setupOf(config, { namespace, settings, namespaces, sameKindConfigs });
+      return { setup: setupOf(config, { namespace, settings, namespaces, sameKindConfigs }) };
     } catch (error) {
       ctx.event('Warning', 'TypeNotRunning', messageOf(error));
       ctx.log.warn(messageOf(error));
-      return undefined;
+      return { problem: messageOf(error) };
     }
   }
 
@@ -44,7 +44,7 @@ export function typesController(installation: Installation): Controller {
     async reconcile(config, ctx) {
       const settings = await installation.settings(ctx);
       if (!settings) return;
-      const setup = await readSetup(config, settings, ctx);
+      const { setup, problem } = await readSetup(config, settings, ctx);
       if (setup?.syncs) ctx.start(syncController(setup));
       if (setup?.collects === 'object') ctx.start(statusCollector(setup));
       if (setup?.schedules && schedulableKinds.includes(setup.type.federated.kind))
@@ -54,6 +54,11 @@ export function typesController(installation: Installation): Controller {
         propagationController: setup?.syncs ? 'Running' : 'NotRunning',
         statusController: setup?.collects ? 'Running' : 'NotRunning',
       });
+      await reportFailure(
+        ctx,
+        config,
+        problem ? { reason: 'TypeNotRunning', message: problem } : undefined,
+      );
     },
   });
 }

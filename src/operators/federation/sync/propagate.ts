@@ -1,7 +1,7 @@
 import type { Context } from '../../../index.js';
-import { computeStatus } from '../../../status.js';
 import { isRecord, messageOf } from '../../shared.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
+import { judgeCopy } from '../reads.js';
 import { coded, PropagationError } from '../rules/errors.js';
 import { builderOf } from '../rules/object-builder.js';
 import { stagesOf } from '../rules/rollout.js';
@@ -99,17 +99,21 @@ async function rollOut(
     );
     outcomes.push(...results);
     if (stage === stages.at(-1)) break;
-    const holds = [hold, ...results.map((result) => holdAfter(stage.name, result))];
+    const holds = [
+      hold,
+      ...(await Promise.all(results.map((it) => holdAfter(run, stage.name, it)))),
+    ];
     hold = holds.find((it) => it?.code === codes.halted) ?? holds.find(Boolean);
   }
   return outcomes;
 }
 
 /** Why this member holds back later stages, or `undefined` if its copy is in sync and Current. */
-function holdAfter(
+async function holdAfter(
+  { setup, ctx }: SyncRun,
   stage: string,
   { member, code, copy }: MemberSyncResult,
-): RolloutHold | undefined {
+): Promise<RolloutHold | undefined> {
   const where = `stage ${stage}, cluster "${member.name}"`;
   const waiting = (cause: string): RolloutHold => ({
     code: codes.waiting,
@@ -117,7 +121,13 @@ function holdAfter(
   });
   if (code || !copy) return waiting(code ?? codes.notReady);
   try {
-    const { status, message } = computeStatus(copy);
+    const { status, message, changesAt } = await judgeCopy(
+      ctx.cluster(member.name).live,
+      setup.type.target,
+      copy,
+    );
+    // No watch reports that time has passed.
+    if (changesAt !== undefined) ctx.requeueAfter(Math.max(changesAt - Date.now(), 0));
     if (status === 'Current') return undefined;
     if (status !== 'Failed') return waiting(message);
     return { code: codes.halted, message: `The rollout has halted at ${where}: ${message}` };

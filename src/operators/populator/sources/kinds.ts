@@ -1,9 +1,16 @@
 import type { ResourceRequirements } from '../../../api/core/v1.js';
-import { defineResource, type KubernetesObject, type NamespacedMeta } from '../../../index.js';
+import {
+  defineResource,
+  type Condition,
+  type KubernetesObject,
+  type NamespacedMeta,
+} from '../../../index.js';
+import { conditionsSchema } from '../../shared.js';
 
 interface Source<Spec> extends KubernetesObject {
   readonly metadata: NamespacedMeta;
   readonly spec: Spec;
+  readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
 /** What HttpSource and S3Source have in common. */
@@ -100,7 +107,7 @@ const common = {
   group: 'kubeloop.dev',
   version: 'v1alpha1',
   scope: 'Namespaced',
-  status: false,
+  status: record({ conditions: conditionsSchema }),
 } as const;
 const column = (name: string, field: string) =>
   ({ name, type: 'string', jsonPath: `.spec.${field}` }) as const;

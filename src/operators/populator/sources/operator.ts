@@ -3,6 +3,7 @@ import { definePopulatorRegistration } from '../registration.js';
 import { downloadPopulator, type PopulatorOperatorOptions } from './download.js';
 import { HttpSource, PodSource, S3Source } from './kinds.js';
 import { podSourcePopulator } from './pod-source.js';
+import { sourceStatusController } from './status.js';
 
 /**
  * The populators of HttpSource, S3Source and PodSource.
@@ -39,6 +40,7 @@ export function populatorOperator(options: PopulatorOperatorOptions): Operator {
       ),
       podSourcePopulator(options),
       ...[HttpSource, S3Source, PodSource].map(definePopulatorRegistration),
+      ...[HttpSource, S3Source, PodSource].map(sourceStatusController),
     ],
   });
 }

@@ -1,4 +1,5 @@
 import { defineResource, type Condition, type LabelSelector } from '../../../index.js';
+import { conditionsSchema } from '../../shared.js';
 import { sourcesSchema, type Target } from '../engine/kinds.js';
 
 export interface NamespaceInitTarget extends Target {
@@ -48,19 +49,6 @@ const requirement = {
   ],
 };
 
-const condition = {
-  type: 'object',
-  required: ['type', 'status'],
-  properties: {
-    type: text,
-    status: { ...text, enum: ['True', 'False', 'Unknown'] },
-    reason: text,
-    message: text,
-    observedGeneration: { type: 'integer', format: 'int64' },
-    lastTransitionTime: { ...text, format: 'date-time' },
-  },
-};
-
 export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
   group: 'kubeloop.dev',
   version: 'v1alpha1',
@@ -100,12 +88,7 @@ export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
         description: 'The first of the failed namespaces, by name.',
         items: { type: 'object', properties: { namespace: text, message: text } },
       },
-      conditions: {
-        type: 'array',
-        'x-kubernetes-list-type': 'map',
-        'x-kubernetes-list-map-keys': ['type'],
-        items: condition,
-      },
+      conditions: conditionsSchema,
     },
   },
   printerColumns: [

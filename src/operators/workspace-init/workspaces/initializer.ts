@@ -11,6 +11,7 @@ import {
 import { LogicalCluster } from '../../../providers/index.js';
 import { engineSettings, initialize } from '../engine/initialize.js';
 import { InitTarget } from './kinds.js';
+import { noteWorkspace } from './status.js';
 import { workspaceTenant } from './tenant.js';
 
 const component = 'initagent-init';
@@ -37,16 +38,20 @@ export function initializerController({ name, typeName, paths, labels }: Initial
     name: `${component}:${name}`,
     revision: JSON.stringify([...paths]),
     for: { kind: LogicalCluster, clusters: 'members' },
-    uses: [{ kind: InitTarget, labels, clusters: 'hub', readOnly: true }, ...engineSettings.uses],
+    uses: [
+      { kind: InitTarget, labels, clusters: 'hub', readOnly: true, wakeOn: 'generation' },
+      ...engineSettings.uses,
+    ],
     backoff: engineSettings.backoff,
     async reconcile(cluster, ctx) {
       if (!cluster.status?.initializers?.includes(name) || cluster.metadata.deletionTimestamp)
-        return;
+        return noteWorkspace(ctx, '', []);
       const path = cluster.metadata.annotations?.['kcp.io/path'] ?? ctx.clusterName;
       const created = Date.parse(cluster.metadata.creationTimestamp);
+      const tenant = { ...workspaceTenant(ctx.clusterName, path), created };
       await initialize(ctx, {
         component,
-        tenant: { ...workspaceTenant(ctx.clusterName, path), created },
+        tenant,
         targets: (await ctx.cluster(HUB).list(InitTarget, { labels })).filter(mayApply),
         listTargets: (hub) => hub.list(InitTarget, { labels }),
         applies: mayApply,
@@ -56,7 +61,12 @@ export function initializerController({ name, typeName, paths, labels }: Initial
             : {
                 message: `waits until it is known whether the path "${pathOf(target)}" leads to its type`,
               },
-        release: () => removeInitializer(ctx, cluster, name),
+        async release() {
+          const isReleased = await removeInitializer(ctx, cluster, name);
+          noteWorkspace(ctx, tenant.label, []);
+          return isReleased;
+        },
+        recordFailures: async (failures) => noteWorkspace(ctx, tenant.label, failures),
       });
     },
   });

@@ -1,4 +1,5 @@
-import { defineResource } from '../../../index.js';
+import { defineResource, type Condition } from '../../../index.js';
+import { conditionsSchema } from '../../shared.js';
 import { initialization, sourcesSchema, type Target } from '../engine/kinds.js';
 
 export interface InitTarget extends Target {
@@ -6,6 +7,7 @@ export interface InitTarget extends Target {
     /** An empty path means the target's own workspace. */
     readonly workspaceTypeRef: { readonly path: string; readonly name: string };
   };
+  readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
 export const InitTarget = defineResource<InitTarget>({
@@ -28,6 +30,7 @@ export const InitTarget = defineResource<InitTarget>({
       },
     },
   },
+  status: { type: 'object', properties: { conditions: conditionsSchema } },
   printerColumns: [
     { name: 'WSType Cluster', type: 'string', jsonPath: '.spec.workspaceTypeRef.path' },
     { name: 'WSType', type: 'string', jsonPath: '.spec.workspaceTypeRef.name' },

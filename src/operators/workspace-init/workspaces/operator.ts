@@ -9,6 +9,7 @@ import { initializerOf, kcp, WorkspaceType } from '../../../providers/index.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { initializerController } from './initializer.js';
 import { InitTarget } from './kinds.js';
+import { noteTarget } from './status.js';
 import { leadsTo, lookUpType, typeWorkspaces, type Lookup } from './types.js';
 
 export interface WorkspaceInitOptions {
@@ -33,9 +34,9 @@ export function workspaceInitOperator({
 }: WorkspaceInitOptions = {}): Operator {
   const targets = defineController({
     name: 'initagent-target-controller',
-    for: { kind: InitTarget, labels, readOnly: true },
+    for: { kind: InitTarget, labels, readOnly: true, wakeOn: ['generation', 'labels'] },
     uses: [
-      { kind: InitTarget, labels, clusters: 'hub', readOnly: true },
+      { kind: InitTarget, labels, clusters: 'hub', readOnly: true, wakeOn: 'generation' },
       // For WorkspaceTypes. If the kind were listed, it would always be watched in the hub, even
       // where no target needs that and the controller has no right to.
       { kind: 'dynamic', readOnly: true, syncTimeout: 10_000 },
@@ -59,6 +60,11 @@ export function workspaceInitOperator({
         resources: [WorkspaceType.plural],
         verbs: ['get', 'list', 'watch', 'initialize'],
       },
+      {
+        apiGroups: [InitTarget.group],
+        resources: [`${InitTarget.plural}/status`],
+        verbs: ['patch'],
+      },
       { nonResourceURLs: ['/'], verbs: ['access'] },
     ],
   });
@@ -77,6 +83,10 @@ async function serve(
     const message = `WorkspaceType ${path ? `${path}:` : ''}${typeName} ${problem}`;
     ctx.log.warn(message);
     ctx.event('Warning', 'WorkspaceTypeUnusable', message);
+    noteTarget(ctx, target, { is: 'failed', reason: 'WorkspaceTypeUnusable', message }, labels);
+  } else {
+    const serving = { is: 'ready', reason: 'Serving', message: 'no workspace is failing' } as const;
+    noteTarget(ctx, target, own.state === 'found' ? serving : undefined, labels);
   }
   if (own.state !== 'found') return;
 
