@@ -114,7 +114,7 @@ const cases: Record<string, [status: unknown, spec?: object][]> = {
 };
 
 describe.each(Object.entries(cases))('%s', (verdict, rows) => {
-  test.each(rows)('%j', (status, spec = undefined) => {
+  test.each(rows)('%j', (...[status, spec]) => {
     const result = computeStatus(widget(status, spec));
     expect(result.status).toBe(verdict);
     expect(result.decidedBy).toMatch(/^(convention|kstatus)$/);
@@ -231,7 +231,7 @@ test('any status gives a verdict', () => {
     ),
   }));
   fc.assert(
-    fc.property(value, (status: any) => {
+    fc.property(value, (status) => {
       fc.pre(['undefined', 'object'].includes(typeof status?.conditions));
       expect(computeStatus({ ...widget(), status }).status).toMatch(
         /^(Current|InProgress|Failed)$/,

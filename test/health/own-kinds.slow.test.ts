@@ -18,13 +18,19 @@ import {
   FederatedConfigMap,
   inShop,
   own,
-  system,
 } from '../federation/rig.js';
 import { claimFor } from '../populator/rig.js';
 import { Widget } from '../resource-group/fixtures.js';
 import { folder } from '../support/command.js';
 import { configMap, putTemplate, sources } from '../workspace-init/support.js';
 
+const referenceTo = ({ group, version, kind, plural, scope }) => ({
+  group,
+  version,
+  kind,
+  pluralName: plural,
+  scope,
+});
 const health = (client, kind, key) =>
   expect.poll(async () => {
     const { status, message } = computeStatus(await client.get(kind, key));
@@ -94,10 +100,14 @@ test('a rollout waits ten seconds for a first status, and not at all for a kind 
       for (const target of [Widget, Note]) {
         const federated = fed.federatedKind(target);
         await installCrds(hub.client, [federated]);
-        await hub.client.create(
-          fed.FederatedTypeConfig,
-          fed.typeConfigOf(target, federated, system),
-        );
+        await hub.client.create(fed.FederatedTypeConfig, {
+          metadata: own(`${target.plural}.${target.group}`),
+          spec: {
+            targetType: referenceTo(target),
+            federatedType: referenceTo(federated),
+            propagation: 'Enabled',
+          },
+        });
       }
     },
   });

@@ -301,7 +301,7 @@ const cases: Record<string, [verdict: string, status: unknown, spec?: object][]>
 };
 
 describe.each(Object.entries(cases))('%s', (type, rows) => {
-  test.each(rows)('%s: %j', (verdict, status, spec = undefined) => {
+  test.each(rows)('%s: %j', (...[verdict, status, spec]) => {
     expect(computeStatus(objectOf(type, status, spec)).status).toBe(verdict);
   });
 });

@@ -92,7 +92,7 @@ test.each([
   const { output, exited } = status(['-f', fileOf('a', 'b'), '--wait'], user.kubeconfig);
   await expect.poll(() => output.stderr).toContain(`Widget ${ns}/a is InProgress (not yet)`);
   await setStatus(client, Widget, ns, 'a', ready);
-  await createWidget(client, ns, 'b');
+  await createWidget(client, ns, 'b', ready);
   expect((await exited).code).toBe(0);
   expect(output.stdout.match(/ Current /g)).toHaveLength(2);
 });
@@ -238,7 +238,7 @@ test("the controller takes the Go program's flags, and serves its metrics", asyn
       ' ',
     ),
   ]);
-  await createWidget(client, ns, 'a');
+  await createWidget(client, ns, 'a', ready);
   const namespace = { group: '', kind: 'Namespace', namespace: '', name: ns };
   kubectl(
     ['apply', '-f', '-'],

@@ -191,7 +191,7 @@ test('a managed group waits for its applier', async () => {
   await createGroup([member(Widget, ns, 'a')], { labels });
   await createGroup([member(Widget, ns, 'a')], { name: 'plain' });
   await expect.poll(() => statuses('plain')).toBe('NotFound');
-  await createWidget(client, ns, 'a');
+  await createWidget(client, ns, 'a', ready);
   await expect.poll(() => statuses('plain')).toBe('Current');
   expect((await group()).status).toBeUndefined();
   await setStatus(client, ResourceGroup, ns, 'app', { observedGeneration: 1 });
@@ -337,7 +337,7 @@ test('an edit that no entry shows causes no run', async () => {
   await setStatus(client, Widget, ns, 'a', {
     conditions: [{ ...waiting.conditions[0], message: 'nearly' }],
   });
-  await createWidget(client, ns, 'b');
+  await createWidget(client, ns, 'b', ready);
   await expect.poll(() => statuses('witness')).toBe('Current');
   expect(runs()).toBe(before);
 
@@ -366,7 +366,7 @@ test('odd members spoil nothing', async () => {
     reason: 'Updating',
     lastTransitionTime: '2020-01-01T00:00:00Z',
   };
-  await createWidget(client, ns, 'plain');
+  await createWidget(client, ns, 'plain', ready);
   await createWidget(client, ns, 'malformed', { conditions: 7 });
   await createWidget(client, ns, 'slow', { conditions: [own] }, Bucket);
   await createWidget(
@@ -410,7 +410,7 @@ test.each([
     else response.writeHead(code).end('refused by the test');
     return true;
   };
-  await createWidget(client, ns, 'a');
+  await createWidget(client, ns, 'a', ready);
   await createGroup([member(Widget, ns, 'a'), member(ConfigMap, ns, 'b')]);
   proxy.intercept = fail;
   start({}, code === 'nothing' ? { change: shortSyncTimeout } : {});
