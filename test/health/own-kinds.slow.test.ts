@@ -158,7 +158,7 @@ test('a source is Failed while a claim cannot be filled from it', async () => {
       throw new Error('disk on fire');
     },
   };
-  const storage = storageStandIns({ folder: folder(), images });
+  const storage = storageStandIns({ folder: folder(), images, binder: true });
   const options = { standIns: [storage.operator], clock: 'real' } as const;
   onTestFinished(
     (await startOperator(populatorOperator({ image: 'unused' }), cluster, options)).stop,

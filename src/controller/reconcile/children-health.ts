@@ -20,7 +20,7 @@ export interface ChildrenHealth {
 /** The health of the children that the run has written or read so far. Each of them wakes the key. */
 export function childrenHealthOf(reconciliation: Reconciliation): ChildrenHealth {
   const unhealthy = [...childrenOf(reconciliation)]
-    .map(([child, cluster]) => ({ child, cluster, ...healthOf(child) }))
+    .map(([child, read]) => ({ child, cluster: read.cluster, ...healthOf(child, read) }))
     .filter(({ status }) => status !== 'Current');
   const changesAt = unhealthy.reduce((at, it) => Math.min(at, it.changesAt ?? Infinity), Infinity);
   const worst = unhealthy.find(({ status }) => status === 'Failed') ?? unhealthy[0];
@@ -36,16 +36,16 @@ export function childrenHealthOf(reconciliation: Reconciliation): ChildrenHealth
   return { progress, changesAt };
 }
 
-/** Each child, with its cluster. */
-function childrenOf(reconciliation: Reconciliation): Map<KubernetesObject, string> {
+/** Each child, with the read that found it. */
+function childrenOf(reconciliation: Reconciliation): Map<KubernetesObject, ReadSubscription> {
   const { parent, ownership } = reconciliation.childSet();
-  const children = new Map<KubernetesObject, string>();
+  const children = new Map<KubernetesObject, ReadSubscription>();
   for (const read of reconciliation.keyState.dependencies.list('used')) {
     if (!(read instanceof ReadSubscription) || read.quiet) continue;
     const isListed = typeof read.target !== 'string';
     for (const object of read.wholeObjects) {
       if (claimsParent(object, parent.object, ownership) && !(isListed && isHistory(object)))
-        children.set(object, read.cluster);
+        children.set(object, read);
     }
   }
   return children;
@@ -61,9 +61,17 @@ function isHistory(child: KubernetesObject): boolean {
   );
 }
 
-function healthOf(child: KubernetesObject): Pick<StatusResult, 'status' | 'message' | 'changesAt'> {
+function healthOf(
+  child: KubernetesObject,
+  { informer }: ReadSubscription,
+): Pick<StatusResult, 'status' | 'message' | 'changesAt'> {
   try {
-    return computeStatus(child, { waitForJobs: true, checkConditionGeneration: true });
+    const kindHasStatus = informer.spec.kind.subresources?.includes('status');
+    return computeStatus(child, {
+      waitForJobs: true,
+      checkConditionGeneration: true,
+      kindHasStatus,
+    });
   } catch (error) {
     return { status: 'Unknown', message: messageOf(error) };
   }
