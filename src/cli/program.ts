@@ -99,6 +99,7 @@ export function createProgram(): Command {
     .option('--cluster <name>', 'a member, or "" for the hub (default: any)')
     .option('--controller <name>', 'default: all')
     .option('--runs <count>', 'how many of the last runs to show, up to 10 (default: 5)')
+    .option('--all', 'print long lists whole')
     .option('--address <host:port>', "the operator's inspector (default: 127.0.0.1:8082)")
     .option('-o, --output <format>', 'text or json')
     .action(async (subject: string, name: string | undefined, flags: ExplainFlags) =>

@@ -20,6 +20,7 @@ import { AbortScope, type Signal } from '../support/abort.js';
 import type { Logger } from '../support/log.js';
 import type { TimeSlicer } from '../support/time-slicer.js';
 import { CircuitBreaker, type HealthState, type HealthTimeouts } from './circuit-breaker.js';
+import type { Series } from './event-correlator.js';
 import { EventRecorder } from './event-recorder.js';
 import type { ListPacer } from './list-pacer.js';
 import type { RuntimeEnv } from './runtime-env.js';
@@ -47,6 +48,8 @@ export interface ClusterEnv extends RuntimeEnv {
    * constructor.
    */
   intercept?(this: void, channel: Channel, cluster: Cluster): Channel;
+  /** Is told of each Event that is recorded, for the inspector. */
+  onEvent?(this: void, cluster: string, series: Series): void;
 }
 
 export interface ClusterOptions {
@@ -90,6 +93,7 @@ export class Cluster {
   readonly #writeLimiter: WriteLimiter;
   /** The clusters that have this one as their `upstream`. */
   readonly #downstream = new Set<Cluster>();
+  readonly #onEvent: ClusterEnv['onEvent'];
   #events: EventRecorder | undefined;
   #serverId: string | undefined;
   /** The server's words, while it refuses every watch. */
@@ -104,6 +108,7 @@ export class Cluster {
     this.#options = options;
     this.timeSlicer = env.timeSlicer;
     this.#writeLimiter = env.writeLimiter;
+    this.#onEvent = env.onEvent;
     this.log = role === 'member' ? env.log.child({ cluster: name }) : env.log;
     this.#sizeLimit = role === 'member' ? (options.sizeLimit ?? defaultSizeLimit) : undefined;
     const deadline = requests.timeouts?.request ?? memberRequestTimeoutMs;
@@ -177,7 +182,9 @@ export class Cluster {
 
   get events(): EventRecorder {
     if (!this.#events) {
-      this.#events = new EventRecorder(this.client, this.log);
+      this.#events = new EventRecorder(this.client, this.log, (it) =>
+        this.#onEvent?.(this.name, it),
+      );
       if (this.signal.aborted) this.#events.close();
     }
     return this.#events;

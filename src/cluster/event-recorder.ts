@@ -19,6 +19,7 @@ const warningIntervalMs = 600_000;
 export class EventRecorder {
   readonly #client: Client;
   readonly #log: Logger;
+  readonly #onRecord: ((series: Series) => void) | undefined;
   readonly #correlator = new EventCorrelator();
   readonly #waiting = new Set<Series>();
   readonly #writing = new Set<Series>();
@@ -29,7 +30,8 @@ export class EventRecorder {
   /** Aborted by a flush, to end the pauses between tries. */
   #pauses = new AbortScope();
 
-  constructor(client: Client, log: Logger) {
+  constructor(client: Client, log: Logger, onRecord?: (series: Series) => void) {
+    this.#onRecord = onRecord;
     this.#client = client;
     this.#log = log;
   }
@@ -45,6 +47,7 @@ export class EventRecorder {
     try {
       const now = Date.now();
       const series = this.#correlator.count(event, now);
+      this.#onRecord?.(series);
       if (this.#waiting.has(series)) return;
       if (this.#waiting.size >= maxWaiting) {
         this.#warn('full', `${maxWaiting} Events already wait to be written`, series);

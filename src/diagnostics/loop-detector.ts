@@ -32,7 +32,12 @@ import {
   type WriteRecord,
 } from './hot-loop.js';
 import type { RecorderOf, RunRecorder } from './run-recorder.js';
-import { describeAuthor, describeFields, describeObject, describeWakeReason } from './words.js';
+import {
+  describeAuthor,
+  describeChangedFields,
+  describeObject,
+  describeWakeReason,
+} from './words.js';
 
 /** What is remembered of one key between its runs. */
 interface KeyDiagnosis {
@@ -85,8 +90,14 @@ export class LoopDetector implements ReconcileObserver {
     this.#recorder = recorderOf && this.#safely(() => recorderOf(run));
   }
 
-  applying(cluster: string, kind: Resource, key: ObjectKey): void {
-    if (this.#recorder) this.#safely(() => this.#recorder!.applying(cluster, kind, key));
+  applying(
+    cluster: string,
+    kind: Resource,
+    key: ObjectKey,
+  ): ((error: unknown) => void) | undefined {
+    const failed =
+      this.#recorder && this.#safely(() => this.#recorder!.applying(cluster, kind, key));
+    return failed && ((error) => this.#safely(() => failed(error)));
   }
 
   liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void {
@@ -281,8 +292,7 @@ function adviceFor(
 ): string {
   const reason = reasons.find((it) => it.type === 'change') ?? reasons[0];
   if (!reason) return 'make a run write nothing when nothing has changed';
-  const edited = reason.type === 'change' && reason.before && reason.after;
-  const fields = edited ? describeFields(reason.before, reason.after).join(', ') : '';
+  const fields = (reason.type === 'change' && describeChangedFields(reason)?.join(', ')) || '';
   const fix = fixFor(reason, isFighting);
   const hint =
     loop === 'endless' ? 'if it is meant to change that often, set debounce; otherwise ' : '';

@@ -22,7 +22,7 @@ export function describeAuthor({ controller, kind, key }: Author): string {
 }
 
 /** The names of the fields that differ, never their values. */
-export function describeFields(before: unknown, after: unknown): string[] {
+export function describeFields(before: unknown, after: unknown, max = maxFields): string[] {
   const paths = changedFields(before, after, maxCompared);
   let names: string[];
   // If there are too many, their parent fields are named instead.
@@ -30,7 +30,15 @@ export function describeFields(before: unknown, after: unknown): string[] {
   do names = [...new Set(paths.map((path) => formatField(path.slice(0, depth))))];
   while (names.length > maxFields && --depth >= 2);
   if (paths.length === maxCompared) names.push('…');
-  return names.length > maxFields ? [...names.slice(0, maxFields), '…'] : names;
+  return names.length > max ? [...names.slice(0, max), '…'] : names;
+}
+
+/** None for what a `transform` made, since the object on the server need not have its fields. */
+export function describeChangedFields(
+  { before, after, isTransformed }: ChangeReason,
+  max?: number,
+): string[] | undefined {
+  return before && after && !isTransformed ? describeFields(before, after, max) : undefined;
 }
 
 /** In a few words, without the fields of a change. */

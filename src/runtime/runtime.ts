@@ -33,8 +33,8 @@ import type { Observe } from '../controller/reconcile/observer.js';
 import { HUB } from '../definition/entries.js';
 import { dropValues } from '../definition/state.js';
 import { defaultConcurrency } from '../definition/types.js';
+import type { Membership } from '../diagnostics/inspect/server.js';
 import { LoopDetector } from '../diagnostics/loop-detector.js';
-import type { RecorderOf } from '../diagnostics/run-recorder.js';
 import type { FleetEnv } from '../fleet/fleet-env.js';
 import { Fleet } from '../fleet/fleet.js';
 import { hasSchema } from '../objects/resource.js';
@@ -107,6 +107,10 @@ export class Runtime {
     return this.#log;
   }
 
+  get isStopping(): boolean {
+    return this.#stopping.aborted;
+  }
+
   async run(): Promise<void> {
     const { signal } = this.#stopping;
     try {
@@ -137,7 +141,8 @@ export class Runtime {
     this.#teardown.add(() => registry?.close());
     const env = await this.#createEnv(registry);
     this.#teardown.add(() => dropValues(env.state, this.#log));
-    const recorderOf = await this.#joinInspector();
+    const { recorderOf, onEvent } = (await this.#joinInspector()) ?? {};
+    env.onEvent = onEvent;
     const hub = new Cluster({ name: HUB, role: 'hub', connection }, env);
     this.#teardown.add(() => hub.close(new KubeloopError('the operator has stopped')));
     this.#log.info({ operator: this.#operator.name, server: hub.channel.label }, 'starting');
@@ -203,11 +208,11 @@ export class Runtime {
     };
   }
 
-  async #joinInspector(): Promise<RecorderOf | undefined> {
+  async #joinInspector(): Promise<Membership | undefined> {
     const inspector = this.#options.inspector ?? (await this.#serveInspector());
     const inspected = inspector?.join(this.#operator.name, this);
     if (inspected) this.#teardown.add(inspected.leave);
-    return inspected?.recorderOf;
+    return inspected;
   }
 
   async #serveInspector(): Promise<RunOptions['inspector']> {

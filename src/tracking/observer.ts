@@ -14,8 +14,8 @@ export interface CallObserver {
     live: Client,
     send: () => Promise<ApiReply>,
   ): Promise<ApiReply>;
-  /** An apply has begun. It may end with nothing sent. */
-  applying(cluster: string, kind: Resource, key: ObjectKey): void;
+  /** An apply has begun. It may end with nothing sent. What this returns is told if it fails. */
+  applying(cluster: string, kind: Resource, key: ObjectKey): ((error: unknown) => void) | undefined;
   /** A get or a list through `ctx.live` has been answered. */
   liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void;
 }

@@ -61,19 +61,19 @@ export class ReadSubscription implements Subscription, Dependency {
 
   notify(change?: Change): void {
     const { cluster } = this;
-    const { kind } = this.informer.spec;
+    const { kind, transform } = this.informer.spec;
     if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
     if (this.quiet) return;
     if (change.writer === this.#reader) {
       if (this.#reader.hasListed(this) && this.#changesMembers(change))
-        this.#reader.outdatedBy ??= wakeReasonOf(cluster, kind, change);
+        this.#reader.outdatedBy ??= wakeReasonOf(cluster, kind, change, Boolean(transform));
       return;
     }
     if (
       this.entry.shouldWake(change, this.informer.callbackFailed) ||
       this.#changesSelection(change)
     )
-      this.#reader.wake(wakeReasonOf(cluster, kind, change));
+      this.#reader.wake(wakeReasonOf(cluster, kind, change, Boolean(transform)));
   }
 
   release(): void {

@@ -23,6 +23,8 @@ export interface ChangeReason extends Pick<Change, 'before' | 'after'> {
   readonly kind: Resource;
   /** Known where a run of this operator made the change. */
   readonly author: Author | undefined;
+  /** Whether `before` and `after` are what a `transform` made of the object. */
+  readonly isTransformed: boolean;
 }
 
 /** Something other than objects that a run can depend on. */
@@ -53,12 +55,17 @@ export const atStart: WakeReason = { type: 'start' };
 const more: WakeReason = { type: 'more' };
 const maxReasons = 8;
 
-export function wakeReasonOf(cluster: string, kind: Resource, change: Change): WakeReason {
+export function wakeReasonOf(
+  cluster: string,
+  kind: Resource,
+  change: Change,
+  isTransformed = false,
+): WakeReason {
   // An object in a cache's first list has not changed, so the reason is that the cache has synced.
   if (change.initial) return { type: 'cache', cluster, kind };
   const { before, after, writer } = change;
   const author = (writer as { readonly author?: Author } | undefined)?.author;
-  return { type: 'change', cluster, kind, before, after, author };
+  return { type: 'change', cluster, kind, before, after, author, isTransformed };
 }
 
 /** Adds a reason for a key's next run. Successive edits of one object are merged into one. */

@@ -159,11 +159,11 @@ ${reads}
       writes.items[0],
     ];
     expect(parts.map((it) => Object.keys(it).sort().join(' '))).toEqual([
-      'explanations readers',
+      'explanations objects readers stopping',
       'items total totalWritten',
-      'controller failures health links next object operator runs state text warnings',
+      'conditions controller decidedBy events failures health links next object operator runs state text warnings',
       'at text',
-      'health object text tracked written',
+      'decidedBy health object text tracked written',
       'duration reads result startedAt triggers writes',
       'fields object text type',
       'object result text verb',
@@ -303,7 +303,7 @@ ${reads}
   });
 
   test('lists what an object writes, however much it reads', async () => {
-    const { after } = await start({
+    const { after, command } = await start({
       async reconcile(_account, ctx) {
         for (let n = 0; n < 300; n++) await ctx.get(ConfigMap, `absent-${n}`);
         await ctx.apply(ConfigMap, { metadata: { name: 'out' } });
@@ -311,15 +311,24 @@ ${reads}
     });
     const { links } = await after();
     expect([links.total, links.items.length, links.items.at(-1).written]).toEqual([301, 101, true]);
+    const [brief, all] = await Promise.all([command('sa/main'), command('sa/main', '--all')]);
+    expect(brief.stdout).toContain('and 281 more; see --all');
+    expect(all.stdout).toMatch(/absent-299 \(NotFound\)[^]*absent-299\n/);
+    expect(all.stdout).not.toContain(' more');
   });
 
   test('prints no stack trace and no control character, whatever the server answers', async () => {
     const readers = { items: [{ text: 'a\u009b2J\u202e', controller: 'c' }], total: 1 };
+    const none = { items: [], total: 0 };
     const bodies = {
       half: '{"explanations": {"items": []}}',
-      odd: JSON.stringify({ explanations: { items: [{ runs: [7] }], total: 1 }, readers }),
+      odd: JSON.stringify({
+        explanations: { items: [{ runs: [7] }], total: 1 },
+        objects: none,
+        readers,
+      }),
       page: '\u001b[2J<html>',
-      fine: JSON.stringify({ explanations: { items: [], total: 0 }, readers }),
+      fine: JSON.stringify({ explanations: none, objects: none, readers }),
     };
     const server = createServer(({ url }, reply) => reply.end(bodies[url.split('name=')[1]]));
     await once(server.listen(0, '127.0.0.1'), 'listening');

@@ -1,29 +1,10 @@
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import { ConfigMap, Secret, ServiceAccount } from 'kubeloop/api/core/v1';
 import { startFakeCluster } from 'kubeloop/testing';
-import { chromium } from 'playwright-core';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { kubeloop, project } from '../support/command.js';
+import { useBrowser } from './browser.js';
 
-const executablePath =
-  process.env.CHROME_BIN ??
-  (process.env.PATH ?? '')
-    .split(delimiter)
-    .flatMap((folder) =>
-      ['chromium', 'chromium-browser', 'google-chrome'].map((it) => join(folder, it)),
-    )
-    .find((path) => existsSync(path));
-const noBrowser = 'there is no chromium or google-chrome on PATH, and CHROME_BIN is not set';
-if (!executablePath) console.warn(`The inspector's page is not tested: ${noBrowser}`);
-
-let browser;
-beforeAll(async () => {
-  browser =
-    executablePath &&
-    (await chromium.launch({ executablePath, args: ['--disable-gpu', '--disable-quic'] }));
-});
-afterAll(() => browser?.close());
+const openPage = useBrowser();
 
 const operator = `
 import { defineController, defineOperator, TerminalError } from 'kubeloop';
@@ -65,26 +46,15 @@ async function open(count, pageOptions = {}) {
   const urlOf = () => /"url":"(.*?)"/.exec(running.output.stderr)?.[1];
   await expect.poll(urlOf).toBeDefined();
 
-  const page = await browser.newPage(pageOptions);
-  onTestFinished(() => page.close());
-  const problems = [];
-  page.on('pageerror', (error) => problems.push(error.message));
-  page.on(
-    'request',
-    (it) => (it.url().startsWith(urlOf()) && it.method() === 'GET') || problems.push(it.url()),
-  );
-  await page.goto(urlOf());
-  const textOf = (selector) =>
-    expect.poll(async () => (await page.locator(selector).allTextContents()).join('\n'));
-  return { client, page, problems, textOf, running, restart: () => run(new URL(urlOf()).host) };
+  const { page, textOf } = await openPage(urlOf(), pageOptions);
+  return { client, page, textOf, running, restart: () => run(new URL(urlOf()).host) };
 }
 
 test(
   'draws an object live, by health, with what users wrote as text',
   { timeout: 180_000 },
-  async ({ skip }) => {
-    skip(!browser, noBrowser);
-    const { client, page, problems, textOf, running, restart } = await open(5);
+  async () => {
+    const { client, page, textOf, running, restart } = await open(5);
     await textOf('#objects b').toBe(
       'default/app-0\ndefault/app-1\ndefault/app-2\ndefault/app-3\ndefault/app-4',
     );
@@ -93,6 +63,11 @@ test(
     await textOf('.node.absent').toBe('ConfigMapNotFounddefault/settings');
     await textOf('.node.good b').toBe('default/login\ndefault/app-0\ndefault/app-0');
     expect(await page.locator('.edge').count()).toBe(3);
+    const [read, centre, written] = await Promise.all(
+      ['.in', '.centre', '.out'].map((it) => page.locator(`${it} .node`).first().boundingBox()),
+    );
+    expect(read.x + read.width).toBeLessThan(centre.x);
+    expect(centre.x + centre.width).toBeLessThan(written.x);
 
     await client.patch(
       ServiceAccount,
@@ -121,9 +96,9 @@ test(
     expect(await page.evaluate(() => document.querySelector('.history').scrollTop)).toBeGreaterThan(
       0,
     );
-    expect(await page.evaluate(() => document.querySelector('.node').offsetWidth)).toBeGreaterThan(
-      300,
-    );
+    expect(
+      await page.evaluate(() => document.querySelector('.edge .node').offsetWidth),
+    ).toBeGreaterThan(300);
 
     await page.locator('.node.absent').click();
     await textOf('.graph .nodes:last-child .node').toMatch(/(.*\n){4}/);
@@ -139,16 +114,14 @@ test(
     expect((await running.exited).code).toBe(0);
     restart();
     await textOf('#connection').toBe('live');
-    expect(problems).toEqual([]);
   },
 );
 
 test(
   'stays small with 5,000 objects, and follows the dark theme',
   { timeout: 180_000 },
-  async ({ skip }) => {
-    skip(!browser, noBrowser);
-    const { client, page, problems, textOf } = await open(5000, { colorScheme: 'dark' });
+  async () => {
+    const { client, page, textOf } = await open(5000, { colorScheme: 'dark' });
     await expect
       .poll(() => page.locator('#objects .note').allTextContents(), { timeout: 120_000 })
       .toEqual([expect.stringContaining('4,900 more')]);
@@ -163,6 +136,5 @@ test(
     expect(await page.locator('*').count()).toBeLessThan(2000);
     const background = await page.evaluate(() => getComputedStyle(document.body).backgroundColor);
     expect(Math.max(...background.match(/\d+/g).map(Number))).toBeLessThan(60);
-    expect(problems).toEqual([]);
   },
 );

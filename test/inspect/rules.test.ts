@@ -131,12 +131,12 @@ test('history keeps ten runs of an object, and forgets the quietest objects firs
       n * 100,
     );
   for (let n = 0; n < 60_000; n++) add(n % 1000 ? `pod-${n}` : 'busy', n);
-  expect(history.runsOf('c', objectOf('busy')).map((it) => it.duration / 1000)).toEqual([
+  expect(history.pastOf('c', objectOf('busy')).runs.map((it) => it.duration / 1000)).toEqual([
     59, 58, 57, 56, 55, 54, 53, 52, 51, 50,
   ]);
-  expect(history.runsOf('c', objectOf('pod-1'))).toEqual([]);
+  expect(history.pastOf('c', objectOf('pod-1'))).toBeUndefined();
   expect([...history.pasts].length).toBeLessThanOrEqual(50_000);
-  expect([history.latest.length, history.ticksOf('c').length]).toEqual([200, 120]);
+  expect(history.ticksOf('c')).toHaveLength(120);
 });
 
 test('any ten characters of a long value are hidden, as is a token', () => {

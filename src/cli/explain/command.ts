@@ -12,6 +12,7 @@ export interface ExplainFlags {
   readonly controller?: string;
   readonly address?: string;
   readonly runs?: string;
+  readonly all?: boolean;
   readonly output?: string;
 }
 
@@ -37,6 +38,7 @@ export async function explainCommand(
   const url = urlOf(flags.address ?? defaultInspectorAddress);
   for (const [key, value] of Object.entries({ kind, name, namespace, cluster, controller }))
     if (value !== undefined) url.searchParams.set(key, value);
+  if (flags.all) url.searchParams.set('limit', 'Infinity');
   const { status, body } = await ask(url);
   try {
     process.stdout.write(
@@ -55,12 +57,16 @@ export async function explainCommand(
  * Formats the inspector's answer. Any error but a KubeloopError means that the reply is malformed.
  */
 function present(
-  { explanations, readers, kinds, standby }: Answer,
+  { explanations, objects, readers, kinds, standby, stopping }: Answer,
   { kind, name, host }: Readonly<Record<'kind' | 'name' | 'host', string>>,
-  { namespace, cluster, controller, runs = defaultRuns, output }: ExplainFlags,
+  { namespace, cluster, controller, runs = defaultRuns, all, output }: ExplainFlags,
 ): string {
-  if (explanations.total + readers.total === 0) {
+  if (explanations.total + objects.total + readers.total === 0) {
     const what = `${kind}/${name}${namespace ? ` in namespace ${namespace}` : ''}${cluster ? ` in cluster "${cluster}"` : ''}${controller ? ` with the controller "${controller}"` : ''}`;
+    if (stopping)
+      throw new KubeloopError(
+        `the operator at ${host} is stopping, and knows nothing of ${what} any more`,
+      );
     const hint = standby
       ? 'it is starting, or another replica leads; ask that one'
       : `its controllers reconcile ${kinds.join(', ')}; check the kind and the name`;
@@ -69,8 +75,8 @@ function present(
     );
   }
   const items = explanations.items.map((it) => ({ ...it, runs: it.runs.slice(0, Number(runs)) }));
-  const shown = { explanations: { ...explanations, items }, readers };
-  const text = formatAnswer(shown, Date.now());
+  const shown = { explanations: { ...explanations, items }, objects, readers, stopping };
+  const text = formatAnswer(shown, { now: Date.now(), all: all ?? false });
   if (output !== 'json') return text;
   // JSON leaves some control characters as they are, and reads their escapes back the same.
   return `${JSON.stringify(shown, null, 2).split('\n').map(printable).join('\n')}\n`;

@@ -2,6 +2,7 @@ import type {
   Answer,
   Explanation,
   Link,
+  ObjectState,
   RunReport,
   Some,
   Verdict,
@@ -10,35 +11,48 @@ import type {
 import { formatDuration } from '../../support/duration.js';
 import { printable } from '../../support/log.js';
 
+export interface Style {
+  readonly now: number;
+  /** Whether long lists are printed whole. */
+  readonly all: boolean;
+}
+
 const maxLinks = 20;
 const maxItemsPerRun = 8;
+const maxFields = 6;
 
 /** The answer as a terminal shows it. */
 export function formatAnswer(
-  { explanations, readers }: Pick<Answer, 'explanations' | 'readers'>,
-  now: number,
+  { explanations, objects, readers, stopping }: Omit<Answer, 'kinds' | 'standby'>,
+  style: Style,
 ): string {
   const groups = new Set(explanations.items.map(({ object }) => object.group));
-  const blocks = explanations.items.map((it) => explanationLines(it, groups.size > 1, now));
-  const unshown = explanations.total - explanations.items.length;
+  const blocks = [
+    ...(stopping ? [['The operator is stopping.']] : []),
+    ...explanations.items.map((it) => explanationLines(it, groups.size > 1, style)),
+    ...objects.items.map((it) => [
+      `${it.text} (no controller reconciles it)`,
+      ...labelled('Health', [verdictText(it)]),
+      ...stateLines(it, style),
+    ]),
+  ];
+  const unshown =
+    explanations.total + objects.total - explanations.items.length - objects.items.length;
   if (unshown > 0) blocks.push([`and ${unshown} more; choose with -n, --cluster or --controller`]);
   if (readers.total > 0) {
+    const line = ({ text, controller, written, tracked }: (typeof readers.items)[number]): string =>
+      `${text} (controller "${controller}")${written ? `, which writes it${tracked ? '' : ' and is not woken by it'}` : ''}`;
     blocks.push([
-      explanations.total > 0
-        ? 'A change to it also wakes:'
-        : 'No controller reconciles it. A change to it wakes:',
-      ...listed(
-        readers,
-        maxLinks,
-        ({ text, controller, written }) =>
-          `${text} (controller "${controller}")${written ? ', which writes it' : ''}`,
-      ).map(indent),
+      explanations.total + objects.total > 0
+        ? 'Read or written by:'
+        : 'No controller reconciles it. Read or written by:',
+      ...listed(readers, maxLinks, style, line).map(indent),
     ]);
   }
   return `${blocks.map((lines) => lines.map(printable).join('\n')).join('\n\n')}\n`;
 }
 
-function explanationLines(explanation: Explanation, namesGroup: boolean, now: number): string[] {
+function explanationLines(explanation: Explanation, namesGroup: boolean, style: Style): string[] {
   const { text, object, controller, failures, warnings, next, links, runs } = explanation;
   const failing =
     failures > 0 ? `${failures} failed ${failures === 1 ? 'run' : 'runs in a row'}` : '';
@@ -48,31 +62,62 @@ function explanationLines(explanation: Explanation, namesGroup: boolean, now: nu
       [verdictText(explanation), failing && `(${failing})`].filter(Boolean).join(' '),
     ]),
     ...labelled('Warning', warnings),
+    ...stateLines(explanation, style),
     ...labelled('Next run', [next.text]),
-    ...labelled('Depends on', listed(links, maxLinks, linkText)),
+    ...labelled('Depends on', listed(links, maxLinks, style, linkText)),
     ...(runs.length > 0 ? ['', 'Last runs, newest first:'] : []),
-    ...runs.flatMap((run) => runLines(run, now)).map(indent),
+    ...runs.flatMap((run) => runLines(run, style)).map(indent),
   ];
 }
 
-function runLines(run: RunReport, now: number): string[] {
+function stateLines({ conditions, events }: ObjectState, { now }: Style): string[] {
+  return [
+    ...labelled(
+      'Conditions',
+      conditions.map(
+        ({ type, status, reason, message }) =>
+          `${type}=${status}${reason ? ` (${reason})` : ''}${message ? `: ${message}` : ''}`,
+      ),
+    ),
+    ...labelled(
+      'Events',
+      events.map(
+        ({ reason, message, count, lastAt }) =>
+          `Warning ${reason} (${ageOf(lastAt, now)} ago${count > 1 ? `, ${count} times` : ''}): ${message}`,
+      ),
+    ),
+  ];
+}
+
+function runLines(run: RunReport, style: Style): string[] {
   const { startedAt, duration, result, error, triggers, reads, writes } = run;
-  const started = new Date(startedAt);
-  const age = formatDuration(Math.max(0, Math.round((now - started.getTime()) / 1000)) * 1000);
   const took = duration < 1 ? `${duration}ms` : formatDuration(duration);
   return [
-    `${started.toTimeString().slice(0, 8)} (${age} ago)  ${result} in ${took}`,
+    `${new Date(startedAt).toTimeString().slice(0, 8)} (${ageOf(startedAt, style.now)} ago)  ${result} in ${took}`,
     ...labelled(
       'Trigger',
-      triggers.map(({ text, fields }) => `${text}${fieldsText(fields)}`),
+      triggers.map(({ text, fields }) => `${text}${fieldsText(style, fields)}`),
     ),
     ...labelled(
       'Read',
-      listed(reads, maxItemsPerRun, ({ text, live }) => (live ? `${text} (live)` : text)),
+      listed(reads, maxItemsPerRun, style, ({ text, live }) => (live ? `${text} (live)` : text)),
     ),
-    ...labelled('Wrote', listed(writes, maxItemsPerRun, writeText)),
+    ...labelled(
+      'Wrote',
+      listed(
+        writes,
+        maxItemsPerRun,
+        style,
+        (it) => writeText(it, style),
+        (it) => it.result === 'failed',
+      ),
+    ),
     ...labelled('Error', error ? [error] : []),
   ];
+}
+
+function ageOf(time: string, now: number): string {
+  return formatDuration(Math.max(0, Math.round((now - Date.parse(time)) / 1000)) * 1000);
 }
 
 function linkText(link: Link): string {
@@ -85,21 +130,30 @@ function linkText(link: Link): string {
   return notes.length > 0 ? `${text} (${notes.join(', ')})` : text;
 }
 
-function writeText({ text, verb, result, fields, error }: WriteReport): string {
-  return `${verb} ${text}: ${result}${fieldsText(fields)}${error ? `: ${error}` : ''}`;
+function writeText({ text, verb, result, fields, error }: WriteReport, style: Style): string {
+  return `${verb} ${text}: ${result}${fieldsText(style, fields)}${error ? `: ${error}` : ''}`;
 }
 
 function verdictText({ health, message }: Partial<Verdict>): string {
   return [health, message].filter(Boolean).join(': ');
 }
 
-function fieldsText(fields: readonly string[] = []): string {
-  return fields.length > 0 ? ` (${fields.join(', ')})` : '';
+function fieldsText(style: Style, fields: readonly string[] = []): string {
+  const names = listed({ items: fields, total: fields.length }, maxFields, style, String);
+  return names.length > 0 ? ` (${names.join(', ')})` : '';
 }
 
-function listed<T>({ items, total }: Some<T>, max: number, show: (item: T) => string): string[] {
-  const lines = items.slice(0, max).map(show);
-  return total > lines.length ? [...lines, `and ${total - lines.length} more`] : lines;
+/** The first items, and any later one that must not be missed. */
+function listed<T>(
+  { items, total }: Some<T>,
+  max: number,
+  { all }: Style,
+  show: (item: T) => string,
+  isNeeded = (_item: T): boolean => false,
+): string[] {
+  const lines = items.filter((it, at) => all || at < max || isNeeded(it)).map((it) => show(it));
+  const hint = all ? ', which were not kept' : '; see --all';
+  return total > lines.length ? [...lines, `and ${total - lines.length} more${hint}`] : lines;
 }
 
 function labelled(label: string, lines: readonly string[]): string[] {

@@ -71,7 +71,9 @@ export function apply(
       );
     }
     const again = (): Promise<KubernetesObject> => converge(call);
+    const failed = tracked.options.observer?.applying(tracked.options.name, kind, call.target.key);
     const result = earlier ? earlier.result.then(again, again) : again();
+    if (failed) result.catch(failed);
     context.applies.set(id, { call, result });
     return result;
   });
@@ -85,7 +87,7 @@ function callOf(
   draft: DesiredObject,
   options: ApplyOptions,
 ): ApplyCall {
-  const { name, declaredKinds, observer } = tracked.options;
+  const { name, declaredKinds } = tracked.options;
   const { owner = true, onDelete = 'delete' } = options;
   const key = tracked.keyOf(kind, draft as ObjectRef);
   const target = { cluster, kind, key };
@@ -97,7 +99,6 @@ function callOf(
       'onDelete must be "delete" or "keep", and an object with owner: false is never deleted',
     );
   const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
-  observer?.applying(name, kind, key);
   const manager = context.manager(owner);
   const stated = desiredObjectOf(kind, key, draft);
   const common = { context, tracked, target, source, manager, options, childSet };

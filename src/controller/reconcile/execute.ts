@@ -72,6 +72,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   const { error } = main;
   let result: ReconcileResult = {
     outcome: outcomeOf(callScope, main),
+    error: error ?? callScope.failedClusters.values().next().value,
     hadObject: run.hasObject,
     requeueDelay: callScope.requeueDelay,
     lingering: main.lingering,

@@ -13,6 +13,8 @@ export interface ReconcileResult {
    * - `aborted`: it was ended from outside, by a stop, a lost Lease or a cluster that left.
    */
   readonly outcome: 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
+  /** What the function threw, or else the first call that failed. */
+  readonly error: unknown;
   readonly hadObject: boolean;
   readonly requeueDelay: number | undefined;
   /** The controllers that the run asked for with `ctx.start`. Absent unless its function returned. */

@@ -1,23 +1,32 @@
 import type { Informer } from '../../cache/informer.js';
-import { claimsParent } from '../../controller/children/child-mark.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
-import type { GroupKind, KubernetesObject, ObjectKey } from '../../objects/types.js';
+import {
+  formatKey,
+  type GroupKind,
+  type KubernetesObject,
+  type ObjectKey,
+} from '../../objects/types.js';
 import { within } from '../../support/deadline.js';
 import type { Dependency } from '../../tracking/dependencies.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
+import { verdictOf } from './cached.js';
 import { explain, explainGone } from './explain.js';
-import { objectIdText } from './history.js';
+import { judged, troubledFirst } from './health.js';
+import { identityText, objectIdText } from './history.js';
 import {
   entriesOf,
-  healthOf,
-  objectOf,
+  fleetsOf,
+  identityFor,
+  isChildOf,
   runnersOf,
-  troubledFirst,
+  scrubberOf,
   type Entry,
   type InspectedOperator,
+  type Scrub,
 } from './inspected-operator.js';
-import { firstOf, identityOf, parseKey, relationsOf } from './mentions.js';
-import type { Answer, Explanation, Identity } from './reports.js';
+import { firstOf, mentionObject, parseKey, relationsOf } from './mentions.js';
+import { bestInformerOf, objectStateOf } from './object-state.js';
+import type { Answer, Explanation, Mention, ObjectId, ObjectReport } from './reports.js';
 
 /** What is left out matches anything. */
 export interface Question {
@@ -27,9 +36,18 @@ export interface Question {
   readonly namespace?: string;
   readonly cluster?: string;
   readonly controller?: string;
+  /** Whether the readers of all controllers are wanted, whichever `controller` is explained. */
+  readonly allReaders: boolean;
+  /** Raises the length of each list to this. */
+  readonly limit: number;
 }
 
 type ObjectTest = (cluster: string, kind: GroupKind, key: ObjectKey) => boolean;
+
+interface Cached extends Mention {
+  readonly object: ObjectId;
+  readonly body: KubernetesObject;
+}
 
 const maxExplanations = 10;
 const maxReaders = 50;
@@ -40,6 +58,7 @@ export async function answer(
   operators: readonly InspectedOperator[],
   question: Question,
 ): Promise<Answer> {
+  const { limit } = question;
   const kinds = await kindsNamed(operators, question.kind);
   const isAsked = (cluster: string, kind: GroupKind, { namespace, name }: ObjectKey): boolean =>
     name === question.name &&
@@ -49,63 +68,112 @@ export async function answer(
   const isChosen = (controller: string): boolean =>
     controller === (question.controller ?? controller);
   const entries = operators.flatMap((operator) =>
-    runnersOf(operator)
-      .filter(({ spec }) => isChosen(spec.controller.name))
-      .flatMap((runner) => entriesOf(operator, runner)),
+    runnersOf(operator).flatMap((runner) => entriesOf(operator, runner)),
   );
-  const asked = new Set(
+  const own = new Set(
     entries.filter(({ runner, key }) => isAsked(key.cluster, runner.spec.kind, key)),
   );
-  const present = new Set([...asked].map((it) => identityText(identityFor(it))));
-  const gone = operators
-    .flatMap(({ history }) => [...history.pasts])
-    .filter(
-      ({ identity: it }) =>
-        isChosen(it.controller) && isAsked(it.object.cluster, it.object, it.object),
-    )
-    .filter(({ identity }) => !present.has(identityText(identity)));
-  const explainers: (() => Explanation)[] = [
-    ...[...asked].map((it) => () => explain(it)),
-    ...gone.map((it) => () => explainGone(it)),
-  ];
-  const isOnAsked = dependencyTest(isAsked);
-  const readers = entries.filter(
-    (it) => !asked.has(it) && it.keyState.dependencies.list('all').some(isOnAsked),
+  const asked = [...own].filter(({ runner }) => isChosen(runner.spec.controller.name));
+  const present = new Set(asked.map((it) => identityText(identityFor(it))));
+  const gone = operators.flatMap((operator) =>
+    [...operator.history.pasts]
+      .filter(
+        ({ identity: it }) =>
+          isAsked(it.object.cluster, it.object, it.object) &&
+          isChosen(it.controller) &&
+          !present.has(identityText(it)),
+      )
+      .map((past) => ({ operator, past })),
   );
+  const setting = { operators, limit };
+  const explainers: (() => Explanation)[] = [
+    ...troubledFirst(asked.map(judged)).map((it) => () => explain(it.entry, setting)),
+    ...gone.map((it) => () => explainGone(it.operator, it.past, setting)),
+  ];
+
+  const cached = cachedObjectsOf(operators, kinds, isAsked);
+  const isOnAsked = dependencyTest(isAsked);
+  const writes = writerTest(operators, cached, isAsked);
+  const isReader = ({ keyState }: Entry): boolean =>
+    keyState.dependencies.list('all').some(isOnAsked);
+  const readers = entries
+    .filter((it) => question.allReaders || isChosen(it.runner.spec.controller.name))
+    .filter((it) => !own.has(it) && (isReader(it) || writes(it)));
+  const scrub = scrubberOf([...own, ...readers.slice(0, maxReaders)], operators);
   const runners = operators.flatMap(runnersOf);
   return {
-    explanations: firstOf(explainers, maxExplanations, (make) => make()),
+    explanations: firstOf(explainers, Math.max(maxExplanations, limit), (make) => make()),
+    objects: firstOf(explainers.length > 0 ? [] : cached, Math.max(maxExplanations, limit), (it) =>
+      objectReportOf(operators, it, scrub),
+    ),
     readers: relationsOf(
-      troubledFirst(readers).map((entry) => ({ entry, written: hasWritten(entry, isAsked) })),
-      maxReaders,
-      ({ entry, written }) => ({ ...identityFor(entry), health: healthOf(entry).health, written }),
+      troubledFirst(readers.map(judged)).map((it) => ({ ...it, written: writes(it.entry) })),
+      Math.max(maxReaders, limit),
+      ({ entry, health, written }) => ({
+        ...identityFor(entry),
+        health,
+        written,
+        tracked: isReader(entry),
+      }),
     ),
     kinds: [...new Set(runners.map(({ spec }) => formatGroupKind(spec.kind)))],
     standby: operators.every(({ runtime }) => !runtime.isActive),
+    stopping: operators.some(({ runtime }) => runtime.isStopping),
   };
 }
 
-function identityFor({ operator, runner, key }: Entry): Identity {
-  return identityOf(operator.name, runner.spec, key);
+function cachedObjectsOf(
+  operators: readonly InspectedOperator[],
+  kinds: readonly Resource[],
+  isAsked: ObjectTest,
+): Cached[] {
+  const found = new Map<string, Cached>();
+  for (const { name, cache } of fleetsOf(operators).flatMap(({ clusters }) => clusters)) {
+    for (const { spec, store } of cache.informers()) {
+      if (!kinds.some((it) => sameKind(it, spec.kind))) continue;
+      for (const body of store.objects.values()) {
+        if (!isAsked(name, spec.kind, body.metadata)) continue;
+        const mention = mentionObject(name, spec.kind, body.metadata);
+        const id = objectIdText(mention.object);
+        if (!spec.transform || !found.has(id)) found.set(id, { ...mention, body });
+      }
+    }
+  }
+  return [...found.values()];
 }
 
-function hasWritten(entry: Entry, isAsked: ObjectTest): boolean {
-  const { controller, object } = identityFor(entry);
-  const parent = objectOf(entry);
-  const isAskedChild = (it: Dependency): boolean =>
-    it instanceof ReadSubscription &&
-    typeof it.target === 'string' &&
-    isAsked(it.cluster, it.informer.spec.kind, parseKey(it.target)) &&
-    it.objects.some((child) => claimsParent(child, parent!, entry.runner.spec.ownership));
-  // Children are checked directly, since a run's report lists only its first writes.
-  if (parent && entry.keyState.dependencies.list('all').some(isAskedChild)) return true;
-  return entry.operator.history
-    .runsOf(controller, object)
-    .some(({ writes }) => writes.items.some(({ object: it }) => it && isAsked(it.cluster, it, it)));
+function objectReportOf(
+  operators: readonly InspectedOperator[],
+  { text, object }: Cached,
+  scrub: Scrub,
+): ObjectReport {
+  const verdict = verdictOf(bestInformerOf(operators, object)!, formatKey(object));
+  const message = verdict.message && scrub(verdict.message);
+  return { text, object, ...verdict, message, ...objectStateOf(operators, object, scrub) };
 }
 
-function identityText({ operator, controller, object }: Identity): string {
-  return `${operator} ${controller} ${objectIdText(object)}`;
+/** Tells whether a key has written an asked object, by its history or by the object's owner. */
+function writerTest(
+  operators: readonly InspectedOperator[],
+  cached: readonly Cached[],
+  isAsked: ObjectTest,
+): (entry: Entry) => boolean {
+  const isOnAsked = ({ object: it }: Mention): boolean =>
+    Boolean(it && isAsked(it.cluster, it, it));
+  const writers = operators
+    .flatMap(({ history }) => [...history.pasts])
+    .filter(
+      ({ runs, created }) =>
+        [...created.values()].some(isOnAsked) ||
+        runs.some(({ writes }) =>
+          writes.items.some((it) => it.result !== 'failed' && isOnAsked(it)),
+        ),
+    );
+  const known = new Set(writers.map(({ identity }) => identityText(identity)));
+  const names = new Set(writers.map(({ identity }) => identity.object.name));
+  return (entry) =>
+    (names.has(entry.key.name) && known.has(identityText(identityFor(entry)))) ||
+    cached.some(({ object, body }) => isChildOf(entry, object, body));
 }
 
 /** Tells whether a dependency is on an asked object, by its name or by a selector. */

@@ -1,7 +1,9 @@
+import type { Pod } from '../../api/core/v1.js';
 import type { Informer } from '../../cache/informer.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { field, isRecord } from '../../objects/json.js';
 import { computeStatus } from '../../objects/kstatus/compute.js';
+import type { StatusRule } from '../../objects/kstatus/options.js';
 import { isSecret, sameKind } from '../../objects/resource.js';
 import {
   formatKey,
@@ -10,7 +12,9 @@ import {
   type ObjectKey,
 } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
-import type { Health, Verdict } from './reports.js';
+import type { ConditionReport, Health, Verdict } from './reports.js';
+
+const maxConditions = 100;
 
 const worstFirst: readonly (Health | undefined)[] = [
   'Failed',
@@ -31,18 +35,25 @@ export function cachedIn({ bodies, store }: Informer, id: string): KubernetesObj
   return bodies?.get(id) ?? store.objects.get(id);
 }
 
-/** The watch that has the object, or else one that would have it. */
+/** The watch that has the object, whole if any has it so, or else one that would have it. */
 export function informerOf(
-  cluster: Cluster | undefined,
+  clusters: readonly (Cluster | undefined)[],
   kind: GroupKind,
   key: Partial<ObjectKey>,
 ): Informer | undefined {
   const id = formatKey({ name: '', ...key });
-  const informers = [...(cluster?.cache.informers() ?? [])].filter(
-    ({ spec }) =>
-      sameKind(spec.kind, kind) && (!spec.namespace || spec.namespace === key.namespace),
-  );
-  return informers.find(({ store }) => store.objects.has(id)) ?? informers[0];
+  const informers = clusters
+    .flatMap((cluster) => [...(cluster?.cache.informers() ?? [])])
+    .filter(
+      ({ spec }) =>
+        sameKind(spec.kind, kind) && (!spec.namespace || spec.namespace === key.namespace),
+    );
+  const holders = informers.filter(({ store }) => store.objects.has(id));
+  return holders.find((it) => hasWhole(it, id)) ?? holders[0] ?? informers[0];
+}
+
+function hasWhole({ spec, bodies }: Informer, id: string): boolean {
+  return !spec.transform && (!bodies || bodies.get(id) !== undefined);
 }
 
 /** Why nothing can be said of the informer's objects now. */
@@ -55,24 +66,42 @@ export function cacheProblemOf({ state }: Informer): Verdict | undefined {
   };
 }
 
-/** kstatus's verdict, where the cache has enough of the object for one. */
+/** What `computeStatus` says, where the cache has enough of the object for that. */
 export function verdictOf(informer: Informer, id: string): Partial<Verdict> {
-  const { spec, bodies } = informer;
+  const { spec } = informer;
   const problem = cacheProblemOf(informer);
   const object = cachedIn(informer, id);
   if (problem) return problem;
   if (!object) return spec.labels.length + spec.fields.length > 0 ? {} : { health: 'NotFound' };
-  if (spec.transform || (bodies && !bodies.get(id) && !isSecret(spec.kind))) return {};
+  if (!hasWhole(informer, id) && (spec.transform || !isSecret(spec.kind))) return {};
   const verdict = verdicts.get(object) ?? judge(object);
-  const known = verdict.message && redactions.get(field(object, 'status') as object);
-  return known && known.message === verdict.message
-    ? { ...verdict, message: known.shown }
-    : verdict;
+  return verdict.message ? { ...verdict, message: shownText(object, verdict.message) } : verdict;
+}
+
+/** The object's own conditions, as far as they have the usual form. */
+export function conditionsOf(object: KubernetesObject): ConditionReport[] {
+  return statedConditionsOf(object).map(({ reason, message, ...rest }) => ({
+    ...rest,
+    reason: reason && shownText(object, reason),
+    message: message && shownText(object, message),
+  }));
+}
+
+function statedConditionsOf(object: KubernetesObject): ConditionReport[] {
+  const conditions = field(field(object, 'status'), 'conditions');
+  return (Array.isArray(conditions) ? conditions.slice(0, maxConditions) : []).flatMap((it) => {
+    const [type, status = '', reason, message] = ['type', 'status', 'reason', 'message']
+      .map((name) => field(it, name))
+      .map((value) =>
+        typeof value === 'string' || typeof value === 'boolean' ? String(value) : undefined,
+      );
+    return type ? [{ type, status, reason, message }] : [];
+  });
 }
 
 /**
- * Remembers how a run redacts the object's status message. Only the run knows all the Secrets that
- * the message may quote, and every later view must hide the same.
+ * Remembers how a run redacts the texts of the object's status. Only the run knows all the Secrets
+ * that they may quote, and every later view must hide the same.
  */
 export function redactStatus(
   informer: Informer,
@@ -82,23 +111,56 @@ export function redactStatus(
   const object = cachedIn(informer, id);
   const status = field(object, 'status');
   if (!object || !isRecord(status)) return;
-  const { message } = verdicts.get(object) ?? judge(object);
-  if (!message) return;
-  const known = redactions.get(status);
-  const shown = scrub(known?.message === message ? known.shown : message);
-  if (shown !== message) redactions.set(status, { message, shown });
+  const texts = [
+    (verdicts.get(object) ?? judge(object)).message,
+    ...statedConditionsOf(object).flatMap(({ reason, message }) => [reason, message]),
+  ];
+  for (const text of texts) {
+    const shown = text && scrub(shownText(object, text));
+    if (text && shown !== text)
+      redactions.set(
+        status,
+        (redactions.get(status) ?? new Map<string, string>()).set(text, shown!),
+      );
+  }
+}
+
+function shownText(object: KubernetesObject, text: string): string {
+  return redactions.get(field(object, 'status') as object)?.get(text) ?? text;
 }
 
 /** Keyed by the status object, which stays the same when the rest of the object is edited. */
-const redactions = new WeakMap<object, { readonly message: string; readonly shown: string }>();
+const redactions = new WeakMap<object, Map<string, string>>();
 // The page asks about every object every second, and objects are frozen.
 const verdicts = new WeakMap<KubernetesObject, Verdict>();
-const current: Verdict = { health: 'Current' };
+
+/** kstatus calls a Pod that has failed Current, since it will not change again. */
+const failedPod: StatusRule = {
+  group: '',
+  kind: 'Pod',
+  compute(object) {
+    const { metadata, status } = object as Pod;
+    if (status?.phase !== 'Failed' || metadata.deletionTimestamp) return undefined;
+    const ended = [
+      ...(status.initContainerStatuses ?? []),
+      ...(status.containerStatuses ?? []),
+    ].find(({ state }) => state?.terminated?.exitCode);
+    // Not the container's own message: that may be its log, with Secrets that we have never seen.
+    const { exitCode, reason } = ended?.state?.terminated ?? {};
+    const exit = ended && `container ${ended.name} exited with ${exitCode}`;
+    const parts = [status.reason, status.message, exit, reason !== 'Error' && reason];
+    return { status: 'Failed', message: parts.filter(Boolean).join(': ') || 'its phase is Failed' };
+  },
+};
 
 function judge(object: KubernetesObject): Verdict {
   try {
-    const { status, message, changesAt } = computeStatus(object);
-    const verdict = status === 'Current' ? current : { health: status, message };
+    const { status, message, changesAt, decidedBy } = computeStatus(object, { rules: [failedPod] });
+    const verdict = {
+      health: status,
+      decidedBy,
+      message: status === 'Current' ? undefined : message,
+    };
     if (changesAt === undefined) verdicts.set(object, verdict);
     return verdict;
   } catch (error) {

@@ -1,49 +1,97 @@
+import { formatKey } from '../../objects/types.js';
 import { formatDuration } from '../../support/duration.js';
-import { secretsReadBy } from '../../tracking/read-subscription.js';
 import { describeWakeReason } from '../words.js';
+import { verdictOf } from './cached.js';
+import { judged, keySummaryOf } from './health.js';
 import type { Past } from './history.js';
-import { healthOf, objectOf, keySummaryOf, type Entry } from './inspected-operator.js';
+import { pastOf, scrubberOf, type Entry, type InspectedOperator } from './inspected-operator.js';
 import { linksOf } from './links.js';
-import { maxMessageLength, relationsOf } from './mentions.js';
-import type { Explanation } from './reports.js';
+import { relationsOf } from './mentions.js';
+import { bestInformerOf, objectStateOf } from './object-state.js';
+import { byInterest, isOverdue } from './recorder.js';
+import type { Explanation, RunReport, Some } from './reports.js';
+
+/** What an explanation is made from, beside its key. */
+export interface Setting {
+  readonly operators: readonly InspectedOperator[];
+  /** Raises the length of each list to this. */
+  readonly limit: number;
+}
 
 const maxLinks = 100;
+const maxMatches = 10;
+const maxPerRun = 50;
 
 /** Why a key has run, what it depends on, and when it will run again. */
-export function explain(entry: Entry): Explanation {
-  const summary = keySummaryOf(entry);
-  const runs = entry.operator.history.runsOf(summary.controller, summary.object);
-  const redactor = entry.runner.fleet.env.redactor.scope();
-  redactor.addFrom(objectOf(entry));
-  redactor.addFrom(secretsReadBy(entry.keyState.dependencies));
-  const scrub = (text: string | undefined): string | undefined =>
-    text && redactor.scrub(text, maxMessageLength);
+export function explain(entry: Entry, { operators, limit }: Setting): Explanation {
+  const key = judged(entry);
+  const summary = keySummaryOf(key);
+  const scrub = scrubberOf([entry], operators);
+  const links = linksOf(entry, summary.object, Math.max(maxMatches, limit));
   return {
     ...summary,
-    message: summary.message ?? scrub(healthOf(entry).message),
+    decidedBy: key.decidedBy,
+    ...objectStateOf(operators, summary.object, scrub),
     next: nextOf(entry),
-    links: relationsOf(linksOf(entry, summary.object, runs), maxLinks, (link) => ({
+    links: relationsOf(links, Math.max(maxLinks, limit), (link) => ({
       ...link,
-      message: scrub(link.message),
+      message: link.message && scrub(link.message),
     })),
-    runs,
+    runs: shortened(pastOf(entry)?.runs ?? [], limit),
   };
 }
 
-export function explainGone({ identity, runs }: Past): Explanation {
+/** A key that its controller no longer has. Only a cache can tell whether the object is gone too. */
+export function explainGone(
+  { runtime }: InspectedOperator,
+  { identity, runs }: Past,
+  { operators, limit }: Setting,
+): Explanation {
+  const informer = bestInformerOf(operators, identity.object);
+  const now = informer ? verdictOf(informer, formatKey(identity.object)) : {};
+  const isDeleted = now.health === 'NotFound';
+  const scrub = scrubberOf([], operators);
+  const error = runs[0]?.error;
+  const text = runtime.isStopping
+    ? stopping
+    : isDeleted
+      ? 'never, unless it comes back: it was deleted'
+      : 'never, unless it comes back: this controller or this replica no longer has it';
   return {
     ...identity,
     state: 'gone',
     failures: 0,
     warnings: [],
-    health: 'NotFound',
-    next: { text: 'never, unless it comes back: it was deleted, or is no longer for this replica' },
+    ...(error && !isDeleted
+      ? { health: 'Failed', message: error }
+      : { ...now, message: now.message && scrub(now.message) }),
+    ...objectStateOf(operators, identity.object, scrub),
+    next: { text },
     links: { items: [], total: 0, totalWritten: 0 },
-    runs,
+    runs: shortened(runs, limit),
   };
 }
 
-function nextOf({ state, keyState, runner, failures }: Entry): Explanation['next'] {
+function shortened(runs: readonly RunReport[], limit: number): RunReport[] {
+  const first = <T>({ items, total }: Some<T>): Some<T> => ({
+    items: items.slice(0, Math.max(maxPerRun, limit)),
+    total,
+  });
+  return runs.map(({ reads, writes, ...run }) => ({
+    ...run,
+    reads: first(reads),
+    writes: first(
+      writes.total > maxPerRun ? { ...writes, items: writes.items.toSorted(byInterest) } : writes,
+    ),
+  }));
+}
+
+const stopping = 'none: the operator is stopping';
+
+function nextOf({ state, keyState, runner, failures, operator }: Entry): Explanation['next'] {
+  if (operator.runtime.isStopping)
+    return { text: state === 'running' ? `running now, and then ${stopping}` : stopping };
+  if (isOverdue(keyState)) return { text: 'not before the run that timed out has returned' };
   const why = (keyState.reasons ?? (keyState.timer ? [keyState.timer] : []))
     .map(describeWakeReason)
     .join('; ');

@@ -5,6 +5,8 @@ export interface Past {
   readonly identity: Identity;
   /** The newest first. */
   readonly runs: readonly RunReport[];
+  /** What its runs have created and not deleted, by `objectIdText`. It outlasts those runs. */
+  readonly created: ReadonlyMap<string, Mention>;
 }
 
 const runsPerObject = 10;
@@ -12,27 +14,23 @@ const runsPerObject = 10;
 const maxLines = 100_000;
 /** A longer text counts for more lines. */
 const lineLength = 200;
-const timelineRuns = 200;
+const maxCreated = 500;
 const timelineSeconds = 120;
+const nothing: Past['created'] = new Map();
 
 /** One operator's last runs. It forgets first the objects that have been quiet for longest. */
 export class History {
   readonly #pasts = new Map<string, Past>();
   readonly #ticks = new Map<string, Tick[]>();
-  readonly #latest: (Identity & RunReport)[] = [];
   #lines = 0;
 
+  /** In the order of their last runs. */
   get pasts(): Iterable<Past> {
     return this.#pasts.values();
   }
 
-  /** The oldest first. */
-  get latest(): readonly (Identity & RunReport)[] {
-    return this.#latest;
-  }
-
-  runsOf(controller: string, object: ObjectId): readonly RunReport[] {
-    return this.#pasts.get(idOf(controller, object))?.runs ?? [];
+  pastOf(controller: string, object: ObjectId): Past | undefined {
+    return this.#pasts.get(idOf(controller, object));
   }
 
   ticksOf(controller: string): readonly Tick[] {
@@ -41,11 +39,12 @@ export class History {
 
   add(identity: Identity, run: RunReport, now: number): void {
     const id = idOf(identity.controller, identity.object);
-    const runs = [run, ...this.#remove(id)].slice(0, runsPerObject);
-    this.#pasts.set(id, { identity, runs });
-    this.#lines += linesOf(runs);
+    const before = this.#remove(id);
+    const runs = [run, ...(before?.runs ?? [])].slice(0, runsPerObject);
+    const past = { identity, runs, created: createdAfter(run, before?.created ?? nothing) };
+    this.#pasts.set(id, past);
+    this.#lines += linesOf(past);
     if (this.#lines > maxLines) this.#trim();
-    if (this.#latest.push({ ...identity, ...run }) > timelineRuns) this.#latest.shift();
     this.#count(identity.controller, run, Math.floor(now / 1000));
   }
 
@@ -57,11 +56,11 @@ export class History {
     }
   }
 
-  #remove(id: string): readonly RunReport[] {
-    const runs = this.#pasts.get(id)?.runs ?? [];
+  #remove(id: string): Past | undefined {
+    const past = this.#pasts.get(id);
     this.#pasts.delete(id);
-    this.#lines -= linesOf(runs);
-    return runs;
+    if (past) this.#lines -= linesOf(past);
+    return past;
   }
 
   #count(controller: string, { result }: RunReport, second: number): void {
@@ -94,8 +93,23 @@ function idOf(controller: string, object: ObjectId): string {
   return `${controller} ${objectIdText(object)}`;
 }
 
-function linesOf(runs: readonly RunReport[]): number {
-  let lines = 0;
+export function identityText({ operator, controller, object }: Identity): string {
+  return `${operator} ${idOf(controller, object)}`;
+}
+
+function createdAfter({ writes }: RunReport, before: Past['created']): Past['created'] {
+  const changes = writes.items.filter(({ result }) => result === 'created' || result === 'deleted');
+  if (changes.length === 0) return before;
+  const created = new Map(before);
+  for (const { text, object, result } of changes) {
+    if (object && result === 'created') created.set(objectIdText(object), { text, object });
+    else if (object) created.delete(objectIdText(object));
+  }
+  return created.size > maxCreated ? new Map([...created].slice(-maxCreated)) : created;
+}
+
+function linesOf({ runs, created }: Past): number {
+  let lines = created.size;
   for (const { triggers, reads, writes, error = '' } of runs) {
     lines += 2 + Math.floor(error.length / lineLength);
     for (const items of [triggers, reads.items, writes.items])

@@ -9,7 +9,7 @@ import type { Dependency } from '../../tracking/dependencies.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
 import type { WakeReason } from '../../tracking/wake-reason.js';
 import {
-  describeFields,
+  describeChangedFields,
   describeObject,
   describeTopic,
   describeWakeReason,
@@ -18,7 +18,7 @@ import {
 import type { Identity, Mention, ObjectId, Relations, Some, TriggerReport } from './reports.js';
 
 /** The most characters shown of an error, or of an object's message. */
-export const maxMessageLength = 1000;
+export const maxMessageLength = 4000;
 
 export function firstOf<T, U>(all: readonly T[], max: number, report: (item: T) => U): Some<U> {
   return { items: all.slice(0, max).map(report), total: all.length };
@@ -94,7 +94,7 @@ export function triggerOf(reason: WakeReason): TriggerReport {
   if (type !== 'change') return { type, text };
   const { cluster, kind, before, after } = reason;
   const { object } = mentionObject(cluster, kind, (after ?? before)!.metadata);
-  return { type, text, object, fields: before && after && describeFields(before, after) };
+  return { type, text, object, fields: describeChangedFields(reason, Infinity) };
 }
 
 function conditionsOf(

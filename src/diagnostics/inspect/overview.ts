@@ -2,23 +2,44 @@ import type { ControllerRunner } from '../../controller/controller-runner.js';
 import { HUB } from '../../definition/entries.js';
 import { defaultConcurrency } from '../../definition/types.js';
 import { describeObject } from '../words.js';
+import { isFailing, judged, keySummaryOf, troubledFirst, type Judged } from './health.js';
+import { identityText, objectIdText, type Past } from './history.js';
 import {
   entriesOf,
+  fleetsOf,
+  identityFor,
   runnersOf,
-  keySummaryOf,
-  troubledFirst,
-  type Entry,
+  scrubberOf,
   type InspectedOperator,
 } from './inspected-operator.js';
 import { firstOf } from './mentions.js';
-import type { ClusterReport, ControllerReport, Overview } from './reports.js';
+import { objectStateOf } from './object-state.js';
+import type {
+  ClusterReport,
+  ControllerReport,
+  ListedKey,
+  Overview,
+  RunSummary,
+  Some,
+} from './reports.js';
+
+export interface OverviewQuestion {
+  /** Objects and runs must have each of its words in their controller or name. */
+  readonly filter: string;
+  readonly onlyFailing: boolean;
+  /** Each raises the length of its list. */
+  readonly limits: Readonly<Record<'objects' | 'runs' | 'clusters', number>>;
+}
 
 const maxObjects = 100;
 const maxRuns = 50;
 const maxClusters = 50;
 
-/** Everything at a glance. Objects and runs must have each word of the filter in their controller or name. */
-export function overviewOf(operators: readonly InspectedOperator[], filter: string): Overview {
+/** Everything at a glance. */
+export function overviewOf(
+  operators: readonly InspectedOperator[],
+  { filter, onlyFailing, limits }: OverviewQuestion,
+): Overview {
   const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   const passes = (controller: string, text: string): boolean =>
     words.every((word) => `${controller} ${text}`.toLowerCase().includes(word));
@@ -26,51 +47,86 @@ export function overviewOf(operators: readonly InspectedOperator[], filter: stri
     runnersOf(operator).map((runner) => ({
       operator,
       runner,
-      entries: entriesOf(operator, runner),
+      keys: entriesOf(operator, runner).map(judged),
     })),
   );
-  const objects = runners.flatMap(({ runner: { spec }, entries }) =>
-    words.length === 0
-      ? entries
-      : entries.filter(({ key }) =>
-          passes(spec.controller.name, describeObject(key.cluster, spec.kind, key)),
-        ),
+  const all = runners.flatMap(({ keys }) => keys);
+  const failing = all.filter(isFailing);
+  const objects = (onlyFailing ? failing : all).filter(
+    ({ entry: { runner, key } }) =>
+      words.length === 0 ||
+      passes(runner.spec.controller.name, describeObject(key.cluster, runner.spec.kind, key)),
   );
-  const runs = operators
-    .flatMap(({ history }) => history.latest.filter((it) => passes(it.controller, it.text)))
-    .reverse()
-    .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt));
+  const shown = onlyFailing && new Set(objects.map((it) => identityText(identityFor(it.entry))));
+  const pasts = operators
+    .flatMap(({ history }) => [...history.pasts])
+    .filter(({ identity: it }) =>
+      shown ? shown.has(identityText(it)) : passes(it.controller, it.text),
+    );
   return {
     now: Date.now(),
-    operators: operators.map(({ name, runtime }) => ({ name, standby: !runtime.isActive })),
-    controllers: runners.map(({ operator, runner, entries }) =>
-      controllerReport(operator, runner, entries),
-    ),
-    clusters: firstOf(clustersOf(operators), maxClusters, (it) => it),
-    objects: firstOf(troubledFirst(objects), maxObjects, keySummaryOf),
-    runs: runs.slice(0, maxRuns),
+    operators: operators.map(({ name, runtime }) => ({
+      name,
+      standby: !runtime.isActive,
+      stopping: runtime.isStopping,
+    })),
+    failing: countObjects(failing),
+    unknown: countObjects(all.filter(({ health }) => health === 'Unknown')),
+    controllers: runners
+      .map(({ operator, runner, keys }) => controllerReport(operator, runner, keys))
+      .sort((a, b) => Math.sign(b.keys.failing) - Math.sign(a.keys.failing)),
+    clusters: firstOf(clustersOf(operators), Math.max(maxClusters, limits.clusters), (it) => it),
+    objects: firstOf(troubledFirst(objects), Math.max(maxObjects, limits.objects), listedKeyOf),
+    runs: latestRuns(pasts, Math.max(maxRuns, limits.runs)),
   };
+}
+
+function listedKeyOf(key: Judged): ListedKey {
+  const summary = keySummaryOf(key);
+  if (summary.health !== 'Failed' || summary.failures > 0) return summary;
+  const { entry } = key;
+  const [event] = objectStateOf([entry.operator], summary.object, scrubberOf([entry])).events;
+  return { ...summary, event };
+}
+
+/** An object that several controllers reconcile counts once. */
+function countObjects(keys: readonly Judged[]): number {
+  return new Set(keys.map(({ entry }) => objectIdText(identityFor(entry).object))).size;
+}
+
+/** From each object's own last runs, so that a busy object cannot crowd out the others. */
+function latestRuns(pasts: readonly Past[], max: number): Some<RunSummary> {
+  const runs = pasts
+    .flatMap(({ identity, runs: own }) => own.map((run) => ({ identity, run })))
+    .sort(
+      ({ run: a }, { run: b }) =>
+        Number(a.startedAt < b.startedAt) - Number(a.startedAt > b.startedAt),
+    );
+  return firstOf(runs, max, ({ identity, run: { reads: _reads, writes, ...run } }) => {
+    const count = (result: string): number =>
+      writes.items.filter((it) => it.result === result).length;
+    // A list that is cut has its unchanged writes last.
+    const sent = count('unchanged') > 0 ? writes.items.length - count('unchanged') : writes.total;
+    return { ...identity, ...run, wrote: sent - count('failed'), failedWrites: count('failed') };
+  });
 }
 
 function controllerReport(
   operator: InspectedOperator,
   runner: ControllerRunner,
-  entries: readonly Entry[],
+  judgedKeys: readonly Judged[],
 ): ControllerReport {
   const { controller, kind } = runner.spec;
   const keys = {
-    all: entries.length,
-    failing: 0,
+    all: judgedKeys.length,
+    failing: judgedKeys.filter(isFailing).length,
     running: 0,
     due: 0,
     delayed: 0,
     waiting: 0,
     idle: 0,
   };
-  for (const { state, failures } of entries) {
-    keys[state]++;
-    if (failures > 0) keys.failing++;
-  }
+  for (const { entry } of judgedKeys) keys[entry.state]++;
   return {
     operator: operator.name,
     name: controller.name,
@@ -83,14 +139,9 @@ function controllerReport(
 
 /** Those of one name count as one, in the worst of their states. */
 function clustersOf(operators: readonly InspectedOperator[]): ClusterReport[] {
-  const fleets = new Set(
-    operators.flatMap((operator) =>
-      [operator.runtime.core ?? [], runnersOf(operator)].flat().map((it) => it.fleet),
-    ),
-  );
   const reports = new Map<string, ClusterReport>();
   const counted = new Set<object>();
-  for (const fleet of fleets) {
+  for (const fleet of fleetsOf(operators)) {
     for (const { name, state, reason } of [
       { name: HUB, ...fleet.env.hub.status },
       ...fleet.infos,

@@ -2,6 +2,7 @@ import { isNotFound } from '../../client/errors.js';
 import type { Write } from '../../client/resource-client.js';
 import type { Selection } from '../../client/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
+import type { KeyState } from '../../controller/reconcile/key-state.js';
 import type { ObservedRun } from '../../controller/reconcile/observer.js';
 import type { ReconcileResult } from '../../controller/reconcile/result.js';
 import { formatFields, parseFields } from '../../objects/field-selectors.js';
@@ -9,10 +10,10 @@ import { isReleased } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatLabels, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
-import { messageOf } from '../../support/errors.js';
 import type { RunRecorder, WriteResult } from '../run-recorder.js';
 import { describeFields } from '../words.js';
 import { cachedIn, informerOf, redactStatus } from './cached.js';
+import { errorTextOf } from './error-text.js';
 import {
   firstOf,
   maxMessageLength,
@@ -25,7 +26,19 @@ import {
 import type { Mention, ReadReport, RunReport, TriggerReport, WriteReport } from './reports.js';
 
 /** The most reads, and the most writes, that are listed for one run. The rest are only counted. */
-const maxListed = 50;
+const maxListed = 500;
+
+const endedOnce = new WeakSet<KeyState>();
+const overdue = new WeakSet<KeyState>();
+
+export function hasEndedRun(keyState: KeyState): boolean {
+  return endedOnce.has(keyState);
+}
+
+/** Whether the key's run has timed out, and its function has not returned yet. */
+export function isOverdue(keyState: KeyState): boolean {
+  return overdue.has(keyState);
+}
 
 /** Turns one run into its report, which keeps names and no object. */
 export class Recorder implements RunRecorder {
@@ -45,14 +58,25 @@ export class Recorder implements RunRecorder {
     this.#triggers = run.reasons.map(triggerOf);
   }
 
-  applying(cluster: string, kind: Resource, key: ObjectKey): void {
+  applying(cluster: string, kind: Resource, key: ObjectKey): (error: unknown) => void {
     const mention = mentionObject(cluster, kind, key);
-    this.#unsent.set(`${kind.group} ${mention.text}`, mention);
+    const id = `${kind.group} ${mention.text}`;
+    this.#unsent.set(id, mention);
+    return (error) => {
+      // A request that failed is listed already.
+      if (this.#unsent.delete(id))
+        this.#writes.push({
+          ...mention,
+          verb: 'apply',
+          result: 'failed',
+          error: errorTextOf(error),
+        });
+    };
   }
 
   writing(cluster: Cluster, write: Write): (result: WriteResult) => void {
     const { kind, key, verb, patchType, subresource } = write;
-    const informer = informerOf(cluster, kind, key);
+    const informer = informerOf([cluster], kind, key);
     const id = formatKey({ name: '', ...key });
     const before = informer && cachedIn(informer, id);
     const isWhole =
@@ -67,6 +91,8 @@ export class Recorder implements RunRecorder {
         : verb === 'create'
           ? { text: `a new ${kind.kind}` }
           : mentionSelection(cluster.name, kind, key.namespace, []);
+      // At once, since the page may ask before the run ends.
+      if (informer) redactStatus(informer, id, (text) => this.#run.redactor.scrub(text));
       this.#unsent.delete(`${kind.group} ${mention.text}`);
       this.#writes.push({
         ...mention,
@@ -87,15 +113,20 @@ export class Recorder implements RunRecorder {
     this.#liveReads.push({ ...mention, live: true });
   }
 
-  ended({ outcome: result }: ReconcileResult): void {
+  ended({ outcome: result, error, lingering }: ReconcileResult): void {
     const {
       spec: { kind },
       keyState,
       redactor,
     } = this.#run;
+    endedOnce.add(keyState);
+    if (lingering) {
+      overdue.add(keyState);
+      void lingering.then(() => overdue.delete(keyState));
+    }
     const scrub = (text: string | undefined): string | undefined =>
       text && redactor.scrub(text, maxMessageLength);
-    const informer = informerOf(keyState.cluster, kind, keyState.key);
+    const informer = informerOf([keyState.cluster], kind, keyState.key);
     if (informer) redactStatus(informer, formatKey(keyState.key), (text) => redactor.scrub(text));
     const tracked = firstOf(
       shownOf(keyState.dependencies.list('used')),
@@ -108,13 +139,15 @@ export class Recorder implements RunRecorder {
       result: 'unchanged',
     }));
     const writes = [...this.#writes, ...unsent];
-    if (writes.length > maxListed)
-      writes.sort((a, b) => Number(a.result === 'unchanged') - Number(b.result === 'unchanged'));
+    if (writes.length > maxListed) writes.sort(byInterest);
     this.#done({
       startedAt: this.#startedAt.toISOString(),
       duration: Math.round((performance.now() - this.#started) * 10) / 10,
       result,
-      error: result === 'aborted' ? undefined : scrub(keyState.error),
+      error:
+        result === 'aborted'
+          ? undefined
+          : scrub(error === undefined ? keyState.error : errorTextOf(error)),
       triggers: this.#triggers,
       reads: {
         items: [...tracked.items, ...this.#liveReads].slice(0, maxListed),
@@ -128,6 +161,13 @@ export class Recorder implements RunRecorder {
   }
 }
 
+/** For a list that is cut: failed writes first, and unchanged ones last. */
+export function byInterest(a: WriteReport, b: WriteReport): number {
+  const rank = ({ result }: WriteReport): number =>
+    Number(result === 'unchanged') - Number(result === 'failed');
+  return rank(a) - rank(b);
+}
+
 function effectOf(
   { verb, subresource }: Write,
   result: WriteResult,
@@ -137,7 +177,7 @@ function effectOf(
   const isDeletion = verb.startsWith('delete');
   if ('error' in result) {
     if (isDeletion && isNotFound(result.error)) return { result: 'unchanged' };
-    return { result: 'failed', error: messageOf(result.error) };
+    return { result: 'failed', error: errorTextOf(result.error) };
   }
   if (isDeletion) return { result: 'deleted' };
   if (result.status === 201) return { result: 'created' };
@@ -149,5 +189,8 @@ function effectOf(
   if (stored.metadata.resourceVersion === before.metadata.resourceVersion)
     return { result: 'unchanged' };
   const isComparable = isWhole && (!subresource || subresource === 'status');
-  return { result: 'changed', fields: isComparable ? describeFields(before, stored) : undefined };
+  return {
+    result: 'changed',
+    fields: isComparable ? describeFields(before, stored, Infinity) : undefined,
+  };
 }

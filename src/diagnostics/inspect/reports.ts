@@ -71,6 +71,29 @@ export interface RunReport {
 export interface Verdict {
   readonly health: Health;
   readonly message?: string;
+  /** As `computeStatus` gives it. `nothing`: the object shows no sign of health. */
+  readonly decidedBy?: string;
+}
+
+export interface ConditionReport {
+  readonly type: string;
+  readonly status: string;
+  readonly reason?: string;
+  readonly message?: string;
+}
+
+export interface EventReport {
+  readonly reason: string;
+  readonly message: string;
+  readonly count: number;
+  /** ISO 8601. */
+  readonly lastAt: string;
+}
+
+export interface ObjectState {
+  readonly conditions: readonly ConditionReport[];
+  /** The Warning Events that the operator has recorded, the newest first. */
+  readonly events: readonly EventReport[];
 }
 
 /** Something that an object's runs read or write, as it is now. */
@@ -90,7 +113,7 @@ export interface KeySummary extends Identity, Partial<Verdict> {
   readonly warnings: readonly string[];
 }
 
-export interface Explanation extends KeySummary {
+export interface Explanation extends KeySummary, ObjectState {
   /** `at` is set where a timer will run it. */
   readonly next: { readonly text: string; readonly at?: string };
   /** The least healthy first. */
@@ -99,14 +122,22 @@ export interface Explanation extends KeySummary {
   readonly runs: readonly RunReport[];
 }
 
+/** An object that is cached, but not reconciled. */
+export interface ObjectReport extends Mention, Partial<Verdict>, ObjectState {
+  readonly object: ObjectId;
+}
+
 export interface Answer {
   readonly explanations: Some<Explanation>;
+  readonly objects: Some<ObjectReport>;
   /** The reconciled objects that read or write the object, the least healthy first. */
-  readonly readers: Relations<Identity & Pick<KeySummary, 'health'>>;
+  readonly readers: Relations<Identity & Pick<Link, 'health' | 'tracked'>>;
   /** What the controllers reconcile, for when nothing was found. */
   readonly kinds: readonly string[];
   /** Whether another replica does the work. */
   readonly standby: boolean;
+  /** A stopping operator has forgotten all but the keys that still run. */
+  readonly stopping: boolean;
 }
 
 /** The runs that ended in one second. */
@@ -134,15 +165,38 @@ export interface ClusterReport {
   readonly objects: number;
 }
 
+/** A run in the list of all objects' runs. */
+export interface RunSummary extends Identity, Omit<RunReport, 'reads' | 'writes'> {
+  /** The writes that may have changed something. */
+  readonly wrote: number;
+  readonly failedWrites: number;
+}
+
+export interface ListedKey extends KeySummary {
+  /** The newest Warning Event, for an object that has failed although its runs have not. */
+  readonly event?: EventReport;
+}
+
+export interface OperatorReport {
+  readonly name: string;
+  readonly standby: boolean;
+  readonly stopping: boolean;
+}
+
 export interface Overview {
   /** Milliseconds since 1970. */
   readonly now: number;
-  readonly operators: readonly { readonly name: string; readonly standby: boolean }[];
+  readonly operators: readonly OperatorReport[];
+  /** How many objects are failing, whatever the filter. */
+  readonly failing: number;
+  /** How many cannot be judged, as when their cache has failed. */
+  readonly unknown: number;
+  /** Those with failing objects first. */
   readonly controllers: readonly ControllerReport[];
   /** The least healthy first. */
   readonly clusters: Some<ClusterReport>;
   /** Those that pass the filter, the least healthy first. */
-  readonly objects: Some<KeySummary>;
+  readonly objects: Some<ListedKey>;
   /** The newest that pass the filter. */
-  readonly runs: readonly (Identity & RunReport)[];
+  readonly runs: Some<RunSummary>;
 }

@@ -1,5 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
+import type { ClusterEnv } from '../../cluster/cluster.js';
 import { answerWith, notFound, type TextReply, type TextRequest } from '../../support/http.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
@@ -12,17 +13,25 @@ import {
   type InspectOptions,
 } from './address.js';
 import { answer } from './answer.js';
+import { WarningEvents } from './events.js';
 import { History } from './history.js';
 import type { InspectedOperator, Observed } from './inspected-operator.js';
 import { identityOf } from './mentions.js';
 import { overviewOf } from './overview.js';
 import { Recorder } from './recorder.js';
 
+/** How a runtime tells the inspector what it does. */
+export interface Membership {
+  readonly recorderOf: RecorderOf;
+  readonly onEvent: ClusterEnv['onEvent'];
+  leave(this: void): void;
+}
+
 export interface Inspector {
   /** Such as `http://127.0.0.1:8082`. */
   readonly url: string;
-  /** Shows an operator, whose runs `recorderOf` records, until it leaves. */
-  join(name: string, runtime: Observed): { recorderOf: RecorderOf; leave(this: void): void };
+  /** Shows an operator until it leaves. */
+  join(name: string, runtime: Observed): Membership;
   close(): Promise<void>;
 }
 
@@ -65,13 +74,14 @@ export async function startInspector({
     url,
     join(name, runtime) {
       const history = new History();
-      const operator = { name, runtime, history };
+      const operator = { name, runtime, history, events: new WarningEvents() };
       operators.add(operator);
       return {
         recorderOf: (run) =>
           new Recorder(run, (report) =>
             history.add(identityOf(name, run.spec, run.keyState.key), report, Date.now()),
           ),
+        onEvent: (cluster, series) => operator.events.add(cluster, series),
         leave: () => void operators.delete(operator),
       };
     },
@@ -94,7 +104,12 @@ async function route(
   operators: readonly InspectedOperator[],
 ): Promise<TextReply> {
   const given = (name: string): string | undefined => query.get(name) ?? undefined;
-  if (path === '/api/overview') return json(overviewOf(operators, given('filter') ?? ''));
+  const limit = (name: string): number => Number(given(name)) || 0;
+  if (path === '/api/overview') {
+    const limits = { objects: limit('objects'), runs: limit('runs'), clusters: limit('clusters') };
+    const question = { filter: given('filter') ?? '', onlyFailing: query.has('failing'), limits };
+    return json(overviewOf(operators, question));
+  }
   if (path !== '/api/explain') return pageFile(path === '/' ? '/index.html' : path);
   return json(
     await answer(operators, {
@@ -103,6 +118,8 @@ async function route(
       namespace: given('namespace'),
       cluster: given('cluster'),
       controller: given('controller'),
+      allReaders: query.has('allReaders'),
+      limit: limit('limit'),
     }),
   );
 }

@@ -1,63 +1,168 @@
-import type { Answer, Explanation, Link, Relations, RunReport, Some } from '../reports.js';
-import { el, type Child } from './dom.js';
-import { graph, type GraphNode, type Side } from './graph.js';
+import type {
+  Answer,
+  Explanation,
+  Link,
+  ObjectReport,
+  ObjectState,
+  Relations,
+  RunReport,
+  Some,
+  Verdict,
+} from '../reports.js';
+import { el, keyed, withAttributes, type Child } from './dom.js';
+import { graph, type GraphNode } from './graph.js';
+import { firstOf, whole } from './more.js';
 import { badge, clockTime, fieldsOf, lengthText, link, resultBadge, toneOf } from './parts.js';
 
-const maxPerRun = 6;
+const maxLines = 6;
 
-/** The chosen object. `question` is what was asked. */
-export function detailView([answer, question]: [Answer | undefined, string]): Child {
-  if (!answer)
-    return el('section', el('p.faint.note', 'Choose an object to see what it reads and writes.'));
-  const { explanations, readers } = answer;
+/** The name of the chosen object, and its health where that is known. */
+export function subjectOf(answer: Answer, question: string): Partial<Verdict> & { text: string } {
   const asked = new URLSearchParams(question);
   const key = [asked.get('namespace'), asked.get('name')].filter(Boolean).join('/');
-  const text = `${asked.get('kind')?.split('.')[0] ?? ''} ${key}`;
-  if (explanations.total + readers.total === 0)
-    return el(
-      'section',
-      el('h2', text),
-      el('p.faint.note', 'No controller reconciles or reads it now.'),
-    );
-  return [explanations.items.map(explanationView), readers.total > 0 && readersView(text, readers)];
+  const cluster = asked.get('cluster') ? ` in cluster "${asked.get('cluster')}"` : '';
+  const text = `${asked.get('kind')?.split('.')[0] ?? ''} ${key}${cluster}`;
+  return answer.explanations.items[0] ?? answer.objects.items[0] ?? { text };
+}
+
+/** The chosen object. `question` is what was asked. */
+export function detailView(answer: Answer | undefined, question: string): Child {
+  if (!answer)
+    return el('section', el('p.faint.note', 'Choose an object to see what it reads and writes.'));
+  const { explanations, objects, readers, stopping, standby } = answer;
+  const subject = subjectOf(answer, question);
+  if (explanations.total + objects.total + readers.total === 0) {
+    const why = stopping
+      ? 'The operator is stopping, and knows nothing of it any more.'
+      : standby
+        ? 'This replica is starting, or another one leads.'
+        : 'No controller reconciles or reads it now.';
+    return el('section', el('h2', subject.text), el('p.faint.note', why));
+  }
+  const [explained, moreExplained] = firstOf('detail explanations', explanations, 10);
+  const [cached, moreCached] = firstOf('detail objects', objects, 10);
+  return [
+    explained.map(explanationView),
+    moreExplained,
+    cached.map(objectView),
+    moreCached,
+    (readers.total > 0 || objects.total > 0) &&
+      keyed(
+        `readers ${question}`,
+        readersView(subject, readers, explanations.total + objects.total > 0),
+      ),
+  ];
 }
 
 function explanationView(explanation: Explanation): Child {
-  const { text, controller, health, message, warnings, next, links, runs } = explanation;
+  const { text, object, operator, controller, health, decidedBy, warnings, next, links, runs } =
+    explanation;
+  const id = `detail ${operator} ${controller} ${text}`;
   const [written, read] = sidesOf(links);
   const troubled = links.items.filter(
-    (it) => it.health !== 'Current' && (it.message ?? it.matches?.total),
+    (it) => it.health && it.health !== 'Current' && (it.message ?? it.matches?.total),
   );
-  return el(
+  const section = el(
     'section',
-    el(
-      'h2',
-      el('span', text),
-      health && badge(toneOf(health), health),
-      el('span.faint', `controller ${controller}`),
-    ),
-    warnings.map((warning) => el('p.alert.bad', warning)),
-    message && el(`p.alert.${toneOf(health)}`, message),
+    heading(explanation, `controller ${controller}`),
+    warnings.map((warning) => keyed('warning', el('p.alert.bad', warning))),
+    stateView(id, explanation),
     graph(
-      { ...read, title: 'Reads' },
-      { text, object: explanation.object, health, controller },
-      { ...written, title: 'Writes' },
+      id,
+      { ...read, title: 'Reads', none: 'nothing else' },
+      { text, object, health },
+      { ...written, title: 'Writes', none: 'nothing else' },
     ),
-    el(
-      'dl.facts',
-      fact('Not ready', firstLines({ items: troubled, total: troubled.length }, troubleLine)),
-      fact('Next run', [next.text]),
+    keyed(
+      'facts',
+      el(
+        'dl.facts',
+        fact('Health', health === 'Current' && decidedBy === 'nothing' ? [silent] : []),
+        fact(
+          'Not ready',
+          lines(`${id} troubled`, whole(troubled), (it) => troubleLine(id, it)),
+        ),
+        fact('Next run', [next.text]),
+      ),
     ),
-    el('div.history.scroll.short', runs.map(runView)),
+    keyed(
+      'history',
+      el(
+        'div.history.scroll',
+        runs.map((run) => runView(id, run)),
+      ),
+    ),
+  );
+  return keyed(id, section);
+}
+
+const silent = 'Its runs succeed. The object itself shows no sign of health.';
+
+function objectView(report: ObjectReport): Child {
+  const id = `detail ${report.text}`;
+  return keyed(id, el('section', heading(report, 'not reconciled here'), stateView(id, report)));
+}
+
+function heading({ text, health }: ObjectReport, note: string): HTMLElement {
+  return el(
+    'h2',
+    el('span', text),
+    health && badge(toneOf(health), health),
+    el('span.faint', note),
   );
 }
 
-function readersView(text: string, readers: Answer['readers']): Child {
+function stateView(
+  id: string,
+  { health, message, conditions, events }: ObjectState & Partial<Verdict>,
+): Child {
+  // Older warnings, and those about an object that has recovered, may be over.
+  const newest = health === 'Current' ? undefined : events[0];
+  const facts = [
+    fact(
+      'Conditions',
+      lines(`${id} conditions`, whole(conditions), (it) => [
+        el('b', `${it.type}=${it.status}`),
+        it.reason && [' ', el('code', it.reason)],
+        it.message && ` ${it.message}`,
+      ]),
+    ),
+    fact(
+      'Warning Events',
+      lines(
+        `${id} events`,
+        whole(events),
+        (it) => [
+          el(it === newest ? 'b.bad' : 'b', it.reason),
+          el('span.faint', ` ${clockTime(it.lastAt)}`, it.count > 1 && [', ', it.count, ' times']),
+          ` ${it.message}`,
+        ],
+        3,
+      ),
+    ),
+  ];
+  return [
+    message && keyed('message', el(`p.alert.${toneOf(health)}`, message)),
+    facts.some(Boolean) && keyed('state', el('dl.facts.state', facts)),
+  ];
+}
+
+function readersView(
+  subject: GraphNode,
+  readers: Answer['readers'],
+  isNamed: boolean,
+): HTMLElement {
   const [writing, reading] = sidesOf(readers);
+  const { text, object, health } = subject;
   return el(
     'section',
-    el('h2', el('span', text), el('span.faint', 'as others see it')),
-    graph({ ...writing, title: 'Written by' }, { text }, { ...reading, title: 'Read by' }),
+    el('h2', isNamed ? 'Who else uses it' : text),
+    graph(
+      'detail readers',
+      { ...writing, title: 'Written by', none: 'no other run of this operator' },
+      { text, object, health },
+      { ...reading, title: 'Read by', none: 'nothing else' },
+    ),
   );
 }
 
@@ -66,33 +171,31 @@ function sidesOf({
   items,
   total,
   totalWritten,
-}: Relations<GraphNode>): [Omit<Side, 'title'>, Omit<Side, 'title'>] {
-  const side = (nodes: readonly GraphNode[], all: number): Omit<Side, 'title'> => ({
-    nodes,
-    unsent: all - nodes.length,
-  });
+}: Relations<GraphNode>): [Some<GraphNode>, Some<GraphNode>] {
   return [
-    side(
-      items.filter((it) => it.written),
-      totalWritten,
-    ),
-    side(
-      items.filter((it) => !it.written),
-      total - totalWritten,
-    ),
+    { items: items.filter((it) => it.written), total: totalWritten },
+    { items: items.filter((it) => !it.written), total: total - totalWritten },
   ];
 }
 
-function troubleLine(trouble: Link): Child {
-  const { message, matches } = trouble;
+function troubleLine(id: string, trouble: Link): Child {
+  const { text, message, matches } = trouble;
   if (!matches) return [link(trouble), `: ${message}`];
-  const worst = matches.items.filter(({ health }) => health !== 'Current').slice(0, 3);
-  return worst.map((it, at) => [at > 0 && ', ', link(it), it.health && ` (${it.health})`]);
+  const [worst, more] = firstOf(`${id} ${text}`, matches, 3);
+  return [
+    `${text}: `,
+    joined([...worst.map((it) => [link(it), it.health && ` (${it.health})`]), more]),
+  ];
 }
 
-function runView(run: RunReport): Child {
+function runView(owner: string, run: RunReport): Child {
   const { startedAt, duration, result, error, triggers, reads, writes } = run;
-  return el(
+  const id = `${owner} ${startedAt}`;
+  // A failed write must not hide behind "and N more".
+  const failedFirst = writes.items.toSorted(
+    (a, b) => Number(b.result === 'failed') - Number(a.result === 'failed'),
+  );
+  const article = el(
     'article',
     el(
       'div.when',
@@ -104,44 +207,59 @@ function runView(run: RunReport): Child {
       'dl',
       fact(
         'Trigger',
-        triggers.map((it) => [link(it), fieldsOf(it.fields)]),
+        triggers.map((it) => [link(it), fieldsOf(`${id} ${it.text}`, it.fields)]),
       ),
       fact(
         'Read',
-        inOneLine(firstLines(reads, (it) => [link(it), it.live && el('span.faint', ' live')])),
+        reads.total > 0
+          ? [
+              joined(
+                lines(`${id} reads`, reads, (it) => [
+                  link(it),
+                  it.live && el('span.faint', ' live'),
+                ]),
+              ),
+            ]
+          : [],
       ),
       fact(
         'Wrote',
-        firstLines(writes, (it) => [
+        lines(`${id} writes`, { ...writes, items: failedFirst }, (it) => [
           link(it),
-          el(it.result === 'failed' ? 'span.bad' : 'span.faint', ` ${it.verb}: ${it.result}`),
-          fieldsOf(it.fields),
+          el(
+            it.result === 'failed' ? 'span.bad' : 'span.faint',
+            ` ${it.verb}: ${it.result}`,
+            it.error && `: ${it.error}`,
+          ),
+          fieldsOf(`${id} ${it.verb} ${it.text}`, it.fields),
         ]),
       ),
       fact('Error', error ? [el('span.bad', error)] : []),
     ),
   );
+  return withAttributes(article, { 'data-key': startedAt, 'data-history': '' });
 }
 
-function firstLines<T>({ items, total }: Some<T>, line: (item: T) => Child): Child[] {
-  const lines = items.slice(0, maxPerRun).map(line);
-  return total > lines.length
-    ? [...lines, el('span.faint', 'and ', total - lines.length, ' more')]
-    : lines;
+function lines<T>(id: string, list: Some<T>, line: (item: T) => Child, max = maxLines): Child[] {
+  const [items, more] = firstOf(id, list, max);
+  return [...items.map(line), ...(more ? [more] : [])];
 }
 
-function inOneLine(lines: readonly Child[]): Child[] {
-  return lines.length > 0 ? [lines.map((line, at) => [at > 0 && ', ', line])] : [];
+function joined(parts: readonly Child[]): Child {
+  return parts.filter(Boolean).map((part, at) => [at > 0 && ', ', part]);
 }
 
-function fact(name: string, lines: readonly Child[]): Child {
+function fact(name: string, content: readonly Child[]): Child {
+  const row = (line: Child): HTMLElement => {
+    const element = el('div', line);
+    // So that a line's link or button is still the same element when lines are added before it.
+    const control = element.querySelector('a, button');
+    return keyed(
+      control?.getAttribute('href') ?? control?.getAttribute('data-list') ?? '',
+      element,
+    );
+  };
   return (
-    lines.length > 0 && [
-      el('dt', name),
-      el(
-        'dd',
-        lines.map((line) => el('div', line)),
-      ),
-    ]
+    content.length > 0 && [keyed(name, el('dt', name)), keyed(name, el('dd', content.map(row)))]
   );
 }

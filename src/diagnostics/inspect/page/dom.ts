@@ -1,4 +1,5 @@
 // Text reaches the page only as text nodes and attribute values, never as markup.
+import { patch } from './patch.js';
 
 export type Child = Node | string | number | false | undefined | readonly Child[];
 type Attributes = Readonly<Record<string, string | number | undefined>>;
@@ -24,31 +25,20 @@ export function withAttributes<E extends Element>(element: E, attributes: Attrib
   return element;
 }
 
-const shown = new Map<string, string>();
-
-/** Draws a part of the page again if its data has changed, unless the reader is selecting its text. */
-export function show<T>(id: string, data: T, draw: (data: T) => Child, force = false): void {
-  const part = document.getElementById(id)!;
-  const text = JSON.stringify(data);
-  const selection = getSelection();
-  const isSelecting = selection?.isCollapsed === false && part.contains(selection.anchorNode);
-  if (shown.get(id) === text || (isSelecting && !force)) return;
-  shown.set(id, text);
-  const focused = part.contains(document.activeElement) ? document.activeElement : null;
-  const offsets = force ? [] : [...part.querySelectorAll('.scroll')].map((it) => it.scrollTop);
-  part.replaceChildren(...nodesOf([draw(data)]));
-  part.querySelectorAll('.scroll').forEach((it, at) => (it.scrollTop = offsets[at] ?? 0));
-  if (focused instanceof HTMLAnchorElement)
-    [...part.querySelectorAll('a')]
-      .find(({ href }) => href === focused.href)
-      ?.focus({ preventScroll: true });
+/** Names an element among its siblings, so that a redraw finds it again wherever it has moved. */
+export function keyed<E extends Element>(key: string, element: E): E {
+  return withAttributes(element, { 'data-key': key });
 }
 
-function nodesOf(children: readonly Child[]): (Node | string)[] {
+export function show(id: string, drawn: Child): void {
+  patch(document.getElementById(id)!, nodesOf([drawn]));
+}
+
+function nodesOf(children: readonly Child[]): Node[] {
   return children.flatMap((child) => {
-    if (child === false || child === undefined) return [];
+    if (child === false || child === undefined || child === '') return [];
     if (child instanceof Node) return child;
-    if (typeof child === 'number') return child.toLocaleString('en');
-    return typeof child === 'string' ? child : nodesOf(child);
+    if (typeof child === 'number') return new Text(child.toLocaleString('en'));
+    return typeof child === 'string' ? new Text(child) : nodesOf(child);
   });
 }

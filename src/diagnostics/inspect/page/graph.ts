@@ -1,83 +1,59 @@
-import type { Link, Mention, Verdict } from '../reports.js';
-import { el, svg, withAttributes, type Child } from './dom.js';
+import type { Link, Mention, Some, Verdict } from '../reports.js';
+import { el, keyed, withAttributes } from './dom.js';
+import { firstOf } from './more.js';
 import { keyText, kindText, link, toneOf } from './parts.js';
 
 export type GraphNode = Mention &
   Partial<Verdict> &
   Partial<Pick<Link, 'matches' | 'tracked'>> & { readonly controller?: string };
 
-export interface Side {
+/** Its items have the least healthy first. */
+export interface Side extends Some<GraphNode> {
   readonly title: string;
-  /** The least healthy first. */
-  readonly nodes: readonly GraphNode[];
-  /** How many more there are than the server sent. */
-  readonly unsent: number;
+  /** What to say if it is empty. */
+  readonly none: string;
 }
 
-const maxNodes = 7;
-// As in the style sheet.
-const rowHeight = 56;
-const gap = 56;
+const maxNodes = 6;
 
-/** What flows into the object on its left, and out of it on its right. */
-export function graph(left: Side, centre: GraphNode, right: Side): HTMLElement {
-  const [ins, outs] = [drawn(left), drawn(right)];
-  const rows = Math.max(1, ins.length, outs.length);
+/** What flows into the object on its left, and out of it on its right. The style sheet draws the arrows. */
+export function graph(id: string, left: Side, centre: GraphNode, right: Side): HTMLElement {
+  const arrows = `${left.total > 0 ? '.from' : ''}${right.total > 0 ? '.to' : ''}`;
   return withAttributes(
     el(
       'div.graph',
-      [left.title, '', '', '', right.title].map((title) => el('h3', title)),
-      column(ins),
-      edges(ins, rows, 'in'),
-      el('div.nodes.centre', node(centre)),
-      edges(outs, rows, 'out'),
-      column(outs),
+      el('h3.in', left.title),
+      column(id, left, 'in'),
+      // It is the object that the page shows already.
+      el(`div.centre${arrows}`, node(centre, false)),
+      el('h3.out', right.title),
+      column(id, right, 'out'),
     ),
-    { role: 'group', 'aria-label': `What ${centre.text} reads and writes` },
+    { role: 'group', 'aria-label': `What ${centre.text} reads and writes`, 'data-key': 'graph' },
   );
 }
 
-function drawn({ nodes, unsent }: Side): GraphNode[] {
-  if (nodes.length <= maxNodes && unsent === 0) return [...nodes];
-  const others = nodes.slice(maxNodes - 1);
-  const text = `${(others.length + unsent).toLocaleString('en')} more, none less healthy`;
-  return [...nodes.slice(0, maxNodes - 1), { text, health: others[0]?.health }];
+function column(id: string, side: Side, direction: 'in' | 'out'): HTMLElement {
+  const [nodes, more] = firstOf(`${id} ${side.title}`, side, maxNodes);
+  const edges = nodes.map((it) =>
+    keyed(
+      `${it.controller} ${it.text}`,
+      el(`div.edge.${toneOf(it.health)}${it.tracked === false ? '.loose' : ''}`, node(it)),
+    ),
+  );
+  const rest = more && el('div.edge.none', more);
+  return el(`div.nodes.${direction}`, side.total > 0 ? [edges, rest] : el('span.faint', side.none));
 }
 
-function column(nodes: readonly GraphNode[]): HTMLElement {
-  return el('div.nodes', nodes.length > 0 ? nodes.map(node) : el('span.faint', 'nothing'));
-}
-
-function node(item: GraphNode): HTMLElement {
-  const { text, object, health, message, matches, controller } = item;
+function node(item: GraphNode, isLink = true): HTMLElement {
+  const { text, object, health, matches, controller } = item;
   const head = object
-    ? kindText(object)
-    : matches
-      ? `${matches.total.toLocaleString('en')} selected`
-      : '';
-  const element = link(
-    { text, object, controller },
+    ? [kindText(object), isLink && controller && ` · ${controller}`]
+    : matches && [matches.total, ' selected'];
+  return link(
+    { text, object: isLink ? object : undefined, controller },
     `.node.${toneOf(health)}${health === 'NotFound' ? '.absent' : ''}`,
     el('small', el('span', head), el('span.state', health)),
     el('b', object ? keyText(object) : text),
   );
-  return withAttributes(element, { title: [text, message].filter(Boolean).join('\n') });
-}
-
-function edges(nodes: readonly GraphNode[], rows: number, direction: 'in' | 'out'): Child {
-  const height = rows * rowHeight;
-  const middle = height / 2;
-  const arrows = nodes.map(({ health, tracked }, at) => {
-    const own = middle + (at - (nodes.length - 1) / 2) * rowHeight;
-    const [from, to] = direction === 'in' ? [own, middle] : [middle, own];
-    const tip = gap - 7;
-    return svg(
-      'g',
-      { class: `edge ${toneOf(health)}${tracked === false ? ' loose' : ''}` },
-      svg('path', { d: `M0 ${from} C${tip / 2} ${from} ${tip / 2} ${to} ${tip} ${to}` }),
-      svg('polygon', { points: `${tip},${to - 4} ${gap},${to} ${tip},${to + 4}` }),
-    );
-  });
-  // The least healthy is drawn last, and so colours the arrowhead that they share.
-  return svg('svg', { width: gap, height, 'aria-hidden': 'true' }, arrows.reverse());
 }

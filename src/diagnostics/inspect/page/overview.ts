@@ -1,5 +1,12 @@
-import type { ClusterReport, ControllerReport, Overview, KeySummary } from '../reports.js';
-import { el, withAttributes, type Child } from './dom.js';
+import type {
+  ClusterReport,
+  ControllerReport,
+  ListedKey,
+  Overview,
+  RunSummary,
+} from '../reports.js';
+import { el, keyed, withAttributes, type Child } from './dom.js';
+import { firstOf } from './more.js';
 import {
   badge,
   clockTime,
@@ -9,25 +16,55 @@ import {
   lengthText,
   link,
   questionFor,
-  rest,
   resultBadge,
   table,
   toneOf,
-  type Tone,
 } from './parts.js';
 import { timeline } from './timeline.js';
 
-export function controllersView([controllers, second]: [
-  readonly ControllerReport[],
-  number,
-]): Child {
+/** What is wrong, in the header. A stopping operator has forgotten its keys, and so counts nothing. */
+export function totalsView({ failing, unknown, clusters, operators }: Overview): Child {
+  const isWorking = operators.some(({ standby, stopping }) => !standby && !stopping);
+  const down = clusters.items.filter((it) => clusterTone(it) === 'bad').length;
+  const button = (action: string, ...text: Child[]): Child =>
+    withAttributes(el('button.badge.bad', text), { 'data-key': action, 'data-show': action });
+  return [
+    failing > 0
+      ? button('failing', failing, ' failing')
+      : isWorking && badge('none', 'none failing'),
+    unknown > 0 && button('objects', unknown, ' unknown'),
+    down > 0 && button('clusters', down, down === 1 ? ' cluster down' : ' clusters down'),
+  ];
+}
+
+export function stoppingView({ operators, controllers }: Overview): Child {
+  const names = operators.filter(({ stopping }) => stopping).map(({ name }) => name);
+  const runs = controllers
+    .filter(({ operator }) => names.includes(operator))
+    .reduce((sum, { keys }) => sum + keys.running, 0);
+  return (
+    names.length > 0 &&
+    el(
+      'p.alert.busy',
+      `The operator is stopping (${names.join(', ')}). It starts no run, and lists only the objects whose runs it waits for: `,
+      runs,
+      '.',
+    )
+  );
+}
+
+export function controllersView(controllers: readonly ControllerReport[], second: number): Child {
   if (controllers.length === 0) return el('p.faint.note', 'No controller is running yet.');
-  const count = (value: number, tone: Tone): HTMLElement =>
-    el(`td.${value > 0 ? tone : 'none'}`, value);
+  const failures = (name: string, count: number): Child =>
+    withAttributes(el('button.badge.bad', count), {
+      'data-show': 'failing',
+      'data-filter': name,
+      'aria-label': `Show the ${count} failing of ${name}`,
+    });
   return table(
     '.controllers',
     [
-      'Controller',
+      `Controllers (${controllers.length})`,
       'Objects',
       'Running',
       'Queued',
@@ -36,79 +73,98 @@ export function controllersView([controllers, second]: [
       'Runs in the last two minutes',
     ],
     controllers.map(({ operator, name, kind, workers, keys, ticks }) =>
-      el(
-        'tr',
-        withAttributes(el('td', el('b', name), ' ', el('span.faint', kind)), {
-          title: `${operator}/${name}`,
-        }),
-        el('td', keys.all),
+      keyed(
+        `${operator} ${name}`,
         el(
-          `td.${keys.running > 0 ? 'busy' : 'none'}`,
-          keys.running,
-          el('span.faint', ' / ', workers),
+          'tr',
+          withAttributes(el('td', el('b', name), ' ', el('span.faint', kind)), {
+            title: `${operator}/${name}`,
+          }),
+          el('td', keys.all),
+          el(
+            `td.${keys.running > 0 ? 'busy' : 'none'}`,
+            keys.running,
+            el('span.faint', ' / ', workers),
+          ),
+          el(`td.${keys.due + keys.waiting > 0 ? 'busy' : 'none'}`, keys.due + keys.waiting),
+          el(keys.delayed > 0 ? 'td' : 'td.none', keys.delayed),
+          keys.failing > 0 ? el('td.bad', failures(name, keys.failing)) : el('td.none', 0),
+          el('td', timeline(ticks, second)),
         ),
-        count(keys.due + keys.waiting, 'busy'),
-        el(keys.delayed > 0 ? 'td' : 'td.none', keys.delayed),
-        count(keys.failing, 'bad'),
-        el('td', timeline(ticks, second)),
       ),
     ),
   );
 }
 
-export function clustersView(clusters: Overview['clusters']): Child {
-  const row = ({ name, state, reason, watches, objects }: ClusterReport): HTMLElement =>
-    el(
-      'div.row',
-      el('b', name || 'hub'),
-      badge(
-        state === 'ready' ? 'good' : ['connecting', 'slow'].includes(state) ? 'busy' : 'bad',
-        state,
-      ),
-      reason
-        ? el('small.bad', reason)
-        : el('small', watches, watches === 1 ? ' watch, ' : ' watches, ', objects, ' cached'),
-    );
-  return [clusters.items.map(row), rest(clusters)];
+function clusterTone({ state }: ClusterReport): 'good' | 'busy' | 'bad' {
+  return state === 'ready' ? 'good' : ['connecting', 'slow'].includes(state) ? 'busy' : 'bad';
 }
 
-export function objectsView([objects, chosen]: [Overview['objects'], string]): Child {
-  const row = (summary: KeySummary): HTMLElement => {
-    const { object, controller, health, state, warnings } = summary;
+export function clustersView(clusters: Overview['clusters']): Child {
+  const row = (cluster: ClusterReport): HTMLElement => {
+    const { name, state, reason, watches, objects } = cluster;
+    const about = reason
+      ? el('small.bad', reason)
+      : el('small', watches, watches === 1 ? ' watch, ' : ' watches, ', objects, ' cached');
+    return keyed(
+      name,
+      el('div.row', el('b', name || 'hub'), badge(clusterTone(cluster), state), about),
+    );
+  };
+  const [shown, more] = firstOf('clusters', clusters, 50);
+  return [shown.map(row), more && el('p.note', more)];
+}
+
+export function objectsView(
+  objects: Overview['objects'],
+  chosen: string,
+  isFiltered: boolean,
+): Child {
+  const row = (summary: ListedKey): HTMLElement => {
+    const { object, controller, health, message, event, state, warnings } = summary;
     const [warning] = warnings.map((it) => it.slice(0, it.indexOf(':')));
-    return link(
+    const isChosen = questionFor(object, controller) === chosen;
+    const element = link(
       summary,
-      questionFor(object, controller) === chosen ? '.row.chosen' : '.row',
+      '.row',
       el('b', keyText(object)),
       warning ? badge('bad', warning) : badge(toneOf(health), health ?? state),
       el('small', [kindText(object), controller, state === 'idle' ? [] : state].flat().join(' · ')),
+      message && el(`small.cause.${toneOf(health)}`, message),
+      event && el('small.cause.none', `${clockTime(event.lastAt)} ${event.message}`),
     );
+    return withAttributes(element, { 'aria-current': isChosen ? 'true' : undefined });
   };
-  if (objects.total === 0) return el('p.faint.note', 'No object.');
-  return [objects.items.map(row), rest(objects, '; filter to find one')];
+  if (objects.total === 0)
+    return el('p.faint.note', isFiltered ? 'No object passes the filter.' : 'No object.');
+  const [shown, more] = firstOf('objects', objects, 100);
+  return [shown.map(row), more && el('p.note', more)];
 }
 
-export function runsView(runs: Overview['runs']): Child {
-  if (runs.length === 0) return el('p.faint.note', 'No run yet.');
-  return table(
-    '.runs',
-    ['Time', 'Object', 'Trigger', 'Writes', 'Took', 'Result'],
-    runs.map((run) => {
-      const { startedAt, triggers, writes, duration, result, error, object } = run;
-      const [first] = triggers;
-      // A list that is cut has its unchanged writes last.
-      const made = writes.items.filter((it) => it.result !== 'unchanged').length;
-      return el(
-        'tr',
-        el('td.faint', clockTime(startedAt)),
-        el('td', link(run, '', `${object.kind} ${keyText(object)}`)),
-        withAttributes(el('td', first?.text, fieldsOf(first?.fields)), {
-          title: triggers.map(({ text }) => text).join('\n'),
-        }),
-        el('td', made < writes.items.length ? made : writes.total),
-        el('td', lengthText(duration)),
-        withAttributes(el('td', resultBadge(result)), { title: error }),
-      );
-    }),
+export function runsView(runs: Overview['runs'], filter: string): Child {
+  if (runs.total === 0)
+    return el('p.faint.note', filter ? 'No run passes the filter.' : 'No run yet.');
+  const [shown, more] = firstOf('runs', runs, 50);
+  const heads = ['Time', 'Object', 'Trigger', 'Writes', 'Took', 'Result'];
+  return [keyed(filter, table('.runs', heads, shown.map(runRow))), more && el('p.note', more)];
+}
+
+function runRow(run: RunSummary): HTMLElement {
+  const { controller, text, startedAt, triggers, wrote, failedWrites, duration, result, error } =
+    run;
+  const id = `run ${controller} ${text} ${startedAt}`;
+  const row = el(
+    'tr',
+    el('td.faint', clockTime(startedAt)),
+    el('td', link(run), ' ', el('small', controller)),
+    el(
+      'td',
+      triggers.map((it) => el('div', it.text, fieldsOf(`${id} ${it.text}`, it.fields))),
+      error && el('div.cause.bad', error),
+    ),
+    el('td', wrote, failedWrites > 0 && el('div.bad', failedWrites, ' failed')),
+    el('td', lengthText(duration)),
+    el('td', resultBadge(result)),
   );
+  return withAttributes(row, { 'data-key': id, 'data-history': '' });
 }

@@ -1,5 +1,6 @@
-import type { Health, Mention, ObjectId, RunResult, Some } from '../reports.js';
+import type { Health, Mention, ObjectId, RunResult } from '../reports.js';
 import { el, withAttributes, type Child } from './dom.js';
+import { firstOf, whole } from './more.js';
 
 export type Tone = 'good' | 'busy' | 'bad' | 'none';
 
@@ -50,7 +51,6 @@ export function link(
   const content = children.length > 0 ? children : text;
   return withAttributes(el(`${object ? 'a' : 'span'}${classes}`, content), {
     href: object && `#${questionFor(object, controller)}`,
-    title: text,
   });
 }
 
@@ -62,16 +62,15 @@ export function kindText({ kind, cluster }: ObjectId): string {
   return cluster ? `${kind} in ${cluster}` : kind;
 }
 
-export function fieldsOf(fields: readonly string[] = []): Child {
-  return fields.map((name) => [' ', el('code', name)]);
-}
-
-export function rest({ items, total }: Some<unknown>, hint = ''): Child {
-  return total > items.length && el('p.faint.note', 'and ', total - items.length, ` more${hint}`);
+export function fieldsOf(id: string, fields: readonly string[] = []): Child {
+  const [shown, more] = firstOf(`fields ${id}`, whole(fields), 6);
+  return [shown.map((name) => [' ', el('code', name)]), more && [' ', more]];
 }
 
 export function clockTime(time: string): string {
-  return new Date(time).toLocaleTimeString('en-GB');
+  const date = new Date(time);
+  const isToday = date.toDateString() === new Date().toDateString();
+  return isToday ? date.toLocaleTimeString('en-GB') : date.toLocaleString('en-GB');
 }
 
 export function lengthText(ms: number): string {
