@@ -361,3 +361,21 @@ test("a user's rule wins over a built-in one, where its `when` holds", () => {
   expect(of(true)).toMatchObject({ status: C, decidedBy: 'rule' });
   expect(of(false)).toMatchObject({ status: F, decidedBy: 'builtInRule' });
 });
+
+test('a misnamed FederatedNamespace is Failed, and the type of namespaces need not run', () => {
+  const misnamed = objectOf(
+    'types.kubefed.io/v1beta1/FederatedNamespace',
+    none,
+    {},
+    { namespace: 'b' },
+  );
+  expect(computeStatus(misnamed).status).toBe(F);
+  const idle = { propagationController: 'NotRunning' };
+  const type = objectOf(
+    'core.kubefed.io/v1beta1/FederatedTypeConfig',
+    idle,
+    {},
+    { name: 'namespaces' },
+  );
+  expect(computeStatus(type).status).toBe(C);
+});

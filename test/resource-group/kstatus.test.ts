@@ -172,6 +172,7 @@ rules:
     ['rules: [{group: a, kind: pods}]', 'kind must be a name such as Deployment'],
     ['rules: [{group: a, kind: A, when: [{condition: A}]}]', 'it needs a test'],
     ['rules: [{group: a, kind: A, failed: [{condition: A, reason: []}]}]', 'reason must be'],
+    ['rules: [{group: a, kind: pod}]', 'kind must be a name such as Deployment'],
     ['rules: [{group: a, kind: A}]', 'it needs a test'],
     ['rules: [{group: a, kind: A, ready: []}]', 'the key "ready" is unknown'],
     ['rules: [{group: a, kind: A, failed: [{field: a}]}]', 'failed test 1: a field needs exactly'],

@@ -21,6 +21,16 @@ function federatedStatus(
     (it) => field(it, 'type') === 'Propagation',
   );
   if (!condition) {
+    const namespace = subject.text('metadata.namespace');
+    if (
+      subject.kind === 'FederatedNamespace' &&
+      namespace &&
+      namespace !== subject.text('metadata.name')
+    )
+      return failed(
+        'InvalidName',
+        `It is ignored, as it is not named like its namespace, ${namespace}`,
+      );
     const hasShape =
       subject.kind.startsWith('Federated') &&
       (subject.value('spec.placement') ?? subject.value('spec.template'));

@@ -76,6 +76,12 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
       when: [is('spec.propagation', 'Disabled')],
       current: [is('status.propagationController', 'NotRunning')],
     },
+    // A federation of one namespace needs this type, but runs no controller for it.
+    {
+      kinds: ['FederatedTypeConfig'],
+      when: [is('metadata.name', 'namespaces')],
+      current: [has('status.propagationController')],
+    },
     { kinds: ['FederatedTypeConfig'], current: [is('status.propagationController', 'Running')] },
   ],
   'scheduling.kubefed.io': [
@@ -471,7 +477,9 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
 
   // These follow the conventions, and always report, so an object that has not is not ready.
   '*.services.k8s.aws': [awaitsConditions('*')],
-  'acid.zalan.do': [{ kinds: ['postgresql'], inProgress: [lacks('status')] }],
+  'acid.zalan.do': [
+    { kinds: ['*'], when: [is('kind', 'postgresql')], inProgress: [lacks('status')] },
+  ],
   'bitnami.com': [awaitsConditions('SealedSecret')],
   'capabilities.3scale.net': [awaitsConditions('*')],
   'clickhouse.altinity.com': [

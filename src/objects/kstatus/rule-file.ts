@@ -45,8 +45,7 @@ function readRule(value: unknown, section: RuleFileSection): StatusRule {
       'group must be an API group with no version, "" for core, "*" or "*.example.com"',
     );
   }
-  // A few kinds are in lower case, but a plural such as `pods` is a mistake.
-  if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*|[a-z][a-z\d]*[a-rt-z\d])$/.test(kind)) {
+  if (typeof kind !== 'string' || !/^(\*|[A-Z][-A-Za-z\d]*)$/.test(kind)) {
     section.refuse('kind must be a name such as Deployment, or "*"');
   }
   const [when = [], failed = [], inProgress = [], current = []] = ['when', ...outcomes].map(
