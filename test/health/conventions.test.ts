@@ -75,6 +75,8 @@ const cases: Record<string, [status: unknown, spec?: object][]> = {
     [{ health: 'yellow', phase: 'Ready' }],
     [{ updateStatus: 'expanding' }],
     [{ ready: false }],
+    [{ synced: false }],
+    [{ health: 'HEALTH_WARN' }],
     [{ ready: '1/3' }],
     [{ error: { message: 'no route' } }],
     [{ readyReplicas: 1 }, { replicas: 2 }],

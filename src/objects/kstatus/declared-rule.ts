@@ -51,6 +51,8 @@ export function declaredRule(rule: Declaration): StatusRule['compute'] {
     const failure = rule.failed.find((test) => holds(test, object));
     if (failure) return verdict('Failed', failure, describe(failure, object));
     const progress = rule.inProgress.find((test) => holds(test, object));
+    if (progress?.test === 'exists' && !progress.exists)
+      return verdict('InProgress', progress, `Waiting until ${progress.path.text} is set`);
     if (progress) return verdict('InProgress', progress, describe(progress, object));
     const awaited = rule.current.find((test) => !holds(test, object));
     if (awaited)

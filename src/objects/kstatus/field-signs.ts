@@ -13,7 +13,7 @@ export const isAside = (name: string): boolean =>
 
 const mainPhase = /^(current|overall)?_?(phase|state|status|health)$|^health_?stat(us|e)$/i;
 const otherPhase = /(phase|state|status|health|result|compliant)$/i;
-const flags = ['ready', 'isReady', 'readyToUse', 'available', 'healthy'];
+const flags = ['ready', 'isReady', 'readyToUse', 'available', 'healthy', 'synced', 'success'];
 const causes = ['message', 'errorMessage', 'error', 'failureMessage', 'description', 'reason'];
 
 interface PhaseOptions {

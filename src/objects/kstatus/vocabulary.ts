@@ -16,7 +16,7 @@ const failures = setOf(`
 const shortfalls = setOf(`
   backoff blocked disconnected down expired inconclusive incomplete missing offline orphan orphaned outdated partial
   partially pending red unavailable unhealthy unknown unreachable unready unschedulable unsynced
-  yellow`);
+  warn yellow`);
 
 /** Phases before the work is done that do not end in "ing". */
 const earlyPhases = setOf('init new progress queued requested submitted wait');
