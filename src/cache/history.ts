@@ -4,7 +4,8 @@
  * After a restore of etcd, or when an address starts to lead to another cluster, the server accepts a
  * watch from the old version without complaint, and then stays silent or leaves changes out. One list
  * of at most one object shows that: the server's version is behind the watch's, or the object that the
- * watch saw last is not as the watch left it, though the server has no later change of it.
+ * watch saw last is not as the watch left it, though the server has no later change of it. If that
+ * object was deleted, its absence proves little, so a second list asks for one that exists.
  */
 import type { Channel } from '../client/channel.js';
 import { listPages } from '../client/reads.js';
@@ -14,56 +15,58 @@ import { compareVersions } from '../objects/lifecycle.js';
 import type { KubernetesObject, StoredMeta } from '../objects/types.js';
 import { isSameVersion, selectionOf, type WatchSpec } from './feed.js';
 
-/** How far a watch has come. */
-export interface Position {
-  /** The last `resourceVersion` that the server sent. */
-  readonly version: string;
-  /** The object that changed last, if there is one and it can be asked for by name. */
-  readonly last?: { readonly metadata: Identity; readonly isGone: boolean };
+/** An object as the watch left it, to compare with the server's. */
+export interface Sample {
+  readonly metadata: Pick<StoredMeta, 'namespace' | 'name' | 'uid' | 'resourceVersion'>;
+  readonly isGone: boolean;
 }
 
-type Identity = Pick<StoredMeta, 'namespace' | 'name' | 'uid' | 'resourceVersion'>;
+/** `unsure`: an object is gone or replaced, which a change since the watch's version would explain too. */
+export type Verdict = 'same' | 'other' | 'unsure';
 
-export function newestOf(items: readonly KubernetesObject[]): Position['last'] {
+export function newestOf(items: readonly KubernetesObject[]): Sample | undefined {
   let newest = items[0]?.metadata;
   for (const { metadata } of items)
     if (isAfter(metadata.resourceVersion, newest!.resourceVersion)) newest = metadata;
   return newest && { metadata: newest, isGone: false };
 }
 
-/** Asks the server. It throws if the list fails. */
+/** Asks the server about each sample, or only for its version if there is none. It throws if a list fails. */
 export async function checkHistory(
   channel: Channel,
   spec: WatchSpec,
-  position: Position,
+  { version, samples }: { readonly version: string; readonly samples: readonly Sample[] },
   options: { readonly signal: AbortSignal; throttled?(this: void): void },
 ): Promise<Verdict> {
-  const { namespace, name } = position.last?.metadata ?? {};
-  // With a name the server reads one key. Any other selector could make it scan the whole kind.
-  const narrowed: WatchSpec = name
-    ? {
-        ...spec,
-        namespace,
-        fields: [...spec.fields, { path: 'metadata.name', equal: true, value: name }],
-      }
-    : { ...spec, labels: [], fields: spec.fields.filter(isIdentityField) };
-  const request = { ...selectionOf(narrowed), ...options, metadataOnly: true, pageSize: 1 };
-  for await (const page of listPages(channel, spec.kind, request)) return judge(position, page);
+  for (const sample of samples.length > 0 ? samples : [undefined]) {
+    const selection = selectionOf(narrowed(spec, sample));
+    const request = { ...selection, ...options, metadataOnly: true, pageSize: 1 };
+    for await (const page of listPages(channel, spec.kind, request)) {
+      const verdict = judge(version, sample, page);
+      if (verdict !== 'same') return verdict;
+      break;
+    }
+  }
   return 'same';
 }
 
-/** `unsure`: the object is gone, and a deletion since the watch's version would explain that too. */
-export type Verdict = 'same' | 'other' | 'unsure';
+/** With a name the server reads one key. Any other selector could make it scan the whole kind. */
+function narrowed(spec: WatchSpec, sample: Sample | undefined): WatchSpec {
+  if (!sample) return { ...spec, labels: [], fields: spec.fields.filter(isIdentityField) };
+  const { namespace, name: value } = sample.metadata;
+  return { ...spec, namespace, fields: [...spec.fields, { path: 'metadata.name', equal: true, value }] };
+}
 
-function judge({ version, last }: Position, page: Page<KubernetesObject>): Verdict {
+function judge(version: string, sample: Sample | undefined, page: Page<KubernetesObject>): Verdict {
   if (isAfter(version, page.resourceVersion)) return 'other';
   const [found] = page.items;
-  if (!last) return 'same';
-  if (!found) return last.isGone ? 'same' : 'unsure';
-  const { name, resourceVersion } = found.metadata;
+  if (!sample) return 'same';
+  if (!found) return sample.isGone ? 'same' : 'unsure';
+  const { name, uid, resourceVersion } = found.metadata;
   // Some aggregated APIs ignore selectors.
-  if (name !== last.metadata.name || isAfter(resourceVersion, version)) return 'same';
-  return !last.isGone && isSameVersion(found, last) ? 'same' : 'other';
+  if (name !== sample.metadata.name) return 'same';
+  if (isAfter(resourceVersion, version)) return uid === sample.metadata.uid ? 'same' : 'unsure';
+  return !sample.isGone && isSameVersion(found, sample) ? 'same' : 'other';
 }
 
 function isAfter(a: string, b: string): boolean {

@@ -48,7 +48,7 @@ import {
   type Sink,
   type WatchSpec,
 } from './feed.js';
-import { checkHistory, newestOf, type Position } from './history.js';
+import { checkHistory, newestOf, type Sample } from './history.js';
 import { listForCache, type Events } from './listing.js';
 import { maxMessageBytes, SizeGuard } from './size-guard.js';
 import { metadataOf, trim, wasAppliedByUs } from './trim.js';
@@ -72,10 +72,12 @@ const schemaDelayMs = 2000;
 /** A list that was over the size limit is costly to ask for again. */
 const oversizeBackoffMs = 5 * 60_000;
 
-interface Watching extends Position {
+interface Watching {
   readonly name: 'watching';
+  /** The last `resourceVersion` that the server sent. */
   version: string;
-  last: Position['last'];
+  /** The object that changed last. */
+  last: Sample | undefined;
 }
 
 type Step = { readonly name: 'listing' } | Watching;
@@ -124,6 +126,8 @@ export class Reflector implements Feed {
   #failures = 0;
   #shortWatches = 0;
   #polls = false;
+  /** Whether it has listed since the kind was installed. */
+  #hasListed = false;
   #schemaVersion: string | undefined;
   /** True from when a new schema is seen until it has been listed. */
   #isSchemaNew = false;
@@ -251,6 +255,7 @@ export class Reflector implements Feed {
     signal.throwIfAborted();
     const last = newestOf(items);
     const watching = (this.#phase = { name: 'watching', version: resourceVersion, last });
+    this.#hasListed = true;
     this.#isSchemaNew = false;
     const isReduced = reduce !== undefined;
     this.#sink.replace({ items, resourceVersion, askedAt, isReduced, isSchemaNew });
@@ -296,18 +301,23 @@ export class Reflector implements Feed {
     if (this.#phase === watching) await check();
   }
 
-  /** Lists again if the server has another history. One that refuses the question is believed. */
+  /** Lists again if the server has another history, or may have. One that cannot answer such a list is believed. */
   async #checkHistory(
-    { version, last }: Watching,
+    watching: Watching,
     signal = this.#life.signal,
     throttled?: () => void,
   ): Promise<void> {
-    const position = { version, last: this.#options.isWildcard ? undefined : last };
-    const verdict = await checkHistory(this.#channel, this.#spec, position, {
-      signal,
-      throttled,
-    }).catch((error: unknown) => (isUnreachable(error) ? 'unsure' : 'same'));
+    const { version, last } = watching;
+    const other = last?.isGone ? this.#sink.any?.() : undefined;
+    const known = [last, other && { metadata: other.metadata, isGone: false }];
+    const samples = this.#options.isWildcard ? [] : known.filter((it) => it !== undefined);
+    const verdict = await checkHistory(this.#channel, this.#spec, { version, samples }, { signal, throttled }).catch((error: unknown) => {
+      if (isTooManyRequests(error)) return 'busy';
+      return (apiErrorOf(error)?.code ?? 500) < 500 ? 'same' : 'unsure';
+    });
     if (verdict === 'same' || signal.aborted) return;
+    if (verdict === 'busy')
+      return void this.#later(busyDelayMs, watching, () => this.#checkHistory(watching));
     if (verdict === 'other') {
       this.#options.log?.warn(
         `${this.#channel.label} no longer has the history of ${formatPlural(this.#spec.kind)} up to version ${version}, as after a restore; listing them again`,
@@ -317,10 +327,12 @@ export class Reflector implements Feed {
   }
 
   async #checkSchema(): Promise<void> {
+    const isBaseline = !this.#hasListed;
     const version = await this.#options.schemaVersion?.();
     const known = this.#schemaVersion;
     this.#schemaVersion = version ?? known;
-    if (!version || !known || version === known) return;
+    // A server publishes a new CRD's schema late. One that was unknown at the first list may have changed since.
+    if (isBaseline || !version || version === known) return;
     this.#isSchemaNew = true;
     this.relist();
   }
@@ -377,6 +389,7 @@ export class Reflector implements Feed {
     // Readers keep waiting through these: discovery lags behind a new CRD, and a list cures an outdated version.
     const isTemporary = isNotInstalled(error) ? state.name === 'failed' : isOutdated(error);
     if (isTemporary && this.#failures <= maxResumeFailures) state = { name: 'syncing' };
+    if (state.name === 'missing') this.#hasListed = false;
     if (!signal.aborted) this.#sink.setState(state);
     return next;
   }

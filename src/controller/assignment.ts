@@ -4,8 +4,8 @@ import type { Key } from '../definition/entries.js';
 export interface Assignment {
   /** Whether the replica keeps caches of this cluster. */
   watches(cluster: string): boolean;
-  /** Whether it runs this key. Absent on a standby, which runs none. */
-  owns?(key: Key): boolean;
+  /** Whether it runs this controller's key. Absent on a standby, which runs none. */
+  owns?(key: Key, controller: string): boolean;
 }
 
 export const fullAssignment: Assignment = { watches: () => true, owns: () => true };

@@ -161,7 +161,7 @@ export class ControllerRunner {
   async assign(assignment: Assignment, signal?: AbortSignal): Promise<void> {
     this.#assignment = assignment;
     this.#env.inventories.reset();
-    const lost = this.#allKeyStates().filter(({ key }) => !assignment.owns?.(key));
+    const lost = this.#allKeyStates().filter(({ key }) => !this.#owns(key));
     for (const keyState of lost) this.#drop(keyState);
     for (const cluster of this.fleet.clusters) this.#startWatches(cluster);
     for (const watches of assignment.owns ? this.clusterWatches : [])
@@ -182,8 +182,8 @@ export class ControllerRunner {
   }
 
   /** The keys whose functions have not settled. */
-  get runningKeys(): Key[] {
-    return [...this.#busy].map(({ key }) => key);
+  get runningKeys(): { key: Key; controller: string }[] {
+    return [...this.#busy].map(({ key }) => ({ key, controller: this.spec.controller.name }));
   }
 
   /** Calls back each time that a function settles, until none is left. */
@@ -227,7 +227,7 @@ export class ControllerRunner {
     const key = Object.freeze({ cluster, namespace, name });
     const watches = this.#clusterWatches.get(cluster);
     if (!this.#isValid(key)) return this.#warnOfBadKey(key);
-    if (!watches?.primaryOf(key) || !this.#assignment.owns?.(key)) return;
+    if (!watches?.primaryOf(key) || !this.#owns(key)) return;
     // A dropped key whose function is still running keeps its state, so that it never runs twice at once.
     keyState ??= new KeyState(key, this.#wakeKey);
     keyState.cluster = watches.cluster;
@@ -245,6 +245,10 @@ export class ControllerRunner {
   #enqueue(keyState: KeyState, priority: Priority, reason: WakeReason | undefined): void {
     if (reason) keyState.woken(reason);
     this.#workers.queue.add(keyState, priority);
+  }
+
+  #owns(key: Key): boolean {
+    return this.#assignment.owns?.(key, this.spec.controller.name) ?? false;
   }
 
   #isValid({ namespace, name }: Key): boolean {

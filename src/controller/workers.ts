@@ -52,7 +52,7 @@ export class Workers {
   #dispatchSoon(): void {
     if (this.#isDispatching || this.queue.depth.high + this.queue.depth.low === 0) return;
     this.#isDispatching = true;
-    setImmediate(() => this.#options.timeSlicer.add(this.#dispatch));
+    this.#options.timeSlicer.addLater(this.#dispatch);
   }
 
   /** Starts one run, and then waits behind whatever else is ready to go on. */

@@ -25,6 +25,7 @@ export interface KindEntry {
   readonly labels: readonly LabelRequirement[];
   readonly fields: readonly FieldRequirement[];
   readonly cache: UseEntry['cache'];
+  readonly hasWakeFunction: boolean;
   readonly readOnly: boolean;
   readonly syncTimeout: number | undefined;
   readonly indexes: ReadonlyMap<string, Indexer>;
@@ -49,6 +50,7 @@ export function kindEntryOf(given: Resource | UseEntry, clusters: ClusterChoice)
     labels: parseLabels(options.labels),
     fields: parseFields(options.fields),
     cache,
+    hasWakeFunction: typeof wakeOn === 'function',
     readOnly: Boolean(options.readOnly || transform),
     syncTimeout: options.syncTimeout,
     indexes: new Map(
@@ -120,8 +122,8 @@ export function informerSpecOf(
   namespace: string | undefined,
 ): InformerSpec {
   const { labels, fields, transform, cache } = entry;
-  // A transform and an index need whole objects, so a Secret's metadata is not enough.
-  const needsBodies = transform !== undefined || entry.indexes.size > 0;
+  // The user's functions may look at any field, so a Secret's metadata is not enough for them.
+  const needsBodies = transform !== undefined || entry.indexes.size > 0 || entry.hasWakeFunction;
   return {
     kind,
     namespace: entry.namespaces && kind.scope === 'Namespaced' ? namespace : undefined,

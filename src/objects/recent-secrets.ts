@@ -1,5 +1,5 @@
-import { excerptsIn, isOrdinary, isQuoted, type Range } from './secret-matching.js';
-import { minValueLength, readValues, type SecretValue } from './secret-values.js';
+import { excerptsIn, isQuoted, type Range } from './secret-matching.js';
+import { isOrdinary, minValueLength, readValues, type SecretValue } from './secret-values.js';
 
 /** Two generations of this size are kept. */
 const maxGenerationBytes = 8 * 2 ** 20;

@@ -1,22 +1,11 @@
 // Where a message quotes a Secret's value, as opposed to using a word that a Secret also holds.
-import type { SecretValue } from './secret-values.js';
+import { isOrdinary, type SecretValue } from './secret-values.js';
 
 /** The offsets of the first character to hide, and of the one after the last. */
 export type Range = readonly [from: number, to: number];
 
 /** A parser's error quotes this many characters of its input. */
 export const excerptLength = 10;
-/** A longer run of words does not match by chance. */
-const maxOrdinaryLength = 32;
-const ordinaryWord = /^(?:(?:[A-Z]?[a-z]{2,}){1,4}|[a-z]|[A-Z]{2,5}|v\d(?:[a-z]{4,5}\d)?|k8s|)$/;
-
-/** Whether a text is a few words, such as `postgres`, `kube-system` or `apiVersion: v1`. */
-export function isOrdinary(text: string): boolean {
-  return (
-    text.length <= maxOrdinaryLength &&
-    text.split(/[\s"',.:/_-]+/).every((word) => ordinaryWord.test(word))
-  );
-}
 
 /** Whether the whole value, which the text has at this offset, is a quotation of it. */
 export function isQuoted(text: string, at: number, value: SecretValue): boolean {

@@ -16,9 +16,23 @@ export const minValueLength = 3;
 const maxLengthInUrl = 2048;
 
 const credentialKey = /pass|pwd|secret|token|key|credential|auth/i;
+/** Under these keys even an ordinary word is a credential. Under `authMode` or `secretName` it is not. */
+const passwordKey = /(?:pass(?:word|wd|phrase)?|pwd|secret|token)$/i;
 /** A credential inside a URL, or inside a file of settings such as a kubeconfig. */
 const innerCredential =
-  /:\/\/[^\s:@/]{0,256}:([^\s@/]{3,4096})@|(?:password|passwd|pwd|secret|token|key|key-data)["']? {0,8}[:=] {0,8}["']?([^\s"',;&{}[\]]{3,8192})/gi;
+  /:\/\/[^\s:@/]{0,256}:([^\s@/]{3,4096})@|(password|passwd|pwd|secret|token|key|key-data)["']? {0,8}[:=] {0,8}["']?([^\s"',;&{}[\]]{3,8192})/gi;
+
+/** A longer run of words does not match by chance. */
+const maxOrdinaryLength = 32;
+const ordinaryWord = /^(?:(?:[A-Z]?[a-z]{2,}){1,4}|[a-z]|[A-Z]{2,5}|v\d(?:[a-z]{4,5}\d)?|k8s|)$/;
+
+/** Whether a text is a few words, such as `postgres`, `kube-system` or `apiVersion: v1`. */
+export function isOrdinary(text: string): boolean {
+  return (
+    text.length <= maxOrdinaryLength &&
+    text.split(/[\s"',.:/_-]+/).every((word) => ordinaryWord.test(word))
+  );
+}
 
 /** The Secrets and tokens in an object, a list of one kind or a server's reply. */
 export function secretsIn(value: unknown): readonly unknown[] | undefined {
@@ -74,16 +88,23 @@ function valuesOfPart(secret: unknown): SecretValue[] {
 }
 
 function valuesOfEntry(key: string, bytes: Buffer): SecretValue[] {
-  const isCredential = credentialKey.test(key);
-  const stored = { text: bytes.toString('base64'), isCredential, hasParts: false };
-  if (!isUtf8(bytes) && bytes.length > maxLengthInUrl) return [stored];
-  const text = bytes.toString().trim();
+  const text = isUtf8(bytes) || bytes.length <= maxLengthInUrl ? bytes.toString().trim() : '';
+  const isCredential = isCredentialUnder(key, text);
+  const stored = {
+    text: bytes.toString('base64'),
+    isCredential: credentialKey.test(key),
+    hasParts: false,
+  };
   const inner = [...text.matchAll(innerCredential)]
-    .map(([, inUrl, inFile]) => inUrl ?? inFile!)
-    .filter((it) => !/^(?:true|false|null)$/.test(it))
+    .filter(([, inUrl, name = 'password', inFile]) => isCredentialUnder(name, inUrl ?? inFile!))
     // A copy, since a slice would keep the whole file in memory.
-    .flatMap((it) => formsOf(Buffer.from(it).toString(), true));
+    .flatMap(([, inUrl, , inFile]) => formsOf(Buffer.from(inUrl ?? inFile!).toString(), true));
   return [stored, ...formsOf(text, isCredential), ...inner];
+}
+
+function isCredentialUnder(key: string, text: string): boolean {
+  if (/^(?:true|false|null|none)$/i.test(text)) return false;
+  return passwordKey.test(key) || (credentialKey.test(key) && !isOrdinary(text));
 }
 
 function formsOf(text: string, isCredential: boolean): SecretValue[] {

@@ -12,7 +12,7 @@ export interface CoordinatedWork {
   assign(assignment: Assignment): Promise<void>;
   abort(reason: Error): void;
   /** The keys whose functions have not settled. */
-  runningKeys(): Key[];
+  runningKeys(): { readonly key: Key; readonly controller: string }[];
   /** Whether every run has ended. */
   isDrained(this: void): boolean;
 }
@@ -55,7 +55,7 @@ export async function createCoordination(
     workload: {
       assign: (owns, held) =>
         work.assign(sharding ? shardAssignment(by, owns, held) : fullAssignment),
-      running: () => work.runningKeys().map((key) => ({ unit: unitOf(by, key), key: idOf(key) })),
+      running: () => work.runningKeys().map(({ key, controller }) => ({ unit: unitOf(by, key), key: `${controller} ${idOf(key)}` })),
       abort(reason) {
         work.abort(reason);
         void work.assign(standby);
@@ -96,6 +96,6 @@ function shardAssignment(
   const held = new Set(heldKeys);
   return {
     watches: (cluster) => !isWhole(by, cluster) || ownsUnit(cluster),
-    owns: (key) => ownsUnit(unitOf(by, key)) && !held.has(idOf(key)),
+    owns: (key, controller) => ownsUnit(unitOf(by, key)) && !held.has(`${controller} ${idOf(key)}`),
   };
 }

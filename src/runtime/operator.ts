@@ -1,9 +1,12 @@
 import type { Client } from '../client/types.js';
+import type { ForEntry } from '../definition/entries.js';
+import { forEntryOf } from '../definition/kind-entry.js';
 import type { ClusterProvider } from '../definition/provider.js';
 import type { Controller } from '../definition/types.js';
+import { jsonEqual } from '../objects/json.js';
 import { isDnsLabel } from '../objects/names.js';
-import type { Resource } from '../objects/resource.js';
-import type { PolicyRule } from '../objects/types.js';
+import { sameKind, type Resource } from '../objects/resource.js';
+import type { KubernetesObject, PolicyRule } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Logger } from '../support/log.js';
@@ -109,10 +112,38 @@ export function defineOperator(operator: Operator): Operator {
       names.add(it);
     }
   }
+  const keepers = controllers
+    .filter(({ conditions }) => conditions)
+    .map((it) => ({ name: it.name, ...forEntryOf(it) }));
+  for (const [at, first] of keepers.entries()) {
+    const second = keepers.slice(at + 1).find((it) => surelyOverlap(first, it));
+    if (second)
+      refuse(
+        `controllers "${first.name}" and "${second.name}" would overwrite each other's conditions on a ${first.kind.kind}; set conditions on one of them`,
+      );
+  }
   if (providersOf(operator).some((provider) => typeof provider?.clusters !== 'function')) {
     refuse('clusters must be a provider from kubeloop/clusters, or a list of them');
   }
   return Object.freeze({ ...operator });
+}
+
+/** Whether two entries of `for` have objects in common: one selects all of a kind, or both select alike. */
+function surelyOverlap(a: ForEntry<KubernetesObject>, b: ForEntry<KubernetesObject>): boolean {
+  const selectionOf = ({ namespaces, labels, fields, where }: typeof a): unknown[] => [
+    namespaces,
+    labels,
+    fields,
+    where,
+  ];
+  const selections = [selectionOf(a), selectionOf(b)];
+  const clusters = new Set([a.clusters ?? 'hub', b.clusters ?? 'hub']);
+  return (
+    sameKind(a.kind, b.kind) &&
+    (clusters.size === 1 || clusters.has('all')) &&
+    (selections.some((it) => it.every((part) => part === undefined)) ||
+      jsonEqual(selections[0], selections[1]))
+  );
 }
 
 export function providersOf({ clusters = [] }: Operator): readonly ClusterProvider[] {

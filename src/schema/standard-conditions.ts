@@ -1,7 +1,7 @@
 // What `conditions: 'standard'` adds to a kind's CRD.
 import { isRecord } from '../objects/json.js';
 import type { PrinterColumn, Resource } from '../objects/resource.js';
-import { propertiesOf, type SchemaNode } from './node.js';
+import { celRules, propertiesOf, type SchemaNode } from './node.js';
 
 const text = { type: 'string' };
 const generation = { type: 'integer', format: 'int64' };
@@ -52,5 +52,10 @@ export function withConditionFields(status: SchemaNode): SchemaNode {
     observedGeneration: own.observedGeneration ?? generation,
     conditions: { ...list, items },
   };
-  return { ...status, properties };
+  // An object that no run has seen yet is then behind its generation, and so is never taken for ready.
+  const unseen = { ...(isRecord(status.default) && status.default), observedGeneration: -1 };
+  // A server refuses a default that breaks a rule, and rules cannot be evaluated here.
+  const mayDefault =
+    !(celRules in status) && ((own.observedGeneration?.minimum as number | undefined) ?? -1) < 0;
+  return { ...status, properties, ...(mayDefault && { default: unseen }) };
 }

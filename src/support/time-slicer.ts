@@ -2,6 +2,8 @@ import { Fifo } from './fifo.js';
 
 /** After this long in one turn of the event loop, further tasks wait for the next turn. */
 const sliceMs = 10;
+/** A turn this long was a stall. It is followed by a rest of a tenth of its length. */
+const stallMs = 1000;
 
 /**
  * Lets tasks go on one at a time, and gives the event loop a turn whenever they have used up a slice.
@@ -12,6 +14,21 @@ export class TimeSlicer {
   readonly #waiting = new Fifo<() => void>();
   #sliceEndsAt: number | undefined;
   #isReleasing = false;
+  #restEndsAt = 0;
+
+  /**
+   * Adds a task that starts new work, in a later turn. Runs that wait for something else than us, such as
+   * a timer, can all go on in one turn. New work then rests, so that an overdue renewal gets its reply.
+   */
+  addLater(task: () => void): void {
+    const askedAt = performance.now();
+    setImmediate(() => {
+      const now = performance.now();
+      if (now - askedAt > stallMs) this.#restEndsAt = now + (now - askedAt) / 10;
+      if (now < this.#restEndsAt) setTimeout(() => this.add(task), this.#restEndsAt - now);
+      else this.add(task);
+    });
+  }
 
   /** Calls the task when those before it have run as far as they can without I/O. */
   add(task: () => void): void {

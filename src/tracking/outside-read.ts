@@ -3,6 +3,7 @@ import { isSameVersion } from '../cache/feed.js';
 import type { Informer } from '../cache/informer.js';
 import type { Change, Subscription } from '../cache/subscriptions.js';
 import type { Cluster } from '../cluster/cluster.js';
+import type { KindEntry } from '../definition/kind-entry.js';
 import { isIdentityField, meetsFields } from '../objects/field-selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../objects/types.js';
 import type { Dependencies, Dependency } from './dependencies.js';
@@ -11,23 +12,22 @@ import { wakeReasonOf } from './wake-reason.js';
 /** With this many watches of a kind in a cluster, further names share one watch of all its metadata. */
 const maxWatchesByName = 32;
 
-/** Whether an object with this key could exist, or come to exist, unseen by the informer. */
-export function mayBeOutside({ spec, store }: Informer, key: ObjectKey): boolean {
-  const { labels, fields } = spec;
-  const isCovered =
-    labels.length === 0 && fields.every(isIdentityField) && meetsFields(fields, { metadata: key });
-  return !isCovered && !store.objects.has(formatKey(key));
+/** Whether the informer's selectors leave out some object that could have this key. */
+export function mayLeaveOut({ spec: { labels, fields } }: Informer, key: ObjectKey): boolean {
+  if (labels.length + fields.length === 0) return false;
+  return labels.length > 0 || !fields.every(isIdentityField) || !meetsFields(fields, { metadata: key });
 }
 
 /**
  * Wakes a reader for an object that it got from the server, or found absent there, because the selectors
- * of its entry in `uses` leave that object out. It watches the object's metadata alone.
+ * of its entry in `uses` leave that object out. It watches that one object, as the entry would.
  */
 export class OutsideRead implements Subscription, Dependency {
   readonly target: string;
   readonly #cluster: Cluster;
   /** The informer of the entry. */
   readonly #inner: Informer;
+  readonly #entry: KindEntry;
   readonly #key: ObjectKey;
   readonly #reader: Dependencies;
   #seen: KubernetesObject | undefined;
@@ -37,6 +37,7 @@ export class OutsideRead implements Subscription, Dependency {
   constructor(
     cluster: Cluster,
     inner: Informer,
+    entry: KindEntry,
     { namespace, name }: ObjectKey,
     reader: Dependencies,
   ) {
@@ -44,6 +45,7 @@ export class OutsideRead implements Subscription, Dependency {
     this.target = formatKey(this.#key);
     this.#cluster = cluster;
     this.#inner = inner;
+    this.#entry = entry;
     this.#reader = reader;
   }
 
@@ -53,36 +55,34 @@ export class OutsideRead implements Subscription, Dependency {
     else if (object && !this.#inner.spec.transform) this.#handle.informer.observe(object);
   }
 
-  /** Called when the run ends. A run that went on to create the object within the selectors needs no watch. */
-  readonly open = (): void => {
+  open(): void {
     const { cache, signal } = this.#cluster;
-    if (this.#handle || this.#isReleased || signal.aborted) return;
-    if (!mayBeOutside(this.#inner, this.#key)) return;
-    const { kind, namespace } = this.#inner.spec;
-    const byName = {
-      namespace: this.#key.namespace,
-      fields: [{ path: 'metadata.name', equal: true, value: this.#key.name }],
-    };
-    const scope = cache.countOf(kind) < maxWatchesByName ? byName : { namespace, fields: [] };
-    const { informer } = (this.#handle = cache.acquire({
-      kind,
-      labels: [],
-      metadataOnly: true,
-      ...scope,
-    }));
+    if (this.#handle || signal.aborted) return;
+    const { spec } = this.#inner;
+    const { namespace, name: value } = this.#key;
+    const { informer } = (this.#handle = cache.acquire(
+      cache.countOf(spec.kind) < maxWatchesByName
+        ? { ...spec, namespace, labels: [], fields: [{ path: 'metadata.name', equal: true, value }] }
+        : { kind: spec.kind, namespace: spec.namespace, labels: [], fields: [], metadataOnly: true },
+    ));
     informer.subscribe(this);
     // If the watch fails, `notify` is called when it works.
     informer.whenReady(undefined, this).then(
       () => this.#wakeIfChanged(informer),
       () => {},
     );
-  };
+  }
 
   notify(change?: Change): void {
     const cluster = this.#cluster.name;
     const { kind } = this.#inner.spec;
-    if (!change) this.#reader.wake({ type: 'cache', cluster, kind });
-    else if (change.writer !== this.#reader) this.#reader.wake(wakeReasonOf(cluster, kind, change));
+    if (!change) return this.#reader.wake({ type: 'cache', cluster, kind });
+    if (change.writer === this.#reader) return;
+    // `wakeOn` may need more of the object than the shared watch has.
+    const { spec, callbackFailed } = this.#handle!.informer;
+    const canFilter = spec.metadataOnly === this.#inner.spec.metadataOnly;
+    if (!canFilter || this.#entry.shouldWake(change, callbackFailed))
+      this.#reader.wake(wakeReasonOf(cluster, kind, change));
   }
 
   release(): void {

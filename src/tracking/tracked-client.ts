@@ -51,7 +51,7 @@ import type { Dependencies } from './dependencies.js';
 import { countsAsFailure, isOutage } from './failures.js';
 import { createLiveClient } from './live-client.js';
 import type { CallObserver } from './observer.js';
-import { mayBeOutside, OutsideRead } from './outside-read.js';
+import { mayLeaveOut, OutsideRead } from './outside-read.js';
 import { ReadSubscription } from './read-subscription.js';
 
 export interface TrackedClientOptions {
@@ -164,15 +164,21 @@ export class TrackedClient {
     const { dependencies, callScope } = this.options;
     const read = this.subscribe(cluster, source, formatKey(key));
     const object = await readObject(read, key, { confirmMiss: true });
-    if (!mayBeOutside(read.informer, key)) return object;
+    const { informer } = read;
+    if (!mayLeaveOut(informer, key)) return object;
+    const id = formatKey(key);
+    const outside = (): OutsideRead =>
+      dependencies.use(
+        cluster,
+        `${source.id} outside ${id}`,
+        () => new OutsideRead(cluster, informer, source.entry, key, dependencies),
+      );
     callScope.checkActive();
-    const outside = dependencies.use(
-      cluster,
-      `${source.id} outside ${formatKey(key)}`,
-      () => new OutsideRead(cluster, read.informer, key, dependencies),
-    );
-    outside.saw(object);
-    callScope.onEnd(outside.open);
+    if (!informer.store.objects.has(id)) outside().saw(object);
+    // Only then is it known: the run may yet create the object within the selectors, or take it out.
+    callScope.onEnd(() => {
+      if (!informer.store.objects.has(id) && !callScope.abortReason) outside().open();
+    });
     return object;
   }
 

@@ -209,7 +209,16 @@ const removes = (cases: Record<string, Case>) =>
   });
 
 export function exclusiveFields() {
-  removes({ ...builtInCases, "the other field of a schema's oneOf": customCase(oneOf.kind) });
+  removes({
+    ...builtInCases,
+    "the other field of a schema's oneOf": customCase(oneOf.kind),
+    'privileged in place of our allowPrivilegeEscalation': {
+      kind: Deployment,
+      object: withContainer({ securityContext: { allowPrivilegeEscalation: false } }),
+      edit: [replace(`${app}/securityContext`, { privileged: true })],
+      removed: [`${app}/securityContext/privileged`],
+    },
+  });
 
   test.each<[string, Omit<Case, 'removed'>]>([
     [

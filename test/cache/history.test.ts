@@ -58,6 +58,34 @@ test.each(['has an older copy of', 'lacks'])(
   },
 );
 
+test.each(['was deleted', 'is another object there'])(
+  'another cluster is noticed though the last changed object %s',
+  async (sort) => {
+    const [before, other] = [await fake(), await fake()];
+    for (const name of ['old', 'busy']) await put(before, name);
+    const busy = sort === 'was deleted' ? 'new' : 'busy';
+    for (let edit = 0; edit < 20; edit++) await put(other, busy, String(edit));
+    const { front, seen, endWatches } = await mirrorOf(before);
+    await expect.poll(() => seen).toEqual({ old: '', busy: '' });
+    if (sort === 'was deleted') await before.client.delete(ConfigMap, 'busy');
+    await expect.poll(() => 'busy' in seen).toBe(sort !== 'was deleted');
+    front.target = other;
+    endWatches();
+    await expect.poll(() => seen).toEqual({ [busy]: '19' });
+  },
+);
+
+test('a server that fails the check is listed again', async () => {
+  const [before, restored] = [await fake(), await fake()];
+  for (let edit = 0; edit < 20; edit++) await put(before, 'lost', String(edit));
+  const { front, seen, endWatches } = await mirrorOf(before);
+  await expect.poll(() => seen).toEqual({ lost: '19' });
+  front.target = restored;
+  front.meddle = ({ url }, response) => url.endsWith('limit=1') && response.writeHead(503).end();
+  endWatches();
+  await expect.poll(() => seen).toEqual({});
+});
+
 test.each(['an edit', 'a deletion'])(
   'a resume in the same history after %s costs one list of one name',
   async (last) => {

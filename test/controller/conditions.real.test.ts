@@ -17,7 +17,7 @@ const App = defineResource({
   plural: 'apps',
   scope: 'Namespaced',
   spec: z.object({ text: z.string().optional() }),
-  status: z.object({ text: z.string() }),
+  status: z.object({ text: z.string(), phase: z.string() }),
 });
 
 let cluster: RealCluster;
@@ -57,7 +57,7 @@ async function standard(options) {
   void (async () => {
     let last = 'undefined';
     for await (const { object } of client.watch(App, { namespace, signal: stop.signal })) {
-      if (!object || JSON.stringify(object.status ?? 0) === last || !object.status) continue;
+      if (!object?.status.conditions || JSON.stringify(object.status) === last) continue;
       last = JSON.stringify(object.status);
       history.push(summaryOf(object));
     }
@@ -163,11 +163,11 @@ test("they follow a child's health, whatever wakeOn says, and a status before th
     .toEqual([progressing, 'Ready=False ChildFailed, Stalled=True ChildFailed', ready]);
 });
 
-test('a child that was created counts, also when later runs only list it, until it is history', async () => {
+test('a child that was created counts, also when later runs only list it, until it has a successor', async () => {
   const { client, namespace, put, setStatus } = await standard({
     uses: [Job],
-    async reconcile(_app, ctx) {
-      if ((await ctx.list(Job, { namespace })).length === 0)
+    async reconcile({ spec }, ctx) {
+      if ((await ctx.list(Job, { namespace })).length < (spec.text ? 2 : 1))
         await ctx.create(Job, { metadata: { generateName: 'backup-' }, ...job });
     },
   });
@@ -178,7 +178,54 @@ test('a child that was created counts, also when later runs only list it, until 
     startTime: '2026-01-01T00:00:00Z',
     conditions,
   });
-  expect(summaryOf(after)).toBe(ready);
+  expect(summaryOf(after)).toMatch(/^Ready=False ChildFailed/);
+  expect(summaryOf(await put('again'))).toBe(progressing);
+});
+
+test('a child that the run only keeps counts', async () => {
+  const { put } = await standard({
+    uses: [Deployment],
+    prune: true,
+    reconcile: ({ spec }, ctx) => (spec.text ? ctx.keep() : ctx.apply(Deployment, deployment)),
+  });
+  await put();
+  expect(summaryOf(await put('paused'))).toBe(progressing);
+});
+
+test('an object is not Ready before its first run, nor while its status shows work under way', async () => {
+  const { client, namespace, settle, history } = await standard({
+    async reconcile(_app, ctx) {
+      await ctx.status({ phase: 'Provisioning' });
+      throw new TerminalError('the cloud said no');
+    },
+  });
+  const created = await client.create(App, { metadata: { namespace, name: 'a' }, spec: {} });
+  expect(computeStatus(created, { now: new Date(Date.now() + 3_600_000) }).status).toBe(
+    'InProgress',
+  );
+  await settle();
+  await expect.poll(() => history).toEqual([progressing, expect.stringMatching(/^Ready=False/)]);
+});
+
+test('an object whose finalizer is no longer needed is not Ready until its clean-up has ended', async () => {
+  const { put } = await standard({
+    reconcile() {},
+    finalizer: {
+      name: 'example.com/cleanup',
+      needed: ({ spec }) => !spec.text,
+      cleanup: () => ({ requeueAfter: 1000 }),
+    },
+  });
+  await put();
+  expect(summaryOf(await put('off'))).toMatch(/^Ready=False Deleting/);
+});
+
+test('two controllers cannot keep the conditions of one object', () => {
+  const keeper = (name, labels?) =>
+    defineController({ name, for: { kind: App, labels }, conditions: 'standard', reconcile() {} });
+  const define = (...controllers) => defineOperator({ name: 'op', controllers });
+  expect(() => define(keeper('a'), keeper('b', 'tier=b'))).toThrow(/overwrite each other's/);
+  expect(define(keeper('a', 'tier=a'), keeper('b', 'tier=b')).controllers).toHaveLength(2);
 });
 
 test('a run can say that it is not ready, cannot say that it is, and keeps its other conditions', async () => {

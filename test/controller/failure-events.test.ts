@@ -48,6 +48,16 @@ test('a lasting failure gives one Event for each cause, renewed until it ends', 
     .toEqual(['Warning ReconcileFailed a: no quota x2', 'Warning ReconcileFailed a: no route x1']);
 });
 
+test('a request ID does not make another cause', async () => {
+  let runs = 1000;
+  const { put, operator, events } = await failing({
+    reconcile: () => Promise.reject(new Error(`request f3a-${++runs} was refused`)),
+  });
+  await put('a');
+  await operator.advance(minute);
+  await expect.poll(events).toEqual(['Warning ReconcileFailed a: request f3a-1003 was refused x1']);
+});
+
 test('a terminal failure shows at once, without its Secret, and is renewed with no further run', async () => {
   let runs = 0;
   const { client, put, operator, events } = await failing({

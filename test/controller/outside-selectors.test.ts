@@ -73,3 +73,39 @@ test('a reader that edits such an object at every run does not keep waking itsel
   await put('a');
   expect(runs).toBe(2);
 });
+
+test('an object that the reader itself takes out of the labels goes on waking it', async () => {
+  let seen;
+  const { client, operator, put } = await running([
+    ofConfigMaps({
+      uses,
+      async reconcile(_it, ctx) {
+        seen = await ctx.get(Secret, 'a');
+        if (seen?.metadata.labels) await ctx.patch(Secret, seen, { metadata: { labels: null } });
+      },
+    }),
+  ]);
+  await client.create(Secret, secret('a', '', ours));
+  await put('a');
+  await client.delete(Secret, 'a');
+  await operator.settled();
+  expect(seen).toBeUndefined();
+});
+
+test('wakeOn holds for such an object', async () => {
+  let runs = 0;
+  const wakeOn = (before, after) => before.data.text !== after.data.text;
+  const { client, operator, put } = await running([
+    ofConfigMaps({
+      uses: [{ ...uses[0], wakeOn }],
+      reconcile: (_it, ctx) => (runs++, ctx.get(Secret, 'a')),
+    }),
+  ]);
+  await client.create(Secret, secret('a', 'one'));
+  await put('a');
+  for (const stringData of [{ other: 'x' }, { text: 'two' }]) {
+    await client.patch(Secret, 'a', { stringData });
+    await operator.settled();
+  }
+  expect(runs).toBe(2);
+});

@@ -143,3 +143,28 @@ test('onError gets the same error without the value, also from cleanup, and so d
   );
   expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');
 });
+
+test("a Secret's settings do not garble another object's words, and a value used as a key is hidden", async () => {
+  const sentence = 'set paused to true: none of the pods has a node name';
+  const { client, put, operator } = await running([
+    ofConfigMaps({
+      uses: [Secret],
+      async reconcile({ metadata }, ctx) {
+        if (metadata.name === 'other') return ctx.log.info(sentence);
+        const { data } = await ctx.get(Secret, 'settings');
+        ctx.log.info({ seen: { [atob(data.password)]: 1 } }, 'read');
+      },
+    }),
+  ]);
+  const stringData = {
+    'usage-bootstrap-authentication': 'true',
+    authMode: 'none',
+    'values.yaml': 'key: node\nselector:\n  key: name\n',
+    password: 'tr0ub4dor-3',
+  };
+  await client.create(Secret, { metadata: { name: 'settings' }, stringData });
+  await put('reader');
+  await put('other');
+  expect(operator.logs.map(({ msg }) => msg)).toContain(sentence);
+  expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');
+});

@@ -18,7 +18,7 @@ import { creationDigest } from './claim.js';
 import { exclusiveFieldsIn, planRepair } from './exclusive-fields.js';
 import { controllerLabel, controllerReferenceOf, ownerUidLabel } from './ownership.js';
 import { leftoversOf, predecessorsOf } from './predecessors.js';
-import { applyRecordedAsUpdate, inherit } from './take-over.js';
+import { applyRecordedAsUpdate, inherit, restorerOf, withoutRestorer } from './take-over.js';
 
 /** Sends the apply. `isFetched` means that `live` is from the server, with all its `managedFields`. */
 export async function sendApply(
@@ -169,13 +169,14 @@ async function inheritFields(
 
 /**
  * A restored child may still refer to its parent's old UID, and an object can have only one controller.
- * The restore tool also manages our marks now, which an apply without force could not change.
+ * The restore tool may also manage our marks now, which an apply without force could not change, and
+ * every other field, which no apply could remove.
  */
 async function unlinkFormerParent(
   call: ApplyCall,
   live: KubernetesObject,
 ): Promise<KubernetesObject> {
-  const { tracked, target, childSet, intent, link, options } = call;
+  const { tracked, target, childSet, intent, link, manager, options } = call;
   if (!childSet || childSet.relationOf(live, target.cluster, target.kind) !== 'former') return live;
   const { ownerReferences, resourceVersion } = live.metadata;
   const { uid } = markOf(live.metadata, childSet.ownership)!;
@@ -189,6 +190,9 @@ async function unlinkFormerParent(
     changes.annotations = pick(annotations, [intent.annotation, intent.mark!.annotation]);
     changes.labels = pick(labels, [ownerUidLabel, controllerLabel]);
   }
+  const mark = intent.mark?.annotation;
+  const restorer = mark && restorerOf(live, manager, mark);
+  if (restorer) changes.managedFields = withoutRestorer(live, { restorer, manager, mark });
   if (Object.keys(changes).length === 0) return live;
   const metadata = { resourceVersion, ...changes };
   return tracked.client.patch(

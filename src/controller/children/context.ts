@@ -40,6 +40,8 @@ export interface PruneContext extends Omit<ChildContext, 'childSet'> {
   /** `parentIndexer` of the controller. */
   readonly byParent: Indexer;
   readonly declaredKinds: DeclaredKinds;
+  /** Whether the parent's conditions show its children's health. */
+  readonly followsHealth: boolean;
   trackedClient(this: void, cluster: string): TrackedClient;
   /** False where the run may have left children out because it could not use the cluster. */
   hasFullView(cluster: string): boolean;

@@ -13,7 +13,7 @@ import { field, isRecord, jsonEqual, type Fields } from '../../objects/json.js';
 
 /** How Kubernetes, and the rules of CRDs, word the refusal of fields that exclude each other. */
 const exclusion =
-  /may not be (specified|set|used) (when|if)|may not (specify|have) more than (1|one)\b|only (allowed|be (set|used|specified)) (for|when|if)|(cannot|can't|must not|may not) (be both|both be|set both|specify both|be (set|specified|used) (when|if|with|together))|mutually exclusive|(only|exactly|at most) one (of|and only)|one and only one|\(oneOf\)/i;
+  /may not be (specified|set|used) (when|if)|may not (specify|have) more than (1|one)\b|only (allowed|be (set|used|specified)) (for|when|if)|(cannot|can't|must not|may not) (be both|both be|set both|specify both|be (set|specified|used) (when|if|with|together))|cannot set \S+ to \w+ and \S+ to |mutually exclusive|(only|exactly|at most) one (of|and only)|one and only one|\(oneOf\)/i;
 
 /** A CEL rule without a message is quoted. These are the usual ways to write an exclusion in one. */
 const exclusiveRule =

@@ -44,16 +44,41 @@ const maxNamed = 10;
 
 /** For a controller that does not prune, this only reports former children. */
 export async function prune(context: PruneContext): Promise<void> {
-  const { childSet, declaredKinds } = context;
-  const { home, record } = childSet;
-  const declared = declaredKinds.entries
-    .filter(isStatic)
-    .filter((entry) => !entry.readOnly && coversCluster(entry, home === HUB))
-    .flatMap((entry) => declaredKinds.sourcesOf(entry));
+  const { home, record } = context.childSet;
   await inCluster(context, home, (cluster) =>
-    pruneSources(context, cluster, declared, 'reference'),
+    pruneSources(context, cluster, declaredSourcesOf(context), 'reference'),
   );
   await allSettled(record.locations.map((location) => pruneLocation(context, location)));
+}
+
+/** For a restored parent that is deleted before it has taken its children back. They stay, and are named. */
+export async function reportFormerChildren(context: PruneContext): Promise<void> {
+  const { childSet, declaredKinds, byParent } = context;
+  const term = { indexer: byParent, values: [childSet.identity.reference] };
+  const report = (name: string, sources: readonly WatchSource[]): Promise<void> =>
+    inCluster(context, name, async (cluster) => {
+      for (const source of sources) {
+        const found = await context.trackedClient(name).indexed(cluster, source, term);
+        reportFormer(context, cluster, source.spec.kind, found);
+      }
+    });
+  const atLocations = childSet.record.locations.map((location) =>
+    report(
+      location.cluster ?? childSet.home,
+      writableScopesOf(context, location).map((it) =>
+        declaredKinds.sourceOf(it.entry, it.kind, it.namespace),
+      ),
+    ),
+  );
+  // A report that cannot be made must not hold up the deletion.
+  await Promise.allSettled([report(childSet.home, declaredSourcesOf(context)), ...atLocations]);
+}
+
+function declaredSourcesOf({ childSet, declaredKinds }: PruneContext): WatchSource[] {
+  return declaredKinds.entries
+    .filter(isStatic)
+    .filter((entry) => !entry.readOnly && coversCluster(entry, childSet.home === HUB))
+    .flatMap((entry) => declaredKinds.sourcesOf(entry));
 }
 
 async function pruneLocation(context: PruneContext, location: ChildLocation): Promise<void> {
@@ -115,6 +140,8 @@ async function pruneSources(
     const { kind } = source.spec;
     if (childSet.isSpared(cluster.name, kind)) {
       isEmpty = false;
+      // Reading them is what makes their health count.
+      if (context.followsHealth) await tracked.indexed(cluster, source, term);
       continue;
     }
     try {

@@ -30,6 +30,35 @@ export function inherit(
 }
 
 /**
+ * The `managedFields` of a child that a restore created anew, without the entry of the tool that did so.
+ * That entry holds every field, so no later apply could remove one. Fields that nobody manages behave as
+ * defaults do. We get the mark, since with no entry at all a server would invent one that holds everything.
+ */
+export function withoutRestorer(
+  live: KubernetesObject,
+  { restorer, manager, mark }: { restorer: string; manager: string; mark: string },
+): ManagedFieldsEntry[] {
+  const others = (live.metadata.managedFields ?? []).filter(
+    (it) => it.manager !== restorer || it.subresource,
+  );
+  const fieldsV1 = { 'f:metadata': { 'f:annotations': { [`f:${mark}`]: {} } } };
+  const { apiVersion } = live;
+  return [...others, { manager, operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', fieldsV1 }];
+}
+
+/** The manager that holds our mark on an object which we have never applied: the one that restored it. */
+export function restorerOf(
+  live: KubernetesObject,
+  manager: string,
+  mark: string,
+): string | undefined {
+  const entries = live.metadata.managedFields ?? [];
+  if (entries.some((it) => it.manager === manager && it.operation === 'Apply')) return undefined;
+  return entries.find((it) => ownsPath(it.fieldsV1, live, ['metadata', 'annotations', mark]))
+    ?.manager;
+}
+
+/**
  * The `Update` entry of our manager, if it holds a value that we have just applied and that our `Apply`
  * entry lacks. Any other such entry is from the controller's own `ctx.update` or `ctx.patch`.
  */

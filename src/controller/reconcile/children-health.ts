@@ -20,7 +20,11 @@ export interface ChildrenHealth {
 /** The health of the children that the run has written or read so far. Each of them wakes the key. */
 export function childrenHealthOf(reconciliation: Reconciliation): ChildrenHealth {
   const unhealthy = [...childrenOf(reconciliation)]
-    .map(([child, read]) => ({ child, cluster: read.cluster, ...healthOf(child, read) }))
+    .map(([child, read]) => ({
+      child,
+      cluster: read.cluster,
+      ...healthOf(child, read.informer.spec.kind.subresources?.includes('status')),
+    }))
     .filter(({ status }) => status !== 'Current');
   const changesAt = unhealthy.reduce((at, it) => Math.min(at, it.changesAt ?? Infinity), Infinity);
   const worst = unhealthy.find(({ status }) => status === 'Failed') ?? unhealthy[0];
@@ -42,31 +46,39 @@ function childrenOf(reconciliation: Reconciliation): Map<KubernetesObject, ReadS
   const children = new Map<KubernetesObject, ReadSubscription>();
   for (const read of reconciliation.keyState.dependencies.list('used')) {
     if (!(read instanceof ReadSubscription) || read.quiet) continue;
-    const isListed = typeof read.target !== 'string';
-    for (const object of read.wholeObjects) {
-      if (claimsParent(object, parent.object, ownership) && !(isListed && isHistory(object)))
-        children.set(object, read);
-    }
+    const own = read.wholeObjects.filter((it) => claimsParent(it, parent.object, ownership));
+    const counted = typeof read.target === 'string' ? own : withoutHistory(own);
+    for (const object of counted) children.set(object, read);
   }
   return children;
 }
 
-/** A child that is over, such as last week's failed backup, counts only if the run asks for it by name. */
-function isHistory(child: KubernetesObject): boolean {
-  const phase = child.kind === 'Pod' && valueAt(child, ['status', 'phase']);
-  return (
-    isTerminating(child) ||
-    phase === 'Failed' ||
-    (child.kind === 'Job' && isConditionTrue(child, 'Failed'))
-  );
+/**
+ * Of a list of children, leaves out those that are going, and failed Jobs and Pods that have a successor,
+ * such as last week's backup.
+ */
+function withoutHistory(children: readonly KubernetesObject[]): KubernetesObject[] {
+  const staying = children.filter((it) => !isTerminating(it));
+  const createdAt = ({ metadata }: KubernetesObject): string => metadata.creationTimestamp;
+  const latest =
+    staying
+      .filter((it) => !hasFailed(it))
+      .map(createdAt)
+      .sort()
+      .at(-1) ?? '';
+  return staying.filter((it) => !hasFailed(it) || createdAt(it) > latest);
 }
 
-function healthOf(
-  child: KubernetesObject,
-  { informer }: ReadSubscription,
+function hasFailed(child: KubernetesObject): boolean {
+  if (child.kind === 'Pod') return valueAt(child, ['status', 'phase']) === 'Failed';
+  return child.kind === 'Job' && isConditionTrue(child, 'Failed');
+}
+
+export function healthOf(
+  child: object,
+  kindHasStatus: boolean | undefined,
 ): Pick<StatusResult, 'status' | 'message' | 'changesAt'> {
   try {
-    const kindHasStatus = informer.spec.kind.subresources?.includes('status');
     return computeStatus(child, {
       waitForJobs: true,
       checkConditionGeneration: true,

@@ -17,8 +17,8 @@ export interface ControllerEnv {
   readonly inventories: Inventories;
   /** The values of `defineState('controller')`. */
   readonly state: StateValues;
-  /** For standard conditions: whether runs have ended with their nth call of `ctx.status`, by n. */
-  readonly lastStatusCalls: Map<number, boolean>;
+  /** For standard conditions: for each call of `ctx.status`, whether it has always been a run's last act. */
+  readonly lastStatusCalls: Map<string, boolean>;
   /** Throws if `ctx.start` cannot run this controller. */
   checkStart(controller: Controller): void;
   /** Whether a running controller of this operator would remove this finalizer of the runtime. */

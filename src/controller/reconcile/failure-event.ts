@@ -20,12 +20,18 @@ export function showFailure(
   const { keyState } = reconciliation;
   const { error: message, failureEvent: shown, failures } = keyState;
   const object = reconciliation.hasObject ? reconciliation.childSet().parent.object : undefined;
-  if (shown && shown.message === message && shown.uid === object?.metadata.uid) return;
+  if (shown && shown.uid === object?.metadata.uid && causeOf(shown.message) === causeOf(message))
+    return;
   keyState.endFailureEvent();
   if (message === undefined || !object || !keyState.cluster) return;
   const isLasting = outcome === 'terminal' || outcome === 'timeout' || failures + 1 >= minFailures;
   if (isLasting && !said.some((it) => it.includes(message)))
     keyState.failureEvent = keepRecording(reconciliation, object, message);
+}
+
+/** A message without its request IDs, times and ports, which differ from one try to the next. */
+function causeOf(message: string | undefined): string | undefined {
+  return message?.replace(/[\w:.-]{4,}/g, (word) => (/\d/.test(word) ? '#' : word));
 }
 
 function keepRecording(

@@ -27,6 +27,7 @@ import type { KubernetesObject } from '../../objects/types.js';
 import { deleteLabelledChildren, releaseKeptChildren } from '../children/deletion.js';
 import { parentUidsOf } from '../children/child-location.js';
 import type { Inventory } from '../children/inventory.js';
+import { reportFormerChildren } from '../children/prune.js';
 import type { DeletionPolicy } from './deletion-policies.js';
 import { reportStrandedFinalizers } from './stranded-finalizers.js';
 import type { Parent } from '../children/parent.js';
@@ -78,6 +79,8 @@ export async function finalize(reconciliation: Reconciliation): Promise<void> {
     return reconciliation.callScope.requeueAfter(foregroundRecheckMs);
   }
   if (hasChildren) (await record.load()).markFinalized(parent.object);
+  const wasRestored = parentUidsOf(parent.object).some((it) => it !== parent.object.metadata.uid);
+  if (hasChildren && wasRestored) await reportFormerChildren(reconciliation.pruneContext());
   await removeFinalizers(parent, [own, ...runtime]);
   reportStrandedFinalizers(reconciliation);
 }

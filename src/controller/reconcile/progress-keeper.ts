@@ -6,9 +6,10 @@
  * unless the run then ends differently.
  *
  * What can go wrong: `ctx.status` writes at once, before the run's result is known, and must not say
- * `Ready` while work is left. So it does only if the call seems to be the run's last act. That is learned
- * from the controller's earlier runs: a call that anything has ever followed is not the last. Until there
- * is such a run, it is the last if the run has used every kind that it may write.
+ * `Ready` while work is left. So it does only if the status itself shows no work under way, and the call
+ * seems to be the run's last act. That is learned from the controller's earlier runs: a call that anything
+ * has ever followed is not the last. For a call that is new, it is the last if the run has used every kind
+ * that it may write.
  */
 import type { Condition } from '../../objects/conditions.js';
 import { isStatic, namesKind } from '../../definition/kind-entry.js';
@@ -17,7 +18,7 @@ import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
-import { childrenHealthOf } from './children-health.js';
+import { childrenHealthOf, healthOf } from './children-health.js';
 import { isOwnFinalizer } from './controller-spec.js';
 import type { Reconciliation } from './reconciliation.js';
 import * as standard from './standard-conditions.js';
@@ -27,6 +28,8 @@ import { statusOf } from './status-plan.js';
 
 /** A function that goes on for longer than this after a call has been waiting for something else. */
 const maxTailMs = 100;
+/** Later calls in a run, as in a loop that reports progress, count as one. */
+const maxTurn = 10;
 
 /** One run's standard conditions. */
 export class ProgressKeeper implements StatusCompanion {
@@ -36,8 +39,11 @@ export class ProgressKeeper implements StatusCompanion {
   /** The standard conditions that the run itself gave to `ctx.status`, by type. */
   readonly #reported = new Map<string, Condition>();
   #calls = 0;
+  /** Tells this call of `ctx.status` from those elsewhere in the function, by its turn and its fields. */
+  #site = '';
+  #hasReconciled = false;
   /** When the latest call of `ctx.status` ended, and how many calls of `ctx` had begun by then. */
-  #latest: { readonly number: number; readonly at: number; readonly calls: number } | undefined;
+  #latest: { readonly site: string; readonly at: number; readonly calls: number } | undefined;
   #hasEnded = false;
   #failure: Progress | undefined;
 
@@ -47,7 +53,7 @@ export class ProgressKeeper implements StatusCompanion {
 
   take(given: Fields): Fields {
     this.#learn(false);
-    this.#calls++;
+    this.#site = [Math.min(++this.#calls, maxTurn), ...Object.keys(given)].join();
     const { observedGeneration: _ours, ...rest } = given;
     const conditions = standard.conditionsIn(given);
     for (const it of conditions.filter(standard.isStandard)) this.#reported.set(it.type, it);
@@ -65,7 +71,7 @@ export class ProgressKeeper implements StatusCompanion {
 
   add(next: Fields, rules: Parameters<typeof standard.withProgress>[2]): Fields {
     const progress = this.#failure ?? this.#soFar();
-    if (progress.state !== 'ready' || this.#seemsLast())
+    if (progress.state !== 'ready' || (this.#seemsLast() && this.#seemsDone(next)))
       return standard.withProgress(next, progress, rules);
     const isNew = next.observedGeneration !== rules.generation;
     return isNew ? standard.withProgress(next, standard.underWay, rules) : next;
@@ -73,11 +79,12 @@ export class ProgressKeeper implements StatusCompanion {
 
   written(): void {
     if (this.#hasEnded) return;
-    this.#latest = { number: this.#calls, at: performance.now(), calls: this.#run.callScope.begun };
+    this.#latest = { site: this.#site, at: performance.now(), calls: this.#run.callScope.begun };
   }
 
   /** Called when `reconcile` has returned. */
   returned(): void {
+    this.#hasReconciled = true;
     const latest = this.#latest;
     if (!latest) return;
     const { begun } = this.#run.callScope;
@@ -98,7 +105,8 @@ export class ProgressKeeper implements StatusCompanion {
     if (isTerminating(object) && !finalizers.some((it) => isOwnFinalizer(spec, it)))
       return undefined;
     const current = statusOf(object);
-    const progress = this.#failure ?? this.#soFar();
+    // A run that neither failed nor reconciled has left a clean-up unfinished.
+    const progress = this.#failure ?? (this.#hasReconciled ? this.#soFar() : standard.deleting);
     const next = standard.withProgress(current, progress, { now: new Date(), generation });
     return jsonEqual(current, next) ? undefined : next;
   }
@@ -120,7 +128,9 @@ export class ProgressKeeper implements StatusCompanion {
 
   #seemsLast(): boolean {
     const { env, keyState } = this.#run;
-    const known = env.lastStatusCalls.get(this.#calls);
+    // Kept children are read only after the function has returned.
+    if (!this.#run.childSet().kept.isEmpty) return false;
+    const known = env.lastStatusCalls.get(this.#site);
     if (known !== undefined) return known;
     const used = keyState.dependencies.list('used').filter((it) => it instanceof ReadSubscription);
     return env.spec.uses.every(
@@ -130,11 +140,19 @@ export class ProgressKeeper implements StatusCompanion {
     );
   }
 
+  /** False for a status such as `{phase: 'Provisioning'}`. */
+  #seemsDone(status: Fields): boolean {
+    const { apiVersion, kind } = this.#run.env.spec.kind;
+    const conditions = standard.conditionsIn(status).filter((it) => !standard.isStandard(it));
+    const own = { apiVersion, kind, metadata: {}, status: { ...status, conditions } };
+    return healthOf(own, false).status === 'Current';
+  }
+
   #learn(wasLast: boolean): void {
     const { lastStatusCalls } = this.#run.env;
-    const number = this.#latest?.number;
+    const site = this.#latest?.site;
     this.#latest = undefined;
-    if (number !== undefined)
-      lastStatusCalls.set(number, wasLast && lastStatusCalls.get(number) !== false);
+    if (site !== undefined)
+      lastStatusCalls.set(site, wasLast && lastStatusCalls.get(site) !== false);
   }
 }

@@ -205,6 +205,7 @@ export class Reconciliation implements ApplyContext {
       },
       recordEvent: (event) => this.recordEvent(event),
       byParent: this.env.spec.byParent,
+      followsHealth: this.shared.progress !== undefined,
       childSet: this.childSet(),
       declaredKinds: this.env.spec.declaredKinds,
       trackedClient: (name) => this.trackedClient(name),

@@ -6,7 +6,7 @@
  * labels, annotations, finalizers and `managedFields`. An object that exists by its turn is left alone.
  *
  * What only the operator could put back is lost: the owner references of what it made, and, if the
- * plan says so, the statuses that it wrote. What others wrote is the operator's input, so it is kept,
+ * plan says so, the statuses that it wrote and the `managedFields` of what it made. What others wrote is the operator's input, so it is kept,
  * with its references pointed at the new UIDs. For the same reason the operator starts only when all
  * input is back. Its own objects that are later in the order arrive while it runs.
  *
@@ -177,6 +177,7 @@ export class Restore implements Restored {
     // A PersistentVolume names its claim by UID.
     const claim = this.uids.get(valueAt(object, ['spec', 'claimRef', 'uid']) as string);
     if (claim) await patch({ spec: { claimRef: { uid: claim } } });
+    if (isMade && !plan.keepsStatus) return;
     const entries = managedFields?.filter((it) => !losesStatus || it.subresource !== 'status');
     if (entries?.length) await patch({ metadata: { managedFields: entries } });
   }

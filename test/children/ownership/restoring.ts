@@ -9,6 +9,7 @@ import {
   patch,
   put,
   read,
+  remove,
   setUp,
   uidsOf,
 } from './rig.js';
@@ -45,6 +46,8 @@ async function expectOwned(world, children) {
   await world.want(rest.map((it) => ({ ...it, fields: ['a', 'b'] })));
   expect(await existing([first])).toEqual([]);
   expect((await read(rest.at(-1))).data).toEqual({ a: 'x', b: 'x' });
+  await world.want(rest.map((it) => ({ ...it, fields: ['b'] })));
+  expect((await read(rest.at(-1))).data).toEqual({ b: 'x' });
   await world.deleteParent();
   await expectGone([...children, ...(await world.inventories())]);
 }
@@ -79,6 +82,21 @@ export function restoring() {
       await expectOwned(world, children);
     },
   );
+
+  test('a restored parent that is deleted before its first run names the children that it leaves', async () => {
+    const world = await setUp();
+    const children = world.sorts();
+    await world.start();
+    await world.create(children);
+    const backup = await backUp(world, children);
+    await backup.children();
+    await backup.parent();
+    await remove(world.parent);
+    await world.start();
+    await expectGone([world.parent]);
+    expect(await existing(children)).toHaveLength(children.length);
+    await expect.poll(() => world.events('FormerChildren')).not.toEqual([]);
+  });
 
   test('children that a restore writes over those that a running parent has made are taken back', async () => {
     const world = await setUp();
