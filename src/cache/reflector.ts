@@ -146,7 +146,9 @@ export class Reflector implements Feed {
     const reduce = metadataOnly ? metadataOf : trim;
     this.#finish = (fresh) => {
       this.#sizeGuard?.take(fresh);
-      return reduce(fresh, channel.formats?.parts.share);
+      // The echo of our own write is cached already, from its reply.
+      const known = !sink.reduce && !this.#isSchemaNew && sink.unchanged?.(fresh);
+      return known || reduce(fresh, channel.formats?.parts.share);
     };
     queueMicrotask(() => void this.#run());
   }
@@ -311,7 +313,12 @@ export class Reflector implements Feed {
     const other = last?.isGone ? this.#sink.any?.() : undefined;
     const known = [last, other && { metadata: other.metadata, isGone: false }];
     const samples = this.#options.isWildcard ? [] : known.filter((it) => it !== undefined);
-    const verdict = await checkHistory(this.#channel, this.#spec, { version, samples }, { signal, throttled }).catch((error: unknown) => {
+    const verdict = await checkHistory(
+      this.#channel,
+      this.#spec,
+      { version, samples },
+      { signal, throttled },
+    ).catch((error: unknown) => {
       if (isTooManyRequests(error)) return 'busy';
       return (apiErrorOf(error)?.code ?? 500) < 500 ? 'same' : 'unsure';
     });

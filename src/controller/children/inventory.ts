@@ -290,6 +290,7 @@ interface InventoryOwner {
 export class Inventories {
   readonly #options: InventoryOptions;
   #sets = new WeakMap<Cluster, Map<string | undefined, Promise<InventorySet>>>();
+  readonly #arrived = new WeakMap<Promise<InventorySet>, InventorySet>();
 
   constructor({ ownership, kind, selection, keepsRecords, log }: InventoryOwner) {
     // A controller that now writes no children has no right to inventories, and lacks nothing.
@@ -317,9 +318,17 @@ export class Inventories {
       forget();
       throw error;
     });
+    this.#arrived.set(listing, set);
     if (!set.isExpired) return set;
     forget();
     return this.in(cluster, namespace);
+  }
+
+  /** Whether it is known, without waiting, that this parent has none. */
+  lacks(cluster: Cluster, namespace: string | undefined, parent: ObjectKey): boolean {
+    const listing = this.#sets.get(cluster)?.get(namespace);
+    const set = listing && this.#arrived.get(listing);
+    return set !== undefined && !set.isExpired && !set.of(parent).some(Boolean);
   }
 
   /** Those that have been listed already, if any. */

@@ -133,6 +133,14 @@ export class Reconciliation implements ApplyContext {
     return abortable(listing, this.callScope.abortScope);
   }
 
+  get mayHaveInventory(): boolean {
+    const { inventories, spec } = this.env;
+    return (
+      spec.keepsRecords &&
+      !inventories.lacks(this.home, this.#inventoryNamespace(), this.keyState.key)
+    );
+  }
+
   /** For a key that has no object. */
   async releaseInventory(): Promise<void> {
     const listing = this.env.inventories.listedIn(this.home, this.#inventoryNamespace());

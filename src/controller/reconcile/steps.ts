@@ -18,7 +18,7 @@ export async function runSteps(reconciliation: Reconciliation): Promise<void> {
   if (!reconciliation.hasObject) return runGone(reconciliation);
   const { parent, record } = reconciliation.childSet();
   if (isTerminating(parent.object)) return finalize(reconciliation);
-  if (env.spec.keepsRecords || hasRecord(env.spec, parent.object)) await record.repair();
+  if (reconciliation.mayHaveInventory || hasRecord(env.spec, parent.object)) await record.repair();
   const object = controller.finalizer ? await syncFinalizer(reconciliation) : parent.object;
   if (!object) return;
   await callScope.perform(() =>
