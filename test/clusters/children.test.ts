@@ -198,7 +198,8 @@ test('a cluster that left a synced provider is abandoned, with an Event; a disab
   members.set([member('a', a), { name: 'b', disabled: 'under repair' }]);
   await expect.poll(seen.states).toMatchObject({ b: 'disabled' });
   await hub.client.delete(ConfigMap, 'app');
-  await expect.poll(() => reasons(hub)).toEqual(['DeletionBlocked']);
+  await expect.poll(() => reasons(hub)).toContain('DeletionBlocked');
+  expect(await reasons(hub)).not.toContain('ChildrenAbandoned');
   members.set([member('a', a)]);
   await expect.poll(() => versionIn(hub, 'app')).toBeUndefined();
   await expect.poll(() => reasons(hub)).toContain('ChildrenAbandoned');

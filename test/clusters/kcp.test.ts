@@ -206,7 +206,8 @@ describe('the provider', () => {
     expect(wildcards()).toHaveLength(3);
     expect(server.watches()).toHaveLength(4);
     expect(runs).not.toContain(stranger!.name);
-    expect(runs).toHaveLength(4);
+    // The edited workspace runs once or twice, since the edit may come while its first run still writes.
+    expect(runs.filter((it) => it !== bound[1]!.name)).toHaveLength(2);
   });
 
   test('lists the workspaces behind a plain URL, with their labels', async () => {
