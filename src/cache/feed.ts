@@ -76,8 +76,7 @@ export interface Sink {
   acceptsLag?(): boolean;
   /** Its own copy of this very version, if it has one. A feed lists that instead, so that a relist does not hold every object twice. */
   unchanged?(object: KubernetesObject): KubernetesObject | undefined;
-  /** Any one of its objects. */
-  any?(): KubernetesObject | undefined;
+  objects?(): Iterable<KubernetesObject>;
   setState(state: FeedState): void;
   replace(listing: Listing): void;
   apply(event: WatchEvent<KubernetesObject>): void;

@@ -5,7 +5,7 @@
  * watch from the old version without complaint, and then stays silent or leaves changes out. One list
  * of at most one object shows that: the server's version is behind the watch's, or the object that the
  * watch saw last is not as the watch left it, though the server has no later change of it. If that
- * object was deleted, its absence proves little, so a second list asks for one that exists.
+ * object was deleted, its absence proves little, so a second list asks for the newest that exists.
  */
 import type { Channel } from '../client/channel.js';
 import { listPages } from '../client/reads.js';
@@ -24,10 +24,10 @@ export interface Sample {
 /** `unsure`: an object is gone or replaced, which a change since the watch's version would explain too. */
 export type Verdict = 'same' | 'other' | 'unsure';
 
-export function newestOf(items: readonly KubernetesObject[]): Sample | undefined {
-  let newest = items[0]?.metadata;
+export function newestOf(items: Iterable<KubernetesObject>): Sample | undefined {
+  let newest: Sample['metadata'] | undefined;
   for (const { metadata } of items)
-    if (isAfter(metadata.resourceVersion, newest!.resourceVersion)) newest = metadata;
+    if (!newest || isAfter(metadata.resourceVersion, newest.resourceVersion)) newest = metadata;
   return newest && { metadata: newest, isGone: false };
 }
 
@@ -54,7 +54,11 @@ export async function checkHistory(
 function narrowed(spec: WatchSpec, sample: Sample | undefined): WatchSpec {
   if (!sample) return { ...spec, labels: [], fields: spec.fields.filter(isIdentityField) };
   const { namespace, name: value } = sample.metadata;
-  return { ...spec, namespace, fields: [...spec.fields, { path: 'metadata.name', equal: true, value }] };
+  return {
+    ...spec,
+    namespace,
+    fields: [...spec.fields, { path: 'metadata.name', equal: true, value }],
+  };
 }
 
 function judge(version: string, sample: Sample | undefined, page: Page<KubernetesObject>): Verdict {

@@ -122,7 +122,7 @@ export class Informer {
         const stored = this.store.objects.get(this.keyOf(object));
         return stored && isSameVersion(stored, object) ? stored : undefined;
       },
-      any: () => this.store.objects.values().next().value,
+      objects: () => this.store.objects.values(),
       acceptsLag: () => !this.#hasListed && options.wasWritten?.() === false,
       setState: (state) => this.#setState(state),
       replace: (listing) => this.#replace(listing),

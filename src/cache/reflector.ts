@@ -310,8 +310,7 @@ export class Reflector implements Feed {
     throttled?: () => void,
   ): Promise<void> {
     const { version, last } = watching;
-    const other = last?.isGone ? this.#sink.any?.() : undefined;
-    const known = [last, other && { metadata: other.metadata, isGone: false }];
+    const known = [last, last?.isGone ? newestOf(this.#sink.objects?.() ?? []) : undefined];
     const samples = this.#options.isWildcard ? [] : known.filter((it) => it !== undefined);
     const verdict = await checkHistory(
       this.#channel,

@@ -16,8 +16,12 @@ export const minValueLength = 3;
 const maxLengthInUrl = 2048;
 
 const credentialKey = /pass|pwd|secret|token|key|credential|auth/i;
-/** Under these keys even an ordinary word is a credential. Under `authMode` or `secretName` it is not. */
-const passwordKey = /(?:pass(?:word|wd|phrase)?|pwd|secret|token)$/i;
+/** Under these keys even a short, ordinary word is a credential. */
+const passwordKey = /pass(?:word|wd|phrase)|pwd|(?:pass|secret|token)$/i;
+/** These name or describe a credential, as `secretName` and `authMode` do. */
+const settingKey = /(?:name|mode|type|method|ref)$/i;
+/** From this length, a value under any key of a credential is one, even if it looks like words. */
+const minWordyCredential = 10;
 /** A credential inside a URL, or inside a file of settings such as a kubeconfig. */
 const innerCredential =
   /:\/\/[^\s:@/]{0,256}:([^\s@/]{3,4096})@|(password|passwd|pwd|secret|token|key|key-data)["']? {0,8}[:=] {0,8}["']?([^\s"',;&{}[\]]{3,8192})/gi;
@@ -104,7 +108,9 @@ function valuesOfEntry(key: string, bytes: Buffer): SecretValue[] {
 
 function isCredentialUnder(key: string, text: string): boolean {
   if (/^(?:true|false|null|none)$/i.test(text)) return false;
-  return passwordKey.test(key) || (credentialKey.test(key) && !isOrdinary(text));
+  if (!credentialKey.test(key)) return false;
+  if (!isOrdinary(text)) return true;
+  return !settingKey.test(key) && (passwordKey.test(key) || text.length >= minWordyCredential);
 }
 
 function formsOf(text: string, isCredential: boolean): SecretValue[] {

@@ -46,7 +46,9 @@ export function objectSchema(kind: Resource): SchemaNode {
   if (subresources.includes('status')) {
     const declared = crd.status && translate(crd.status, 'status');
     const status = (declared && !verbatim ? statusSchema(declared) : declared) ?? anyObject;
-    properties.status = crd.hasStandardConditions ? withConditionFields(status) : status;
+    properties.status = crd.hasStandardConditions
+      ? withConditionFields(status, validations)
+      : status;
   }
   return {
     type: 'object',

@@ -1,6 +1,6 @@
 // What `conditions: 'standard'` adds to a kind's CRD.
 import { isRecord } from '../objects/json.js';
-import type { PrinterColumn, Resource } from '../objects/resource.js';
+import type { PrinterColumn, Resource, ValidationRule } from '../objects/resource.js';
 import { celRules, propertiesOf, type SchemaNode } from './node.js';
 
 const text = { type: 'string' };
@@ -37,7 +37,10 @@ export function withStandardConditions(kind: Resource): Resource {
 }
 
 /** A status schema with the fields that the runtime writes. Those that it declares itself stay. */
-export function withConditionFields(status: SchemaNode): SchemaNode {
+export function withConditionFields(
+  status: SchemaNode,
+  objectRules: readonly ValidationRule[],
+): SchemaNode {
   const own = propertiesOf(status);
   const list = own.conditions ?? {
     type: 'array',
@@ -54,8 +57,10 @@ export function withConditionFields(status: SchemaNode): SchemaNode {
   };
   // An object that no run has seen yet is then behind its generation, and so is never taken for ready.
   const unseen = { ...(isRecord(status.default) && status.default), observedGeneration: -1 };
-  // A server refuses a default that breaks a rule, and rules cannot be evaluated here.
+  // A rule may take the presence of a status to mean that its fields are set, and cannot be evaluated here.
   const mayDefault =
-    !(celRules in status) && ((own.observedGeneration?.minimum as number | undefined) ?? -1) < 0;
+    !(celRules in status) &&
+    !objectRules.some(({ rule }) => rule.includes('status')) &&
+    ((own.observedGeneration?.minimum as number | undefined) ?? -1) < 0;
   return { ...status, properties, ...(mayDefault && { default: unseen }) };
 }

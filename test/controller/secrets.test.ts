@@ -153,6 +153,7 @@ test("a Secret's settings do not garble another object's words, and a value used
         if (metadata.name === 'other') return ctx.log.info(sentence);
         const { data } = await ctx.get(Secret, 'settings');
         ctx.log.info({ seen: { [atob(data.password)]: 1 } }, 'read');
+        ctx.log.info(`https://db/${atob(data.SECRET_KEY)}/x refused mnbvqwrtzplkjhgf`);
       },
     }),
   ]);
@@ -161,10 +162,12 @@ test("a Secret's settings do not garble another object's words, and a value used
     authMode: 'none',
     'values.yaml': 'key: node\nselector:\n  key: name\n',
     password: 'tr0ub4dor-3',
+    SECRET_KEY: 'wkrjqpzmxnvbtyhg',
+    'app.yaml': 'api_key: mnbvqwrtzplkjhgf\n',
   };
   await client.create(Secret, { metadata: { name: 'settings' }, stringData });
   await put('reader');
   await put('other');
   expect(operator.logs.map(({ msg }) => msg)).toContain(sentence);
-  expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');
+  expect(JSON.stringify(operator.logs)).not.toMatch(/tr0ub4dor|wkrjq|mnbvq/);
 });

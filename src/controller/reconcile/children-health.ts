@@ -59,14 +59,20 @@ function childrenOf(reconciliation: Reconciliation): Map<KubernetesObject, ReadS
  */
 function withoutHistory(children: readonly KubernetesObject[]): KubernetesObject[] {
   const staying = children.filter((it) => !isTerminating(it));
-  const createdAt = ({ metadata }: KubernetesObject): string => metadata.creationTimestamp;
-  const latest =
-    staying
-      .filter((it) => !hasFailed(it))
-      .map(createdAt)
-      .sort()
-      .at(-1) ?? '';
-  return staying.filter((it) => !hasFailed(it) || createdAt(it) > latest);
+  const latest = new Map<string, string>();
+  for (const { metadata } of staying.filter((it) => !hasFailed(it))) {
+    const [series, created] = [seriesOf(metadata), metadata.creationTimestamp];
+    if (created > (latest.get(series) ?? '')) latest.set(series, created);
+  }
+  return staying.filter(
+    (it) =>
+      !hasFailed(it) || it.metadata.creationTimestamp > (latest.get(seriesOf(it.metadata)) ?? ''),
+  );
+}
+
+/** What the names of successive runs have in common, as `backup-` does in `backup-28731` and `backup-x7k2p`. */
+function seriesOf({ generateName, name }: KubernetesObject['metadata']): string {
+  return generateName ?? name.replace(/[a-z]*\d[a-z\d]*(-[a-z]*\d[a-z\d]*)*$/, '');
 }
 
 function hasFailed(child: KubernetesObject): boolean {

@@ -31,7 +31,7 @@ export function showFailure(
 
 /** A message without its request IDs, times and ports, which differ from one try to the next. */
 function causeOf(message: string | undefined): string | undefined {
-  return message?.replace(/[\w:.-]{4,}/g, (word) => (/\d/.test(word) ? '#' : word));
+  return message?.replace(/[\w:.-]{4,}/g, (word) => (/(\d\D*){3}/.test(word) ? '#' : word));
 }
 
 function keepRecording(

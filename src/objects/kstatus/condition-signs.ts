@@ -57,10 +57,20 @@ const requirements = ['ready', 'available', 'healthy', 'synced', 'reconciled', '
 /** As `requirements`, but False means that the spec was refused. */
 const admissions = ['accepted', 'admitted', 'valid', 'resolvedrefs'];
 /** These are about the whole object, and are True when it has failed. */
-const alarms = ['failed', 'failure', 'degraded', 'error', 'invalid', 'terminal', 'conflicted'];
+const alarms = [
+  'failed',
+  'failing',
+  'failure',
+  'degraded',
+  'error',
+  'invalid',
+  'terminal',
+  'conflicted',
+];
 const activity =
   /^(progressing|reconciling|pending|creating|initializing|installing|provisioning|deploying|updating|upgrading|scaling(up|down)|rollingout|restarting)$|(progressing|inprogress)$/;
-const undecided = /^(pending|waiting|notreconciled)/i;
+/** Reasons that pass with no edit: the controller has not decided, or waits for another object. */
+const undecided = /^(pending|waiting|notreconciled|unsatisfied|InvalidCertificateRef)|NotFound$/i;
 
 /** Whether a condition says that the whole object is ready or done. */
 export function hasTrueSummary(conditions: readonly LooseCondition[]): boolean {
@@ -80,8 +90,12 @@ export function conditionSigns(
   const isRecent = (it: LooseCondition): boolean =>
     !!it.observedGeneration && !outdated(subject, it);
   const hasRecent = conditions.some(isRecent);
+  const readySince =
+    conditions.find((it) => it.name === 'ready' && it.status === 'True')?.time ?? '';
   return conditions.flatMap((condition) => {
-    const { name, type } = condition;
+    const { name, type, time } = condition;
+    // Some controllers keep a condition for each step that they have been through, and leave it True.
+    if (time && time < readySince && activity.test(name)) return [];
     const isWhole = [requirements, admissions, alarms, summaries].some((it) => it.includes(name));
     const meaning = meaningOf(condition, isSummarized);
     if (!meaning) return [];
@@ -135,5 +149,7 @@ function meaningOf(
   }
   if (namesShortfall(words)) return isTrue ? 'pending' : undefined;
   if (namesSuccess(words) && !words.includes('on')) return isTrue ? 'good' : 'pending';
-  return hasFailed ? 'pending' : undefined;
+  const lacksSomething =
+    status === 'False' && reason.endsWith('NotFound') && /^(active|running)$/.test(name);
+  return hasFailed || lacksSomething ? 'pending' : undefined;
 }

@@ -63,12 +63,13 @@ export function conventionalStatus(subject: Subject, options: ComputeOptions): V
   const signs = [
     ...conditionSigns(subject, conditions, { isSummarized }),
     ...attachmentSigns(subject, status),
-    ...phases,
+    // A phase is as old as the Ready condition beside it.
+    ...(conditions.some((it) => it.type === 'Ready' && outdated(subject, it)) ? [] : phases),
     ...flagSigns(status, 'status'),
   ];
-  // Available commonly means that a minimum of the replicas is up.
-  if (!isDone && !conditions.some(({ type }) => type === 'Ready'))
-    signs.push(...replicaSigns(subject));
+  // Available commonly means that a minimum of the replicas is up, and Ready says nothing of their version.
+  const onlyUpdated = conditions.some(({ type }) => type === 'Ready');
+  if (!isDone) signs.push(...replicaSigns(subject, { onlyUpdated }));
   if (!isSummarized) {
     const others = phaseSigns(status, 'status', { which: 'other', isTask });
     signs.push(...errorSigns(status), ...fractionSigns(status, 'status'));
@@ -119,9 +120,15 @@ function attachmentSigns(subject: Subject, status: Fields): Verdict[] {
     const named = Array.isArray(refs) && new Set(refs.map((ref) => field(ref, 'name')));
     const isLeftOver = (name: string | undefined): boolean =>
       list === 'parents' && renewed.size > 0 && (renewed.has(name) || (named && !named.has(name)));
-    return entries
+    const signs = entries
       .filter(({ isStale, name }) => !(isStale && isLeftOver(name)))
       .flatMap(({ conditions, place }) => conditionSigns(subject, conditions, { place }));
+    // No controller writes an entry for a parent that does not exist.
+    const unanswered = (list === 'parents' && entries.length > 0 && named ? [...named] : [])
+      .map(textOf)
+      .filter((name) => !entries.some((it) => it.name === name))
+      .map((name) => inProgress('Pending', `the parent ${name} has not answered`));
+    return [...signs, ...unanswered];
   });
 }
 

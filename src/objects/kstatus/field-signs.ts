@@ -97,7 +97,7 @@ const wantedCounts = [
   'status.replicas',
 ];
 
-export function replicaSigns(subject: Subject): Verdict[] {
+export function replicaSigns(subject: Subject, { onlyUpdated = false } = {}): Verdict[] {
   const wanted = wantedCounts
     .map((path) => integerOf(subject.value(path)))
     .find((it) => it !== undefined);
@@ -105,8 +105,14 @@ export function replicaSigns(subject: Subject): Verdict[] {
   const strategy = subject.value('spec.updateStrategy');
   const partition =
     field(strategy, 'partition') ?? field(field(strategy, 'rollingUpdate'), 'partition');
-  return [...readyCounts, ...(partition ? [] : ['updatedReplicas'])].flatMap((name) => {
-    const count = integerOf(subject.value(`status.${name}`));
+  const unavailable = integerOf(subject.value('status.unavailableReplicas'));
+  if (unavailable && !onlyUpdated)
+    return [inProgress('LessReady', `status.unavailableReplicas is ${unavailable}`)];
+  const counts = [...(onlyUpdated ? [] : readyCounts), ...(partition ? [] : ['updatedReplicas'])];
+  return counts.flatMap((name) => {
+    // A ReplicationController leaves out a count of 0.
+    const isZero = name === 'readyReplicas' && subject.kind === 'ReplicationController';
+    const count = integerOf(subject.value(`status.${name}`) ?? (isZero ? 0 : undefined));
     if (count === undefined || wanted === undefined) return [];
     const fact = `status.${name} is ${count} of ${wanted}`;
     return count < wanted ? inProgress('LessReady', fact) : current(fact);

@@ -13,7 +13,7 @@ const builtInGroup =
 export function awaitedFirstStatus(subject: Subject, options: ComputeOptions): Verdict | undefined {
   if (options.kindHasStatus === false || builtInGroup.test(subject.group)) return undefined;
   const isEmpty = (value: unknown): boolean =>
-    typeof value === 'object' && Object.keys(value ?? {}).length === 0;
+    value === '' || (typeof value === 'object' && Object.keys(value ?? {}).length === 0);
   // A schema's defaults may give a new object a status such as `{conditions: []}`.
   const fields = Object.values(subject.value('status') ?? {});
   if (options.waitForFirstStatus ? fields.length > 0 : !fields.every(isEmpty)) return undefined;

@@ -33,6 +33,7 @@ function federatedStatus(
       );
     const hasShape =
       subject.kind.startsWith('Federated') &&
+      listAt(subject, 'status.conditions').length === 0 &&
       (subject.value('spec.placement') ?? subject.value('spec.template'));
     return hasShape || subject.group === 'types.kubefed.io'
       ? inProgress('NotPropagated', 'It has not been propagated yet')
@@ -41,7 +42,8 @@ function federatedStatus(
   const clusters = listAt(subject, 'status.clusters');
   const problems = clusters.flatMap((entry) => {
     const code = textOf(field(entry, 'status'));
-    return code ? { code, text: `${textOf(field(entry, 'name'))}: ${code}` } : [];
+    // KubeAdmiral's objects have this shape too, and say OK where KubeFed's say nothing.
+    return code && code !== 'OK' ? { code, text: `${textOf(field(entry, 'name'))}: ${code}` } : [];
   });
   if (field(condition, 'status') === 'True' && problems.length === 0)
     return current(`Propagated to ${clusters.length} cluster${clusters.length === 1 ? '' : 's'}`);

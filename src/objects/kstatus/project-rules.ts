@@ -96,6 +96,7 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
       current: [is('spec.targetKind', 'FederatedDeployment', 'FederatedReplicaSet')],
     },
   ],
+  'initialization.kcp.io': [{ kinds: ['InitTarget'], current: ready }],
   'kubeloop.dev': [
     {
       kinds: ['NamespaceInitTarget'],
@@ -111,7 +112,8 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
       failed: [isFalse('Accepted', 'InvalidParameters', 'Unsupported', 'UnsupportedVersion')],
       current: [isTrue('Accepted')],
     },
-    { kinds: ['Gateway'], failed: [isFalse('Programmed', 'Invalid', 'AddressNotUsable')] },
+    // Programmed is also Invalid until a listener's certificate has been issued.
+    { kinds: ['Gateway'], failed: [isFalse('Programmed', 'AddressNotUsable')] },
     awaitsConditions('Gateway', 'ListenerSet'),
     {
       kinds: ['HTTPRoute', 'GRPCRoute', 'TCPRoute', 'TLSRoute', 'UDPRoute'],
@@ -213,7 +215,7 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
     {
       kinds: ['Application'],
       failed: [is('status.health.status', 'Degraded')],
-      inProgress: [is('status.operationState.phase', 'Running', 'Terminating')],
+      inProgress: [is('status.operationState.phase', 'Running', 'Terminating', 'Failed', 'Error')],
       current: [is('status.health.status', 'Healthy'), is('status.sync.status', 'Synced')],
       messageField: 'status.health.message',
     },
@@ -256,7 +258,8 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
       messageField: 'status.message',
     },
     { kinds: ['CronWorkflow'], failed: [isTrue('SpecError'), isTrue('SubmissionError')] },
-    { kinds: ['EventBus', 'EventSource', 'Sensor'], current: [isTrue('Deployed')] },
+    { kinds: ['EventBus'], current: [isTrue('Configured'), isTrue('Deployed')] },
+    { kinds: ['EventSource', 'Sensor'], current: [isTrue('Deployed')] },
   ],
 
   // Prometheus Operator. Available is "Degraded" while only some Pods are ready.
@@ -304,7 +307,6 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
         'KafkaConnector',
         'KafkaMirrorMaker2',
         'KafkaTopic',
-        'KafkaUser',
       ],
       failed: [
         {
@@ -315,6 +317,8 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
       inProgress: [isTrue('NotReady')],
       current: ready,
     },
+    // A user is also called invalid until the Secret with its password exists.
+    { kinds: ['KafkaUser'], inProgress: [isTrue('NotReady')], current: ready },
   ],
 
   // CloudNativePG
@@ -452,7 +456,7 @@ export const projectRules: Readonly<Record<string, readonly ProjectRule[]>> = {
   'operators.coreos.com': [
     {
       kinds: ['Subscription'],
-      failed: [isTrue('InstallPlanFailed')],
+      failed: [isTrue('InstallPlanFailed'), isTrue('BundleUnpackFailed')],
       inProgress: ['ResolutionFailed', 'CatalogSourcesUnhealthy', 'BundleUnpacking'].map(isTrue),
     },
     {

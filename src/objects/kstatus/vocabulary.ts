@@ -10,12 +10,12 @@ const setOf = (text: string): ReadonlySet<string> => new Set(text.trim().split(/
 const failures = setOf(`
   aborted broken canceled cancelled conflicted corrupted crash crashed degraded denied err error
   errored errors exceeded fail failed failing failure failures fatal faulted invalid lost malformed
-  misconfigured refused rejected stalled terminal timedout timeout unrecoverable`);
+  misconfigured refused rejected stalled terminal timedout timeout unrecoverable unsuccessful`);
 
 /** Not well, but often on the way up, as a new cluster is "red" until its first node has started. */
 const shortfalls = setOf(`
-  backoff blocked disconnected down expired inconclusive incomplete missing offline orphan orphaned outdated partial
-  partially pending red unavailable unhealthy unknown unreachable unready unschedulable unsynced
+  backoff blocked disconnected down expired inactive inconclusive incomplete missing offline orphan orphaned outdated partial
+  partially pending red unavailable unbound unhealthy unknown unreachable unready unschedulable unsynced
   warn yellow`);
 
 /** Phases before the work is done that do not end in "ing". */
@@ -63,8 +63,10 @@ export function namesShortfall(words: readonly string[]): boolean {
   const denied = words.includes('not') ? words.slice(words.indexOf('not') + 1) : [];
   return (
     words.some((word) => shortfalls.has(word)) ||
-    denied.some((word) => successes.has(word) || goodPhases.has(word) || word === 'found') ||
-    /outof(sync|date)/.test(words.join(''))
+    denied.some(
+      (word) => successes.has(word) || goodPhases.has(word) || ['found', 'started'].includes(word),
+    ) ||
+    /outof(sync|date)|backoff/.test(words.join(''))
   );
 }
 
