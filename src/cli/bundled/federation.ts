@@ -8,6 +8,7 @@ import {
   type KubeFedConfigSpec,
 } from '../../operators/federation/index.js';
 import {
+  defaultMaxRemovals,
   defaultNamespace,
   deploymentOf,
   leaderElectionOf,
@@ -36,6 +37,11 @@ const flags = {
     type: 'string',
     choices: scopes,
     help: 'The scope of a KubeFedConfig that has to be created. Without it, DEFAULT_KUBEFED_SCOPE',
+  },
+  'max-removals': {
+    type: 'number',
+    default: defaultMaxRemovals,
+    help: 'The most copies that one change of placement or labels removes without a confirmation',
   },
   master: { type: 'string', help: "The host's address, in place of the kubeconfig's" },
   'health-probe-bind-address': {
@@ -85,7 +91,7 @@ export const runnable: Runnable<typeof flags> = {
     const spec = config ?? (await readConfigWithProbes(connection, namespace, options));
     const given = typeof options.leaderElection === 'object' ? options.leaderElection : {};
     const election = leaderElectionOf(spec, namespace, given);
-    const federation = { namespace, config, defaultScope };
+    const federation = { namespace, config, defaultScope, maxRemovals: values['max-removals'] };
     return {
       operator: withScopedName(federationOperator(federation), federation),
       options: {

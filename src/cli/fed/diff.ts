@@ -15,6 +15,8 @@ const actionTexts = {
   update: 'update',
   adopt: 'adopt',
   delete: 'delete',
+  keep: 'not placed; its copy stays',
+  hold: 'delete, once that is confirmed',
   unlabel: 'remove the managed label',
 };
 

@@ -1,6 +1,6 @@
 import type { Connection } from '../../client/connection.js';
 import { readLocalFile } from '../../client/local-file.js';
-import { isDnsSubdomain } from '../../objects/names.js';
+import { isDnsSubdomain, isLabelValue, isQualifiedName } from '../../objects/names.js';
 import { joinCluster } from '../../operators/federation/tools.js';
 import { UsageError } from '../errors.js';
 import { defineCommand, expectWords } from './command.js';
@@ -16,10 +16,17 @@ export const join = defineCommand({
       type: 'string',
       help: "The host's Secret for the token. Without it, generated",
     },
+    labels: {
+      type: 'string',
+      aliases: ['label'],
+      isList: true,
+      help: "The KubeFedCluster's labels, such as region=eu,tier=prod",
+    },
     'error-on-existing': { type: 'boolean', default: true, help: 'Refuse to change what exists' },
   },
   async run(connections, words, flags) {
     const [name] = expectWords(words, 'NAME');
+    const labels = flags.labels ? labelsIn(flags.labels) : undefined;
     const account = await accountOf(connections, name, flags);
     const secretName = flags['secret-name'] || undefined;
     if (secretName && !isDnsSubdomain(secretName))
@@ -30,11 +37,22 @@ export const join = defineCommand({
       account,
       connection,
       secretName,
+      labels,
       errorOnExisting: flags['error-on-existing'],
       readCaBundle: () => readCaBundle(connection),
     });
   },
 });
+
+function labelsIn(text: string): Record<string, string> {
+  const pairs = text.split(',').map((item) => {
+    const [key = '', value, more] = item.trim().split('=');
+    if (!isQualifiedName(key) || value === undefined || more !== undefined || !isLabelValue(value))
+      throw new UsageError(`--labels: ${JSON.stringify(item)} is not a label, such as region=eu`);
+    return [key, value] as const;
+  });
+  return Object.fromEntries(pairs);
+}
 
 async function readCaBundle({ tls }: Connection): Promise<string | undefined> {
   const pem =

@@ -3,6 +3,7 @@ import { describeFlags } from '../flag-help.js';
 import { parseFlags } from '../go-flags.js';
 import { readPackageJson } from '../installation.js';
 import { defineCommand, expectWords, type FedCommand } from './command.js';
+import { confirmRemoval } from './confirm-removal.js';
 import { Connections } from './connections.js';
 import { diff } from './diff.js';
 import { disable } from './disable.js';
@@ -36,6 +37,7 @@ const commands = new Map<string, FedCommand>(
     'orphaning-deletion': orphaningDeletion,
     status,
     diff,
+    'confirm-removal': confirmRemoval,
     version,
   }),
 );

@@ -9,11 +9,12 @@ import {
   type Resource,
 } from '../../index.js';
 import { computeStatus, type StatusResult } from '../../status.js';
-import type { KubeFedCluster } from './api/core.js';
-import { managed } from './api/names.js';
-import { connectionOf } from './rules/cluster.js';
+import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
+import { configName, managed } from './api/names.js';
+import { connectionOf, isReady } from './rules/cluster.js';
 import type { NamespaceLimit } from './rules/placement.js';
 import type { Setup } from './rules/setup.js';
+import { typeOf, type FederatedType } from './rules/type-config.js';
 
 /** The `uses` or `watches` entry for a type's copies. */
 export function copiesUse({ type, namespaces }: Setup) {
@@ -30,7 +31,27 @@ export function copiesUse({ type, namespaces }: Setup) {
 /** The `uses` entries that {@link readLimit} needs. */
 export function limitUses({ limitKind: kind, namespaces }: Setup) {
   if (!kind) return [];
-  return [{ kind, clusters: 'hub', namespaces, readOnly: true, wakeOn: 'generation' } as const];
+  const wakeOn = ['generation', 'annotations'] as const;
+  return [{ kind, clusters: 'hub', namespaces, readOnly: true, wakeOn } as const];
+}
+
+/** The `uses` entry for KubeFedClusters. A probe that does not change readiness wakes nothing. */
+export function clustersUse({ namespace }: Pick<Setup, 'namespace'>) {
+  const relevantFields = (cluster: KubeFedCluster): string =>
+    JSON.stringify([
+      cluster.spec,
+      cluster.metadata.labels,
+      cluster.metadata.annotations,
+      isReady(cluster),
+    ]);
+  return {
+    kind: KubeFedCluster,
+    namespaces: [namespace],
+    clusters: 'hub' as const,
+    readOnly: true,
+    wakeOn: (before: KubeFedCluster, after: KubeFedCluster) =>
+      relevantFields(before) !== relevantFields(after),
+  };
 }
 
 /** A member's managed object of this name, from the cache alone. It throws if the cache cannot tell. */
@@ -73,6 +94,27 @@ export async function readLimit(
   if (!limitKind) return 'anywhere';
   const found = await host.get(limitKind, { namespace, name: namespace });
   return found ?? (settings.isLimited ? 'anywhere' : 'nowhere');
+}
+
+export function readConfig(
+  host: Pick<ClusterContext, 'get'>,
+  { namespace }: Pick<Setup, 'namespace'>,
+): Promise<KubeFedConfig | undefined> {
+  return host.get(KubeFedConfig, { namespace, name: configName });
+}
+
+/** The valid types. The types' own controller reports the others. */
+export async function readTypes(
+  host: Client,
+  { namespace }: Pick<Setup, 'namespace'>,
+): Promise<FederatedType[]> {
+  return (await host.list(FederatedTypeConfig, { namespace })).flatMap((config) => {
+    try {
+      return [typeOf(config)];
+    } catch {
+      return [];
+    }
+  });
 }
 
 /**

@@ -9,6 +9,7 @@ export { federateObjects, planFederate } from './admin/federate.js';
 export { Host } from './admin/host.js';
 export { joinCluster } from './admin/join.js';
 export { readOrphaning, setOrphaning } from './admin/orphaning.js';
+export { confirmRemovals } from './admin/removals.js';
 export { readStatus, type StatusReport } from './admin/status.js';
 export { unjoinCluster } from './admin/unjoin.js';
 
@@ -20,4 +21,5 @@ export { defaultFederatedApi, typeConfigOf } from './api/federated.js';
 export { defaultNamespace } from './api/names.js';
 export { scopes } from './rules/config.js';
 export { federatedObjectOf } from './rules/federate.js';
+export { defaultMaxRemovals } from './rules/removal.js';
 export type { FederatedType } from './rules/type-config.js';

@@ -1,6 +1,7 @@
 import { Namespace, Secret } from '../../../api/core/v1.js';
 import { KubeloopError, type Client, type Connection, type ObjectKey } from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
+import { identityNamespace, identityOf, refuseReplaced } from '../rules/identity.js';
 import { accountObjects, grantsOf } from './account.js';
 import { subjectOf, waitFor, type Host } from './host.js';
 
@@ -13,6 +14,8 @@ export interface JoinOptions {
   readonly connection: Connection;
   /** The host's Secret for the token. Default: the one in use, or a generated name. */
   readonly secretName?: string;
+  /** The KubeFedCluster's labels. It has them from its creation, so no placement sees it without. */
+  readonly labels?: Readonly<Record<string, string>>;
   /** Whether to refuse before the first write if any of the objects exists. */
   readonly errorOnExisting: boolean;
   /** Reads the connection's certificate authority as base64, if it has one. */
@@ -38,6 +41,7 @@ export async function joinCluster(host: Host, options: JoinOptions): Promise<voi
         `cannot join "${name}": ${subjectOf(first, first.metadata)} exists; pass --error-on-existing=false to update it`,
       );
   }
+  await checkIdentity(host, name, member.client, settings.isLimited);
   if (!(await member.client.get(Namespace, host.namespace)))
     await host.ensure(Namespace, { metadata: { name: host.namespace } }, member);
   for (const { kind, object } of planned) await host.ensure(kind, object, member);
@@ -60,7 +64,32 @@ export async function joinCluster(host: Host, options: JoinOptions): Promise<voi
     disabledTLSValidations: isInsecure ? ['*'] : none,
     proxyURL: connection.proxyUrl ?? '',
   };
-  await host.ensure(KubeFedCluster, { metadata: host.own(name), spec });
+  await host.ensure(KubeFedCluster, {
+    metadata: { ...host.own(name), labels: options.labels },
+    spec,
+  });
+}
+
+/** Refuses a second name for a member, and another cluster under a member's name. */
+async function checkIdentity(
+  host: Host,
+  name: string,
+  member: Client,
+  isLimited: boolean,
+): Promise<void> {
+  const mark = await member.get(Namespace, identityNamespace(host.namespace, isLimited));
+  if (!mark) return;
+  const { uid } = mark.metadata;
+  const clusters = await host.client.list(KubeFedCluster, { namespace: host.namespace });
+  const existing = clusters.find(({ metadata }) => metadata.name === name);
+  const replaced = existing && refuseReplaced(existing, uid);
+  if (replaced) throw new KubeloopError(`cannot join "${name}": ${replaced.cause}`);
+  const other = clusters.find((it) => it !== existing && identityOf(it) === uid)?.metadata.name;
+  if (other) {
+    throw new KubeloopError(
+      `cannot join "${name}": that cluster is already a member as "${other}"; check --cluster-context, or unjoin "${other}" first`,
+    );
+  }
 }
 
 async function awaitToken(

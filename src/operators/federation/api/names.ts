@@ -18,6 +18,16 @@ export const kubeloopAnnotations = {
   retainFields: 'kubeloop.dev/retain-fields',
   propagateAnnotations: 'kubeloop.dev/propagate-annotations',
   followHost: 'kubeloop.dev/follow-host-namespace',
+  paused: 'kubeloop.dev/paused',
+  /** The members from which a held removal may go on. */
+  confirmRemoval: 'kubeloop.dev/confirm-removal',
+  /** On a PropagatedVersion: the registrations on which its object was placed. */
+  placedOn: 'kubeloop.dev/placed-on',
+  /** On a KubeFedCluster: the member's identity, and the address at which it was read. */
+  clusterId: 'kubeloop.dev/cluster-id',
+  clusterIdSource: 'kubeloop.dev/cluster-id-source',
+  /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */
+  orphaned: 'kubeloop.dev/orphaned',
   /** On a copy: the names of its propagated annotations, so that they can be removed later. */
   propagated: 'kubeloop.dev/propagated-annotations',
 } as const;

@@ -26,7 +26,7 @@ export function configController(installation: Installation): Controller {
   async function defaultScope(ctx: BaseContext): Promise<string> {
     if (options.defaultScope) return options.defaultScope;
     if ((await ctx.live.list(PropagatedVersion, { namespace })).length === 0) return 'Cluster';
-    // In cluster scope, objects with no FederatedNamespace would lose their copies.
+    // In cluster scope, objects with no FederatedNamespace would no longer be propagated.
     throw new TerminalError(
       `KubeFedConfig ${namespace}/${configName} is missing, and objects were propagated from that namespace, so the scope cannot be guessed; create it, or set DEFAULT_KUBEFED_SCOPE`,
     );

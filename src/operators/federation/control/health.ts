@@ -1,5 +1,6 @@
-import { Secret } from '../../../api/core/v1.js';
+import { Namespace, Secret } from '../../../api/core/v1.js';
 import {
+  ApiError,
   createClient,
   defineController,
   defineState,
@@ -10,12 +11,18 @@ import {
 import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
-import { readConnection } from '../reads.js';
+import { clustersUse, readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
 import { nextConditions, type Probe } from '../rules/health.js';
+import { identityNamespace } from '../rules/identity.js';
+import { checkIdentity, identityIndex } from './identity.js';
 import type { Installation } from './installation.js';
 
-const warnings = { malformed: 'MalformedClusterConfig', offline: 'RetrievingClusterHealthFailed' };
+const warnings = {
+  malformed: 'MalformedClusterConfig',
+  refused: 'ClusterRefused',
+  offline: 'RetrievingClusterHealthFailed',
+};
 
 /**
  * For each member that has been probed, how many probes in a row have disagreed with its conditions.
@@ -28,17 +35,23 @@ export function healthController(installation: Installation): Controller {
   return defineController({
     name: 'kubefedcluster',
     for: { ...installation.own(KubeFedCluster), wakeOn: 'generation' },
-    uses: [installation.configUse, { ...installation.own(Secret), readOnly: true }],
+    uses: [
+      installation.configUse,
+      { ...installation.own(Secret), readOnly: true },
+      { ...clustersUse(installation), readOnly: false, indexes: identityIndex },
+    ],
     // Members that hang each hold a worker until the probe times out.
     concurrency: 256,
     backoff: { first: 500, max: 10_000 },
     async reconcile(cluster, ctx) {
       const { name } = cluster.metadata;
-      const { health } = (await installation.settings(ctx)) ?? {};
+      const { health, isLimited = false } = (await installation.settings(ctx)) ?? {};
       if (!health) return;
       ctx.requeueAfter(health.period);
-      const probe = await probeCluster(cluster, health.timeout, ctx);
+      const mark = identityNamespace(installation.namespace, isLimited);
+      const found = await probeCluster(cluster, mark, health.timeout, ctx);
       ctx.signal.throwIfAborted();
+      const probe = await checkIdentity(cluster, found, ctx);
       const contrary = ctx.state(contraryProbes);
       const update = nextConditions(cluster, probe, contrary.get(name), health, new Date());
       const { conditions } = update;
@@ -65,6 +78,7 @@ function stateOf({ status }: KubeFedCluster): string | undefined {
 
 async function probeCluster(
   cluster: KubeFedCluster,
+  markName: string,
   timeout: number,
   ctx: BaseContext,
 ): Promise<Probe> {
@@ -97,7 +111,17 @@ async function probeCluster(
     if (typeof body !== 'string' || body.toLowerCase() !== 'ok') return { result: 'unhealthy' };
     const version = await ask<{ gitVersion?: unknown } | undefined>('/version').catch(() => {});
     const { gitVersion } = version ?? {};
-    return { result: 'ready', version: typeof gitVersion === 'string' ? gitVersion : undefined };
+    const mark = await ask<Partial<Namespace> | undefined>(`/api/v1/namespaces/${markName}`).catch(
+      (error: unknown) => {
+        // A member that does not show this Namespace is used without an identity.
+        if (!(error instanceof ApiError && [403, 404].includes(error.code))) throw error;
+      },
+    );
+    return {
+      result: 'ready',
+      version: typeof gitVersion === 'string' ? gitVersion : undefined,
+      identity: mark?.metadata?.uid,
+    };
   } catch (error) {
     return { result: 'offline', cause: messageOf(error) };
   } finally {

@@ -1,4 +1,4 @@
-import { defineState, type BaseContext } from '../../../index.js';
+import { defineState, KubeloopError, type BaseContext } from '../../../index.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from '../api/core.js';
 import { configName, defaultNamespace } from '../api/names.js';
 import { settingsOf, type Settings } from '../rules/config.js';
@@ -10,6 +10,8 @@ export interface FederationOptions {
   readonly config?: KubeFedConfigSpec;
   /** The scope of a KubeFedConfig that has to be created. */
   readonly defaultScope?: 'Cluster' | 'Namespaced';
+  /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
+  readonly maxRemovals?: number;
 }
 
 /** The settings of the last valid KubeFedConfig that any of the controllers read. */
@@ -24,6 +26,9 @@ export class Installation {
   readonly #given: Settings | undefined;
 
   constructor(options: FederationOptions) {
+    const { maxRemovals = 0 } = options;
+    if (!Number.isInteger(maxRemovals) || maxRemovals < 0)
+      throw new KubeloopError(`maxRemovals must be a whole number from 0 up, not ${maxRemovals}`);
     this.options = options;
     this.namespace = options.namespace ?? defaultNamespace;
     this.#given = options.config && settingsOf(options.config);

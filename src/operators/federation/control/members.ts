@@ -2,8 +2,9 @@ import { Secret } from '../../../api/core/v1.js';
 import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../providers/index.js';
 import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
-import { readConnection } from '../reads.js';
+import { clustersUse, readConnection } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
+import { hasNewAddress, refuseDuplicate } from '../rules/identity.js';
 import type { Installation } from './installation.js';
 
 /** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
@@ -13,26 +14,22 @@ export function kubeFedClusters(installation: Installation): ClusterProvider {
     uses: [clustersUse(installation), installation.own(Secret)],
     async clusters(ctx) {
       const clusters = await ctx.list(KubeFedCluster, { namespace: installation.namespace });
-      return Promise.all(clusters.map((cluster) => specOf(cluster, ctx)));
+      return Promise.all(clusters.map((cluster) => specOf(cluster, clusters, ctx)));
     },
   };
 }
 
-/** The `uses` entry for KubeFedClusters. A probe that does not change readiness wakes nothing. */
-export function clustersUse(installation: Installation) {
-  const relevantFields = (cluster: KubeFedCluster): string =>
-    JSON.stringify([cluster.spec, cluster.metadata.labels, isReady(cluster)]);
-  return {
-    ...installation.own(KubeFedCluster),
-    readOnly: true,
-    wakeOn: (before: KubeFedCluster, after: KubeFedCluster) =>
-      relevantFields(before) !== relevantFields(after),
-  };
-}
-
-async function specOf(cluster: KubeFedCluster, ctx: ProviderContext): Promise<ClusterSpec> {
+async function specOf(
+  cluster: KubeFedCluster,
+  all: readonly KubeFedCluster[],
+  ctx: ProviderContext,
+): Promise<ClusterSpec> {
   const { name, uid, labels } = cluster.metadata;
   if (!isReady(cluster)) return { name, uid, labels, disabled: 'its KubeFedCluster is not Ready' };
+  const disabled = hasNewAddress(cluster)
+    ? 'its new address has not been checked yet'
+    : refuseDuplicate(cluster, all)?.cause;
+  if (disabled) return { name, uid, labels, disabled };
   try {
     return { name, uid, labels, connection: await readConnection(cluster, ctx) };
   } catch (error) {

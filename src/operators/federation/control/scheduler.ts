@@ -13,7 +13,7 @@ import { messageOf, reportOutcome, type Outcome } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
-import { copiesUse, limitUses, readCopy, readLimit } from '../reads.js';
+import { clustersUse, copiesUse, limitUses, readCopy, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
 import { selected } from '../rules/placement.js';
 import {
@@ -27,7 +27,6 @@ import {
 } from '../rules/scheduling.js';
 import type { Setup } from '../rules/setup.js';
 import type { Installation } from './installation.js';
-import { clustersUse } from './members.js';
 
 /** Pods are not watched, so a workload with unready replicas is requeued after this delay. */
 const recheckDelayMs = 10_000;

@@ -23,7 +23,10 @@ export function typesController(installation: Installation): Controller {
     const sameKindConfigs = await ctx.list(FederatedTypeConfig, { namespace, fields });
     const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
     try {
-      return { setup: setupOf(config, { namespace, settings, namespaces, sameKindConfigs }) };
+      const { maxRemovals } = installation.options;
+      return {
+        setup: setupOf(config, { namespace, settings, maxRemovals, namespaces, sameKindConfigs }),
+      };
     } catch (error) {
       ctx.event('Warning', 'TypeNotRunning', messageOf(error));
       ctx.log.warn(messageOf(error));

@@ -6,7 +6,7 @@ import { codes } from './status.js';
 /** The status codes for an object in a member that may not be taken over. */
 export type AdoptionBlocker = typeof codes.exists | typeof codes.optedOut;
 
-export function isManaged(object: KubernetesObject | undefined): boolean {
+export function isManaged(object: Pick<KubernetesObject, 'metadata'> | undefined): boolean {
   return object?.metadata.labels?.[managedLabel] === 'true';
 }
 

@@ -1,11 +1,29 @@
-import { KubeloopError, type ClusterContext, type ObjectMeta } from '../../../index.js';
+import {
+  KubeloopError,
+  type ClusterContext,
+  type KubernetesObject,
+  type ObjectMeta,
+} from '../../../index.js';
 import { isRecord } from '../../shared.js';
-import { deleteOptionAnnotation, orphanAnnotation } from '../api/names.js';
+import { deleteOptionAnnotation, kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
+import { isManaged } from './adoption.js';
 
 export type DeleteOptions = NonNullable<Parameters<ClusterContext['delete']>[2]>;
 
 export function isOrphaning({ annotations }: ObjectMeta): boolean {
   return annotations?.[orphanAnnotation] === 'true';
+}
+
+/**
+ * Whether an object in a member is a copy that has outlived its federated object, or is meant to.
+ * `source` is the federated object of its name, if there is one.
+ */
+export function isOrphanedCopy(copy: KubernetesObject, source: ObjectMeta | undefined): boolean {
+  if (isManaged(copy) && source) return isOrphaning(source);
+  const { annotations, ownerReferences, deletionTimestamp } = copy.metadata;
+  // A controller may pass a copy's labels and annotations on to its children.
+  if (ownerReferences?.length || deletionTimestamp) return false;
+  return isManaged(copy) || annotations?.[kubeloopAnnotations.orphaned] === 'true';
 }
 
 /** How a deleted federated object asks for its copies to be deleted. */

@@ -2,9 +2,11 @@ import { formatTime } from '../../../status.js';
 import type { ClusterCondition, KubeFedCluster } from '../api/core.js';
 import { isReady } from './cluster.js';
 import type { HealthSettings } from './config.js';
+import type { Refusal } from './identity.js';
 
 export type Probe =
-  | { readonly result: 'ready'; readonly version: string | undefined }
+  | { readonly result: 'ready'; readonly version: string | undefined; readonly identity?: string }
+  | ({ readonly result: 'refused' } & Refusal)
   | { readonly result: 'unhealthy' }
   | { readonly result: 'offline' | 'malformed'; readonly cause: string };
 
@@ -29,7 +31,8 @@ export function nextConditions(
   const lastProbeTime = formatTime(now);
   const wasReady = isReady(cluster);
   const flips = wasReady !== (probe.result === 'ready');
-  const threshold = wasReady ? thresholds.failureThreshold : thresholds.successThreshold;
+  const usual = wasReady ? thresholds.failureThreshold : thresholds.successThreshold;
+  const threshold = probe.result === 'refused' ? 1 : usual;
   if (flips && before.length > 0 && contrary !== undefined && contrary + 1 < threshold) {
     return { conditions: before.map((it) => ({ ...it, lastProbeTime })), contrary: contrary + 1 };
   }
@@ -60,6 +63,8 @@ function conditionsFor(probe: Probe): ConditionFields[] {
       return [
         ['Offline', 'True', 'ClusterNotReachable', `cluster is not reachable: ${probe.cause}`],
       ];
+    case 'refused':
+      return [['ConfigMalformed', 'True', probe.reason, probe.cause]];
     case 'malformed': {
       const message = "cluster's configuration may be malformed";
       return [['ConfigMalformed', 'True', 'ClusterConfigMalformed', message]];

@@ -4,6 +4,7 @@ import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { namespacesTypeName, systemNamespaces } from '../api/names.js';
 import type { Settings } from './config.js';
 import { byText } from './json.js';
+import { defaultMaxRemovals } from './removal.js';
 import { typeOf, type FederatedType } from './type-config.js';
 
 /** Everything that one type's controllers are made from. */
@@ -16,6 +17,8 @@ export interface Setup {
   readonly namespaces: readonly string[] | undefined;
   /** The kind of FederatedNamespace, for a namespaced target. */
   readonly limitKind: Resource<FederatedObject> | undefined;
+  /** The most copies that one change of placement or labels removes without a confirmation. */
+  readonly maxRemovals: number;
   readonly syncs: boolean;
   readonly schedules: boolean;
   /** Where the members' status goes: into `remoteStatus`, or into an object of its own. */
@@ -27,6 +30,7 @@ export interface Setup {
 interface SetupInputs {
   readonly namespace: string;
   readonly settings: Settings;
+  readonly maxRemovals?: number;
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
   /** The type configs whose federated kind has the same name. Within a group, only the oldest runs. */
@@ -63,6 +67,7 @@ export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup
     limitKind: isNamespaced
       ? typeOf(inputs.namespaces ?? refuse(noNamespaces)).federated
       : undefined,
+    maxRemovals: inputs.maxRemovals ?? defaultMaxRemovals,
     syncs,
     schedules: settings.schedules && type.propagates,
     collects: type.collectsStatus && isPossible ? way : undefined,

@@ -8,6 +8,12 @@ import { byText, copyOf } from './json.js';
 export const codes = {
   notReady: 'ClusterNotReady',
   removing: 'WaitingForRemoval',
+  away: 'RemovalPending',
+  held: 'RemovalHeld',
+  massHeld: 'MassRemovalHeld',
+  unrecorded: 'UnrecordedCopy',
+  notFederated: 'NamespaceNotFederated',
+  paused: 'Paused',
   exists: 'AlreadyExists',
   optedOut: 'ManagedLabelFalse',
   waiting: 'WaitingForStage',
@@ -17,7 +23,11 @@ export const codes = {
 /** Why the `Propagation` condition is false, as far as the entries tell. */
 export function reasonOf(entries: readonly ClusterEntry[]): string | undefined {
   const found = new Set(entries.flatMap(({ status }) => status || []));
+  // A member that is away, and no longer placed, does not make the propagation incomplete.
+  found.delete(codes.away);
   if (found.has(codes.halted)) return codes.halted;
+  if (found.has(codes.held) || found.has(codes.massHeld)) return codes.held;
+  if (found.size === 1 && found.has(codes.paused)) return codes.paused;
   if (found.size === 0) return undefined;
   return found.size === 1 && found.has(codes.waiting) ? 'RolloutInProgress' : 'CheckClusters';
 }
@@ -69,6 +79,13 @@ function withoutNulls<T>(value: T): T {
   if (!isRecord(value)) return value;
   const kept = Object.entries(value).filter(([, part]) => part !== null);
   return Object.fromEntries(kept.map(([name, part]) => [name, withoutNulls(part)])) as T;
+}
+
+/** False where an entry shows that the host has put no copy into its cluster. */
+export function mayShowCopy({ status = '' }: ClusterEntry): boolean {
+  return ![codes.unrecorded, codes.exists, codes.optedOut, 'CachedRetrievalFailed'].includes(
+    status,
+  );
 }
 
 /** Whether an entry shows that its cluster had a copy of ours. */

@@ -1,15 +1,17 @@
 // The sync controller of one federated type. A run for a federated object:
 //
 // 1. reads what the host knows: the members, the placement and the recorded versions (`host-state.ts`);
-// 2. creates or updates the copy in each placed member, a rollout stage at a time, and removes it
-//    from the other members (`propagate.ts`, `sync-member.ts`);
-// 3. records the copies' versions in a PropagatedVersion, and then writes the status.
+// 2. records the members that it is about to place the object in (`rules/records.ts`);
+// 3. creates or updates the copy in each placed member, a rollout stage at a time, and removes it
+//    from the other members (`propagate.ts`, `sync-member.ts`, `unplaced.ts`);
+// 4. records the copies' versions in a PropagatedVersion, and then writes the status.
 //
 // It guarantees:
 // - A member's failure becomes that member's status code, and does not stop the others. Only a later
 //   rollout stage waits for it.
-// - A copy is deleted only while it has the managed label, and only when its federated object is
-//   being deleted or a live read of the host confirms that the member is not placed.
+// - A copy is deleted only while it has the managed label and is on record, and only when its
+//   federated object is being deleted or a live read of the host confirms that the member is not
+//   placed. In the second case, a removal that is large or could lose data needs a confirmation.
 // - A copy whose federated object is missing loses the label, and stays (`removal.ts`).
 //
 // A member that hangs holds the run until the request times out or the object changes again
@@ -18,10 +20,11 @@
 
 import { Namespace } from '../../../api/core/v1.js';
 import { defineController, type Controller } from '../../../index.js';
+import { KubeFedConfig } from '../api/core.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { syncFinalizer } from '../api/names.js';
 import { timed } from '../metrics.js';
-import { copiesUse, limitUses } from '../reads.js';
+import { clustersUse, copiesUse, limitUses } from '../reads.js';
 import { isPropagated, type Setup } from '../rules/setup.js';
 import { propagate } from './propagate.js';
 import { deleteCopies, releaseCopies } from './removal.js';
@@ -47,6 +50,8 @@ export function syncController(setup: Setup): Controller {
       copiesUse(setup),
       { kind: versionKindOf(type), clusters: 'hub', namespaces },
       ...limitUses(setup),
+      clustersUse(setup),
+      { kind: KubeFedConfig, clusters: 'hub', namespaces: [setup.namespace], readOnly: true },
       ...(settings.isLimited ? [] : [{ ...namespaceUse, kind: Namespace, readOnly: true }]),
     ],
     // A run's reads already wake its object. This watch finds the copies that have no federated object.

@@ -2,18 +2,27 @@ import { Namespace } from '../../../api/core/v1.js';
 import type { BaseContext, ClusterInfo } from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
-import { readLimit } from '../reads.js';
+import { readConfig, readLimit } from '../reads.js';
+import { isReady } from '../rules/cluster.js';
 import { coded } from '../rules/errors.js';
 import { versionHashes, type Hashes } from '../rules/hashes.js';
-import { place, type Member, type NamespaceLimit } from '../rules/placement.js';
+import { pausedBy } from '../rules/pause.js';
+import { place, type NamespaceLimit } from '../rules/placement.js';
+import { recordedPlacements, type Placements } from '../rules/records.js';
 import type { Setup } from '../rules/setup.js';
-import { showsCopy } from '../rules/status.js';
+import { mayShowCopy, showsCopy } from '../rules/status.js';
 import { storedVersions, unknownVersion } from '../rules/versions.js';
 import { readRecord, type VersionRecord } from './version-record.js';
 
 /** A member, with what the host knows of one object's copy there. */
 export interface MemberState extends ClusterInfo {
+  /** The UID of its KubeFedCluster. */
+  readonly registration: string;
   readonly isPlaced: boolean;
+  /** Whether the host recorded placing the object on this registration. */
+  readonly isRecorded: boolean;
+  /** The object whose annotation stops the writes to this copy. */
+  readonly pausedBy: string | undefined;
   /** The recorded version of the copy. Absent where the member is not known to hold one. */
   readonly version: string | undefined;
   /** The member's entry in the object's stored status. */
@@ -26,6 +35,7 @@ export interface HostState {
   readonly limit: NamespaceLimit;
   readonly hashes: Hashes;
   readonly record: VersionRecord;
+  readonly placements: Placements;
   /** For a FederatedNamespace: the host's Namespace of that name. */
   readonly hostNamespace: Namespace | undefined;
 }
@@ -38,51 +48,57 @@ export async function readHostState(
 ): Promise<HostState> {
   const { type } = setup;
   const { namespace, name } = object.metadata;
-  const [members, limit, record, hostNamespace] = await Promise.all([
-    ctx.clusters(),
+  const [registered, config, limit, record, hostNamespace] = await Promise.all([
+    readMembers(setup, ctx),
+    readConfig(ctx, setup),
     readLimit(ctx, setup, namespace),
     readRecord(ctx, type, object),
     isNamespaceKind(type.target) ? ctx.get(Namespace, name) : undefined,
   ]);
+  const members = registered.map(({ member }) => member);
   const placed = coded('ComputePlacementFailed', () => place(object, limit, members));
   const hashes = versionHashes(object.spec);
   const versions = storedVersions(record.stored?.status, hashes);
   const entries = new Map(object.status?.clusters?.map((entry) => [entry.name, entry]));
-  const states = members.map((member) => {
+  const registrations = registered.map(({ cluster }) => cluster.metadata);
+  const placements = recordedPlacements(object, record.stored, registrations);
+  const states = registered.map(({ member, cluster }) => {
     const entry = entries.get(member.name);
-    const shown = entry && showsCopy(entry) ? unknownVersion : undefined;
-    const version = versions.get(member.name) ?? shown;
-    return { ...member, isPlaced: placed.has(member.name), version, entry };
+    const registration = cluster.metadata.uid;
+    const isPlaced = placed.has(member.name);
+    const isRecorded = placements.get(member.name) === registration;
+    // A copy that is to be removed may have been written by a run that ended before it stored a version.
+    const mayHoldCopy = isPlaced ? entry && showsCopy(entry) : !entry || mayShowCopy(entry);
+    const known = versions.get(member.name) ?? (mayHoldCopy ? unknownVersion : undefined);
+    const version = isPlaced || isRecorded ? known : undefined;
+    const pause = pausedBy(object, limit, cluster, config);
+    return { ...member, registration, isPlaced, isRecorded, pausedBy: pause, version, entry };
   });
-  return { members: states, limit, hashes, record, hostNamespace };
+  return { members: states, limit, hashes, record, placements, hostNamespace };
 }
 
 /**
- * Returns a check, by live reads, that a member is outside the placement. Each cache has its own
- * delay, so together they can show a placement that never existed, and a deletion cannot be undone.
+ * The members, each with its KubeFedCluster. The runtime's list can be behind a member that has joined
+ * again, so the labels are taken from the same object as the registration.
  */
-export function askIfUnplaced(
-  setup: Setup,
-  { metadata }: FederatedObject,
-  { live }: BaseContext,
-): (member: Member) => Promise<boolean> {
-  const readShared = () =>
-    Promise.all([
-      live.get(setup.type.federated, metadata),
-      readLimit(live, setup, metadata.namespace),
-    ]);
-  let shared: ReturnType<typeof readShared> | undefined;
-  return async (member) => {
-    const [[object, limit], cluster] = await Promise.all([
-      (shared ??= readShared()),
-      live.get(KubeFedCluster, { namespace: setup.namespace, name: member.name }),
-    ]);
-    const { name, labels = {} } = cluster?.metadata ?? member;
-    return object !== undefined && place(object, limit, [{ name, labels }]).size === 0;
-  };
+export async function readMembers(
+  { namespace }: Setup,
+  ctx: BaseContext,
+): Promise<{ member: ClusterInfo; cluster: KubeFedCluster }[]> {
+  const [members, clusters] = await Promise.all([
+    ctx.clusters(),
+    ctx.list(KubeFedCluster, { namespace }),
+  ]);
+  const byName = new Map(clusters.map((cluster) => [cluster.metadata.name, cluster]));
+  return members.flatMap((listed) => {
+    const cluster = byName.get(listed.name);
+    if (!cluster) return [];
+    const state = isReady(cluster) ? listed.state : 'disabled';
+    return [{ member: { ...listed, state, labels: cluster.metadata.labels ?? {} }, cluster }];
+  });
 }
 
 /** Whether to send calls to a member. A `forbidden` one counts: it answers at once, and says why. */
-export function isUsable({ state }: ClusterInfo): boolean {
-  return !['disabled', 'unreachable', 'connecting'].includes(state);
+export function isUsable({ state, pausedBy }: MemberState): boolean {
+  return !pausedBy && !['disabled', 'unreachable', 'connecting'].includes(state);
 }

@@ -111,9 +111,11 @@ export class MemberObject {
   }
 
   /** Removes the managed label. An object that is gone needs nothing more. */
-  async release(seen: UnknownObject): Promise<void> {
+  async release(seen: UnknownObject, annotations?: Record<string, string>): Promise<void> {
     await this.#whileManaged(seen, async ({ resourceVersion }) => {
-      const patch = { metadata: { resourceVersion, labels: { [managedLabel]: null } } };
+      const patch = {
+        metadata: { resourceVersion, labels: { [managedLabel]: null }, annotations },
+      };
       await this.#write('unlabel', () => this.#member.patch(this.#kind, this.#key, patch));
     }).catch((error: unknown) => {
       if (!isNotFound(error)) throw error;

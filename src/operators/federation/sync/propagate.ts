@@ -4,22 +4,23 @@ import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api
 import { judgeCopy } from '../reads.js';
 import { coded, PropagationError } from '../rules/errors.js';
 import { builderOf } from '../rules/object-builder.js';
+import { placementsAfter, placementsBefore } from '../rules/records.js';
 import { stagesOf } from '../rules/rollout.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, nextStatus, reasonOf } from '../rules/status.js';
 import { versionStatus } from '../rules/versions.js';
-import { askIfUnplaced, isUsable, readHostState, type HostState } from './host-state.js';
+import { isUsable, readHostState, type HostState } from './host-state.js';
 import { recorderOf, reportDropped, reportOutcomes } from './report.js';
 import { untilSuperseded } from './supersession.js';
 import {
   failedOutcome,
-  removeFromMember,
   syncMember,
   type MemberSyncResult,
   type RolloutHold,
   type SyncRun,
 } from './sync-member.js';
-import { writeRecord } from './version-record.js';
+import { dropSpentConfirmations, removeUnplaced } from './unplaced.js';
+import { writePlacements, writeVersions } from './version-record.js';
 
 type Ctx = Context<FederatedObject>;
 
@@ -39,19 +40,22 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
   const { members, limit, hostNamespace } = hostState;
   if (isNamespaceKind(type.target) && !hostNamespace) return;
 
+  const { record: found, placements: known } = hostState;
+  const receiving = members.filter(
+    (it) => it.isPlaced && (isUsable(it) || it.version !== undefined),
+  );
+  const before = placementsBefore(known, found.stored, receiving);
+  const stored = await writePlacements(ctx, type, object, found, known, before);
+
   const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
     const run = {
       setup,
       object,
       ctx,
       ...supersession,
-      isUnplaced: askIfUnplaced(setup, object, ctx),
       hostNamespaceUid: hostNamespace?.metadata.uid,
     };
-    const leaving = members
-      .filter(({ isPlaced }) => !isPlaced)
-      .map((member) => removeFromMember(run, member));
-    return (await Promise.all([rollOut(run, hostState), ...leaving])).flat();
+    return (await Promise.all([rollOut(run, hostState), removeUnplaced(run, hostState)])).flat();
   });
   ctx.signal.throwIfAborted();
   reportOutcomes(type, object, outcomes, ctx);
@@ -64,13 +68,10 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
   const entries = outcomes.flatMap((outcome) => entryOf(setup, outcome));
   const reason = limit === 'nowhere' ? 'NamespaceNotFederated' : reasonOf(entries);
   try {
-    await writeRecord(
-      ctx,
-      type,
-      object,
-      hostState.record,
-      versionStatus(hostState.hashes, versions),
-    );
+    await writeVersions(ctx, type, stored, versionStatus(hostState.hashes, versions));
+    const after = placementsAfter(before, outcomes);
+    await writePlacements(ctx, type, object, { ...found, stored }, before, after);
+    await dropSpentConfirmations({ setup, object, ctx }, outcomes);
   } finally {
     await writeStatus(object, reason, entries, ctx);
   }
@@ -139,7 +140,8 @@ async function holdAfter(
 function entryOf({ collects }: Setup, { member, code, copy }: MemberSyncResult): ClusterEntry[] {
   if (!member.isPlaced && !code) return [];
   // A copy that this run could not read keeps the remote status that was last collected.
-  const isUnread = member.state === 'connecting' || (isUsable(member) && code && !copy);
+  const isUnread =
+    member.state === 'connecting' || member.pausedBy || (isUsable(member) && code && !copy);
   const remote = isUnread ? member.entry?.remoteStatus : copy?.status;
   const remoteStatus = collects === 'raw' && isRecord(remote) ? remote : undefined;
   return [{ name: member.name, status: code, remoteStatus }];

@@ -1,19 +1,27 @@
 import { TerminalError, type BaseContext, type ObjectKey } from '../../../index.js';
 import { keyOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
-import { noneIfNotInstalled } from '../reads.js';
+import { kubeloopAnnotations } from '../api/names.js';
+import { noneIfNotInstalled, readConfig } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { deleteOptionsOf, isOrphaning, type DeleteOptions } from '../rules/deletion.js';
 import { coded, PropagationError } from '../rules/errors.js';
+import { pausedBy } from '../rules/pause.js';
 import type { Setup } from '../rules/setup.js';
-import { codes } from '../rules/status.js';
-import { isUsable, readHostState, type MemberState } from './host-state.js';
+import { codes, mayShowCopy } from '../rules/status.js';
+import { isUsable, readHostState, readMembers, type MemberState } from './host-state.js';
 import { actions, MemberObject } from './member-object.js';
+import { orphansIn } from './namespace-contents.js';
 import { mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
-import { failedOutcome, recheckDelayMs, type MemberSyncResult } from './sync-member.js';
+import {
+  failedOutcome,
+  recheckDelayMs,
+  type MemberSyncResult,
+  type SyncRun,
+} from './sync-member.js';
 
-/** Deletes the copies in the placed members, and keeps the finalizer until they are seen to be gone. */
+/** Deletes the copies that are on record, and keeps the finalizer until they are seen to be gone. */
 export async function deleteCopies(
   setup: Setup,
   object: FederatedObject,
@@ -27,16 +35,11 @@ export async function deleteCopies(
   try {
     const options = coded('DeleteInClusterFailed', () => deleteOptionsOf(object.metadata));
     const hostState = await readHostState(setup, object, ctx);
-    // In a namespace that is being deleted, the PropagatedVersion may be deleted before the object.
-    const isRecordLost = !hostState.record.stored && object.status !== undefined;
-    const members = hostState.members.filter(
-      (member) =>
-        member.isPlaced && (member.version !== undefined || isRecordLost || isWorthAsking(member)),
-    );
+    const members = hostState.members.filter(isWorthAsking);
     const outcomes = await Promise.all(
       members.map((member) => {
         const copy = new MemberObject(setup, object.metadata, ctx, member.name);
-        return deleteCopy(setup, member, copy, options).catch((error) =>
+        return deleteCopy({ setup, object, ctx }, member, copy, options).catch((error) =>
           failedOutcome(member, error, copy.done),
         );
       }),
@@ -50,24 +53,42 @@ export async function deleteCopies(
   }
 }
 
-/** A member with no copy on record is checked if that is possible, but is not waited for. */
-function isWorthAsking({ state, entry }: MemberState): boolean {
-  return state === 'connecting' || (state === 'ready' && entry?.status !== 'CachedRetrievalFailed');
+/** A member on record is passed over only if it cannot be asked, and its status shows that it got no copy. */
+function isWorthAsking(member: MemberState): boolean {
+  const { isRecorded, version, entry } = member;
+  if (!isRecorded) return false;
+  if (version !== undefined || !entry || mayShowCopy(entry)) return true;
+  return isUsable(member) && entry.status !== 'CachedRetrievalFailed';
 }
 
 async function deleteCopy(
-  { type }: Setup,
+  run: Pick<SyncRun, 'setup' | 'object' | 'ctx'>,
   member: MemberState,
   copy: MemberObject,
   options: DeleteOptions,
 ): Promise<MemberSyncResult> {
   const { done } = copy;
+  const { type } = run.setup;
+  if (member.pausedBy) {
+    const message = `Deletion waits for cluster "${member.name}" while ${member.pausedBy} has the annotation ${kubeloopAnnotations.paused}`;
+    return { member, done, code: codes.paused, message };
+  }
   if (!isUsable(member)) {
-    const message = `Deletion waits for cluster "${member.name}", which is not ready and may hold a copy; to go on without it, take it out of the placement`;
+    const message = `Deletion waits for cluster "${member.name}", which is not ready and may hold a copy; to go on without it, unjoin it`;
     return { member, done, code: codes.notReady, message };
   }
   const seen = (await copy.cached().catch(noneIfNotInstalled)) ?? (await copy.live());
   if (!seen) return { member, done };
+  if (isNamespaceKind(type.target) && isManaged(seen) && !seen.metadata.deletionTimestamp) {
+    const orphans = await orphansIn(run, member.name).catch((error: unknown) => {
+      throw new PropagationError('RetrievalFailed', error);
+    });
+    if (orphans) {
+      const message = `The Namespace stays in cluster "${member.name}", since it holds the orphaned ${orphans}`;
+      recorderOf(type, run.ctx)('Normal', actions.unlabel.reason, message);
+      return { member, done };
+    }
+  }
   if (isManaged(seen)) await copy.remove(seen, options);
   const left = await copy.live();
   // The host's own Namespace may be terminating, and waiting for this very object.
@@ -82,15 +103,21 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
   const confirmGone = async (): Promise<boolean> =>
     !(await ctx.live.get(setup.type.federated, key).catch(noneIfNotInstalled));
   // A member that is enabled again lists its copies anew, which wakes this key.
-  const members = (await ctx.clusters()).filter(({ state }) => state !== 'disabled');
+  const [registered, config] = await Promise.all([readMembers(setup, ctx), readConfig(ctx, setup)]);
+  const members = registered.filter(
+    ({ member, cluster }) => member.state !== 'disabled' && !pausedBy(cluster, config),
+  );
+  const mark = isNamespaceKind(setup.type.target)
+    ? undefined
+    : { [kubeloopAnnotations.orphaned]: 'true' };
   await Promise.all(
-    members.map(async ({ name }) => {
+    members.map(async ({ member: { name } }) => {
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
       // Paced, because a controller that copies its object's labels to its children restores the
       // label at once.
       if (!seen || mustDelayRepair(ctx, `${keyOf(key)} ${name}`)) return;
-      if (await (isGone ??= confirmGone())) await copy.release(seen);
+      if (await (isGone ??= confirmGone())) await copy.release(seen, mark);
     }),
   );
 }

@@ -20,7 +20,17 @@ const pastTense: Readonly<Record<Action, string>> = {
 };
 
 /** Status codes that are also the reason of their Event. */
-const ownReasons = [codes.notReady, codes.waiting, codes.halted, 'CachedRetrievalFailed'];
+const ownReasons = [
+  codes.notReady,
+  codes.waiting,
+  codes.halted,
+  codes.held,
+  codes.massHeld,
+  codes.unrecorded,
+  codes.notFederated,
+  codes.paused,
+  'CachedRetrievalFailed',
+];
 
 export function recorderOf({ federated }: FederatedType, ctx: BaseContext): Recorder {
   const component = `${federated.kind.toLowerCase()}-controller`;

@@ -6,8 +6,7 @@ import {
   type UnknownObject,
 } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
-import { managedLabel } from '../api/names.js';
-import { noneIfNotInstalled } from '../reads.js';
+import { kubeloopAnnotations, managedLabel } from '../api/names.js';
 import type { AdoptionBlocker } from '../rules/adoption.js';
 import { decide } from '../rules/decide.js';
 import { PropagationError } from '../rules/errors.js';
@@ -28,8 +27,6 @@ export interface SyncRun extends Supersession {
   readonly object: FederatedObject;
   readonly ctx: BaseContext;
   readonly hostNamespaceUid: string | undefined;
-  /** Confirms by live reads of the host that the member is outside the placement. */
-  isUnplaced(member: MemberState): Promise<boolean>;
 }
 
 interface MemberResult {
@@ -94,41 +91,6 @@ export function syncMember(
   });
 }
 
-/** Removes the copy from a member that is not placed. */
-export async function removeFromMember(
-  run: SyncRun,
-  member: MemberState,
-): Promise<MemberSyncResult> {
-  const outcome = await withMemberObject(run, member, async (copy) => {
-    const seen = await copy.cached().catch(noneIfNotInstalled);
-    if (!seen) return {};
-    if (!seen.metadata.deletionTimestamp) {
-      // A copy with no recorded version may be recreated by something in the member, so its
-      // deletion is paced.
-      const mustStay =
-        (!member.version && isTooSoon(run, member)) || !(await mayDelete(run, member));
-      if (mustStay) return { code: codes.removing, version: member.version };
-    }
-    await copy.remove(seen);
-    const left = await copy.cached();
-    return left ? { code: codes.removing, version: unknownVersion, copy: left } : {};
-  });
-  // A member that cannot be read, and never had a copy, is left out of this object's status.
-  const isUnrelated = member.version === undefined && outcome.code === 'CachedRetrievalFailed';
-  return isUnrelated ? { member, done: [] } : outcome;
-}
-
-async function mayDelete(run: SyncRun, member: MemberState): Promise<boolean> {
-  let isUnplaced = false;
-  try {
-    return (isUnplaced = await run.isUnplaced(member));
-  } catch (error) {
-    throw new PropagationError('RetrievalFailed', error);
-  } finally {
-    if (!isUnplaced) run.ctx.requeueAfter(recheckDelayMs);
-  }
-}
-
 /** The outcome for a PropagationError. Any other error is thrown again. */
 export function failedOutcome(
   member: MemberState,
@@ -149,7 +111,7 @@ export function failedOutcome(
   };
 }
 
-async function withMemberObject(
+export async function withMemberObject(
   { setup, object, ctx, signal, pending }: SyncRun,
   member: MemberState,
   work: (copy: MemberObject) => Promise<MemberResult>,
@@ -171,6 +133,12 @@ function resultWhenUnusable(
   { metadata, status }: FederatedObject,
   member: MemberState,
 ): MemberResult {
+  if (!member.isPlaced && member.version === undefined && member.state !== 'connecting') return {};
+  if (!member.isPlaced && member.entry?.status === codes.massHeld) return { code: codes.massHeld };
+  if (member.pausedBy && (member.isPlaced || member.version !== undefined)) {
+    const message = `Nothing is written to cluster "${member.name}" while ${member.pausedBy} has the annotation ${kubeloopAnnotations.paused}`;
+    return { code: codes.paused, message };
+  }
   // A restart must not show every member as down until it has answered.
   if (
     member.state === 'connecting' &&
@@ -178,7 +146,7 @@ function resultWhenUnusable(
     status?.observedGeneration === metadata.generation
   )
     return { code: member.entry.status };
-  if (!member.isPlaced) return {};
+  if (!member.isPlaced) return member.version === undefined ? {} : { code: codes.away };
   const message = `Cluster "${member.name}" is not ready: ${member.reason ?? 'it has not answered yet'}`;
   return { code: codes.notReady, message };
 }

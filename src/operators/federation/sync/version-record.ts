@@ -2,6 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { ClusterContext, Resource } from '../../../index.js';
 import { ClusterPropagatedVersion, PropagatedVersion, type VersionStatus } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
+import { kubeloopAnnotations } from '../api/names.js';
+import { formatPlacements, isRecordOf, type Placements } from '../rules/records.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { versionNames } from '../rules/versions.js';
 
@@ -17,35 +19,50 @@ export function versionKindOf({ federated }: FederatedType): Resource<Propagated
 
 /** Uses KubeFed's name, unless a kind of the same name in another group already owns that record. */
 export async function readRecord(
-  host: ClusterContext,
+  host: Pick<ClusterContext, 'get'>,
   type: FederatedType,
   object: FederatedObject,
 ): Promise<VersionRecord> {
   const [name, fallback] = versionNames(type.target, object.metadata.name);
-  const stored = await host.get(versionKindOf(type), name);
+  const { namespace } = object.metadata;
+  const stored = await host.get(versionKindOf(type), { namespace, name });
   const [owner] = stored?.metadata.ownerReferences ?? [];
   const isOwnedByOtherKind =
     owner &&
     !(owner.kind === object.kind && owner.apiVersion.startsWith(`${type.federated.group}/`));
   if (stored && !isOwnedByOtherKind) return { name, stored };
-  const second = await host.get(versionKindOf(type), fallback);
+  const second = await host.get(versionKindOf(type), { namespace, name: fallback });
   return second || isOwnedByOtherKind ? { name: fallback, stored: second } : { name, stored };
 }
 
-export async function writeRecord(
+/** Stores the placements if they differ from the known ones, and makes the record this object's. */
+export async function writePlacements(
   host: ClusterContext,
   type: FederatedType,
   object: FederatedObject,
-  record: VersionRecord,
+  { name, stored }: VersionRecord,
+  known: Placements,
+  placements: Placements,
+): Promise<PropagatedVersion> {
+  const text = formatPlacements(placements);
+  if (stored && isRecordOf(stored, object) && text === formatPlacements(known)) return stored;
+  const { apiVersion, kind, metadata: owner } = object;
+  const metadata = {
+    name,
+    ownerReferences: [{ apiVersion, kind, name: owner.name, uid: owner.uid }],
+    annotations: { [kubeloopAnnotations.placedOn]: text },
+  };
+  return stored
+    ? host.patch(versionKindOf(type), stored, { metadata })
+    : host.create(versionKindOf(type), { metadata }, { owner: false });
+}
+
+export async function writeVersions(
+  host: ClusterContext,
+  type: FederatedType,
+  stored: PropagatedVersion,
   status: VersionStatus,
 ): Promise<void> {
-  const kind = versionKindOf(type);
-  const { name, uid } = object.metadata;
-  const ownerReferences = [{ apiVersion: object.apiVersion, kind: object.kind, name, uid }];
-  const metadata = { name: record.name, ownerReferences };
-  let stored = record.stored ?? (await host.create(kind, { metadata }, { owner: false }));
-  if (stored.metadata.ownerReferences?.[0]?.uid !== uid)
-    stored = await host.patch(kind, stored, { metadata });
   if (!isDeepStrictEqual(stored.status, status))
-    await host.update(kind, { ...stored, status }, { subresource: 'status' });
+    await host.update(versionKindOf(type), { ...stored, status }, { subresource: 'status' });
 }
