@@ -11,6 +11,7 @@ import {
   fakeCluster,
   fakeFederation,
   FederatedConfigMap,
+  FederatedNamespace,
   inShop,
   inSync,
   only,
@@ -217,4 +218,29 @@ test('run answers its probes while the host is unreachable, and refuses a bad co
   expect(await Promise.all(codes)).toEqual([200, 500]);
   child.kill('SIGTERM');
   expect((await exited).code).toBe(0);
+});
+
+test('diff foresees a held removal, and confirm-removal lets it go on', async () => {
+  const { hub, host, west, create, state } = await fakeFederation();
+  const fed = fedOf(hub);
+  await create('a');
+  await expect.poll(() => state('a')).toEqual(inSync);
+  await west.create(Secret, { metadata: inShop('theirs') });
+  const { apiVersion, kind } = FederatedNamespace;
+  const narrowed = { apiVersion, kind, metadata: inShop('shop'), spec: { placement: only() } };
+  expect((await fed('diff', '-f', file(stringifyYaml([narrowed])))).stdout).toContain(
+    'east: delete\n  west: delete, once that is confirmed\n',
+  );
+  await host.patch(FederatedNamespace, inShop('shop'), narrowed);
+  const held = { is: 'RemovalHeld', west: 'RemovalHeld' };
+  await expect.poll(() => state('shop', FederatedNamespace)).toEqual(held);
+  expect(await fed('confirm-removal', 'west', '-n', 'other')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('no such removal'),
+  });
+  expect((await fed('confirm-removal', 'west')).stdout).toBe(
+    'removal of FederatedNamespace shop/shop from "west" confirmed\n',
+  );
+  await expect.poll(() => west.get(Namespace, 'shop')).toBeUndefined();
+  expect((await fed('join', 'north', '--labels=region')).stderr).toContain('is not a label');
 });

@@ -31,6 +31,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vit
 import { folder, kubeloop, launch, root } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
 import {
+  claim,
   deployment,
   eventsOf,
   everywhere,
@@ -157,6 +158,9 @@ test(
     await start();
     await federateNamespace(host, 'shop');
     await poll(() => stateOf(host, FederatedNamespace, inShop('shop'))).toEqual(inSync);
+    await expect(fed('join', 'alias', '--cluster-context=cluster1')).rejects.toThrow(
+      'already a member as "cluster1"',
+    );
     const types = async () =>
       (await host.list(FederatedTypeConfig)).map((it) => it.status?.propagationController);
     await poll(types).toEqual(Array(10).fill('Running'));
@@ -501,17 +505,28 @@ test("a FederatedNamespace limits its objects' copies, and a misnamed one is ign
   await create(FederatedConfigMap, key, { data });
   await poll(() => dataOf(key)).toEqual([data, data]);
   const misnamed = await create(FederatedNamespace, { namespace: 'team', name: 'other' }, {});
+  await two.create(PersistentVolumeClaim, { metadata: key, ...claim });
   await host.patch(FederatedNamespace, limit, { spec: { placement: only('cluster1') } });
   await poll(() => dataOf(key)).toEqual([data, undefined]);
+  await poll(() => eventsOf(host, 'team')).toContain(
+    'the Namespace holds PersistentVolumeClaim a.',
+  );
+  await poll(() => stateOf(host, FederatedNamespace, limit)).toMatchObject({
+    cluster2: 'RemovalHeld',
+  });
+  expect((await two.get(Namespace, 'team')).status.phase).toBe('Active');
+  await fed('confirm-removal', 'cluster2');
   await poll(async () => (await two.get(Namespace, 'team')).status.phase).toBe('Terminating');
 
-  // Orphaned, so that it is not the Namespace's deletion that takes the copy.
   await host.patch(FederatedNamespace, limit, {
     metadata: { annotations: { 'kubefed.io/orphan': 'true' } },
   });
   await host.delete(FederatedNamespace, limit);
-  await poll(() => stateOf(host, FederatedConfigMap, key)).toEqual({ is: 'NamespaceNotFederated' });
-  expect(await dataOf(key)).toEqual([undefined, undefined]);
+  await poll(() => stateOf(host, FederatedConfigMap, key)).toEqual({
+    is: 'NamespaceNotFederated',
+    cluster1: 'NamespaceNotFederated',
+  });
+  expect(await dataOf(key)).toEqual([data, undefined]);
   await poll(() => eventsOf(host, 'other')).toContain('InvalidName');
   expect(await host.get(FederatedNamespace, misnamed)).toEqual(misnamed);
   expect(await both(Namespace, 'other')).toEqual([undefined, undefined]);
@@ -682,5 +697,7 @@ test('unjoin removes only what join created, and the cluster can join again', lo
   expect((await one.get(Namespace, system)).status.phase).toBe('Active');
   expect(await one.get(ConfigMap, own('unrelated'))).toBeDefined();
   expect(await one.get(ConfigMap, inShop('led'))).toBeDefined();
-  await fed('join', 'cluster1');
+  await fed('join', 'cluster1', '--labels', 'region=eu,tier=', '--labels=a=b');
+  const { labels } = (await host.get(KubeFedCluster, own('cluster1'))).metadata;
+  expect(labels).toEqual({ region: 'eu', tier: '', a: 'b' });
 });

@@ -7,8 +7,9 @@ import {
   KubeFedCluster,
   KubeFedConfig,
 } from 'kubeloop/federation';
-import { startFakeCluster, startOperator } from 'kubeloop/testing';
+import { installCrds, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
+import { typeConfigOf } from '../../src/operators/federation/api/federated.js';
 
 export const system = 'kube-federation-system';
 export const everywhere = { clusterSelector: {} };
@@ -41,6 +42,14 @@ export async function install(host, { config = {}, types = ['configmaps'] } = {}
     if (['namespaces', ...types].includes(type.metadata.name!))
       await host.create(FederatedTypeConfig, type);
   }
+}
+
+/** Enables a type that is not among the defaults, and returns its federated kind. */
+export async function federateType(host, target) {
+  const kind = federatedKind(target);
+  await installCrds(host, [kind]);
+  await host.create(FederatedTypeConfig, typeConfigOf(target, kind, system));
+  return kind;
 }
 
 export async function federateNamespace(host, name, spec = { placement: everywhere }) {
@@ -93,10 +102,12 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   await federateNamespace(host, 'shop');
   const clusters = { hub, host, east: east.client, west: west.client };
   await before(clusters);
-  const operator = await startOperator(withoutWebhooks, hub, { clock: 'real', installCrds: false });
+  const make = () => withoutWebhooks({ maxRemovals: options.maxRemovals });
+  const operator = await startOperator(make, hub, { clock: 'real', installCrds: false });
   onTestFinished(() => operator.stop());
   return {
     ...clusters,
+    members: { east, west },
     operator,
     create: (name, spec = {}, annotations?) =>
       host.create(FederatedConfigMap, {
@@ -115,6 +126,10 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
 }
 
 export const inSync = { is: 'True', east: 'ok', west: 'ok' };
+
+export const claim = {
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+};
 
 export const deployment = (image = 'web:1') => ({
   spec: {

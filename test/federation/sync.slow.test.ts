@@ -213,10 +213,8 @@ describe('sync', () => {
       await operator.settled();
     }
     const writes = operator.takeWrites().filter(({ cluster }) => cluster);
-    expect(writes.map(({ verb }) => verb).sort()).toEqual([
-      ...Array(5).fill('delete'),
-      ...Array(5).fill('patch'),
-    ]);
+    expect(writes.map(({ verb }) => verb)).toEqual(Array(5).fill('patch'));
+    expect(await state('unplaced')).toMatchObject({ west: 'UnrecordedCopy' });
   });
 
   test('adopting one object makes no other read it', async () => {

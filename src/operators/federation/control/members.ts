@@ -4,7 +4,7 @@ import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
-import { hasNewAddress, refuseDuplicate } from '../rules/identity.js';
+import { hasNewAddress, identityOf, refuseDuplicate } from '../rules/identity.js';
 import type { Installation } from './installation.js';
 
 /** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
@@ -14,21 +14,24 @@ export function kubeFedClusters(installation: Installation): ClusterProvider {
     uses: [clustersUse(installation), installation.own(Secret)],
     async clusters(ctx) {
       const clusters = await ctx.list(KubeFedCluster, { namespace: installation.namespace });
-      return Promise.all(clusters.map((cluster) => specOf(cluster, clusters, ctx)));
+      const byIdentity = new Map<string | undefined, KubeFedCluster[]>();
+      for (const it of clusters)
+        if (!byIdentity.get(identityOf(it))?.push(it)) byIdentity.set(identityOf(it), [it]);
+      return Promise.all(clusters.map((it) => specOf(it, byIdentity.get(identityOf(it))!, ctx)));
     },
   };
 }
 
 async function specOf(
   cluster: KubeFedCluster,
-  all: readonly KubeFedCluster[],
+  namesakes: readonly KubeFedCluster[],
   ctx: ProviderContext,
 ): Promise<ClusterSpec> {
   const { name, uid, labels } = cluster.metadata;
   if (!isReady(cluster)) return { name, uid, labels, disabled: 'its KubeFedCluster is not Ready' };
   const disabled = hasNewAddress(cluster)
     ? 'its new address has not been checked yet'
-    : refuseDuplicate(cluster, all)?.cause;
+    : refuseDuplicate(cluster, namesakes)?.cause;
   if (disabled) return { name, uid, labels, disabled };
   try {
     return { name, uid, labels, connection: await readConnection(cluster, ctx) };

@@ -2,7 +2,7 @@ import type { KubernetesObject } from '../../../index.js';
 import { kubeloopAnnotations } from '../api/names.js';
 
 /** Any value but `false` pauses, so that a misspelt `true` does not let a change through. */
-export function isPaused(object: KubernetesObject | undefined): boolean {
+export function isPaused(object: Pick<KubernetesObject, 'metadata'> | undefined): boolean {
   return (object?.metadata.annotations?.[kubeloopAnnotations.paused] ?? 'false') !== 'false';
 }
 

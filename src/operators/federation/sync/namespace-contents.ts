@@ -5,6 +5,7 @@ import type { FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { isOrphanedCopy } from '../rules/deletion.js';
+import { isPaused } from '../rules/pause.js';
 import { held, holdsData, valuablesAmong, type Content, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
@@ -42,27 +43,39 @@ export async function whyNamespaceStays(
   return { code: codes.removing };
 }
 
-/** Names the orphaned copies in a member's Namespace, if it has any. */
-export async function orphansIn(
+/** Names the copies in a member's Namespace that must not be deleted with it. */
+export async function protectedCopiesIn(
   { setup, object, ctx }: NamespaceRun,
   member: string,
-): Promise<string | undefined> {
+): Promise<{ orphaned: string; paused: string }> {
   const namespace = object.metadata.name;
   const options = { namespace, metadataOnly: true };
   const types = (await readTypes(ctx.live, setup)).filter((it) => it.target.scope === 'Namespaced');
-  const lists = types.map(async ({ federated, target }): Promise<Content[]> => {
+  const lists = types.map(async ({ federated, target }) => {
     // The host is read first: an object that is gone by then has had its copies deleted or orphaned.
     const objects = (await ctx.live.list(federated, options).catch(noneIfNotInstalled)) ?? [];
     const sources = new Map(objects.map(({ metadata }) => [metadata.name, metadata]));
     const copies = await ctx.cluster(member).live.list(target, options).catch(noneIfNotInstalled);
-    return (copies ?? [])
-      .filter((copy) => isOrphanedCopy(copy, sources.get(copy.metadata.name)))
-      .map(({ metadata }) => ({ kind: target, metadata }));
+    return (copies ?? []).map((copy) => {
+      const { metadata } = copy;
+      const source = sources.get(metadata.name);
+      const isOrphaned = isOrphanedCopy(copy, source);
+      return {
+        kind: target,
+        metadata,
+        isOrphaned,
+        isPaused: isManaged(copy) && isPaused(source && { metadata: source }),
+      };
+    });
   });
-  const orphans = (await Promise.all(lists)).flat();
-  return orphans.length > 0 ? listOf(orphans) : undefined;
+  const copies = (await Promise.all(lists)).flat();
+  return {
+    orphaned: listOf(copies.filter((it) => it.isOrphaned)),
+    paused: listOf(copies.filter((it) => it.isPaused)),
+  };
 }
 
+/** Empty if there are none. */
 function listOf(contents: readonly Content[]): string {
   const shown = contents
     .toSorted((a, b) => Number(holdsData(b.kind)) - Number(holdsData(a.kind)))

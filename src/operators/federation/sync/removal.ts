@@ -11,7 +11,7 @@ import type { Setup } from '../rules/setup.js';
 import { codes, mayShowCopy } from '../rules/status.js';
 import { isUsable, readHostState, readMembers, type MemberState } from './host-state.js';
 import { actions, MemberObject } from './member-object.js';
-import { orphansIn } from './namespace-contents.js';
+import { protectedCopiesIn } from './namespace-contents.js';
 import { mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import {
@@ -80,14 +80,18 @@ async function deleteCopy(
   const seen = (await copy.cached().catch(noneIfNotInstalled)) ?? (await copy.live());
   if (!seen) return { member, done };
   if (isNamespaceKind(type.target) && isManaged(seen) && !seen.metadata.deletionTimestamp) {
-    const orphans = await orphansIn(run, member.name).catch((error: unknown) => {
-      throw new PropagationError('RetrievalFailed', error);
-    });
-    if (orphans) {
-      const message = `The Namespace stays in cluster "${member.name}", since it holds the orphaned ${orphans}`;
+    const { orphaned, paused } = await protectedCopiesIn(run, member.name).catch(
+      (error: unknown) => {
+        throw new PropagationError('RetrievalFailed', error);
+      },
+    );
+    if (orphaned) {
+      const message = `The Namespace stays in cluster "${member.name}", since it holds the orphaned ${orphaned}`;
       recorderOf(type, run.ctx)('Normal', actions.unlabel.reason, message);
       return { member, done };
     }
+    const message = `Deletion waits for cluster "${member.name}", where the Namespace holds the paused ${paused}`;
+    if (paused) return { member, done, code: codes.paused, message };
   }
   if (isManaged(seen)) await copy.remove(seen, options);
   const left = await copy.live();

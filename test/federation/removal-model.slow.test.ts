@@ -1,0 +1,225 @@
+// Random sequences of what an administrator does, and of what goes wrong. After each step the
+// members must hold exactly what `removal-model.ts` says, down to which objects were never replaced.
+import fc from 'fast-check';
+import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
+import { federatedKind, KubeFedCluster, KubeFedConfig } from 'kubeloop/federation';
+import { startOperator } from 'kubeloop/testing';
+import { expect, onTestFinished, test } from 'vitest';
+import { Model, type Placement } from './removal-model.js';
+import {
+  claim,
+  fakeCluster,
+  federateType,
+  inShop,
+  install,
+  join,
+  only,
+  own,
+  ownCrds,
+  withoutWebhooks,
+} from './rig.js';
+
+const targets = { shop: Namespace, menu: ConfigMap, hours: ConfigMap, disk: PersistentVolumeClaim };
+const kinds = Object.fromEntries(
+  Object.entries(targets).map(([name, kind]) => [name, federatedKind(kind)]),
+);
+const placements: Placement[] = ['all', 'all', 'a', 'a', 'b', 'east', 'west', 'none'];
+// Set SEED to explore other sequences.
+const seeds = [0, 1, 2].map((it) => Number(process.env.SEED ?? 1) + it);
+const stepCount = 80;
+
+function specOf(name, { placement, revision }) {
+  const zone = placement === 'all' ? {} : { matchLabels: { zone: placement } };
+  const byName = { none: only(), east: only('east'), west: only('west') }[placement];
+  const metadata = { labels: { revision: String(revision) } };
+  return {
+    placement: byName ?? { clusterSelector: zone },
+    template: { metadata, ...(name === 'disk' && claim) },
+  };
+}
+
+async function startWorld(seed) {
+  const [hub, east, west] = await Promise.all([
+    fakeCluster({ crds: ownCrds() }),
+    fakeCluster(),
+    fakeCluster(),
+  ]);
+  const clusterHealthCheck = { period: '1000h', timeout: '30s', failureThreshold: 1 };
+  await install(hub.client, { config: { clusterHealthCheck } });
+  await federateType(hub.client, PersistentVolumeClaim);
+  await hub.client.create(Namespace, { metadata: { name: 'shop' } });
+  const start = () => startOperator(withoutWebhooks, hub, { installCrds: false });
+  const numbers = fc.sample(fc.noBias(fc.nat(2 ** 20)), { seed, numRuns: stepCount * 200 });
+  const world = {
+    host: hub.client,
+    clusters: { east, west },
+    model: new Model(),
+    operator: await start(),
+    pick: (choices) => choices[numbers.pop()! % choices.length],
+    async whileDown(work) {
+      await world.operator.stop();
+      await work();
+      world.operator = await start();
+    },
+  };
+  onTestFinished(() => world.operator.stop());
+  return world;
+}
+
+/** Each act changes the model and the clusters alike. It returns false where it cannot be done. */
+function actsOf({ host, clusters, model, pick, whileDown }, name: string, memberName: string) {
+  const [kind, key, object] = [kinds[name], inShop(name), model.objects.get(name)];
+  const member = model.members.get(memberName);
+  const isLive = object !== undefined && !object.isDeleted;
+  const annotate = (what, where, annotations) =>
+    host.patch(what, where, { metadata: { annotations } });
+  const edit = (spec) =>
+    host.patch(kind, key, [{ op: 'replace', path: '/spec', value: specOf(name, spec) }]);
+  const pause = (state, what, where) => {
+    // A pause is begun less often than it is ended.
+    if (!state.isPaused && pick([true, true, false])) return false;
+    state.isPaused = !state.isPaused;
+    return annotate(what, where, { 'kubeloop.dev/paused': String(state.isPaused) });
+  };
+  const acts = {
+    async join() {
+      if (member.isJoined) return false;
+      Object.assign(member, { isJoined: true, zone: pick([undefined, 'a', 'b']) });
+      await join(host, memberName, clusters[memberName].connection, { zone: member.zone });
+      return true;
+    },
+    async unjoin(which = memberName) {
+      if (!model.members.get(which).isJoined) return false;
+      model.unjoin(which);
+      for (const it of [KubeFedCluster, Secret]) await host.delete(it, own(which));
+      return true;
+    },
+    rejoinUnseen: () => member.isJoined && whileDown(() => acts.unjoin().then(() => acts.join())),
+    relabel() {
+      if (!member.isJoined) return false;
+      member.zone = pick([undefined, 'a', 'b']);
+      const labels = { zone: member.zone ?? null };
+      return host.patch(KubeFedCluster, own(memberName), { metadata: { labels } });
+    },
+    outage() {
+      if (!member.isJoined || (member.isUp && pick([true, false]))) return false;
+      member.isUp = !member.isUp;
+      const secretRef = { name: member.isUp ? memberName : 'lost' };
+      return host.patch(KubeFedCluster, own(memberName), { spec: { secretRef } });
+    },
+    /** The host loses its objects. Later acts bring them back, in any order. */
+    restore: () =>
+      pick([true, false]) &&
+      whileDown(async () => {
+        for (const it of model.members.keys()) await acts.unjoin(it);
+        for (const it of model.objects.keys()) {
+          await host.patch(kinds[it], inShop(it), { metadata: { finalizers: null } });
+          await host.delete(kinds[it], inShop(it));
+        }
+        model.objects.clear();
+      }),
+    create() {
+      if (object) return false;
+      const made = {
+        placement: pick(placements),
+        revision: model.nextSerial(),
+        isOrphaning: false,
+      };
+      model.objects.set(name, { ...made, recorded: new Set(), confirmed: new Set() });
+      return host.create(kind, { metadata: key, spec: specOf(name, made) });
+    },
+    edit: () => isLive && edit(Object.assign(object, { revision: model.nextSerial() })),
+    move: () => isLive && edit(Object.assign(object, { placement: pick(placements) })),
+    orphan() {
+      if (!isLive) return false;
+      object.isOrphaning = !object.isOrphaning;
+      return annotate(kind, key, { 'kubefed.io/orphan': String(object.isOrphaning) });
+    },
+    delete() {
+      // While its deletion waits for a member, a FederatedNamespace races with the objects it places.
+      const mayWait =
+        model.isPaused ||
+        [...model.objects.values()].some((it) => it.isPaused) ||
+        [...model.members.values()].some((it) => !it.isUp || it.isPaused);
+      if (!isLive || (name === 'shop' && mayWait)) return false;
+      object.isDeleted = true;
+      return host.delete(kind, key);
+    },
+    confirm() {
+      if (!isLive || !['shop', 'disk'].includes(name)) return false;
+      object.confirmed = new Set([memberName]);
+      return annotate(kind, key, { 'kubeloop.dev/confirm-removal': memberName });
+    },
+    claim() {
+      if (!member.copies.has('shop') || member.copies.has('theirs')) return false;
+      member.copies.set('theirs', { serial: model.nextSerial(), isManaged: false });
+      const theirs = { metadata: inShop('theirs'), ...claim };
+      return clusters[memberName].client.create(PersistentVolumeClaim, theirs);
+    },
+    pauseObject: () => object !== undefined && pause(object, kind, key),
+    pauseMember: () => member.isJoined && pause(member, KubeFedCluster, own(memberName)),
+    pauseAll: () => pause(model, KubeFedConfig, own('kubefed')),
+  };
+  return acts;
+}
+
+const weights = {
+  join: 12,
+  create: 16,
+  move: 6,
+  relabel: 5,
+  outage: 4,
+  confirm: 3,
+  delete: 3,
+  orphan: 2,
+  claim: 2,
+  pauseObject: 2,
+};
+
+async function compare({ clusters, model, host }, serials: Map<number, string>, story: string) {
+  for (const [memberName, { copies }] of model.members) {
+    const [found, expected] = [{}, {}];
+    for (const [name, kind] of Object.entries({ ...targets, theirs: PersistentVolumeClaim })) {
+      const { uid, labels = {} } =
+        (await clusters[memberName].client.get(kind, inShop(name)))?.metadata ?? {};
+      if (uid) found[name] = [uid, labels.revision, 'kubefed.io/managed' in labels];
+      const copy = copies.get(name);
+      if (!copy) continue;
+      if (!serials.has(copy.serial)) serials.set(copy.serial, uid);
+      expected[name] = [serials.get(copy.serial), copy.revision?.toString(), copy.isManaged];
+    }
+    expect(found, `${memberName} after ${story}`).toEqual(expected);
+  }
+  for (const [name, kind] of Object.entries(kinds)) {
+    const exists = (await host.get(kind, inShop(name))) !== undefined;
+    expect(exists, `${name} in the host after ${story}`).toBe(model.objects.has(name));
+  }
+}
+
+test.each(seeds)(
+  'members hold what the model says: seed %i',
+  { timeout: 300_000 },
+  async (seed) => {
+    const world = await startWorld(seed);
+    const { pick, model } = world;
+    const deck = Object.keys(actsOf(world, 'shop', 'east')).flatMap((it) =>
+      Array(weights[it] ?? 1).fill(it),
+    );
+    const serials = new Map();
+    const story: string[] = [];
+    while (story.length < stepCount) {
+      const [act, name, member] = [deck, Object.keys(kinds), ['east', 'west']].map(pick);
+      const match = pick([{ verb: 'write' }, { verb: 'write', cluster: member }, ...Array(10)]);
+      const crash = match && world.operator.faults.crashAfter(match);
+      if ((await actsOf(world, name, member)[act]()) !== false) {
+        model.converge();
+        await world.operator.settled();
+        // A Namespace that waits for its contents is looked at again within a minute.
+        await world.operator.advance(60_000);
+        story.push(`${act}(${name}, ${member})${crash?.hits ? ' and a crash' : ''}`);
+        await compare(world, serials, story.join('; '));
+      }
+      crash?.remove();
+    }
+  },
+);
