@@ -209,7 +209,12 @@ test.each(seeds)(
     const story: string[] = [];
     while (story.length < stepCount) {
       const [act, name, member] = [deck, Object.keys(kinds), ['east', 'west']].map(pick);
-      const match = pick([{ verb: 'write' }, { verb: 'write', cluster: member }, ...Array(10)]);
+      const match = pick([
+        { verb: 'write' },
+        ({ verb, cluster }) =>
+          cluster === member && ['create', 'update', 'patch', 'delete'].includes(verb),
+        ...Array(10),
+      ]);
       const crash = match && world.operator.faults.crashAfter(match);
       if ((await actsOf(world, name, member)[act]()) !== false) {
         model.converge();

@@ -101,16 +101,16 @@ describe('a removal needs a record', () => {
   });
 
   test('the record is written before the copy, so a crash between them loses none', async () => {
-    const { hub, host, create, state, data, operator } = await fakeFederation();
+    const { host, create, state, data, operator } = await fakeFederation();
     await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
-    const match = { verb: 'update', kind: PropagatedVersion };
+    const match = ({ subresource, name }) =>
+      subresource === 'status' && /^(configmap-)?a$/.test(name);
     const hang = operator.faults.delay(match, Infinity, { times: Infinity });
     await create('a');
     await poll(() => hang.hits).toBe(1);
-    await operator.stop();
     expect([await data('a'), await state('a')]).toEqual([[one, one], undefined]);
     await host.delete(FederatedConfigMap, inShop('a'));
-    await startAgain(hub);
+    await operator.restart({ crash: true });
     await poll(() => data('a')).toEqual([undefined, undefined]);
   });
 

@@ -50,7 +50,9 @@ export async function removeUnplaced(run: SyncRun, host: HostState): Promise<Mem
   );
   if (isNamespaceKind(run.setup.type.target)) {
     const recheck = run.ctx.state(namespaceRecheck);
-    const stays = outcomes.some(({ code }) => code === codes.held || code === codes.removing);
+    const stays = outcomes.some(({ code = '' }) =>
+      [codes.held, codes.removing, 'RetrievalFailed'].includes(code),
+    );
     recheck.delayMs = stays ? Math.min(recheck.delayMs * 2 || 250, 60_000) : 0;
     if (stays) run.ctx.requeueAfter(recheck.delayMs);
   }
@@ -71,6 +73,8 @@ async function removeFrom(
     if (!seen || !isManaged(seen)) return {};
     if (!seen.metadata.deletionTimestamp || !member.isRecorded) {
       const kept = await whyKept(seen.metadata.uid).catch((error: unknown) => {
+        // The runtime does not retry a failed live read.
+        run.ctx.requeueAfter(recheckDelayMs);
         throw new PropagationError('RetrievalFailed', error);
       });
       if (kept)
