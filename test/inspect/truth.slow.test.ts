@@ -233,13 +233,13 @@ test('an object that its controller no longer selects is NotFound only once it i
   await textOf('#detail').toMatch(/^\S+ default\/mainNotFound.*it was deleted/);
 });
 
-const retrying = `{ backoff: { first: 150, max: 150 }, async reconcile(_it, ctx) {
+const retrying = `{ backoff: { first: 150, max: 150 }, async reconcile({ metadata }, ctx) {
   await ctx.get(ConfigMap, 'settings');
-  throw new Error('not today');
+  if (metadata.name !== 'quiet') throw new Error('not today');
 } }`;
 
 test('focus, scrolling and clicks survive redraws', async () => {
-  const { open } = await start(retrying, ['a', 'b', 'c', 'd', 'e', 'f']);
+  const { open } = await start(retrying, ['a', 'b', 'c', 'd', 'quiet']);
   const { page, textOf } = await open(linkTo('sa', 'a'));
   await expect.poll(() => page.locator('.history article').count()).toBe(10);
   for (const [list, row] of [
@@ -262,6 +262,9 @@ test('focus, scrolling and clicks survive redraws', async () => {
       expect(state).toEqual([true, true]);
     }
   }
+
+  // The row that was kept for its focus has not sunk below older ones.
+  await textOf('#runs tbody tr:last-child a').toContain('quiet');
 
   await page.locator('#filter').focus();
   const read = await page.evaluateHandle(() => {

@@ -98,9 +98,12 @@ function countObjects(keys: readonly Judged[]): number {
 function latestRuns(pasts: readonly Past[], max: number): Some<RunSummary> {
   const runs = pasts
     .flatMap(({ identity, runs: own }) => own.map((run) => ({ identity, run })))
+    // Runs of one millisecond need a fixed order too, or their rows would swap between redraws.
     .sort(
-      ({ run: a }, { run: b }) =>
-        Number(a.startedAt < b.startedAt) - Number(a.startedAt > b.startedAt),
+      (a, b) =>
+        compare(b.run.startedAt, a.run.startedAt) ||
+        compare(a.identity.text, b.identity.text) ||
+        compare(a.identity.controller, b.identity.controller),
     );
   return firstOf(runs, max, ({ identity, run: { reads: _reads, writes, ...run } }) => {
     const count = (result: string): number =>
@@ -109,6 +112,10 @@ function latestRuns(pasts: readonly Past[], max: number): Some<RunSummary> {
     const sent = count('unchanged') > 0 ? writes.items.length - count('unchanged') : writes.total;
     return { ...identity, ...run, wrote: sent - count('failed'), failedWrites: count('failed') };
   });
+}
+
+function compare(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
 }
 
 function controllerReport(

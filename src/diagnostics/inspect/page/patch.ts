@@ -12,21 +12,33 @@ const focusable = 'a[href], button';
 export function patch(part: Element, drawn: readonly Node[]): void {
   const focused = part.contains(document.activeElement) ? document.activeElement! : undefined;
   const place = focused && [...part.querySelectorAll(focusable)].indexOf(focused);
-  const scroller = focused?.parentElement?.closest('.scroll');
-  const offsetOf = (): number =>
-    focused!.getBoundingClientRect().top - scroller!.getBoundingClientRect().top;
-  const offset = scroller && offsetOf();
+  const scrollers = [part, ...part.querySelectorAll('.scroll')].filter((it) =>
+    it.matches('.scroll'),
+  );
+  const restores = scrollers.map(holdPosition);
   patchChildren(part, drawn);
-  if (!focused) return;
-  if (focused.isConnected) {
-    // New rows above it must not push it out of sight.
-    if (scroller) scroller.scrollTop += offsetOf() - offset!;
-    return;
-  }
+  for (const restore of restores) restore();
+  if (!focused || focused.isConnected) return;
   const others = [...part.querySelectorAll<HTMLElement>(focusable)];
   (others[place!] ?? others.at(-1) ?? part.closest<HTMLElement>('[tabindex]'))?.focus({
     preventScroll: true,
   });
+}
+
+/** New rows must not push away the one that is being read. Gives the function that scrolls it back. */
+function holdPosition(scroller: Element): () => void {
+  const rows = [...scroller.querySelectorAll('[data-history], .row')].filter((it) =>
+    isInView(it, scroller),
+  );
+  const anchor = rows.find(isHeld) ?? (scroller.scrollTop > 0 ? rows[0] : undefined);
+  if (!anchor) return () => {};
+  const offsetOf = (): number =>
+    anchor.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+  const offset = offsetOf();
+  return () => {
+    const moved = anchor.isConnected ? offsetOf() - offset : 0;
+    if (moved !== 0) scroller.scrollTop += moved;
+  };
 }
 
 function patchChildren(parent: Element, drawn: readonly Node[]): void {
@@ -36,10 +48,12 @@ function patchChildren(parent: Element, drawn: readonly Node[]): void {
     unused.delete(key);
     return known ? patchNode(known, node) : node;
   });
-  const dropped = [...unused.values()].filter((node) => !isInUse(node));
-  for (const node of dropped) parent.removeChild(node);
+  const kept = new Set([...unused.values()].filter(isInUse));
+  for (const node of unused.values()) if (!kept.has(node)) parent.removeChild(node);
   let next: Node | null = parent.firstChild;
   for (const node of wanted) {
+    // A kept node stays after the new ones, and before those that followed it.
+    if (node.parentNode === parent) while (next && kept.has(next)) next = next.nextSibling;
     // Moving a node takes its focus and selection away, so the others move around it.
     if (node === next || (node.parentNode === parent && isHeld(node))) next = node.nextSibling;
     else parent.insertBefore(node, next);
@@ -81,7 +95,10 @@ function isInUse(node: Node): boolean {
   if (!(node instanceof Element) || !node.hasAttribute('data-history')) return false;
   if (isHeld(node)) return true;
   const scroller = node.closest('.scroll');
-  if (!scroller?.scrollTop) return false;
-  const [own, view] = [node.getBoundingClientRect(), scroller.getBoundingClientRect()];
+  return scroller !== null && scroller.scrollTop > 0 && isInView(node, scroller);
+}
+
+function isInView(row: Element, scroller: Element): boolean {
+  const [own, view] = [row.getBoundingClientRect(), scroller.getBoundingClientRect()];
   return own.bottom > view.top && own.top < view.bottom;
 }
