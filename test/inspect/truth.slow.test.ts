@@ -247,6 +247,8 @@ test('focus, scrolling and clicks survive redraws', async () => {
     ['#runs', 'tbody tr'],
   ]) {
     await page.locator(`${list} a`).first().focus();
+    // Tab must still find the rows below, though the operator forgets them meanwhile.
+    for (let n = 0; n < 2; n++) await redrawn(page, `${list} ${row}`);
     for (let tabs = 0; tabs < 2; tabs++) {
       await page.keyboard.press('Tab');
       const focused = await page.evaluateHandle(() => document.activeElement);

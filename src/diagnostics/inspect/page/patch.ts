@@ -95,7 +95,8 @@ function isInUse(node: Node): boolean {
   if (!(node instanceof Element) || !node.hasAttribute('data-history')) return false;
   if (isHeld(node)) return true;
   const scroller = node.closest('.scroll');
-  return scroller !== null && scroller.scrollTop > 0 && isInView(node, scroller);
+  const isRead = scroller !== null && (scroller.scrollTop > 0 || isHeld(scroller));
+  return isRead && isInView(node, scroller);
 }
 
 function isInView(row: Element, scroller: Element): boolean {
