@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { errorTextOf } from './error-text.js';
 import { bounded, KubeloopError, messageOf } from './errors.js';
 
 export type LogLevel = 'debug' | 'info' | 'warn' | 'error';
@@ -75,7 +76,8 @@ export function createLogger(options: LoggerOptions = {}): Logger {
 /** Log fields for a failure: a stack only where it points at a bug. */
 export function errorFields(error: unknown): LogFields {
   const explained = error instanceof KubeloopError || !(error instanceof Error);
-  return explained ? { error: messageOf(error) } : { error: messageOf(error), stack: error.stack };
+  const text = errorTextOf(error);
+  return explained ? { error: text } : { error: text, stack: error.stack };
 }
 
 /** Makes control characters visible, so that text from a cluster cannot drive a terminal. */

@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { defineController, defineOperator, defineResource, TerminalError } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Job } from 'kubeloop/api/batch/v1';
-import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, Pod } from 'kubeloop/api/core/v1';
 import { computeStatus } from 'kubeloop/status';
 import { startCluster, startOperator, type RealCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
@@ -180,6 +180,17 @@ test('a child that was created counts, also when later runs only list it, until 
   });
   expect(summaryOf(after)).toMatch(/^Ready=False ChildFailed/);
   expect(summaryOf(await put('again'))).toBe(progressing);
+});
+
+test('a Pod that has failed is a failed child', async () => {
+  const { put, setStatus } = await standard({
+    uses: [Pod],
+    reconcile: (_app, ctx) => ctx.apply(Pod, { metadata: { name: 'once' }, spec: pod }),
+  });
+  await put();
+  expect(summaryOf(await setStatus(Pod, 'once', { phase: 'Failed' }))).toMatch(
+    /^Ready=False ChildFailed/,
+  );
 });
 
 test('a child that the run only keeps counts', async () => {

@@ -138,7 +138,7 @@ test('onError gets the same error without the value, also from cleanup, and so d
   await vi.waitFor(async () =>
     expect(await client.list(Event)).toMatchObject([
       { message: 'event [redacted]' },
-      { message: 'outer [redacted]' },
+      { message: 'outer [redacted]; caused by: inner [redacted]' },
     ]),
   );
   expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');

@@ -359,7 +359,8 @@ test("neither releases nor one namespace's retries use up the Events of the next
     'namespace waiting: InitTemplate t: ConfigMop m waits for its kind to be served in v1';
   expect(operator.failures[0].count).toBeGreaterThan(1);
   expect((await client.list(Event)).filter(({ type }) => type === 'Warning')).toMatchObject([
-    { count: 1 },
+    { count: 1, involvedObject: { name: 'a' } },
+    { count: 1, involvedObject: { name: 'retried' } },
   ]);
   expect(await eventsOn(client, 'a')).toContain(waiting);
   expect(operator.logs.map(({ msg }) => msg)).toContain(waiting);

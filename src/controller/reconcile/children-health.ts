@@ -1,6 +1,7 @@
 import { isConditionTrue } from '../../objects/conditions.js';
 import { valueAt } from '../../objects/json.js';
 import { computeStatus } from '../../objects/kstatus/compute.js';
+import { failedPod } from '../../objects/kstatus/failed-pod.js';
 import type { StatusResult } from '../../objects/kstatus/result.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
@@ -86,6 +87,7 @@ export function healthOf(
 ): Pick<StatusResult, 'status' | 'message' | 'changesAt'> {
   try {
     return computeStatus(child, {
+      rules: [failedPod],
       waitForJobs: true,
       checkConditionGeneration: true,
       kindHasStatus,

@@ -2,6 +2,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
 import type { Fields } from '../../objects/json.js';
 import type { KubernetesObject } from '../../objects/types.js';
+import { errorTextOf } from '../../support/error-text.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { SpanAttributes } from '../../support/tracing.js';
 import type { CallScope } from '../../tracking/call-scope.js';
@@ -90,7 +91,9 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
     return result;
   }
 
-  keeper?.ended(failure && run.redactor.scrub(messageOf(failure)), result.outcome === 'terminal');
+  const textOf = (it: Error | undefined): string | undefined =>
+    it && run.redactor.scrub(errorTextOf(it));
+  keeper?.ended(textOf(failure), result.outcome === 'terminal');
   if (failure) logResult(run, failure);
   if (error && controller.onError) result = await withOnError(result, error, run, options);
   const unwritten = keeper && (await writeProgress(keeper, run, options));
@@ -98,7 +101,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   if (unwritten && (result.outcome === 'success' || result.outcome === 'terminal'))
     result = { ...result, outcome: isTerminal(unwritten) ? 'terminal' : 'error' };
   if (!failure) logResult(run, unwritten);
-  showFailure(run, result.outcome, shared.warnings);
+  showFailure(run, result.outcome, textOf(failure ?? unwritten));
   return withDelay(result, keeper?.recheckDelay);
 }
 

@@ -10,22 +10,22 @@ const renewalMs = 10 * 60_000;
 
 /**
  * Shows a key's lasting failure as a Warning Event on its object: one for each cause, renewed until a
- * run succeeds or fails in another way. `said` are the messages of the run's own Warning Events.
+ * run succeeds or fails in another way. `message` is absent after a success.
  */
 export function showFailure(
   reconciliation: Reconciliation,
   outcome: ReconcileResult['outcome'],
-  said: readonly string[],
+  message: string | undefined,
 ): void {
-  const { keyState } = reconciliation;
-  const { error: message, failureEvent: shown, failures } = keyState;
+  const { keyState, shared } = reconciliation;
+  const { error = '', failureEvent: shown, failures } = keyState;
   const object = reconciliation.hasObject ? reconciliation.childSet().parent.object : undefined;
   if (shown && shown.uid === object?.metadata.uid && causeOf(shown.message) === causeOf(message))
     return;
   keyState.endFailureEvent();
   if (message === undefined || !object || !keyState.cluster) return;
   const isLasting = outcome === 'terminal' || outcome === 'timeout' || failures + 1 >= minFailures;
-  if (isLasting && !said.some((it) => it.includes(message)))
+  if (isLasting && !shared.warnings.some((it) => it.includes(error)))
     keyState.failureEvent = keepRecording(reconciliation, object, message);
 }
 

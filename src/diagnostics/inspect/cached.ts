@@ -1,9 +1,8 @@
-import type { Pod } from '../../api/core/v1.js';
 import type { Informer } from '../../cache/informer.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { field, isRecord } from '../../objects/json.js';
 import { computeStatus } from '../../objects/kstatus/compute.js';
-import type { StatusRule } from '../../objects/kstatus/options.js';
+import { failedPod } from '../../objects/kstatus/failed-pod.js';
 import { isSecret, sameKind } from '../../objects/resource.js';
 import {
   formatKey,
@@ -133,25 +132,6 @@ function shownText(object: KubernetesObject, text: string): string {
 const redactions = new WeakMap<object, Map<string, string>>();
 // The page asks about every object every second, and objects are frozen.
 const verdicts = new WeakMap<KubernetesObject, Verdict>();
-
-/** kstatus calls a Pod that has failed Current, since it will not change again. */
-const failedPod: StatusRule = {
-  group: '',
-  kind: 'Pod',
-  compute(object) {
-    const { metadata, status } = object as Pod;
-    if (status?.phase !== 'Failed' || metadata.deletionTimestamp) return undefined;
-    const ended = [
-      ...(status.initContainerStatuses ?? []),
-      ...(status.containerStatuses ?? []),
-    ].find(({ state }) => state?.terminated?.exitCode);
-    // Not the container's own message: that may be its log, with Secrets that we have never seen.
-    const { exitCode, reason } = ended?.state?.terminated ?? {};
-    const exit = ended && `container ${ended.name} exited with ${exitCode}`;
-    const parts = [status.reason, status.message, exit, reason !== 'Error' && reason];
-    return { status: 'Failed', message: parts.filter(Boolean).join(': ') || 'its phase is Failed' };
-  },
-};
 
 function judge(object: KubernetesObject): Verdict {
   try {

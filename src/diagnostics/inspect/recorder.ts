@@ -10,10 +10,10 @@ import { isReleased } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatLabels, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
+import { errorTextOf } from '../../support/error-text.js';
 import type { RunRecorder, WriteResult } from '../run-recorder.js';
 import { describeFields } from '../words.js';
 import { cachedIn, informerOf, redactStatus } from './cached.js';
-import { errorTextOf } from './error-text.js';
 import {
   firstOf,
   maxMessageLength,

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from '../../support/errors.js';
+import { codeOf, messageOf } from './errors.js';
 
 const maxCauses = 10;
 
