@@ -111,8 +111,8 @@ const start = async (options?) => {
     ...options,
   });
 };
-const create = (kind, key, template, annotations?) =>
-  host.create(kind, {
+const create = (kind, key, template, annotations?, client = host) =>
+  client.create(kind, {
     metadata: { ...key, annotations },
     spec: { placement: everywhere, template },
   });
@@ -470,6 +470,54 @@ test('a rollout halts at a failed stage, and resumes when the template is fixed'
   await report('ProgressDeadlineExceeded');
   await two.delete(Deployment, key);
   await poll(images).toEqual(['web:2', 'web:2']);
+});
+
+test('the tenant role is enough in one namespace, and kubectl shows health', async () => {
+  // An earlier test has put KubeFed's CRDs in place, and those have no columns.
+  await installCrds(host, [federatedKind(ConfigMap, { shortNames: ['cm'] })]);
+  const user = await hub.addUser({ name: 'tenant', namespace: 'shop', rules: [] });
+  const asTenant = (...args) => kubeloop(['fed', ...args, '--kubeconfig', user.kubeconfig]).exited;
+  expect(await asTenant('status', '-n', 'shop')).toMatchObject({ code: 1 });
+  await kubectl(
+    '-n',
+    'shop',
+    'create',
+    'rolebinding',
+    'team',
+    '--clusterrole=federation-tenant',
+    '--user=tenant',
+  );
+  const key = inShop('tenants');
+  const stages = { 'kubeloop.dev/rollout-stages': '[{clusters: [cluster1], approval: true}]' };
+  await poll(() => create(FederatedConfigMap, key, {}, stages, user.client)).toBeDefined();
+  await poll(() => stateOf(host, FederatedConfigMap, key)).toMatchObject({
+    cluster2: 'WaitingForApproval',
+  });
+  expect((await asTenant('status', '-n', 'shop')).stdout).toMatch(
+    /ConfigMap +tenants +RolloutInProgress +Unknown +WaitingForApproval/,
+  );
+  expect(await asTenant('rollout', 'approve', 'cm', 'tenants', '-n', 'shop')).toMatchObject({
+    code: 0,
+  });
+  await poll(() => stateOf(host, FederatedConfigMap, key)).toEqual(inSync);
+  expect(await kubectl('-n', 'shop', 'get', 'fcm', 'tenants')).toMatch(
+    /^NAME +PROPAGATED +HEALTHY +REASON +AGE\ntenants +True +True /,
+  );
+  await expect(
+    user.client.patch(FederatedNamespace, inShop('shop'), { spec: { placement: only() } }),
+  ).rejects.toMatchObject({ code: 403 });
+});
+
+test('a member that answers its probe and refuses our rights is not Ready', async () => {
+  const { connection } = await clusters[2].addServiceAccount({
+    name: 'powerless',
+    clusterRules: [],
+  });
+  await join(host, 'powerless', connection);
+  onTestFinished(() => host.delete(KubeFedCluster, own('powerless')));
+  await poll(
+    async () => (await host.get(KubeFedCluster, own('powerless'))).status?.conditions[0],
+  ).toMatchObject({ type: 'Ready', status: 'False', reason: 'ClusterForbidden' });
 });
 
 test('a ReplicaSchedulingPreference splits a Deployment, and diff previews a change', async () => {

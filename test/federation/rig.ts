@@ -102,7 +102,7 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   await federateNamespace(host, 'shop');
   const clusters = { hub, host, east: east.client, west: west.client };
   await before(clusters);
-  const make = () => withoutWebhooks({ maxRemovals: options.maxRemovals });
+  const make = () => withoutWebhooks({ maxRemovals: options.maxRemovals, rules: options.rules });
   const operator = await startOperator(make, hub, { clock: 'real', installCrds: false });
   onTestFinished(() => operator.stop());
   return {

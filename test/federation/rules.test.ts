@@ -16,7 +16,7 @@ import { selectorOverrides } from '../../src/operators/federation/rules/override
 import { place } from '../../src/operators/federation/rules/placement.js';
 import { builderOf } from '../../src/operators/federation/rules/object-builder.js';
 import { retain } from '../../src/operators/federation/rules/retention.js';
-import { stagesOf } from '../../src/operators/federation/rules/rollout.js';
+import { stagesOf } from '../../src/operators/federation/rules/stages.js';
 import { loadOf, withReplicas } from '../../src/operators/federation/rules/scheduling.js';
 import { RepairPacer } from '../../src/operators/federation/sync/repair-pacer.js';
 
@@ -128,10 +128,19 @@ describe('placement', () => {
       );
     expect(stages('- {name: eu, clusterSelector: region=eu}\r\n- clusters: [west]')).toEqual([
       'eu: west',
+      '2: ',
       'rest: east',
     ]);
     expect(stages('[{"clusters":[{"name":"east"}]}]')).toEqual(['1: east', 'rest: west']);
     expect(() => stages('- cluster: [east]')).toThrow('item 1: unknown field "cluster"');
+    for (const [field, message] of [
+      ['soak: 10', 'soak must be a duration'],
+      ['soak: -1m', 'soak must be a duration'],
+      ['soak: long', 'is not a duration'],
+      ['approval: please', 'approval must be true or false'],
+      ['onFailure: undo', 'onFailure must be halt or rollback'],
+    ])
+      expect(() => stages(`- {clusters: [east], ${field}}`)).toThrow(message);
     expect(() => stages('east')).toThrow('must be one YAML or JSON list');
   });
 });

@@ -85,7 +85,7 @@ test("federation's kinds fail with their cause, and recover", async () => {
   );
 });
 
-test('a rollout waits ten seconds for a first status, and not at all for a kind with none', async () => {
+test('a rollout waits for a first status, and not at all for a kind with none', async () => {
   const Note = defineResource({
     group: Widget.group,
     version: 'v1',
@@ -94,7 +94,7 @@ test('a rollout waits ten seconds for a first status, and not at all for a kind 
     scope: 'Namespaced',
     status: false,
   });
-  const { host, state } = await fakeFederation({
+  const { host, east, state } = await fakeFederation({
     async before({ hub, east, west }) {
       for (const member of [east, west]) await installCrds(member, [Widget, Note]);
       for (const target of [Widget, Note]) {
@@ -120,7 +120,9 @@ test('a rollout waits ten seconds for a first status, and not at all for a kind 
     });
   await expect.poll(() => state('a', notes)).toMatchObject({ is: 'True' });
   await expect.poll(() => state('a', widgets)).toMatchObject({ west: 'WaitingForStage' });
-  await expect.poll(() => state('a', widgets), { timeout: 20_000 }).toMatchObject({ is: 'True' });
+  const status = { conditions: [{ type: 'Ready', status: 'True' }] };
+  await east.patch(Widget, inShop('a'), { status }, { subresource: 'status' });
+  await expect.poll(() => state('a', widgets)).toMatchObject({ is: 'True' });
 });
 
 test('an InitTarget fails while its type is missing or a workspace cannot be filled', async () => {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from 'kubeloop';
 import type { OperatorRequest } from 'kubeloop/testing';
 
@@ -26,6 +27,11 @@ export const migrations: readonly Migration[] = [
     verb === 'patch' &&
     JSON.stringify({ ...body, metadata: { ...body.metadata, resourceVersion: undefined } }) ===
       JSON.stringify({ metadata: { annotations: { 'kubeloop.dev/uids': metadata.uid } } }),
+  // A federated object's status, without the condition Healthy. The rest of it must not change.
+  ({ kind, subresource, body }, recorded) =>
+    kind.startsWith('Federated') &&
+    subresource === 'status' &&
+    isDeepStrictEqual(withoutHealth(body).status?.conditions, recorded.status?.conditions),
 ];
 
 /** Kinds that had no status in 0.1.0. Each object of them may get its first conditions, in one write. */
@@ -34,3 +40,11 @@ export const kindsThatGainedConditions = [
   'InitTarget',
   'ReplicaSchedulingPreference',
 ];
+
+/** Records that 0.1.0 did not keep. Each may be created once. */
+export const newKinds = ['RolloutRevision'];
+
+export function withoutHealth(object) {
+  const conditions = object.status?.conditions?.filter(({ type }) => type !== 'Healthy');
+  return conditions ? { ...object, status: { ...object.status, conditions } } : object;
+}

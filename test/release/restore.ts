@@ -8,7 +8,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'kubeloop';
 import { expect } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { kindsThatGainedConditions, migrations } from './migrations.js';
+import { kindsThatGainedConditions, migrations, newKinds, withoutHealth } from './migrations.js';
 
 /** By label. */
 const restored = new Map();
@@ -120,6 +120,7 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
           const { status: _gained, ...rest } = now;
           now = rest;
         }
+        if (now?.kind.startsWith('Federated')) now = withoutHealth(now);
         if (!now) changes[label] = 'deleted';
         else if (now.metadata.uid !== object.metadata.uid) changes[label] = 'recreated';
         else if (!isDeepStrictEqual(contentOf(now), contentOf(object))) changes[label] = 'edited';
@@ -140,7 +141,9 @@ export function written(operator): string[] {
       write.subresource === 'status' && kindsThatGainedConditions.includes(write.kind);
     const isMigration =
       !migrated.has(id) &&
-      (isFirstStatus || (recorded && migrations.some((matches) => matches(write, recorded))));
+      (isFirstStatus ||
+        (write.verb === 'create' && newKinds.includes(write.kind)) ||
+        (recorded && migrations.some((matches) => matches(write, recorded))));
     migrated.add(id);
     return isMigration ? [] : label;
   });

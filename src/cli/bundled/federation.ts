@@ -25,6 +25,7 @@ import type { Flags } from '../go-flags.js';
 import { readObjects } from '../read-objects.js';
 import { runFlags } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';
+import { readRules } from '../status/inputs.js';
 import { klogFlags } from './klog-flags.js';
 
 const flags = {
@@ -43,6 +44,7 @@ const flags = {
     default: defaultMaxRemovals,
     help: 'The most copies that one change of placement or labels removes without a confirmation',
   },
+  'status-rules': { type: 'string', help: 'A YAML file of rules that judge kinds' },
   master: { type: 'string', help: "The host's address, in place of the kubeconfig's" },
   'health-probe-bind-address': {
     ...runFlags['health-probe-bind-address'],
@@ -78,6 +80,7 @@ export const runnable: Runnable<typeof flags> = {
     const defaultScope = scopeOf(values['default-scope'] ?? process.env.DEFAULT_KUBEFED_SCOPE);
     const file = values['kubefed-config'];
     const config = file ? await readConfigFile(file) : undefined;
+    const rules = await readRules(values['status-rules']);
     const loaded = await resolveConnection(options);
     const connection = { ...loaded, server: values.master || loaded.server };
     const isInPod = process.env.KUBERNETES_SERVICE_HOST && !options.kubeconfig;
@@ -91,7 +94,13 @@ export const runnable: Runnable<typeof flags> = {
     const spec = config ?? (await readConfigWithProbes(connection, namespace, options));
     const given = typeof options.leaderElection === 'object' ? options.leaderElection : {};
     const election = leaderElectionOf(spec, namespace, given);
-    const federation = { namespace, config, defaultScope, maxRemovals: values['max-removals'] };
+    const federation = {
+      namespace,
+      config,
+      defaultScope,
+      rules,
+      maxRemovals: values['max-removals'],
+    };
     return {
       operator: withScopedName(federationOperator(federation), federation),
       options: {

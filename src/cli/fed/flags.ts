@@ -34,3 +34,10 @@ export const outputFlag = {
   choices: ['yaml'],
   help: 'Print the objects, in place of creating them',
 } as const;
+
+export const dataOutputFlag = {
+  type: 'string',
+  aliases: ['o'],
+  choices: ['json', 'yaml'],
+  help: 'In place of a table',
+} as const;

@@ -13,6 +13,7 @@ import { commonFlags } from './flags.js';
 import { join } from './join.js';
 import { orphaningDeletion } from './orphaning-deletion.js';
 import { print } from './output.js';
+import { rollout } from './rollout.js';
 import { status } from './status.js';
 import { unjoin } from './unjoin.js';
 
@@ -36,6 +37,7 @@ const commands = new Map<string, FedCommand>(
     federate,
     'orphaning-deletion': orphaningDeletion,
     status,
+    rollout,
     diff,
     'confirm-removal': confirmRemoval,
     version,

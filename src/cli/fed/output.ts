@@ -17,3 +17,17 @@ export const warnings: Logger = {
     note(`warning: ${typeof first === 'string' ? first : message}`),
   child: () => warnings,
 };
+
+/** The rows as lines, with aligned columns. */
+export function table(given: readonly (readonly string[])[]): string[] {
+  const rows = given.map((cells) => cells.map(printable));
+  const widths = rows[0]!.map((_title, at) =>
+    rows.reduce((max, cells) => Math.max(max, cells[at]!.length), 0),
+  );
+  return rows.map((cells) =>
+    cells
+      .map((it, at) => it.padEnd(widths[at]!))
+      .join('  ')
+      .trimEnd(),
+  );
+}

@@ -20,16 +20,21 @@ export function findKind(kinds: readonly DiscoveredResource[], type: string): Di
 export async function findEnabledType(
   host: Host,
   name: string,
+  { forTenants = false } = {},
 ): Promise<FederatedType | undefined> {
-  const types = await host.types();
+  const types = await (forTenants ? host.visibleTypes() : host.types());
   const exact = types.find((type) => type.name === name);
   if (exact) return exact;
   const kind = findKind(await host.client.kinds(), name);
   return types.find((it) => sameKind(it.target, kind) || sameKind(it.federated, kind));
 }
 
-export async function findType(host: Host, name: string): Promise<FederatedType> {
-  const type = await findEnabledType(host, name);
+export async function findType(
+  host: Host,
+  name: string,
+  options?: { readonly forTenants: boolean },
+): Promise<FederatedType> {
+  const type = await findEnabledType(host, name, options);
   if (type) return type;
   throw new KubeloopError(`the type ${name} is not enabled; run: kubeloop fed enable ${name}`);
 }

@@ -116,6 +116,7 @@ const checks = new Map<string, (subject: Subject) => Verdict | undefined>([
   ['kubeloop.dev/HttpSource', source],
   ['kubeloop.dev/NamespaceInitTarget', namespaceTargetStatus],
   ['kubeloop.dev/PodSource', source],
+  ['kubeloop.dev/RolloutRevision', data],
   ['kubeloop.dev/S3Source', source],
   ['populator.storage.k8s.io/VolumePopulator', data],
 ]);

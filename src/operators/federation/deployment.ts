@@ -11,7 +11,11 @@ import type { Manifest } from '../../yaml.js';
 import { messageOf } from '../shared.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from './api/core.js';
 import { defaultConfig, defaultTypeConfigs } from './api/default-objects.js';
+import { defaultTypes } from './api/default-types.js';
+import { defaultFederatedApi } from './api/federated.js';
 import { configName, lockName } from './api/names.js';
+import { RolloutRevision } from './api/revision.js';
+import { ReplicaSchedulingPreference } from './api/scheduling.js';
 import { settingsOf, type scopes } from './rules/config.js';
 
 interface InstallOptions {
@@ -52,6 +56,7 @@ export function deploymentOf(
     operator: { ...operator, rules: clusterRules },
     objects: [
       ...ownRole(operator.name, namespace, namespaceRules),
+      tenantRole(operator.name, options),
       defaultConfig(namespace, defaultScope),
       ...defaultTypeConfigs(namespace),
     ],
@@ -119,4 +124,36 @@ function ownRole(account: string, namespace: string, more: readonly PolicyRule[]
     { ...common, kind: 'Role', rules },
     { ...common, kind: 'RoleBinding', roleRef: { apiGroup, kind: 'Role', name }, subjects },
   ];
+}
+
+/**
+ * A role for a RoleBinding in a tenant's namespace. It is bound to no one, and joins no built-in
+ * role. A tenant cannot edit the FederatedNamespace, since that limits where its objects go.
+ */
+function tenantRole(account: string, options: Required<InstallOptions>): Manifest {
+  const read = ['get', 'list', 'watch'];
+  const write = ['create', 'update', 'patch', 'delete', 'deletecollection'];
+  const editable = defaultTypes
+    .filter(({ target }) => target.scope === 'Namespaced')
+    .map(({ federated }) => federated.plural);
+  const [preferences, revisions] = [ReplicaSchedulingPreference, RolloutRevision].map(
+    ({ group, plural }) => ({ apiGroups: [group], resources: [plural] }),
+  );
+  const namespace = options.defaultScope === 'Namespaced' ? options.namespace : undefined;
+  return {
+    apiVersion: 'rbac.authorization.k8s.io/v1',
+    kind: namespace ? 'Role' : 'ClusterRole',
+    metadata: {
+      ...(namespace && { namespace }),
+      name: `${account}-tenant`,
+      labels: { 'app.kubernetes.io/name': account },
+    },
+    rules: [
+      { apiGroups: [defaultFederatedApi.group], resources: ['*'], verbs: read },
+      { apiGroups: [defaultFederatedApi.group], resources: editable, verbs: write },
+      { ...preferences, verbs: [...read, ...write] },
+      { ...revisions, verbs: read },
+      { apiGroups: [''], resources: ['events'], verbs: read },
+    ],
+  };
 }

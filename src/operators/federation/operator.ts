@@ -7,6 +7,7 @@ import {
 } from './api/core.js';
 import { defaultTypes } from './api/default-types.js';
 import { defaultFederatedApi } from './api/federated.js';
+import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
 import { configController } from './control/config.js';
 import { healthController } from './control/health.js';
@@ -31,6 +32,11 @@ const rules = [
     apiGroups: [ReplicaSchedulingPreference.group],
     resources: [ReplicaSchedulingPreference.plural],
     verbs: read,
+  },
+  {
+    apiGroups: [RolloutRevision.group],
+    resources: [RolloutRevision.plural],
+    verbs: ['list', 'create', 'patch', 'delete'],
   },
   { apiGroups: [''], resources: ['namespaces'], verbs: read },
   { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
@@ -61,6 +67,7 @@ export function federationOperator(options: FederationOptions = {}): Operator {
       ClusterPropagatedVersion,
       FederatedServiceStatus,
       ReplicaSchedulingPreference,
+      RolloutRevision,
       ...defaultTypes.map(({ federated }) => federated),
     ],
     rules,

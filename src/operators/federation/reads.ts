@@ -8,11 +8,13 @@ import {
   type ObjectMeta,
   type Resource,
 } from '../../index.js';
-import { computeStatus, type StatusResult } from '../../status.js';
+import { computeStatus, type ComputeOptions, type StatusResult } from '../../status.js';
 import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
 import { configName, managed } from './api/names.js';
+import { revisionLabel, RolloutRevision } from './api/revision.js';
 import { connectionOf, isReady } from './rules/cluster.js';
 import type { NamespaceLimit } from './rules/placement.js';
+import type { History } from './rules/revisions.js';
 import type { Setup } from './rules/setup.js';
 import { typeOf, type FederatedType } from './rules/type-config.js';
 
@@ -69,11 +71,15 @@ export async function judgeCopy(
   member: Pick<Client, 'kind'>,
   { group, kind }: Resource,
   copy: KubernetesObject,
+  options: ComputeOptions = {},
 ): Promise<StatusResult> {
-  const result = computeStatus(copy);
+  const result = computeStatus(copy, options);
   if (result.conditions[0]?.reason !== 'AwaitingFirstStatus') return result;
   const served = await member.kind({ group, kind }).catch(() => undefined);
-  return computeStatus(copy, { kindHasStatus: served?.subresources.includes('status') });
+  return computeStatus(copy, {
+    ...options,
+    kindHasStatus: served?.subresources.includes('status'),
+  });
 }
 
 /** For a `catch`: a member that lacks the kind holds no copy. */
@@ -105,7 +111,7 @@ export function readConfig(
 
 /** The valid types. The types' own controller reports the others. */
 export async function readTypes(
-  host: Client,
+  host: Pick<ClusterContext, 'list'>,
   { namespace }: Pick<Setup, 'namespace'>,
 ): Promise<FederatedType[]> {
   return (await host.list(FederatedTypeConfig, { namespace })).flatMap((config) => {
@@ -128,4 +134,21 @@ export async function readConnection(
   const { name } = cluster.spec.secretRef;
   const { namespace } = cluster.metadata;
   return connectionOf(cluster, name ? await reader.get(Secret, { namespace, name }) : undefined);
+}
+
+/** The revisions of a cluster-scoped object are in the system namespace. */
+export async function readRevisions(
+  host: Client,
+  system: string,
+  { metadata }: KubernetesObject,
+): Promise<History> {
+  const selection = {
+    namespace: metadata.namespace ?? system,
+    labels: { [revisionLabel]: metadata.uid },
+  };
+  const found = await host.list(RolloutRevision, selection);
+  return found
+    .filter(({ content, progress }) => content && progress)
+    .map(({ content, progress }) => ({ ...progress, content }))
+    .sort((a, b) => a.number - b.number);
 }

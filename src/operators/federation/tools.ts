@@ -10,6 +10,7 @@ export { Host } from './admin/host.js';
 export { joinCluster } from './admin/join.js';
 export { readOrphaning, setOrphaning } from './admin/orphaning.js';
 export { confirmRemovals } from './admin/removals.js';
+export { approveStage, readRollout, undoRollout, type RolloutReport } from './admin/rollout.js';
 export { readStatus, type StatusReport } from './admin/status.js';
 export { unjoinCluster } from './admin/unjoin.js';
 

@@ -14,7 +14,7 @@ import { builderOf, contentOf, versionFor } from '../rules/object-builder.js';
 import { place, type NamespaceLimit } from '../rules/placement.js';
 import { recordedPlacements } from '../rules/records.js';
 import { holdsData } from '../rules/removal.js';
-import { stagesOf } from '../rules/rollout.js';
+import { stagesOf } from '../rules/stages.js';
 import { isPropagated } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
@@ -135,7 +135,7 @@ async function diffObject(
   const stages = stagesOf(
     metadata,
     members.filter(({ name }) => placed.has(name)),
-  );
+  ).filter((stage) => stage.members.length > 0);
   const diffs = members.map(async (member) => {
     const { name } = member;
     const stage = stages.length > 1 ? stages.find((it) => it.members.includes(member)) : undefined;

@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import {
   isAlreadyExists,
+  isForbidden,
   KubeloopError,
   type Client,
   type ClientOptions,
@@ -12,6 +13,7 @@ import {
 import type { Manifest } from '../../../yaml.js';
 import { messageOf } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from '../api/core.js';
+import { isNamespaceKind, typeConfigOf } from '../api/federated.js';
 import { configName } from '../api/names.js';
 import { readConnection } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
@@ -122,6 +124,28 @@ export class Host {
         this.progress.warning(messageOf(error));
         return [];
       }
+    });
+  }
+
+  /**
+   * The enabled types or, for a tenant who may not read them, the federated kinds that the host
+   * serves. Those are known by the names that `enable` gives them.
+   */
+  async visibleTypes(): Promise<FederatedType[]> {
+    try {
+      return await this.types();
+    } catch (error) {
+      if (!isForbidden(error)) throw error;
+    }
+    const kinds = await this.client.kinds();
+    return kinds.flatMap((federated) => {
+      const target = kinds.find(
+        ({ kind, plural }) =>
+          federated.kind === `Federated${kind}` && federated.plural === `federated${plural}`,
+      );
+      const fits =
+        target && federated.scope === (isNamespaceKind(target) ? 'Namespaced' : target.scope);
+      return fits ? [typeOf(typeConfigOf(target, federated, this.namespace))] : [];
     });
   }
 

@@ -28,7 +28,7 @@ export async function setOrphaning(
   );
 }
 
-function readObject(
+export function readObject(
   host: Host,
   { target, federated }: FederatedType,
   key: ObjectKey,

@@ -1,4 +1,6 @@
 import { Event } from '../../../api/core/v1.js';
+import { isForbidden } from '../../../index.js';
+import type { StatusRule } from '../../../status.js';
 import { keyOf, messageOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
@@ -29,33 +31,58 @@ interface ObjectStatus {
 type Copies = Map<string, CopyStatus> | Error;
 
 export interface StatusReport {
-  /** The names of all members. */
+  /** The names of all members, and any others that an object's status has. */
   readonly clusters: readonly string[];
   /** Ordered by namespace and kind. */
   readonly objects: readonly ObjectStatus[];
+}
+
+interface StatusQuery {
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly rules?: readonly StatusRule[];
 }
 
 /** Reads the federated objects of these types from the host, and their copies from the members. */
 export async function readStatus(
   host: Host,
   types: readonly FederatedType[],
-  { namespace, name }: { readonly namespace?: string; readonly name?: string },
+  query: StatusQuery,
 ): Promise<StatusReport> {
-  const members = await host.members();
-  const found = await Promise.all(types.map((it) => readType(host, it, members, namespace, name)));
+  // A tenant may not list the members, and learns their names from its objects.
+  const members = await host.members().catch((error: unknown) => {
+    if (isForbidden(error)) return undefined;
+    throw error;
+  });
+  const refusals: unknown[] = [];
+  const found = await Promise.all(
+    types.map((type) =>
+      readType(host, type, members, query).catch((error: unknown) => {
+        if (!isForbidden(error)) throw error;
+        refusals.push(error);
+        return [];
+      }),
+    ),
+  );
+  if (refusals.length > 0 && refusals.length === types.length) throw refusals[0];
+  for (const error of refusals) host.progress.warning(messageOf(error));
   const objects = found
     .flat()
     .sort((a, b) => byText(a.namespace ?? '', b.namespace ?? '') || byText(a.kind, b.kind));
-  return { clusters: members.map((member) => member.name), objects };
+  const names = [
+    ...(members ?? []).map((member) => member.name),
+    ...objects.flatMap(({ clusters }) => Object.keys(clusters)),
+  ];
+  return { clusters: [...new Set(names)].sort(byText), objects };
 }
 
 async function readType(
   host: Host,
   { federated, target }: FederatedType,
-  members: readonly MemberAccess[],
-  namespace: string | undefined,
-  name: string | undefined,
+  access: readonly MemberAccess[] | undefined,
+  { namespace, name, rules }: StatusQuery,
 ): Promise<ObjectStatus[]> {
+  const members = access ?? [];
   const fields = name === undefined ? undefined : { 'metadata.name': name };
   const objects = await host.client
     .list(federated, { namespace, fields })
@@ -65,7 +92,7 @@ async function readType(
     const client = await member.client();
     const copies: [string, CopyStatus][] = [];
     for (const copy of await client.list(target, { namespace, fields, labels: managed })) {
-      const health = await judgeCopy(client, target, copy).then(
+      const health = await judgeCopy(client, target, copy, { rules }).then(
         ({ status, message }) => ({
           health: status,
           reason: status === 'Current' ? undefined : message,
@@ -85,7 +112,9 @@ async function readType(
     const { namespace, name, uid } = object.metadata;
     const key = keyOf(isNamespaceKind(target) ? { name } : object.metadata);
     const entries = (object.status?.clusters ?? []).map(({ name: cluster, status: code }) => {
-      const copy = healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
+      const copy = !access
+        ? { health: 'Unknown', reason: undefined }
+        : healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
       const warning = code && warnings.get(uid)?.findLast((it) => it.includes(`"${cluster}"`));
       return [cluster, { code, health: copy.health, reason: warning || copy.reason }] as const;
     });

@@ -104,6 +104,16 @@ const status = record({
   clusters: listOf(record({ name: text, status: text, remoteStatus: anyObject }, 'name')),
 });
 
+const conditionField = (type: string, field: string): string =>
+  `.status.conditions[?(@.type=="${type}")].${field}`;
+
+const printerColumns = [
+  { name: 'Propagated', type: 'string', jsonPath: conditionField('Propagation', 'status') },
+  { name: 'Healthy', type: 'string', jsonPath: conditionField('Healthy', 'status') },
+  { name: 'Reason', type: 'string', jsonPath: conditionField('Propagation', 'reason') },
+  { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
+] as const;
+
 export function isNamespaceKind({ group, kind }: { group?: string; kind: string }): boolean {
   return !group && kind === 'Namespace';
 }
@@ -138,6 +148,7 @@ export function federatedKind(
     shortNames: options.shortNames?.map((name) => `f${name}`),
     spec: record({ ...specFields, ...(options.hasReplicas && { retainReplicas: flag }) }),
     status,
+    printerColumns,
   });
 }
 

@@ -15,6 +15,7 @@ export const deleteOptionAnnotation = 'kubefed.io/deleteoption';
 export const kubeloopAnnotations = {
   overrides: 'kubeloop.dev/overrides',
   stages: 'kubeloop.dev/rollout-stages',
+  approvals: 'kubeloop.dev/rollout-approvals',
   retainFields: 'kubeloop.dev/retain-fields',
   propagateAnnotations: 'kubeloop.dev/propagate-annotations',
   followHost: 'kubeloop.dev/follow-host-namespace',

@@ -9,19 +9,22 @@ import {
   type Controller,
 } from '../../../index.js';
 import { messageOf } from '../../shared.js';
-import { KubeFedCluster } from '../api/core.js';
+import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
 import { nextConditions, type Probe } from '../rules/health.js';
 import { identityNamespace } from '../rules/identity.js';
+import type { FederatedType } from '../rules/type-config.js';
 import { checkIdentity, identityIndex } from './identity.js';
 import type { Installation } from './installation.js';
+import { findRefusal, readPropagatedTypes } from './rights.js';
 
 const warnings = {
   malformed: 'MalformedClusterConfig',
   refused: 'ClusterRefused',
   offline: 'RetrievingClusterHealthFailed',
+  forbidden: 'ClusterForbidden',
 };
 
 /**
@@ -39,6 +42,7 @@ export function healthController(installation: Installation): Controller {
       installation.configUse,
       { ...installation.own(Secret), readOnly: true },
       { ...clustersUse(installation), readOnly: false, indexes: identityIndex },
+      { ...installation.own(FederatedTypeConfig), readOnly: true, wakeOn: () => false },
     ],
     // Members that hang each hold a worker until the probe times out.
     concurrency: 256,
@@ -49,7 +53,8 @@ export function healthController(installation: Installation): Controller {
       if (!health) return;
       ctx.requeueAfter(health.period);
       const mark = identityNamespace(installation.namespace, isLimited);
-      const found = await probeCluster(cluster, mark, health.timeout, ctx);
+      const types = await readPropagatedTypes(ctx, installation.namespace, { isLimited });
+      const found = await probeCluster(cluster, mark, types, health.timeout, ctx);
       ctx.signal.throwIfAborted();
       const probe = await checkIdentity(cluster, found, ctx);
       const contrary = ctx.state(contraryProbes);
@@ -79,6 +84,7 @@ function stateOf({ status }: KubeFedCluster): string | undefined {
 async function probeCluster(
   cluster: KubeFedCluster,
   markName: string,
+  types: readonly FederatedType[],
   timeout: number,
   ctx: BaseContext,
 ): Promise<Probe> {
@@ -109,6 +115,8 @@ async function probeCluster(
   try {
     const body = await timed(ctx.metrics, 'cluster_health_status', () => ask('/healthz'));
     if (typeof body !== 'string' || body.toLowerCase() !== 'ok') return { result: 'unhealthy' };
+    const refusal = await findRefusal(types, cluster.metadata.namespace, ask);
+    if (refusal) return { result: 'forbidden', cause: refusal };
     const version = await ask<{ gitVersion?: unknown } | undefined>('/version').catch(() => {});
     const { gitVersion } = version ?? {};
     const mark = await ask<Partial<Namespace> | undefined>(`/api/v1/namespaces/${markName}`).catch(

@@ -1,4 +1,5 @@
 import { defineState, KubeloopError, type BaseContext } from '../../../index.js';
+import type { StatusRule } from '../../../status.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from '../api/core.js';
 import { configName, defaultNamespace } from '../api/names.js';
 import { settingsOf, type Settings } from '../rules/config.js';
@@ -12,6 +13,8 @@ export interface FederationOptions {
   readonly defaultScope?: 'Cluster' | 'Namespaced';
   /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
   readonly maxRemovals?: number;
+  /** Rules that judge the health of copies, before the built-in ones. */
+  readonly rules?: readonly StatusRule[];
 }
 
 /** The settings of the last valid KubeFedConfig that any of the controllers read. */

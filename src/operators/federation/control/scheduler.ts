@@ -3,6 +3,8 @@ import { Pod } from '../../../api/core/v1.js';
 import {
   defineController,
   isConflict,
+  isForbidden,
+  isNotInstalled,
   TerminalError,
   type BaseContext,
   type ClusterInfo,
@@ -15,12 +17,13 @@ import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
 import { clustersUse, copiesUse, limitUses, readCopy, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
-import { selected } from '../rules/placement.js';
+import { allowedBy, selected } from '../rules/placement.js';
 import {
   checkPreferences,
   loadOf,
   replicaCounts,
   scheduledReplicas,
+  takenIn,
   withReplicas,
   type Candidate,
   type Load,
@@ -40,7 +43,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
     revision,
     for: { kind: ReplicaSchedulingPreference, namespaces, wakeOn: 'generation' },
     uses: [
-      { kind: type.federated, clusters: 'hub', namespaces, wakeOn: 'generation' },
+      { kind: type.federated, clusters: 'hub', namespaces, wakeOn: affectsSchedule },
       { ...copiesUse(setup), readOnly: true },
       clustersUse(installation),
       ...limitUses(setup),
@@ -57,6 +60,13 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
   });
 }
 
+function affectsSchedule(before: FederatedObject, after: FederatedObject): boolean {
+  return (
+    before.metadata.generation !== after.metadata.generation ||
+    takenIn(before).join() !== takenIn(after).join()
+  );
+}
+
 const waiting = (reason: string, message: string): Outcome => ({ is: 'waiting', reason, message });
 
 /** Gives no outcome if another run follows in a moment. */
@@ -71,15 +81,15 @@ async function schedule(
   const object = await ctx.get(federated, name);
   if (!object || object.metadata.deletionTimestamp)
     return waiting('TargetNotFound', `there is no ${federated.kind} ${key}`);
-  const limit = spec.intersectWithClusterSelector && (await readLimit(ctx, setup, namespace));
+  const limit = await readLimit(ctx, setup, namespace);
   if (limit === 'nowhere')
     return waiting('NamespaceNotFederated', `there is no FederatedNamespace ${namespace}`);
   let members = await ctx.clusters();
   try {
     checkPreferences(key, spec);
-    const selectors = !limit ? [] : limit === 'anywhere' ? [object] : [object, limit];
-    for (const it of selectors)
-      members = selected({ clusterSelector: it.spec?.placement?.clusterSelector }, members);
+    members = allowedBy(limit, members);
+    if (spec.intersectWithClusterSelector)
+      members = selected({ clusterSelector: object.spec?.placement?.clusterSelector }, members);
   } catch (error) {
     return { is: 'failed', reason: 'SchedulingFailed', message: messageOf(error) };
   }
@@ -119,12 +129,18 @@ async function readLoads(
   ctx: BaseContext,
 ): Promise<Candidate[]> {
   const scheduled = scheduledReplicas(object.spec);
+  const taken = takenIn(object);
   const loads = members.map(async ({ name, state }) => {
     const presumed = { name, current: scheduled.get(name) };
     if (state === 'unreachable') return [presumed];
     if (state === 'disabled')
       return scheduled.has(name) && (await isInGrace(setup, name, ctx)) ? [presumed] : [];
-    const load = await readLoad(setup, object, name, ctx).catch(() => presumed);
+    if (taken.includes(name)) return [{ name, isBlocked: true }];
+    const load = await readLoad(setup, object, name, ctx).catch((error: unknown) => {
+      // A member that refuses everything turns unready, and so gets its `unavailableDelay`.
+      const isBlocked = isNotInstalled(error) || (isForbidden(error) && state !== 'forbidden');
+      return isBlocked ? { isBlocked } : presumed;
+    });
     return [{ ...load, name }];
   });
   return (await Promise.all(loads)).flat();

@@ -23,9 +23,16 @@ export function typesController(installation: Installation): Controller {
     const sameKindConfigs = await ctx.list(FederatedTypeConfig, { namespace, fields });
     const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
     try {
-      const { maxRemovals } = installation.options;
+      const { maxRemovals, rules: statusRules } = installation.options;
       return {
-        setup: setupOf(config, { namespace, settings, maxRemovals, namespaces, sameKindConfigs }),
+        setup: setupOf(config, {
+          namespace,
+          settings,
+          maxRemovals,
+          statusRules,
+          namespaces,
+          sameKindConfigs,
+        }),
       };
     } catch (error) {
       ctx.event('Warning', 'TypeNotRunning', messageOf(error));

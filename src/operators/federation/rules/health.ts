@@ -8,7 +8,7 @@ export type Probe =
   | { readonly result: 'ready'; readonly version: string | undefined; readonly identity?: string }
   | ({ readonly result: 'refused' } & Refusal)
   | { readonly result: 'unhealthy' }
-  | { readonly result: 'offline' | 'malformed'; readonly cause: string };
+  | { readonly result: 'offline' | 'malformed' | 'forbidden'; readonly cause: string };
 
 interface HealthUpdate {
   readonly conditions: ClusterCondition[];
@@ -57,6 +57,11 @@ function conditionsFor(probe: Probe): ConditionFields[] {
     case 'unhealthy':
       return [
         ['Ready', 'False', 'ClusterNotReady', '/healthz responded without ok'],
+        ['Offline', 'False', 'ClusterReachable', 'cluster is reachable'],
+      ];
+    case 'forbidden':
+      return [
+        ['Ready', 'False', 'ClusterForbidden', `cluster refuses the host's rights: ${probe.cause}`],
         ['Offline', 'False', 'ClusterReachable', 'cluster is reachable'],
       ];
     case 'offline':

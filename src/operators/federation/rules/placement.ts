@@ -15,10 +15,47 @@ export function place(
   limit: NamespaceLimit,
   members: readonly Member[],
 ): Set<string> {
-  const own = selected(object.spec?.placement, members);
-  if (limit === 'nowhere') return new Set();
-  const allowed = limit === 'anywhere' ? own : selected(limit.spec?.placement, own);
+  const allowed = allowedBy(limit, selected(object.spec?.placement, members));
   return new Set(allowed.map(({ name }) => name));
+}
+
+/** The members that a namespace's objects may be placed in. */
+export function allowedBy<M extends Member>(limit: NamespaceLimit, members: readonly M[]): M[] {
+  if (typeof limit !== 'string') return selected(limit.spec?.placement, members);
+  return limit === 'anywhere' ? [...members] : [];
+}
+
+export interface PlacementFault {
+  readonly reason: string;
+  readonly message: string;
+  /** The names in the placement that no member has. */
+  readonly unknown: readonly string[];
+}
+
+/** A placement that asks for members and does not get them. An empty one asks for none. */
+export function placementFaultOf(
+  object: Pick<FederatedObject, 'spec'>,
+  limit: NamespaceLimit,
+  members: readonly Member[],
+): PlacementFault | undefined {
+  if (limit === 'nowhere') return undefined;
+  const { placement } = object.spec ?? {};
+  const known = new Set(members.map(({ name }) => name));
+  const named = new Set(placement?.clusters?.map(({ name }) => name));
+  const unknown = [...named].filter((name) => !known.has(name));
+  if (unknown.length > 0) {
+    const message = `The placement names ${unknown.map((it) => `"${it}"`).join(', ')}, which no KubeFedCluster is named; correct it, or join the cluster`;
+    return { reason: 'ClusterNotFound', message, unknown };
+  }
+  const asks = ({ clusters, clusterSelector }: Placement = {}): boolean =>
+    clusters ? clusters.length > 0 : Boolean(clusterSelector);
+  const isAsked = asks(placement) && (limit === 'anywhere' || asks(limit.spec?.placement));
+  if (!isAsked || place(object, limit, members).size > 0) return undefined;
+  const message =
+    selected(placement, members).length === 0
+      ? "The placement selects no member; check its clusterSelector against the KubeFedClusters' labels"
+      : 'The placement selects no member that its FederatedNamespace is placed in; widen one of the two';
+  return { reason: 'NoClustersSelected', message, unknown };
 }
 
 /**

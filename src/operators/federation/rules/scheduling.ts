@@ -1,11 +1,12 @@
 import type { Pod } from '../../../api/core/v1.js';
-import type { ClusterOverrides, FederatedSpec } from '../api/federated.js';
+import type { ClusterOverrides, FederatedObject, FederatedSpec } from '../api/federated.js';
 import type { ReplicaPreferences } from '../api/scheduling.js';
 import { FieldErrors } from './field-errors.js';
 import { byText } from './json.js';
 import { planReplicas } from './planner.js';
+import { codes } from './status.js';
 
-const replicasPath = '/spec/replicas';
+export const replicasPath = '/spec/replicas';
 const unschedulableAfterMs = 60_000;
 
 export interface Load {
@@ -17,6 +18,16 @@ export interface Load {
 
 export interface Candidate extends Load {
   readonly name: string;
+  /** The object cannot get there. The member stays placed with no replicas, so that this shows. */
+  readonly isBlocked?: boolean;
+}
+
+/** The members in which another object has the name. */
+export function takenIn({ status }: FederatedObject): string[] {
+  const entries = status?.clusters ?? [];
+  return entries.flatMap((it) =>
+    it.status === codes.exists || it.status === codes.optedOut ? it.name : [],
+  );
 }
 
 export function checkPreferences(name: string, spec: ReplicaPreferences): void {
@@ -60,12 +71,13 @@ export function replicaCounts(
     Object.fromEntries(
       candidates.flatMap((it) => (it[field] === undefined ? [] : [[it.name, it[field]]])),
     );
-  const clusters = candidates.map(({ name }) => name);
+  const clusters = candidates.filter(({ isBlocked }) => !isBlocked).map(({ name }) => name);
   const input = { key, spec, clusters, current: known('current'), capacity: known('capacity') };
   const { plan, overflow } = planReplicas(input);
   const counts = new Map(Object.entries(plan));
   for (const [cluster, more] of Object.entries(overflow))
     counts.set(cluster, counts.get(cluster)! + more);
+  for (const { name, isBlocked } of candidates) if (isBlocked) counts.set(name, 0);
   return counts;
 }
 

@@ -1,4 +1,5 @@
 import { KubeloopError, stringifyJson, type Resource } from '../../../index.js';
+import type { StatusRule } from '../../../status.js';
 import type { FederatedTypeConfig } from '../api/core.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { namespacesTypeName, systemNamespaces } from '../api/names.js';
@@ -23,6 +24,7 @@ export interface Setup {
   readonly schedules: boolean;
   /** Where the members' status goes: into `remoteStatus`, or into an object of its own. */
   readonly collects: 'raw' | 'object' | undefined;
+  readonly statusRules: readonly StatusRule[] | undefined;
   /** Changes when the controllers must be restarted. */
   readonly revision: string;
 }
@@ -31,6 +33,7 @@ interface SetupInputs {
   readonly namespace: string;
   readonly settings: Settings;
   readonly maxRemovals?: number;
+  readonly statusRules?: readonly StatusRule[];
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
   /** The type configs whose federated kind has the same name. Within a group, only the oldest runs. */
@@ -72,7 +75,7 @@ export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup
     schedules: settings.schedules && type.propagates,
     collects: type.collectsStatus && isPossible ? way : undefined,
   };
-  return { ...parts, revision: stringifyJson(parts) };
+  return { ...parts, statusRules: inputs.statusRules, revision: stringifyJson(parts) };
 }
 
 /**

@@ -17,27 +17,65 @@ export const codes = {
   exists: 'AlreadyExists',
   optedOut: 'ManagedLabelFalse',
   waiting: 'WaitingForStage',
+  approval: 'WaitingForApproval',
   halted: 'RolloutHalted',
+  rolledBack: 'RolledBack',
+  notFound: 'ClusterNotFound',
 } as const;
+
+/** The codes of a member that a rollout keeps on another revision. */
+export const rolloutCodes: readonly string[] = [
+  codes.waiting,
+  codes.approval,
+  codes.halted,
+  codes.rolledBack,
+];
+
+export function isWaiting(code: string): boolean {
+  return code === codes.waiting || code === codes.approval;
+}
+
+type StatusCondition = NonNullable<FederatedStatus['conditions']>[number];
+
+/** The condition `Healthy`. */
+export type Health = Pick<StatusCondition, 'status' | 'reason'>;
+
+/** The reason of `Healthy` for an object that is placed nowhere. */
+export const noCopies = 'NoCopies';
+
+/** Sums up the copies' statuses. `Unknown` stands for one that is missing or cannot be read. */
+export function healthOf(statuses: readonly string[]): Health {
+  if (statuses.includes('Failed')) return { status: 'False', reason: 'Failed' };
+  if (statuses.some((it) => it !== 'Current' && it !== 'Unknown'))
+    return { status: 'False', reason: 'InProgress' };
+  if (statuses.length === 0) return { status: 'Unknown', reason: noCopies };
+  if (statuses.includes('Unknown')) return { status: 'Unknown', reason: 'CheckClusters' };
+  return { status: 'True' };
+}
 
 /** Why the `Propagation` condition is false, as far as the entries tell. */
 export function reasonOf(entries: readonly ClusterEntry[]): string | undefined {
   const found = new Set(entries.flatMap(({ status }) => status || []));
   // A member that is away, and no longer placed, does not make the propagation incomplete.
   found.delete(codes.away);
+  if (found.has(codes.rolledBack)) return codes.rolledBack;
   if (found.has(codes.halted)) return codes.halted;
   if (found.has(codes.held) || found.has(codes.massHeld)) return codes.held;
   if (found.size === 1 && found.has(codes.paused)) return codes.paused;
   if (found.size === 0) return undefined;
-  return found.size === 1 && found.has(codes.waiting) ? 'RolloutInProgress' : 'CheckClusters';
+  return [...found].every(isWaiting) ? 'RolloutInProgress' : 'CheckClusters';
 }
 
-/** The status to write, or `undefined` if the stored one says the same in any order. */
+/**
+ * The status to write, or `undefined` if the stored one says the same in any order. Without
+ * `health`, the stored one stays.
+ */
 export function nextStatus(
   { metadata, status = {} }: FederatedObject,
   reason: string | undefined,
   entries: readonly ClusterEntry[],
   now: Date,
+  health?: Health,
 ): Required<FederatedStatus> | undefined {
   const clusters = normalized(entries);
   const { conditions = [] } = status;
@@ -46,7 +84,11 @@ export function nextStatus(
   const hasTransitioned = before?.status !== verdict || (before.reason || undefined) !== reason;
   const changed =
     hasTransitioned || !isDeepStrictEqual(clusters, normalized(status.clusters ?? []));
-  if (!changed && status.observedGeneration === metadata.generation) return undefined;
+  const healthy = conditions.find(({ type }) => type === 'Healthy');
+  const isHealthNew =
+    health && (healthy?.status !== health.status || healthy.reason !== health.reason);
+  if (!changed && !isHealthNew && status.observedGeneration === metadata.generation)
+    return undefined;
   const condition = {
     type: 'Propagation',
     status: verdict,
@@ -54,9 +96,11 @@ export function nextStatus(
     lastTransitionTime: hasTransitioned ? formatTime(now) : before.lastTransitionTime,
     lastUpdateTime: changed ? formatTime(now) : before.lastUpdateTime,
   } as const;
+  const others = conditions.filter((it) => it !== before && !(isHealthNew && it === healthy));
+  if (isHealthNew) others.push({ type: 'Healthy', ...health, lastTransitionTime: formatTime(now) });
   return {
     observedGeneration: metadata.generation ?? 0,
-    conditions: [condition, ...conditions.filter((it) => it !== before)],
+    conditions: [condition, ...others],
     clusters,
   };
 }

@@ -3,7 +3,7 @@
 // 1. reads what the host knows: the members, the placement and the recorded versions (`host-state.ts`);
 // 2. records the members that it is about to place the object in (`rules/records.ts`);
 // 3. creates or updates the copy in each placed member, a rollout stage at a time, and removes it
-//    from the other members (`propagate.ts`, `sync-member.ts`, `unplaced.ts`);
+//    from the other members (`propagate.ts`, `rollout.ts`, `sync-member.ts`, `unplaced.ts`);
 // 4. records the copies' versions in a PropagatedVersion, and then writes the status.
 //
 // It guarantees:

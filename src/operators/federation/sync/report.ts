@@ -2,7 +2,8 @@ import { defineState, type BaseContext } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import type { ObjectBuilder } from '../rules/object-builder.js';
-import { codes } from '../rules/status.js';
+import type { PlacementFault } from '../rules/placement.js';
+import { codes, isWaiting, noCopies, rolloutCodes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { actions, type Action } from './member-object.js';
 import type { MemberSyncResult } from './sync-member.js';
@@ -22,8 +23,7 @@ const pastTense: Readonly<Record<Action, string>> = {
 /** Status codes that are also the reason of their Event. */
 const ownReasons = [
   codes.notReady,
-  codes.waiting,
-  codes.halted,
+  ...rolloutCodes,
   codes.held,
   codes.massHeld,
   codes.unrecorded,
@@ -82,13 +82,30 @@ export function reportOutcomes(
   for (const { code, message, member } of changed) {
     if (!code || !message || reported.has(message)) continue;
     reported.add(message);
-    const isRollout = code === codes.waiting || code === codes.halted;
     const text =
-      isRollout || message.includes(`"${member.name}"`)
+      rolloutCodes.includes(code) || message.includes(`"${member.name}"`)
         ? message
         : `Cluster "${member.name}": ${message}`;
-    record(code === codes.waiting ? 'Normal' : 'Warning', eventReasonOf(code, member), text);
+    record(isWaiting(code) ? 'Normal' : 'Warning', eventReasonOf(code, member), text);
   }
+}
+
+/** Records a fault when it appears, and at each new generation. */
+export function reportPlacement(
+  type: FederatedType,
+  object: FederatedObject,
+  fault: PlacementFault | undefined,
+  ctx: BaseContext,
+): void {
+  if (!fault) return;
+  const { clusters = [], conditions = [] } = object.status ?? {};
+  const isShown =
+    fault.unknown.length === 0
+      ? conditions.some(({ reason }) => reason === noCopies)
+      : fault.unknown.every((name) =>
+          clusters.some((it) => it.name === name && it.status === codes.notFound),
+        );
+  if (!isShown || isChanged(object)) recorderOf(type, ctx)('Warning', fault.reason, fault.message);
 }
 
 export function reportDropped(

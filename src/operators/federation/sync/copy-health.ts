@@ -1,0 +1,28 @@
+import type { BaseContext } from '../../../index.js';
+import { judgeCopy } from '../reads.js';
+import type { Setup } from '../rules/setup.js';
+import { healthOf, type Health } from '../rules/status.js';
+import type { MemberSyncResult } from './sync-member.js';
+
+/**
+ * The health of the copies in the placed members, whichever revision they run. Returns `undefined`
+ * while a member is connecting, so that a restart changes no status.
+ */
+export async function judgeCopies(
+  { type, statusRules: rules }: Setup,
+  outcomes: readonly MemberSyncResult[],
+  ctx: BaseContext,
+): Promise<Health | undefined> {
+  const placed = outcomes.filter(({ member }) => member.isPlaced);
+  if (placed.some(({ member }) => member.state === 'connecting')) return undefined;
+  const statuses = placed.map(async ({ member, copy }) => {
+    if (!copy) return 'Unknown';
+    const { live } = ctx.cluster(member.name);
+    const result = await judgeCopy(live, type.target, copy, { rules }).catch(() => undefined);
+    // No watch reports that time has passed.
+    if (result?.changesAt !== undefined)
+      ctx.requeueAfter(Math.max(result.changesAt - Date.now(), 0));
+    return result?.status ?? 'Unknown';
+  });
+  return healthOf(await Promise.all(statuses));
+}
