@@ -169,6 +169,9 @@ test('a failure rolls back, until the object gets another revision', async () =>
     /RolledBack: .*revision 1.*"east": Progress deadline/,
   );
 
+  const shown = await kubeloop(['fed', 'status', '--kubeconfig', rig.hub.kubeconfig]).exited;
+  expect(shown.stdout).toContain('shop/web in west: The rollout has gone back to revision 1');
+
   await rig.release('web:2');
   await settle(east);
   await poll(runs).toEqual(['web:2 x1', 'web:2 x1']);

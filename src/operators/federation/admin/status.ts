@@ -6,6 +6,7 @@ import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
 import { judgeCopy, noneIfNotInstalled } from '../reads.js';
 import { byText } from '../rules/json.js';
+import { rolloutCodes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import type { Host, MemberAccess } from './host.js';
 
@@ -115,7 +116,10 @@ async function readType(
       const copy = !access
         ? { health: 'Unknown', reason: undefined }
         : healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
-      const warning = code && warnings.get(uid)?.findLast((it) => it.includes(`"${cluster}"`));
+      // What holds a member in a rollout is about another member, so it is found by its reason.
+      const explains = ({ reason, message = '' }: Event): boolean =>
+        rolloutCodes.includes(code ?? '') ? reason === code : message.includes(`"${cluster}"`);
+      const warning = code && warnings.get(uid)?.findLast(explains)?.message;
       return [cluster, { code, health: copy.health, reason: warning || copy.reason }] as const;
     });
     const clusters = Object.fromEntries(entries);
@@ -124,20 +128,20 @@ async function readType(
 }
 
 /**
- * The messages of Warning Events by the object's UID, the latest last. A status holds only a
+ * The Warning Events by the object's UID, the latest last. A status holds only a
  * failure's code.
  */
 async function readWarnings(host: Host, kind: string, namespace: string | undefined) {
   const fields = { type: 'Warning', 'involvedObject.kind': kind };
   const events = await host.client.list(Event, { namespace, fields }).catch(() => []);
-  const messages = new Map<string | undefined, string[]>();
+  const byUid = new Map<string | undefined, Event[]>();
   for (const event of events.toSorted((a, b) =>
     byText(a.lastTimestamp ?? '', b.lastTimestamp ?? ''),
   )) {
     const { uid } = event.involvedObject;
-    if (!messages.get(uid)?.push(event.message ?? '')) messages.set(uid, [event.message ?? '']);
+    if (!byUid.get(uid)?.push(event)) byUid.set(uid, [event]);
   }
-  return messages;
+  return byUid;
 }
 
 function healthOf(copies: Copies, key: string): CopyStatus {
