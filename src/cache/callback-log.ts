@@ -10,6 +10,7 @@
  */
 import { SecretRedactor } from '../objects/secret-redactor.js';
 import { formatKey, type KubernetesObject } from '../objects/types.js';
+import { errorTextOf } from '../support/error-text.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
 
@@ -78,11 +79,12 @@ export class CallbackLog {
       const stack = cause instanceof Error && cause.stack ? redactor.scrub(cause.stack) : undefined;
       log.error({ stack }, `${message}; make it handle every ${kind}`);
     }
-    // The original error is withheld if it quotes a Secret.
+    // The original error is withheld if it, or one of its causes, quotes a Secret.
+    const whole = errorTextOf(cause);
     return new CallbackError(
       message,
       logged.get(said)?.uid === metadata.uid,
-      said === messageOf(cause) ? { cause } : undefined,
+      redactor.scrub(whole) === whole ? { cause } : undefined,
     );
   }
 }

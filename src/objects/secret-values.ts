@@ -19,7 +19,7 @@ const credentialKey = /pass|pwd|secret|token|key|credential|auth/i;
 /** Under these keys even a short, ordinary word is a credential. */
 const passwordKey = /pass(?:word|wd|phrase)|pwd|(?:pass|secret|token)$/i;
 /** These name or describe a credential, as `secretName` and `authMode` do. */
-const settingKey = /(?:name|mode|type|method|ref)$/i;
+const settingKey = /(?:name|namespace|mode|type|method|ref|realm)$/i;
 /** From this length, a value under any key of a credential is one, even if it looks like words. */
 const minWordyCredential = 10;
 /** A credential inside a URL, or inside a file of settings such as a kubeconfig. */

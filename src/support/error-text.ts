@@ -4,7 +4,7 @@ const maxCauses = 10;
 
 /** An error's message, followed by those of its causes that it does not quote already. */
 export function errorTextOf(error: unknown): string {
-  let text = messageOf(error);
+  let text = error instanceof AggregateError ? error.message || error.name : messageOf(error);
   const causes = causesOf(error);
   for (let at = 0; at < Math.min(causes.length, maxCauses); at++) {
     const said = textOf(causes[at]);
@@ -22,6 +22,7 @@ function causesOf(error: unknown): unknown[] {
 
 /** Of any other object only the message is shown: it may be a request, with its credentials. */
 function textOf(cause: unknown): string | undefined {
+  if (cause instanceof AggregateError) return cause.message;
   if (cause instanceof Error) return messageOf(cause);
   if (typeof cause === 'string' || typeof cause === 'number') return String(cause);
   const { message } = (cause ?? {}) as { message?: unknown };

@@ -179,6 +179,8 @@ test('a child that was created counts, also when later runs only list it, until 
     conditions,
   });
   expect(summaryOf(after)).toMatch(/^Ready=False ChildFailed/);
+  // Times of creation are whole seconds, and a successor must be later.
+  await expect.poll(Date.now).toBeGreaterThan(Date.parse(metadata.creationTimestamp) + 1000);
   expect(summaryOf(await put('again'))).toBe(progressing);
 });
 

@@ -108,3 +108,33 @@ test('a cause that the controller reports itself is not reported twice', async (
   await put('a');
   await expect.poll(events).toEqual(['Warning Invalid a: cannot start: bad spec x1']);
 });
+
+test("an Event has the error's causes, but not the fields of an object among them", async () => {
+  const request = { message: 'refused', headers: { authorization: 'Bearer abc' } };
+  const { put, events } = await failing({
+    reconcile() {
+      throw new TerminalError('cannot call', { cause: new AggregateError([request]) });
+    },
+  });
+  await put('a');
+  await expect
+    .poll(events)
+    .toEqual(['Warning ReconcileFailed a: cannot call; caused by: refused x1']);
+});
+
+test("a transform's error keeps no cause that quotes its Secret", async () => {
+  const transform = ({ data }) => {
+    throw new Error('bad config', { cause: new Error(`cannot read ${atob(data.password)}`) });
+  };
+  const { client, put, operator, events } = await failing({
+    uses: [{ kind: Secret, transform }],
+    reconcile: (_it, ctx) => ctx.list(Secret),
+  });
+  await client.create(Secret, {
+    metadata: { name: 'login' },
+    stringData: { password: 'Xk29fjQ7zz' },
+  });
+  await put('a');
+  await operator.advance(1000);
+  await expect.poll(events).toEqual([expect.stringMatching(/: bad config x1$/)]);
+});

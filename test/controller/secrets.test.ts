@@ -136,10 +136,9 @@ test('onError gets the same error without the value, also from cleanup, and so d
   await remove('a');
   expect(seen).toEqual(Array(2).fill([7, 'outer [redacted]', 'inner [redacted]']));
   await vi.waitFor(async () =>
-    expect(await client.list(Event)).toMatchObject([
-      { message: 'event [redacted]' },
-      { message: 'outer [redacted]; caused by: inner [redacted]' },
-    ]),
+    expect(new Set((await client.list(Event)).map(({ message }) => message))).toEqual(
+      new Set(['event [redacted]', 'outer [redacted]; caused by: inner [redacted]']),
+    ),
   );
   expect(JSON.stringify(operator.logs)).not.toContain('tr0ub4dor');
 });

@@ -57,3 +57,11 @@ test.each([
     expect(computeStatus(objectOf(widget, { conditions: [step, ready] })).status).toBe(verdict);
   },
 );
+
+test('a Ready that is newer hides no upgrade', () => {
+  const ready = { type: 'Ready', status: 'True', lastTransitionTime: '2020-01-02T00:00:00Z' };
+  const upgrade = { type: 'Upgrading', status: 'True', lastTransitionTime: '2020-01-01T00:00:00Z' };
+  expect(computeStatus(objectOf(widget, { conditions: [upgrade, ready] })).status).toBe(
+    'InProgress',
+  );
+});

@@ -58,7 +58,7 @@ function childrenOf(reconciliation: Reconciliation): Map<KubernetesObject, ReadS
  * Of a list of children, leaves out those that are going, and failed Jobs and Pods that have a successor,
  * such as last week's backup.
  */
-function withoutHistory(children: readonly KubernetesObject[]): KubernetesObject[] {
+export function withoutHistory(children: readonly KubernetesObject[]): KubernetesObject[] {
   const staying = children.filter((it) => !isTerminating(it));
   const latest = new Map<string, string>();
   for (const { metadata } of staying.filter((it) => !hasFailed(it))) {
@@ -67,13 +67,16 @@ function withoutHistory(children: readonly KubernetesObject[]): KubernetesObject
   }
   return staying.filter(
     (it) =>
-      !hasFailed(it) || it.metadata.creationTimestamp > (latest.get(seriesOf(it.metadata)) ?? ''),
+      !hasFailed(it) || it.metadata.creationTimestamp >= (latest.get(seriesOf(it.metadata)) ?? ''),
   );
 }
 
+/** A random suffix as Kubernetes makes one, or a date or a time. An ordinal, as in `worker-0`, is neither. */
+const runSuffix = /(?<=-)(?:[bcdfghjklmnpqrstvwxz2456789]{5,10}|\d{4}[\dtz-]*)$/;
+
 /** What the names of successive runs have in common, as `backup-` does in `backup-28731` and `backup-x7k2p`. */
 function seriesOf({ generateName, name }: KubernetesObject['metadata']): string {
-  return generateName ?? name.replace(/[a-z]*\d[a-z\d]*(-[a-z]*\d[a-z\d]*)*$/, '');
+  return generateName ?? name.replace(runSuffix, '');
 }
 
 function hasFailed(child: KubernetesObject): boolean {

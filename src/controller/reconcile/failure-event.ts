@@ -1,4 +1,5 @@
 import type { KubernetesObject } from '../../objects/types.js';
+import { causeOf } from './failure-log.js';
 import type { FailureEvent } from './key-state.js';
 import type { Reconciliation } from './reconciliation.js';
 import type { ReconcileResult } from './result.js';
@@ -27,11 +28,6 @@ export function showFailure(
   const isLasting = outcome === 'terminal' || outcome === 'timeout' || failures + 1 >= minFailures;
   if (isLasting && !shared.warnings.some((it) => it.includes(error)))
     keyState.failureEvent = keepRecording(reconciliation, object, message);
-}
-
-/** A message without its request IDs, times and ports, which differ from one try to the next. */
-function causeOf(message: string | undefined): string | undefined {
-  return message?.replace(/[\w:.-]{4,}/g, (word) => (/(\d\D*){3}/.test(word) ? '#' : word));
 }
 
 function keepRecording(

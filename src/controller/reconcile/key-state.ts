@@ -37,6 +37,8 @@ export class KeyState {
   isRetrying = false;
   /** The message of the last failure. */
   error: string | undefined;
+  /** What tells that failure from another: `causeOf` its message and its causes. */
+  cause: string | undefined;
   /** Whether the present series of failures has been logged. */
   reported = false;
   failureEvent: FailureEvent | undefined;

@@ -1,10 +1,11 @@
-import { formatKey } from '../../objects/types.js';
+import { withoutHistory } from '../../controller/reconcile/children-health.js';
+import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import { ReadSubscription } from '../../tracking/read-subscription.js';
 import { warningsOf } from '../loop-detector.js';
 import { byHealth, verdictOf } from './cached.js';
 import { objectIdText } from './history.js';
 import { identityFor, isChildOf, pastOf, scrubberOf, type Entry } from './inspected-operator.js';
-import { mentionObject, parseKey } from './mentions.js';
+import { mentionObject } from './mentions.js';
 import { hasEndedRun, isOverdue } from './recorder.js';
 import type { KeySummary, Verdict } from './reports.js';
 
@@ -58,21 +59,28 @@ function healthOf(entry: Entry): Partial<Verdict> {
   return ((isSilent || own.health === 'InProgress') && failedChildOf(entry)) || own;
 }
 
-/** Only one that is read by name: a list also holds those that are over, such as last week's Jobs. */
 function failedChildOf(entry: Entry): Verdict | undefined {
   for (const read of entry.keyState.dependencies.list('all')) {
-    if (!(read instanceof ReadSubscription) || typeof read.target !== 'string') continue;
-    const { health, message } = verdictOf(read.informer, read.target);
-    if (health !== 'Failed') continue;
-    const { text, object } = mentionObject(
-      read.cluster,
-      read.informer.spec.kind,
-      parseKey(read.target),
-    );
-    const isOwn =
-      read.objects.some((child) => isChildOf(entry, object, child)) ||
-      pastOf(entry)?.created.has(objectIdText(object));
-    if (isOwn) return { health, message: `${text} has failed${message ? `: ${message}` : ''}` };
+    if (!(read instanceof ReadSubscription)) continue;
+    const { cluster, informer, target } = read;
+    const mention = ({ metadata }: KubernetesObject): ReturnType<typeof mentionObject> =>
+      mentionObject(cluster, informer.spec.kind, metadata);
+    const verdict = (child: KubernetesObject): Partial<Verdict> =>
+      verdictOf(informer, informer.keyOf(child));
+    const { objects } = read;
+    if (!objects.some((it) => verdict(it).health === 'Failed')) continue;
+    const own = objects.filter((child) => {
+      const { object } = mention(child);
+      return isChildOf(entry, object, child) || pastOf(entry)?.created.has(objectIdText(object));
+    });
+    const counted = typeof target === 'string' ? own : withoutHistory(own);
+    const failed = counted.find((it) => verdict(it).health === 'Failed');
+    if (!failed) continue;
+    const { message } = verdict(failed);
+    return {
+      health: 'Failed',
+      message: `${mention(failed).text} has failed${message ? `: ${message}` : ''}`,
+    };
   }
   return undefined;
 }

@@ -69,6 +69,7 @@ const alarms = [
 ];
 const activity =
   /^(progressing|reconciling|pending|creating|initializing|installing|provisioning|deploying|updating|upgrading|scaling(up|down)|rollingout|restarting)$|(progressing|inprogress)$/;
+const firstSteps = /^(pending|creating|initializing|installing|provisioning)$/;
 /** Reasons that pass with no edit: the controller has not decided, or waits for another object. */
 const undecided = /^(pending|waiting|notreconciled|unsatisfied|InvalidCertificateRef)|NotFound$/i;
 
@@ -94,8 +95,9 @@ export function conditionSigns(
     conditions.find((it) => it.name === 'ready' && it.status === 'True')?.time ?? '';
   return conditions.flatMap((condition) => {
     const { name, type, time } = condition;
-    // Some controllers keep a condition for each step that they have been through, and leave it True.
-    if (time && time < readySince && activity.test(name)) return [];
+    // Some controllers keep a condition for each step on the way to Ready, and leave it True.
+    const isOver = time !== '' && time < readySince && !isRecent(condition);
+    if (isOver && firstSteps.test(name)) return [];
     const isWhole = [requirements, admissions, alarms, summaries].some((it) => it.includes(name));
     const meaning = meaningOf(condition, isSummarized);
     if (!meaning) return [];
