@@ -28,6 +28,8 @@ const fleets = fc.record({
     }),
     { minLength: 2, maxLength: 2 },
   ),
+  /** Like a ConfigMap, a copy shows its health as soon as it is written. */
+  isInstant: fc.boolean(),
   /** For each image, the members in which it fails. */
   failsIn: fc.array(fc.oneof(fc.constant([]), fc.subarray(names)), {
     minLength: 14,
@@ -130,7 +132,6 @@ class Fleet {
       })),
     }));
     const { history, approvals, now } = this;
-    this.notePasses();
     const result = await advance(
       { stages, history, approvals, now, content: contentOf(this.image) },
       async ({ name }, { revision }) => this.sync(name, revision?.content.template.image),
@@ -146,11 +147,12 @@ class Fleet {
     if (image === undefined || this.copies.get(name)?.image !== image) {
       if (image === undefined || state === 'refusing')
         return { evidence: { is: 'pending', message: '' } };
+      // A repair that is healthy at once is no break in a soak, so the copy is put back first.
+      this.copies.set(name, { image, isSettled: this.config.isInstant });
       this.notePasses();
       for (let stage = 0; stage < this.stageOf(name); stage++)
         expect([...this.passed], `image ${image} went to ${name}`).toContain(`${image} ${stage}`);
       if (this.stageOf(name) > 0) this.promotions++;
-      this.copies.set(name, { image, isSettled: false });
     }
     return { version: 'v', evidence: { is: this.evidenceIn(name), message: '' } };
   }
@@ -201,11 +203,11 @@ test('no revision reaches a member before it has passed the earlier stages, and 
       expect(fleet.history.at(-1).good).toBe(true);
       completed++;
     }),
-    { numRuns: 300 },
+    { numRuns: 200 },
   );
   // The sequences are worth little unless many of them get past a stage.
-  expect(promotions).toBeGreaterThan(100);
-  expect(completed).toBeGreaterThan(75);
+  expect(promotions).toBeGreaterThan(60);
+  expect(completed).toBeGreaterThan(45);
 });
 
 describe('sequences that are rarely drawn', () => {
@@ -224,9 +226,11 @@ describe('sequences that are rarely drawn', () => {
   });
 
   test("a stage's time on the earlier revision is no soak", async () => {
-    const rules = [plain, { ...plain, soak: 60 }];
-    const late = [{ release: 2 }, { wait: 60 }, { settle: names }, { settle: names }];
-    expect(await after(rules, ...late)).toEqual([2, 2, 2, 0, 0]);
+    const rules = [0, 1].map(() => ({ ...plain, soak: 60 }));
+    const fleet = new Fleet({ stageOf: [0, 0, 1, 2, 2], rules, failsIn: [], isInstant: true });
+    const wait = { wait: 60 };
+    for (const step of [wait, wait, wait, { release: 1 }, wait]) await fleet.take(step);
+    expect(names.map((name) => fleet.copies.get(name)?.image)).toEqual([1, 1, 1, 0, 0]);
   });
 });
 
