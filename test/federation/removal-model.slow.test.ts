@@ -23,7 +23,7 @@ const targets = { shop: Namespace, menu: ConfigMap, hours: ConfigMap, disk: Pers
 const kinds = Object.fromEntries(
   Object.entries(targets).map(([name, kind]) => [name, federatedKind(kind)]),
 );
-const placements: Placement[] = ['all', 'all', 'a', 'a', 'b', 'east', 'west', 'none'];
+const placements: Placement[] = ['all', 'all', 'all', 'a', 'a', 'a', 'b', 'east', 'west', 'none'];
 // Set SEED to explore other sequences.
 const seeds = [0, 1, 2].map((it) => Number(process.env.SEED ?? 1) + it);
 const stepCount = 80;
@@ -84,7 +84,7 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
   const acts = {
     async join() {
       if (member.isJoined) return false;
-      Object.assign(member, { isJoined: true, zone: pick([undefined, 'a', 'b']) });
+      Object.assign(member, { isJoined: true, zone: pick([undefined, 'a', 'a', 'b']) });
       await join(host, memberName, clusters[memberName].connection, { zone: member.zone });
       return true;
     },
@@ -123,10 +123,11 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
       const made = {
         placement: pick(placements),
         revision: model.nextSerial(),
-        isOrphaning: false,
+        isOrphaning: pick([true, false, false]),
       };
       model.objects.set(name, { ...made, recorded: new Set(), confirmed: new Set() });
-      return host.create(kind, { metadata: key, spec: specOf(name, made) });
+      const annotations = { 'kubefed.io/orphan': String(made.isOrphaning) };
+      return host.create(kind, { metadata: { ...key, annotations }, spec: specOf(name, made) });
     },
     edit: () => isLive && edit(Object.assign(object, { revision: model.nextSerial() })),
     move: () => isLive && edit(Object.assign(object, { placement: pick(placements) })),
@@ -164,16 +165,16 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
 }
 
 const weights = {
-  join: 12,
-  create: 16,
+  join: 30,
+  create: 30,
   move: 6,
   relabel: 5,
   outage: 4,
   confirm: 3,
-  delete: 3,
+  delete: 6,
+  rejoinUnseen: 4,
   orphan: 2,
   claim: 2,
-  pauseObject: 2,
 };
 
 async function compare({ clusters, model, host }, serials: Map<number, string>, story: string) {
@@ -191,8 +192,12 @@ async function compare({ clusters, model, host }, serials: Map<number, string>, 
     expect(found, `${memberName} after ${story}`).toEqual(expected);
   }
   for (const [name, kind] of Object.entries(kinds)) {
-    const exists = (await host.get(kind, inShop(name))) !== undefined;
-    expect(exists, `${name} in the host after ${story}`).toBe(model.objects.has(name));
+    const [object, expected] = [await host.get(kind, inShop(name)), model.objects.get(name)];
+    const label = `${name} in the host after ${story}`;
+    expect(object !== undefined, label).toBe(expected !== undefined);
+    if (!expected || expected.isDeleted) continue;
+    const confirmed = object.metadata.annotations?.['kubeloop.dev/confirm-removal'];
+    expect(confirmed, label).toBe([...expected.confirmed][0]);
   }
 }
 
