@@ -101,12 +101,22 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
       const labels = { zone: member.zone ?? null };
       return host.patch(KubeFedCluster, own(memberName), { metadata: { labels } });
     },
-    outage() {
-      if (!member.isJoined || (member.isUp && pick([true, false]))) return false;
+    outage(isCertain = false) {
+      if (!member.isJoined || (member.isUp && !isCertain && pick([true, true, false])))
+        return false;
       member.isUp = !member.isUp;
       const secretRef = { name: member.isUp ? memberName : 'lost' };
       return host.patch(KubeFedCluster, own(memberName), { spec: { secretRef } });
     },
+    moveInOutage: () =>
+      isLive &&
+      member.isUp &&
+      object.recorded.has(memberName) &&
+      whileDown(() => acts.outage(true).then(() => acts.move())),
+    retire: () =>
+      name !== 'shop' &&
+      member.copies.has(name) &&
+      actsOf({ host, clusters, model, pick, whileDown }, 'shop', memberName).delete(),
     /** The host loses its objects. Later acts bring them back, in any order. */
     restore: () =>
       pick([true, false]) &&
@@ -169,7 +179,9 @@ const weights = {
   create: 30,
   move: 6,
   relabel: 5,
-  outage: 4,
+  outage: 8,
+  moveInOutage: 8,
+  retire: 8,
   confirm: 3,
   delete: 6,
   rejoinUnseen: 4,
