@@ -25,7 +25,7 @@ const kinds = Object.fromEntries(
 );
 const placements: Placement[] = ['all', 'all', 'all', 'a', 'a', 'a', 'b', 'east', 'west', 'none'];
 // Set SEED to explore other sequences.
-const seeds = [0, 1, 2].map((it) => Number(process.env.SEED ?? 1) + it);
+const seeds = [0, 1, 2, 11].map((it) => Number(process.env.SEED ?? 1) + it);
 const stepCount = 80;
 
 function specOf(name, { placement, revision }) {

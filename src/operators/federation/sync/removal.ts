@@ -108,16 +108,16 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     !(await ctx.live.get(setup.type.federated, key).catch(noneIfNotInstalled));
   // A member that is enabled again lists its copies anew, which wakes this key.
   const [registered, config] = await Promise.all([readMembers(setup, ctx), readConfig(ctx, setup)]);
-  const members = registered.filter(
-    ({ member, cluster }) => member.state !== 'disabled' && !pausedBy(cluster, config),
-  );
+  const members = registered.filter(({ member }) => member.state !== 'disabled');
   const mark = isNamespaceKind(setup.type.target)
     ? undefined
     : { [kubeloopAnnotations.orphaned]: 'true' };
   await Promise.all(
-    members.map(async ({ member: { name } }) => {
+    members.map(async ({ member: { name }, cluster }) => {
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
+      // A key with no object is not woken by the end of a pause.
+      if (seen && pausedBy(cluster, config)) return ctx.requeueAfter(recheckDelayMs);
       // Paced, because a controller that copies its object's labels to its children restores the
       // label at once.
       if (!seen || mustDelayRepair(ctx, `${keyOf(key)} ${name}`)) return;
