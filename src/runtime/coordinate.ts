@@ -55,7 +55,11 @@ export async function createCoordination(
     workload: {
       assign: (owns, held) =>
         work.assign(sharding ? shardAssignment(by, owns, held) : fullAssignment),
-      running: () => work.runningKeys().map(({ key, controller }) => ({ unit: unitOf(by, key), key: `${controller} ${idOf(key)}` })),
+      running: () =>
+        work.runningKeys().map(({ key, controller }) => ({
+          unit: unitOf(by, key),
+          key: `${controller} ${idOf(key)}`,
+        })),
       abort(reason) {
         work.abort(reason);
         void work.assign(standby);

@@ -37,8 +37,11 @@ function mapParts(whole: object, visit: (part: unknown) => unknown): unknown {
     return changed === printed ? whole : changed;
   }
   const before = Object.entries(whole);
-  const after = before.map(([name, part]) => [Array.isArray(whole) ? name : visit(name), visit(part)] as const);
-  if (after.every((entry, at) => entry.every((it, side) => Object.is(it, before[at]![side])))) return whole;
+  const after = before.map(
+    ([name, part]) => [Array.isArray(whole) ? name : visit(name), visit(part)] as const,
+  );
+  if (after.every((entry, at) => entry.every((it, side) => Object.is(it, before[at]![side]))))
+    return whole;
   return Array.isArray(whole) ? after.map(([, part]) => part) : Object.fromEntries(after);
 }
 

@@ -15,7 +15,9 @@ const maxWatchesByName = 32;
 /** Whether the informer's selectors leave out some object that could have this key. */
 export function mayLeaveOut({ spec: { labels, fields } }: Informer, key: ObjectKey): boolean {
   if (labels.length + fields.length === 0) return false;
-  return labels.length > 0 || !fields.every(isIdentityField) || !meetsFields(fields, { metadata: key });
+  return (
+    labels.length > 0 || !fields.every(isIdentityField) || !meetsFields(fields, { metadata: key })
+  );
 }
 
 /**
@@ -62,8 +64,19 @@ export class OutsideRead implements Subscription, Dependency {
     const { namespace, name: value } = this.#key;
     const { informer } = (this.#handle = cache.acquire(
       cache.countOf(spec.kind) < maxWatchesByName
-        ? { ...spec, namespace, labels: [], fields: [{ path: 'metadata.name', equal: true, value }] }
-        : { kind: spec.kind, namespace: spec.namespace, labels: [], fields: [], metadataOnly: true },
+        ? {
+            ...spec,
+            namespace,
+            labels: [],
+            fields: [{ path: 'metadata.name', equal: true, value }],
+          }
+        : {
+            kind: spec.kind,
+            namespace: spec.namespace,
+            labels: [],
+            fields: [],
+            metadataOnly: true,
+          },
     ));
     informer.subscribe(this);
     // If the watch fails, `notify` is called when it works.

@@ -36,7 +36,10 @@ test('a cache that had synced fails /readyz while it cannot fill again', async (
 });
 
 test("so does a provider's cache", async () => {
-  const parts = { controllers: [defineController(idle)], clusters: kubeconfigSecrets({ namespace: 'default' }) };
+  const parts = {
+    controllers: [defineController(idle)],
+    clusters: kubeconfigSecrets({ namespace: 'default' }),
+  };
   const { caches } = await probed(parts, forbidden('secrets'));
   await expect.poll(caches).toMatch(/no secrets for you/);
 });
