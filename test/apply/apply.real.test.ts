@@ -5,7 +5,7 @@ import { drift } from './drift.js';
 import {
   bareCel,
   cel,
-  exclusiveCustomFields,
+  exclusiveOnRealServer,
   exclusiveFields,
   labelled,
   oneOf,
@@ -25,5 +25,5 @@ afterAll(() => server.cluster?.stop());
 describe('drift', drift);
 describe('aggregation', aggregation);
 describe('fields that exclude each other', exclusiveFields);
-describe("a custom kind's fields that exclude each other", exclusiveCustomFields);
+describe('exclusions that only a real server knows', exclusiveOnRealServer);
 describe('initial', initialFields);

@@ -212,12 +212,6 @@ export function exclusiveFields() {
   removes({
     ...builtInCases,
     "the other field of a schema's oneOf": customCase(oneOf.kind),
-    'privileged in place of our allowPrivilegeEscalation': {
-      kind: Deployment,
-      object: withContainer({ securityContext: { allowPrivilegeEscalation: false } }),
-      edit: [replace(`${app}/securityContext`, { privileged: true })],
-      removed: [`${app}/securityContext/privileged`],
-    },
   });
 
   test.each<[string, Omit<Case, 'removed'>]>([
@@ -292,11 +286,17 @@ export function exclusiveFields() {
   });
 }
 
-/** These need a server that checks CEL rules. */
-export function exclusiveCustomFields() {
+/** These need a real server, which checks CEL rules and all of a Pod. */
+export function exclusiveOnRealServer() {
   removes({
     'the other field of a CEL rule without a message': customCase(bareCel.kind),
     'the other field of a CEL rule': customCase(cel.kind),
+    'privileged in place of our allowPrivilegeEscalation': {
+      kind: Deployment,
+      object: withContainer({ securityContext: { allowPrivilegeEscalation: false } }),
+      edit: [replace(`${app}/securityContext`, { privileged: true })],
+      removed: [`${app}/securityContext/privileged`],
+    },
   });
 
   test('removes nothing for a CEL rule about something else', async () => {

@@ -21,7 +21,8 @@ async function mirror(connection: Connection, { expect, onTestFinished }: TestCo
   const namespace = await freshNamespace(client);
   const put = (name: string, text: string) =>
     client.apply(ConfigMap, { metadata: { namespace, name }, data: { text } });
-  for (const name of ['edited', 'deleted', 'replaced']) await put(name, 'old');
+  // If the newest object were replaced, the check of the history at a resume would list again.
+  for (const name of ['deleted', 'replaced', 'edited']) await put(name, 'old');
   const seen: Record<string, string | undefined> = {};
   const controller = defineController({
     name: 'mirror',

@@ -20,8 +20,8 @@ test('federation converges, and its crashes leave no timer', { timeout: 600_000 
   const { runs } = await checkConvergence({
     operator: () => withoutWebhooks(),
     exempt: [{ kind: KubeFedCluster, fields: ['/status/conditions/*/lastProbeTime'] }],
-    // A PropagatedVersion holds a member's resourceVersion, which depends on the order of writes.
-    normalize: (text) => text.replace(/^rv:\d+$/, 'rv'),
+    // A PropagatedVersion holds a copy's resourceVersion or generation, which depends on the order of writes.
+    normalize: (text) => text.replace(/^(rv|gen):\d+$/, '$1'),
     maxCrashes: 4,
     faultRuns: 2,
     async setup({ client, addCluster }) {

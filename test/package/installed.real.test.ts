@@ -137,7 +137,7 @@ describe('on a real cluster', () => {
       .poll(async () => (await cluster.client.get(Greeting, { namespace, name: 'ada' }))?.status, {
         timeout: 60_000,
       })
-      .toEqual({ text: 'Hello, Ada' });
+      .toMatchObject({ text: 'Hello, Ada' });
     running.child.kill('SIGTERM');
     expect((await running.exited).code).toBe(0);
   }

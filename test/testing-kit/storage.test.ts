@@ -73,12 +73,12 @@ test.for([
   expect(await ending()).toMatchObject({ reason: 'Error', ...expected });
 });
 
-test('a mount of no volume is an error, and nothing runs', async () => {
-  const { client, operator, ending } = await start();
+test('a Pod that mounts no volume of its own is refused', async () => {
+  const { client } = await start();
   const volumeMounts = [{ name: 'typo', mountPath: '/data' }];
-  await client.create(Pod, podOf({ ...shell('true'), volumeMounts }));
-  expect(await ending()).toBeUndefined();
-  expect(operator.failures[0]!.error).toContain('mounts "typo", which is not among');
+  await expect(client.create(Pod, podOf({ ...shell('true'), volumeMounts }))).rejects.toThrow(
+    'Not found: "typo"',
+  );
 });
 
 test("a Pod's programs end when the test's process is killed", async () => {
