@@ -164,8 +164,14 @@ export class Informer {
    */
   listen(listener: (change: Change) => void): () => void {
     this.#listeners.add(listener);
-    this.#replay(listener);
+    this.replay(listener);
     return () => this.#listeners.delete(listener);
+  }
+
+  /** Calls the listener for every cached object, as if the watch had just begun. */
+  replay(listener: (change: Change) => void): void {
+    for (const after of this.store.objects.values())
+      listener({ before: undefined, after, initial: true });
   }
 
   /** Calls the listener at every change of state. Returns a function that removes it. */
@@ -339,12 +345,7 @@ export class Informer {
   #wakeAll(): void {
     this.bodies?.clear();
     for (const reader of this.#subscriptions.all()) this.#refused.add(reader);
-    for (const listener of this.#listeners) this.#replay(listener);
-  }
-
-  #replay(listener: (change: Change) => void): void {
-    for (const after of this.store.objects.values())
-      listener({ before: undefined, after, initial: true });
+    for (const listener of this.#listeners) this.replay(listener);
   }
 
   #apply(event: WatchEvent<KubernetesObject>): void {

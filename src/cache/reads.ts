@@ -11,7 +11,6 @@ import { trim, wasAppliedByUs } from './trim.js';
 /** One reader's access to an informer. */
 export interface Read {
   readonly informer: Informer;
-
   /** For what the cache cannot answer. */
   readonly channel: Channel;
   /** Resolves when the informer is `ready`, and throws if it cannot answer. */

@@ -99,10 +99,8 @@ export class ClusterWatches {
 
   /** Wakes the keys of all cached objects, as at the start. */
   replay(options: ReplayOptions): void {
-    for (const { informer, listener } of this.#listeners) {
-      for (const after of informer.store.objects.values())
-        listener({ before: undefined, after, initial: true }, options);
-    }
+    for (const { informer, listener } of this.#listeners)
+      informer.replay((change) => listener(change, options));
   }
 
   stop(): void {

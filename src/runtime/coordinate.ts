@@ -58,7 +58,7 @@ export async function createCoordination(
       running: () =>
         work.runningKeys().map(({ key, controller }) => ({
           unit: unitOf(by, key),
-          key: `${controller} ${idOf(key)}`,
+          key: heldIdOf(key, controller),
         })),
       abort(reason) {
         work.abort(reason);
@@ -88,6 +88,11 @@ function idOf(key: Key): string {
   return `${key.cluster}/${formatKey(key)}`;
 }
 
+/** How a Lease names a held key. Replicas compare these, so all must spell them alike. */
+function heldIdOf(key: Key, controller: string): string {
+  return `${controller} ${idOf(key)}`;
+}
+
 function unitOf(by: ShardBy, key: Key): string {
   return isWhole(by, key.cluster) ? key.cluster : idOf(key);
 }
@@ -100,6 +105,6 @@ function shardAssignment(
   const held = new Set(heldKeys);
   return {
     watches: (cluster) => !isWhole(by, cluster) || ownsUnit(cluster),
-    owns: (key, controller) => ownsUnit(unitOf(by, key)) && !held.has(`${controller} ${idOf(key)}`),
+    owns: (key, controller) => ownsUnit(unitOf(by, key)) && !held.has(heldIdOf(key, controller)),
   };
 }

@@ -143,3 +143,8 @@ export function parentPatch(
   if (isSame && Object.keys(changed).length === 0) return undefined;
   return { metadata: { annotations: changed, finalizers: isSame ? undefined : next } };
 }
+
+/** Whether the parent carries the UID of an earlier object of its name, as one from a backup does. */
+export function hasFormerUid(parent: KubernetesObject): boolean {
+  return parentUidsOf(parent).some((uid) => uid !== parent.metadata.uid);
+}

@@ -71,16 +71,16 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
       env.runtime.tracer.span(`reconcile ${controller.name}`, 'internal', attributesOf(run), work),
   );
   const { error } = main;
+  const failure = error ?? (callScope.failedClusters.values().next().value as Error | undefined);
   let result: ReconcileResult = {
     outcome: outcomeOf(callScope, main),
-    error: error ?? callScope.failedClusters.values().next().value,
+    error: failure,
     hadObject: run.hasObject,
     requeueDelay: callScope.requeueDelay,
     lingering: main.lingering,
     starts: undefined,
   };
   if (result.outcome === 'aborted') return result;
-  const failure = error ?? (callScope.failedClusters.values().next().value as Error | undefined);
   if (!error) {
     keyState.dependencies.commit();
     result = { ...result, starts: run.starts };

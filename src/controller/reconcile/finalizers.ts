@@ -25,7 +25,7 @@ import { SupersededError } from '../../definition/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { deleteLabelledChildren, releaseKeptChildren } from '../children/deletion.js';
-import { parentUidsOf } from '../children/child-location.js';
+import { hasFormerUid, parentUidsOf } from '../children/child-location.js';
 import type { Inventory } from '../children/inventory.js';
 import { reportFormerChildren } from '../children/prune.js';
 import type { DeletionPolicy } from './deletion-policies.js';
@@ -79,8 +79,8 @@ export async function finalize(reconciliation: Reconciliation): Promise<void> {
     return reconciliation.callScope.requeueAfter(foregroundRecheckMs);
   }
   if (hasChildren) (await record.load()).markFinalized(parent.object);
-  const wasRestored = parentUidsOf(parent.object).some((it) => it !== parent.object.metadata.uid);
-  if (hasChildren && wasRestored) await reportFormerChildren(reconciliation.pruneContext());
+  if (hasChildren && hasFormerUid(parent.object))
+    await reportFormerChildren(reconciliation.pruneContext());
   await removeFinalizers(parent, [own, ...runtime]);
   reportStrandedFinalizers(reconciliation);
 }

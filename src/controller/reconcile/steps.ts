@@ -2,7 +2,7 @@ import { readObject } from '../../cache/reads.js';
 import { dropValues } from '../../definition/state.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
-import { parentUidsOf } from '../children/child-location.js';
+import { hasFormerUid } from '../children/child-location.js';
 import { prune } from '../children/prune.js';
 import { isSelected, type ControllerSpec } from './controller-spec.js';
 import { createBaseContext, createContext } from './create-context.js';
@@ -38,9 +38,8 @@ function hasRecord(
 /** After a run that returned: prunes, reports former children, and stores what has changed in the record. */
 async function finishChildren(reconciliation: Reconciliation): Promise<void> {
   const { memory } = reconciliation;
-  const { parent, record, prunes, appliedUids, identity } = reconciliation.childSet();
-  const wasRestored =
-    memory.wasRestored || parentUidsOf(parent.object).some((it) => it !== identity.uid);
+  const { parent, record, prunes, appliedUids } = reconciliation.childSet();
+  const wasRestored = memory.wasRestored || hasFormerUid(parent.object);
   if (prunes || wasRestored) await prune(reconciliation.pruneContext());
   await record.flush();
   for (const uid of memory.applied?.keys() ?? [])

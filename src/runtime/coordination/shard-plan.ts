@@ -76,10 +76,7 @@ export function listed(state: ShardState, peers: readonly Peer[]): ShardState {
   const full = {
     members: view,
     conflictingPeers,
-    held: union(
-      peers.flatMap(({ held }) => held),
-      [],
-    ),
+    held: union(peers.flatMap(({ held }) => held)),
   };
   return jsonEqual(full, assignment) ? state : { ...state, assignment: full };
 }
@@ -88,10 +85,7 @@ export function listed(state: ShardState, peers: readonly Peer[]): ShardState {
 export function heldKeys({ identity, view }: ShardState, running: readonly Run[]): string[] {
   const ownerOf = rendezvous(view);
   const lost = running.filter(({ unit }) => ownerOf(unit) !== identity);
-  return union(
-    lost.map(({ key }) => key),
-    [],
-  );
+  return union(lost.map(({ key }) => key));
 }
 
 /** The state once the wait for runs outside the assignment is over. */
@@ -142,6 +136,6 @@ export function classifyLeases<T extends { name: string; version: string; durati
   return { observations, live: leases.filter(isLive), expired: leases.filter((l) => !isLive(l)) };
 }
 
-function union(a: readonly string[], b: readonly string[]): string[] {
-  return [...new Set([...a, ...b])].sort();
+function union(...lists: readonly (readonly string[])[]): string[] {
+  return [...new Set(lists.flat())].sort();
 }
