@@ -3,6 +3,7 @@ import { startCluster, startFakeCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, beforeEach, describe } from 'vitest';
 import { customKinds } from './contract/custom-kinds.js';
 import { deletion } from './contract/deletion.js';
+import { immutableFields } from './contract/immutable.js';
 import { kubectl } from './contract/kubectl.js';
 import { reading } from './contract/reading.js';
 import { webhooks } from './contract/webhooks.js';
@@ -47,3 +48,5 @@ describe.each(['real', 'fake'])('the %s server', (name) => {
     describe(`${suite.name}`, () => suite(site));
   }
 });
+
+describe('immutable fields', () => immutableFields(clusters));

@@ -23,12 +23,16 @@ import {
   type FieldError,
 } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
+import { forbidden } from '../model/status.js';
+import type { Store } from '../model/store.js';
+import { volumeChanges } from './immutable.js';
 import { nameProblems } from './metadata.js';
 
 export const claimProtection = 'kubernetes.io/pvc-protection';
 export const volumeProtection = 'kubernetes.io/pv-protection';
 
 const accessModes = ['ReadOnlyMany', 'ReadWriteMany', 'ReadWriteOnce', 'ReadWriteOncePod'];
+const classAnnotation = 'volume.beta.kubernetes.io/storage-class';
 const storagePath = ['resources', 'requests', 'storage'];
 
 type Spec = Record<string, unknown> & DataSourceFields;
@@ -120,6 +124,26 @@ function* validateChange(claim: Doc, old: Doc): Generator<FieldError> {
   if (spec.volumeMode !== before.volumeMode) {
     yield invalidValue('volumeMode', spec.volumeMode, 'field is immutable');
   }
+  const annotated = claim.metadata.annotations?.[classAnnotation];
+  const wasAnnotated = old.metadata.annotations?.[classAnnotation];
+  // The class may move from the annotation into the spec.
+  const hasMoved = !annotated && !before.storageClassName && spec.storageClassName === wasAnnotated;
+  if (annotated !== wasAnnotated && !hasMoved) {
+    yield invalidValue(`metadata.annotations.${classAnnotation}`, annotated, 'field is immutable');
+  }
+}
+
+/** The admission plugin PersistentVolumeClaimResize, which comes after validation. */
+function admitResize(claim: Doc, old: Doc, store: Store): void {
+  if (sizeOf(specOf(claim))! <= sizeOf(specOf(old))!) return;
+  const name = old.metadata.annotations?.[classAnnotation] ?? specOf(old).storageClassName;
+  const classes = store.all('storageclasses.storage.k8s.io');
+  if (classes.some((it) => it.metadata.name === name && it.allowVolumeExpansion)) return;
+  throw forbidden(
+    { group: '', plural: 'persistentvolumeclaims' },
+    claim.metadata.name!,
+    'only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize',
+  );
 }
 
 export const claimRules: KindRules = {
@@ -127,7 +151,7 @@ export const claimRules: KindRules = {
   admit(claim, { store }) {
     addFinalizer(claim, claimProtection);
     const spec = specOf(claim);
-    const annotated = claim.metadata.annotations?.['volume.beta.kubernetes.io/storage-class'];
+    const annotated = claim.metadata.annotations?.[classAnnotation];
     if ((spec.storageClassName ?? annotated) !== undefined) return;
     spec.storageClassName = store
       .all('storageclasses.storage.k8s.io')
@@ -148,13 +172,15 @@ export const claimRules: KindRules = {
     const request = { gates, spec: specOf(claim), old: old && specOf(old) };
     claim.spec = withSources(claim, settleDataSource(request));
   },
-  validate(claim, old, { gates, subresource }) {
+  validate(claim, old, { gates, subresource, store }) {
     if (subresource) return [];
     const shown = old && claimRules.show!(old, gates);
-    return [
+    const errors = [
       ...validateSpec(specOf(claim), shown && specOf(shown)),
       ...(shown ? validateChange(claim, shown) : []),
     ];
+    if (old && errors.length === 0) admitResize(claim, old, store);
+    return errors;
   },
   show: (claim, gates) => ({
     ...claim,
@@ -165,6 +191,7 @@ export const claimRules: KindRules = {
 export const volumeRules: KindRules = {
   returnsDeleted: true,
   admit: (volume) => addFinalizer(volume, volumeProtection),
+  validate: (volume, old) => (old ? [...volumeChanges(volume, old)] : []),
   prepare(volume, old) {
     const status = recordOf(volume.status);
     const since = field(old?.status, 'lastPhaseTransitionTime');

@@ -8,6 +8,7 @@ import { configMapRules, secretRules } from './config.js';
 import { definitionRules } from './definitions.js';
 import { coreEventRules, eventRules } from './events.js';
 import { budgetExclusions, ingressExclusions } from './exclusions.js';
+import { changedFields, storageClassChanges } from './immutable.js';
 import { namespaceRules } from './namespaces.js';
 import { serviceRules } from './services.js';
 import {
@@ -16,12 +17,17 @@ import {
   jobRules,
   podRules,
   specOnly,
+  statefulSetRules,
   workloadRules,
 } from './workloads.js';
 
 const withGeneration: KindRules = { generation: specOnly };
 const returned: KindRules = { returnsDeleted: true };
 const rbac: KindRules = { names: 'segment', createOnUpdate: true };
+const binding: KindRules = {
+  ...rbac,
+  validate: (object, old) => changedFields(object, old, ['roleRef'], 'cannot change roleRef'),
+};
 
 const leaseRules: KindRules = {
   versionRequired: true,
@@ -105,7 +111,7 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
     selectable: ['spec.signerName'],
   },
   'ClusterRole.rbac.authorization.k8s.io': rbac,
-  'ClusterRoleBinding.rbac.authorization.k8s.io': rbac,
+  'ClusterRoleBinding.rbac.authorization.k8s.io': binding,
   'CronJob.batch': cronJobRules,
   'CSIDriver.storage.k8s.io': { ...returned, versionRequired: true },
   'CSINode.storage.k8s.io': { ...returned, versionRequired: true },
@@ -138,10 +144,13 @@ export const builtInRules: Readonly<Record<string, KindRules>> = {
   'ResourceClaimTemplate.resource.k8s.io': returned,
   'ResourceSlice.resource.k8s.io': { ...returned, ...withGeneration },
   'Role.rbac.authorization.k8s.io': rbac,
-  'RoleBinding.rbac.authorization.k8s.io': rbac,
+  'RoleBinding.rbac.authorization.k8s.io': binding,
   'RuntimeClass.node.k8s.io': { createOnUpdate: true, versionRequired: true },
-  'StatefulSet.apps': { ...workloadRules, names: 'label' },
-  'StorageClass.storage.k8s.io': returned,
+  'StatefulSet.apps': statefulSetRules,
+  'StorageClass.storage.k8s.io': {
+    ...returned,
+    validate: (object, old) => (old ? [...storageClassChanges(object, old)] : []),
+  },
   'ValidatingAdmissionPolicy.admissionregistration.k8s.io': {
     ...withGeneration,
     versionRequired: true,

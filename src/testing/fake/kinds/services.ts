@@ -1,8 +1,10 @@
 import { field } from '../../../objects/json.js';
 import { listOf, recordOf, type Doc } from '../model/document.js';
-import { fieldError, invalidValue } from '../model/field-errors.js';
+import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { serviceExclusions } from './exclusions.js';
+
+type Spec = Record<string, unknown>;
 
 const nodePorts = { first: 30_000, count: 2768 };
 
@@ -25,6 +27,37 @@ function assignNodePorts(service: Doc, old: Doc | undefined, all: readonly Doc[]
   }
 }
 
+function* validateAddress({
+  type,
+  clusterIP,
+  clusterIPs,
+  ipFamilies,
+}: Spec): Generator<FieldError> {
+  const path = 'spec.clusterIPs[0]';
+  if (clusterIP === 'None') {
+    if (type === 'ClusterIP') return;
+    yield invalidValue(path, clusterIP, `may not be set to 'None' for ${type as string} services`);
+  } else if (listOf<string>(ipFamilies)[0] === 'IPv6' && !String(clusterIP).includes(':')) {
+    yield invalidValue(path, clusterIPs, 'expected an IPv6 value as indicated by `ipFamilies[0]`');
+  }
+}
+
+function* validateChange(spec: Spec, before: Spec): Generator<FieldError> {
+  const once = 'may not change once set';
+  if (before.clusterIP && before.clusterIP !== spec.clusterIP) {
+    yield invalidValue('spec.clusterIPs[0]', [spec.clusterIP], once);
+  }
+  if (spec.type !== 'LoadBalancer' || before.type !== 'LoadBalancer') return;
+  if (spec.loadBalancerClass !== before.loadBalancerClass) {
+    yield invalidValue('spec.loadBalancerClass', spec.loadBalancerClass, once);
+  }
+  const checksHealth = [spec, before].every((it) => it.externalTrafficPolicy === 'Local');
+  const port = spec.healthCheckNodePort ?? before.healthCheckNodePort;
+  if (checksHealth && port !== before.healthCheckNodePort) {
+    yield fieldError('Forbidden', 'spec.healthCheckNodePort', 'field is immutable');
+  }
+}
+
 export const serviceRules: KindRules = {
   names: 'service',
   createOnUpdate: true,
@@ -42,12 +75,11 @@ export const serviceRules: KindRules = {
     }
   },
   validate(service, old) {
-    const { type, clusterIP, ports } = recordOf(service.spec);
+    const spec = recordOf(service.spec);
+    const { type, clusterIP, ports } = spec;
     const exclusions = serviceExclusions(service);
     if (type === 'ExternalName' || exclusions.length > 0) return exclusions;
     if (!ports && clusterIP !== 'None') return [fieldError('Required', 'spec.ports')];
-    const before = field(old?.spec, 'clusterIP') ?? clusterIP;
-    if (before === clusterIP) return [];
-    return [invalidValue('spec.clusterIPs[0]', [clusterIP], 'may not change once set')];
+    return [...validateAddress(spec), ...(old ? validateChange(spec, recordOf(old.spec)) : [])];
   },
 };

@@ -1,10 +1,11 @@
-import { field, jsonEqual, valueAt } from '../../../objects/json.js';
+import { field, valueAt } from '../../../objects/json.js';
 import { isLabelValue } from '../../../objects/names.js';
 import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js';
 import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
 import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { podExclusions, strategyExclusions } from './exclusions.js';
+import { changedFields, jobChanges, podChanges, statefulSetChanges } from './immutable.js';
 import { nameProblems, validateAnnotations, validateLabels } from './metadata.js';
 
 export const specOnly = (object: Doc): unknown => object.spec;
@@ -58,7 +59,7 @@ function* validateTemplate(
   yield* validatePodSpec(spec, 'spec.template.spec', claimNames);
 }
 
-function* validateWorkload(object: Doc, old: Doc | undefined): Generator<FieldError> {
+function* validateWorkload(object: Doc): Generator<FieldError> {
   const spec = recordOf(object.spec);
   const selector = spec.selector as LabelSelector | null;
   const template = spec.template as Template;
@@ -79,9 +80,6 @@ function* validateWorkload(object: Doc, old: Doc | undefined): Generator<FieldEr
   const claimNames = listOf(spec.volumeClaimTemplates).map((it) => field(it.metadata, 'name'));
   yield* validateTemplate(template, claimNames);
   yield* strategyExclusions(object);
-  if (old && !jsonEqual(selector, field(old.spec, 'selector'))) {
-    yield invalidValue('spec.selector', selector, 'field is immutable');
-  }
 }
 
 function* validateCounts(status: Record<string, unknown>): Generator<FieldError> {
@@ -102,14 +100,21 @@ function* validateCounts(status: Record<string, unknown>): Generator<FieldError>
   }
 }
 
-export const workloadRules: KindRules = {
-  generation: specOnly,
-  validate: (object, old, { subresource }) => [
-    ...(subresource === 'status'
-      ? validateCounts(recordOf(object.status))
-      : validateWorkload(object, old)),
-  ],
-};
+function rulesWith(changes: (object: Doc, old: Doc) => FieldError[]): KindRules {
+  return {
+    generation: specOnly,
+    validate: (object, old, { subresource }) =>
+      subresource === 'status'
+        ? [...validateCounts(recordOf(object.status))]
+        : [...validateWorkload(object), ...(old ? changes(object, old) : [])],
+  };
+}
+
+export const workloadRules = rulesWith((object, old) =>
+  changedFields(object, old, ['spec.selector']),
+);
+
+export const statefulSetRules: KindRules = { ...rulesWith(statefulSetChanges), names: 'label' };
 
 export const deploymentRules: KindRules = {
   ...workloadRules,
@@ -137,12 +142,7 @@ export const jobRules: KindRules = {
   },
   validate(job, old, { subresource }) {
     if (subresource) return [];
-    const errors = [...validateWorkload(job, old)];
-    const fixed = old && !field(old.spec, 'suspend') && field(old.spec, 'template');
-    if (fixed && !jsonEqual(fixed, field(job.spec, 'template'))) {
-      errors.push(fieldError('Invalid', 'spec.template', 'field is immutable'));
-    }
-    return errors;
+    return [...validateWorkload(job), ...(old ? jobChanges(job, old) : [])];
   },
 };
 
@@ -170,7 +170,10 @@ export const podRules: KindRules = {
   prepare(pod, old) {
     if (!old) pod.status = { phase: 'Pending' };
   },
-  validate: (pod) => [...validatePodSpec(recordOf(pod.spec), 'spec')],
+  validate: (pod, old) => [
+    ...validatePodSpec(recordOf(pod.spec), 'spec'),
+    ...(old ? podChanges(pod, old) : []),
+  ],
   // A Pod on a node waits for its kubelet, which a test plays by deleting with no grace period.
   gracePeriod({ spec, status }, requested) {
     const phase = field(status, 'phase');
