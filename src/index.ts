@@ -60,7 +60,7 @@ export {
   type WakeKey,
   type WatchEntry,
 } from './definition/entries.js';
-export { StillSyncingError, TerminalError } from './definition/errors.js';
+export { StillSyncingError, TemporaryError, TerminalError } from './definition/errors.js';
 export { defineState, type State, type StateScope } from './definition/state.js';
 export type {
   BaseContext,
@@ -73,6 +73,7 @@ export type {
 } from './definition/types.js';
 export type { Condition } from './objects/conditions.js';
 export { parseJson, stringifyJson } from './objects/json.js';
+export { isPaused } from './objects/lifecycle.js';
 export {
   addQuantities,
   compareQuantities,

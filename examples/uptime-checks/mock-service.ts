@@ -9,7 +9,7 @@ import type { Check } from './service.js';
 export async function startMockService() {
   const token = 'test-token';
   const checks = new Map<string, Check>();
-  const state: { failWith?: number; ignoresFilter?: boolean } = {};
+  const state: { failWith?: number; retryAfter?: string; ignoresFilter?: boolean } = {};
 
   function answer(method = '', { pathname, searchParams }: URL, body: string): [number, unknown?] {
     if (method === 'GET') {
@@ -26,6 +26,7 @@ export async function startMockService() {
   const server = createServer((request, response) => {
     const refusal = request.headers.authorization === `Bearer ${token}` ? state.failWith : 401;
     const url = new URL(request.url!, 'http://localhost');
+    if (state.retryAfter) response.setHeader('retry-after', state.retryAfter);
     text(request)
       .then((body) => (refusal ? ([refusal] as const) : answer(request.method, url, body)))
       .then(([status, result]) => response.writeHead(status).end(JSON.stringify(result)))

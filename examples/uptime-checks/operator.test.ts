@@ -1,3 +1,4 @@
+import { findCondition } from 'kubeloop/status';
 import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { startMockService } from './mock-service.js';
@@ -60,13 +61,44 @@ test('keeps the object until its check is deleted', async () => {
   service.state.failWith = 503;
   await client.delete(UptimeCheck, 'shop');
   await operator.settled({ retry: false });
-  expect(await client.get(UptimeCheck, 'shop')).toMatchObject({
-    status: { conditions: [{ status: 'False', message: expect.stringContaining('503') }] },
+  expect(findCondition(await client.get(UptimeCheck, 'shop'), 'Ready')).toMatchObject({
+    status: 'False',
+    message: expect.stringContaining('503'),
   });
 
   service.state.failWith = undefined;
   await operator.settled();
   expect([await client.get(UptimeCheck, 'shop'), checks()]).toEqual([undefined, []]);
+});
+
+test('waits for as long as a busy service asks', async () => {
+  const { client, operator, service, checks } = await start();
+  Object.assign(service.state, { failWith: 429, retryAfter: '120' });
+  await client.create(UptimeCheck, shop);
+  await operator.settled({ retry: false });
+  service.state.failWith = undefined;
+  await operator.advance(119_000);
+  expect(checks()).toHaveLength(0);
+  await operator.advance(1000);
+  expect(checks()).toHaveLength(1);
+});
+
+test('leaves the check of a paused object as it is', async () => {
+  const { client, operator, service, checks } = await start();
+  const pause = (value: string | null) =>
+    client.patch(UptimeCheck, 'shop', {
+      metadata: { annotations: { 'kubeloop.dev/paused': value } },
+    });
+  await client.create(UptimeCheck, shop);
+  await operator.settled();
+  await pause('true');
+  await operator.settled();
+  service.checks.clear();
+  await operator.advance(3_600_000);
+  expect(checks()).toHaveLength(0);
+  await pause(null);
+  await operator.settled();
+  expect(checks()).toHaveLength(1);
 });
 
 test('does not retry what the service calls invalid', async () => {

@@ -12,16 +12,8 @@ export const UptimeCheck = defineResource({
     url: z.string().regex(/^https?:\/\//),
     intervalSeconds: z.int32().min(10).default(60),
   }),
-  status: z.object({
-    id: z.string(),
-    conditions: z.array(
-      z.object({ type: z.string(), status: z.string(), reason: z.string(), message: z.string() }),
-    ),
-  }),
-  printerColumns: [
-    { name: 'URL', type: 'string', jsonPath: '.spec.url' },
-    { name: 'Ready', type: 'string', jsonPath: '.status.conditions[?(@.type=="Ready")].status' },
-  ],
+  status: z.object({ id: z.string() }),
+  printerColumns: [{ name: 'URL', type: 'string', jsonPath: '.spec.url' }],
 });
 
 export function uptimeOperator(account: Account) {
@@ -32,6 +24,9 @@ export function uptimeOperator(account: Account) {
     resync: 10 * 60_000,
     timeout: 30_000,
     concurrency: 4,
+    rateLimit: { qps: 5, burst: 10 },
+    pausable: true,
+    conditions: 'standard',
 
     async reconcile({ metadata, spec }, ctx) {
       const service = uptimeService(account, ctx.signal);
@@ -44,10 +39,7 @@ export function uptimeOperator(account: Account) {
       }
       // A request that timed out may still have made one.
       for (const twin of twins) await service.delete(twin);
-      await ctx.status({
-        id: check.id,
-        conditions: [{ type: 'Ready', status: 'True', reason: 'Synced', message: '' }],
-      });
+      await ctx.status({ id: check.id });
     },
 
     finalizer: {
@@ -57,9 +49,6 @@ export function uptimeOperator(account: Account) {
         for (const check of await service.find(metadata.uid)) await service.delete(check);
       },
     },
-
-    onError: ({ message }, _check, ctx) =>
-      ctx.status({ conditions: [{ type: 'Ready', status: 'False', reason: 'Failed', message }] }),
   });
   return defineOperator({ name: 'uptime-checks', controllers: [checks] });
 }

@@ -1,4 +1,4 @@
-import { TerminalError } from 'kubeloop';
+import { TemporaryError, TerminalError } from 'kubeloop';
 
 export interface Settings {
   readonly url: string;
@@ -35,9 +35,8 @@ export function uptimeService({ address, token }: Account, signal: AbortSignal) 
     if (method === 'DELETE' && response.status === 404) return undefined;
     const message = `the uptime service answered ${method} ${path} with ${response.status}`;
     // The same settings would be refused again.
-    throw response.status === 422
-      ? new TerminalError(`${message}; check the spec`)
-      : new Error(message);
+    if (response.status === 422) throw new TerminalError(`${message}; check the spec`);
+    throw new TemporaryError(message, { retryAfter: response.headers.get('retry-after') });
   }
   const pathOf = ({ id }: Check) => `/checks/${encodeURIComponent(id)}`;
 

@@ -5,9 +5,9 @@ export interface RequestSettings {
 }
 
 export interface RateLimit {
-  /** Requests a second, over time. */
+  /** Requests, or a controller's runs, a second, over time. */
   readonly qps: number;
-  /** Requests that may start at once after a quiet spell. */
+  /** How many may start at once after a quiet spell. */
   readonly burst: number;
 }
 

@@ -20,7 +20,7 @@ export interface RuntimeEnv {
   readonly redactor: SecretRedactor;
   readonly metrics: Metrics;
   readonly tracer: Tracer;
-  /** For backoff, `requeueAfter` and resync. Deadlines use real time. */
+  /** For backoff, `requeueAfter`, resync, `rateLimit` and `ctx.now`. Deadlines use real time. */
   readonly clock: Clock;
   readonly requests: RequestSettings;
   /** Lets the cached objects of all clusters share one copy of their equal parts. */

@@ -3,6 +3,7 @@ import type { Change } from '../cache/subscriptions.js';
 import type { Cluster } from '../cluster/cluster.js';
 import { HUB, type WakeKey } from '../definition/entries.js';
 import { coversCluster, isStatic, type StaticKindEntry } from '../definition/kind-entry.js';
+import { isPaused } from '../objects/lifecycle.js';
 import type { ObjectKey } from '../objects/types.js';
 import { atStart, wakeReasonOf, type WakeReason } from '../tracking/wake-reason.js';
 import type { Priority } from './queue/queue.js';
@@ -130,15 +131,18 @@ export class ClusterWatches {
 
   #primaryChanged({ callbackFailed }: Informer, change: Change, options?: ReplayOptions): void {
     const { before, after, initial, writer } = change;
-    const { selection, kind } = this.#spec;
+    const { selection, kind, controller } = this.#spec;
     this.#deletions.observe(change);
     const [was, is] = [before, after].map(
       (it) => it !== undefined && isSelected(this.#spec, it, callbackFailed),
     );
     if (!was && !is) return;
-    // Neither `wakeOn` nor being the key's own write hides that an object came, went or began deletion.
+    // Neither `wakeOn` nor being the key's own write hides that an object came, went, began deletion,
+    // or was paused or resumed.
     const isLifecycleChange =
-      was !== is || before?.metadata.deletionTimestamp !== after?.metadata.deletionTimestamp;
+      was !== is ||
+      before?.metadata.deletionTimestamp !== after?.metadata.deletionTimestamp ||
+      (controller.pausable && isPaused(before) !== isPaused(after));
     if (
       !isLifecycleChange &&
       !selection.shouldWake(change, callbackFailed) &&

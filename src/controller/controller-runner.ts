@@ -7,7 +7,7 @@
  *
  * A key is in one of these states (`KeyReport.state`):
  *   idle     It has an object, and nothing to do until `wake`.
- *   due      It is in the queue, and waits for a worker.
+ *   due      It is in the queue, and waits for a worker, or for its turn under `rateLimit`.
  *   waiting  Its turn came while the cache of its kind could not answer. It is due when the cache can.
  *   running  `reconcile/execute.ts` reads the object and calls the user's function. `#finish` follows.
  *   delayed  It waits for a retry, `requeueAfter` or resync (`next-run.ts`). A wake-up makes it due at once.
@@ -37,6 +37,7 @@ import { Inventories } from './children/inventory.js';
 import { ClusterWatches, type WakeOptions } from './cluster-watches.js';
 import { ControllerMetrics } from './controller-metrics.js';
 import { isRetried, nextRun } from './next-run.js';
+import type { Pacer } from './pacer.js';
 import type { Priority, Ticket } from './queue/queue.js';
 import type { ControllerEnv } from './reconcile/controller-env.js';
 import { controllerSpecOf, type ControllerSpec } from './reconcile/controller-spec.js';
@@ -123,6 +124,7 @@ export class ControllerRunner {
       concurrency,
       fairness,
       debounce: controller.debounce,
+      rateLimit: controller.rateLimit,
       clock: env.clock,
       timeSlicer: env.timeSlicer,
       isShared: () =>
@@ -139,6 +141,10 @@ export class ControllerRunner {
 
   get clusterWatches(): Iterable<ClusterWatches> {
     return this.#clusterWatches.values();
+  }
+
+  get pacer(): Pacer | undefined {
+    return this.#workers.pacer;
   }
 
   /** The watch that has the key's object. */

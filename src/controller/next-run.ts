@@ -1,3 +1,4 @@
+import { retryAfterOf } from '../definition/errors.js';
 import type { Controller } from '../definition/types.js';
 import { backoff } from '../support/clock.js';
 import type { Timer } from '../tracking/wake-reason.js';
@@ -8,16 +9,18 @@ export function isRetried(outcome: ReconcileResult['outcome']): boolean {
   return outcome !== 'success' && outcome !== 'terminal';
 }
 
-/** The earliest of the retry, `requeueAfter` and the resync. */
+/** The earliest of the retry, `requeueAfter` and the resync, unless a `TemporaryError` names the time. */
 export function nextRun(
   { backoff: limits, resync }: Controller,
-  { outcome, requeueDelay, hadObject }: ReconcileResult,
+  { outcome, error, requeueDelay, hadObject }: ReconcileResult,
   failures: number,
   now: number,
 ): (Timer & { readonly priority: Priority }) | undefined {
-  const retry = isRetried(outcome)
-    ? backoff(failures, limits?.first ?? 50, limits?.max ?? 5 * 60_000)
-    : Infinity;
+  const { first = 50, max = 5 * 60_000 } = limits ?? {};
+  const asked = isRetried(outcome) ? retryAfterOf(error) : undefined;
+  if (asked !== undefined)
+    return { type: 'retry', delay: asked, at: now + asked, priority: 'high' };
+  const retry = isRetried(outcome) ? backoff(failures, first, max) : Infinity;
   const delay = Math.min(retry, requeueDelay ?? Infinity);
   // Up to a tenth of jitter, so that objects which ran together do not keep doing so.
   const routine = resync !== undefined && hadObject ? resync * (1 - Math.random() / 10) : Infinity;

@@ -1,6 +1,7 @@
 import type { Controller } from '../definition/types.js';
 import type { Clock } from '../support/clock.js';
 import type { TimeSlicer } from '../support/time-slicer.js';
+import { Pacer } from './pacer.js';
 import { Queue, type Ticket } from './queue/queue.js';
 import type { KeyState } from './reconcile/key-state.js';
 
@@ -8,6 +9,7 @@ export interface WorkersOptions {
   readonly concurrency: number;
   readonly fairness: Controller['fairness'];
   readonly debounce?: number;
+  readonly rateLimit: Controller['rateLimit'];
   readonly clock: Clock;
   readonly timeSlicer: TimeSlicer;
   /** Whether more than one cluster has keys here. */
@@ -23,6 +25,7 @@ export interface WorkersOptions {
 /** Hands due keys to a fixed number of workers. */
 export class Workers {
   readonly queue: Queue<KeyState>;
+  readonly pacer: Pacer | undefined;
   /** When each run under way began. */
   readonly running = new Map<KeyState, number>();
   readonly #options: WorkersOptions;
@@ -32,6 +35,8 @@ export class Workers {
 
   constructor(options: WorkersOptions) {
     this.#options = options;
+    const { rateLimit, clock } = options;
+    this.pacer = rateLimit && new Pacer(rateLimit, clock, () => this.#turnCame());
     this.queue = new Queue<KeyState>({
       clock: options.clock,
       debounce: options.debounce,
@@ -46,11 +51,21 @@ export class Workers {
 
   stop(): void {
     this.#isStopped = true;
+    this.pacer?.cancel();
+  }
+
+  get #hasDueKeys(): boolean {
+    return this.queue.depth.high + this.queue.depth.low > 0;
+  }
+
+  #turnCame(): void {
+    if (this.#hasDueKeys) this.#dispatchSoon();
+    else this.pacer?.endTurn();
   }
 
   /** Dispatches in a later turn of the event loop, so that changes that arrive together cause one run. */
   #dispatchSoon(): void {
-    if (this.#isDispatching || this.queue.depth.high + this.queue.depth.low === 0) return;
+    if (this.#isDispatching || !this.#hasDueKeys) return;
     this.#isDispatching = true;
     this.#options.timeSlicer.addLater(this.#dispatch);
   }
@@ -58,7 +73,8 @@ export class Workers {
   /** Starts one run, and then waits behind whatever else is ready to go on. */
   readonly #dispatch = (): void => {
     const hasRoom = !this.#isStopped && this.running.size < this.#options.concurrency;
-    const ticket = hasRoom ? this.queue.take(this.#admits) : undefined;
+    const mayStart = hasRoom && this.#hasDueKeys && (this.pacer?.mayStart() ?? true);
+    const ticket = mayStart ? this.queue.take(this.#admits) : undefined;
     this.#isDispatching = ticket !== undefined;
     if (!ticket) return;
     this.#start(ticket);
@@ -67,6 +83,7 @@ export class Workers {
 
   #start(ticket: Ticket<KeyState>): void {
     const working = this.#options.work(ticket);
+    if (working || !this.#hasDueKeys) this.pacer?.endTurn();
     if (!working) return;
     const { item: keyState } = ticket;
     this.running.set(keyState, performance.now());

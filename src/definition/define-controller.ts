@@ -71,6 +71,9 @@ function problemOf(controller: Controller): string | undefined {
     if (ms === undefined || (Number.isFinite(ms) && ms > 0)) continue;
     return `${option} must be a number of milliseconds above 0`;
   }
+  const { qps, burst } = controller.rateLimit ?? { qps: 1, burst: 1 };
+  if (!(Number.isFinite(qps) && qps > 0 && burst >= 1))
+    return 'rateLimit must be {qps, burst}, with a qps above 0 and a burst of 1 or more';
   if (fieldManager.length < 1 || fieldManager.length > 110) {
     return 'fieldManager must have 1 to 110 characters';
   }

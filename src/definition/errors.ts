@@ -13,6 +13,50 @@ export function isTerminal(error: unknown): boolean {
 }
 
 /**
+ * Thrown when a service asks to be called again later. The run counts as failed, and is retried after
+ * that delay in place of its backoff. Only a change runs it sooner.
+ *
+ * @example
+ * ```ts
+ * import { TemporaryError } from 'kubeloop';
+ *
+ * const response = await fetch('https://api.example.com/buckets');
+ * if (response.status === 429)
+ *   throw new TemporaryError('the service is busy', { retryAfter: response.headers.get('retry-after') });
+ * ```
+ */
+export class TemporaryError extends KubeloopError {
+  override name = 'TemporaryError';
+  /** Milliseconds. Absent if no usable delay was given, and the backoff then applies. */
+  readonly retryAfter: number | undefined;
+
+  /** `retryAfter` is a number of milliseconds, or the text of a `Retry-After` header: seconds, or a date. */
+  constructor(
+    message: string,
+    options: { readonly retryAfter?: number | string | null; readonly cause?: unknown } = {},
+  ) {
+    super(message, options);
+    const { retryAfter } = options;
+    const ms = typeof retryAfter === 'string' ? parseRetryAfter(retryAfter.trim()) : retryAfter;
+    this.retryAfter = typeof ms === 'number' && Number.isFinite(ms) && ms > 0 ? ms : undefined;
+  }
+}
+
+function parseRetryAfter(header: string): number {
+  if (/^\d+(\.\d+)?$/.test(header)) return Number(header) * 1000;
+  // `Date.parse` finds a date in almost any text, and takes one that names no zone as local time.
+  if (!/ \d\d:\d\d:\d\d /.test(header)) return NaN;
+  return Date.parse(/ \d{4}$/.test(header) ? `${header} GMT` : header) - Date.now();
+}
+
+/** The delay that the error, or one of its causes, asks for. */
+export function retryAfterOf(error: unknown): number | undefined {
+  const temporary = (it: Error): boolean =>
+    it instanceof TemporaryError || it.name === 'TemporaryError';
+  return (findCause(error, temporary) as TemporaryError | undefined)?.retryAfter;
+}
+
+/**
  * The reconciled object was deleted or replaced during its run. That is no fault, and another run
  * follows.
  */

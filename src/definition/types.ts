@@ -1,3 +1,4 @@
+import type { RateLimit } from '../client/settings.js';
 import type { Condition } from '../objects/conditions.js';
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
@@ -35,6 +36,8 @@ export interface BaseContext extends ClusterContext {
   readonly event: RecordEvent;
   /** Runs this key again after a delay. The earliest call wins. */
   requeueAfter(this: void, ms: number): void;
+  /** The present time. In a test it includes what `advance` has skipped. */
+  now(this: void): Date;
   /** The value of a state from `defineState`. It is made at its first use. */
   state<Value>(this: void, state: State<Value>): Value;
   /**
@@ -144,6 +147,10 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
   readonly debounce?: number;
   /** The delay before a retry doubles from `first` (default 50 ms) to `max` (default 5 minutes). */
   readonly backoff?: { readonly first?: number; readonly max?: number };
+  /** Runs start at most `qps` times a second, after the first `burst`. It counts each replica apart. Default: no limit. */
+  readonly rateLimit?: RateLimit;
+  /** While an object has the annotation `kubeloop.dev/paused`, neither `reconcile` nor `cleanup` runs for it. Default false. */
+  readonly pausable?: boolean;
   /** What takes turns in the queue. Default `cluster`. */
   readonly fairness?: 'cluster' | 'namespace';
   /** After a run that returns, delete the children that it did not apply. Default false. */

@@ -1,8 +1,25 @@
 import { valueAt } from './json.js';
-import type { KubernetesObject } from './types.js';
+import type { KubernetesObject, ObjectMeta } from './types.js';
 
 export function isTerminating({ metadata }: KubernetesObject): boolean {
   return Boolean(metadata.deletionTimestamp);
+}
+
+export const pausedAnnotation = 'kubeloop.dev/paused';
+
+/**
+ * Whether the object has the annotation `kubeloop.dev/paused`. Any value but `false` pauses, so that a
+ * misspelt `true` does not let a change through.
+ *
+ * @example
+ * ```ts
+ * import { isPaused } from 'kubeloop';
+ *
+ * isPaused({ metadata: { annotations: { 'kubeloop.dev/paused': 'true' } } }); // true
+ * ```
+ */
+export function isPaused(object: { readonly metadata: ObjectMeta } | undefined): boolean {
+  return (object?.metadata.annotations?.[pausedAnnotation] ?? 'false') !== 'false';
 }
 
 /**

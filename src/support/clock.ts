@@ -2,6 +2,8 @@
 export interface Clock {
   /** Milliseconds on a clock that never goes back. */
   now(): number;
+  /** The date and time of day. */
+  date(): Date;
   /** Calls `action` after any finite delay. Returns a function that cancels it. */
   after(ms: number, action: () => void): () => void;
 }
@@ -11,6 +13,7 @@ const maxTimerMs = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => performance.now(),
+  date: () => new Date(),
   after(ms, action) {
     let timer: NodeJS.Timeout;
     const arm = (left: number): void => {

@@ -28,6 +28,7 @@ export function createBaseContext(reconciliation: Reconciliation): BaseContext {
       );
     },
     requeueAfter: (ms) => callScope.requeueAfter(ms),
+    now: () => env.runtime.clock.date(),
     state(state) {
       // A value that is made after the run could belong to an object that is gone, and never be dropped.
       callScope.checkNotEnded();
@@ -50,6 +51,7 @@ export function createContext(reconciliation: Reconciliation, object: Kubernetes
     parent: reconciliation.childSet().parent,
     generation: object.metadata.generation,
     objectState: keyState.object,
+    clock: env.runtime.clock,
     companion: reconciliation.shared.progress,
   };
   const members: Omit<Context, keyof BaseContext> = {

@@ -83,7 +83,8 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   if (result.outcome === 'aborted') return result;
   if (!error) {
     keyState.dependencies.commit();
-    result = { ...result, starts: run.starts };
+    // A pause changes nothing, so the controllers that the object has started go on.
+    if (!keyState.object.pause) result = { ...result, starts: run.starts };
   }
   if (!run.hasObject || error instanceof SupersededError) {
     logResult(run, failure);
@@ -101,7 +102,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   if (unwritten && (result.outcome === 'success' || result.outcome === 'terminal'))
     result = { ...result, outcome: isTerminal(unwritten) ? 'terminal' : 'error' };
   if (!failure) logResult(run, unwritten);
-  showFailure(run, result.outcome, textOf(failure ?? unwritten));
+  showFailure(run, result.outcome, textOf(failure ?? unwritten) ?? keyState.object.pause);
   return withDelay(result, keeper?.recheckDelay);
 }
 

@@ -11,7 +11,7 @@ const renewalMs = 10 * 60_000;
 
 /**
  * Shows a key's lasting failure as a Warning Event on its object: one for each cause, renewed until a
- * run succeeds or fails in another way. `message` is absent after a success.
+ * run succeeds or fails in another way. A pause is shown likewise. `message` is absent after any other success.
  */
 export function showFailure(
   reconciliation: Reconciliation,
@@ -25,18 +25,23 @@ export function showFailure(
     return;
   keyState.endFailureEvent();
   if (message === undefined || !object || !keyState.cluster) return;
+  if (message === keyState.object.pause) {
+    keyState.failureEvent = keepRecording(reconciliation, object, 'Paused', message);
+    return;
+  }
+  const reason = object.metadata.deletionTimestamp ? 'CleanupFailed' : 'ReconcileFailed';
   const isLasting = outcome === 'terminal' || outcome === 'timeout' || failures + 1 >= minFailures;
   if (isLasting && !shared.warnings.some((it) => it.includes(error)))
-    keyState.failureEvent = keepRecording(reconciliation, object, message);
+    keyState.failureEvent = keepRecording(reconciliation, object, reason, message);
 }
 
 function keepRecording(
   { env: { runtime, spec }, home }: Reconciliation,
   object: KubernetesObject,
+  reason: string,
   message: string,
 ): FailureEvent {
-  const { uid, deletionTimestamp } = object.metadata;
-  const reason = deletionTimestamp ? 'CleanupFailed' : 'ReconcileFailed';
+  const { uid } = object.metadata;
   const component = spec.controller.name;
   let cancel: () => void;
   const record = (): void => {

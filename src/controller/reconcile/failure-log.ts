@@ -13,7 +13,7 @@ export function logResult(reconciliation: Reconciliation, error: Error | undefin
   keyState.cause = error && causeOf(reconciliation.redactor.scrub(errorTextOf(error)));
   keyState.error = error && reconciliation.redactor.scrub(messageOf(error));
   if (!error) {
-    if (previous !== undefined && keyState.reported)
+    if (previous !== undefined && keyState.reported && !keyState.object.pause)
       reconciliation.log.info('reconciled, after failing');
     keyState.reported = false;
     return;

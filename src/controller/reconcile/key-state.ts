@@ -13,7 +13,8 @@ export interface ObjectState extends ChildMemory {
   readonly uid?: string;
   /** The values of `defineState('object')`. */
   values?: StateValues;
-
+  /** Set while its last run found it paused: what its Event and its conditions say of that. */
+  pause?: string;
   status?: LastStatusWrite;
 }
 

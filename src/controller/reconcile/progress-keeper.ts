@@ -101,13 +101,19 @@ export class ProgressKeeper implements StatusCompanion {
   /** The status that the ended run must leave, or `undefined` if the object has that already. */
   finalStatus(object: KubernetesObject, generation: number | undefined): Fields | undefined {
     const { finalizers = [] } = object.metadata;
-    const { spec } = this.#run.env;
+    const { spec, runtime } = this.#run.env;
     if (isTerminating(object) && !finalizers.some((it) => isOwnFinalizer(spec, it)))
       return undefined;
     const current = statusOf(object);
-    // A run that neither failed nor reconciled has left a clean-up unfinished.
-    const progress = this.#failure ?? (this.#hasReconciled ? this.#soFar() : standard.deleting);
-    const next = standard.withProgress(current, progress, { now: new Date(), generation });
+    // A run that was not paused, and neither failed nor reconciled, has left a clean-up unfinished.
+    const progress =
+      this.#failure ??
+      standard.pauseOf(this.#run.keyState.object.pause) ??
+      (this.#hasReconciled ? this.#soFar() : standard.deleting);
+    const next = standard.withProgress(current, progress, {
+      now: runtime.clock.date(),
+      generation,
+    });
     return jsonEqual(current, next) ? undefined : next;
   }
 

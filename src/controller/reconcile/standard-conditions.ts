@@ -4,7 +4,7 @@ import { field, merged, type Fields } from '../../objects/json.js';
 
 /** Where an object stands. `retrying` and `stalled` are failures; only a change can end `stalled`. */
 export interface Progress {
-  readonly state: 'ready' | 'progressing' | 'retrying' | 'stalled' | 'deleting';
+  readonly state: 'ready' | 'progressing' | 'retrying' | 'stalled' | 'deleting' | 'paused';
   readonly reason: string;
   readonly message: string;
 }
@@ -24,6 +24,10 @@ export function isStandard(condition: unknown): boolean {
   return standardTypes.includes(field(condition, 'type') as string);
 }
 
+export function pauseOf(message: string | undefined): Progress | undefined {
+  return message === undefined ? undefined : { state: 'paused', reason: 'Paused', message };
+}
+
 export function failureOf(message: string, isTerminal: boolean): Progress {
   return { state: isTerminal ? 'stalled' : 'retrying', reason: 'ReconcileFailed', message };
 }
@@ -40,7 +44,7 @@ export function reportedBy(conditions: readonly Condition[]): Progress | undefin
   return { state, reason: found.reason ?? underWay.reason, message: found.message ?? '' };
 }
 
-const severity = { ready: 0, progressing: 1, retrying: 2, stalled: 3, deleting: 4 };
+const severity = { ready: 0, progressing: 1, retrying: 2, stalled: 3, deleting: 4, paused: 5 };
 
 /** Of equally bad ones, the first. */
 export function worstOf(...all: readonly (Progress | undefined)[]): Progress {
@@ -54,9 +58,10 @@ export function worstOf(...all: readonly (Progress | undefined)[]): Progress {
 function conditionsOf({ state, reason, message: whole }: Progress): Condition[] {
   const message =
     whole.length > maxMessageLength ? `${whole.slice(0, maxMessageLength)}...` : whole;
-  const status = { ready: 'True', progressing: 'Unknown' }[state as string] ?? 'False';
+  const status =
+    { ready: 'True', progressing: 'Unknown', paused: 'Unknown' }[state as string] ?? 'False';
   const ready = { type: 'Ready', status, reason, message };
-  if (state === 'ready') return [ready];
+  if (state === 'ready' || state === 'paused') return [ready];
   if (state === 'stalled') return [ready, { type: 'Stalled', status: 'True', reason, message }];
   const why = state === 'retrying' ? 'ProgressingWithRetry' : 'Progressing';
   return [ready, { type: 'Reconciling', status: 'True', reason: why, message }];

@@ -11,6 +11,7 @@ import {
 import { createMergePatch, withoutNullFields } from '../../objects/merge-patch.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
+import type { Clock } from '../../support/clock.js';
 import type { Parent } from '../children/parent.js';
 import {
   droppedPaths,
@@ -41,6 +42,7 @@ export interface StatusCompanion {
 
 export interface StatusWriter {
   readonly companion?: StatusCompanion;
+  readonly clock: Clock;
   readonly parent: Parent;
   readonly generation: number | undefined;
   /** Kept between the runs of one object. */
@@ -48,7 +50,7 @@ export interface StatusWriter {
 }
 
 export async function writeStatus(
-  { parent, generation, objectState, companion }: StatusWriter,
+  { parent, generation, objectState, companion, clock }: StatusWriter,
   fields: unknown,
   options: StatusOptions,
 ): Promise<KubernetesObject> {
@@ -58,7 +60,7 @@ export async function writeStatus(
   for (const name in plain) setField(plain, name, withoutNullFields(plain[name]));
   const given = companion?.take(plain) ?? plain;
   const rules = {
-    now: new Date(),
+    now: clock.date(),
     generation: hasConditionGeneration(kind) ? generation : undefined,
     mergesConditions: options.conditions !== 'replace',
   };

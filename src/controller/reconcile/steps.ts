@@ -7,6 +7,7 @@ import { prune } from '../children/prune.js';
 import { isSelected, type ControllerSpec } from './controller-spec.js';
 import { createBaseContext, createContext } from './create-context.js';
 import { finalize, syncFinalizer } from './finalizers.js';
+import { checkPause } from './pause.js';
 import type { Reconciliation } from './reconciliation.js';
 
 /** The steps of one run: read the object, and then `gone`, or clean-up, or `reconcile` and pruning. */
@@ -17,6 +18,7 @@ export async function runSteps(reconciliation: Reconciliation): Promise<void> {
   await loadObject(reconciliation);
   if (!reconciliation.hasObject) return runGone(reconciliation);
   const { parent, record } = reconciliation.childSet();
+  if (controller.pausable && checkPause(reconciliation, parent.object)) return;
   if (isTerminating(parent.object)) return finalize(reconciliation);
   if (reconciliation.mayHaveInventory || hasRecord(env.spec, parent.object)) await record.repair();
   const object = controller.finalizer ? await syncFinalizer(reconciliation) : parent.object;

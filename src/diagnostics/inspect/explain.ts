@@ -1,4 +1,5 @@
 import { formatKey } from '../../objects/types.js';
+import { pausedAnnotation } from '../../objects/lifecycle.js';
 import { formatDuration } from '../../support/duration.js';
 import { describeWakeReason } from '../words.js';
 import { verdictOf } from './cached.js';
@@ -99,6 +100,8 @@ function nextOf({ state, keyState, runner, failures, operator }: Entry): Explana
     case 'running':
       return { text: why ? `running now, and then again: ${why}` : 'running now' };
     case 'due': {
+      if (runner.pacer?.isHolding)
+        return { text: `at its turn under rateLimit${why && `: ${why}`}` };
       const pause = runner.spec.controller.debounce ? ' and its debounce has passed' : '';
       return { text: `as soon as a worker is free${pause}${why && `: ${why}`}` };
     }
@@ -112,6 +115,8 @@ function nextOf({ state, keyState, runner, failures, operator }: Entry): Explana
       return { text, at: new Date(Date.now() + left).toJSON() ?? undefined };
     }
     case 'idle': {
+      if (keyState.object.pause)
+        return { text: `none until the annotation ${pausedAnnotation} is removed` };
       const text = 'when it, or what it depends on, changes';
       return { text: failures > 0 ? `${text}; a TerminalError is not retried` : text };
     }

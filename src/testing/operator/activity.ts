@@ -43,7 +43,9 @@ export function startingWork(replica: Replica): string[] {
 /** Describes everything that is running or due. Empty when the replica is idle. */
 export function work(replica: Replica): string[] {
   const { runtime, taps, injector } = replica;
-  const keys = keyStatesOf(replica).filter(({ state }) => state === 'running' || state === 'due');
+  const keys = keyStatesOf(replica).filter(
+    ({ state, runner }) => state === 'running' || (state === 'due' && !runner.pacer?.isHolding),
+  );
   const lagging = [...injector.watches].filter(({ isLagging }) => isLagging);
   const all = [
     ...keys.map(
@@ -80,6 +82,11 @@ export function pendingRetries(replica: Replica): PendingRetry[] {
     return problems.map((description) => ({ description, isTolerated }));
   });
   return [...keys, ...providers, ...clusters];
+}
+
+/** Lets runs start whatever their controller's `rateLimit`, or ends that. */
+export function liftRateLimits({ runtime }: Replica, isLifted: boolean): void {
+  for (const { pacer } of runtime.core?.manager.runners ?? []) pacer?.lift(isLifted);
 }
 
 export function failingKeys(replica: Replica): FailingKey[] {

@@ -14,6 +14,11 @@ export class FakeClock implements Clock {
     return this.#now;
   }
 
+  /** Real time passes too, so that the date is never behind a timestamp that a server has set. */
+  date(): Date {
+    return new Date(Date.now() + Math.ceil(this.#now));
+  }
+
   after(ms: number, action: () => void): () => void {
     const timer = { at: this.#now + Math.max(ms, 0), action };
     this.#timers.add(timer);

@@ -11,14 +11,20 @@
  * - Lists what each cache covers, and compares. If a request or a watch event came meanwhile, or a
  *   cache is behind, another round follows.
  *
- * Failed keys wait in backoff, and do not count as work; `recover` retries them at once. When the
- * deadline passes, a NotSettledError names what was still busy or failing.
+ * Failed keys wait in backoff, and do not count as work, and nor do keys that a `rateLimit` holds;
+ * `recover` runs both at once. When the deadline passes, a NotSettledError names what was still busy or failing.
  */
 import { setImmediate } from 'node:timers/promises';
 import { abortable, AbortScope, pause, type Notifier } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
-import { startingWork, pendingRetries, work, type PendingRetry } from './activity.js';
+import {
+  liftRateLimits,
+  startingWork,
+  pendingRetries,
+  work,
+  type PendingRetry,
+} from './activity.js';
 import { staleCaches } from './stale-caches.js';
 import type { Replica } from './replica.js';
 
@@ -52,6 +58,7 @@ export class Settler {
   readonly #target: SettleTarget;
   readonly #scope: AbortScope;
   #stale: string[] = [];
+  #liftsRateLimits = false;
 
   constructor(target: SettleTarget, timeout: number, signal?: AbortSignal) {
     this.#target = target;
@@ -66,6 +73,7 @@ export class Settler {
 
   release(): void {
     this.#scope.release();
+    if (this.#liftsRateLimits) for (const it of this.#target.replicas) liftRateLimits(it, false);
   }
 
   async started(): Promise<void> {
@@ -100,6 +108,7 @@ export class Settler {
    */
   async recover(maxRetries: number): Promise<PendingRetry[]> {
     const target = this.#target;
+    this.#liftsRateLimits = true;
     for (let retries = 0, { transientFaults } = target.counts; ; retries++) {
       await this.waitUntilIdle();
       const left = target.replicas.flatMap(pendingRetries);
@@ -117,7 +126,10 @@ export class Settler {
 
   async #while(workOf: (replica: Replica) => string[]): Promise<void> {
     for (let delay = 1; ; delay = Math.min(delay * 2, maxPollMs)) {
-      for (const replica of this.#target.replicas) resumeWatches(replica);
+      for (const replica of this.#target.replicas) {
+        resumeWatches(replica);
+        if (this.#liftsRateLimits) liftRateLimits(replica, true);
+      }
       // Between two steps of a promise chain, work can be neither running nor due.
       await setImmediate();
       this.#scope.signal.throwIfAborted();

@@ -44,7 +44,7 @@ export interface WaitOptions {
 }
 
 export interface SettleOptions extends WaitOptions {
-  /** False leaves failed keys in backoff, and resolves in spite of them. Default true. */
+  /** False leaves keys in backoff or under a `rateLimit`, and resolves in spite of them. Default true. */
   readonly retry?: boolean;
 }
 
@@ -68,7 +68,7 @@ export interface TestOperator {
   takeWrites(this: void): OperatorRequest[];
   /**
    * Resolves when nothing runs or is due, Events are written and every cache agrees with its server.
-   * Failed keys are retried at once, and it rejects if they keep failing. The clock does not move.
+   * No `rateLimit` holds a run. Failed keys are retried at once, and it rejects if they keep failing. The clock does not move.
    */
   settled(this: void, options?: SettleOptions): Promise<void>;
   /** Moves the fake clock, and lets the runs of each timer end before the next one fires. */

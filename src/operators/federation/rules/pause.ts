@@ -1,10 +1,4 @@
-import type { KubernetesObject } from '../../../index.js';
-import { kubeloopAnnotations } from '../api/names.js';
-
-/** Any value but `false` pauses, so that a misspelt `true` does not let a change through. */
-export function isPaused(object: Pick<KubernetesObject, 'metadata'> | undefined): boolean {
-  return (object?.metadata.annotations?.[kubeloopAnnotations.paused] ?? 'false') !== 'false';
-}
+import { isPaused, type KubernetesObject } from '../../../index.js';
 
 /**
  * Names the first of these objects that is paused. A copy is covered by its federated object, that

@@ -1,11 +1,10 @@
 // Deleting a Namespace deletes all that it holds, so its contents are read from the member first.
 
-import type { BaseContext, Client } from '../../../index.js';
+import { isPaused, type BaseContext, type Client } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { isOrphanedCopy } from '../rules/deletion.js';
-import { isPaused } from '../rules/pause.js';
 import { held, holdsData, valuablesAmong, type Content, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
