@@ -50,6 +50,7 @@ export type {
   ClusterState,
   CreateOptions,
   EventOptions,
+  ReadyOptions,
 } from './definition/cluster-context.js';
 export { defineController } from './definition/define-controller.js';
 export {

@@ -7,7 +7,7 @@ import {
   type MetricLabels,
 } from '../support/metrics.js';
 import type { Priority } from './queue/queue.js';
-import type { ReconcileResult } from './reconcile/result.js';
+import { wentWell, type ReconcileResult } from './reconcile/result.js';
 
 const steps = (from: number, to: number, step: number): number[] =>
   Array.from({ length: Math.round((to - from) / step) + 1 }, (_, at) =>
@@ -177,7 +177,7 @@ export class ControllerMetrics {
 
   /** `cluster` is absent if it has left, so that its series is not created again. */
   ran({ outcome, requeueDelay }: ReconcileResult, cluster: string | undefined, ms: number): void {
-    const succeeded = outcome === 'success';
+    const succeeded = wentWell(outcome);
     const label = !succeeded ? 'error' : requeueDelay === undefined ? 'success' : 'requeue_after';
     const labels = { result: label, ...this.#controller };
     this.#total.inc(labels);

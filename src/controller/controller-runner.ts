@@ -6,7 +6,7 @@
  * to or removes from one of its lists, but the writes of that extra run do not.
  *
  * A key is in one of these states (`KeyReport.state`):
- *   idle     It has an object, and nothing to do until `wake`.
+ *   idle     It has an object or its last run waits (`ctx.ready`), and it has nothing to do until `wake`.
  *   due      It is in the queue, and waits for a worker, or for its turn under `rateLimit`.
  *   waiting  Its turn came while the cache of its kind could not answer. It is due when the cache can.
  *   running  `reconcile/execute.ts` reads the object and calls the user's function. `#finish` follows.
@@ -45,7 +45,7 @@ import { execute } from './reconcile/execute.js';
 import { KeyState } from './reconcile/key-state.js';
 import type { Observe } from './reconcile/observer.js';
 import { DeletionPolicies } from './reconcile/deletion-policies.js';
-import type { ReconcileResult, StartRequest } from './reconcile/result.js';
+import { wentWell, type ReconcileResult, type StartRequest } from './reconcile/result.js';
 import { keepTriggering } from './triggers.js';
 import { Workers } from './workers.js';
 
@@ -361,13 +361,19 @@ export class ControllerRunner {
       queue.done(keyState);
       return this.#drop(keyState);
     }
-    if (result.starts) this.#starter.ask(keyState, result.starts);
-    keyState.failures = result.outcome === 'success' ? 0 : keyState.failures + 1;
+    if (result.starts) {
+      // A waiting run has not come to all its calls of `ctx.start`, so it stops no controller.
+      const earlier = result.waiting && keyState.starts;
+      const starts = earlier ? new Map([...earlier, ...result.starts]) : result.starts;
+      keyState.starts = starts.size > 0 ? starts : undefined;
+      this.#starter.ask(keyState, starts);
+    }
+    keyState.failures = wentWell(result.outcome) ? 0 : keyState.failures + 1;
     keyState.isRetrying = isRetried(result.outcome);
     const now = this.fleet.env.clock.now();
     const next = (keyState.timer = nextRun(this.spec.controller, result, keyState.failures, now));
     if (next) this.#metrics.delayed();
-    const repeat = result.outcome === 'success' && keyState.takeRepeat();
+    const repeat = wentWell(result.outcome) && keyState.takeRepeat();
     if (repeat) this.#enqueue(keyState, 'high', repeat);
     queue.done(keyState, next);
     if (!keyState.object.uid && result.outcome === 'success' && !queue.stateOf(keyState))

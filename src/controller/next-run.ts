@@ -3,10 +3,10 @@ import type { Controller } from '../definition/types.js';
 import { backoff } from '../support/clock.js';
 import type { Timer } from '../tracking/wake-reason.js';
 import type { Priority } from './queue/queue.js';
-import type { ReconcileResult } from './reconcile/result.js';
+import { wentWell, type ReconcileResult } from './reconcile/result.js';
 
 export function isRetried(outcome: ReconcileResult['outcome']): boolean {
-  return outcome !== 'success' && outcome !== 'terminal';
+  return !wentWell(outcome) && outcome !== 'terminal';
 }
 
 /** The earliest of the retry, `requeueAfter` and the resync, unless a `TemporaryError` names the time. */

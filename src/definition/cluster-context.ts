@@ -9,6 +9,7 @@ import type {
   UpdateOptions,
   WriteOptions,
 } from '../client/types.js';
+import type { StatusRule } from '../objects/kstatus/options.js';
 import type { Resource } from '../objects/resource.js';
 import type { Draft, KubernetesObject, ObjectRef, StringMap } from '../objects/types.js';
 
@@ -35,6 +36,18 @@ export interface ApplyOptions {
   readonly initial?: readonly string[];
   /** Field managers whose fields this controller inherits. */
   readonly takeOver?: readonly string[];
+  /**
+   * Deletes the child and creates it anew when an immutable field must change, if a dry run shows that
+   * the new one is valid. The run waits while the old one terminates. The default policy is `Background`.
+   */
+  readonly recreate?: boolean | Pick<DeleteOptions, 'propagationPolicy'>;
+}
+
+export interface ReadyOptions {
+  /** Fails the run once it has waited this many milliseconds for one generation of an object. */
+  readonly deadline?: number;
+  /** Rules of health for your own kinds, as `computeStatus` takes them. */
+  readonly rules?: readonly StatusRule[];
 }
 
 /** Tracked reads in one cluster: whatever they read, found or not, wakes the reader when it changes. */
@@ -85,6 +98,33 @@ export interface ClusterContext extends ClusterReads {
     object: NoInfer<Draft<T>>,
     options?: ApplyOptions,
   ): Promise<T>;
+  /**
+   * Returns the objects as they are now if all are Current. Otherwise the run ends here as waiting, even
+   * if the throw is caught: nothing is pruned, and their next change runs it again. A Failed object
+   * throws a `TerminalError`. `undefined`, as from `ctx.get`, is an object that does not exist yet.
+   *
+   * @example
+   * ```ts
+   * import { defineController } from 'kubeloop';
+   * import { Deployment } from 'kubeloop/api/apps/v1';
+   * import { ConfigMap, ServiceAccount } from 'kubeloop/api/core/v1';
+   *
+   * defineController({
+   *   name: 'after-database',
+   *   for: ServiceAccount,
+   *   uses: [ConfigMap, { kind: Deployment, readOnly: true }],
+   *   async reconcile({ metadata: { name } }, ctx) {
+   *     await ctx.ready(await ctx.get(Deployment, 'database'), { deadline: 600_000 });
+   *     await ctx.apply(ConfigMap, { metadata: { name }, data: { database: 'up' } });
+   *   },
+   * });
+   * ```
+   */
+  ready<const T extends KubernetesObject | undefined | readonly (KubernetesObject | undefined)[]>(
+    this: void,
+    objects: T,
+    options?: ReadyOptions,
+  ): Promise<T extends readonly unknown[] ? { [I in keyof T]: NonNullable<T[I]> } : NonNullable<T>>;
   /** Creates a child that is never pruned. */
   create<T extends KubernetesObject>(
     this: void,

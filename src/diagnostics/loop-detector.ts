@@ -11,6 +11,7 @@ import type { KubernetesObject, ObjectKey } from '../objects/types.js';
 import { within } from '../support/deadline.js';
 import { formatDuration } from '../support/duration.js';
 import { errorFields } from '../support/log.js';
+import type { Recreation } from '../tracking/observer.js';
 import type { Author, ChangeReason, WakeReason } from '../tracking/wake-reason.js';
 import {
   disputeAtLimit,
@@ -98,6 +99,10 @@ export class LoopDetector implements ReconcileObserver {
     const failed =
       this.#recorder && this.#safely(() => this.#recorder!.applying(cluster, kind, key));
     return failed && ((error) => this.#safely(() => failed(error)));
+  }
+
+  recreating(recreation: Recreation): void {
+    if (this.#recorder) this.#safely(() => this.#recorder!.recreating(recreation));
   }
 
   liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void {

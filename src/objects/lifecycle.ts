@@ -1,5 +1,5 @@
 import { valueAt } from './json.js';
-import type { KubernetesObject, ObjectMeta } from './types.js';
+import type { GroupKind, KubernetesObject, ObjectMeta } from './types.js';
 
 export function isTerminating({ metadata }: KubernetesObject): boolean {
   return Boolean(metadata.deletionTimestamp);
@@ -31,6 +31,13 @@ export function isReleased(object: KubernetesObject): boolean {
   if (!isTerminating(object) || finalizers?.length || deletionGracePeriodSeconds) return false;
   const contents = object.kind === 'Namespace' && valueAt(object, ['spec', 'finalizers']);
   return !Array.isArray(contents) || contents.length === 0;
+}
+
+/** Whether deleting an object of the kind destroys data, or other people's objects. */
+export function holdsData({ group, kind }: GroupKind): boolean {
+  return group === ''
+    ? ['Namespace', 'PersistentVolume', 'PersistentVolumeClaim'].includes(kind)
+    : group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';
 }
 
 const decimal = /^[1-9]\d*$/;

@@ -6,6 +6,7 @@ import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
 import { Call } from './call.js';
+import { describeWaits, isWaiting, WaitingError, type Wait } from './waiting.js';
 
 export interface CallScopeOptions {
   readonly timeout: number;
@@ -20,6 +21,8 @@ export class CallScope {
   /** Clusters with a failed call, by name, each with its first error. */
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
+  /** Set once the run is to end as waiting. */
+  waits: readonly Wait[] | undefined;
   /** How many calls have begun. */
   begun = 0;
   readonly #options: CallScopeOptions;
@@ -52,6 +55,12 @@ export class CallScope {
     this.requeueDelay = Math.min(this.requeueDelay ?? Infinity, Math.max(ms, 0));
   }
 
+  /** Has the run end as waiting, and gives the error that unwinds its function. */
+  wait(waits: readonly Wait[], home: string): Error {
+    this.waits = [...(this.waits ?? []), ...waits];
+    return new WaitingError(describeWaits(waits, home));
+  }
+
   /** Runs a user's function, and waits for the calls that it started too. */
   async perform<T>(work: () => T | Promise<T>): Promise<T> {
     let result: T;
@@ -66,13 +75,13 @@ export class CallScope {
       // call.
       await nextTurn();
       await this.#drain();
-      throw error;
+      throw (isWaiting(error) && this.#forgotten()?.error) || error;
     }
     if (this.#calls > 0) await this.#drain();
-    // A forgotten `await` must not hide a failure.
-    const forgotten = this.#failedCalls.find(({ call }) => !call.isAwaited);
+    const forgotten = this.#forgotten();
     if (forgotten) throw forgotten.error;
     this.abortScope.throwIfAborted();
+    if (this.waits) throw new WaitingError('the function returned, but the run is waiting');
     return result;
   }
 
@@ -181,6 +190,11 @@ export class CallScope {
     const isSoon = (field(result, 'requeue') ?? field(result, 'Requeue')) === true;
     if (delay !== 0) this.requeueAfter(delay as number);
     else if (isSoon) this.requeueAfter(1000);
+  }
+
+  /** A forgotten `await` must not hide a failure. */
+  #forgotten(): { error: unknown } | undefined {
+    return this.#failedCalls.find(({ call, error }) => !call.isAwaited && !isWaiting(error));
   }
 
   #stopListening(): void {

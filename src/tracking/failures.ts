@@ -9,6 +9,7 @@ import {
   isUnreachable,
   lacksRights,
 } from '../client/errors.js';
+import { isWaiting } from './waiting.js';
 
 /**
  * Whether the cluster could not serve the call, as opposed to refusing it for a reason in the
@@ -44,6 +45,7 @@ export function isOutageOfRelay(error: unknown): boolean {
  * catches them all.
  */
 export function countsAsFailure(error: unknown, isHome: boolean): boolean {
+  if (isWaiting(error)) return false;
   // A read that a callback failed has not shown the run what it should keep.
   if (isHome) return isOutage(error) || error instanceof CallbackError;
   return !isAlreadyExists(error) && !(isNotInstalled(error) && isUnavailable(error));

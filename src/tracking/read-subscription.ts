@@ -22,6 +22,8 @@ export class ReadSubscription implements Subscription, Dependency {
    * does.
    */
   readonly quiet: boolean;
+  /** Set once a run has waited for the object, whose status must then wake it. */
+  ignoresWakeOn = false;
 
   constructor(
     cluster: string,
@@ -70,6 +72,7 @@ export class ReadSubscription implements Subscription, Dependency {
       return;
     }
     if (
+      this.ignoresWakeOn ||
       this.entry.shouldWake(change, this.informer.callbackFailed) ||
       this.#changesSelection(change)
     )

@@ -193,7 +193,7 @@ export class TrackedClient {
     cluster: Cluster,
     source: WatchSource,
     target: string | Query,
-    { quiet = false, isList = false } = {},
+    { quiet = false, isList = false, ignoresWakeOn = false } = {},
   ): Read {
     const { dependencies, declaredKinds, callScope } = this.options;
     callScope.checkActive();
@@ -214,6 +214,7 @@ export class TrackedClient {
           quiet,
         ),
     );
+    subscription.ignoresWakeOn ||= ignoresWakeOn;
     if (isList) dependencies.noteList(subscription);
     const { informer } = subscription;
     const ready = async (): Promise<void> => {

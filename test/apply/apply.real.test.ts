@@ -11,13 +11,15 @@ import {
   oneOf,
 } from './exclusive.js';
 import { initialFields } from './initial.js';
+import { ready } from './ready.js';
+import { frozen, recreate, recreateOnRealServer } from './recreate.js';
 import { gadget } from './samples.js';
 import { Parent, server } from './world.js';
 
 beforeAll(async () => {
   server.cluster = await startCluster({
-    crds: [Parent, ...[gadget, oneOf, cel, bareCel, labelled].map(({ crd }) => crd)],
-    controllers: ['clusterrole-aggregation-controller'],
+    crds: [Parent, ...[gadget, oneOf, cel, bareCel, labelled, frozen].map(({ crd }) => crd)],
+    controllers: ['clusterrole-aggregation-controller', 'garbage-collector-controller'],
   });
 });
 afterAll(() => server.cluster?.stop());
@@ -27,3 +29,6 @@ describe('aggregation', aggregation);
 describe('fields that exclude each other', exclusiveFields);
 describe('exclusions that only a real server knows', exclusiveOnRealServer);
 describe('initial', initialFields);
+describe('ready', ready);
+describe('recreate', recreate);
+describe('refusals that only a real server knows', recreateOnRealServer);

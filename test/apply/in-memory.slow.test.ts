@@ -3,6 +3,8 @@ import { startFakeCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe } from 'vitest';
 import { exclusiveFields, oneOf } from './exclusive.js';
 import { initialFields } from './initial.js';
+import { ready } from './ready.js';
+import { recreate } from './recreate.js';
 import { Parent, server } from './world.js';
 
 beforeAll(async () => {
@@ -12,3 +14,5 @@ afterAll(() => server.cluster.stop());
 
 describe('fields that exclude each other', exclusiveFields);
 describe('initial', initialFields);
+describe('ready', ready);
+describe('recreate', recreate);

@@ -141,3 +141,16 @@ export function customKind(kind: string, spec: object) {
   };
   return { kind: defineResource({ ...group, kind, plural }), crd };
 }
+
+/** The status of a Deployment whose one replica is available. */
+export const rolledOut = (observedGeneration = 1) => ({
+  observedGeneration,
+  replicas: 1,
+  updatedReplicas: 1,
+  readyReplicas: 1,
+  availableReplicas: 1,
+  conditions: [
+    { type: 'Available', status: 'True' },
+    { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
+  ],
+});

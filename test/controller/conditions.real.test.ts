@@ -313,3 +313,19 @@ test.each([
 ])('a controller that cannot keep them is refused (%#)', (options, message) => {
   expect(() => defineController({ name: 'x', reconcile() {}, ...options })).toThrow(message);
 });
+
+test('a run that ends at ctx.ready says what it waits for, even if it goes on to write a status', async () => {
+  const { client, namespace, put, settle, history } = await standard({
+    uses: [{ kind: ConfigMap, readOnly: true }],
+    async reconcile(_app, ctx) {
+      await ctx.ready(await ctx.get(ConfigMap, 'settings')).catch(() => {});
+      await ctx.status({ text: 'seen' });
+    },
+  });
+  const waiting = 'Ready=Unknown Waiting, Reconciling=True Progressing';
+  expect((await put()).status.conditions[0].message).toBe(
+    `Waiting for ConfigMap ${namespace}/settings to be ready: it does not exist`,
+  );
+  await client.create(ConfigMap, { metadata: { namespace, name: 'settings' } }).then(settle);
+  await expect.poll(() => history).toEqual([waiting, ready]);
+});

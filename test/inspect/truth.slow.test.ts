@@ -459,3 +459,14 @@ test('with 16 controllers on a phone, a shared object is in view, and failures a
     .poll(() => page.evaluate(() => document.activeElement.textContent))
     .toMatch(/^default\/bad-2/);
 });
+
+test('a waiting run is in progress and not failed, and says what it waits for', async () => {
+  const { open, explain } = await start(`{
+    reconcile: async (_account, ctx) => ctx.ready(await ctx.get(ConfigMap, 'settings')),
+  }`);
+  const text = 'Waiting for ConfigMap default/settings to be ready: it does not exist';
+  await expect.poll(() => explain('serviceaccount', 'main')).toContain(text);
+  expect(await explain('serviceaccount', 'main')).toMatch(/InProgress[^]*waiting in \d/);
+  const { page } = await open(linkTo('ServiceAccount', 'main'));
+  await expect.poll(() => page.locator('article').first().innerText()).toContain(text);
+});

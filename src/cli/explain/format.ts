@@ -112,6 +112,7 @@ function runLines(run: RunReport, style: Style): string[] {
         (it) => it.result === 'failed',
       ),
     ),
+    ...labelled('Ended', run.waiting ? [run.waiting] : []),
     ...labelled('Error', error ? [error] : []),
   ];
 }

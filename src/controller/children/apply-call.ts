@@ -1,6 +1,7 @@
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
 import type { WatchSource } from '../../tracking/declared-kinds.js';
+import type { Recreation } from '../../tracking/observer.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import type { ApplyIntent } from './apply-plan.js';
 import type { ChildSet } from './child-set.js';
@@ -14,6 +15,7 @@ export interface ApplyContext extends ChildContext {
   readonly ownership: OwnershipKeys;
   /** The field manager of an apply with this `owner` option, under the present names or former ones. */
   manager(owner: boolean, names?: StoredNames): string;
+  readonly recreations: Recreation[];
   /** This run's applies, by object. */
   readonly applies: Map<
     string,

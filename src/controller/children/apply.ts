@@ -11,6 +11,7 @@
  *      them. After a restart that is not known, and a dry run decides.
  *   6. Inherit the fields of any manager that ours replaces, and send the apply (`apply-write.ts`).
  *   7. Remove any link or mark of ours that should have gone, and that another manager holds too.
+ * With `recreate`, `recreate.ts` wraps steps 3 to 7.
  *
  * Guarantees: the object ends as a plain forced apply would leave it. An unchanged child is never
  * written, also after a restart. The apply carries the UID that was read, or allows only a creation,
@@ -27,12 +28,13 @@ import type { Cluster } from '../../cluster/cluster.js';
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
 import { jsonEqual, merged } from '../../objects/json.js';
-import { isTerminating } from '../../objects/lifecycle.js';
+import { holdsData, isTerminating } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatLabels, meetsLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectRef } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
+import { isWaiting } from '../../tracking/waiting.js';
 import { describeTarget, type ApplyCall, type ApplyContext } from './apply-call.js';
 import {
   desiredObjectOf,
@@ -49,6 +51,7 @@ import { appliedAnnotation, linkOf, withLink } from './ownership.js';
 import { predecessorsOf } from './predecessors.js';
 
 const maxAttempts = 6;
+const policies = [undefined, 'Background', 'Foreground', 'Orphan'];
 
 export function apply(
   context: ApplyContext,
@@ -73,7 +76,7 @@ export function apply(
     const again = (): Promise<KubernetesObject> => converge(call);
     const failed = tracked.options.observer?.applying(tracked.options.name, kind, call.target.key);
     const result = earlier ? earlier.result.then(again, again) : again();
-    if (failed) result.catch(failed);
+    if (failed) result.catch((error: unknown) => isWaiting(error) || failed(error));
     context.applies.set(id, { call, result });
     return result;
   });
@@ -98,6 +101,8 @@ function callOf(
       { target },
       'onDelete must be "delete" or "keep", and an object with owner: false is never deleted',
     );
+  const unfit = options.recreate && whyNotRecreatable(kind, options);
+  if (unfit) throw refusal({ target }, unfit);
   const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
   const manager = context.manager(owner);
   const stated = desiredObjectOf(kind, key, draft);
@@ -117,13 +122,25 @@ function callOf(
   };
 }
 
+function whyNotRecreatable(kind: Resource, { owner, recreate }: ApplyOptions): string | undefined {
+  if (holdsData(kind))
+    return `recreate is refused for a ${kind.kind}, since deleting one loses what it holds`;
+  if (owner === false) return 'recreate deletes only children, so it cannot go with owner: false';
+  const policy = typeof recreate === 'object' ? recreate.propagationPolicy : undefined;
+  if (['object', 'boolean'].includes(typeof recreate) && policies.includes(policy))
+    return undefined;
+  return 'recreate must be true, or have a propagationPolicy of Background, Foreground or Orphan';
+}
+
 async function converge(call: ApplyCall): Promise<KubernetesObject> {
   const { tracked, source, target } = call;
   const { cluster, key } = target;
   for (let attempt = 1; ; attempt++) {
     const cached = await tracked.getFrom(cluster, source, key);
     try {
-      const stored = await applyOver(call, cached);
+      const stored = call.options.recreate
+        ? await (await import('./recreate.js')).applyOrRecreate(call, cached, applyOver)
+        : await applyOver(call, cached);
       call.childSet?.appliedUids.add(stored.metadata.uid);
       return stored;
     } catch (error) {

@@ -1,5 +1,6 @@
 import type { Indexer } from '../../cache/query.js';
 import type { EventOptions } from '../../definition/cluster-context.js';
+import type { Fields } from '../../objects/json.js';
 import type { Logger } from '../../support/log.js';
 import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
@@ -17,6 +18,8 @@ export interface LastApplied {
 export interface ChildMemory {
   /** By the UID of the applied object. */
   applied?: Map<string, LastApplied>;
+  /** The values of `initial` fields, for each child that `recreate` has deleted and not yet created. */
+  carried?: Map<string, Fields>;
   /** Things that need doing or saying only once. */
   done?: Set<string>;
   /** Set once it has taken back a child of an earlier parent of its name. */

@@ -2,6 +2,8 @@ import { isConditionTrue } from '../../objects/conditions.js';
 import { valueAt } from '../../objects/json.js';
 import { computeStatus } from '../../objects/kstatus/compute.js';
 import { failedPod } from '../../objects/kstatus/failed-pod.js';
+import { onDeleteSet } from '../../objects/kstatus/on-delete-set.js';
+import type { ComputeOptions } from '../../objects/kstatus/options.js';
 import type { StatusResult } from '../../objects/kstatus/result.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import { formatKey, type KubernetesObject } from '../../objects/types.js';
@@ -87,10 +89,12 @@ function hasFailed(child: KubernetesObject): boolean {
 export function healthOf(
   child: object,
   kindHasStatus: boolean | undefined,
+  { rules = [], waitForFirstStatus }: ComputeOptions = {},
 ): Pick<StatusResult, 'status' | 'message' | 'changesAt'> {
   try {
     return computeStatus(child, {
-      rules: [failedPod],
+      rules: [...rules, failedPod, onDeleteSet],
+      waitForFirstStatus,
       waitForJobs: true,
       checkConditionGeneration: true,
       kindHasStatus,

@@ -7,13 +7,14 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { SpanAttributes } from '../../support/tracing.js';
 import type { CallScope } from '../../tracking/call-scope.js';
 import { secretsReadBy } from '../../tracking/read-subscription.js';
+import { isWaiting } from '../../tracking/waiting.js';
 import type { ControllerEnv } from './controller-env.js';
 import { showFailure } from './failure-event.js';
 import { logOnErrorFailure, logResult } from './failure-log.js';
 import type { KeyState } from './key-state.js';
 import type { ProgressKeeper } from './progress-keeper.js';
 import { Reconciliation, type ReconciliationOptions } from './reconciliation.js';
-import type { ReconcileResult } from './result.js';
+import { wentWell, type ReconcileResult } from './result.js';
 import { replaceStatus } from './status.js';
 import { runOnError, runSteps } from './steps.js';
 
@@ -75,14 +76,21 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   let result: ReconcileResult = {
     outcome: outcomeOf(callScope, main),
     error: failure,
+    waiting: error ? undefined : run.waiting,
+    recreations: run.recreations,
     hadObject: run.hasObject,
     requeueDelay: callScope.requeueDelay,
     lingering: main.lingering,
     starts: undefined,
   };
   if (result.outcome === 'aborted') return result;
+  if (result.waiting && result.waiting.message !== keyState.waiting)
+    run.log.debug(result.waiting.message);
+  keyState.waiting = result.waiting?.message;
+  if (result.outcome === 'success') keyState.waitingSince = undefined;
   if (!error) {
-    keyState.dependencies.commit();
+    // A waiting run has not come to all its reads.
+    if (!result.waiting) keyState.dependencies.commit();
     // A pause changes nothing, so the controllers that the object has started go on.
     if (!keyState.object.pause) result = { ...result, starts: run.starts };
   }
@@ -99,7 +107,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   if (error && controller.onError) result = await withOnError(result, error, run, options);
   const unwritten = keeper && (await writeProgress(keeper, run, options));
   // A failure to write conditions must be retried, even after a result that would not be.
-  if (unwritten && (result.outcome === 'success' || result.outcome === 'terminal'))
+  if (unwritten && (wentWell(result.outcome) || result.outcome === 'terminal'))
     result = { ...result, outcome: isTerminal(unwritten) ? 'terminal' : 'error' };
   if (!failure) logResult(run, unwritten);
   showFailure(run, result.outcome, textOf(failure ?? unwritten) ?? keyState.object.pause);
@@ -169,7 +177,7 @@ async function attempt(
       keyState.callScopes = keyState.callScopes.filter((it) => it !== callScope);
     });
     return callScope.withinTimeout(settled).catch((thrown: unknown) => {
-      throw redactor.redactError(thrown);
+      if (!(callScope.waits && isWaiting(thrown))) throw redactor.redactError(thrown);
     });
   };
   try {
@@ -192,10 +200,11 @@ function errorOf(thrown: unknown): Error {
 }
 
 function outcomeOf(
-  { abortReason, failedClusters }: CallScope,
+  { abortReason, failedClusters, waits }: CallScope,
   { error }: Attempt,
 ): ReconcileResult['outcome'] {
   if (abortReason) return abortReason instanceof TimeoutError ? 'timeout' : 'aborted';
   if (error) return isTerminal(error) ? 'terminal' : 'error';
-  return failedClusters.size > 0 ? 'partial' : 'success';
+  if (failedClusters.size > 0) return 'partial';
+  return waits ? 'waiting' : 'success';
 }

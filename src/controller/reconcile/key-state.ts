@@ -5,6 +5,7 @@ import type { CallScope } from '../../tracking/call-scope.js';
 import { Dependencies } from '../../tracking/dependencies.js';
 import { withReason, type Timer, type WakeReason } from '../../tracking/wake-reason.js';
 import type { ChildMemory } from '../children/context.js';
+import type { ReconcileResult } from './result.js';
 import type { LastStatusWrite } from './status.js';
 
 /** What is remembered of one object between its runs. An object with a new UID starts afresh. */
@@ -43,6 +44,12 @@ export class KeyState {
   /** Whether the present series of failures has been logged. */
   reported = false;
   failureEvent: FailureEvent | undefined;
+  /** What its last run ended to wait for. */
+  waiting: string | undefined;
+  /** For the deadlines of `ctx.ready`: since when it has waited for each object, and for which version. */
+  waitingSince: Map<string, { readonly version: string; readonly at: number }> | undefined;
+  /** The controllers that it asks for with `ctx.start`, if any. */
+  starts: ReconcileResult['starts'];
   /** Of the functions that have not settled: the run's own, and its `onError`. */
   callScopes: CallScope[] = [];
   /** What has woken it since its last run began. */

@@ -105,11 +105,11 @@ export class ProgressKeeper implements StatusCompanion {
     if (isTerminating(object) && !finalizers.some((it) => isOwnFinalizer(spec, it)))
       return undefined;
     const current = statusOf(object);
-    // A run that was not paused, and neither failed nor reconciled, has left a clean-up unfinished.
+    // A run that was not paused, and did not fail, reconcile or wait, has left a clean-up unfinished.
     const progress =
       this.#failure ??
       standard.pauseOf(this.#run.keyState.object.pause) ??
-      (this.#hasReconciled ? this.#soFar() : standard.deleting);
+      (this.#hasReconciled || this.#run.callScope.waits ? this.#soFar() : standard.deleting);
     const next = standard.withProgress(current, progress, {
       now: runtime.clock.date(),
       generation,
@@ -118,8 +118,9 @@ export class ProgressKeeper implements StatusCompanion {
   }
 
   #soFar(): Progress {
-    const { redactor, callScope } = this.#run;
-    if (isTerminating(this.#run.childSet().parent.object)) return standard.deleting;
+    const { redactor, callScope, waiting } = this.#run;
+    if (isTerminating(this.#run.childSet().parent.object))
+      return { ...standard.deleting, message: waiting?.message ?? standard.deleting.message };
     const children = childrenHealthOf(this.#run);
     this.recheckDelay =
       children.changesAt < Infinity ? Math.max(children.changesAt - Date.now(), 0) : undefined;
@@ -127,6 +128,7 @@ export class ProgressKeeper implements StatusCompanion {
     const progress = standard.worstOf(
       failedCall === undefined ? undefined : standard.failureOf(messageOf(failedCall), false),
       standard.reportedBy([...this.#reported.values()]),
+      waiting && { state: 'progressing', reason: 'Waiting', message: waiting.message },
       children.progress,
     );
     return { ...progress, message: redactor.scrub(progress.message) };

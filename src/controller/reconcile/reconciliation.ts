@@ -10,8 +10,9 @@ import { formatDuration } from '../../support/duration.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import { CallScope } from '../../tracking/call-scope.js';
-import type { CallObserver } from '../../tracking/observer.js';
+import type { CallObserver, Recreation } from '../../tracking/observer.js';
 import { TrackedClient } from '../../tracking/tracked-client.js';
+import { describeWaits } from '../../tracking/waiting.js';
 import type { ApplyContext } from '../children/apply-call.js';
 import { ChildRecord } from '../children/child-record.js';
 import { ChildSet } from '../children/child-set.js';
@@ -24,7 +25,7 @@ import type { ControllerEnv } from './controller-env.js';
 import { logFieldsOf } from './controller-spec.js';
 import { FleetView } from './fleet-view.js';
 import type { KeyState } from './key-state.js';
-import type { StartRequest } from './result.js';
+import type { ReconcileResult, StartRequest } from './result.js';
 import type { StatusCompanion } from './status.js';
 
 /** What a run's main function and its `onError` have in common. */
@@ -57,6 +58,7 @@ export class Reconciliation implements ApplyContext {
   readonly callScope: CallScope;
   readonly fleetView: FleetView;
   readonly applies: ApplyContext['applies'] = new Map();
+  readonly recreations: Recreation[] = [];
   readonly starts = new Map<string, StartRequest>();
   readonly #observer: CallObserver;
   readonly #trackedClients = new Map<string, TrackedClient>();
@@ -83,6 +85,12 @@ export class Reconciliation implements ApplyContext {
 
   get ownership(): OwnershipKeys {
     return this.env.spec.ownership;
+  }
+
+  /** What the run waits for so far. */
+  get waiting(): ReconcileResult['waiting'] {
+    const { waits } = this.callScope;
+    return waits && { waits, message: this.redactor.scrub(describeWaits(waits, this.home.name)) };
   }
 
   get hasObject(): boolean {

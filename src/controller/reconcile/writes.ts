@@ -5,6 +5,7 @@ import type {
   ClusterContext,
   ClusterReads,
   CreateOptions,
+  ReadyOptions,
 } from '../../definition/cluster-context.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectRef } from '../../objects/types.js';
@@ -17,7 +18,7 @@ import type { Reconciliation } from './reconciliation.js';
 
 type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep' | 'spare'>;
 
-/** The part of `ctx` that writes. */
+/** The part of `ctx` that writes, and waits for what it wrote. */
 export function writesOf(context: Reconciliation, tracked: TrackedClient): Writes {
   const { declaredKinds } = tracked.options;
   const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>): Promise<T> =>
@@ -30,6 +31,11 @@ export function writesOf(context: Reconciliation, tracked: TrackedClient): Write
       return write();
     });
   return {
+    ready: (objects: unknown, options?: ReadyOptions) =>
+      context.callScope.track(async () =>
+        // Loaded at its first use, since it brings the rules of health.
+        (await import('./ready.js')).ready(context, tracked, objects, options),
+      ) as Promise<never>,
     apply: (kind, object, options = {}) =>
       apply(context, tracked, kind, object, options) as Promise<never>,
     create: (kind, object, options = {}) =>

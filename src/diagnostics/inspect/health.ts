@@ -44,13 +44,15 @@ function failuresOf({ failures, keyState }: Entry): number {
 }
 
 /**
- * Failed while its runs fail, and otherwise what `computeStatus` says of the object. Where that is
- * no more than "not yet" or "no sign", a child that has failed decides.
+ * Failed while its runs fail, InProgress while they wait, and otherwise what `computeStatus` says of
+ * the object. Where that is no more than "not yet" or "no sign", a child that has failed decides.
  */
 function healthOf(entry: Entry): Partial<Verdict> {
   const { runner, key, keyState, error } = entry;
   if (failuresOf(entry) > 0 || error !== undefined)
     return { health: 'Failed', message: pastOf(entry)?.runs[0]?.error ?? error };
+  if (keyState.waiting !== undefined)
+    return failedChildOf(entry) ?? { health: 'InProgress', message: keyState.waiting };
   const informer = runner.primaryOf(key);
   const own = informer ? verdictOf(informer, formatKey(key)) : {};
   const isSilent = own.decidedBy === 'nothing';

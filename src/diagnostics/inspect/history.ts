@@ -68,7 +68,7 @@ export class History {
       this.#beginSecond(controller, second);
     const ticks = this.#ticks.get(controller)!;
     const tick = ticks.pop()!;
-    const count = result === 'success' ? 'succeeded' : 'failed';
+    const count = result === 'success' || result === 'waiting' ? 'succeeded' : 'failed';
     ticks.push({ ...tick, [count]: tick[count] + 1 });
   }
 

@@ -11,6 +11,7 @@ import type { Resource } from '../../objects/resource.js';
 import { formatLabels, parseLabels } from '../../objects/selectors.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { errorTextOf } from '../../support/error-text.js';
+import type { Recreation } from '../../tracking/observer.js';
 import type { RunRecorder, WriteResult } from '../run-recorder.js';
 import { describeFields } from '../words.js';
 import { cachedIn, informerOf, redactStatus } from './cached.js';
@@ -48,7 +49,7 @@ export class Recorder implements RunRecorder {
   readonly #startedAt = new Date();
   readonly #started = performance.now();
   readonly #liveReads: ReadReport[] = [];
-  readonly #writes: WriteReport[] = [];
+  #writes: WriteReport[] = [];
   /** The applies that have sent nothing, by their group and text. */
   readonly #unsent = new Map<string, Mention>();
 
@@ -102,6 +103,14 @@ export class Recorder implements RunRecorder {
     };
   }
 
+  /** The refused apply that led to it is no failure, and the deletion says why it was sent. */
+  recreating({ cluster, kind, key, fields }: Recreation): void {
+    const { text } = mentionObject(cluster, kind, key);
+    const others = this.#writes.filter((it) => it.text !== text);
+    const deletion = this.#writes.findLast((it) => it.text === text)!;
+    this.#writes = [...others, { ...deletion, verb: 'recreate', fields }];
+  }
+
   liveRead(cluster: string, kind: Resource, target: ObjectKey | Selection): void {
     const mention =
       'name' in target
@@ -113,7 +122,7 @@ export class Recorder implements RunRecorder {
     this.#liveReads.push({ ...mention, live: true });
   }
 
-  ended({ outcome: result, error, lingering }: ReconcileResult): void {
+  ended({ outcome: result, error, lingering, waiting }: ReconcileResult): void {
     const {
       spec: { kind },
       keyState,
@@ -148,6 +157,7 @@ export class Recorder implements RunRecorder {
         result === 'aborted'
           ? undefined
           : scrub(error === undefined ? keyState.error : errorTextOf(error)),
+      waiting: scrub(waiting?.message),
       triggers: this.#triggers,
       reads: {
         items: [...tracked.items, ...this.#liveReads].slice(0, maxListed),

@@ -2,7 +2,8 @@
 // The page is compiled against this file, so it imports nothing.
 
 export type Health = 'Current' | 'InProgress' | 'Failed' | 'Terminating' | 'NotFound' | 'Unknown';
-export type RunResult = 'success' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
+export type RunResult =
+  'success' | 'waiting' | 'partial' | 'error' | 'terminal' | 'timeout' | 'aborted';
 export type KeyState = 'running' | 'due' | 'delayed' | 'waiting' | 'idle';
 
 export interface ObjectId {
@@ -63,6 +64,8 @@ export interface RunReport {
   readonly duration: number;
   readonly result: RunResult;
   readonly error?: string;
+  /** What it ended to wait for. */
+  readonly waiting?: string;
   readonly triggers: readonly TriggerReport[];
   readonly reads: Some<ReadReport>;
   readonly writes: Some<WriteReport>;

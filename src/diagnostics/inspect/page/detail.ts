@@ -234,6 +234,7 @@ function runView(owner: string, run: RunReport): Child {
           fieldsOf(`${id} ${it.verb} ${it.text}`, it.fields),
         ]),
       ),
+      fact('Ended', run.waiting ? [run.waiting] : []),
       fact('Error', error ? [el('span.bad', error)] : []),
     ),
   );

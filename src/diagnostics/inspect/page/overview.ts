@@ -161,6 +161,7 @@ function runRow(run: RunSummary): HTMLElement {
       'td',
       triggers.map((it) => el('div', it.text, fieldsOf(`${id} ${it.text}`, it.fields))),
       error && el('div.cause.bad', error),
+      run.waiting && el('div.cause', run.waiting),
     ),
     el('td', wrote, failedWrites > 0 && el('div.bad', failedWrites, ' failed')),
     el('td', lengthText(duration)),

@@ -23,6 +23,7 @@ export function badge(tone: Tone, word: Child): HTMLElement {
 }
 
 export function resultBadge(result: RunResult): HTMLElement {
+  if (result === 'waiting') return badge('busy', result);
   return badge(result === 'success' ? 'good' : result === 'aborted' ? 'none' : 'bad', result);
 }
 
