@@ -52,6 +52,7 @@ export type {
   EventOptions,
   ReadyOptions,
 } from './definition/cluster-context.js';
+export type { Declared } from './definition/declared-types.js';
 export { defineController } from './definition/define-controller.js';
 export {
   HUB,
@@ -96,6 +97,7 @@ export {
 } from './objects/resource.js';
 export type { FieldQuery } from './objects/field-selectors.js';
 export { matchesLabels, type LabelQuery, type LabelSelector } from './objects/selectors.js';
+export type { KindFields, KindName } from './objects/type-marks.js';
 export {
   thaw,
   type DeepPartial,

@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { project, root, typeCheck } from './support/command.js';
 
+const greeter = readFileSync(join(root, 'examples/greeting/greeter.js'), 'utf8');
+
 const usage = `
 import { createClient, defineController, defineOperator, defineResource, thaw, type KubernetesObject, type ObjectOf } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
@@ -75,11 +77,145 @@ defineOperator({ name: 'typed', controllers: [things, concise] });
 expectTypeOf(await createClient().list(Greeting)).toEqualTypeOf<ObjectOf<typeof Greeting>[]>();
 `;
 
+const checks = `
+import { createClient, defineController, defineResource, type BaseContext, type ClusterContext, type Context, type Controller, type KubernetesObject, type ObjectOf, type Patch, type Resource } from 'kubeloop';
+import { Deployment } from 'kubeloop/api/apps/v1';
+import { ConfigMap, Namespace, Pod, Secret, Service } from 'kubeloop/api/core/v1';
+import { expectTypeOf } from 'vitest';
+import { z } from 'zod';
+
+const names = { group: 'example.com', version: 'v1', plural: 'things', scope: 'Namespaced' } as const;
+const spec = z.object({ size: z.number(), extra: z.unknown() });
+const status = z.object({ conditions: z.array(z.object({ type: z.string(), status: z.string() })) });
+const Thing = defineResource({ ...names, kind: 'Thing', spec, status });
+const Twin = defineResource({ ...names, kind: 'Twin', spec, status });
+const Theirs = defineResource({ ...names, kind: 'Theirs', spec, external: true });
+const Wide = defineResource({ ...names, kind: 'Wide', spec, fields: { data: z.string() } });
+type Thing = ObjectOf<typeof Thing>;
+declare function helper(ctx: Context<Thing>, base: BaseContext, part: Pick<ClusterContext, 'get' | 'list' | 'patch'>): void;
+declare function nodeOf(pod: Pod): string;
+declare const anyKind: Resource, anyKinds: Resource[], anyPatch: Patch, fields: Record<string, unknown>, value: unknown, text: string;
+
+defineController({
+  name: 'declared',
+  for: { kind: Thing, wakeOn: (before, after) => before.spec.size < after.spec.size },
+  uses: [
+    ConfigMap, Theirs,
+    { kind: Pod, transform: (pod) => ({ spec: { nodeName: pod.spec?.nodeName }, ports: 1 }) },
+    { kind: Deployment, transform: ({ status }) => ({ status }) },
+  ],
+  watches: [{ kind: Namespace, keys: ({ metadata }) => [metadata] }],
+  async reconcile(thing, ctx) {
+    await Promise.all([ctx.get(Thing, 'a'), ctx.list(Namespace), ctx.get(Theirs, 'a'), ctx.live.get(Secret, 'a')]);
+    // @ts-expect-error not in uses
+    await ctx.get(Secret, 'a');
+    // @ts-expect-error not in uses, though its objects have the same type
+    await ctx.list(Twin);
+    // @ts-expect-error not in uses
+    await ctx.cluster('east').apply(Service, { metadata: { name: 'a' } });
+    // @ts-expect-error not in uses
+    await ctx.delete(Secret, 'a');
+    // @ts-expect-error not in uses
+    await ctx.patch(Secret, 'a', {});
+    await ctx.get(anyKind, 'a');
+    for (const kind of [ConfigMap, Thing]) await ctx.delete(kind, 'a');
+    const generic = async <T extends KubernetesObject>(kind: Resource<T>): Promise<T | undefined> =>
+      (await ctx.get(kind, 'a')) ?? ctx.patch(kind, 'a', { spec: {} });
+    await generic(ConfigMap);
+    helper(ctx, ctx, ctx);
+
+    const pod = (await ctx.get(Pod, 'a'))!;
+    expectTypeOf([pod.spec?.nodeName, pod.metadata.labels?.app]).toEqualTypeOf<(string | undefined)[]>();
+    expectTypeOf(pod.ports).toBeNumber();
+    nodeOf(pod);
+    // @ts-expect-error dropped
+    pod.status;
+    // @ts-expect-error dropped
+    pod.metadata.annotations;
+    // @ts-expect-error dropped
+    pod.spec?.containers.length;
+    const [web] = await ctx.list(Deployment);
+    expectTypeOf(web!.status?.conditions?.[0]?.type).toEqualTypeOf<string | undefined>();
+    // @ts-expect-error dropped
+    web!.spec;
+    expectTypeOf(thing.status?.conditions?.[0]?.lastTransitionTime).toEqualTypeOf<string | undefined>();
+  },
+  // @ts-expect-error not in uses
+  gone: (_key, ctx) => ctx.get(Secret, 'a'),
+});
+// @ts-expect-error there is no uses
+defineController({ name: 'none', for: Thing, reconcile: (_, ctx) => ctx.get(Secret, 'a') });
+// @ts-expect-error no such option
+defineController({ name: 'typo', for: Thing, uses: [{ kind: Pod, readonly: true }], reconcile() {} });
+const shared = { for: Thing, uses: [ConfigMap, Secret] };
+const twins = [Thing, Twin];
+((kind = Thing) => kind)(Twin);
+new Map([['a', Thing]]).set('b', Twin);
+export const allowed: Controller[] = [
+  defineController({ name: 'twins', for: Pod, uses: twins, reconcile: (_, ctx) => [ctx.list(Thing), ctx.list(Twin)] }),
+  defineController({ name: 'a', for: Thing, uses: 'dynamic', reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'b', for: Thing, uses: [{ kind: 'dynamic' }], reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'c', for: Thing, uses: anyKinds, reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'd', for: Thing, uses: [Pod, anyKind], reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'e', ...shared, reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'f', for: Thing, reconcile: (_, ctx) => ctx.get(Secret, 'a'), uses: [{ kind: Secret, wakeOn: (a, b) => a.type !== b.type }] }),
+  defineController({ name: 'g', for: Thing, uses: [Pod], reconcile: (_, ctx: Context<Thing>) => ctx.get(Pod, 'a') }),
+  defineController({ name: 'h', for: Thing, uses: [Pod, ...(text ? [Secret] : [])], reconcile: (_, ctx) => ctx.get(Secret, 'a') }),
+  defineController({ name: 'i', for: Thing, uses: [{ kind: Pod, namespaces: ['a'] }, { kind: Pod, transform: () => ({}) }], reconcile: async (_, ctx) => (await ctx.get(Pod, 'a'))?.status }),
+  defineController<Thing, [Pod]>({ name: 'j', for: Thing, uses: [Pod], reconcile: (_, ctx) => ctx.get(Pod, 'a') }),
+];
+
+const client = createClient();
+// @ts-expect-error a typo
+await client.patch(Deployment, 'a', { spec: { replicaz: 1 } });
+// @ts-expect-error a typo in a list
+await client.patch(Pod, 'a', { spec: { containers: [{ name: 'a', imag: 'b' }] } }, { type: 'strategic' });
+// @ts-expect-error a typo
+await client.patch(Thing, 'a', { spce: { size: 1 } });
+// @ts-expect-error not a number
+await client.patch(Deployment, 'a', { spec: { replicas: 'two' } });
+expectTypeOf(await client.patch(Deployment, 'a', { spec: { replicas: null, strategy: { type: text } } })).toEqualTypeOf<Deployment>();
+await client.patch(Pod, 'a', { spec: { containers: [{ name: 'a', $patch: 'delete', resources: { limits: { cpu: 1 } } }] } });
+await client.patch(Pod, 'a', { metadata: { labels: { a: null, [text]: 'b' }, finalizers: [] }, spec: fields, status: value });
+await client.patch(Pod, 'a', [{ op: 'remove', path: '/spec' }]);
+await client.patch(Pod, 'a', text ? { spec: {} } : { status: {} });
+await client.patch(Pod, 'a', anyPatch);
+await client.patch(Pod, 'a', fields);
+await client.patch(Pod, 'a', JSON.parse(text));
+await client.patch(Thing, 'a', { spec: { extra: { any: [1] }, [text]: 1 }, status: { observedGeneration: 1 } });
+await client.patch(Theirs, 'a', { spec: { undeclared: 1 } });
+await client.patch(Wide, 'a', { data: 'a' });
+await client.patch(anyKind, 'a', { spec: { any: 1 } });
+
+const metadata = { name: 'a' };
+const pod = await client.create(Pod, { metadata, spec: { containers: [{ resources: { limits: { cpu: 1, memory: '1Gi' } } }], volumes: [{ emptyDir: { sizeLimit: 1e9 } }] } });
+expectTypeOf(pod.spec!.containers[0]!.resources!.limits!.cpu!).toEqualTypeOf<string>();
+// @ts-expect-error not a quantity
+await client.create(Pod, { metadata, spec: { containers: [{ env: [{ name: 'a', value: 1 }] }] } });
+`;
+
+test(
+  'inferred types can be exported from a package with declarations',
+  { timeout: 180_000 },
+  async () => {
+    const source = `
+    import { defineController } from 'kubeloop';
+    import { Pod } from 'kubeloop/api/core/v1';
+    import { Greeting } from './greeter.js';
+    export const kinds = [Pod, Greeting];
+    export const pods = defineController({ name: 'pods', for: Pod, reconcile() {} });`;
+    const folder = project({ 'source.ts': source, 'greeter.ts': greeter });
+    // Through a link, the compiler could name any file of the checkout.
+    expect(await typeCheck(folder, { declaration: true, preserveSymlinks: true })).toBe('');
+  },
+);
+
 test(
   'types are inferred with no cast, and mistakes do not compile',
   { timeout: 180_000 },
   async () => {
-    const greeter = readFileSync(join(root, 'examples/greeting/greeter.js'), 'utf8');
-    expect(await typeCheck(project({ 'usage.ts': usage, 'greeter.ts': greeter }))).toBe('');
+    expect(
+      await typeCheck(project({ 'usage.ts': usage, 'checks.ts': checks, 'greeter.ts': greeter })),
+    ).toBe('');
   },
 );

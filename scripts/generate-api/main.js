@@ -8,7 +8,7 @@ import { modulesOf, newestVersionsOf } from './download.js';
 import { mergeReleases } from './merge.js';
 import { readRelease } from './read-release.js';
 import { renderTables } from './render-tables.js';
-import { moduleOf, renderModules } from './render-types.js';
+import { moduleOf, renderModules, renderQuantityFields } from './render-types.js';
 
 const at = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 const readJson = async (path) => JSON.parse(await readFile(at(path), 'utf8'));
@@ -47,6 +47,7 @@ const api = mergeReleases(described);
 // All is rendered before anything is removed, as rendering may refuse a type.
 const sources = [
   ...[...renderModules(api)].map(([name, source]) => [`src/api/${name}.ts`, source]),
+  ['src/objects/quantity-fields.generated.ts', `\n${renderQuantityFields(api)}`],
   ['src/client/protobuf/tables.generated.ts', `\n${renderTables(api)}`],
 ];
 const range = `Kubernetes ${names[0]} to ${names.at(-1)}`;

@@ -31,6 +31,22 @@ export function renderModules(api) {
   );
 }
 
+/** For each name of a field that holds quantities, the names of all the fields of the structs that have it. */
+export function renderQuantityFields(api) {
+  const siblings = new Map();
+  for (const fields of api.named.map((id) => fieldsOf(id, api))) {
+    for (const { name } of fields.filter(({ type }) => type.item === 'Quantity'))
+      siblings.set(name, [...(siblings.get(name) ?? []), ...fields.map((it) => it.name)]);
+  }
+  const lines = sorted(siblings.keys()).map(
+    (name) =>
+      `${name}: ${sorted(new Set(siblings.get(name)))
+        .map(quoted)
+        .join(' | ')};`,
+  );
+  return `export interface QuantityFields {\n${lines.join('\n')}\n}\n`;
+}
+
 function renderModule(name, ids, api) {
   const scope = { ...api, name, imports: new Set(), shared: new Set() };
   const generated = ids.filter((id) => !isHandWritten(id));
@@ -60,7 +76,7 @@ function aliasOf(module) {
 }
 
 /** With those of inlined structs. */
-function fieldsOf(id, scope) {
+export function fieldsOf(id, scope) {
   return scope.structs
     .get(id)
     .flatMap((field) => (field.name ? field : fieldsOf(field.type.item, scope)));

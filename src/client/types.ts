@@ -2,6 +2,7 @@ import type { FieldQuery } from '../objects/field-selectors.js';
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
 import type { LabelQuery } from '../objects/selectors.js';
+import type { Capture, CheckedPatch, KindFields } from '../objects/type-marks.js';
 import type {
   Draft,
   GroupKind,
@@ -65,6 +66,11 @@ export interface JsonPatchOperation {
 
 /** An array is a JSON patch; an object is a merge patch, unless `type` says otherwise. */
 export type Patch = readonly JsonPatchOperation[] | Fields;
+
+/** The argument `P` of a call of `patch`, checked against the fields of its kind where those are known. */
+export type PatchOf<P, Known> = unknown extends Known
+  ? Patch
+  : Capture<P> & NoInfer<readonly JsonPatchOperation[] | (Fields & CheckedPatch<P, Known>)>;
 
 export interface PatchOptions extends UpdateOptions {
   readonly type?: 'json' | 'merge' | 'strategic' | 'apply';
@@ -141,10 +147,10 @@ export interface Client {
     object: NoInfer<Draft<T>>,
     options?: UpdateOptions,
   ): Promise<T>;
-  patch<T extends KubernetesObject>(
-    kind: Resource<T>,
+  patch<T extends KubernetesObject, Known = unknown, P = unknown>(
+    kind: Resource<T> & KindFields<Known>,
     ref: ObjectRef,
-    patch: Patch,
+    patch: PatchOf<P, Known>,
     options?: PatchOptions,
   ): Promise<T>;
   /** A plain server-side apply, always sent. */

@@ -3,7 +3,7 @@ import type {
   DeleteOptions,
   DiscoveredResource,
   KindQuery,
-  Patch,
+  PatchOf,
   PatchOptions,
   Selection,
   UpdateOptions,
@@ -11,7 +11,9 @@ import type {
 } from '../client/types.js';
 import type { StatusRule } from '../objects/kstatus/options.js';
 import type { Resource } from '../objects/resource.js';
+import type { KindFields } from '../objects/type-marks.js';
 import type { Draft, KubernetesObject, ObjectRef, StringMap } from '../objects/types.js';
+import type { Cached, Declared, Listed } from './declared-types.js';
 
 export interface CachedListOptions extends Selection {
   /** Values to look up in the `indexes` of the kind's `uses` entry. */
@@ -51,19 +53,19 @@ export interface ReadyOptions {
 }
 
 /** Tracked reads in one cluster: whatever they read, found or not, wakes the reader when it changes. */
-export interface ClusterReads {
+export interface ClusterReads<D extends Declared = Declared> {
   /** The object, or `undefined`. A bare name means the reconciled object's namespace. */
-  get<T extends KubernetesObject>(
+  get<T extends KubernetesObject, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D>,
     ref: ObjectRef,
-  ): Promise<T | undefined>;
+  ): Promise<Cached<T, NoInfer<Mark>, D> | undefined>;
   /** The selected objects, ordered by namespace and name. */
-  list<T extends KubernetesObject>(
+  list<T extends KubernetesObject, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D>,
     options?: CachedListOptions,
-  ): Promise<T[]>;
+  ): Promise<Cached<T, NoInfer<Mark>, D>[]>;
   /** The descriptor of a kind, or `undefined` if it is not installed. */
   kind(this: void, query: KindQuery): Promise<DiscoveredResource | undefined>;
   /** The uncached client. Its reads are not tracked. */
@@ -71,7 +73,7 @@ export interface ClusterReads {
 }
 
 /** Reads and writes in one cluster. */
-export interface ClusterContext extends ClusterReads {
+export interface ClusterContext<D extends Declared = Declared> extends ClusterReads<D> {
   /**
    * Makes the object a child of the reconciled one, with these contents, by server-side apply. State
    * the whole object each time: a field that is left out is removed. Nothing is sent if nothing
@@ -92,9 +94,9 @@ export interface ClusterContext extends ClusterReads {
    * });
    * ```
    */
-  apply<T extends KubernetesObject>(
+  apply<T extends KubernetesObject, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D>,
     object: NoInfer<Draft<T>>,
     options?: ApplyOptions,
   ): Promise<T>;
@@ -126,29 +128,29 @@ export interface ClusterContext extends ClusterReads {
     options?: ReadyOptions,
   ): Promise<T extends readonly unknown[] ? { [I in keyof T]: NonNullable<T[I]> } : NonNullable<T>>;
   /** Creates a child that is never pruned. */
-  create<T extends KubernetesObject>(
+  create<T extends KubernetesObject, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D>,
     object: NoInfer<Draft<T>>,
     options?: CreateOptions,
   ): Promise<T>;
-  update<T extends KubernetesObject>(
+  update<T extends KubernetesObject, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D>,
     object: NoInfer<Draft<T>>,
     options?: Omit<UpdateOptions, 'signal'>,
   ): Promise<T>;
-  patch<T extends KubernetesObject>(
+  patch<T extends KubernetesObject, Known = unknown, P = unknown, Mark = unknown>(
     this: void,
-    kind: Resource<T>,
+    kind: Resource<T> & Listed<Mark, D> & KindFields<Known>,
     ref: ObjectRef,
-    patch: Patch,
+    patch: PatchOf<P, Known>,
     options?: Omit<PatchOptions, 'signal'>,
   ): Promise<T>;
   /** Resolves to false if there was no such object. */
-  delete(
+  delete<Mark = unknown>(
     this: void,
-    kind: Resource,
+    kind: Resource & Listed<Mark, D>,
     ref: ObjectRef,
     options?: Omit<DeleteOptions, 'signal'>,
   ): Promise<boolean>;

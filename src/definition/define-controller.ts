@@ -31,7 +31,10 @@ export function defineController<
   T extends KubernetesObject,
   const Uses extends readonly unknown[] = [],
   const Watches extends readonly unknown[] = [],
->(options: ControllerOptions<T, Uses, Watches>): Controller<T> {
+  For = unknown,
+  GivenUses = undefined,
+  GivenWatches = undefined,
+>(options: ControllerOptions<T, Uses, Watches, For, GivenUses, GivenWatches>): Controller<T> {
   const controller = { ...options } as Controller<T>;
   const problem = problemOf(controller);
   if (problem) throw new KubeloopError(`defineController(${options.name ?? ''}): ${problem}`);

@@ -2,10 +2,12 @@ import type { RateLimit } from '../client/settings.js';
 import type { Condition } from '../objects/conditions.js';
 import type { Fields } from '../objects/json.js';
 import type { Resource } from '../objects/resource.js';
+import type { Capture } from '../objects/type-marks.js';
 import type { KubernetesObject, UnknownObject } from '../objects/types.js';
 import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 import type { ClusterContext, ClusterInfo, RecordEvent } from './cluster-context.js';
+import type { Declared, DeclaredBy } from './declared-types.js';
 import type { ForEntry, Key, UseEntry, WakeKey, WatchEntry } from './entries.js';
 import type { ClusterProvider } from './provider.js';
 import type { State } from './state.js';
@@ -22,14 +24,14 @@ export interface ClusterCallOptions {
 }
 
 /** What every run has, with or without an object. */
-export interface BaseContext extends ClusterContext {
+export interface BaseContext<D extends Declared = Declared> extends ClusterContext<D> {
   /** The cluster of the reconciled object: a member's name, or `HUB`. */
   readonly clusterName: string;
   /**
    * The same reads and writes in another cluster. If that cluster cannot be used, the calls throw.
    * After a cancelled call nothing is pruned in that cluster, and the key is retried.
    */
-  cluster(this: void, name: string, options?: ClusterCallOptions): ClusterContext;
+  cluster(this: void, name: string, options?: ClusterCallOptions): ClusterContext<D>;
   /** The members, unreachable ones too, without the hub. Tracked. */
   clusters(this: void): Promise<ClusterInfo[]>;
   /** Records an Event in the background. It never fails the run. */
@@ -82,7 +84,10 @@ export interface StartOptions {
   readonly clusters?: ClusterProvider;
 }
 
-export interface Context<T extends KubernetesObject = KubernetesObject> extends BaseContext {
+export interface Context<
+  T extends KubernetesObject = KubernetesObject,
+  D extends Declared = Declared,
+> extends BaseContext<D> {
   /**
    * Writes the given top-level fields of the reconciled object's status at once, unless they are
    * unchanged. Other fields stay, and conditions are merged by type.
@@ -124,7 +129,10 @@ export const defaultConcurrency = 16;
 type HandlerResult = unknown;
 
 /** A controller, as the runtime and the deployment tools see it. */
-export interface Controller<T extends KubernetesObject = KubernetesObject> {
+export interface Controller<
+  T extends KubernetesObject = KubernetesObject,
+  D extends Declared = Declared,
+> {
   /** Unique in its operator. */
   readonly name: string;
   /** Earlier names, whose finalizers, children and fields it takes over. */
@@ -170,33 +178,58 @@ export interface Controller<T extends KubernetesObject = KubernetesObject> {
     /** While this is false the finalizer is not added, and one that is there gets `cleanup` and comes off. */
     needed?(object: T): boolean;
     /** Runs once deletion starts, perhaps twice, perhaps with no earlier `reconcile`. */
-    cleanup(object: T, ctx: Context<T>): HandlerResult;
+    cleanup(object: T, ctx: Context<T, D>): HandlerResult;
   };
-  reconcile(object: T, ctx: Context<T>): HandlerResult;
+  reconcile(object: T, ctx: Context<T, D>): HandlerResult;
   /** Runs after a throw or a timeout, with a fresh signal. The key is retried all the same. */
-  onError?(error: Error, object: T, ctx: Context<T>): HandlerResult;
+  onError?(error: Error, object: T, ctx: Context<T, D>): HandlerResult;
   /** Runs when a woken key has no object. */
-  gone?(key: Key, ctx: BaseContext): HandlerResult;
+  gone?(key: Key, ctx: BaseContext<D>): HandlerResult;
 }
 
 type Typed<T> = T extends KubernetesObject ? T : UnknownObject;
 
-/** The argument of `defineController`. Each entry's functions get the type of that entry's kind. */
+/**
+ * The items of `uses` or `watches`, or `unknown` if they cannot be told. A list that has functions, and
+ * stands after `reconcile`, is not yet `Given` when `ctx` gets its type, though its `Objects` are known.
+ */
+type ItemsOf<Given, Objects extends readonly unknown[]> = Given extends readonly (infer Item)[]
+  ? Item
+  : [Given, Objects['length']] extends [undefined, 0]
+    ? never
+    : unknown;
+
+/**
+ * The argument of `defineController`. Each entry's functions get the type of that entry's kind, which
+ * `Uses` and `Watches` list. The last three parameters are the entries as they were given, for `ctx`.
+ */
 export interface ControllerOptions<
   T extends KubernetesObject,
   Uses extends readonly unknown[],
   Watches extends readonly unknown[],
-> extends Omit<Controller<T>, 'uses' | 'watches'> {
-  readonly uses?:
-    | 'dynamic'
-    | {
-        readonly [I in keyof Uses]:
-          | Resource
-          | (Omit<UseEntry<Typed<Uses[I]>>, 'kind'> & {
-              readonly kind: 'dynamic' | (Resource & { readonly '~object'?: Uses[I] });
-            });
-      };
-  readonly watches?: {
+  For,
+  GivenUses,
+  GivenWatches,
+> extends Omit<
+  Controller<
+    T,
+    NoInfer<DeclaredBy<For | ItemsOf<GivenUses, Uses> | ItemsOf<GivenWatches, Watches>>>
+  >,
+  'for' | 'uses' | 'watches'
+> {
+  readonly for: (Resource<T> | ForEntry<T>) & Capture<For>;
+  readonly uses?: Capture<GivenUses> &
+    (
+      | 'dynamic'
+      | {
+          readonly [I in keyof Uses]:
+            | Resource
+            | (Omit<UseEntry<Typed<Uses[I]>>, 'kind'> & {
+                readonly kind: 'dynamic' | (Resource & { readonly '~object'?: Uses[I] });
+              });
+        }
+    );
+  readonly watches?: Capture<GivenWatches> & {
     readonly [I in keyof Watches]: Omit<WatchEntry<Typed<Watches[I]>>, 'kind'> & {
       readonly kind: Resource & { readonly '~object'?: Watches[I] };
     };

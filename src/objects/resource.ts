@@ -1,6 +1,8 @@
 import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { KubeloopError } from '../support/errors.js';
+import type { Condition } from './conditions.js';
 import { stringifyJson, type Fields } from './json.js';
+import type { Capture, KindFields, KindName } from './type-marks.js';
 import type { Frozen, GroupKind, KubernetesObject, NamespacedMeta, StoredMeta } from './types.js';
 
 export type ResourceScope = 'Namespaced' | 'Cluster';
@@ -103,6 +105,21 @@ type Infer<S> = S extends { readonly '~standard': { readonly types?: infer Types
     : Fields
   : Fields;
 
+/** A status with the two fields that `ctx.status` and the CRD add to each of its conditions. */
+type Stamped<Status> = Status extends { readonly conditions?: readonly object[] }
+  ? { [K in keyof Status]: K extends 'conditions' ? StampedList<Status[K]> : Status[K] }
+  : Status;
+
+type StampedList<List> = List extends readonly (infer Item)[]
+  ? readonly (Item &
+      Omit<Pick<Condition, 'lastTransitionTime' | 'observedGeneration'>, keyof Item>)[]
+  : List;
+
+/** `Beyond` is `external` or `fields`, with which objects may have more fields than their type. */
+type DefinedResource<T extends KubernetesObject, Name extends string, Beyond> = Resource<T> &
+  (string extends Name ? unknown : KindName<Name>) &
+  ([Beyond] extends [false | undefined] ? KindFields<T> : unknown);
+
 /** An object of a kind made by {@link defineResource}. */
 export interface CustomObject<
   Spec,
@@ -138,7 +155,15 @@ export function defineResource<
   S extends ResourceScope,
   Spec extends Schema | undefined = undefined,
   Status extends Schema | undefined = undefined,
->(options: ResourceOptions<Spec, Status, S>): Resource<CustomObject<Infer<Spec>, Infer<Status>, S>>;
+  Name extends string = string,
+  Beyond = undefined,
+>(
+  options: ResourceOptions<Spec, Status, S> & {
+    readonly kind: Name;
+    readonly external?: Capture<Beyond>;
+    readonly fields?: Capture<Beyond>;
+  },
+): DefinedResource<CustomObject<Infer<Spec>, Stamped<Infer<Status>>, S>, Name, Beyond>;
 /** Describes a custom kind whose object type you state: `defineResource<Widget>({...})`. */
 export function defineResource<T extends KubernetesObject>(
   options: ResourceOptions<Schema, Schema, ResourceScope>,
@@ -169,7 +194,7 @@ function ownKindProblem(
 export function builtInResource<T extends KubernetesObject>(
   names: ResourceNames,
   subresources: readonly string[] = [],
-): Resource<T> {
+): Resource<T> & KindName<T['kind']> & KindFields<T> {
   return Object.freeze({ ...names, apiVersion: apiVersionOf(names), builtIn: true, subresources });
 }
 

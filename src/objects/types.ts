@@ -1,4 +1,5 @@
 import { isRecord } from './json.js';
+import type { QuantityFields } from './quantity-fields.generated.js';
 
 export type StringMap = Readonly<Record<string, string>>;
 
@@ -77,9 +78,42 @@ export type DeepPartial<T> = T extends readonly (infer Item)[]
     ? { readonly [K in keyof T]?: DeepPartial<T[K]> }
     : T;
 
+/** A type in which each quantity of a built-in type may be a number too, as in `cpu: 1`. */
+export type WithNumericQuantities<T> = T extends readonly (infer Item)[]
+  ? readonly WithNumericQuantities<Item>[]
+  : T extends object
+    ? {
+        readonly [K in keyof T]: IsQuantity<T, K> extends true
+          ? OrNumber<T[K]>
+          : WithNumericQuantities<T[K]>;
+      }
+    : T;
+
+/** Quantities are typed as plain strings, and so are told by their field's name and the names beside it. */
+type IsQuantity<T, K> = K extends keyof QuantityFields
+  ? keyof T extends QuantityFields[K]
+    ? true
+    : false
+  : false;
+
+type OrNumber<T> = string extends T
+  ? T | number
+  : T extends StringMap
+    ? { readonly [K in keyof T]: T[K] | number }
+    : WithNumericQuantities<T>;
+
+/** `DeepPartial` and `WithNumericQuantities` in one pass. */
+type Drafted<T> = T extends readonly (infer Item)[]
+  ? readonly Drafted<Item>[]
+  : T extends object
+    ? { readonly [K in keyof T]?: Drafted<IsQuantity<T, K> extends true ? OrNumber<T[K]> : T[K]> }
+    : T;
+
 /** An object to write: the server and kubeloop fill in the rest. */
 export type Draft<T> = {
-  readonly [K in keyof T as Exclude<K, keyof KubernetesObject>]?: DeepPartial<T[K]>;
+  readonly [K in keyof T as Exclude<K, keyof KubernetesObject>]?: Drafted<
+    IsQuantity<T, K> extends true ? OrNumber<T[K]> : T[K]
+  >;
 } & { readonly apiVersion?: string; readonly kind?: string; readonly metadata: ObjectMeta };
 
 /** An object as a template inside another, such as a StatefulSet's claims. */

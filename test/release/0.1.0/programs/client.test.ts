@@ -150,6 +150,7 @@ test('writes', async () => {
   );
   expect(patched.status).toEqual({ text: 'hi' });
   await expect(
+    // @ts-expect-error a mistake on purpose, which the types have since learned to catch
     client.patch(Greeting, 'ada', { spec: { typo: 1 } }, { fieldValidation: 'Strict' }),
   ).rejects.toThrow(/typo/);
   const labels = { app: 'web' };

@@ -113,6 +113,7 @@ test('list selects and orders; transform and cache shape what is read', async ()
         fields: namesOf(await ctx.list(ConfigMap, { fields: { 'data.owner': 'ada' } })),
         index: namesOf(await ctx.list(ConfigMap, { index: { owner: 'ada' } })),
         secret: (await ctx.get(Secret, 'login'))?.data,
+        // @ts-expect-error a mistake on purpose, which the types have since learned to catch
         account: [account?.secrets, account?.automountServiceAccountToken],
         live: (await ctx.live.get(Namespace, 'default'))?.metadata.name,
         object: [Object.isFrozen(greeting.spec), greeting.metadata.managedFields],
@@ -155,6 +156,7 @@ test('a call outside uses throws, as does a read that the cache cannot answer', 
     uses: [{ kind: ConfigMap, readOnly: true, namespaces: ['default'] }, Absent],
     async reconcile(_greeting, ctx) {
       const results = await Promise.allSettled([
+        // @ts-expect-error a mistake on purpose, which the types have since learned to catch
         ctx.get(Deployment, 'web'),
         ctx.create(ConfigMap, named('new')),
         ctx.get(ConfigMap, { namespace: 'kube-public', name: 'a' }),
