@@ -1,2 +1,4 @@
 export type { Manifest } from './objects/manifests.js';
 export { parseObjects, parseYaml, stringifyYaml } from './objects/yaml.js';
+/** @internal */
+export type { ScalarListener, ScalarStyle } from './objects/yaml-values.js';

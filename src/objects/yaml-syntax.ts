@@ -22,7 +22,7 @@ import {
   valueMark,
   type Refuse,
 } from './yaml-limits.js';
-import { ValueReader } from './yaml-values.js';
+import { ValueReader, type ScalarListener } from './yaml-values.js';
 
 // The library's own messages quote the file, which may hold secrets.
 const syntaxFaults: Partial<Record<ErrorCode, string>> = {
@@ -45,7 +45,7 @@ function pastingFault(text: string, offset: number): string | undefined {
   return line.includes('\u00a0') ? 'replace its non-breaking spaces with plain ones' : undefined;
 }
 
-export function readYaml(text: string, refuse: Refuse): Located[] {
+export function readYaml(text: string, refuse: Refuse, onScalar?: ScalarListener): Located[] {
   // kubectl takes U+0085, U+2028 and U+2029 for line breaks, and YAML 1.2 for text.
   const control = text.search(/(?![\n\t])[\p{Cc}\u2028\u2029]/u);
   if (control >= 0) {
@@ -65,7 +65,7 @@ export function readYaml(text: string, refuse: Refuse): Located[] {
     }
     return contents;
   };
-  const reader = new ValueReader(refuse);
+  const reader = new ValueReader(refuse, onScalar);
   const readEarly = (value: CST.BlockSequence, depth: number): void => {
     const document: CST.Document = { type: 'document', offset: value.offset, start: [], value };
     for (const each of firstErrorComposer().compose([document]))

@@ -20,9 +20,22 @@ const typesOfTags = new Map([
   ['null', ['object']],
 ]);
 
+/** @internal */
+export type ScalarStyle = 'plain' | 'double' | 'literal' | 'folded' | 'other';
+
+/** @internal Is told how each scalar of YAML was written, keys too. It is not called for JSON. */
+export type ScalarListener = (text: string, style: ScalarStyle) => void;
+
+const styles: Partial<Record<Scalar.Type, ScalarStyle>> = {
+  QUOTE_DOUBLE: 'double',
+  BLOCK_LITERAL: 'literal',
+  BLOCK_FOLDED: 'folded',
+};
+
 /** Turns the nodes of one file into JSON values. Each alias gives a copy of its own. */
 export class ValueReader {
   readonly #refuse: Refuse;
+  readonly #onScalar: ScalarListener | undefined;
   readonly #anchors = new Map<string, ParsedNode>();
   readonly #targets = new Map<ParsedNode, ParsedNode>();
   /** The first items of the lists that were read in parts, by each list's offset. */
@@ -31,7 +44,8 @@ export class ValueReader {
   #copiedValues = 0;
   #copiedText = 0;
 
-  constructor(refuse: Refuse) {
+  constructor(refuse: Refuse, onScalar?: ScalarListener) {
+    this.#onScalar = onScalar;
     this.#refuse = refuse;
   }
 
@@ -121,6 +135,7 @@ export class ValueReader {
   }
 
   #scalar({ source, tag, type, range }: Scalar.Parsed): ScalarValue {
+    this.#onScalar?.(source, type === 'PLAIN' && !tag ? 'plain' : (styles[type!] ?? 'other'));
     if (!tag) return type === 'PLAIN' ? readPlain(source) : source;
     const name = tag.startsWith(standardTag) ? tag.slice(standardTag.length) : '';
     if (name === 'binary') {

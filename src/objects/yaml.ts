@@ -17,6 +17,7 @@ import {
 } from './yaml-limits.js';
 import { needsQuotes, quote } from './yaml-scalars.js';
 import { readYaml } from './yaml-syntax.js';
+import type { ScalarListener } from './yaml-values.js';
 
 /**
  * The documents of a YAML or JSON file, without the empty ones, as kubectl reads them.
@@ -29,8 +30,15 @@ import { readYaml } from './yaml-syntax.js';
  * parseYaml('enabled: yes\n---\nreplicas: 3'); // [{ enabled: true }, { replicas: 3 }]
  * ```
  */
-export function parseYaml(input: string | Uint8Array, source = 'YAML'): unknown[] {
-  return read(input, source).documents.map(({ value }) => value);
+export function parseYaml(input: string | Uint8Array, source?: string): unknown[];
+/** @internal */
+export function parseYaml(input: string, source: string, onScalar?: ScalarListener): unknown[];
+export function parseYaml(
+  input: string | Uint8Array,
+  source = 'YAML',
+  onScalar?: ScalarListener,
+): unknown[] {
+  return read(input, source, onScalar).documents.map(({ value }) => value);
 }
 
 /**
@@ -46,8 +54,15 @@ export function parseYaml(input: string | Uint8Array, source = 'YAML'): unknown[
  * }
  * ```
  */
-export function parseObjects(input: string | Uint8Array, source = 'YAML'): Manifest[] {
-  const { documents, refuse } = read(input, source);
+export function parseObjects(input: string | Uint8Array, source?: string): Manifest[];
+/** @internal */
+export function parseObjects(input: string, source: string, onScalar: ScalarListener): Manifest[];
+export function parseObjects(
+  input: string | Uint8Array,
+  source = 'YAML',
+  onScalar?: ScalarListener,
+): Manifest[] {
+  const { documents, refuse } = read(input, source, onScalar);
   return documents.flatMap(({ value, offset }) =>
     objectsOf(value, (cause) => refuse(offset, cause)),
   );
@@ -92,6 +107,7 @@ export function stringifyYaml(documents: readonly unknown[]): string {
 function read(
   input: string | Uint8Array,
   source: string,
+  onScalar: ScalarListener | undefined,
 ): { documents: Located[]; refuse: Refuse } {
   if (input.length > maxSize) {
     throw new KubeloopError(`${source} is larger than ${formatSize(maxSize)}; split it`);
@@ -113,5 +129,5 @@ function read(
   if (json.documents.length > 1) {
     refuse(json.end + text.slice(json.end).search(/\S/), 'what starts here is not a JSON object');
   }
-  return { documents: readYaml(text, refuse), refuse };
+  return { documents: readYaml(text, refuse, onScalar), refuse };
 }

@@ -343,7 +343,7 @@ test('a refused release says why', async () => {
 
 test("neither releases nor one namespace's retries use up the Events of the next", async () => {
   const { client, operator, template, target, tenant, settle } = await start();
-  const kind = '{{ .Labels.kind | default "ConfigMap" }}';
+  const kind = '{{ if .Labels.kind }}ConfigMop{{ else }}ConfigMap{{ end }}';
   await template(
     't',
     `{apiVersion: v1, kind: ${kind}, metadata: {name: "{{ .Labels.name | default "m" }}"}}`,

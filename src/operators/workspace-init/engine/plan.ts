@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { KubeloopError, type KubernetesObject } from '../../../index.js';
-import { parseObjects, type Manifest } from '../../../yaml.js';
-import { renderTemplate } from '../template/index.js';
+import type { Manifest } from '../../../yaml.js';
+import { renderObjects } from '../template/index.js';
 
 const waitAnnotation = 'initialization.kcp.io/wait-for-ready';
 
@@ -34,9 +34,8 @@ export interface Step {
 
 /** The objects of one source, in its own order. */
 export function stepsOf(source: string, template: string, tenant: Tenant): Step[] {
-  const text = renderTemplate(template, tenant.context, { name: source, strict: true });
   const generated = new Map<string, number>();
-  return parseObjects(text, `the output of ${source}`).map((manifest) => {
+  return renderObjects(template, tenant.context, source).map(({ manifest }) => {
     const { apiVersion, kind, metadata } = manifest;
     const refuse = (cause: string): never => {
       throw new KubeloopError(`${source}: a ${kind} ${cause}`);

@@ -4,13 +4,16 @@ import { Budget, checkSize, maxDepth } from './limits.js';
 import type { Block, Command, Control, Node, Pipeline, Program, Term } from './syntax/tree.js';
 import { toBytes, toText, type Bytes } from './values/bytes.js';
 import { show } from './values/format.js';
+import { unmarked } from './values/origin.js';
+import { opaquely } from './values/taint.js';
 import { Dict, Int, isNothing, isTrue, List, Struct, typeOf, type Value } from './values/value.js';
 import { Variables } from './variables.js';
 
 type Jump = 'break' | 'continue' | undefined;
 
-export function execute(program: Program, root: Value): Bytes {
-  const machine = new Interpreter(program, root);
+/** With `isGuarded`, the root is marked as a tenant's, and the output keeps the origins of its bytes. */
+export function execute(program: Program, root: Value, isGuarded: boolean): Bytes {
+  const machine = new Interpreter(program, root, isGuarded);
   try {
     machine.run(program.main, root);
     return machine.output;
@@ -25,11 +28,13 @@ class Interpreter {
   line = 1;
   readonly #program: Program;
   readonly #budget = new Budget();
+  readonly #isGuarded: boolean;
   #variables: Variables<Value>;
   #depth = 0;
 
-  constructor(program: Program, root: Value) {
+  constructor(program: Program, root: Value, isGuarded: boolean) {
     this.#program = program;
+    this.#isGuarded = isGuarded;
     this.#variables = new Variables(root);
   }
 
@@ -99,6 +104,16 @@ class Interpreter {
     this.#variables = outer;
   }
 
+  readonly #include = (name: Bytes, dot: Value): Bytes => {
+    const { output: outer, line } = this;
+    this.output = '';
+    this.#template(unmarked(name), dot);
+    const { output } = this;
+    this.#budget.spendBytes(output.length);
+    [this.output, this.line] = [outer, line];
+    return output;
+  };
+
   #pipeline({ commands, variables, assigns }: Pipeline, dot: Value): Value {
     this.#enter();
     let piped: Value[] = [];
@@ -144,12 +159,23 @@ class Interpreter {
       case 'group':
         return this.#pipeline(term.pipeline, dot);
       case 'function':
-        return call(term.name, { args, piped, evaluate, budget: this.#budget });
+        return call(term.name, {
+          args,
+          piped,
+          evaluate,
+          budget: this.#budget,
+          isGuarded: this.#isGuarded,
+          include: this.#include,
+        });
       case 'fields':
         this.#budget.spend(term.names.length - 1);
         return term.names.reduce((value, name, at) => {
           const last = at === term.names.length - 1;
-          return memberOf(value, name, () => (last ? [...args.map(evaluate), ...piped] : []));
+          const given = (): Value[] => (last ? [...args.map(evaluate), ...piped] : []);
+          const method = value instanceof Struct && value.method(name);
+          if (!method) return memberOf(value, name, given);
+          if (!this.#isGuarded) return method(given());
+          return opaquely([value, ...given()], this.#budget, ([, ...plain]) => method(plain));
         }, evaluate(term.of));
     }
   }
@@ -174,14 +200,13 @@ function* entriesOf(collection: Value): Iterable<readonly [Value, Value]> {
   else if (collection instanceof List) {
     for (const [at, item] of collection.items.entries()) yield [new Int(at), item];
   } else if (collection instanceof Int) {
-    for (let at = 0n; at < collection.value; at++) yield [null, new Int(at, collection.type)];
+    for (let at = 0n; at < collection.value; at++)
+      yield [null, new Int(at, collection.type, collection.isTenants)];
   } else if (!isNothing(collection)) fail(`cannot range over a ${typeOf(collection)}`);
 }
 
 function memberOf(value: Value, name: string, args: () => Value[]): Value {
   if (value === undefined) return undefined;
-  const method = value instanceof Struct && value.method(name);
-  if (method) return method(args());
   if (args().length > 0) fail(`.${name} is not a function, but is given arguments`);
   if (value instanceof Dict) return value.entries.get(toBytes(name));
   if (!(value instanceof Struct)) {

@@ -2,6 +2,7 @@ import { fail } from '../fault.js';
 import { joinBounded } from '../limits.js';
 import { hex, isPrintable, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { show } from '../values/format.js';
+import { isMarked } from '../values/origin.js';
 import { sprint, sprintf } from '../values/printf.js';
 import {
   anyType,
@@ -55,7 +56,8 @@ function index(value: Value, key: Value): Value {
   if (!(key instanceof Int)) return fail(`a position is an integer, not ${typeOf(key)}`);
   const [at, length] = [Number(key.value), lengthOf(value)!];
   if (at < 0 || at >= length) fail(`position ${at} is out of range for a length of ${length}`);
-  return value instanceof List ? value.items[at] : new Int(value.charCodeAt(at), 'uint8');
+  if (value instanceof List) return value.items[at];
+  return new Int(value.charCodeAt(at) & 0xff, 'uint8', isMarked(value[at]!) || key.isTenants);
 }
 
 const escaper = (escape: (text: Bytes) => Bytes) =>
@@ -93,7 +95,10 @@ export const builtIn: Functions = {
   le: fixed(['any', 'any'], atMost),
   gt: fixed(['any', 'any'], (a, b) => !atMost(a, b)),
   ge: fixed(['any', 'any'], (a, b) => !less(a, b)),
-  len: fixed(['reference'], (of) => new Int(lengthOf(of) ?? fail(`${typeOf(of)} has no length`))),
+  len: fixed(['reference'], (of) => {
+    const length = lengthOf(of) ?? fail(`${typeOf(of)} has no length`);
+    return new Int(length, 'int', typeof of === 'string' && isMarked(of));
+  }),
   index: variadic(['reference'], 'any', (value, keys) =>
     keys.reduce(index, value ?? fail('there is no value to index')),
   ),

@@ -2,6 +2,7 @@ import { fail, Fault } from '../fault.js';
 import { checkSize, type Budget } from '../limits.js';
 import type { Term } from '../syntax/tree.js';
 import { anyType, Dict, Int, isTrue, lengthOf, List, typeOf, type Value } from '../values/value.js';
+import { guardedCall } from './guard.js';
 import { functionNamed } from './index.js';
 import type { Parameter } from './signature.js';
 
@@ -11,10 +12,17 @@ interface Call {
   readonly piped: readonly Value[];
   readonly evaluate: (term: Term) => Value;
   readonly budget: Budget;
+  /** Whether values may hold a tenant's text. */
+  readonly isGuarded: boolean;
+  /** Gives the output of a named template. */
+  readonly include: (name: string, dot: Value) => Value;
 }
 
 /** Checks the arguments as Go does, calls the function, and charges for the data that it handled. */
-export function call(name: string, { args, piped, evaluate, budget }: Call): Value {
+export function call(
+  name: string,
+  { args, piped, evaluate, budget, isGuarded, include }: Call,
+): Value {
   const target = functionNamed(name);
   const { parameters, rest } = target;
   const count = args.length + piped.length;
@@ -27,7 +35,7 @@ export function call(name: string, { args, piped, evaluate, budget }: Call): Val
     else budget.spend((lengthOf(value) ?? 0) / 4);
   };
 
-  const given: unknown[] = [];
+  const given: Value[] = [];
   for (let at = 0; at < count; at++) {
     const parameter = parameters[at] ?? rest!;
     const term = args[at];
@@ -35,13 +43,17 @@ export function call(name: string, { args, piped, evaluate, budget }: Call): Val
     // `and` and `or` evaluate no further than they must.
     if (name === 'and' ? !isTrue(value) : name === 'or' && isTrue(value)) return value;
     if (!parameter.endsWith('reference')) charge(value);
-    const converted = convert(parameter, value);
-    if (converted === undefined) fail(mismatch(name, at, parameter, value));
-    given.push(converted);
+    if (convert(parameter, value) === undefined) fail(mismatch(name, at, parameter, value));
+    given.push(value);
   }
   budget.checkTime();
+  if (name === 'include') return include(given[0] as string, given[1]);
+  const run = (values: readonly Value[]): Value => {
+    const converted = values.map((value, at) => convert(parameters[at] ?? rest!, value));
+    return target.run(converted.splice(0, parameters.length), converted, budget);
+  };
   try {
-    const result = target.run(given.splice(0, parameters.length), given, budget);
+    const result = isGuarded ? guardedCall(name, given, run, budget) : run(given);
     if (typeof result === 'string') checkSize(result.length);
     if (![...parameters, rest].some((type) => type?.endsWith('reference'))) charge(result);
     return result;

@@ -1,6 +1,7 @@
 import { fail } from '../fault.js';
 import { deeper, type Budget } from '../limits.js';
 import { show } from '../values/format.js';
+import { unmarked } from '../values/origin.js';
 import { anyType, Dict, isTrue, List, typeOf, type Value } from '../values/value.js';
 import { fixed, variadic, withMust, type Functions } from './signature.js';
 
@@ -47,8 +48,8 @@ function dig(args: readonly Value[]): Value {
 }
 
 function select({ entries }: Dict, keys: readonly string[], listed: boolean): Dict {
-  const named = new Set(keys);
-  return new Dict([...entries].filter(([key]) => named.has(key) === listed));
+  const named = new Set(keys.map(unmarked));
+  return new Dict([...entries].filter(([key]) => named.has(unmarked(key)) === listed));
 }
 
 export const dicts: Functions = {

@@ -4,6 +4,7 @@ import { casing } from './casing.js';
 import { choice } from './choice.js';
 import { dicts } from './dicts.js';
 import { encoding } from './encoding.js';
+import { helm } from './helm.js';
 import { json } from './json.js';
 import { lists } from './lists.js';
 import { numbers } from './numbers.js';
@@ -18,6 +19,7 @@ const groups = [
   choice,
   dicts,
   encoding,
+  helm,
   json,
   lists,
   numbers,
@@ -33,10 +35,17 @@ const absences: readonly (readonly [RegExp, string])[] = [
     /^(now|ago|uuidv4|shuffle|bcrypt|htpasswd|encryptAES|(rand|gen)[A-Z].*)$/,
     'a template must give the same result on every retry',
   ],
-  [/^toYaml$/, 'use toJson, as JSON is valid YAML'],
-  [/^(include|tpl)$/, 'use {{ template "name" . }}'],
-  [/^required$/, 'use fail within {{ if }}'],
+  [/^tpl$/, 'text from the context is never run as a template; use include'],
 ];
+
+/** As `functionNamed`, for Go with Sprig alone. */
+export function sprigFunctionNamed(name: string): TemplateFunction {
+  if (!Object.hasOwn(helm, name)) return functionNamed(name);
+  const fix = name === 'toYaml' ? 'use toJson, or ' : '';
+  return fail(
+    `function "${name}" is not defined; ${fix}render it as an InitTemplate, which has Helm's functions`,
+  );
+}
 
 export function functionNamed(name: string): TemplateFunction {
   const found = functions.get(name);

@@ -1,7 +1,9 @@
 import { Fault } from '../fault.js';
 import { deeper, joinBounded, type Budget } from '../limits.js';
 import { hex, isStrayByte, runesOf, toText, type Bytes } from '../values/bytes.js';
+import { escapeRuns } from '../values/origin.js';
 import { Dict, fromData, Int, isNothing, List, type Value } from '../values/value.js';
+import { decodeGuarded } from './decode.js';
 import { fixed, withMust, type Functions } from './signature.js';
 
 interface Style {
@@ -20,7 +22,9 @@ function encodeString(text: Bytes, { escapeHtml }: Style): Bytes {
     }
     return rune < ' ' || rune === '"' || rune === '\\' ? JSON.stringify(rune).slice(1, -1) : rune;
   };
-  return `"${text.replace(/[^\w ]+/g, (run) => runesOf(run).map(escape).join(''))}"`;
+  const escapeAll = (bytes: Bytes): Bytes =>
+    bytes.replace(/[^\w ]+/g, (run) => runesOf(run).map(escape).join(''));
+  return `"${escapeRuns(text, escapeAll)}"`;
 }
 
 function encode(value: Value, style: Style, depth = 0): Bytes {
@@ -48,7 +52,7 @@ function encode(value: Value, style: Style, depth = 0): Bytes {
 
 function isInRange(value: Value): boolean {
   if (value instanceof List) return value.items.every(isInRange);
-  if (value instanceof Dict) return [...value.entries.values()].every(isInRange);
+  if (value instanceof Dict) return [...value.entries].every(([, item]) => isInRange(item));
   return typeof value !== 'number' || Number.isFinite(value);
 }
 
@@ -58,7 +62,10 @@ const stepsToDecode = new Map([
   ['{', 4],
 ]);
 
-function decode(text: Bytes, budget: Budget): Value {
+const decode = (text: Bytes, budget: Budget): Value =>
+  decodeGuarded(text, budget, (plain) => decodeJson(plain, budget));
+
+function decodeJson(text: Bytes, budget: Budget): Value {
   // Charged first: decoded, a mapping takes hundreds of bytes, however short its text is.
   for (const character of text) budget.spend(stepsToDecode.get(character) ?? 0);
   try {

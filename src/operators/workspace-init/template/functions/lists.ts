@@ -1,5 +1,6 @@
 import { fail } from '../fault.js';
 import type { Budget } from '../limits.js';
+import { unmarked } from '../values/origin.js';
 import { anyType, deepEqual, Int, isTrue, List, typeOf, type Value } from '../values/value.js';
 import { toInteger } from './numbers.js';
 import { fixed, variadic, withMust, type Functions } from './signature.js';
@@ -13,7 +14,7 @@ function unique(items: readonly Value[], budget: Budget): Value[] {
   return items.filter((item) => {
     if (typeof item !== 'string') return !includes(others, item, budget) && others.push(item);
     budget.spendBytes(item.length);
-    return !texts.has(item) && texts.add(item);
+    return !texts.has(unmarked(item)) && texts.add(unmarked(item));
   });
 }
 
@@ -39,7 +40,9 @@ function sequence(args: readonly number[], budget: Budget): number[] {
 
 function slice({ items, element }: List, bounds: readonly Value[]): Value {
   if (items.length === 0) return null;
-  const [start = 0, end = items.length] = bounds.map((bound) => Number(toInteger(bound)));
+  const [start = 0, end = items.length] = bounds.map((bound) =>
+    Number(toInteger(typeof bound === 'string' ? unmarked(bound) : bound)),
+  );
   if (start < 0 || start > end || end > items.length) {
     fail(`${start} to ${end} is out of range for a length of ${items.length}`);
   }

@@ -3,6 +3,7 @@ import { fail } from '../fault.js';
 import { checkSize, joinBounded, type Budget } from '../limits.js';
 import { quote, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { show } from '../values/format.js';
+import { compareBytes, isMarked, marked, originAt, origins, unmarked } from '../values/origin.js';
 import { Dict, isNothing, List, type Value } from '../values/value.js';
 import { fixed, variadic, type Functions } from './signature.js';
 
@@ -22,9 +23,11 @@ function toStrings(value: Value): Bytes[] {
 }
 
 function trim(text: Bytes, drops: (rune: Bytes) => boolean): Bytes {
-  const runes = runesOf(text);
+  const runes = runesOf(unmarked(text));
   const keeps = (rune: Bytes) => !drops(rune);
-  return runes.slice(runes.findIndex(keeps), runes.findLastIndex(keeps) + 1).join('');
+  const offsetOf = (rune: number): number => runes.slice(0, rune).join('').length;
+  const last = runes.findLastIndex(keeps);
+  return last < 0 ? '' : text.slice(offsetOf(runes.findIndex(keeps)), offsetOf(last + 1));
 }
 
 const trimAll = fixed(['string', 'string'], (characters, text) => {
@@ -45,14 +48,48 @@ function split(separator: Bytes, text: Bytes, budget: Budget): Bytes[] {
   return parts;
 }
 
+/** A match that depends on a tenant's text must not take a quote or a bracket of the author's along. */
+function checkRemovable(match: Bytes): void {
+  if (isMarked(match) && /[^\w./\u0100-\uffff-]/.test(match))
+    fail("the tenant's text would remove part of the template's own text");
+}
+
+function cut(text: Bytes, start: number, end: number): Bytes {
+  checkRemovable(text.slice(start, end));
+  return text.slice(0, start) + text.slice(end);
+}
+
+/** Replaces each `old` with what `replacementOf` gives for that match, which has its origins. */
+function replaceEach(
+  old: Bytes,
+  text: Bytes,
+  budget: Budget,
+  replacementOf: (match: Bytes) => Bytes,
+): Bytes {
+  const parts = split(old, unmarked(text), budget);
+  let end = 0;
+  const take = (length: number): Bytes => text.slice(end, (end += length));
+  return joinBounded((old ? parts : ['', ...parts, '']).entries(), '', ([at, part]) => {
+    const replacement = at > 0 ? replacementOf(take(old.length)) : '';
+    return replacement + take(part.length);
+  });
+}
+
 function replace(old: Bytes, replacement: Bytes, text: Bytes, budget: Budget): Bytes {
-  const parts = split(old, text, budget);
-  return joinBounded(old ? parts : ['', ...parts, ''], replacement, (part) => part);
+  // An empty `old` matches between the tenant's characters too.
+  const isEverywhere = !old && isMarked(text);
+  const blended = marked(replacement, origins.blended);
+  return replaceEach(old, text, budget, (match) => {
+    checkRemovable(match);
+    if (originAt(match, 0) === origins.escaped) return marked(replacement, origins.escaped);
+    return isEverywhere || isMarked(match) ? blended : replacement;
+  });
 }
 
 function indent(width: number, text: Bytes, budget: Budget): Bytes {
   const margin = repeat(width, ' ');
-  return margin + replace('\n', `\n${margin}`, text, budget);
+  const tenants = marked(margin, origins.margin);
+  return margin + replaceEach('\n', text, budget, (it) => it + (isMarked(it) ? tenants : margin));
 }
 
 function substring(start: number, end: number, text: Bytes): Bytes {
@@ -77,10 +114,10 @@ export const strings: Functions = {
   trimAll,
   trimall: trimAll,
   trimPrefix: fixed(['string', 'string'], (prefix, text) =>
-    text.startsWith(prefix) ? text.slice(prefix.length) : text,
+    unmarked(text).startsWith(prefix) ? cut(text, 0, prefix.length) : text,
   ),
   trimSuffix: fixed(['string', 'string'], (suffix, text) =>
-    text.endsWith(suffix) ? text.slice(0, text.length - suffix.length) : text,
+    unmarked(text).endsWith(suffix) ? cut(text, text.length - suffix.length, text.length) : text,
   ),
   trunc: fixed(['int', 'string'], (size, text) =>
     size < 0 ? text.slice(size) : text.slice(0, size),
@@ -120,7 +157,7 @@ export const strings: Functions = {
   sortAlpha: fixed(['any'], (list, budget) => {
     const texts = list instanceof List ? toStrings(list) : [show(list)];
     for (const text of texts) budget.spendBytes(text.length);
-    texts.sort();
+    texts.sort(compareBytes);
     if (!(list instanceof List) || list.element !== 'string') return new List(texts, 'string');
     // As in Sprig, a list of strings is sorted in place.
     texts.forEach((text, at) => (list.items[at] = text));

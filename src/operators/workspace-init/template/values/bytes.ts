@@ -1,6 +1,9 @@
+import { escapeRuns } from './origin.js';
+
 /**
  * A Go string: one character for each byte of its UTF-8. Lengths, slices and ordering are then
- * Go's, and binary data survives between `b64dec` and `sha256sum`.
+ * Go's, and binary data survives between `b64dec` and `sha256sum`. A character may also carry
+ * its byte's origin (`origin.ts`).
  */
 export type Bytes = string;
 
@@ -59,5 +62,5 @@ export function quote(bytes: Bytes, { mark = '"', asciiOnly = false } = {}): Byt
     const code = character.codePointAt(0)!;
     return code > 0xffff ? `\\U${hex(code, 8)}` : `\\u${hex(code, 4)}`;
   };
-  return mark + bytes.replace(anyRune, escape) + mark;
+  return mark + escapeRuns(bytes, (run) => run.replace(anyRune, escape)) + mark;
 }

@@ -10,6 +10,7 @@ import {
   type Bytes,
 } from './bytes.js';
 import { formatFloat } from './float.js';
+import { isMarked, marked, origins, unmarked } from './origin.js';
 import { anyType, Dict, Int, isNothing, List, typeOf, type Struct, type Value } from './value.js';
 
 /** One `%` directive of Go's `fmt`. */
@@ -61,7 +62,11 @@ function formatScalar(value: boolean | number | Bytes | Int, given: Directive): 
     return usual('t').verb === 't' ? pad(String(value), given) : undefined;
   }
   const unsignedLiteral = isGoSyntax(given) && value.type.startsWith('u');
-  return formatInteger(value.value, unsignedLiteral ? { ...given, verb: 'x' } : usual('d'));
+  const text = formatInteger(value.value, unsignedLiteral ? { ...given, verb: 'x' } : usual('d'));
+  // Digits are never syntax, but these verbs turn a number into any character.
+  return text && value.isTenants && 'cqU'.includes(given.verb)
+    ? marked(text, origins.blended)
+    : text;
 }
 
 function formatComposite(value: List | Dict | Struct, how: Directive, depth: number): Bytes {
@@ -95,6 +100,12 @@ function signOf(negative: boolean, how: Directive): string {
 
 function formatString(value: Bytes, how: Directive): Bytes | undefined {
   const { verb, precision } = how;
+  if (isMarked(value)) {
+    const isSimple = !how.flags && !how.width && precision === undefined;
+    if (isSimple && (verb === 's' || verb === 'q')) return verb === 's' ? value : quote(value);
+    const text = formatString(unmarked(value), how);
+    return text && marked(text, origins.blended);
+  }
   if (verb === 'x' || verb === 'X') {
     const digits = bufferOf(value.slice(0, precision)).toString('hex');
     const prefix = has(how, '#') && digits ? '0x' : '';

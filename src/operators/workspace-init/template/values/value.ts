@@ -1,6 +1,7 @@
 import { fail } from '../fault.js';
 import { deeper, type Budget } from '../limits.js';
 import { toBytes, type Bytes } from './bytes.js';
+import { compareBytes, KeyMap, unmarked } from './origin.js';
 
 /**
  * A Go value. `undefined` is no value, such as a missing key; `null` is a nil held by a list or a
@@ -13,8 +14,11 @@ type IntType = 'int' | 'int64' | 'uint8' | 'uint64';
 export class Int {
   readonly value: bigint;
   readonly type: IntType;
+  /** It was computed from a tenant's text. */
+  readonly isTenants: boolean;
 
-  constructor(value: bigint | number, type: IntType = 'int') {
+  constructor(value: bigint | number, type: IntType = 'int', isTenants = false) {
+    this.isTenants = isTenants;
     this.value = type.startsWith('u') ? BigInt(value) : BigInt.asIntN(64, BigInt(value));
     this.type = type;
   }
@@ -36,19 +40,19 @@ export class List {
 }
 
 export class Dict {
-  readonly entries: Map<Bytes, Value>;
+  readonly entries: KeyMap<Value>;
   readonly element: string;
   /** A nil map, which is what a function gets for a missing one: empty, but `null` in JSON. */
   readonly isNil: boolean;
 
   constructor(entries: Iterable<readonly [Bytes, Value]> | null = [], element = anyType) {
     this.isNil = entries === null;
-    this.entries = new Map(entries);
+    this.entries = new KeyMap(entries ?? []);
     this.element = element;
   }
 
   sorted(): [Bytes, Value][] {
-    return [...this.entries].sort(([a], [b]) => (a < b ? -1 : 1));
+    return [...this.entries].sort(([a], [b]) => compareBytes(a, b));
   }
 }
 
@@ -100,13 +104,16 @@ export function isTrue(value: Value): boolean {
   return value instanceof Int ? value.value !== 0n : lengthOf(value) !== 0;
 }
 
+type Entries = KeyMap<Value> | ReadonlyMap<string, Value>;
+
 export function deepEqual(a: Value, b: Value, budget: Budget, depth = 0): boolean {
   budget.spend(1 / 4);
   if (typeof a === 'string') budget.spendBytes(a.length);
+  if (typeof a === 'string' && typeof b === 'string') return unmarked(a) === unmarked(b);
   if ((a ?? null) === (b ?? null)) return true;
   if (typeOf(a) !== typeOf(b) || lengthOf(a) !== lengthOf(b)) return false;
   const same = (x: Value, y: Value) => deepEqual(x, y, budget, deeper(depth));
-  const sameEntries = (x: ReadonlyMap<string, Value>, y: ReadonlyMap<string, Value>) =>
+  const sameEntries = (x: Entries, y: Entries) =>
     [...x].every(([key, item]) => y.has(key) && same(item, y.get(key)));
   if (a instanceof Int && b instanceof Int) return a.value === b.value;
   if (a instanceof Dict && b instanceof Dict) return sameEntries(a.entries, b.entries);
@@ -118,11 +125,16 @@ export function deepEqual(a: Value, b: Value, budget: Budget, depth = 0): boolea
 }
 
 /** A copy of JSON data. Whole numbers become `int64`, unless all are to be floats. */
-export function fromData(data: unknown, numbers: 'exact' | 'float' = 'exact', depth = 0): Value {
-  const convert = (item: unknown) => fromData(item, numbers, deeper(depth));
+export function fromData(
+  data: unknown,
+  numbers: 'exact' | 'float' = 'exact',
+  encode: (text: string) => Bytes = toBytes,
+  depth = 0,
+): Value {
+  const convert = (item: unknown) => fromData(item, numbers, encode, deeper(depth));
   if (data === null || data === undefined) return null;
   if (typeof data === 'boolean') return data;
-  if (typeof data === 'string') return toBytes(data);
+  if (typeof data === 'string') return encode(data);
   if (typeof data === 'number' || typeof data === 'bigint') {
     const whole = Number.isInteger(Number(data)) && data >= -(2 ** 63) && data < 2 ** 63;
     return whole && numbers === 'exact' ? new Int(data, 'int64') : Number(data);
@@ -130,5 +142,5 @@ export function fromData(data: unknown, numbers: 'exact' | 'float' = 'exact', de
   if (Array.isArray(data)) return new List(Array.from(data, convert));
   if (typeof data !== 'object') return fail(`the context holds a ${typeof data}; give JSON data`);
   const present = Object.entries(data).filter(([, item]) => item !== undefined);
-  return new Dict(present.map(([key, item]) => [toBytes(key), convert(item)]));
+  return new Dict(present.map(([key, item]) => [encode(key), convert(item)]));
 }
