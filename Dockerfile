@@ -9,6 +9,9 @@ COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-slim
+# The populator converts disk images with qemu-img.
+RUN apt-get update && apt-get install -y --no-install-recommends qemu-utils \
+  && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
 COPY LICENSE package.json ./
 COPY --from=build /app/node_modules node_modules

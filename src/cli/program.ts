@@ -160,10 +160,10 @@ export function createProgram(): Command {
 
   command(
     'populate',
-    "fill a folder or a device from a URL or from S3, as the populator's Pods do",
+    "fill a folder or a device from a URL, S3 or a registry, as the populator's Pods do",
     'kubeloop populate http --url https://example.com/site.tar.gz --folder ./site',
   )
-    .argument('<protocol>', 'http or s3')
+    .argument('<protocol>', 'http, s3 or oci')
     .option('--folder <path>', 'the folder to fill; it must be empty')
     .option('--clean', 'delete all that is in the folder first')
     .option('--device <path>', 'the block device to fill, in place of a folder')
@@ -173,9 +173,16 @@ export function createProgram(): Command {
     .option('--bucket <name>', 's3: the bucket')
     .option('--key <key>', 's3: one object')
     .option('--prefix <prefix>', 's3: a folder of objects')
-    .option('--secret-dir <path>', 'a file for each header, or for each AWS_ variable')
-    .option('--sha256 <hex>', 'the checksum of the bytes as they are served')
-    .option('--format <format>', 'file, tar or raw (default: by the name and the target)')
+    .option('--addressing <where>', "s3: host or path, for the bucket's name")
+    .option('--image <reference>', 'oci: an image or an artifact, by tag or digest')
+    .option('--platform <os/arch>', "oci: which image of an index (default: this machine's)")
+    .option('--plain-http', 'oci: the registry has no TLS')
+    .option('--secret-dir <path>', 'a file for each header or AWS_ variable, or .dockerconfigjson')
+    .option('--sha256 <hex>', 'the checksum of what is fetched')
+    .option(
+      '--format <format>',
+      'file, tar, zip, raw, qcow2, vmdk, vhdx or vdi (default: detected)',
+    )
     .option('--file-name <path>', 'for a file: its path in the folder')
     .option('--max-bytes <count>', 'refuse larger content')
     .option('--retries <count>', 'tries in a row that may bring nothing', '5')

@@ -24,8 +24,6 @@ test('the populator converges, for a claim that is filled and one that is delete
     standIns: ({ outside }) => [outside.storage.operator],
     crds: [HttpSource],
     faultRuns: 3,
-    // A prime claim is named after its claim's UID, so that of a claim which is restored halfway
-    // is left behind, with its volume.
     timeout: 120_000,
     async setup({ client, outside: { storage } }) {
       await client.create(Namespace, { metadata: { name: 'work' } });
@@ -60,9 +58,6 @@ test('the populator converges, for a claim that is filled and one that is delete
     },
   });
   const { runs } = await check;
-  // A prime claim is named after its claim's UID. So a claim that is restored halfway starts again,
-  // and nothing proves whose the old prime claim is: it stays, with its empty volume.
-  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toMatchObject([
-    { id: 'restore-1', problems: [expect.stringMatching(/^expected \[.* \{\}.* to deeply equal/)] },
-  ]);
+  expect(runs.map(({ id }) => id)).toContain('restore-1');
+  expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
 }, 400_000);

@@ -8,8 +8,10 @@ import { defineResource, type Client, type Resource } from 'kubeloop';
 import { Event, PersistentVolumeClaim, Pod } from 'kubeloop/api/core/v1';
 import { packTar } from 'modern-tar';
 import { expect, onTestFinished } from 'vitest';
+import { openerFor } from '../../src/cli/populate/network.js';
+import { fillFromUrl } from '../../src/operators/populator/transfer/fill.js';
 import { issueCertificate, type KeyPair } from '../../src/support/certificates.js';
-import { root } from '../support/command.js';
+import { folder, root } from '../support/command.js';
 
 export const kubeloopImage = { entrypoint: [process.execPath, join(root, 'dist/cli/main.js')] };
 
@@ -85,7 +87,7 @@ export function filesIn(path: string) {
   const names = readdirSync(path, { recursive: true, encoding: 'utf8' });
   return Object.fromEntries(
     names
-      .filter((name) => statSync(join(path, name)).isFile())
+      .filter((name) => statSync(join(path, name), { throwIfNoEntry: false })?.isFile())
       .map((name) => [name, readFileSync(join(path, name), 'utf8')]),
   );
 }
@@ -125,4 +127,29 @@ async function listen(scheme: string, server: Server) {
   onTestFinished(() => server.close().closeAllConnections());
   await once(server, 'listening');
   return `${scheme}://127.0.0.1:${(server.address() as { port: number }).port}`;
+}
+
+export function optionsWith(more: object = {}) {
+  return {
+    path: join(folder(), 'volume'),
+    block: false,
+    clean: false,
+    open: openerFor({}),
+    retries: 1,
+    stallTimeout: 30_000,
+    signal: new AbortController().signal,
+    log() {},
+    progress: { received() {}, expect() {} },
+    ...more,
+  };
+}
+
+/** Fills a new volume from a listener, or from bytes, and gives its path. */
+export async function fill(name: string, content, more: object = {}) {
+  const origin = await serve(
+    typeof content === 'function' ? content : (_, response) => response.end(content),
+  );
+  const options = optionsWith(more);
+  await fillFromUrl(`${origin}/${name}`, options);
+  return options.path;
 }

@@ -15,41 +15,15 @@ import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { openerFor } from '../../src/cli/populate/network.js';
-import { fillFromS3, fillFromUrl } from '../../src/operators/populator/transfer/fill.js';
+import { fillFromS3 } from '../../src/operators/populator/transfer/fill.js';
 import { unpack } from '../../src/operators/populator/transfer/archive.js';
 import { PermanentError } from '../../src/operators/populator/transfer/request.js';
 import { parseListing } from '../../src/operators/populator/transfer/s3.js';
 import { Capacity } from '../../src/operators/populator/transfer/volume.js';
 import { folder, kubeloop } from '../support/command.js';
-import { filesIn, serve, tar } from './rig.js';
+import { filesIn, fill, optionsWith, serve, tar } from './rig.js';
 
 const sha256Of = (bytes) => createHash('sha256').update(bytes).digest('hex');
-
-function optionsWith(more: object = {}) {
-  return {
-    path: join(folder(), 'volume'),
-    block: false,
-    clean: false,
-    open: openerFor({}),
-    retries: 1,
-    stallTimeout: 30_000,
-    signal: new AbortController().signal,
-    log() {},
-    progress: { received() {}, expect() {} },
-    ...more,
-  };
-}
-
-/** Fills a new volume from a listener, or from bytes, and gives its path. */
-async function fill(name: string, content, more: object = {}) {
-  const origin = await serve(
-    typeof content === 'function' ? content : (_, response) => response.end(content),
-  );
-  const options = optionsWith(more);
-  await fillFromUrl(`${origin}/${name}`, options);
-  return options.path;
-}
 
 describe('a broken connection', () => {
   const body = randomBytes(300_000);
@@ -238,7 +212,8 @@ describe('an archive', () => {
   test.each([
     ['leaves the volume', [['../out', 'x']]],
     ['leaves the volume', [link('a', '..'), ['a/out', 'x']]],
-    ['leaves the volume', [link('a', '/')]],
+    ['leaves the volume', [link('a', '/a', 'link')]],
+    ['is under a file or a link', [link('a', '/none'), ['a/out', 'x']]],
     ['leaves the volume', [link('a', '../out', 'link')]],
     ['is under a file or a link', [link('a', '.'), link('b', 'a/..'), ['b/out', 'x']]],
     ['is under a file or a link', [link('a', '.'), link('a/b', '..')]],
@@ -304,7 +279,7 @@ describe('an archive', () => {
       '<html>',
       '',
     ])
-      await expect(fill('a.tgz', bytes)).rejects.toThrow('cannot unpack the archive');
+      await expect(fill('a.tgz', bytes)).rejects.toThrow(/cannot (unpack|decompress)/);
     const sparse = Buffer.from(archive).fill('S', 2560 + 156, 2560 + 157);
     sparse.write('ustar  ', 2560 + 257);
     await expect(fill('a.tar', sparse)).rejects.toThrow('"b" is a sparse file');
@@ -341,13 +316,7 @@ test('a name or a format that does not suit the volume is refused', async () => 
   const device = { block: true, path: join(folder({ disk: '' }), 'disk') };
   await expect(fill('..%2Fout', 'x')).rejects.toThrow('leaves the volume');
   await expect(fill('', 'x')).rejects.toThrow('give a fileName');
-  await expect(fill('a.tar', 'x', device)).rejects.toThrow('only the format raw');
-  await expect(fill('a.img', Buffer.from('QFI\xfb', 'latin1'), device)).rejects.toThrow('qcow2');
-  await expect(fill('a.img.xz', Buffer.from('fd377a585a000004', 'hex'), device)).rejects.toThrow(
-    'xz data',
-  );
-  await expect(fill('a.img.bz2', 'BZh61AY&SY', device)).rejects.toThrow('bzip2 data');
-  await expect(fill('a.vmdk', 'KDMV', device)).rejects.toThrow('a VMDK image');
+  await expect(fill('a.tar', 'x', device)).rejects.toThrow('not the format tar');
   expect(readFileSync(device.path, 'utf8')).toBe('');
   await fill('download?id=3', gzipSync('boot sector'), device);
   expect(readFileSync(device.path, 'utf8')).toBe('boot sector');
@@ -450,6 +419,7 @@ test('the command loads neither the runtime, nor a controller, nor a heavy libra
   expect(loaded).toContainEqual(expect.stringContaining('/populator/tools.js'));
   const ours =
     /\/dist\/(runtime\/runtime\.js|controller\/|operators\/populator\/(engine|sources)\/)/;
-  const libraries = /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch)\//;
+  const libraries =
+    /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch|yauzl|zstddec|xz-decompress)\//;
   expect(loaded.filter((it) => ours.test(it) || libraries.test(it))).toEqual([]);
 });

@@ -1,6 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import {
   fillVolume,
+  formats,
   type ContentLocation,
   type FillOptions,
 } from '../../operators/populator/tools.js';
@@ -23,6 +24,10 @@ export interface PopulateFlags {
   readonly bucket?: string;
   readonly key?: string;
   readonly prefix?: string;
+  readonly addressing?: string;
+  readonly image?: string;
+  readonly platform?: string;
+  readonly plainHttp?: boolean;
   readonly secretDir?: string;
   readonly sha256?: string;
   readonly format?: string;
@@ -35,9 +40,11 @@ export interface PopulateFlags {
 
 const progressIntervalMs = 5000;
 
-/** `kubeloop populate`: the work of the Pod of an HttpSource or an S3Source. */
+/** `kubeloop populate`: the work of the Pod of an HttpSource, an S3Source or an OciSource. */
 export async function populateCommand(protocol: string, flags: PopulateFlags): Promise<void> {
   const [from, settings] = [locationOf(protocol, flags), settingsOf(flags)];
+  // What has no mode of its own gets the same one on any machine.
+  process.umask(0o022);
   const scope = new AbortScope();
   // As a container's first process it would otherwise ignore SIGTERM.
   const stop = (): void => scope.abort(new KubeloopError('stopped before the volume was filled'));
@@ -74,12 +81,23 @@ function locationOf(protocol: string, flags: PopulateFlags): ContentLocation {
     if (!url) throw new UsageError('say what to fetch, with --url or KUBELOOP_POPULATE_URL');
     return url;
   }
-  if (protocol !== 's3') throw new UsageError(`the protocol is http or s3, not "${protocol}"`);
+  const isForOneFile = (flags.sha256 ?? flags.format ?? flags.fileName) !== undefined;
+  if (protocol === 'oci') {
+    const { image, platform, plainHttp } = flags;
+    if (!image) throw new UsageError('say what to fetch, with --image');
+    if (isForOneFile)
+      throw new UsageError(
+        '--sha256, --format and --file-name are not for an image; to pin it, add @DIGEST',
+      );
+    return { image, platform, plainHttp };
+  }
+  if (protocol !== 's3') throw new UsageError(`the protocol is http, s3 or oci, not "${protocol}"`);
   if (!bucket || (key === undefined) === (prefix === undefined))
     throw new UsageError('say what to fetch, with --bucket and either --key or --prefix');
-  if (key === undefined && (flags.sha256 ?? flags.format ?? flags.fileName) !== undefined)
+  if (key === undefined && isForOneFile)
     throw new UsageError('--sha256, --format and --file-name need --key');
-  return { endpoint, region, bucket, key, prefix };
+  const addressing = oneOf('--addressing', ['host', 'path'], flags.addressing);
+  return { endpoint, region, bucket, key, prefix, addressing };
 }
 
 function settingsOf(
@@ -91,20 +109,27 @@ function settingsOf(
     throw new UsageError('say what to fill, with either --folder or --device');
   if (sha256 !== undefined && !/^[\da-f]{64}$/i.test(sha256))
     throw new UsageError('--sha256 must be 64 hexadecimal digits');
-  if (format !== undefined && format !== 'file' && format !== 'tar' && format !== 'raw')
-    throw new UsageError('--format must be file, tar or raw');
   return {
     path,
     block: device !== undefined,
     clean: flags.clean ?? false,
     sha256,
-    format,
+    format: oneOf('--format', formats, format),
     fileName,
     secretDir,
     maxBytes: maxBytes === undefined ? undefined : wholeNumber('--max-bytes', maxBytes),
     retries: wholeNumber('--retries', flags.retries),
     stallTimeout: stallTimeoutOf(flags.stallTimeout),
   };
+}
+
+function oneOf<T extends string>(
+  flag: string,
+  choices: readonly T[],
+  text: string | undefined,
+): T | undefined {
+  if (text === undefined || choices.includes(text as T)) return text as T | undefined;
+  throw new UsageError(`${flag} must be one of ${choices.join(', ')}`);
 }
 
 function wholeNumber(flag: string, text: string): number {

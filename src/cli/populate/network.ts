@@ -22,23 +22,22 @@ import { messageOf } from '../../support/errors.js';
 export function openerFor(env: NodeJS.ProcessEnv): Open {
   const secureContext = loadTrust(env);
   const agents = new Map<string, http.Agent>();
-  return (url, options) => {
+  return (url, { headers, signal }) => {
     const proxy = chooseProxy(url, env);
     // Proxies commonly allow CONNECT only to port 443, so an http URL is sent to the proxy itself.
     const isForwarded = proxy?.protocol.startsWith('http') && url.protocol === 'http:';
     const next = isForwarded ? new URL(proxy!.origin) : url;
     const tunnel = isForwarded ? undefined : proxy;
     const id = `${next.protocol} ${tunnel?.href}`;
-    if (!agents.has(id)) agents.set(id, agentFor(next, tunnel, secureContext, options.signal));
+    if (!agents.has(id)) agents.set(id, agentFor(next, tunnel, secureContext, signal));
     const { request } = next.protocol === 'https:' ? https : http;
-    if (!isForwarded) return request(url, { ...options, agent: agents.get(id) });
+    if (!isForwarded) return request(url, { headers, agent: agents.get(id) });
     const { host } = addressOf(next);
     return request(next, {
-      ...options,
       agent: agents.get(id),
       servername: isIP(host) ? '' : host,
       path: url.origin + url.pathname + url.search,
-      headers: { host: url.host, ...options.headers, ...proxyAuthorization(proxy!) },
+      headers: { host: url.host, ...headers, ...proxyAuthorization(proxy!) },
     });
   };
 }

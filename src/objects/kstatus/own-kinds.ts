@@ -118,6 +118,7 @@ const checks = new Map<string, (subject: Subject) => Verdict | undefined>([
   ['kubeloop.dev/PodSource', source],
   ['kubeloop.dev/RolloutRevision', data],
   ['kubeloop.dev/S3Source', source],
+  ['kubeloop.dev/OciSource', source],
   ['populator.storage.k8s.io/VolumePopulator', data],
 ]);
 

@@ -20,6 +20,6 @@ export type {
 export { VolumePopulator } from './kinds.js';
 export { definePopulatorRegistration } from './registration.js';
 export type { PopulatorOperatorOptions } from './sources/download.js';
-export { HttpSource, PodSource, S3Source } from './sources/kinds.js';
+export { HttpSource, OciSource, PodSource, S3Source } from './sources/kinds.js';
 export { populatorOperator } from './sources/operator.js';
 export { dataSourceValidatorOperator, type DataSourceValidatorOptions } from './validator.js';

@@ -1,11 +1,14 @@
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import { StorageClass } from '../../../api/storage/v1.js';
+import { listFormer } from './former-claims.js';
+import { podLabel } from './names.js';
 import { isOverdue, msUntilOverdue, type Population } from './population.js';
 import { wasBound, wasMadeForItsClaim } from './rules.js';
 
 /** For a claim that is bound or deleted. It needs no source, grant or class. */
 export async function cleanUp(population: Population): Promise<void> {
   const { claim, ctx, options } = population;
+  await discardFormer(population);
   const [prime, pod] = await Promise.all([population.prime(), population.pod()]);
   const wait = prime ? await waitForVolume(population, prime) : 0;
   await population.reporting('PopulatorCleanupError', async () => {
@@ -57,6 +60,27 @@ export async function discard(
   await Promise.all([population.remove(Pod, pod), population.remove(PersistentVolumeClaim, prime)]);
 }
 
+/** Deletes the Pods, the prime claims and the unfinished volumes of earlier claims of this name. */
+export async function discardFormer(population: Population): Promise<void> {
+  const { claim, ctx, options, primeKey } = population;
+  const query = { namespace: primeKey.namespace, claim };
+  const labels = { [podLabel]: 'true' };
+  for (const pod of options.pod ? await listFormer(ctx, Pod, { ...query, labels }) : [])
+    await population.remove(Pod, pod);
+  for (const prime of await listFormer(ctx, PersistentVolumeClaim, query)) {
+    // If the backup was taken after the handover, this volume is the claim's own.
+    const volume = claim.spec?.volumeName;
+    if (volume && volume === prime.spec?.volumeName && claim.status?.phase !== 'Bound') continue;
+    const wait = await waitForVolume(population, prime);
+    if (wait > 0) {
+      ctx.requeueAfter(wait);
+      continue;
+    }
+    await deleteOnRelease(population, await population.volumesFor(prime.metadata));
+    await population.remove(PersistentVolumeClaim, prime);
+  }
+}
+
 /** Sets the reclaim policy `Delete` on volumes that were provisioned for the prime claim and never bound to the user's. */
 export async function discardVolumes(
   population: Population,
@@ -75,7 +99,14 @@ export async function discardVolumes(
       name !== claim.spec?.volumeName &&
       (claim.metadata.deletionTimestamp ?? claim.spec?.volumeName),
   );
-  for (const volume of [...unfinished, ...neverBound]) {
+  await deleteOnRelease(population, [...unfinished, ...neverBound]);
+}
+
+async function deleteOnRelease(
+  { ctx }: Population,
+  volumes: readonly PersistentVolume[],
+): Promise<void> {
+  for (const volume of volumes) {
     if (volume.spec?.persistentVolumeReclaimPolicy === 'Delete' || !wasMadeForItsClaim(volume))
       continue;
     await ctx.patch(PersistentVolume, volume, {

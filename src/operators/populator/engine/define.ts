@@ -8,6 +8,7 @@ import {
 } from '../../../index.js';
 import { ReferenceGrant } from '../kinds.js';
 import { cleanUp } from './clean-up.js';
+import { claimIndexes } from './former-claims.js';
 import { Population, volumeIndexes } from './population.js';
 import { namesOf, podLabel } from './names.js';
 import { operation } from './operation.js';
@@ -50,12 +51,15 @@ export function definePopulator<Source extends KubernetesObject>(
   const populator = { options, names };
   // Pods that lib-volume-populator made have no label, but are always in the working namespace.
   const scope = namespace === undefined ? undefined : { namespaces: [namespace] };
+  const indexes = claimIndexes(names);
   const uses: NonNullable<PopulatorOptions<Source>['uses']> = [
     { kind: source, readOnly: true },
     { kind: StorageClass, readOnly: true },
     { kind: PersistentVolume, indexes: volumeIndexes },
-    { kind: PersistentVolumeClaim, ...scope },
-    ...(options.pod ? [{ kind: Pod, ...(scope ?? { labels: { [podLabel]: 'true' } }) }] : []),
+    { kind: PersistentVolumeClaim, indexes, ...scope },
+    ...(options.pod
+      ? [{ kind: Pod, indexes, ...(scope ?? { labels: { [podLabel]: 'true' } }) }]
+      : []),
     ...(options.crossNamespace ? [{ kind: ReferenceGrant, readOnly: true }] : []),
     ...(options.uses ?? []),
   ];

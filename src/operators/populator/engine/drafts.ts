@@ -1,5 +1,6 @@
 import type { PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { Draft, KubernetesObject } from '../../../index.js';
+import { claimMark } from './former-claims.js';
 import { containerName, podLabel, podNameOf, selectedNode, type Names } from './names.js';
 import type { PodRequest, PopulatorPod } from './options.js';
 
@@ -38,6 +39,7 @@ export function podDraft(
       labels: { ...metadata.labels, [podLabel]: 'true' },
       annotations: {
         ...metadata.annotations,
+        ...claimMark(claim, names),
         [names.primeUid]: prime.metadata.uid,
         [names.sourceRevision]: revisionOf(source),
       },

@@ -14,6 +14,8 @@ export function namesOf(prefix: string) {
     finalizer: `${prefix}/populate-target-protection`,
     populatedFrom: `${prefix}/populated-from`,
     component: `${prefix}-populator`,
+    /** On a Pod and a prime claim: the claim that it is for, as `NAMESPACE/NAME/UID`. */
+    claim: `${prefix}/claim`,
     /** On a Pod: the prime claim that it was made for. */
     primeUid: `${prefix}/prime-uid`,
     /** On a Pod and a prime claim: the version of the source that it was made for. */

@@ -12,15 +12,17 @@
  *
  * What can go wrong: a missing source, class or grant is named in an Event, and the claim waits for
  * it. A failed Pod is replaced after a delay. A prime claim that is deleted, or is for the wrong
- * node, is discarded with its volume, and the work starts again at step 1.
+ * node, is discarded with its volume, and the work starts again at step 1. So it
+ * does for a claim that is restored from a backup (`former-claims.ts`).
  */
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
 import { isConflict } from '../../../index.js';
-import { discard, discardVolumes, warnUnpopulated } from './clean-up.js';
+import { discard, discardFormer, discardVolumes, warnUnpopulated } from './clean-up.js';
 import { primeDraft, revisionOf } from './drafts.js';
 import { fillByPod } from './fill-by-pod.js';
 import { fillByProvider } from './fill-by-provider.js';
+import { claimMark } from './former-claims.js';
 import { maySeeSource, requireClass, requireSource } from './inputs.js';
 import { isOverdue, type Population } from './population.js';
 import { populatedAt, selectedNode } from './names.js';
@@ -29,6 +31,7 @@ import { isBlock, wasBound } from './rules.js';
 /** Takes a claim one step nearer to a filled volume. */
 export async function populate(population: Population): Promise<void> {
   const { claim, options } = population;
+  await discardFormer(population);
   const populated = await population.populatedVolume();
   if (populated) return wasBound(claim) ? undefined : awaitBinding(population, populated);
   if (claim.spec?.volumeName) return warnUnpopulated(population);
@@ -88,6 +91,7 @@ async function createPrime(
   const annotations = {
     ...metadata.annotations,
     ...plain.metadata.annotations,
+    ...claimMark(claim, population.names),
     [population.names.sourceRevision]: revisionOf(source),
   };
   return population.reporting('PopulatorPVCPrimeCreationError', () =>

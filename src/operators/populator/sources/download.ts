@@ -7,13 +7,14 @@ import {
   type Resource,
 } from '../../../index.js';
 import { definePopulator } from '../engine/define.js';
-import { podNameOf } from '../engine/names.js';
+import { claimIndexes, claimMark, listFormer } from '../engine/former-claims.js';
+import { namesOf, podNameOf } from '../engine/names.js';
 import type { PodRequest, PopulatorOptions, PopulatorPod } from '../engine/options.js';
 import { wasMadeForItsClaim } from '../engine/rules.js';
 import { confinement } from './confinement.js';
-import type { HttpSource, S3Source } from './kinds.js';
+import type { HttpSource, OciSource, S3Source } from './kinds.js';
 
-type Download = HttpSource | S3Source;
+type Download = HttpSource | S3Source | OciSource;
 
 export interface PopulatorOperatorOptions extends Pick<
   PopulatorOptions<Download>,
@@ -27,8 +28,8 @@ export interface PopulatorOperatorOptions extends Pick<
 
 /** How a source's own fields reach `kubeloop populate`. */
 interface Invocation {
-  readonly protocol: 'http' | 's3';
-  readonly flags?: Readonly<Record<string, string | undefined>>;
+  readonly protocol: 'http' | 's3' | 'oci';
+  readonly flags?: Readonly<Record<string, string | true | undefined>>;
   readonly env?: Readonly<Record<string, string>>;
 }
 
@@ -39,7 +40,10 @@ interface PodSettings extends Pick<PopulatorOperatorOptions, 'image' | 'proxySec
 
 const consentLabels = { 'kubeloop.dev/source-credentials': 'true' };
 const copyLabels = { 'kubeloop.dev/copied-credentials': 'true' };
+const names = namesOf('kubeloop.dev');
 const secretPath = '/etc/kubeloop/source';
+/** Where a zip or a disk image is stored on its way. The command bounds its use by the claim's size. */
+const scratchPath = '/var/lib/kubeloop/scratch';
 
 /** A populator whose Pods run `kubeloop populate`. The controller itself fetches nothing. */
 export function downloadPopulator<Source extends Download>(
@@ -54,7 +58,16 @@ export function downloadPopulator<Source extends Download>(
     keepFailedPods,
     crossNamespace: true,
     uses: [
-      ...(namespace ? [{ kind: Secret, namespaces: [namespace], labels: copyLabels }] : []),
+      ...(namespace
+        ? [
+            {
+              kind: Secret,
+              namespaces: [namespace],
+              labels: copyLabels,
+              indexes: claimIndexes(names),
+            },
+          ]
+        : []),
       { kind: Secret, labels: consentLabels, readOnly: true },
     ],
     pod: async (request, ctx) =>
@@ -65,8 +78,10 @@ export function downloadPopulator<Source extends Download>(
         clean: await mayEmpty(request, ctx),
       }),
     async cleanup({ claim }, ctx) {
-      const copy = namespace && (await ctx.get(Secret, { namespace, name: podNameOf(claim) }));
-      if (copy) await ctx.delete(Secret, copy);
+      if (!namespace) return;
+      const own = await ctx.get(Secret, { namespace, name: podNameOf(claim) });
+      const former = await listFormer(ctx, Secret, { namespace, claim, labels: copyLabels });
+      for (const copy of [...(own ? [own] : []), ...former]) await ctx.delete(Secret, copy);
     },
   });
 }
@@ -112,7 +127,12 @@ async function secretFor(
       `Secret ${namespace}/${name} would be readable in ${podNamespace}; run the populator with --namespace`,
     );
   }
-  const metadata = { namespace: podNamespace, name: podNameOf(claim), labels: copyLabels };
+  const metadata = {
+    namespace: podNamespace,
+    name: podNameOf(claim),
+    labels: copyLabels,
+    annotations: claimMark(claim, names),
+  };
   await ctx.apply(Secret, { metadata, data: secret.data }, { owner: false });
   return metadata.name;
 }
@@ -128,16 +148,14 @@ function downloadPod(
     'max-bytes': size && BigInt(Math.ceil(parseQuantity(size))).toString(),
     'secret-dir': secretName && secretPath,
     'message-file': '/dev/termination-log',
-    sha256: spec.sha256,
-    format: spec.format,
-    'file-name': spec.fileName,
     ...flags,
   };
   const args = Object.entries(allFlags)
     .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => literal(`--${name}=${value}`));
+    .map(([name, value]) => literal(value === true ? `--${name}` : `--${name}=${value}`));
   const variables = Object.entries({
     ...env,
+    TMPDIR: scratchPath,
     ...(spec.caBundle && { KUBELOOP_POPULATE_CA: spec.caBundle }),
   }).map(([name, value]) => ({ name, value: literal(value) }));
   const { container, pod } = confinement(spec.runAsUser ?? (block ? 0 : 1000));
@@ -147,9 +165,18 @@ function downloadPod(
     env: [...variables, ...(proxySecret ? proxyVariables(proxySecret) : [])],
     resources: { requests: { cpu: '100m', memory: '128Mi' }, limits: { cpu: '2', memory: '1Gi' } },
     securityContext: { ...container, readOnlyRootFilesystem: true },
-    volumeMounts: secretName ? [{ name: 'secret', mountPath: secretPath, readOnly: true }] : [],
+    volumeMounts: [
+      ...(secretName ? [{ name: 'secret', mountPath: secretPath, readOnly: true }] : []),
+      { name: 'scratch', mountPath: scratchPath },
+    ],
     pod: {
-      spec: { ...pod, volumes: secretName ? [{ name: 'secret', secret: { secretName } }] : [] },
+      spec: {
+        ...pod,
+        volumes: [
+          ...(secretName ? [{ name: 'secret', secret: { secretName } }] : []),
+          { name: 'scratch', emptyDir: {} },
+        ],
+      },
     },
   };
 }

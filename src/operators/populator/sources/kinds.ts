@@ -13,14 +13,18 @@ interface Source<Spec> extends KubernetesObject {
   readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
-/** What HttpSource and S3Source have in common. */
-interface DownloadSpec {
-  readonly sha256?: string;
-  readonly format?: 'file' | 'tar' | 'raw';
-  readonly fileName?: string;
+/** What the sources that kubeloop fetches have in common. */
+interface AccessSpec {
   readonly secretRef?: { readonly name: string };
   readonly caBundle?: string;
   readonly runAsUser?: number;
+}
+
+/** What HttpSource and S3Source have in common. */
+interface DownloadSpec extends AccessSpec {
+  readonly sha256?: string;
+  readonly format?: 'file' | 'tar' | 'zip' | 'raw' | 'qcow2' | 'vmdk' | 'vhdx' | 'vdi';
+  readonly fileName?: string;
 }
 
 export type HttpSource = Source<DownloadSpec & { readonly url: string }>;
@@ -30,9 +34,14 @@ export type S3Source = Source<
     readonly endpoint?: string;
     readonly region?: string;
     readonly bucket: string;
+    readonly addressing?: 'host' | 'path';
     readonly key?: string;
     readonly prefix?: string;
   }
+>;
+
+export type OciSource = Source<
+  AccessSpec & { readonly image: string; readonly platform?: string; readonly plainHttp?: boolean }
 >;
 
 export type PodSource = Source<{
@@ -85,13 +94,7 @@ const address = (description: string) =>
     maxLength: 8192,
   });
 
-const download = (secret: string) => ({
-  sha256: text('The checksum of the bytes as they are served.', { pattern: '^[0-9a-fA-F]{64}$' }),
-  format: text(
-    'Default: raw for a block volume, tar for a name that ends in .tar, .tar.gz or .tgz, or else file.',
-    { enum: ['file', 'tar', 'raw'] },
-  ),
-  fileName: text('For a file: its path in the volume. Default: the last part of its name.', filled),
+const access = (secret: string) => ({
   secretRef: record(
     { name: text(undefined, filled) },
     ['name'],
@@ -101,6 +104,19 @@ const download = (secret: string) => ({
     maxLength: 100_000,
   }),
   runAsUser: user('The user and group that own the files. Default 1000, or 0 for a block volume.'),
+});
+
+const download = (secret: string) => ({
+  sha256: text(
+    'The checksum of the bytes as they are served, or with their Content-Encoding undone.',
+    { pattern: '^[0-9a-fA-F]{64}$' },
+  ),
+  format: text(
+    "Default: the disk image's own for a block volume, tar for a name such as a.tar, a.tgz or a.tar.zst, or else file.",
+    { enum: ['file', 'tar', 'zip', 'raw', 'qcow2', 'vmdk', 'vhdx', 'vdi'] },
+  ),
+  fileName: text('For a file: its path in the volume. Default: the last part of its name.', filled),
+  ...access(secret),
 });
 
 const common = {
@@ -132,6 +148,9 @@ export const S3Source = defineResource<S3Source>({
         endpoint: address('The store. Default: Amazon S3 in the region.'),
         region: text('Default us-east-1.', { pattern: '^[-a-zA-Z0-9_]{1,63}$' }),
         bucket: text(undefined, { pattern: '^[a-zA-Z0-9][-a-zA-Z0-9._]{1,254}$' }),
+        addressing: text("Where the bucket's name goes. Default: path if there is an endpoint.", {
+          enum: ['host', 'path'],
+        }),
         key: text('One object.', filled),
         prefix: text('A folder of objects; "" is the whole bucket.'),
         ...download(
@@ -148,6 +167,32 @@ export const S3Source = defineResource<S3Source>({
       },
     ],
   },
+});
+
+export const OciSource = defineResource<OciSource>({
+  ...common,
+  kind: 'OciSource',
+  plural: 'ocisources',
+  description:
+    "Fills a volume with an image's files, an artifact or a container disk from a registry.",
+  printerColumns: [column('Image', 'image')],
+  spec: record(
+    {
+      image: text('[REGISTRY/]REPOSITORY[:TAG][@DIGEST], as for a container.', {
+        pattern: '^[^@\\s]+(@(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}))?$',
+        maxLength: 1024,
+      }),
+      platform: text(
+        "Which image of an index, such as linux/arm64. Default: that of the Pod's node.",
+        {
+          pattern: '^[a-z0-9]+/[a-z0-9]+(/[a-z0-9.]+)?$',
+        },
+      ),
+      plainHttp: { type: 'boolean', description: 'The registry has no TLS. Default false.' },
+      ...access('It is a pull Secret, with .dockerconfigjson.'),
+    },
+    ['image'],
+  ),
 });
 
 export const PodSource = defineResource<PodSource>({

@@ -1,12 +1,12 @@
 import { defineOperator, KubeloopError, type Operator } from '../../../index.js';
 import { definePopulatorRegistration } from '../registration.js';
 import { downloadPopulator, type PopulatorOperatorOptions } from './download.js';
-import { HttpSource, PodSource, S3Source } from './kinds.js';
+import { HttpSource, OciSource, PodSource, S3Source } from './kinds.js';
 import { podSourcePopulator } from './pod-source.js';
 import { sourceStatusController } from './status.js';
 
 /**
- * The populators of HttpSource, S3Source and PodSource.
+ * The populators of HttpSource, S3Source, OciSource and PodSource.
  *
  * @example
  * ```ts
@@ -27,20 +27,36 @@ export function populatorOperator(options: PopulatorOperatorOptions): Operator {
       downloadPopulator(
         HttpSource,
         // Not an argument, since the query of a signed URL is a credential.
-        ({ url }) => ({ protocol: 'http', env: { KUBELOOP_POPULATE_URL: url } }),
+        (spec) => ({
+          protocol: 'http',
+          flags: fileFlags(spec),
+          env: { KUBELOOP_POPULATE_URL: spec.url },
+        }),
         options,
       ),
       downloadPopulator(
         S3Source,
-        ({ endpoint, region, bucket, key, prefix }) => ({
+        ({ endpoint, region, bucket, addressing, key, prefix, ...spec }) => ({
           protocol: 's3',
-          flags: { endpoint, region, bucket, key, prefix },
+          flags: { ...fileFlags(spec), endpoint, region, bucket, addressing, key, prefix },
+        }),
+        options,
+      ),
+      downloadPopulator(
+        OciSource,
+        ({ image, platform, plainHttp }) => ({
+          protocol: 'oci',
+          flags: { image, platform, 'plain-http': plainHttp || undefined },
         }),
         options,
       ),
       podSourcePopulator(options),
-      ...[HttpSource, S3Source, PodSource].map(definePopulatorRegistration),
-      ...[HttpSource, S3Source, PodSource].map(sourceStatusController),
+      ...[HttpSource, S3Source, OciSource, PodSource].map(definePopulatorRegistration),
+      ...[HttpSource, S3Source, OciSource, PodSource].map(sourceStatusController),
     ],
   });
+}
+
+function fileFlags({ sha256, format, fileName }: Omit<HttpSource['spec'], 'url'>) {
+  return { sha256, format, 'file-name': fileName };
 }

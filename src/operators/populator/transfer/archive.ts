@@ -1,71 +1,53 @@
-import { posix } from 'node:path';
-import type { TarHeader } from 'modern-tar';
+import { messageOf } from '../../shared.js';
+import { observed, toWebStream, type Bytes } from './bytes.js';
+import { decompressed } from './compression.js';
+import { entryError } from './entry.js';
 import { PermanentError } from './request.js';
-import { entryError, TreeWriter } from './tree-writer.js';
-import { gunzipped, leavesVolume, type Bytes, type Capacity } from './volume.js';
+import { TreeWriter } from './tree-writer.js';
+import type { Capacity } from './volume.js';
 
 const block = 512;
+/** What an archive may hold beside its files' content: headers for each entry, and padding. */
+const overhead = { each: 2 ** 14, once: 2 ** 25 };
+const sparse = 'is a sparse file; pack it without --sparse';
+
+/** Unpacks a tar stream, which may be compressed, into an empty folder. */
+export async function unpack(folder: string, bytes: Bytes, capacity: Capacity): Promise<void> {
+  const tree = new TreeWriter(folder, capacity);
+  await addTar(tree, decompressed(bytes));
+  tree.finish();
+}
 
 /**
- * Unpacks a tar or tar.gz stream into an empty folder. What cannot be unpacked faithfully is refused.
+ * Adds the entries of a plain tar stream. What cannot be unpacked faithfully is refused.
  * The library only decodes: its unpacker renames some entries, and keeps every name in memory.
  */
-export async function unpack(folder: string, bytes: Bytes, capacity: Capacity): Promise<void> {
-  const tree = new TreeWriter(folder);
+export async function addTar(tree: TreeWriter, bytes: Bytes): Promise<void> {
+  const { createTarDecoder } = await import('modern-tar');
+  let allowed = overhead.once;
+  const bounded = observed(withoutSparse(bytes), ({ length }) => {
+    if ((allowed -= length) < 0)
+      throw new PermanentError(
+        'the archive has over 32 MiB of headers or padding, and no files in them',
+      );
+  });
   try {
-    for await (const { header, body } of await entriesOf(bytes)) {
-      const { name, type = 'file', linkname = '', size, mode, mtime } = header;
-      const problem = problemOf(header);
-      if (problem) throw entryError(name, problem);
-      // Even an empty entry takes some room, which bounds their number.
-      capacity.take(Math.max(size, 1 + name.length + linkname.length));
-      if (type === 'directory') tree.addFolder(name, mode);
-      else if (type === 'symlink') tree.addSymlink(name, linkname, mtime);
-      else if (type === 'link') tree.addHardLink(name, linkname);
-      else await tree.addFile(name, body, mode, mtime);
+    const entries = toWebStream(bounded).pipeThrough(createTarDecoder({ strict: true }));
+    for await (const { header, body } of entries) {
+      const { name, type = 'file', linkname = '', size, mode, mtime, pax = {} } = header;
+      if (Object.keys(pax).some((key) => key.startsWith('GNU.sparse.')))
+        throw entryError(name, sparse);
+      allowed += size + overhead.each;
+      await tree.add({ name, type, target: linkname, size, mode, mtime, body });
+      // The decoder waits for each body to be read, even that of a whiteout.
+      if (size > 0) await body.cancel();
     }
   } catch (error) {
     if (error instanceof PermanentError || (error as NodeJS.ErrnoException).syscall) throw error;
     throw new PermanentError(
-      `cannot unpack the archive as tar or tar.gz: ${(error as Error).message}`,
+      `cannot unpack the archive as tar, plain or in gzip, zstd or xz: ${messageOf(error)}`,
     );
   }
-  tree.finish();
-}
-
-async function entriesOf(bytes: Bytes) {
-  const { createTarDecoder } = await import('modern-tar');
-  const chunks = withoutSparse(gunzipped(bytes))[Symbol.asyncIterator]();
-  return new ReadableStream<Uint8Array>({
-    async pull(controller) {
-      const next = await chunks.next();
-      if (next.done) controller.close();
-      else controller.enqueue(next.value);
-    },
-    cancel: () => void chunks.return?.().catch(() => {}),
-  }).pipeThrough(createTarDecoder({ strict: true }));
-}
-
-const sparse = 'is a sparse file; pack it without --sparse';
-
-function problemOf({
-  name,
-  type = 'file',
-  linkname = '',
-  pax = {},
-}: TarHeader): string | undefined {
-  if (leavesVolume(name)) return 'leaves the volume';
-  // The decoder has replaced the bytes.
-  if ((name + linkname).includes('\uFFFD')) return 'has a name or a target that is not UTF-8';
-  if (!['directory', 'file', 'symlink', 'link'].includes(type))
-    return `is a ${type}; only files, folders and links are unpacked`;
-  if (Object.keys(pax).some((key) => key.startsWith('GNU.sparse.'))) return sparse;
-  if (type === 'directory' || type === 'file') return undefined;
-  if (!linkname) return 'is a link to nothing';
-  const target = type === 'symlink' ? posix.join(posix.dirname(name), linkname) : linkname;
-  if (linkname.startsWith('/') || leavesVolume(target))
-    return `is a link to ${JSON.stringify(linkname)}, which leaves the volume`;
-  return undefined;
 }
 
 /** The decoder takes GNU's own sparse type for a plain file, and would write wrong bytes. */

@@ -1,14 +1,16 @@
 import { createHash, type Hash } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
 import { get, PermanentError, redactedUrl, stalled, type Network, type Remote } from './request.js';
 
-interface DownloadOptions extends Network {
-  readonly sha256?: string;
+export interface DownloadOptions extends Network {
+  readonly headers?: Readonly<Record<string, string>>;
+  /** The caller verifies a checksum, which reveals a change or a cut. */
+  readonly isVerified?: boolean;
   /** The content has an end marker, as an archive does, so truncation is noticed without a length. */
   readonly endsItself?: boolean;
-  /** Told the length before the first byte, if the server states it. */
-  readonly onLength?: (length: number) => void;
+  /** Called before the first byte. */
+  readonly onStart?: (version: ContentVersion, headers: IncomingHttpHeaders) => void;
 }
 
 /** What must be the same in two responses for one to continue the other. */
@@ -18,13 +20,14 @@ interface ContentVersion {
   /** Whichever of the two changes with every byte, and so is fit for `If-Range`. */
   readonly validator: string | undefined;
   readonly length: number | undefined;
+  readonly encoding: string;
 }
 
 const changed = 'it changed while it was being fetched';
 
-/** The bytes of a URL, resumed after a broken connection. It throws unless they are whole. */
+/** The bytes of a URL as they are served, resumed after a broken connection. It throws unless they are whole. */
 export async function* download(remote: Remote, options: DownloadOptions): AsyncGenerator<Buffer> {
-  const { sha256, retries, signal } = options;
+  const { isVerified, retries, signal } = options;
   const refuse = (cause: string): PermanentError =>
     new PermanentError(`cannot fetch ${redactedUrl(remote.url)}: ${cause}`);
   let version: ContentVersion | undefined;
@@ -36,12 +39,13 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
       const { validator } = version ?? {};
       // A range is safe only if a validator or a checksum would reveal a change. Otherwise the
       // download starts over, and the bytes that were already received are compared.
-      const mayResume = received > 0 && (validator ?? sha256) !== undefined;
+      const mayResume = received > 0 && (validator !== undefined || isVerified);
       const range = { range: `bytes=${received}-`, ...(validator && { 'if-range': validator }) };
-      response = await get(remote, mayResume ? range : {}, options);
+      response = await get(remote, { ...options.headers, ...(mayResume && range) }, options);
       if (received === 0) {
-        version = begin(response, options);
-        hash = sha256 || !version.validator ? createHash('sha256') : undefined;
+        version = versionOf(response);
+        options.onStart?.(version, response.headers);
+        hash = isVerified || version.validator ? undefined : createHash('sha256');
       }
       let position = startOf(response);
       if (position > (mayResume ? received : 0))
@@ -77,17 +81,6 @@ export async function* download(remote: Remote, options: DownloadOptions): Async
       response?.destroy();
     }
   }
-  const actual = sha256 && hash!.digest('hex');
-  if (actual !== sha256?.toLowerCase())
-    throw new PermanentError(
-      `${redactedUrl(remote.url)} has the sha256 checksum ${actual}, not ${sha256}`,
-    );
-}
-
-function begin(response: IncomingMessage, options: DownloadOptions): ContentVersion {
-  const version = versionOf(response);
-  if (version.length !== undefined) options.onLength?.(version.length);
-  return version;
 }
 
 function versionOf({ headers, statusCode }: IncomingMessage): ContentVersion {
@@ -103,6 +96,7 @@ function versionOf({ headers, statusCode }: IncomingMessage): ContentVersion {
     date,
     validator: etag && !etag.startsWith('W/') ? etag : isSettled ? date : undefined,
     length: length === undefined ? undefined : Number(length),
+    encoding: headers['content-encoding'] ?? '',
   };
 }
 
@@ -121,10 +115,12 @@ function continued(
   const isDated = first.validator !== undefined && first.validator === first.date;
   if (differs('etag') || differs('length') || (isDated && differs('date')))
     throw new PermanentError(changed);
+  if (first.encoding !== next.encoding && (next.encoding || !isPart))
+    throw new PermanentError(changed);
   if (first.validator !== undefined && !isVouchedFor) throw new PermanentError(changed);
   const length = first.length ?? next.length;
   const isFramed = !isPart && /chunked/i.test(response.headers['transfer-encoding'] ?? '');
-  if (length === undefined && !isFramed && !options.sha256 && !options.endsItself)
+  if (length === undefined && !isFramed && !options.isVerified && !options.endsItself)
     throw new PermanentError(
       'the server states no length, so a cut would go unnoticed; give a sha256',
     );

@@ -3,10 +3,11 @@ import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { KubeloopError } from '../../../index.js';
 import { messageOf } from '../../shared.js';
+import { fillFromImage, type ImageLocation } from './fill-from-image.js';
 import { fillFromS3, fillFromUrl, type FillOptions } from './fill.js';
 
-/** A URL, or a key or a prefix in a bucket. */
-export type ContentLocation = string | Parameters<typeof fillFromS3>[0];
+/** A URL, an image, or a key or a prefix in a bucket. */
+export type ContentLocation = string | ImageLocation | Parameters<typeof fillFromS3>[0];
 
 const tooLarge = 'the content is larger than the volume; create the claim again with more storage';
 /** What the claim's owner can do about an error of the file system, by its code. */
@@ -20,7 +21,8 @@ const advice: Readonly<Record<string, string>> = {
 /** The work of a populator's Pod. It resolves only once the whole content is in the volume. */
 export async function fillVolume(from: ContentLocation, options: FillOptions): Promise<void> {
   try {
-    await (typeof from === 'string' ? fillFromUrl(from, options) : fillFromS3(from, options));
+    if (typeof from === 'string') await fillFromUrl(from, options);
+    else await ('image' in from ? fillFromImage(from, options) : fillFromS3(from, options));
   } catch (error) {
     throw withAdvice(error);
   }

@@ -1,19 +1,16 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { unpack } from './archive.js';
-import { download } from './download.js';
-import { parseUrl, PermanentError, type Network, type Remote } from './request.js';
+import { contentOf, type Progress } from './content.js';
+import { imageFormats } from './disk-format.js';
+import { writeDisk } from './disk.js';
+import { networkOf, parseUrl, PermanentError, type Network, type Remote } from './request.js';
 import { Bucket, type BucketOptions, type ListedObject } from './s3.js';
 import { readSecret } from './secret.js';
-import {
-  gunzipped,
-  leavesVolume,
-  prepareFolder,
-  Capacity,
-  writeDevice,
-  writeFile,
-  type Bytes,
-} from './volume.js';
+import { Capacity, leavesVolume, prepareFolder, writeFile } from './volume.js';
+import { unzip } from './zip.js';
+
+export const formats = ['file', 'tar', 'zip', 'raw', ...imageFormats] as const;
 
 export interface FillOptions extends Network {
   /** A folder, or with `block` a device. */
@@ -24,10 +21,9 @@ export interface FillOptions extends Network {
   readonly maxBytes?: number;
   readonly secretDir?: string;
   readonly sha256?: string;
-  readonly format?: 'file' | 'tar' | 'raw';
+  readonly format?: (typeof formats)[number];
   readonly fileName?: string;
-  /** Told of each chunk that arrives, and of each length that becomes known. */
-  readonly progress: { received(bytes: number): void; expect(bytes: number): void };
+  readonly progress: Progress;
 }
 
 const parallelObjects = 8;
@@ -55,31 +51,33 @@ export async function fillFromS3(
 }
 
 async function fillFrom(remote: Remote, name: string, options: FillOptions): Promise<void> {
-  const { path, block, fileName = name, progress } = options;
-  const isArchive = /\.(tar|tar\.gz|tgz)$/i.test(name);
-  const { format = isArchive ? 'tar' : block ? 'raw' : 'file' } = options;
-  if (block !== (format === 'raw')) {
-    throw new PermanentError(
-      block
-        ? `a block volume takes only the format raw, not ${format}`
-        : 'the format raw needs a claim with volumeMode: Block',
-    );
+  const { path, block, fileName = name, signal, log } = options;
+  const isArchive = /\.(tar(\.(gz|zst|xz))?|tgz|tzst|txz)$/i.test(name);
+  const { format = isArchive ? 'tar' : block ? undefined : 'file' } = options;
+  const capacity = new Capacity(options.maxBytes);
+  if (format !== 'file' && format !== 'tar' && format !== 'zip') {
+    if (!block)
+      throw new PermanentError(`the format ${format} needs a claim with volumeMode: Block`);
+    let length: number | undefined;
+    const bytes = contentOf(remote, { ...options, onLength: (it) => (length = it) });
+    return writeDisk(bytes, { path, capacity, format, length: () => length, signal, log });
   }
+  if (block)
+    throw new PermanentError(`a block volume takes a disk image, not the format ${format}`);
   if (format === 'file' && /(^|\/)\.?$/.test(fileName))
     throw new PermanentError('the file has no name; give a fileName');
-  const capacity = new Capacity(options.maxBytes);
-  const onLength = (length: number): void => {
-    // An archive is padded, so its length says little.
-    if (format !== 'tar') capacity.check(length);
-    progress.expect(length);
-  };
-  const bytes = counted(
-    download(remote, { ...options, onLength, endsItself: format === 'tar' }),
-    options,
-  );
-  if (format === 'raw') return writeDevice(path, capacity.taking(gunzipped(bytes)));
   await prepareFolder(path, options.clean);
-  if (format === 'tar') await unpack(path, bytes, capacity);
+  // An archive is padded, so its length says little.
+  if (format === 'tar')
+    return unpack(path, contentOf(remote, { ...options, endsItself: true }), capacity);
+  const limit = format === 'zip' ? capacity.forPacked() : capacity;
+  const bytes = contentOf(remote, {
+    ...options,
+    name: fileName,
+    endsItself: format === 'zip',
+    onLength: (length) => limit.check(length),
+  });
+  if (format === 'zip') await unzip(path, bytes, capacity, signal);
   else await writeFile(path, fileName, capacity.taking(bytes));
 }
 
@@ -88,21 +86,21 @@ async function fillFromPrefix(bucket: Bucket, prefix: string, options: FillOptio
   if (options.block) throw new PermanentError('a block volume takes one object; give a key');
   await prepareFolder(path, options.clean);
   const capacity = new Capacity(options.maxBytes);
+  // The listing has the sizes already.
+  const listed: Progress = { received: (bytes) => progress.received(bytes), expect() {} };
   const fetchObject = async ({ key }: ListedObject): Promise<void> => {
     const name = key.slice(prefix.length).replace(/^\/+/, '');
     if (!key.startsWith(prefix) || leavesVolume(name))
       throw new PermanentError(`the key ${JSON.stringify(key)} leaves the volume`);
     // Consoles mark a folder with an empty object.
     if (key.endsWith('/')) await mkdir(join(path, name), { recursive: true });
-    else
-      await writeFile(
-        path,
-        name,
-        capacity.taking(counted(download(bucket.object(key), options), options)),
-      );
+    else {
+      const bytes = contentOf(bucket.object(key), { ...options, name, progress: listed });
+      await writeFile(path, name, capacity.taking(bytes));
+    }
   };
   let count = 0;
-  for await (const page of bucket.list(prefix, options)) {
+  for await (const page of bucket.list(prefix, networkOf(options))) {
     const size = page.reduce((sum, object) => sum + object.size, 0);
     capacity.check(size);
     progress.expect(size);
@@ -115,11 +113,4 @@ async function fillFromPrefix(bucket: Bucket, prefix: string, options: FillOptio
   }
   if (count === 0)
     throw new PermanentError(`no object is under the prefix ${JSON.stringify(prefix)}`);
-}
-
-async function* counted(bytes: Bytes, { progress }: FillOptions): Bytes {
-  for await (const chunk of bytes) {
-    progress.received(chunk.length);
-    yield chunk;
-  }
 }

@@ -1,10 +1,14 @@
-import { download } from './download.js';
-import { parseUrl, PermanentError, type Network, type Remote } from './request.js';
+import { isIP } from 'node:net';
+import { readAll } from './bytes.js';
+import { contentOf } from './content.js';
+import { parseUrl, PermanentError, type Network, type Refusal, type Remote } from './request.js';
 
 export interface BucketOptions {
   readonly endpoint?: string;
   readonly region?: string;
   readonly bucket: string;
+  /** Where the bucket's name goes. Default: the host for Amazon with no endpoint, and otherwise the path. */
+  readonly addressing?: 'host' | 'path';
 }
 
 export interface ListedObject {
@@ -12,25 +16,28 @@ export interface ListedObject {
   readonly size: number;
 }
 
-const maxPageBytes = 2 ** 24;
+type Sign = (url: URL, region: string) => Promise<Record<string, string>>;
 
-/** A bucket in an S3-compatible store. With no Secret its requests are anonymous. */
+const regionPattern = /^[-\w]{1,63}$/;
+/** Amazon's public endpoints, each of which serves one region. */
+const amazonHost =
+  /^(s3(?:-fips)?(?:\.dualstack)?)(?:[.-](?:[a-z]+-)+\d+)?\.amazonaws\.com(?:\.cn)?$/;
+
+/** A bucket in an S3-compatible store, followed to its region. With no Secret its requests are anonymous. */
 export class Bucket {
-  readonly #base: string;
-  readonly #credentials: Remote['credentials'];
+  readonly #options: BucketOptions;
+  readonly #sign: Sign | undefined;
+  #region: string;
+  #base: string;
 
   constructor(options: BucketOptions, secret: ReadonlyMap<string, string> | undefined) {
-    const { endpoint, region = 'us-east-1', bucket } = options;
-    if (!/^[-\w]+$/.test(region) || !/^[a-z0-9][-\w.]*$/i.test(bucket))
+    const { region = 'us-east-1', bucket } = options;
+    if (!regionPattern.test(region) || !/^[a-z0-9][-\w.]*$/i.test(bucket))
       throw new PermanentError('the region or the bucket has characters that a name cannot have');
-    const amazon = `s3.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
-    const { origin, pathname } = parseUrl(endpoint ?? `https://${amazon}`, 'the endpoint');
-    // Amazon wants the bucket in the host name, where its certificate allows that.
-    this.#base =
-      endpoint === undefined && /^[-a-z0-9]+$/.test(bucket)
-        ? `https://${bucket}.${amazon}`
-        : `${origin}${pathname.replace(/\/+$/, '')}/${bucket}`;
-    this.#credentials = secret ? signer(secret, region) : () => ({});
+    this.#options = options;
+    this.#region = region;
+    this.#base = baseOf(options, options.endpoint === undefined ? region : undefined);
+    this.#sign = secret && signer(secret);
   }
 
   object(key: string): Remote {
@@ -46,14 +53,10 @@ export class Bucket {
     for (let token: string | undefined; ;) {
       const from = token ? `continuation-token=${encode(token)}&` : '';
       const remote = this.#at(`?${from}encoding-type=url&list-type=2&prefix=${encode(prefix)}`);
-      const chunks: Buffer[] = [];
-      let length = 0;
-      for await (const chunk of download(remote, { ...network, endsItself: true })) {
-        if ((length += chunk.length) > maxPageBytes)
-          throw new PermanentError('a page of the listing is larger than 16 MiB');
-        chunks.push(chunk);
-      }
-      const { objects, next } = parseListing(Buffer.concat(chunks).toString());
+      const page = contentOf(remote, { ...network, endsItself: true });
+      const { objects, next } = parseListing(
+        String(await readAll(page, 16, 'a page of the listing')),
+      );
       yield objects;
       if (next === undefined) return;
       if (!next || next === token)
@@ -63,11 +66,60 @@ export class Bucket {
   }
 
   #at(path: string): Remote {
-    return { url: new URL(`${this.#base}/${path}`), credentials: this.#credentials };
+    const url = (): URL => new URL(`${this.#base}/${path}`);
+    return {
+      get url() {
+        return url();
+      },
+      credentials: (target) => this.#sign?.(target, this.#region) ?? {},
+      recover: (refusal) => this.#follow(regionIn(refusal)),
+      advice(refusal) {
+        const region = [301, 400].includes(refusal.status) && regionIn(refusal);
+        return region
+          ? `the bucket is in the region ${region}; give an endpoint that serves it`
+          : undefined;
+      },
+    };
+  }
+
+  /** True if a request would now differ. */
+  #follow(region: string | undefined): boolean {
+    if (!region) return false;
+    const base = baseOf(this.#options, region);
+    const differs = region !== this.#region || base !== this.#base;
+    [this.#region, this.#base] = [region, base];
+    return differs;
   }
 }
 
-function signer(secret: ReadonlyMap<string, string>, region: string): Remote['credentials'] {
+/** The bucket's URL. A `region` moves an endpoint of Amazon's there; any other stays as the user gave it. */
+function baseOf(
+  { endpoint, bucket, addressing }: BucketOptions,
+  region: string | undefined,
+): string {
+  const url = parseUrl(endpoint ?? 'https://s3.amazonaws.com', 'the endpoint');
+  const service = amazonHost.exec(url.hostname)?.[1];
+  if (service && region)
+    url.hostname = `${service}.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
+  const path = url.pathname.replace(/\/+$/, '');
+  // Amazon wants the bucket in the host name, where its certificate allows that.
+  const isByHost = addressing
+    ? addressing === 'host'
+    : endpoint === undefined && /^[-a-z0-9]+$/.test(bucket);
+  if (!isByHost) return `${url.origin}${path}/${bucket}`;
+  if (isIP(url.hostname) || url.hostname.startsWith('[') || !/^[-a-z0-9.]+$/.test(bucket))
+    throw new PermanentError(
+      'addressing by host needs an endpoint with a DNS name, and a bucket that can be part of one',
+    );
+  return `${url.protocol}//${bucket}.${url.host}${path}`;
+}
+
+function regionIn({ headers, body }: Refusal): string | undefined {
+  const region = String(headers['x-amz-bucket-region'] ?? /<Region>([^<]*)</.exec(body)?.[1] ?? '');
+  return regionPattern.test(region) ? region : undefined;
+}
+
+function signer(secret: ReadonlyMap<string, string>): Sign {
   const required = (key: string): string => {
     if (secret.get(key)) return secret.get(key)!;
     throw new PermanentError(`the Secret has no key ${key}`);
@@ -78,7 +130,7 @@ function signer(secret: ReadonlyMap<string, string>, region: string): Remote['cr
     sessionToken: secret.get('AWS_SESSION_TOKEN'),
     cache: new Map<string, ArrayBuffer>(),
   };
-  return async (url) => {
+  return async (url, region) => {
     const { AwsV4Signer } = await import('aws4fetch');
     const signing = new AwsV4Signer({ ...identity, url: url.href, service: 's3', region });
     return Object.fromEntries((await signing.sign()).headers);

@@ -1,65 +1,43 @@
 import * as fs from 'node:fs';
 import { join, posix, sep } from 'node:path';
-import { PermanentError } from './request.js';
-
-interface Symlink {
-  readonly target: string;
-  readonly mtime: Date | undefined;
-}
+import { checkEntry, entryError, linkLeaves, type Entry } from './entry.js';
+import type { Capacity } from './volume.js';
 
 /** Linux gives up after 40. */
 const maxLinks = 64;
+/** A file loses its set-ID bits, which would lend its owner's rights to whoever runs it. */
+const keptBits = { file: 0o1777, folder: 0o3777 };
 
 /**
  * Writes an archive's entries into an empty folder. Symbolic links are made last, so nothing is
- * written through one, and they are all that is remembered. The calls are synchronous because the
- * Pod has nothing else to do, and a small file would spend most of its time between threads.
+ * written through one. Folders get their modes and times last, so that a read-only one can be
+ * filled. The calls are synchronous because the Pod has nothing else to do, and a small file would
+ * spend most of its time between threads.
  */
 export class TreeWriter {
   readonly #root: string;
-  readonly #symlinks = new Map<string, Symlink>();
+  readonly #capacity: Capacity;
+  readonly #symlinks = new Map<string, Pick<Entry, 'target' | 'mtime'>>();
+  readonly #folders = new Map<string, Pick<Entry, 'mode' | 'mtime'>>();
   #lastParent = '.';
 
-  constructor(root: string) {
+  constructor(root: string, capacity: Capacity) {
     this.#root = root;
+    this.#capacity = capacity;
   }
 
-  addFolder(name: string, mode = 0o755): void {
-    // One that is read-only could not be filled, or emptied for another try, by anyone but root.
-    const options = { recursive: true, mode: (mode & 0o777) | 0o700 };
-    this.#create(name, (path) => fs.mkdirSync(path, options));
-  }
-
-  async addFile(
-    name: string,
-    body: AsyncIterable<Uint8Array>,
-    mode = 0o644,
-    mtime?: Date,
-  ): Promise<void> {
-    const file = this.#create(name, (path) => fs.openSync(path, 'wx', mode & 0o777));
-    try {
-      for await (const chunk of body) fs.writeFileSync(file, chunk);
-      if (mtime) fs.futimesSync(file, mtime, mtime);
-    } finally {
-      fs.closeSync(file);
+  async add(entry: Entry): Promise<void> {
+    checkEntry(entry);
+    const { name, type, target, size, mode, mtime } = entry;
+    // Even an empty entry takes some room, which bounds their number.
+    this.#capacity.take(Math.max(size, 1 + name.length + target.length));
+    if (type === 'file') await this.#addFile(entry);
+    else if (type === 'symlink') this.#addSymlink(name, { target, mtime });
+    else if (type === 'link') this.#addHardLink(name, target);
+    else {
+      this.#create(name, (path) => fs.mkdirSync(path, { recursive: true }));
+      this.#folders.set(normal(name), { mode, mtime });
     }
-  }
-
-  addHardLink(name: string, target: string): void {
-    // tar writes this for a file that it was given twice.
-    if (normal(name) === normal(target)) return;
-    const symlink = this.#symlinks.get(normal(target));
-    if (symlink) return this.addSymlink(name, symlink.target, symlink.mtime);
-    const existing = this.#pathOf(target);
-    if (!fs.existsSync(existing) || !fs.lstatSync(existing).isFile())
-      throw entryError(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
-    this.#create(name, (path) => fs.linkSync(existing, path));
-  }
-
-  addSymlink(name: string, target: string, mtime: Date | undefined): void {
-    // An empty file keeps its place, so that no other entry can be at that path or under it.
-    fs.closeSync(this.#create(name, (path) => fs.openSync(path, 'wx')));
-    this.#symlinks.set(normal(name), { target, mtime });
   }
 
   finish(): void {
@@ -73,11 +51,82 @@ export class TreeWriter {
     for (const [name, { target }] of this.#symlinks) {
       if (!this.#leadsOut(name)) continue;
       for (const other of this.#symlinks.keys()) fs.unlinkSync(this.#pathOf(other));
-      throw entryError(name, `is a link to ${JSON.stringify(target)}, which leaves the volume`);
+      throw linkLeaves(name, target);
+    }
+    // These two belong to the storage system, which has set them up for the Pod's group.
+    for (const name of ['.', 'lost+found']) this.#folders.delete(name);
+    // A folder comes after those within it, since its mode may bar the way to them.
+    for (const [name, { mode, mtime }] of [...this.#folders].sort(
+      ([a], [b]) => b.length - a.length,
+    )) {
+      if (mtime) fs.utimesSync(this.#pathOf(name), mtime, mtime);
+      fs.chmodSync(this.#pathOf(name), (mode ?? 0o755) & keptBits.folder);
     }
   }
 
-  /** Resolves a path as the kernel would. A missing part counts as a folder, since one may be created later. */
+  /** What is at a path so far. A symbolic link still looks like a file. */
+  protected statOf(name: string): fs.Stats | undefined {
+    try {
+      return fs.lstatSync(this.#pathOf(name), { throwIfNoEntry: false });
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code === 'ENOTDIR') return undefined;
+      throw error;
+    }
+  }
+
+  protected childrenOf(name: string): string[] {
+    if (!this.statOf(name)?.isDirectory()) return [];
+    return fs
+      .readdirSync(this.#pathOf(name))
+      .map((child) => posix.join(name, child))
+      .filter((child) => child !== 'lost+found');
+  }
+
+  /** Takes back what was added at a path and under it. */
+  protected remove(name: string): void {
+    const stats = this.statOf(name);
+    if (!stats) return;
+    if (stats.isDirectory()) {
+      for (const child of this.childrenOf(name)) this.remove(child);
+      fs.rmdirSync(this.#pathOf(name));
+      this.#folders.delete(name);
+      this.#lastParent = '.';
+    } else {
+      fs.unlinkSync(this.#pathOf(name));
+      this.#symlinks.delete(name);
+      if (stats.nlink === 1) this.#capacity.giveBack(stats.size);
+    }
+  }
+
+  async #addFile({ name, body, mode = 0o644, mtime }: Entry): Promise<void> {
+    const file = this.#create(name, (path) => fs.openSync(path, 'wx', 0o600));
+    try {
+      for await (const chunk of body) fs.writeFileSync(file, chunk);
+      // The umask does not apply to this call.
+      fs.fchmodSync(file, mode & keptBits.file);
+      if (mtime) fs.futimesSync(file, mtime, mtime);
+    } finally {
+      fs.closeSync(file);
+    }
+  }
+
+  #addHardLink(name: string, target: string): void {
+    // tar writes this for a file that it was given twice.
+    if (normal(name) === normal(target)) return;
+    const symlink = this.#symlinks.get(normal(target));
+    if (symlink) return this.#addSymlink(name, symlink);
+    if (!this.statOf(target)?.isFile())
+      throw entryError(name, `is a link to ${JSON.stringify(target)}, which is no earlier file`);
+    this.#create(name, (path) => fs.linkSync(this.#pathOf(target), path));
+  }
+
+  #addSymlink(name: string, symlink: Pick<Entry, 'target' | 'mtime'>): void {
+    // An empty file keeps its place, so that no other entry can be at that path or under it.
+    fs.closeSync(this.#create(name, (path) => fs.openSync(path, 'wx')));
+    this.#symlinks.set(normal(name), symlink);
+  }
+
+  /** Resolves a path as the kernel would, up to any absolute link. A missing part counts as a folder, since one may be created later. */
   #leadsOut(name: string): boolean {
     const [reached, ahead]: [string[], string[]] = [[], name.split('/').reverse()];
     for (let links = 0; ahead.length > 0 && links < maxLinks;) {
@@ -89,6 +138,7 @@ export class TreeWriter {
       }
       const target = targetOf(join(this.#root, ...reached, part));
       if (target === undefined) reached.push(part);
+      else if (target.startsWith('/')) return false;
       else {
         links++;
         ahead.push(...target.split('/').reverse());
@@ -119,7 +169,8 @@ export class TreeWriter {
   }
 }
 
-function normal(name: string): string {
+/** The one spelling of an entry's path. The root is `.`. */
+export function normal(name: string): string {
   return posix.normalize(name).replace(/\/$/, '');
 }
 
@@ -131,8 +182,4 @@ function targetOf(path: string): string | undefined {
       return undefined;
     throw error;
   }
-}
-
-export function entryError(name: string, problem: string): PermanentError {
-  return new PermanentError(`the archive's entry ${JSON.stringify(name)} ${problem}`);
 }

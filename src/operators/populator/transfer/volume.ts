@@ -1,11 +1,9 @@
 import { createWriteStream } from 'node:fs';
-import { mkdir, open, readdir, rm } from 'node:fs/promises';
+import { chmod, lstat, mkdir, readdir, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { createGunzip } from 'node:zlib';
+import { observed, type Bytes } from './bytes.js';
 import { PermanentError } from './request.js';
-
-export type Bytes = AsyncIterable<Buffer>;
 
 /** Counts the bytes written against the volume's size. */
 export class Capacity {
@@ -29,11 +27,19 @@ export class Capacity {
     this.#used += bytes;
   }
 
-  async *taking(bytes: Bytes): Bytes {
-    for await (const chunk of bytes) {
-      this.take(chunk.length);
-      yield chunk;
-    }
+  giveBack(bytes: number): void {
+    this.#used -= bytes;
+  }
+
+  taking(bytes: Bytes): Bytes {
+    return observed(bytes, ({ length }) => this.take(length));
+  }
+
+  /** The limit for a zip or a disk image that is stored on its way. Its tables make it larger than its content. */
+  forPacked(): Capacity {
+    const packed = new Capacity(this.#size);
+    packed.giveBack(this.#size / 4 + 2 ** 26);
+    return packed;
   }
 }
 
@@ -52,7 +58,20 @@ export async function prepareFolder(folder: string, clean: boolean): Promise<voi
   // If this user cannot read `lost+found`, an earlier try cannot have written to it.
   const inKept = kept && clean ? await readdir(join(folder, kept.name)).catch(() => []) : [];
   for (const name of [...names, ...inKept.map((it) => join('lost+found', it))])
-    await rm(join(folder, name), { recursive: true, force: true });
+    await removeTree(join(folder, name));
+}
+
+/** Also removes read-only folders, which `rm` can do only as root. It follows no link. */
+export async function removeTree(path: string): Promise<void> {
+  if ((await lstat(path)).isDirectory()) await makeWritable(path);
+  await rm(path, { recursive: true, force: true });
+}
+
+async function makeWritable(folder: string): Promise<void> {
+  // Another user's folder cannot be changed, and may still be writable.
+  await chmod(folder, 0o700).catch(() => {});
+  for (const it of await readdir(folder, { withFileTypes: true }))
+    if (it.isDirectory()) await makeWritable(join(folder, it.name));
 }
 
 export async function writeFile(folder: string, name: string, bytes: Bytes): Promise<void> {
@@ -61,68 +80,4 @@ export async function writeFile(folder: string, name: string, bytes: Bytes): Pro
   const path = join(folder, name);
   await mkdir(dirname(path), { recursive: true });
   await pipeline(bytes, createWriteStream(path, { flags: 'wx', highWaterMark: 2 ** 20 }));
-}
-
-const convert = 'image; convert it with: qemu-img convert -O raw';
-const recompress = 'data; serve the image plain or with gzip';
-/** Formats by their magic bytes. Copied to a device as they are, they would make an unreadable disk. */
-const notRaw = Object.entries({
-  'QFI\xfb': `a qcow2 ${convert}`,
-  KDMV: `a VMDK ${convert}`,
-  vhdxfile: `a VHDX ${convert}`,
-  conectix: `a VHD ${convert}`,
-  '<<< ': `a VDI ${convert}`,
-  '\xfd7zXZ\0': `xz ${recompress}`,
-  '\x28\xb5\x2f\xfd': `zstd ${recompress}`,
-  BZh91AY: `bzip2 ${recompress}`,
-  'PK\x03\x04': `zip ${recompress}`,
-});
-
-export async function writeDevice(path: string, bytes: Bytes): Promise<void> {
-  const [start, image] = await peek(bytes, 8);
-  const signature = start.toString('latin1').replace(/^BZh\d/, 'BZh9');
-  const [, other] = notRaw.find(([magic]) => signature.startsWith(magic)) ?? [];
-  if (other) throw new PermanentError(`this is ${other}`);
-  const device = await open(path, 'r+');
-  try {
-    for await (const chunk of image) await device.writeFile(chunk);
-    // Nothing is unmounted afterwards, so nothing else would report a failed write.
-    await device.sync();
-  } finally {
-    await device.close();
-  }
-}
-
-/** Decompresses gzip, and passes anything else through. */
-export async function* gunzipped(bytes: Bytes): Bytes {
-  const [start, all] = await peek(bytes, 3);
-  if (start.toString('hex') !== '1f8b08') return yield* all;
-  const source = all[Symbol.asyncIterator]();
-  let last: Promise<IteratorResult<Buffer>> | undefined;
-  // With no `return`, so that the source outlives the pipeline.
-  const borrowed = { [Symbol.asyncIterator]: () => ({ next: () => (last = source.next()) }) };
-  const gunzip = createGunzip({ chunkSize: 2 ** 16 });
-  pipeline(borrowed, gunzip).catch(() => {});
-  try {
-    yield* gunzip as Bytes;
-    // gzip stops at padding, but a download checks its checksum only at the very end.
-    while (!(await last)?.done) last = source.next();
-  } finally {
-    source.return?.().catch(() => {});
-  }
-}
-
-async function peek(bytes: Bytes, count: number): Promise<[Buffer, Bytes]> {
-  const iterator = bytes[Symbol.asyncIterator]();
-  let start = Buffer.alloc(0);
-  while (start.length < count) {
-    const next = await iterator.next();
-    if (next.done) break;
-    start = Buffer.concat([start, next.value]);
-  }
-  async function* all(): Bytes {
-    yield start;
-    yield* { [Symbol.asyncIterator]: () => iterator };
-  }
-  return [start.subarray(0, count), all()];
 }
