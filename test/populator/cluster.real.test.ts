@@ -18,6 +18,7 @@ import {
   dataSourceValidatorOperator,
   definePopulator,
   HttpSource,
+  OciSource,
   PodSource,
   populatorOperator,
   S3Source,
@@ -29,6 +30,8 @@ import example, { Hello } from '../../examples/populator/hello.js';
 import { createAuthority } from '../../src/support/certificates.js';
 import { kubeloop, launch, root } from '../support/command.js';
 import { findMinio, startMinio } from './minio.js';
+import { hasPrograms, sh } from './programs.js';
+import { pullSecretFor, startRegistries } from './registry.js';
 import {
   claimFor,
   consume,
@@ -64,6 +67,7 @@ beforeAll(async () => {
     crds: [
       HttpSource,
       S3Source,
+      OciSource,
       PodSource,
       Hello,
       existsSync(upstreamGrant) ? upstreamGrant : Grant,
@@ -127,7 +131,7 @@ test('the printed manifests install, and the operator starts with just their rig
   stops.push(operator.stop);
   const registered = async () =>
     (await client.list(VolumePopulator)).map((it) => it.sourceKind.kind);
-  await expect.poll(registered).toEqual(['HttpSource', 'PodSource', 'S3Source']);
+  await expect.poll(registered).toEqual(['HttpSource', 'OciSource', 'PodSource', 'S3Source']);
 }, 120_000);
 
 async function create(
@@ -240,6 +244,37 @@ test('a block volume gets a raw image, and its attributes class', async () => {
   const device = readFileSync(await filled(HttpSource, { url: `${origin}/disk.img` }, claimSpec));
   expect([device.length, device.toString('utf8', 0, 12)]).toEqual([2 ** 20, 'boot sector\0']);
 });
+
+test.runIf(hasPrograms('OciSource in a cluster', 'docker-registry', 'qemu-img'))(
+  "an OciSource with a pull Secret gives an image's files or its disk, and a disk that is too large leaves the claim unbound",
+  async () => {
+    const registry = await startRegistries();
+    onTestFinished(registry.stop);
+    const script =
+      'mkdir -p disk; printf boot > raw; truncate -s 2M raw; qemu-img convert -O qcow2 raw disk/a; tar cz disk';
+    await registry.push('vm', [await sh(script, folder), await tar(['version', '1'])]);
+    const [type, stringData] = ['kubernetes.io/dockerconfigjson', pullSecretFor(registry.basic)];
+    await client.create(Secret, { metadata: { name: 'pull', labels }, type, stringData });
+    const spec = {
+      image: `${registry.basic}/vm`,
+      secretRef: { name: 'pull' },
+      caBundle: registry.caBundle,
+    };
+    const [files, disk, { claim }] = await Promise.all([
+      filled(OciSource, { image: `${registry.open}/vm`, plainHttp: true }),
+      filled(OciSource, spec, { volumeMode: 'Block', resources: { requests: { storage: '2Mi' } } }),
+      create(OciSource, spec, { volumeMode: 'Block' }),
+    ]);
+    expect(Object.keys(filesIn(files)).sort()).toEqual(['disk/a', 'version']);
+    expect(readFileSync(disk).equals(readFileSync(join(folder, 'raw')))).toBe(true);
+    expect(await seen.told(claim, 'PopulatorFailed')).toMatch(
+      /larger than the volume's 1048576 bytes/,
+    );
+    expect(await seen.state(claim)).toBe('Pending, protected');
+    await client.delete(PersistentVolumeClaim, claim);
+    await expect.poll(() => client.get(PersistentVolumeClaim, claim)).toBeUndefined();
+  },
+);
 
 test('a source in another namespace waits for its grant, and then for itself', async () => {
   const origin = await serve((_request, response) => response.end('shared'));

@@ -35,6 +35,7 @@ describe.runIf(hasPrograms('converting disks', 'qemu-img', 'prlimit', 'zstd', 'x
     const images = [
       'qcow2',
       'qcow2 -c',
+      'qcow2 -c -o compression_type=zstd,extended_l2=on',
       'qcow2 -o compat=0.10,preallocation=full',
       'vmdk',
       'vmdk -o subformat=streamOptimized',
@@ -68,6 +69,13 @@ describe.runIf(hasPrograms('converting disks', 'qemu-img', 'prlimit', 'zstd', 'x
         await expect(write(image.subarray(0, length)), `${length}`).rejects.toThrow(
           /^(the|cannot convert the) \w+ image/,
         );
+    });
+
+    test('a compressed qcow2 need not fill its last sector', async () => {
+      const { cwd, write } = workshop();
+      const image = await sh('qemu-img convert -cO qcow2 raw image; cat image', cwd);
+      await write(image.subarray(0, image.findLastIndex((byte) => byte !== 0) + 2));
+      expect(String(await sh('cmp raw device', cwd))).toBe('');
     });
 
     test.each([

@@ -61,12 +61,16 @@ async function start(
     pod: ({ source }) => ({ image: source.spec.image as string }),
     ...options,
   });
-  const operator = await startOperator(
-    given ?? defineOperator({ name: 'seeder', controllers: [populator] }),
-    cluster,
-    { standIns: [storage.operator], clock: 'real' },
-  );
-  onTestFinished(operator.stop);
+  async function startAgain() {
+    const started = await startOperator(
+      given ?? defineOperator({ name: 'seeder', controllers: [populator] }),
+      cluster,
+      { standIns: [storage.operator], clock: 'real' },
+    );
+    onTestFinished(started.stop);
+    return started;
+  }
+  const operator = await startAgain();
   const inWork = (prefix: string) => (claim) => ({
     namespace: 'work',
     name: `${prefix}-${claim.metadata.uid}`,
@@ -82,6 +86,7 @@ async function start(
     kubeconfig: cluster.kubeconfig,
     client,
     operator,
+    startAgain,
     storage,
     podKey,
     primeKey,
@@ -123,6 +128,54 @@ test('the finalizer is first on and last off, and each step is told once', async
       { count: 1, source: { component: 'example.com-populator' } },
     ]);
 });
+
+describe.each(['work', undefined])(
+  'with the working namespace %s, a claim that is restored halfway',
+  (namespace) => {
+    test('leaves nothing of its former self, and nothing else is touched', async () => {
+      const { claim, client, operator, startAgain, leftovers, finished } = await start({
+        namespace,
+      });
+      const spec = { storageClassName: 'retained' };
+      const [former, other] = [await claim('manual', spec), await claim('manual', spec)];
+      const keyOf = (prefix) => ({
+        namespace: namespace ?? 'default',
+        name: `${prefix}-${former.metadata.uid}`,
+      });
+      const [prime, pod] = [
+        await client.get(PersistentVolumeClaim, keyOf('prime')),
+        await client.get(Pod, keyOf('populate')),
+      ];
+      const { annotations, labels } = pod!.metadata;
+      const copy = await client.create(Pod, {
+        metadata: { ...keyOf('copy'), annotations, labels },
+        spec: pod!.spec,
+      });
+      // As a restore does it, with no clean-up and no owner references.
+      await operator.stop();
+      const metadata = { finalizers: null, ownerReferences: null };
+      await client.patch(PersistentVolumeClaim, prime!, { metadata: { ownerReferences: null } });
+      await client.patch(PersistentVolumeClaim, former, { metadata });
+      await client.delete(Pod, pod!, { gracePeriodSeconds: 0 });
+      await client.delete(PersistentVolumeClaim, former);
+      const again = await startAgain();
+      expect(await leftovers(former)).toContain(prime!.metadata.name);
+
+      const draft = { ...claimFor(Seed, 'fill', spec), metadata: { name: former.metadata.name } };
+      await finished(await client.create(PersistentVolumeClaim, draft));
+      await again.settled();
+      expect(await leftovers(former)).toEqual([copy.metadata.name]);
+      expect(await client.get(PersistentVolume, prime!.spec!.volumeName!)).toBeUndefined();
+      // The Pod comes last in a restore.
+      await client.create(Pod, {
+        metadata: { ...keyOf('populate'), annotations, labels },
+        spec: pod!.spec,
+      });
+      await expect.poll(() => leftovers(former)).toEqual([copy.metadata.name]);
+      expect(await leftovers(other)).toHaveLength(2);
+    });
+  },
+);
 
 test('claims of other kinds, or with no group, are left alone', async () => {
   const { claim, operator } = await start();

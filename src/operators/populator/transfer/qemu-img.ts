@@ -9,6 +9,7 @@ import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { notWhole, type DiskFormat } from './disk-format.js';
+import { endsWithinCluster } from './qcow2.js';
 import { PermanentError } from './request.js';
 import type { Capacity } from './volume.js';
 
@@ -41,6 +42,14 @@ export async function inspect(image: Image, capacity: Capacity): Promise<number>
   capacity.check(info['virtual-size']);
 
   await run(image, ['check', '-q'], { alsoFine: harmlessCodes });
+  if (await isCutShort(image)) throw new PermanentError(`the ${image.format} image is cut short`);
+  return info['virtual-size'];
+}
+
+async function isCutShort(image: Image): Promise<boolean> {
+  const { size } = await stat(image.path);
+  // qemu-img compares a VHDX's blocks with the file's size itself, but rounds that up to a sector.
+  if (image.format === 'vhdx') return size % 512 !== 0;
   let end = 0;
   await run(image, ['map', '--output=json'], {
     onLine(line) {
@@ -48,9 +57,7 @@ export async function inspect(image: Image, capacity: Capacity): Promise<number>
       if (offset) end = Math.max(end, Number(offset) + Number(length));
     },
   });
-  if (end > (await stat(image.path)).size)
-    throw new PermanentError(`the ${image.format} image is cut short`);
-  return info['virtual-size'];
+  return end > size || (image.format === 'qcow2' && (await endsWithinCluster(image.path)));
 }
 
 /** Writes the whole disk, with its zeros, over the start of a device. */
