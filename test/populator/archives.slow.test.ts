@@ -39,7 +39,7 @@ async function sampleTree() {
      find . ! -type l -exec touch -d 2020-02-03T04:05:06Z {} +`,
     cwd,
   );
-  onTestFinished(async () => void (await sh('chmod -R u+w .', cwd)));
+  onTestFinished(() => sh('chmod -R u+w .', cwd).then(() => {}));
   return cwd;
 }
 

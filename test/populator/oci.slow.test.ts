@@ -303,7 +303,8 @@ test('a reference is read as a kubelet reads it, and no text leaves its reposito
       try {
         parsed = parseReference(parts.join(''));
       } catch (error) {
-        return void expect(String(error)).toContain('the image must be');
+        expect(String(error)).toContain('the image must be');
+        return;
       }
       const path = `/v2/${parsed.repository}/manifests/${parsed.version}`;
       expect(new URL(`https://${parsed.registry}${path}`).pathname).toBe(path);
