@@ -1,6 +1,7 @@
 // Writes a report of each entry point of dist/ into a folder: api-reports/, unless another is named.
 import { mkdirSync, readFileSync, rmSync, writeFileSync, readdirSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { CompilerState, Extractor, ExtractorConfig } from '@microsoft/api-extractor';
 import { declarationsOf, entryPoints } from './entry-points.js';
 
@@ -81,9 +82,20 @@ function writeListing(entries) {
   );
 }
 
+/** Their types are those of `kubeloop/api`. */
+async function writeSchemaListing({ name, file }) {
+  const names = Object.keys(await import(pathToFileURL(join(root, file)).href));
+  writeFileSync(
+    join(folder, 'kubeloop-schemas.api.md'),
+    `# ${name}\n\n${notice}\n\n- Schemas, each with its type: ${names.join(', ')}\n`,
+  );
+}
+
 const entries = entryPoints(root);
+const schemas = entries.find(({ name }) => name === 'kubeloop/schemas');
 const isGenerated = ({ file }) => file.startsWith('dist/api/');
 mkdirSync(folder, { recursive: true });
 for (const name of readdirSync(folder)) if (name.endsWith('.api.md')) rmSync(join(folder, name));
-writeReports(entries.filter((entry) => !isGenerated(entry)));
+writeReports(entries.filter((entry) => !isGenerated(entry) && entry !== schemas));
+await writeSchemaListing(schemas);
 writeListing(entries.filter(isGenerated));

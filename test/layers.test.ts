@@ -25,6 +25,7 @@ const layers = [
   ['definition'],
   ['cache'],
   ['client'],
+  ['schemas'],
   ['api', 'schema'],
   ['objects'],
   ['support'],

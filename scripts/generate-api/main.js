@@ -1,5 +1,5 @@
-// Writes src/api, the protobuf decoder's tables and the groups in package.json's `exports`, for the
-// releases of Kubernetes in releases.json. An argument such as `1.39` adds or refreshes one first.
+// Writes src/api, src/schemas, the protobuf decoder's tables and the groups in package.json's `exports`,
+// for the releases of Kubernetes in releases.json. An argument such as `1.39` adds or refreshes one first.
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -7,6 +7,7 @@ import { format, resolveConfig } from 'prettier';
 import { modulesOf, newestVersionsOf } from './download.js';
 import { mergeReleases } from './merge.js';
 import { readRelease } from './read-release.js';
+import { renderSchemas } from './render-schemas.js';
 import { renderTables } from './render-tables.js';
 import { moduleOf, renderModules, renderQuantityFields } from './render-types.js';
 
@@ -48,6 +49,7 @@ const api = mergeReleases(described);
 const sources = [
   ...[...renderModules(api)].map(([name, source]) => [`src/api/${name}.ts`, source]),
   ['src/objects/quantity-fields.generated.ts', `\n${renderQuantityFields(api)}`],
+  ['src/schemas/built-in.generated.ts', renderSchemas(api)],
   ['src/client/protobuf/tables.generated.ts', `\n${renderTables(api)}`],
 ];
 const range = `Kubernetes ${names[0]} to ${names.at(-1)}`;

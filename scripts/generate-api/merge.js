@@ -62,6 +62,7 @@ function mergeField(label, versions) {
     isRequired:
       Boolean(versions[0]?.isRequired) &&
       versions.every((it) => it?.isRequired || it?.isNeverOmitted),
+    isDemanded: versions.every((it) => it?.isRequired),
     // Where one release sends `null` and another nothing, the bytes do not tell which this is.
     mark: isSometimesNull && newest.mark === '!' ? '' : newest.mark,
   };

@@ -49,7 +49,8 @@ export function readRelease(folderOf, earlierKinds = []) {
   const structs = new Map();
 
   function typeOf(text) {
-    if (scalars.has(text)) return { containers: [], item: scalars.get(text) };
+    if (scalars.has(text))
+      return { containers: [], item: scalars.get(text), isWide: text === 'int64' };
     const [, prefix, rest] = /^(\*|\[]|map\[.*?])(.+)$/.exec(text) ?? [];
     if (prefix === '*') return typeOf(rest);
     if (prefix) {
@@ -76,7 +77,7 @@ export function readRelease(folderOf, earlierKinds = []) {
         fields.map((field) => fieldOf(text, field)),
       );
     }
-    return { containers: [], item: id };
+    return { containers: [], item: id, markers };
   }
 
   function fieldOf(owner, { isEmbedded, type: text, json, options, number, markers }) {
@@ -95,6 +96,7 @@ export function readRelease(folderOf, earlierKinds = []) {
       name: json,
       number: isTypeMeta ? undefined : number,
       type,
+      markers,
       isRequired: markers.includes('required') || !(omitsEmpty || markers.includes('optional')),
       // `?` is left out of JSON when zero, and `!` is null when absent.
       mark:

@@ -13,8 +13,8 @@ const handWritten = ['ManagedFieldsEntry', 'ObjectMeta', 'OwnerReference'];
 const objectTypes = '../../objects/types.js';
 
 export const apiVersionOf = ({ group, version }) => (group ? `${group}/${version}` : version);
-const sorted = (names) => [...names].sort((a, b) => (a < b ? -1 : 1));
-const quoted = (value) => JSON.stringify(value);
+export const sorted = (names) => [...names].sort((a, b) => (a < b ? -1 : 1));
+export const quoted = (value) => JSON.stringify(value);
 
 /** A module is named by the first part of its group, as all Go packages are but one. */
 export function moduleOf(id) {
@@ -71,7 +71,7 @@ function isHandWritten(id) {
   return packageOf(id) === 'meta.v1' && handWritten.includes(nameOf(id));
 }
 
-function aliasOf(module) {
+export function aliasOf(module) {
   return module.replace('/v', 'V');
 }
 

@@ -109,10 +109,11 @@ describe('the tarball', () => {
     expect(brokenLinks(installed, pages)).toEqual([]);
   });
 
-  test('has entry points that all load without zod, and whose types are whole', async () => {
+  test('has entry points that load without zod but for the schemas, and whose types are whole', async () => {
     expect(imports).toContain("'kubeloop/api/rbac.authorization.k8s.io/v1'");
     expect(readdirSync(join(user, 'node_modules'))).not.toContain('zod');
-    await succeed(user, process.execPath, ['--input-type=module', '-e', imports]);
+    const others = imports.replace("import 'kubeloop/schemas';", '');
+    await succeed(user, process.execPath, ['--input-type=module', '-e', others]);
     expect(await typeCheck(withTarball({ 'all.ts': imports }), { skipLibCheck: false })).toBe('');
   });
 });

@@ -1,0 +1,2 @@
+export * from './built-in.generated.js';
+export { IntOrString, ObjectMeta, Quantity, Time, type StructSchema } from './parts.js';
