@@ -22,6 +22,15 @@ export {
   isUnreachable,
   type StatusCause,
 } from './client/errors.js';
+export {
+  ExecError,
+  type EvictOptions,
+  type ExecOptions,
+  type ExecResult,
+  type LogOptions,
+  type PodCalls,
+  type PortForward,
+} from './client/pod-types.js';
 export type { RateLimit, Timeouts } from './client/settings.js';
 export type {
   CallOptions,

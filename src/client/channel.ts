@@ -1,11 +1,12 @@
 import type { Signal } from '../support/abort.js';
 import type { Action } from './errors.js';
 import type { Formats } from './formats.js';
+import type { MessageSocket } from './transport/types.js';
 
 export interface ApiRequest {
   readonly method: string;
   readonly path: string;
-  readonly query?: Readonly<Record<string, string | undefined>>;
+  readonly query?: Readonly<Record<string, string | readonly string[] | undefined>>;
   readonly headers?: Readonly<Record<string, string>>;
   /** Sent as JSON. */
   readonly body?: unknown;
@@ -16,6 +17,13 @@ export interface ApiRequest {
   readonly readStatus?: (bytes: Buffer) => unknown;
   /** In bytes, where less than the usual limit is wanted. A larger reply throws `ReplyTooLarge`. */
   readonly maxReplyBytes?: number;
+  /**
+   * Asks for a WebSocket with one of these subprotocols. The method is then `POST`, although the
+   * handshake is a GET, since `exec` and `portforward` can change anything. They have no dry run.
+   */
+  readonly protocols?: readonly string[];
+  /** For `watch`: the reply is a followed log, and has no deadline once it has begun. */
+  readonly isEndless?: boolean;
   readonly action: Action;
   readonly signal?: Signal;
   /** Called just before each try, after any wait. A throw stops the request. */
@@ -29,6 +37,8 @@ export interface ApiReply {
   readonly etag?: string;
   /** Parsed if it is JSON, else text. */
   readonly body: unknown;
+  /** The WebSocket that `protocols` asked for. The caller must close it. */
+  readonly socket?: MessageSocket;
 }
 
 /** A reply whose body arrives over time. */

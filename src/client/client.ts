@@ -1,4 +1,4 @@
-import { abortable, type Signal } from '../support/abort.js';
+import { abortable, AbortScope, type Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
 import { createLogger, type Logger } from '../support/log.js';
 import type { Channel } from './channel.js';
@@ -50,7 +50,7 @@ export async function resolveConnection(options: ConnectOptions): Promise<Connec
 export function createClient(options: ClientOptions = {}): ClosableClient {
   const { log = createLogger(), fieldManager = 'kubeloop', rateLimit, timeouts } = options;
   const formats = new Formats(log);
-  let closed = false;
+  const life = new AbortScope();
   let requester: Requester | undefined;
   let loading: Promise<Connection> | undefined;
 
@@ -61,7 +61,7 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
     }));
   const connected = async (signal: Signal | undefined): Promise<Requester> => {
     const loaded = requester ? undefined : await abortable(connection(), signal);
-    if (closed) throw new KubeloopError('the client is closed');
+    life.throwIfAborted();
     return (requester ??= new Requester(loaded!, {
       log,
       userAgent: 'kubeloop',
@@ -84,11 +84,13 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
     discovery: new Discovery(),
     namespace,
     fieldManager,
+    log,
+    lifetime: () => life,
   });
   return Object.assign(client, {
     close() {
-      closed = true;
       requester?.close();
+      life.abort(new KubeloopError('the client is closed'));
     },
   });
 }

@@ -53,11 +53,18 @@ export interface Action {
   readonly subresource?: string;
 }
 
+const podActions = new Map<string | undefined, string>([
+  ['exec', 'run a command in'],
+  ['portforward', 'forward a port of'],
+  ['eviction', 'evict'],
+]);
+
 /** Such as `get ConfigMap shop/settings`. */
 export function describeAction({ verb, kind, key, subresource }: Action, path = ''): string {
   if (!kind) return `${verb} ${path}`;
-  const part = subresource ? `the ${subresource} of ` : '';
-  if (key?.name) return `${verb} ${part}${kind.kind} ${formatKey({ ...key, name: key.name })}`;
+  const part = subresource ? ` the ${subresource} of` : '';
+  const doing = podActions.get(subresource) ?? verb + part;
+  if (key?.name) return `${doing} ${kind.kind} ${formatKey({ ...key, name: key.name })}`;
   return `${verb} ${formatPlural(kind)}${key?.namespace ? ` in namespace ${key.namespace}` : ''}`;
 }
 
@@ -101,6 +108,8 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
       causes.map((cause) => [cause.field, cause.message].filter(Boolean).join(': ')).join(', ') ||
       `${reason}; the server's words are withheld, as they may quote the Secret${/base64/.test(said) ? '. Its data must be base64 text' : ''}`;
   }
+  // A server that cannot reach the node quotes the URL, whose command may hold a password.
+  if (action.subresource === 'exec') said = said.replace(/\?\S*command=[^\s"]*/g, '');
   const fix = fixFor(reason, said, action);
   const line = withShortValues(said, causes).trim().replace(/\s+/g, ' ').slice(0, 2000);
   return new ApiError(`${prefix}: ${line}${fix ? `; ${fix}` : ''}`, { code, reason, causes });
@@ -151,7 +160,7 @@ function missingRight(said: string): string {
   const grant = `grant the verb "${verb}" on "${name}" with RBAC`;
   if (!resource.includes('/')) return grant;
   const rule = `{apiGroups: ['${group}'], resources: ['${resource}'], verbs: ['${verb}']}`;
-  return `${grant}; for an operator, add ${rule} to its rules`;
+  return `${grant}; for an operator, add '${resource.split('/')[1]}' to the subresources of the kind's entry in uses, or add ${rule} to its rules`;
 }
 
 // Errors are matched by name and not by class, so that those from another copy of this package are

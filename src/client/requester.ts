@@ -20,6 +20,7 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { stringifyJson } from '../objects/json.js';
 import { AbortScope, pause } from '../support/abort.js';
+import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
 import type { Logger } from '../support/log.js';
@@ -112,9 +113,10 @@ export class Requester implements Channel {
 
   send(request: ApiRequest): Promise<ApiReply> {
     return this.#call(request, false, async (response, scope) => {
-      const body = await this.#read(request, response);
+      const { status, headers, socket } = response;
+      const body = socket ? undefined : await this.#read(request, response);
       scope.release();
-      return { status: response.status, etag: response.headers.etag, body };
+      return { status, etag: headers.etag, body, socket };
     });
   }
 
@@ -256,7 +258,7 @@ export class Requester implements Channel {
     identity: Identity,
     scope: AbortScope,
   ): Promise<HttpResponse> {
-    const { method } = request;
+    const { method, protocols, isEndless } = request;
     const headers: OutgoingHttpHeaders = {
       accept: 'application/json, */*',
       'user-agent': this.#options.userAgent,
@@ -265,34 +267,35 @@ export class Requester implements Channel {
     if (this.#compress && !long) headers['accept-encoding'] = 'gzip';
     Object.assign(headers, span.headers(), request.headers, identity.headers);
     if (body !== undefined) headers['content-length'] = Buffer.byteLength(body);
-    const expire = (ms: number): void =>
-      void scope.abortAfter(
-        ms,
-        () => new Interrupted(`no answer within ${formatDuration(ms)}`, { timedOut: true }),
-      );
+    const expire = (ms: number): void => void scope.abortAfter(ms, () => noAnswer(ms));
+    const limit = this.#timeouts.request;
+    const answered = isEndless && systemClock.after(limit, () => scope.abort(noAnswer(limit)));
 
     const started = performance.now();
     let code = '<error>';
     try {
-      if (!long) expire(this.#timeouts.request);
-      const response = await this.#transport.request(identity.certificate, scope, (hasPings) => {
+      if (!long) expire(limit);
+      const way = protocols ? 'upgrade' : 'request';
+      const response = await this.#transport[way](identity.certificate, scope, (hasPings) => {
         request.check?.();
         let { query } = request;
-        if (long) {
+        if (long && !isEndless) {
           const seconds = watchSeconds(hasPings ? 600_000 : this.#timeouts.http1Watch);
           expire(seconds * 1000 + Math.min(watchGraceMs, this.#timeouts.ping));
           query = { ...query, timeoutSeconds: String(seconds) };
         }
         const path =
           retries.redirects.at(-1) ?? `${this.#prefix}${request.path}${queryText(query)}`;
-        span.sending(path);
-        return { method, path, headers, body, signal: scope, long };
+        // The words of a command may hold a password.
+        span.sending(protocols ? path.split('?')[0]! : path);
+        return { method, path, headers, body, signal: scope, long, protocols };
       });
       code = String(response.status);
       span.answered(response.status);
       if (response.headers.warning) this.#warn(response.headers.warning, request);
       return response;
     } finally {
+      if (answered) answered();
       this.#requests.inc({ code, method, host: this.#host });
       const seconds = (performance.now() - started) / 1000;
       this.#durations.observe({ verb: method, host: this.#host }, seconds);
@@ -365,6 +368,10 @@ function serverUrl({ server }: Connection): URL {
   throw new KubeloopError("the server's address is not an http or https URL");
 }
 
+function noAnswer(ms: number): Error {
+  return new Interrupted(`no answer within ${formatDuration(ms)}`, { timedOut: true });
+}
+
 function retryAfterSeconds({ status, headers }: HttpResponse): number | undefined {
   const header = headers['retry-after'] ?? '';
   if ((status !== 429 && status < 500) || !/^\d+$/.test(header)) return undefined;
@@ -380,7 +387,8 @@ function queryText(query: ApiRequest['query']): string {
   let text = '';
   for (const [name, value] of Object.entries(query ?? {})) {
     if (value === undefined) continue;
-    text += `${text ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(value)}`;
+    for (const item of Array.isArray(value) ? (value as string[]) : [value as string])
+      text += `${text ? '&' : '?'}${encodeURIComponent(name)}=${encodeURIComponent(item)}`;
   }
   return text;
 }

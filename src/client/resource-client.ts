@@ -1,11 +1,15 @@
 import { deepFreeze, field, merged } from '../objects/json.js';
 import { checkType, type Resource } from '../objects/resource.js';
 import type { Draft, KubernetesObject, ObjectKey, ObjectRef } from '../objects/types.js';
+import type { Signal } from '../support/abort.js';
 import { KubeloopError } from '../support/errors.js';
+import type { Logger } from '../support/log.js';
 import type { ApiReply, ApiRequest, Channel } from './channel.js';
 import type { Discovery } from './discovery.js';
 import { isNotFound } from './errors.js';
 import { checkedKind, keyOf, namespaceFor, partsOf, pathOf } from './paths.js';
+import { createPodCalls, podKind } from './pod-calls.js';
+import type { PodCalls } from './pod-types.js';
 import { getObject, listAll, listPages, objectIn, selectorQuery, typed } from './reads.js';
 import type * as types from './types.js';
 import { openWatch } from './watches.js';
@@ -28,6 +32,10 @@ export interface ClientParts {
   /** The namespace of a bare name. */
   namespace(): Promise<string | undefined> | string | undefined;
   readonly fieldManager: string;
+  /** Is told why a forwarded connection failed. */
+  readonly log?: Logger;
+  /** Aborts when the commands, followed logs and forwarded ports that are still open must end. */
+  lifetime?(this: void): Signal;
   /** Wraps each write that is not a dry run, so that a cache can learn of it. */
   observe?(
     this: void,
@@ -54,6 +62,7 @@ const methods = {
 /** The `Client` methods, on top of any channel. */
 export class ResourceClient implements types.Client {
   readonly #parts: ClientParts;
+  #podCalls: PodCalls | undefined;
 
   constructor(parts: ClientParts) {
     this.#parts = parts;
@@ -233,6 +242,30 @@ export class ResourceClient implements types.Client {
 
   kinds(options: types.CallOptions = {}): Promise<types.DiscoveredResource[]> {
     return this.#parts.discovery.kinds(this.#parts.channel, options.signal);
+  }
+
+  get exec(): PodCalls['exec'] {
+    return this.#pods.exec;
+  }
+
+  get logs(): PodCalls['logs'] {
+    return this.#pods.logs;
+  }
+
+  get portForward(): PodCalls['portForward'] {
+    return this.#pods.portForward;
+  }
+
+  get evict(): PodCalls['evict'] {
+    return this.#pods.evict;
+  }
+
+  get #pods(): PodCalls {
+    return (this.#podCalls ??= createPodCalls({
+      ...this.#parts,
+      keyOf: (pod) => this.#key(podKind, pod),
+      subresource: (...args) => this.subresource(...args),
+    }));
   }
 
   async #key(kind: Resource, ref: ObjectRef): Promise<ObjectKey> {

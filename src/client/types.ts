@@ -10,6 +10,7 @@ import type {
   ObjectRef,
   UnknownObject,
 } from '../objects/types.js';
+import type { PodCalls } from './pod-types.js';
 
 export interface CallOptions {
   readonly signal?: AbortSignal;
@@ -117,7 +118,7 @@ export interface KindQuery extends GroupKind {
 }
 
 /** Calls to one API server, with no cache. Results are frozen. */
-export interface Client {
+export interface Client extends PodCalls {
   /** The object, or `undefined` if it does not exist. A kind that is not installed throws. */
   get<T extends KubernetesObject>(
     kind: Resource<T>,

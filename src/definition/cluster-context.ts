@@ -1,3 +1,4 @@
+import type { PodCalls } from '../client/pod-types.js';
 import type {
   Client,
   DeleteOptions,
@@ -73,7 +74,7 @@ export interface ClusterReads<D extends Declared = Declared> {
 }
 
 /** Reads and writes in one cluster. */
-export interface ClusterContext<D extends Declared = Declared> extends ClusterReads<D> {
+export interface ClusterContext<D extends Declared = Declared> extends ClusterReads<D>, PodCalls {
   /**
    * Makes the object a child of the reconciled one, with these contents, by server-side apply. State
    * the whole object each time: a field that is left out is removed. Nothing is sent if nothing

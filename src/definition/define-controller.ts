@@ -111,6 +111,18 @@ function conditionsProblem(controller: Controller): string | undefined {
   return undefined;
 }
 
+function subresourcesProblem(path: string, { kind, subresources }: UseEntry): string | undefined {
+  if (subresources === undefined) return undefined;
+  if (!path.startsWith('uses') || kind === 'dynamic')
+    return `${path}.subresources works only in an entry of uses that names its kind`;
+  if (!Array.isArray(subresources) || subresources.some((name) => !/^[a-z]+$/.test(name)))
+    return `${path}.subresources must be an array of names, such as ['status']`;
+  const known = kind.builtIn ? kind.subresources : undefined;
+  const unknown = known && subresources.find((name) => !known.includes(name));
+  if (!unknown) return undefined;
+  return `${path}: a ${kind.kind} has no subresource "${unknown}"; it has ${known.join(', ') || 'none'}`;
+}
+
 export function entryProblem(path: string, entry: Resource | UseEntry): string | undefined {
   if (isResource(entry)) return undefined;
   const inUses = path.startsWith('uses');
@@ -135,7 +147,7 @@ export function entryProblem(path: string, entry: Resource | UseEntry): string |
   }
   try {
     kindEntryOf(entry, 'all');
-    return undefined;
+    return subresourcesProblem(path, entry);
   } catch (error) {
     return `${path}: ${messageOf(error)}`;
   }

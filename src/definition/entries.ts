@@ -55,6 +55,11 @@ export interface UseEntry<T extends KubernetesObject = KubernetesObject> extends
   readonly kind: Resource<T> | 'dynamic';
   readonly readOnly?: boolean;
   /**
+   * Subresources that it calls, such as `exec`, `log`, `portforward`, `eviction`, `scale` or `status`.
+   * They are in the RBAC, and allowed even with `readOnly`.
+   */
+  readonly subresources?: readonly string[];
+  /**
    * For a kind that the controller can do without. Once its cache has been syncing for this many
    * milliseconds, reads throw rather than wait. Readers are also woken when the cache stops answering.
    */

@@ -27,6 +27,7 @@ export interface KindEntry {
   readonly cache: UseEntry['cache'];
   readonly hasWakeFunction: boolean;
   readonly readOnly: boolean;
+  readonly subresources: readonly string[];
   readonly syncTimeout: number | undefined;
   readonly indexes: ReadonlyMap<string, Indexer>;
   readonly transform: InformerSpec['transform'];
@@ -52,6 +53,7 @@ export function kindEntryOf(given: Resource | UseEntry, clusters: ClusterChoice)
     cache,
     hasWakeFunction: typeof wakeOn === 'function',
     readOnly: Boolean(options.readOnly || transform),
+    subresources: options.subresources ?? [],
     syncTimeout: options.syncTimeout,
     indexes: new Map(
       Object.entries(indexes).map(([name, index]) => [name, userIndexer(name, index)]),

@@ -86,9 +86,20 @@ function inventoryGrants({ kind, namespaces }: StaticKindEntry): Grant[] {
   return on({ kind: inventoryKind, namespaces: where }, inventoryVerbs);
 }
 
-function useGrants({ kind, namespaces, readOnly }: KindEntry): Grant[] {
+function useGrants({ kind, namespaces, readOnly, subresources }: KindEntry): Grant[] {
   if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
-  return on({ kind, namespaces }, readOnly ? read : [...read, ...write]);
+  return [
+    ...on({ kind, namespaces }, readOnly ? read : [...read, ...write]),
+    ...subresources.flatMap((name) => on({ kind, namespaces }, verbsOn(name), `/${name}`)),
+  ];
+}
+
+function verbsOn(subresource: string): string[] {
+  // A WebSocket is opened with a GET, and Kubernetes 1.35 and later ask for `create` as well.
+  if (['exec', 'attach', 'portforward'].includes(subresource)) return ['get', 'create'];
+  if (['eviction', 'binding', 'token'].includes(subresource)) return ['create'];
+  if (subresource === 'proxy') return ['get', ...write];
+  return subresource === 'log' ? ['get'] : ['get', 'update', 'patch'];
 }
 
 function eventGrants({ kind, namespaces }: KindEntry): Grant[] {

@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { TimeoutError } from '../definition/errors.js';
 import { field } from '../objects/json.js';
-import { AbortScope, Notifier } from '../support/abort.js';
+import { AbortScope, Notifier, type Signal } from '../support/abort.js';
 import { systemClock } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { KubeloopError } from '../support/errors.js';
@@ -146,6 +146,14 @@ export class CallScope {
     const scope = new AbortScope(this.abortScope, signal);
     if (this.#ended) scope.abort(endedError());
     else this.onEnd(() => scope.release());
+    return scope;
+  }
+
+  /** A scope that aborts with this run or with the signal, and at the run's end. */
+  untilEnd(signal: Signal | undefined): AbortScope {
+    const scope = new AbortScope(this.abortScope, signal);
+    if (this.#ended) scope.abort(endedError());
+    else this.onEnd(() => scope.abort(endedError()));
     return scope;
   }
 

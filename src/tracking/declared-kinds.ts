@@ -39,6 +39,9 @@ export interface Need {
     readonly fields: readonly FieldRequirement[];
   };
   readonly write?: boolean;
+  /** An entry that lists it may write to it, even if it is `readOnly`. */
+  readonly subresource?: string;
+  readonly mustBeListed?: boolean;
 }
 
 /** One thing that an entry for the kind must allow. */
@@ -59,7 +62,13 @@ const rules: readonly Rule[] = [
       `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
   },
   {
-    fits: ({ readOnly }, { write }) => !(write && readOnly),
+    fits: (entry, { subresource, mustBeListed }) =>
+      !mustBeListed || !isStatic(entry) || entry.subresources.includes(subresource!),
+    problem: (_entry, need) => lackingSubresource(need),
+  },
+  {
+    fits: ({ readOnly, subresources }, { write, subresource = '' }) =>
+      !(write && readOnly) || subresources.includes(subresource),
     problem: (_usage, { kind }) =>
       `writes ${kind.kind}, which it has declared as readOnly; put it in uses without readOnly or transform`,
   },
@@ -166,7 +175,12 @@ function problemOf(entries: readonly KindEntry[], need: Need, cluster: Cluster):
     left = left.filter((it) => rule.fits(it, need, cluster));
     if (first && left.length === 0) return rule.problem(first, need, cluster);
   }
+  if (need.mustBeListed) return lackingSubresource(need);
   return `${write ? 'writes' : 'reads'} ${kind.kind}, which is not in its uses; add it: uses: [${kind.kind}]`;
+}
+
+function lackingSubresource({ kind, subresource }: Need): string {
+  return `calls ${kind.plural}/${subresource}, which is not in its uses; add it: {kind: ${kind.kind}, subresources: ['${subresource}']}`;
 }
 
 function includesFields(

@@ -1,6 +1,8 @@
 import { isRelayed, keyOf, subresourceOf } from '../client/paths.js';
+import type { LogOptions } from '../client/pod-types.js';
 import type { Client } from '../client/types.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
+import type { ObjectRef } from '../objects/types.js';
 import { isOutage, isOutageOfRelay } from './failures.js';
 import type { CallObserver } from './observer.js';
 
@@ -31,6 +33,7 @@ export function createLiveClient(runner: CallRunner): Client {
   async function* stream<T>(
     open: (client: Client) => AsyncIterable<T>,
     objectsOf: (item: T) => unknown,
+    isFailure = isOutage,
   ): AsyncIterable<T> {
     const items = await call(async (client) => open(client));
     try {
@@ -39,7 +42,7 @@ export function createLiveClient(runner: CallRunner): Client {
         yield item;
       }
     } catch (error) {
-      runner.noteError(error, isOutage);
+      runner.noteError(error, isFailure);
       throw error;
     }
   }
@@ -75,6 +78,13 @@ export function createLiveClient(runner: CallRunner): Client {
     deleteAll: (...args) => call((client) => client.deleteAll(...args)),
     subresource: (...args) => call((client) => client.subresource(...args), args[2]),
     request: (...args) => call((client) => client.request(...args), subresourceOf(args[0])),
+    exec: (...args) => call((client) => client.exec(...args), 'exec'),
+    logs: (pod: ObjectRef, options: LogOptions & { follow?: boolean } = {}) =>
+      (options.follow
+        ? stream((client) => client.logs(pod, { ...options, follow: true }), () => undefined, isOutageOfRelay)
+        : call((client) => client.logs(pod, options as LogOptions), 'log')) as never,
+    portForward: (...args) => call((client) => client.portForward(...args), 'portforward'),
+    evict: (...args) => call((client) => client.evict(...args), 'eviction'),
     kind: (...args) => call((client) => client.kind(...args)),
     kinds: (...args) => call((client) => client.kinds(...args)),
   };

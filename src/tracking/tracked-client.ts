@@ -319,6 +319,8 @@ export class TrackedClient {
       discovery: cluster.discovery,
       namespace: () => namespace,
       fieldManager,
+      log: cluster.log,
+      lifetime: () => callScope.untilEnd(signal),
       observe: (write, send, callSignal) => {
         redactor?.addWrite(write);
         const sendInTurn = (): Promise<ApiReply> =>

@@ -51,6 +51,24 @@ export class Transport {
     }
   }
 
+  /** Asks for a WebSocket, on a connection of its own. */
+  async upgrade(
+    certificate: Certificate,
+    signal: Signal,
+    build: (multiplexed: boolean) => HttpRequest,
+  ): Promise<HttpResponse> {
+    const { upgrade } = await import('./web-socket.js');
+    if (certificate !== this.#certificate) this.#switchTo(certificate);
+    const life = this.#life;
+    const socket = await this.#withinDeadline((it) => this.#dial(['http/1.1'], it), signal);
+    try {
+      return await upgrade(socket, this.#url.host, build(false), life);
+    } catch (error) {
+      socket.destroy();
+      throw error;
+    }
+  }
+
   /** Drops every connection. Later requests open new ones. */
   reset(cause: string): void {
     this.#drop(cause);
@@ -102,9 +120,9 @@ export class Transport {
     return dial(this.#connection, { certificate: this.#certificate, protocols, signal });
   }
 
-  async #withinDeadline<T>(connect: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  async #withinDeadline<T>(connect: (signal: AbortSignal) => Promise<T>, signal?: Signal): Promise<T> {
     const limit = this.#timeouts.connect;
-    const scope = new AbortScope(this.#life).abortAfter(
+    const scope = new AbortScope(this.#life, signal).abortAfter(
       limit,
       () =>
         new KubeloopError(

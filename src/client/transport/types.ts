@@ -11,6 +11,8 @@ export interface HttpRequest {
   readonly signal: Signal;
   /** A watch: it may hold a connection for minutes. */
   readonly long: boolean;
+  /** Asks for a WebSocket with one of these subprotocols. */
+  readonly protocols?: readonly string[];
 }
 
 export interface HttpResponse {
@@ -18,6 +20,20 @@ export interface HttpResponse {
   readonly headers: IncomingHttpHeaders;
   /** Fails if it is cut short. */
   readonly body: Readable;
+  /** If the server has agreed to a WebSocket. The request's signal no longer ends it. */
+  readonly socket?: MessageSocket;
+}
+
+/** An open WebSocket. */
+export interface MessageSocket {
+  /** They end when it closes, for any cause. While they are not read, the server is held back. */
+  readonly messages: AsyncIterable<Buffer>;
+  readonly closed: Promise<void>;
+  /** Why it closed, unless one side meant to close it. */
+  readonly failure: unknown;
+  /** Resolves once the message is written, or to false if the socket has closed. */
+  send(message: Uint8Array): Promise<boolean>;
+  close(): void;
 }
 
 /** The connection broke under a request. */

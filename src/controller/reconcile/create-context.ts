@@ -6,6 +6,7 @@ import type { KubernetesObject, ObjectRef } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
 import { lazyProperty } from '../../support/lazy.js';
 import type { Logger } from '../../support/log.js';
+import { podCallsOf } from '../../tracking/pod-calls.js';
 import type { Reconciliation } from './reconciliation.js';
 import { writeStatus } from './status.js';
 import { writesOf } from './writes.js';
@@ -81,5 +82,5 @@ function clusterContext(
   const spare = (): void => {
     if (reconciliation.hasObject) reconciliation.childSet().spare(name);
   };
-  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), { keep, spare });
+  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), podCallsOf(tracked), { keep, spare });
 }

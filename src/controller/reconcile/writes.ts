@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto';
 import { trim } from '../../cache/trim.js';
 import { namespaceFor, partsOf } from '../../client/paths.js';
+import type { PodCalls } from '../../client/pod-types.js';
 import type {
   ClusterContext,
   ClusterReads,
@@ -16,17 +17,18 @@ import { markFor } from '../children/child-mark.js';
 import { withLink } from '../children/ownership.js';
 import type { Reconciliation } from './reconciliation.js';
 
-type Writes = Omit<ClusterContext, keyof ClusterReads | 'keep' | 'spare'>;
+type Writes = Omit<ClusterContext, keyof ClusterReads | keyof PodCalls | 'keep' | 'spare'>;
 
 /** The part of `ctx` that writes, and waits for what it wrote. */
 export function writesOf(context: Reconciliation, tracked: TrackedClient): Writes {
   const { declaredKinds } = tracked.options;
-  const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>): Promise<T> =>
+  const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>, subresource?: string): Promise<T> =>
     tracked.call((cluster) => {
       declaredKinds.resolve(cluster, {
         kind,
         namespace: tracked.keyOf(kind, ref).namespace,
         write: true,
+        subresource,
       });
       return write();
     });
@@ -42,10 +44,10 @@ export function writesOf(context: Reconciliation, tracked: TrackedClient): Write
       create(context, tracked, kind, object, options) as Promise<never>,
     update: (kind, object, options) =>
       allowed(kind, object as ObjectRef, async () =>
-        trim(await tracked.client.update(kind, object, options)),
+        trim(await tracked.client.update(kind, object, options)), options?.subresource,
       ),
     patch: (kind, ref, patch, options) =>
-      allowed(kind, ref, async () => trim(await tracked.client.patch(kind, ref, patch, options))),
+      allowed(kind, ref, async () => trim(await tracked.client.patch(kind, ref, patch, options)), options?.subresource),
     delete: (kind, ref, options) =>
       allowed(kind, ref, () => tracked.client.delete(kind, ref, options)),
   };

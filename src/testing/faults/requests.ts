@@ -67,8 +67,9 @@ export function requestOf(cluster: string, request: ApiRequest): OperatorRequest
   };
 }
 
-export function isWrite({ verb }: OperatorRequest): boolean {
-  return writeVerbs.includes(verb);
+/** A command or a forwarded port changes no object, so it is not one. */
+export function isWrite({ verb, subresource }: OperatorRequest): boolean {
+  return writeVerbs.includes(verb) && subresource !== 'exec' && subresource !== 'portforward';
 }
 
 export function isEvent({ group, kind }: GroupKind): boolean {

@@ -56,7 +56,7 @@ export class Tap implements Channel {
 
   async send(request: ApiRequest): Promise<ApiReply> {
     const seen = requestOf(this.#cluster, request);
-    const isRead = request.method === 'GET';
+    const isRead = request.method === 'GET' || request.protocols !== undefined;
     const reply = this.#track(request, seen, (fault) =>
       isRead ? this.direct.send(request) : this.#write(request, seen, fault),
     );
@@ -67,6 +67,7 @@ export class Tap implements Channel {
 
   watch(request: ApiRequest): Promise<ApiStream> {
     const seen = requestOf(this.#cluster, request)!;
+    if (request.isEndless) return this.#track(request, seen, () => this.direct.watch(request));
     const { injector } = this.#owner;
     return this.#track(request, seen, async () => {
       const scope = new AbortScope(request.signal);
