@@ -45,9 +45,15 @@ export type {
   Exemption,
   World,
 } from './convergence/types.js';
-export type { StandInContainer, StandInImage } from './storage/container.js';
+export type { StandInContainer, StandInImage } from './node/container.js';
 export {
   storageStandIns,
   type StorageStandInOptions,
   type StorageStandIns,
 } from './storage/stand-ins.js';
+export type { PodAnswers, PodOutcome, StandInCall, StandInExec } from './node/types.js';
+export {
+  workloadStandIns,
+  type WorkloadStandInOptions,
+  type WorkloadStandIns,
+} from './workloads/stand-ins.js';

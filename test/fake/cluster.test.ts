@@ -195,7 +195,7 @@ test('answers in JSON when protobuf is preferred, and refuses when only that wil
 });
 
 test.each([
-  ['GET', '/api/v1/namespaces/default/pods/a/log'],
+  ['GET', '/api/v1/namespaces/default/pods/a/attach'],
   ['POST', '/api/v1/namespaces/default/serviceaccounts/a/token', {}],
   ['POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', {}],
   ['GET', '/apis/autoscaling/v1/horizontalpodautoscalers'],

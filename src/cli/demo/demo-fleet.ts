@@ -11,12 +11,13 @@ import type { Teardown } from '../../support/teardown.js';
 import { Supervisor } from '../../testing/control-plane/supervisor.js';
 import { createServiceAccount } from '../../testing/control-plane/users.js';
 import type { StorageStandIns } from '../../testing/storage/stand-ins.js';
+import { workloadStandIns } from '../../testing/workloads/stand-ins.js';
 import { startLocalCluster, type LocalCluster } from '../local-cluster.js';
 import { serveCatalog } from './catalog.js';
 import { installFederation, installTenancy } from './install.js';
 import { bundledOperators } from './operators.js';
 import { startRelay, type Relay } from './relay.js';
-import { hubStandIns, memberStandIns } from './stand-ins.js';
+import { hubStandIns } from './stand-ins.js';
 
 export type MemberName = 'east' | 'west';
 export type ClusterName = 'hub' | MemberName;
@@ -65,7 +66,7 @@ export async function startDemoFleet(options: DemoFleetOptions): Promise<DemoFle
 
   const inspector = await serveInspector(options.log);
   teardown.add(() => inspector.close());
-  for (const { connection } of [east, west]) keepRunning(memberStandIns(), { connection }, options);
+  for (const { connection } of [east, west]) keepRunning(workloadStandIns().operator, { connection }, options);
   const { connection } = hub;
   keepRunning(operator, { connection }, options);
   for (const bundled of operators) keepRunning(bundled, { connection, inspector }, options);

@@ -1,12 +1,10 @@
 // The parts of Kubernetes that need nodes, which local clusters lack.
 import { access } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
-import { Deployment } from '../../api/apps/v1.js';
-import { defineController, defineOperator, type Operator } from '../../index.js';
 import { abortable } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import { failureLineOf, type Supervisor } from '../../testing/control-plane/supervisor.js';
-import type { StandInImage } from '../../testing/storage/container.js';
+import type { StandInImage } from '../../testing/node/container.js';
 import { storageStandIns, type StorageStandIns } from '../../testing/storage/stand-ins.js';
 import { images } from './tenant.js';
 
@@ -34,29 +32,4 @@ function thisCommand(supervisor: Supervisor): StandInImage {
     if ((await abortable(program.ended, signal)) !== 0)
       throw new KubeloopError(await failureLineOf(program));
   };
-}
-
-/** Reports each Deployment as rolled out. No Pod is made. */
-export function memberStandIns(): Operator {
-  const rollouts = defineController({
-    name: 'rollout',
-    for: Deployment,
-    reconcile({ metadata, spec }, ctx) {
-      const count = spec?.replicas;
-      const status = {
-        observedGeneration: metadata.generation,
-        replicas: count,
-        updatedReplicas: count,
-        readyReplicas: count,
-        availableReplicas: count,
-        conditions: [
-          { type: 'Available', status: 'True', reason: 'MinimumReplicasAvailable' },
-          { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-        ],
-      };
-      // Merged conditions would get an `observedGeneration`, which a Deployment's cannot hold.
-      return ctx.status(status, { conditions: 'replace' });
-    },
-  });
-  return defineOperator({ name: 'deployment-stand-in', controllers: [rollouts] });
 }

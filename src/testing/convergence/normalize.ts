@@ -119,6 +119,7 @@ function comparablePartOf(object: KubernetesObject, generation: number | undefin
   const status = statusOf(field(object, 'status'), generation);
   const comparable = { ...object, metadata, status };
   if (object.kind === 'Secret') return { ...comparable, data: decoded(field(object, 'data')) };
+  if (object.kind === 'Node') return without(comparable, ['status', 'daemonEndpoints']);
   const isAllocated =
     object.kind === 'Service' && valueAt(object, ['spec', 'clusterIP']) !== 'None';
   const allocated = [['clusterIP'], ['clusterIPs'], ['ports', '*', 'nodePort']];

@@ -4,10 +4,10 @@ import { PersistentVolume, PersistentVolumeClaim } from '../../api/core/v1.js';
 import { StorageClass } from '../../api/storage/v1.js';
 import { defineController } from '../../definition/define-controller.js';
 import type { Controller } from '../../definition/types.js';
-import { parseQuantity } from '../../objects/quantity.js';
+import { compareQuantities, parseQuantity } from '../../objects/quantity.js';
+import { selectedNode } from '../node/scheduler.js';
 
 export const provisionerName = 'stand-in.kubeloop.dev';
-export const selectedNode = 'volume.kubernetes.io/selected-node';
 const provisionedBy = 'pv.kubernetes.io/provisioned-by';
 
 /** Each volume is a folder, or for a block volume a sparse file, named after it. */
@@ -67,7 +67,22 @@ export function provisioner(folder: string): Controller[] {
       await ctx.delete(PersistentVolume, volume);
     },
   });
-  return [provision, reclaim];
+  const resize = defineController({
+    name: 'resizer',
+    for: PersistentVolumeClaim,
+    uses: [PersistentVolume],
+    async reconcile({ spec = {}, status }, ctx) {
+      const [storage, present] = [spec.resources?.requests?.storage, status?.capacity?.storage];
+      if (!storage || !present || compareQuantities(storage, present) <= 0) return;
+      const volume = spec.volumeName && (await ctx.get(PersistentVolume, spec.volumeName));
+      if (!volume || volume.metadata.annotations?.[provisionedBy] !== provisionerName) return;
+      if (spec.volumeMode === 'Block')
+        await makeSpace(folder, volume.metadata.name, parseQuantity(storage));
+      await ctx.patch(PersistentVolume, volume, { spec: { capacity: { storage } } });
+      await ctx.status({ capacity: { storage } });
+    },
+  });
+  return [provision, reclaim, resize];
 }
 
 async function makeSpace(folder: string, name: string, deviceSize?: number): Promise<void> {

@@ -1,13 +1,14 @@
 import { join, resolve } from 'node:path';
 import type { PersistentVolumeClaim } from '../../api/core/v1.js';
+import type { Controller } from '../../definition/types.js';
 import { formatKey } from '../../objects/types.js';
 import { defineOperator, type Operator } from '../../runtime/operator.js';
 import { KubeloopError } from '../../support/errors.js';
+import type { StandInImage } from '../node/container.js';
+import { kubelet, type Programs } from '../node/kubelet.js';
+import { defaultNode, scheduler } from '../node/scheduler.js';
 import { binder } from './binder.js';
-import type { StandInImage } from './container.js';
-import { kubelet } from './kubelet.js';
 import { provisioner, provisionerName } from './provisioner.js';
-import { scheduler } from './scheduler.js';
 
 export interface StorageStandInOptions {
   /** Where the volumes are kept. Removing it is left to the test. */
@@ -27,6 +28,8 @@ export interface StorageStandIns {
   readonly provisioner: string;
   /** The folder, or for a block volume the file, that holds a bound claim's bytes. */
   pathOf(this: void, claim: PersistentVolumeClaim): string;
+  /** @internal For `workloadStandIns`, so that a cluster has one scheduler and one kubelet. */
+  readonly parts: { node: string; programs: Programs; volumes: readonly Controller[] };
 }
 
 /**
@@ -52,13 +55,12 @@ export interface StorageStandIns {
 export function storageStandIns(options: StorageStandInOptions): StorageStandIns {
   if (!options?.folder) throw new KubeloopError('storageStandIns needs a folder for the volumes');
   const folder = resolve(options.folder);
-  const controllers = [
-    ...provisioner(folder),
-    scheduler(options.node ?? 'stand-in'),
-    ...kubelet(folder, options.images ?? {}),
-    ...(options.binder ? [binder()] : []),
-  ];
+  const { node = defaultNode, images = {} } = options;
+  const programs = { folder, images };
+  const volumes = [...provisioner(folder), ...(options.binder ? [binder()] : [])];
+  const controllers = [...volumes, scheduler(node), ...kubelet(programs)];
   return {
+    parts: { node, programs, volumes },
     operator: defineOperator({ name: 'storage-stand-ins', controllers }),
     provisioner: provisionerName,
     pathOf({ metadata, spec }) {

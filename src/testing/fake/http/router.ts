@@ -12,6 +12,7 @@ import {
 } from '../model/status.js';
 import { discoverGroup, discoverRoot, discoverVersion, versionInfo } from './discovery.js';
 import { serveOpenApi } from './openapi.js';
+import { isPodCall, servePodCall } from './pods.js';
 import { pageNotFound, replyOfError, send, setWarnings, type Reply } from './reply.js';
 import { receive, type Request } from './request.js';
 import { serveResource } from './resources.js';
@@ -58,7 +59,8 @@ async function route(
   if (!target) return missing();
   if (target.kind.custom?.warning) warnings.push(target.kind.custom.warning);
   const manager = request.headers['user-agent']?.split('/')[0]!.slice(0, 128) || 'unknown';
-  return serveResource({ ...target, cluster, manager, warnings }, request, response);
+  const call = { ...target, cluster, manager, warnings };
+  return (isPodCall(call) ? servePodCall : serveResource)(call, request, response);
 }
 
 /** The paths that are not resources. */

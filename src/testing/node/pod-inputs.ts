@@ -5,6 +5,7 @@ import {
   PersistentVolumeClaim,
   Secret,
   type Container,
+  type EnvVarSource,
   type Pod,
   type Volume,
 } from '../../api/core/v1.js';
@@ -59,6 +60,31 @@ async function pathOf(volume: Volume, folders: PodFolders, ctx: ClusterReads): P
   return path;
 }
 
+/** Throws if a Secret, a ConfigMap or a key that the Pod needs is missing. */
+export async function checkInputs({ spec }: Pod, ctx: ClusterReads): Promise<void> {
+  for (const { secret, configMap } of spec?.volumes ?? []) {
+    if (secret) await dataOf(Secret, { ...secret, name: secret.secretName }, ctx);
+    if (configMap) await dataOf(ConfigMap, configMap, ctx);
+  }
+  for (const { env = [], envFrom = [] } of [...(spec?.initContainers ?? []), ...spec!.containers]) {
+    for (const { valueFrom } of env) await valueOf(valueFrom, ctx);
+    for (const { secretRef, configMapRef } of envFrom) {
+      if (secretRef) await dataOf(Secret, secretRef, ctx);
+      if (configMapRef) await dataOf(ConfigMap, configMapRef, ctx);
+    }
+  }
+}
+
+/** `undefined` for an optional key that is missing, and for any source but a Secret or a ConfigMap. */
+async function valueOf(source: EnvVarSource | undefined, ctx: ClusterReads): Promise<string | undefined> {
+  const ref = source?.secretKeyRef ?? source?.configMapKeyRef;
+  if (!ref) return undefined;
+  const kind = source?.secretKeyRef ? Secret : ConfigMap;
+  const found = (await dataOf(kind, ref, ctx)).get(ref.key);
+  if (found || ref.optional) return found?.toString();
+  throw new MissingInputError(`the key ${ref.key} of ${kind.kind} ${ref.name}`);
+}
+
 async function dataOf(
   kind: typeof Secret | typeof ConfigMap,
   { name = '', optional }: { readonly name?: string; readonly optional?: boolean },
@@ -99,11 +125,8 @@ export async function containerOf(
   const resolve = (text: string): string => localText(text, env, mounts);
   for (const { name, value = '', valueFrom } of container.env ?? []) {
     const ref = valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef;
-    const kind = valueFrom?.secretKeyRef ? Secret : ConfigMap;
-    const found = ref ? (await dataOf(kind, ref, ctx)).get(ref.key) : resolve(value);
-    if (found !== undefined) env[name] = found.toString();
-    else if (ref && !ref.optional)
-      throw new MissingInputError(`the key ${ref.key} of ${kind.kind} ${ref.name}`);
+    const found = ref ? await valueOf(valueFrom, ctx) : resolve(value);
+    if (found !== undefined) env[name] = found;
   }
   return { command: command.map(resolve), args: args.map(resolve), env, mounts };
 }

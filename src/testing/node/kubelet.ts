@@ -10,13 +10,22 @@ import {
   type ContainerStatus,
 } from '../../api/core/v1.js';
 import { defineController } from '../../definition/define-controller.js';
+import { HUB } from '../../definition/entries.js';
 import { SupersededError } from '../../definition/errors.js';
 import type { Context, Controller } from '../../definition/types.js';
 import { AbortScope, whenAborted } from '../../support/abort.js';
 import { runContainer, type Exit, type StandInImage } from './container.js';
 import { containerOf, MissingInputError, volumesOf, type PodFolders } from './pod-inputs.js';
+import { hasEnded } from './pod-status.js';
+import { forget, simulate, type Simulation } from './simulation.js';
 
 type Images = Readonly<Record<string, StandInImage>>;
+
+/** What runs in place of images, in the hub, and the folder of its volumes. */
+export interface Programs {
+  readonly folder: string;
+  readonly images: Images;
+}
 
 interface Running {
   readonly namespace: string;
@@ -26,12 +35,17 @@ interface Running {
 
 const podTimeoutMs = 3_600_000;
 
-/** Runs each Pod whose images are all listed, once, within a run, so that `settled()` waits for it. */
-export function kubelet(folder: string, images: Images): Controller[] {
+/**
+ * Runs each Pod whose images are all listed, once, within a run, so that `settled()` waits for it.
+ * Any other Pod is left to the simulation, or stays Pending if there is none.
+ */
+export function kubelet(programs: Programs | undefined, simulation?: Simulation): Controller[] {
+  const { folder = '', images = {} } = programs ?? {};
+  const clusters = simulation ? 'all' : 'hub';
   const running = new Map<string, Running>();
   const starter = defineController({
     name: 'kubelet',
-    for: Pod,
+    for: { kind: Pod, clusters },
     uses: [PersistentVolumeClaim, Secret, ConfigMap].map((kind) => ({ kind, readOnly: true })),
     timeout: podTimeoutMs,
     triggers: [
@@ -40,10 +54,13 @@ export function kubelet(folder: string, images: Images): Controller[] {
         await whenAborted(signal);
         for (const { scope } of running.values()) scope.abort();
       },
+      ...(simulation ? [simulation.trigger] : []),
     ],
+    gone: forget,
     async reconcile(pod, ctx) {
-      if (pod.status?.phase === 'Succeeded' || pod.status?.phase === 'Failed') return;
-      if (!containersOf(pod).every(({ image = '' }) => Object.hasOwn(images, image))) return;
+      const isListed = containersOf(pod).every(({ image = '' }) => Object.hasOwn(images, image));
+      if (!isListed || ctx.clusterName !== HUB) return simulation && simulate(pod, ctx, simulation);
+      if (hasEnded(pod)) return;
       const { uid, namespace } = pod.metadata;
       const scope = new AbortScope(ctx.signal);
       const folders = { folder, scratch: join(folder, `pod-${uid}`) };
@@ -64,10 +81,10 @@ export function kubelet(folder: string, images: Images): Controller[] {
   // By namespace, since a Pod's own key is busy for as long as its program runs.
   const stopper = defineController({
     name: 'kubelet-deletions',
-    for: { kind: Namespace, readOnly: true },
+    for: { kind: Namespace, readOnly: true, clusters },
     uses: [Pod],
     async reconcile({ metadata: { name } }, ctx) {
-      const started = [...running].filter(([, { namespace }]) => namespace === name);
+      const started = [...running].filter(([, { namespace }]) => namespace === name && ctx.clusterName === HUB);
       const pods = await ctx.list(Pod, { namespace: name });
       for (const [uid, { scope, ended }] of started) {
         if (pods.some(({ metadata }) => metadata.uid === uid && !metadata.deletionTimestamp))
