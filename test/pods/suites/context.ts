@@ -48,19 +48,19 @@ export function context(site) {
   test("a run's timeout ends its command", async () => {
     const operator = operatorOf(site, [podEntry], (ctx) => ctx.exec('a', ['sleep']), { timeout: 1000 });
     const { failures } = await runOnce(site, operator);
-    expect(failures[0].error.message).toContain('timed out');
+    expect(failures[0].error).toContain('timed out');
     await expect.poll(() => site.container.state.sleeping).toBe(0);
   });
 
   test('a failed command fails the run, even if nothing awaited it', async () => {
     const operator = operatorOf(site, [podEntry], (ctx) => void ctx.exec('a', ['exit', '2']));
-    expect((await runOnce(site, operator)).failures[0].error.message).toContain('exited with 2');
+    expect((await runOnce(site, operator)).failures[0].error).toContain('exited with 2');
   });
 
   test('a call that uses does not list is refused with the entry to add', async () => {
     const operator = operatorOf(site, [Pod], (ctx) => ctx.exec('a', ['echo']));
     const { failures, requests } = await runOnce(site, operator);
-    expect(failures[0].error.message).toContain("add it: {kind: Pod, subresources: ['exec']}");
+    expect(failures[0].error).toContain("add it: {kind: Pod, subresources: ['exec']}");
     expect(requests.filter((it) => it.subresource)).toEqual([]);
     expect(() => operatorOf(site, [{ kind: Pod, subresources: ['logs'] }], () => {})).toThrow(
       'a Pod has no subresource "logs"; it has attach',
