@@ -81,7 +81,11 @@ export function createLiveClient(runner: CallRunner): Client {
     exec: (...args) => call((client) => client.exec(...args), 'exec'),
     logs: (pod: ObjectRef, options: LogOptions & { follow?: boolean } = {}) =>
       (options.follow
-        ? stream((client) => client.logs(pod, { ...options, follow: true }), () => undefined, isOutageOfRelay)
+        ? stream(
+            (client) => client.logs(pod, { ...options, follow: true }),
+            () => undefined,
+            isOutageOfRelay,
+          )
         : call((client) => client.logs(pod, options as LogOptions), 'log')) as never,
     portForward: (...args) => call((client) => client.portForward(...args), 'portforward'),
     evict: (...args) => call((client) => client.evict(...args), 'eviction'),

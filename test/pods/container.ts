@@ -21,7 +21,9 @@ export async function startContainer() {
   };
   const commands = {
     echo: (args) => ({ stdout: JSON.stringify(args) }),
-    where: (_, { cluster, pod, container }) => ({ stdout: `${pod.metadata.name} ${container} ${cluster}` }),
+    where: (_, { cluster, pod, container }) => ({
+      stdout: `${pod.metadata.name} ${container} ${cluster}`,
+    }),
     exit: ([code]) => ({ stdout: 'out', stderr: 'hunter2', exitCode: Number(code) }),
     zeros: ([size]) => ({ stdout: '0'.repeat(Number(size)) }),
     async cat(_, { stdin, write }) {
@@ -41,7 +43,8 @@ export async function startContainer() {
       if (!commands[name]) throw new Error(`"${name}": executable file not found in $PATH`);
       return commands[name](args, call);
     },
-    logs: ({ container, previous }) => (container === 'side' ? 'no line feed' : previous ? 'before\n' : log),
+    logs: ({ container, previous }) =>
+      container === 'side' ? 'no line feed' : previous ? 'before\n' : log,
     portForward: ({ port }) => servers[port]?.address().port,
   };
   return { state, answers, close: () => Object.values(servers).forEach((it) => it.close()) };

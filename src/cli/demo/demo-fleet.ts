@@ -66,7 +66,8 @@ export async function startDemoFleet(options: DemoFleetOptions): Promise<DemoFle
 
   const inspector = await serveInspector(options.log);
   teardown.add(() => inspector.close());
-  for (const { connection } of [east, west]) keepRunning(workloadStandIns().operator, { connection }, options);
+  for (const { connection } of [east, west])
+    keepRunning(workloadStandIns().operator, { connection }, options);
   const { connection } = hub;
   keepRunning(operator, { connection }, options);
   for (const bundled of operators) keepRunning(bundled, { connection, inspector }, options);

@@ -62,7 +62,8 @@ async function start(
     return await openSocket(target, query, hasInput ? [version5] : [version5, version4]);
   } catch (error) {
     // A server that shares no protocol with us answers with no Status.
-    if (!hasInput || !(error instanceof ApiError) || !error.message.endsWith('HTTP 403')) throw error;
+    if (!hasInput || !(error instanceof ApiError) || !error.message.endsWith('HTTP 403'))
+      throw error;
     throw new ApiError(`${error.message}; stdin needs Kubernetes 1.30 or later`, error);
   }
 }

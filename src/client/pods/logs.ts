@@ -41,7 +41,7 @@ export async function* followLog(target: PodTarget, options: LogOptions): AsyncI
   let parts: Buffer[] = [];
   let size = 0;
   for await (const chunk of chunks) {
-    for (let start = 0; start < chunk.length; ) {
+    for (let start = 0; start < chunk.length;) {
       const found = chunk.indexOf(newline, start);
       const end = found < 0 ? chunk.length : found;
       parts.push(chunk.subarray(start, end));

@@ -34,7 +34,12 @@ export async function portForward(target: PodTarget, port: number): Promise<Port
   void spare.closed.then(() => (spare = undefined));
 
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (local) => {
-    local.on('error', () => {}).once('close', onAbort(scope, () => local.destroy()));
+    local
+      .on('error', () => {})
+      .once(
+        'close',
+        onAbort(scope, () => local.destroy()),
+      );
     const opening = spare ? Promise.resolve(spare) : open();
     spare = undefined;
     opening
@@ -64,7 +69,10 @@ async function carry(target: PodTarget, local: Socket, remote: MessageSocket): P
     for await (const chunk of local.iterator({ destroyOnReturn: false }))
       await remote.send(Buffer.concat([Buffer.of(channels.data), chunk as Buffer]));
     if (local.destroyed) return;
-    linger = setTimeout(() => (local.writableNeedDrain ? linger!.refresh() : remote.close()), lingerMs);
+    linger = setTimeout(
+      () => (local.writableNeedDrain ? linger!.refresh() : remote.close()),
+      lingerMs,
+    );
   };
   send().catch(() => local.destroy());
 

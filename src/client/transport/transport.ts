@@ -120,7 +120,10 @@ export class Transport {
     return dial(this.#connection, { certificate: this.#certificate, protocols, signal });
   }
 
-  async #withinDeadline<T>(connect: (signal: AbortSignal) => Promise<T>, signal?: Signal): Promise<T> {
+  async #withinDeadline<T>(
+    connect: (signal: AbortSignal) => Promise<T>,
+    signal?: Signal,
+  ): Promise<T> {
     const limit = this.#timeouts.connect;
     const scope = new AbortScope(this.#life, signal).abortAfter(
       limit,

@@ -4,12 +4,7 @@ import { createWebSocketStream, WebSocket } from 'ws';
 import { onAbort, type Signal } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { messageOf } from '../../support/errors.js';
-import {
-  Interrupted,
-  type HttpRequest,
-  type HttpResponse,
-  type MessageSocket,
-} from './types.js';
+import { Interrupted, type HttpRequest, type HttpResponse, type MessageSocket } from './types.js';
 
 const pingIntervalMs = 5000;
 /** Long, as in client-go: a server answers no ping while a command leaves its input unread. */
@@ -89,7 +84,8 @@ function messageSocket(webSocket: WebSocket, life: Signal): MessageSocket {
     get failure() {
       return failure;
     },
-    send: (message) => new Promise((resolve) => webSocket.send(message, (error) => resolve(!error))),
+    send: (message) =>
+      new Promise((resolve) => webSocket.send(message, (error) => resolve(!error))),
     close() {
       isClosedByUs = true;
       webSocket.terminate();

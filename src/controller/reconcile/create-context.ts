@@ -82,5 +82,8 @@ function clusterContext(
   const spare = (): void => {
     if (reconciliation.hasObject) reconciliation.childSet().spare(name);
   };
-  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), podCallsOf(tracked), { keep, spare });
+  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), podCallsOf(tracked), {
+    keep,
+    spare,
+  });
 }

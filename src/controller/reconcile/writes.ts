@@ -22,7 +22,12 @@ type Writes = Omit<ClusterContext, keyof ClusterReads | keyof PodCalls | 'keep' 
 /** The part of `ctx` that writes, and waits for what it wrote. */
 export function writesOf(context: Reconciliation, tracked: TrackedClient): Writes {
   const { declaredKinds } = tracked.options;
-  const allowed = <T>(kind: Resource, ref: ObjectRef, write: () => Promise<T>, subresource?: string): Promise<T> =>
+  const allowed = <T>(
+    kind: Resource,
+    ref: ObjectRef,
+    write: () => Promise<T>,
+    subresource?: string,
+  ): Promise<T> =>
     tracked.call((cluster) => {
       declaredKinds.resolve(cluster, {
         kind,
@@ -43,11 +48,19 @@ export function writesOf(context: Reconciliation, tracked: TrackedClient): Write
     create: (kind, object, options = {}) =>
       create(context, tracked, kind, object, options) as Promise<never>,
     update: (kind, object, options) =>
-      allowed(kind, object as ObjectRef, async () =>
-        trim(await tracked.client.update(kind, object, options)), options?.subresource,
+      allowed(
+        kind,
+        object as ObjectRef,
+        async () => trim(await tracked.client.update(kind, object, options)),
+        options?.subresource,
       ),
     patch: (kind, ref, patch, options) =>
-      allowed(kind, ref, async () => trim(await tracked.client.patch(kind, ref, patch, options)), options?.subresource),
+      allowed(
+        kind,
+        ref,
+        async () => trim(await tracked.client.patch(kind, ref, patch, options)),
+        options?.subresource,
+      ),
     delete: (kind, ref, options) =>
       allowed(kind, ref, () => tracked.client.delete(kind, ref, options)),
   };

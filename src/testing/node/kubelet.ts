@@ -84,7 +84,9 @@ export function kubelet(programs: Programs | undefined, simulation?: Simulation)
     for: { kind: Namespace, readOnly: true, clusters },
     uses: [Pod],
     async reconcile({ metadata: { name } }, ctx) {
-      const started = [...running].filter(([, { namespace }]) => namespace === name && ctx.clusterName === HUB);
+      const started = [...running].filter(
+        ([, { namespace }]) => namespace === name && ctx.clusterName === HUB,
+      );
       const pods = await ctx.list(Pod, { namespace: name });
       for (const [uid, { scope, ended }] of started) {
         if (pods.some(({ metadata }) => metadata.uid === uid && !metadata.deletionTimestamp))

@@ -76,7 +76,10 @@ export async function checkInputs({ spec }: Pod, ctx: ClusterReads): Promise<voi
 }
 
 /** `undefined` for an optional key that is missing, and for any source but a Secret or a ConfigMap. */
-async function valueOf(source: EnvVarSource | undefined, ctx: ClusterReads): Promise<string | undefined> {
+async function valueOf(
+  source: EnvVarSource | undefined,
+  ctx: ClusterReads,
+): Promise<string | undefined> {
   const ref = source?.secretKeyRef ?? source?.configMapKeyRef;
   if (!ref) return undefined;
   const kind = source?.secretKeyRef ? Secret : ConfigMap;

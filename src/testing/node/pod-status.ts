@@ -12,9 +12,15 @@ interface TimedCondition {
 
 /** A condition that keeps its time from the object's status for as long as it does not change. */
 export function conditionOf(
-  { status: before }: {
+  {
+    status: before,
+  }: {
     readonly status?: {
-      readonly conditions?: readonly { type: string; status: string; lastTransitionTime?: string }[];
+      readonly conditions?: readonly {
+        type: string;
+        status: string;
+        lastTransitionTime?: string;
+      }[];
     };
   },
   type: string,
@@ -46,7 +52,11 @@ export function hasStarted({ status }: Pod): boolean {
 
 /** The status that a kubelet would report. `lacking` names an input that keeps the Pod from starting. */
 export function statusFor(pod: Pod, wanted: PodOutcome, lacking?: string): PodStatus {
-  const outcome = lacking ? 'pending' : wanted === 'pending' && hasStarted(pod) ? 'running' : wanted;
+  const outcome = lacking
+    ? 'pending'
+    : wanted === 'pending' && hasStarted(pod)
+      ? 'running'
+      : wanted;
   const startTime = pod.status?.startTime ?? formatTime(new Date());
   const { phase, state } = stateFor(pod, outcome, startTime, lacking);
   const ready = outcome === 'ready' && phase === 'Running';

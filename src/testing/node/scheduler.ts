@@ -33,7 +33,11 @@ export function scheduler(node: string, { binds = false, hasStorage = true } = {
   });
 }
 
-async function selectNode(claim: PersistentVolumeClaim, node: string, ctx: BaseContext): Promise<void> {
+async function selectNode(
+  claim: PersistentVolumeClaim,
+  node: string,
+  ctx: BaseContext,
+): Promise<void> {
   if (!claim.spec?.storageClassName || claim.spec.volumeName) return;
   if (claim.metadata.annotations?.[selectedNode]) return;
   const storageClass = await ctx.get(StorageClass, claim.spec.storageClassName);
@@ -44,7 +48,12 @@ async function selectNode(claim: PersistentVolumeClaim, node: string, ctx: BaseC
 
 async function bind(pod: Pod, node: string, ctx: BaseContext): Promise<void> {
   const { name, uid } = pod.metadata;
-  const body = { apiVersion: 'v1', kind: 'Binding', metadata: { name, uid }, target: { name: node } };
+  const body = {
+    apiVersion: 'v1',
+    kind: 'Binding',
+    metadata: { name, uid },
+    target: { name: node },
+  };
   try {
     await ctx.live.subresource(Pod, pod, 'binding', { body });
   } catch (error) {

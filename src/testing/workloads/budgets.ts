@@ -15,7 +15,10 @@ export const budgets = defineController({
   name: 'disruption-budgets',
   for: { kind: PodDisruptionBudget, clusters: 'all' },
   uses: [Pod, Deployment, StatefulSet].map((kind) => ({ kind, readOnly: true })),
-  async reconcile({ metadata, spec: { selector, minAvailable, maxUnavailable } = {}, status }, ctx) {
+  async reconcile(
+    { metadata, spec: { selector, minAvailable, maxUnavailable } = {}, status },
+    ctx,
+  ) {
     const { namespace, generation } = metadata;
     const pods = selector ? await ctx.list(Pod, { namespace, labels: selector }) : [];
     const uids = ctx.state(counted);
@@ -32,7 +35,10 @@ export const budgets = defineController({
       maxUnavailable === undefined
         ? share(minAvailable)
         : Math.max(0, expectedPods - share(maxUnavailable));
-    const disrupted = evicted.map(({ metadata: { name } }) => [name, status!.disruptedPods![name]!]);
+    const disrupted = evicted.map(({ metadata: { name } }) => [
+      name,
+      status!.disruptedPods![name]!,
+    ]);
     await ctx.status(
       {
         observedGeneration: generation,

@@ -29,7 +29,8 @@ export const deployments = defineController({
 
     const isAvailable = pods.filter(isReady).length >= replicas;
     const hasFailed = updated.some(isCrashing);
-    const progress = isRolledOut && old.length === 0 ? 'NewReplicaSetAvailable' : 'ReplicaSetUpdated';
+    const progress =
+      isRolledOut && old.length === 0 ? 'NewReplicaSetAvailable' : 'ReplicaSetUpdated';
     const status = {
       observedGeneration: metadata.generation,
       replicas: count(pods),

@@ -21,7 +21,8 @@ export const jobs = defineController({
   for: { kind: Job, clusters: 'all' },
   uses: [Pod],
   async reconcile(job, ctx) {
-    if (job.status?.conditions?.some(({ type }) => type === 'Complete' || type === 'Failed')) return;
+    if (job.status?.conditions?.some(({ type }) => type === 'Complete' || type === 'Failed'))
+      return;
     const { parallelism = 1, completions = parallelism, suspend } = job.spec!;
     const pods = await podsOf(Job, job, ctx);
     const active = pods.filter((pod) => !hasEnded(pod));

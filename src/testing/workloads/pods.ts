@@ -64,7 +64,10 @@ export async function deletePods(pods: readonly Pod[], ctx: BaseContext): Promis
 }
 
 /** For a status: a server stores no count of 0. */
-export function count(pods: readonly Pod[], test: (pod: Pod) => boolean = () => true): number | null {
+export function count(
+  pods: readonly Pod[],
+  test: (pod: Pod) => boolean = () => true,
+): number | null {
   return pods.filter(test).length || null;
 }
 

@@ -67,8 +67,9 @@ export function workloadStandIns(options: WorkloadStandInOptions = {}): Workload
     node,
     answers: options,
     outcomeOf: (pod, cluster) =>
-      idsOf(pod).map((id) => stated.get(id)).find(Boolean) ??
-      checked(options.outcome?.(pod, cluster) ?? 'ready'),
+      idsOf(pod)
+        .map((id) => stated.get(id))
+        .find(Boolean) ?? checked(options.outcome?.(pod, cluster) ?? 'ready'),
     async trigger({ wakeAll, signal }) {
       wakers.add(wakeAll);
       await whenAborted(signal);
@@ -76,7 +77,9 @@ export function workloadStandIns(options: WorkloadStandInOptions = {}): Workload
     },
   };
   const controllers = [
-    ...(options.controllers === false ? [] : [deployments, statefulSets, daemonSets, jobs, budgets]),
+    ...(options.controllers === false
+      ? []
+      : [deployments, statefulSets, daemonSets, jobs, budgets]),
     ...volumes,
     scheduler(node, { binds: true, hasStorage: options.storage !== undefined }),
     ...kubelet(programs, simulation),
@@ -86,7 +89,9 @@ export function workloadStandIns(options: WorkloadStandInOptions = {}): Workload
     set(kind, ref, outcome) {
       const key = formatKey(keyOf(kind, ref, 'default'));
       if (!kinds.includes(kind.kind))
-        throw new KubeloopError(`workloadStandIns plays no ${kind.kind}; it has ${kinds.join(', ')}`);
+        throw new KubeloopError(
+          `workloadStandIns plays no ${kind.kind}; it has ${kinds.join(', ')}`,
+        );
       stated.set(`${kind.kind} ${key}`, checked(outcome));
       for (const wakeAll of wakers) wakeAll();
     },
@@ -107,5 +112,7 @@ function idsOf(pod: Pod): string[] {
 
 function checked(outcome: PodOutcome): PodOutcome {
   if (outcomes.includes(outcome)) return outcome;
-  throw new KubeloopError(`a Pod's outcome is one of ${outcomes.join(', ')}, not ${quote(outcome)}`);
+  throw new KubeloopError(
+    `a Pod's outcome is one of ${outcomes.join(', ')}, not ${quote(outcome)}`,
+  );
 }

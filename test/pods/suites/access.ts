@@ -27,15 +27,29 @@ export function access(site) {
     await site.client.create(Deployment, workload({ replicas: 0 }));
     await site.settled();
     const results = [];
-    const uses = [podEntry, { kind: Deployment, readOnly: true, subresources: ['scale', 'status'] }];
+    const uses = [
+      podEntry,
+      { kind: Deployment, readOnly: true, subresources: ['scale', 'status'] },
+    ];
     const operator = operatorOf(site, uses, async (ctx) => {
       const { host, port } = await ctx.portForward('a', 13);
       results.push((await ctx.exec('a', ['echo'])).stdout, await ctx.logs('a'));
       results.push(await text(connect(port, host)), await ctx.evict('a'));
-      await ctx.patch(Deployment, 'a', { status: { collisionCount: 1 } }, { subresource: 'status' });
-      await ctx.live.subresource(Deployment, 'a', 'scale', { method: 'PATCH', body: { spec: { replicas: 1 } } });
+      await ctx.patch(
+        Deployment,
+        'a',
+        { status: { collisionCount: 1 } },
+        { subresource: 'status' },
+      );
+      await ctx.live.subresource(Deployment, 'a', 'scale', {
+        method: 'PATCH',
+        body: { spec: { replicas: 1 } },
+      });
     });
-    const as = await accountWith('caller', workGrants(operator, 'hub').map(({ rule }) => rule));
+    const as = await accountWith(
+      'caller',
+      workGrants(operator, 'hub').map(({ rule }) => rule),
+    );
     expect((await runOnce(site, operator, { as })).failures).toEqual([]);
     expect(results).toEqual(['[]', log, 'hello', true]);
     expect((await site.client.get(Deployment, 'a')).spec.replicas).toBe(1);
@@ -67,11 +81,18 @@ export function access(site) {
       tunnels.push(request.url);
       const upstream = connect(Number(port), '127.0.0.1');
       socket.write('HTTP/1.1 200 OK\r\n\r\n');
-      socket.on('error', () => {}).pipe(upstream).on('error', () => {}).pipe(socket);
+      socket
+        .on('error', () => {})
+        .pipe(upstream)
+        .on('error', () => {})
+        .pipe(socket);
     });
     await once(proxy.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => void proxy.close());
-    const client = clientOf({ ...site.cluster.connection, proxyUrl: `http://127.0.0.1:${proxy.address().port}` });
+    const client = clientOf({
+      ...site.cluster.connection,
+      proxyUrl: `http://127.0.0.1:${proxy.address().port}`,
+    });
     expect((await client.exec('a', ['echo'])).stdout).toBe('[]');
     const forward = await client.portForward('a', 7);
     forward.close();
@@ -83,13 +104,16 @@ export function access(site) {
     onTestFinished(() => proxy.close());
     const client = clientOf(proxy.connection);
     const before = site.container.state.commands;
-    const error = await client.exec('a', ['sleep'], { onStdout: proxy.reset, check: false }).catch((it) => it);
+    const error = await client
+      .exec('a', ['sleep'], { onStdout: proxy.reset, check: false })
+      .catch((it) => it);
     expect(isUnreachable(error)).toBe(true);
     expect(error.message).toContain("the command's result is unknown");
     expect(site.container.state.commands).toBe(before + 1);
 
     const follow = async () => {
-      for await (const line of client.logs('a', { follow: true })) if (line === 'four') proxy.reset();
+      for await (const line of client.logs('a', { follow: true }))
+        if (line === 'four') proxy.reset();
     };
     expect(isUnreachable(await follow().catch((it) => it))).toBe(true);
 

@@ -11,7 +11,11 @@ import { beforeEach, expect, test } from 'vitest';
 import { log, startPod } from '../container.js';
 import { runKubectl, startKubectl } from '../kubectl.js';
 
-const failureOf = (call) => call.then(() => expect.unreachable(), (error) => error);
+const failureOf = (call) =>
+  call.then(
+    () => expect.unreachable(),
+    (error) => error,
+  );
 
 async function echoed(port, bytes) {
   const socket = connect(port, '127.0.0.1');
@@ -53,13 +57,17 @@ export function calls(site) {
       yield 'half';
       throw new Error('the source broke');
     }
-    await expect(site.client.exec('a', ['cat'], { stdin: stdin() })).rejects.toThrow('the source broke');
+    await expect(site.client.exec('a', ['cat'], { stdin: stdin() })).rejects.toThrow(
+      'the source broke',
+    );
   });
 
   test('a failed command throws, and neither its arguments nor its output are printed', async () => {
     const error = await failureOf(site.client.exec('a', ['exit', '3', 'hunter2']));
     expect(error).toBeInstanceOf(ExecError);
-    expect(error.message).toMatch(/^cannot run a command in Pod test-\d+\/a in http.*: "exit" exited with 3$/);
+    expect(error.message).toMatch(
+      /^cannot run a command in Pod test-\d+\/a in http.*: "exit" exited with 3$/,
+    );
     expect(error.result).toEqual({ stdout: 'out', stderr: 'hunter2', exitCode: 3 });
     expect(inspect(error)).not.toContain('hunter2');
   });
@@ -70,11 +78,19 @@ export function calls(site) {
     await startPod(site, 'late');
     const { client } = site;
     for (const [call, args, words] of [
-      [() => client.exec('a', ['nope'], { check: false }), 'exec a -- nope', 'executable file not found'],
+      [
+        () => client.exec('a', ['nope'], { check: false }),
+        'exec a -- nope',
+        'executable file not found',
+      ],
       [() => client.exec('b', ['echo']), 'exec b -- echo', 'pods "b" not found'],
       [() => client.exec('late', ['echo']), 'exec late -- echo', 'container not found ("main")'],
       [() => client.logs('late'), 'logs late', 'is waiting to start'],
-      [() => client.logs('two', { container: 'x' }), 'logs two -c x', 'container x is not valid for pod two'],
+      [
+        () => client.logs('two', { container: 'x' }),
+        'logs two -c x',
+        'container x is not valid for pod two',
+      ],
       [() => client.portForward('b', 7), 'port-forward b :7', 'pods "b" not found'],
     ]) {
       expect((await failureOf(call())).message).toContain(words);
@@ -83,7 +99,9 @@ export function calls(site) {
     expect(isNotFound(await failureOf(client.logs('b')))).toBe(true);
     await expect(client.exec('two', ['echo'])).rejects.toThrow('choose one of: [main side]');
     expect((await client.exec('two', ['where'], { container: 'side' })).stdout).toBe('two side ');
-    expect(await lines(client.logs('two', { container: 'side', follow: true, limitBytes: 7 }))).toEqual(['no line']);
+    expect(
+      await lines(client.logs('two', { container: 'side', follow: true, limitBytes: 7 })),
+    ).toEqual(['no line']);
   });
 
   test('wrong arguments, and output past the limit, get a clear error', async () => {
@@ -92,7 +110,9 @@ export function calls(site) {
     await expect(client.portForward('a', 0)).rejects.toThrow('not a number from 1 to 65535');
     await expect(client.exec('a', ['zeros', String(2 ** 24 + 1)])).rejects.toThrow('over 16 MiB');
     await expect(client.logs('a', { maxBytes: 5 })).rejects.toThrow('the log is over');
-    await expect(lines(client.logs('a', { maxBytes: 3, follow: true }))).rejects.toThrow('a line is over');
+    await expect(lines(client.logs('a', { maxBytes: 3, follow: true }))).rejects.toThrow(
+      'a line is over',
+    );
   });
 
   test('a signal ends a command, and a Pod that goes ends it with 137', async () => {
@@ -116,7 +136,9 @@ export function calls(site) {
   });
 
   test('a followed log lasts until its Pod goes', async () => {
-    const judge = createInterface(startKubectl(site, ['logs', '-f', 'a']).stdout)[Symbol.asyncIterator]();
+    const judge = createInterface(startKubectl(site, ['logs', '-f', 'a']).stdout)[
+      Symbol.asyncIterator
+    ]();
     const seen = [];
     for await (const line of site.client.logs('a', { follow: true })) {
       expect(line).toBe((await judge.next()).value);
@@ -140,16 +162,21 @@ export function calls(site) {
 
   test('a server that speaks first is heard, and a closed port resets and is logged', async () => {
     const greeter = await site.client.portForward('a', 13);
-    for (let i = 0; i < 2; i++) expect(await text(connect(greeter.port, greeter.host))).toBe('hello');
+    for (let i = 0; i < 2; i++)
+      expect(await text(connect(greeter.port, greeter.host))).toBe('hello');
     const closed = await site.client.portForward('a', 9);
     await expect(text(connect(closed.port, closed.host))).rejects.toThrow('ECONNRESET');
-    expect(site.warnings).toEqual([expect.stringMatching(/forward a port of Pod .* connection refused/)]);
+    expect(site.warnings).toEqual([
+      expect.stringMatching(/forward a port of Pod .* connection refused/),
+    ]);
   });
 
   test('closing the client ends its commands and its ports', async () => {
     const { port } = await site.client.portForward('a', 7);
     const onStdout = () => site.client.close();
-    await expect(site.client.exec('a', ['sleep'], { onStdout })).rejects.toThrow('the client is closed');
+    await expect(site.client.exec('a', ['sleep'], { onStdout })).rejects.toThrow(
+      'the client is closed',
+    );
     await expect(once(connect(port, '127.0.0.1'), 'connect')).rejects.toThrow('ECONNREFUSED');
     await expect.poll(() => site.container.state).toMatchObject({ sleeping: 0, connections: 0 });
   });

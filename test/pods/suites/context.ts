@@ -6,13 +6,19 @@ import { startOperator } from 'kubeloop/testing';
 import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { log, startPod } from '../container.js';
 
-export const podEntry = { kind: Pod, readOnly: true, subresources: ['exec', 'log', 'portforward', 'eviction'] };
+export const podEntry = {
+  kind: Pod,
+  readOnly: true,
+  subresources: ['exec', 'log', 'portforward', 'eviction'],
+};
 
 /** An operator with one key, in the test's namespace. */
 export function operatorOf({ namespace }, uses, work, options = {}) {
   const subject = { kind: ConfigMap, namespaces: [namespace], readOnly: true };
   const reconcile = (_, ctx) => work(ctx);
-  const controllers = [defineController({ name: 'caller', for: subject, uses, reconcile, ...options })];
+  const controllers = [
+    defineController({ name: 'caller', for: subject, uses, reconcile, ...options }),
+  ];
   return defineOperator({ name: 'caller', controllers });
 }
 
@@ -37,7 +43,13 @@ export function context(site) {
     });
     const { failures, writes, requests } = await runOnce(site, operator);
     expect({ failures, writes }).toEqual({ failures: [], writes: [] });
-    expect(requests.map((it) => it.subresource).filter(Boolean)).toEqual(['exec', 'log', 'portforward', 'portforward', 'log']);
+    expect(requests.map((it) => it.subresource).filter(Boolean)).toEqual([
+      'exec',
+      'log',
+      'portforward',
+      'portforward',
+      'log',
+    ]);
     expect(left.output).toEqual(['a main ', log]);
     for (const { host, port } of left.ports)
       await expect(once(connect(port, host), 'connect')).rejects.toThrow('ECONNREFUSED');
@@ -46,7 +58,9 @@ export function context(site) {
   });
 
   test("a run's timeout ends its command", async () => {
-    const operator = operatorOf(site, [podEntry], (ctx) => ctx.exec('a', ['sleep']), { timeout: 1000 });
+    const operator = operatorOf(site, [podEntry], (ctx) => ctx.exec('a', ['sleep']), {
+      timeout: 1000,
+    });
     const { failures } = await runOnce(site, operator);
     expect(failures[0].error).toContain('timed out');
     await expect.poll(() => site.container.state.sleeping).toBe(0);

@@ -25,7 +25,9 @@ export function evictions(site) {
     const error = await site.client.evict('a-0').catch((it) => it);
     expect(isTooManyRequests(error)).toBe(true);
     expect(error.message).toMatch(/^cannot evict Pod .*would violate the pod's disruption budget/);
-    expect(error.causes[0].message).toBe('The disruption budget a needs 2 healthy pods and has 2 currently');
+    expect(error.causes[0].message).toBe(
+      'The disruption budget a needs 2 healthy pods and has 2 currently',
+    );
     expect(await site.client.evict('a-1')).toBe(true);
     await set('a-1', 'ready');
     expect(await site.client.evict('a-0', { dryRun: true })).toBe(true);
@@ -37,7 +39,7 @@ export function evictions(site) {
     expect((await site.client.get(PodDisruptionBudget, 'a')).status.disruptionsAllowed).toBe(1);
   });
 
-  test("a missing Pod gives false, and an object stands for that Pod and not its successor", async () => {
+  test('a missing Pod gives false, and an object stands for that Pod and not its successor', async () => {
     expect(await site.client.evict('b')).toBe(false);
     const first = await site.client.get(Pod, 'a-2');
     expect(await site.client.evict(first)).toBe(true);

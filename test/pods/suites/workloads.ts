@@ -10,7 +10,8 @@ import { job, workload } from '../objects.js';
 export function workloads(site) {
   const pods = () => site.client.list(Pod, { namespace: site.namespace });
   const images = async () => (await pods()).map(({ spec }) => spec.containers[0].image);
-  const set = (kind, name, outcome) => site.standIns.set(kind, { namespace: site.namespace, name }, outcome);
+  const set = (kind, name, outcome) =>
+    site.standIns.set(kind, { namespace: site.namespace, name }, outcome);
   async function healthOf(kind, name = 'a') {
     await site.settled();
     return computeStatus(await site.client.get(kind, name)).status;
@@ -59,14 +60,19 @@ export function workloads(site) {
     expect(await statusOf('listed')).toMatchObject({ succeeded: 1 });
     set(Job, 'slow', 'ready');
     expect(await healthOf(Job, 'slow')).toBe('Current');
-    expect(await statusOf('slow')).toMatchObject({ succeeded: 3, completionTime: expect.any(String) });
+    expect(await statusOf('slow')).toMatchObject({
+      succeeded: 3,
+      completionTime: expect.any(String),
+    });
   });
 
   test('a Pod waits for the Secret that it names', async () => {
     const volumes = [{ name: 'a', secret: { secretName: 'a' } }];
     await site.client.create(Deployment, workload({}, 'a:1', { volumes }));
     expect(await healthOf(Deployment)).toBe('InProgress');
-    expect((await pods())[0].status.containerStatuses[0].state.waiting.message).toBe('Secret a not found');
+    expect((await pods())[0].status.containerStatuses[0].state.waiting.message).toBe(
+      'Secret a not found',
+    );
     await site.client.create(Secret, { metadata: { name: 'a' } });
     expect(await healthOf(Deployment)).toBe('Current');
   });
@@ -74,14 +80,27 @@ export function workloads(site) {
   test('a StatefulSet waits for its claims, which grow, and adopts the Pods of the one before it', async () => {
     const { client, namespace: name, storage } = site;
     const resources = (size) => ({ requests: { storage: size } });
-    const spec = { accessModes: ['ReadWriteOnce'], storageClassName: name, resources: resources('1Gi') };
-    const object = workload({ replicas: 2, volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }] });
+    const spec = {
+      accessModes: ['ReadWriteOnce'],
+      storageClassName: name,
+      resources: resources('1Gi'),
+    };
+    const object = workload({
+      replicas: 2,
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }],
+    });
     await client.create(StatefulSet, object);
     expect(await healthOf(StatefulSet)).toBe('InProgress');
     const { provisioner } = storage;
-    await client.create(StorageClass, { metadata: { name }, provisioner, allowVolumeExpansion: true });
+    await client.create(StorageClass, {
+      metadata: { name },
+      provisioner,
+      allowVolumeExpansion: true,
+    });
     expect(await healthOf(StatefulSet)).toBe('Current');
-    await client.patch(PersistentVolumeClaim, 'data-a-1', { spec: { resources: resources('2Gi') } });
+    await client.patch(PersistentVolumeClaim, 'data-a-1', {
+      spec: { resources: resources('2Gi') },
+    });
 
     const before = (await pods()).map(({ metadata }) => metadata.uid);
     await client.delete(StatefulSet, 'a', { propagationPolicy: 'Orphan' });
@@ -89,6 +108,8 @@ export function workloads(site) {
     await client.create(StatefulSet, object);
     expect(await healthOf(StatefulSet)).toBe('Current');
     expect((await pods()).map(({ metadata }) => metadata.uid)).toEqual(before);
-    expect((await client.get(PersistentVolumeClaim, 'data-a-1')).status.capacity.storage).toBe('2Gi');
+    expect((await client.get(PersistentVolumeClaim, 'data-a-1')).status.capacity.storage).toBe(
+      '2Gi',
+    );
   });
 }

@@ -44,12 +44,17 @@ export async function servePodCall(
   const node = field(pod.spec, 'nodeName') as string | undefined;
   if (!node && subresource === 'log') return { code: 204, body: '' };
   if (!node) throw badRequest(`pod ${name} does not have a host assigned`);
-  if (subresource !== 'log' && !request.headers.upgrade) throw badRequest('Upgrade request required');
+  if (subresource !== 'log' && !request.headers.upgrade)
+    throw badRequest('Upgrade request required');
   await relay(request, response, kubeletPort(call, node), path);
   return undefined;
 }
 
-function kubeletPath({ subresource, namespace, name }: Call, pod: Doc, given: URLSearchParams): string {
+function kubeletPath(
+  { subresource, namespace, name }: Call,
+  pod: Doc,
+  given: URLSearchParams,
+): string {
   if (subresource === 'portforward') {
     const ports = given.getAll('ports').join();
     return `/portForward/${namespace}/${name}${ports && `?port=${encodeURIComponent(ports)}`}`;
@@ -64,7 +69,8 @@ function kubeletPath({ subresource, namespace, name }: Call, pod: Doc, given: UR
 }
 
 function containerOf({ metadata, spec }: Doc, asked: string | null): string {
-  const namesOf = (list: string): string[] => listOf(field(spec, list)).map((it) => it.name as string);
+  const namesOf = (list: string): string[] =>
+    listOf(field(spec, list)).map((it) => it.name as string);
   const [main, all] = [namesOf('containers'), ['initContainers', 'containers'].flatMap(namesOf)];
   if (!asked && main.length === 1) return main[0]!;
   if (asked && all.includes(asked)) return asked;
@@ -95,11 +101,14 @@ function relay(
     const target = { host: '127.0.0.1', port, path, agent: false, rejectUnauthorized: false };
     const outgoing = send({ ...target, method, headers });
     response.once('close', () => outgoing.destroy());
-    outgoing.on('error', (error) => reject(unclassified(`error dialing backend: ${error.message}`)));
+    outgoing.on('error', (error) =>
+      reject(unclassified(`error dialing backend: ${error.message}`)),
+    );
     outgoing.once('response', (reply) => {
       const code = reply.statusCode!;
       if (code >= 300) {
-        const refused = (message: string): void => reject(new StatusError(code, undefined, message));
+        const refused = (message: string): void =>
+          reject(new StatusError(code, undefined, message));
         return void text(reply).then(refused, reject);
       }
       response.writeHead(code, { 'content-type': 'text/plain' }).flushHeaders();

@@ -29,7 +29,8 @@ export function bind(call: Call, body: unknown): Fields {
   const taken = field(pod.spec, 'nodeName') as string | undefined;
   if ((valueAt(body, ['metadata', 'uid']) ?? pod.metadata.uid) !== pod.metadata.uid)
     throw refuse('has another UID');
-  if (pod.metadata.deletionTimestamp) throw refuse('is being deleted, cannot be assigned to a host');
+  if (pod.metadata.deletionTimestamp)
+    throw refuse('is being deleted, cannot be assigned to a host');
   if (taken) throw refuse(`is already assigned to node "${taken}"`);
   const spec = { ...recordOf(pod.spec), nodeName: valueAt(body, ['target', 'name']) };
   const { store } = cluster;
@@ -43,7 +44,9 @@ export async function evict(call: Call, body: unknown): Promise<Fields> {
   const dryRun = call.dryRun || listOf(options.dryRun).length > 0;
   const deleting = { ...call, subresource: '', dryRun };
   const pod = podOf(call);
-  const isRunning = !['Pending', 'Succeeded', 'Failed'].includes(field(pod.status, 'phase') as string);
+  const isRunning = !['Pending', 'Succeeded', 'Failed'].includes(
+    field(pod.status, 'phase') as string,
+  );
   if (isRunning && !pod.metadata.deletionTimestamp) spendBudget(deleting, pod);
   await deleteObject(deleting, options);
   return success;
@@ -77,7 +80,10 @@ function spendBudget({ cluster: { store }, namespace, name, dryRun }: Call, pod:
   if (observedGeneration < budget.metadata.generation!)
     throw violation(budget, 'is still being processed by the server.', 10);
   if (disruptionsAllowed === 0)
-    throw violation(budget, `needs ${desiredHealthy} healthy pods and has ${currentHealthy} currently`);
+    throw violation(
+      budget,
+      `needs ${desiredHealthy} healthy pods and has ${currentHealthy} currently`,
+    );
   if (dryRun) return;
   const disruptedPods = { ...recordOf(status.disruptedPods), [name]: timestamp() };
   const spent = { ...status, disruptionsAllowed: disruptionsAllowed - 1, disruptedPods };

@@ -40,7 +40,11 @@ export async function servePortForward(
 
   const ports = query.get('port')?.split(',').map(Number);
   if (!ports) throw new Refusal(400, 'query parameter "port" is required');
-  const { channels, close } = await acceptChannels(request, ['v4.channel.k8s.io'], 2 * ports.length);
+  const { channels, close } = await acceptChannels(
+    request,
+    ['v4.channel.k8s.io'],
+    2 * ports.length,
+  );
   const each = ports.map(async (port, i) => {
     const [data, error] = [channels[2 * i]!, channels[2 * i + 1]!];
     for (const channel of [data, error]) await write(channel, Buffer.of(port & 255, port >> 8));
@@ -51,7 +55,11 @@ export async function servePortForward(
 }
 
 /** Resolves when the local server has ended its side, and all that it sent is passed on. */
-async function connectTo(port: number | undefined, data: Duplex, signal: AbortSignal): Promise<void> {
+async function connectTo(
+  port: number | undefined,
+  data: Duplex,
+  signal: AbortSignal,
+): Promise<void> {
   if (port === undefined) throw new Error('connection refused');
   const socket = connect({ host: '127.0.0.1', port, allowHalfOpen: true, noDelay: true });
   const stopListening = onAbort(signal, () => socket.destroy(new Error('the Pod has stopped')));
