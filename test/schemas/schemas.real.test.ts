@@ -71,7 +71,7 @@ test.each([
     cluster.client.create(kind, { metadata: { name: 'a' }, spec }, { dryRun: true });
   const stored = (await create((await hold({ [name]: spec })).spec[name])).spec;
   expect((await hold({ [name]: stored })).spec[name]).toEqual(stored);
-  expect(schemas[name].parse(stored)).toEqual(stored);
+  expect(Object.fromEntries(fields)[name].parse(stored)).toEqual(stored);
 });
 
 test.each([
