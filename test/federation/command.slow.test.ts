@@ -244,3 +244,19 @@ test('diff foresees a held removal, and confirm-removal lets it go on', async ()
   await expect.poll(() => west.get(Namespace, 'shop')).toBeUndefined();
   expect((await fed('join', 'north', '--labels=region')).stderr).toContain('is not a label');
 });
+
+test('diff foresees the hold on a change that is too large', async () => {
+  const { hub, host, create, state } = await fakeFederation({ maxRemovals: 2 });
+  const objects = await Promise.all(['a', 'b', 'c'].map((name) => create(name)));
+  for (const name of ['a', 'b', 'c']) await expect.poll(() => state(name)).toEqual(inSync);
+  const { apiVersion, kind } = FederatedNamespace;
+  const spec = { placement: only('east') };
+  const narrowed = { apiVersion, kind, metadata: inShop('shop'), spec };
+  const path = file(stringifyYaml([narrowed, objects[0]]));
+  const inWest = async (limit) =>
+    (await fedOf(hub)('diff', '-f', path, `--max-removals=${limit}`)).stdout.match(/west: .*/g);
+  expect(await inWest(3)).toEqual(Array(2).fill('west: delete'));
+  expect(await inWest(2)).toEqual(Array(2).fill('west: delete, once that is confirmed'));
+  await host.patch(FederatedNamespace, inShop('shop'), narrowed);
+  await expect.poll(() => state('a')).toMatchObject({ west: 'MassRemovalHeld' });
+});

@@ -500,6 +500,12 @@ test('the tenant role is enough in one namespace, and kubectl shows health', asy
     code: 0,
   });
   await poll(() => stateOf(host, FederatedConfigMap, key)).toEqual(inSync);
+  expect((await asTenant('status', '-n', 'shop')).stdout).toMatch(
+    /ConfigMap +tenants +True +Current +Current/,
+  );
+  expect((await asTenant('confirm-removal', 'cluster1', '-n', 'shop')).stderr).toContain(
+    'no such removal',
+  );
   expect(await kubectl('-n', 'shop', 'get', 'fcm', 'tenants')).toMatch(
     /^NAME +PROPAGATED +HEALTHY +REASON +AGE\ntenants +True +True /,
   );

@@ -1,6 +1,6 @@
 import { defineResource } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
-import { Deployment } from 'kubeloop/api/apps/v1';
+import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
 import {
   ConfigMap,
   Namespace,
@@ -62,8 +62,11 @@ async function unjoin(host, name) {
   for (const kind of [KubeFedCluster, Secret]) await host.delete(kind, own(name));
 }
 
-async function startAgain(hub) {
-  const operator = await startOperator(withoutWebhooks, hub, { clock: 'real', installCrds: false });
+async function startAgain(hub, options?) {
+  const operator = await startOperator(withoutWebhooks(options), hub, {
+    clock: 'real',
+    installCrds: false,
+  });
   onTestFinished(() => operator.stop());
   return operator;
 }
@@ -280,6 +283,110 @@ describe('a held removal', () => {
     await edit('a', { placement: only() });
     const code = 'MassRemovalHeld';
     await poll(() => state('a')).toEqual({ is: 'RemovalHeld', east: code, west: code });
+  });
+
+  test('covers a relabelling that meets a release, or that a scheduler carries out', async () => {
+    const { hub, host, create, edit, state, operator } = await fakeFederation({
+      types: ['configmaps', 'deployments.apps'],
+      maxRemovals: 2,
+    });
+    const kind = federatedKind(Deployment);
+    await create('a', { placement: inEurope });
+    const spec = { targetKind: kind.kind, totalReplicas: 2, intersectWithClusterSelector: true };
+    const placement = {
+      clusterSelector: { matchExpressions: [{ key: 'region', operator: 'Exists' }] },
+    };
+    for (const metadata of [inShop('b'), inShop('c')]) {
+      await host.create(kind, { metadata, spec: { placement, template: deployment() } });
+      await host.create(ReplicaSchedulingPreference, { metadata, spec });
+    }
+    const states = () =>
+      Promise.all([['a'], ['b', kind], ['c', kind]].map(async (it) => (await state(...it))?.west));
+    await poll(states).toEqual(['ok', 'ok', 'ok']);
+    await operator.stop();
+    await relabel(host, 'west', null);
+    await edit('a', { template: { data: { a: '2' } } });
+    await startAgain(hub, { maxRemovals: 2 });
+    await poll(states).toEqual(Array(3).fill('MassRemovalHeld'));
+  });
+
+  test('of a copy that owns a claim, through another object, waits too', async () => {
+    const { host, east, west, state } = await fakeFederation();
+    const kind = await federateType(host, StatefulSet);
+    const key = inShop('db');
+    const spec = { placement: only('east', 'west'), template: deployment() };
+    await host.create(kind, { metadata: key, spec });
+    await poll(() => state('db', kind)).toEqual(inSync);
+    const ownedBy = ({ apiVersion, kind, metadata: { name, uid } }) => ({
+      ...inShop('data'),
+      ownerReferences: [{ apiVersion, kind, name, uid }],
+    });
+    const link = await west.create(Secret, { metadata: ownedBy(await west.get(StatefulSet, key)) });
+    await west.create(PersistentVolumeClaim, { metadata: ownedBy(link), ...claim });
+    await east.create(PersistentVolumeClaim, { metadata: inShop('data'), ...claim });
+    await host.patch(kind, key, { spec: { placement: only() } });
+    await poll(() => state('db', kind)).toEqual({ is: 'RemovalHeld', west: 'RemovalHeld' });
+    await poll(() => eventsOf(host, 'db')).toContain('owns the PersistentVolumeClaim data');
+    await annotate(host, kind, key, 'confirm-removal', 'west');
+    await poll(() => west.get(StatefulSet, key)).toBeUndefined();
+  });
+
+  test('of a Namespace waits for a paused copy, even once it is confirmed', async () => {
+    const { host, west, create, state, data } = await fakeFederation();
+    await create('a');
+    await poll(() => state('a')).toEqual(inSync);
+    await west.create(Secret, { metadata: inShop('theirs') });
+    await annotate(host, FederatedConfigMap, inShop('a'), 'paused', 'true');
+    await poll(() => state('a')).toMatchObject({ is: 'Paused' });
+    await host.patch(FederatedNamespace, shop, { spec: { placement: only('east') } });
+    await annotate(host, FederatedNamespace, shop, 'confirm-removal', 'west');
+    await poll(() => state('shop', FederatedNamespace)).toMatchObject({ west: 'Paused' });
+    expect(await data('a')).toEqual([one, one]);
+    await annotate(host, FederatedConfigMap, inShop('a'), 'paused', null);
+    await poll(() => west.get(Namespace, 'shop')).toBeUndefined();
+  });
+});
+
+describe('deleting a FederatedNamespace', () => {
+  test.each([
+    [
+      'a confirmation',
+      (host) => annotate(host, FederatedNamespace, shop, 'confirm-removal', 'west'),
+      false,
+    ],
+    ["deleting the host's Namespace", (host) => host.delete(Namespace, 'shop'), false],
+    [
+      'orphaning',
+      (host) => host.patch(FederatedNamespace, shop, { metadata: { annotations: orphan } }),
+      true,
+    ],
+  ])("is held where there is another's object, until %s", async (_name, act, isKept) => {
+    const { host, east, west, create, state, operator } = await fakeFederation();
+    await create('a');
+    await poll(() => state('a')).toEqual(inSync);
+    await west.create(Secret, { metadata: inShop('theirs') });
+    await host.delete(FederatedNamespace, shop);
+    const held = { is: 'RemovalHeld', west: 'RemovalHeld' };
+    await poll(() => state('shop', FederatedNamespace)).toEqual(held);
+    await poll(() => eventsOf(host, 'shop')).toMatch(/holds Secret theirs.*kubefed.io\/orphan/);
+    expect(await east.get(Namespace, 'shop')).toBeUndefined();
+    await act(host);
+    await poll(() => host.get(FederatedNamespace, shop)).toBeUndefined();
+    await operator.settled();
+    expect((await west.get(Secret, inShop('theirs'))) !== undefined).toBe(isKept);
+  });
+
+  test('is held while too many copies would go with it', async () => {
+    const { host, create, state, data } = await fakeFederation({ maxRemovals: 2 });
+    for (const name of ['a', 'b']) await create(name);
+    for (const name of ['a', 'b']) await poll(() => state(name)).toEqual(inSync);
+    await host.delete(FederatedNamespace, shop);
+    const code = 'MassRemovalHeld';
+    const held = { is: 'RemovalHeld', east: code, west: code };
+    await poll(() => state('shop', FederatedNamespace)).toEqual(held);
+    expect(await data('a')).toEqual([one, one]);
+    await host.delete(FederatedConfigMap, inShop('b'));
+    await poll(() => data('a')).toEqual([undefined, undefined]);
   });
 });
 

@@ -1,3 +1,4 @@
+import { defineResource } from 'kubeloop';
 import { ConfigMap, Event, Namespace, Secret } from 'kubeloop/api/core/v1';
 import {
   defaultTypeConfigs,
@@ -130,6 +131,19 @@ export const inSync = { is: 'True', east: 'ok', west: 'ok' };
 export const claim = {
   spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
 };
+
+const anything = { type: 'object', 'x-kubernetes-preserve-unknown-fields': true };
+
+/** A kind whose controller names no generation in its status. */
+export const Gadget = defineResource({
+  group: 'example.com',
+  version: 'v1',
+  kind: 'Gadget',
+  plural: 'gadgets',
+  scope: 'Namespaced',
+  spec: anything,
+  status: anything,
+});
 
 export const deployment = (image = 'web:1') => ({
   spec: {

@@ -289,9 +289,9 @@ test.each([
 });
 
 test.each([
-  [undefined, {}, undefined],
+  [undefined, {}, 'NoClustersSelected'],
   [{ clusters: [] }, {}, undefined],
-  [{ clusterSelector: {} }, { clusters: [] }, undefined],
+  [{ clusterSelector: {} }, { clusters: [] }, 'NoClustersSelected'],
   [{ clusters: [{ name: 'a' }, { name: 'typo' }] }, { clusterSelector: {} }, 'ClusterNotFound'],
   [{ clusterSelector: { matchLabels: { x: 'y' } } }, { clusterSelector: {} }, 'NoClustersSelected'],
   [{ clusters: [{ name: 'a' }] }, { clusters: [{ name: 'b' }] }, 'NoClustersSelected'],

@@ -3,6 +3,7 @@ import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Job } from 'kubeloop/api/batch/v1';
 import { federatedKind, KubeFedCluster, ReplicaSchedulingPreference } from 'kubeloop/federation';
+import { installCrds } from 'kubeloop/testing';
 import { expect, test } from 'vitest';
 import { folder, kubeloop } from '../support/command.js';
 import {
@@ -12,6 +13,8 @@ import {
   fakeFederation,
   FederatedConfigMap,
   FederatedNamespace,
+  federateType,
+  Gadget,
   inShop,
   inSync,
   only,
@@ -256,6 +259,9 @@ test('a mistake in a stage or a placement holds, and is reported', async () => {
   );
   await create('selected', { placement: { clusterSelector: { matchLabels: { region: 'mars' } } } });
   await poll(() => eventsOf(host, 'selected')).toContain('NoClustersSelected');
+  await create('bare', { placement: {} });
+  for (const name of ['selected', 'bare'])
+    await poll(() => state(name)).toEqual({ is: 'NoClustersSelected' });
 });
 
 test('a Job passes a stage when it is complete, and a kind with a rule when that says so', async () => {
@@ -290,6 +296,52 @@ test('a Job passes a stage when it is complete, and a kind with a rule when that
     code: 1,
     stderr: expect.stringContaining('r.yaml'),
   });
+});
+
+test('a status that names no generation counts once it has changed, or with a soak', async () => {
+  const { host, east, west, state, operator } = await fakeFederation();
+  for (const member of [east, west]) await installCrds(member, [Gadget]);
+  const kind = await federateType(host, Gadget);
+  const runs = () =>
+    Promise.all([east, west].map(async (it) => (await it.get(Gadget, web))?.spec.image));
+  const report = async (type, message) => {
+    const status = { conditions: [{ type, status: 'True', message }] };
+    await east.patch(Gadget, web, { status }, { subresource: 'status' });
+    await operator.settled();
+  };
+  const release = async (image, metadata = {}) => {
+    await host.patch(kind, web, { metadata, spec: { template: { spec: { image } } } });
+    await operator.settled();
+  };
+  await host.create(kind, {
+    metadata: { ...web, annotations: staged('[{clusters: [east]}]') },
+    spec: { placement: everywhere, template: { spec: { image: '1' } } },
+  });
+  await poll(runs).toEqual(['1', undefined]);
+  await report('Ready', '1');
+  await release('bad');
+  await operator.restart();
+  await operator.settled();
+  expect([await state('web', kind), await runs()]).toEqual([waiting, ['bad', '1']]);
+  expect(await eventsOf(host, 'web')).toContain('its status names no generation');
+  await report('Stalled', 'bad');
+  expect(await state('web', kind)).toEqual(halted);
+
+  // The failure of the earlier revision is not this one's.
+  await release('2');
+  expect(await state('web', kind)).toEqual(waiting);
+  await report('Ready', '2');
+  expect(await runs()).toEqual(['2', '2']);
+  await release('3', { annotations: staged('[{clusters: [east], soak: 100ms}]') });
+  await poll(runs).toEqual(['3', '3']);
+});
+
+test('a rollout whose placement cannot be computed is not Complete', async () => {
+  const { edit, rollout, state } = await released('[{clusters: [east]}]');
+  const matchExpressions = [{ key: 'region', operator: 'Near' }];
+  await edit({ spec: { placement: { clusterSelector: { matchExpressions } } } });
+  await poll(state).toEqual({ is: 'ComputePlacementFailed' });
+  expect((await rollout('status')).stdout).toMatch(/^ComputePlacementFailed/);
 });
 
 test('replicas go only to members that the object can reach', async () => {

@@ -92,3 +92,14 @@ test('replicas leave an unready cluster after unavailableDelay', async () => {
   });
   await expect.poll(replicas).toEqual([10, 5]);
 });
+
+test('replicas leave a member that keeps refusing the copy, and return when it takes it', async () => {
+  const { west, replicas, operator } = await scheduled({ rebalance: true });
+  await expect.poll(replicas).toEqual([5, 5]);
+  const match = { cluster: 'west', verb: 'write', kind: Deployment };
+  const refusal = operator.faults.fail(match, { code: 403, times: Infinity });
+  await west.delete(Deployment, web);
+  await expect.poll(replicas).toEqual([10, undefined]);
+  refusal.remove();
+  await expect.poll(replicas).toEqual([5, 5]);
+});

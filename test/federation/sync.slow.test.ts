@@ -94,7 +94,7 @@ describe('sync', () => {
     await host.patch(KubeFedCluster, own('west'), { metadata: { labels: { region: 'us' } } });
     await poll(() => state('a')).toEqual({ is: 'CheckClusters', west: 'WaitingForRemoval' });
     await west.patch(ConfigMap, inShop('a'), { metadata: { finalizers: null } });
-    await poll(() => state('a')).toEqual({ is: 'True' });
+    await poll(() => state('a')).toEqual({ is: 'NoClustersSelected' });
   });
 
   test('a copy with no federated object loses the label, and stays', async () => {

@@ -264,6 +264,7 @@ const cases: Record<string, [verdict: string, status: unknown, spec?: object][]>
     [P, none, { placement: {} }],
     [P, propagation('RolloutInProgress', none, 'WaitingForStage')],
     [P, propagation('CheckClusters', 'ClusterNotReady', 'UpdateTimedOut')],
+    [P, propagation('', none, 'RemovalPending')],
     [F, propagation('CheckClusters', 'ClusterNotReady', 'ApplyOverridesFailed')],
     [F, propagation('CheckClusters', 'AlreadyExists')],
     [F, propagation('RolloutHalted', 'RolloutHalted')],

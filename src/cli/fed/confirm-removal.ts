@@ -13,9 +13,11 @@ export const confirmRemoval = defineCommand({
     const [member] = expectWords(words.slice(0, 1), 'CLUSTER');
     expectWords(words.slice(3));
     const [, typeName, name] = words;
-    const { isLimited } = await host.settings();
-    const namespace = flags.namespace || (isLimited ? host.namespace : undefined);
-    const all = typeName ? [await findType(host, typeName)] : await host.types();
+    const namespace =
+      flags.namespace || ((await host.settings()).isLimited ? host.namespace : undefined);
+    const all = typeName
+      ? [await findType(host, typeName, { forTenants: true })]
+      : await host.visibleTypes();
     const types = all.filter((it) => typeName || !namespace || it.federated.scope === 'Namespaced');
     if ((await confirmRemovals(host, member, types, { namespace, name })) === 0) {
       throw new KubeloopError(

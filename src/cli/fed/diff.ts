@@ -1,4 +1,9 @@
-import { diffObjects, type MemberDiff, type ObjectDiff } from '../../operators/federation/tools.js';
+import {
+  defaultMaxRemovals,
+  diffObjects,
+  type MemberDiff,
+  type ObjectDiff,
+} from '../../operators/federation/tools.js';
 import { KubeloopError } from '../../support/errors.js';
 import { UsageError } from '../errors.js';
 import { readObjects } from '../read-objects.js';
@@ -32,13 +37,23 @@ export const diff = defineCommand({
   flags: {
     filename: { type: 'string', aliases: ['f'], help: 'The file, or - for standard input' },
     namespace: { ...namespaceFlag, help: "For objects that name none. Without it, the context's" },
+    'max-removals': {
+      type: 'number',
+      default: defaultMaxRemovals,
+      help: "The controller's --max-removals",
+    },
   },
   async run({ host }, words, flags) {
     expectWords(words);
     if (!flags.filename) throw new UsageError('say which file: kubeloop fed diff -f FILE');
     const manifests = await readObjects(flags.filename);
     let [objects, errors] = [0, 0];
-    for await (const object of diffObjects(host, manifests, flags.namespace)) {
+    for await (const object of diffObjects(
+      host,
+      manifests,
+      flags.namespace,
+      flags['max-removals'],
+    )) {
       print(object.subject, ...indented(describeObject(object)));
       objects++;
       errors += errorCountOf(object);

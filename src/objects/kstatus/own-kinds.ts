@@ -6,9 +6,10 @@ import { current, failed, inProgress, type Verdict } from './result.js';
 import type { Subject } from './subject.js';
 
 /** Codes of a member in a federated object's status that pass with no help. */
-const passingCodes = /^(ClusterNotReady|WaitingFor\w+|CachedRetrievalFailed|\w+TimedOut)$/;
-/** What an object shows for a moment when it is applied together with its FederatedNamespace. */
-const earlyCodes = ['CreationFailed', 'NamespaceNotFederated'];
+const passingCodes =
+  /^(ClusterNotReady|RemovalPending|WaitingFor\w+|CachedRetrievalFailed|\w+TimedOut)$/;
+/** What an object shows for a moment when it is applied together with what places it. */
+const earlyCodes = ['CreationFailed', 'NamespaceNotFederated', 'NoClustersSelected'];
 const namespaceGraceMs = 10_000;
 const maxNamedClusters = 5;
 

@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Namespace } from '../../../api/core/v1.js';
-import { isNotFound, KubeloopError } from '../../../index.js';
+import { isNotFound, KubeloopError, type Client, type KubernetesObject } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { messageOf } from '../../shared.js';
-import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readLimit } from '../reads.js';
 import { isManaged, type AdoptionBlocker } from '../rules/adoption.js';
@@ -12,19 +11,15 @@ import { decide, type Intent } from '../rules/decide.js';
 import { copyOf, type Json } from '../rules/json.js';
 import { builderOf, contentOf, versionFor } from '../rules/object-builder.js';
 import { place, type NamespaceLimit } from '../rules/placement.js';
-import { recordedPlacements } from '../rules/records.js';
-import { holdsData } from '../rules/removal.js';
 import { stagesOf } from '../rules/stages.js';
 import { isPropagated } from '../rules/setup.js';
-import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
-import { whyNamespaceStays } from '../sync/namespace-contents.js';
-import { readRecord } from '../sync/version-record.js';
+import { RemovalForecast, type RemovalAction } from './diff-removal.js';
 import { subjectOf, type Host, type MemberAccess } from './host.js';
 
 /** What would happen in one member. `before` and `after` may hold a Secret's values. */
 export type MemberDiff =
-  | { readonly action: 'notPlaced' | 'unchanged' | 'delete' | 'unlabel' | 'keep' | 'hold' }
+  | { readonly action: 'notPlaced' | 'unchanged' | RemovalAction }
   | {
       readonly action: 'create' | 'update' | 'adopt' | 'notReady';
       readonly before: Json;
@@ -62,6 +57,7 @@ interface DiffInputs {
   readonly types: readonly FederatedType[];
   readonly members: readonly MemberAccess[];
   readonly proposals: readonly Proposal[];
+  readonly removals: RemovalForecast;
 }
 
 /**
@@ -72,6 +68,7 @@ export async function* diffObjects(
   host: Host,
   manifests: readonly Manifest[],
   namespace: string | undefined,
+  maxRemovals: number,
 ): AsyncGenerator<ObjectDiff> {
   const [settings, types, members] = await Promise.all([
     host.settings(),
@@ -80,12 +77,14 @@ export async function* diffObjects(
   ]);
   const fallback = namespace || (await host.options.defaultNamespace());
   const proposals = manifests.flatMap((it) => proposalOf(host, it, types, fallback));
+  const removals = new RemovalForecast(host, settings, maxRemovals);
   for (const proposal of proposals) {
     const propagation = await diffObject(host, proposal, {
       settings,
       types,
       members,
       proposals,
+      removals,
     }).catch((error: unknown): Propagation => ({ result: 'error', message: messageOf(error) }));
     yield { subject: subjectOf(proposal.object, proposal.object.metadata), ...propagation };
   }
@@ -139,9 +138,9 @@ async function diffObject(
   const diffs = members.map(async (member) => {
     const { name } = member;
     const stage = stages.length > 1 ? stages.find((it) => it.members.includes(member)) : undefined;
-    const removable = async (): Promise<boolean> =>
-      limit !== 'nowhere' && (await isOnRecord(host, proposal, name));
-    const diff = await diffMember(proposal, intent, member, placed.has(name), removable).catch(
+    const removal = (client: Client, copy: KubernetesObject): Promise<RemovalAction> =>
+      inputs.removals.of({ ...intent, type, object, limit, placed }, { name, client }, copy);
+    const diff = await diffMember(proposal, intent, member, placed.has(name), removal).catch(
       (error: unknown): MemberDiff => ({ action: 'error', message: messageOf(error) }),
     );
     return { name, stage: stage?.name, diff };
@@ -212,25 +211,12 @@ async function asStored(host: Host, { type, object }: Proposal): Promise<Federat
   return { ...object, spec: stored.spec };
 }
 
-/** Whether the host recorded placing the stored object on this member's present registration. */
-async function isOnRecord(
-  { client, namespace }: Host,
-  { type, object }: Proposal,
-  name: string,
-): Promise<boolean> {
-  const current = await client.get(type.federated, object.metadata);
-  const cluster = await client.get(KubeFedCluster, { namespace, name });
-  if (!current || !cluster) return false;
-  const { stored } = await readRecord(client, type, current);
-  return recordedPlacements(current, stored, [cluster.metadata]).get(name) === cluster.metadata.uid;
-}
-
 async function diffMember(
   { type, object }: Proposal,
   intent: Intent,
   member: MemberAccess,
   isPlaced: boolean,
-  removable: () => Promise<boolean>,
+  removal: (client: Client, copy: KubernetesObject) => Promise<RemovalAction>,
 ): Promise<MemberDiff> {
   if (!member.isReady) {
     if (!isPlaced) return { action: 'notPlaced' };
@@ -240,12 +226,7 @@ async function diffMember(
   const live = await client.get(type.target, object.metadata).catch(noneIfNotInstalled);
   if (!isPlaced) {
     if (!live || !isManaged(live)) return { action: 'notPlaced' };
-    if (!(await removable())) return { action: 'keep' };
-    if (live.metadata.uid === intent.hostNamespaceUid) return { action: 'unlabel' };
-    const stays = isNamespaceKind(type.target)
-      ? await whyNamespaceStays(client, live.metadata.name, member.name)
-      : undefined;
-    return { action: holdsData(type.target) || stays?.code === codes.held ? 'hold' : 'delete' };
+    return { action: await removal(client, live) };
   }
   const decision = decide(intent, member, live);
   if (decision.action === 'none') return { action: 'unchanged' };

@@ -72,9 +72,10 @@ export async function readRollout(
   }
   // A revision can pass every stage while a member of the last is away.
   const behind = status?.clusters?.find((it) => it.status);
-  return behind
-    ? { state: behind.status!, message: `Cluster "${behind.name}" is not in sync`, revisions }
-    : { state: 'Complete', revisions };
+  if (behind)
+    return { state: behind.status!, message: `Cluster "${behind.name}" is not in sync`, revisions };
+  const propagation = status?.conditions?.find(({ type }) => type === 'Propagation');
+  return { state: propagation?.reason || 'Complete', revisions };
 }
 
 /** Lets the object's revision pass a stage: by default, the one that waits for that. */

@@ -1,6 +1,6 @@
 import { Event } from '../../../api/core/v1.js';
 import { isForbidden } from '../../../index.js';
-import type { StatusRule } from '../../../status.js';
+import { isConditionTrue, type StatusRule } from '../../../status.js';
 import { keyOf, messageOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
@@ -112,9 +112,11 @@ async function readType(
   return objects.map((object) => {
     const { namespace, name, uid } = object.metadata;
     const key = keyOf(isNamespaceKind(target) ? { name } : object.metadata);
+    // A tenant cannot ask the members, and has the controller's verdict on all the copies together.
+    const isHealthy = propagationOf(object) === 'True' && isConditionTrue(object, 'Healthy');
     const entries = (object.status?.clusters ?? []).map(({ name: cluster, status: code }) => {
       const copy = !access
-        ? { health: 'Unknown', reason: undefined }
+        ? { health: isHealthy && !code ? 'Current' : 'Unknown', reason: undefined }
         : healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
       // What holds a member in a rollout is about another member, so it is found by its reason.
       const explains = ({ reason, message = '' }: Event): boolean =>

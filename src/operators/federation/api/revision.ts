@@ -23,6 +23,10 @@ export interface Holder {
   readonly version: string;
   /** Why the copy was Failed when it was last seen. */
   readonly failure?: string;
+  /** For a custom resource: a hash of the copy without its metadata and status. */
+  readonly contentHash?: string;
+  /** A hash of the status that the copy had when it got that content, until the status changes. */
+  readonly staleStatus?: string;
 }
 
 export interface RevisionProgress {
@@ -71,7 +75,13 @@ export const RolloutRevision = defineResource<RolloutRevision>({
       {
         id: text,
         number: int64,
-        clusters: listOf(record({ name: text, version: text, failure: text }, 'name', 'version')),
+        clusters: listOf(
+          record(
+            { name: text, version: text, failure: text, contentHash: text, staleStatus: text },
+            'name',
+            'version',
+          ),
+        ),
         good: flag,
         predatesHistory: flag,
         soaks: listOf(record({ clusters: listOf(text), since: time }, 'clusters', 'since')),

@@ -2,6 +2,7 @@ import type { Deployment } from '../../../api/apps/v1.js';
 import { Pod } from '../../../api/core/v1.js';
 import {
   defineController,
+  defineState,
   isConflict,
   isForbidden,
   isNotInstalled,
@@ -21,6 +22,7 @@ import { allowedBy, selected } from '../rules/placement.js';
 import {
   checkPreferences,
   loadOf,
+  refusedIn,
   replicaCounts,
   scheduledReplicas,
   takenIn,
@@ -34,6 +36,11 @@ import type { Installation } from './installation.js';
 /** Pods are not watched, so a workload with unready replicas is requeued after this delay. */
 const recheckDelayMs = 10_000;
 const conflictDelayMs = 100;
+/** A create fails for a moment when the member's Namespace is still on its way. */
+const refusalGraceMs = 5000;
+
+/** By member, when its refusal of the copy was first seen. */
+const refusals = defineState('object', () => new Map<string, number>());
 
 /** Writes the placement and the replica overrides that a ReplicaSchedulingPreference asks for. */
 export function scheduler(setup: Setup, installation: Installation): Controller {
@@ -63,7 +70,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
 function affectsSchedule(before: FederatedObject, after: FederatedObject): boolean {
   return (
     before.metadata.generation !== after.metadata.generation ||
-    takenIn(before).join() !== takenIn(after).join()
+    [takenIn, refusedIn].some((members) => members(before).join() !== members(after).join())
   );
 }
 
@@ -130,6 +137,7 @@ async function readLoads(
 ): Promise<Candidate[]> {
   const scheduled = scheduledReplicas(object.spec);
   const taken = takenIn(object);
+  const refused = lastingRefusals(object, ctx);
   const loads = members.map(async ({ name, state }) => {
     const presumed = { name, current: scheduled.get(name) };
     if (state === 'unreachable') return [presumed];
@@ -141,9 +149,26 @@ async function readLoads(
       const isBlocked = isNotInstalled(error) || (isForbidden(error) && state !== 'forbidden');
       return isBlocked ? { isBlocked } : presumed;
     });
+    // A copy that exists keeps running, whatever has become of its template.
+    if (refused.includes(name) && !('current' in load)) return [{ name, isBlocked: true }];
     return [{ ...load, name }];
   });
   return (await Promise.all(loads)).flat();
+}
+
+/** The members that have refused the copy for the grace period, or have no replicas to lose. */
+function lastingRefusals(object: FederatedObject, ctx: BaseContext): string[] {
+  const since = ctx.state(refusals);
+  const refused = refusedIn(object);
+  const scheduled = scheduledReplicas(object.spec);
+  for (const name of since.keys()) if (!refused.includes(name)) since.delete(name);
+  return refused.filter((name) => {
+    if (!since.has(name)) since.set(name, ctx.now().getTime());
+    const left =
+      scheduled.get(name) === 0 ? 0 : since.get(name)! + refusalGraceMs - ctx.now().getTime();
+    if (left > 0) ctx.requeueAfter(left);
+    return left <= 0;
+  });
 }
 
 /** Replicas leave an unready member only after `unavailableDelay`. */

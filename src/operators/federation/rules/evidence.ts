@@ -1,11 +1,18 @@
 import type { KubernetesObject } from '../../../index.js';
 import type { StatusResult } from '../../../status.js';
-import { at } from './json.js';
+import type { Holder } from '../api/revision.js';
+import { hashOf } from './hashes.js';
+import { at, without, type Json } from './json.js';
+import { groupKindOf, isCustomKind } from './kinds.js';
+import { unknownVersion } from './versions.js';
 
 /** What one member shows about the revision that it was assigned. */
 export interface Evidence {
-  /** `idle` is healthy, but with no replica that runs the revision. */
-  readonly is: 'healthy' | 'idle' | 'pending' | 'failed' | 'unreachable' | 'connecting';
+  /**
+   * `idle` is healthy, but with no replica that runs the revision. `stale` is healthy by a status that
+   * may describe an earlier revision.
+   */
+  readonly is: 'healthy' | 'idle' | 'stale' | 'pending' | 'failed' | 'unreachable' | 'connecting';
   readonly message: string;
 }
 
@@ -22,15 +29,45 @@ const updatedCounts = new Map([
   ['apps/DaemonSet', 'updatedNumberScheduled'],
 ]);
 
+export type StatusAge = Pick<Holder, 'contentHash' | 'staleStatus'>;
+
+/**
+ * A custom resource's status that names no generation describes the present content only if it has
+ * changed since that was written. `before` is what the history last recorded of this member.
+ */
+export function statusAgeOf(copy: KubernetesObject, before: Holder | undefined): StatusAge {
+  if (!isCustomKind(groupKindOf(copy))) return {};
+  const contentHash = hashOf(without(copy as unknown as Json, ['metadata', 'status']));
+  const { generation } = copy.metadata;
+  const status = at(copy, 'status');
+  const conditions = at(status, 'conditions');
+  const reports: unknown[] = [status, conditions].flat();
+  if (generation === 1 || reports.some((it) => Number(at(it, 'observedGeneration')) === generation))
+    return { contentHash };
+  // It had this content before there was a history.
+  if (before?.version === unknownVersion) return { contentHash };
+  const hash = hashOf(status);
+  const isStale = before?.contentHash !== contentHash || before.staleStatus === hash;
+  return { contentHash, staleStatus: isStale ? hash : undefined };
+}
+
+const staleMessage =
+  'its status names no generation, and has not changed since this revision was written; if it never will, give the stage a soak or an approval';
+
 /** The evidence of a copy that is in sync. */
 export function evidenceOf(
   copy: KubernetesObject,
-  { status, message }: Pick<StatusResult, 'status' | 'message'>,
+  { status, message, decidedBy }: Pick<StatusResult, 'status' | 'message' | 'decidedBy'>,
+  { staleStatus }: StatusAge = {},
 ): Evidence {
+  const isStale =
+    staleStatus !== undefined && decidedBy !== 'nothing' && at(copy, 'status') !== undefined;
+  if (isStale && status === 'Failed')
+    return { is: 'pending', message: `its status is still the earlier revision's: ${message}` };
   if (status !== 'Current') return { is: status === 'Failed' ? 'failed' : 'pending', message };
   const field = updatedCounts.get(`${copy.apiVersion.split('/')[0]}/${copy.kind}`);
   const running = field ? (at(copy, 'status', field) ?? 0) : at(copy, 'spec', 'replicas');
-  return running === 0
-    ? { is: 'idle', message: 'no replica runs this revision there; give it at least one' }
-    : { is: 'healthy', message };
+  if (running === 0)
+    return { is: 'idle', message: 'no replica runs this revision there; give it at least one' };
+  return isStale ? { is: 'stale', message: staleMessage } : { is: 'healthy', message };
 }

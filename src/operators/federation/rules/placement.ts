@@ -32,7 +32,7 @@ export interface PlacementFault {
   readonly unknown: readonly string[];
 }
 
-/** A placement that asks for members and does not get them. An empty one asks for none. */
+/** A placement that names a cluster that is no member, or gets no member. Only `clusters: []` asks for none. */
 export function placementFaultOf(
   object: Pick<FederatedObject, 'spec'>,
   limit: NamespaceLimit,
@@ -47,12 +47,10 @@ export function placementFaultOf(
     const message = `The placement names ${unknown.map((it) => `"${it}"`).join(', ')}, which no KubeFedCluster is named; correct it, or join the cluster`;
     return { reason: 'ClusterNotFound', message, unknown };
   }
-  const asks = ({ clusters, clusterSelector }: Placement = {}): boolean =>
-    clusters ? clusters.length > 0 : Boolean(clusterSelector);
-  const isAsked = asks(placement) && (limit === 'anywhere' || asks(limit.spec?.placement));
-  if (!isAsked || place(object, limit, members).size > 0) return undefined;
-  const message =
-    selected(placement, members).length === 0
+  if (placement?.clusters?.length === 0 || place(object, limit, members).size > 0) return undefined;
+  const message = !(placement?.clusters ?? placement?.clusterSelector)
+    ? 'The placement has neither clusters nor a clusterSelector; add one, or write clusters: [] to place it nowhere'
+    : selected(placement, members).length === 0
       ? "The placement selects no member; check its clusterSelector against the KubeFedClusters' labels"
       : 'The placement selects no member that its FederatedNamespace is placed in; widen one of the two';
   return { reason: 'NoClustersSelected', message, unknown };

@@ -110,10 +110,35 @@ export function causesOf(
   return causes;
 }
 
-/** Whether the member is left out by an edit of the object itself that no run has reported yet. */
-export function isOwnEdit({ metadata, spec, status }: FederatedObject, member: Member): boolean {
+/**
+ * Where the scheduler follows an object's selector, that selector is the placement that its owner
+ * wrote, and the list of members only follows it.
+ */
+export function beforeScheduling(
+  object: FederatedObject,
+  preference: ReplicaSchedulingPreference | undefined,
+): FederatedObject {
+  const { targetKind, intersectWithClusterSelector } = preference?.spec ?? {};
+  if (targetKind !== object.kind || !intersectWithClusterSelector) return object;
+  const placement = { clusterSelector: object.spec?.placement?.clusterSelector };
+  return { ...object, spec: { ...object.spec, placement } };
+}
+
+/**
+ * Whether the member is left out by an edit of the object's placement that no run has reported yet.
+ * The copy has a known `version` only while the template and the overrides are unchanged. Otherwise
+ * the edit may be a release or the scheduler's, which met a change of labels.
+ */
+export function isOwnEdit(
+  { metadata, spec, status }: FederatedObject,
+  member: Member & { readonly version: string | undefined },
+): boolean {
   const isEdited = status !== undefined && status.observedGeneration !== metadata.generation;
-  return isEdited && selected(spec?.placement, [member]).length === 0;
+  return isEdited && Boolean(member.version) && selected(spec?.placement, [member]).length === 0;
+}
+
+export function massHeld(member: string, maxRemovals: number): Kept {
+  return held(codes.massHeld, member, `one change removes more than ${maxRemovals} copies`);
 }
 
 /** How many copies in these members are due for removal by this cause, as the objects' status tells. */
@@ -127,6 +152,7 @@ export function countRemovals(
     (object.status?.clusters ?? []).filter((entry) => {
       const member = byName.get(entry.name);
       if (!member || !mayShowCopy(entry) || limit === 'nowhere') return false;
+      if (object.metadata.deletionTimestamp) return false;
       try {
         return causesOf(object, limit, member).includes(cause);
       } catch {

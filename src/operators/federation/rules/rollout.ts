@@ -3,7 +3,7 @@
 // clock.
 
 import type { Hold, Holder, RevisionContent } from '../api/revision.js';
-import type { Evidence } from './evidence.js';
+import type { Evidence, StatusAge } from './evidence.js';
 import type { Member } from './placement.js';
 import {
   holderIn,
@@ -48,6 +48,7 @@ export interface Observation {
   /** The copy's version, if it is in sync with the assigned revision. */
   readonly version?: string;
   readonly evidence: Evidence;
+  readonly age?: StatusAge;
 }
 
 export interface RolloutResult {
@@ -59,7 +60,7 @@ export interface RolloutResult {
 /** Goes through the stages in order. `sync` carries out one member's assignment. */
 export async function advance<M extends RolloutMember>(
   rollout: Rollout<M>,
-  sync: (member: M, assignment: Assignment) => Promise<Observation>,
+  sync: (member: M, assignment: Assignment, before: Holder | undefined) => Promise<Observation>,
 ): Promise<RolloutResult> {
   const { stages } = rollout;
   let history = begin(rollout);
@@ -73,14 +74,18 @@ export async function advance<M extends RolloutMember>(
     const seen = await Promise.all(
       placed.map(async (member) => {
         const assignment = assign(history, member.name, hold);
-        return { name: member.name, assignment, ...(await sync(member, assignment)) };
+        const before = holderIn(revisionIn(history, member.name), member.name);
+        return { name: member.name, assignment, ...(await sync(member, assignment, before)) };
       }),
     );
     history = withHolders(history, seen.flatMap(holderOf));
     if (wasRolledBack) continue;
     // A member that is held shows the health of another revision, which proves nothing.
     const evidence = new Map(
-      seen.map((it) => [it.name, it.assignment.hold ? notReached : it.evidence]),
+      seen.map((it) => [
+        it.name,
+        it.assignment.hold ? notReached : weighed(it.evidence, stage, stage === stages.at(-1)),
+      ]),
     );
     const counted = countedIn(stage, present, stage === stages.at(-1));
     const verdict = judge(rollout, history, stage, counted, evidence);
@@ -106,6 +111,12 @@ export async function advance<M extends RolloutMember>(
 }
 
 const notReached: Evidence = { is: 'pending', message: 'it does not run this revision yet' };
+
+/** A stale status counts where time or a person judges too, and in the last stage, which holds no other. */
+function weighed(evidence: Evidence, stage: Stage<Member>, isRest: boolean): Evidence {
+  const isEnough = isRest || stage.soak > 0 || stage.needsApproval;
+  return evidence.is === 'stale' && isEnough ? { ...evidence, is: 'healthy' } : evidence;
+}
 
 /** Makes the object's content the present revision, and brings the list of holders up to date. */
 function begin({ stages, history: before, content }: Rollout<RolloutMember>): History {
@@ -139,10 +150,14 @@ function assign(history: History, member: string, hold: Hold | undefined): Assig
 }
 
 function holderOf(seen: Observation & { name: string; assignment: Assignment }) {
-  const { name, version, evidence, assignment } = seen;
+  const { name, version, evidence, age, assignment } = seen;
   if (version === undefined || !assignment.revision) return [];
   const failure = evidence.is === 'failed' ? evidence.message : undefined;
-  return [{ name, version, failure, id: assignment.revision.id } satisfies Holder & { id: string }];
+  return [
+    { name, version, failure, ...age, id: assignment.revision.id } satisfies Holder & {
+      id: string;
+    },
+  ];
 }
 
 interface Verdict {

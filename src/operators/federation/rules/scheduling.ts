@@ -30,6 +30,14 @@ export function takenIn({ status }: FederatedObject): string[] {
   );
 }
 
+/** The members whose copy could not be built or created. */
+export function refusedIn({ status }: FederatedObject): string[] {
+  const entries = status?.clusters ?? [];
+  return entries.flatMap(({ name, status: code = '' }) =>
+    /^(Creation|ComputeResource|ApplyOverrides)Failed$/.test(code) ? name : [],
+  );
+}
+
 export function checkPreferences(name: string, spec: ReplicaPreferences): void {
   const errors = new FieldErrors();
   const check = (path: string, value: number | bigint): void =>

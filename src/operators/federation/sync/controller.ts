@@ -11,7 +11,8 @@
 //   rollout stage waits for it.
 // - A copy is deleted only while it has the managed label and is on record, and only when its
 //   federated object is being deleted or a live read of the host confirms that the member is not
-//   placed. In the second case, a removal that is large or could lose data needs a confirmation.
+//   placed. In the second case, and for a deleted FederatedNamespace whose host Namespace stays, a
+//   removal that is large or could lose data needs a confirmation.
 // - A copy whose federated object is missing loses the label, and stays (`removal.ts`).
 //
 // A member that hangs holds the run until the request times out or the object changes again

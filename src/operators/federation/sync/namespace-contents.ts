@@ -1,10 +1,12 @@
 // Deleting a Namespace deletes all that it holds, so its contents are read from the member first.
 
-import { isPaused, type BaseContext, type Client } from '../../../index.js';
+import { defineState, isPaused, type BaseContext, type Client } from '../../../index.js';
+import { isConditionTrue } from '../../../status.js';
 import type { FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { isOrphanedCopy } from '../rules/deletion.js';
+import { at } from '../rules/json.js';
 import { held, holdsData, valuablesAmong, type Content, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
@@ -16,6 +18,15 @@ interface NamespaceRun {
   readonly ctx: BaseContext;
 }
 
+const recheck = defineState('object', () => ({ delayMs: 0 }));
+
+/** What a copy holds is not watched, so one that stays for it is looked at again, ever more rarely. */
+export function recheckContents(ctx: BaseContext, stays: boolean): void {
+  const state = ctx.state(recheck);
+  state.delayMs = stays ? Math.min(state.delayMs * 2 || 250, 60_000) : 0;
+  if (stays) ctx.requeueAfter(state.delayMs);
+}
+
 /**
  * Why a Namespace must outlast a change of placement, if it must. It waits for the copies in it too,
  * since each of those has its own reasons to stay.
@@ -25,7 +36,8 @@ export async function whyNamespaceStays(
   namespace: string,
   member: string,
 ): Promise<Kept | undefined> {
-  const kinds = (await live.kinds()).filter(
+  const served = await live.kinds();
+  const kinds = served.filter(
     ({ scope, kind, verbs }) =>
       scope === 'Namespaced' &&
       kind !== 'Event' &&
@@ -36,17 +48,28 @@ export async function whyNamespaceStays(
     return objects.map(({ metadata }) => ({ kind, metadata }));
   });
   const valuables = valuablesAmong((await Promise.all(lists)).flat(), kinds);
-  if (valuables.length === 0) return undefined;
   const foreign = valuables.filter((it) => holdsData(it.kind) || !isManaged(it));
   if (foreign.length > 0) return held(codes.held, member, `the Namespace holds ${listOf(foreign)}`);
-  return { code: codes.removing };
+  // Discovery leaves out an aggregated API that is down, and its objects would go once it is back.
+  const apiService = served.find(({ kind }) => kind === 'APIService');
+  const services = apiService ? await live.list(apiService) : [];
+  const down = services.find(
+    (it) => at(it, 'spec', 'service') && !isConditionTrue(it, 'Available'),
+  );
+  if (down)
+    return held(
+      codes.held,
+      member,
+      `the API ${down.metadata.name} is down, so the Namespace cannot be searched`,
+    );
+  return valuables.length > 0 ? { code: codes.removing } : undefined;
 }
 
-/** Names the copies in a member's Namespace that must not be deleted with it. */
+/** The copies that must not be deleted with a member's Namespace: the orphaned by name, and the wait for the paused. */
 export async function protectedCopiesIn(
   { setup, object, ctx }: NamespaceRun,
   member: string,
-): Promise<{ orphaned: string; paused: string }> {
+): Promise<{ orphaned: string; pause: Kept | undefined }> {
   const namespace = object.metadata.name;
   const options = { namespace, metadataOnly: true };
   const types = (await readTypes(ctx.live, setup)).filter((it) => it.target.scope === 'Namespaced');
@@ -68,9 +91,11 @@ export async function protectedCopiesIn(
     });
   });
   const copies = (await Promise.all(lists)).flat();
+  const paused = listOf(copies.filter((it) => it.isPaused));
+  const message = `Deletion waits for cluster "${member}", where the Namespace holds the paused ${paused}`;
   return {
     orphaned: listOf(copies.filter((it) => it.isOrphaned)),
-    paused: listOf(copies.filter((it) => it.isPaused)),
+    pause: paused ? { code: codes.paused, message } : undefined,
   };
 }
 

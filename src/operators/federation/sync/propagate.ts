@@ -63,7 +63,7 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
   const fault = placementFaultOf(object, limit, members);
   reportPlacement(type, object, fault, ctx);
   for (const name of fault?.unknown ?? []) entries.push({ name, status: codes.notFound });
-  const reason = limit === 'nowhere' ? 'NamespaceNotFederated' : reasonOf(entries);
+  const reason = limit === 'nowhere' ? codes.notFederated : (reasonOf(entries) ?? fault?.reason);
   const health = await judgeCopies(setup, outcomes, ctx);
   try {
     await writeVersions(ctx, type, stored, versionStatus(hostState.hashes, versions));
@@ -86,7 +86,7 @@ function entryOf({ collects }: Setup, { member, code, copy }: MemberSyncResult):
 }
 
 /** Returns whether the status changed. */
-async function writeStatus(
+export async function writeStatus(
   object: FederatedObject,
   reason: string | undefined,
   entries: readonly ClusterEntry[],

@@ -1,15 +1,22 @@
-import { defineState, type BaseContext } from '../../../index.js';
+import {
+  defineState,
+  type BaseContext,
+  type Client,
+  type KubernetesObject,
+  type Resource,
+} from '../../../index.js';
+import { keyOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
-import { isNamespaceKind } from '../api/federated.js';
+import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
+import { ReplicaSchedulingPreference } from '../api/scheduling.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
 import type { Member, NamespaceLimit } from '../rules/placement.js';
 import {
+  beforeScheduling,
   causesOf,
   countRemovals,
-  isOwnEdit,
   memberOf,
   type LivePlacement,
-  type WideCause,
 } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 
@@ -27,18 +34,16 @@ const recentCounts = defineState(
  */
 export async function sizeOfChange(
   { setup, ctx }: { readonly setup: Setup; readonly ctx: BaseContext },
-  { object, limit, cluster }: LivePlacement,
+  { object, limit, cluster, preference }: LivePlacement,
 ): Promise<number> {
   const member = memberOf(cluster);
-  if (isOwnEdit(object, member)) return 0;
-  const counts = causesOf(object, limit, member).map((cause) => {
-    const { uid, resourceVersion } = (
-      cause === 'namespace' && typeof limit === 'object' ? limit : cluster
-    ).metadata;
+  const counts = causesOf(beforeScheduling(object, preference), limit, member).map((cause) => {
+    const edited = cause === 'namespace' && typeof limit === 'object' ? limit : undefined;
+    const { uid, resourceVersion } = (edited ?? cluster).metadata;
     return shared(ctx, `${uid} ${resourceVersion}`, async () => {
-      if (cause === 'labels') return count(setup, ctx, cause, [member], setup.namespaces?.[0]);
+      if (!edited) return countDue(ctx.live, setup, { member });
       const clusters = await ctx.live.list(KubeFedCluster, { namespace: setup.namespace });
-      return count(setup, ctx, cause, clusters.map(memberOf), object.metadata.namespace);
+      return countDue(ctx.live, setup, { limit: edited, members: clusters.map(memberOf) });
     });
   });
   return Math.max(0, ...(await Promise.all(counts)));
@@ -46,7 +51,7 @@ export async function sizeOfChange(
 
 function shared(ctx: BaseContext, change: string, work: () => Promise<number>): Promise<number> {
   const counts = ctx.state(recentCounts);
-  const now = performance.now();
+  const now = ctx.now().getTime();
   for (const [key, { expires }] of counts) {
     if (expires > now) break;
     counts.delete(key);
@@ -59,34 +64,44 @@ function shared(ctx: BaseContext, change: string, work: () => Promise<number>): 
   return count;
 }
 
-async function count(
-  setup: Setup,
-  { live }: BaseContext,
-  cause: WideCause,
-  members: readonly Member[],
-  namespace: string | undefined,
+/** A member with its present labels, or a FederatedNamespace that takes the place of the stored one. */
+type WideChange =
+  | { readonly member: Member; readonly limit?: undefined }
+  | { readonly limit: FederatedObject; readonly members: readonly Member[] };
+
+/** How many copies, of all types, are due for removal by one change. `host` must not be a cache. */
+export async function countDue(
+  host: Client,
+  setup: Pick<Setup, 'namespace' | 'settings'>,
+  change: WideChange,
 ): Promise<number> {
-  const types = await readTypes(live, setup);
+  const { isLimited, schedules } = setup.settings;
+  const namespace = change.limit?.metadata.namespace ?? (isLimited ? setup.namespace : undefined);
+  const types = await readTypes(host, setup);
   const limitKind = types.find(({ target }) => isNamespaceKind(target))?.federated;
-  const namespaces = limitKind ? await live.list(limitKind, { namespace }) : [];
-  const limits = new Map(
-    namespaces
-      .filter(({ metadata }) => metadata.name === metadata.namespace)
-      .map((it) => [it.metadata.namespace, it]),
-  );
-  const limitOf = (name: string | undefined): NamespaceLimit =>
-    limits.get(name) ?? (setup.settings.isLimited ? 'anywhere' : 'nowhere');
+  const list = async <T extends KubernetesObject>(kind: Resource<T> | undefined) => {
+    const found = kind && (await host.list(kind, { namespace }).catch(noneIfNotInstalled));
+    return new Map(found?.map((it) => [keyOf(it.metadata), it]));
+  };
+  const limits = await list(limitKind);
+  const preferences = await list(schedules ? ReplicaSchedulingPreference : undefined);
+  const limitOf = (name = ''): NamespaceLimit =>
+    change.limit ??
+    limits.get(keyOf({ namespace: name, name })) ??
+    (isLimited ? 'anywhere' : 'nowhere');
   let total = 0;
   for (const { federated, target } of types) {
     if (namespace !== undefined && target.scope === 'Cluster') continue;
     try {
-      for await (const { items } of live.pages(federated, { namespace })) {
+      for await (const { items } of host.pages(federated, { namespace })) {
         const objects = items.map((object) => ({
-          object,
+          object: beforeScheduling(object, preferences.get(keyOf(object.metadata))),
           limit:
             target.scope === 'Cluster' ? ('anywhere' as const) : limitOf(object.metadata.namespace),
         }));
-        total += countRemovals(cause, objects, members);
+        total += change.limit
+          ? countRemovals('namespace', objects, change.members)
+          : countRemovals('labels', objects, [change.member]);
       }
     } catch (error) {
       noneIfNotInstalled(error);

@@ -1,17 +1,27 @@
-import { TerminalError, type BaseContext, type ObjectKey } from '../../../index.js';
+import { Namespace } from '../../../api/core/v1.js';
+import {
+  TerminalError,
+  type BaseContext,
+  type Context,
+  type KubernetesObject,
+  type ObjectKey,
+} from '../../../index.js';
 import { keyOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations } from '../api/names.js';
-import { noneIfNotInstalled, readConfig } from '../reads.js';
+import { kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
+import { noneIfNotInstalled, readConfig, readLimit } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { deleteOptionsOf, isOrphaning, type DeleteOptions } from '../rules/deletion.js';
 import { coded, PropagationError } from '../rules/errors.js';
 import { pausedBy } from '../rules/pause.js';
+import { confirmedMembers, massHeld, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
-import { codes, mayShowCopy } from '../rules/status.js';
+import { codes, mayShowCopy, reasonOf } from '../rules/status.js';
 import { isUsable, readHostState, readMembers, type MemberState } from './host-state.js';
 import { actions, MemberObject } from './member-object.js';
-import { protectedCopiesIn } from './namespace-contents.js';
+import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
+import { writeStatus } from './propagate.js';
+import { countDue } from './removal-count.js';
 import { mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import {
@@ -21,11 +31,16 @@ import {
   type SyncRun,
 } from './sync-member.js';
 
+interface DeletionRun extends Pick<SyncRun, 'setup' | 'object' | 'ctx'> {
+  /** For a FederatedNamespace: how many copies of other objects would go with the Namespaces. */
+  countContents(): Promise<number>;
+}
+
 /** Deletes the copies that are on record, and keeps the finalizer until they are seen to be gone. */
 export async function deleteCopies(
   setup: Setup,
   object: FederatedObject,
-  ctx: BaseContext,
+  ctx: Context<FederatedObject>,
 ): Promise<void> {
   const { type } = setup;
   const record = recorderOf(type, ctx);
@@ -36,16 +51,28 @@ export async function deleteCopies(
     const options = coded('DeleteInClusterFailed', () => deleteOptionsOf(object.metadata));
     const hostState = await readHostState(setup, object, ctx);
     const members = hostState.members.filter(isWorthAsking);
+    let size: Promise<number> | undefined;
+    const limit = { ...object, spec: {} };
+    const countContents = () => (size ??= countDue(ctx.live, setup, { limit, members }));
+    const run = { setup, object, ctx, countContents };
     const outcomes = await Promise.all(
       members.map((member) => {
         const copy = new MemberObject(setup, object.metadata, ctx, member.name);
-        return deleteCopy({ setup, object, ctx }, member, copy, options).catch((error) =>
+        return deleteCopy(run, member, copy, options).catch((error) =>
           failedOutcome(member, error, copy.done),
         );
       }),
     );
     reportOutcomes(type, object, outcomes, ctx);
-    if (outcomes.some(({ code }) => code)) ctx.requeueAfter(recheckDelayMs);
+    // These entries are the record once the PropagatedVersion is gone, so each must allow for a copy.
+    const entries = outcomes.flatMap(({ member: { name }, code }) =>
+      code ? { name, status: code === 'CachedRetrievalFailed' ? 'RetrievalFailed' : code } : [],
+    );
+    if (entries.length === 0) return;
+    const reason = reasonOf(entries);
+    if (reason === codes.held) recheckContents(ctx, true);
+    else ctx.requeueAfter(recheckDelayMs);
+    await writeStatus(object, reason, entries, undefined, ctx);
   } catch (error) {
     if (!(error instanceof PropagationError)) throw error;
     record('Warning', error.code, error.message);
@@ -62,7 +89,7 @@ function isWorthAsking(member: MemberState): boolean {
 }
 
 async function deleteCopy(
-  run: Pick<SyncRun, 'setup' | 'object' | 'ctx'>,
+  run: DeletionRun,
   member: MemberState,
   copy: MemberObject,
   options: DeleteOptions,
@@ -80,24 +107,45 @@ async function deleteCopy(
   const seen = (await copy.cached().catch(noneIfNotInstalled)) ?? (await copy.live());
   if (!seen) return { member, done };
   if (isNamespaceKind(type.target) && isManaged(seen) && !seen.metadata.deletionTimestamp) {
-    const { orphaned, paused } = await protectedCopiesIn(run, member.name).catch(
-      (error: unknown) => {
-        throw new PropagationError('RetrievalFailed', error);
-      },
-    );
+    const failed = (error: unknown): never => {
+      throw new PropagationError('RetrievalFailed', error);
+    };
+    const { orphaned, pause } = await protectedCopiesIn(run, member.name).catch(failed);
     if (orphaned) {
       const message = `The Namespace stays in cluster "${member.name}", since it holds the orphaned ${orphaned}`;
       recorderOf(type, run.ctx)('Normal', actions.unlabel.reason, message);
       return { member, done };
     }
-    const message = `Deletion waits for cluster "${member.name}", where the Namespace holds the paused ${paused}`;
-    if (paused) return { member, done, code: codes.paused, message };
+    const kept = pause ?? (await whyNamespaceIsHeld(run, member, seen).catch(failed));
+    if (kept) return { member, done, ...kept };
   }
   if (isManaged(seen)) await copy.remove(seen, options);
   const left = await copy.live();
   // The host's own Namespace may be terminating, and waiting for this very object.
   const isTerminating = left?.metadata.deletionTimestamp && !isNamespaceKind(type.target);
   return { member, done, code: isManaged(left) || isTerminating ? codes.removing : undefined };
+}
+
+/**
+ * Deleting a FederatedNamespace takes all that is in the namespace out of the members, so it is held
+ * as that change of placement would be. Deleting the host's Namespace retires the tenant, and is not.
+ */
+async function whyNamespaceIsHeld(
+  run: DeletionRun,
+  member: MemberState,
+  copy: KubernetesObject,
+): Promise<Kept | undefined> {
+  const { setup, object, ctx } = run;
+  if (confirmedMembers(object.metadata).includes(member.name)) return undefined;
+  const { name, uid } = copy.metadata;
+  const own = (await ctx.live.get(Namespace, name))?.metadata;
+  if (own?.deletionTimestamp || own?.uid === uid) return undefined;
+  const stays = await whyNamespaceStays(ctx.cluster(member.name).live, name, member.name);
+  const isLarge = async (): Promise<boolean> => (await run.countContents()) > setup.maxRemovals;
+  let kept = stays?.code === codes.held ? stays : undefined;
+  kept ??= (await isLarge()) ? massHeld(member.name, setup.maxRemovals) : undefined;
+  const keep = `To keep the Namespaces, annotate it with ${orphanAnnotation}=true`;
+  return kept && { code: kept.code, message: `${kept.message}. ${keep}` };
 }
 
 /** Takes the managed label from copies that have no federated object. They are never deleted. */
@@ -107,7 +155,11 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
   const confirmGone = async (): Promise<boolean> =>
     !(await ctx.live.get(setup.type.federated, key).catch(noneIfNotInstalled));
   // A member that is enabled again lists its copies anew, which wakes this key.
-  const [registered, config] = await Promise.all([readMembers(setup, ctx), readConfig(ctx, setup)]);
+  const [registered, config, limit] = await Promise.all([
+    readMembers(setup, ctx),
+    readConfig(ctx, setup),
+    readLimit(ctx, setup, key.namespace),
+  ]);
   const members = registered.filter(({ member }) => member.state !== 'disabled');
   const mark = isNamespaceKind(setup.type.target)
     ? undefined
@@ -117,7 +169,7 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
       // A key with no object is not woken by the end of a pause.
-      if (seen && pausedBy(cluster, config)) return ctx.requeueAfter(recheckDelayMs);
+      if (seen && pausedBy(limit, cluster, config)) return ctx.requeueAfter(recheckDelayMs);
       // Paced, because a controller that copies its object's labels to its children restores the
       // label at once.
       if (!seen || mustDelayRepair(ctx, `${keyOf(key)} ${name}`)) return;

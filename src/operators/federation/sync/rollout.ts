@@ -5,7 +5,13 @@ import type { Hold } from '../api/revision.js';
 import { judgeCopy } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { coded, PropagationError } from '../rules/errors.js';
-import { evidenceOf, strictest, type Evidence } from '../rules/evidence.js';
+import {
+  evidenceOf,
+  statusAgeOf,
+  strictest,
+  type Evidence,
+  type StatusAge,
+} from '../rules/evidence.js';
 import { hashOf, type Hashes } from '../rules/hashes.js';
 import { at, type Json } from '../rules/json.js';
 import { builderOf, type ObjectBuilder } from '../rules/object-builder.js';
@@ -47,11 +53,12 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
   const before = await store.read((stored) => isCurrent(stored, hostState));
   const outcomes: MemberSyncResult[] = [];
   const { history, recheckAfter } = await advance(
-    { ...plan, history: before, now: Date.now() },
-    async (member, assignment) => {
+    { ...plan, history: before, now: ctx.now().getTime() },
+    async (member, assignment, holder) => {
       const { outcome, version } = await carryOut(run, hostState, member, builder, assignment);
       outcomes.push(outcome);
-      return { version, evidence: await observe(run, outcome, version !== undefined) };
+      const age = version === undefined ? undefined : statusAgeOf(outcome.copy!, holder);
+      return { version, age, evidence: await observe(run, outcome, age) };
     },
   );
   if (recheckAfter !== undefined) ctx.requeueAfter(recheckAfter);
@@ -172,23 +179,24 @@ function asHeld(member: MemberState, result: MemberSyncResult, hold: Hold): Memb
   };
 }
 
+/** `age` is absent unless the copy is in sync. */
 async function observe(
   { setup, ctx }: SyncRun,
   { member, code, copy }: MemberSyncResult,
-  isInSync: boolean,
+  age: StatusAge | undefined,
 ): Promise<Evidence> {
   if (!isUsable(member)) {
     const is = member.state === 'connecting' ? 'connecting' : 'unreachable';
     return { is, message: member.pausedBy ? codes.paused : codes.notReady };
   }
-  if (!copy || !isInSync) return { is: 'pending', message: code ?? 'its copy has drifted' };
+  if (!copy || !age) return { is: 'pending', message: code ?? 'its copy has drifted' };
   try {
     const options = { ...strictest, rules: setup.statusRules };
     const health = await judgeCopy(ctx.cluster(member.name).live, setup.type.target, copy, options);
     // No watch reports that time has passed.
     if (health.changesAt !== undefined)
       ctx.requeueAfter(Math.max(health.changesAt - Date.now(), 0));
-    return evidenceOf(copy, health);
+    return evidenceOf(copy, health, age);
   } catch (error) {
     return { is: 'pending', message: messageOf(error) };
   }

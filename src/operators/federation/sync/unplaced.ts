@@ -1,4 +1,4 @@
-import { defineState, isConflict } from '../../../index.js';
+import { isConflict, type Client, type KubernetesObject } from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
@@ -6,11 +6,14 @@ import { ReplicaSchedulingPreference, schedulableKinds } from '../api/scheduling
 import { noneIfNotInstalled, readConfig, readLimit } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { PropagationError } from '../rules/errors.js';
+import { groupKindOf } from '../rules/kinds.js';
 import {
   confirmedMembers,
   held,
   holdsData,
   isLeaving,
+  isOwnEdit,
+  massHeld,
   whyNoRemoval,
   type Kept,
   type LivePlacement,
@@ -18,7 +21,8 @@ import {
 import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import type { HostState, MemberState } from './host-state.js';
-import { whyNamespaceStays } from './namespace-contents.js';
+import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
+import { holdForOwnedClaim } from './owned-claims.js';
 import { sizeOfChange } from './removal-count.js';
 import {
   recheckDelayMs,
@@ -27,9 +31,6 @@ import {
   type SyncRun,
 } from './sync-member.js';
 
-/** A Namespace's contents are not watched, so one that stays is looked at again, ever more rarely. */
-const namespaceRecheck = defineState('object', () => ({ delayMs: 0 }));
-
 /** Removes the copies from the members that are not placed, where `rules/removal.ts` allows it. */
 export async function removeUnplaced(run: SyncRun, host: HostState): Promise<MemberSyncResult[]> {
   const unplaced = host.members.filter(({ isPlaced }) => !isPlaced);
@@ -37,32 +38,35 @@ export async function removeUnplaced(run: SyncRun, host: HostState): Promise<Mem
   const readLive = liveReader(run);
   const outcomes = await Promise.all(
     unplaced.map((member) =>
-      removeFrom(run, member, async (uid) => {
+      removeFrom(run, member, async (copy) => {
         const kept = whyNoRemoval(member, host.limit);
         if (kept) return kept;
         const live = await readLive(member);
         if (live && isLeaving(live, member.registration))
-          return uid === run.hostNamespaceUid ? undefined : whyHeld(run, member, live, ownCount);
+          return copy.metadata.uid === run.hostNamespaceUid
+            ? undefined
+            : whyHeld(run, member, copy, live, ownCount);
         run.ctx.requeueAfter(recheckDelayMs);
         return { code: member.entry?.status === codes.massHeld ? codes.massHeld : codes.removing };
       }),
     ),
   );
-  if (isNamespaceKind(run.setup.type.target)) {
-    const recheck = run.ctx.state(namespaceRecheck);
-    const stays = outcomes.some(({ code = '' }) =>
-      [codes.held, codes.removing, 'RetrievalFailed'].includes(code),
+  const { target } = run.setup.type;
+  const waits: readonly string[] = isNamespaceKind(target)
+    ? [codes.held, codes.removing, codes.paused, 'RetrievalFailed']
+    : [codes.held];
+  if (outcomes.length > 0 && !holdsData(target))
+    recheckContents(
+      run.ctx,
+      outcomes.some(({ code = '' }) => waits.includes(code)),
     );
-    recheck.delayMs = stays ? Math.min(recheck.delayMs * 2 || 250, 60_000) : 0;
-    if (stays) run.ctx.requeueAfter(recheck.delayMs);
-  }
   return outcomes;
 }
 
 async function removeFrom(
   run: SyncRun,
   member: MemberState,
-  whyKept: (copyUid: string) => Promise<Kept | undefined>,
+  whyKept: (copy: KubernetesObject) => Promise<Kept | undefined>,
 ): Promise<MemberSyncResult> {
   const { version } = member;
   const outcome = await withMemberObject(run, member, async (copy) => {
@@ -72,7 +76,7 @@ async function removeFrom(
       (version === undefined ? undefined : await copy.live());
     if (!seen || !isManaged(seen)) return {};
     if (!seen.metadata.deletionTimestamp || !member.isRecorded) {
-      const kept = await whyKept(seen.metadata.uid).catch((error: unknown) => {
+      const kept = await whyKept(seen).catch((error: unknown) => {
         // The runtime does not retry a failed live read.
         run.ctx.requeueAfter(recheckDelayMs);
         throw new PropagationError('RetrievalFailed', error);
@@ -89,30 +93,43 @@ async function removeFrom(
   return isUnrelated ? { member, done: [] } : outcome;
 }
 
-/** Why a removal that is due needs a confirmation first, if it does. */
+/** Why a removal that is due must wait, if it must. */
 async function whyHeld(
   run: SyncRun,
-  { name, entry }: MemberState,
+  member: MemberState,
+  copy: KubernetesObject,
   live: LivePlacement,
   ownCount: number,
 ): Promise<Kept | undefined> {
-  const { setup } = run;
-  const { target } = setup.type;
-  if (confirmedMembers(live.object.metadata).includes(name)) return undefined;
-  if (holdsData(target))
-    return held(codes.held, name, `deleting a ${target.kind} can destroy data`);
-  if (isNamespaceKind(target)) {
-    const member = run.ctx.cluster(name, { signal: run.signal });
-    const stays = await whyNamespaceStays(member.live, live.object.metadata.name, name);
-    if (stays) return stays;
-  }
+  const { name, entry } = member;
+  const { type, maxRemovals } = run.setup;
+  if (confirmedMembers(live.object.metadata).includes(name))
+    return isNamespaceKind(type.target) ? (await protectedCopiesIn(run, name)).pause : undefined;
+  const kept = await whyContentsKeep(
+    run.ctx.cluster(name, { signal: run.signal }).live,
+    copy,
+    name,
+  );
+  if (kept) return kept;
   // The hold stays when some of the change's removals are confirmed, and the rest are few.
   const isLarge =
     entry?.status === codes.massHeld ||
-    ownCount > setup.maxRemovals ||
-    (await sizeOfChange(run, live)) > setup.maxRemovals;
-  const cause = `one change removes more than ${setup.maxRemovals} copies`;
-  return isLarge ? held(codes.massHeld, name, cause) : undefined;
+    ownCount > maxRemovals ||
+    (!isOwnEdit(live.object, member) && (await sizeOfChange(run, live)) > maxRemovals);
+  return isLarge ? massHeld(name, maxRemovals) : undefined;
+}
+
+/** Why a copy must stay for what it holds or owns, if it must. */
+export async function whyContentsKeep(
+  live: Client,
+  copy: KubernetesObject,
+  member: string,
+): Promise<Kept | undefined> {
+  const kind = groupKindOf(copy);
+  if (holdsData(kind)) return held(codes.held, member, `deleting a ${kind.kind} can destroy data`);
+  return isNamespaceKind(kind)
+    ? whyNamespaceStays(live, copy.metadata.name, member)
+    : holdForOwnedClaim(live, copy, member);
 }
 
 /**
