@@ -1,15 +1,18 @@
 // Random sequences of what an administrator does, and of what goes wrong. After each step the
-// members must hold exactly what `removal-model.ts` says, down to which objects were never replaced.
+// members must hold exactly what `removal-model.ts` says, down to which objects were never replaced,
+// and no revision may have passed a stage that `rollout-model.ts` did not see it earn.
 import fc from 'fast-check';
+import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
 import { federatedKind, KubeFedCluster, KubeFedConfig } from 'kubeloop/federation';
 import { startOperator } from 'kubeloop/testing';
-import { expect, onTestFinished, test } from 'vitest';
-import { Model, type Placement } from './removal-model.js';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { maxRemovals, Model, type Placement } from './removal-model.js';
 import {
   claim,
   fakeCluster,
   federateType,
+  Gadget,
   inShop,
   install,
   join,
@@ -18,15 +21,29 @@ import {
   ownCrds,
   withoutWebhooks,
 } from './rig.js';
+import { RolloutModel, type RolloutTerms } from './rollout-model.js';
 
-const targets = { shop: Namespace, menu: ConfigMap, hours: ConfigMap, disk: PersistentVolumeClaim };
+const targets = {
+  shop: Namespace,
+  menu: ConfigMap,
+  hours: ConfigMap,
+  rooms: ConfigMap,
+  disk: PersistentVolumeClaim,
+};
 const kinds = Object.fromEntries(
   Object.entries(targets).map(([name, kind]) => [name, federatedKind(kind)]),
 );
 const placements: Placement[] = ['all', 'all', 'all', 'a', 'a', 'a', 'b', 'east', 'west', 'none'];
 // Set SEED to explore other sequences.
-const seeds = [0, 1, 2, 11].map((it) => Number(process.env.SEED ?? 1) + it);
-const stepCount = 80;
+const seeds = [0, 1, 2, 3].map((it) => Number(process.env.SEED ?? 1) + it);
+const stepCount = 110;
+const stepMs = 60_000;
+const rollouts: RolloutTerms[] = [
+  { target: Deployment, stage: {} },
+  { target: Gadget, stage: { onFailure: 'rollback' } },
+  { target: Deployment, stage: { soak: '150s', onFailure: 'rollback' } },
+  { target: Deployment, stage: { approval: true } },
+];
 
 function specOf(name, { placement, revision }) {
   const zone = placement === 'all' ? {} : { matchLabels: { zone: placement } };
@@ -39,22 +56,26 @@ function specOf(name, { placement, revision }) {
 }
 
 async function startWorld(seed) {
+  const terms = rollouts[seed % rollouts.length]!;
   const [hub, east, west] = await Promise.all([
     fakeCluster({ crds: ownCrds() }),
-    fakeCluster(),
-    fakeCluster(),
+    fakeCluster({ crds: [Gadget] }),
+    fakeCluster({ crds: [Gadget] }),
   ]);
   const clusterHealthCheck = { period: '1000h', timeout: '30s', failureThreshold: 1 };
   await install(hub.client, { config: { clusterHealthCheck } });
-  await federateType(hub.client, PersistentVolumeClaim);
-  await hub.client.create(Namespace, { metadata: { name: 'shop' } });
-  const start = () => startOperator(withoutWebhooks, hub, { installCrds: false });
+  for (const target of [PersistentVolumeClaim, terms.target])
+    await federateType(hub.client, target);
+  for (const name of ['shop', 'apps']) await hub.client.create(Namespace, { metadata: { name } });
+  const make = () => withoutWebhooks({ maxRemovals });
+  const start = () => startOperator(make, hub, { installCrds: false });
   const numbers = fc.sample(fc.noBias(fc.nat(2 ** 20)), { seed, numRuns: stepCount * 200 });
   const world = {
     host: hub.client,
     clusters: { east, west },
     model: new Model(),
     operator: await start(),
+    now: 0,
     pick: (choices) => choices[numbers.pop()! % choices.length],
     async whileDown(work) {
       await world.operator.stop();
@@ -63,11 +84,12 @@ async function startWorld(seed) {
     },
   };
   onTestFinished(() => world.operator.stop());
-  return world;
+  return Object.assign(world, { rollout: new RolloutModel(world, terms) });
 }
 
 /** Each act changes the model and the clusters alike. It returns false where it cannot be done. */
-function actsOf({ host, clusters, model, pick, whileDown }, name: string, memberName: string) {
+function actsOf(world, name: string, memberName: string) {
+  const { host, clusters, model, rollout, pick, whileDown } = world;
   const [kind, key, object] = [kinds[name], inShop(name), model.objects.get(name)];
   const member = model.members.get(memberName);
   const isLive = object !== undefined && !object.isDeleted;
@@ -81,7 +103,13 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
     state.isPaused = !state.isPaused;
     return annotate(what, where, { 'kubeloop.dev/paused': String(state.isPaused) });
   };
+  // While its deletion waits for a member, a FederatedNamespace races with the objects it places.
+  const mayWait =
+    model.isPaused ||
+    [...model.objects.values()].some((it) => it.isPaused) ||
+    [...model.members.values()].some((it) => !it.isUp || it.isPaused);
   const acts = {
+    ...rollout.acts,
     async join() {
       if (member.isJoined) return false;
       Object.assign(member, { isJoined: true, zone: pick([undefined, 'a', 'a', 'b']) });
@@ -113,10 +141,20 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
       member.isUp &&
       object.recorded.has(memberName) &&
       whileDown(() => acts.outage(true).then(() => acts.move())),
-    retire: () =>
-      name !== 'shop' &&
-      member.copies.has(name) &&
-      actsOf({ host, clusters, model, pick, whileDown }, 'shop', memberName).delete(),
+    deleteLimit: () =>
+      name !== 'shop' && member.copies.has(name) && actsOf(world, 'shop', memberName).delete(),
+    async retire() {
+      if (mayWait || !member.copies.has(name)) return false;
+      model.isRetiring = true;
+      for (const it of model.objects.values()) it.isDeleted = true;
+      await host.delete(Namespace, 'shop');
+      await vi.waitUntil(async () => {
+        await world.operator.advance(10_000);
+        return !(await host.get(Namespace, 'shop'));
+      }, 30_000);
+      world.now += stepMs;
+      return host.create(Namespace, { metadata: { name: 'shop' } });
+    },
     /** The host loses its objects. Later acts bring them back, in any order. */
     restore: () =>
       pick([true, false]) &&
@@ -127,6 +165,7 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
           await host.delete(kinds[it], inShop(it));
         }
         model.objects.clear();
+        await rollout.lose();
       }),
     create() {
       if (object) return false;
@@ -140,24 +179,24 @@ function actsOf({ host, clusters, model, pick, whileDown }, name: string, member
       return host.create(kind, { metadata: { ...key, annotations }, spec: specOf(name, made) });
     },
     edit: () => isLive && edit(Object.assign(object, { revision: model.nextSerial() })),
-    move: () => isLive && edit(Object.assign(object, { placement: pick(placements) })),
+    move() {
+      if (!isLive) return false;
+      model.moved = name;
+      return edit(Object.assign(object, { placement: pick(placements) }));
+    },
+    moveLimit: () => member.copies.size > maxRemovals && actsOf(world, 'shop', memberName).move(),
     orphan() {
       if (!isLive) return false;
       object.isOrphaning = !object.isOrphaning;
       return annotate(kind, key, { 'kubefed.io/orphan': String(object.isOrphaning) });
     },
     delete() {
-      // While its deletion waits for a member, a FederatedNamespace races with the objects it places.
-      const mayWait =
-        model.isPaused ||
-        [...model.objects.values()].some((it) => it.isPaused) ||
-        [...model.members.values()].some((it) => !it.isUp || it.isPaused);
       if (!isLive || (name === 'shop' && mayWait)) return false;
       object.isDeleted = true;
       return host.delete(kind, key);
     },
     confirm() {
-      if (!isLive || !['shop', 'disk'].includes(name)) return false;
+      if (!object || !object.recorded.has(memberName)) return false;
       object.confirmed = new Set([memberName]);
       return annotate(kind, key, { 'kubeloop.dev/confirm-removal': memberName });
     },
@@ -181,12 +220,19 @@ const weights = {
   relabel: 5,
   outage: 8,
   moveInOutage: 8,
-  retire: 8,
-  confirm: 3,
+  moveLimit: 12,
+  deleteLimit: 6,
+  retire: 2,
+  confirm: 10,
   delete: 6,
   rejoinUnseen: 4,
   orphan: 2,
-  claim: 2,
+  claim: 4,
+  createStaged: 30,
+  release: 5,
+  report: 9,
+  scaleCanary: 2,
+  approve: 3,
 };
 
 async function compare({ clusters, model, host }, serials: Map<number, string>, story: string) {
@@ -213,17 +259,42 @@ async function compare({ clusters, model, host }, serials: Map<number, string>, 
   }
 }
 
+async function codesIn(host) {
+  const codes = new Map<string, string>();
+  for (const [name, kind] of Object.entries(kinds)) {
+    for (const entry of (await host.get(kind, inShop(name)))?.status?.clusters ?? [])
+      codes.set(`${name} ${entry.name}`, entry.status ?? '');
+  }
+  return codes;
+}
+
 test.each(seeds)(
   'members hold what the model says: seed %i',
   { timeout: 300_000 },
   async (seed) => {
     const world = await startWorld(seed);
-    const { pick, model } = world;
+    const { host, pick, model, rollout } = world;
     const deck = Object.keys(actsOf(world, 'shop', 'east')).flatMap((it) =>
       Array(weights[it] ?? 1).fill(it),
     );
     const serials = new Map();
     const story: string[] = [];
+    let codes = new Map();
+    async function step(label: string, act: () => unknown, crash?) {
+      if ((await act()) === false) return;
+      const { operator } = world;
+      await operator.settled({ retry: false });
+      rollout.check(operator.takeWrites(), [...story, label].join('; '));
+      // A Namespace that waits for its contents is looked at again within a minute.
+      world.now += stepMs;
+      await operator.advance(stepMs);
+      story.push(`${label}${crash?.hits ? ' and a crash' : ''}`);
+      const before = codes;
+      codes = await codesIn(host);
+      model.converge(before, codes);
+      await compare(world, serials, story.join('; '));
+      rollout.check(operator.takeWrites(), story.join('; '));
+    }
     while (story.length < stepCount) {
       const [act, name, member] = [deck, Object.keys(kinds), ['east', 'west']].map(pick);
       const match = pick([
@@ -233,15 +304,18 @@ test.each(seeds)(
         ...Array(10),
       ]);
       const crash = match && world.operator.faults.crashAfter(match);
-      if ((await actsOf(world, name, member)[act]()) !== false) {
-        model.converge();
-        await world.operator.settled();
-        // A Namespace that waits for its contents is looked at again within a minute.
-        await world.operator.advance(60_000);
-        story.push(`${act}(${name}, ${member})${crash?.hits ? ' and a crash' : ''}`);
-        await compare(world, serials, story.join('; '));
-      }
+      await step(`${act}(${name}, ${member})`, () => actsOf(world, name, member)[act](), crash);
       crash?.remove();
     }
+
+    // With every member back and no pause, all converges.
+    if (model.isPaused) await step('pauseAll', actsOf(world, 'shop', 'east').pauseAll);
+    for (const [name, member] of model.members) {
+      const acts = actsOf(world, 'shop', name);
+      await step(`join(${name})`, acts.join);
+      if (!member.isUp) await step(`outage(${name})`, acts.outage);
+      if (member.isPaused) await step(`pauseMember(${name})`, acts.pauseMember);
+    }
+    await rollout.finish(step);
   },
 );
