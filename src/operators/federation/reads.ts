@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
 import {
   isNotInstalled,
@@ -39,20 +40,16 @@ export function limitUses({ limitKind: kind, namespaces }: Setup) {
 
 /** The `uses` entry for KubeFedClusters. A probe that does not change readiness wakes nothing. */
 export function clustersUse({ namespace }: Pick<Setup, 'namespace'>) {
-  const relevantFields = (cluster: KubeFedCluster): string =>
-    JSON.stringify([
-      cluster.spec,
-      cluster.metadata.labels,
-      cluster.metadata.annotations,
-      isReady(cluster),
-    ]);
   return {
     kind: KubeFedCluster,
     namespaces: [namespace],
     clusters: 'hub' as const,
     readOnly: true,
     wakeOn: (before: KubeFedCluster, after: KubeFedCluster) =>
-      relevantFields(before) !== relevantFields(after),
+      isReady(before) !== isReady(after) ||
+      !isDeepStrictEqual(before.spec, after.spec) ||
+      !isDeepStrictEqual(before.metadata.labels, after.metadata.labels) ||
+      !isDeepStrictEqual(before.metadata.annotations, after.metadata.annotations),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { BaseContext } from '../../../index.js';
+import type { BaseContext, Client } from '../../../index.js';
 import { judgeCopy } from '../reads.js';
 import type { Setup } from '../rules/setup.js';
 import { healthOf, type Health } from '../rules/status.js';
@@ -17,7 +17,10 @@ export async function judgeCopies(
   if (placed.some(({ member }) => member.state === 'connecting')) return undefined;
   const statuses = placed.map(async ({ member, copy }) => {
     if (!copy) return 'Unknown';
-    const { live } = ctx.cluster(member.name);
+    // Most copies are judged without asking the member, so its client is made only when needed.
+    const live: Pick<Client, 'kind'> = {
+      kind: (query) => ctx.cluster(member.name).live.kind(query),
+    };
     const result = await judgeCopy(live, type.target, copy, { rules }).catch(() => undefined);
     // No watch reports that time has passed.
     if (result?.changesAt !== undefined)

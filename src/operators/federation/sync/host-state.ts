@@ -47,32 +47,43 @@ export async function readHostState(
   ctx: BaseContext,
 ): Promise<HostState> {
   const { type } = setup;
-  const { namespace, name } = object.metadata;
-  const [registered, config, limit, record, hostNamespace] = await Promise.all([
+  const { namespace } = object.metadata;
+  const [members, config, limit, record, hostNamespace] = await Promise.all([
     readMembers(setup, ctx),
     readConfig(ctx, setup),
     readLimit(ctx, setup, namespace),
     readRecord(ctx, type, object),
-    isNamespaceKind(type.target) ? ctx.get(Namespace, name) : undefined,
+    isNamespaceKind(type.target) ? ctx.get(Namespace, object.metadata.name) : undefined,
   ]);
-  const members = registered.map(({ member }) => member);
   const placed = coded('ComputePlacementFailed', () => place(object, limit, members));
   const hashes = versionHashes(object.spec);
   const versions = storedVersions(record.stored?.status, hashes);
   const entries = new Map(object.status?.clusters?.map((entry) => [entry.name, entry]));
-  const registrations = registered.map(({ cluster }) => cluster.metadata);
+  const registrations = members.map(({ cluster }) => cluster.metadata);
   const placements = recordedPlacements(object, record.stored, registrations);
-  const states = registered.map(({ member, cluster }) => {
-    const entry = entries.get(member.name);
+  const states = members.map(({ name, labels, state, reason, cluster }): MemberState => {
+    const entry = entries.get(name);
     const registration = cluster.metadata.uid;
-    const isPlaced = placed.has(member.name);
-    const isRecorded = placements.get(member.name) === registration;
+    const isPlaced = placed.has(name);
+    const isRecorded = placements.get(name) === registration;
     // A copy that is to be removed may have been written by a run that ended before it stored a version.
     const mayHoldCopy = isPlaced ? entry && showsCopy(entry) : !entry || mayShowCopy(entry);
-    const known = versions.get(member.name) ?? (mayHoldCopy ? unknownVersion : undefined);
+    const known = versions.get(name) ?? (mayHoldCopy ? unknownVersion : undefined);
     const version = isPlaced || isRecorded ? known : undefined;
     const pause = pausedBy(object, limit, cluster, config);
-    return { ...member, registration, isPlaced, isRecorded, pausedBy: pause, version, entry };
+    // This runs for each copy, and a spread costs many times as much as a literal.
+    return {
+      name,
+      labels,
+      state,
+      reason,
+      registration,
+      isPlaced,
+      isRecorded,
+      pausedBy: pause,
+      version,
+      entry,
+    };
   });
   return { members: states, limit, hashes, record, placements, hostNamespace };
 }
@@ -84,7 +95,7 @@ export async function readHostState(
 export async function readMembers(
   { namespace }: Setup,
   ctx: BaseContext,
-): Promise<{ member: ClusterInfo; cluster: KubeFedCluster }[]> {
+): Promise<(ClusterInfo & { readonly cluster: KubeFedCluster })[]> {
   const [members, clusters] = await Promise.all([
     ctx.clusters(),
     ctx.list(KubeFedCluster, { namespace }),
@@ -93,8 +104,9 @@ export async function readMembers(
   return members.flatMap((listed) => {
     const cluster = byName.get(listed.name);
     if (!cluster) return [];
+    const { name, labels = {} } = cluster.metadata;
     const state = isReady(cluster) ? listed.state : 'disabled';
-    return [{ member: { ...listed, state, labels: cluster.metadata.labels ?? {} }, cluster }];
+    return { name, labels, state, reason: listed.reason, cluster };
   });
 }
 

@@ -160,12 +160,12 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     readConfig(ctx, setup),
     readLimit(ctx, setup, key.namespace),
   ]);
-  const members = registered.filter(({ member }) => member.state !== 'disabled');
+  const members = registered.filter(({ state }) => state !== 'disabled');
   const mark = isNamespaceKind(setup.type.target)
     ? undefined
     : { [kubeloopAnnotations.orphaned]: 'true' };
   await Promise.all(
-    members.map(async ({ member: { name }, cluster }) => {
+    members.map(async ({ name, cluster }) => {
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
       // A key with no object is not woken by the end of a pause.
