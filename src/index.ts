@@ -115,6 +115,7 @@ export {
   type Frozen,
   type GroupKind,
   type KubernetesObject,
+  type ManagedFieldsEntry,
   type Mutable,
   type NamespacedMeta,
   type ObjectKey,

@@ -93,6 +93,7 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
   let said = text(field(body, 'message')) || text(body) || `HTTP ${code}`;
   let reason = text(field(body, 'reason')) || reasonOfCode[code] || 'Unknown';
 
+  const unknown = code === 500 ? unknownFieldsIn(said) : [];
   const namesNothing = !field(details, 'name') && !field(details, 'kind');
   if (code === 404 && action.kind && !action.subresource && namesNothing) {
     reason = 'NotInstalled';
@@ -110,9 +111,21 @@ export function refusal(code: number, body: unknown, action: Action, prefix: str
   }
   // A server that cannot reach the node quotes the URL, whose command may hold a password.
   if (action.subresource === 'exec') said = said.replace(/\?\S*command=[^\s"]*/g, '');
-  const fix = fixFor(reason, said, action);
+  causes.push(...unknown.map((path) => ({ reason: 'UnknownField', field: path })));
+  const fix =
+    unknown.length > 0
+      ? `correct or remove ${unknown.map((path) => `unknown field "${path}"`).join(', ')}`
+      : fixFor(reason, said, action);
   const line = withShortValues(said, causes).trim().replace(/\s+/g, ' ').slice(0, 2000);
   return new ApiError(`${prefix}: ${line}${fix ? `; ${fix}` : ''}`, { code, reason, causes });
+}
+
+/** A server refuses the apply of an unknown field with a 500, and names it in the text alone. */
+function unknownFieldsIn(said: string): string[] {
+  const found = said
+    .slice(0, 5000)
+    .matchAll(/\s\.(\S[^\n]{0,300}?): field not declared in schema/g);
+  return [...found].map(([, path = '']) => path);
 }
 
 /**

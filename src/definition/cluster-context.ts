@@ -13,7 +13,7 @@ import type {
 import type { StatusRule } from '../objects/kstatus/options.js';
 import type { Resource } from '../objects/resource.js';
 import type { KindFields } from '../objects/type-marks.js';
-import type { Draft, KubernetesObject, ObjectRef, StringMap } from '../objects/types.js';
+import type { Draft, KubernetesObject, ManagedFieldsEntry, ObjectRef, StringMap } from '../objects/types.js';
 import type { Cached, Declared, Listed } from './declared-types.js';
 
 export interface CachedListOptions extends Selection {
@@ -37,8 +37,21 @@ export interface ApplyOptions {
   readonly force?: boolean;
   /** JSON pointers to fields of the object that are set once, and then left to others. */
   readonly initial?: readonly string[];
-  /** Field managers whose fields this controller inherits. */
-  readonly takeOver?: readonly string[];
+  /**
+   * Field managers whose fields this controller inherits. A function chooses among the entries of
+   * `managedFields`, and is asked only when there is something to send.
+   */
+  readonly takeOver?: readonly string[] | ((entry: ManagedFieldsEntry) => boolean);
+  /**
+   * The stated fields become this controller's alone. Whoever wrote the same value earlier, other than
+   * by an apply, loses its share, so the field is removed once it is left out.
+   */
+  readonly exclusive?: boolean;
+  /**
+   * The stored object that the caller's decision rests on, or `null` for none. Nothing is read, and
+   * a write that would land on anything else throws a conflict.
+   */
+  readonly over?: KubernetesObject | null;
   /**
    * Deletes the child and creates it anew when an immutable field must change, if a dry run shows that
    * the new one is valid. The run waits while the old one terminates. The default policy is `Background`.

@@ -17,9 +17,12 @@ import { isWaiting } from './waiting.js';
  * sent, since the cache or the circuit breaker had failed already).
  */
 export function isOutage(error: unknown): boolean {
-  const { code = 0, message = '' } = apiErrorOf(error) ?? {};
+  const { code = 0, message = '', causes = [] } = apiErrorOf(error) ?? {};
   // An apply that does not fit the schema is refused with a 500.
-  const isMisfit = code === 500 && message.includes('failed to create typed');
+  const isMisfit =
+    code === 500 &&
+    (message.includes('failed to create typed') ||
+      causes.some((it) => it.reason === 'UnknownField'));
   if (isNotInstalled(error) || isTooLarge(error) || isMisfit) return false;
   return (
     isUnavailable(error) ||

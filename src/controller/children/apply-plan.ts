@@ -102,7 +102,8 @@ export function intentOf(
   // A hash of a weak password can be cracked by anyone who may read metadata.
   const secretData = isSecret(kind) && isRecord(ongoing.data) ? ongoing.data : undefined;
   const hashed = secretData ? { ...ongoing, data: Object.keys(secretData).sort() } : ongoing;
-  const inheritance = options.takeOver?.length ? canonicalJson(options.takeOver) : '';
+  const { takeOver } = options;
+  const inheritance = Array.isArray(takeOver) && takeOver.length > 0 ? canonicalJson(takeOver) : '';
   const hash = shortHash(canonicalJson(hashed) + inheritance, 32);
   return {
     whole,

@@ -1,5 +1,5 @@
 import { appliedFields, trim } from '../../cache/trim.js';
-import { apiErrorOf, isInvalid } from '../../client/errors.js';
+import { apiErrorOf, isConflict, isInvalid } from '../../client/errors.js';
 import type { JsonPatchOperation } from '../../client/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { merged, type Fields } from '../../objects/json.js';
@@ -18,7 +18,13 @@ import { creationDigest } from './claim.js';
 import { exclusiveFieldsIn, planRepair } from './exclusive-fields.js';
 import { controllerLabel, controllerReferenceOf, ownerUidLabel } from './ownership.js';
 import { leftoversOf, predecessorsOf } from './predecessors.js';
-import { applyRecordedAsUpdate, inherit, restorerOf, withoutRestorer } from './take-over.js';
+import {
+  applyRecordedAsUpdate,
+  inherit,
+  restorerOf,
+  withoutRestorer,
+  withoutSharers,
+} from './take-over.js';
 
 /** Sends the apply. `isFetched` means that `live` is from the server, with all its `managedFields`. */
 export async function sendApply(
@@ -32,7 +38,8 @@ export async function sendApply(
     return await send(call, base);
   } catch (error) {
     const { link, options } = call;
-    const fields = link && options.force !== false ? exclusiveFieldsIn(error) : undefined;
+    const isOurs = link !== undefined || options.exclusive;
+    const fields = isOurs && options.force !== false ? exclusiveFieldsIn(error) : undefined;
     const repaired = fields && (await removeSiblings(call, base, fields));
     if (!repaired) throw error;
     return send(call, { ...base, ...(await inheritFields(call, repaired)) });
@@ -82,16 +89,37 @@ async function send(call: ApplyCall, base: ApplyBase): Promise<KubernetesObject>
   const stored = await request(call, body);
   const misfiled = applyRecordedAsUpdate(stored, call.manager, body);
   const inherited = await inheritFields(call, stored, (it) => it === misfiled);
-  if (inherited.live === stored) return trim(stored);
-  return trim(await request(call, bodyOf(call.intent, { ...base, ...inherited, isExact: false })));
+  if (inherited.live === stored) return endSharing(call, stored);
+  const again = bodyOf(call.intent, { ...base, ...inherited, isExact: false });
+  return endSharing(call, await request(call, again));
 }
 
-function cachedBase({ intent, manager, link }: ApplyCall, live: KubernetesObject): ApplyBase {
+/** For `exclusive`. No later run does this for an unchanged object, so a conflict is retried here. */
+async function endSharing(call: ApplyCall, stored: KubernetesObject): Promise<KubernetesObject> {
+  const { tracked, target, manager, options } = call;
+  for (let attempt = 1; ; attempt++) {
+    const managedFields = options.exclusive && withoutSharers(stored, manager);
+    if (!managedFields) return trim(stored);
+    const metadata = { resourceVersion: stored.metadata.resourceVersion, managedFields };
+    try {
+      return trim(await tracked.client.patch(target.kind, target.key, { metadata }));
+    } catch (error) {
+      const fresh =
+        isConflict(error) && attempt < 6 && (await tracked.client.get(target.kind, target.key));
+      if (!fresh) throw error;
+      stored = fresh;
+    }
+  }
+}
+
+function cachedBase(call: ApplyCall, live: KubernetesObject): ApplyBase {
+  const { intent, manager, link, options } = call;
   const created = link
     ? undefined
     : parseApplied(live.metadata.annotations?.[intent.annotation])?.created;
   // If the garbage collector has orphaned the child meanwhile, the apply must not link it again.
-  return { live, owned: appliedFields(live, manager), created, isExact: link === 'reference' };
+  const isExact = link === 'reference' || Boolean(options.over);
+  return { live, owned: appliedFields(live, manager), created, isExact };
 }
 
 /** The manager of the plain writes that prepare an apply. The apply inherits their fields. */
@@ -134,9 +162,10 @@ async function takeOver(call: ApplyCall, live: KubernetesObject): Promise<ApplyB
     parseApplied(annotations[annotation]),
   );
   const record = records.find(Boolean);
-  const isPredecessor = ({ manager = '', operation }: ManagedFieldsEntry): boolean =>
-    options.takeOver?.includes(manager) ||
-    (operation === 'Apply' && predecessors.some((it) => it.manager === manager));
+  const { takeOver: chosen = [] } = options;
+  const isPredecessor = (entry: ManagedFieldsEntry): boolean =>
+    (typeof chosen === 'function' ? chosen(entry) : chosen.includes(entry.manager ?? '')) ||
+    (entry.operation === 'Apply' && predecessors.some((it) => it.manager === entry.manager));
   const inherited = await inheritFields(call, await unlinkFormerParent(call, live), isPredecessor);
   const wasChild = predecessors.some(({ owner }) => owner);
   return {

@@ -22,8 +22,8 @@
  * marked stale and the steps repeat from 2, six times at most. Two different applies of one object in
  * one run are refused, since the second would erase the fields of the first.
  */
-import { appliedFields } from '../../cache/trim.js';
-import { apiErrorOf, isAlreadyExists, isConflict } from '../../client/errors.js';
+import { appliedFields, trim } from '../../cache/trim.js';
+import { ApiError, apiErrorOf, isAlreadyExists, isConflict } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
@@ -78,6 +78,8 @@ export function apply(
     const result = earlier ? earlier.result.then(again, again) : again();
     if (failed) result.catch((error: unknown) => isWaiting(error) || failed(error));
     context.applies.set(id, { call, result });
+    // The caller answers a conflict by deciding again, and may then state something else.
+    if (options.over !== undefined) result.catch(() => context.applies.delete(id));
     return result;
   });
 }
@@ -135,8 +137,14 @@ function whyNotRecreatable(kind: Resource, { owner, recreate }: ApplyOptions): s
 async function converge(call: ApplyCall): Promise<KubernetesObject> {
   const { tracked, source, target } = call;
   const { cluster, key } = target;
+  const { over } = call.options;
   for (let attempt = 1; ; attempt++) {
-    const cached = await tracked.getFrom(cluster, source, key);
+    const cached =
+      over === undefined
+        ? await tracked.getFrom(cluster, source, key)
+        : over
+          ? trim(over)
+          : undefined;
     try {
       const stored = call.options.recreate
         ? await (await import('./recreate.js')).applyOrRecreate(call, cached, applyOver)
@@ -146,6 +154,7 @@ async function converge(call: ApplyCall): Promise<KubernetesObject> {
     } catch (error) {
       if (!showsStaleRead(error) || attempt === maxAttempts) throw error;
       tracked.subscribe(cluster, source, formatKey(key)).informer.invalidate(key);
+      if (over !== undefined) throw changedSinceRead(call);
     }
   }
 }
@@ -158,8 +167,12 @@ async function applyOver(
   checkWritable(call, cached);
   const isPlain = !cached || !link || isPlainChild(childSet!, target, cached);
   // The cache keeps only our own `managedFields`, and a claim must not rest on an outdated object.
-  const fetch = (): Promise<KubernetesObject | undefined> =>
-    tracked.client.get(target.kind, target.key);
+  const fetch = async (): Promise<KubernetesObject | undefined> => {
+    const found = await tracked.client.get(target.kind, target.key);
+    if (options.over && found?.metadata.resourceVersion !== options.over.metadata.resourceVersion)
+      throw changedSinceRead(call);
+    return found;
+  };
   let live = isPlain ? cached : await fetch();
   if (!isPlain && live) await claim(call, live);
   if (link) await childSet!.prepare(target, source.entry, link, 'apply');
@@ -171,6 +184,7 @@ async function applyOver(
     const record = parseApplied(live.metadata.annotations?.[intent.annotation]);
     const needsManagers =
       predecessors.length > 0 ||
+      typeof options.takeOver === 'function' ||
       options.takeOver?.length ||
       (intent.initial.length > 0 &&
         (!appliedFields(live, call.manager) || unrecordedInitials(intent, record).length > 0));
@@ -249,6 +263,11 @@ function showsStaleRead(error: unknown): boolean {
   const causes = apiErrorOf(error)?.causes ?? [];
   if (isAlreadyExists(error) || causes.some(({ field }) => field === 'metadata.uid')) return true;
   return isConflict(error) && !causes.some(({ reason }) => reason === 'FieldManagerConflict');
+}
+
+function changedSinceRead({ target }: ApplyCall): Error {
+  const message = `cannot apply ${describeTarget(target)}: it has changed since it was read`;
+  return new ApiError(message, { code: 409, reason: 'Conflict' });
 }
 
 function refusal({ target }: Pick<ApplyCall, 'target'>, cause: string): Error {

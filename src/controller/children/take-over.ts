@@ -1,5 +1,5 @@
-import { ownsPath, type FieldSet } from '../../objects/field-set.js';
-import { isRecord } from '../../objects/json.js';
+import { isLeaf, ownsPath, type FieldSet } from '../../objects/field-set.js';
+import { isRecord, jsonEqual } from '../../objects/json.js';
 import type { KubernetesObject, ManagedFieldsEntry } from '../../objects/types.js';
 
 export interface Inheritance {
@@ -27,6 +27,35 @@ export function inherit(
     owned,
     managedFields: [...entries.filter((it) => it !== ours && !theirs.includes(it)), merged],
   };
+}
+
+/**
+ * The `managedFields` in which no `Update` entry shares a field with our apply, if one does now. An
+ * `Apply` entry keeps its share, since its manager asks for that value.
+ */
+export function withoutSharers(
+  { metadata: { managedFields: entries = [] } }: KubernetesObject,
+  manager: string,
+): ManagedFieldsEntry[] | undefined {
+  const ours = entries.find((it) => it.manager === manager && it.operation === 'Apply')?.fieldsV1;
+  const next = entries.map((it) =>
+    ours && it.operation === 'Update' && !it.subresource
+      ? { ...it, fieldsV1: difference(it.fieldsV1 ?? {}, ours) }
+      : it,
+  );
+  return jsonEqual(next, entries) ? undefined : next.filter((it) => !isLeaf(it.fieldsV1 ?? {}));
+}
+
+/** A shared list item goes whole, or its defaults would outlive it as an invalid item. */
+function difference(theirs: FieldSet, ours: FieldSet): FieldSet {
+  const kept = Object.entries(theirs).flatMap(([step, part]) => {
+    const shared = ours[step] as FieldSet | undefined;
+    if (!shared || step === '.') return [[step, part]];
+    if (!step.startsWith('f:') || isLeaf(part as FieldSet)) return [];
+    const rest = difference(part as FieldSet, shared);
+    return Object.keys(rest).some((it) => it !== '.') ? [[step, rest]] : [];
+  });
+  return Object.fromEntries(kept) as FieldSet;
 }
 
 /**
