@@ -158,7 +158,7 @@ test('diff foretells what the controller then does with existing objects', async
   await host.create(FederatedConfigMap, objects[1]);
   await expect.poll(() => data('a')).toEqual([{ a: '1' }, undefined]);
   await expect.poll(() => state('b')).toMatchObject({ east: 'ok', west: 'ManagedLabelFalse' });
-  expect(await data('b')).toEqual([{ a: '1' }, { b: '2' }]);
+  expect(await data('b')).toEqual([{ a: '1', b: '2' }, { b: '2' }]);
 });
 
 test('unjoin goes past a member that cannot be cleaned up only with --force', async () => {

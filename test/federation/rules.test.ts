@@ -198,65 +198,42 @@ describe('overrides', () => {
     expect(() => builder({ path: '/data' }, { path: '/data' })).toThrow('twice');
     const renaming = builder({ path: '/metadata', value: { name: 'b' } });
     expect(() => renaming.build(east)).toThrow('changes metadata.name');
-    expect(renaming.build(west).metadata.name).toBe('a');
+    expect(renaming.build(west).object.metadata.name).toBe('a');
     expect(() => builder({ path: '', value: { kind: 'Secret' } }).build(east)).toThrow(
       'changes kind',
     );
     const labels = { 'kubefed.io/managed': 'false' };
-    expect(builder({ path: '/metadata', value: { labels } }).build(east).metadata).toEqual({
+    expect(builder({ path: '/metadata', value: { labels } }).build(east).object.metadata).toEqual({
       namespace: 'shop',
       name: 'a',
       labels: { 'kubefed.io/managed': 'true' },
     });
   });
 
-  test('a Namespace has no namespace, and a template no annotations or finalizers', () => {
+  test('a Namespace has no namespace, and a copy no finalizers', () => {
     const template = { metadata: { annotations: { a: 'b' }, finalizers: ['a/b'] } };
     const source = { metadata: { namespace: 'a', name: 'a' }, spec: { template } };
-    const { dropped, build } = builderOf({ target: Namespace }, source);
-    expect(dropped).toEqual(['annotations', 'finalizers']);
-    expect(Object.keys(build(east).metadata)).toEqual(['name', 'labels']);
+    const { hasFinalizers, build } = builderOf({ target: Namespace, retainFields: [] }, source);
+    expect(hasFinalizers).toBe(true);
+    expect(Object.keys(build(east).object.metadata)).toEqual(['name', 'labels', 'annotations']);
   });
 });
 
-describe('retention', () => {
-  const retained = (kind, wanted, live, options = {}) => {
-    retain(wanted, { kind, metadata: {}, ...live }, options);
-    return wanted;
-  };
-
-  test("a Service's addresses, and the node ports of equal ports", () => {
-    const port = { name: 'a', protocol: 'TCP', port: 80 };
-    const live = { clusterIP: '10.0.0.9', ports: [{ ...port, nodePort: 30001 }] };
-    const ports = [
-      { ...port, nodePort: 1 },
-      { ...port, port: 81 },
-    ];
-    expect(
-      retained('Service', { spec: { clusterIP: '10.0.0.1', ports } }, { spec: live }).spec,
-    ).toEqual({
-      ...live,
-      ports: [live.ports[0], { ...port, port: 81 }],
-    });
-    expect(() => retained('Service', { spec: 'x' }, { spec: live })).toThrow('cannot retain');
-  });
-
-  test("an account's secrets, unless the template has some", () => {
-    const live = { secrets: [{ name: 'theirs' }] };
-    expect(retained('ServiceAccount', { secrets: [] }, live)).toEqual(live);
-    expect(retained('ServiceAccount', { secrets: [1] }, live)).toEqual({ secrets: [1] });
-  });
-
-  test('aggregated rules, replicas when asked, and named fields', () => {
-    expect(retained('ClusterRole', { aggregationRule: {} }, { rules: [1] }).rules).toEqual([1]);
-    expect(retained('ClusterRole', {}, { rules: [1] })).toEqual({});
-    const live = { spec: { replicas: 0 }, hooks: [{ ca: 'a', url: 'x' }, { ca: 'b' }] };
-    expect(retained('Thing', {}, live)).toEqual({});
-    const options = { retainReplicas: true, fields: ['/hooks/*/ca', '/not/there'] };
-    expect(retained('Thing', { hooks: [{ url: 'y' }] }, live, options)).toEqual({
-      spec: { replicas: 0 },
-      hooks: [{ url: 'y', ca: 'a' }],
-    });
+test("a retained field has the member's value, or else the template's", () => {
+  const live = { spec: { replicas: 0 }, hooks: [{ ca: 'a', url: 'x' }, { ca: 'b' }], args: [1] };
+  const draft = { hooks: [{ url: 'y' }], args: [2, 3], paused: true };
+  const fields = ['/spec/replicas', '/hooks/*/ca', '/args/*', '/paused', '/not/there'];
+  expect(retain(draft, live, fields)).toEqual([
+    '/spec/replicas',
+    '/hooks/0/ca',
+    '/args',
+    '/paused',
+  ]);
+  expect(draft).toEqual({
+    spec: { replicas: 0 },
+    hooks: [{ url: 'y', ca: 'a' }],
+    args: [1, 3],
+    paused: true,
   });
 });
 
@@ -364,10 +341,11 @@ test.each([
 
 test('a copy gets five repairs at once, and then one in ten seconds', () => {
   const pacer = new RepairPacer();
-  expect([0, 0, 0, 0, 0, 0, 4000, 10_000, 10_000].map((now) => pacer.delay('a', now))).toEqual([
+  const repair = (copy, now) => pacer.wait(copy, now) || (pacer.take(copy, now), 0);
+  expect([0, 0, 0, 0, 0, 0, 4000, 10_000, 10_000].map((now) => repair('a', now))).toEqual([
     0, 0, 0, 0, 0, 10_000, 6000, 0, 10_000,
   ]);
-  expect(pacer.delay('b', 10_000)).toBe(0);
+  expect(repair('b', 10_000)).toBe(0);
 });
 
 test('federating leaves out what a cluster assigned', () => {
@@ -384,12 +362,23 @@ test('federating leaves out what a cluster assigned', () => {
     clusterIPs: ['10.0.0.1'],
     ports: [{ port: 1, nodePort: 2 }],
   };
-  expect(template('Service', { spec })).toEqual({ spec: { ports: [{ port: 1 }] } });
-  expect(template('Service', { spec: { clusterIP: 'None' } })).toEqual({
-    spec: { clusterIP: 'None' },
+  const apiVersion = 'v1';
+  expect(template('Service', { spec })).toEqual({ apiVersion, spec: { ports: [{ port: 1 }] } });
+  for (const stated of [{ clusterIP: 'None' }, { ports: spec.ports }])
+    expect(template('Service', { spec: stated }).spec).toEqual(stated);
+  const ports = [{ port: 1, protocol: 'TCP', nodePort: 2 }];
+  const fieldsV1 = {
+    'f:spec': { 'f:ports': { 'k:{"port":1,"protocol":"TCP"}': { 'f:nodePort': {} } } },
+  };
+  const annotations = { a: 'b', 'kubectl.kubernetes.io/last-applied-configuration': '{}' };
+  const metadata = { name: 'a', annotations, managedFields: [{ fieldsV1 }] };
+  expect(template('Service', { metadata, spec: { ...spec, ports } })).toEqual({
+    apiVersion,
+    metadata: { annotations: { a: 'b' } },
+    spec: { ports },
   });
   expect(() => template('FederatedJob', { spec: { placement: {} } })).toThrow('already');
-  expect(template('ServiceAccount', { secrets: [{}] })).toEqual({});
+  expect(template('ServiceAccount', { secrets: [{}] })).toEqual({ apiVersion });
 });
 
 test("a preview hides a Secret's values", () => {

@@ -129,7 +129,7 @@ describe('sync', () => {
     const { host, create, edit, state, data, operator } = await fakeFederation();
     await create('a');
     await poll(() => state('a')).toEqual(inSync);
-    const hang = operator.faults.delay({ verb: 'update', cluster: 'west' }, Infinity, {
+    const hang = operator.faults.delay({ verb: 'apply', cluster: 'west' }, Infinity, {
       times: Infinity,
     });
     for (const round of [1, 2, 3]) {
@@ -159,7 +159,7 @@ describe('sync', () => {
     const { create, edit, state, data, operator } = await fakeFederation();
     await create('a');
     await poll(() => state('a')).toEqual(inSync);
-    const hang = operator.faults.delay({ verb: 'update', cluster: 'west' }, Infinity);
+    const hang = operator.faults.delay({ verb: 'apply', cluster: 'west' }, Infinity);
     await edit('a', { template: { data: { a: '2' } } });
     await poll(() => hang.hits).toBe(1);
     const editedAt = performance.now();
@@ -175,7 +175,7 @@ describe('sync', () => {
     await poll(() => state('a')).toEqual(inSync);
     await operator.settled();
     operator.takeWrites();
-    operator.faults.delay({ verb: 'update', cluster: 'west' }, 1000);
+    operator.faults.delay({ verb: 'apply', cluster: 'west' }, 1000);
     await edit('a', { template: { data: { a: '2' } } });
     await poll(async () => (await data('a'))[0]).toEqual({ a: '2' });
     await east.patch(ConfigMap, inShop('a'), { data: { a: 'edited' } });
@@ -187,7 +187,7 @@ describe('sync', () => {
   test('a member that sits on writes gets only so many, and a burst reaches the others', async () => {
     const { create, state, host, east, operator } = await fakeFederation();
     await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
-    const hang = operator.faults.delay({ verb: 'create', cluster: 'west' }, Infinity, {
+    const hang = operator.faults.delay({ verb: 'apply', cluster: 'west' }, Infinity, {
       times: Infinity,
     });
     const names = Array.from({ length: 40 }, (_, index) => `a${index}`);
@@ -234,7 +234,7 @@ describe('sync', () => {
   test('a new cause of the same failure is reported', async () => {
     const { host, create, state, operator } = await fakeFederation();
     await poll(() => state('shop', FederatedNamespace)).toEqual(inSync);
-    const match = { verb: 'create', kind: ConfigMap };
+    const match = { verb: 'apply', kind: ConfigMap };
     const forbidden = operator.faults.fail(match, { code: 403, times: Infinity });
     await create('a', { placement: only('east'), template: { data: { 'no spaces': '' } } });
     await poll(() => state('a')).toMatchObject({ east: 'CreationFailed' });
@@ -669,28 +669,22 @@ describe("KubeFed's known failures", () => {
     expect(await data('a')).toEqual([one, one]);
   });
 
-  test("template annotations are merged with a member's own, when asked", async () => {
+  test("template annotations are merged with a member's own, unless turned off", async () => {
     const { host, east, create, edit, state } = await fakeFederation();
-    const annotations = async () => (await east.get(ConfigMap, inShop('a'))).metadata.annotations;
+    const annotations = async () =>
+      Object.keys((await east.get(ConfigMap, inShop('a'))).metadata.annotations)
+        .filter((name) => !name.startsWith('kubeloop.dev/'))
+        .sort();
     await create('a', { template: { metadata: { annotations: { x: '1', y: '2' } } } });
     await poll(() => state('a')).toEqual(inSync);
-    await poll(() => eventsOf(host, 'a')).toContain('AnnotationsNotSupported');
-    expect(await annotations()).toBeUndefined();
     await east.patch(ConfigMap, inShop('a'), { metadata: { annotations: { local: 'yes' } } });
-    const opt = (value) =>
-      host.patch(FederatedTypeConfig, own('configmaps'), {
-        metadata: { annotations: { 'kubeloop.dev/propagate-annotations': value } },
-      });
-    await opt('true');
-    await poll(annotations).toMatchObject({ local: 'yes', x: '1', y: '2' });
+    expect(await annotations()).toEqual(['local', 'x', 'y']);
     await edit('a', { template: { metadata: { annotations: { y: null } } } });
-    await poll(annotations).toEqual({
-      local: 'yes',
-      x: '1',
-      'kubeloop.dev/propagated-annotations': 'x',
+    await poll(annotations).toEqual(['local', 'x']);
+    await host.patch(FederatedTypeConfig, own('configmaps'), {
+      metadata: { annotations: { 'kubeloop.dev/propagate-annotations': 'false' } },
     });
-    await opt(null);
-    await poll(annotations).toEqual({ local: 'yes' });
+    await poll(annotations).toEqual(['local']);
   });
 });
 
@@ -717,11 +711,14 @@ describe('additions', () => {
       before: ({ host }) =>
         host.patch(FederatedTypeConfig, own('configmaps'), { metadata: { annotations } }),
     });
-    await create('a');
+    await create('a', { template: { data: { local: 'first' } } });
     await poll(() => state('a')).toEqual(inSync);
-    await east.patch(ConfigMap, inShop('a'), { data: { local: 'kept', other: 'lost' } });
-    await edit('a', { template: { data: { a: '2' } } });
-    await poll(() => data('a')).toEqual([{ a: '2', local: 'kept' }, { a: '2' }]);
+    await east.patch(ConfigMap, inShop('a'), { data: { local: 'kept' } });
+    await edit('a', { template: { data: { a: '2', local: 'second' } } });
+    await poll(() => data('a')).toEqual([
+      { a: '2', local: 'kept' },
+      { a: '2', local: 'first' },
+    ]);
   });
 
   describe("members' Namespaces that follow the host's", () => {

@@ -77,6 +77,8 @@ function describeObject(object: ObjectDiff): string[] {
 function describeAction(member: MemberDiff): string {
   if (member.action === 'error') return `error: ${member.message}`;
   if (member.action === 'blocked') return `${member.code}: ${blockerTexts[member.code]}`;
+  if (member.action === 'differs')
+    return `AlreadyExists: it has other values in ${member.fields.join(', ')}, and is left alone`;
   return actionTexts[member.action];
 }
 

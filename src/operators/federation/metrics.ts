@@ -19,15 +19,20 @@ export async function timed<T>(
   subject: keyof typeof durations,
   work: () => Promise<T>,
   labels: Record<string, string> = {},
+  counts: (result: T) => boolean = () => true,
 ): Promise<T> {
   const started = performance.now();
+  let isCounted = true;
   try {
-    return await work();
+    const result = await work();
+    isCounted = counts(result);
+    return result;
   } finally {
     const name = `${subject}_duration_seconds`;
-    metrics
-      .histogram({ name, help: durations[subject], buckets, labels: Object.keys(labels) })
-      .observe(labels, (performance.now() - started) / 1000);
+    if (isCounted)
+      metrics
+        .histogram({ name, help: durations[subject], buckets, labels: Object.keys(labels) })
+        .observe(labels, (performance.now() - started) / 1000);
   }
 }
 

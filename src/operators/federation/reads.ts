@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
 import {
+  ApiError,
+  isConflict,
   isNotInstalled,
   type Client,
   type ClusterContext,
@@ -8,12 +10,16 @@ import {
   type KubernetesObject,
   type ObjectMeta,
   type Resource,
+  type UnknownObject,
 } from '../../index.js';
 import { computeStatus, type ComputeOptions, type StatusResult } from '../../status.js';
+import type { Manifest } from '../../yaml.js';
 import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
 import { configName, managed } from './api/names.js';
 import { revisionLabel, RolloutRevision } from './api/revision.js';
+import { overwrittenIn } from './rules/adoption.js';
 import { connectionOf, isReady } from './rules/cluster.js';
+import { contentOf } from './rules/object-builder.js';
 import type { NamespaceLimit } from './rules/placement.js';
 import type { History } from './rules/revisions.js';
 import type { Setup } from './rules/setup.js';
@@ -61,6 +67,24 @@ export async function readCopy<T extends KubernetesObject>(
 ): Promise<T | undefined> {
   const fields = { 'metadata.name': name };
   return (await member.list(kind, { namespace, labels: managed, fields }))[0];
+}
+
+/** The fields of a member's object that an apply would change, as a dry run shows. */
+export async function readOverwritten(
+  member: Client,
+  kind: Resource<UnknownObject>,
+  object: Manifest,
+  live: UnknownObject,
+): Promise<string[]> {
+  const before = live.apiVersion === kind.apiVersion ? live : await member.get(kind, live.metadata);
+  try {
+    const after = await member.apply(kind, object, { dryRun: true, force: false });
+    return overwrittenIn(contentOf(before ?? live), contentOf(after));
+  } catch (error) {
+    const causes = error instanceof ApiError && isConflict(error) ? error.causes : [];
+    if (causes.length === 0) throw error;
+    return causes.map(({ field = '' }) => field.replace(/^\./, ''));
+  }
 }
 
 /** The health of a member's copy. A new one waits for its first status only if its kind has one. */

@@ -4,18 +4,23 @@ import { isNotFound, KubeloopError, type Client, type KubernetesObject } from '.
 import type { Manifest } from '../../../yaml.js';
 import { messageOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
-import { noneIfNotInstalled, readLimit } from '../reads.js';
+import { noneIfNotInstalled, readLimit, readOverwritten } from '../reads.js';
 import { isManaged, type AdoptionBlocker } from '../rules/adoption.js';
 import type { Settings } from '../rules/config.js';
 import { decide, type Intent } from '../rules/decide.js';
+import { versionHashes } from '../rules/hashes.js';
+import { inheritedCopies, type InheritedCopies } from '../rules/inherited.js';
+import { fateOfMissingJob, jobRunsIn, type JobRun } from '../rules/jobs.js';
 import { copyOf, type Json } from '../rules/json.js';
 import { builderOf, contentOf, versionFor } from '../rules/object-builder.js';
 import { place, type NamespaceLimit } from '../rules/placement.js';
 import { stagesOf } from '../rules/stages.js';
 import { isPropagated } from '../rules/setup.js';
 import type { FederatedType } from '../rules/type-config.js';
+import { readRecord } from '../sync/version-record.js';
 import { RemovalForecast, type RemovalAction } from './diff-removal.js';
 import { subjectOf, type Host, type MemberAccess } from './host.js';
+import { previewApply } from './preview-apply.js';
 
 /** What would happen in one member. `before` and `after` may hold a Secret's values. */
 export type MemberDiff =
@@ -26,6 +31,7 @@ export type MemberDiff =
       readonly after: Json;
     }
   | { readonly action: 'blocked'; readonly code: AdoptionBlocker }
+  | { readonly action: 'differs'; readonly fields: readonly string[] }
   | { readonly action: 'error'; readonly message: string };
 
 type Propagation =
@@ -130,6 +136,7 @@ async function diffObject(
     : undefined;
   const builder = builderOf(type, object, hostNamespace);
   const intent = { builder, settings, hostNamespaceUid: hostNamespace?.metadata.uid };
+  const recorded = await readRecordedCopies(host, proposal);
   const placed = place(object, limit, members);
   const stages = stagesOf(
     metadata,
@@ -140,7 +147,7 @@ async function diffObject(
     const stage = stages.length > 1 ? stages.find((it) => it.members.includes(member)) : undefined;
     const removal = (client: Client, copy: KubernetesObject): Promise<RemovalAction> =>
       inputs.removals.of({ ...intent, type, object, limit, placed }, { name, client }, copy);
-    const diff = await diffMember(proposal, intent, member, placed.has(name), removal).catch(
+    const diff = await diffMember(proposal, intent, recorded, member, placed.has(name), removal).catch(
       (error: unknown): MemberDiff => ({ action: 'error', message: messageOf(error) }),
     );
     return { name, stage: stage?.name, diff };
@@ -211,16 +218,33 @@ async function asStored(host: Host, { type, object }: Proposal): Promise<Federat
   return { ...object, spec: stored.spec };
 }
 
+interface RecordedCopies {
+  readonly inherited: InheritedCopies;
+  readonly jobs: ReadonlyMap<string, JobRun>;
+}
+
+async function readRecordedCopies(
+  { client }: Host,
+  { type, object }: Proposal,
+): Promise<RecordedCopies> {
+  const current = await client.get(type.federated, object.metadata);
+  if (!current) return { inherited: new Map(), jobs: new Map() };
+  const { stored } = await readRecord(client, type, current);
+  const inherited = inheritedCopies(current, stored, versionHashes(current.spec).templateVersion);
+  return { inherited, jobs: jobRunsIn(current.metadata) };
+}
+
 async function diffMember(
   { type, object }: Proposal,
   intent: Intent,
+  recorded: RecordedCopies,
   member: MemberAccess,
   isPlaced: boolean,
   removal: (client: Client, copy: KubernetesObject) => Promise<RemovalAction>,
 ): Promise<MemberDiff> {
   if (!member.isReady) {
     if (!isPlaced) return { action: 'notPlaced' };
-    return { action: 'notReady', before: {}, after: copyOf(intent.builder.build(member)) };
+    return { action: 'notReady', before: {}, after: copyOf(intent.builder.build(member).object) };
   }
   const client = await member.client();
   const live = await client.get(type.target, object.metadata).catch(noneIfNotInstalled);
@@ -228,20 +252,31 @@ async function diffMember(
     if (!live || !isManaged(live)) return { action: 'notPlaced' };
     return { action: await removal(client, live) };
   }
-  const decision = decide(intent, member, live);
+  const note = recorded.inherited.get(member.name);
+  const inherited =
+    note && (note.uid ?? live?.metadata.uid) === live?.metadata.uid ? note : undefined;
+  const decision = decide(intent, member, live, inherited);
   if (decision.action === 'none') return { action: 'unchanged' };
   if (decision.action === 'blocked') return decision;
-  const kind = versionFor(type.target, decision.object);
+  const { built } = decision;
+  const kind = versionFor(type.target, built.object);
   if (!live) {
+    if (fateOfMissingJob(built.object, recorded.jobs.get(member.name), 'Started'))
+      return { action: 'unchanged' };
     // A missing namespace is no error, since the same manifests may create it.
-    await client.create(kind, decision.object, { dryRun: true }).catch((error: unknown) => {
+    await client.apply(kind, built.object, { dryRun: true }).catch((error: unknown) => {
       if (!isNotFound(error)) throw error;
     });
-    return { action: 'create', before: {}, after: copyOf(decision.object) };
+    return { action: 'create', before: {}, after: copyOf(built.object) };
   }
-  // The member fills in its defaults, so that they do not show as removed.
-  const result = await client.update(kind, decision.object, { dryRun: true });
-  const [before, after] = [contentOf(live), contentOf(result)];
+  const stored =
+    (live.apiVersion !== kind.apiVersion && (await client.get(kind, live.metadata))) || live;
+  if (decision.action === 'adopt' && !intent.builder.overwrites) {
+    const fields = await readOverwritten(client, kind, built.object, stored);
+    if (fields.length > 0) return { action: 'differs', fields };
+  }
+  const result = await previewApply(client, kind, built, stored, inherited !== undefined);
+  const [before, after] = [contentOf(stored), contentOf(result)];
   return isDeepStrictEqual(before, after)
     ? { action: 'unchanged' }
     : { action: decision.action, before, after };

@@ -19,17 +19,23 @@ export const kubeloopAnnotations = {
   retainFields: 'kubeloop.dev/retain-fields',
   propagateAnnotations: 'kubeloop.dev/propagate-annotations',
   followHost: 'kubeloop.dev/follow-host-namespace',
+  /** Lets adoption change the values of an object that exists in a member. */
+  overwrite: 'kubeloop.dev/overwrite-existing',
+  /** On a FederatedJob: what is known of the Job in each member. */
+  jobRuns: 'kubeloop.dev/job-runs',
   paused: 'kubeloop.dev/paused',
   /** The members from which a held removal may go on. */
   confirmRemoval: 'kubeloop.dev/confirm-removal',
   /** On a PropagatedVersion: the registrations on which its object was placed. */
   placedOn: 'kubeloop.dev/placed-on',
+  /** On a PropagatedVersion: the copies that KubeFed or kubeloop 0.1.0 wrote. */
+  inherited: 'kubeloop.dev/inherited-copies',
   /** On a KubeFedCluster: the member's identity, and the address at which it was read. */
   clusterId: 'kubeloop.dev/cluster-id',
   clusterIdSource: 'kubeloop.dev/cluster-id-source',
   /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */
   orphaned: 'kubeloop.dev/orphaned',
-  /** On a copy: the names of its propagated annotations, so that they can be removed later. */
+  /** On a copy that kubeloop 0.1.0 wrote. It goes with the first apply. */
   propagated: 'kubeloop.dev/propagated-annotations',
 } as const;
 

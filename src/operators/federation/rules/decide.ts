@@ -1,10 +1,10 @@
 import type { KubernetesObject } from '../../../index.js';
-import type { Manifest } from '../../../yaml.js';
 import { adoptionBlockerOf, isManaged, type AdoptionBlocker } from './adoption.js';
 import type { Settings } from './config.js';
-import type { ObjectBuilder } from './object-builder.js';
+import type { InheritedCopy } from './inherited.js';
+import type { BuiltCopy, ObjectBuilder } from './object-builder.js';
 import type { Member } from './placement.js';
-import { neededUpdate } from './versions.js';
+import { isAsRecorded } from './versions.js';
 
 /** What one federated object asks of every member that it is placed in. */
 export interface Intent {
@@ -14,26 +14,28 @@ export interface Intent {
   readonly hostNamespaceUid: string | undefined;
 }
 
+/** An `update` is an apply, which sends nothing to a copy that it would not change. */
 export type Decision =
-  | { readonly action: 'none' }
   | { readonly action: 'blocked'; readonly code: AdoptionBlocker }
-  | { readonly action: 'create' | 'update' | 'adopt'; readonly object: Manifest };
+  | { readonly action: 'none' | 'create' | 'update' | 'adopt'; readonly built: BuiltCopy };
 
 /**
  * What to do in a placed member, given the object that has the name there now. The sync controller
- * carries the decision out, and `kubeloop fed diff` shows it. `version` is the copy's recorded
- * version, which can prove it unchanged. Throws a PropagationError if the copy cannot be built.
+ * carries the decision out, and `kubeloop fed diff` shows it. Throws a PropagationError if the copy
+ * cannot be built.
  */
 export function decide(
   { builder, settings, hostNamespaceUid }: Intent,
   member: Member & { readonly version?: string },
   live: KubernetesObject | undefined,
+  inherited: InheritedCopy | undefined,
 ): Decision {
-  const build = (): Manifest => builder.build(member, live);
-  if (!live) return { action: 'create', object: build() };
+  if (!live) return { action: 'create', built: builder.build(member) };
   const code = adoptionBlockerOf(live, settings, hostNamespaceUid);
   if (code) return { action: 'blocked', code };
-  if (!isManaged(live)) return { action: 'adopt', object: build() };
-  const object = neededUpdate(live, member.version, builder.extrasOf(member), build);
-  return object ? { action: 'update', object } : { action: 'none' };
+  if (!isManaged(live)) return { action: 'adopt', built: builder.build(member, live) };
+  const built = builder.build(member, live, inherited);
+  const isInSync =
+    inherited && isAsRecorded(built.object, live, member.version, builder.extrasOf(member));
+  return { action: isInSync ? 'none' : 'update', built };
 }

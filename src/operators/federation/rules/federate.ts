@@ -2,21 +2,29 @@ import { KubeloopError, type KubernetesObject } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
 import { defaultFederatedApi } from '../api/federated.js';
-import { managedLabel } from '../api/names.js';
 import { at, copyOf, without, type Json } from './json.js';
-import { jobLabels } from './retention.js';
+import { sharedAnnotations, sharedLabels } from './local-metadata.js';
+
+/** What a server adds to the Pod template of a Job. */
+const jobLabels = ['controller-uid', 'job-name'].flatMap((name) => [
+  name,
+  `batch.kubernetes.io/${name}`,
+]);
 
 type Federated = Pick<Manifest, 'apiVersion' | 'kind'>;
 
 /** Wraps a plain object in a federated one that is placed in every member. */
 export function federatedObjectOf(object: Manifest, federated?: Federated): Manifest {
-  const { name, namespace, labels } = object.metadata;
+  const { name, namespace, labels, annotations } = object.metadata;
   if (!name) throw new KubeloopError(`a ${object.kind} has no name, and so cannot be federated`);
   if (object.kind.startsWith('Federated') && at(object, 'spec', 'placement'))
     throw new KubeloopError(`${object.kind} ${name} is a federated object already`);
-  const template = copyOf(without(object, ['apiVersion', 'kind', 'metadata', 'status']));
-  const shared = without(labels, [managedLabel, 'kubernetes.io/metadata.name']);
-  if (Object.keys(shared).length > 0) template.metadata = { labels: shared };
+  const template = copyOf(without(object, ['kind', 'metadata', 'status']));
+  const shared = Object.entries({
+    labels: sharedLabels(labels),
+    annotations: sharedAnnotations(annotations),
+  }).filter(([, map]) => Object.keys(map).length > 0);
+  if (shared.length > 0) template.metadata = Object.fromEntries(shared);
   stripAssigned(template, object);
   const isNamespace = object.apiVersion === 'v1' && object.kind === 'Namespace';
   return copyOf({
@@ -36,10 +44,18 @@ function stripAssigned(template: Json, { apiVersion, kind, metadata }: Manifest)
   };
   switch (`${apiVersion} ${kind}`) {
     case 'v1 Service': {
+      // A server gives each Service an address, so one without has only what its author stated.
+      if (!at(spec, 'clusterIP')) return;
+      const isStated = (...path: string[]): boolean =>
+        (metadata.managedFields ?? []).some(({ fieldsV1 }) => at(fieldsV1, 'f:spec', ...path));
       // `None` makes a Service headless. The user chose it, so it stays.
       if (at(spec, 'clusterIP') !== 'None') drop(spec, 'clusterIP');
-      drop(spec, 'clusterIPs', 'healthCheckNodePort');
-      for (const port of [at(spec, 'ports')].flat()) drop(port, 'nodePort');
+      drop(spec, 'clusterIPs');
+      if (!isStated('f:healthCheckNodePort')) drop(spec, 'healthCheckNodePort');
+      for (const port of [at(spec, 'ports')].flat()) {
+        const key = JSON.stringify({ port: at(port, 'port'), protocol: at(port, 'protocol') });
+        if (!isStated('f:ports', `k:${key}`, 'f:nodePort')) drop(port, 'nodePort');
+      }
       return;
     }
     case 'v1 ServiceAccount':

@@ -41,6 +41,19 @@ export function stepsOf(pointer: string): string[] {
     .map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
+export function pointerOf(steps: readonly string[]): string {
+  return steps.map((step) => `/${step.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
+}
+
+/** Whether `whole` has every value of `part`. Lists must have the same items in the same order. */
+export function contains(whole: unknown, part: unknown): boolean {
+  if (isRecord(part))
+    return Object.entries(part).every(([name, value]) => contains(at(whole, name), value));
+  if (!Array.isArray(part)) return (whole ?? null) === (part ?? null);
+  const items: unknown[] = Array.isArray(whole) ? whole : [];
+  return items.length === part.length && part.every((it, index) => contains(items[index], it));
+}
+
 /** Orders by UTF-16 code units, so that the order does not depend on the locale. */
 export function byText(a: string, b: string): number {
   return a < b ? -1 : Number(a > b);

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import {
   KubeloopError,
   type KubernetesObject,
@@ -8,78 +7,99 @@ import {
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations, managed, managedLabel } from '../api/names.js';
+import { kubeloopAnnotations, managed } from '../api/names.js';
 import { flagIn } from './annotations.js';
 import { coded, PropagationError } from './errors.js';
 import { hashOf } from './hashes.js';
+import { removeNamedField, withholdIgnored, type InheritedCopy } from './inherited.js';
 import { applyPatch } from './json-patch.js';
-import { at, copyOf, without, type Json } from './json.js';
+import { at, copyOf, pointerOf, stepsOf, without, type Json } from './json.js';
+import { sharedAnnotations, sharedLabels, type TextMap } from './local-metadata.js';
 import { namedOverrides, overridesMatching, selectorOverrides } from './overrides.js';
 import type { Member } from './placement.js';
-import { retain, retainRevision } from './retention.js';
+import { retain } from './retention.js';
 import type { FederatedType } from './type-config.js';
+
+/** What to apply in one member. */
+export interface BuiltCopy {
+  readonly object: Manifest;
+  /** Pointers to the fields that are set at creation, and then left to the member. */
+  readonly retained: readonly string[];
+  /** What the template states and an inherited copy does not get yet. */
+  readonly withheld: readonly string[];
+}
 
 /** Builds each member's copy of one federated object. Its errors are PropagationErrors. */
 export interface ObjectBuilder {
-  /** Parts of the template that are not propagated. */
-  readonly dropped: readonly ('annotations' | 'finalizers')[];
+  /** Whether the template has finalizers, which are not propagated. */
+  readonly hasFinalizers: boolean;
+  /** Whether adoption may change the values of an object that exists in a member. */
+  readonly overwrites: boolean;
   /**
    * A hash of the inputs to a member's copy that KubeFed's two hashes do not cover. Empty if there
    * are none.
    */
   extrasOf(member: Member): string;
-  /** The object to create or, given the member's present one, to put in its place. */
-  build(member: Member, live?: KubernetesObject): Manifest;
+  build(member: Member, live?: KubernetesObject, inherited?: InheritedCopy): BuiltCopy;
 }
 
 type Source = Pick<FederatedObject, 'spec'> & { readonly metadata: ObjectMeta };
-type TextMap = Readonly<Record<string, string>>;
-
-/** Labels and annotations that describe one cluster's object, and so are never propagated. */
-const localLabels = ['kubernetes.io/metadata.name', managedLabel];
-const localAnnotations = [
-  'kubectl.kubernetes.io/last-applied-configuration',
-  kubeloopAnnotations.propagated,
-];
 
 export function builderOf(
   type: FederatedType,
   object: Source,
   hostNamespace?: KubernetesObject,
 ): ObjectBuilder {
-  const read = (followed: KubernetesObject | undefined) =>
-    coded('ComputeResourceFailed', () => readTemplate(type, object, followed));
-  const template = read(hostNamespace);
+  const { spec } = object;
+  const template = coded('ComputeResourceFailed', () => readTemplate(type, object, hostNamespace));
   const [named, bySelector] = coded(
     'ApplyOverridesFailed',
-    () => [namedOverrides(object.spec?.overrides), selectorOverrides(object.metadata)] as const,
+    () => [namedOverrides(spec?.overrides), selectorOverrides(object.metadata)] as const,
   );
-  const retention = { retainReplicas: object.spec?.retainReplicas, fields: type.retainFields };
+  const { base, own, followed, asked } = template;
+  const retainedFields = [
+    ...(spec?.retainReplicas ? ['/spec/replicas'] : []),
+    ...type.retainFields,
+  ];
   return {
-    dropped: template.dropped,
+    hasFinalizers: template.hasFinalizers,
+    overwrites: template.overwrites,
     extrasOf(member) {
-      const { annotations, inherited } = template;
-      const extras = [overridesMatching(bySelector, member), annotations, inherited];
+      const annotations = { ...followed.annotations, ...(asked && own.annotations) };
+      const extras = [overridesMatching(bySelector, member), annotations, followed.labels];
       return extras.some((it) => Object.keys(it).length > 0) ? hashOf(extras).slice(0, 16) : '';
     },
-    build(member, live) {
-      const isHost = live !== undefined && live.metadata.uid === hostNamespace?.metadata.uid;
-      // Where the host is a member, its Namespace is both source and copy. An older read of it
-      // would undo an edit.
-      const { base, annotations } = isHost ? read(live) : template;
-      const draft = copyOf(base);
-      if (live) coded('FieldRetentionFailed', () => retain(draft, live, retention));
-      // The host's own annotations are the source, and must not be taken for propagated ones.
-      annotate(draft, annotations, { tracked: !isHost });
+    build(member, live, inherited) {
+      // Where the host is a member, its Namespace is both source and copy. To state its own labels
+      // there would undo an edit of them.
+      const source =
+        live && live.metadata.uid === hostNamespace?.metadata.uid ? undefined : followed;
+      const labels = { ...source?.labels, ...own.labels };
+      const annotations = { ...source?.annotations, ...own.annotations };
+      const draft = copyOf({ ...base, metadata: { ...base.metadata, labels, annotations } });
+      const retained = retain(draft, live, retainedFields);
+      const isDormant = live && inherited && inherited.template === hashOf(spec?.template);
+      const withheld = isDormant
+        ? withholdIgnored(draft, live, asked ? [] : Object.keys(own.annotations))
+        : [];
+      const unknown = (isDormant && inherited.unknown) || [];
       const overrides = [
         ...overridesMatching(bySelector, member),
         ...(named.get(member.name) ?? []),
       ];
-      return coded('ApplyOverridesFailed', () => {
-        const patched = applyPatch(draft, overrides);
-        if (live) retainRevision(patched, live);
-        return withIdentity(patched, base, live);
-      });
+      const overridden = overrides.map(({ path }) => `${pointerOf(stepsOf(path))}/`);
+      const isAsBuilt = (pointer: string): boolean =>
+        !overridden.some((it) => `${pointer}/`.startsWith(it) || it.startsWith(`${pointer}/`));
+      const built = coded('ApplyOverridesFailed', () =>
+        withIdentity(applyPatch(draft, overrides), base),
+      );
+      for (const field of unknown) removeNamedField(built, field);
+      return {
+        object: built,
+        // An override may have moved a list's items, or metadata may have been left out.
+        retained: retained.filter((it) => isAsBuilt(it) && hasPointer(built, it)),
+        withheld: [...withheld.filter(isAsBuilt), ...unknown.map((it) => `unknown field "${it}"`)],
+      };
     },
   };
 }
@@ -89,53 +109,41 @@ function readTemplate(type: FederatedType, object: Source, hostNamespace?: Kuber
   const template = object.spec?.template ?? {};
   const metadata = template.metadata ?? {};
   if (!isRecord(metadata)) throw new KubeloopError('spec.template.metadata must be a mapping');
-  const option = (name: 'followHost' | 'propagateAnnotations'): boolean =>
+  const option = (name: 'followHost' | 'propagateAnnotations' | 'overwrite'): boolean | undefined =>
     flagIn(object.metadata, kubeloopAnnotations[name]) ?? type[name];
   const host =
     isNamespaceKind(target) && option('followHost') ? hostNamespace?.metadata : undefined;
   const withAnnotations = option('propagateAnnotations');
-  const own = (name: string): TextMap => textMap(metadata[name], `spec.template.metadata.${name}`);
-
-  const inherited = without(host?.labels, localLabels);
-  const base: Json = {
-    ...template,
-    apiVersion: template.apiVersion || target.apiVersion,
-    kind: target.kind,
-    metadata: {
-      ...without(metadata, ['annotations', 'finalizers']),
-      name: object.metadata.name,
-      namespace: target.scope === 'Namespaced' ? object.metadata.namespace : undefined,
-      labels: metadata.labels || host ? { ...inherited, ...own('labels') } : undefined,
-    },
-  };
-  const annotations = { ...host?.annotations, ...(withAnnotations && own('annotations')) };
+  const stated = (name: string): TextMap =>
+    textMap(metadata[name], `spec.template.metadata.${name}`);
   return {
-    base,
-    inherited,
-    annotations: without(annotations, localAnnotations),
-    dropped: (['annotations', 'finalizers'] as const).filter(
-      (name) =>
-        Object.keys(metadata[name] ?? {}).length > 0 &&
-        !(name === 'annotations' && withAnnotations),
-    ),
-  };
-}
-
-/** Merges annotations with the member's own, and removes those that are no longer given. */
-function annotate(draft: Json, given: TextMap, { tracked }: { tracked: boolean }): void {
-  const metadata = draft.metadata as { annotations?: TextMap };
-  const earlier = metadata.annotations?.[kubeloopAnnotations.propagated]?.split(',') ?? [];
-  const names = Object.keys(given).sort();
-  if (names.length + earlier.length === 0) return;
-  metadata.annotations = {
-    ...without(metadata.annotations, [...earlier, kubeloopAnnotations.propagated]),
-    ...given,
-    ...(tracked && names.length > 0 && { [kubeloopAnnotations.propagated]: names.join(',') }),
+    base: {
+      ...template,
+      apiVersion: template.apiVersion || target.apiVersion,
+      kind: target.kind,
+      metadata: {
+        ...without(metadata, ['finalizers']),
+        name: object.metadata.name,
+        namespace: target.scope === 'Namespaced' ? object.metadata.namespace : undefined,
+      },
+    },
+    own: {
+      labels: stated('labels'),
+      annotations: withAnnotations === false ? {} : sharedAnnotations(stated('annotations')),
+    },
+    followed: {
+      labels: sharedLabels(host?.labels),
+      annotations: sharedAnnotations(host?.annotations),
+    },
+    /** Whether annotations are turned on by name, and so reach an inherited copy too. */
+    asked: withAnnotations === true,
+    overwrites: option('overwrite') ?? false,
+    hasFinalizers: Object.keys(metadata.finalizers ?? {}).length > 0,
   };
 }
 
 /** Refuses overrides that change the kind, name or namespace, and sets the managed label. */
-function withIdentity(patched: Json, base: Json, live: KubernetesObject | undefined): Manifest {
+function withIdentity(patched: Json, base: Json): Manifest {
   for (const path of [['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
     if ((at(patched, ...path) ?? at(base, ...path)) === at(base, ...path)) continue;
     throw new KubeloopError(`an override changes ${path.join('.')}, which cannot be overridden`);
@@ -143,18 +151,25 @@ function withIdentity(patched: Json, base: Json, live: KubernetesObject | undefi
   const metadata = patched.metadata ?? {};
   if (!isRecord(metadata)) throw new KubeloopError('an override makes metadata no mapping');
   const { name, namespace } = base.metadata as ObjectMeta;
+  const annotations = sharedAnnotations(textMap(metadata.annotations, 'metadata.annotations'));
   return {
     ...patched,
     apiVersion: typeof patched.apiVersion === 'string' ? patched.apiVersion : base.apiVersion,
     kind: base.kind,
     metadata: {
-      ...without(metadata, ['resourceVersion']),
+      ...without(metadata, [...serverMetadata, 'annotations']),
       name,
       ...(namespace && { namespace }),
-      ...(live && { resourceVersion: live.metadata.resourceVersion }),
       labels: { ...textMap(metadata.labels, 'metadata.labels'), ...managed },
+      ...(Object.keys(annotations).length > 0 && { annotations }),
     },
   } as Manifest;
+}
+
+function hasPointer(object: unknown, pointer: string): boolean {
+  const child = (parent: unknown, step: string): unknown =>
+    Array.isArray(parent) ? parent[Number(step)] : at(parent, step);
+  return stepsOf(pointer).reduce(child, object) !== undefined;
 }
 
 function textMap(value: unknown, path: string): TextMap {
@@ -174,12 +189,6 @@ export function versionFor<R extends Resource>(kind: R, { apiVersion }: Manifest
   throw new PropagationError('ComputeResourceFailed', cause);
 }
 
-export function hasSameMetadata(built: Manifest, live: KubernetesObject): boolean {
-  return (['labels', 'annotations'] as const).every((name) =>
-    isDeepStrictEqual(built.metadata[name] ?? {}, live.metadata[name] ?? {}),
-  );
-}
-
 const serverMetadata = [
   'uid',
   'resourceVersion',
@@ -189,10 +198,14 @@ const serverMetadata = [
   'selfLink',
 ];
 
-/** An object without its status, and without the metadata that the server maintains. */
+/** An object without its status, and without the metadata that servers and controllers maintain. */
 export function contentOf(object: KubernetesObject | Manifest): Json {
+  const annotations = sharedAnnotations(object.metadata.annotations);
   return {
     ...without({ ...object }, ['status']),
-    metadata: without({ ...object.metadata }, serverMetadata),
+    metadata: {
+      ...without({ ...object.metadata }, [...serverMetadata, 'annotations']),
+      ...(Object.keys(annotations).length > 0 && { annotations }),
+    },
   };
 }

@@ -16,6 +16,8 @@ export const codes = {
   paused: 'Paused',
   exists: 'AlreadyExists',
   optedOut: 'ManagedLabelFalse',
+  withheld: 'ValuesWithheld',
+  jobRemoved: 'JobRemoved',
   waiting: 'WaitingForStage',
   approval: 'WaitingForApproval',
   halted: 'RolloutHalted',
@@ -134,5 +136,5 @@ export function mayShowCopy({ status = '' }: ClusterEntry): boolean {
 
 /** Whether an entry shows that its cluster had a copy of ours. */
 export function showsCopy({ status }: ClusterEntry): boolean {
-  return !status || /^(Update|Deletion|LabelRemoval|WaitingForRemoval)/.test(status);
+  return !status || /^(Update|Deletion|LabelRemoval|WaitingForRemoval|ValuesWithheld)/.test(status);
 }

@@ -21,8 +21,10 @@ export interface FederatedType {
   readonly propagates: boolean;
   readonly collectsStatus: boolean;
   readonly retainFields: readonly string[];
-  readonly propagateAnnotations: boolean;
-  readonly followHost: boolean;
+  /** These three are defaults for the type's objects, and absent where the type does not say. */
+  readonly propagateAnnotations: boolean | undefined;
+  readonly followHost: boolean | undefined;
+  readonly overwrite: boolean | undefined;
 }
 
 type Config = Pick<FederatedTypeConfig, 'spec' | 'status'> & { readonly metadata: ObjectMeta };
@@ -43,8 +45,9 @@ export function typeOf(config: Config): FederatedType {
     propagates: spec.propagation === 'Enabled',
     collectsStatus: spec.statusCollection === 'Enabled',
     retainFields: retainedFields(metadata),
-    propagateAnnotations: flagIn(metadata, kubeloopAnnotations.propagateAnnotations) ?? false,
-    followHost: flagIn(metadata, kubeloopAnnotations.followHost) ?? false,
+    propagateAnnotations: flagIn(metadata, kubeloopAnnotations.propagateAnnotations),
+    followHost: flagIn(metadata, kubeloopAnnotations.followHost),
+    overwrite: flagIn(metadata, kubeloopAnnotations.overwrite),
   };
 }
 
@@ -103,9 +106,9 @@ function checkAnnotations(errors: FieldErrors, metadata: ObjectMeta): void {
       'must be the JSON pointer of one field, such as /spec/paused',
     );
   }
-  for (const name of [kubeloopAnnotations.propagateAnnotations, kubeloopAnnotations.followHost]) {
+  for (const name of ['propagateAnnotations', 'followHost', 'overwrite'] as const) {
     try {
-      flagIn(metadata, name);
+      flagIn(metadata, kubeloopAnnotations[name]);
     } catch (error) {
       errors.add('metadata.annotations', messageOf(error));
     }

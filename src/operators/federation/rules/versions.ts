@@ -1,16 +1,16 @@
-// A member fills in defaults, so a copy rarely equals the object that was sent. To tell that no write
-// is needed, a PropagatedVersion records hashes of the template and the overrides, and for each
-// member the generation or resourceVersion that its copy had after the last write. While the hashes
-// and that version still match, the copy is in sync.
+// A PropagatedVersion records hashes of the template and the overrides, and for each member the
+// generation or resourceVersion that its copy had after the last write. That tells which members have
+// been given the present change, and whether a copy that was never applied is still in sync.
 
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject, Resource } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import type { VersionStatus } from '../api/core.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import type { Hashes } from './hashes.js';
-import { byText } from './json.js';
-import { contentOf, hasSameMetadata } from './object-builder.js';
+import { at, byText, contains } from './json.js';
+import { contentOf } from './object-builder.js';
 
 /** The version of a cluster that may hold a copy, and has not been given the present change. */
 export const unknownVersion = '';
@@ -54,19 +54,26 @@ export function hasReceived(version: string | undefined, extras: string): boolea
   return Boolean(version) && (version?.split('+')[1] ?? '') === extras;
 }
 
-/** The object to put in place of the member's, unless that is as it should be. */
-export function neededUpdate(
+/** Whether an inherited copy needs no write. It has no apply on record that could tell. */
+export function isAsRecorded(
+  built: Manifest,
   live: KubernetesObject,
   stored: string | undefined,
   extras: string,
-  build: () => Manifest,
-): Manifest | undefined {
-  const isUntouched = stored === versionOf(live, extras);
-  if (isUntouched && !live.metadata.generation) return undefined;
-  const built = build();
+): boolean {
+  const { metadata, ...stated } = contentOf(built);
+  const { metadata: _metadata, ...present } = contentOf(live);
   // A generation does not move when labels or annotations do.
-  if (isUntouched && hasSameMetadata(built, live)) return undefined;
-  return isDeepStrictEqual(contentOf(built), contentOf(live)) ? undefined : built;
+  if (stored === versionOf(live, extras))
+    return !live.metadata.generation || contains(live.metadata, metadata);
+  if (!contains(live.metadata, metadata)) return false;
+  if (hasReceived(stored, extras)) return contains(present, stated);
+  // The template may have stopped stating something since the copy was written.
+  const annotations = live.metadata.annotations?.[kubeloopAnnotations.propagated]?.split(',') ?? [];
+  return (
+    isDeepStrictEqual([stated, built.metadata.labels], [present, live.metadata.labels]) &&
+    annotations.every((name) => at(metadata, 'annotations', name) !== undefined)
+  );
 }
 
 export function versionStatus(

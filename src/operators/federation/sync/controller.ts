@@ -3,7 +3,7 @@
 // 1. reads what the host knows: the members, the placement and the recorded versions (`host-state.ts`);
 // 2. records the members that it is about to place the object in (`rules/records.ts`);
 // 3. creates or updates the copy in each placed member, a rollout stage at a time, and removes it
-//    from the other members (`propagate.ts`, `rollout.ts`, `sync-member.ts`, `unplaced.ts`);
+//    from the other members (`propagate.ts`, `rollout.ts`, `write-copy.ts`, `unplaced.ts`);
 // 4. records the copies' versions in a PropagatedVersion, and then writes the status.
 //
 // It guarantees:
@@ -26,7 +26,9 @@ import { isNamespaceKind } from '../api/federated.js';
 import { syncFinalizer } from '../api/names.js';
 import { timed } from '../metrics.js';
 import { clustersUse, copiesUse, limitUses } from '../reads.js';
+import { isJobKind } from '../rules/jobs.js';
 import { isPropagated, type Setup } from '../rules/setup.js';
+import { JobEndings } from './job-runs.js';
 import { propagate } from './propagate.js';
 import { deleteCopies, releaseCopies } from './removal.js';
 import { recorderOf } from './report.js';
@@ -43,6 +45,7 @@ export function syncController(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
   const isNamespaces = isNamespaceKind(type.target);
   const namespaceUse = isNamespaces ? { clusters: 'hub' as const } : copiesUse(setup);
+  const endings = isJobKind(type.target) ? new JobEndings() : undefined;
   return defineController({
     name: `sync-${type.name}`,
     revision,
@@ -60,9 +63,11 @@ export function syncController(setup: Setup): Controller {
       {
         ...copiesUse(setup),
         wakeOn: () => false,
-        keys: ({ metadata: { namespace, name } }) => [
-          { namespace: isNamespaces ? name : namespace, name },
-        ],
+        keys(copy) {
+          endings?.note(copy);
+          const { namespace, name } = copy.metadata;
+          return [{ namespace: isNamespaces ? name : namespace, name }];
+        },
       },
     ],
     concurrency: Math.max(settings.syncWorkers, minWorkers),
@@ -77,7 +82,7 @@ export function syncController(setup: Setup): Controller {
     async reconcile(object, ctx) {
       const { namespace, name } = object.metadata;
       if (isPropagated(setup, object.metadata)) {
-        const work = (): Promise<void> => propagate(setup, object, ctx);
+        const work = (): Promise<void> => propagate(setup, object, ctx, endings);
         await timed(ctx.metrics, 'reconcile_federated_resources', work);
       } else if (name !== namespace) {
         const message = `It is ignored: a ${object.kind} must be named like its namespace, ${namespace}`;

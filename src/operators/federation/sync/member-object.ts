@@ -1,6 +1,5 @@
 import { Namespace } from '../../../api/core/v1.js';
 import {
-  isAlreadyExists,
   isConflict,
   isNotFound,
   isTimedOut,
@@ -15,11 +14,12 @@ import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { timed } from '../metrics.js';
-import { noneIfNotInstalled, readCopy } from '../reads.js';
+import { noneIfNotInstalled, readCopy, readOverwritten } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
-import { versionFor } from '../rules/object-builder.js';
+import { isEarlierWriter } from '../rules/inherited.js';
+import { versionFor, type BuiltCopy } from '../rules/object-builder.js';
 import type { Setup } from '../rules/setup.js';
 
 /** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
@@ -78,13 +78,35 @@ export class MemberObject {
     return withCode('RetrievalFailed', reading.catch(noneIfNotInstalled));
   }
 
-  /** Returns `undefined` if the name is taken. */
-  async create(object: Manifest): Promise<UnknownObject | undefined> {
+  /** The object with its `managedFields`. */
+  fetch(): Promise<UnknownObject | undefined> {
+    return withCode('RetrievalFailed', this.#member.live.get(this.#kind, this.#key));
+  }
+
+  /**
+   * Applies the copy over the object that was read, or creates it. Throws a conflict if the member
+   * has something else by now. Nothing is sent if nothing would change.
+   */
+  async apply(
+    { object, retained }: BuiltCopy,
+    live: UnknownObject | undefined,
+    isInherited: boolean,
+  ): Promise<UnknownObject> {
+    const kind = await this.#kindFor(object);
+    const options = {
+      owner: false,
+      exclusive: true,
+      over: live ?? null,
+      initial: retained,
+      takeOver: isInherited ? isEarlierWriter : undefined,
+    };
     try {
-      const kind = versionFor(this.#kind, object);
-      return await this.#write('create', () => this.#member.create(kind, object, { owner: false }));
+      return await this.#write(
+        live ? 'update' : 'create',
+        () => this.#member.apply(kind, object, options),
+        (stored) => stored.metadata.resourceVersion !== live?.metadata.resourceVersion,
+      );
     } catch (error) {
-      if (isAlreadyExists(error)) return undefined;
       const { namespace: name } = this.#key;
       // This read subscribes to the missing Namespace, so that its creation wakes the key.
       if (isNotFound(error) && name && !this.#setup.settings.isLimited)
@@ -93,9 +115,18 @@ export class MemberObject {
     }
   }
 
-  update(object: Manifest): Promise<UnknownObject> {
+  /** The fields of an unmanaged object that adopting it would overwrite. */
+  overwrittenBy({ object }: BuiltCopy, live: UnknownObject): Promise<string[]> {
     const kind = versionFor(this.#kind, object);
-    return this.#write('update', () => this.#member.update(kind, object));
+    return withCode('CreationFailed', readOverwritten(this.#member.live, kind, object, live));
+  }
+
+  scale(
+    { metadata: { resourceVersion } }: UnknownObject,
+    replicas: unknown,
+  ): Promise<UnknownObject> {
+    const patch = { metadata: { resourceVersion }, spec: { replicas } };
+    return this.#write('update', () => this.#member.patch(this.#kind, this.#key, patch));
   }
 
   /** Deletes the object if it is still managed. The host's own Namespace only loses the label. */
@@ -147,10 +178,29 @@ export class MemberObject {
     return own?.metadata.uid === metadata.uid;
   }
 
-  async #write<T>(action: Action, send: () => Promise<T>): Promise<T> {
+  /** A template's status is left out where the member keeps that apart, which only it can tell. */
+  async #kindFor(object: Manifest): Promise<Resource<UnknownObject>> {
+    const kind = versionFor(this.#kind, object);
+    if (!('status' in object)) return kind;
+    const { group, version } = kind;
+    const asking = this.#member.live.kind({ group, version, kind: kind.kind });
+    return { ...kind, subresources: (await withCode('RetrievalFailed', asking))?.subresources };
+  }
+
+  async #write<T>(
+    action: Action,
+    send: () => Promise<T>,
+    wasWritten: (reply: T) => boolean = () => true,
+  ): Promise<T> {
     try {
-      const reply = await timed(this.#ctx.metrics, 'dispatch_operation', send, { action });
-      this.done.push(action);
+      const reply = await timed(
+        this.#ctx.metrics,
+        'dispatch_operation',
+        send,
+        { action },
+        wasWritten,
+      );
+      if (wasWritten(reply)) this.done.push(action);
       return reply;
     } catch (error) {
       const isLate = this.#signal?.aborted || isTimedOut(error);

@@ -1,7 +1,9 @@
 import type { Context } from '../../../index.js';
 import { isRecord } from '../../shared.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { PropagationError } from '../rules/errors.js';
+import { inheritedCopies } from '../rules/inherited.js';
 import { placementFaultOf } from '../rules/placement.js';
 import { placementsAfter, placementsBefore } from '../rules/records.js';
 import type { Setup } from '../rules/setup.js';
@@ -9,17 +11,23 @@ import { codes, healthOf, nextStatus, reasonOf, type Health } from '../rules/sta
 import { versionStatus } from '../rules/versions.js';
 import { judgeCopies } from './copy-health.js';
 import { isUsable, readHostState, type HostState } from './host-state.js';
+import { JobRuns, type JobEndings } from './job-runs.js';
 import { recorderOf, reportOutcomes, reportPlacement } from './report.js';
 import { rollOut } from './rollout.js';
 import { untilSuperseded } from './supersession.js';
 import { type MemberSyncResult } from './sync-member.js';
 import { dropSpentConfirmations, removeUnplaced } from './unplaced.js';
-import { writePlacements, writeVersions } from './version-record.js';
+import { writeNotes, writeVersions } from './version-record.js';
 
 type Ctx = Context<FederatedObject>;
 
 /** One sync of a federated object: the members, then the versions, then the status. */
-export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx): Promise<void> {
+export async function propagate(
+  setup: Setup,
+  object: FederatedObject,
+  ctx: Ctx,
+  endings: JobEndings | undefined,
+): Promise<void> {
   const { type } = setup;
   const record = recorderOf(type, ctx);
   let hostState: HostState;
@@ -34,12 +42,22 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
   const { members, limit, hostNamespace } = hostState;
   if (isNamespaceKind(type.target) && !hostNamespace) return;
 
-  const { record: found, placements: known } = hostState;
+  const { record: found, placements, hashes } = hostState;
   const receiving = members.filter(
     (it) => it.isPlaced && (isUsable(it) || it.version !== undefined),
   );
-  const before = placementsBefore(known, found.stored, receiving);
-  const stored = await writePlacements(ctx, type, object, found, known, before);
+  const known = {
+    placements,
+    inherited: inheritedCopies(object, found.stored, hashes.templateVersion),
+  };
+  const before = { ...known, placements: placementsBefore(placements, found.stored, receiving) };
+  // An earlier program's record implies its inherited copies only while it has its own hashes.
+  const isImplied = !found.stored?.metadata.annotations?.[kubeloopAnnotations.placedOn];
+  const isEdited = found.stored?.status?.templateVersion !== hashes.templateVersion;
+  const mustWrite = isImplied && isEdited && known.inherited.size > 0;
+  const stored = await writeNotes(ctx, type, object, found, mustWrite ? undefined : known, before);
+  const inherited = new Map(known.inherited);
+  const jobs = endings && new JobRuns(object, ctx, endings);
 
   const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
     const run = {
@@ -48,10 +66,13 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
       ctx,
       ...supersession,
       hostNamespaceUid: hostNamespace?.metadata.uid,
+      inherited,
+      jobs,
     };
     return (await Promise.all([rollOut(run, hostState), removeUnplaced(run, hostState)])).flat();
   });
   ctx.signal.throwIfAborted();
+  await jobs?.store(setup, outcomes, ctx);
   reportOutcomes(type, object, outcomes, ctx);
 
   const versions = new Map(
@@ -66,9 +87,10 @@ export async function propagate(setup: Setup, object: FederatedObject, ctx: Ctx)
   const reason = limit === 'nowhere' ? codes.notFederated : (reasonOf(entries) ?? fault?.reason);
   const health = await judgeCopies(setup, outcomes, ctx);
   try {
-    await writeVersions(ctx, type, stored, versionStatus(hostState.hashes, versions));
-    const after = placementsAfter(before, outcomes);
-    await writePlacements(ctx, type, object, { ...found, stored }, before, after);
+    await writeVersions(ctx, type, stored, versionStatus(hashes, versions));
+    const after = { placements: placementsAfter(before.placements, outcomes), inherited };
+    for (const name of inherited.keys()) if (!after.placements.has(name)) inherited.delete(name);
+    await writeNotes(ctx, type, object, { ...found, stored }, before, after);
     await dropSpentConfirmations({ setup, object, ctx }, outcomes);
   } finally {
     await writeStatus(object, reason, entries, health, ctx);

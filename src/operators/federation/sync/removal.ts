@@ -22,7 +22,7 @@ import { actions, MemberObject } from './member-object.js';
 import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
 import { writeStatus } from './propagate.js';
 import { countDue } from './removal-count.js';
-import { mustDelayRepair } from './repair-pacer.js';
+import { countRepair, mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
 import {
   failedOutcome,
@@ -172,7 +172,9 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
       if (seen && pausedBy(limit, cluster, config)) return ctx.requeueAfter(recheckDelayMs);
       // Paced, because a controller that copies its object's labels to its children restores the
       // label at once.
-      if (!seen || mustDelayRepair(ctx, `${keyOf(key)} ${name}`)) return;
+      const id = `${keyOf(key)} ${name}`;
+      if (!seen || mustDelayRepair(ctx, id)) return;
+      countRepair(ctx, id);
       if (await (isGone ??= confirmGone())) await copy.release(seen, mark);
     }),
   );

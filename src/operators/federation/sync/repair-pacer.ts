@@ -11,18 +11,19 @@ export class RepairPacer {
   /** When each copy's bucket is full again. The least recently repaired copy is first. */
   readonly #fullAt = new Map<string, number>();
 
-  /** Takes a token and returns 0, or returns the milliseconds until there is one. */
-  delay(copy: string, now = performance.now()): number {
+  /** The milliseconds until the copy has a token, or 0. */
+  wait(copy: string, now = performance.now()): number {
+    return Math.max((this.#fullAt.get(copy) ?? now) - now - (burst - 1) * intervalMs, 0);
+  }
+
+  take(copy: string, now = performance.now()): void {
     for (const [other, time] of this.#fullAt) {
       if (time > now) break;
       this.#fullAt.delete(other);
     }
     const fullAt = Math.max(this.#fullAt.get(copy) ?? now, now) + intervalMs;
-    const wait = fullAt - now - burst * intervalMs;
-    if (wait > 0) return wait;
     this.#fullAt.delete(copy);
     this.#fullAt.set(copy, fullAt);
-    return 0;
   }
 }
 
@@ -34,7 +35,11 @@ const repairPacer = defineState('controller', () => new RepairPacer());
  * later.
  */
 export function mustDelayRepair(ctx: BaseContext, copy: string): boolean {
-  const delay = ctx.state(repairPacer).delay(copy);
+  const delay = ctx.state(repairPacer).wait(copy);
   if (delay > 0) ctx.requeueAfter(delay);
   return delay > 0;
+}
+
+export function countRepair(ctx: BaseContext, copy: string): void {
+  ctx.state(repairPacer).take(copy);
 }

@@ -1,6 +1,5 @@
 import { defineState, type BaseContext } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations } from '../api/names.js';
 import type { ObjectBuilder } from '../rules/object-builder.js';
 import type { PlacementFault } from '../rules/placement.js';
 import { codes, isWaiting, noCopies, rolloutCodes } from '../rules/status.js';
@@ -29,6 +28,8 @@ const ownReasons = [
   codes.unrecorded,
   codes.notFederated,
   codes.paused,
+  codes.withheld,
+  codes.jobRemoved,
   'CachedRetrievalFailed',
 ];
 
@@ -110,15 +111,10 @@ export function reportPlacement(
 
 export function reportDropped(
   object: FederatedObject,
-  { dropped }: ObjectBuilder,
+  { hasFinalizers }: ObjectBuilder,
   record: Recorder,
 ): void {
-  if (!isChanged(object)) return;
-  if (dropped.includes('annotations')) {
-    const message = `The template's annotations are not propagated; to change that, annotate this object with ${kubeloopAnnotations.propagateAnnotations}=true`;
-    record('Warning', 'AnnotationsNotSupported', message);
-  }
-  if (dropped.includes('finalizers'))
+  if (hasFinalizers && isChanged(object))
     record('Warning', 'FinalizersNotSupported', "The template's finalizers are not propagated");
 }
 

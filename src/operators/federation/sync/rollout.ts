@@ -1,10 +1,8 @@
-import type { KubernetesObject } from '../../../index.js';
-import type { Manifest } from '../../../yaml.js';
 import { messageOf } from '../../shared.js';
 import type { Hold } from '../api/revision.js';
 import { judgeCopy } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
-import { coded, PropagationError } from '../rules/errors.js';
+import { coded } from '../rules/errors.js';
 import {
   evidenceOf,
   statusAgeOf,
@@ -13,7 +11,7 @@ import {
   type StatusAge,
 } from '../rules/evidence.js';
 import { hashOf, type Hashes } from '../rules/hashes.js';
-import { at, type Json } from '../rules/json.js';
+import { at } from '../rules/json.js';
 import { builderOf, type ObjectBuilder } from '../rules/object-builder.js';
 import {
   atRevision,
@@ -28,9 +26,16 @@ import { approvalsIn, stagesOf } from '../rules/stages.js';
 import { codes } from '../rules/status.js';
 import { hasReceived, unknownVersion, versionOf } from '../rules/versions.js';
 import { isUsable, type HostState, type MemberState } from './host-state.js';
+import { countRepair, mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportDropped } from './report.js';
 import { RevisionStore } from './revision-store.js';
-import { failedOutcome, syncMember, type MemberSyncResult, type SyncRun } from './sync-member.js';
+import {
+  failedOutcome,
+  withMemberObject,
+  type MemberSyncResult,
+  type SyncRun,
+} from './sync-member.js';
+import { syncMember } from './write-copy.js';
 
 /** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
 export async function rollOut(run: SyncRun, hostState: HostState): Promise<MemberSyncResult[]> {
@@ -120,7 +125,7 @@ async function carryOut(
   const { copy } = result;
   // A repair that is put off has no code of its own, and leaves a copy that is not in sync.
   const isInSync =
-    copy && !result.code && result.version === versionOf(copy, used.extrasOf(member));
+    copy && isWritten(result.code) && result.version === versionOf(copy, used.extrasOf(member));
   return {
     outcome: hold ? asHeld(member, result, hold) : result,
     version: isInSync ? versionOf(copy, builder.extrasOf(member)) : undefined,
@@ -155,25 +160,28 @@ async function keepAndScale(
   const result = await syncMember(run, member, builder, hold);
   const { copy } = result;
   if (result.code !== hold.code || !copy || !isManaged(copy)) return result;
-  const replicas = at(builder.build(member, copy), 'spec', 'replicas');
+  const replicas = at(builder.build(member, copy).object, 'spec', 'replicas');
   if (replicas === undefined || replicas === at(copy, 'spec', 'replicas')) return result;
-  const scaler: ObjectBuilder = {
-    ...builder,
-    extrasOf: () => '',
-    build(_member, live?: KubernetesObject) {
-      if (!live) throw new PropagationError(hold.code, hold.message);
-      return { ...live, spec: { ...(at(live, 'spec') as Json), replicas } } as Manifest;
-    },
-  };
-  // No copy has this version, so the write is made, and is paced like a repair.
-  return asHeld(member, await syncMember(run, { ...member, version: 'scale' }, scaler), hold);
+  const pacerKey = `${run.object.metadata.uid} ${member.name}`;
+  if (mustDelayRepair(run.ctx, pacerKey)) return result;
+  countRepair(run.ctx, pacerKey);
+  const scaled = await withMemberObject(run, member, async (it) => ({
+    copy: await it.scale(copy, replicas),
+    version: unknownVersion,
+  }));
+  return asHeld(member, scaled, hold);
+}
+
+/** A value that is withheld from an inherited copy is no fault of the revision. */
+function isWritten(code: string | undefined): boolean {
+  return !code || code === codes.withheld;
 }
 
 function asHeld(member: MemberState, result: MemberSyncResult, hold: Hold): MemberSyncResult {
   const mayHoldCopy = result.version !== undefined || member.version !== undefined;
   return {
     ...result,
-    ...(!result.code && { code: hold.code, message: hold.message }),
+    ...(isWritten(result.code) && { code: hold.code, message: hold.message }),
     member,
     version: mayHoldCopy ? unknownVersion : undefined,
   };

@@ -1,22 +1,14 @@
-import {
-  ApiError,
-  isConflict,
-  isNotFound,
-  type BaseContext,
-  type UnknownObject,
-} from '../../../index.js';
+import { ApiError, type BaseContext, type UnknownObject } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations, managedLabel } from '../api/names.js';
-import type { AdoptionBlocker } from '../rules/adoption.js';
-import { decide } from '../rules/decide.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { PropagationError } from '../rules/errors.js';
-import type { ObjectBuilder } from '../rules/object-builder.js';
+import type { InheritedCopy } from '../rules/inherited.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
-import { hasReceived, unknownVersion, versionOf } from '../rules/versions.js';
+import { unknownVersion } from '../rules/versions.js';
 import { isUsable, type MemberState } from './host-state.js';
-import { maxAttempts, MemberObject, type Action } from './member-object.js';
-import { mustDelayRepair } from './repair-pacer.js';
+import type { JobRuns } from './job-runs.js';
+import { MemberObject, type Action } from './member-object.js';
 import type { Supersession } from './supersession.js';
 
 export const recheckDelayMs = 10_000;
@@ -27,9 +19,13 @@ export interface SyncRun extends Supersession {
   readonly object: FederatedObject;
   readonly ctx: BaseContext;
   readonly hostNamespaceUid: string | undefined;
+  /** The inherited copies by member. The run keeps it up to date, and then stores it. */
+  readonly inherited: Map<string, InheritedCopy>;
+  /** For a FederatedJob. */
+  readonly jobs: JobRuns | undefined;
 }
 
-interface MemberResult {
+export interface MemberResult {
   /** The member's status code. Absent where the copy is in sync. */
   readonly code?: string;
   readonly message?: string;
@@ -43,52 +39,6 @@ interface MemberResult {
 export interface MemberSyncResult extends MemberResult {
   readonly member: MemberState;
   readonly done: readonly Action[];
-}
-
-/** Why a member must not get a change yet. */
-export type RolloutHold = Pick<Required<MemberResult>, 'code' | 'message'>;
-
-/** Creates or updates the copy in a placed member. Under a hold, only drift is repaired. */
-export function syncMember(
-  run: SyncRun,
-  member: MemberState,
-  builder: ObjectBuilder,
-  hold?: RolloutHold,
-): Promise<MemberSyncResult> {
-  const intent = { builder, settings: run.setup.settings, hostNamespaceUid: run.hostNamespaceUid };
-  return withMemberObject(run, member, async (copy) => {
-    const extras = builder.extrasOf(member);
-    // A member that already got the present change has drifted, if it needs a write.
-    const isRepair = hasReceived(member.version, extras);
-    const inSync = (object: UnknownObject): MemberResult => ({
-      version: versionOf(object, extras),
-      copy: object,
-    });
-    let live = await copy.cached();
-    // If an unmanaged object had the name last time, look for it before sending a create that would
-    // fail.
-    if (!live && isAdoptionBlocked(member.entry?.status)) live = await copy.live();
-    for (let attempt = 1; ; attempt++) {
-      const decision = decide(intent, member, live);
-      if (decision.action === 'none') return inSync(live!);
-      if (decision.action === 'blocked') return blockedResult(decision.code, member, live!);
-      const { action, object } = decision;
-      if (hold && !isRepair)
-        return { ...hold, copy: live, version: action === 'update' ? unknownVersion : undefined };
-      if (isRepair && attempt === 1 && isTooSoon(run, member))
-        return { code: member.entry?.status, version: member.version, copy: live };
-      try {
-        const written = await (action === 'create' ? copy.create(object) : copy.update(object));
-        if (written) return { ...inSync(written), isAdopted: action === 'adopt' };
-        if (attempt >= maxAttempts)
-          throw new PropagationError('CreationFailed', 'the name is taken');
-      } catch (error) {
-        const isStale = live && (isConflict(error) || isNotFound(error));
-        if (!isStale || attempt >= maxAttempts) throw error;
-      }
-      live = await copy.live();
-    }
-  });
 }
 
 /** The outcome for a PropagationError. Any other error is thrown again. */
@@ -151,27 +101,7 @@ function resultWhenUnusable(
   return { code: codes.notReady, message };
 }
 
-function blockedResult(
-  code: AdoptionBlocker,
-  member: MemberState,
-  live: UnknownObject,
-): MemberResult {
-  const subject = `${live.kind} ${live.metadata.name} exists in cluster "${member.name}"`;
-  const message =
-    code === codes.exists
-      ? `${subject}, and adoptResources is Disabled; label it ${managedLabel}=true to hand it over`
-      : `${subject} with the label ${managedLabel}=false`;
-  return { code, message };
-}
-
-function isAdoptionBlocked(code: string | undefined): boolean {
-  return code === codes.exists || code === codes.optedOut;
-}
-
 function isRefusal(error: unknown): boolean {
-  return error instanceof ApiError && error.code < 500;
-}
-
-function isTooSoon({ object, ctx }: SyncRun, member: MemberState): boolean {
-  return mustDelayRepair(ctx, `${object.metadata.uid} ${member.name}`);
+  if (!(error instanceof ApiError)) return false;
+  return error.code < 500 || error.causes.some(({ reason }) => reason === 'UnknownField');
 }

@@ -3,6 +3,7 @@ import type { ClusterContext, Resource } from '../../../index.js';
 import { ClusterPropagatedVersion, PropagatedVersion, type VersionStatus } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
+import { formatInherited, type InheritedCopies } from '../rules/inherited.js';
 import { formatPlacements, isRecordOf, type Placements } from '../rules/records.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { versionNames } from '../rules/versions.js';
@@ -35,26 +36,45 @@ export async function readRecord(
   return second || isOwnedByOtherKind ? { name: fallback, stored: second } : { name, stored };
 }
 
-/** Stores the placements if they differ from the known ones, and makes the record this object's. */
-export async function writePlacements(
+/** What a record's annotations say. */
+export interface RecordNotes {
+  readonly placements: Placements;
+  readonly inherited: InheritedCopies;
+}
+
+/** Stores the notes if they differ from the known ones, and makes the record this object's. */
+export async function writeNotes(
   host: ClusterContext,
   type: FederatedType,
   object: FederatedObject,
   { name, stored }: VersionRecord,
-  known: Placements,
-  placements: Placements,
+  known: RecordNotes | undefined,
+  notes: RecordNotes,
 ): Promise<PropagatedVersion> {
-  const text = formatPlacements(placements);
-  if (stored && isRecordOf(stored, object) && text === formatPlacements(known)) return stored;
+  const annotations = annotationsOf(notes);
+  const isKnown = known && isDeepStrictEqual(annotations, annotationsOf(known));
+  if (stored && isRecordOf(stored, object) && isKnown) return stored;
   const { apiVersion, kind, metadata: owner } = object;
   const metadata = {
     name,
     ownerReferences: [{ apiVersion, kind, name: owner.name, uid: owner.uid }],
-    annotations: { [kubeloopAnnotations.placedOn]: text },
+    annotations,
   };
-  return stored
-    ? host.patch(versionKindOf(type), stored, { metadata })
-    : host.create(versionKindOf(type), { metadata }, { owner: false });
+  if (!stored) return host.create(versionKindOf(type), { metadata }, { owner: false });
+  const inherited = annotations[kubeloopAnnotations.inherited] ?? null;
+  return host.patch(versionKindOf(type), stored, {
+    metadata: {
+      ...metadata,
+      annotations: { ...annotations, [kubeloopAnnotations.inherited]: inherited },
+    },
+  });
+}
+
+function annotationsOf({ placements, inherited }: RecordNotes): Record<string, string> {
+  return {
+    [kubeloopAnnotations.placedOn]: formatPlacements(placements),
+    ...(inherited.size > 0 && { [kubeloopAnnotations.inherited]: formatInherited(inherited) }),
+  };
 }
 
 export async function writeVersions(

@@ -1,0 +1,57 @@
+import { isInvalid, type Client, type Resource, type UnknownObject } from '../../../index.js';
+import type { Manifest } from "../../../yaml.js";
+import { isRecord } from '../../shared.js';
+import { holdsLabel, isEarlierWriter } from '../rules/inherited.js';
+import { at, copyOf, type Json } from '../rules/json.js';
+import type { BuiltCopy } from '../rules/object-builder.js';
+
+/** The member's object as the controller's apply would leave it, by dry runs. */
+export async function previewApply(
+  member: Client,
+  kind: Resource<UnknownObject>,
+  { object }: BuiltCopy,
+  live: UnknownObject,
+  isInherited: boolean,
+): Promise<UnknownObject> {
+  const { managedFields = [], resourceVersion } = live.metadata;
+  const fieldManager = managedFields.find(
+    (it) => it.operation === 'Apply' && holdsLabel(it),
+  )?.manager;
+  const replace = (next: Manifest): Promise<UnknownObject> =>
+    member.update(kind, next, { dryRun: true });
+  let applied;
+  try {
+    applied = await member.apply(kind, object, { dryRun: true, fieldManager });
+  } catch (error) {
+    // The controller removes a field that excludes a stated one, which a replacement does too.
+    if (!isInvalid(error)) throw error;
+    const metadata = { ...live.metadata, ...object.metadata, resourceVersion };
+    return replace({ ...object, metadata }).catch(() => Promise.reject(error));
+  }
+  const earlier = isInherited ? managedFields.filter(isEarlierWriter) : [];
+  if (earlier.length === 0) return applied;
+  // A dry run cannot inherit fields. The member puts back those of them that are defaults.
+  const next = copyOf(applied);
+  for (const { fieldsV1 } of earlier) removeUnstated(next, fieldsV1, object);
+  return replace(next);
+}
+
+/** Removes from `value` what a set of `managedFields` holds and `stated` lacks. */
+function removeUnstated(value: unknown, set: unknown, stated: unknown): void {
+  for (const [step, part] of Object.entries(isRecord(set) ? set : {})) {
+    const name = step.slice(2);
+    if (step.startsWith('f:') && isRecord(value)) {
+      const isLeaf = Object.keys(part as Json).length === 0;
+      if (isLeaf && at(stated, name) === undefined) delete value[name];
+      else removeUnstated(at(value, name), part, at(stated, name));
+    } else if (step.startsWith('k:') && Array.isArray(value)) {
+      // A template may leave a key, such as a port's protocol, to its default.
+      const keys = Object.entries(JSON.parse(name) as Json);
+      const isItem = (item: unknown): boolean =>
+        keys.every(([key, id]) => (at(item, key) ?? id) === id);
+      const [index, wanted] = [value.findIndex(isItem), [stated ?? []].flat().find(isItem)];
+      if (wanted) removeUnstated(value[index], part, wanted);
+      else if (index >= 0) value.splice(index, 1);
+    }
+  }
+}

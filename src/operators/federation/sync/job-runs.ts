@@ -1,0 +1,93 @@
+import { defineState, type BaseContext, type KubernetesObject } from '../../../index.js';
+import type { Manifest } from '../../../yaml.js';
+import type { FederatedObject } from '../api/federated.js';
+import { kubeloopAnnotations } from '../api/names.js';
+import {
+  fateOfMissingJob,
+  formatJobRuns,
+  jobIdOf,
+  jobRunsIn,
+  stateOfJob,
+  type JobRun,
+  type JobState,
+} from '../rules/jobs.js';
+import type { Setup } from '../rules/setup.js';
+import { isUsable, type MemberState } from './host-state.js';
+
+interface Outcome {
+  readonly member: MemberState;
+  readonly code?: string;
+  readonly done: readonly string[];
+}
+
+const maxEndings = 10_000;
+
+/**
+ * How Jobs ended, by UID, as their watch events showed. With a short TTL, a Job finishes and is
+ * deleted before a run can read it.
+ */
+export class JobEndings {
+  readonly #states = new Map<string, JobState>();
+
+  note(job: KubernetesObject): void {
+    const state = stateOfJob(job);
+    if (state !== 'Started') this.#states.set(job.metadata.uid, state);
+    if (this.#states.size > maxEndings) this.#states.delete(this.#states.keys().next().value!);
+  }
+
+  of(uid: string): JobState {
+    return this.#states.get(uid) ?? 'Started';
+  }
+}
+
+/** By member, the UID of a Job that has been watched without a break. */
+const watchedJobs = defineState('object', () => new Map<string, string>());
+
+/** What one run knows and learns of a FederatedJob's copies. */
+export class JobRuns {
+  readonly #object: FederatedObject;
+  readonly #endings: JobEndings;
+  readonly #runs: Map<string, JobRun>;
+  readonly #watched: Map<string, string>;
+
+  constructor(object: FederatedObject, ctx: BaseContext, endings: JobEndings) {
+    this.#object = object;
+    this.#endings = endings;
+    this.#runs = jobRunsIn(object.metadata);
+    this.#watched = ctx.state(watchedJobs);
+  }
+
+  /** Notes a copy that was made from `built`. */
+  saw(member: string, built: Manifest, copy: KubernetesObject): void {
+    this.#runs.set(member, { id: jobIdOf(built), state: stateOfJob(copy) });
+    this.#watched.set(member, copy.metadata.uid);
+  }
+
+  /**
+   * What became of a missing copy, or `undefined` if it is to be created. `wasGiven` stands in for
+   * the annotation, which KubeFed did not write.
+   */
+  fateOf(member: string, built: Manifest, wasGiven: boolean): JobState | undefined {
+    const id = jobIdOf(built);
+    const run = this.#runs.get(member) ?? (wasGiven ? { id, state: 'Started' } : undefined);
+    const uid = this.#watched.get(member);
+    const state = fateOfMissingJob(built, run, uid ? this.#endings.of(uid) : undefined);
+    if (state) this.#runs.set(member, { id, state });
+    return state;
+  }
+
+  async store({ type }: Setup, outcomes: readonly Outcome[], ctx: BaseContext): Promise<void> {
+    for (const { member, code, done } of outcomes) {
+      // A Job may finish and be removed while its member cannot be read.
+      if (!isUsable(member) || code === 'CachedRetrievalFailed') this.#watched.delete(member.name);
+      // One that is taken out of its member before it has finished runs if it is placed there again.
+      if (done.includes('delete') && this.#runs.get(member.name)?.state === 'Started')
+        this.#runs.delete(member.name);
+    }
+    const text = formatJobRuns(this.#runs);
+    if (text === formatJobRuns(jobRunsIn(this.#object.metadata))) return;
+    const annotations = { [kubeloopAnnotations.jobRuns]: text || null };
+    const { uid } = this.#object.metadata;
+    await ctx.patch(type.federated, this.#object, { metadata: { uid, annotations } });
+  }
+}
