@@ -13,7 +13,13 @@ import type {
 import type { StatusRule } from '../objects/kstatus/options.js';
 import type { Resource } from '../objects/resource.js';
 import type { KindFields } from '../objects/type-marks.js';
-import type { Draft, KubernetesObject, ManagedFieldsEntry, ObjectRef, StringMap } from '../objects/types.js';
+import type {
+  Draft,
+  KubernetesObject,
+  ManagedFieldsEntry,
+  ObjectRef,
+  StringMap,
+} from '../objects/types.js';
 import type { Cached, Declared, Listed } from './declared-types.js';
 
 export interface CachedListOptions extends Selection {

@@ -78,7 +78,7 @@ test('federate, status and orphaning-deletion', async () => {
   await expect.poll(() => east.get(Service, key)).toBeDefined();
   expect((await host.get(FederatedConfigMap, key)).spec).toEqual({
     placement: { clusterSelector: { matchLabels: {} } },
-    template: { metadata: { labels: { x: 'y' } }, data: { a: '1' } },
+    template: { apiVersion: 'v1', metadata: { labels: { x: 'y' } }, data: { a: '1' } },
   });
   expect(await host.get(FederatedTypeConfig, own('secrets'))).toBeUndefined();
 

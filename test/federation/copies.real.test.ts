@@ -207,7 +207,11 @@ describe('the life cycle of each default type', () => {
         const recordKey = { namespace, name: `${kind.kind.toLowerCase()}-${name}` };
         const { clusterVersions, ...hashes } = (await host.get(recordKind, recordKey)).status;
         expect(hashes).toEqual(versionHashes(spec));
-        expect(clusterVersions.map(({ clusterName }) => clusterName)).toEqual(names.toSorted());
+        expect(clusterVersions.map(({ clusterName }) => clusterName)).toEqual(
+          Object.keys(members)
+            .sort()
+            .filter((it) => names.includes(it)),
+        );
         expect((await copies()).map(describeCopy)).toEqual(
           Object.keys(members).map(
             (it) =>

@@ -32,7 +32,22 @@ export const migrations: readonly Migration[] = [
     kind.startsWith('Federated') &&
     subresource === 'status' &&
     isDeepStrictEqual(withoutHealth(body).status?.conditions, recorded.status?.conditions),
+  // A PropagatedVersion that does not say which copies its generations are those of.
+  ({ kind, verb, body }, { metadata: { name, ownerReferences } }) =>
+    kind === 'PropagatedVersion' &&
+    verb === 'patch' &&
+    isDeepStrictEqual(withoutNotes(body), { metadata: { name, ownerReferences } }),
 ];
+
+export function withoutNotes({ metadata: { annotations, ...metadata }, ...rest }) {
+  const {
+    'kubeloop.dev/placed-on': _on,
+    'kubeloop.dev/inherited-copies': _copies,
+    ...others
+  } = annotations ?? {};
+  const isEmpty = Object.keys(others).length === 0;
+  return { ...rest, metadata: isEmpty ? metadata : { ...metadata, annotations: others } };
+}
 
 /** Kinds that had no status in 0.1.0. Each object of them may get its first conditions, in one write. */
 export const kindsThatGainedConditions = [

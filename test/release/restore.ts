@@ -8,7 +8,13 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Client } from 'kubeloop';
 import { expect } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { kindsThatGainedConditions, migrations, newKinds, withoutHealth } from './migrations.js';
+import {
+  kindsThatGainedConditions,
+  migrations,
+  newKinds,
+  withoutHealth,
+  withoutNotes,
+} from './migrations.js';
 
 /** By label. */
 const restored = new Map();
@@ -121,6 +127,7 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
           now = rest;
         }
         if (now?.kind.startsWith('Federated')) now = withoutHealth(now);
+        if (now?.kind === 'PropagatedVersion') now = withoutNotes(now);
         if (!now) changes[label] = 'deleted';
         else if (now.metadata.uid !== object.metadata.uid) changes[label] = 'recreated';
         else if (!isDeepStrictEqual(contentOf(now), contentOf(object))) changes[label] = 'edited';
