@@ -403,6 +403,12 @@ describe('adoption', () => {
       /east: AlreadyExists: it has other values in .*cpu/,
     );
     await web.edit(withLimit('0.5'));
+
+    const service = federated(Service, 'selector');
+    const selecting = (selector) => ({ spec: { selector, ports: [{ port: 80 }] } });
+    await east.create(Service, { metadata: service.key, ...selecting({ a: '1' }) });
+    await service.create(selecting({ a: '1', b: '2' }), { expected });
+    await poll(service.events).toContain('other values in /spec/selector;');
   });
 });
 

@@ -1,8 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
 import {
-  ApiError,
-  isConflict,
   isNotInstalled,
   type Client,
   type ClusterContext,
@@ -19,7 +17,6 @@ import { configName, managed } from './api/names.js';
 import { revisionLabel, RolloutRevision } from './api/revision.js';
 import { overwrittenIn } from './rules/adoption.js';
 import { connectionOf, isReady } from './rules/cluster.js';
-import { contentOf } from './rules/object-builder.js';
 import type { NamespaceLimit } from './rules/placement.js';
 import type { History } from './rules/revisions.js';
 import type { Setup } from './rules/setup.js';
@@ -77,14 +74,10 @@ export async function readOverwritten(
   live: UnknownObject,
 ): Promise<string[]> {
   const before = live.apiVersion === kind.apiVersion ? live : await member.get(kind, live.metadata);
-  try {
-    const after = await member.apply(kind, object, { dryRun: true, force: false });
-    return overwrittenIn(contentOf(before ?? live), contentOf(after));
-  } catch (error) {
-    const causes = error instanceof ApiError && isConflict(error) ? error.causes : [];
-    if (causes.length === 0) throw error;
-    return causes.map(({ field = '' }) => field.replace(/^\./, ''));
-  }
+  const fieldManager = 'federation/adoption';
+  const after = await member.apply(kind, object, { dryRun: true, fieldManager });
+  const applied = after.metadata.managedFields?.find(({ manager }) => manager === fieldManager);
+  return overwrittenIn(before ?? live, after, applied?.fieldsV1);
 }
 
 /** The health of a member's copy. A new one waits for its first status only if its kind has one. */

@@ -1,6 +1,7 @@
 import { isInvalid, type Client, type Resource, type UnknownObject } from '../../../index.js';
-import type { Manifest } from "../../../yaml.js";
+import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
+import { positionOfItem } from '../rules/adoption.js';
 import { holdsLabel, isEarlierWriter } from '../rules/inherited.js';
 import { at, copyOf, type Json } from '../rules/json.js';
 import type { BuiltCopy } from '../rules/object-builder.js';
@@ -45,12 +46,11 @@ function removeUnstated(value: unknown, set: unknown, stated: unknown): void {
       if (isLeaf && at(stated, name) === undefined) delete value[name];
       else removeUnstated(at(value, name), part, at(stated, name));
     } else if (step.startsWith('k:') && Array.isArray(value)) {
-      // A template may leave a key, such as a port's protocol, to its default.
-      const keys = Object.entries(JSON.parse(name) as Json);
-      const isItem = (item: unknown): boolean =>
-        keys.every(([key, id]) => (at(item, key) ?? id) === id);
-      const [index, wanted] = [value.findIndex(isItem), [stated ?? []].flat().find(isItem)];
-      if (wanted) removeUnstated(value[index], part, wanted);
+      const [index, wanted] = [value, stated].map((list) => positionOfItem(list, step)) as [
+        number,
+        number,
+      ];
+      if (wanted >= 0) removeUnstated(value[index], part, (stated as unknown[])[wanted]);
       else if (index >= 0) value.splice(index, 1);
     }
   }

@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from '../../../index.js';
 import { isRecord } from '../../shared.js';
 import { managedLabel } from '../api/names.js';
 import type { Settings } from './config.js';
-import { at, contains, pointerOf } from './json.js';
+import { at, pointerOf, type Json } from './json.js';
 import { codes } from './status.js';
 
 /** The status codes for an object in a member that may not be taken over. */
@@ -23,19 +24,39 @@ export function adoptionBlockerOf(
   return live.metadata.labels?.[managedLabel] === 'false' ? codes.optedOut : undefined;
 }
 
-/** The pointers of the values in `before` that `after` has changed or lost. */
-export function overwrittenIn(before: unknown, after: unknown, path: string[] = []): string[] {
-  if (isRecord(before))
-    return Object.entries(before).flatMap(([name, part]) =>
-      overwrittenIn(part, at(after, name), [...path, name]),
-    );
-  if (!Array.isArray(before) || !before.every(isRecord))
-    return contains(after, before) ? [] : [pointerOf(path)];
-  // A list of mappings may gain items, and those may gain fields.
-  const items: unknown[] = Array.isArray(after) ? after : [];
-  return before.flatMap((old, index) =>
-    items.some((it) => overwrittenIn(old, it).length === 0)
-      ? []
-      : overwrittenIn(old, items[index], [...path, String(index)]),
-  );
+/**
+ * The pointers of the values that an apply changes, as opposed to adds. `applied` is its entry of
+ * `managedFields`, which tells a list that may gain items from one that is a single value.
+ */
+export function overwrittenIn(
+  before: unknown,
+  after: unknown,
+  applied: unknown,
+  path: string[] = [],
+): string[] {
+  const steps = Object.entries(isRecord(applied) ? applied : {});
+  if (before === undefined) return [];
+  if (steps.length === 0) return isDeepStrictEqual(before, after) ? [] : [pointerOf(path)];
+  return steps.flatMap(([step, part]) => {
+    if (step.startsWith('k:')) {
+      const [from, to] = [before, after].map((list) => positionOfItem(list, step));
+      const itemAt = (list: unknown, index = -1): unknown =>
+        (list as unknown[] | undefined)?.[index];
+      return overwrittenIn(itemAt(before, from), itemAt(after, to), part, [...path, String(from)]);
+    }
+    if (!step.startsWith('f:')) return [];
+    const name =
+      step === 'f:stringData' && at(before, 'kind') === 'Secret' ? 'data' : step.slice(2);
+    return overwrittenIn(at(before, name), at(after, name), part, [...path, name]);
+  });
+}
+
+/**
+ * The position of the item that a step of `managedFields`, such as `k:{"name":"web"}`, stands for, or
+ * -1. A template may leave a key, such as a port's protocol, to its default.
+ */
+export function positionOfItem(list: unknown, step: string): number {
+  const keys = Object.entries(JSON.parse(step.slice(2)) as Json);
+  const items: unknown[] = Array.isArray(list) ? list : [];
+  return items.findIndex((item) => keys.every(([key, id]) => (at(item, key) ?? id) === id));
 }
