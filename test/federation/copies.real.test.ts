@@ -56,6 +56,7 @@ beforeAll(async () => {
   }
   await federateNamespace(host, 'shop');
   await start();
+  await operator.settled();
 }, 180_000);
 
 afterAll(async () => {
