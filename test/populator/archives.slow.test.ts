@@ -49,7 +49,7 @@ describe.runIf(hasPrograms('unpacking', 'tar', 'zstd', 'xz', 'zip', 'unzip'))(
     test.each([
       ['a.tar', 'tar c .'],
       ['a.tar', 'find . | sort -r | tar c --no-recursion --format=pax -T -'],
-      ['a.tgz', 'tar cz .'],
+      ['a.tgz', 'tar cz --label=backup .'],
       ['a.tar.zst', 'tar c --zstd .'],
       ['a.tzst', 'tar c . | zstd --long=27 --no-check'],
       ['a.tar.zst', 'tar c . | split -b 99999 --filter=zstd'],
@@ -100,6 +100,7 @@ describe.runIf(hasPrograms('unpacking', 'tar', 'zstd', 'xz', 'zip', 'unzip'))(
 
     test.each([
       ['a.tar.zst', 'tar c noise | zstd | head -c -4; printf abcd', 'its checksum is wrong'],
+      ['a.tar', 'seq 4000 > n; tar cM -L 10 -f 1 -f 2 -f 3 n; cat 2', 'without --multi-volume'],
       ['a.tar.zst', 'tar c noise | zstd --long=30', 'a window of more than 128 MiB'],
       ['a.tar.xz', 'tar c noise | xz -C sha256', 'a SHA-256 check'],
       ['a.tar.zst', 'truncate -s 200M zeros; tar c --zstd zeros', 'larger than the volume'],

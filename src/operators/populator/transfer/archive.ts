@@ -24,8 +24,9 @@ export async function unpack(folder: string, bytes: Bytes, capacity: Capacity): 
  */
 export async function addTar(tree: TreeWriter, bytes: Bytes): Promise<void> {
   const { createTarDecoder } = await import('modern-tar');
+  const labels = new Set<string>();
   let allowed = overhead.once;
-  const bounded = observed(withoutSparse(bytes), ({ length }) => {
+  const bounded = observed(screened(bytes, labels), ({ length }) => {
     if ((allowed -= length) < 0)
       throw new PermanentError(
         'the archive has over 32 MiB of headers or padding, and no files in them',
@@ -37,6 +38,7 @@ export async function addTar(tree: TreeWriter, bytes: Bytes): Promise<void> {
       const { name, type = 'file', linkname = '', size, mode, mtime, pax = {} } = header;
       if (Object.keys(pax).some((key) => key.startsWith('GNU.sparse.')))
         throw entryError(name, sparse);
+      if (size === 0 && labels.delete(name)) continue;
       allowed += size + overhead.each;
       await tree.add({ name, type, target: linkname, size, mode, mtime, body });
       // The decoder waits for each body to be read, even that of a whiteout.
@@ -50,8 +52,11 @@ export async function addTar(tree: TreeWriter, bytes: Bytes): Promise<void> {
   }
 }
 
-/** The decoder takes GNU's own sparse type for a plain file, and would write wrong bytes. */
-async function* withoutSparse(bytes: Bytes): Bytes {
+/**
+ * The decoder takes GNU's own types of entry for plain files. This refuses those for which it would
+ * write wrong bytes, and adds the names of volume labels, which are no files, to `labels`.
+ */
+async function* screened(bytes: Bytes, labels: Set<string>): Bytes {
   const header = Buffer.alloc(block);
   let [filled, skip] = [0, 0];
   for await (const chunk of bytes) {
@@ -59,10 +64,17 @@ async function* withoutSparse(bytes: Bytes): Bytes {
       const copied = chunk.copy(header, filled, skip);
       [filled, skip] = [(filled + copied) % block, skip + copied];
       if (filled > 0) break;
-      if (header[156] === 0x53 && header.toString('latin1', 257, 264) === 'ustar  ') {
-        const [name = ''] = header.toString('utf8', 0, 100).split('\0');
-        throw entryError(name, sparse);
-      }
+      const type = header.toString('latin1', 156, 157);
+      const [name = ''] = 'SMV'.includes(type) ? header.toString('utf8', 0, 100).split('\0') : [];
+      // The magic bytes tell these from what is no archive at all.
+      const magic = header.toString('latin1', 257, 264);
+      if (type === 'S' && magic === 'ustar  ') throw entryError(name, sparse);
+      if (type === 'M' && magic === '\0'.repeat(7))
+        throw entryError(
+          name,
+          'continues a file from another archive; pack it without --multi-volume',
+        );
+      if (type === 'V') labels.add(name);
       const isBinary = header[124] === 0x80;
       const size = isBinary
         ? header.readUIntBE(130, 6)
