@@ -3,6 +3,7 @@ import { definePopulatorRegistration } from '../registration.js';
 import { downloadPopulator, type PopulatorOperatorOptions } from './download.js';
 import { HttpSource, OciSource, PodSource, S3Source } from './kinds.js';
 import { podSourcePopulator } from './pod-source.js';
+import { progressController } from './progress.js';
 import { sourceStatusController } from './status.js';
 
 /**
@@ -51,6 +52,7 @@ export function populatorOperator(options: PopulatorOperatorOptions): Operator {
         options,
       ),
       podSourcePopulator(options),
+      progressController([HttpSource, S3Source, OciSource], options.namespace),
       ...[HttpSource, S3Source, OciSource, PodSource].map(definePopulatorRegistration),
       ...[HttpSource, S3Source, OciSource, PodSource].map(sourceStatusController),
     ],
