@@ -24,7 +24,7 @@ import {
   S3Source,
   VolumePopulator,
 } from 'kubeloop/populator';
-import { startCluster, startOperator, storageStandIns } from 'kubeloop/testing';
+import { startCluster, startOperator, storageStandIns, workloadStandIns } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import example, { Hello } from '../../examples/populator/hello.js';
 import { createAuthority } from '../../src/support/certificates.js';
@@ -456,3 +456,40 @@ test('the validator warns of a kind with no populator, also once one goes', asyn
   await client.delete(VolumePopulator, 'hello');
   expect(await seen.told(known, reason)).toMatch(/Hello.example.com/);
 });
+
+// It is last because it replaces the stand-ins with ones that serve logs.
+test('kubectl describe shows the progress of a long download, until it ends', async () => {
+  const origin = await serve((_request, response) => {
+    response.writeHead(200, { 'content-length': 2 ** 19 }).write('x'.repeat(2 ** 18));
+  });
+  // The Pod is only simulated. Its log is that of the real command.
+  const command = kubeloop(['populate', 'http', `--url=${origin}/f`, `--folder=${folder}/slow`]);
+  await expect.poll(() => command.output.stderr, { timeout: 30_000 }).toContain('(50%)');
+  const logs = () => `${command.output.stderr}received a secret\n`;
+  const workloads = workloadStandIns({
+    storage,
+    logs,
+    outcome: () => 'running',
+    controllers: false,
+  });
+  await operator.stop();
+  const started = await startOperator(
+    populatorOperator({ image: 'simulated', namespace: 'work' }),
+    cluster,
+    {
+      as: await cluster.addServiceAccount({ name: 'populator', namespace: 'work' }),
+      standIns: [workloads.operator],
+      clock: 'real',
+    },
+  );
+  onTestFinished(started.stop);
+  const { claim } = await create(HttpSource, { url: `${origin}/f` });
+  const args = ['--kubeconfig', cluster.kubeconfig, 'describe', 'pvc', claim.metadata.name];
+  const described = async () => (await launch(cluster.kubectl, args).exited).stdout;
+  await expect
+    .poll(described, { timeout: 40_000, interval: 500 })
+    .toContain('kubeloop.dev/populate-progress: received 0.3 MiB of 0.5 MiB (50%)\n');
+  workloads.set(Pod, { namespace: 'work', name: `populate-${claim.metadata.uid}` }, 'ready');
+  await seen.finished(claim);
+  await expect.poll(described).not.toContain('populate-progress');
+}, 120_000);
