@@ -1,5 +1,5 @@
 import { ConfigMap } from 'kubeloop/api/core/v1';
-import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, checkEdits, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import greeter, { Greeting } from './greeter.js';
 
@@ -59,3 +59,8 @@ test('ends in the same state, whatever goes wrong on the way', async () => {
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
 });
+
+test('ends after an edit as it does when it starts from that spec', async () => {
+  const { compared } = await checkEdits({ operator: greeter, kind: Greeting, sample: ada });
+  expect(compared).toContain('set /spec/name to "Ada-2"');
+}, 120_000);

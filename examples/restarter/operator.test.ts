@@ -1,7 +1,7 @@
 import type { Client } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
-import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, checkEdits, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import restarter, { optIn, restartedFor } from './operator.js';
 
@@ -97,4 +97,23 @@ test('restarts exactly once, whatever goes wrong on the way', async () => {
     normalize: (text) => text.replace(/@\d+/, '@version'),
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+}, 180_000);
+
+test('keeps a record of only what the Deployment now uses', async () => {
+  const labels = { name: 'shop' };
+  const { compared } = await checkEdits({
+    operator: restarter,
+    kind: Deployment,
+    sample: {
+      metadata: { name: 'shop', labels: optIn },
+      spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: pod } },
+    },
+    setup: ({ client }) => install(client),
+    // A built-in kind has no CRD from which edits could come.
+    values: {
+      '/spec/template/spec/volumes': [undefined, pod.volumes.slice(1)],
+      '/spec/template/spec/containers/0/envFrom': [undefined],
+    },
+  });
+  expect(compared).toHaveLength(3);
 }, 180_000);

@@ -1,6 +1,6 @@
 import type { Client } from 'kubeloop';
 import { Namespace, Secret } from 'kubeloop/api/core/v1';
-import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, checkEdits, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import sharer, { consent, SharedSecret } from './operator.js';
 
@@ -108,4 +108,20 @@ test('ends in the same state, whatever goes wrong on the way', async () => {
     },
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+}, 180_000);
+
+test('follows every edit, and leaves no copy behind', async () => {
+  const { compared } = await checkEdits({
+    operator: sharer,
+    kind: SharedSecret,
+    sample: shared,
+    members: { paris: { labels: eu } },
+    async setup({ client, cluster }) {
+      await addSource(client);
+      await addTenant(client, 'a');
+      await addTenant(cluster('paris').client, 'a');
+    },
+    maxEdits: 10,
+  });
+  expect(compared).toContain('remove /spec/clusterLabels');
 }, 180_000);

@@ -1,5 +1,5 @@
 import { findCondition } from 'kubeloop/status';
-import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, checkEdits, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { startMockService } from './mock-service.js';
 import { UptimeCheck, uptimeOperator } from './operator.js';
@@ -139,4 +139,20 @@ test('leaves the service in the same state, whatever goes wrong on the way', asy
     exempt: [{ kind: UptimeCheck, fields: ['/status/id'] }],
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+}, 180_000);
+
+test('follows every edit, and leaves no check behind', async () => {
+  const { compared } = await checkEdits({
+    kind: UptimeCheck,
+    sample: shop,
+    async outside() {
+      const service = await startMockService();
+      onTestFinished(() => service.stop());
+      return service;
+    },
+    operator: ({ outside }) => uptimeOperator(outside.account),
+    observe: ({ outside }) =>
+      [...outside.checks.values()].map((it) => [it.url, it.intervalSeconds]),
+  });
+  expect(compared).toContain('set /spec/intervalSeconds to 61');
 }, 180_000);

@@ -45,6 +45,8 @@ export type {
   Exemption,
   World,
 } from './convergence/types.js';
+export { checkEdits } from './edits/check.js';
+export type { EditsOptions, EditsReport } from './edits/types.js';
 export type { StandInContainer, StandInImage } from './node/container.js';
 export {
   storageStandIns,

@@ -17,6 +17,8 @@ export interface Plan {
   /** The step, counted from 1, whose end the operator never sees. */
   readonly unseenStep?: number;
   readonly restore?: RestorePlan;
+  /** Each step fires only the timers that are due within this many milliseconds. Default: all. */
+  readonly timerHorizon?: number;
   /** The step after which the reconciled objects are replaced. */
   readonly replaceAfter?: number;
 }

@@ -7,6 +7,7 @@ import { KubeloopError } from '../../support/errors.js';
 import type { Fault } from '../faults/faults.js';
 import type { RequestEffect } from '../faults/injector.js';
 import { formatRequest, isEvent, isWrite, type OperatorRequest } from '../faults/requests.js';
+import type { FailingKey } from '../operator/activity.js';
 import { Harness } from '../operator/harness.js';
 import { NotSettledError, type Settler } from '../operator/settler.js';
 import { Authorship } from './authorship.js';
@@ -61,7 +62,7 @@ export class Trial {
   get summary(): RunSummary {
     const watched = distinctKinds(this.#requests.filter(({ verb }) => verb === 'watch'));
     const { writes } = this.#harness!.recorder;
-    const { parentKinds } = new Authorship(this.#harness!);
+    const { parentKinds } = this.authorship;
     return {
       writes: this.#writes,
       steps: this.#steps,
@@ -71,6 +72,18 @@ export class Trial {
         (write) => !write.subresource && parentKinds.some((kind) => sameKind(kind, write)),
       ),
     };
+  }
+
+  get authorship(): Authorship {
+    return new Authorship(this.#harness!);
+  }
+
+  get failures(): FailingKey[] {
+    return this.#harness!.failures;
+  }
+
+  get operatorWrites(): readonly OperatorRequest[] {
+    return this.#harness!.recorder.writes;
   }
 
   get hasRestored(): boolean {
@@ -235,8 +248,10 @@ export class Trial {
   /** An operator may answer a fault with `requeueAfter`, so time passes until that changes nothing. */
   async #fireTimers(settler: Settler): Promise<void> {
     const harness = this.#harness!;
+    const horizon = harness.clock!.now() + (this.#plan.timerHorizon ?? Infinity);
     for (let round = 0; round < maxTimerRounds; round++) {
-      const [last, before] = [harness.clock!.dueTimes.at(-1), harness.counts];
+      const last = harness.clock!.dueTimes.findLast((at) => at <= horizon);
+      const before = harness.counts;
       if (last === undefined) return;
       const written = this.trace.written.length;
       harness.clock!.moveTo(last);
