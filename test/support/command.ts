@@ -67,7 +67,7 @@ export function project(files: Record<string, string>) {
   const path = folder({ 'package.json': '{"type": "module"}', ...files });
   mkdirSync(join(path, 'node_modules'));
   symlinkSync(root, join(path, 'node_modules/kubeloop'));
-  for (const name of ['zod', 'vitest', '@types', '@opentelemetry']) {
+  for (const name of ['zod', 'croner', 'vitest', '@types', '@opentelemetry']) {
     symlinkSync(join(root, 'node_modules', name), join(path, 'node_modules', name));
   }
   return path;
