@@ -179,8 +179,8 @@ export interface ClusterContext<D extends Declared = Declared> extends ClusterRe
    * it spares them from being deleted with the parent.
    */
   keep(this: void, kind?: Resource, ref?: ObjectRef): void;
-  /** @internal Spares this cluster's children from this run's pruning, and not from the parent's deletion. */
-  spare(this: void): void;
+  /** @internal Spares this cluster's children from this run's pruning, and not from the parent's deletion: all, or those that pass a test. */
+  spare(this: void, test?: (child: KubernetesObject) => boolean): void;
 }
 
 export type ClusterState =

@@ -4,6 +4,8 @@ import type { OperatorRequest } from 'kubeloop/testing';
 
 type Migration = (write: OperatorRequest, recorded: KubernetesObject) => boolean;
 
+const initialized = 'kubeloop.dev/Initialized';
+
 const annotationsOf = (object): Record<string, string> => object?.metadata?.annotations ?? {};
 
 /**
@@ -37,6 +39,16 @@ export const migrations: readonly Migration[] = [
     kind === 'PropagatedVersion' &&
     verb === 'patch' &&
     isDeepStrictEqual(withoutNotes(body), { metadata: { name, ownerReferences } }),
+  // A namespace with no condition of namespace-init. Its labels must not change.
+  ({ kind, subresource, body }) =>
+    kind === 'Namespace' &&
+    subresource === 'status' &&
+    !body.metadata.labels &&
+    body.status?.conditions.some(({ type }) => type === initialized),
+  // A NamespaceInitTarget whose namespaces have not been taken over.
+  ({ verb, body }, { metadata: { uid } }) =>
+    verb === 'patch' &&
+    isDeepStrictEqual(body, { metadata: { uid, annotations: { 'kubeloop.dev/seen-as': uid } } }),
 ];
 
 export function withoutNotes({ metadata: { annotations, ...metadata }, ...rest }) {
@@ -58,6 +70,12 @@ export const kindsThatGainedConditions = [
 
 /** Records that 0.1.0 did not keep. Each may be created once. */
 export const newKinds = ['RolloutRevision'];
+
+export function withoutInitialized(namespace) {
+  const { conditions = [], ...status } = namespace.status;
+  const others = conditions.filter(({ type }) => type !== initialized);
+  return { ...namespace, status: others.length > 0 ? { ...status, conditions: others } : status };
+}
 
 export function withoutHealth(object) {
   const conditions = object.status?.conditions?.filter(({ type }) => type !== 'Healthy');

@@ -237,7 +237,7 @@ describe('on a real server', () => {
     );
     expect(good.stderr.trim().split('\n')).toEqual([
       't: Namespace tools: valid, but the server would drop unknown field "spek"',
-      't: Namespace default: exists, and would be left as it is',
+      't: Namespace default: exists, and would be compared with this',
       't: ConfigMap m: valid (tried in namespace default)',
     ]);
     expect(good.code).toBe(0);

@@ -1,4 +1,4 @@
-import { Namespace } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { LogicalCluster, WorkspaceType } from 'kubeloop/clusters';
 import { checkConvergence, startFakeKcp } from 'kubeloop/testing';
 import {
@@ -26,9 +26,6 @@ test.concurrent(
       crds: [InitTemplate, NamespaceInitTarget],
       normalize,
       faultRuns: 3,
-      // A restored target is younger than a namespace that was still waiting, so it does not apply
-      // to that one. These two runs would pass only within the namespace's first second.
-      skip: ['restore-1', 'restore-no-status-1'],
       async setup({ client }) {
         await putTemplate(client, 'a', configMap('{{ .Namespace }}'), generated());
         for (const name of ['a', 'b']) {
@@ -48,6 +45,38 @@ test.concurrent(
           (await client.get(Namespace, 'acme')).metadata.labels['kubeloop.dev/initialized'],
         ).toBe('true');
         expect(await configMapsIn(client, 'acme')).toHaveLength(3);
+      },
+    });
+  },
+  timeout,
+);
+
+test.concurrent(
+  'namespace-init converges with sync',
+  async ({ expect }) => {
+    const role = {
+      apiVersion: 'rbac.authorization.k8s.io/v1',
+      kind: 'ClusterRole',
+      metadata: { name: '{{ .Namespace }}-view' },
+    };
+    await checkConvergence({
+      operator: namespaceInitOperator,
+      crds: [InitTemplate, NamespaceInitTarget],
+      faultRuns: 3,
+      async setup({ client }) {
+        await putTemplate(client, 'a', configMap('kept', { v: '1' }), configMap('old'), role);
+        const namespaceSelector = { matchLabels: { tenant: 'yes' } };
+        const spec = { namespaceSelector, sources: sources('a'), sync: true };
+        await client.create(NamespaceInitTarget, { metadata: { name: 'a' }, spec });
+      },
+      async scenario({ client, settled }) {
+        await client.create(Namespace, { metadata: { name: 'acme', labels: { tenant: 'yes' } } });
+        await settled();
+        await putTemplate(client, 'a', configMap('kept', { v: '2' }), role);
+        await settled();
+        expect(await client.list(ConfigMap, { namespace: 'acme' })).toMatchObject([
+          { data: { v: '2' } },
+        ]);
       },
     });
   },

@@ -1,62 +1,18 @@
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Event, Namespace } from 'kubeloop/api/core/v1';
-import { startFakeCluster, startOperator, type OperatorSource } from 'kubeloop/testing';
 import { InitTemplate, namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
+import { nextSecond, start } from './namespace-rig.js';
 import {
   awaited,
   configMap,
   configMapsIn,
   eventsOn,
   namespace,
-  putTemplate,
   setReady,
-  sources,
   widget,
   widgetCrd,
 } from './support.js';
-
-/** The clock stands still, so whatever happens was woken by a change and not by a retry. */
-async function start(source: OperatorSource = namespaceInitOperator) {
-  const cluster = await startFakeCluster();
-  const operator = await startOperator(source, cluster);
-  onTestFinished(async () => {
-    await operator.stop();
-    await cluster.stop();
-  });
-  const { client } = cluster;
-  const metadataOf = async (name) => (await client.get(Namespace, name)).metadata;
-  return {
-    client,
-    operator,
-    metadataOf,
-    settle: () => operator.settled({ retry: false }),
-    template: (name, ...objects) => putTemplate(client, name, ...objects),
-    target: (name, templates, spec = {}) =>
-      client.apply(NamespaceInitTarget, {
-        metadata: { name },
-        spec: {
-          namespaceSelector: { matchLabels: { tenant: 'yes' } },
-          sources: sources(...templates),
-          ...spec,
-        },
-      }),
-    tenant: (name, labels = {}, annotations = {}) =>
-      client.create(Namespace, {
-        metadata: { name, labels: { tenant: 'yes', ...labels }, annotations },
-      }),
-    released: async (name) =>
-      (await metadataOf(name)).labels['kubeloop.dev/initialized'] === 'true',
-    async statusOf(name) {
-      await operator.settled({ retry: false });
-      await operator.advance(1000);
-      return (await client.get(NamespaceInitTarget, name)).status;
-    },
-  };
-}
-
-const nextSecond = ({ metadata }) =>
-  expect.poll(() => Date.now() - Date.parse(metadata.creationTimestamp)).toBeGreaterThan(1000);
 
 test('two targets: nothing is released until the last source has arrived and is ready', async () => {
   const { client, template, target, tenant, settle, released, statusOf } = await start();
@@ -162,7 +118,7 @@ test('a broken or refused template holds only its tenant, and a fix acts at once
   ]);
 });
 
-test('crashes and lost replies repeat nothing, and an existing object is left as it is', async () => {
+test('crashes and lost replies repeat nothing, and an existing object keeps its values', async () => {
   const { client, operator, template, target, tenant, released, settle } = await start();
   await target('a', ['t']);
   await tenant('acme');
@@ -173,7 +129,7 @@ test('crashes and lost replies repeat nothing, and an existing object is left as
     operator.faults.loseReply({ verb: 'create', kind: ConfigMap }),
     operator.faults.crashAfter({ verb: 'create', kind: ConfigMap }),
   ];
-  await template('t', generated, generated, configMap('own', { by: 'template' }));
+  await template('t', generated, generated, configMap('own', { more: 'template' }));
   await operator.settled();
   expect(faults.map(({ hits }) => hits)).toEqual([1, 1]);
   expect(await released('acme')).toBe(true);
@@ -181,6 +137,7 @@ test('crashes and lost replies repeat nothing, and an existing object is left as
   expect(await configMapsIn(client, 'acme')).toEqual([job, job, 'own']);
   expect((await client.get(ConfigMap, { namespace: 'acme', name: 'own' })).data).toEqual({
     by: 'tenant',
+    more: 'template',
   });
 });
 
@@ -334,7 +291,7 @@ test('a refused release says why', async () => {
   await tenant('acme');
   expect(await statusOf('a')).toMatchObject({ pending: 0, failed: 1 });
   expect(await eventsOn(client, 'a')).toContain(
-    'Warning ReconcilingFailed namespace acme: filled, but not released: cannot patch Namespace acme',
+    'Warning ReconcilingFailed namespace acme: filled, but not released: cannot patch the status of Namespace acme',
   );
   refusal.remove();
   await operator.settled();

@@ -60,3 +60,10 @@ export const eventsOn = async (client, target) =>
     .filter(({ involvedObject }) => involvedObject.name === target)
     .map(({ type, reason, message }) => `${type} ${reason} ${message}`)
     .join('\n');
+
+export const clusterRole = (name) => ({
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRole',
+  metadata: { name },
+  rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['get'] }],
+});

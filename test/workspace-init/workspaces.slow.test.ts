@@ -397,3 +397,38 @@ describe('races', () => {
     expect((await exited).code).toBe(0);
   });
 });
+
+test('a failing target is never green, not even after a restart', async () => {
+  const { client, run, target, workspace } = await start();
+  await putTemplate(client, 'bad', configMap('a_b', {}, { namespace: 'default' }));
+  await target('a', ['bad']);
+  const acme = await workspace('acme');
+  const operator = await run();
+  const ready = async () => (await client.get(InitTarget, 'a')).status?.conditions[0];
+  await expect.poll(ready).toMatchObject({ status: 'False', reason: 'ReconcilingFailed' });
+  const hold = operator.faults.delay({ verb: 'create', kind: ConfigMap }, Infinity, { times: 99 });
+  operator.takeWrites();
+  await operator.restart();
+  await expect.poll(() => hold.hits).toBeGreaterThan(0);
+  hold.remove();
+  await expectHeld(operator, acme);
+  expect(operator.takeWrites().filter(({ kind }) => kind === 'InitTarget')).toEqual([]);
+  await putTemplate(client, 'bad');
+  await operator.settled();
+  expect(await ready()).toMatchObject({ status: 'True' });
+});
+
+test('an object that exists gets the stated fields, and a conflict holds the workspace', async () => {
+  const { client, run, target, workspace } = await start();
+  const key = { namespace: 'default', name: 'm' };
+  await putTemplate(client, 't', configMap('m', { a: '1', b: '2' }, key));
+  await target('a', ['t']);
+  const [acme, beta] = [await workspace('acme'), await workspace('beta')];
+  await acme.client.create(ConfigMap, configMap('m', { a: '1', own: 'yes' }, key));
+  await beta.client.create(ConfigMap, configMap('m', { a: 'other' }, key));
+  const operator = await run();
+  await expect.poll(() => initializersOf(acme)).toEqual([]);
+  expect((await acme.client.get(ConfigMap, key)).data).toEqual({ a: '1', b: '2', own: 'yes' });
+  await expect.poll(() => eventsOn(client, 'a')).toContain('has another value in data.a');
+  await expectHeld(operator, beta);
+});

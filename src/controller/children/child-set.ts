@@ -79,6 +79,7 @@ export class ChildSet {
   readonly hasLeft: ChildSetOptions['hasLeft'];
   readonly #memory: ChildSetOptions['memory'];
   readonly #spared = new ChildSelection();
+  readonly #sparing: { cluster: string; test(child: KubernetesObject): boolean }[] = [];
   readonly #used = new Set<string>();
 
   constructor({ parent, record, ownership, home, prunes, memory, hasLeft }: ChildSetOptions) {
@@ -193,9 +194,15 @@ export class ChildSet {
     if (this.prunes) this.#spared.add(cluster, kind, key);
   }
 
+  spareWhere(cluster: string, test: (child: KubernetesObject) => boolean): void {
+    this.#sparing.push({ cluster, test });
+  }
+
   isSpared(cluster: string, kind: Resource, child?: KubernetesObject): boolean {
     return (
       (child !== undefined && this.appliedUids.has(child.metadata.uid)) ||
+      (child !== undefined &&
+        this.#sparing.some((it) => it.cluster === cluster && it.test(child))) ||
       this.#spared.has(cluster, kind, child?.metadata)
     );
   }

@@ -79,8 +79,10 @@ function clusterContext(
     const key = kind && ref !== undefined ? tracked.keyOf(kind, ref) : undefined;
     reconciliation.childSet().keep(isRoot && !key ? undefined : name, kind, key);
   };
-  const spare = (): void => {
-    if (reconciliation.hasObject) reconciliation.childSet().spare(name);
+  const spare: ClusterContext['spare'] = (test) => {
+    if (!reconciliation.hasObject) return;
+    if (test) reconciliation.childSet().spareWhere(name, test);
+    else reconciliation.childSet().spare(name);
   };
   return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), podCallsOf(tracked), {
     keep,

@@ -1,25 +1,23 @@
 import {
-  isAlreadyExists,
   KubeloopError,
   TerminalError,
   type BaseContext,
   type DiscoveredResource,
   type KubernetesObject,
+  type ObjectKey,
 } from '../../../index.js';
 import { isConditionTrue } from '../../../status.js';
-import { describeObject, isBinding, type Plan, type Step } from './plan.js';
-
-/** Why a source is not done. With no `error`, it only waits. */
-export interface SourceBlocker {
-  readonly source: string;
-  readonly message: string;
-  readonly error?: Error;
-}
-
-interface ResolvedStep {
-  readonly step: Step;
-  readonly kind: DiscoveredResource;
-}
+import { createOnce, recheckMs } from './create-once.js';
+import { keepInStep } from './keep-in-step.js';
+import {
+  describeObject,
+  isBinding,
+  type Placement,
+  type Plan,
+  type Step,
+  type Tenant,
+} from './plan.js';
+import type { SourceBlocker } from './sources.js';
 
 /** What is remembered from earlier passes. It only saves requests, and may be out of date. */
 export interface Hints {
@@ -29,63 +27,68 @@ export interface Hints {
   readonly isRepeat: boolean;
 }
 
-type Presence = 'created' | 'existing' | 'terminating';
-
-/** The `requeueAfter` for a change that no watch will report. */
-export const recheckMs = 1000;
+/** Enough to show a refusal beside the one that it causes. */
+const maxBlockersPerSource = 3;
 
 /**
- * Creates what is missing, in order, and checks what must be ready. A blocker skips the rest of its
- * source alone, since another source may bring what it lacks.
+ * Puts each object in place, in order, and checks what must be ready. A blocker skips nothing, since
+ * a later object may bring what an earlier one lacks.
  */
 export async function executePlan(
   ctx: BaseContext,
+  tenant: Tenant,
   { steps, duplicates }: Plan,
   { kinds, isRepeat }: Hints,
 ): Promise<SourceBlocker[]> {
-  const blockers = new Map<string, SourceBlocker>();
+  const blockers: SourceBlocker[] = [];
   const attempt = async (step: Step, work: () => Promise<string | undefined>): Promise<void> => {
     const { source } = step;
-    if (blockers.has(source)) return;
     try {
       const awaited = await work();
-      if (awaited) blockers.set(source, { source, message: `${describeObject(step)} ${awaited}` });
+      if (awaited) blockers.push({ source, message: `${describeObject(step)} ${awaited}` });
     } catch (error) {
       if (ctx.signal.aborted || !(error instanceof KubeloopError)) throw error;
-      blockers.set(source, { source, message: error.message, error });
+      blockers.push({ source, message: error.message, error });
     }
   };
 
   // A source's objects are created in order, so each is likely to exist if the one before it did.
   const lastExisted = new Map<string, boolean>();
-  const resolved: ResolvedStep[] = [];
+  const placed: Placement[] = [];
   let lacksKind = false;
   for (const step of steps) {
     await attempt(step, () =>
       withKind(ctx, kinds, step, async (kind) => {
         lacksKind ||= !kind;
         if (!kind) return `waits for its kind to be served in ${step.manifest.apiVersion}`;
-        const it = { step, kind };
+        const it = { step, kind, key: objectKeyOf(step, kind), tenant };
         if (!duplicates.has(step)) {
-          const presence = await create(ctx, it, lastExisted.get(step.source) ?? isRepeat);
-          lastExisted.set(step.source, presence !== 'created');
+          const presence = step.syncedBy
+            ? await keepInStep(ctx, it)
+            : await createOnce(ctx, it, lastExisted.get(step.source) ?? isRepeat);
+          // An object that was refused last time says nothing of those after it.
+          lastExisted.set(step.source, presence !== 'created' || isRepeat);
           if (presence === 'terminating') return awaitDeletion(ctx, it);
         }
-        resolved.push(it);
+        placed.push(it);
         return undefined;
       }),
     );
   }
   // A kind that comes through a binding has no CRD whose arrival would wake this run.
-  for (const it of resolved) if (lacksKind && isBinding(it.step)) await follow(ctx, it);
-  for (const it of resolved) {
+  for (const it of placed) if (lacksKind && isBinding(it.step)) await follow(ctx, it);
+  for (const it of placed) {
     const { awaits } = it.step;
     if (!awaits) continue;
     await attempt(it.step, async () =>
       isConditionTrue(await follow(ctx, it), awaits) ? undefined : `waits for condition ${awaits}`,
     );
   }
-  return [...blockers.values()];
+  const counts = new Map<string, number>();
+  return [...blockers.filter((it) => it.error), ...blockers.filter((it) => !it.error)].filter(
+    ({ source }) =>
+      counts.set(source, (counts.get(source) ?? 0) + 1).get(source)! <= maxBlockersPerSource,
+  );
 }
 
 /** Works with the kind as it is remembered, and again if that fails because it has changed. */
@@ -114,55 +117,27 @@ async function withKind<T>(
   }
 }
 
-function objectKeyOf({ step, kind }: ResolvedStep): { name: string; namespace?: string } {
+function objectKeyOf(step: Step, kind: DiscoveredResource): ObjectKey {
   const { name, namespace } = step;
   if (kind.scope === 'Cluster') return { name };
   if (namespace) return { name, namespace };
   throw new TerminalError(`${describeObject(step)} has no namespace; set metadata.namespace`);
 }
 
-/** A quota is charged even for a create that finds the object there, so a likely one is looked for first. */
-async function create(
-  ctx: BaseContext,
-  resolved: ResolvedStep,
-  isLikely: boolean,
-): Promise<Presence> {
-  const { kind, step } = resolved;
-  const key = objectKeyOf(resolved);
-  const look = async (): Promise<Presence | undefined> => {
-    const found = await ctx.live.get(kind, key).catch(() => undefined);
-    return found && (found.metadata.deletionTimestamp ? 'terminating' : 'existing');
-  };
-  const before = isLikely ? await look() : undefined;
-  if (before) return before;
-  try {
-    const metadata = { ...step.manifest.metadata, namespace: key.namespace };
-    await ctx.create(kind, { ...step.manifest, metadata }, { owner: false });
-    return 'created';
-  } catch (error) {
-    if (isAlreadyExists(error))
-      return /object is being deleted/.test((error as Error).message) ? 'terminating' : 'existing';
-    // Quotas and allocators refuse an object before the server notices that it has it already.
-    const after = isLikely ? undefined : await look();
-    if (!after) throw error;
-    return after;
-  }
-}
-
-async function awaitDeletion(ctx: BaseContext, resolved: ResolvedStep): Promise<string> {
-  if (!(await follow(ctx, resolved))?.metadata.deletionTimestamp) ctx.requeueAfter(recheckMs);
+async function awaitDeletion(ctx: BaseContext, placement: Placement): Promise<string> {
+  if (!(await follow(ctx, placement))?.metadata.deletionTimestamp) ctx.requeueAfter(recheckMs);
   return 'waits for an earlier object of that name to be deleted';
 }
 
 /** Reads an object, and runs again when it changes. Without the right to watch it, runs again after a delay. */
 async function follow(
   ctx: BaseContext,
-  resolved: ResolvedStep,
+  { kind, key }: Placement,
 ): Promise<KubernetesObject | undefined> {
   try {
-    return await ctx.get(resolved.kind, objectKeyOf(resolved));
+    return await ctx.get(kind, key);
   } catch {
     ctx.requeueAfter(recheckMs);
-    return ctx.live.get(resolved.kind, objectKeyOf(resolved));
+    return ctx.live.get(kind, key);
   }
 }

@@ -25,9 +25,27 @@ export const InitTemplate = defineResource<InitTemplate>({
   },
 });
 
+export interface CloneSource {
+  readonly kind: 'ConfigMap' | 'Secret';
+  readonly namespace: string;
+  readonly name: string;
+}
+
+export interface Source {
+  readonly template?: { readonly name: string };
+  /** For a NamespaceInitTarget only. */
+  readonly clone?: CloneSource;
+}
+
 /** What both kinds of target have. */
 export interface Target extends KubernetesObject {
-  readonly spec: { readonly sources: readonly { readonly template?: { readonly name: string } }[] };
+  readonly spec: { readonly sources: readonly Source[] };
+}
+
+/** A target's sources at one time, with the text of each of its templates that existed. */
+export interface Revision {
+  readonly sources: readonly Source[];
+  readonly templates: Readonly<Record<string, string>>;
 }
 
 export const sourcesSchema = {

@@ -1,5 +1,10 @@
 import { createHash } from 'node:crypto';
-import { KubeloopError, type KubernetesObject } from '../../../index.js';
+import {
+  KubeloopError,
+  type DiscoveredResource,
+  type KubernetesObject,
+  type ObjectKey,
+} from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { renderObjects } from '../template/index.js';
 
@@ -9,12 +14,16 @@ const waitAnnotation = 'initialization.kcp.io/wait-for-ready';
 export interface Tenant {
   /** As messages name it, such as `namespace acme`. */
   readonly label: string;
-  /** Differs between tenants, also between two that had the same name. */
+  /** Differs between tenants, also between two that had the same name. A restore from backup keeps it. */
   readonly uid: string;
+  /** The present UID of a tenant that is a Namespace. */
+  readonly objectUid?: string;
   /** When it was created, in Unix milliseconds. */
   readonly created?: number;
   /** What templates see. */
   readonly context: object;
+  /** The contexts of namespaces that differ from this one in their name alone. */
+  readonly neighbours?: readonly object[];
   /** Where objects that name no namespace go. */
   readonly namespace?: string;
 }
@@ -30,12 +39,33 @@ export interface Step {
   readonly namespace: string | undefined;
   /** The type of the condition that must be true. */
   readonly awaits: string | undefined;
+  /** Its name is generated, or has some of the context in it. */
+  readonly isNamedByTenant: boolean;
+  /** Whether no other namespace would get an object of this name. It may render the template again. */
+  isExclusive(this: void): boolean;
+  /** The name of the target that keeps it in step, if one does. */
+  readonly syncedBy?: string;
+}
+
+/** A step, once its kind is known. */
+export interface Placement {
+  readonly step: Step;
+  readonly kind: DiscoveredResource;
+  readonly key: ObjectKey;
+  readonly tenant: Tenant;
+}
+
+/** All of a workspace is its tenant's. So is a namespace, with what it holds. */
+export function isInside({ step, key, tenant }: Placement): boolean {
+  if (!tenant.namespace) return true;
+  return (groupKindOf(step) === 'namespace.' ? key.name : key.namespace) === tenant.namespace;
 }
 
 /** The objects of one source, in its own order. */
 export function stepsOf(source: string, template: string, tenant: Tenant): Step[] {
   const generated = new Map<string, number>();
-  return renderObjects(template, tenant.context, source).map(({ manifest }) => {
+  let shared: Set<string> | undefined;
+  return renderObjects(template, tenant.context, source).map(({ manifest, isNamedByTenant }) => {
     const { apiVersion, kind, metadata } = manifest;
     const refuse = (cause: string): never => {
       throw new KubeloopError(`${source}: a ${kind} ${cause}`);
@@ -60,8 +90,30 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
       name,
       namespace,
       awaits: awaits || undefined,
+      isNamedByTenant: isNamedByTenant || !metadata.name,
+      isExclusive() {
+        if (!tenant.neighbours || !(isNamedByTenant || !metadata.name)) return false;
+        shared ??= statedNamesOf(source, template, tenant.neighbours);
+        return !metadata.name || !shared.has(statedNameOf(manifest));
+      },
     };
   });
+}
+
+const statedNameOf = ({ kind, metadata }: Manifest): string =>
+  JSON.stringify([kind, metadata.namespace, metadata.name]);
+
+/** A name that comes from a label, or from a part of the namespace's name, is the same for a neighbour. */
+function statedNamesOf(source: string, template: string, contexts: readonly object[]): Set<string> {
+  const objects = contexts.flatMap((context) => {
+    try {
+      return renderObjects(template, context, source);
+    } catch (error) {
+      if (!(error instanceof KubeloopError)) throw error;
+      return [];
+    }
+  });
+  return new Set(objects.map(({ manifest }) => statedNameOf(manifest)));
 }
 
 /** Stands in for `generateName`, with which the server would create another object at every retry. */
@@ -69,7 +121,10 @@ function stableName(prefix: string, identity: string): string {
   return prefix.slice(0, 55) + createHash('sha256').update(identity).digest('hex').slice(0, 8);
 }
 
-const groupKindOf = ({ kind }: Step): string => `${kind.kind}.${kind.group}`.toLowerCase();
+export const groupKindOf = ({ kind }: Step): string => `${kind.kind}.${kind.group}`.toLowerCase();
+
+export const objectIdOf = (step: Step): string =>
+  JSON.stringify([groupKindOf(step), step.namespace, step.name]);
 
 const binding = 'apibinding.apis.kcp.io';
 const firstKinds = [
@@ -96,7 +151,7 @@ export function planOf(given: readonly Step[]): Plan {
   const firsts = new Map<string, Step>();
   const duplicates = new Map<Step, Step>();
   for (const step of steps) {
-    const id = JSON.stringify([groupKindOf(step), step.namespace, step.name]);
+    const id = objectIdOf(step);
     const first = firsts.get(id);
     if (first) duplicates.set(step, first);
     else firsts.set(id, step);

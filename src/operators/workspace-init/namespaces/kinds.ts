@@ -1,12 +1,14 @@
 import { defineResource, type Condition, type LabelSelector } from '../../../index.js';
 import { conditionsSchema } from '../../shared.js';
-import { sourcesSchema, type Target } from '../engine/kinds.js';
+import { sourcesSchema, type Revision, type Target } from '../engine/kinds.js';
 
 export interface NamespaceInitTarget extends Target {
   readonly spec: Target['spec'] & {
     readonly namespaceSelector: LabelSelector;
     /** Also takes in, once, namespaces that are older than the target or already initialized. */
     readonly backfill?: boolean;
+    /** Keeps the objects in step with the sources after the release. */
+    readonly sync?: boolean;
   };
   readonly status?: {
     readonly observedGeneration?: number;
@@ -16,6 +18,16 @@ export interface NamespaceInitTarget extends Target {
     /** The first of the failed namespaces, by name. */
     readonly failing?: readonly { readonly namespace: string; readonly message: string }[];
     readonly conditions?: readonly Condition[];
+    /** With `sync`: what all namespaces but the canaries get. Very large templates are not stored. */
+    readonly synced?: { readonly revision: string } & Partial<Revision>;
+    /** With `sync`: an edit that is being tried on a few namespaces. */
+    readonly rollout?: {
+      /** These two are absent for a moment, if a canary reports just after the rollout's end. */
+      readonly revision?: string;
+      readonly canaries?: readonly string[];
+      /** The revision that each canary has last taken with success. */
+      readonly passed?: Readonly<Record<string, string>>;
+    };
   };
 }
 
@@ -49,6 +61,22 @@ const requirement = {
   ],
 };
 
+const textMap = { type: 'object', additionalProperties: text };
+const clone = {
+  type: 'object',
+  description: 'A Secret or ConfigMap to copy into the namespace.',
+  required: ['kind', 'namespace', 'name'],
+  properties: {
+    kind: { ...text, enum: ['ConfigMap', 'Secret'] },
+    namespace: { ...text, minLength: 1 },
+    name: { ...text, minLength: 1 },
+  },
+};
+const sources = {
+  ...sourcesSchema,
+  items: { type: 'object', properties: { ...sourcesSchema.items.properties, clone } },
+};
+
 export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
   group: 'kubeloop.dev',
   version: 'v1alpha1',
@@ -65,11 +93,15 @@ export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
         description: 'The namespaces that it applies to. An empty selector matches all.',
         'x-kubernetes-map-type': 'atomic',
         properties: {
-          matchLabels: { type: 'object', additionalProperties: text },
+          matchLabels: textMap,
           matchExpressions: { type: 'array', maxItems: 100, items: requirement },
         },
       },
-      sources: sourcesSchema,
+      sources,
+      sync: {
+        type: 'boolean',
+        description: 'Keeps the objects in step with the sources after the release.',
+      },
       backfill: {
         type: 'boolean',
         description: 'Also takes in, once, namespaces that are older or already initialized.',
@@ -89,6 +121,16 @@ export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
         items: { type: 'object', properties: { namespace: text, message: text } },
       },
       conditions: conditionsSchema,
+      synced: {
+        type: 'object',
+        description: 'With sync: what all namespaces but the canaries get.',
+        properties: { revision: text, sources, templates: textMap },
+      },
+      rollout: {
+        type: 'object',
+        description: 'With sync: an edit that is being tried on a few namespaces.',
+        properties: { revision: text, canaries: { type: 'array', items: text }, passed: textMap },
+      },
     },
   },
   printerColumns: [

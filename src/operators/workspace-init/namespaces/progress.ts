@@ -1,50 +1,78 @@
+// Which targets have work in a namespace, and the writes that record their progress.
 import {
   KubeloopError,
   matchesLabels,
   type KubernetesObject,
   type ObjectMeta,
+  type Patch,
 } from '../../../index.js';
 import type { Tenant } from '../engine/plan.js';
 import type { TargetBlocker } from '../engine/report.js';
 import type { NamespaceInitTarget } from './kinds.js';
+import {
+  annotations,
+  entryOf,
+  initializedLabel,
+  isLabelled,
+  listIn,
+  nameIn,
+  patchFor,
+  recordOf,
+} from './record.js';
 
-const initializedLabel = 'kubeloop.dev/initialized';
-/** `<name>/<uid>` of each target that has finished with the namespace, with commas between. */
-const appliedAnnotation = 'kubeloop.dev/initialized-by';
-/** A line `<target>: <cause>` for each target that fails in the namespace. */
-const failuresAnnotation = 'kubeloop.dev/init-failures';
 const maxCauseLength = 500;
 
-export function namespaceTenant({
-  name = '',
-  uid = '',
-  creationTimestamp = '',
-  labels = {},
-  annotations = {},
-}: ObjectMeta): Tenant {
-  // A template must not see what its own failure wrote.
-  const { [failuresAnnotation]: _failures, ...Annotations } = annotations;
-  const context = { Namespace: name, Labels: labels, Annotations };
-  const created = Date.parse(creationTimestamp);
-  return { label: `namespace ${name}`, uid, created, namespace: name, context };
+/** A template must not see what the controller itself writes, or each write would change its output. */
+const withoutOurs = (map: Readonly<Record<string, string>> = {}): Record<string, string> =>
+  Object.fromEntries(
+    Object.entries(map).filter(
+      ([key]) => !/^kubeloop\.dev\/(init|applied-|synced-by|children-|uids)/.test(key),
+    ),
+  );
+
+export function namespaceTenant(metadata: ObjectMeta, firstUid = metadata.uid ?? ''): Tenant {
+  const { name = '', uid, creationTimestamp = '' } = metadata;
+  const [Labels, Annotations] = [withoutOurs(metadata.labels), withoutOurs(metadata.annotations)];
+  const renamed = (Namespace: string): object => ({
+    Namespace,
+    Labels: { ...Labels, 'kubernetes.io/metadata.name': Namespace },
+    Annotations,
+  });
+  return {
+    label: `namespace ${name}`,
+    uid: firstUid,
+    objectUid: uid,
+    created: Date.parse(creationTimestamp),
+    namespace: name,
+    context: { Namespace: name, Labels, Annotations },
+    neighbours: [renamed(`x${name}`), renamed(`${name}x`)],
+  };
 }
 
-const annotation = ({ metadata }: KubernetesObject, name: string) => metadata.annotations?.[name];
-const recordOf = ({ metadata }: KubernetesObject): string => `${metadata.name}/${metadata.uid}`;
-const recordsOn = (namespace: KubernetesObject): string[] =>
-  annotation(namespace, appliedAnnotation)?.split(',') ?? [];
+export const tenantOf = (namespace: KubernetesObject): Tenant =>
+  namespaceTenant(namespace.metadata, recordOf(namespace)?.firstUid);
+
+export const isReleased = (namespace: KubernetesObject): boolean =>
+  isLabelled(namespace) && recordOf(namespace)?.isReleased === true;
 
 /** A restored target has a new UID, so the name decides. Only a backfill starts again with each UID. */
 export function isFinished(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
-  const isTargets = (record: string): boolean =>
-    target.spec.backfill
-      ? record === recordOf(target)
-      : record.startsWith(`${target.metadata.name}/`);
-  return isInitialized(namespace) && recordsOn(namespace).some(isTargets);
+  const isTargets = (entry: string): boolean =>
+    target.spec.backfill ? entry === entryOf(target) : nameIn(entry) === target.metadata.name;
+  return isReleased(namespace) && recordOf(namespace)!.targets.some(isTargets);
 }
 
-const isInitialized = ({ metadata }: KubernetesObject): boolean =>
-  metadata.labels?.[initializedLabel] === 'true';
+/** Whether the target has finished with the namespace, and keeps it in step. */
+export function isFollowing(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
+  return (
+    target.spec.sync === true &&
+    !namespace.metadata.deletionTimestamp &&
+    !target.metadata.deletionTimestamp &&
+    isFinished(target, namespace) &&
+    !selectorProblemOf(target) &&
+    matchesLabels(target.spec.namespaceSelector, namespace.metadata.labels)
+  );
+}
 
 export function selectorProblemOf({ spec }: NamespaceInitTarget): string | undefined {
   try {
@@ -62,7 +90,15 @@ export function isDue(target: NamespaceInitTarget, namespace: KubernetesObject):
   if (metadata.deletionTimestamp || target.metadata.deletionTimestamp) return false;
   // Timestamps are whole seconds in UTC, so they order as text.
   const isNew = metadata.creationTimestamp >= target.metadata.creationTimestamp;
-  const isFresh = isNew && !isInitialized(namespace);
+  const { name } = target.metadata;
+  // After a restore from backup, a target is younger than the namespaces that it had begun.
+  const wasBegun = (): boolean =>
+    recordOf(namespace)?.targets.some((it) => nameIn(it) === name) ||
+    failureIn(namespace, target) !== undefined;
+  const isAwaited = listIn(namespace, annotations.pending).includes(name);
+  const isFresh = isReleased(namespace)
+    ? isAwaited && !isFinished(target, namespace)
+    : isNew || isAwaited || wasBegun();
   if (!isFresh && (!target.spec.backfill || isFinished(target, namespace))) return false;
   if (selectorProblemOf(target)) return isFresh;
   return matchesLabels(target.spec.namespaceSelector, metadata.labels);
@@ -73,15 +109,11 @@ export function failureIn(
   target: NamespaceInitTarget,
 ): string | undefined {
   const start = `${target.metadata.name}: `;
-  const lines = annotation(namespace, failuresAnnotation)?.split('\n');
+  const lines = namespace.metadata.annotations?.[annotations.failures]?.split('\n');
   return lines?.find((line) => line.startsWith(start))?.slice(start.length);
 }
 
-/** The metadata that records these failures, or `undefined` if the namespace has it already. */
-export function failureMetadata(
-  namespace: KubernetesObject,
-  failures: readonly TargetBlocker[],
-): object | undefined {
+function failureLines(failures: readonly TargetBlocker[]): string | undefined {
   const causes = new Map<string, string>();
   for (const { target, message } of failures) {
     const { name } = target.metadata;
@@ -90,21 +122,63 @@ export function failureMetadata(
       .join('');
     if (!causes.has(name)) causes.set(name, `${name}: ${cause.replace(/\s+/g, ' ')}`);
   }
-  const text = [...causes.values()].join('\n') || undefined;
-  if (text === annotation(namespace, failuresAnnotation)) return undefined;
-  return { annotations: { [failuresAnnotation]: text ?? null } };
+  return [...causes.values()].join('\n') || undefined;
 }
 
-/** The metadata that releases the namespace. */
-export function releaseMetadata(
+interface Progress {
+  /** The targets that were due in this pass. */
+  readonly targets: readonly NamespaceInitTarget[];
+  readonly failures: readonly TargetBlocker[];
+}
+
+/** Targets that a namespace from a backup was waiting for, and that have not been seen since. */
+function unseenTargets(namespace: KubernetesObject, { targets }: Progress): string[] {
+  const seen = [...(recordOf(namespace)?.targets ?? []), ...targets.map(entryOf)].map(nameIn);
+  return listIn(namespace, annotations.pending).filter((name) => !seen.includes(name));
+}
+
+/** The patch after a pass that does not release, or `undefined` if the namespace says all that already. */
+export function progressPatch(namespace: KubernetesObject, progress: Progress): Patch | undefined {
+  const { targets } = progress;
+  const failures = { [annotations.failures]: failureLines(progress.failures) };
+  if (targets.length === 0 || isReleased(namespace))
+    return patchFor(namespace, { annotations: failures });
+  const { uid: firstUid } = tenantOf(namespace);
+  const pending = [...unseenTargets(namespace, progress), ...targets.map((it) => it.metadata.name)];
+  return patchFor(namespace, {
+    record: { isReleased: false, targets: targets.map(entryOf), firstUid },
+    labels: { [initializedLabel]: undefined },
+    annotations: {
+      ...failures,
+      [annotations.finished]: undefined,
+      [annotations.pending]: pending.sort().join(),
+      [annotations.firstUid]: firstUid,
+    },
+  });
+}
+
+/** The patch that releases the namespace. `keepsUid` is for one with objects that are named or marked after it. */
+export function releasePatch(
   namespace: KubernetesObject,
-  targets: readonly NamespaceInitTarget[],
-): object {
-  const names = new Set(targets.map(({ metadata }) => metadata.name));
-  const earlier = recordsOn(namespace).filter((record) => !names.has(record.split('/')[0]!));
-  const records = [...earlier, ...targets.map(recordOf)].sort().join();
-  return {
+  progress: Progress,
+  keepsUid: boolean,
+): Patch | undefined {
+  const names = new Set(progress.targets.map(({ metadata }) => metadata.name));
+  const wasReleased = isReleased(namespace);
+  const earlier = wasReleased
+    ? recordOf(namespace)!.targets.filter((it) => !names.has(nameIn(it)))
+    : [];
+  const targets = [...earlier, ...progress.targets.map(entryOf)].sort();
+  const { uid: firstUid } = tenantOf(namespace);
+  const hadUid = wasReleased && namespace.metadata.annotations?.[annotations.firstUid];
+  return patchFor(namespace, {
+    record: { isReleased: true, targets, firstUid },
     labels: { [initializedLabel]: 'true' },
-    annotations: { [appliedAnnotation]: records, [failuresAnnotation]: null },
-  };
+    annotations: {
+      [annotations.finished]: targets.join(),
+      [annotations.failures]: failureLines(progress.failures),
+      [annotations.pending]: unseenTargets(namespace, progress).join() || undefined,
+      [annotations.firstUid]: keepsUid || hadUid ? firstUid : undefined,
+    },
+  });
 }

@@ -1,26 +1,40 @@
 import type { Condition, KubernetesObject } from '../../../index.js';
 import type { NamespaceInitTarget } from './kinds.js';
-import { failureIn, isDue, isFinished, selectorProblemOf } from './progress.js';
+import { failureIn, isDue, isFinished, isFollowing, selectorProblemOf } from './progress.js';
 
 const maxNamedNamespaces = 20;
+
+type Status = NonNullable<NamespaceInitTarget['status']>;
+
+/** How far a target with `sync` has got with its present revision. */
+export interface SyncProgress {
+  readonly rollout: Status['rollout'];
+  isBehind(this: void, namespace: KubernetesObject): boolean;
+}
 
 export function statusOf(
   target: NamespaceInitTarget,
   namespaces: readonly KubernetesObject[],
-): Required<NonNullable<NamespaceInitTarget['status']>> {
-  const due = namespaces.filter((namespace) => isDue(target, namespace));
-  const failing = due.flatMap((namespace) => {
+  sync?: SyncProgress,
+): Required<Omit<Status, 'synced' | 'rollout'>> {
+  const failing = [];
+  let pending = 0;
+  for (const namespace of namespaces) {
+    const isNew = isDue(target, namespace);
+    if (!isNew && !isFollowing(target, namespace)) continue;
     const message = failureIn(namespace, target);
-    return message === undefined ? [] : { namespace: namespace.metadata.name, message };
-  });
-  const [pending, failed] = [due.length - failing.length, failing.length];
+    if (message !== undefined) failing.push({ namespace: namespace.metadata.name, message });
+    else if (isNew || sync?.isBehind(namespace)) pending++;
+  }
+  const halting = failing.find(({ namespace }) => sync?.rollout?.canaries?.includes(namespace));
+  const failed = failing.length;
   return {
     observedGeneration: target.metadata.generation ?? 0,
     pending,
     failed,
     finished: namespaces.filter((namespace) => isFinished(target, namespace)).length,
     failing: failing.slice(0, maxNamedNamespaces),
-    conditions: [readiness(selectorProblemOf(target), pending, failed)],
+    conditions: [readiness(selectorProblemOf(target), pending, failed, halting)],
   };
 }
 
@@ -28,6 +42,7 @@ function readiness(
   selectorProblem: string | undefined,
   pending: number,
   failed: number,
+  halting: { namespace: string; message: string } | undefined,
 ): Condition {
   const unready = (reason: string, message: string): Condition => ({
     type: 'Ready',
@@ -36,7 +51,12 @@ function readiness(
     message,
   });
   if (selectorProblem) return unready('InvalidSelector', selectorProblem);
+  if (halting)
+    return unready(
+      'RolloutHalted',
+      `the edit goes no further, as it fails in namespace ${halting.namespace}: ${halting.message}`,
+    );
   if (failed > 0) return unready('Failed', 'see status.failing');
-  if (pending > 0) return unready('Pending', 'namespaces are being initialized');
+  if (pending > 0) return unready('Pending', 'namespaces are being initialized or updated');
   return { type: 'Ready', status: 'True', reason: 'Finished', message: 'no namespace is waiting' };
 }

@@ -45,14 +45,15 @@ export function initializerController({ name, typeName, paths, labels }: Initial
     backoff: engineSettings.backoff,
     async reconcile(cluster, ctx) {
       if (!cluster.status?.initializers?.includes(name) || cluster.metadata.deletionTimestamp)
-        return noteWorkspace(ctx, '', []);
+        return noteWorkspace(ctx, '', [], []);
       const path = cluster.metadata.annotations?.['kcp.io/path'] ?? ctx.clusterName;
       const created = Date.parse(cluster.metadata.creationTimestamp);
       const tenant = { ...workspaceTenant(ctx.clusterName, path), created };
+      const targets = (await ctx.cluster(HUB).list(InitTarget, { labels })).filter(mayApply);
       await initialize(ctx, {
         component,
         tenant,
-        targets: (await ctx.cluster(HUB).list(InitTarget, { labels })).filter(mayApply),
+        targets,
         listTargets: (hub) => hub.list(InitTarget, { labels }),
         applies: mayApply,
         matchBlockerOf: (target) =>
@@ -63,10 +64,10 @@ export function initializerController({ name, typeName, paths, labels }: Initial
               },
         async release() {
           const isReleased = await removeInitializer(ctx, cluster, name);
-          noteWorkspace(ctx, tenant.label, []);
+          noteWorkspace(ctx, tenant.label, targets, []);
           return isReleased;
         },
-        recordFailures: async (failures) => noteWorkspace(ctx, tenant.label, failures),
+        record: async ({ failures }) => noteWorkspace(ctx, tenant.label, targets, failures),
       });
     },
   });

@@ -9,7 +9,7 @@ import { initializerOf, kcp, WorkspaceType } from '../../../providers/index.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { initializerController } from './initializer.js';
 import { InitTarget } from './kinds.js';
-import { noteTarget } from './status.js';
+import { noteTarget, notingWorkspaces } from './status.js';
 import { leadsTo, lookUpType, typeWorkspaces, type Lookup } from './types.js';
 
 export interface WorkspaceInitOptions {
@@ -86,7 +86,12 @@ async function serve(
     noteTarget(ctx, target, { is: 'failed', reason: 'WorkspaceTypeUnusable', message }, labels);
   } else {
     const serving = { is: 'ready', reason: 'Serving', message: 'no workspace is failing' } as const;
-    noteTarget(ctx, target, own.state === 'found' ? serving : undefined, labels);
+    noteTarget(
+      ctx,
+      target,
+      own.state === 'found' ? { ...serving, initializer: initializerOf(own.type) } : undefined,
+      labels,
+    );
   }
   if (own.state !== 'found') return;
 
@@ -104,7 +109,7 @@ async function serve(
   );
   const workspaceType = { path: name.slice(0, -typeName.length - 1), name: typeName };
   ctx.start(initializerController({ name, typeName, paths: new Map(verdicts.flat()), labels }), {
-    clusters: kcp({ workspaceType }),
+    clusters: notingWorkspaces(ctx, name, kcp({ workspaceType })),
   });
 }
 

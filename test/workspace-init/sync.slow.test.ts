@@ -1,0 +1,165 @@
+import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
+import { NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { expect, test } from 'vitest';
+import { start } from './namespace-rig.js';
+import { configMap, configMapsIn, sources } from './support.js';
+
+const sync = { sync: true };
+const inAcme = (name) => ({ namespace: 'acme', name });
+const claim = {
+  apiVersion: 'v1',
+  kind: 'PersistentVolumeClaim',
+  metadata: { name: 'data' },
+  spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+};
+
+test('what a template stops making is pruned, but no claim and nothing that was there first', async () => {
+  const { client, template, target, tenant, settle } = await start();
+  await target('a', ['t'], sync);
+  await tenant('acme');
+  await client.create(ConfigMap, configMap('theirs', { own: 'yes' }, { namespace: 'acme' }));
+  await template('t', configMap('one'), configMap('two'), configMap('theirs', { a: '1' }), claim);
+  await settle();
+  await client.patch(ConfigMap, inAcme('theirs'), { data: { a: 'drift' } });
+  await settle();
+  expect((await client.get(ConfigMap, inAcme('theirs'))).data).toEqual({ own: 'yes', a: '1' });
+  await template('t', configMap('one'));
+  await settle();
+  expect(await configMapsIn(client, 'acme')).toEqual(['one', 'theirs']);
+  expect(
+    (await client.get(PersistentVolumeClaim, inAcme('data'))).metadata.deletionTimestamp,
+  ).toBeUndefined();
+});
+
+test("an edit does not overwrite a tenant's own object of the same name", async () => {
+  const { client, template, target, tenant, settle, statusOf } = await start();
+  await template('t');
+  await target('a', ['t'], sync);
+  await tenant('acme');
+  await settle();
+  await client.create(ConfigMap, configMap('m', { a: 'mine' }, { namespace: 'acme' }));
+  await template('t', configMap('m', { a: '1' }));
+  expect((await statusOf('a')).failing[0].message).toContain('has another value in data.a');
+  expect((await client.get(ConfigMap, inAcme('m'))).data).toEqual({ a: 'mine' });
+});
+
+test.each([
+  ['a broken template', ({ template }) => template('t', '{{ fail "no" }}')],
+  ['deleting the target', ({ client }) => client.delete(NamespaceInitTarget, 'a')],
+  ['turning sync off', ({ target }) => target('a', [])],
+  [
+    'leaving the selector',
+    ({ client }) => client.patch(Namespace, 'acme', { metadata: { labels: { a: null } } }),
+  ],
+])('%s deletes nothing, and stops no other target', async (_name, act) => {
+  const rig = await start();
+  const { client, template, target, tenant, settle } = rig;
+  await template('t', configMap('of-a'));
+  await template('u', configMap('of-b'));
+  await target('a', ['t'], { ...sync, namespaceSelector: { matchLabels: { a: 'yes' } } });
+  await target('b', ['u'], sync);
+  await tenant('acme', { a: 'yes' });
+  await settle();
+  await act(rig);
+  await settle();
+  await template('u', configMap('of-b'), configMap('new'));
+  await settle();
+  expect(await configMapsIn(client, 'acme')).toEqual(['new', 'of-a', 'of-b']);
+});
+
+test('turning sync on takes over what was created, so that an edit can remove it', async () => {
+  const { client, template, target, tenant, settle } = await start();
+  await template('t', configMap('one', { a: '1', b: '2' }), configMap('two', { a: '1' }));
+  await target('a', ['t']);
+  await tenant('acme');
+  await settle();
+  await target('a', ['t'], sync);
+  await settle();
+  await template('t', configMap('one', { a: '3' }));
+  await settle();
+  expect((await client.list(ConfigMap, { namespace: 'acme' })).map(({ data }) => data)).toEqual([
+    { a: '3' },
+  ]);
+});
+
+test('an edit that fails in its canaries goes no further, and the rest are still repaired', async () => {
+  const { client, operator, template, target, tenant, settle, statusOf } = await start();
+  const names = ['n0', 'n1', 'n2', 'n3', 'n4', 'n5'];
+  const versions = async () =>
+    (await client.list(ConfigMap, { fields: 'metadata.name=m' }))
+      .map(({ data }) => data.v)
+      .join('');
+  await template('t', configMap('m', { v: '1' }));
+  await target('a', ['t'], sync);
+  for (const name of names) await tenant(name, name === 'n0' ? {} : { gold: 'yes' });
+  await settle();
+  const ifGold = (text) => `{{ if .Labels.gold }}${text}{{ end }}`;
+  await template(
+    't',
+    configMap('m', { v: `{{ ternary 2 1 (hasKey .Labels \`gold\`) }}` }),
+    ifGold(JSON.stringify(configMap('a_b'))),
+  );
+  expect(await statusOf('a')).toMatchObject({
+    failed: 3,
+    pending: 3,
+    rollout: { canaries: ['n1', 'n2', 'n3'] },
+    conditions: [{ status: 'False', reason: 'RolloutHalted' }],
+  });
+  await operator.restart();
+  await client.delete(ConfigMap, { namespace: 'n5', name: 'm' });
+  await settle();
+  expect(await versions()).toBe('122211');
+
+  await template('t', configMap('m', { v: '3' }));
+  const status = await statusOf('a');
+  expect(status).toMatchObject({ pending: 0, failed: 0, conditions: [{ status: 'True' }] });
+  expect(status.rollout).toBeUndefined();
+  expect(await versions()).toBe('333333');
+});
+
+test('an edit costs one write for each object that it changes, and a restart none', async () => {
+  const { operator, template, target, tenant, statusOf } = await start();
+  const labels =
+    '{apiVersion: v1, kind: ConfigMap, metadata: {name: all}, data: {{ merge (dict) .Labels .Annotations | toJson | quote | dict "all" | toJson }}}';
+  await template('t', configMap('m', { v: '1' }), labels);
+  await target('a', ['t'], sync);
+  for (let at = 0; at < 6; at++) await tenant(`n${at}`);
+  await statusOf('a');
+  const writes = () => operator.takeWrites().filter(({ kind }) => kind !== 'NamespaceInitTarget');
+  expect(writes().filter(({ name }) => name === 'all')).toHaveLength(6);
+  await template('t', configMap('m', { v: '2' }), labels);
+  await statusOf('a');
+  expect(writes().map(({ verb, name }) => `${verb} ${name}`)).toEqual(Array(6).fill('apply m'));
+  await operator.restart();
+  await statusOf('a');
+  expect(operator.takeWrites()).toEqual([]);
+});
+
+test.each([false, true])('a clone copies the data (sync: %s)', async (follows) => {
+  const { client, template, target, tenant, settle, statusOf } = await start();
+  const original = { namespace: 'default', name: 'pull' };
+  await template('t');
+  await target('a', [], {
+    sync: follows,
+    sources: [...sources('t'), { clone: { kind: 'Secret', ...original } }],
+  });
+  await tenant('acme');
+  expect((await statusOf('a')).failing[0].message).toContain(
+    'Secret default/pull, which is to be cloned, does not exist',
+  );
+  const metadata = { ...original, annotations: { note: 'private' } };
+  await client.create(Secret, {
+    metadata,
+    type: 'example.com/key',
+    stringData: { a: '1', b: '2' },
+  });
+  await settle();
+  await client.patch(Secret, original, { data: { a: btoa('3'), b: null } });
+  await settle();
+  await client.delete(Secret, original);
+  await settle();
+  const copy = await client.get(Secret, inAcme('pull'));
+  expect(copy.type).toBe('example.com/key');
+  expect(copy.metadata.annotations?.note).toBeUndefined();
+  expect(copy.data).toEqual(follows ? { a: btoa('3') } : { a: btoa('1'), b: btoa('2') });
+});

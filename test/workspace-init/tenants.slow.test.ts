@@ -1,0 +1,153 @@
+// What a tenant, or an earlier one, can put in the way of its initialization.
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { ClusterRole } from 'kubeloop/api/rbac/v1';
+import { startOperator } from 'kubeloop/testing';
+import { namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
+import { expect, onTestFinished, test } from 'vitest';
+import { nextSecond, start } from './namespace-rig.js';
+import { clusterRole, configMap, configMapsIn, eventsOn, namespace } from './support.js';
+
+const label = { 'kubeloop.dev/initialized': 'true' };
+
+test.each([false, true])(
+  'our label and annotations skip nothing (backfill: %s)',
+  async (backfill) => {
+    const { client, template, target, settle, released, statusOf } = await start();
+    const { uid } = (await target('a', ['t'], { backfill })).metadata;
+    await settle();
+    const metadata = {
+      labels: { tenant: 'yes', ...label },
+      annotations: { 'kubeloop.dev/initialized-by': `a/${uid}` },
+    };
+    const fieldManager = 'namespace-init/namespace-init';
+    await client.create(Namespace, { metadata: { name: 'acme', ...metadata } }, { fieldManager });
+    await settle();
+    expect(await released('acme')).toBe(false);
+    await client.patch(Namespace, 'acme', { metadata }, { fieldManager });
+    expect(await statusOf('a')).toMatchObject({ failed: 1, finished: 0 });
+    expect(await released('acme')).toBe(false);
+    await template('t', configMap('base'));
+    await settle();
+    expect([await released('acme'), await configMapsIn(client, 'acme')]).toEqual([true, ['base']]);
+  },
+);
+
+test('a label from before the first start skips nothing', async () => {
+  const { cluster, client, operator, template, target, tenant } = await start();
+  await operator.stop();
+  await template('t', configMap('base'));
+  const { uid } = (await target('a', ['t'])).metadata;
+  await tenant('acme', label, { 'kubeloop.dev/initialized-by': `a/${uid}` });
+  const next = await startOperator(namespaceInitOperator, cluster);
+  onTestFinished(() => next.stop());
+  await next.settled();
+  expect(await configMapsIn(client, 'acme')).toEqual(['base']);
+});
+
+test.each(['before', 'after'])(
+  'a backup whose namespaces are restored %s the target',
+  async (order) => {
+    const old = await start();
+    const check = '{{ if .Labels.stuck }}{{ fail "stuck" }}{{ end }}';
+    const objects = [configMap('base'), clusterRole('{{ .Namespace }}-view'), check];
+    await old.template('t', ...objects);
+    await old.template('none');
+    await old.target('a', ['t']);
+    await old.target('b', ['none']);
+    await old.tenant('done');
+    await old.tenant('waiting', { stuck: 'yes' });
+    await old.settle();
+
+    const { cluster, client, operator, template } = await start();
+    await operator.stop();
+    async function restore(kind, name) {
+      const { metadata, status: _status, ...rest } = await old.client.get(kind, name);
+      const { stuck: _stuck, ...labels } = metadata.labels ?? {};
+      return client.create(kind, {
+        ...rest,
+        metadata: { name, labels, annotations: metadata.annotations },
+      });
+    }
+    const restoreTargets = () =>
+      Promise.all(['a', 'b'].map((it) => restore(NamespaceInitTarget, it)));
+    if (order === 'after') await restoreTargets();
+    const done = await restore(Namespace, 'done');
+    await nextSecond(await restore(Namespace, 'waiting'));
+    await restore(ClusterRole, 'done-view');
+    await template('t', ...objects);
+    await template('none');
+    if (order === 'before') await restoreTargets();
+    const next = await startOperator(namespaceInitOperator, cluster);
+    onTestFinished(() => next.stop());
+    await next.settled();
+
+    expect([await configMapsIn(client, 'done'), await configMapsIn(client, 'waiting')]).toEqual([
+      [],
+      ['base'],
+    ]);
+    for (const name of ['a', 'b'])
+      expect((await client.get(NamespaceInitTarget, name)).status).toMatchObject({
+        pending: 0,
+        finished: 2,
+      });
+    expect((await client.get(ClusterRole, 'done-view')).metadata.ownerReferences).toMatchObject([
+      { uid: done.metadata.uid },
+    ]);
+  },
+);
+
+test('outside the tenant nothing is added, and a cause names no value', async () => {
+  const { client, template, target, tenant, statusOf } = await start();
+  await client.create(ConfigMap, configMap('shared', { a: 'hunter2' }, { namespace: 'default' }));
+  await template('t', configMap('shared', { a: '1', b: '2' }, { namespace: 'default' }));
+  await target('a', ['t']);
+  await tenant('acme');
+  expect((await statusOf('a')).failing[0].message).toBe(
+    'InitTemplate t: ConfigMap default/shared exists and has another value in data.a, and lacks data.b, which is never added outside the tenant; correct it or delete it',
+  );
+  expect((await client.get(ConfigMap, { namespace: 'default', name: 'shared' })).data).toEqual({
+    a: 'hunter2',
+  });
+});
+
+test('only what is named after one tenant goes with it, and data never serves the next', async () => {
+  const { client, template, target, tenant, settle, released, statusOf } = await start();
+  const names = ['{{ .Namespace }}-view', '{{ .Labels.team }}-view', 'all-view'];
+  await template('t', ...names.map(clusterRole), namespace('{{ .Namespace }}-data'));
+  await target('a', ['t']);
+  await tenant('acme', { team: 'red' });
+  await tenant('beta', { team: 'red' });
+  await settle();
+  await client.delete(Namespace, 'acme');
+  await expect.poll(() => client.get(ClusterRole, 'acme-view')).toBeUndefined();
+  for (const name of ['beta-view', 'red-view', 'all-view'])
+    expect(await client.get(ClusterRole, name), name).toBeDefined();
+  await expect
+    .poll(() => eventsOn(client, 'a'))
+    .toContain('Warning LeftBehind namespace acme is gone, and leaves Namespace acme-data;');
+
+  const { uid } = (await tenant('acme', { team: 'red' })).metadata;
+  expect((await statusOf('a')).failing[0].message).toContain(
+    `Namespace acme-data was made for an earlier namespace of this name; delete it, or hand it over with the annotation kubeloop.dev/tenant=acme/${uid}`,
+  );
+  const annotations = { 'kubeloop.dev/tenant': `acme/${uid}` };
+  await client.patch(Namespace, 'acme-data', { metadata: { annotations } });
+  await client.patch(Namespace, 'acme', { metadata: { labels: { again: 'yes' } } });
+  await settle();
+  expect(await released('acme')).toBe(true);
+});
+
+test.each([false, true])(
+  'what the first release made is reported and stays (sync: %s)',
+  async (sync) => {
+    const { client, template, target, tenant, statusOf } = await start();
+    const fieldManager = 'namespace-init/namespace-init';
+    const made = await client.create(ClusterRole, clusterRole('acme-view'), { fieldManager });
+    await nextSecond(made);
+    await template('t', clusterRole('{{ .Namespace }}-view'));
+    await target('a', ['t'], { sync });
+    await tenant('acme');
+    expect((await statusOf('a')).failing[0].message).toContain('was made for an earlier namespace');
+    expect(await client.get(ClusterRole, 'acme-view')).toEqual(made);
+  },
+);
