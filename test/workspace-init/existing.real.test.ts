@@ -1,4 +1,5 @@
 // What depends on a real server's defaults, admission and rights.
+import { execFileSync } from 'node:child_process';
 import { Namespace, Pod, ResourceQuota, ServiceAccount } from 'kubeloop/api/core/v1';
 import { NetworkPolicy } from 'kubeloop/api/networking/v1';
 import { ClusterRoleBinding, RoleBinding } from 'kubeloop/api/rbac/v1';
@@ -6,7 +7,6 @@ import { startCluster, startOperator } from 'kubeloop/testing';
 import { namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { parseObjects } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { kubeloop } from '../support/command.js';
 import { putTemplate, sources } from './support.js';
 
 let cluster, client, operator;
@@ -14,7 +14,8 @@ beforeAll(async () => {
   const apiServerFlags = ['--enable-admission-plugins=ServiceAccount'];
   cluster = await startCluster({ operator: namespaceInitOperator(), apiServerFlags });
   ({ client } = cluster);
-  const { stdout } = await kubeloop(['manifests', 'namespace-init', '--image', 'i']).exited;
+  const command = ['dist/cli/main.js', 'manifests', 'namespace-init', '--image', 'i'];
+  const stdout = execFileSync(process.execPath, command);
   const clusterRules = parseObjects(stdout).flatMap((it) =>
     it.kind === 'ClusterRole' ? it.rules : [],
   );

@@ -163,3 +163,24 @@ test.each([false, true])('a clone copies the data (sync: %s)', async (follows) =
   expect(copy.metadata.annotations?.note).toBeUndefined();
   expect(copy.data).toEqual(follows ? { a: btoa('3') } : { a: btoa('1'), b: btoa('2') });
 });
+
+test('an object that tenants share follows an edit, outlives each, and is not fought over', async () => {
+  const { client, operator, template, target, tenant, settle, statusOf } = await start();
+  const key = { namespace: 'default', name: 'shared' };
+  const dataOf = async () => (await client.get(ConfigMap, key)).data;
+  await template('t', configMap('shared', { a: '1', b: '1' }, key));
+  await target('a', ['t'], sync);
+  for (let at = 0; at < 5; at++) await tenant(`n${at}`);
+  await settle();
+  await template('t', configMap('shared', { a: '2' }, key));
+  await settle();
+  await client.delete(Namespace, 'n0');
+  await client.patch(ConfigMap, key, { data: { a: 'drift' } });
+  expect(await statusOf('a')).toMatchObject({ pending: 0, failed: 0, finished: 4 });
+  expect(await dataOf()).toEqual({ a: '2' });
+  await template('t', configMap('shared', { a: '{{ .Namespace }}' }, key));
+  expect(await statusOf('a')).toMatchObject({ failed: 3 });
+  operator.takeWrites();
+  await operator.advance(60_000);
+  expect(operator.takeWrites().filter(({ kind }) => kind === 'ConfigMap')).toEqual([]);
+});

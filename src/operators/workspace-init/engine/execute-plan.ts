@@ -63,7 +63,7 @@ export async function executePlan(
         if (!kind) return `waits for its kind to be served in ${step.manifest.apiVersion}`;
         const it = { step, kind, key: objectKeyOf(step, kind), tenant };
         if (!duplicates.has(step)) {
-          const presence = step.syncedBy
+          const presence = step.synced
             ? await keepInStep(ctx, it)
             : await createOnce(ctx, it, lastExisted.get(step.source) ?? isRepeat);
           // An object that was refused last time says nothing of those after it.

@@ -50,8 +50,8 @@ interface Initialization<T extends Target> {
   readonly targets: readonly T[];
   /** Targets that have finished with the tenant, and keep it in step. */
   readonly following?: readonly T[];
-  /** For a target that keeps the tenant in step: the revision that it gets now, if it gets any. */
-  syncedRevisionOf?(target: T, current: Revision): { revision: Revision | undefined } | undefined;
+  /** What the tenant gets of a target now, if anything. Default: the current revision, created once. */
+  assignmentOf?(target: T, current: Revision): Assignment<T> | undefined;
   /** Lists all targets from the server, for the last check before the release. */
   listTargets(this: void, hub: Client): Promise<readonly T[]>;
   /** The test that chose `targets`. */
@@ -109,9 +109,7 @@ export async function initialize<T extends Target>(
     ...filled,
     failures: blockers.filter((it) => it.error),
   });
-  const pruning = new Set(
-    filled.done.filter((it) => it.isSynced).map((it) => it.target.metadata.name),
-  );
+  const pruning = new Set(filled.done.flatMap(({ synced }) => synced?.target ?? []));
   ctx.spare((child) => !pruning.has(syncingTargetOf(child) ?? ''));
 
   let isReleased = false;
@@ -152,11 +150,12 @@ async function assign<T extends Target>(
   const templates = new Map<string, InitTemplate>();
   for (const target of all) {
     const current = await currentRevisionOf(ctx, target);
-    const synced = initialization.syncedRevisionOf?.(target, current);
-    const isDue = targets.includes(target);
-    const revision = synced?.revision ?? (isDue ? current : undefined);
-    if (revision) assignments.push({ target, revision, isSynced: Boolean(synced) });
-    if (isDue) for (const it of current.objects) templates.set(it.metadata.name, it);
+    const assignment = initialization.assignmentOf
+      ? initialization.assignmentOf(target, current)
+      : { target, revision: current };
+    if (assignment) assignments.push(assignment);
+    if (targets.includes(target))
+      for (const it of current.objects) templates.set(it.metadata.name, it);
   }
   return { assignments, templates: [...templates.values()] };
 }

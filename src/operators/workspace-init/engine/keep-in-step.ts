@@ -3,8 +3,7 @@
  *
  * What the controller made becomes a child of the namespace, so `ctx.apply` repairs it and `prune`
  * removes it. An object that was there first must not conflict. It then has the stated fields kept in
- * step, and is never deleted. An object that tenants share can be the child of none of them, so it is
- * only created and checked.
+ * step, and is never deleted. `shared-object.ts` has those that tenants share.
  */
 import {
   defineState,
@@ -12,10 +11,11 @@ import {
   type BaseContext,
   type KubernetesObject,
 } from '../../../index.js';
-import { checkExisting, createOnce, type Presence } from './create-once.js';
+import { checkExisting, type Presence } from './create-once.js';
 import { differencesOf, isPolicy, patchOf } from './differences.js';
 import { additionsManager, confirmed, missingFieldsOf } from './existing.js';
 import { isInside, objectIdOf, type Placement } from './plan.js';
+import { keepShared } from './shared-object.js';
 import {
   hasMarkOf,
   holdsData,
@@ -44,14 +44,16 @@ export async function keepInStep(ctx: BaseContext, placement: Placement): Promis
   const { kind, key, step, tenant } = placement;
   const cached = await ctx.get(kind, key);
   if (cached?.metadata.deletionTimestamp) return 'terminating';
-  if (!isInside(placement) && !step.isExclusive())
-    return cached ? checkExisting(ctx, placement, cached) : createOnce(ctx, placement, false);
+  if (!isInside(placement) && !step.isExclusive()) {
+    await keepShared(ctx, placement, cached);
+    return 'existing';
+  }
 
   const role = cached ? await roleOf(ctx, placement, cached) : 'child';
   if (!role) return checkExisting(ctx, placement, cached!);
   const isMarked = role === 'child' && isTenantsOwn(placement);
   const manifest = isMarked ? withMark(step.manifest, tenant) : step.manifest;
-  const annotations = { ...manifest.metadata.annotations, [syncedAnnotation]: step.syncedBy! };
+  const annotations = { ...manifest.metadata.annotations, [syncedAnnotation]: step.synced!.target };
   const metadata = { ...manifest.metadata, namespace: key.namespace, annotations };
   // Fields that were set before `sync` was turned on are inherited, so that an edit can remove them.
   const options: ApplyOptions =

@@ -43,8 +43,17 @@ export interface Step {
   readonly isNamedByTenant: boolean;
   /** Whether no other namespace would get an object of this name. It may render the template again. */
   isExclusive(this: void): boolean;
-  /** The name of the target that keeps it in step, if one does. */
-  readonly syncedBy?: string;
+  readonly synced?: Syncing;
+}
+
+/** How an object is kept in step. */
+export interface Syncing {
+  /** The name of the target that does so. */
+  readonly target: string;
+  /** The hash of the revision that states it. */
+  readonly revision: string;
+  /** That revision has not passed its canaries yet. */
+  readonly isTrial: boolean;
 }
 
 /** A step, once its kind is known. */

@@ -9,7 +9,7 @@ import {
   type UnknownObject,
 } from '../../../index.js';
 import { InitTemplate, type CloneSource, type Revision, type Target } from './kinds.js';
-import { stepsOf, type Step, type Tenant } from './plan.js';
+import { stepsOf, type Step, type Syncing, type Tenant } from './plan.js';
 
 /** Why a source is not done. With no `error`, it only waits. */
 export interface SourceBlocker {
@@ -30,8 +30,8 @@ export interface LoadedSource {
 export interface Assignment<T extends Target = Target> {
   readonly target: T;
   readonly revision: Revision;
-  /** The objects are kept in step, and not only created. */
-  readonly isSynced?: boolean;
+  /** Set if the objects are kept in step, and not only created. */
+  readonly synced?: Syncing;
 }
 
 /** A failure that only an edit can end. */
@@ -85,15 +85,13 @@ export async function loadSources(
   }
   const loading = [...named].map(async ([label, { source, by }]): Promise<LoadedSource> => {
     const targets = [...by].map(({ target }) => target);
-    const synced = [...by].find(({ isSynced }) => isSynced);
-    const { revision } = synced ?? [...by][0]!;
+    const { revision, synced } = [...by].find((it) => it.synced) ?? [...by][0]!;
     const made = source.clone
       ? await cloneSteps(ctx, label, source.clone, tenant)
       : templateSteps(revision, source.template!.name, tenant);
     if (typeof made === 'string')
       return { label, targets, steps: [], blocker: { source: label, ...terminalFailure(made) } };
-    const syncedBy = synced?.target.metadata.name;
-    return { label, targets, steps: made.map((step) => ({ ...step, syncedBy })) };
+    return { label, targets, steps: made.map((step) => ({ ...step, synced })) };
   });
   return Promise.all(loading);
 }

@@ -23,7 +23,7 @@ import {
 } from './progress.js';
 import { noteReached } from './reached.js';
 import { claimedRecordOf, recordOf } from './record.js';
-import { hashOf, isCanary, revisionFor } from './rollout.js';
+import { assignmentOf, isCanary } from './rollout.js';
 import { isStamped } from './take-over.js';
 
 const name = 'namespace-init';
@@ -72,8 +72,8 @@ export function namespaceController(progress: EventTarget): Controller {
         const revisions = [...targets, ...following]
           .filter(({ spec }) => spec.sync)
           .map((target) => {
-            const revision = done.find((it) => it.target === target)?.revision;
-            return [target.metadata.name, revision && hashOf(revision)] as const;
+            const revision = done.find((it) => it.target === target)?.synced?.revision;
+            return [target.metadata.name, revision] as const;
           });
         const reached = Object.fromEntries(revisions);
         if (noteReached(ctx, namespace.metadata.uid, reached))
@@ -97,8 +97,7 @@ export function namespaceController(progress: EventTarget): Controller {
         tenant: tenantOf(namespace),
         targets,
         following,
-        syncedRevisionOf: (target, current) =>
-          target.spec.sync ? { revision: revisionFor(target, namespace, current) } : undefined,
+        assignmentOf: (target, current) => assignmentOf(target, namespace, current),
         listTargets: (hub) => hub.list(NamespaceInitTarget),
         applies,
         kinds: ctx.state(knownKinds),

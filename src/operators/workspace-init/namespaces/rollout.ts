@@ -12,9 +12,9 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from '../../../index.js';
 import type { Revision } from '../engine/kinds.js';
-import { templateSteps } from '../engine/sources.js';
+import { templateSteps, type Assignment } from '../engine/sources.js';
 import type { NamespaceInitTarget } from './kinds.js';
-import { failureIn, tenantOf } from './progress.js';
+import { failureIn, isDue, tenantOf } from './progress.js';
 
 const canaryCount = 3;
 /** A target must fit in etcd with its copy of the templates. */
@@ -22,7 +22,7 @@ const maxStoredBytes = 512 * 1024;
 
 type Stage = Pick<NonNullable<NamespaceInitTarget['status']>, 'synced' | 'rollout'>;
 
-export function hashOf({ sources, templates }: Revision): string {
+function hashOf({ sources, templates }: Revision): string {
   const parts = sources.map(({ template, clone }) => [
     template && [template.name, templates[template.name]],
     clone && [clone.kind, clone.namespace, clone.name],
@@ -40,15 +40,24 @@ export const isCanary = (
   { metadata }: KubernetesObject,
 ): boolean => status?.rollout?.canaries?.includes(metadata.name) ?? false;
 
-/** What the namespace gets now. It gets nothing while it waits on a revision that was too large to store. */
-export function revisionFor(
+/** What the namespace gets now. A released one gets nothing while it waits on a revision that was too large to store. */
+export function assignmentOf(
   target: NamespaceInitTarget,
   namespace: KubernetesObject,
   current: Revision,
-): Revision | undefined {
-  const synced = target.status?.synced;
-  const getsCurrent = !synced || synced.revision === hashOf(current) || isCanary(target, namespace);
-  return getsCurrent ? current : storedRevisionOf(target);
+): Assignment<NamespaceInitTarget> | undefined {
+  if (!target.spec.sync) return { target, revision: current };
+  const passed = target.status?.synced?.revision ?? hashOf(current);
+  const waits = passed !== hashOf(current) && !isCanary(target, namespace);
+  const stored = storedRevisionOf(target);
+  if (waits && !stored && !isDue(target, namespace)) return undefined;
+  const revision = (waits && stored) || current;
+  const hash = hashOf(revision);
+  return {
+    target,
+    revision,
+    synced: { target: target.metadata.name, revision: hash, isTrial: hash !== passed },
+  };
 }
 
 /** The target's next stage. `members` are the namespaces that it keeps in step. */

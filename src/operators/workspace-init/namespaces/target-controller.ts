@@ -1,6 +1,12 @@
 import { once } from 'node:events';
 import { Namespace } from '../../../api/core/v1.js';
-import { defineController, defineState, isConflict, type Context, type Controller } from '../../../index.js';
+import {
+  defineController,
+  defineState,
+  isConflict,
+  type Context,
+  type Controller,
+} from '../../../index.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { currentRevisionOf } from '../engine/sources.js';
 import { NamespaceInitTarget } from './kinds.js';
