@@ -52,6 +52,7 @@ export type {
   WriteOptions,
 } from './client/types.js';
 export type {
+  ApplyAllOptions,
   ApplyOptions,
   CachedListOptions,
   ClusterContext,

@@ -11,6 +11,7 @@ import type {
   WriteOptions,
 } from '../client/types.js';
 import type { StatusRule } from '../objects/kstatus/options.js';
+import type { Manifest } from '../objects/manifests.js';
 import type { Resource } from '../objects/resource.js';
 import type { KindFields } from '../objects/type-marks.js';
 import type {
@@ -19,6 +20,7 @@ import type {
   ManagedFieldsEntry,
   ObjectRef,
   StringMap,
+  UnknownObject,
 } from '../objects/types.js';
 import type { Cached, Declared, Listed } from './declared-types.js';
 
@@ -63,6 +65,22 @@ export interface ApplyOptions {
    * the new one is valid. The run waits while the old one terminates. The default policy is `Background`.
    */
   readonly recreate?: boolean | Pick<DeleteOptions, 'propagationPolicy'>;
+  /** @internal The child is one of `applyAll`, and is removed in its stage. */
+  readonly isOrdered?: boolean;
+}
+
+/** `deadline` and `rules` are for the objects that later ones wait for. */
+export interface ApplyAllOptions
+  extends ReadyOptions, Pick<ApplyOptions, 'adopt' | 'force' | 'takeOver' | 'recreate'> {
+  /** For namespaced objects that name none. Default: the reconciled object's. */
+  readonly namespace?: string;
+  /**
+   * For every object but those with the annotation `helm.sh/resource-policy: keep`. Default: `keep` for
+   * CRDs, Namespaces, claims and volumes, and `delete` for the rest.
+   */
+  readonly onDelete?: 'delete' | 'keep';
+  /** Options for one object, which override all others. */
+  each?(this: void, manifest: Manifest): ApplyOptions | undefined;
 }
 
 export interface ReadyOptions {
@@ -120,6 +138,34 @@ export interface ClusterContext<D extends Declared = Declared> extends ClusterRe
     object: NoInfer<Draft<T>>,
     options?: ApplyOptions,
   ): Promise<T>;
+  /**
+   * Applies manifests of any kinds as children, and returns the stored objects in the same order. CRDs
+   * and Namespaces go first, and custom objects last: the run waits until their CRD and webhooks can
+   * serve them. Pruning and the parent's deletion go in reverse, and wait for each stage.
+   *
+   * @example
+   * ```ts
+   * import { readFile } from 'node:fs/promises';
+   * import { defineController } from 'kubeloop';
+   * import { Namespace } from 'kubeloop/api/core/v1';
+   * import { parseObjects } from 'kubeloop/yaml';
+   *
+   * const manifests = parseObjects(await readFile('agent.yaml'), 'agent.yaml');
+   *
+   * defineController({
+   *   name: 'agents',
+   *   for: { kind: Namespace, labels: 'example.com/agent' },
+   *   uses: 'dynamic',
+   *   prune: true,
+   *   reconcile: ({ metadata }, ctx) => ctx.applyAll(manifests, { namespace: metadata.name }),
+   * });
+   * ```
+   */
+  applyAll(
+    this: void,
+    objects: readonly (Manifest | Pick<KubernetesObject, 'apiVersion' | 'kind'>)[],
+    options?: ApplyAllOptions,
+  ): Promise<UnknownObject[]>;
   /**
    * Returns the objects as they are now if all are Current. Otherwise the run ends here as waiting, even
    * if the throw is caught: nothing is pruned, and their next change runs it again. A Failed object

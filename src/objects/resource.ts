@@ -281,3 +281,12 @@ export function checkType(
     );
   }
 }
+
+// Other groups under k8s.io, such as the Gateway API's, hold custom resources.
+const builtInGroup =
+  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|lifecycle|metrics|networking|node|rbac\.authorization|resource|scheduling|storage|storagemigration)\.k8s\.io)$/;
+
+/** Whether Kubernetes itself defines the API group. */
+export function isBuiltInGroup(group: string): boolean {
+  return builtInGroup.test(group);
+}

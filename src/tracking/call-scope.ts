@@ -22,7 +22,7 @@ export class CallScope {
   readonly failedClusters = new Map<string, unknown>();
   requeueDelay: number | undefined;
   /** Set once the run is to end as waiting. */
-  waits: readonly Wait[] | undefined;
+  waits: Wait[] | undefined;
   /** How many calls have begun. */
   begun = 0;
   readonly #options: CallScopeOptions;
@@ -57,7 +57,7 @@ export class CallScope {
 
   /** Has the run end as waiting, and gives the error that unwinds its function. */
   wait(waits: readonly Wait[], home: string): Error {
-    this.waits = [...(this.waits ?? []), ...waits];
+    for (const it of waits) (this.waits ??= []).push(it);
     return new WaitingError(describeWaits(waits, home));
   }
 

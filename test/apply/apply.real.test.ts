@@ -1,6 +1,7 @@
 import { startCluster } from 'kubeloop/testing';
 import { afterAll, beforeAll, describe } from 'vitest';
 import { aggregation } from './aggregation.js';
+import { applyAll } from './apply-all.js';
 import { drift } from './drift.js';
 import {
   bareCel,
@@ -19,7 +20,11 @@ import { Parent, server } from './world.js';
 beforeAll(async () => {
   server.cluster = await startCluster({
     crds: [Parent, ...[gadget, oneOf, cel, bareCel, labelled, frozen].map(({ crd }) => crd)],
-    controllers: ['clusterrole-aggregation-controller', 'garbage-collector-controller'],
+    controllers: [
+      'clusterrole-aggregation-controller',
+      'garbage-collector-controller',
+      'namespace-controller',
+    ],
   });
 });
 afterAll(() => server.cluster?.stop());
@@ -29,6 +34,7 @@ describe('aggregation', aggregation);
 describe('fields that exclude each other', exclusiveFields);
 describe('exclusions that only a real server knows', exclusiveOnRealServer);
 describe('initial', initialFields);
+describe('applyAll', applyAll);
 describe('ready', ready);
 describe('recreate', recreate);
 describe('refusals that only a real server knows', recreateOnRealServer);

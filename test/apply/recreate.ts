@@ -51,15 +51,17 @@ async function replaces(kind, before, after) {
 }
 
 export function recreate() {
-  test.each([
-    [Deployment, selecting('a'), selecting('b')],
-    [StatefulSet, servers('1Gi', 'Retain'), servers('2Gi', 'Retain')],
-    [Job, job('a'), job('b')],
-    [Service, service({}), service({ clusterIP: 'None' })],
-    [RoleBinding, binding('a'), binding('b')],
-    [ConfigMap, { immutable: true, data: { a: '1' } }, { immutable: true, data: { a: '2' } }],
-    [Secret, { type: 'example.com/a' }, { type: 'example.com/b' }],
-  ])('a $0.kind is replaced when an immutable field changes', replaces);
+  test.each(
+    [
+      [Deployment, selecting('a'), selecting('b')],
+      [StatefulSet, servers('1Gi', 'Retain'), servers('2Gi', 'Retain')],
+      [Job, job('a'), job('b')],
+      [Service, service({}), service({ clusterIP: 'None' })],
+      [RoleBinding, binding('a'), binding('b')],
+      [ConfigMap, { immutable: true, data: { a: '1' } }, { immutable: true, data: { a: '2' } }],
+      [Secret, { type: 'example.com/a' }, { type: 'example.com/b' }],
+    ].map((row) => [row[0].kind, ...row]),
+  )('a %s is replaced when an immutable field changes', (_name, ...row) => replaces(...row));
 
   test('a change that the server accepts, or a mistake, deletes nothing', async () => {
     const operator = await (await world()).applier(Deployment, selecting('a'), on);

@@ -114,7 +114,7 @@ function callOf(
     return { ...common, link: undefined, intent: intentOf(kind, stated, names, options) };
   }
   const { parent, ownership, identity } = childSet;
-  const link = childSet.linkFor(target, onDelete);
+  const link = childSet.linkFor(target, options);
   const whole = merged(stated, { metadata: withLink(stated.metadata, link, parent, ownership) });
   const mark = { annotation: ownership.mark, value: markFor(identity, target, link === 'none') };
   return {
@@ -175,7 +175,8 @@ async function applyOver(
   };
   let live = isPlain ? cached : await fetch();
   if (!isPlain && live) await claim(call, live);
-  if (link) await childSet!.prepare(target, source.entry, link, 'apply');
+  if (link)
+    await childSet!.prepare(target, source.entry, link, options.isOrdered ? 'applyAll' : 'apply');
 
   if (live && isPlain) {
     const predecessors = predecessorsOf(call, live);

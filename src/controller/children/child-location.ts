@@ -17,6 +17,8 @@ export interface ChildLocation extends ResourceNames {
   readonly namespace?: string;
   /** The children carry labels in place of an owner reference, so the parent needs a finalizer. */
   readonly labelled?: true;
+  /** Some are from `ctx.applyAll`, so all are removed in their kind's stage. It is no part of the location's identity. */
+  readonly ordered?: true;
 }
 
 /**
@@ -32,7 +34,7 @@ interface Entry extends Omit<ChildLocation, 'cluster'> {
 
 export function locationOf(
   { group, version, kind, plural, scope }: Resource,
-  where: Pick<ChildLocation, 'cluster' | 'namespace' | 'labelled'>,
+  where: Pick<ChildLocation, 'cluster' | 'namespace' | 'labelled' | 'ordered'>,
 ): ChildLocation {
   return { group, version, kind, plural, scope, ...where };
 }

@@ -39,6 +39,11 @@ export interface ChildRecordOptions {
 /** More would make each change of a large set of children a write. */
 export const maxNamesPerKind = 20;
 
+function addsTo(known: ReadonlyMap<string, ChildLocation>, location: ChildLocation): boolean {
+  const same = known.get(locationId(location));
+  return !same || Boolean(location.ordered && !same.ordered);
+}
+
 export class ChildRecord {
   readonly #options: ChildRecordOptions;
   readonly #locations = new Map<string, ChildLocation>();
@@ -46,7 +51,7 @@ export class ChildRecord {
   /** The children that this run has named, as `referenceTo` spells them. */
   readonly #namedNow = new Set<string>();
   /** The locations that this run has saved. */
-  #savedIds = new Set<string>();
+  #saved: ReadonlyMap<string, ChildLocation> = new Map();
   /** Whether the inventory or the parent may differ from what is in memory. */
   #isDirty = false;
   #needsUid = false;
@@ -89,7 +94,7 @@ export class ChildRecord {
     await this.load();
     const { parent, ownership } = this.#options;
     if (location.labelled) parent.checkWritable();
-    if (this.#savedIds.has(locationId(location))) return;
+    if (!addsTo(this.#saved, location)) return;
     const { finalizers = [] } = parent.object.metadata;
     if (
       location.labelled &&
@@ -116,8 +121,8 @@ export class ChildRecord {
 
   /** These changes are stored by the next `flush`. */
   add(location: ChildLocation): void {
-    this.#isDirty ||= !this.#locations.has(locationId(location));
-    this.#locations.set(locationId(location), location);
+    this.#isDirty ||= addsTo(this.#locations, location);
+    this.#set(location);
   }
 
   remove(location: ChildLocation): void {
@@ -185,10 +190,15 @@ export class ChildRecord {
   }
 
   #include(record: ParsedRecord | undefined): void {
-    for (const location of record?.locations ?? [])
-      this.#locations.set(locationId(location), location);
+    for (const location of record?.locations ?? []) this.#set(location);
     for (const [kind, keys] of record?.names ?? [])
       for (const key of keys) this.#namesFor(kind).add(key);
+  }
+
+  #set(location: ChildLocation): void {
+    const id = locationId(location);
+    const ordered = location.ordered ?? this.#locations.get(id)?.ordered;
+    this.#locations.set(id, ordered ? { ...location, ordered } : location);
   }
 
   #namesFor(kind: string): Set<string> {
@@ -248,6 +258,6 @@ export class ChildRecord {
       await store(undefined);
       if (inventories.isRefusedFor(parent.object.metadata)) return this.#write();
     }
-    this.#savedIds = new Set(locations.map(locationId));
+    this.#saved = new Map(locations.map((it) => [locationId(it), it]));
   }
 }

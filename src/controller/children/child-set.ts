@@ -1,4 +1,5 @@
 import type { Cluster } from '../../cluster/cluster.js';
+import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
 import { isStatic, type KindEntry } from '../../definition/kind-entry.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
@@ -110,9 +111,9 @@ export class ChildSet {
     return this.canRefer(target) || parentUidsOf(this.parent.object).includes(uid);
   }
 
-  linkFor(target: ChildTarget, onDelete?: 'delete' | 'keep'): OwnerLink {
+  linkFor(target: ChildTarget, { onDelete, isOrdered }: ApplyOptions = {}): OwnerLink {
     if (onDelete === 'keep') return 'none';
-    if (!this.canRefer(target)) return 'labels';
+    if (isOrdered || !this.canRefer(target)) return 'labels';
     // A new owner reference would have an orphan deleted after all.
     return this.#memory.isOrphaning ? 'none' : 'reference';
   }
@@ -148,7 +149,7 @@ export class ChildSet {
     target: ChildTarget,
     entry: KindEntry,
     link: OwnerLink,
-    verb: 'apply' | 'create',
+    verb: 'apply' | 'applyAll' | 'create',
   ): Promise<void> {
     const { cluster, kind, key } = target;
     if (link === 'none') return this.canRefer(target) ? undefined : this.record.requireUid();
@@ -157,10 +158,11 @@ export class ChildSet {
       cluster: cluster.name === this.home ? undefined : cluster.name,
       namespace: entry.namespaces && key.namespace,
       labelled: link === 'labels' || undefined,
+      ordered: verb === 'applyAll' || undefined,
     });
     this.#used.add(locationId(location));
     await this.record.load();
-    if (verb === 'apply') this.record.addName(kind, key as ObjectKey);
+    if (verb !== 'create') this.record.addName(kind, key as ObjectKey);
     // `uses` leads to such a child. Its location is for a later release that drops the kind, and can wait for the end of the run.
     if (link === 'reference' && isStatic(entry)) this.record.add(location);
     else await this.record.require(location);

@@ -14,6 +14,7 @@ import { controllerReferenceOf, ownerUidLabel } from './ownership.js';
 import {
   allSettled,
   deleteChildren,
+  inRemovalOrder,
   listChildren,
   reportUnreachable,
   writableScopesOf,
@@ -21,22 +22,22 @@ import {
 
 /**
  * Deletes the children that the garbage collector cannot reach, except those that `ctx.keep` named.
- * It throws unless all are dealt with. With `waits`, it resolves to false while any still exists, and
- * the end of such a child wakes the parent.
+ * It throws unless all are dealt with. It resolves to false while one of `ctx.applyAll` still exists, or
+ * with `waits` any, and the end of such a child wakes the parent.
  */
 export async function deleteLabelledChildren(
   context: PruneContext,
   waits: boolean,
 ): Promise<boolean> {
   const { parent, record, home, kept, identity } = context.childSet;
-  let areGone = true;
-  const clear = async (location: ChildLocation): Promise<void> => {
+  const clear = async (location: ChildLocation): Promise<KubernetesObject[]> => {
     const name = location.cluster ?? home;
-    if (kept.has(name, kindAt(location))) return;
+    if (kept.has(name, kindAt(location))) return [];
     const tracked = context.trackedClient(name);
     try {
-      if (!(await tracked.call((cluster) => clearLocation(context, cluster, location, waits))))
-        areGone = false;
+      return await tracked.call((cluster) =>
+        clearLocation(context, cluster, location, waits || Boolean(location.ordered)),
+      );
     } catch (error) {
       if (!context.hasLeft(name)) {
         context.recordEvent({
@@ -49,6 +50,7 @@ export async function deleteLabelledChildren(
       tracked.options.callScope.failedClusters.delete(name);
       const message = `cluster "${name}" is no longer a member, so any ${location.kind} there is left behind; ${cleanUpAdvice(identity.uid)}, unless the cluster was only renamed`;
       context.recordEvent({ type: 'Warning', reason: 'ChildrenAbandoned', message });
+      return [];
     }
   };
   const locations = record.locations.filter((it) => it.labelled);
@@ -56,8 +58,7 @@ export async function deleteLabelledChildren(
     const message = `the record of where ${parent.label} has children is missing, so those in other namespaces and clusters are left behind; ${cleanUpAdvice(identity.uid)}`;
     warnOnce(context, 'ChildrenAbandoned', message);
   }
-  await allSettled(locations.map(clear));
-  return areGone;
+  return inRemovalOrder(context, locations, clear);
 }
 
 function cleanUpAdvice(parentUid: string): string {
@@ -74,12 +75,13 @@ export function reportUnfinalized(log: Logger, { record = '', parentUid }: Inven
   );
 }
 
+/** Resolves to the children to wait for. */
 async function clearLocation(
   context: PruneContext,
   cluster: Cluster,
   location: ChildLocation,
   waits: boolean,
-): Promise<boolean> {
+): Promise<KubernetesObject[]> {
   const { childSet, declaredKinds } = context;
   const tracked = context.trackedClient(cluster.name);
   const scopes = writableScopesOf(context, location);
@@ -97,25 +99,28 @@ async function clearLocation(
       kind,
       children.filter((it) => !isTerminating(it)),
     );
-    if (!waits || children.length === 0) return true;
+    if (!waits || children.length === 0) return [];
     // The parent's own namespace is waiting for the parent.
     const isOwnNamespace = ({ metadata }: KubernetesObject): boolean =>
       formatGroupKind(kind) === 'Namespace' &&
       cluster.name === childSet.home &&
       metadata.name === childSet.parent.object.metadata.namespace;
     const term = { indexer: context.byParent, values: [childSet.identity.uid] };
-    for (const it of scopes)
-      await tracked.indexed(cluster, declaredKinds.sourceOf(it.entry, it.kind, it.namespace), term);
-    return (await list()).children.every(isOwnNamespace);
+    for (const { entry, namespace } of scopes) {
+      // The recorded version may no longer be served.
+      const watched = isStatic(entry) ? entry.kind : kind;
+      await tracked.indexed(cluster, declaredKinds.sourceOf(entry, watched, namespace), term);
+    }
+    return (await list()).children.filter((it) => !isOwnNamespace(it));
   } catch (error) {
     if (scopes.length > 0 || !lacksRights(error)) throw error;
     reportUnreachable(context, cluster, location);
-    return true;
+    return [];
   }
 }
 
 /** Removes the parent's owner reference from the children that `ctx.keep` named, so that the garbage collector leaves them. */
-export function releaseKeptChildren(context: PruneContext): Promise<void> {
+export async function releaseKeptChildren(context: PruneContext): Promise<void> {
   const { kept, home, identity } = context.childSet;
   const tracked = context.trackedClient(home);
   const release = async ({ kind, namespace, isDeclared }: KeptScope): Promise<void> => {
@@ -141,7 +146,7 @@ export function releaseKeptChildren(context: PruneContext): Promise<void> {
       }),
     );
   };
-  return tracked.call(async () => allSettled((await keptScopesOf(context)).map(release)));
+  await tracked.call(async () => allSettled((await keptScopesOf(context)).map(release)));
 }
 
 interface KeptScope {

@@ -13,11 +13,13 @@ import { isTerminating } from '../../objects/lifecycle.js';
 import { formatPlural, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
+import { deletionOf, type Wait } from '../../tracking/waiting.js';
 import { kindAt, type ChildLocation } from './child-location.js';
 import { wroteUnmarked } from './child-mark.js';
 import { maxNamesPerKind } from './child-record.js';
 import { warnOnce, type PruneContext } from './context.js';
 import { ownerUidLabel } from './ownership.js';
+import { removalOrder, stageOf } from './stages.js';
 
 /** The part of a location in which one entry of `uses` allows writes. */
 export interface WritableScope {
@@ -116,7 +118,7 @@ export function reportUnreachable(
 }
 
 /** Deletes exactly these objects. One that has been replaced under the same name stays. */
-export function deleteChildren(
+export async function deleteChildren(
   trackedClient: TrackedClient,
   kind: Resource,
   children: readonly KubernetesObject[],
@@ -133,11 +135,46 @@ export function deleteChildren(
         throw error;
     }
   };
-  return allSettled(children.map(deleteOne));
+  await allSettled(children.map(deleteOne));
+}
+
+/**
+ * Does the work at each location. In each cluster, those of `ctx.applyAll` go stage by stage and the rest
+ * last. `work` resolves to the children that must be gone before the next stage, and the run then waits
+ * for them. Resolves to whether none is left.
+ */
+export async function inRemovalOrder(
+  context: PruneContext,
+  locations: readonly ChildLocation[],
+  work: (location: ChildLocation) => Promise<readonly KubernetesObject[]>,
+): Promise<boolean> {
+  const { home } = context.childSet;
+  const stagesByCluster = new Map<string, ChildLocation[][]>();
+  for (const location of locations) {
+    const { cluster = home, ordered } = location;
+    const stages = stagesByCluster.get(cluster) ?? [];
+    const at = ordered ? removalOrder.indexOf(stageOf(location)) : removalOrder.length;
+    (stages[at] ??= []).push(location);
+    stagesByCluster.set(cluster, stages);
+  }
+  const waitsByCluster = await allSettled(
+    [...stagesByCluster].map(async ([cluster, stages]) => {
+      for (const stage of stages.filter(Boolean)) {
+        const waitsAt = async (location: ChildLocation): Promise<Wait[]> =>
+          (await work(location)).map((it) => deletionOf(cluster, location, it.metadata));
+        const waits = (await allSettled(stage.map(waitsAt))).flat();
+        if (waits.length > 0) return waits;
+      }
+      return [];
+    }),
+  );
+  const waits = waitsByCluster.flat();
+  if (waits.length > 0) context.trackedClient(home).options.callScope.wait(waits, home);
+  return waits.length === 0;
 }
 
 /** Like `Promise.all`, but it lets the others finish before it throws. */
-export async function allSettled(work: readonly Promise<unknown>[]): Promise<void> {
-  const failure = (await Promise.allSettled(work)).find((it) => it.status === 'rejected');
-  if (failure) throw failure.reason;
+export async function allSettled<T>(work: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
 }

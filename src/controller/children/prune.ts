@@ -13,6 +13,9 @@
  * own cluster, and then at each recorded location (`child-record.ts`). A kind that has left `uses` has
  * no cache, and is listed. A location with no child left is removed from the record.
  *
+ * The children of `ctx.applyAll` go in stages (`stages.ts`). While one is terminating, those of later
+ * stages stay and the run ends as waiting.
+ *
  * The same search finds former children that no apply has taken back. They are reported, never deleted.
  *
  * What can go wrong: a run that throws prunes nothing. A cluster that fails during pruning is skipped,
@@ -32,8 +35,8 @@ import { markOf } from './child-mark.js';
 import { isDone, markDone, warnOnce, type PruneContext } from './context.js';
 import type { OwnerLink } from './ownership.js';
 import {
-  allSettled,
   deleteChildren,
+  inRemovalOrder,
   isProvenChild,
   listChildren,
   reportUnreachable,
@@ -48,7 +51,12 @@ export async function prune(context: PruneContext): Promise<void> {
   await inCluster(context, home, (cluster) =>
     pruneSources(context, cluster, declaredSourcesOf(context), 'reference'),
   );
-  await allSettled(record.locations.map((location) => pruneLocation(context, location)));
+  await inRemovalOrder(context, record.locations, async (location) => {
+    const left = await pruneLocation(context, location);
+    const isGoing = (child: KubernetesObject): boolean =>
+      isUnwanted(context, location.cluster ?? home, kindAt(location), child);
+    return location.ordered && context.childSet.prunes ? left.filter(isGoing) : [];
+  });
 }
 
 /** For a restored parent that is deleted before it has taken its children back. They stay, and are named. */
@@ -81,27 +89,34 @@ function declaredSourcesOf({ childSet, declaredKinds }: PruneContext): WatchSour
     .flatMap((entry) => declaredKinds.sourcesOf(entry));
 }
 
-async function pruneLocation(context: PruneContext, location: ChildLocation): Promise<void> {
+/** Resolves to the cached children that are left there. */
+async function pruneLocation(
+  context: PruneContext,
+  location: ChildLocation,
+): Promise<KubernetesObject[]> {
   const { childSet, declaredKinds } = context;
   const name = location.cluster ?? childSet.home;
   const scopes = writableScopesOf(context, location);
   const isUsed = childSet.hasUsed(location);
   const wasSearched = !location.labelled && scopes.every(({ entry }) => isStatic(entry));
-  if (context.hasLeft(name) || (isUsed && wasSearched)) return;
+  if (context.hasLeft(name) || (isUsed && wasSearched)) return [];
+  let remaining: KubernetesObject[] = [];
   await inCluster(context, name, async (cluster) => {
     if (scopes.length === 0)
       return childSet.prunes ? pruneUndeclared(context, cluster, location) : undefined;
     const sources = scopes.map((it) => declaredKinds.sourceOf(it.entry, it.kind, it.namespace));
-    const isEmpty = await pruneSources(
+    const { isEmpty, left: cached } = await pruneSources(
       context,
       cluster,
       sources,
       location.labelled ? 'labels' : 'reference',
     );
+    remaining = cached;
     if (!isEmpty || isUsed || !childSet.prunes) return;
     const left = location.labelled && (await listChildren(context, cluster, location));
     if (!left?.children.length) childSet.record.remove(location);
   });
+  return remaining;
 }
 
 /** Does the work in a cluster, unless the run's view of it was incomplete. */
@@ -121,7 +136,8 @@ async function inCluster(
 }
 
 /**
- * Prunes the children with this link that these watches show, and resolves to whether none is left.
+ * Prunes the children with this link that these watches show, and resolves to those that are
+ * left, and to whether it is certain that none is.
  * The link matters since one server can be both the hub and a member, and each cache then shows both sorts.
  */
 async function pruneSources(
@@ -129,12 +145,13 @@ async function pruneSources(
   cluster: Cluster,
   sources: readonly WatchSource[],
   link: OwnerLink,
-): Promise<boolean> {
+): Promise<{ left: KubernetesObject[]; isEmpty: boolean }> {
   const { childSet, byParent } = context;
   const { identity } = childSet;
   const tracked = context.trackedClient(cluster.name);
   const term = { indexer: byParent, values: [identity.uid, identity.reference] };
   let isEmpty = true;
+  let allLeft: KubernetesObject[] = [];
   // One after the other, since two can find the same child.
   for (const source of sources) {
     const { kind } = source.spec;
@@ -160,12 +177,13 @@ async function pruneSources(
             )
           : children;
       isEmpty &&= left.length === 0;
+      allLeft = allLeft.concat(left);
     } catch (error) {
       if (!isNotInstalled(error)) throw error;
       isEmpty = false;
     }
   }
-  return isEmpty;
+  return { left: allLeft, isEmpty };
 }
 
 /** The cached objects that are the parent's children, with this link. */
@@ -201,15 +219,23 @@ async function childrenAmong(
 }
 
 function isStale(
-  { childSet }: PruneContext,
+  context: PruneContext,
   cluster: Cluster,
+  kind: Resource,
+  child: KubernetesObject,
+): boolean {
+  return !isTerminating(child) && isUnwanted(context, cluster.name, kind, child);
+}
+
+function isUnwanted(
+  { childSet }: PruneContext,
+  cluster: string,
   kind: Resource,
   child: KubernetesObject,
 ): boolean {
   const { annotations = {} } = child.metadata;
   return (
-    !childSet.isSpared(cluster.name, kind, child) &&
-    !isTerminating(child) &&
+    !childSet.isSpared(cluster, kind, child) &&
     childSet.ownership.all.some(({ applied }) => applied in annotations)
   );
 }

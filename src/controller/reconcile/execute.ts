@@ -89,8 +89,7 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
   keyState.waiting = result.waiting?.message;
   if (result.outcome === 'success') keyState.waitingSince = undefined;
   if (!error) {
-    // A waiting run has not come to all its reads.
-    if (!result.waiting) keyState.dependencies.commit();
+    keyState.dependencies.commit();
     // A pause changes nothing, so the controllers that the object has started go on.
     if (!keyState.object.pause) result = { ...result, starts: run.starts };
   }

@@ -9,6 +9,7 @@
  *     makes can be missed by `cleanup`.
  *   - Once deletion has begun, `reconcile` does not run. `cleanup` runs, the children that it kept are
  *     released, the others without owner references are deleted, and both finalizers come off in one write.
+ *     The children of `ctx.applyAll` are deleted in stages, and each is waited for.
  *   - An orphaning deletion runs `cleanup`, whose writes add no owner reference, and deletes no children.
  *     A foreground deletion waits until they are gone. If this process did not see which it is, the
  *     inventory shows it: the garbage collector strips its owner reference in the first, and deletes it

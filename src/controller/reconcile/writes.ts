@@ -43,6 +43,10 @@ export function writesOf(context: Reconciliation, tracked: TrackedClient): Write
         // Loaded at its first use, since it brings the rules of health.
         (await import('./ready.js')).ready(context, tracked, objects, options),
       ) as Promise<never>,
+    applyAll: (objects, options) =>
+      context.callScope.track(async () =>
+        (await import('./apply-all.js')).applyAll(context, tracked, objects, options),
+      ) as Promise<never>,
     apply: (kind, object, options = {}) =>
       apply(context, tracked, kind, object, options) as Promise<never>,
     create: (kind, object, options = {}) =>

@@ -1,3 +1,4 @@
+import { isBuiltInGroup } from '../resource.js';
 import type { ComputeOptions } from './options.js';
 import { inProgress, type Verdict } from './result.js';
 import type { Subject } from './subject.js';
@@ -5,13 +6,9 @@ import type { Subject } from './subject.js';
 /** Long enough for a running controller to answer, and short enough to sit through if none does. */
 const firstStatusGraceMs = 10_000;
 
-// Other groups under k8s.io, such as the Gateway API's, hold custom resources.
-const builtInGroup =
-  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|events|(flowcontrol|internal)\.apiserver|metrics|networking|node|rbac\.authorization|resource|scheduling|storage|storagemigration)\.k8s\.io)$/;
-
 /** InProgress for a custom resource whose controller may be about to write its first status. */
 export function awaitedFirstStatus(subject: Subject, options: ComputeOptions): Verdict | undefined {
-  if (options.kindHasStatus === false || builtInGroup.test(subject.group)) return undefined;
+  if (options.kindHasStatus === false || isBuiltInGroup(subject.group)) return undefined;
   const isEmpty = (value: unknown): boolean =>
     value === '' || (typeof value === 'object' && Object.keys(value ?? {}).length === 0);
   // A schema's defaults may give a new object a status such as `{conditions: []}`.
