@@ -27,8 +27,14 @@ function removeUnusedDeclarations() {
 }
 
 rmSync('dist', { recursive: true, force: true });
-// The page has a browser's globals in place of Node's, and so a project of its own.
-const { status } = spawnSync('tsc -p src/diagnostics/inspect/page && tsc', {
+const passes = [
+  // The page has a browser's globals in place of Node's, and so a project of its own.
+  'tsc -p src/diagnostics/inspect/page',
+  // Editors show the comments of the declarations. Those of the code would only add to the install.
+  'tsc --emitDeclarationOnly',
+  'tsc --removeComments --declaration false --noCheck',
+];
+const { status } = spawnSync(passes.join(' && '), {
   stdio: 'inherit',
   shell: true,
 });

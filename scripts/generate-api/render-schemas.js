@@ -76,7 +76,7 @@ function renderStruct(id, scope) {
     .map((field) => `${field.name}: () => ${renderField(id, field, scope)},`);
   return [
     `export type ${name} = Stored<${scope.kinds.has(id) ? `Embedded<${own}>` : own}>;`,
-    `export const ${name}: StructSchema<${name}> = /* @__PURE__ */ struct<${name}>({\n${fields.join('\n')}\n});\n`,
+    `export const ${name}: StructSchema<${name}> = struct<${name}>({\n${fields.join('\n')}\n});\n`,
   ].join('\n');
 }
 

@@ -30,7 +30,7 @@ import {
 
 export type AWSElasticBlockStoreVolumeSource = Stored<coreV1.AWSElasticBlockStoreVolumeSource>;
 export const AWSElasticBlockStoreVolumeSource: StructSchema<AWSElasticBlockStoreVolumeSource> =
-  /* @__PURE__ */ struct<AWSElasticBlockStoreVolumeSource>({
+  struct<AWSElasticBlockStoreVolumeSource>({
     fsType: () => text.optional(),
     partition: () => int32.optional(),
     readOnly: () => flag.optional(),
@@ -38,22 +38,21 @@ export const AWSElasticBlockStoreVolumeSource: StructSchema<AWSElasticBlockStore
   });
 
 export type Affinity = Stored<coreV1.Affinity>;
-export const Affinity: StructSchema<Affinity> = /* @__PURE__ */ struct<Affinity>({
+export const Affinity: StructSchema<Affinity> = struct<Affinity>({
   nodeAffinity: () => NodeAffinity.optional(),
   podAffinity: () => PodAffinity.optional(),
   podAntiAffinity: () => PodAntiAffinity.optional(),
 });
 
 export type AppArmorProfile = Stored<coreV1.AppArmorProfile>;
-export const AppArmorProfile: StructSchema<AppArmorProfile> =
-  /* @__PURE__ */ struct<AppArmorProfile>({
-    localhostProfile: () => text.optional(),
-    type: () => z.enum(['Localhost', 'RuntimeDefault', 'Unconfined']),
-  });
+export const AppArmorProfile: StructSchema<AppArmorProfile> = struct<AppArmorProfile>({
+  localhostProfile: () => text.optional(),
+  type: () => z.enum(['Localhost', 'RuntimeDefault', 'Unconfined']),
+});
 
 export type AzureDiskVolumeSource = Stored<coreV1.AzureDiskVolumeSource>;
 export const AzureDiskVolumeSource: StructSchema<AzureDiskVolumeSource> =
-  /* @__PURE__ */ struct<AzureDiskVolumeSource>({
+  struct<AzureDiskVolumeSource>({
     cachingMode: () => z.enum(['None', 'ReadOnly', 'ReadWrite']).optional(),
     diskName: () => text,
     diskURI: () => text,
@@ -64,61 +63,58 @@ export const AzureDiskVolumeSource: StructSchema<AzureDiskVolumeSource> =
 
 export type AzureFileVolumeSource = Stored<coreV1.AzureFileVolumeSource>;
 export const AzureFileVolumeSource: StructSchema<AzureFileVolumeSource> =
-  /* @__PURE__ */ struct<AzureFileVolumeSource>({
+  struct<AzureFileVolumeSource>({
     readOnly: () => flag.optional(),
     secretName: () => text,
     shareName: () => text,
   });
 
 export type CSIVolumeSource = Stored<coreV1.CSIVolumeSource>;
-export const CSIVolumeSource: StructSchema<CSIVolumeSource> =
-  /* @__PURE__ */ struct<CSIVolumeSource>({
-    driver: () => text,
-    fsType: () => text.optional(),
-    nodePublishSecretRef: () => atomic(LocalObjectReference).optional(),
-    readOnly: () => flag.optional(),
-    volumeAttributes: () => mapOf(text).optional(),
-  });
+export const CSIVolumeSource: StructSchema<CSIVolumeSource> = struct<CSIVolumeSource>({
+  driver: () => text,
+  fsType: () => text.optional(),
+  nodePublishSecretRef: () => atomic(LocalObjectReference).optional(),
+  readOnly: () => flag.optional(),
+  volumeAttributes: () => mapOf(text).optional(),
+});
 
 export type Capabilities = Stored<coreV1.Capabilities>;
-export const Capabilities: StructSchema<Capabilities> = /* @__PURE__ */ struct<Capabilities>({
+export const Capabilities: StructSchema<Capabilities> = struct<Capabilities>({
   add: () => listOf(text).optional(),
   drop: () => listOf(text).optional(),
 });
 
 export type CephFSVolumeSource = Stored<coreV1.CephFSVolumeSource>;
-export const CephFSVolumeSource: StructSchema<CephFSVolumeSource> =
-  /* @__PURE__ */ struct<CephFSVolumeSource>({
-    monitors: () => listOf(text),
-    path: () => text.optional(),
-    readOnly: () => flag.optional(),
-    secretFile: () => text.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-    user: () => text.optional(),
-  });
+export const CephFSVolumeSource: StructSchema<CephFSVolumeSource> = struct<CephFSVolumeSource>({
+  monitors: () => listOf(text),
+  path: () => text.optional(),
+  readOnly: () => flag.optional(),
+  secretFile: () => text.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+  user: () => text.optional(),
+});
 
 export type CgroupOptions = Stored<coreV1.CgroupOptions>;
-export const CgroupOptions: StructSchema<CgroupOptions> = /* @__PURE__ */ struct<CgroupOptions>({
+export const CgroupOptions: StructSchema<CgroupOptions> = struct<CgroupOptions>({
   mountMode: () => z.enum(['ReadOnly', 'ReadWrite']).optional(),
 });
 
 export type CinderVolumeSource = Stored<coreV1.CinderVolumeSource>;
-export const CinderVolumeSource: StructSchema<CinderVolumeSource> =
-  /* @__PURE__ */ struct<CinderVolumeSource>({
-    fsType: () => text.optional(),
-    readOnly: () => flag.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-    volumeID: () => text,
-  });
+export const CinderVolumeSource: StructSchema<CinderVolumeSource> = struct<CinderVolumeSource>({
+  fsType: () => text.optional(),
+  readOnly: () => flag.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+  volumeID: () => text,
+});
 
 export type ClientIPConfig = Stored<coreV1.ClientIPConfig>;
-export const ClientIPConfig: StructSchema<ClientIPConfig> = /* @__PURE__ */ struct<ClientIPConfig>({
+export const ClientIPConfig: StructSchema<ClientIPConfig> = struct<ClientIPConfig>({
   timeoutSeconds: () => int32.optional(),
 });
 
 export type ClusterTrustBundleProjection = Stored<coreV1.ClusterTrustBundleProjection>;
 export const ClusterTrustBundleProjection: StructSchema<ClusterTrustBundleProjection> =
-  /* @__PURE__ */ struct<ClusterTrustBundleProjection>({
+  struct<ClusterTrustBundleProjection>({
     labelSelector: () => atomic(LabelSelector).optional(),
     name: () => text.optional(),
     optional: () => flag.optional(),
@@ -128,7 +124,7 @@ export const ClusterTrustBundleProjection: StructSchema<ClusterTrustBundleProjec
   });
 
 export type Condition = Stored<metaV1.Condition>;
-export const Condition: StructSchema<Condition> = /* @__PURE__ */ struct<Condition>({
+export const Condition: StructSchema<Condition> = struct<Condition>({
   lastTransitionTime: () => Time,
   message: () => text.max(32768).optional(),
   observedGeneration: () => int64.min(0).optional(),
@@ -147,31 +143,29 @@ export const Condition: StructSchema<Condition> = /* @__PURE__ */ struct<Conditi
 });
 
 export type ConfigMapEnvSource = Stored<coreV1.ConfigMapEnvSource>;
-export const ConfigMapEnvSource: StructSchema<ConfigMapEnvSource> =
-  /* @__PURE__ */ struct<ConfigMapEnvSource>({
-    name: () => text.optional(),
-    optional: () => flag.optional(),
-  });
+export const ConfigMapEnvSource: StructSchema<ConfigMapEnvSource> = struct<ConfigMapEnvSource>({
+  name: () => text.optional(),
+  optional: () => flag.optional(),
+});
 
 export type ConfigMapKeySelector = Stored<coreV1.ConfigMapKeySelector>;
 export const ConfigMapKeySelector: StructSchema<ConfigMapKeySelector> =
-  /* @__PURE__ */ struct<ConfigMapKeySelector>({
+  struct<ConfigMapKeySelector>({
     key: () => text,
     name: () => text.optional(),
     optional: () => flag.optional(),
   });
 
 export type ConfigMapProjection = Stored<coreV1.ConfigMapProjection>;
-export const ConfigMapProjection: StructSchema<ConfigMapProjection> =
-  /* @__PURE__ */ struct<ConfigMapProjection>({
-    items: () => listOf(KeyToPath).optional(),
-    name: () => text.optional(),
-    optional: () => flag.optional(),
-  });
+export const ConfigMapProjection: StructSchema<ConfigMapProjection> = struct<ConfigMapProjection>({
+  items: () => listOf(KeyToPath).optional(),
+  name: () => text.optional(),
+  optional: () => flag.optional(),
+});
 
 export type ConfigMapVolumeSource = Stored<coreV1.ConfigMapVolumeSource>;
 export const ConfigMapVolumeSource: StructSchema<ConfigMapVolumeSource> =
-  /* @__PURE__ */ struct<ConfigMapVolumeSource>({
+  struct<ConfigMapVolumeSource>({
     defaultMode: () => int32.optional(),
     defaultUser: () => int64.optional(),
     items: () => listOf(KeyToPath).optional(),
@@ -180,7 +174,7 @@ export const ConfigMapVolumeSource: StructSchema<ConfigMapVolumeSource> =
   });
 
 export type Container = Stored<coreV1.Container>;
-export const Container: StructSchema<Container> = /* @__PURE__ */ struct<Container>({
+export const Container: StructSchema<Container> = struct<Container>({
   args: () => listOf(text).optional(),
   command: () => listOf(text).optional(),
   env: () => keyedList(EnvVar, 'name').optional(),
@@ -210,7 +204,7 @@ export const Container: StructSchema<Container> = /* @__PURE__ */ struct<Contain
 });
 
 export type ContainerPort = Stored<coreV1.ContainerPort>;
-export const ContainerPort: StructSchema<ContainerPort> = /* @__PURE__ */ struct<ContainerPort>({
+export const ContainerPort: StructSchema<ContainerPort> = struct<ContainerPort>({
   containerPort: () => int32,
   hostIP: () => text.optional(),
   hostPort: () => int32.optional(),
@@ -220,14 +214,14 @@ export const ContainerPort: StructSchema<ContainerPort> = /* @__PURE__ */ struct
 
 export type ContainerResizePolicy = Stored<coreV1.ContainerResizePolicy>;
 export const ContainerResizePolicy: StructSchema<ContainerResizePolicy> =
-  /* @__PURE__ */ struct<ContainerResizePolicy>({
+  struct<ContainerResizePolicy>({
     resourceName: () => text,
     restartPolicy: () => text,
   });
 
 export type ContainerResourceMetricSource = Stored<autoscalingV2.ContainerResourceMetricSource>;
 export const ContainerResourceMetricSource: StructSchema<ContainerResourceMetricSource> =
-  /* @__PURE__ */ struct<ContainerResourceMetricSource>({
+  struct<ContainerResourceMetricSource>({
     container: () => text,
     name: () => text,
     target: () => MetricTarget,
@@ -235,20 +229,20 @@ export const ContainerResourceMetricSource: StructSchema<ContainerResourceMetric
 
 export type ContainerRestartRule = Stored<coreV1.ContainerRestartRule>;
 export const ContainerRestartRule: StructSchema<ContainerRestartRule> =
-  /* @__PURE__ */ struct<ContainerRestartRule>({
+  struct<ContainerRestartRule>({
     action: () => text,
     exitCodes: () => ContainerRestartRuleOnExitCodes.optional(),
   });
 
 export type ContainerRestartRuleOnExitCodes = Stored<coreV1.ContainerRestartRuleOnExitCodes>;
 export const ContainerRestartRuleOnExitCodes: StructSchema<ContainerRestartRuleOnExitCodes> =
-  /* @__PURE__ */ struct<ContainerRestartRuleOnExitCodes>({
+  struct<ContainerRestartRuleOnExitCodes>({
     operator: () => text,
     values: () => setOf(int32).optional(),
   });
 
 export type CronJobSpec = Stored<batchV1.CronJobSpec>;
-export const CronJobSpec: StructSchema<CronJobSpec> = /* @__PURE__ */ struct<CronJobSpec>({
+export const CronJobSpec: StructSchema<CronJobSpec> = struct<CronJobSpec>({
   concurrencyPolicy: () => z.enum(['Allow', 'Forbid', 'Replace', '']).optional(),
   failedJobsHistoryLimit: () => int32.optional(),
   jobTemplate: () => JobTemplateSpec,
@@ -261,14 +255,14 @@ export const CronJobSpec: StructSchema<CronJobSpec> = /* @__PURE__ */ struct<Cro
 
 export type CrossVersionObjectReference = Stored<autoscalingV2.CrossVersionObjectReference>;
 export const CrossVersionObjectReference: StructSchema<CrossVersionObjectReference> =
-  /* @__PURE__ */ struct<CrossVersionObjectReference>({
+  struct<CrossVersionObjectReference>({
     apiVersion: () => text.optional(),
     kind: () => text,
     name: () => text,
   });
 
 export type DaemonSetSpec = Stored<appsV1.DaemonSetSpec>;
-export const DaemonSetSpec: StructSchema<DaemonSetSpec> = /* @__PURE__ */ struct<DaemonSetSpec>({
+export const DaemonSetSpec: StructSchema<DaemonSetSpec> = struct<DaemonSetSpec>({
   minReadySeconds: () => int32.optional(),
   revisionHistoryLimit: () => int32.optional(),
   selector: () => atomic(LabelSelector),
@@ -278,14 +272,14 @@ export const DaemonSetSpec: StructSchema<DaemonSetSpec> = /* @__PURE__ */ struct
 
 export type DaemonSetUpdateStrategy = Stored<appsV1.DaemonSetUpdateStrategy>;
 export const DaemonSetUpdateStrategy: StructSchema<DaemonSetUpdateStrategy> =
-  /* @__PURE__ */ struct<DaemonSetUpdateStrategy>({
+  struct<DaemonSetUpdateStrategy>({
     rollingUpdate: () => RollingUpdateDaemonSet.optional(),
     type: () => z.enum(['OnDelete', 'RollingUpdate', '']).optional(),
   });
 
 export type DeploymentSchedulingConfiguration = Stored<appsV1.DeploymentSchedulingConfiguration>;
 export const DeploymentSchedulingConfiguration: StructSchema<DeploymentSchedulingConfiguration> =
-  /* @__PURE__ */ struct<DeploymentSchedulingConfiguration>({
+  struct<DeploymentSchedulingConfiguration>({
     disruptionMode: () => WorkloadPodGroupDisruptionMode.optional(),
     resourceClaims: () => keyedList(WorkloadPodGroupResourceClaim, 'name').max(4).optional(),
     schedulingConstraints: () => WorkloadPodGroupSchedulingConstraints.optional(),
@@ -293,7 +287,7 @@ export const DeploymentSchedulingConfiguration: StructSchema<DeploymentSchedulin
   });
 
 export type DeploymentSpec = Stored<appsV1.DeploymentSpec>;
-export const DeploymentSpec: StructSchema<DeploymentSpec> = /* @__PURE__ */ struct<DeploymentSpec>({
+export const DeploymentSpec: StructSchema<DeploymentSpec> = struct<DeploymentSpec>({
   minReadySeconds: () => int32.optional(),
   paused: () => flag.optional(),
   progressDeadlineSeconds: () => int32.optional(),
@@ -306,21 +300,20 @@ export const DeploymentSpec: StructSchema<DeploymentSpec> = /* @__PURE__ */ stru
 });
 
 export type DeploymentStrategy = Stored<appsV1.DeploymentStrategy>;
-export const DeploymentStrategy: StructSchema<DeploymentStrategy> =
-  /* @__PURE__ */ struct<DeploymentStrategy>({
-    rollingUpdate: () => RollingUpdateDeployment.optional(),
-    type: () => z.enum(['Recreate', 'RollingUpdate', '']).optional(),
-  });
+export const DeploymentStrategy: StructSchema<DeploymentStrategy> = struct<DeploymentStrategy>({
+  rollingUpdate: () => RollingUpdateDeployment.optional(),
+  type: () => z.enum(['Recreate', 'RollingUpdate', '']).optional(),
+});
 
 export type DownwardAPIProjection = Stored<coreV1.DownwardAPIProjection>;
 export const DownwardAPIProjection: StructSchema<DownwardAPIProjection> =
-  /* @__PURE__ */ struct<DownwardAPIProjection>({
+  struct<DownwardAPIProjection>({
     items: () => listOf(DownwardAPIVolumeFile).optional(),
   });
 
 export type DownwardAPIVolumeFile = Stored<coreV1.DownwardAPIVolumeFile>;
 export const DownwardAPIVolumeFile: StructSchema<DownwardAPIVolumeFile> =
-  /* @__PURE__ */ struct<DownwardAPIVolumeFile>({
+  struct<DownwardAPIVolumeFile>({
     fieldRef: () => atomic(ObjectFieldSelector).optional(),
     mode: () => int32.optional(),
     path: () => text,
@@ -330,7 +323,7 @@ export const DownwardAPIVolumeFile: StructSchema<DownwardAPIVolumeFile> =
 
 export type DownwardAPIVolumeSource = Stored<coreV1.DownwardAPIVolumeSource>;
 export const DownwardAPIVolumeSource: StructSchema<DownwardAPIVolumeSource> =
-  /* @__PURE__ */ struct<DownwardAPIVolumeSource>({
+  struct<DownwardAPIVolumeSource>({
     defaultMode: () => int32.optional(),
     defaultUser: () => int64.optional(),
     items: () => listOf(DownwardAPIVolumeFile).optional(),
@@ -338,28 +331,28 @@ export const DownwardAPIVolumeSource: StructSchema<DownwardAPIVolumeSource> =
 
 export type EmptyDirVolumeSource = Stored<coreV1.EmptyDirVolumeSource>;
 export const EmptyDirVolumeSource: StructSchema<EmptyDirVolumeSource> =
-  /* @__PURE__ */ struct<EmptyDirVolumeSource>({
+  struct<EmptyDirVolumeSource>({
     medium: () => text.optional(),
     mode: () => int32.optional(),
     sizeLimit: () => Quantity.optional(),
   });
 
 export type EnvFromSource = Stored<coreV1.EnvFromSource>;
-export const EnvFromSource: StructSchema<EnvFromSource> = /* @__PURE__ */ struct<EnvFromSource>({
+export const EnvFromSource: StructSchema<EnvFromSource> = struct<EnvFromSource>({
   configMapRef: () => ConfigMapEnvSource.optional(),
   prefix: () => text.optional(),
   secretRef: () => SecretEnvSource.optional(),
 });
 
 export type EnvVar = Stored<coreV1.EnvVar>;
-export const EnvVar: StructSchema<EnvVar> = /* @__PURE__ */ struct<EnvVar>({
+export const EnvVar: StructSchema<EnvVar> = struct<EnvVar>({
   name: () => text,
   value: () => text.optional(),
   valueFrom: () => EnvVarSource.optional(),
 });
 
 export type EnvVarSource = Stored<coreV1.EnvVarSource>;
-export const EnvVarSource: StructSchema<EnvVarSource> = /* @__PURE__ */ struct<EnvVarSource>({
+export const EnvVarSource: StructSchema<EnvVarSource> = struct<EnvVarSource>({
   configMapKeyRef: () => atomic(ConfigMapKeySelector).optional(),
   fieldRef: () => atomic(ObjectFieldSelector).optional(),
   fileKeyRef: () => atomic(FileKeySelector).optional(),
@@ -368,64 +361,62 @@ export const EnvVarSource: StructSchema<EnvVarSource> = /* @__PURE__ */ struct<E
 });
 
 export type EphemeralContainer = Stored<coreV1.EphemeralContainer>;
-export const EphemeralContainer: StructSchema<EphemeralContainer> =
-  /* @__PURE__ */ struct<EphemeralContainer>({
-    args: () => listOf(text).optional(),
-    command: () => listOf(text).optional(),
-    env: () => keyedList(EnvVar, 'name').optional(),
-    envFrom: () => listOf(EnvFromSource).optional(),
-    hostCgroupNamespace: () => flag.optional(),
-    image: () => text.optional(),
-    imagePullPolicy: () => z.enum(['Always', 'IfNotPresent', 'Never', '']).optional(),
-    lifecycle: () => Lifecycle.optional(),
-    livenessProbe: () => Probe.optional(),
-    name: () => text,
-    ports: () => keyedList(ContainerPort, 'containerPort', 'protocol').optional(),
-    readinessProbe: () => Probe.optional(),
-    resizePolicy: () => listOf(ContainerResizePolicy).optional(),
-    resources: () => ResourceRequirements.optional(),
-    restartPolicy: () => text.optional(),
-    restartPolicyRules: () => listOf(ContainerRestartRule).optional(),
-    securityContext: () => SecurityContext.optional(),
-    startupProbe: () => Probe.optional(),
-    stdin: () => flag.optional(),
-    stdinOnce: () => flag.optional(),
-    targetContainerName: () => text.optional(),
-    terminationMessagePath: () => text.optional(),
-    terminationMessagePolicy: () => z.enum(['FallbackToLogsOnError', 'File', '']).optional(),
-    tty: () => flag.optional(),
-    volumeDevices: () => keyedList(VolumeDevice, 'devicePath').optional(),
-    volumeMounts: () => keyedList(VolumeMount, 'mountPath').optional(),
-    workingDir: () => text.optional(),
-  });
+export const EphemeralContainer: StructSchema<EphemeralContainer> = struct<EphemeralContainer>({
+  args: () => listOf(text).optional(),
+  command: () => listOf(text).optional(),
+  env: () => keyedList(EnvVar, 'name').optional(),
+  envFrom: () => listOf(EnvFromSource).optional(),
+  hostCgroupNamespace: () => flag.optional(),
+  image: () => text.optional(),
+  imagePullPolicy: () => z.enum(['Always', 'IfNotPresent', 'Never', '']).optional(),
+  lifecycle: () => Lifecycle.optional(),
+  livenessProbe: () => Probe.optional(),
+  name: () => text,
+  ports: () => keyedList(ContainerPort, 'containerPort', 'protocol').optional(),
+  readinessProbe: () => Probe.optional(),
+  resizePolicy: () => listOf(ContainerResizePolicy).optional(),
+  resources: () => ResourceRequirements.optional(),
+  restartPolicy: () => text.optional(),
+  restartPolicyRules: () => listOf(ContainerRestartRule).optional(),
+  securityContext: () => SecurityContext.optional(),
+  startupProbe: () => Probe.optional(),
+  stdin: () => flag.optional(),
+  stdinOnce: () => flag.optional(),
+  targetContainerName: () => text.optional(),
+  terminationMessagePath: () => text.optional(),
+  terminationMessagePolicy: () => z.enum(['FallbackToLogsOnError', 'File', '']).optional(),
+  tty: () => flag.optional(),
+  volumeDevices: () => keyedList(VolumeDevice, 'devicePath').optional(),
+  volumeMounts: () => keyedList(VolumeMount, 'mountPath').optional(),
+  workingDir: () => text.optional(),
+});
 
 export type EphemeralVolumeSource = Stored<coreV1.EphemeralVolumeSource>;
 export const EphemeralVolumeSource: StructSchema<EphemeralVolumeSource> =
-  /* @__PURE__ */ struct<EphemeralVolumeSource>({
+  struct<EphemeralVolumeSource>({
     volumeClaimTemplate: () => PersistentVolumeClaimTemplate.optional(),
   });
 
 export type EvictionResponder = Stored<coreV1.EvictionResponder>;
-export const EvictionResponder: StructSchema<EvictionResponder> =
-  /* @__PURE__ */ struct<EvictionResponder>({
-    name: () => text,
-    priority: () => int32.min(0).max(100000),
-  });
+export const EvictionResponder: StructSchema<EvictionResponder> = struct<EvictionResponder>({
+  name: () => text,
+  priority: () => int32.min(0).max(100000),
+});
 
 export type ExecAction = Stored<coreV1.ExecAction>;
-export const ExecAction: StructSchema<ExecAction> = /* @__PURE__ */ struct<ExecAction>({
+export const ExecAction: StructSchema<ExecAction> = struct<ExecAction>({
   command: () => listOf(text).optional(),
 });
 
 export type ExternalMetricSource = Stored<autoscalingV2.ExternalMetricSource>;
 export const ExternalMetricSource: StructSchema<ExternalMetricSource> =
-  /* @__PURE__ */ struct<ExternalMetricSource>({
+  struct<ExternalMetricSource>({
     metric: () => MetricIdentifier,
     target: () => MetricTarget,
   });
 
 export type FCVolumeSource = Stored<coreV1.FCVolumeSource>;
-export const FCVolumeSource: StructSchema<FCVolumeSource> = /* @__PURE__ */ struct<FCVolumeSource>({
+export const FCVolumeSource: StructSchema<FCVolumeSource> = struct<FCVolumeSource>({
   fsType: () => text.optional(),
   lun: () => int32.optional(),
   readOnly: () => flag.optional(),
@@ -434,34 +425,31 @@ export const FCVolumeSource: StructSchema<FCVolumeSource> = /* @__PURE__ */ stru
 });
 
 export type FileKeySelector = Stored<coreV1.FileKeySelector>;
-export const FileKeySelector: StructSchema<FileKeySelector> =
-  /* @__PURE__ */ struct<FileKeySelector>({
-    key: () => text,
-    optional: () => flag.optional(),
-    path: () => text,
-    volumeName: () => text,
-  });
+export const FileKeySelector: StructSchema<FileKeySelector> = struct<FileKeySelector>({
+  key: () => text,
+  optional: () => flag.optional(),
+  path: () => text,
+  volumeName: () => text,
+});
 
 export type FlexVolumeSource = Stored<coreV1.FlexVolumeSource>;
-export const FlexVolumeSource: StructSchema<FlexVolumeSource> =
-  /* @__PURE__ */ struct<FlexVolumeSource>({
-    driver: () => text,
-    fsType: () => text.optional(),
-    options: () => mapOf(text).optional(),
-    readOnly: () => flag.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-  });
+export const FlexVolumeSource: StructSchema<FlexVolumeSource> = struct<FlexVolumeSource>({
+  driver: () => text,
+  fsType: () => text.optional(),
+  options: () => mapOf(text).optional(),
+  readOnly: () => flag.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+});
 
 export type FlockerVolumeSource = Stored<coreV1.FlockerVolumeSource>;
-export const FlockerVolumeSource: StructSchema<FlockerVolumeSource> =
-  /* @__PURE__ */ struct<FlockerVolumeSource>({
-    datasetName: () => text.optional(),
-    datasetUUID: () => text.optional(),
-  });
+export const FlockerVolumeSource: StructSchema<FlockerVolumeSource> = struct<FlockerVolumeSource>({
+  datasetName: () => text.optional(),
+  datasetUUID: () => text.optional(),
+});
 
 export type GCEPersistentDiskVolumeSource = Stored<coreV1.GCEPersistentDiskVolumeSource>;
 export const GCEPersistentDiskVolumeSource: StructSchema<GCEPersistentDiskVolumeSource> =
-  /* @__PURE__ */ struct<GCEPersistentDiskVolumeSource>({
+  struct<GCEPersistentDiskVolumeSource>({
     fsType: () => text.optional(),
     partition: () => int32.optional(),
     pdName: () => text,
@@ -469,47 +457,44 @@ export const GCEPersistentDiskVolumeSource: StructSchema<GCEPersistentDiskVolume
   });
 
 export type GRPCAction = Stored<coreV1.GRPCAction>;
-export const GRPCAction: StructSchema<GRPCAction> = /* @__PURE__ */ struct<GRPCAction>({
+export const GRPCAction: StructSchema<GRPCAction> = struct<GRPCAction>({
   mode: () => z.enum(['Plaintext', 'TLS']).optional(),
   port: () => int32,
   service: () => text.optional(),
 });
 
 export type GitRepoVolumeSource = Stored<coreV1.GitRepoVolumeSource>;
-export const GitRepoVolumeSource: StructSchema<GitRepoVolumeSource> =
-  /* @__PURE__ */ struct<GitRepoVolumeSource>({
-    directory: () => text.optional(),
-    repository: () => text,
-    revision: () => text.optional(),
-  });
+export const GitRepoVolumeSource: StructSchema<GitRepoVolumeSource> = struct<GitRepoVolumeSource>({
+  directory: () => text.optional(),
+  repository: () => text,
+  revision: () => text.optional(),
+});
 
 export type GlusterfsVolumeSource = Stored<coreV1.GlusterfsVolumeSource>;
 export const GlusterfsVolumeSource: StructSchema<GlusterfsVolumeSource> =
-  /* @__PURE__ */ struct<GlusterfsVolumeSource>({
+  struct<GlusterfsVolumeSource>({
     endpoints: () => text,
     path: () => text,
     readOnly: () => flag.optional(),
   });
 
 export type HPAScalingPolicy = Stored<autoscalingV2.HPAScalingPolicy>;
-export const HPAScalingPolicy: StructSchema<HPAScalingPolicy> =
-  /* @__PURE__ */ struct<HPAScalingPolicy>({
-    periodSeconds: () => int32,
-    type: () => text,
-    value: () => int32,
-  });
+export const HPAScalingPolicy: StructSchema<HPAScalingPolicy> = struct<HPAScalingPolicy>({
+  periodSeconds: () => int32,
+  type: () => text,
+  value: () => int32,
+});
 
 export type HPAScalingRules = Stored<autoscalingV2.HPAScalingRules>;
-export const HPAScalingRules: StructSchema<HPAScalingRules> =
-  /* @__PURE__ */ struct<HPAScalingRules>({
-    policies: () => listOf(HPAScalingPolicy).optional(),
-    selectPolicy: () => text.optional(),
-    stabilizationWindowSeconds: () => int32.optional(),
-    tolerance: () => Quantity.optional(),
-  });
+export const HPAScalingRules: StructSchema<HPAScalingRules> = struct<HPAScalingRules>({
+  policies: () => listOf(HPAScalingPolicy).optional(),
+  selectPolicy: () => text.optional(),
+  stabilizationWindowSeconds: () => int32.optional(),
+  tolerance: () => Quantity.optional(),
+});
 
 export type HTTPGetAction = Stored<coreV1.HTTPGetAction>;
-export const HTTPGetAction: StructSchema<HTTPGetAction> = /* @__PURE__ */ struct<HTTPGetAction>({
+export const HTTPGetAction: StructSchema<HTTPGetAction> = struct<HTTPGetAction>({
   host: () => text.optional(),
   httpHeaders: () => listOf(HTTPHeader).optional(),
   path: () => text.optional(),
@@ -519,35 +504,34 @@ export const HTTPGetAction: StructSchema<HTTPGetAction> = /* @__PURE__ */ struct
 });
 
 export type HTTPHeader = Stored<coreV1.HTTPHeader>;
-export const HTTPHeader: StructSchema<HTTPHeader> = /* @__PURE__ */ struct<HTTPHeader>({
+export const HTTPHeader: StructSchema<HTTPHeader> = struct<HTTPHeader>({
   name: () => text,
   value: () => text,
 });
 
 export type HTTPIngressPath = Stored<networkingV1.HTTPIngressPath>;
-export const HTTPIngressPath: StructSchema<HTTPIngressPath> =
-  /* @__PURE__ */ struct<HTTPIngressPath>({
-    backend: () => IngressBackend,
-    path: () => text.optional(),
-    pathType: () => z.enum(['Exact', 'ImplementationSpecific', 'Prefix']),
-  });
+export const HTTPIngressPath: StructSchema<HTTPIngressPath> = struct<HTTPIngressPath>({
+  backend: () => IngressBackend,
+  path: () => text.optional(),
+  pathType: () => z.enum(['Exact', 'ImplementationSpecific', 'Prefix']),
+});
 
 export type HTTPIngressRuleValue = Stored<networkingV1.HTTPIngressRuleValue>;
 export const HTTPIngressRuleValue: StructSchema<HTTPIngressRuleValue> =
-  /* @__PURE__ */ struct<HTTPIngressRuleValue>({
+  struct<HTTPIngressRuleValue>({
     paths: () => listOf(HTTPIngressPath),
   });
 
 export type HorizontalPodAutoscalerBehavior = Stored<autoscalingV2.HorizontalPodAutoscalerBehavior>;
 export const HorizontalPodAutoscalerBehavior: StructSchema<HorizontalPodAutoscalerBehavior> =
-  /* @__PURE__ */ struct<HorizontalPodAutoscalerBehavior>({
+  struct<HorizontalPodAutoscalerBehavior>({
     scaleDown: () => HPAScalingRules.optional(),
     scaleUp: () => HPAScalingRules.optional(),
   });
 
 export type HorizontalPodAutoscalerSpec = Stored<autoscalingV2.HorizontalPodAutoscalerSpec>;
 export const HorizontalPodAutoscalerSpec: StructSchema<HorizontalPodAutoscalerSpec> =
-  /* @__PURE__ */ struct<HorizontalPodAutoscalerSpec>({
+  struct<HorizontalPodAutoscalerSpec>({
     behavior: () => HorizontalPodAutoscalerBehavior.optional(),
     maxReplicas: () => int32.min(1),
     metrics: () => listOf(MetricSpec).optional(),
@@ -556,14 +540,14 @@ export const HorizontalPodAutoscalerSpec: StructSchema<HorizontalPodAutoscalerSp
   });
 
 export type HostAlias = Stored<coreV1.HostAlias>;
-export const HostAlias: StructSchema<HostAlias> = /* @__PURE__ */ struct<HostAlias>({
+export const HostAlias: StructSchema<HostAlias> = struct<HostAlias>({
   hostnames: () => listOf(text).optional(),
   ip: () => text,
 });
 
 export type HostPathVolumeSource = Stored<coreV1.HostPathVolumeSource>;
 export const HostPathVolumeSource: StructSchema<HostPathVolumeSource> =
-  /* @__PURE__ */ struct<HostPathVolumeSource>({
+  struct<HostPathVolumeSource>({
     path: () => text,
     type: () =>
       z
@@ -581,55 +565,53 @@ export const HostPathVolumeSource: StructSchema<HostPathVolumeSource> =
   });
 
 export type IPBlock = Stored<networkingV1.IPBlock>;
-export const IPBlock: StructSchema<IPBlock> = /* @__PURE__ */ struct<IPBlock>({
+export const IPBlock: StructSchema<IPBlock> = struct<IPBlock>({
   cidr: () => text,
   except: () => listOf(text).optional(),
 });
 
 export type ISCSIVolumeSource = Stored<coreV1.ISCSIVolumeSource>;
-export const ISCSIVolumeSource: StructSchema<ISCSIVolumeSource> =
-  /* @__PURE__ */ struct<ISCSIVolumeSource>({
-    chapAuthDiscovery: () => flag.optional(),
-    chapAuthSession: () => flag.optional(),
-    fsType: () => text.optional(),
-    initiatorName: () => text.optional(),
-    iqn: () => text,
-    iscsiInterface: () => text.optional(),
-    lun: () => int32.optional(),
-    portals: () => listOf(text).optional(),
-    readOnly: () => flag.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-    targetPortal: () => text,
-  });
+export const ISCSIVolumeSource: StructSchema<ISCSIVolumeSource> = struct<ISCSIVolumeSource>({
+  chapAuthDiscovery: () => flag.optional(),
+  chapAuthSession: () => flag.optional(),
+  fsType: () => text.optional(),
+  initiatorName: () => text.optional(),
+  iqn: () => text,
+  iscsiInterface: () => text.optional(),
+  lun: () => int32.optional(),
+  portals: () => listOf(text).optional(),
+  readOnly: () => flag.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+  targetPortal: () => text,
+});
 
 export type ImageVolumeSource = Stored<coreV1.ImageVolumeSource>;
-export const ImageVolumeSource: StructSchema<ImageVolumeSource> =
-  /* @__PURE__ */ struct<ImageVolumeSource>({
-    pullPolicy: () => z.enum(['Always', 'IfNotPresent', 'Never', '']).optional(),
-    reference: () => text.optional(),
-  });
+export const ImageVolumeSource: StructSchema<ImageVolumeSource> = struct<ImageVolumeSource>({
+  pullPolicy: () => z.enum(['Always', 'IfNotPresent', 'Never', '']).optional(),
+  reference: () => text.optional(),
+});
 
 export type IngressBackend = Stored<networkingV1.IngressBackend>;
-export const IngressBackend: StructSchema<IngressBackend> = /* @__PURE__ */ struct<IngressBackend>({
+export const IngressBackend: StructSchema<IngressBackend> = struct<IngressBackend>({
   resource: () => atomic(TypedLocalObjectReference).optional(),
   service: () => IngressServiceBackend.optional(),
 });
 
 export type IngressRule = Stored<networkingV1.IngressRule>;
-export const IngressRule: StructSchema<IngressRule> = /* @__PURE__ */ struct<IngressRule>({
+export const IngressRule: StructSchema<IngressRule> = struct<IngressRule>({
   host: () => text.optional(),
   http: () => HTTPIngressRuleValue.optional(),
 });
 
 export type IngressServiceBackend = Stored<networkingV1.IngressServiceBackend>;
 export const IngressServiceBackend: StructSchema<IngressServiceBackend> =
-  /* @__PURE__ */ struct<IngressServiceBackend>({
+  struct<IngressServiceBackend>({
     name: () => text,
     port: () => atomic(ServiceBackendPort).optional(),
   });
 
 export type IngressSpec = Stored<networkingV1.IngressSpec>;
-export const IngressSpec: StructSchema<IngressSpec> = /* @__PURE__ */ struct<IngressSpec>({
+export const IngressSpec: StructSchema<IngressSpec> = struct<IngressSpec>({
   defaultBackend: () => IngressBackend.optional(),
   ingressClassName: () => text.optional(),
   rules: () => listOf(IngressRule).optional(),
@@ -637,14 +619,14 @@ export const IngressSpec: StructSchema<IngressSpec> = /* @__PURE__ */ struct<Ing
 });
 
 export type IngressTLS = Stored<networkingV1.IngressTLS>;
-export const IngressTLS: StructSchema<IngressTLS> = /* @__PURE__ */ struct<IngressTLS>({
+export const IngressTLS: StructSchema<IngressTLS> = struct<IngressTLS>({
   hosts: () => listOf(text).optional(),
   secretName: () => text.optional(),
 });
 
 export type JobSchedulingConfiguration = Stored<batchV1.JobSchedulingConfiguration>;
 export const JobSchedulingConfiguration: StructSchema<JobSchedulingConfiguration> =
-  /* @__PURE__ */ struct<JobSchedulingConfiguration>({
+  struct<JobSchedulingConfiguration>({
     disruptionMode: () => WorkloadPodGroupDisruptionMode.optional(),
     resourceClaims: () => keyedList(WorkloadPodGroupResourceClaim, 'name').max(4).optional(),
     schedulingConstraints: () => WorkloadPodGroupSchedulingConstraints.optional(),
@@ -652,7 +634,7 @@ export const JobSchedulingConfiguration: StructSchema<JobSchedulingConfiguration
   });
 
 export type JobSpec = Stored<batchV1.JobSpec>;
-export const JobSpec: StructSchema<JobSpec> = /* @__PURE__ */ struct<JobSpec>({
+export const JobSpec: StructSchema<JobSpec> = struct<JobSpec>({
   activeDeadlineSeconds: () => int64.min(0).optional(),
   backoffLimit: () => int32.min(0).optional(),
   backoffLimitPerIndex: () => int32.min(0).optional(),
@@ -673,14 +655,13 @@ export const JobSpec: StructSchema<JobSpec> = /* @__PURE__ */ struct<JobSpec>({
 });
 
 export type JobTemplateSpec = Stored<batchV1.JobTemplateSpec>;
-export const JobTemplateSpec: StructSchema<JobTemplateSpec> =
-  /* @__PURE__ */ struct<JobTemplateSpec>({
-    metadata: () => ObjectMeta.optional(),
-    spec: () => JobSpec.optional(),
-  });
+export const JobTemplateSpec: StructSchema<JobTemplateSpec> = struct<JobTemplateSpec>({
+  metadata: () => ObjectMeta.optional(),
+  spec: () => JobSpec.optional(),
+});
 
 export type KeyToPath = Stored<coreV1.KeyToPath>;
-export const KeyToPath: StructSchema<KeyToPath> = /* @__PURE__ */ struct<KeyToPath>({
+export const KeyToPath: StructSchema<KeyToPath> = struct<KeyToPath>({
   key: () => text,
   mode: () => int32.optional(),
   path: () => text,
@@ -688,21 +669,21 @@ export const KeyToPath: StructSchema<KeyToPath> = /* @__PURE__ */ struct<KeyToPa
 });
 
 export type LabelSelector = Stored<metaV1.LabelSelector>;
-export const LabelSelector: StructSchema<LabelSelector> = /* @__PURE__ */ struct<LabelSelector>({
+export const LabelSelector: StructSchema<LabelSelector> = struct<LabelSelector>({
   matchExpressions: () => listOf(LabelSelectorRequirement).optional(),
   matchLabels: () => mapOf(text).optional(),
 });
 
 export type LabelSelectorRequirement = Stored<metaV1.LabelSelectorRequirement>;
 export const LabelSelectorRequirement: StructSchema<LabelSelectorRequirement> =
-  /* @__PURE__ */ struct<LabelSelectorRequirement>({
+  struct<LabelSelectorRequirement>({
     key: () => text,
     operator: () => text,
     values: () => listOf(text).optional(),
   });
 
 export type Lifecycle = Stored<coreV1.Lifecycle>;
-export const Lifecycle: StructSchema<Lifecycle> = /* @__PURE__ */ struct<Lifecycle>({
+export const Lifecycle: StructSchema<Lifecycle> = struct<Lifecycle>({
   postStart: () => LifecycleHandler.optional(),
   preStop: () => LifecycleHandler.optional(),
   stopSignal: () =>
@@ -778,16 +759,15 @@ export const Lifecycle: StructSchema<Lifecycle> = /* @__PURE__ */ struct<Lifecyc
 });
 
 export type LifecycleHandler = Stored<coreV1.LifecycleHandler>;
-export const LifecycleHandler: StructSchema<LifecycleHandler> =
-  /* @__PURE__ */ struct<LifecycleHandler>({
-    exec: () => ExecAction.optional(),
-    httpGet: () => HTTPGetAction.optional(),
-    sleep: () => SleepAction.optional(),
-    tcpSocket: () => TCPSocketAction.optional(),
-  });
+export const LifecycleHandler: StructSchema<LifecycleHandler> = struct<LifecycleHandler>({
+  exec: () => ExecAction.optional(),
+  httpGet: () => HTTPGetAction.optional(),
+  sleep: () => SleepAction.optional(),
+  tcpSocket: () => TCPSocketAction.optional(),
+});
 
 export type LimitRangeItem = Stored<coreV1.LimitRangeItem>;
-export const LimitRangeItem: StructSchema<LimitRangeItem> = /* @__PURE__ */ struct<LimitRangeItem>({
+export const LimitRangeItem: StructSchema<LimitRangeItem> = struct<LimitRangeItem>({
   default: () => mapOf(Quantity).optional(),
   defaultRequest: () => mapOf(Quantity).optional(),
   max: () => mapOf(Quantity).optional(),
@@ -797,25 +777,24 @@ export const LimitRangeItem: StructSchema<LimitRangeItem> = /* @__PURE__ */ stru
 });
 
 export type LimitRangeSpec = Stored<coreV1.LimitRangeSpec>;
-export const LimitRangeSpec: StructSchema<LimitRangeSpec> = /* @__PURE__ */ struct<LimitRangeSpec>({
+export const LimitRangeSpec: StructSchema<LimitRangeSpec> = struct<LimitRangeSpec>({
   limits: () => listOf(LimitRangeItem),
 });
 
 export type LocalObjectReference = Stored<coreV1.LocalObjectReference>;
 export const LocalObjectReference: StructSchema<LocalObjectReference> =
-  /* @__PURE__ */ struct<LocalObjectReference>({
+  struct<LocalObjectReference>({
     name: () => text.default(''),
   });
 
 export type MetricIdentifier = Stored<autoscalingV2.MetricIdentifier>;
-export const MetricIdentifier: StructSchema<MetricIdentifier> =
-  /* @__PURE__ */ struct<MetricIdentifier>({
-    name: () => text,
-    selector: () => atomic(LabelSelector).optional(),
-  });
+export const MetricIdentifier: StructSchema<MetricIdentifier> = struct<MetricIdentifier>({
+  name: () => text,
+  selector: () => atomic(LabelSelector).optional(),
+});
 
 export type MetricSpec = Stored<autoscalingV2.MetricSpec>;
-export const MetricSpec: StructSchema<MetricSpec> = /* @__PURE__ */ struct<MetricSpec>({
+export const MetricSpec: StructSchema<MetricSpec> = struct<MetricSpec>({
   containerResource: () => ContainerResourceMetricSource.optional(),
   external: () => ExternalMetricSource.optional(),
   object: () => ObjectMetricSource.optional(),
@@ -825,7 +804,7 @@ export const MetricSpec: StructSchema<MetricSpec> = /* @__PURE__ */ struct<Metri
 });
 
 export type MetricTarget = Stored<autoscalingV2.MetricTarget>;
-export const MetricTarget: StructSchema<MetricTarget> = /* @__PURE__ */ struct<MetricTarget>({
+export const MetricTarget: StructSchema<MetricTarget> = struct<MetricTarget>({
   averageUtilization: () => int32.optional(),
   averageValue: () => Quantity.optional(),
   type: () => text,
@@ -833,115 +812,106 @@ export const MetricTarget: StructSchema<MetricTarget> = /* @__PURE__ */ struct<M
 });
 
 export type ModifyVolumeStatus = Stored<coreV1.ModifyVolumeStatus>;
-export const ModifyVolumeStatus: StructSchema<ModifyVolumeStatus> =
-  /* @__PURE__ */ struct<ModifyVolumeStatus>({
-    status: () => z.enum(['InProgress', 'Infeasible', 'Pending']).optional(),
-    targetVolumeAttributesClassName: () => text.optional(),
-  });
+export const ModifyVolumeStatus: StructSchema<ModifyVolumeStatus> = struct<ModifyVolumeStatus>({
+  status: () => z.enum(['InProgress', 'Infeasible', 'Pending']).optional(),
+  targetVolumeAttributesClassName: () => text.optional(),
+});
 
 export type NFSVolumeSource = Stored<coreV1.NFSVolumeSource>;
-export const NFSVolumeSource: StructSchema<NFSVolumeSource> =
-  /* @__PURE__ */ struct<NFSVolumeSource>({
-    path: () => text,
-    readOnly: () => flag.optional(),
-    server: () => text,
-  });
+export const NFSVolumeSource: StructSchema<NFSVolumeSource> = struct<NFSVolumeSource>({
+  path: () => text,
+  readOnly: () => flag.optional(),
+  server: () => text,
+});
 
 export type NetworkPolicyEgressRule = Stored<networkingV1.NetworkPolicyEgressRule>;
 export const NetworkPolicyEgressRule: StructSchema<NetworkPolicyEgressRule> =
-  /* @__PURE__ */ struct<NetworkPolicyEgressRule>({
+  struct<NetworkPolicyEgressRule>({
     ports: () => listOf(NetworkPolicyPort).optional(),
     to: () => listOf(NetworkPolicyPeer).optional(),
   });
 
 export type NetworkPolicyIngressRule = Stored<networkingV1.NetworkPolicyIngressRule>;
 export const NetworkPolicyIngressRule: StructSchema<NetworkPolicyIngressRule> =
-  /* @__PURE__ */ struct<NetworkPolicyIngressRule>({
+  struct<NetworkPolicyIngressRule>({
     from: () => listOf(NetworkPolicyPeer).optional(),
     ports: () => listOf(NetworkPolicyPort).optional(),
   });
 
 export type NetworkPolicyPeer = Stored<networkingV1.NetworkPolicyPeer>;
-export const NetworkPolicyPeer: StructSchema<NetworkPolicyPeer> =
-  /* @__PURE__ */ struct<NetworkPolicyPeer>({
-    ipBlock: () => IPBlock.optional(),
-    namespaceSelector: () => atomic(LabelSelector).optional(),
-    podSelector: () => atomic(LabelSelector).optional(),
-  });
+export const NetworkPolicyPeer: StructSchema<NetworkPolicyPeer> = struct<NetworkPolicyPeer>({
+  ipBlock: () => IPBlock.optional(),
+  namespaceSelector: () => atomic(LabelSelector).optional(),
+  podSelector: () => atomic(LabelSelector).optional(),
+});
 
 export type NetworkPolicyPort = Stored<networkingV1.NetworkPolicyPort>;
-export const NetworkPolicyPort: StructSchema<NetworkPolicyPort> =
-  /* @__PURE__ */ struct<NetworkPolicyPort>({
-    endPort: () => int32.optional(),
-    port: () => IntOrString.optional(),
-    protocol: () => z.enum(['SCTP', 'TCP', 'UDP']).optional(),
-  });
+export const NetworkPolicyPort: StructSchema<NetworkPolicyPort> = struct<NetworkPolicyPort>({
+  endPort: () => int32.optional(),
+  port: () => IntOrString.optional(),
+  protocol: () => z.enum(['SCTP', 'TCP', 'UDP']).optional(),
+});
 
 export type NetworkPolicySpec = Stored<networkingV1.NetworkPolicySpec>;
-export const NetworkPolicySpec: StructSchema<NetworkPolicySpec> =
-  /* @__PURE__ */ struct<NetworkPolicySpec>({
-    egress: () => listOf(NetworkPolicyEgressRule).optional(),
-    ingress: () => listOf(NetworkPolicyIngressRule).optional(),
-    podSelector: () => atomic(LabelSelector).optional(),
-    policyTypes: () => listOf(z.enum(['Egress', 'Ingress'])).optional(),
-  });
+export const NetworkPolicySpec: StructSchema<NetworkPolicySpec> = struct<NetworkPolicySpec>({
+  egress: () => listOf(NetworkPolicyEgressRule).optional(),
+  ingress: () => listOf(NetworkPolicyIngressRule).optional(),
+  podSelector: () => atomic(LabelSelector).optional(),
+  policyTypes: () => listOf(z.enum(['Egress', 'Ingress'])).optional(),
+});
 
 export type NodeAffinity = Stored<coreV1.NodeAffinity>;
-export const NodeAffinity: StructSchema<NodeAffinity> = /* @__PURE__ */ struct<NodeAffinity>({
+export const NodeAffinity: StructSchema<NodeAffinity> = struct<NodeAffinity>({
   preferredDuringSchedulingIgnoredDuringExecution: () => listOf(PreferredSchedulingTerm).optional(),
   requiredDuringSchedulingIgnoredDuringExecution: () => atomic(NodeSelector).optional(),
 });
 
 export type NodeSelector = Stored<coreV1.NodeSelector>;
-export const NodeSelector: StructSchema<NodeSelector> = /* @__PURE__ */ struct<NodeSelector>({
+export const NodeSelector: StructSchema<NodeSelector> = struct<NodeSelector>({
   nodeSelectorTerms: () => listOf(atomic(NodeSelectorTerm)),
 });
 
 export type NodeSelectorRequirement = Stored<coreV1.NodeSelectorRequirement>;
 export const NodeSelectorRequirement: StructSchema<NodeSelectorRequirement> =
-  /* @__PURE__ */ struct<NodeSelectorRequirement>({
+  struct<NodeSelectorRequirement>({
     key: () => text,
     operator: () => z.enum(['DoesNotExist', 'Exists', 'Gt', 'In', 'Lt', 'NotIn']),
     values: () => listOf(text).optional(),
   });
 
 export type NodeSelectorTerm = Stored<coreV1.NodeSelectorTerm>;
-export const NodeSelectorTerm: StructSchema<NodeSelectorTerm> =
-  /* @__PURE__ */ struct<NodeSelectorTerm>({
-    matchExpressions: () => listOf(NodeSelectorRequirement).optional(),
-    matchFields: () => listOf(NodeSelectorRequirement).optional(),
-  });
+export const NodeSelectorTerm: StructSchema<NodeSelectorTerm> = struct<NodeSelectorTerm>({
+  matchExpressions: () => listOf(NodeSelectorRequirement).optional(),
+  matchFields: () => listOf(NodeSelectorRequirement).optional(),
+});
 
 export type ObjectFieldSelector = Stored<coreV1.ObjectFieldSelector>;
-export const ObjectFieldSelector: StructSchema<ObjectFieldSelector> =
-  /* @__PURE__ */ struct<ObjectFieldSelector>({
-    apiVersion: () => text.optional(),
-    fieldPath: () => text,
-  });
+export const ObjectFieldSelector: StructSchema<ObjectFieldSelector> = struct<ObjectFieldSelector>({
+  apiVersion: () => text.optional(),
+  fieldPath: () => text,
+});
 
 export type ObjectMetricSource = Stored<autoscalingV2.ObjectMetricSource>;
-export const ObjectMetricSource: StructSchema<ObjectMetricSource> =
-  /* @__PURE__ */ struct<ObjectMetricSource>({
-    describedObject: () => CrossVersionObjectReference,
-    metric: () => MetricIdentifier,
-    target: () => MetricTarget,
-  });
+export const ObjectMetricSource: StructSchema<ObjectMetricSource> = struct<ObjectMetricSource>({
+  describedObject: () => CrossVersionObjectReference,
+  metric: () => MetricIdentifier,
+  target: () => MetricTarget,
+});
 
 export type ObjectReference = Stored<coreV1.ObjectReference>;
-export const ObjectReference: StructSchema<ObjectReference> =
-  /* @__PURE__ */ struct<ObjectReference>({
-    apiVersion: () => text.optional(),
-    fieldPath: () => text.optional(),
-    kind: () => text.optional(),
-    name: () => text.optional(),
-    namespace: () => text.optional(),
-    resourceVersion: () => text.optional(),
-    uid: () => text.optional(),
-  });
+export const ObjectReference: StructSchema<ObjectReference> = struct<ObjectReference>({
+  apiVersion: () => text.optional(),
+  fieldPath: () => text.optional(),
+  kind: () => text.optional(),
+  name: () => text.optional(),
+  namespace: () => text.optional(),
+  resourceVersion: () => text.optional(),
+  uid: () => text.optional(),
+});
 
 export type PersistentVolumeClaim = Stored<Embedded<coreV1.PersistentVolumeClaim>>;
 export const PersistentVolumeClaim: StructSchema<PersistentVolumeClaim> =
-  /* @__PURE__ */ struct<PersistentVolumeClaim>({
+  struct<PersistentVolumeClaim>({
     apiVersion: () => text.optional(),
     kind: () => text.optional(),
     metadata: () => ObjectMeta.optional(),
@@ -951,7 +921,7 @@ export const PersistentVolumeClaim: StructSchema<PersistentVolumeClaim> =
 
 export type PersistentVolumeClaimCondition = Stored<coreV1.PersistentVolumeClaimCondition>;
 export const PersistentVolumeClaimCondition: StructSchema<PersistentVolumeClaimCondition> =
-  /* @__PURE__ */ struct<PersistentVolumeClaimCondition>({
+  struct<PersistentVolumeClaimCondition>({
     lastProbeTime: () => Time.optional(),
     lastTransitionTime: () => Time.optional(),
     message: () => text.optional(),
@@ -962,7 +932,7 @@ export const PersistentVolumeClaimCondition: StructSchema<PersistentVolumeClaimC
 
 export type PersistentVolumeClaimSpec = Stored<coreV1.PersistentVolumeClaimSpec>;
 export const PersistentVolumeClaimSpec: StructSchema<PersistentVolumeClaimSpec> =
-  /* @__PURE__ */ struct<PersistentVolumeClaimSpec>({
+  struct<PersistentVolumeClaimSpec>({
     accessModes: () =>
       listOf(
         z.enum(['ReadOnlyMany', 'ReadWriteMany', 'ReadWriteOnce', 'ReadWriteOncePod']),
@@ -979,7 +949,7 @@ export const PersistentVolumeClaimSpec: StructSchema<PersistentVolumeClaimSpec> 
 
 export type PersistentVolumeClaimStatus = Stored<coreV1.PersistentVolumeClaimStatus>;
 export const PersistentVolumeClaimStatus: StructSchema<PersistentVolumeClaimStatus> =
-  /* @__PURE__ */ struct<PersistentVolumeClaimStatus>({
+  struct<PersistentVolumeClaimStatus>({
     accessModes: () =>
       listOf(
         z.enum(['ReadOnlyMany', 'ReadWriteMany', 'ReadWriteOnce', 'ReadWriteOncePod']),
@@ -1005,53 +975,50 @@ export const PersistentVolumeClaimStatus: StructSchema<PersistentVolumeClaimStat
 
 export type PersistentVolumeClaimTemplate = Stored<coreV1.PersistentVolumeClaimTemplate>;
 export const PersistentVolumeClaimTemplate: StructSchema<PersistentVolumeClaimTemplate> =
-  /* @__PURE__ */ struct<PersistentVolumeClaimTemplate>({
+  struct<PersistentVolumeClaimTemplate>({
     metadata: () => ObjectMeta.optional(),
     spec: () => PersistentVolumeClaimSpec,
   });
 
 export type PersistentVolumeClaimVolumeSource = Stored<coreV1.PersistentVolumeClaimVolumeSource>;
 export const PersistentVolumeClaimVolumeSource: StructSchema<PersistentVolumeClaimVolumeSource> =
-  /* @__PURE__ */ struct<PersistentVolumeClaimVolumeSource>({
+  struct<PersistentVolumeClaimVolumeSource>({
     claimName: () => text,
     readOnly: () => flag.optional(),
   });
 
 export type PhotonPersistentDiskVolumeSource = Stored<coreV1.PhotonPersistentDiskVolumeSource>;
 export const PhotonPersistentDiskVolumeSource: StructSchema<PhotonPersistentDiskVolumeSource> =
-  /* @__PURE__ */ struct<PhotonPersistentDiskVolumeSource>({
+  struct<PhotonPersistentDiskVolumeSource>({
     fsType: () => text.optional(),
     pdID: () => text,
   });
 
 export type PodAffinity = Stored<coreV1.PodAffinity>;
-export const PodAffinity: StructSchema<PodAffinity> = /* @__PURE__ */ struct<PodAffinity>({
+export const PodAffinity: StructSchema<PodAffinity> = struct<PodAffinity>({
   preferredDuringSchedulingIgnoredDuringExecution: () => listOf(WeightedPodAffinityTerm).optional(),
   requiredDuringSchedulingIgnoredDuringExecution: () => listOf(PodAffinityTerm).optional(),
 });
 
 export type PodAffinityTerm = Stored<coreV1.PodAffinityTerm>;
-export const PodAffinityTerm: StructSchema<PodAffinityTerm> =
-  /* @__PURE__ */ struct<PodAffinityTerm>({
-    labelSelector: () => atomic(LabelSelector).optional(),
-    matchLabelKeys: () => listOf(text).optional(),
-    mismatchLabelKeys: () => listOf(text).optional(),
-    namespaceSelector: () => atomic(LabelSelector).optional(),
-    namespaces: () => listOf(text).optional(),
-    topologyKey: () => text,
-  });
+export const PodAffinityTerm: StructSchema<PodAffinityTerm> = struct<PodAffinityTerm>({
+  labelSelector: () => atomic(LabelSelector).optional(),
+  matchLabelKeys: () => listOf(text).optional(),
+  mismatchLabelKeys: () => listOf(text).optional(),
+  namespaceSelector: () => atomic(LabelSelector).optional(),
+  namespaces: () => listOf(text).optional(),
+  topologyKey: () => text,
+});
 
 export type PodAntiAffinity = Stored<coreV1.PodAntiAffinity>;
-export const PodAntiAffinity: StructSchema<PodAntiAffinity> =
-  /* @__PURE__ */ struct<PodAntiAffinity>({
-    preferredDuringSchedulingIgnoredDuringExecution: () =>
-      listOf(WeightedPodAffinityTerm).optional(),
-    requiredDuringSchedulingIgnoredDuringExecution: () => listOf(PodAffinityTerm).optional(),
-  });
+export const PodAntiAffinity: StructSchema<PodAntiAffinity> = struct<PodAntiAffinity>({
+  preferredDuringSchedulingIgnoredDuringExecution: () => listOf(WeightedPodAffinityTerm).optional(),
+  requiredDuringSchedulingIgnoredDuringExecution: () => listOf(PodAffinityTerm).optional(),
+});
 
 export type PodCertificateProjection = Stored<coreV1.PodCertificateProjection>;
 export const PodCertificateProjection: StructSchema<PodCertificateProjection> =
-  /* @__PURE__ */ struct<PodCertificateProjection>({
+  struct<PodCertificateProjection>({
     certificateChainPath: () => text.optional(),
     credentialBundlePath: () => text.optional(),
     keyPath: () => text.optional(),
@@ -1063,22 +1030,21 @@ export const PodCertificateProjection: StructSchema<PodCertificateProjection> =
   });
 
 export type PodDNSConfig = Stored<coreV1.PodDNSConfig>;
-export const PodDNSConfig: StructSchema<PodDNSConfig> = /* @__PURE__ */ struct<PodDNSConfig>({
+export const PodDNSConfig: StructSchema<PodDNSConfig> = struct<PodDNSConfig>({
   nameservers: () => listOf(text).optional(),
   options: () => listOf(PodDNSConfigOption).optional(),
   searches: () => listOf(text).optional(),
 });
 
 export type PodDNSConfigOption = Stored<coreV1.PodDNSConfigOption>;
-export const PodDNSConfigOption: StructSchema<PodDNSConfigOption> =
-  /* @__PURE__ */ struct<PodDNSConfigOption>({
-    name: () => text.optional(),
-    value: () => text.optional(),
-  });
+export const PodDNSConfigOption: StructSchema<PodDNSConfigOption> = struct<PodDNSConfigOption>({
+  name: () => text.optional(),
+  value: () => text.optional(),
+});
 
 export type PodDisruptionBudgetSpec = Stored<policyV1.PodDisruptionBudgetSpec>;
 export const PodDisruptionBudgetSpec: StructSchema<PodDisruptionBudgetSpec> =
-  /* @__PURE__ */ struct<PodDisruptionBudgetSpec>({
+  struct<PodDisruptionBudgetSpec>({
     maxUnavailable: () => IntOrString.optional(),
     minAvailable: () => IntOrString.optional(),
     selector: () => atomic(LabelSelector).optional(),
@@ -1086,15 +1052,14 @@ export const PodDisruptionBudgetSpec: StructSchema<PodDisruptionBudgetSpec> =
   });
 
 export type PodFailurePolicy = Stored<batchV1.PodFailurePolicy>;
-export const PodFailurePolicy: StructSchema<PodFailurePolicy> =
-  /* @__PURE__ */ struct<PodFailurePolicy>({
-    rules: () => listOf(PodFailurePolicyRule).optional(),
-  });
+export const PodFailurePolicy: StructSchema<PodFailurePolicy> = struct<PodFailurePolicy>({
+  rules: () => listOf(PodFailurePolicyRule).optional(),
+});
 
 export type PodFailurePolicyOnExitCodesRequirement =
   Stored<batchV1.PodFailurePolicyOnExitCodesRequirement>;
 export const PodFailurePolicyOnExitCodesRequirement: StructSchema<PodFailurePolicyOnExitCodesRequirement> =
-  /* @__PURE__ */ struct<PodFailurePolicyOnExitCodesRequirement>({
+  struct<PodFailurePolicyOnExitCodesRequirement>({
     containerName: () => text.optional(),
     operator: () => z.enum(['In', 'NotIn']),
     values: () => setOf(int32),
@@ -1103,14 +1068,14 @@ export const PodFailurePolicyOnExitCodesRequirement: StructSchema<PodFailurePoli
 export type PodFailurePolicyOnPodConditionsPattern =
   Stored<batchV1.PodFailurePolicyOnPodConditionsPattern>;
 export const PodFailurePolicyOnPodConditionsPattern: StructSchema<PodFailurePolicyOnPodConditionsPattern> =
-  /* @__PURE__ */ struct<PodFailurePolicyOnPodConditionsPattern>({
+  struct<PodFailurePolicyOnPodConditionsPattern>({
     status: () => text.optional(),
     type: () => text,
   });
 
 export type PodFailurePolicyRule = Stored<batchV1.PodFailurePolicyRule>;
 export const PodFailurePolicyRule: StructSchema<PodFailurePolicyRule> =
-  /* @__PURE__ */ struct<PodFailurePolicyRule>({
+  struct<PodFailurePolicyRule>({
     action: () => z.enum(['Count', 'FailIndex', 'FailJob', 'Ignore']),
     name: () => text.optional(),
     onExitCodes: () => PodFailurePolicyOnExitCodesRequirement.optional(),
@@ -1118,56 +1083,51 @@ export const PodFailurePolicyRule: StructSchema<PodFailurePolicyRule> =
   });
 
 export type PodOS = Stored<coreV1.PodOS>;
-export const PodOS: StructSchema<PodOS> = /* @__PURE__ */ struct<PodOS>({
+export const PodOS: StructSchema<PodOS> = struct<PodOS>({
   name: () => text,
 });
 
 export type PodReadinessGate = Stored<coreV1.PodReadinessGate>;
-export const PodReadinessGate: StructSchema<PodReadinessGate> =
-  /* @__PURE__ */ struct<PodReadinessGate>({
-    conditionType: () => text,
-  });
+export const PodReadinessGate: StructSchema<PodReadinessGate> = struct<PodReadinessGate>({
+  conditionType: () => text,
+});
 
 export type PodResourceClaim = Stored<coreV1.PodResourceClaim>;
-export const PodResourceClaim: StructSchema<PodResourceClaim> =
-  /* @__PURE__ */ struct<PodResourceClaim>({
-    name: () => text,
-    resourceClaimName: () => text.optional(),
-    resourceClaimTemplateName: () => text.optional(),
-  });
+export const PodResourceClaim: StructSchema<PodResourceClaim> = struct<PodResourceClaim>({
+  name: () => text,
+  resourceClaimName: () => text.optional(),
+  resourceClaimTemplateName: () => text.optional(),
+});
 
 export type PodSchedulingGate = Stored<coreV1.PodSchedulingGate>;
-export const PodSchedulingGate: StructSchema<PodSchedulingGate> =
-  /* @__PURE__ */ struct<PodSchedulingGate>({
-    name: () => text,
-  });
+export const PodSchedulingGate: StructSchema<PodSchedulingGate> = struct<PodSchedulingGate>({
+  name: () => text,
+});
 
 export type PodSchedulingGroup = Stored<coreV1.PodSchedulingGroup>;
-export const PodSchedulingGroup: StructSchema<PodSchedulingGroup> =
-  /* @__PURE__ */ struct<PodSchedulingGroup>({
-    podGroupName: () => text.optional(),
-  });
+export const PodSchedulingGroup: StructSchema<PodSchedulingGroup> = struct<PodSchedulingGroup>({
+  podGroupName: () => text.optional(),
+});
 
 export type PodSecurityContext = Stored<coreV1.PodSecurityContext>;
-export const PodSecurityContext: StructSchema<PodSecurityContext> =
-  /* @__PURE__ */ struct<PodSecurityContext>({
-    appArmorProfile: () => AppArmorProfile.optional(),
-    fsGroup: () => int64.optional(),
-    fsGroupChangePolicy: () => z.enum(['Always', 'OnRootMismatch']).optional(),
-    runAsGroup: () => int64.optional(),
-    runAsNonRoot: () => flag.optional(),
-    runAsUser: () => int64.optional(),
-    seLinuxChangePolicy: () => text.optional(),
-    seLinuxOptions: () => SELinuxOptions.optional(),
-    seccompProfile: () => SeccompProfile.optional(),
-    supplementalGroups: () => listOf(int64).optional(),
-    supplementalGroupsPolicy: () => z.enum(['Merge', 'Strict']).optional(),
-    sysctls: () => listOf(Sysctl).optional(),
-    windowsOptions: () => WindowsSecurityContextOptions.optional(),
-  });
+export const PodSecurityContext: StructSchema<PodSecurityContext> = struct<PodSecurityContext>({
+  appArmorProfile: () => AppArmorProfile.optional(),
+  fsGroup: () => int64.optional(),
+  fsGroupChangePolicy: () => z.enum(['Always', 'OnRootMismatch']).optional(),
+  runAsGroup: () => int64.optional(),
+  runAsNonRoot: () => flag.optional(),
+  runAsUser: () => int64.optional(),
+  seLinuxChangePolicy: () => text.optional(),
+  seLinuxOptions: () => SELinuxOptions.optional(),
+  seccompProfile: () => SeccompProfile.optional(),
+  supplementalGroups: () => listOf(int64).optional(),
+  supplementalGroupsPolicy: () => z.enum(['Merge', 'Strict']).optional(),
+  sysctls: () => listOf(Sysctl).optional(),
+  windowsOptions: () => WindowsSecurityContextOptions.optional(),
+});
 
 export type PodSpec = Stored<coreV1.PodSpec>;
-export const PodSpec: StructSchema<PodSpec> = /* @__PURE__ */ struct<PodSpec>({
+export const PodSpec: StructSchema<PodSpec> = struct<PodSpec>({
   activeDeadlineSeconds: () => int64.min(1).max(2147483647).optional(),
   affinity: () => Affinity.optional(),
   automountServiceAccountToken: () => flag.optional(),
@@ -1218,21 +1178,19 @@ export const PodSpec: StructSchema<PodSpec> = /* @__PURE__ */ struct<PodSpec>({
 });
 
 export type PodTemplateSpec = Stored<coreV1.PodTemplateSpec>;
-export const PodTemplateSpec: StructSchema<PodTemplateSpec> =
-  /* @__PURE__ */ struct<PodTemplateSpec>({
-    metadata: () => ObjectMeta.optional(),
-    spec: () => PodSpec.optional(),
-  });
+export const PodTemplateSpec: StructSchema<PodTemplateSpec> = struct<PodTemplateSpec>({
+  metadata: () => ObjectMeta.optional(),
+  spec: () => PodSpec.optional(),
+});
 
 export type PodsMetricSource = Stored<autoscalingV2.PodsMetricSource>;
-export const PodsMetricSource: StructSchema<PodsMetricSource> =
-  /* @__PURE__ */ struct<PodsMetricSource>({
-    metric: () => MetricIdentifier,
-    target: () => MetricTarget,
-  });
+export const PodsMetricSource: StructSchema<PodsMetricSource> = struct<PodsMetricSource>({
+  metric: () => MetricIdentifier,
+  target: () => MetricTarget,
+});
 
 export type PolicyRule = Stored<rbacV1.PolicyRule>;
-export const PolicyRule: StructSchema<PolicyRule> = /* @__PURE__ */ struct<PolicyRule>({
+export const PolicyRule: StructSchema<PolicyRule> = struct<PolicyRule>({
   apiGroups: () => listOf(text).optional(),
   nonResourceURLs: () => listOf(text).optional(),
   resourceNames: () => listOf(text).optional(),
@@ -1242,7 +1200,7 @@ export const PolicyRule: StructSchema<PolicyRule> = /* @__PURE__ */ struct<Polic
 
 export type PortworxVolumeSource = Stored<coreV1.PortworxVolumeSource>;
 export const PortworxVolumeSource: StructSchema<PortworxVolumeSource> =
-  /* @__PURE__ */ struct<PortworxVolumeSource>({
+  struct<PortworxVolumeSource>({
     fsType: () => text.optional(),
     readOnly: () => flag.optional(),
     volumeID: () => text,
@@ -1250,13 +1208,13 @@ export const PortworxVolumeSource: StructSchema<PortworxVolumeSource> =
 
 export type PreferredSchedulingTerm = Stored<coreV1.PreferredSchedulingTerm>;
 export const PreferredSchedulingTerm: StructSchema<PreferredSchedulingTerm> =
-  /* @__PURE__ */ struct<PreferredSchedulingTerm>({
+  struct<PreferredSchedulingTerm>({
     preference: () => atomic(NodeSelectorTerm),
     weight: () => int32,
   });
 
 export type Probe = Stored<coreV1.Probe>;
-export const Probe: StructSchema<Probe> = /* @__PURE__ */ struct<Probe>({
+export const Probe: StructSchema<Probe> = struct<Probe>({
   exec: () => ExecAction.optional(),
   failureThreshold: () => int32.optional(),
   grpc: () => GRPCAction.optional(),
@@ -1271,45 +1229,43 @@ export const Probe: StructSchema<Probe> = /* @__PURE__ */ struct<Probe>({
 
 export type ProjectedVolumeSource = Stored<coreV1.ProjectedVolumeSource>;
 export const ProjectedVolumeSource: StructSchema<ProjectedVolumeSource> =
-  /* @__PURE__ */ struct<ProjectedVolumeSource>({
+  struct<ProjectedVolumeSource>({
     defaultMode: () => int32.optional(),
     defaultUser: () => int64.optional(),
     sources: () => listOf(VolumeProjection).optional(),
   });
 
 export type QuobyteVolumeSource = Stored<coreV1.QuobyteVolumeSource>;
-export const QuobyteVolumeSource: StructSchema<QuobyteVolumeSource> =
-  /* @__PURE__ */ struct<QuobyteVolumeSource>({
-    group: () => text.optional(),
-    readOnly: () => flag.optional(),
-    registry: () => text,
-    tenant: () => text.optional(),
-    user: () => text.optional(),
-    volume: () => text,
-  });
+export const QuobyteVolumeSource: StructSchema<QuobyteVolumeSource> = struct<QuobyteVolumeSource>({
+  group: () => text.optional(),
+  readOnly: () => flag.optional(),
+  registry: () => text,
+  tenant: () => text.optional(),
+  user: () => text.optional(),
+  volume: () => text,
+});
 
 export type RBDVolumeSource = Stored<coreV1.RBDVolumeSource>;
-export const RBDVolumeSource: StructSchema<RBDVolumeSource> =
-  /* @__PURE__ */ struct<RBDVolumeSource>({
-    fsType: () => text.optional(),
-    image: () => text,
-    keyring: () => text.optional(),
-    monitors: () => listOf(text),
-    pool: () => text.optional(),
-    readOnly: () => flag.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-    user: () => text.optional(),
-  });
+export const RBDVolumeSource: StructSchema<RBDVolumeSource> = struct<RBDVolumeSource>({
+  fsType: () => text.optional(),
+  image: () => text,
+  keyring: () => text.optional(),
+  monitors: () => listOf(text),
+  pool: () => text.optional(),
+  readOnly: () => flag.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+  user: () => text.optional(),
+});
 
 export type ResourceClaim = Stored<coreV1.ResourceClaim>;
-export const ResourceClaim: StructSchema<ResourceClaim> = /* @__PURE__ */ struct<ResourceClaim>({
+export const ResourceClaim: StructSchema<ResourceClaim> = struct<ResourceClaim>({
   name: () => text,
   request: () => text.optional(),
 });
 
 export type ResourceFieldSelector = Stored<coreV1.ResourceFieldSelector>;
 export const ResourceFieldSelector: StructSchema<ResourceFieldSelector> =
-  /* @__PURE__ */ struct<ResourceFieldSelector>({
+  struct<ResourceFieldSelector>({
     containerName: () => text.optional(),
     divisor: () => Quantity.optional(),
     resource: () => text,
@@ -1317,40 +1273,39 @@ export const ResourceFieldSelector: StructSchema<ResourceFieldSelector> =
 
 export type ResourceMetricSource = Stored<autoscalingV2.ResourceMetricSource>;
 export const ResourceMetricSource: StructSchema<ResourceMetricSource> =
-  /* @__PURE__ */ struct<ResourceMetricSource>({
+  struct<ResourceMetricSource>({
     name: () => text,
     target: () => MetricTarget,
   });
 
 export type ResourceQuotaSpec = Stored<coreV1.ResourceQuotaSpec>;
-export const ResourceQuotaSpec: StructSchema<ResourceQuotaSpec> =
-  /* @__PURE__ */ struct<ResourceQuotaSpec>({
-    hard: () => mapOf(Quantity).optional(),
-    scopeSelector: () => atomic(ScopeSelector).optional(),
-    scopes: () =>
-      listOf(
-        z.enum([
-          'BestEffort',
-          'CrossNamespacePodAffinity',
-          'NotBestEffort',
-          'NotTerminating',
-          'PriorityClass',
-          'Terminating',
-          'VolumeAttributesClass',
-        ]),
-      ).optional(),
-  });
+export const ResourceQuotaSpec: StructSchema<ResourceQuotaSpec> = struct<ResourceQuotaSpec>({
+  hard: () => mapOf(Quantity).optional(),
+  scopeSelector: () => atomic(ScopeSelector).optional(),
+  scopes: () =>
+    listOf(
+      z.enum([
+        'BestEffort',
+        'CrossNamespacePodAffinity',
+        'NotBestEffort',
+        'NotTerminating',
+        'PriorityClass',
+        'Terminating',
+        'VolumeAttributesClass',
+      ]),
+    ).optional(),
+});
 
 export type ResourceRequirements = Stored<coreV1.ResourceRequirements>;
 export const ResourceRequirements: StructSchema<ResourceRequirements> =
-  /* @__PURE__ */ struct<ResourceRequirements>({
+  struct<ResourceRequirements>({
     claims: () => keyedList(ResourceClaim, 'name').optional(),
     limits: () => mapOf(Quantity).optional(),
     requests: () => mapOf(Quantity).optional(),
   });
 
 export type RoleRef = Stored<rbacV1.RoleRef>;
-export const RoleRef: StructSchema<RoleRef> = /* @__PURE__ */ struct<RoleRef>({
+export const RoleRef: StructSchema<RoleRef> = struct<RoleRef>({
   apiGroup: () => text.optional(),
   kind: () => text,
   name: () => text,
@@ -1358,27 +1313,27 @@ export const RoleRef: StructSchema<RoleRef> = /* @__PURE__ */ struct<RoleRef>({
 
 export type RollingUpdateDaemonSet = Stored<appsV1.RollingUpdateDaemonSet>;
 export const RollingUpdateDaemonSet: StructSchema<RollingUpdateDaemonSet> =
-  /* @__PURE__ */ struct<RollingUpdateDaemonSet>({
+  struct<RollingUpdateDaemonSet>({
     maxSurge: () => IntOrString.optional(),
     maxUnavailable: () => IntOrString.optional(),
   });
 
 export type RollingUpdateDeployment = Stored<appsV1.RollingUpdateDeployment>;
 export const RollingUpdateDeployment: StructSchema<RollingUpdateDeployment> =
-  /* @__PURE__ */ struct<RollingUpdateDeployment>({
+  struct<RollingUpdateDeployment>({
     maxSurge: () => IntOrString.optional(),
     maxUnavailable: () => IntOrString.optional(),
   });
 
 export type RollingUpdateStatefulSetStrategy = Stored<appsV1.RollingUpdateStatefulSetStrategy>;
 export const RollingUpdateStatefulSetStrategy: StructSchema<RollingUpdateStatefulSetStrategy> =
-  /* @__PURE__ */ struct<RollingUpdateStatefulSetStrategy>({
+  struct<RollingUpdateStatefulSetStrategy>({
     maxUnavailable: () => IntOrString.optional(),
     partition: () => int32.optional(),
   });
 
 export type SELinuxOptions = Stored<coreV1.SELinuxOptions>;
-export const SELinuxOptions: StructSchema<SELinuxOptions> = /* @__PURE__ */ struct<SELinuxOptions>({
+export const SELinuxOptions: StructSchema<SELinuxOptions> = struct<SELinuxOptions>({
   level: () => text.optional(),
   role: () => text.optional(),
   type: () => text.optional(),
@@ -1386,28 +1341,27 @@ export const SELinuxOptions: StructSchema<SELinuxOptions> = /* @__PURE__ */ stru
 });
 
 export type ScaleIOVolumeSource = Stored<coreV1.ScaleIOVolumeSource>;
-export const ScaleIOVolumeSource: StructSchema<ScaleIOVolumeSource> =
-  /* @__PURE__ */ struct<ScaleIOVolumeSource>({
-    fsType: () => text.optional(),
-    gateway: () => text,
-    protectionDomain: () => text.optional(),
-    readOnly: () => flag.optional(),
-    secretRef: () => atomic(LocalObjectReference).optional(),
-    sslEnabled: () => flag.optional(),
-    storageMode: () => text.optional(),
-    storagePool: () => text.optional(),
-    system: () => text,
-    volumeName: () => text.optional(),
-  });
+export const ScaleIOVolumeSource: StructSchema<ScaleIOVolumeSource> = struct<ScaleIOVolumeSource>({
+  fsType: () => text.optional(),
+  gateway: () => text,
+  protectionDomain: () => text.optional(),
+  readOnly: () => flag.optional(),
+  secretRef: () => atomic(LocalObjectReference).optional(),
+  sslEnabled: () => flag.optional(),
+  storageMode: () => text.optional(),
+  storagePool: () => text.optional(),
+  system: () => text,
+  volumeName: () => text.optional(),
+});
 
 export type ScopeSelector = Stored<coreV1.ScopeSelector>;
-export const ScopeSelector: StructSchema<ScopeSelector> = /* @__PURE__ */ struct<ScopeSelector>({
+export const ScopeSelector: StructSchema<ScopeSelector> = struct<ScopeSelector>({
   matchExpressions: () => listOf(ScopedResourceSelectorRequirement).optional(),
 });
 
 export type ScopedResourceSelectorRequirement = Stored<coreV1.ScopedResourceSelectorRequirement>;
 export const ScopedResourceSelectorRequirement: StructSchema<ScopedResourceSelectorRequirement> =
-  /* @__PURE__ */ struct<ScopedResourceSelectorRequirement>({
+  struct<ScopedResourceSelectorRequirement>({
     operator: () => z.enum(['DoesNotExist', 'Exists', 'In', 'NotIn']),
     scopeName: () =>
       z.enum([
@@ -1423,87 +1377,80 @@ export const ScopedResourceSelectorRequirement: StructSchema<ScopedResourceSelec
   });
 
 export type SeccompProfile = Stored<coreV1.SeccompProfile>;
-export const SeccompProfile: StructSchema<SeccompProfile> = /* @__PURE__ */ struct<SeccompProfile>({
+export const SeccompProfile: StructSchema<SeccompProfile> = struct<SeccompProfile>({
   localhostProfile: () => text.optional(),
   oci: () => SecurityProfileOCI.optional(),
   type: () => z.enum(['Localhost', 'OCI', 'RuntimeDefault', 'Unconfined']),
 });
 
 export type SecretEnvSource = Stored<coreV1.SecretEnvSource>;
-export const SecretEnvSource: StructSchema<SecretEnvSource> =
-  /* @__PURE__ */ struct<SecretEnvSource>({
-    name: () => text.optional(),
-    optional: () => flag.optional(),
-  });
+export const SecretEnvSource: StructSchema<SecretEnvSource> = struct<SecretEnvSource>({
+  name: () => text.optional(),
+  optional: () => flag.optional(),
+});
 
 export type SecretKeySelector = Stored<coreV1.SecretKeySelector>;
-export const SecretKeySelector: StructSchema<SecretKeySelector> =
-  /* @__PURE__ */ struct<SecretKeySelector>({
-    key: () => text,
-    name: () => text.optional(),
-    optional: () => flag.optional(),
-  });
+export const SecretKeySelector: StructSchema<SecretKeySelector> = struct<SecretKeySelector>({
+  key: () => text,
+  name: () => text.optional(),
+  optional: () => flag.optional(),
+});
 
 export type SecretProjection = Stored<coreV1.SecretProjection>;
-export const SecretProjection: StructSchema<SecretProjection> =
-  /* @__PURE__ */ struct<SecretProjection>({
-    items: () => listOf(KeyToPath).optional(),
-    name: () => text.optional(),
-    optional: () => flag.optional(),
-  });
+export const SecretProjection: StructSchema<SecretProjection> = struct<SecretProjection>({
+  items: () => listOf(KeyToPath).optional(),
+  name: () => text.optional(),
+  optional: () => flag.optional(),
+});
 
 export type SecretReference = Stored<coreV1.SecretReference>;
-export const SecretReference: StructSchema<SecretReference> =
-  /* @__PURE__ */ struct<SecretReference>({
-    name: () => text.optional(),
-    namespace: () => text.optional(),
-  });
+export const SecretReference: StructSchema<SecretReference> = struct<SecretReference>({
+  name: () => text.optional(),
+  namespace: () => text.optional(),
+});
 
 export type SecretVolumeSource = Stored<coreV1.SecretVolumeSource>;
-export const SecretVolumeSource: StructSchema<SecretVolumeSource> =
-  /* @__PURE__ */ struct<SecretVolumeSource>({
-    defaultMode: () => int32.optional(),
-    defaultUser: () => int64.optional(),
-    items: () => listOf(KeyToPath).optional(),
-    optional: () => flag.optional(),
-    secretName: () => text.optional(),
-  });
+export const SecretVolumeSource: StructSchema<SecretVolumeSource> = struct<SecretVolumeSource>({
+  defaultMode: () => int32.optional(),
+  defaultUser: () => int64.optional(),
+  items: () => listOf(KeyToPath).optional(),
+  optional: () => flag.optional(),
+  secretName: () => text.optional(),
+});
 
 export type SecurityContext = Stored<coreV1.SecurityContext>;
-export const SecurityContext: StructSchema<SecurityContext> =
-  /* @__PURE__ */ struct<SecurityContext>({
-    allowPrivilegeEscalation: () => flag.optional(),
-    appArmorProfile: () => AppArmorProfile.optional(),
-    capabilities: () => Capabilities.optional(),
-    cgroupOptions: () => CgroupOptions.optional(),
-    privileged: () => flag.optional(),
-    procMount: () => z.enum(['Default', 'Unmasked']).optional(),
-    readOnlyRootFilesystem: () => flag.optional(),
-    runAsGroup: () => int64.optional(),
-    runAsNonRoot: () => flag.optional(),
-    runAsUser: () => int64.optional(),
-    seLinuxOptions: () => SELinuxOptions.optional(),
-    seccompProfile: () => SeccompProfile.optional(),
-    windowsOptions: () => WindowsSecurityContextOptions.optional(),
-  });
+export const SecurityContext: StructSchema<SecurityContext> = struct<SecurityContext>({
+  allowPrivilegeEscalation: () => flag.optional(),
+  appArmorProfile: () => AppArmorProfile.optional(),
+  capabilities: () => Capabilities.optional(),
+  cgroupOptions: () => CgroupOptions.optional(),
+  privileged: () => flag.optional(),
+  procMount: () => z.enum(['Default', 'Unmasked']).optional(),
+  readOnlyRootFilesystem: () => flag.optional(),
+  runAsGroup: () => int64.optional(),
+  runAsNonRoot: () => flag.optional(),
+  runAsUser: () => int64.optional(),
+  seLinuxOptions: () => SELinuxOptions.optional(),
+  seccompProfile: () => SeccompProfile.optional(),
+  windowsOptions: () => WindowsSecurityContextOptions.optional(),
+});
 
 export type SecurityProfileOCI = Stored<coreV1.SecurityProfileOCI>;
-export const SecurityProfileOCI: StructSchema<SecurityProfileOCI> =
-  /* @__PURE__ */ struct<SecurityProfileOCI>({
-    baseProfile: () => SecurityProfileOCIBase.optional(),
-    ref: () => text.max(1024),
-  });
+export const SecurityProfileOCI: StructSchema<SecurityProfileOCI> = struct<SecurityProfileOCI>({
+  baseProfile: () => SecurityProfileOCIBase.optional(),
+  ref: () => text.max(1024),
+});
 
 export type SecurityProfileOCIBase = Stored<coreV1.SecurityProfileOCIBase>;
 export const SecurityProfileOCIBase: StructSchema<SecurityProfileOCIBase> =
-  /* @__PURE__ */ struct<SecurityProfileOCIBase>({
+  struct<SecurityProfileOCIBase>({
     localhostProfile: () => text.max(4096).optional(),
     type: () => z.enum(['Localhost', 'RuntimeDefault']),
   });
 
 export type ServiceAccountTokenProjection = Stored<coreV1.ServiceAccountTokenProjection>;
 export const ServiceAccountTokenProjection: StructSchema<ServiceAccountTokenProjection> =
-  /* @__PURE__ */ struct<ServiceAccountTokenProjection>({
+  struct<ServiceAccountTokenProjection>({
     audience: () => text.optional(),
     expirationSeconds: () => int64.optional(),
     path: () => text,
@@ -1511,14 +1458,13 @@ export const ServiceAccountTokenProjection: StructSchema<ServiceAccountTokenProj
   });
 
 export type ServiceBackendPort = Stored<networkingV1.ServiceBackendPort>;
-export const ServiceBackendPort: StructSchema<ServiceBackendPort> =
-  /* @__PURE__ */ struct<ServiceBackendPort>({
-    name: () => text.optional(),
-    number: () => int32.optional(),
-  });
+export const ServiceBackendPort: StructSchema<ServiceBackendPort> = struct<ServiceBackendPort>({
+  name: () => text.optional(),
+  number: () => int32.optional(),
+});
 
 export type ServicePort = Stored<coreV1.ServicePort>;
-export const ServicePort: StructSchema<ServicePort> = /* @__PURE__ */ struct<ServicePort>({
+export const ServicePort: StructSchema<ServicePort> = struct<ServicePort>({
   appProtocol: () => text.optional(),
   name: () => text.optional(),
   nodePort: () => int32.optional(),
@@ -1528,7 +1474,7 @@ export const ServicePort: StructSchema<ServicePort> = /* @__PURE__ */ struct<Ser
 });
 
 export type ServiceSpec = Stored<coreV1.ServiceSpec>;
-export const ServiceSpec: StructSchema<ServiceSpec> = /* @__PURE__ */ struct<ServiceSpec>({
+export const ServiceSpec: StructSchema<ServiceSpec> = struct<ServiceSpec>({
   allocateLoadBalancerNodePorts: () => flag.optional(),
   clusterIP: () => text.optional(),
   clusterIPs: () => listOf(text).optional(),
@@ -1553,56 +1499,54 @@ export const ServiceSpec: StructSchema<ServiceSpec> = /* @__PURE__ */ struct<Ser
 
 export type SessionAffinityConfig = Stored<coreV1.SessionAffinityConfig>;
 export const SessionAffinityConfig: StructSchema<SessionAffinityConfig> =
-  /* @__PURE__ */ struct<SessionAffinityConfig>({
+  struct<SessionAffinityConfig>({
     clientIP: () => ClientIPConfig.optional(),
   });
 
 export type SleepAction = Stored<coreV1.SleepAction>;
-export const SleepAction: StructSchema<SleepAction> = /* @__PURE__ */ struct<SleepAction>({
+export const SleepAction: StructSchema<SleepAction> = struct<SleepAction>({
   seconds: () => int64,
 });
 
 export type StatefulSetOrdinals = Stored<appsV1.StatefulSetOrdinals>;
-export const StatefulSetOrdinals: StructSchema<StatefulSetOrdinals> =
-  /* @__PURE__ */ struct<StatefulSetOrdinals>({
-    start: () => int32.optional(),
-  });
+export const StatefulSetOrdinals: StructSchema<StatefulSetOrdinals> = struct<StatefulSetOrdinals>({
+  start: () => int32.optional(),
+});
 
 export type StatefulSetPersistentVolumeClaimRetentionPolicy =
   Stored<appsV1.StatefulSetPersistentVolumeClaimRetentionPolicy>;
 export const StatefulSetPersistentVolumeClaimRetentionPolicy: StructSchema<StatefulSetPersistentVolumeClaimRetentionPolicy> =
-  /* @__PURE__ */ struct<StatefulSetPersistentVolumeClaimRetentionPolicy>({
+  struct<StatefulSetPersistentVolumeClaimRetentionPolicy>({
     whenDeleted: () => text.optional(),
     whenScaled: () => text.optional(),
   });
 
 export type StatefulSetSpec = Stored<appsV1.StatefulSetSpec>;
-export const StatefulSetSpec: StructSchema<StatefulSetSpec> =
-  /* @__PURE__ */ struct<StatefulSetSpec>({
-    minReadySeconds: () => int32.optional(),
-    ordinals: () => StatefulSetOrdinals.optional(),
-    persistentVolumeClaimRetentionPolicy: () =>
-      StatefulSetPersistentVolumeClaimRetentionPolicy.optional(),
-    podManagementPolicy: () => z.enum(['OrderedReady', 'Parallel', '']).optional(),
-    replicas: () => int32.optional(),
-    revisionHistoryLimit: () => int32.optional(),
-    selector: () => atomic(LabelSelector),
-    serviceName: () => text.optional(),
-    template: () => PodTemplateSpec,
-    updateStrategy: () => StatefulSetUpdateStrategy.optional(),
-    volumeClaimTemplates: () => listOf(PersistentVolumeClaim).optional(),
-  });
+export const StatefulSetSpec: StructSchema<StatefulSetSpec> = struct<StatefulSetSpec>({
+  minReadySeconds: () => int32.optional(),
+  ordinals: () => StatefulSetOrdinals.optional(),
+  persistentVolumeClaimRetentionPolicy: () =>
+    StatefulSetPersistentVolumeClaimRetentionPolicy.optional(),
+  podManagementPolicy: () => z.enum(['OrderedReady', 'Parallel', '']).optional(),
+  replicas: () => int32.optional(),
+  revisionHistoryLimit: () => int32.optional(),
+  selector: () => atomic(LabelSelector),
+  serviceName: () => text.optional(),
+  template: () => PodTemplateSpec,
+  updateStrategy: () => StatefulSetUpdateStrategy.optional(),
+  volumeClaimTemplates: () => listOf(PersistentVolumeClaim).optional(),
+});
 
 export type StatefulSetUpdateStrategy = Stored<appsV1.StatefulSetUpdateStrategy>;
 export const StatefulSetUpdateStrategy: StructSchema<StatefulSetUpdateStrategy> =
-  /* @__PURE__ */ struct<StatefulSetUpdateStrategy>({
+  struct<StatefulSetUpdateStrategy>({
     rollingUpdate: () => RollingUpdateStatefulSetStrategy.optional(),
     type: () => z.enum(['OnDelete', 'Recreate', 'RollingUpdate', '']).optional(),
   });
 
 export type StorageOSVolumeSource = Stored<coreV1.StorageOSVolumeSource>;
 export const StorageOSVolumeSource: StructSchema<StorageOSVolumeSource> =
-  /* @__PURE__ */ struct<StorageOSVolumeSource>({
+  struct<StorageOSVolumeSource>({
     fsType: () => text.optional(),
     readOnly: () => flag.optional(),
     secretRef: () => atomic(LocalObjectReference).optional(),
@@ -1611,7 +1555,7 @@ export const StorageOSVolumeSource: StructSchema<StorageOSVolumeSource> =
   });
 
 export type Subject = Stored<rbacV1.Subject>;
-export const Subject: StructSchema<Subject> = /* @__PURE__ */ struct<Subject>({
+export const Subject: StructSchema<Subject> = struct<Subject>({
   apiGroup: () => text.optional(),
   kind: () => text,
   name: () => text,
@@ -1619,32 +1563,30 @@ export const Subject: StructSchema<Subject> = /* @__PURE__ */ struct<Subject>({
 });
 
 export type SuccessPolicy = Stored<batchV1.SuccessPolicy>;
-export const SuccessPolicy: StructSchema<SuccessPolicy> = /* @__PURE__ */ struct<SuccessPolicy>({
+export const SuccessPolicy: StructSchema<SuccessPolicy> = struct<SuccessPolicy>({
   rules: () => listOf(SuccessPolicyRule),
 });
 
 export type SuccessPolicyRule = Stored<batchV1.SuccessPolicyRule>;
-export const SuccessPolicyRule: StructSchema<SuccessPolicyRule> =
-  /* @__PURE__ */ struct<SuccessPolicyRule>({
-    succeededCount: () => int32.optional(),
-    succeededIndexes: () => text.optional(),
-  });
+export const SuccessPolicyRule: StructSchema<SuccessPolicyRule> = struct<SuccessPolicyRule>({
+  succeededCount: () => int32.optional(),
+  succeededIndexes: () => text.optional(),
+});
 
 export type Sysctl = Stored<coreV1.Sysctl>;
-export const Sysctl: StructSchema<Sysctl> = /* @__PURE__ */ struct<Sysctl>({
+export const Sysctl: StructSchema<Sysctl> = struct<Sysctl>({
   name: () => text,
   value: () => text,
 });
 
 export type TCPSocketAction = Stored<coreV1.TCPSocketAction>;
-export const TCPSocketAction: StructSchema<TCPSocketAction> =
-  /* @__PURE__ */ struct<TCPSocketAction>({
-    host: () => text.optional(),
-    port: () => IntOrString,
-  });
+export const TCPSocketAction: StructSchema<TCPSocketAction> = struct<TCPSocketAction>({
+  host: () => text.optional(),
+  port: () => IntOrString,
+});
 
 export type Taint = Stored<coreV1.Taint>;
-export const Taint: StructSchema<Taint> = /* @__PURE__ */ struct<Taint>({
+export const Taint: StructSchema<Taint> = struct<Taint>({
   effect: () => z.enum(['NoExecute', 'NoSchedule', 'PreferNoSchedule']),
   key: () => text,
   timeAdded: () => Time.optional(),
@@ -1652,7 +1594,7 @@ export const Taint: StructSchema<Taint> = /* @__PURE__ */ struct<Taint>({
 });
 
 export type Toleration = Stored<coreV1.Toleration>;
-export const Toleration: StructSchema<Toleration> = /* @__PURE__ */ struct<Toleration>({
+export const Toleration: StructSchema<Toleration> = struct<Toleration>({
   effect: () => z.enum(['NoExecute', 'NoSchedule', 'PreferNoSchedule', '']).optional(),
   key: () => text.optional(),
   operator: () => z.enum(['Equal', 'Exists', 'Gt', 'Lt', '']).optional(),
@@ -1662,7 +1604,7 @@ export const Toleration: StructSchema<Toleration> = /* @__PURE__ */ struct<Toler
 
 export type TopologySpreadConstraint = Stored<coreV1.TopologySpreadConstraint>;
 export const TopologySpreadConstraint: StructSchema<TopologySpreadConstraint> =
-  /* @__PURE__ */ struct<TopologySpreadConstraint>({
+  struct<TopologySpreadConstraint>({
     labelSelector: () => atomic(LabelSelector).optional(),
     matchLabelKeys: () => listOf(text).optional(),
     maxSkew: () => int32,
@@ -1675,7 +1617,7 @@ export const TopologySpreadConstraint: StructSchema<TopologySpreadConstraint> =
 
 export type TypedLocalObjectReference = Stored<coreV1.TypedLocalObjectReference>;
 export const TypedLocalObjectReference: StructSchema<TypedLocalObjectReference> =
-  /* @__PURE__ */ struct<TypedLocalObjectReference>({
+  struct<TypedLocalObjectReference>({
     apiGroup: () => text.optional(),
     kind: () => text,
     name: () => text,
@@ -1683,7 +1625,7 @@ export const TypedLocalObjectReference: StructSchema<TypedLocalObjectReference> 
 
 export type TypedObjectReference = Stored<coreV1.TypedObjectReference>;
 export const TypedObjectReference: StructSchema<TypedObjectReference> =
-  /* @__PURE__ */ struct<TypedObjectReference>({
+  struct<TypedObjectReference>({
     apiGroup: () => text.optional(),
     kind: () => text,
     name: () => text,
@@ -1691,7 +1633,7 @@ export const TypedObjectReference: StructSchema<TypedObjectReference> =
   });
 
 export type Volume = Stored<coreV1.Volume>;
-export const Volume: StructSchema<Volume> = /* @__PURE__ */ struct<Volume>({
+export const Volume: StructSchema<Volume> = struct<Volume>({
   awsElasticBlockStore: () => AWSElasticBlockStoreVolumeSource.optional(),
   azureDisk: () => AzureDiskVolumeSource.optional(),
   azureFile: () => AzureFileVolumeSource.optional(),
@@ -1726,28 +1668,27 @@ export const Volume: StructSchema<Volume> = /* @__PURE__ */ struct<Volume>({
 });
 
 export type VolumeDevice = Stored<coreV1.VolumeDevice>;
-export const VolumeDevice: StructSchema<VolumeDevice> = /* @__PURE__ */ struct<VolumeDevice>({
+export const VolumeDevice: StructSchema<VolumeDevice> = struct<VolumeDevice>({
   devicePath: () => text,
   name: () => text,
 });
 
 export type VolumeHealthCondition = Stored<coreV1.VolumeHealthCondition>;
 export const VolumeHealthCondition: StructSchema<VolumeHealthCondition> =
-  /* @__PURE__ */ struct<VolumeHealthCondition>({
+  struct<VolumeHealthCondition>({
     message: () => text.optional(),
     reason: () => text,
     status: () => z.enum(['DataLoss', 'Degraded', 'Healthy', 'Inaccessible', 'Unknown']),
   });
 
 export type VolumeHealthStatus = Stored<coreV1.VolumeHealthStatus>;
-export const VolumeHealthStatus: StructSchema<VolumeHealthStatus> =
-  /* @__PURE__ */ struct<VolumeHealthStatus>({
-    healthConditions: () => keyedList(VolumeHealthCondition, 'status', 'reason').max(16).optional(),
-    lastTransitionTime: () => Time.optional(),
-  });
+export const VolumeHealthStatus: StructSchema<VolumeHealthStatus> = struct<VolumeHealthStatus>({
+  healthConditions: () => keyedList(VolumeHealthCondition, 'status', 'reason').max(16).optional(),
+  lastTransitionTime: () => Time.optional(),
+});
 
 export type VolumeMount = Stored<coreV1.VolumeMount>;
-export const VolumeMount: StructSchema<VolumeMount> = /* @__PURE__ */ struct<VolumeMount>({
+export const VolumeMount: StructSchema<VolumeMount> = struct<VolumeMount>({
   bindMountOptions: () => setOf(text).optional(),
   mountPath: () => text,
   mountPropagation: () => z.enum(['Bidirectional', 'HostToContainer', 'None']).optional(),
@@ -1759,26 +1700,25 @@ export const VolumeMount: StructSchema<VolumeMount> = /* @__PURE__ */ struct<Vol
 });
 
 export type VolumeProjection = Stored<coreV1.VolumeProjection>;
-export const VolumeProjection: StructSchema<VolumeProjection> =
-  /* @__PURE__ */ struct<VolumeProjection>({
-    clusterTrustBundle: () => ClusterTrustBundleProjection.optional(),
-    configMap: () => ConfigMapProjection.optional(),
-    downwardAPI: () => DownwardAPIProjection.optional(),
-    podCertificate: () => PodCertificateProjection.optional(),
-    secret: () => SecretProjection.optional(),
-    serviceAccountToken: () => ServiceAccountTokenProjection.optional(),
-  });
+export const VolumeProjection: StructSchema<VolumeProjection> = struct<VolumeProjection>({
+  clusterTrustBundle: () => ClusterTrustBundleProjection.optional(),
+  configMap: () => ConfigMapProjection.optional(),
+  downwardAPI: () => DownwardAPIProjection.optional(),
+  podCertificate: () => PodCertificateProjection.optional(),
+  secret: () => SecretProjection.optional(),
+  serviceAccountToken: () => ServiceAccountTokenProjection.optional(),
+});
 
 export type VolumeResourceRequirements = Stored<coreV1.VolumeResourceRequirements>;
 export const VolumeResourceRequirements: StructSchema<VolumeResourceRequirements> =
-  /* @__PURE__ */ struct<VolumeResourceRequirements>({
+  struct<VolumeResourceRequirements>({
     limits: () => mapOf(Quantity).optional(),
     requests: () => mapOf(Quantity).optional(),
   });
 
 export type VsphereVirtualDiskVolumeSource = Stored<coreV1.VsphereVirtualDiskVolumeSource>;
 export const VsphereVirtualDiskVolumeSource: StructSchema<VsphereVirtualDiskVolumeSource> =
-  /* @__PURE__ */ struct<VsphereVirtualDiskVolumeSource>({
+  struct<VsphereVirtualDiskVolumeSource>({
     fsType: () => text.optional(),
     storagePolicyID: () => text.optional(),
     storagePolicyName: () => text.optional(),
@@ -1787,14 +1727,14 @@ export const VsphereVirtualDiskVolumeSource: StructSchema<VsphereVirtualDiskVolu
 
 export type WeightedPodAffinityTerm = Stored<coreV1.WeightedPodAffinityTerm>;
 export const WeightedPodAffinityTerm: StructSchema<WeightedPodAffinityTerm> =
-  /* @__PURE__ */ struct<WeightedPodAffinityTerm>({
+  struct<WeightedPodAffinityTerm>({
     podAffinityTerm: () => PodAffinityTerm,
     weight: () => int32,
   });
 
 export type WindowsSecurityContextOptions = Stored<coreV1.WindowsSecurityContextOptions>;
 export const WindowsSecurityContextOptions: StructSchema<WindowsSecurityContextOptions> =
-  /* @__PURE__ */ struct<WindowsSecurityContextOptions>({
+  struct<WindowsSecurityContextOptions>({
     gmsaCredentialSpec: () => text.optional(),
     gmsaCredentialSpecName: () => text.optional(),
     hostProcess: () => flag.optional(),
@@ -1804,16 +1744,16 @@ export const WindowsSecurityContextOptions: StructSchema<WindowsSecurityContextO
 export type WorkloadPodGroupAllDisruptionMode =
   Stored<schedulingV1.WorkloadPodGroupAllDisruptionMode>;
 export const WorkloadPodGroupAllDisruptionMode: StructSchema<WorkloadPodGroupAllDisruptionMode> =
-  /* @__PURE__ */ struct<WorkloadPodGroupAllDisruptionMode>({});
+  struct<WorkloadPodGroupAllDisruptionMode>({});
 
 export type WorkloadPodGroupBasicSchedulingPolicy =
   Stored<schedulingV1.WorkloadPodGroupBasicSchedulingPolicy>;
 export const WorkloadPodGroupBasicSchedulingPolicy: StructSchema<WorkloadPodGroupBasicSchedulingPolicy> =
-  /* @__PURE__ */ struct<WorkloadPodGroupBasicSchedulingPolicy>({});
+  struct<WorkloadPodGroupBasicSchedulingPolicy>({});
 
 export type WorkloadPodGroupDisruptionMode = Stored<schedulingV1.WorkloadPodGroupDisruptionMode>;
 export const WorkloadPodGroupDisruptionMode: StructSchema<WorkloadPodGroupDisruptionMode> =
-  /* @__PURE__ */ struct<WorkloadPodGroupDisruptionMode>({
+  struct<WorkloadPodGroupDisruptionMode>({
     all: () => WorkloadPodGroupAllDisruptionMode.optional(),
     single: () => WorkloadPodGroupSingleDisruptionMode.optional(),
   });
@@ -1821,13 +1761,13 @@ export const WorkloadPodGroupDisruptionMode: StructSchema<WorkloadPodGroupDisrup
 export type WorkloadPodGroupGangSchedulingPolicy =
   Stored<schedulingV1.WorkloadPodGroupGangSchedulingPolicy>;
 export const WorkloadPodGroupGangSchedulingPolicy: StructSchema<WorkloadPodGroupGangSchedulingPolicy> =
-  /* @__PURE__ */ struct<WorkloadPodGroupGangSchedulingPolicy>({
+  struct<WorkloadPodGroupGangSchedulingPolicy>({
     minCount: () => int32.min(1).optional(),
   });
 
 export type WorkloadPodGroupResourceClaim = Stored<schedulingV1.WorkloadPodGroupResourceClaim>;
 export const WorkloadPodGroupResourceClaim: StructSchema<WorkloadPodGroupResourceClaim> =
-  /* @__PURE__ */ struct<WorkloadPodGroupResourceClaim>({
+  struct<WorkloadPodGroupResourceClaim>({
     name: () => text,
     resourceClaimName: () => text.optional(),
     resourceClaimTemplateName: () => text.optional(),
@@ -1836,14 +1776,14 @@ export const WorkloadPodGroupResourceClaim: StructSchema<WorkloadPodGroupResourc
 export type WorkloadPodGroupSchedulingConstraints =
   Stored<schedulingV1.WorkloadPodGroupSchedulingConstraints>;
 export const WorkloadPodGroupSchedulingConstraints: StructSchema<WorkloadPodGroupSchedulingConstraints> =
-  /* @__PURE__ */ struct<WorkloadPodGroupSchedulingConstraints>({
+  struct<WorkloadPodGroupSchedulingConstraints>({
     topology: () => listOf(WorkloadTopologyConstraint).max(1).optional(),
   });
 
 export type WorkloadPodGroupSchedulingPolicy =
   Stored<schedulingV1.WorkloadPodGroupSchedulingPolicy>;
 export const WorkloadPodGroupSchedulingPolicy: StructSchema<WorkloadPodGroupSchedulingPolicy> =
-  /* @__PURE__ */ struct<WorkloadPodGroupSchedulingPolicy>({
+  struct<WorkloadPodGroupSchedulingPolicy>({
     basic: () => WorkloadPodGroupBasicSchedulingPolicy.optional(),
     gang: () => WorkloadPodGroupGangSchedulingPolicy.optional(),
   });
@@ -1851,18 +1791,17 @@ export const WorkloadPodGroupSchedulingPolicy: StructSchema<WorkloadPodGroupSche
 export type WorkloadPodGroupSingleDisruptionMode =
   Stored<schedulingV1.WorkloadPodGroupSingleDisruptionMode>;
 export const WorkloadPodGroupSingleDisruptionMode: StructSchema<WorkloadPodGroupSingleDisruptionMode> =
-  /* @__PURE__ */ struct<WorkloadPodGroupSingleDisruptionMode>({});
+  struct<WorkloadPodGroupSingleDisruptionMode>({});
 
 export type WorkloadReference = Stored<coreV1.WorkloadReference>;
-export const WorkloadReference: StructSchema<WorkloadReference> =
-  /* @__PURE__ */ struct<WorkloadReference>({
-    name: () => text,
-    podGroup: () => text,
-    podGroupReplicaKey: () => text.optional(),
-  });
+export const WorkloadReference: StructSchema<WorkloadReference> = struct<WorkloadReference>({
+  name: () => text,
+  podGroup: () => text,
+  podGroupReplicaKey: () => text.optional(),
+});
 
 export type WorkloadTopologyConstraint = Stored<schedulingV1.WorkloadTopologyConstraint>;
 export const WorkloadTopologyConstraint: StructSchema<WorkloadTopologyConstraint> =
-  /* @__PURE__ */ struct<WorkloadTopologyConstraint>({
+  struct<WorkloadTopologyConstraint>({
     key: () => text,
   });
