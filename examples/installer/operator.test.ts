@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { defineResource } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Namespace } from 'kubeloop/api/core/v1';
-import { checkConvergence, startFakeCluster, startOperator } from 'kubeloop/testing';
+import { checkConvergence, checkEdits, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { Installation, installer } from './operator.js';
 
@@ -86,4 +86,13 @@ test('installs and removes the same, whatever goes wrong on the way', async () =
     },
   });
   expect(runs.filter(({ outcome }) => outcome !== 'converged')).toEqual([]);
+}, 180_000);
+
+test('follows every edit, and removes all that it does not keep', async () => {
+  const { compared } = await checkEdits({
+    operator: () => installer(manifests),
+    kind: Installation,
+    sample: { metadata: { name: 'broker' }, spec: {} },
+  });
+  expect(compared).toContain('set /spec/deleteData to true');
 }, 180_000);
