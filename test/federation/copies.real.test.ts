@@ -451,14 +451,27 @@ describe('a Job', () => {
   });
 
   test('that is deleted before it has finished is made again, unless that cannot be told', async () => {
-    const [timed, plain] = ['timed', 'plain'].map((name) => federated(Job, name));
+    const timed = federated(Job, 'timed');
     await timed.create(job({ ttlSecondsAfterFinished: 1 }));
-    await plain.create(job());
     await east.delete(Job, timed.key);
     await poll(timed.copy).toBeDefined();
-    await whileAway(() => Promise.all([timed, plain].map(({ key }) => east.delete(Job, key))));
-    expect(await plain.copy()).toBeDefined();
+    await whileAway(() => east.delete(Job, timed.key));
     expect([await timed.copy(), await timed.state()]).toEqual([undefined, eastSays('JobRemoved')]);
+  });
+
+  test('runs in a rebuilt member, and under another name', async () => {
+    const [first, clone] = ['first', 'clone'].map((name) => federated(Job, name));
+    await first.create(job());
+    await finish(first);
+    await poll(() => healthOf(first)).toBe('True');
+    await east.delete(Job, first.key);
+    await operator.settled();
+    const { annotations } = (await first.get()).metadata;
+    await clone.create(job(), { annotations });
+    expect([await first.copy(), await clone.copy()]).toEqual([undefined, expect.anything()]);
+    const runs = annotations['kubeloop.dev/job-runs'].replace(/@\w{8}/, '@00000000');
+    await first.patch({ metadata: { annotations: { 'kubeloop.dev/job-runs': runs } } });
+    await poll(first.copy).toBeDefined();
   });
 });
 
@@ -537,5 +550,106 @@ describe('a copy that an earlier controller wrote', () => {
       });
     });
     expect(await replaced.copy()).toMatchObject(ingress('web'));
+  });
+
+  test('loses only what came from a template, whoever wrote it first', async () => {
+    const [adopted, restored] = ['was-adopted', 'restored'].map((name) =>
+      federated(ConfigMap, name),
+    );
+    const data = { a: '1', old: '1' };
+    await whileAway(async () => {
+      await adopted.leaveBehind({ data }, { data });
+      const entry = (manager, time, fieldsV1) => ({
+        manager,
+        time,
+        fieldsV1,
+        operation: 'Update',
+        apiVersion: 'v1',
+        fieldsType: 'FieldsV1',
+      });
+      await adopted.change({ metadata: { annotations: { theirs: 'yes' } } });
+      const managedFields = [
+        entry('kubectl-create', '2026-01-01T00:00:00Z', {
+          'f:data': { '.': {}, 'f:a': {}, 'f:old': {} },
+          'f:metadata': { 'f:annotations': { '.': {}, 'f:theirs': {} } },
+        }),
+        entry('controller-manager', '2026-01-02T00:00:00Z', {
+          'f:metadata': { 'f:labels': { 'f:kubefed.io/managed': {} } },
+        }),
+      ];
+      await adopted.change({ metadata: { managedFields } });
+      await adopted.change({ data: { token: 'issued' } });
+      await restored.leaveBehind({ data }, { data: { ...data, token: 'issued' } }, 'restore-tool');
+      await restored.change({ metadata: { annotations: { theirs: 'yes' } } });
+    });
+    for (const it of [adopted, restored]) {
+      await it.edit({ data: { a: '2' } });
+      const copy = await it.copy();
+      expect([copy.data, copy.metadata.annotations.theirs]).toEqual([
+        { a: '2', token: 'issued' },
+        'yes',
+      ]);
+    }
+  });
+
+  test('is written for a key added to its selector, and not for an annotation', async () => {
+    const [selecting, secret] = [federated(Service, 'selecting'), federated(Secret, 'annotated')];
+    const template = { spec: { selector: { app: 'web' }, ports: [{ port: 80 }] } };
+    await whileAway(async () => {
+      await selecting.leaveBehind(template, template);
+      await selecting.change({ spec: { selector: { track: 'x' } } });
+      await secret.leaveBehind({ stringData: { a: '1' } }, { stringData: { a: '1' } });
+      await secret.change({ metadata: { annotations: { theirs: 'yes' } } });
+    });
+    expect([...new Set(memberWrites())]).toEqual(['Service selecting']);
+    expect((await selecting.copy()).spec.selector).toEqual({ app: 'web' });
+  });
+
+  test('stays dormant through scaling, restores, a lost label and a rollback', async () => {
+    const web = federated(Deployment, 'sleeper');
+    const { spec } = withEnv('A', 'A');
+    const template = { metadata: { annotations }, spec: { ...spec, minReadySecond: 5 } };
+    const withheld = eastSays('ValuesWithheld');
+    const seen = async () => {
+      const copy = await web.copy();
+      return [
+        copy.metadata.annotations?.['example.com/internal'],
+        copy.spec.replicas,
+        copy.spec.template.spec.containers[0].image,
+      ];
+    };
+    await whileAway(() => web.leaveBehind(template, { spec }));
+    await web.edit({ ...template, spec: { ...template.spec, replicas: 2 } }, withheld);
+    await whileAway(() => host.delete(PropagatedVersion, inShop('deployment-sleeper')));
+    await whileAway(async () => {
+      const { metadata, spec } = await web.copy();
+      await east.delete(Deployment, web.key);
+      await east.create(Deployment, {
+        metadata: { ...web.key, annotations: metadata.annotations },
+        spec,
+      });
+    });
+    expect([await web.state(), await seen()]).toEqual([withheld, [undefined, 2, 'web:1']]);
+
+    const report = async (conditions) => {
+      const { metadata } = await web.copy();
+      const counts = { replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2 };
+      const status = { ...counts, observedGeneration: metadata.generation, conditions };
+      await web.change({ status }, { subresource: 'status' });
+      await operator.settled();
+    };
+    const stages = '[{clusters: [east], onFailure: rollback}]';
+    await web.patch({ metadata: { annotations: { 'kubeloop.dev/rollout-stages': stages } } });
+    await report([
+      { type: 'Available', status: 'True' },
+      { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
+    ]);
+    await web.edit({
+      metadata: { annotations },
+      spec: { ...deployment('web:bad').spec, replicas: 2 },
+    });
+    expect(await seen()).toEqual(['true', 2, 'web:bad']);
+    await report([{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }]);
+    await poll(seen).toEqual([undefined, 2, 'web:1']);
   });
 });

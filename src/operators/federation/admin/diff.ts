@@ -147,9 +147,14 @@ async function diffObject(
     const stage = stages.length > 1 ? stages.find((it) => it.members.includes(member)) : undefined;
     const removal = (client: Client, copy: KubernetesObject): Promise<RemovalAction> =>
       inputs.removals.of({ ...intent, type, object, limit, placed }, { name, client }, copy);
-    const diff = await diffMember(proposal, intent, recorded, member, placed.has(name), removal).catch(
-      (error: unknown): MemberDiff => ({ action: 'error', message: messageOf(error) }),
-    );
+    const diff = await diffMember(
+      proposal,
+      intent,
+      recorded,
+      member,
+      placed.has(name),
+      removal,
+    ).catch((error: unknown): MemberDiff => ({ action: 'error', message: messageOf(error) }));
     return { name, stage: stage?.name, diff };
   });
   const warnings = warningsOf(object, limit, members);
@@ -252,9 +257,7 @@ async function diffMember(
     if (!live || !isManaged(live)) return { action: 'notPlaced' };
     return { action: await removal(client, live) };
   }
-  const note = recorded.inherited.get(member.name);
-  const inherited =
-    note && (note.uid ?? live?.metadata.uid) === live?.metadata.uid ? note : undefined;
+  const inherited = recorded.inherited.get(member.name);
   const decision = decide(intent, member, live, inherited);
   if (decision.action === 'none') return { action: 'unchanged' };
   if (decision.action === 'blocked') return decision;

@@ -2,7 +2,7 @@ import { isInvalid, type Client, type Resource, type UnknownObject } from '../..
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
 import { positionOfItem } from '../rules/adoption.js';
-import { holdsLabel, isEarlierWriter } from '../rules/inherited.js';
+import { handedOver, holdsLabel, isOwnUpdate } from '../rules/earlier-writers.js';
 import { at, copyOf, type Json } from '../rules/json.js';
 import type { BuiltCopy } from '../rules/object-builder.js';
 
@@ -29,7 +29,7 @@ export async function previewApply(
     const metadata = { ...live.metadata, ...object.metadata, resourceVersion };
     return replace({ ...object, metadata }).catch(() => Promise.reject(error));
   }
-  const earlier = isInherited ? managedFields.filter(isEarlierWriter) : [];
+  const earlier = isInherited ? handedOver(live).filter(isOwnUpdate) : [];
   if (earlier.length === 0) return applied;
   // A dry run cannot inherit fields. The member puts back those of them that are defaults.
   const next = copyOf(applied);

@@ -35,6 +35,8 @@ export const kubeloopAnnotations = {
   clusterIdSource: 'kubeloop.dev/cluster-id-source',
   /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */
   orphaned: 'kubeloop.dev/orphaned',
+  /** On a copy: the hash of a template, of which some values are withheld. */
+  withheldFrom: 'kubeloop.dev/withheld-from',
   /** On a copy that kubeloop 0.1.0 wrote. It goes with the first apply. */
   propagated: 'kubeloop.dev/propagated-annotations',
 } as const;

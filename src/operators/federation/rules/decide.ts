@@ -30,12 +30,21 @@ export function decide(
   live: KubernetesObject | undefined,
   inherited: InheritedCopy | undefined,
 ): Decision {
-  if (!live) return { action: 'create', built: builder.build(member) };
-  const code = adoptionBlockerOf(live, settings, hostNamespaceUid);
+  const code = live && adoptionBlockerOf(live, settings, hostNamespaceUid);
   if (code) return { action: 'blocked', code };
-  if (!isManaged(live)) return { action: 'adopt', built: builder.build(member, live) };
   const built = builder.build(member, live, inherited);
+  if (!live) return { action: 'create', built };
+  if (!isManaged(live)) return { action: 'adopt', built };
   const isInSync =
-    inherited && isAsRecorded(built.object, live, member.version, builder.extrasOf(member));
+    isAsInherited(inherited, live) &&
+    isAsRecorded(built.object, live, member.version, builder.extrasOf(member));
   return { action: isInSync ? 'none' : 'update', built };
+}
+
+/** Whether this is still the object that the earlier controller wrote, and has never been applied. */
+export function isAsInherited(
+  note: InheritedCopy | undefined,
+  { metadata }: KubernetesObject,
+): boolean {
+  return note !== undefined && !note.isApplied && (note.uid ?? metadata.uid) === metadata.uid;
 }

@@ -1,29 +1,66 @@
-// An inherited copy is one that KubeFed or kubeloop 0.1.0 wrote. They replaced a copy whole, and
-// ignored some of what a template stated. Two things follow until it is first applied in full:
+// An inherited copy is one that KubeFed or kubeloop 0.1.0 wrote. They ignored some of what a template
+// stated. Such a value is dormant: it is withheld while the template is the one that they last saw,
+// since an upgrade must not change a running Service.
 //
-// - Their field managers hold its fields, so the apply must inherit those to remove any.
-// - A value that they ignored is withheld while the template is the one that they last saw, since
-//   an upgrade must not change a running Service.
-//
-// The list is an annotation of the PropagatedVersion. A record that they wrote has no annotations,
-// and all of its copies are inherited.
+// Each such copy has a note in an annotation of the PropagatedVersion. A record that they wrote has no
+// annotations, and all of its copies are inherited. A copy that is applied while something is withheld
+// also names the template in an annotation of its own, for a host that has lost its records.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { KubernetesObject, ManagedFieldsEntry } from '../../../index.js';
+import type { KubernetesObject } from '../../../index.js';
 import { isRecord } from '../../shared.js';
 import type { PropagatedVersion } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations, managedLabel } from '../api/names.js';
-import { at, byText, pointerOf, type Json } from './json.js';
+import { kubeloopAnnotations } from '../api/names.js';
+import { hashOf } from './hashes.js';
+import { at, byText, without, pointerOf, type Json } from './json.js';
 import { showsCopy } from './status.js';
 
 export interface InheritedCopy {
-  /** The hash of the template that the earlier program last saw. */
+  /** One of the {@link TemplateIds} of the template that the earlier controller last saw. */
   readonly template: string;
   /** Noted where a generation is the copy's version, since a new object starts at 1 again. */
   readonly uid?: string;
-  /** The fields of that template which the member has refused as unknown. */
+  /** The copy has been applied since, so its `managedFields` tell whether it is in sync. */
+  readonly isApplied?: boolean;
+  /** It has got a later template, which a rollback may yet undo. */
+  readonly isWoken?: boolean;
+  /** The annotations of the old template that were withheld. */
+  readonly annotations?: readonly string[];
+  /** The fields of the old template that the member has refused as unknown. */
   readonly unknown?: readonly string[];
+}
+
+/** Hashes of a template. Scaling is no edit, but KubeFed recorded only the hash of the whole. */
+export interface TemplateIds {
+  readonly whole: string;
+  readonly unscaled: string;
+}
+
+export function templateIdsOf(template: Json | undefined): TemplateIds {
+  if (!template) return { whole: '', unscaled: '' };
+  const { spec } = template;
+  const unscaled = isRecord(spec) ? { ...template, spec: without(spec, ['replicas']) } : template;
+  return { whole: hashOf(template), unscaled: hashOf(unscaled) };
+}
+
+export function isDormant({ template }: InheritedCopy, { whole, unscaled }: TemplateIds): boolean {
+  return template === whole || template === unscaled;
+}
+
+/** The notes, with the hash that outlasts scaling for those of this template. */
+export function withUnscaledIds(
+  copies: InheritedCopies,
+  template: Json | undefined,
+): InheritedCopies {
+  if (copies.size === 0) return copies;
+  const ids = templateIdsOf(template);
+  return new Map(
+    [...copies].map(([name, it]) => [
+      name,
+      isDormant(it, ids) ? { ...it, template: ids.unscaled } : it,
+    ]),
+  );
 }
 
 export type InheritedCopies = ReadonlyMap<string, InheritedCopy>;
@@ -38,7 +75,7 @@ export function inheritedCopies(
   if (kubeloopAnnotations.placedOn in annotations)
     return parseInherited(annotations[kubeloopAnnotations.inherited]);
   const isEdited = status?.observedGeneration !== metadata.generation;
-  const template = stored?.status?.templateVersion ?? (isEdited ? '' : templateHash);
+  const template = stored?.status?.templateVersion ?? (isEdited ? 'edited' : templateHash);
   const names = [
     ...(stored?.status?.clusterVersions ?? []).map(({ clusterName }) => clusterName),
     ...(status?.clusters ?? []).filter(showsCopy).map(({ name }) => name),
@@ -60,48 +97,26 @@ export function formatInherited(copies: InheritedCopies): string {
   return JSON.stringify(Object.fromEntries([...copies].sort(([a], [b]) => byText(a, b))));
 }
 
-const ownManager = /^federation[^/]*\/sync-/;
-const kubefedManagers = ['controller-manager', 'hyperfed'];
-
-export function holdsLabel({ fieldsV1 }: ManagedFieldsEntry): boolean {
-  return at(fieldsV1, 'f:metadata', 'f:labels', `f:${managedLabel}`) !== undefined;
-}
-
-/**
- * Whether the entry of an inherited copy is that of an earlier federation controller. KubeFed's
- * manager is named after its binary, so it is known by the label, unless a person set that.
- */
-export function isEarlierWriter(entry: ManagedFieldsEntry): boolean {
-  const { manager = '', operation } = entry;
-  if (operation !== 'Update') return false;
-  return ownManager.test(manager) || (holdsLabel(entry) && !manager.startsWith('kubectl'));
-}
-
-/** For a copy that the host has no record of. It must have its `managedFields`. */
-export function looksInherited({ metadata: { managedFields = [] } }: KubernetesObject): boolean {
-  return managedFields.some((entry) => {
-    const { manager = '', operation } = entry;
-    const isKnown = ownManager.test(manager) || kubefedManagers.includes(manager);
-    return isKnown && operation === 'Update' && holdsLabel(entry);
-  });
-}
-
-/**
- * Takes out of the draft what would change the copy and was ignored until now: these annotations,
- * and a Service's addresses and node ports. Returns their pointers.
- */
-export function withholdIgnored(
+/** Takes these annotations out of the draft where they would change the copy, and returns those. */
+export function withholdAnnotations(
   draft: Json,
+  names: readonly string[],
   live: KubernetesObject,
-  annotations: readonly string[],
+  { isWoken, annotations = [] }: InheritedCopy,
 ): string[] {
-  const withheld: string[] = [];
   const stated = at(draft, 'metadata', 'annotations') as Json;
-  for (const name of annotations) {
-    if (at(stated, name) === at(live, 'metadata', 'annotations', name)) continue;
-    delete stated[name];
-    withheld.push(pointerOf(['metadata', 'annotations', name]));
-  }
+  const withheld = names.filter((name) =>
+    isWoken
+      ? annotations.includes(name)
+      : at(stated, name) !== at(live, 'metadata', 'annotations', name),
+  );
+  for (const name of withheld) delete stated[name];
+  return withheld;
+}
+
+/** Gives a Service's draft the copy's addresses and node ports, and returns the pointers that differed. */
+export function withholdAddresses(draft: Json, live: KubernetesObject): string[] {
+  const withheld: string[] = [];
   if (live.kind !== 'Service') return withheld;
 
   const keep = (ours: unknown, theirs: unknown, path: string[], name: string): void => {
@@ -130,4 +145,23 @@ export function removeNamedField(value: unknown, named: string): void {
   delete value[path];
   for (const [name, part] of Object.entries(value))
     if (path.startsWith(`${name}.`)) removeNamedField(part, path.slice(name.length + 1));
+}
+
+/**
+ * Keeps the last of each container's variables of one name, which is the one that counts. A
+ * replacement could have several, and an apply cannot. One that builds on an earlier one stays.
+ */
+export function dropShadowedVariables(value: unknown): void {
+  if (Array.isArray(value)) for (const item of value) dropShadowedVariables(item);
+  if (!isRecord(value)) return;
+  const { env } = value;
+  if (!Array.isArray(env) || !('image' in value))
+    return Object.values(value).forEach(dropShadowedVariables);
+  value.env = env.filter((item, index) => {
+    const name = at(item, 'name');
+    const later = env.slice(index + 1);
+    const next = later.findIndex((it) => at(it, 'name') === name);
+    const isUsed = (it: unknown): boolean => String(at(it, 'value')).includes(`$(${String(name)})`);
+    return next < 0 || later.slice(0, next + 1).some(isUsed);
+  });
 }

@@ -13,8 +13,10 @@ import { at, byText } from './json.js';
 export type JobState = 'Started' | 'Complete' | 'Failed' | 'Unknown';
 
 export interface JobRun {
-  /** A hash of the Pod template. One with another Pod template is another Job, and does run. */
+  /** A hash of the name and the Pod template. If either differs it is another Job, and does run. */
   readonly id: string;
+  /** The start of the cluster's ID, or empty. A member that is rebuilt has not run the Job. */
+  readonly cluster: string;
   readonly state: JobState;
 }
 
@@ -23,7 +25,8 @@ export function isJobKind({ group, kind }: Resource): boolean {
 }
 
 export function jobIdOf(job: Manifest): string {
-  return hashOf(at(job, 'spec', 'template')).slice(0, 16);
+  const { namespace, name } = job.metadata;
+  return hashOf([namespace, name, at(job, 'spec', 'template')]).slice(0, 16);
 }
 
 export function stateOfJob(job: KubernetesObject): JobState {
@@ -41,9 +44,7 @@ export function fateOfMissingJob(
 ): JobState | undefined {
   if (run?.id !== jobIdOf(job)) return undefined;
   if (run.state !== 'Started') return run.state;
-  if (lastSeen) return lastSeen === 'Started' ? undefined : lastSeen;
-  // Without a TTL, only a person removes a Job, and has done so before it was seen to finish.
-  return at(job, 'spec', 'ttlSecondsAfterFinished') === undefined ? undefined : 'Unknown';
+  return lastSeen === 'Started' ? undefined : (lastSeen ?? 'Unknown');
 }
 
 /** A removed Job as it ended, for judging health and rollouts. */
@@ -53,18 +54,21 @@ export function endedJob(job: Manifest, state: 'Complete' | 'Failed'): Kubernete
   return { ...job, metadata, status: { conditions } } as unknown as KubernetesObject;
 }
 
-/** The runs by member, from text such as `east=ID:Complete,west=ID:Started`. */
+/** The runs by member, from text such as `east=ID@CLUSTER:Complete,west=ID@CLUSTER:Started`. */
 export function jobRunsIn({ annotations }: ObjectMeta): Map<string, JobRun> {
   const text = annotations?.[kubeloopAnnotations.jobRuns] ?? '';
-  const found = text.matchAll(/([^\s,=]+)=(\w+):(Started|Complete|Failed|Unknown)/g);
+  const found = text.matchAll(/([^\s,=]+)=(\w+)@(\w*):(Started|Complete|Failed|Unknown)/g);
   return new Map(
-    [...found].map(([, name = '', id = '', state]) => [name, { id, state: state as JobState }]),
+    [...found].map(([, name = '', id = '', cluster = '', state]) => [
+      name,
+      { id, cluster, state: state as JobState },
+    ]),
   );
 }
 
 export function formatJobRuns(runs: ReadonlyMap<string, JobRun>): string {
   return [...runs]
     .sort(([a], [b]) => byText(a, b))
-    .map(([name, { id, state }]) => `${name}=${id}:${state}`)
+    .map(([name, { id, cluster, state }]) => `${name}=${id}@${cluster}:${state}`)
     .join(',');
 }

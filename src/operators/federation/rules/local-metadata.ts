@@ -31,6 +31,7 @@ const localAnnotations = new Set([
   'volume.kubernetes.io/storage-resizer',
   kubeloopAnnotations.orphaned,
   kubeloopAnnotations.propagated,
+  kubeloopAnnotations.withheldFrom,
 ]);
 
 /** What the runtime notes on the objects that it applies, and on their parents. */

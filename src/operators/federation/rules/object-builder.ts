@@ -11,7 +11,16 @@ import { kubeloopAnnotations, managed } from '../api/names.js';
 import { flagIn } from './annotations.js';
 import { coded, PropagationError } from './errors.js';
 import { hashOf } from './hashes.js';
-import { removeNamedField, withholdIgnored, type InheritedCopy } from './inherited.js';
+import {
+  dropShadowedVariables,
+  isDormant,
+  removeNamedField,
+  templateIdsOf,
+  withholdAddresses,
+  withholdAnnotations,
+  type InheritedCopy,
+  type TemplateIds,
+} from './inherited.js';
 import { applyPatch } from './json-patch.js';
 import { at, copyOf, pointerOf, stepsOf, without, type Json } from './json.js';
 import { sharedAnnotations, sharedLabels, type TextMap } from './local-metadata.js';
@@ -27,6 +36,8 @@ export interface BuiltCopy {
   readonly retained: readonly string[];
   /** What the template states and an inherited copy does not get yet. */
   readonly withheld: readonly string[];
+  /** The names of the annotations among that. */
+  readonly withheldAnnotations: readonly string[];
 }
 
 /** Builds each member's copy of one federated object. Its errors are PropagationErrors. */
@@ -40,6 +51,7 @@ export interface ObjectBuilder {
    * are none.
    */
   extrasOf(member: Member): string;
+  templateIds(this: void): TemplateIds;
   build(member: Member, live?: KubernetesObject, inherited?: InheritedCopy): BuiltCopy;
 }
 
@@ -61,7 +73,10 @@ export function builderOf(
     ...(spec?.retainReplicas ? ['/spec/replicas'] : []),
     ...type.retainFields,
   ];
+  let ids: TemplateIds | undefined;
+  const templateIds = (): TemplateIds => (ids ??= templateIdsOf(spec?.template));
   return {
+    templateIds,
     hasFinalizers: template.hasFinalizers,
     overwrites: template.overwrites,
     extrasOf(member) {
@@ -78,11 +93,13 @@ export function builderOf(
       const annotations = { ...source?.annotations, ...own.annotations };
       const draft = copyOf({ ...base, metadata: { ...base.metadata, labels, annotations } });
       const retained = retain(draft, live, retainedFields);
-      const isDormant = live && inherited && inherited.template === hashOf(spec?.template);
-      const withheld = isDormant
-        ? withholdIgnored(draft, live, asked ? [] : Object.keys(own.annotations))
-        : [];
-      const unknown = (isDormant && inherited.unknown) || [];
+      const dormant = inherited && isDormant(inherited, templateIds()) ? inherited : undefined;
+      const ignored = asked ? [] : Object.keys(own.annotations);
+      const names = dormant && live ? withholdAnnotations(draft, ignored, live, dormant) : [];
+      const pointers = [
+        ...names.map((name) => pointerOf(['metadata', 'annotations', name])),
+        ...(dormant && live ? withholdAddresses(draft, live) : []),
+      ];
       const overrides = [
         ...overridesMatching(bySelector, member),
         ...(named.get(member.name) ?? []),
@@ -93,12 +110,19 @@ export function builderOf(
       const built = coded('ApplyOverridesFailed', () =>
         withIdentity(applyPatch(draft, overrides), base),
       );
+      const unknown = dormant?.unknown ?? [];
       for (const field of unknown) removeNamedField(built, field);
+      if (dormant) dropShadowedVariables(built);
+      const withheld = [
+        ...pointers.filter(isAsBuilt),
+        ...unknown.map((it) => `unknown field "${it}"`),
+      ];
       return {
-        object: built,
+        object: withheld.length > 0 ? marked(built, templateIds().unscaled) : built,
         // An override may have moved a list's items, or metadata may have been left out.
         retained: retained.filter((it) => isAsBuilt(it) && hasPointer(built, it)),
-        withheld: [...withheld.filter(isAsBuilt), ...unknown.map((it) => `unknown field "${it}"`)],
+        withheld,
+        withheldAnnotations: names,
       };
     },
   };
@@ -164,6 +188,14 @@ function withIdentity(patched: Json, base: Json): Manifest {
       ...(Object.keys(annotations).length > 0 && { annotations }),
     },
   } as Manifest;
+}
+
+function marked(object: Manifest, template: string): Manifest {
+  const annotations = {
+    ...object.metadata.annotations,
+    [kubeloopAnnotations.withheldFrom]: template,
+  };
+  return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
 function hasPointer(object: unknown, pointer: string): boolean {

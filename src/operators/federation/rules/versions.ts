@@ -54,7 +54,7 @@ export function hasReceived(version: string | undefined, extras: string): boolea
   return Boolean(version) && (version?.split('+')[1] ?? '') === extras;
 }
 
-/** Whether an inherited copy needs no write. It has no apply on record that could tell. */
+/** Whether an inherited copy is certain to need no write. It has no apply on record that could tell. */
 export function isAsRecorded(
   built: Manifest,
   live: KubernetesObject,
@@ -67,7 +67,6 @@ export function isAsRecorded(
   if (stored === versionOf(live, extras))
     return !live.metadata.generation || contains(live.metadata, metadata);
   if (!contains(live.metadata, metadata)) return false;
-  if (hasReceived(stored, extras)) return contains(present, stated);
   // The template may have stopped stating something since the copy was written.
   const annotations = live.metadata.annotations?.[kubeloopAnnotations.propagated]?.split(',') ?? [];
   return (

@@ -6,6 +6,7 @@ import { readConfig, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
 import { coded } from '../rules/errors.js';
 import { versionHashes, type Hashes } from '../rules/hashes.js';
+import { identityOf } from '../rules/identity.js';
 import { pausedBy } from '../rules/pause.js';
 import { place, type NamespaceLimit } from '../rules/placement.js';
 import { recordedPlacements, type Placements } from '../rules/records.js';
@@ -18,6 +19,8 @@ import { readRecord, type VersionRecord } from './version-record.js';
 export interface MemberState extends ClusterInfo {
   /** The UID of its KubeFedCluster. */
   readonly registration: string;
+  /** The cluster's own ID, which outlasts a registration, if it could be read. */
+  readonly identity: string | undefined;
   readonly isPlaced: boolean;
   /** Whether the host recorded placing the object on this registration. */
   readonly isRecorded: boolean;
@@ -78,6 +81,7 @@ export async function readHostState(
       state,
       reason,
       registration,
+      identity: identityOf(cluster),
       isPlaced,
       isRecorded,
       pausedBy: pause,

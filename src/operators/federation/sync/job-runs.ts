@@ -58,21 +58,23 @@ export class JobRuns {
   }
 
   /** Notes a copy that was made from `built`. */
-  saw(member: string, built: Manifest, copy: KubernetesObject): void {
-    this.#runs.set(member, { id: jobIdOf(built), state: stateOfJob(copy) });
-    this.#watched.set(member, copy.metadata.uid);
+  saw(member: MemberState, built: Manifest, copy: KubernetesObject): void {
+    this.#runs.set(member.name, runOf(member, built, stateOfJob(copy)));
+    this.#watched.set(member.name, copy.metadata.uid);
   }
 
   /**
    * What became of a missing copy, or `undefined` if it is to be created. `wasGiven` stands in for
    * the annotation, which KubeFed did not write.
    */
-  fateOf(member: string, built: Manifest, wasGiven: boolean): JobState | undefined {
-    const id = jobIdOf(built);
-    const run = this.#runs.get(member) ?? (wasGiven ? { id, state: 'Started' } : undefined);
-    const uid = this.#watched.get(member);
+  fateOf(member: MemberState, built: Manifest, wasGiven: boolean): JobState | undefined {
+    const started = runOf(member, built, 'Started');
+    const run =
+      this.#runs.get(member.name) ?? (wasGiven && member.isRecorded ? started : undefined);
+    if (run?.cluster && started.cluster && run.cluster !== started.cluster) return undefined;
+    const uid = this.#watched.get(member.name);
     const state = fateOfMissingJob(built, run, uid ? this.#endings.of(uid) : undefined);
-    if (state) this.#runs.set(member, { id, state });
+    if (state) this.#runs.set(member.name, { ...run!, state });
     return state;
   }
 
@@ -90,4 +92,8 @@ export class JobRuns {
     const { uid } = this.#object.metadata;
     await ctx.patch(type.federated, this.#object, { metadata: { uid, annotations } });
   }
+}
+
+function runOf({ identity = '' }: MemberState, built: Manifest, state: JobState): JobRun {
+  return { id: jobIdOf(built), cluster: identity.slice(0, 8), state };
 }

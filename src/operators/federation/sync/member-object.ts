@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Namespace } from '../../../api/core/v1.js';
 import {
   isConflict,
@@ -18,8 +19,8 @@ import { noneIfNotInstalled, readCopy, readOverwritten } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
-import { isEarlierWriter } from '../rules/inherited.js';
-import { versionFor, type BuiltCopy } from '../rules/object-builder.js';
+import { earlierWritersOf, handedOver, isOwnUpdate } from '../rules/earlier-writers.js';
+import { contentOf, versionFor, type BuiltCopy } from '../rules/object-builder.js';
 import type { Setup } from '../rules/setup.js';
 
 /** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
@@ -98,7 +99,7 @@ export class MemberObject {
       exclusive: true,
       over: live ?? null,
       initial: retained,
-      takeOver: isInherited ? isEarlierWriter : undefined,
+      takeOver: isInherited ? isOwnUpdate : undefined,
     };
     try {
       return await this.#write(
@@ -113,6 +114,32 @@ export class MemberObject {
         await readCopy(this.#member, Namespace, { name }).catch(() => {});
       throw error;
     }
+  }
+
+  /** Whether a dry run shows that a copy of an earlier controller's has all that is stated. */
+  async isStillInSync({ object }: BuiltCopy, live: UnknownObject): Promise<boolean> {
+    const kind = versionFor(this.#kind, object);
+    const applying = this.#member.live.apply(kind, object, { dryRun: true });
+    const after = await withCode('UpdateFailed', applying);
+    // A copy that someone else made anew is applied, so that its fields become ours.
+    if (earlierWritersOf(after).length === 0) return false;
+    const before =
+      kind === this.#kind
+        ? live
+        : await withCode('RetrievalFailed', this.#member.live.get(kind, this.#key));
+    return before !== undefined && isDeepStrictEqual(contentOf(before), contentOf(after));
+  }
+
+  /** Prepares the first apply of an inherited copy, and returns the copy to apply over. */
+  async handOver(live: UnknownObject): Promise<UnknownObject> {
+    const stored = await this.fetch();
+    const { resourceVersion } = live.metadata;
+    // The apply notices that the copy has changed.
+    if (stored?.metadata.resourceVersion !== resourceVersion) return live;
+    const managedFields = handedOver(stored);
+    if (isDeepStrictEqual(managedFields, stored.metadata.managedFields ?? [])) return live;
+    const patch = { metadata: { resourceVersion, managedFields } };
+    return withCode('UpdateFailed', this.#member.patch(this.#kind, this.#key, patch));
   }
 
   /** The fields of an unmanaged object that adopting it would overwrite. */

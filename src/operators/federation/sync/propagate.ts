@@ -3,7 +3,7 @@ import { isRecord } from '../../shared.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { PropagationError } from '../rules/errors.js';
-import { inheritedCopies } from '../rules/inherited.js';
+import { inheritedCopies, withUnscaledIds } from '../rules/inherited.js';
 import { placementFaultOf } from '../rules/placement.js';
 import { placementsAfter, placementsBefore } from '../rules/records.js';
 import type { Setup } from '../rules/setup.js';
@@ -11,6 +11,7 @@ import { codes, healthOf, nextStatus, reasonOf, type Health } from '../rules/sta
 import { versionStatus } from '../rules/versions.js';
 import { judgeCopies } from './copy-health.js';
 import { isUsable, readHostState, type HostState } from './host-state.js';
+import { Inheritance } from './inheritance.js';
 import { JobRuns, type JobEndings } from './job-runs.js';
 import { recorderOf, reportOutcomes, reportPlacement } from './report.js';
 import { rollOut } from './rollout.js';
@@ -50,13 +51,16 @@ export async function propagate(
     placements,
     inherited: inheritedCopies(object, found.stored, hashes.templateVersion),
   };
-  const before = { ...known, placements: placementsBefore(placements, found.stored, receiving) };
+  const before = {
+    placements: placementsBefore(placements, found.stored, receiving),
+    inherited: withUnscaledIds(known.inherited, object.spec?.template),
+  };
   // An earlier program's record implies its inherited copies only while it has its own hashes.
   const isImplied = !found.stored?.metadata.annotations?.[kubeloopAnnotations.placedOn];
   const isEdited = found.stored?.status?.templateVersion !== hashes.templateVersion;
   const mustWrite = isImplied && isEdited && known.inherited.size > 0;
   const stored = await writeNotes(ctx, type, object, found, mustWrite ? undefined : known, before);
-  const inherited = new Map(known.inherited);
+  const inheritance = new Inheritance(before.inherited);
   const jobs = endings && new JobRuns(object, ctx, endings);
 
   const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
@@ -66,7 +70,7 @@ export async function propagate(
       ctx,
       ...supersession,
       hostNamespaceUid: hostNamespace?.metadata.uid,
-      inherited,
+      inheritance,
       jobs,
     };
     return (await Promise.all([rollOut(run, hostState), removeUnplaced(run, hostState)])).flat();
@@ -88,6 +92,7 @@ export async function propagate(
   const health = await judgeCopies(setup, outcomes, ctx);
   try {
     await writeVersions(ctx, type, stored, versionStatus(hashes, versions));
+    const inherited = inheritance.notes;
     const after = { placements: placementsAfter(before.placements, outcomes), inherited };
     for (const name of inherited.keys()) if (!after.placements.has(name)) inherited.delete(name);
     await writeNotes(ctx, type, object, { ...found, stored }, before, after);

@@ -52,7 +52,9 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
   const store = new RevisionStore(setup, object, ctx);
   if (!plan) {
     await store.write([]);
-    return Promise.all(placed.map((member) => syncMember(run, member, builder)));
+    const results = await Promise.all(placed.map((member) => syncMember(run, member, builder)));
+    run.inheritance.forgetWoken();
+    return results;
   }
 
   const before = await store.read((stored) => isCurrent(stored, hostState));
@@ -67,6 +69,7 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
     },
   );
   if (recheckAfter !== undefined) ctx.requeueAfter(recheckAfter);
+  if (history.at(-1)?.good) run.inheritance.forgetWoken();
   await store.write(withProgress(history, { hashes: textOf(hostState.hashes) }));
   return outcomes;
 }

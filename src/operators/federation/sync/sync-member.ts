@@ -2,11 +2,11 @@ import { ApiError, type BaseContext, type UnknownObject } from '../../../index.j
 import type { FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { PropagationError } from '../rules/errors.js';
-import type { InheritedCopy } from '../rules/inherited.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import { isUsable, type MemberState } from './host-state.js';
+import type { Inheritance } from './inheritance.js';
 import type { JobRuns } from './job-runs.js';
 import { MemberObject, type Action } from './member-object.js';
 import type { Supersession } from './supersession.js';
@@ -19,8 +19,7 @@ export interface SyncRun extends Supersession {
   readonly object: FederatedObject;
   readonly ctx: BaseContext;
   readonly hostNamespaceUid: string | undefined;
-  /** The inherited copies by member. The run keeps it up to date, and then stores it. */
-  readonly inherited: Map<string, InheritedCopy>;
+  readonly inheritance: Inheritance;
   /** For a FederatedJob. */
   readonly jobs: JobRuns | undefined;
 }

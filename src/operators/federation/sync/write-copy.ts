@@ -1,16 +1,7 @@
-import {
-  ApiError,
-  isConflict,
-  isNotFound,
-  type KubernetesObject,
-  type UnknownObject,
-} from '../../../index.js';
+import { isConflict, isNotFound, type UnknownObject } from '../../../index.js';
 import { kubeloopAnnotations, managedLabel } from '../api/names.js';
 import type { AdoptionBlocker } from '../rules/adoption.js';
-import { decide } from '../rules/decide.js';
-import { PropagationError } from '../rules/errors.js';
-import { hashOf } from '../rules/hashes.js';
-import { looksInherited, type InheritedCopy } from '../rules/inherited.js';
+import { decide, isAsInherited } from '../rules/decide.js';
 import { endedJob, type JobState } from '../rules/jobs.js';
 import type { BuiltCopy, ObjectBuilder } from '../rules/object-builder.js';
 import { codes } from '../rules/status.js';
@@ -27,7 +18,6 @@ import {
 
 /** An object without the managed label is not watched. */
 const adoptionRecheckMs = 60_000;
-const maxUnknownFields = 20;
 
 /** Why a member must not get a change yet. */
 export type RolloutHold = Pick<Required<MemberResult>, 'code' | 'message'>;
@@ -50,7 +40,7 @@ export function syncMember(
   return withMemberObject(run, member, async (copy) => {
     const write = { run, member, copy, builder, hold };
     let live = await copy.cached();
-    if (live && member.version === undefined) await noteIfInherited(write);
+    if (live) await run.inheritance.discover(member, live, copy, builder);
     // If an unmanaged object had the name last time, look for it before sending a create that would
     // fail.
     if (!live && isAdoptionBlocked(member.entry?.status)) live = await copy.live();
@@ -58,7 +48,7 @@ export function syncMember(
       try {
         return await writeOver(write, live);
       } catch (error) {
-        if (noteUnknownFields(write, error)) continue;
+        if (run.inheritance.learnFrom(error, member.name, builder)) continue;
         const isStale = isConflict(error) || (live && isNotFound(error));
         if (!isStale || attempt++ >= maxAttempts) throw error;
       }
@@ -70,7 +60,7 @@ export function syncMember(
 async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Promise<MemberResult> {
   const { run, member, copy, builder, hold } = write;
   const { ctx, setup, hostNamespaceUid, jobs } = run;
-  const inherited = inheritedCopyOf(run, member, live);
+  const inherited = run.inheritance.notes.get(member.name);
   const intent = { builder, settings: setup.settings, hostNamespaceUid };
   const decision = decide(intent, member, live, inherited);
   if (decision.action === 'blocked') return blockedResult(decision.code, member, live!);
@@ -79,11 +69,11 @@ async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Pro
   const isRepair = hasReceived(member.version, builder.extrasOf(member));
 
   if (action === 'create' || live!.metadata.deletionTimestamp) {
-    const fate = action !== 'adopt' && jobs?.fateOf(member.name, built.object, isRepair);
+    const fate = action !== 'adopt' && jobs?.fateOf(member, built.object, isRepair);
     if (fate) return removedJobResult(write, built, fate);
     if (live) return terminatingResult(write, live, action === 'adopt');
   }
-  if (action === 'none') return inSyncResult(write, built, live!);
+  if (action === 'none') return inSyncResult(write, built, live!, false);
   if (hold && !isRepair)
     return { ...hold, copy: live, version: action === 'update' ? unknownVersion : undefined };
   const pacerKey = `${run.object.metadata.uid} ${member.name}`;
@@ -94,60 +84,29 @@ async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Pro
     if (fields.length > 0) return differingResult(write, live!, fields);
   }
 
-  const stored = await copy.apply(built, live, inherited !== undefined);
+  const mayBeInSync = action === 'update' && isRepair && isAsInherited(inherited, live!);
+  if (mayBeInSync && (await copy.isStillInSync(built, live!)))
+    return inSyncResult(write, built, live!, false);
+
+  const isFirstApply = live && inherited && !inherited.isApplied;
+  const over = isFirstApply ? await copy.handOver(live) : live;
+  const stored = await copy.apply(built, over, Boolean(isFirstApply));
   if (isRepair && copy.done.length > 0) countRepair(ctx, pacerKey);
-  if (built.withheld.length === 0) run.inherited.delete(member.name);
   // A retained field that only the member has set is noted by one more apply.
-  if (!live && builder.build(member, stored).retained.length > built.retained.length)
+  if (!live && builder.build(member, stored, inherited).retained.length > built.retained.length)
     ctx.requeueAfter(0);
-  return { ...inSyncResult(write, built, stored), isAdopted: action === 'adopt' };
-}
-
-/** Drops the note if its copy is gone. */
-function inheritedCopyOf(
-  { inherited }: SyncRun,
-  { name }: MemberState,
-  live: KubernetesObject | undefined,
-): InheritedCopy | undefined {
-  const note = inherited.get(name);
-  if (!note) return undefined;
-  const { uid, generation } = live?.metadata ?? {};
-  if (!uid || (note.uid ?? uid) !== uid) inherited.delete(name);
-  else if (generation) inherited.set(name, { ...note, uid });
-  return inherited.get(name);
-}
-
-/** A restored host may have no record of a copy that KubeFed wrote. */
-async function noteIfInherited({ run, member, copy }: CopyWrite): Promise<void> {
-  if (run.inherited.has(member.name)) return;
-  const stored = await copy.fetch();
-  if (stored && looksInherited(stored))
-    run.inherited.set(member.name, { template: hashOf(run.object.spec?.template) });
-}
-
-/**
- * Members used to drop unknown fields, so one must not stop the repair of an inherited copy. Returns
- * whether to try again without them.
- */
-function noteUnknownFields({ run, member }: CopyWrite, error: unknown): boolean {
-  const note = run.inherited.get(member.name);
-  const refusal = error instanceof PropagationError ? error.cause : undefined;
-  if (note?.template !== hashOf(run.object.spec?.template) || !(refusal instanceof ApiError))
-    return false;
-  const named = refusal.causes.flatMap((it) => (it.reason === 'UnknownField' && it.field) || []);
-  const unknown = [...new Set([...(note.unknown ?? []), ...named])];
-  if (unknown.length === (note.unknown?.length ?? 0) || unknown.length > maxUnknownFields)
-    return false;
-  run.inherited.set(member.name, { ...note, unknown });
-  return true;
+  return { ...inSyncResult(write, built, stored, true), isAdopted: action === 'adopt' };
 }
 
 function inSyncResult(
   { run, member, builder }: CopyWrite,
-  { object, withheld }: BuiltCopy,
+  built: BuiltCopy,
   copy: UnknownObject,
+  isApplied: boolean,
 ): MemberResult {
-  run.jobs?.saw(member.name, object, copy);
+  const { object, withheld } = built;
+  run.inheritance.inSync(member.name, copy, built, { builder, isApplied });
+  run.jobs?.saw(member, object, copy);
   const version = versionOf(copy, builder.extrasOf(member));
   if (withheld.length === 0) return { version, copy };
   const message = `The template states ${listOf(withheld)}, which cluster "${member.name}" was not given before the upgrade; it is sent with the template's next edit`;
