@@ -1,6 +1,6 @@
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { LogicalCluster, WorkspaceType } from 'kubeloop/clusters';
-import { checkConvergence, startFakeKcp } from 'kubeloop/testing';
+import { checkConvergence, startFakeCluster, startFakeKcp } from 'kubeloop/testing';
 import {
   InitTarget,
   InitTemplate,
@@ -61,7 +61,7 @@ test.concurrent(
     };
     await checkConvergence({
       operator: namespaceInitOperator,
-      crds: [InitTemplate, NamespaceInitTarget],
+      startCluster: () => startFakeCluster({ crds: [InitTemplate, NamespaceInitTarget] }),
       faultRuns: 3,
       async setup({ client }) {
         await putTemplate(client, 'a', configMap('kept', { v: '1' }), configMap('old'), role);
