@@ -31,7 +31,9 @@ subjects: [{ kind: Group, name: {{ .Namespace }}-owners }]
 `;
 
 const metadata = { name: 'base' };
-const isWrite = (labels) => /verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(labels);
+const isDryRun = (labels) => labels.includes('dry_run="All"');
+const isWrite = (labels) =>
+  /verb="(POST|PUT|PATCH|APPLY|DELETE)"/.test(labels) && !isDryRun(labels);
 const isOfTarget = (labels) => labels.includes('resource="namespaceinittargets"');
 /** Leaves out the benchmark's edit, and what the server writes for itself. */
 const isOfTenants = (labels) =>
@@ -108,12 +110,14 @@ export default async function (bench) {
   bench.report("its writes of the target's status", statusWrites);
 
   await command.stop();
+  const dryRuns = await countRequests(client, isDryRun);
   const restarted = await writesOf(async () => {
     command = start();
     // A repair shows that the new process is at work. It and its deletion are taken off the count.
     await repairTimes(client, 1);
   });
   bench.report('writes after a restart', restarted[0] + restarted[1] - 2, '', { atMost: 0 });
+  bench.report('dry runs after a restart', (await countRequests(client, isDryRun)) - dryRuns);
   bench.report("the controller's RSS", (await command.usage()).rssMb, 'MB');
 }
 
