@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { evidenceOf } from '../../src/operators/federation/rules/evidence.js';
+import { evidenceOf, statusAgeOf } from '../../src/operators/federation/rules/evidence.js';
 import { placementFaultOf } from '../../src/operators/federation/rules/placement.js';
 import {
   atRevision,
@@ -286,6 +286,30 @@ test.each([
 ])('a Current %s with %o is %s', (kind, fields, is) => {
   const copy = { apiVersion: 'apps/v1', kind, ...fields };
   expect(evidenceOf(copy, { status: 'Current', message: '' }).is).toBe(is);
+});
+
+test("a ReplicaSet's Pods run the template that it was made with", () => {
+  let holder;
+  const seen = [
+    [1, 'a'],
+    [2, 'a'],
+    [3, 'b'],
+    [4, 'b'],
+    [5, 'a'],
+    [6, 'c'],
+    [1, 'c'],
+  ].map(([generation, template]) => {
+    const copy = {
+      apiVersion: 'apps/v1',
+      kind: 'ReplicaSet',
+      metadata: { generation },
+      spec: { replicas: 1, template },
+      status: { observedGeneration: generation },
+    };
+    holder = { version: 'v', ...statusAgeOf(copy, holder) };
+    return evidenceOf(copy, { status: 'Current', message: '', decidedBy: 'kstatus' }, holder).is;
+  });
+  expect(seen).toEqual(['healthy', 'healthy', 'idle', 'idle', 'healthy', 'idle', 'healthy']);
 });
 
 test.each([

@@ -320,6 +320,9 @@ test('a status that names no generation counts once it has changed, or with a so
   await poll(runs).toEqual(['1', undefined]);
   await report('Ready', '1');
   await release('bad');
+  // A revision that changes only another member's copy does not renew the status.
+  const overrides = '[{clusterSelector: region=eu, clusterOverrides: [{path: /spec/a, value: 1}]}]';
+  await release('bad', { annotations: { 'kubeloop.dev/overrides': overrides } });
   await operator.restart();
   await operator.settled();
   expect([await state('web', kind), await runs()]).toEqual([waiting, ['bad', '1']]);

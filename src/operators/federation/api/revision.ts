@@ -23,9 +23,12 @@ export interface Holder {
   readonly version: string;
   /** Why the copy was Failed when it was last seen. */
   readonly failure?: string;
-  /** For a custom resource: a hash of the copy without its metadata and status. */
+  /** A hash of a custom resource without its metadata and status, or of a ReplicaSet's template. */
   readonly contentHash?: string;
-  /** A hash of the status that the copy had when it got that content, until the status changes. */
+  /**
+   * Set while the status may describe earlier content: a hash of that status or, for a ReplicaSet, of
+   * the template that its Pods were made from.
+   */
   readonly staleStatus?: string;
 }
 

@@ -36,6 +36,7 @@ export type StatusAge = Pick<Holder, 'contentHash' | 'staleStatus'>;
  * changed since that was written. `before` is what the history last recorded of this member.
  */
 export function statusAgeOf(copy: KubernetesObject, before: Holder | undefined): StatusAge {
+  if (isReplicaSet(copy)) return podAgeOf(copy, before);
   if (!isCustomKind(groupKindOf(copy))) return {};
   const contentHash = hashOf(without(copy as unknown as Json, ['metadata', 'status']));
   const { generation } = copy.metadata;
@@ -44,13 +45,31 @@ export function statusAgeOf(copy: KubernetesObject, before: Holder | undefined):
   const reports: unknown[] = [status, conditions].flat();
   if (generation === 1 || reports.some((it) => Number(at(it, 'observedGeneration')) === generation))
     return { contentHash };
-  // It had this content before there was a history.
-  if (before?.version === unknownVersion) return { contentHash };
+  if (predatesHistory(before)) return { contentHash };
   const hash = hashOf(status);
   const isStale = before?.contentHash !== contentHash || before.staleStatus === hash;
   return { contentHash, staleStatus: isStale ? hash : undefined };
 }
 
+/** Whether the copy had its content before there was a history. */
+function predatesHistory(holder: Holder | undefined): boolean {
+  return holder?.version === unknownVersion && holder.contentHash === undefined;
+}
+
+function isReplicaSet({ apiVersion, kind }: KubernetesObject): boolean {
+  return apiVersion === 'apps/v1' && kind === 'ReplicaSet';
+}
+
+/** A ReplicaSet keeps its Pods when its template changes, so they run the one that it was made with. */
+function podAgeOf(copy: KubernetesObject, before: Holder | undefined): StatusAge {
+  const contentHash = hashOf(at(copy, 'spec', 'template'));
+  if (copy.metadata.generation === 1 || predatesHistory(before)) return { contentHash };
+  const first = before?.staleStatus ?? before?.contentHash ?? 'unknown';
+  return { contentHash, staleStatus: first === contentHash ? undefined : first };
+}
+
+const oldPodsMessage =
+  'a ReplicaSet keeps its old Pods; delete the copy there, and it is made again from this revision';
 const staleMessage =
   'its status names no generation, and has not changed since this revision was written; if it never will, give the stage a soak or an approval';
 
@@ -69,5 +88,6 @@ export function evidenceOf(
   const running = field ? (at(copy, 'status', field) ?? 0) : at(copy, 'spec', 'replicas');
   if (running === 0)
     return { is: 'idle', message: 'no replica runs this revision there; give it at least one' };
+  if (isStale && isReplicaSet(copy)) return { is: 'idle', message: oldPodsMessage };
   return isStale ? { is: 'stale', message: staleMessage } : { is: 'healthy', message };
 }

@@ -133,7 +133,13 @@ function begin({ stages, history: before, content }: Rollout<RolloutMember>): Hi
   const arrived = placed.filter((it) => it.hasReceived && !holderIn(present, it.name));
   return withHolders(history, [
     ...left.map((holder) => ({ ...holder, id: undefined })),
-    ...arrived.map(({ name }) => ({ name, version: unknownVersion, id: present.id })),
+    // A new revision may leave a member's copy as it is, and what is known of that copy with it.
+    ...arrived.map(({ name }) => ({
+      ...holderIn(revisionIn(history, name), name),
+      name,
+      version: unknownVersion,
+      id: present.id,
+    })),
   ]);
 }
 
