@@ -150,9 +150,10 @@ export class RolloutModel {
     await step('scaleCanary', () => scaleCanary(1));
     for (const quality of ['good', 'bad', 'good']) {
       await step(`release(${quality})`, () => release(quality));
-      await step('approve', approve);
-      for (const member of ['east', 'east', 'east', 'west'])
+      for (const member of ['east', 'east', 'east', 'west']) {
+        if (member === 'west') await step('approve', approve);
         await step(`report(${member})`, () => report(member));
+      }
     }
     for (const member of ['east', 'west'])
       expect(imageOf(await this.#copyIn(member)), member).toBe(this.#image);
