@@ -17,6 +17,7 @@ import {
   install,
   join,
   only,
+  overwriting,
   own,
   ownCrds,
   withoutWebhooks,
@@ -175,7 +176,7 @@ function actsOf(world, name: string, memberName: string) {
         isOrphaning: pick([true, false, false]),
       };
       model.objects.set(name, { ...made, recorded: new Set(), confirmed: new Set() });
-      const annotations = { 'kubefed.io/orphan': String(made.isOrphaning) };
+      const annotations = { ...overwriting, 'kubefed.io/orphan': String(made.isOrphaning) };
       return host.create(kind, { metadata: { ...key, annotations }, spec: specOf(name, made) });
     },
     edit: () => isLive && edit(Object.assign(object, { revision: model.nextSerial() })),

@@ -19,6 +19,8 @@ export const inShop = (name) => ({ namespace: 'shop', name });
 export const own = (name) => ({ namespace: system, name });
 export const FederatedNamespace = federatedKind(Namespace);
 export const FederatedConfigMap = federatedKind(ConfigMap);
+/** Lets a federated object take over the differing copies that an earlier one of its name left. */
+export const overwriting = { 'kubeloop.dev/overwrite-existing': 'true' };
 export const managed = { 'kubefed.io/managed': 'true' };
 
 /** The controllers alone, which must be safe with nothing checking what they read. */

@@ -4,7 +4,7 @@ import { Deployment } from 'kubeloop/api/apps/v1';
 import { federatedKind } from 'kubeloop/federation';
 import { expect } from 'vitest';
 import { revisionIdOf, contentOfRevision } from '../../src/operators/federation/rules/revisions.js';
-import { deployment, everywhere, FederatedNamespace, Gadget } from './rig.js';
+import { deployment, everywhere, FederatedNamespace, Gadget, overwriting } from './rig.js';
 
 const web = { namespace: 'apps', name: 'web' };
 const apps = { namespace: 'apps', name: 'apps' };
@@ -77,7 +77,7 @@ export class RolloutModel {
       this.#exists = true;
       const { host } = this.#world;
       const stages = JSON.stringify([{ name: 'canary', clusters: ['east'], ...this.#terms.stage }]);
-      const annotations = { 'kubeloop.dev/rollout-stages': stages };
+      const annotations = { ...overwriting, 'kubeloop.dev/rollout-stages': stages };
       await host.create(FederatedNamespace, { metadata: apps, spec: { placement: everywhere } });
       return host.create(this.#kind, { metadata: { ...web, annotations }, spec: this.#spec() });
     },
