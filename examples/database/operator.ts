@@ -1,0 +1,85 @@
+import { compareQuantities, defineController, defineOperator, TerminalError } from 'kubeloop';
+import { StatefulSet } from 'kubeloop/api/apps/v1';
+import { Job } from 'kubeloop/api/batch/v1';
+import { PersistentVolumeClaim, Pod, Secret, Service } from 'kubeloop/api/core/v1';
+import { PodDisruptionBudget } from 'kubeloop/api/policy/v1';
+import { findCondition, type StatusRule } from 'kubeloop/status';
+import { Database } from './database.js';
+import * as objects from './objects.js';
+
+const databases = defineController({
+  name: 'databases',
+  for: Database,
+  uses: [
+    Secret,
+    Service,
+    StatefulSet,
+    PodDisruptionBudget,
+    PersistentVolumeClaim,
+    Job,
+    { kind: Pod, labels: objects.label, readOnly: true, subresources: ['exec', 'eviction'] },
+  ],
+  conditions: 'standard',
+
+  async reconcile(database, ctx) {
+    const { namespace, name } = database.metadata;
+    const own = { namespace, labels: { [objects.label]: name } };
+
+    // The volumes outlive the Database, and are of no use without their password.
+    const secret = objects.password(database);
+    await ctx.apply(Secret, secret, { initial: ['/stringData/password'], onDelete: 'keep' });
+    await ctx.apply(Service, objects.service(database));
+    const budget = await ctx.apply(PodDisruptionBudget, objects.budget(database));
+
+    // A StatefulSet resizes no claim, and its template for them cannot be edited.
+    const resources = { requests: { storage: database.spec.storage } };
+    for (const claim of await ctx.list(PersistentVolumeClaim, own)) {
+      const present = claim.spec?.resources?.requests?.storage ?? '0';
+      const change = compareQuantities(resources.requests.storage, present);
+      if (change < 0) throw new TerminalError(`storage cannot shrink from ${present}`);
+      if (change > 0 && claim.status?.phase === 'Bound')
+        await ctx.patch(PersistentVolumeClaim, claim, { spec: { resources } });
+    }
+    const recreate = { propagationPolicy: 'Orphan' } as const;
+    const set = await ctx.apply(StatefulSet, objects.servers(database), { recreate });
+
+    // One Pod at a time, and only while all the others serve. One that is down has nothing to lose.
+    const pods = await ctx.list(Pod, own);
+    for (const pod of outdated(set, pods)) {
+      if (isServing(pod)) await ctx.ready([set, ...pods, budget], { rules: [allowsEviction] });
+      await ctx.evict(pod);
+    }
+    await ctx.ready([...pods, set]);
+
+    const psql = ['psql', '--set=ON_ERROR_STOP=1'];
+    await ctx.exec(`${name}-0`, psql, { stdin: objects.createAppDatabase });
+
+    await ctx.apply(PersistentVolumeClaim, objects.backups(database), { onDelete: 'keep' });
+    await ctx.apply(Job, objects.backupJob(database), { recreate: true });
+  },
+});
+
+/** The Pods to replace: those that are down, then the standbys, and the primary last. */
+function outdated({ metadata, status }: StatefulSet, pods: Pod[]): Pod[] {
+  if (status?.observedGeneration !== metadata.generation) return [];
+  return pods
+    .filter((pod) => pod.metadata.labels?.['controller-revision-hash'] !== status?.updateRevision)
+    .filter((pod) => !pod.metadata.deletionTimestamp)
+    .reverse()
+    .sort((a, b) => Number(isServing(a)) - Number(isServing(b)));
+}
+
+function isServing(pod: Pod): boolean {
+  return findCondition(pod, 'Ready')?.status === 'True';
+}
+
+const allowsEviction: StatusRule = {
+  group: 'policy',
+  kind: 'PodDisruptionBudget',
+  compute: (budget) =>
+    (budget as PodDisruptionBudget).status?.disruptionsAllowed
+      ? undefined
+      : { status: 'InProgress', message: 'it allows no eviction now' },
+};
+
+export default defineOperator({ name: 'database', controllers: [databases] });
