@@ -23,7 +23,6 @@ const databases = defineController({
 
   async reconcile(database, ctx) {
     const { namespace, name } = database.metadata;
-    const own = { namespace, labels: { [objects.label]: name } };
 
     // The volumes outlive the Database, and are of no use without their password.
     const secret = objects.password(database);
@@ -33,7 +32,8 @@ const databases = defineController({
 
     // A StatefulSet resizes no claim, and its template for them cannot be edited.
     const resources = { requests: { storage: database.spec.storage } };
-    for (const claim of await ctx.list(PersistentVolumeClaim, own)) {
+    const labels = { [objects.label]: name };
+    for (const claim of await ctx.list(PersistentVolumeClaim, { namespace, labels })) {
       const present = claim.spec?.resources?.requests?.storage ?? '0';
       const change = compareQuantities(resources.requests.storage, present);
       if (change < 0) throw new TerminalError(`storage cannot shrink from ${present}`);
@@ -43,8 +43,10 @@ const databases = defineController({
     const recreate = { propagationPolicy: 'Orphan' } as const;
     const set = await ctx.apply(StatefulSet, objects.servers(database), { recreate });
 
+    // By name, so that a Pod which is missing is waited for too.
+    const names = Array.from({ length: database.spec.replicas }, (_, i) => `${name}-${i}`);
+    const pods = await Promise.all(names.map((it) => ctx.get(Pod, it)));
     // One Pod at a time, and only while all the others serve. One that is down has nothing to lose.
-    const pods = await ctx.list(Pod, own);
     for (const pod of outdated(set, pods)) {
       if (isServing(pod)) await ctx.ready([set, ...pods, budget], { rules: [allowsEviction] });
       await ctx.evict(pod);
@@ -60,11 +62,11 @@ const databases = defineController({
 });
 
 /** The Pods to replace: those that are down, then the standbys, and the primary last. */
-function outdated({ metadata, status }: StatefulSet, pods: Pod[]): Pod[] {
+function outdated({ metadata, status }: StatefulSet, pods: (Pod | undefined)[]): Pod[] {
   if (status?.observedGeneration !== metadata.generation) return [];
   return pods
+    .flatMap((pod) => (pod && !pod.metadata.deletionTimestamp ? [pod] : []))
     .filter((pod) => pod.metadata.labels?.['controller-revision-hash'] !== status?.updateRevision)
-    .filter((pod) => !pod.metadata.deletionTimestamp)
     .reverse()
     .sort((a, b) => Number(isServing(a)) - Number(isServing(b)));
 }

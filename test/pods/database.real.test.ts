@@ -53,7 +53,8 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
   const apply = ['apply', '--server-side', '--force-conflicts', '-f', '-'];
   expect(await runKubectl({ cluster, kubectl, namespace }, apply, printed.stdout)).toMatchObject({ exitCode: 0 });
   const { kubeconfig } = await cluster.addServiceAccount({ namespace, name: 'database' });
-  const operator = spawn(process.execPath, [main, 'run', example, '--kubeconfig', kubeconfig]);
+  const flags = ['--kubeconfig', kubeconfig, '--health-probe-bind-address=127.0.0.1:0'];
+  const operator = spawn(process.execPath, [main, 'run', example, ...flags]);
   onTestFinished(() => void operator.kill('SIGKILL'));
   let log = '';
   operator.stderr.on('data', (chunk) => (log += chunk));
@@ -105,7 +106,6 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
   await poll(async () => [await client.list(Pod), await client.list(StatefulSet)]).toEqual([[], []]);
   expect(await sizes()).toHaveLength(4);
   expect((await client.get(Secret, 'shop')).data).toEqual(data);
-  expect(log).not.toMatch(/forbidden/i);
+  expect(log).not.toMatch(/forbidden|cannot run a command/i);
   expect(log).not.toContain(atob(data.password));
-  console.log(log);
 });
