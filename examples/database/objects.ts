@@ -47,7 +47,10 @@ export function budget({ metadata: { name } }: Database): Draft<PodDisruptionBud
 }
 
 export function servers(database: Database): Draft<StatefulSet> {
-  const { metadata: { name }, spec } = database;
+  const {
+    metadata: { name },
+    spec,
+  } = database;
   const labels = { [label]: name };
   const container = {
     name: 'postgres',

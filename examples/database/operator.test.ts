@@ -31,7 +31,11 @@ async function standIns() {
   });
   const annotations = { 'storageclass.kubernetes.io/is-default-class': 'true' };
   const { provisioner } = storage;
-  const storageClass = { metadata: { name: 'local', annotations }, provisioner, allowVolumeExpansion: true };
+  const storageClass = {
+    metadata: { name: 'local', annotations },
+    provisioner,
+    allowVolumeExpansion: true,
+  };
   return { workloads, statements, storageClass };
 }
 
@@ -59,7 +63,10 @@ test('sets up the primary only once the servers are ready, and is ready after th
   const { client, workloads, statements, apply } = await start();
   workloads.set(Pod, 'shop-2', 'running');
   workloads.set(Job, 'shop-backup', 'running');
-  expect(await apply()).toMatchObject({ status: 'Unknown', message: expect.stringContaining('shop-2') });
+  expect(await apply()).toMatchObject({
+    status: 'Unknown',
+    message: expect.stringContaining('shop-2'),
+  });
   expect([statements, await client.list(Job)]).toEqual([[], []]);
 
   workloads.set(Pod, 'shop-2', 'ready');

@@ -17,8 +17,16 @@ import { Database } from '../../examples/database/database.js';
 import { root } from '../support/command.js';
 import { runKubectl } from './kubectl.js';
 
-const [main, example] = ['dist/cli/main.js', 'examples/database/operator.ts'].map((it) => join(root, it));
-const controllers = ['statefulset', 'job', 'disruption', 'garbage-collector', 'persistentvolume-binder'];
+const [main, example] = ['dist/cli/main.js', 'examples/database/operator.ts'].map((it) =>
+  join(root, it),
+);
+const controllers = [
+  'statefulset',
+  'job',
+  'disruption',
+  'garbage-collector',
+  'persistentvolume-binder',
+];
 const poll = (read) => expect.poll(read, { timeout: 60_000, interval: 100 });
 
 test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, async () => {
@@ -37,21 +45,32 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
     storage,
     controllers: false,
     outcome: ({ spec }) => (spec.containers[0].image === 'broken' ? 'failed' : 'ready'),
-    exec: async ({ pod, stdin }) => void statements.push(`${pod.metadata.name}: ${await text(stdin)}`),
+    exec: async ({ pod, stdin }) =>
+      void statements.push(`${pod.metadata.name}: ${await text(stdin)}`),
   });
   const standIns = await startOperator(node.operator, cluster, { clock: 'real' });
   onTestFinished(() => standIns.stop());
   await client.create(StorageClass, {
-    metadata: { name: 'local', annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' } },
+    metadata: {
+      name: 'local',
+      annotations: { 'storageclass.kubernetes.io/is-default-class': 'true' },
+    },
     provisioner: storage.provisioner,
     volumeBindingMode: 'WaitForFirstConsumer',
     allowVolumeExpansion: true,
   });
 
   const namespace = 'database-system';
-  const printed = await promisify(execFile)(process.execPath, [main, 'manifests', example, '--image=a:1']);
+  const printed = await promisify(execFile)(process.execPath, [
+    main,
+    'manifests',
+    example,
+    '--image=a:1',
+  ]);
   const apply = ['apply', '--server-side', '--force-conflicts', '-f', '-'];
-  expect(await runKubectl({ cluster, kubectl, namespace }, apply, printed.stdout)).toMatchObject({ exitCode: 0 });
+  expect(await runKubectl({ cluster, kubectl, namespace }, apply, printed.stdout)).toMatchObject({
+    exitCode: 0,
+  });
   const { kubeconfig } = await cluster.addServiceAccount({ namespace, name: 'database' });
   const flags = ['--kubeconfig', kubeconfig, '--health-probe-bind-address=127.0.0.1:0'];
   const operator = spawn(process.execPath, [main, 'run', example, ...flags]);
@@ -64,7 +83,9 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
       metadata: { name: 'shop' },
       spec: { replicas: 3, storage: '1Gi', ...spec },
     });
-    await poll(async () => findCondition(await client.get(Database, 'shop'), 'Ready')).toMatchObject({
+    await poll(async () =>
+      findCondition(await client.get(Database, 'shop'), 'Ready'),
+    ).toMatchObject({
       status,
       observedGeneration: metadata.generation,
       message: expect.stringContaining(message),
@@ -92,7 +113,9 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
   const { resourceVersion } = (await client.get(PodDisruptionBudget, 'shop')).metadata;
   await reach(updated, 'True');
   expect(await images()).toEqual(Array(3).fill(updated.image));
-  expect((await client.get(Job, 'shop-backup')).spec.template.spec.containers[0].image).toBe(updated.image);
+  expect((await client.get(Job, 'shop-backup')).spec.template.spec.containers[0].image).toBe(
+    updated.image,
+  );
   // Every status that the budget had during the rollout.
   await client.patch(PodDisruptionBudget, 'shop', { metadata: { labels: { end: 'yes' } } });
   const healthy = new Set();
@@ -103,7 +126,10 @@ test('a Database lives its life under the printed RBAC', { timeout: 300_000 }, a
   expect(healthy).toEqual(new Set([2, 3]));
 
   await client.delete(Database, 'shop');
-  await poll(async () => [await client.list(Pod), await client.list(StatefulSet)]).toEqual([[], []]);
+  await poll(async () => [await client.list(Pod), await client.list(StatefulSet)]).toEqual([
+    [],
+    [],
+  ]);
   expect(await sizes()).toHaveLength(4);
   expect((await client.get(Secret, 'shop')).data).toEqual(data);
   expect(log).not.toMatch(/forbidden|cannot run a command/i);
