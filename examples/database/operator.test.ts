@@ -8,6 +8,7 @@ import { PersistentVolumeClaim, Pod, Secret } from 'kubeloop/api/core/v1';
 import { StorageClass } from 'kubeloop/api/storage/v1';
 import { findCondition } from 'kubeloop/status';
 import {
+  checkEdits,
   startFakeCluster,
   startOperator,
   storageStandIns,
@@ -138,4 +139,23 @@ test('takes a backup on request, and shows one that fails', async () => {
   expect((await apply({ backup: 1 }))?.status).toBe('False');
   workloads.set(Job, 'shop-backup', 'ready');
   expect((await apply({ backup: 2 }))?.status).toBe('True');
+});
+
+test('ends alike whether a spec is reached by edits or afresh', { timeout: 180_000 }, async () => {
+  const { workloads, storageClass } = await standIns();
+  const report = await checkEdits({
+    operator: databases,
+    kind: Database,
+    sample: { ...shop, spec: { replicas: 1, storage: '2Gi' } },
+    standIns: [workloads.operator],
+    setup: async ({ client }) => void (await client.create(StorageClass, storageClass)),
+    values: {
+      '/spec/image': ['postgres:17.1', 'broken'],
+      '/spec/storage': ['3Gi'],
+      '/spec/resources': [{ requests: { cpu: '1' } }],
+    },
+    // Each Database has a password of its own, and a standby's volume outlives it.
+    exempt: [{ kind: Secret, fields: ['/data'] }, { kind: PersistentVolumeClaim, name: 'data-shop-1' }],
+  });
+  expect(report).toMatchObject({ undone: ['set /spec/image to "broken"'], refused: [] });
 });
