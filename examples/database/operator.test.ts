@@ -155,7 +155,10 @@ test('ends alike whether a spec is reached by edits or afresh', { timeout: 180_0
       '/spec/resources': [{ requests: { cpu: '1' } }],
     },
     // Each Database has a password of its own, and a standby's volume outlives it.
-    exempt: [{ kind: Secret, fields: ['/data'] }, { kind: PersistentVolumeClaim, name: 'data-shop-1' }],
+    exempt: [
+      { kind: Secret, fields: ['/data'] },
+      { kind: PersistentVolumeClaim, name: 'data-shop-1' },
+    ],
   });
   expect(report).toMatchObject({ undone: ['set /spec/image to "broken"'], refused: [] });
 });
