@@ -148,7 +148,9 @@ test('ends alike whether a spec is reached by edits or afresh', { timeout: 180_0
     kind: Database,
     sample: { ...shop, spec: { replicas: 1, storage: '2Gi' } },
     standIns: [workloads.operator],
-    async setup({ client }) { await client.create(StorageClass, storageClass); },
+    async setup({ client }) {
+      await client.create(StorageClass, storageClass);
+    },
     values: {
       '/spec/image': ['postgres:17.1', 'broken'],
       '/spec/storage': ['3Gi'],
