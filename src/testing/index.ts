@@ -19,8 +19,8 @@ export type {
   KcpRequest,
 } from './kcp/types.js';
 export { startOperator } from './operator/start.js';
-export type { FailingKey } from './operator/activity.js';
 export type {
+  FailingKey,
   LogLine,
   OperatorSource,
   SettleOptions,

@@ -15,7 +15,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { startCluster, type RealCluster } from 'kubeloop/testing';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Greeting } from '../../examples/greeting/greeter.js';
 import { entryPoints } from '../../scripts/entry-points.js';
 import { folder, launch, root, typeCheck } from '../support/command.js';
@@ -114,7 +114,14 @@ describe('the tarball', () => {
     expect(readdirSync(join(user, 'node_modules'))).not.toContain('zod');
     const others = imports.replace("import 'kubeloop/schemas';", '');
     await succeed(user, process.execPath, ['--input-type=module', '-e', others]);
-    expect(await typeCheck(withTarball({ 'all.ts': imports }), { skipLibCheck: false })).toBe('');
+    const check = (source) => typeCheck(withTarball({ 'all.ts': source }), { skipLibCheck: false });
+    expect(await check(others)).toBe('');
+    // Beside the package, where its declarations look for it.
+    const zod = join(user, 'node_modules/zod');
+    symlinkSync(join(root, 'node_modules/zod'), zod);
+    onTestFinished(() => rmSync(zod));
+    await succeed(user, process.execPath, ['--input-type=module', '-e', imports]);
+    expect(await check("import 'kubeloop/schemas';")).toBe('');
   });
 });
 

@@ -1,22 +1,11 @@
 import type { Informer } from '../../cache/informer.js';
 import type { Cluster } from '../../cluster/cluster.js';
-import type { Key } from '../../definition/entries.js';
 import type { ProviderLoop } from '../../fleet/provider-loop.js';
 import { formatKey } from '../../objects/types.js';
 import { unsyncedCaches } from '../../runtime/readiness.js';
 import { inCluster } from '../faults/requests.js';
 import type { Replica } from './replica.js';
-
-/** A key whose last run failed. */
-export interface FailingKey extends Key {
-  readonly controller: string;
-  /** The message of the last failure. */
-  readonly error: string;
-  /** Failed runs since the last success. */
-  readonly count: number;
-  /** It threw a `TerminalError`, so it waits for a change and not for a retry. */
-  readonly terminal: boolean;
-}
+import type { FailingKey } from './types.js';
 
 /** Something that failed, and that the runtime would try again after a delay. */
 export interface PendingRetry {

@@ -10,12 +10,12 @@ import { Injector } from '../faults/injector.js';
 import type { OperatorRequest } from '../faults/requests.js';
 import { backdate, installCrds } from '../install-crds.js';
 import { wireWebhooks } from '../webhooks.js';
-import { failingKeys, type FailingKey } from './activity.js';
+import { failingKeys } from './activity.js';
 import { FakeClock } from './clock.js';
 import { Recorder } from './recorder.js';
 import { Replica, type ReplicaHost } from './replica.js';
 import { Settler, type SettleTarget } from './settler.js';
-import type { OperatorSource, TestOperatorOptions, WaitOptions } from './types.js';
+import type { FailingKey, OperatorSource, TestOperatorOptions, WaitOptions } from './types.js';
 
 type Hub = ClusterAccess & Pick<TestCluster, 'webhooks'>;
 

@@ -1,10 +1,10 @@
+import type { Key } from '../../definition/entries.js';
 import type { StringMap } from '../../objects/types.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { LogLevel } from '../../support/log.js';
 import type { ClusterAccess } from '../cluster.js';
 import type { Faults } from '../faults/faults.js';
 import type { OperatorRequest } from '../faults/requests.js';
-import type { FailingKey } from './activity.js';
 
 /** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
 export type OperatorSource = Operator | (() => Operator);
@@ -52,6 +52,17 @@ export interface LogLine {
   readonly level: LogLevel;
   readonly msg: string;
   readonly [field: string]: unknown;
+}
+
+/** A key whose last run failed. */
+export interface FailingKey extends Key {
+  readonly controller: string;
+  /** The message of the last failure. */
+  readonly error: string;
+  /** Failed runs since the last success. */
+  readonly count: number;
+  /** It threw a `TerminalError`, so it waits for a change and not for a retry. */
+  readonly terminal: boolean;
 }
 
 /** An operator that runs in the test's process. What it records spans its restarts. */
