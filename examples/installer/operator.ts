@@ -15,7 +15,7 @@ export const Installation = defineResource({
     deleteData: z
       .boolean()
       .default(false)
-      .describe('Whether CRDs, Namespaces and claims are removed too, with all that they hold.'),
+      .describe('Whether CRDs, Namespaces, claims and what Helm would keep are removed too.'),
   }),
 });
 

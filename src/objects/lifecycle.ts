@@ -40,6 +40,13 @@ export function holdsData({ group, kind }: GroupKind): boolean {
     : group === 'apiextensions.k8s.io' && kind === 'CustomResourceDefinition';
 }
 
+export const keepAnnotation = 'helm.sh/resource-policy';
+
+/** Whether Helm would leave the object in place when it leaves its chart. */
+export function isMarkedKeep({ annotations }: ObjectMeta): boolean {
+  return /^\s*keep\s*$/i.test(annotations?.[keepAnnotation] ?? '');
+}
+
 const decimal = /^[1-9]\d*$/;
 
 /** Orders two resource versions of one kind in one cluster; `undefined` where they have no order. */

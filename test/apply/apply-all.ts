@@ -2,7 +2,8 @@ import { defineResource } from 'kubeloop';
 import { ValidatingWebhookConfiguration } from 'kubeloop/api/admissionregistration.k8s.io/v1';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions.k8s.io/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { ConfigMap, Namespace, PersistentVolumeClaim } from 'kubeloop/api/core/v1';
+import { Job } from 'kubeloop/api/batch/v1';
+import { ConfigMap, Namespace, PersistentVolumeClaim, Service } from 'kubeloop/api/core/v1';
 import { expect, test } from 'vitest';
 import { Parent, rolledOut, workload, world } from './world.js';
 
@@ -14,6 +15,7 @@ const object = (apiVersion, kind, name, rest = {}) => ({
 });
 const config = (name, rest = {}) => object('v1', 'ConfigMap', name, rest);
 const hold = { metadata: { finalizers: ['example.com/hold'] } };
+const keep = { metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } } };
 const release = { metadata: { finalizers: null } };
 
 /** Another project's controller with its CRD, its webhook and one of its objects, in the worst order. */
@@ -186,6 +188,126 @@ export function applyAll() {
       expect(kept.metadata).not.toHaveProperty('ownerReferences');
   });
 
+  test('an option that each leaves undefined keeps its default', async () => {
+    const each = () => ({ onDelete: undefined });
+    const { namespace, state, wrote } = await installer({ each });
+    await state([object('v1', 'Namespace', `${namespace}-2`), config('marked', keep)]);
+    await state([]);
+    expect(wrote()).toEqual(['Namespace', 'ConfigMap']);
+  });
+
+  test('the Namespace and the CRD of a kept object stay with it', async () => {
+    const { client, namespace, state, settle, wrote, manifests, Thing } = await installer({
+      onDelete: 'delete',
+    });
+    const [full, empty] = [`${namespace}-2`, `${namespace}-3`];
+    const kept = { ...keep.metadata, namespace: full, name: 'first' };
+    const role = { metadata: { ...keep.metadata, namespace: empty } };
+    await state([
+      ...[full, empty].map((name) => object('v1', 'Namespace', name)),
+      object('rbac.authorization.k8s.io/v1', 'ClusterRole', namespace, role),
+      { ...manifests[0], metadata: kept },
+      manifests.at(-1),
+    ]);
+    await expect.poll(() => client.get(Thing, kept).catch(() => {})).toBeDefined();
+    await settle().then(wrote);
+    await client.delete(Parent, 'parent').then(settle);
+    expect(wrote()).toEqual(['delete Namespace']);
+    expect((await client.get(Namespace, full)).metadata.deletionTimestamp).toBeFalsy();
+  });
+
+  test.each(['pruning', 'deletion'])(
+    '%s spares what someone has marked by hand, and not what each overrides',
+    async (how) => {
+      const each = () => ({ onDelete: 'delete' });
+      const { client, namespace, state, settle, operator } = await installer({ each });
+      await state([config('by-hand'), config('overridden', keep)]);
+      await client.patch(ConfigMap, 'by-hand', keep).then(settle);
+      if (how === 'pruning') await state([]);
+      else await client.delete(Parent, 'parent').then(settle);
+      expect(await operator.errors()).toEqual([]);
+      expect(await client.list(ConfigMap, { namespace })).toMatchObject([config('by-hand')]);
+      expect(!(await client.get(Parent, 'parent'))).toBe(how === 'deletion');
+    },
+  );
+
+  test('recreate replaces no object that is marked to be kept', async () => {
+    const { client, state, wrote } = await installer({ recreate: true });
+    const frozen = (a) =>
+      Object.entries({ plain: {}, marked: keep, 'by-hand': {} }).map(([name, rest]) =>
+        config(name, { ...rest, immutable: true, data: { a } }),
+      );
+    await state(frozen('1'));
+    await client.patch(ConfigMap, 'by-hand', keep);
+    wrote();
+    await state(frozen('2'));
+    expect(wrote()).toEqual(['delete ConfigMap', 'ConfigMap']);
+    expect((await client.get(ConfigMap, 'plain')).data).toEqual({ a: '2' });
+  });
+
+  test("a chart's hooks run only if they install, and its Jobs do not expire", async () => {
+    const { client, state, wrote, operator, events } = await installer();
+    const { template } = workload({ restartPolicy: 'Never' }).spec;
+    await state(
+      ['test', 'pre-rollback', 'pre-delete', 'post-install'].map((hook) =>
+        object('batch/v1', 'Job', hook, {
+          metadata: { annotations: { 'helm.sh/hook': hook } },
+          spec: { template, ttlSecondsAfterFinished: 0 },
+        }),
+      ),
+    );
+    expect([wrote(), await operator.errors()]).toEqual([['Job'], []]);
+    const { spec } = await client.get(Job, 'post-install');
+    expect(spec).not.toHaveProperty('ttlSecondsAfterFinished');
+    await expect
+      .poll(() => events('HooksLeftOut'))
+      .toEqual([expect.stringContaining('hooks Job pre-delete are left out')]);
+  });
+
+  test('a deletion ends though a custom kind cannot be listed once its controller has gone', async () => {
+    const { client, operator, install, settle, Thing } = await installer();
+    await install();
+    await client.patch(Service, 'controller', hold);
+    await client.delete(Parent, 'parent').then(settle);
+    expect(await client.get(Deployment, 'controller')).toBeUndefined();
+    // As when that Deployment served the kind's conversion webhook.
+    operator.faults.fail({ verb: 'list', kind: Thing }, { times: Infinity });
+    await operator.restart();
+    await client.patch(Service, 'controller', release);
+    await expect.poll(() => client.get(Parent, 'parent')).toBeUndefined();
+  });
+
+  test('a kind that leaves both the manifests and uses is still waited for', async () => {
+    const { client, namespace, start, operator, install, Thing } = await installer();
+    await install();
+    await client.patch(Thing, 'first', hold);
+    await operator.stop();
+    const next = await start([Deployment], (_parent, ctx) => ctx.applyAll([]), { prune: true });
+    expect(await next.errors()).toEqual([]);
+    expect((await client.get(Thing, 'first')).metadata.deletionTimestamp).toBeTruthy();
+    expect(await client.list(Deployment, { namespace })).toHaveLength(1);
+    await client.patch(Thing, 'first', release);
+    await next.advance(10_000);
+    expect(await client.list(Deployment, { namespace })).toEqual([]);
+  });
+
+  test("a deletion does not wait for the parent's own CRD", async () => {
+    const { client, namespace, start } = await world();
+    const { Thing, manifests, crdName } = productIn(namespace);
+    const crd = manifests.at(-1);
+    await client.create(CustomResourceDefinition, crd);
+    const first = { metadata: { name: 'first' } };
+    await expect.poll(() => client.create(Thing, first).catch(() => {})).toBeDefined();
+    const operator = await start(
+      [],
+      (_thing, ctx) => ctx.applyAll([crd], { adopt: true, onDelete: 'delete' }),
+      { for: Thing, uses: 'dynamic' },
+    );
+    expect(await operator.errors()).toEqual([]);
+    await client.delete(Thing, 'first');
+    await expect.poll(() => client.get(CustomResourceDefinition, crdName)).toBeUndefined();
+  });
+
   test('a kind that a workload installs later is waited for, and holds up nothing else', async () => {
     const { client, operator, state, manifests, wrote, Thing } = await installer();
     await state(manifests.slice(0, 1).concat(manifests[2]));
@@ -199,13 +321,11 @@ export function applyAll() {
     const { state, wrote } = await installer({}, (error) => errors.push(error.message));
     await state([config('old')]);
     wrote();
-    const annotations = { 'helm.sh/hook': 'pre-delete' };
     for (const [bad, message] of [
       [{ apiVersion: 'v1' }, 'object 2 has no kind'],
       [config(undefined), 'has no metadata.name'],
       [config('new', { data: { a: 'b' } }), 'new is stated twice'],
       [object('apps/v1beta1', 'Deployment', 'a'), 'does not have in apps/v1beta1'],
-      [config('hook', { metadata: { annotations } }), 'is a Helm hook'],
     ]) {
       await state([config('new'), bad]);
       expect([wrote(), errors.at(-1)]).toEqual([[], expect.stringContaining(message)]);

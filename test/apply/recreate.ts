@@ -3,7 +3,7 @@ import { Job } from 'kubeloop/api/batch/v1';
 import { ConfigMap, PersistentVolumeClaim, Secret, Service } from 'kubeloop/api/core/v1';
 import { RoleBinding } from 'kubeloop/api/rbac.authorization.k8s.io/v1';
 import { expect, test } from 'vitest';
-import { customKind, workload, world } from './world.js';
+import { customKind, Parent, workload, world } from './world.js';
 
 const on = { recreate: true };
 const selecting = (app, spec = {}, container = {}) => {
@@ -92,6 +92,45 @@ export function recreate() {
     expect(await operator.child()).toMatchObject(selecting('b', { replicas: 7 }));
   });
 
+  test('numbers survive a restart between the deletion and the creation, and text is not shown', async () => {
+    const { applier, client } = await world();
+    const initial = ['/spec/replicas', '/spec/template/spec/containers/0/image'];
+    const stated = (app) => selecting(app, { replicas: 1 }, { image: 'private' });
+    const operator = await applier(Deployment, stated('a'), { ...on, initial });
+    const saved = async () =>
+      Object.values((await client.get(Parent, 'parent')).metadata.annotations ?? {});
+    await operator.edit({ metadata: { finalizers: ['example.com/hold'] }, spec: { replicas: 7 } });
+    await operator.state(stated('b'));
+    expect(await saved()).toEqual([expect.stringMatching(/^{"\w+":7}$/)]);
+    operator.faults.fail({ verb: 'apply', kind: Deployment }, { code: 403, times: Infinity });
+    await operator.edit({ metadata: { finalizers: null } });
+    await operator.restart();
+    expect(await operator.child()).toBeUndefined();
+    operator.faults.clear();
+    await operator.settled();
+    expect(await operator.child()).toMatchObject({ spec: { replicas: 7 } });
+    expect(await saved()).toEqual([]);
+  });
+
+  test('a StatefulSet is not replaced by one that would scale down and delete claims', async () => {
+    const scaled = (storage, spec = {}) => {
+      const persistentVolumeClaimRetentionPolicy = { whenScaled: 'Delete' };
+      return {
+        spec: { ...servers(storage, 'Retain').spec, persistentVolumeClaimRetentionPolicy, ...spec },
+      };
+    };
+    const options = { recreate: { propagationPolicy: 'Orphan' } };
+    const operator = await (await world()).applier(StatefulSet, scaled('1Gi'), options);
+    await operator.edit({ spec: { replicas: 3 } });
+    await operator.state(scaled('2Gi'));
+    expect(await operator.errors()).toEqual([expect.stringContaining('would scale down')]);
+    await operator.state(scaled('2Gi', { replicas: 1 }), {
+      ...options,
+      initial: ['/spec/replicas'],
+    });
+    await expect.poll(operator.child).toMatchObject(scaled('2Gi', { replicas: 3 }));
+  });
+
   test('a password survives though the old Secret goes while the operator knows nothing of it', async () => {
     const { applier, client, namespace } = await world();
     const secret = (type, password) => ({ type, stringData: { password } });
@@ -107,22 +146,25 @@ export function recreate() {
     ]);
   });
 
-  test('a StatefulSet that owns its claims leaves them behind, or stays', async () => {
-    const { applier, client } = await world();
-    const options = { recreate: { propagationPolicy: 'Background' } };
-    const operator = await applier(StatefulSet, servers('1Gi', 'Delete'), options);
-    const { apiVersion, kind, metadata } = await operator.child();
-    const ownerReferences = [{ apiVersion, kind, name: 'child', uid: metadata.uid }];
-    const data = { metadata: { name: 'data-child-0', ownerReferences }, spec: claim('1Gi') };
-    await client.create(PersistentVolumeClaim, data);
-    await operator.state(servers('2Gi', 'Delete', 'b'));
-    expect(await operator.errors()).toEqual([expect.stringContaining('its claims would be')]);
-    await operator.state(servers('2Gi', 'Delete'));
-    await expect.poll(operator.child).toMatchObject(servers('2Gi', 'Delete'));
-    const left = await client.get(PersistentVolumeClaim, 'data-child-0');
-    expect(left.metadata).not.toHaveProperty('ownerReferences');
-    expect(left.metadata).not.toHaveProperty('deletionTimestamp');
-  });
+  test.each(['Delete', 'Retain'])(
+    'a StatefulSet that owns its claims under %s leaves them behind, or stays',
+    async (policy) => {
+      const { applier, client } = await world();
+      const options = { recreate: { propagationPolicy: 'Background' } };
+      const operator = await applier(StatefulSet, servers('1Gi', policy), options);
+      const { apiVersion, kind, metadata } = await operator.child();
+      const ownerReferences = [{ apiVersion, kind, name: 'child', uid: metadata.uid }];
+      const data = { metadata: { name: 'data-child-0', ownerReferences }, spec: claim('1Gi') };
+      await client.create(PersistentVolumeClaim, data);
+      await operator.state(servers('2Gi', policy, 'b'));
+      expect(await operator.errors()).toEqual([expect.stringContaining('its claims would be')]);
+      await operator.state(servers('2Gi', policy));
+      await expect.poll(operator.child).toMatchObject(servers('2Gi', policy));
+      const left = await client.get(PersistentVolumeClaim, 'data-child-0');
+      expect(left.metadata).not.toHaveProperty('ownerReferences');
+      expect(left.metadata).not.toHaveProperty('deletionTimestamp');
+    },
+  );
 
   test('claims, and objects that are not children, are refused', async () => {
     const claims = await (await world()).applier(PersistentVolumeClaim, { spec: claim('1') }, on);
@@ -151,6 +193,22 @@ export const frozen = customKind('Frozen', {
 export function recreateOnRealServer() {
   test('a rule of a CRD makes a field immutable', () =>
     replaces(frozen.kind, { spec: { zone: 'a' } }, { spec: { zone: 'b' } }));
+
+  test('ctx.applyAll replaces a custom object only if each says so', async () => {
+    const { client, start } = await world();
+    const { apiVersion, kind } = frozen.kind;
+    const each = ({ metadata }) => (metadata.name === 'chosen' ? on : undefined);
+    await client.create(Parent, { metadata: { name: 'parent' }, spec: { zone: 'a' } });
+    const operator = await start([frozen.kind], ({ spec }, ctx) => {
+      const named = (name) => ({ apiVersion, kind, metadata: { name }, spec });
+      return ctx.applyAll(['chosen', 'database'].map(named), { ...on, each });
+    });
+    await operator.settled();
+    await client.patch(Parent, 'parent', { spec: { zone: 'b' } });
+    expect(await operator.errors()).toEqual([expect.stringContaining('database')]);
+    expect((await client.get(frozen.kind, 'chosen')).spec).toEqual({ zone: 'b' });
+    expect((await client.get(frozen.kind, 'database')).spec).toEqual({ zone: 'a' });
+  });
 
   test('a Service keeps the node port that it holds', () => {
     const ports = [{ port: 80, nodePort: 30555 }];

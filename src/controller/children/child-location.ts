@@ -19,6 +19,8 @@ export interface ChildLocation extends ResourceNames {
   readonly labelled?: true;
   /** Some are from `ctx.applyAll`, so all are removed in their kind's stage. It is no part of the location's identity. */
   readonly ordered?: true;
+  /** The UID of the parent whose deletion has removed all children here. It is no part of the identity either. */
+  readonly clearedFor?: string;
 }
 
 /**

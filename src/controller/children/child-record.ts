@@ -41,7 +41,9 @@ export const maxNamesPerKind = 20;
 
 function addsTo(known: ReadonlyMap<string, ChildLocation>, location: ChildLocation): boolean {
   const same = known.get(locationId(location));
-  return !same || Boolean(location.ordered && !same.ordered);
+  const isNew = (name: 'ordered' | 'clearedFor'): boolean =>
+    location[name] !== undefined && location[name] !== same![name];
+  return !same || isNew('ordered') || isNew('clearedFor');
 }
 
 export class ChildRecord {
@@ -197,8 +199,10 @@ export class ChildRecord {
 
   #set(location: ChildLocation): void {
     const id = locationId(location);
-    const ordered = location.ordered ?? this.#locations.get(id)?.ordered;
-    this.#locations.set(id, ordered ? { ...location, ordered } : location);
+    const known = this.#locations.get(id);
+    const ordered = location.ordered ?? known?.ordered;
+    const clearedFor = location.clearedFor ?? known?.clearedFor;
+    this.#locations.set(id, { ...location, ordered, clearedFor });
   }
 
   #namesFor(kind: string): Set<string> {

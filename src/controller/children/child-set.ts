@@ -1,7 +1,10 @@
+import { appliedFields, trim } from '../../cache/trim.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
 import { isStatic, type KindEntry } from '../../definition/kind-entry.js';
+import { ownsPath } from '../../objects/field-set.js';
+import { isMarkedKeep, keepAnnotation } from '../../objects/lifecycle.js';
 import { formatGroupKind, sameKind, type Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import { locationId, locationOf, parentUidsOf, type ChildLocation } from './child-location.js';
@@ -130,7 +133,18 @@ export class ChildSet {
   /** The link by which the parent may delete an object. A kept child has none, whatever labels another writer holds on it. */
   linkOf(object: KubernetesObject): OwnerLink {
     const link = linkOf(object, this.parent.object, this.ownership);
+    if (link === 'labels' && this.isKeptByHand(object)) return 'none';
     return link !== 'none' && markOf(object.metadata, this.ownership)?.onDelete ? 'none' : link;
+  }
+
+  /** Whether someone else has put Helm's mark on a child of a parent that uses `ctx.applyAll`. */
+  isKeptByHand(object: KubernetesObject): boolean {
+    if (!isMarkedKeep(object.metadata) || !this.record.locations.some((it) => it.ordered))
+      return false;
+    const path = ['metadata', 'annotations', keepAnnotation];
+    return !this.ownership.all.some(({ fieldManager }) =>
+      ownsPath(appliedFields(trim(object), fieldManager), object, path),
+    );
   }
 
   relationOf({ metadata }: KubernetesObject, cluster: Cluster, kind: Resource): Relation {

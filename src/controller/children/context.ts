@@ -18,7 +18,7 @@ export interface LastApplied {
 export interface ChildMemory {
   /** By the UID of the applied object. */
   applied?: Map<string, LastApplied>;
-  /** The values of `initial` fields, for each child that `recreate` has deleted and not yet created. */
+  /** The values of `initial` fields, for each child that `recreate` has deleted and not yet created (`recreate-values.ts`). */
   carried?: Map<string, Fields>;
   /** Things that need doing or saying only once. */
   done?: Set<string>;

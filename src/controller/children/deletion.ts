@@ -3,7 +3,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
 import { coversCluster, isStatic, watchedNamespaces } from '../../definition/kind-entry.js';
 import { isTerminating } from '../../objects/lifecycle.js';
-import { formatGroupKind, type Resource } from '../../objects/resource.js';
+import { formatGroupKind, formatPlural, type Resource } from '../../objects/resource.js';
 import type { KubernetesObject } from '../../objects/types.js';
 import { messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
@@ -19,6 +19,7 @@ import {
   reportUnreachable,
   writableScopesOf,
 } from './live-children.js';
+import { stageOf } from './stages.js';
 
 /**
  * Deletes the children that the garbage collector cannot reach, except those that `ctx.keep` named.
@@ -29,13 +30,16 @@ export async function deleteLabelledChildren(
   context: PruneContext,
   waits: boolean,
 ): Promise<boolean> {
-  const { parent, record, home, kept, identity } = context.childSet;
+  const { childSet } = context;
+  const { parent, record, home, kept, identity } = childSet;
   const clear = async (location: ChildLocation): Promise<KubernetesObject[]> => {
     const name = location.cluster ?? home;
     if (kept.has(name, kindAt(location))) return [];
+    if (location.clearedFor === identity.uid && !childSet.hasUsed(location)) return [];
     const tracked = context.trackedClient(name);
+    let left: KubernetesObject[];
     try {
-      return await tracked.call((cluster) =>
+      left = await tracked.call((cluster) =>
         clearLocation(context, cluster, location, waits || Boolean(location.ordered)),
       );
     } catch (error) {
@@ -52,6 +56,12 @@ export async function deleteLabelledChildren(
       context.recordEvent({ type: 'Warning', reason: 'ChildrenAbandoned', message });
       return [];
     }
+    // A later stage may remove the kind's conversion webhook, and no run could list it after that.
+    if (left.length === 0 && location.ordered && stageOf(location) === 'custom') {
+      record.add({ ...location, clearedFor: identity.uid });
+      await record.flush();
+    }
+    return left;
   };
   const locations = record.locations.filter((it) => it.labelled);
   if (locations.length === 0) {
@@ -100,18 +110,20 @@ async function clearLocation(
       children.filter((it) => !isTerminating(it)),
     );
     if (!waits || children.length === 0) return [];
-    // The parent's own namespace is waiting for the parent.
-    const isOwnNamespace = ({ metadata }: KubernetesObject): boolean =>
-      formatGroupKind(kind) === 'Namespace' &&
-      cluster.name === childSet.home &&
-      metadata.name === childSet.parent.object.metadata.namespace;
+    // The parent's own Namespace and CRD are waiting for the parent.
+    const containers: Record<string, string | undefined> = {
+      Namespace: childSet.parent.object.metadata.namespace,
+      'CustomResourceDefinition.apiextensions.k8s.io': formatPlural(childSet.parent.kind),
+    };
+    const holdsParent = ({ metadata }: KubernetesObject): boolean =>
+      cluster.name === childSet.home && metadata.name === containers[formatGroupKind(kind)];
     const term = { indexer: context.byParent, values: [childSet.identity.uid] };
     for (const { entry, namespace } of scopes) {
       // The recorded version may no longer be served.
       const watched = isStatic(entry) ? entry.kind : kind;
       await tracked.indexed(cluster, declaredKinds.sourceOf(entry, watched, namespace), term);
     }
-    return (await list()).children.filter((it) => !isOwnNamespace(it));
+    return (await list()).children.filter((it) => !holdsParent(it));
   } catch (error) {
     if (scopes.length > 0 || !lacksRights(error)) throw error;
     reportUnreachable(context, cluster, location);

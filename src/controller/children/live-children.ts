@@ -21,6 +21,9 @@ import { warnOnce, type PruneContext } from './context.js';
 import { ownerUidLabel } from './ownership.js';
 import { removalOrder, stageOf } from './stages.js';
 
+/** How often to look for the end of a child whose kind has left `uses`, and so has no watch. */
+export const unwatchedRecheckMs = 10_000;
+
 /** The part of a location in which one entry of `uses` allows writes. */
 export interface WritableScope {
   readonly entry: KindEntry;

@@ -15,6 +15,7 @@ export const controllerLabel = 'kubeloop.dev/controller';
 export const inventoryLabel = 'kubeloop.dev/inventory';
 export const parentUidsAnnotation = 'kubeloop.dev/uids';
 export const childrenPrefix = 'kubeloop.dev/children-';
+export const carriedPrefix = 'kubeloop.dev/carried-';
 export const markPrefix = 'kubeloop.dev/child-of-';
 const maxIdLength = 63 - 'children-'.length;
 
@@ -174,6 +175,7 @@ function isOurs(key: string): boolean {
     key === controllerLabel ||
     key === parentUidsAnnotation ||
     key.startsWith(markPrefix) ||
+    key.startsWith(carriedPrefix) ||
     key.startsWith(appliedPrefix) ||
     key.startsWith(childrenPrefix)
   );

@@ -40,6 +40,7 @@ import {
   isProvenChild,
   listChildren,
   reportUnreachable,
+  unwatchedRecheckMs,
   writableScopesOf,
 } from './live-children.js';
 
@@ -89,7 +90,7 @@ function declaredSourcesOf({ childSet, declaredKinds }: PruneContext): WatchSour
     .flatMap((entry) => declaredKinds.sourcesOf(entry));
 }
 
-/** Resolves to the cached children that are left there. */
+/** Resolves to the children that are left there. */
 async function pruneLocation(
   context: PruneContext,
   location: ChildLocation,
@@ -102,8 +103,10 @@ async function pruneLocation(
   if (context.hasLeft(name) || (isUsed && wasSearched)) return [];
   let remaining: KubernetesObject[] = [];
   await inCluster(context, name, async (cluster) => {
-    if (scopes.length === 0)
-      return childSet.prunes ? pruneUndeclared(context, cluster, location) : undefined;
+    if (scopes.length === 0) {
+      if (childSet.prunes) remaining = await pruneUndeclared(context, cluster, location);
+      return;
+    }
     const sources = scopes.map((it) => declaredKinds.sourceOf(it.entry, it.kind, it.namespace));
     const { isEmpty, left: cached } = await pruneSources(
       context,
@@ -255,26 +258,35 @@ async function deleteStale(
   return stale.length;
 }
 
-/** Prunes a kind that `uses` no longer has. No run can apply it, so one look is enough for as long as the parent is remembered. */
+/**
+ * Prunes a kind that `uses` no longer has, and resolves to the children that later stages must wait for.
+ * No run can apply it, so with none of those one look is enough for as long as the parent is remembered.
+ */
 async function pruneUndeclared(
   context: PruneContext,
   cluster: Cluster,
   location: ChildLocation,
-): Promise<void> {
+): Promise<KubernetesObject[]> {
   const { childSet } = context;
   const topic = `pruned ${locationId(location)}`;
-  if (isDone(context, topic) || childSet.isSpared(cluster.name, kindAt(location))) return;
+  if (isDone(context, topic) || childSet.isSpared(cluster.name, kindAt(location))) return [];
   try {
     const { kind, children } = await listChildren(context, cluster, location);
     const deleted = await deleteStale(context, cluster, kind, children);
+    const left = location.ordered ? (await listChildren(context, cluster, location)).children : [];
+    if (left.some((it) => isUnwanted(context, cluster.name, kind, it))) {
+      context.trackedClient(cluster.name).options.callScope.requeueAfter(unwatchedRecheckMs);
+      return left;
+    }
     if (deleted === children.length) childSet.record.remove(location);
-    if (children.some((it) => childSet.isSpared(cluster.name, kind, it))) return;
+    if (children.some((it) => childSet.isSpared(cluster.name, kind, it))) return [];
     if (deleted < children.length) markDone(context, topic);
   } catch (error) {
     if (!lacksRights(error)) throw error;
     markDone(context, topic);
     reportUnreachable(context, cluster, location);
   }
+  return [];
 }
 
 function reportFormer(

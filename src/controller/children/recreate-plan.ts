@@ -81,6 +81,10 @@ export function trialOf(
     .reduce((it, path) => withValue(it, path, undefined), wanted);
 }
 
+export function hasClaimTemplates(live: KubernetesObject): boolean {
+  return valueAt(live, ['spec', 'volumeClaimTemplates', '0']) !== undefined;
+}
+
 /**
  * How to delete the old object. A StatefulSet that may own its claims is always orphaned. If the new one
  * could then not take its Pods, whose names it needs, there is no safe way and the result is `undefined`.
@@ -90,15 +94,30 @@ export function propagationOf(
   recreate: ApplyOptions['recreate'],
   wanted: DesiredObject,
   live: KubernetesObject,
+  ownsClaims: boolean,
 ): DeleteOptions['propagationPolicy'] {
   const asked = (typeof recreate === 'object' && recreate.propagationPolicy) || 'Background';
   if (formatGroupKind(kind) !== 'StatefulSet.apps' || asked === 'Orphan') return asked;
   const policy = valueAt(live, ['spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted']);
   // Its controller may not have acted yet on a change of that policy.
   const observed = valueAt(live, ['status', 'observedGeneration']) ?? live.metadata.generation;
-  const hasClaims = valueAt(live, ['spec', 'volumeClaimTemplates', '0']) !== undefined;
-  if (!hasClaims || (policy !== 'Delete' && observed === live.metadata.generation)) return asked;
+  const mayOwn = ownsClaims || policy === 'Delete' || observed !== live.metadata.generation;
+  if (!hasClaimTemplates(live) || !mayOwn) return asked;
   const labels = valueAt(live, ['spec', 'template', 'metadata', 'labels']) as StringMap;
   const selector = valueAt(wanted, ['spec', 'selector']) as LabelSelector;
   return matchesLabels(selector, labels) ? 'Orphan' : undefined;
+}
+
+/** Whether a new StatefulSet that takes over the old one's Pods would delete claims in a scale-down that nobody stated. */
+export function shedsClaims(
+  kind: Resource,
+  wanted: DesiredObject,
+  live: KubernetesObject,
+): boolean {
+  return (
+    formatGroupKind(kind) === 'StatefulSet.apps' &&
+    valueAt(wanted, ['spec', 'persistentVolumeClaimRetentionPolicy', 'whenScaled']) === 'Delete' &&
+    typeof valueAt(wanted, ['spec', 'replicas']) !== 'number' &&
+    Number(valueAt(live, ['spec', 'replicas'])) > 1
+  );
 }

@@ -5,34 +5,31 @@
  *   1. Apply as usual. Go on only if every cause of the refusal is about an immutable field.
  *   2. Refuse an object that is not the parent's child yet.
  *   3. Create the new object as a dry run. The server checks names last, so AlreadyExists means valid.
- *   4. Save the live values of the `initial` fields.
+ *   4. Save the live values of the `initial` fields (`recreate-values.ts`).
  *   5. Delete exactly the version that was read. While it is terminating, the run ends as waiting.
  *   6. Create the new object with the saved values.
- *
- * What can go wrong: the operator can stop between 5 and 6. A Secret's values are safe, since they
- * are saved in a second Secret until the new one exists. Other values are saved in memory, as no other
- * place is as private as the child: if the old object goes meanwhile, the new one gets the stated values.
  */
-import { Secret } from '../../api/core/v1.js';
+import { PersistentVolumeClaim } from '../../api/core/v1.js';
 import { appliedFields } from '../../cache/trim.js';
-import { isAlreadyExists } from '../../client/errors.js';
-import { merged, valueAt, type Fields } from '../../objects/json.js';
-import { isTerminating } from '../../objects/lifecycle.js';
-import { shortHash } from '../../objects/names.js';
+import { isAlreadyExists, lacksRights } from '../../client/errors.js';
+import { field, type Fields } from '../../objects/json.js';
+import { isTerminating, keepAnnotation } from '../../objects/lifecycle.js';
 import { isSecret } from '../../objects/resource.js';
-import type { KubernetesObject, ObjectKey } from '../../objects/types.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { deletionOf } from '../../tracking/waiting.js';
 import { describeTarget, type ApplyCall } from './apply-call.js';
-import { markFor, referenceTo } from './child-mark.js';
 import { isPlainChild, refusalOf } from './claim.js';
 import {
   carriedValuesOf,
+  hasClaimTemplates,
   immutableFieldsIn,
   propagationOf,
+  shedsClaims,
   trialOf,
   withCarried,
 } from './recreate-plan.js';
+import { dropSaved, save, saved } from './recreate-values.js';
 
 type ApplyOver = (call: ApplyCall, live: KubernetesObject | undefined) => Promise<KubernetesObject>;
 
@@ -83,6 +80,8 @@ async function deleteOld(
     )
       throw refusal('it is not a child yet; adopt it as it is first, or delete it by hand');
   }
+  if (options.isOrdered && childSet!.isKeptByHand(live))
+    throw refusal(`someone has given it the annotation ${keepAnnotation}; remove that first`);
   const values = valuesIn(call, live);
   const { whole } = withCarried(intent, values);
   try {
@@ -95,10 +94,16 @@ async function deleteOld(
         error,
       );
   }
-  const propagationPolicy = propagationOf(kind, options.recreate, whole, live);
+  const isOrphaned = field(options.recreate, 'propagationPolicy') === 'Orphan';
+  const isOwner = !isOrphaned && hasClaimTemplates(live) && (await ownsClaims(call, live));
+  const propagationPolicy = propagationOf(kind, options.recreate, whole, live, isOwner);
   if (!propagationPolicy)
     throw refusal(
-      'its claims would be deleted with it; first set persistentVolumeClaimRetentionPolicy.whenDeleted to Retain, with the old selector',
+      'its claims would be deleted with it; first set persistentVolumeClaimRetentionPolicy.whenDeleted to Retain, with the old selector, and remove its owner reference from the claims of Pods that no longer exist',
+    );
+  if (propagationPolicy === 'Orphan' && shedsClaims(kind, whole, live))
+    throw refusal(
+      'the new one would scale down to one Pod, and delete the claims of the others; state spec.replicas, and list it in initial if others scale it',
     );
   await save(call, values);
   const { uid, resourceVersion } = live.metadata;
@@ -114,52 +119,17 @@ async function deleteOld(
   context.recordEvent({ reason: 'Recreating', message });
 }
 
+/** A claim that outlived its Pod stays owned by the StatefulSet, though the policy has become Retain since. */
+async function ownsClaims(
+  { tracked }: ApplyCall,
+  { metadata }: KubernetesObject,
+): Promise<boolean> {
+  const claims = await tracked.client
+    .list(PersistentVolumeClaim, { namespace: metadata.namespace, metadataOnly: true })
+    .catch((error: unknown) => (lacksRights(error) ? [] : Promise.reject(error)));
+  return claims.some((it) => it.metadata.ownerReferences?.some(({ uid }) => uid === metadata.uid));
+}
+
 function valuesIn({ intent, manager }: ApplyCall, live: KubernetesObject): Fields {
   return carriedValuesOf(intent, live, appliedFields(live, manager));
-}
-
-function idOf({ target: { cluster, kind, key } }: ApplyCall): string {
-  return `${cluster.name} ${referenceTo(kind, key)}`;
-}
-
-/** The Secret that holds a Secret's values while it is replaced. Absent where memory holds them. */
-function holderKeyOf({ target: { kind, key }, intent }: ApplyCall): ObjectKey | undefined {
-  if (!isSecret(kind) || intent.initial.length === 0) return undefined;
-  return { namespace: key.namespace, name: `kubeloop-recreate-${shortHash(key.name, 20)}` };
-}
-
-async function holderOf(call: ApplyCall): Promise<KubernetesObject | undefined> {
-  const { tracked, target, source, childSet } = call;
-  const key = holderKeyOf(call);
-  const holder = key && (await tracked.getFrom(target.cluster, source, key));
-  const relation = holder && childSet!.relationOf(holder, target.cluster, target.kind);
-  return relation === 'child' || relation === 'former' ? holder : undefined;
-}
-
-async function save(call: ApplyCall, values: Fields): Promise<void> {
-  const { context, tracked, target, intent, childSet } = call;
-  const key = holderKeyOf(call);
-  if (!key) return void (context.memory.carried ??= new Map()).set(idOf(call), values);
-  const earlier = await holderOf(call);
-  if (earlier) await tracked.client.delete(target.kind, earlier);
-  const { labels, ownerReferences } = intent.whole.metadata;
-  const mark = markFor(childSet!.identity, { ...target, key }, call.link === 'none');
-  const annotations = { [childSet!.ownership.mark]: JSON.stringify(mark) };
-  await tracked.client.create(Secret, {
-    metadata: merged(key, { labels, ownerReferences, annotations }),
-    data: { values: Buffer.from(JSON.stringify(values)).toString('base64') },
-  });
-}
-
-async function saved(call: ApplyCall): Promise<Fields> {
-  const text = valueAt(await holderOf(call), ['data', 'values']);
-  if (typeof text === 'string') return JSON.parse(Buffer.from(text, 'base64').toString()) as Fields;
-  return call.context.memory.carried?.get(idOf(call)) ?? {};
-}
-
-async function dropSaved(call: ApplyCall, stored: KubernetesObject): Promise<KubernetesObject> {
-  call.context.memory.carried?.delete(idOf(call));
-  const holder = await holderOf(call);
-  if (holder) await call.tracked.client.delete(call.target.kind, holder);
-  return stored;
 }

@@ -2,11 +2,13 @@
 import type { ApplyAllOptions, ApplyOptions } from '../../definition/cluster-context.js';
 import { field, isRecord, valueAt } from '../../objects/json.js';
 import type { StatusRule } from '../../objects/kstatus/options.js';
-import { holdsData } from '../../objects/lifecycle.js';
+import { holdsData, isMarkedKeep } from '../../objects/lifecycle.js';
 import { objectsOf, type Manifest } from '../../objects/manifests.js';
+import { formatGroupKind, isBuiltInGroup } from '../../objects/resource.js';
 import { matchesLabels } from '../../objects/selectors.js';
-import { formatKey, type GroupKind, type StringMap } from '../../objects/types.js';
+import type { GroupKind, StringMap } from '../../objects/types.js';
 import { KubeloopError } from '../../support/errors.js';
+import { withValue } from '../children/initial-fields.js';
 import { stageOf, type Stage } from '../children/stages.js';
 
 /** One object to apply. */
@@ -17,27 +19,28 @@ export interface Step {
   /** The objects of earlier stages that must be Current first. */
   readonly needs: readonly Manifest[];
   readonly options: ApplyOptions;
+  /** Whether Helm's annotation or `each` keeps it, and not merely a default. */
+  readonly isMarked: boolean;
 }
 
 /** The steps, in the order of the input. `namespace` is that of objects which name none. */
 export function stepsOf(
-  documents: unknown,
+  manifests: readonly Manifest[],
   namespace: string | undefined,
   options: ApplyAllOptions,
 ): Step[] {
-  const manifests = manifestsIn(documents);
   const bundle = new Bundle(manifests, namespace);
   return manifests.map((manifest) => {
     const kind = groupKindOf(manifest);
     const stage = stageOf(kind);
     const needs = stage === 'custom' ? bundle.needsOf(kind) : [];
     return {
-      manifest,
+      manifest: withoutExpiry(manifest, kind),
       kind,
       // Another project's object, such as a Certificate, may be what the workloads need to start.
       stage: stage === 'custom' && needs.length === 0 ? 'workloads' : stage,
       needs,
-      options: optionsFor(manifest, kind, options),
+      ...optionsFor(manifest, kind, options),
     };
   });
 }
@@ -46,34 +49,81 @@ function refuse(cause: string): never {
   throw new KubeloopError(`ctx.applyAll has applied nothing: ${cause}`);
 }
 
-function manifestsIn(documents: unknown): Manifest[] {
+/** The objects that an installation has, and the Helm hooks that it leaves out although a removal would run them. */
+export function manifestsIn(documents: unknown): { manifests: Manifest[]; unrun: Manifest[] } {
   if (!Array.isArray(documents)) refuse('it takes a list of objects, as parseObjects gives');
-  const manifests = documents.flatMap((it: unknown, at) =>
+  const all = documents.flatMap((it: unknown, at) =>
     it === null ? [] : objectsOf(it, refuse, `object ${at + 1}`),
   );
-  for (const { kind, metadata } of manifests) {
+  const hookOf = ({ metadata }: Manifest): string => metadata.annotations?.['helm.sh/hook'] ?? '';
+  // Another hook is a test, or may uninstall the very thing that is being installed.
+  const isInstalled = (it: Manifest): boolean => /^$|install|upgrade/.test(hookOf(it));
+  const manifests = all.filter(isInstalled);
+  for (const { kind, metadata } of manifests)
     if (!metadata.name) refuse(`a ${kind} has no metadata.name`);
-    const hook = metadata.annotations?.['helm.sh/hook'];
-    // Such a Job may uninstall the very thing that is being installed.
-    if (typeof hook === 'string' && !/install|upgrade/.test(hook))
-      refuse(
-        `${kind} ${formatKey({ name: '', ...metadata })} is a Helm hook for "${hook}", and would run now; leave it out, as helm template --no-hooks does`,
-      );
-  }
-  return manifests;
+  return { manifests, unrun: all.filter((it) => !isInstalled(it) && /delete/.test(hookOf(it))) };
 }
 
 function groupKindOf({ apiVersion, kind }: Manifest): GroupKind {
   return { group: apiVersion.split('/').at(-2) ?? '', kind };
 }
 
-function optionsFor(manifest: Manifest, kind: GroupKind, all: ApplyAllOptions): ApplyOptions {
+/** A Job that expired would be created and run again, for ever. */
+function withoutExpiry(manifest: Manifest, kind: GroupKind): Manifest {
+  if (formatGroupKind(kind) !== 'Job.batch') return manifest;
+  return withValue(manifest, ['spec', 'ttlSecondsAfterFinished'], undefined);
+}
+
+function optionsFor(
+  manifest: Manifest,
+  kind: GroupKind,
+  all: ApplyAllOptions,
+): Pick<Step, 'options' | 'isMarked'> {
   const { adopt, force, takeOver, recreate } = all;
-  const own = all.each?.(manifest);
-  const isMarked = manifest.metadata.annotations?.['helm.sh/resource-policy'] === 'keep';
-  const onDelete = isMarked ? 'keep' : (all.onDelete ?? (holdsData(kind) ? 'keep' : 'delete'));
-  const ofChild = { onDelete, recreate: !holdsData(kind) && recreate, isOrdered: true };
-  return { adopt, force, takeOver, ...(own?.owner !== false && ofChild), ...own };
+  const stated = Object.entries(all.each?.(manifest) ?? {});
+  const own: ApplyOptions = Object.fromEntries(stated.filter(([, value]) => value !== undefined));
+  const chosen = own.onDelete ?? (isMarkedKeep(manifest.metadata) ? 'keep' : undefined);
+  const onDelete = chosen ?? all.onDelete ?? (holdsData(kind) ? 'keep' : 'delete');
+  const isMarked = chosen === 'keep';
+  // A custom object may stand for a database, which its controller would delete with it.
+  const isReplaceable = !isMarked && !holdsData(kind) && isBuiltInGroup(kind.group);
+  const ofChild = { onDelete, recreate: isReplaceable && recreate, isOrdered: true };
+  const options = { adopt, force, takeOver, ...(own.owner !== false && ofChild), ...own };
+  return { options, isMarked };
+}
+
+/**
+ * Keeps the Namespace and the CRD of each marked object too, since deleting either would delete it.
+ * `namespaces` has that of each step, as far as it is known before its CRD is installed.
+ */
+export function withContainersKept(
+  steps: readonly Step[],
+  namespaces: readonly (string | undefined)[],
+): Step[] {
+  const crds = new Map(
+    steps
+      .filter(({ stage }) => stage === 'definitions')
+      .map(({ manifest }) => [formatGroupKind(kindDefinedBy(manifest)), manifest]),
+  );
+  const keptCrds = new Set<Manifest | undefined>();
+  const keptNamespaces = new Set<string | undefined>();
+  for (const [at, { kind, isMarked }] of steps.entries()) {
+    if (!isMarked) continue;
+    const crd = crds.get(formatGroupKind(kind));
+    keptCrds.add(crd);
+    if (valueAt(crd, ['spec', 'scope']) !== 'Cluster') keptNamespaces.add(namespaces[at]);
+  }
+  return steps.map((step) => {
+    const { manifest, stage, options } = step;
+    const holdsKept =
+      stage === 'namespaces' ? keptNamespaces.has(manifest.metadata.name) : keptCrds.has(manifest);
+    return holdsKept ? { ...step, options: { ...options, onDelete: 'keep' } } : step;
+  });
+}
+
+function kindDefinedBy(crd: Manifest): GroupKind {
+  const [group, kind] = [['group'], ['names', 'kind']].map((it) => valueAt(crd, ['spec', ...it]));
+  return { group: String(group), kind: String(kind) };
 }
 
 function listAt(object: unknown, ...path: string[]): readonly unknown[] {

@@ -24,8 +24,15 @@ import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { isWaiting } from '../../tracking/waiting.js';
 import { apply } from '../children/apply.js';
 import { referenceTo } from '../children/child-mark.js';
+import { warnOnce } from '../children/context.js';
 import { applyOrder } from '../children/stages.js';
-import { injectedCa, stepsOf, type Step } from './apply-all-plan.js';
+import {
+  injectedCa,
+  manifestsIn,
+  stepsOf,
+  withContainersKept,
+  type Step,
+} from './apply-all-plan.js';
 import { kindOf, ready } from './ready.js';
 import type { Reconciliation } from './reconciliation.js';
 
@@ -67,15 +74,20 @@ class Installation {
     this.#tracked = tracked;
     this.#options = options;
     this.#namespace = options.namespace ?? tracked.options.namespace;
-    this.#steps = stepsOf(documents, this.#namespace, options);
+    const { manifests, unrun } = manifestsIn(documents);
+    this.#steps = stepsOf(manifests, this.#namespace, options);
+    if (unrun.length === 0) return;
+    const names = unrun.map(({ kind, metadata }) => `${kind} ${metadata.name ?? 'with no name'}`);
+    const message = `the Helm delete hooks ${names.join(', ')} are left out, and a removal will not run them; do their work in a finalizer's cleanup if it is needed, and take them out of the manifests`;
+    warnOnce(run, 'HooksLeftOut', message);
   }
 
   async apply(): Promise<KubernetesObject[]> {
-    await this.#check();
+    const planned = withContainersKept(this.#steps, await this.#check());
     let waiting: unknown;
     for (const stage of applyOrder) {
       const failures: { step: Step; error: unknown }[] = [];
-      const steps = this.#steps.filter((it) => it.stage === stage);
+      const steps = planned.filter((it) => it.stage === stage);
       for (let at = 0; at < steps.length; at += batchSize) {
         const batch = steps.slice(at, at + batchSize);
         const results = await Promise.allSettled(batch.map((step) => this.#applyOne(step)));
@@ -92,8 +104,8 @@ class Installation {
     return this.#steps.map(({ manifest }) => this.#stored.get(manifest)!);
   }
 
-  /** Refuses what is certain to fail halfway. */
-  async #check(): Promise<void> {
+  /** Refuses what is certain to fail halfway. Resolves to the namespace of each step. */
+  async #check(): Promise<(string | undefined)[]> {
     const tracked = this.#tracked;
     const seen = new Map<string, Manifest>();
     const kinds = await Promise.all(
@@ -101,8 +113,8 @@ class Installation {
         isBuiltInGroup(kind.group) ? kindOf(tracked, manifest) : undefined,
       ),
     );
-    await tracked.call(async (cluster) => {
-      for (const [at, { manifest, kind: named }] of this.#steps.entries()) {
+    return tracked.call(async (cluster) =>
+      this.#steps.map(({ manifest, kind: named }, at) => {
         const kind = kinds[at];
         const { metadata } = this.#placed(manifest);
         const key = kind
@@ -120,8 +132,9 @@ class Installation {
         seen.set(id, manifest);
         const need = kind && { kind, namespace: key.namespace, write: true };
         if (need) tracked.options.declaredKinds.resolve(cluster, need);
-      }
-    });
+        return key.namespace;
+      }),
+    );
   }
 
   async #applyOne({ manifest, kind: named, needs, options }: Step): Promise<void> {

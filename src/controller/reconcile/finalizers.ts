@@ -28,14 +28,13 @@ import type { KubernetesObject } from '../../objects/types.js';
 import { deleteLabelledChildren, releaseKeptChildren } from '../children/deletion.js';
 import { hasFormerUid, parentUidsOf } from '../children/child-location.js';
 import type { Inventory } from '../children/inventory.js';
+import { unwatchedRecheckMs } from '../children/live-children.js';
 import { reportFormerChildren } from '../children/prune.js';
 import type { DeletionPolicy } from './deletion-policies.js';
 import { reportStrandedFinalizers } from './stranded-finalizers.js';
 import type { Parent } from '../children/parent.js';
 import { createContext } from './create-context.js';
 import type { Reconciliation } from './reconciliation.js';
-
-const foregroundRecheckMs = 10_000;
 
 /**
  * Adds or removes the controller's finalizer on an object that is not being deleted. Resolves to the
@@ -77,7 +76,7 @@ export async function finalize(reconciliation: Reconciliation): Promise<void> {
     !(await deleteLabelledChildren(reconciliation.pruneContext(), policy === 'foreground'))
   ) {
     // A child of a kind that has left `uses` has no watch to wake the parent.
-    return reconciliation.callScope.requeueAfter(foregroundRecheckMs);
+    return reconciliation.callScope.requeueAfter(unwatchedRecheckMs);
   }
   if (hasChildren) (await record.load()).markFinalized(parent.object);
   if (hasChildren && hasFormerUid(parent.object))
