@@ -231,6 +231,20 @@ export function applyAll() {
     },
   );
 
+  test('an orphaning deletion removes nothing, and a parent that is made again keeps what was kept', async () => {
+    const { client, operator, state, settle, wrote } = await installer();
+    const manifests = [config('plain'), config('marked', keep)];
+    await state(manifests).then(wrote);
+    await client.delete(Parent, 'parent', { propagationPolicy: 'Orphan' });
+    await expect.poll(() => client.get(Parent, 'parent')).toBeUndefined();
+    await operator.restart();
+    expect(wrote()).toEqual([]);
+    await state(manifests).then(wrote);
+    await client.delete(Parent, 'parent').then(settle);
+    expect(wrote()).toEqual(['delete ConfigMap']);
+    expect(await client.get(ConfigMap, 'marked')).toBeDefined();
+  });
+
   test('recreate replaces no object that is marked to be kept', async () => {
     const { client, state, wrote } = await installer({ recreate: true });
     const frozen = (a) =>
