@@ -73,6 +73,7 @@ export {
   type WatchEntry,
 } from './definition/entries.js';
 export { StillSyncingError, TemporaryError, TerminalError } from './definition/errors.js';
+export type { FlagsSchema } from './definition/flags.js';
 export { defineState, type State, type StateScope } from './definition/state.js';
 export type {
   BaseContext,

@@ -4,6 +4,7 @@ import type { Flag, Flags } from './go-flags.js';
 /** The flags as `--help` shows them. */
 export function describeFlags(flags: Flags): string {
   return Object.entries(flags)
+    .filter(([, flag]) => !flag.refusal)
     .map(([name, flag]) => `  ${spellings(name, flag)}\n      ${flag.help}${defaultOf(flag)}`)
     .join('\n');
 }

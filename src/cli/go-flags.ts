@@ -21,6 +21,8 @@ export type Flag = {
     readonly aliases?: readonly string[];
     /** Text with commas between its items. Given again, it adds to them. */
     readonly isList?: boolean;
+    /** Why this program cannot take a flag that others do. */
+    readonly refusal?: string;
   };
 }[keyof FlagTypes];
 
@@ -63,12 +65,13 @@ export function parseFlags<F extends Flags>(
       entries.find(([it, { aliases }]) => it === spelled || aliases?.includes(spelled)) ?? [];
     if (name === undefined || !flag)
       throw new UsageError(`unknown flag --${spelled}; --help lists the flags`);
+    if (flag.refusal) throw new UsageError(`--${spelled}: ${flag.refusal}`);
     given.set(name, spelled);
     const text = attached ?? (flag.type === 'boolean' ? 'true' : args[++at]);
     if (text === undefined) throw new UsageError(`--${spelled} needs a value`);
     try {
       const earlier = flag.isList && values[name];
-      values[name] = valueOf(flag, earlier ? `${earlier},${text}` : text);
+      values[name] = readValue(flag, earlier ? `${earlier},${text}` : text);
     } catch (error) {
       throw new UsageError(`--${spelled}: ${messageOf(error)}`);
     }
@@ -76,7 +79,7 @@ export function parseFlags<F extends Flags>(
   return { values: values as FlagValues<F>, words, given };
 }
 
-function valueOf({ type, choices }: Flag, text: string): string | number | boolean {
+export function readValue({ type, choices }: Flag, text: string): string | number | boolean {
   const refuse = (expected: string): never => {
     throw new Error(`"${text}" is not ${expected}`);
   };

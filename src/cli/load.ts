@@ -5,24 +5,33 @@ import type { Jiti } from 'jiti';
 import { defineOperator, type Operator } from '../runtime/operator.js';
 import { codeOf, KubeloopError, messageOf } from '../support/errors.js';
 import { bundled } from './bundled/index.js';
+import { declaredFlags, declaredValues } from './operator-flags.js';
 import type { Runnable } from './runnable.js';
 import { sourceLocationOf } from './stack.js';
 
 /** Told of each file that is compiled before it runs. */
 type OnRead = (path: string) => void;
 
-/**
- * Resolves the argument WHAT to a bundled controller or a module. A module is not loaded until its
- * operator is asked for.
- */
+/** Resolves the argument WHAT to a bundled controller or a module. */
 export async function findRunnable(what: string): Promise<Runnable> {
   const load = bundled.get(what);
   if (load) return (await load()).runnable;
+  const operator = await loadOperator(what);
   return {
-    flags: {},
-    describe: () => loadOperator(what),
-    prepare: async (_flags, options) => ({ operator: await loadOperator(what), options }),
+    flags: declaredFlags(operator),
+    describe: () => operator,
+    check: (values) => void declaredValues(operator, values),
+    prepare: (values, options) => ({
+      operator,
+      options: { ...options, flags: declaredValues(operator, values) },
+    }),
   };
+}
+
+/** The word of a command line that is WHAT. It is needed before the line can be parsed, since WHAT has flags. */
+export function whatIn(args: readonly string[]): string | undefined {
+  if (!args[0]?.startsWith('-')) return args[0];
+  return args.find((arg) => bundled.has(arg) || /^[^-].*\.[cm]?[jt]sx?$/.test(arg));
 }
 
 export async function checkModule(file: string): Promise<void> {

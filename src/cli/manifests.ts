@@ -10,10 +10,10 @@ import { bundled } from './bundled/index.js';
 import { UsageError } from './errors.js';
 import { parseFlags } from './go-flags.js';
 import { findRunnable } from './load.js';
-import { runFlags } from './run-flags.js';
+import { runFlags, watchNamespacesOf } from './run-flags.js';
 
 export interface ManifestFlags extends Partial<
-  Omit<ManifestOptions, 'command' | 'args' | 'replicas' | 'secureMetrics'>
+  Omit<ManifestOptions, 'command' | 'args' | 'replicas' | 'secureMetrics' | 'watchNamespaces'>
 > {
   readonly replicas?: string;
   readonly metricsSecure?: boolean;
@@ -41,6 +41,7 @@ export async function manifestsCommand(
     if (!fixedFlags.has(name)) continue;
     throw new UsageError(`--${spelled} cannot be passed on: other manifests depend on that flag`);
   }
+  if (!members) runnable.check?.(values);
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
   const { namespace = flags.namespace, objects = [] } = more;
   const operator = more.operator ?? (await runnable.describe({ namespace }));
@@ -53,6 +54,7 @@ export async function manifestsCommand(
     args: [...(more.args ?? []), ...args],
     replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
     secureMetrics,
+    watchNamespaces: watchNamespacesOf(values),
   };
   const manifests = blamingFlags(() =>
     (members ? memberManifestsOf : manifestsOf)(operator, options),

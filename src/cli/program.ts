@@ -36,6 +36,7 @@ export function createProgram(): Command {
     'kubeloop dev src/operator.ts',
   )
     .argument('[file]', `${whatHelp} (default: src/operator.ts, or the like)`)
+    .argument('[flags...]', "after --, the operator's own flags")
     .option('--in-memory', 'use the in-memory cluster, in place of etcd and kube-apiserver')
     .option(
       '--kubeconfig <file>',
@@ -51,8 +52,11 @@ export function createProgram(): Command {
     )
     .option('--inspect-address <host:port>', 'default: 127.0.0.1:8082, or else a free port')
     .option('--log-level <level>', 'the least that the operator logs', 'info')
-    .action(async (file: string | undefined, flags: DevFlags) =>
-      (await import('./dev/command.js')).devCommand(file, flags),
+    .action(async (file: string | undefined, args: string[], flags: DevFlags) =>
+      (await import('./dev/command.js')).devCommand(
+        file === undefined ? [] : [file, ...args],
+        flags,
+      ),
     );
 
   // Listed for the help alone: `main` hands its arguments over untouched.

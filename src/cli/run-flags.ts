@@ -1,7 +1,9 @@
+import { checkedNamespaces } from '../definition/kind-entry.js';
 import { defaultInspectorAddress } from '../diagnostics/inspect/address.js';
 import type { RunOptions } from '../runtime/options.js';
 import { createLogger, logLevels } from '../support/log.js';
 import { UsageError } from './errors.js';
+import { readFlag } from './flag-value.js';
 import type { Flags, FlagValues } from './go-flags.js';
 
 /** The flags of `kubeloop run`. Where kubebuilder has one, it has the same name. */
@@ -11,6 +13,11 @@ export const runFlags = {
     help: "The kubeconfig file. Without it: KUBECONFIG, the Pod's account, ~/.kube/config",
   },
   context: { type: 'string', help: 'The kubeconfig context, in place of the current one' },
+  'watch-namespace': {
+    type: 'string',
+    isList: true,
+    help: 'Work only in these namespaces, with commas or repeated. Without it, in all',
+  },
   'kube-api-qps': {
     type: 'number',
     help: 'Most requests a second to one cluster. Without it, no limit',
@@ -129,6 +136,7 @@ export function runOptionsOf(flags: RunValues): RunOptions {
   return {
     kubeconfig: flags.kubeconfig || undefined,
     context: flags.context || undefined,
+    watchNamespaces: watchNamespacesOf(flags),
     rateLimit: qps > 0 ? { qps, burst: flags['kube-api-burst'] ?? Math.ceil(2 * qps) } : undefined,
     probes,
     metrics: metrics && {
@@ -148,6 +156,12 @@ export function runOptionsOf(flags: RunValues): RunOptions {
     gracePeriod: flags['graceful-shutdown-timeout'],
     log: createLogger({ level: flags['log-level'] as (typeof logLevels)[number], format }),
   };
+}
+
+export function watchNamespacesOf(flags: Pick<RunValues, 'watch-namespace'>): string[] | undefined {
+  // An unset shell variable gives an empty value, which must not widen the operator to every namespace.
+  const names = flags['watch-namespace']?.split(',').map((name) => name.trim());
+  return readFlag('--watch-namespace', () => checkedNamespaces(names));
 }
 
 function addressOf(address: string): { address: string } | undefined {

@@ -3,7 +3,7 @@ import { bundled } from './bundled/index.js';
 import { UsageError } from './errors.js';
 import { describeFlags } from './flag-help.js';
 import { parseFlags } from './go-flags.js';
-import { findRunnable } from './load.js';
+import { findRunnable, whatIn } from './load.js';
 import { runFlags, runOptionsOf } from './run-flags.js';
 import { stopSignal } from './stop-signal.js';
 
@@ -12,10 +12,9 @@ const help = { type: 'boolean', default: false, aliases: ['h'], help: 'Show this
 /** `kubeloop run`. It reads its own flags, since Go's spellings are not commander's. */
 export async function runCommand(args: readonly string[]): Promise<void> {
   const signal = stopSignal();
-  const first = args[0]?.startsWith('-') ? undefined : args[0];
-  const named = first ?? args.find((arg) => bundled.has(arg));
-  const own = named === undefined ? {} : (await findRunnable(named)).flags;
-  const flags = { ...runFlags, ...own, help };
+  const named = whatIn(args);
+  const found = named === undefined ? undefined : await findRunnable(named);
+  const flags = { ...runFlags, ...found?.flags, help };
   const { values, words } = parseFlags(flags, args);
   if (values.help) return void process.stdout.write(usage(describeFlags(flags)));
   const [what, extra] = words;
@@ -27,7 +26,7 @@ export async function runCommand(args: readonly string[]): Promise<void> {
     );
   }
 
-  const runnable = await findRunnable(what);
+  const runnable = found && what === named ? found : await findRunnable(what);
   const { operator, options } = await runnable.prepare(values, { ...runOptionsOf(values), signal });
   const { Runtime } = await import('../runtime/runtime.js');
   const runtime = new Runtime(operator, options);

@@ -10,6 +10,8 @@ export interface Runnable<F extends Flags = Flags> {
   readonly flags: F;
   /** The operator for `crds` and `manifests`, made with no cluster at hand. */
   describe(options: { readonly namespace?: string }): Operator | Promise<Operator>;
+  /** Throws wrong usage if it could not start with these flags. It needs no cluster. */
+  check?(flags: FlagValues<F>): void;
   /** What `manifests` cannot derive from the operator. `namespace` is the one asked for, if any. */
   deployment?(flags: FlagValues<F>, namespace: string | undefined, image: string): Deployment;
   /** The operator to run, and how. `options` is what the common flags gave. */

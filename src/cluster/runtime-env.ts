@@ -1,6 +1,7 @@
 import type { CallbackLog } from '../cache/callback-log.js';
 import type { RequestSettings } from '../client/settings.js';
 import type { SharedParts } from '../client/shared-parts.js';
+import type { HasFlags } from '../definition/flags.js';
 import type { StateValues } from '../definition/state.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Clock } from '../support/clock.js';
@@ -16,6 +17,8 @@ export interface RuntimeEnv {
   /** The operator's name. */
   readonly operator: string;
   readonly formerNames: readonly string[] | undefined;
+  readonly flags: HasFlags['flags'];
+  readonly watchNamespaces: readonly string[] | undefined;
   readonly log: Logger;
   readonly redactor: SecretRedactor;
   readonly metrics: Metrics;

@@ -4,9 +4,11 @@ import { userIndexer, type Indexer } from '../cache/query.js';
 import type { Change } from '../cache/subscriptions.js';
 import { parseFields, type FieldRequirement } from '../objects/field-selectors.js';
 import { jsonEqual } from '../objects/json.js';
+import { isDnsLabel } from '../objects/names.js';
 import { isResource, isSecret, sameKind, type Resource } from '../objects/resource.js';
 import { parseLabels, type LabelRequirement } from '../objects/selectors.js';
 import type { KubernetesObject } from '../objects/types.js';
+import { KubeloopError } from '../support/errors.js';
 import type {
   ChangeAspect,
   ClusterChoice,
@@ -22,6 +24,8 @@ export interface KindEntry {
   readonly kind: Resource | 'dynamic';
   readonly clusters: ClusterChoice;
   readonly namespaces: readonly string[] | undefined;
+  /** `namespaces` comes from `--watch-namespace`, and not from the code. */
+  readonly isNarrowed?: boolean;
   readonly labels: readonly LabelRequirement[];
   readonly fields: readonly FieldRequirement[];
   readonly cache: UseEntry['cache'];
@@ -74,6 +78,30 @@ export function parseForEntry(controller: Controller): StaticKindEntry {
 
 export function parseWatchEntry(given: WatchEntry, { clusters }: KindEntry): StaticKindEntry {
   return { ...kindEntryOf(given, clusters), readOnly: true } as StaticKindEntry;
+}
+
+/** Keeps an entry to the namespaces chosen at deployment. One that names its own keeps those. */
+export function narrowed<Entry extends KindEntry>(
+  entry: Entry,
+  namespaces: readonly string[] | undefined,
+): Entry {
+  if (!namespaces || entry.namespaces) return entry;
+  if (entry.kind !== 'dynamic' && entry.kind.scope === 'Cluster') return entry;
+  return { ...entry, namespaces, isNarrowed: true };
+}
+
+/** The namespaces chosen at deployment, each once. */
+export function checkedNamespaces(names: readonly string[] | undefined): string[] | undefined {
+  if (names === undefined) return undefined;
+  if (!Array.isArray(names) || names.length === 0)
+    throw new KubeloopError(
+      'watchNamespaces must list at least one namespace; leave it out for all',
+    );
+  for (const name of names) {
+    if (typeof name !== 'string' || !isDnsLabel(name))
+      throw new KubeloopError(`${JSON.stringify(name)} is not the name of a namespace to watch`);
+  }
+  return [...new Set<string>(names)];
 }
 
 export function forEntryOf(controller: Controller): ForEntry<KubernetesObject> {

@@ -9,6 +9,7 @@ import type { Metrics } from '../support/metrics.js';
 import type { ClusterContext, ClusterInfo, RecordEvent } from './cluster-context.js';
 import type { Declared, DeclaredBy } from './declared-types.js';
 import type { ForEntry, Key, UseEntry, WakeKey, WatchEntry } from './entries.js';
+import type { HasFlags } from './flags.js';
 import type { ClusterProvider } from './provider.js';
 import type { State } from './state.js';
 
@@ -24,7 +25,7 @@ export interface ClusterCallOptions {
 }
 
 /** What every run has, with or without an object. */
-export interface BaseContext<D extends Declared = Declared> extends ClusterContext<D> {
+export interface BaseContext<D extends Declared = Declared> extends ClusterContext<D>, HasFlags {
   /** The cluster of the reconciled object: a member's name, or `HUB`. */
   readonly clusterName: string;
   /**

@@ -14,6 +14,8 @@ export interface PlacementOptions {
   readonly namespace?: string;
   /** Include the Namespace itself. Default true, unless it is one of Kubernetes' own. */
   readonly createNamespace?: boolean;
+  /** What `--watch-namespace` gives the operator. The roles follow it. */
+  readonly watchNamespaces?: readonly string[];
 }
 
 export interface ManifestOptions extends PlacementOptions {
@@ -49,7 +51,7 @@ export function manifestsOf(operator: Operator, options: ManifestOptions): Manif
     );
   }
   const grants = [
-    ...workGrants(operator, 'hub'),
+    ...workGrants(operator, 'hub', options.watchNamespaces),
     ...leaseGrants(namespace, workload.shard),
     ...(certSecret ? [] : certificateGrants(operator, namespace)),
     ...(workload.secureMetrics ? reviewGrants : []),
@@ -83,7 +85,7 @@ export function memberManifestsOf(operator: Operator, options: PlacementOptions 
   const account = { name: `${name}-member`, namespace };
   return toPlainJson([
     ...namespaceOf(namespace, options),
-    ...labelled(name, rbacOf(account, workGrants(operator, 'members'))),
+    ...labelled(name, rbacOf(account, workGrants(operator, 'members', options.watchNamespaces))),
   ]);
 }
 

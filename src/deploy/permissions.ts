@@ -7,6 +7,7 @@ import {
 import {
   coversCluster,
   keepsRecords,
+  narrowed,
   parseForEntry,
   parseUses,
   parseWatchEntry,
@@ -24,8 +25,12 @@ import { webhookNames } from '../webhook/names.js';
 /** A rule, in one namespace or in the whole cluster. */
 export interface Grant {
   readonly namespace?: string;
+  /** The namespace is one of `--watch-namespace`. */
+  readonly isWatched?: boolean;
   readonly rule: PolicyRule;
 }
+
+type Scope = Pick<KindEntry, 'namespaces' | 'isNarrowed'>;
 
 export type Side = 'hub' | 'members';
 
@@ -34,11 +39,11 @@ const write = ['create', 'update', 'patch', 'delete'];
 const eventRule = { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] };
 
 /** What an operator's controllers and providers do in the hub, or in each member. */
-export function workGrants(operator: Operator, side: Side): Grant[] {
+export function workGrants(operator: Operator, side: Side, watched?: readonly string[]): Grant[] {
   const providers = side === 'hub' ? providersOf(operator) : [];
   const stated = [operator, ...providers].flatMap(({ rules = [] }) => rules);
   return [
-    ...operator.controllers.flatMap((controller) => controllerGrants(controller, side)),
+    ...operator.controllers.flatMap((controller) => controllerGrants(controller, side, watched)),
     ...providers
       .flatMap(parseUses)
       .flatMap((entry) => [...useGrants({ ...entry, readOnly: true }), ...eventGrants(entry)]),
@@ -59,14 +64,20 @@ function checkedRule({ name }: Operator, rule: PolicyRule): PolicyRule {
   );
 }
 
-function controllerGrants(controller: Controller, side: Side): Grant[] {
-  const subject = parseForEntry(controller);
+function controllerGrants(
+  controller: Controller,
+  side: Side,
+  watched: readonly string[] | undefined,
+): Grant[] {
+  const subject = narrowed(parseForEntry(controller), watched);
   const watches = (controller.watches ?? []).map((entry) => parseWatchEntry(entry, subject));
   const isHere = (entry: KindEntry): boolean => coversCluster(entry, side === 'hub');
   return [
     ...(isHere(subject) ? [...subjectGrants(subject), ...eventGrants(subject)] : []),
     ...(isHere(subject) && keepsRecords(controller) ? inventoryGrants(subject) : []),
-    ...[...parseUses(controller), ...watches].filter(isHere).flatMap(useGrants),
+    ...[...parseUses(controller), ...watches]
+      .filter(isHere)
+      .flatMap((entry) => useGrants(narrowed(entry, watched))),
   ];
 }
 
@@ -81,16 +92,16 @@ function subjectGrants(subject: StaticKindEntry): Grant[] {
   ];
 }
 
-function inventoryGrants({ kind, namespaces }: StaticKindEntry): Grant[] {
-  const where = kind.scope === 'Cluster' ? [fallbackNamespace] : namespaces;
-  return on({ kind: inventoryKind, namespaces: where }, inventoryVerbs);
+function inventoryGrants(subject: StaticKindEntry): Grant[] {
+  const scope = subject.kind.scope === 'Cluster' ? { namespaces: [fallbackNamespace] } : subject;
+  return on({ ...scope, kind: inventoryKind }, inventoryVerbs);
 }
 
-function useGrants({ kind, namespaces, readOnly, subresources }: KindEntry): Grant[] {
+function useGrants({ kind, readOnly, subresources, ...scope }: KindEntry): Grant[] {
   if (kind === 'dynamic') return on({ kind: CustomResourceDefinition }, read);
   return [
-    ...on({ kind, namespaces }, readOnly ? read : [...read, ...write]),
-    ...subresources.flatMap((name) => on({ kind, namespaces }, verbsOn(name), `/${name}`)),
+    ...on({ ...scope, kind }, readOnly ? read : [...read, ...write]),
+    ...subresources.flatMap((name) => on({ ...scope, kind }, verbsOn(name), `/${name}`)),
   ];
 }
 
@@ -102,22 +113,22 @@ function verbsOn(subresource: string): string[] {
   return subresource === 'log' ? ['get'] : ['get', 'update', 'patch'];
 }
 
-function eventGrants({ kind, namespaces }: KindEntry): Grant[] {
+function eventGrants({ kind, ...scope }: KindEntry): Grant[] {
   if (kind === 'dynamic') return [];
-  return spread(eventRule, kind.scope === 'Cluster' ? ['default'] : namespaces);
+  return spread(eventRule, kind.scope === 'Cluster' ? { namespaces: ['default'] } : scope);
 }
 
 function on(
-  { kind, namespaces }: { readonly kind: Resource; readonly namespaces?: readonly string[] },
+  { kind, ...scope }: Partial<Scope> & { readonly kind: Resource },
   verbs: readonly string[],
   subresource = '',
 ): Grant[] {
   const rule = { apiGroups: [kind.group], resources: [kind.plural + subresource], verbs };
-  return spread(rule, kind.scope === 'Namespaced' ? namespaces : undefined);
+  return spread(rule, kind.scope === 'Namespaced' ? scope : {});
 }
 
-function spread(rule: PolicyRule, namespaces: readonly string[] | undefined): Grant[] {
-  return namespaces?.map((namespace) => ({ namespace, rule })) ?? [{ rule }];
+function spread(rule: PolicyRule, { namespaces, isNarrowed }: Partial<Scope>): Grant[] {
+  return namespaces?.map((namespace) => ({ namespace, isWatched: isNarrowed, rule })) ?? [{ rule }];
 }
 
 /** For leader election, or for sharding. */

@@ -8,16 +8,21 @@ const verbOrder = ['get', 'list', 'watch', 'create', 'update', 'patch', 'delete'
 
 /** A ServiceAccount, and the roles and bindings that give it exactly these grants. */
 export function rbacOf(account: Required<ObjectKey>, grants: readonly Grant[]): Manifest[] {
-  const { name } = account;
   const subjects = [{ kind: 'ServiceAccount', ...account }];
-  const rulesIn = (namespace?: string): PolicyRule[] =>
+  const rulesIn = (namespace?: string, isWatched = false): PolicyRule[] =>
     grants
-      .filter((grant) => grant.namespace === namespace)
+      .filter((grant) => grant.namespace === namespace && (grant.isWatched ?? false) === isWatched)
       .flatMap(({ rule }) => singleRules(rule));
   const everywhere = new Set(rulesIn().map((rule) => JSON.stringify(rule)));
   const namespaces = [...new Set(grants.flatMap(({ namespace }) => namespace ?? []))].sort();
-  const roles = [undefined, ...namespaces].flatMap((namespace) => {
-    const needed = rulesIn(namespace).filter(
+  // A watched namespace gets a Role of its own, so that a chart can repeat it for any list of them.
+  const places = [
+    ...[undefined, ...namespaces].map((namespace) => ({ namespace, isWatched: false })),
+    ...namespaces.map((namespace) => ({ namespace, isWatched: true })),
+  ];
+  const roles = places.flatMap(({ namespace, isWatched }) => {
+    const name = isWatched ? `${account.name}-watch` : account.name;
+    const needed = rulesIn(namespace, isWatched).filter(
       (rule) => !namespace || !everywhere.has(JSON.stringify(rule)),
     );
     if (needed.length === 0) return [];

@@ -1,8 +1,9 @@
 import type { Client } from '../client/types.js';
 import type { ForEntry } from '../definition/entries.js';
+import { flagSchemasOf, type FlagsSchema, type HasFlags } from '../definition/flags.js';
 import { forEntryOf } from '../definition/kind-entry.js';
 import type { ClusterProvider } from '../definition/provider.js';
-import type { Controller } from '../definition/types.js';
+import type { BaseContext, Controller } from '../definition/types.js';
 import { jsonEqual } from '../objects/json.js';
 import { isDnsLabel } from '../objects/names.js';
 import { sameKind, type Resource } from '../objects/resource.js';
@@ -13,7 +14,7 @@ import type { Logger } from '../support/log.js';
 import type { Metrics } from '../support/metrics.js';
 
 /** What to run. Plain data, so that CRDs, RBAC and manifests can be derived from it. */
-export interface Operator {
+export interface Operator<Flags = object> {
   /** A DNS label. It names the field managers, the Lease and the deployed objects. */
   readonly name: string;
   /** Earlier names, whose finalizers, children and fields its controllers take over. */
@@ -26,7 +27,19 @@ export interface Operator {
   readonly rules?: readonly PolicyRule[];
   /** More kinds or versions to print CRDs for. */
   readonly resources?: readonly Resource[];
+  /** Its settings, such as `z.object({maxKeys: z.int()})` for `--max-keys`. Read them with `ctx.flags`. */
+  readonly flags?: FlagsSchema<Flags>;
+  /** More checks for `/healthz` and `/readyz`, by name. */
+  readonly probes?: {
+    readonly liveness?: Readonly<Record<string, Probe>>;
+    readonly readiness?: Readonly<Record<string, Probe>>;
+  };
 }
+
+/** Passes by returning, and fails by throwing its reason. `state` gives the values of scope `operator`. */
+export type Probe = (ctx: Pick<BaseContext, 'flags' | 'state'>) => void | Promise<void>;
+
+const builtInProbes = { liveness: ['ping'], readiness: ['api-server', 'caches', 'webhooks'] };
 
 /** A webhook from `kubeloop/webhook`. */
 export interface Webhook {
@@ -58,6 +71,7 @@ export interface WebhookHost {
   readonly log: Logger;
   readonly metrics: Metrics;
   readonly redactor: SecretRedactor;
+  readonly flags: HasFlags['flags'];
 }
 
 export interface WebhookServer {
@@ -85,7 +99,9 @@ export interface WebhookServer {
  * export default defineOperator({ name: 'inventory', controllers: [counter] });
  * ```
  */
-export function defineOperator(operator: Operator): Operator {
+export function defineOperator<Flags extends object = object>(
+  operator: Operator<Flags>,
+): Operator<Flags> {
   const { name, controllers } = operator;
   const refuse = (cause: string): never => {
     throw new KubeloopError(`defineOperator(${name ?? ''}): ${cause}`);
@@ -124,6 +140,16 @@ export function defineOperator(operator: Operator): Operator {
   }
   if (providersOf(operator).some((provider) => typeof provider?.clusters !== 'function')) {
     refuse('clusters must be a provider from kubeloop/clusters, or a list of them');
+  }
+  flagSchemasOf(operator);
+  for (const [type, checks] of Object.entries(operator.probes ?? {})) {
+    if (!Object.hasOwn(builtInProbes, type))
+      refuse(`probes has "${type}"; put each check under liveness or readiness`);
+    for (const [name, check] of Object.entries(checks ?? {})) {
+      if (typeof check !== 'function') refuse(`probes.${type}.${name} must be a function`);
+      if (builtInProbes[type as keyof typeof builtInProbes].includes(name))
+        refuse(`probes.${type}.${name} would replace the runtime's own check; rename it`);
+    }
   }
   return Object.freeze({ ...operator });
 }

@@ -10,7 +10,11 @@ import type { WebhookOptions } from './operator.js';
 import type { HealthCheck } from './probes.js';
 
 /** Where and how an operator runs. No port is opened unless its option is given. */
-export interface RunOptions extends ConnectOptions {
+export interface RunOptions<Flags = object> extends ConnectOptions {
+  /** Values for the operator's `flags`. */
+  readonly flags?: Flags;
+  /** The namespaces of every entry of `for`, `uses` and `watches` that names none. Default: all. */
+  readonly watchNamespaces?: readonly string[];
   /** Aborting it begins a graceful stop. */
   readonly signal?: AbortSignal;
   /** Milliseconds that a stop may take before runs are aborted. Default 30 s. */

@@ -1,9 +1,12 @@
 import { createServer } from 'node:http';
+import type { RuntimeEnv } from '../cluster/runtime-env.js';
+import { isState, valueIn } from '../definition/state.js';
 import { within } from '../support/deadline.js';
-import { messageOf } from '../support/errors.js';
+import { KubeloopError, messageOf } from '../support/errors.js';
 import { answerWith, internalError, notFound, type TextReply } from '../support/http.js';
 import { closeServer, listen } from '../support/listen.js';
 import { printable, type Logger } from '../support/log.js';
+import type { Operator, Probe } from './operator.js';
 
 /** Passes by returning, and fails by throwing its reason. */
 export type HealthCheck = () => void | Promise<void>;
@@ -35,6 +38,30 @@ export async function serveProbes(
   const addr = await listen(server, options.address, 'health probes');
   options.log.info({ name: 'health probe', addr }, 'starting server');
   return { close: (signal) => closeServer(server, signal) };
+}
+
+/** The checks that an operator declares. Their reasons are shown, and so lose any Secret's value. */
+export function operatorChecks(
+  { probes = {} }: Operator,
+  { flags, state, redactor }: Pick<RuntimeEnv, 'flags' | 'state' | 'redactor'>,
+): Pick<ProbeOptions, 'liveness' | 'readiness'> {
+  const ctx: Parameters<Probe>[0] = {
+    flags,
+    state(it) {
+      if (isState(it) && it.scope === 'operator') return valueIn(state, it);
+      throw new KubeloopError('a probe can read only a state from defineState("operator", ...)');
+    },
+  };
+  const checkOf = (probe: Probe) => async (): Promise<void> => {
+    try {
+      await probe(ctx);
+    } catch (error) {
+      throw new KubeloopError(redactor.scrub(messageOf(error)));
+    }
+  };
+  const checksOf = (given: Readonly<Record<string, Probe>> = {}): Checks =>
+    Object.fromEntries(Object.entries(given).map(([name, probe]) => [name, checkOf(probe)]));
+  return { liveness: checksOf(probes.liveness), readiness: checksOf(probes.readiness) };
 }
 
 async function runOne(checks: Checks, segment: string): Promise<TextReply> {

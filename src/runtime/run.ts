@@ -21,7 +21,10 @@ import type { RunOptions } from './options.js';
  * });
  * ```
  */
-export async function run(operator: Operator, options: RunOptions = {}): Promise<void> {
+export async function run<Flags extends object = object>(
+  operator: Operator<Flags>,
+  options: RunOptions<NoInfer<Flags>> = {},
+): Promise<void> {
   // On demand, so that a script which needs only the client does not load it.
   const { Runtime } = await import('./runtime.js');
   return new Runtime(operator, options).run();

@@ -31,6 +31,8 @@ import { fullAssignment, type Assignment } from '../controller/assignment.js';
 import { ControllerManager, type Unfinished } from '../controller/controller-manager.js';
 import type { Observe } from '../controller/reconcile/observer.js';
 import { HUB } from '../definition/entries.js';
+import { flagsReaderOf } from '../definition/flags.js';
+import { checkedNamespaces } from '../definition/kind-entry.js';
 import { dropValues } from '../definition/state.js';
 import { defaultConcurrency } from '../definition/types.js';
 import type { Membership } from '../diagnostics/inspect/server.js';
@@ -77,6 +79,7 @@ export class Runtime {
   readonly redactor = new SecretRedactor();
   readonly #operator: Operator;
   readonly #options: RunOptions;
+  readonly #settings: Pick<RuntimeEnv, 'flags' | 'watchNamespaces' | 'state'>;
   readonly #intercept: ClusterEnv['intercept'];
   readonly #log: Logger;
   readonly #stopping: AbortScope;
@@ -97,6 +100,11 @@ export class Runtime {
     }
     this.#operator = defineOperator(operator);
     this.#options = options;
+    this.#settings = {
+      flags: flagsReaderOf(this.#operator, options.flags),
+      watchNamespaces: checkedNamespaces(options.watchNamespaces),
+      state: new Map(),
+    };
     this.#intercept = intercept;
     this.#log = this.redactor.logger(options.log ?? createLogger());
     this.#stopping = new AbortScope(options.signal);
@@ -134,12 +142,14 @@ export class Runtime {
   }
 
   async #start(signal: AbortSignal): Promise<void> {
+    this.#teardown.add(() => dropValues(this.#settings.state, this.#log));
     await this.#serveProbes();
     const connection = await abortable(resolveConnection(this.#options), signal);
     const registry =
       this.#options.metrics && (await import('./metrics/registry.js')).createMetrics();
     this.#teardown.add(() => registry?.close());
     const env = await this.#createEnv(registry);
+    // Here as well, since an `onDrop` may use the metrics, which close before the probes do.
     this.#teardown.add(() => dropValues(env.state, this.#log));
     const { recorderOf, onEvent } = (await this.#joinInspector()) ?? {};
     env.onEvent = onEvent;
@@ -204,7 +214,7 @@ export class Runtime {
       writeLimiter: new WriteLimiter(),
       timeSlicer: new TimeSlicer(),
       callbackLog: new CallbackLog(this.redactor),
-      state: new Map(),
+      ...this.#settings,
     };
   }
 
@@ -235,16 +245,18 @@ export class Runtime {
       const problem = this.#webhooks ? this.#webhooks.problem() : 'not listening yet';
       if (problem) throw new KubeloopError(problem);
     };
-    const { serveProbes } = await import('./probes.js');
+    const { operatorChecks, serveProbes } = await import('./probes.js');
+    const own = operatorChecks(this.#operator, { ...this.#settings, redactor: this.redactor });
     const server = await serveProbes({
       address: probes.address,
       log: this.#log,
-      liveness: { ping: () => {}, ...probes.liveness },
+      liveness: { ping: () => {}, ...own.liveness, ...probes.liveness },
       readiness: {
         'api-server': () => checkServer(core().fleet.env.hub),
         caches: () =>
           checkCaches(core().manager, core().fleet, this.#webhooks && this.#operator.webhooks),
         ...(this.#operator.webhooks?.length && this.#options.webhooks && { webhooks }),
+        ...own.readiness,
         ...probes.readiness,
       },
     });
@@ -254,14 +266,14 @@ export class Runtime {
   async #serveWebhooks(
     { client }: Cluster,
     connection: Connection,
-    { log, metrics, redactor }: RuntimeEnv,
+    { log, metrics, redactor, flags }: RuntimeEnv,
   ): Promise<void> {
     const [first] = this.#operator.webhooks ?? [];
     const options = this.#options.webhooks;
     if (!first) return;
     if (!options) return log.warn('the webhooks are not served, since they have no address');
     const namespace = connection.namespace ?? 'default';
-    const host = { options, client, namespace, log, metrics, redactor };
+    const host = { options, client, namespace, log, metrics, redactor, flags };
     const server = await first.serve(this.#operator, host);
     this.#webhooks = server;
     this.#teardown.add((deadline) => server.close(deadline));

@@ -58,8 +58,8 @@ const rules: readonly Rule[] = [
   },
   {
     fits: (entry, { kind, namespace }) => coversNamespace(entry, kind, namespace),
-    problem: ({ namespaces = [] }, { kind, namespace }) =>
-      `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but has declared it only for ${namespaces.join(', ')}; name one of those, or change namespaces in uses`,
+    problem: ({ namespaces = [], isNarrowed }, { kind, namespace }) =>
+      `uses ${kind.kind} in ${namespace ? `namespace ${namespace}` : 'all namespaces'}, but ${isNarrowed ? 'watches' : 'has declared it'} only ${isNarrowed ? 'in' : 'for'} ${namespaces.join(', ')}; name one of those, or change ${isNarrowed ? '--watch-namespace' : 'namespaces in uses'}`,
   },
   {
     fits: (entry, { subresource, mustBeListed }) =>

@@ -88,7 +88,9 @@ export async function answerAdmission(
   };
 }
 
-type Request = Omit<AdmissionContext, 'live' | 'log' | 'signal' | 'warn'> & { object: Fields };
+type Request = Omit<AdmissionContext, 'live' | 'log' | 'flags' | 'signal' | 'warn'> & {
+  object: Fields;
+};
 
 function requestOf(review: Fields, { for: kind, path }: AdmissionWebhook): Request {
   const { request } = review;

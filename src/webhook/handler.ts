@@ -78,7 +78,7 @@ async function respond(
   route: Route,
   request: IncomingMessage,
   response: ServerResponse,
-  { client, log, redactor }: WebhookHost,
+  { client, log, redactor, flags }: WebhookHost,
 ): Promise<void> {
   const tooLate = (cause: string): Error =>
     Object.assign(new KubeloopError(cause), { name: 'TimeoutError' });
@@ -90,7 +90,7 @@ async function respond(
   });
   try {
     const review = await route.answer({
-      ctx: { live: liveClient(client, redactor), log, signal: scope.signal },
+      ctx: { live: liveClient(client, redactor), log, flags, signal: scope.signal },
       redactor,
       read: (limits) => readReview(request, limits),
       countPanic: () => route.defects.inc(),

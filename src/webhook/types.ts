@@ -1,4 +1,5 @@
 import type { Client } from '../client/types.js';
+import type { HasFlags } from '../definition/flags.js';
 import type { Resource } from '../objects/resource.js';
 import type { LabelQuery } from '../objects/selectors.js';
 import type { KubernetesObject, Mutable, ObjectMeta, UnknownObject } from '../objects/types.js';
@@ -15,7 +16,7 @@ export interface UserInfo {
   readonly extra?: Readonly<Record<string, readonly string[]>>;
 }
 
-export interface WebhookContext {
+export interface WebhookContext extends HasFlags {
   /** The uncached client. Its RBAC comes from the operator's `rules`. */
   readonly live: Client;
   readonly log: Logger;

@@ -60,6 +60,10 @@ const flags = {
   'kube-api-burst': { ...runFlags['kube-api-burst'], aliases: ['rest-config-burst'] },
   'webhook-cert-path': { ...runFlags['webhook-cert-path'], aliases: ['cert-dir'] },
   'leader-elect': { ...runFlags['leader-elect'], default: true },
+  'watch-namespace': {
+    ...runFlags['watch-namespace'],
+    refusal: 'to keep federation in its own namespace, pass --default-scope=Namespaced',
+  },
   ...klogFlags,
 } as const satisfies Flags;
 

@@ -14,6 +14,10 @@ const flags = {
     help: 'Required: the path or name of the workspace that holds targets and templates',
   },
   'init-target-selector': { type: 'string', help: 'Serve only InitTargets with these labels' },
+  'watch-namespace': {
+    ...runFlags['watch-namespace'],
+    refusal: 'workspace-init fills whole workspaces; choose them with --init-target-selector',
+  },
   'log-debug': { type: 'boolean', default: false, help: 'The same as --log-level=debug' },
   'log-format': { ...runFlags['log-format'], default: 'json', help: 'How logs are written' },
   'leader-elect': { ...runFlags['leader-elect'], aliases: ['enable-leader-election'] },

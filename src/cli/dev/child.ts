@@ -12,7 +12,9 @@ import { errorFields } from '../../support/log.js';
 import { killGroup } from '../../testing/control-plane/process-group.js';
 import { wiringOf } from '../../testing/webhooks.js';
 import { bundled } from '../bundled/index.js';
+import { parseFlags } from '../go-flags.js';
 import { createImporter, findRunnable, isTypeScript, loadOperator } from '../load.js';
+import { declaredFlags, declaredValues } from '../operator-flags.js';
 import { sourceLocationOf } from '../stack.js';
 import { filesThatCouldFix } from './files-to-watch.js';
 import type { OperatorDescription, ParentMessage, ChildMessage, Settings } from './messages.js';
@@ -39,10 +41,13 @@ async function serve(): Promise<void> {
 
   await messages.load;
   const operator = await load(settings.what);
+  const { values, words } = parseFlags(declaredFlags(operator), settings.args);
+  if (words.length > 0) throw new KubeloopError(`unexpected argument "${words[0]}"`);
+  const flags = declaredValues(operator, values);
   report({ type: 'loaded', description: describe(operator, settings) });
 
   await messages.run;
-  runtime = new Runtime(operator, { ...settings.options, log, signal: stopping.signal });
+  runtime = new Runtime(operator, { ...settings.options, flags, log, signal: stopping.signal });
   const running = runtime.run();
   while (!runtime.isActive && !stopping.signal.aborted) await Promise.race([running, pause(5)]);
   report({ type: 'running' });

@@ -25,6 +25,7 @@ export interface DevFlags {
 
 interface Plan {
   readonly what: string;
+  readonly args: readonly string[];
   readonly logLevel: Settings['logLevel'];
   /** Reserved until the first version starts. Every later version uses the same ports. */
   readonly ports: { readonly inspector: Reservation; readonly webhooks: Reservation };
@@ -37,10 +38,10 @@ const defaultFiles = ['src/operator.ts', 'src/operator.js', 'operator.ts', 'oper
 const gracePeriod = 300;
 
 /** `kubeloop dev`. */
-export async function devCommand(file: string | undefined, flags: DevFlags): Promise<void> {
+export async function devCommand(words: readonly string[], flags: DevFlags): Promise<void> {
   const lifetime = new AbortScope(stopSignal());
   const context = { log: createLogger({ format: 'text' }), signal: lifetime.signal };
-  const plan = await planOf(file, flags);
+  const plan = await planOf(words, flags);
   const { kubeconfig, inMemory = false } = flags;
   let cluster: DevCluster;
   try {
@@ -60,7 +61,13 @@ export async function devCommand(file: string | undefined, flags: DevFlags): Pro
 }
 
 /** Finds every mistake that can be found before a cluster is started. */
-async function planOf(file: string | undefined, flags: DevFlags): Promise<Plan> {
+async function planOf(words: readonly string[], flags: DevFlags): Promise<Plan> {
+  const file = words[0]?.startsWith('-') ? undefined : words[0];
+  const args = words.slice(file === undefined ? 0 : 1);
+  if (args[0] !== undefined && (!args[0].startsWith('-') || bundled.has(file ?? '')))
+    throw new UsageError(
+      `unexpected argument "${args[0]}"; only a module's own flags may follow --`,
+    );
   checkClusterFlags(flags);
   const logLevel = logLevels.find((level) => level === flags.logLevel);
   if (!logLevel) throw new UsageError(`--log-level must be one of ${logLevels.join(', ')}`);
@@ -82,7 +89,7 @@ async function planOf(file: string | undefined, flags: DevFlags): Promise<Plan> 
   // interfaces.
   const interfaces = host === '127.0.0.1' ? host : '';
   const webhooks = await reservePort(`${interfaces}:${port}`, 'webhooks');
-  return { what, logLevel, host, ports: { inspector, webhooks } };
+  return { what, args, logLevel, host, ports: { inspector, webhooks } };
 }
 
 function checkClusterFlags({ kubeconfig, context, webhookAddress, inMemory }: DevFlags): void {
@@ -117,6 +124,7 @@ async function develop(
     env: confinedTo(cluster),
     settings: {
       what: plan.what,
+      args: plan.args,
       logLevel: plan.logLevel,
       target: { url: `https://${plan.host}:${webhooks.port}`, caBundle },
       options: {

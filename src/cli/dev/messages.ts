@@ -7,6 +7,8 @@ import type { Wiring } from '../../testing/webhooks.js';
 export interface Settings {
   /** A module's path, or the name of a bundled controller. */
   readonly what: string;
+  /** The operator's own flags. */
+  readonly args: readonly string[];
   /** Where the API server calls the webhooks. */
   readonly target: { readonly url: string; readonly caBundle: string };
   readonly options: Pick<RunOptions, 'connection' | 'webhooks' | 'inspect' | 'gracePeriod'>;

@@ -5,6 +5,7 @@ import type { RuntimeEnv } from '../../cluster/runtime-env.js';
 import type { ForEntry, Key, WatchEntry } from '../../definition/entries.js';
 import {
   keepsRecords,
+  narrowed,
   parseForEntry,
   parseUses,
   parseWatchEntry,
@@ -52,8 +53,10 @@ export interface ControllerSpec {
 }
 
 export function controllerSpecOf(controller: Controller, env: RuntimeEnv): ControllerSpec {
-  const selection = parseForEntry(controller);
-  const uses = parseUses(controller).map((it) => (controller.conditions ? wakingOnStatus(it) : it));
+  const selection = narrowed(parseForEntry(controller), env.watchNamespaces);
+  const uses = parseUses(controller)
+    .map((it) => narrowed(it, env.watchNamespaces))
+    .map((it) => (controller.conditions ? wakingOnStatus(it) : it));
   // An object with our finalizer must stay in the cache after it loses the labels, or it could never be deleted.
   const mayFinalize =
     !selection.readOnly && (controller.finalizer || uses.some((it) => !it.readOnly));
@@ -64,7 +67,7 @@ export function controllerSpecOf(controller: Controller, env: RuntimeEnv): Contr
   };
   const watches = (controller.watches ?? []).map((given) => ({
     given,
-    entry: parseWatchEntry(given, selection),
+    entry: narrowed(parseWatchEntry(given, selection), env.watchNamespaces),
   }));
   const readable = [...uses, primary, ...watches.map(({ entry }) => entry)];
   const { kind } = selection;

@@ -37,6 +37,7 @@ export function createBaseContext(reconciliation: Reconciliation): BaseContext {
       if (state.scope === 'object') return valueIn((object.values ??= new Map()), state);
       return valueIn(state.scope === 'controller' ? env.state : env.runtime.state, state);
     },
+    flags: env.runtime.flags,
     onWake: (listener) => callScope.onWake(listener),
     metrics: env.runtime.metrics,
   };

@@ -159,6 +159,7 @@ export class Trial {
     const harness = (this.#harness = new Harness(source, world.hub, {
       members: members && Object.fromEntries(started),
       standIns: typeof standIns === 'function' ? standIns(world) : standIns,
+      flags: this.#options.flags,
       timeout,
       printLogs,
       signal: this.#life.signal,

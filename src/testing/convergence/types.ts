@@ -37,6 +37,8 @@ export interface Exemption {
 export interface ConvergenceOptions<Outside = undefined, Hub extends TestCluster = TestCluster> {
   /** A function is called at each start, and so after each crash. */
   readonly operator: Operator | ((world: World<Outside, Hub>) => Operator);
+  /** Values for the operator's `flags`. */
+  readonly flags?: object;
   /** What users do while the operator runs. The last `settled` is implied. */
   scenario(this: void, world: World<Outside, Hub>): void | Promise<void>;
   /** What is there before the operator starts. */

@@ -17,6 +17,7 @@ type Shared =
   | 'seed'
   | 'timeout'
   | 'printLogs'
+  | 'flags'
   | 'signal';
 
 export interface EditsOptions<

@@ -185,6 +185,7 @@ export class Harness implements SettleTarget {
     const alone = { ...operator, controllers: [], clusters: [], webhooks: served };
     this.#webhookServer = this.#startOther(alone, {
       webhooks,
+      flags: this.#options.flags,
       connection: as.connection,
       log: this.#logOf(),
     });
@@ -197,7 +198,9 @@ export class Harness implements SettleTarget {
 
   #startMain(operator: Operator): void {
     const { connection } = this.#options.as ?? this.#hub;
-    const options = { connection, log: this.recorder.log, clock: this.clock, gracePeriod };
+    const { flags, watchNamespaces } = this.#options;
+    const { log } = this.recorder;
+    const options = { connection, log, clock: this.clock, gracePeriod, flags, watchNamespaces };
     this.#main = new Replica({ ...operator, webhooks: [] }, options, {
       ...this.#host(true),
       injector: this.injector,

@@ -32,10 +32,10 @@ const maxRetries = 10;
  * }
  * ```
  */
-export async function startOperator(
-  operator: OperatorSource,
+export async function startOperator<Flags extends object = object>(
+  operator: OperatorSource<Flags>,
   cluster: ClusterAccess,
-  options: TestOperatorOptions = {},
+  options: TestOperatorOptions<NoInfer<Flags>> = {},
 ): Promise<TestOperator> {
   if (!cluster?.connection) {
     throw new KubeloopError(

@@ -1,20 +1,24 @@
 import type { Key } from '../../definition/entries.js';
 import type { StringMap } from '../../objects/types.js';
 import type { Operator } from '../../runtime/operator.js';
+import type { RunOptions } from '../../runtime/options.js';
 import type { LogLevel } from '../../support/log.js';
 import type { ClusterAccess } from '../cluster.js';
 import type { Faults } from '../faults/faults.js';
 import type { OperatorRequest } from '../faults/requests.js';
 
 /** A function is called for each start, so that what the operator keeps in memory is lost in a restart. */
-export type OperatorSource = Operator | (() => Operator);
+export type OperatorSource<Flags = object> = Operator<Flags> | (() => Operator<Flags>);
 
 /** A test cluster, or a copy of one with labels: `{ ...east, labels }`. */
 export interface TestMember extends Pick<ClusterAccess, 'connection'> {
   readonly labels?: StringMap;
 }
 
-export interface TestOperatorOptions {
+export interface TestOperatorOptions<Flags = object> extends Pick<
+  RunOptions<Flags>,
+  'flags' | 'watchNamespaces'
+> {
   /** Member clusters by name, in place of the operator's own providers. */
   readonly members?: Readonly<Record<string, TestMember>>;
   /** Operators that play other parts, such as a kubelet. They are waited for, and meet no faults. */
