@@ -35,7 +35,8 @@ export function declaredFlags(operator: Operator): Flags {
       scalarOf(isList ? schema.items : schema) ??
       refuse('must be a string, a number, a boolean, an enum or an array of one of those');
     // The default is only shown here. It is the schema that applies it.
-    const shown = schema.default === false ? '' : [schema.default ?? []].flat().join(',');
+    const shown =
+      schema.default === false ? '' : [schema.default ?? []].flat().map(String).join(',');
     const help = [
       schema.description,
       isList && `(${item.choices?.join('|') ?? item.type}s, with commas or repeated)`,

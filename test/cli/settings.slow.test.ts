@@ -109,8 +109,15 @@ describe('flags', () => {
     });
     const { kubeconfig } = await fakeCluster();
     const { output } = command(
-      ...['run', `--kubeconfig=${kubeconfig}`, '--health-probe-bind-address=0', 'op.js'],
-      ...['--api-url', 'https://a.example', '--ports=1,2', '--ports=3', '--strict=false'],
+      'run',
+      `--kubeconfig=${kubeconfig}`,
+      '--health-probe-bind-address=0',
+      'op.js',
+      '--api-url',
+      'https://a.example',
+      '--ports=1,2',
+      '--ports=3',
+      '--strict=false',
     );
     await expect.poll(() => output.stdout).toContain('\n');
     expect(JSON.parse(output.stdout.split('\n')[0])).toEqual({
