@@ -549,6 +549,72 @@ describe('with a provisioner that acts by itself', () => {
     await expect.poll(() => client.list(PersistentVolumeClaim)).toEqual([]);
   });
 
+  /** Makes a claim anew under its name, with no clean-up. `meanwhile` runs while the operator is down. */
+  async function restore({ client, operator, startAgain }, claim, meanwhile) {
+    await operator.stop();
+    await client.patch(PersistentVolumeClaim, claim, { metadata: { finalizers: null } });
+    await client.delete(PersistentVolumeClaim, claim);
+    await meanwhile();
+    const draft = { metadata: { name: claim.metadata.name }, spec: claim.spec };
+    const restored = await client.create(PersistentVolumeClaim, draft);
+    await (await startAgain()).settled();
+    return restored;
+  }
+  const provisionedBy = { 'pv.kubernetes.io/provisioned-by': 'example.com' };
+  const boundBy = 'pv.kubernetes.io/bound-by-controller';
+
+  test('a volume that the prime claim only found is retained after a restore', async () => {
+    const rig = await startWithClass();
+    const { client, claim, provision, primeKey, leftovers, policyOf } = rig;
+    const former = await claim('manual', { storageClassName: 'own' });
+    const volume = await provision(primeKey(former), { ...provisionedBy, [boundBy]: 'yes' });
+    await restore(rig, former, () =>
+      client.patch(PersistentVolume, volume, { metadata: { annotations: { [boundBy]: null } } }),
+    );
+    expect([await leftovers(former), await policyOf(volume)]).toEqual([[], 'Retain']);
+  });
+
+  test('a volume that was handed over is kept if a restore gives it back to the prime claim', async () => {
+    const rig = await startWithClass();
+    const { client, claim, provision, primeKey, leftovers, policyOf } = rig;
+    const former = await claim('manual', { storageClassName: 'own' });
+    const volume = await provision(primeKey(former));
+    const annotations = { 'example.com/populated-from': 'default/manual' };
+    await restore(rig, former, () =>
+      client.patch(PersistentVolume, volume, { metadata: { annotations } }),
+    );
+    expect(await policyOf(volume)).toBe('Retain');
+    expect(await leftovers(former)).toEqual([primeKey(former).name]);
+  });
+
+  test("the copy of a restored claim's Secret goes with the clean-up, and no other", async () => {
+    const rig = await startWithClass(populatorOperator({ image: 'manual', namespace: 'work' }));
+    const { client, settled, podKey } = rig;
+    const labels = { 'kubeloop.dev/source-credentials': 'true' };
+    await client.create(Secret, {
+      metadata: { name: 'a', labels },
+      stringData: { Authorization: 'x' },
+    });
+    await client.create(HttpSource, {
+      metadata: { name: 'a' },
+      spec: { url: 'http://127.0.0.1/f', secretRef: { name: 'a' } },
+    });
+    const claim = () =>
+      settled(
+        client.create(
+          PersistentVolumeClaim,
+          claimFor(HttpSource, 'a', { storageClassName: 'own' }),
+        ),
+      );
+    const [former, other] = [await claim(), await claim()];
+    const copies = async () =>
+      (await client.list(Secret, { namespace: 'work' })).map(({ metadata }) => metadata.name);
+    const restored = await restore(rig, former, () => {});
+    expect(await copies()).toHaveLength(3);
+    await client.delete(PersistentVolumeClaim, restored);
+    await expect.poll(copies).toEqual([podKey(other).name]);
+  });
+
   test('a download empties only a volume that was made for it', async () => {
     const { client, provision, podKey, primeKey, settled } = await startWithClass(
       populatorOperator({ image: 'manual', namespace: 'work' }),

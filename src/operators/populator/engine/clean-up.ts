@@ -62,7 +62,7 @@ export async function discard(
 
 /** Deletes the Pods, the prime claims and the unfinished volumes of earlier claims of this name. */
 export async function discardFormer(population: Population): Promise<void> {
-  const { claim, ctx, options, primeKey } = population;
+  const { claim, ctx, names, options, primeKey } = population;
   const query = { namespace: primeKey.namespace, claim };
   const labels = { [podLabel]: 'true' };
   for (const pod of options.pod ? await listFormer(ctx, Pod, { ...query, labels }) : [])
@@ -71,12 +71,21 @@ export async function discardFormer(population: Population): Promise<void> {
     // If the backup was taken after the handover, this volume is the claim's own.
     const volume = claim.spec?.volumeName;
     if (volume && volume === prime.spec?.volumeName && claim.status?.phase !== 'Bound') continue;
+    // A restore may also give a volume that has been in use back to the prime claim.
+    const volumes = await population.volumesFor(prime.metadata);
+    if (
+      volumes.some(
+        ({ metadata: it }) => it.name === volume || it.annotations?.[names.populatedFrom],
+      )
+    )
+      continue;
     const wait = await waitForVolume(population, prime);
     if (wait > 0) {
       ctx.requeueAfter(wait);
       continue;
     }
-    await deleteOnRelease(population, await population.volumesFor(prime.metadata));
+    if (!prime.metadata.annotations?.[names.foundVolume])
+      await deleteOnRelease(population, volumes);
     await population.remove(PersistentVolumeClaim, prime);
   }
 }

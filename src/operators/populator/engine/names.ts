@@ -20,6 +20,8 @@ export function namesOf(prefix: string) {
     primeUid: `${prefix}/prime-uid`,
     /** On a Pod and a prime claim: the version of the source that it was made for. */
     sourceRevision: `${prefix}/source-revision`,
+    /** On a prime claim: that it was bound to this volume, which existed before it. */
+    foundVolume: `${prefix}/found-volume`,
     /** On a prime claim: its Pods' failures, kept there so that a restart does not forget them. */
     failures: `${prefix}/failures`,
     failedPod: `${prefix}/failed-pod`,

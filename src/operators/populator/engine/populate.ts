@@ -26,7 +26,7 @@ import { claimMark } from './former-claims.js';
 import { maySeeSource, requireClass, requireSource } from './inputs.js';
 import { isOverdue, type Population } from './population.js';
 import { populatedAt, selectedNode } from './names.js';
-import { isBlock, wasBound } from './rules.js';
+import { isBlock, wasBound, wasFoundForItsClaim } from './rules.js';
 
 /** Takes a claim one step nearer to a filled volume. */
 export async function populate(population: Population): Promise<void> {
@@ -66,6 +66,7 @@ export async function populate(population: Population): Promise<void> {
   }
 
   const volume = await volumeOf(population, prime);
+  if (volume) await noteFoundVolume(population, prime, volume);
   const isFilled = options.pod
     ? await fillByPod(population, { prime, storageClass, node, volume })
     : volume && (await fillByProvider(population, { prime, storageClass, volume }));
@@ -144,6 +145,19 @@ async function volumeOf(
     'PopulatorVolumeLost',
     `volume ${spec.volumeName} no longer belongs to the prime claim; delete PersistentVolumeClaim ${metadata.namespace}/${metadata.name} to start again`,
   );
+}
+
+/** A restore strips the annotation by which Kubernetes marks a volume that it found, so the prime claim keeps that fact. */
+async function noteFoundVolume(
+  { ctx, names }: Population,
+  prime: PersistentVolumeClaim,
+  volume: PersistentVolume,
+): Promise<void> {
+  const { uid, annotations } = prime.metadata;
+  if (!wasFoundForItsClaim(volume) || annotations?.[names.foundVolume]) return;
+  await ctx.patch(PersistentVolumeClaim, prime, {
+    metadata: { uid, annotations: { [names.foundVolume]: volume.metadata.name } },
+  });
 }
 
 async function handOver(population: Population, volume: PersistentVolume): Promise<void> {

@@ -37,11 +37,14 @@ export function isGranted(
 }
 
 /** Whether a provisioner made the volume for its present claim, so that it holds nobody's data. */
-export function wasMadeForItsClaim({ metadata: { annotations = {} } }: PersistentVolume): boolean {
-  return (
-    'pv.kubernetes.io/provisioned-by' in annotations &&
-    !('pv.kubernetes.io/bound-by-controller' in annotations)
-  );
+export function wasMadeForItsClaim(volume: PersistentVolume): boolean {
+  const { annotations = {} } = volume.metadata;
+  return 'pv.kubernetes.io/provisioned-by' in annotations && !wasFoundForItsClaim(volume);
+}
+
+/** Whether Kubernetes matched an existing volume to its present claim. */
+export function wasFoundForItsClaim({ metadata: { annotations = {} } }: PersistentVolume): boolean {
+  return 'pv.kubernetes.io/bound-by-controller' in annotations;
 }
 
 type PodVerdict =
