@@ -9,8 +9,8 @@ COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts
 
 FROM node:24-slim
-# The populator converts disk images with qemu-img.
-RUN apt-get update && apt-get install -y --no-install-recommends qemu-utils \
+# The populator converts disk images with qemu-img, and decompresses with xz.
+RUN apt-get update && apt-get install -y --no-install-recommends qemu-utils xz-utils \
   && rm -rf /var/lib/apt/lists/*
 WORKDIR /app
 COPY LICENSE package.json ./

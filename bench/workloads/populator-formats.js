@@ -48,6 +48,7 @@ const rows = [
     block: true,
   },
   ...['qcow2', 'vmdk', 'vhdx', 'vdi'].map((name) => ({ name, script: image(name), block: true })),
+  { name: 'vhd', script: image('vpc -o force_size=on'), block: true },
   {
     name: 'a container disk',
     script: `${image('qcow2')}; mkdir disk; mv source disk; tar c --remove-files disk | zstd -1 > source`,
@@ -72,13 +73,16 @@ export default async function (bench) {
     const server = await serve(join(cwd, 'source'), row);
     const host = `127.0.0.1:${server.address().port}`;
     const started = performance.now();
-    const kilobytes = await populate([
-      ...(row.isImage
-        ? ['oci', `--image=${host}/a`, '--plain-http']
-        : ['http', `--url=http://${host}/data`]),
-      `--${row.block ? 'device' : 'folder'}=${join(cwd, 'volume')}`,
-      ...(row.format ? [`--format=${row.format}`] : []),
-    ]).finally(() => server.close().closeAllConnections());
+    const kilobytes = await populate(
+      [
+        ...(row.isImage
+          ? ['oci', `--image=${host}/a`, '--plain-http']
+          : ['http', `--url=http://${host}/data`]),
+        `--${row.block ? 'device' : 'folder'}=${join(cwd, 'volume')}`,
+        ...(row.format ? [`--format=${row.format}`] : []),
+      ],
+      row.name.includes('xz'),
+    ).finally(() => server.close().closeAllConnections());
     const ms = performance.now() - started;
     await sh(`cmp data ${row.block ? 'volume' : 'volume/data'}; rm -r source volume`);
     bench.report(`peak memory for ${row.name}`, (kilobytes * 1024) / 1e6, 'MB', { under: 200 });
@@ -107,7 +111,7 @@ async function serve(path, { encoding, isImage }) {
 }
 
 /** The command's peak memory plus that of its largest child, in kilobytes. A child's is read every 20 ms. */
-async function populate(args) {
+async function populate(args, isXz) {
   const running = promisify(execFile)(process.execPath, [
     '--import',
     peak,
@@ -122,7 +126,7 @@ async function populate(args) {
       const child = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').trim();
       const status = child ? readFileSync(`/proc/${child}/status`, 'utf8') : '';
       // Until it has started its program, a child shows its parent's memory.
-      if (/^Name:\s*qemu-img/.test(status))
+      if (/^Name:\s*(qemu-img|xz)$/m.test(status))
         largest = Math.max(largest, Number(/VmHWM:\s*(\d+)/.exec(status)[1]));
     } catch {
       // The process has just ended.
@@ -130,6 +134,6 @@ async function populate(args) {
   }, 20);
   const { stdout, stderr } = await running.finally(() => clearInterval(timer));
   assert.ok(Number(stdout) > 0);
-  assert.equal(largest > 0, stderr.includes('converting'), "qemu-img's memory was not read");
+  assert.equal(largest > 0, isXz || stderr.includes('converting'), "a child's memory was not read");
   return Number(stdout) + largest;
 }

@@ -185,7 +185,7 @@ export function createProgram(): Command {
     .option('--sha256 <hex>', 'the checksum of what is fetched')
     .option(
       '--format <format>',
-      'file, tar, zip, raw, qcow2, vmdk, vhdx or vdi (default: detected)',
+      'file, tar, zip, raw, qcow2, vmdk, vhd, vhdx or vdi (default: detected)',
     )
     .option('--file-name <path>', 'for a file: its path in the folder')
     .option('--max-bytes <count>', 'refuse larger content')

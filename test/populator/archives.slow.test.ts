@@ -55,6 +55,7 @@ describe.runIf(hasPrograms('unpacking', 'tar', 'zstd', 'xz', 'zip', 'unzip'))(
       ['a.tar.zst', 'tar c . | split -b 99999 --filter=zstd'],
       ['a.tar.xz', 'tar cJ .'],
       ['a.txz', 'tar c . | xz -9 -C crc32 -T2 --block-size=200000'],
+      ['a.tar.xz', 'tar c . | xz -C sha256 --x86 --lzma2'],
       ['a.tar.xz', 'tar c . | split -b 99999 --filter=xz'],
       ['a.zip', 'zip -qry ../made.zip .; cat ../made.zip'],
       ['a.zip', 'zip -qry0 -fz ../made.zip .; cat ../made.zip'],
@@ -74,6 +75,41 @@ describe.runIf(hasPrograms('unpacking', 'tar', 'zstd', 'xz', 'zip', 'unzip'))(
       });
       expect(treeOf(ours)).toEqual(treeOf(join(cwd, 'theirs')));
       expect(treeOf(ours)).toHaveLength(16);
+    });
+
+    test.each([
+      '--format=gnu',
+      ...['0.0', '0.1', '1.0'].map((it) => `--format=pax --sparse-version=${it}`),
+    ])('sparse files from `tar -S %s` land whole, with their holes', async (flags) => {
+      const cwd = folder();
+      const archive = await sh(
+        `mkdir in; cd in; truncate -s 1M empty ends-in-hole; echo a 1<> ends-in-hole; echo z > z
+         for i in $(seq 70); do echo $i | dd of=${'long-'.repeat(25)} bs=64K seek=$i; done
+         tar cS --sort=name ${flags} .`,
+        cwd,
+      );
+      expect(archive.length).toBeLessThan(2 ** 20);
+      const ours = await fill('a.tar', archive);
+      expect(treeOf(ours)).toEqual(treeOf(join(cwd, 'in')));
+      expect(lstatSync(join(ours, 'ends-in-hole')).blocks).toBeLessThan(1024);
+      const end = archive.findLastIndex((byte) => byte !== 0);
+      await fc.assert(
+        fc.asyncProperty(fc.nat(end), async (at) => {
+          await expect(fill('a.tar', archive.subarray(0, at))).rejects.toThrow('truncated');
+        }),
+        { numRuns: 15 },
+      );
+    });
+
+    test('xz has its download checked to the last byte, and the command names a missing xz', async () => {
+      const archive = await sh('tar cJ a', folder({ a: 'text' }));
+      await expect(fill('a.txz', archive, { sha256: '0'.repeat(64) })).rejects.toThrow('sha256');
+      const url = `${await serve((_, response) => response.end(archive))}/a.txz`;
+      const args = ['populate', 'http', `--url=${url}`, `--folder=${folder()}`];
+      expect(await kubeloop(args, { env: { PATH: folder() } }).exited).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(/^kubeloop: [^\n]*install xz-utils\n$/),
+      });
     });
 
     test.each(['gzip', 'zstd', 'xz'])(
@@ -102,7 +138,9 @@ describe.runIf(hasPrograms('unpacking', 'tar', 'zstd', 'xz', 'zip', 'unzip'))(
       ['a.tar.zst', 'tar c noise | zstd | head -c -4; printf abcd', 'its checksum is wrong'],
       ['a.tar', 'seq 4000 > n; tar cM -L 10 -f 1 -f 2 -f 3 n; cat 2', 'without --multi-volume'],
       ['a.tar.zst', 'tar c noise | zstd --long=30', 'a window of more than 128 MiB'],
-      ['a.tar.xz', 'tar c noise | xz -C sha256', 'a SHA-256 check'],
+      ['a.tar.xz', 'tar c noise | xz --lzma2=preset=0,dict=96MiB', 'more than 64 MiB'],
+      ['a.tar', 'truncate -s 1T holes; tar cS holes', 'larger than the volume'],
+      ['a.tar.xz', 'truncate -s 20M zeros; tar c zeros | xz -0', 'larger than the volume'],
       ['a.tar.zst', 'truncate -s 200M zeros; tar c --zstd zeros', 'larger than the volume'],
       ['a.tar.zst', '(tar c noise; head -c 200M /dev/zero) | zstd', 'headers or padding'],
       ['a.zip', 'head -c 5M /dev/zero > zeros; zip -q - zeros', 'larger than the volume'],

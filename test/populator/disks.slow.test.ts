@@ -41,6 +41,7 @@ describe.runIf(hasPrograms('converting disks', 'qemu-img', 'prlimit', 'zstd', 'x
       'vmdk -o subformat=streamOptimized',
       'vhdx -o block_size=1M',
       'vdi',
+      'vpc -o force_size=on',
     ];
 
     test.each([
@@ -71,6 +72,19 @@ describe.runIf(hasPrograms('converting disks', 'qemu-img', 'prlimit', 'zstd', 'x
         );
     });
 
+    test('a VHD keeps the sectors beyond its last cylinder', async () => {
+      const { cwd, write } = workshop();
+      const image = await sh('qemu-img convert -O vpc -o force_size=on raw image; cat image', cwd);
+      for (const header of [image.subarray(0, 512), image.subarray(-512)]) {
+        header.write('vbox', 28);
+        // 90 cylinders, 4 heads and 17 sectors are a little less than the disk.
+        header.set([0, 90, 4, 17], 56);
+        header.writeInt32BE(~header.fill(0, 64, 68).reduce((sum, byte) => sum + byte), 64);
+      }
+      await write(image, { format: 'vhd' });
+      expect(String(await sh('cmp raw device', cwd))).toBe('');
+    });
+
     test('a compressed qcow2 need not fill its last sector', async () => {
       const { cwd, write } = workshop();
       const image = await sh('qemu-img convert -cO qcow2 raw image; cat image', cwd);
@@ -97,7 +111,10 @@ describe.runIf(hasPrograms('converting disks', 'qemu-img', 'prlimit', 'zstd', 'x
         'qemu-img create -qf vmdk -o subformat=twoGbMaxExtentSparse a 1M; mv a-s001 image',
         'its descriptor in another file',
       ],
-      ['qemu-img create -qf vpc image 1M', 'a dynamic VHD'],
+      [
+        "qemu-img create -qf vpc image 1M; printf '\\4' | dd of=image bs=1 seek=63 conv=notrunc",
+        'a backing file',
+      ],
       ['tar c --format=v7 -f image raw', 'a tar archive'],
     ])('`%s` is refused for %s', async (script, cause) => {
       const { cwd, write, isUntouched } = workshop();

@@ -116,6 +116,19 @@ describe.runIf(hasPrograms('OciSource', 'docker-registry', 'zstd', 'qemu-img'))(
       expect(readFileSync(join(around, 'out'), 'utf8')).toBe('untouched');
     });
 
+    test('a layer may end after a whole file, but not within one', async () => {
+      const layer = await tar(['a', 'whole']);
+      expect(filesIn(await pull(await pushed([layer.subarray(0, 517)])))).toEqual({ a: 'whole' });
+      await expect(pull(await pushed([layer.subarray(0, 516)]))).rejects.toThrow('truncated');
+    });
+
+    test('whiteouts cannot be a bomb', async () => {
+      for (const entries of [[['.wh.a', 'x'.repeat(2000)]], Array(200).fill(['.wh.a', ''])])
+        await expect(pull(await pushed([tar(...entries)]), { maxBytes: 1000 })).rejects.toThrow(
+          'larger than the volume',
+        );
+    });
+
     test('the size that counts is that of the files that remain', async () => {
       const image = await pushed([tar(['a', 'x'.repeat(5000)]), tar(['a', 'y'.repeat(5000)])]);
       expect(filesIn(await pull(image, { maxBytes: 5000 })).a).toBe('y'.repeat(5000));

@@ -14,6 +14,7 @@ import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { packTar } from 'modern-tar';
 import { describe, expect, test } from 'vitest';
 import { fillFromS3 } from '../../src/operators/populator/transfer/fill.js';
 import { unpack } from '../../src/operators/populator/transfer/archive.js';
@@ -208,6 +209,7 @@ describe('an archive', () => {
     ]);
   });
 
+  const sparse = (map) => ({ name: 'a', pax: { 'GNU.sparse.size': '9', 'GNU.sparse.map': map } });
   const link = (name, linkname, type = 'symlink') => ({ name, linkname, type });
   test.each([
     ['leaves the volume', [['../out', 'x']]],
@@ -231,7 +233,11 @@ describe('an archive', () => {
       ],
     ],
     ['is a fifo', [{ name: 'pipe', type: 'fifo' }]],
-    ['is a sparse file', [{ name: 'a', pax: { 'GNU.sparse.major': '1' } }]],
+    ['no earlier file', [link('a', 'a', 'link')]],
+    ['is a sparse file with a damaged map', [sparse('0,1')]],
+    ['is a sparse file with a damaged map', [sparse('5,0,2,0')]],
+    ['is a sparse file with a damaged map', [sparse('10,0')]],
+    ['is a sparse file with a damaged map', [sparse('0')]],
   ])('is refused where an entry %s: %j', async (cause, entries) => {
     const around = folder();
     await expect(
@@ -269,20 +275,34 @@ describe('an archive', () => {
     await fc.assert(fc.asyncProperty(fc.array(entry, { maxLength: 4 }), check));
   });
 
-  test('is refused if it is cut short, corrupt, sparse or no archive', async () => {
+  test('is refused if it is cut short, corrupt or no archive', async () => {
     const archive = await tar(['a', 'x'.repeat(2000)], ['b', 'y']);
     const zipped = gzipSync(archive);
     for (const bytes of [
       archive.subarray(0, 1000),
       archive.subarray(0, 2560),
+      Buffer.from(archive).fill('c', 2560, 2561),
+      Buffer.concat([archive, archive]),
       zipped.subarray(0, -4),
       '<html>',
       '',
     ])
       await expect(fill('a.tgz', bytes)).rejects.toThrow(/cannot (unpack|decompress)/);
-    const sparse = Buffer.from(archive).fill('S', 2560 + 156, 2560 + 157);
-    sparse.write('ustar  ', 2560 + 257);
-    await expect(fill('a.tar', sparse)).rejects.toThrow('"b" is a sparse file');
+  });
+
+  test("may state a file's size in a pax header alone, as for one of 8 GiB", async () => {
+    const likeHeader = '\0'.repeat(156) + 'M'.padEnd(356, '\0');
+    const header = { name: 'a', size: 512, pax: { size: '512' } };
+    const archive = Buffer.from(await packTar([{ header, body: likeHeader }]));
+    const own = archive.subarray(1024, 1536).fill('0', 124, 135).fill(' ', 148, 156);
+    own.write(
+      `${own
+        .reduce((sum, byte) => sum + byte)
+        .toString(8)
+        .padStart(6, '0')}\0`,
+      148,
+    );
+    expect(filesIn(await fill('a.tar', archive))).toEqual({ a: likeHeader });
   });
 
   test('has its checksum checked to the last byte', async () => {
@@ -419,7 +439,6 @@ test('the command loads neither the runtime, nor a controller, nor a heavy libra
   expect(loaded).toContainEqual(expect.stringContaining('/populator/tools.js'));
   const ours =
     /\/dist\/(runtime\/runtime\.js|controller\/|operators\/populator\/(engine|sources)\/)/;
-  const libraries =
-    /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch|yauzl|zstddec|xz-decompress)\//;
+  const libraries = /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch|yauzl|zstddec)\//;
   expect(loaded.filter((it) => ours.test(it) || libraries.test(it))).toEqual([]);
 });

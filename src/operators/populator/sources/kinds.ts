@@ -23,7 +23,7 @@ interface AccessSpec {
 /** What HttpSource and S3Source have in common. */
 interface DownloadSpec extends AccessSpec {
   readonly sha256?: string;
-  readonly format?: 'file' | 'tar' | 'zip' | 'raw' | 'qcow2' | 'vmdk' | 'vhdx' | 'vdi';
+  readonly format?: 'file' | 'tar' | 'zip' | 'raw' | 'qcow2' | 'vmdk' | 'vhd' | 'vhdx' | 'vdi';
   readonly fileName?: string;
 }
 
@@ -113,7 +113,7 @@ const download = (secret: string) => ({
   ),
   format: text(
     "Default: the disk image's own for a block volume, tar for a name such as a.tar, a.tgz or a.tar.zst, or else file.",
-    { enum: ['file', 'tar', 'zip', 'raw', 'qcow2', 'vmdk', 'vhdx', 'vdi'] },
+    { enum: ['file', 'tar', 'zip', 'raw', 'qcow2', 'vmdk', 'vhd', 'vhdx', 'vdi'] },
   ),
   fileName: text('For a file: its path in the volume. Default: the last part of its name.', filled),
   ...access(secret),

@@ -41,17 +41,3 @@ export async function readAll(bytes: Bytes, mebibytes: number, what: string): Pr
   }
   return Buffer.concat(chunks);
 }
-
-/** Leaves out empty chunks, which the xz decoder takes for the end. */
-export function toWebStream(bytes: Bytes): ReadableStream<Uint8Array> {
-  const chunks = bytes[Symbol.asyncIterator]();
-  return new ReadableStream({
-    async pull(controller) {
-      let next = await chunks.next();
-      while (!next.done && next.value.length === 0) next = await chunks.next();
-      if (next.done) controller.close();
-      else controller.enqueue(next.value);
-    },
-    cancel: () => void chunks.return?.().catch(() => {}),
-  });
-}

@@ -2,8 +2,9 @@ import type { Transform } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createBrotliDecompress, createGunzip, createInflate, createInflateRaw } from 'node:zlib';
 import { messageOf } from '../../shared.js';
-import { peek, toWebStream, type Bytes } from './bytes.js';
+import { peek, type Bytes } from './bytes.js';
 import { PermanentError } from './request.js';
+import { unxz } from './xz.js';
 import { unzstd } from './zstd.js';
 
 const chunkSize = 2 ** 16;
@@ -74,24 +75,4 @@ async function* inflate(bytes: Bytes): Bytes {
   const [start, all] = await peek(bytes, 2);
   const hasHeader = start.length > 1 && start[0]! % 16 === 8 && start.readUInt16BE() % 31 === 0;
   yield* throughZlib(all, (hasHeader ? createInflate : createInflateRaw)({ chunkSize }));
-}
-
-/** By XZ Embedded's result codes, which the library puts at the end of its message. */
-const xzCauses: Readonly<Record<string, string>> = {
-  4: 'it needs a dictionary of more than 64 MiB; compress it with xz -9 at most',
-  6: 'it has a SHA-256 check or a filter such as --x86; compress it without',
-  7: 'it is corrupt, or its checksum is wrong',
-  8: 'it is cut short',
-};
-
-async function* unxz(bytes: Bytes): Bytes {
-  const { XzReadableStream } = (await import('xz-decompress')).default;
-  try {
-    for await (const chunk of new XzReadableStream(toWebStream(bytes)))
-      yield Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
-  } catch (error) {
-    throw new Error(xzCauses[/\d+$/.exec(messageOf(error))?.[0] ?? ''] ?? 'it is corrupt', {
-      cause: error,
-    });
-  }
 }

@@ -1,8 +1,8 @@
 import { compressionOf } from './compression.js';
 import { PermanentError } from './request.js';
 
-/** The formats that `qemu-img` converts, by its names for them. */
-export const imageFormats = ['qcow2', 'vmdk', 'vhdx', 'vdi'] as const;
+/** The formats that `qemu-img` converts. */
+export const imageFormats = ['qcow2', 'vmdk', 'vhd', 'vhdx', 'vdi'] as const;
 
 export type DiskFormat = 'raw' | (typeof imageFormats)[number];
 
@@ -30,7 +30,6 @@ const notDisks: readonly (readonly [RegExp, string])[] = [
   [/^(7z\xbc\xaf|Rar!\x1a|!<arch>\n|07070[127]|MSCF\0)/, `an archive; ${extract}`],
   [/^BZh\d1AY/, `bzip2 data; ${recompress}`],
   [/^(\x04\x22\x4d\x18|LZIP\x01|\x5d\0\0[^]\0|\x89LZO)/, `compressed data; ${recompress}`],
-  [/^conectix/, `a dynamic VHD image; ${convert}`],
   [/^(QED\0|COWD|Without(FreeSpace|FreSpacExt))/, `an image of another format; ${convert}`],
   [
     /^\s*# Disk DescriptorFile|^\s*createType\s*=/im,
@@ -53,6 +52,7 @@ export function diskHeaderOf(start: Buffer): DiskHeader {
   const text = start.toString('latin1');
   if (text.startsWith('QFI\xfb')) return qcow2(header);
   if (text.startsWith('KDMV')) return vmdk(header);
+  if (text.startsWith('conectix')) return vhd(header);
   if (text.startsWith('vhdxfile')) return { format: 'vhdx' };
   if (header.readUInt32LE(0x40) === 0xbeda107f)
     return { format: 'vdi', size: Number(header.readBigUInt64LE(0x170)) };
@@ -79,6 +79,17 @@ function vmdk(header: Buffer): DiskHeader {
   if (header.readBigUInt64LE(28) === 0n || (header.readBigUInt64LE(28) === 1n && header[512] === 0))
     throw notWhole('vmdk', 'its descriptor in another file');
   return { format: 'vmdk', size };
+}
+
+/** A fixed VHD has no header, and counts as raw. */
+function vhd(header: Buffer): DiskHeader {
+  const [dynamic, differencing] = [3, 4];
+  const type = header.readUInt32BE(60);
+  // qemu-img ignores the parent, and would write zeros for its blocks.
+  if (type === differencing)
+    throw new PermanentError('the vhd image has a backing file; merge it with its parent');
+  if (type !== dynamic) throw new PermanentError('the vhd image is damaged or cut short');
+  return { format: 'vhd', size: Number(header.readBigUInt64BE(48)) };
 }
 
 export function notWhole(format: DiskFormat, what: string): PermanentError {

@@ -12,7 +12,8 @@ export interface Entry {
   readonly size: number;
   readonly mode: number | undefined;
   readonly mtime: Date | undefined;
-  readonly body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  /** A number stands for a hole of that many bytes. */
+  readonly body: AsyncIterable<Uint8Array | number> | Iterable<Uint8Array>;
 }
 
 /** Throws if the entry must be refused, whatever else the archive holds. */

@@ -2,7 +2,6 @@ import { lstat, readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { addTar } from './archive.js';
 import { observed, type Bytes } from './bytes.js';
-import { decompressed } from './compression.js';
 import { writeDisk } from './disk.js';
 import type { FillOptions } from './fill.js';
 import { LayerWriter } from './layer-writer.js';
@@ -67,16 +66,12 @@ async function writeParts(
       const { name, blob } = part;
       const attributes = { target: '', mode: undefined, mtime: undefined };
       await tree.add({ ...attributes, type: 'file', name, size: blob.size, body: fetch(part) });
-    } else await addTar(tree, withEndMarker(decompressed(fetch(part))));
+    } else {
+      // Some builders leave tar's end marker out. The digest shows that no entry is missing.
+      await addTar(tree, fetch(part), { mayLackEnd: true });
+    }
   }
   tree.finish();
-}
-
-/** Some builders leave tar's end marker out. A blob cannot be cut short unnoticed, since it has a digest. */
-async function* withEndMarker(bytes: Bytes): Bytes {
-  let length = 0;
-  yield* observed(bytes, (chunk) => (length += chunk.length));
-  yield Buffer.alloc((-length & 511) + 1024);
 }
 
 async function fillDevice(

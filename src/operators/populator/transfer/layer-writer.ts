@@ -27,6 +27,7 @@ export class LayerWriter extends TreeWriter {
     if (posix.basename(name).startsWith(whiteout)) {
       // Some builders write a whiteout as a device.
       checkEntry({ ...entry, type: 'file' });
+      this.count(entry);
       return this.#whiteOut(name);
     }
     if (this.#own && !this.#own.has(name)) {

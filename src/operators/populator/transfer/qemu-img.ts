@@ -5,9 +5,11 @@
  */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { createInterface } from 'node:readline';
+import { text } from 'node:stream/consumers';
 import { notWhole, type DiskFormat } from './disk-format.js';
 import { endsWithinCluster } from './qcow2.js';
 import { PermanentError } from './request.js';
@@ -50,6 +52,11 @@ async function isCutShort(image: Image): Promise<boolean> {
   const { size } = await stat(image.path);
   // qemu-img compares a VHDX's blocks with the file's size itself, but rounds that up to a sector.
   if (image.format === 'vhdx') return size % 512 !== 0;
+  // A VHD ends with a copy of its header.
+  if (image.format === 'vhd') {
+    const footer = await text(createReadStream(image.path, { start: Math.max(size - 512, 1) }));
+    if (!footer.startsWith('conectix')) return true;
+  }
   let end = 0;
   await run(image, ['map', '--output=json'], {
     onLine(line) {
@@ -63,6 +70,13 @@ async function isCutShort(image: Image): Promise<boolean> {
 /** Writes the whole disk, with its zeros, over the start of a device. */
 export function convert(image: Image, device: string): Promise<void> {
   return run(image, ['convert', '-n', '-O', 'raw', '-t', 'writeback'], { target: device });
+}
+
+function sourceArguments(format: DiskFormat, path: string): string[] {
+  if (format !== 'vhd') return ['-f', format, path];
+  // Otherwise it may go by the disk's cylinders and heads, and leave out its last sectors.
+  const options = 'driver=vpc,force_size_calc=current_size,file.driver=file';
+  return ['--image-opts', `${options},file.filename=${path.replaceAll(',', ',,')}`];
 }
 
 interface RunOptions {
@@ -83,7 +97,8 @@ async function run(
   ];
   // An absolute path is never taken for an option or a protocol.
   const paths = [path, ...(target ? [target] : [])].map((it) => resolve(it));
-  const child = spawn('prlimit', [...bounds, 'qemu-img', ...command, '-f', format, ...paths], {
+  const operands = [...sourceArguments(format, paths[0]!), ...paths.slice(1)];
+  const child = spawn('prlimit', [...bounds, 'qemu-img', ...command, ...operands], {
     signal,
     stdio: ['ignore', 'pipe', 'pipe'],
   });

@@ -28,9 +28,8 @@ export class TreeWriter {
 
   async add(entry: Entry): Promise<void> {
     checkEntry(entry);
-    const { name, type, target, size, mode, mtime } = entry;
-    // Even an empty entry takes some room, which bounds their number.
-    this.#capacity.take(Math.max(size, 1 + name.length + target.length));
+    const { name, type, target, mode, mtime } = entry;
+    this.count(entry);
     if (type === 'file') await this.#addFile(entry);
     else if (type === 'symlink') this.#addSymlink(name, { target, mtime });
     else if (type === 'link') this.#addHardLink(name, target);
@@ -62,6 +61,11 @@ export class TreeWriter {
       if (mtime) fs.utimesSync(this.#pathOf(name), mtime, mtime);
       fs.chmodSync(this.#pathOf(name), (mode ?? 0o755) & keptBits.folder);
     }
+  }
+
+  /** Even an empty entry takes some room, which bounds their number. */
+  protected count({ name, target, size }: Entry): void {
+    this.#capacity.take(Math.max(size, 1 + name.length + target.length));
   }
 
   /** What is at a path so far. A symbolic link still looks like a file. */
@@ -101,7 +105,14 @@ export class TreeWriter {
   async #addFile({ name, body, mode = 0o644, mtime }: Entry): Promise<void> {
     const file = this.#create(name, (path) => fs.openSync(path, 'wx', 0o600));
     try {
-      for await (const chunk of body) fs.writeFileSync(file, chunk);
+      let end = 0;
+      for await (const chunk of body) {
+        if (typeof chunk === 'number') fs.ftruncateSync(file, end + chunk);
+        else
+          for (let at = 0; at < chunk.length;)
+            at += fs.writeSync(file, chunk, at, chunk.length - at, end + at);
+        end += typeof chunk === 'number' ? chunk : chunk.length;
+      }
       // The umask does not apply to this call.
       fs.fchmodSync(file, mode & keptBits.file);
       if (mtime) fs.futimesSync(file, mtime, mtime);
@@ -112,7 +123,7 @@ export class TreeWriter {
 
   #addHardLink(name: string, target: string): void {
     // tar writes this for a file that it was given twice.
-    if (normal(name) === normal(target)) return;
+    if (normal(name) === normal(target) && this.statOf(name)) return;
     const symlink = this.#symlinks.get(normal(target));
     if (symlink) return this.#addSymlink(name, symlink);
     if (!this.statOf(target)?.isFile())
