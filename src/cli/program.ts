@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { CrdsFlags } from './crds.js';
 import type { DemoFlags } from './demo/command.js';
 import type { DevFlags } from './dev/command.js';
 import type { ExplainFlags } from './explain/command.js';
@@ -9,8 +10,11 @@ import type { PopulateFlags } from './populate/command.js';
 import type { RenderFlags } from './render/command.js';
 import type { StatusFlags } from './status/command.js';
 import type { TypesFlags } from './types/command.js';
+import type { MigrateFlags } from './upgrade/migrate.js';
 
 const whatHelp = 'a .js or .ts module whose default export is an operator, or a bundled controller';
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** The subcommands. Each loads its own file when it is chosen. */
 export function createProgram(): Command {
@@ -64,13 +68,31 @@ export function createProgram(): Command {
 
   command(
     'crds',
-    "print an operator's CRDs as YAML",
+    "print an operator's CRDs as YAML, or check that they are safe to apply",
     'kubeloop crds ./greeter.ts | kubectl apply -f -',
   )
     .argument('<what>', whatHelp)
     .option('-n, --namespace <name>', 'where its conversion webhooks run (default: NAME-system)')
-    .action(async (what: string, flags: { namespace?: string }) =>
+    .option('--check', "name the changes to the cluster's CRDs that lose data or break clients")
+    .option('-f, --filename <path>', 'compare with these files, in place of a cluster', repeated)
+    .option('--all', 'list every object that would fail')
+    .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
+    .option('--context <name>', 'the kubeconfig context, in place of the current one')
+    .action(async (what: string, flags: CrdsFlags) =>
       (await import('./crds.js')).crdsCommand(what, flags),
+    );
+
+  command(
+    'migrate',
+    "rewrite an operator's stored objects in the storage version",
+    'kubeloop migrate ./greeter.ts',
+  )
+    .argument('<what>', whatHelp)
+    .option('--all', 'list every object that fails')
+    .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
+    .option('--context <name>', 'the kubeconfig context, in place of the current one')
+    .action(async (what: string, flags: MigrateFlags) =>
+      (await import('./crds.js')).migrateCommand(what, flags),
     );
 
   command(
@@ -196,7 +218,6 @@ export function createProgram(): Command {
       (await import('./populate/command.js')).populateCommand(protocol, flags),
     );
 
-  const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
   command(
     'render',
     'print what templates would create for a namespace or a workspace',
