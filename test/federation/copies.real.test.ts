@@ -390,6 +390,21 @@ describe('adoption', () => {
     expect((await secret.copy()).data).toEqual({ a: btoa('1') });
   });
 
+  test("keeps others' keys in a copy that was orphaned and is handed over again", async () => {
+    const secret = federated(Secret, 'returning');
+    await secret.create(
+      { stringData: { a: '1' } },
+      { annotations: { 'kubefed.io/orphan': 'true' } },
+    );
+    await secret.change({ stringData: { token: 'issued' } });
+    await host.delete(federatedKind(Secret), secret.key);
+    await poll(async () => (await secret.copy()).metadata.labels).toBeUndefined();
+    await secret.create({ stringData: { a: '2' } }, { expected: eastSays('AlreadyExists') });
+    await secret.change({ metadata: { labels: managed } }, { fieldManager: 'kubectl-label' });
+    await poll(secret.state).toEqual(inEast);
+    expect((await secret.copy()).data).toEqual({ a: btoa('2'), token: btoa('issued') });
+  });
+
   test('counts a default as a value, and an equal quantity as the same', async () => {
     const withLimit = (cpu, spec = {}) => {
       const template = deployment();
@@ -578,7 +593,7 @@ describe('a copy that an earlier controller wrote', () => {
         }),
       ];
       await adopted.change({ metadata: { managedFields } });
-      await adopted.change({ data: { token: 'issued' } });
+      await adopted.change({ data: { token: 'issued' } }, { fieldManager: 'kubectl-create' });
       await restored.leaveBehind({ data }, { data: { ...data, token: 'issued' } }, 'restore-tool');
       await restored.change({ metadata: { annotations: { theirs: 'yes' } } });
     });

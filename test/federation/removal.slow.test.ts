@@ -9,6 +9,7 @@ import {
   Secret,
   ServiceAccount,
 } from 'kubeloop/api/core/v1';
+import { ClusterRole } from 'kubeloop/api/rbac/v1';
 import {
   federatedKind,
   KubeFedCluster,
@@ -329,6 +330,30 @@ describe('a held removal', () => {
     await poll(() => eventsOf(host, 'db')).toContain('owns the PersistentVolumeClaim data');
     await annotate(host, kind, key, 'confirm-removal', 'west');
     await poll(() => west.get(StatefulSet, key)).toBeUndefined();
+  });
+
+  test('of a copy of any kind that owns a Namespace with a claim waits too', async () => {
+    const { host, east, west } = await fakeFederation({
+      types: ['clusterroles.rbac.authorization.k8s.io'],
+    });
+    const [kind, key] = [federatedKind(ClusterRole), { name: 'tenant' }];
+    await host.create(kind, {
+      metadata: key,
+      spec: { placement: only('east', 'west'), template: {} },
+    });
+    await poll(() => stateOf(host, kind, key)).toEqual(inSync);
+    for (const member of [east, west]) {
+      const { apiVersion, metadata } = await member.get(ClusterRole, key);
+      const ownerReferences = [{ apiVersion, kind: 'ClusterRole', ...key, uid: metadata.uid }];
+      await member.create(Namespace, { metadata: { ...key, ownerReferences } });
+    }
+    await west.create(PersistentVolumeClaim, {
+      metadata: { namespace: 'tenant', name: 'data' },
+      ...claim,
+    });
+    await host.patch(kind, key, { spec: { placement: only() } });
+    await poll(() => stateOf(host, kind, key)).toEqual({ is: 'RemovalHeld', west: 'RemovalHeld' });
+    await poll(() => eventsOf(host, 'tenant')).toContain('owns the Namespace tenant');
   });
 
   test('of a Namespace waits for a paused copy, even once it is confirmed', async () => {

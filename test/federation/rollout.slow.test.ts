@@ -298,7 +298,7 @@ test('a Job passes a stage when it is complete, and a kind with a rule when that
   });
 });
 
-test('a status that names no generation counts once it has changed, or with a soak', async () => {
+test('a status that names no generation counts once its verdict has changed, or with a soak', async () => {
   const { host, east, west, state, operator } = await fakeFederation();
   for (const member of [east, west]) await installCrds(member, [Gadget]);
   const kind = await federateType(host, Gadget);
@@ -324,7 +324,7 @@ test('a status that names no generation counts once it has changed, or with a so
   const overrides = '[{clusterSelector: region=eu, clusterOverrides: [{path: /spec/a, value: 1}]}]';
   await release('bad', { annotations: { 'kubeloop.dev/overrides': overrides } });
   await operator.restart();
-  await operator.settled();
+  await report('Ready', 'a heartbeat');
   expect([await state('web', kind), await runs()]).toEqual([waiting, ['bad', '1']]);
   expect(await eventsOf(host, 'web')).toContain('its status names no generation');
   await report('Stalled', 'bad');

@@ -98,7 +98,8 @@ async function send(call: ApplyCall, base: ApplyBase): Promise<KubernetesObject>
 async function endSharing(call: ApplyCall, stored: KubernetesObject): Promise<KubernetesObject> {
   const { tracked, target, manager, options } = call;
   for (let attempt = 1; ; attempt++) {
-    const managedFields = options.exclusive && withoutSharers(stored, manager);
+    const managedFields =
+      options.exclusive && withoutSharers(stored.metadata.managedFields ?? [], manager);
     if (!managedFields) return trim(stored);
     const metadata = { resourceVersion: stored.metadata.resourceVersion, managedFields };
     try {
@@ -188,7 +189,12 @@ async function inheritFields(
     (it) => it.manager === interimManager(call) || Boolean(isPredecessor?.(it)),
   );
   if (!managedFields) return { live, owned, isExact: true };
-  const metadata = { resourceVersion: live.metadata.resourceVersion, managedFields };
+  // An inherited field that another manager shares would outlast the apply that leaves it out.
+  const alone = call.options.exclusive && withoutSharers(managedFields, manager);
+  const metadata = {
+    resourceVersion: live.metadata.resourceVersion,
+    managedFields: alone || managedFields,
+  };
   return {
     live: await tracked.client.patch(target.kind, target.key, { metadata }),
     owned,

@@ -34,7 +34,7 @@ export function inherit(
  * `Apply` entry keeps its share, since its manager asks for that value.
  */
 export function withoutSharers(
-  { metadata: { managedFields: entries = [] } }: KubernetesObject,
+  entries: readonly ManagedFieldsEntry[],
   manager: string,
 ): ManagedFieldsEntry[] | undefined {
   const ours = entries.find((it) => it.manager === manager && it.operation === 'Apply')?.fieldsV1;

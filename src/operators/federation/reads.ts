@@ -6,12 +6,14 @@ import {
   type ClusterContext,
   type Connection,
   type KubernetesObject,
+  type ManagedFieldsEntry,
   type ObjectMeta,
   type Resource,
   type UnknownObject,
 } from '../../index.js';
 import { computeStatus, type ComputeOptions, type StatusResult } from '../../status.js';
 import type { Manifest } from '../../yaml.js';
+import { isRecord } from '../shared.js';
 import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
 import { configName, managed } from './api/names.js';
 import { revisionLabel, RolloutRevision } from './api/revision.js';
@@ -74,10 +76,33 @@ export async function readOverwritten(
   live: UnknownObject,
 ): Promise<string[]> {
   const before = live.apiVersion === kind.apiVersion ? live : await member.get(kind, live.metadata);
-  const fieldManager = 'federation/adoption';
-  const after = await member.apply(kind, object, { dryRun: true, fieldManager });
-  const applied = after.metadata.managedFields?.find(({ manager }) => manager === fieldManager);
-  return overwrittenIn(before ?? live, after, applied?.fieldsV1);
+  const { after, entry } = await tryApply(member, kind, object);
+  return overwrittenIn(before ?? live, after, entry?.fieldsV1);
+}
+
+/** The result of an apply in a dry run, and the entry of `managedFields` with what it states. */
+export async function tryApply(
+  member: Client,
+  kind: Resource<UnknownObject>,
+  object: Manifest,
+): Promise<{ after: UnknownObject; entry: ManagedFieldsEntry | undefined }> {
+  const fieldManager = 'federation/dry-run';
+  const after = await member.apply(kind, withEncodedData(object), { dryRun: true, fieldManager });
+  return { after, entry: after.metadata.managedFields?.find((it) => it.manager === fieldManager) };
+}
+
+/** A Secret's `stringData` is stored, and managed, as `data`. */
+export function withEncodedData(object: Manifest): Manifest {
+  const { stringData, ...rest } = object;
+  if (object.kind !== 'Secret' || !isRecord(stringData)) return object;
+  const encoded = Object.entries(stringData).map(([name, text]) => [
+    name,
+    Buffer.from(String(text)).toString('base64'),
+  ]);
+  return {
+    ...rest,
+    data: { ...(rest.data as object), ...Object.fromEntries(encoded) },
+  } as Manifest;
 }
 
 /** The health of a member's copy. A new one waits for its first status only if its kind has one. */

@@ -224,6 +224,7 @@ async function asStored(host: Host, { type, object }: Proposal): Promise<Federat
 }
 
 interface RecordedCopies {
+  readonly object?: FederatedObject;
   readonly inherited: InheritedCopies;
   readonly jobs: ReadonlyMap<string, JobRun>;
 }
@@ -236,7 +237,7 @@ async function readRecordedCopies(
   if (!current) return { inherited: new Map(), jobs: new Map() };
   const { stored } = await readRecord(client, type, current);
   const inherited = inheritedCopies(current, stored, versionHashes(current.spec).templateVersion);
-  return { inherited, jobs: jobRunsIn(current.metadata) };
+  return { object: current, inherited, jobs: jobRunsIn(current.metadata) };
 }
 
 async function diffMember(
@@ -278,7 +279,11 @@ async function diffMember(
     const fields = await readOverwritten(client, kind, built.object, stored);
     if (fields.length > 0) return { action: 'differs', fields };
   }
-  const result = await previewApply(client, kind, built, stored, inherited !== undefined);
+  const earlier =
+    inherited && !inherited.isApplied
+      ? builderOf(type, recorded.object ?? object).build(member, live, inherited)
+      : undefined;
+  const result = await previewApply(client, kind, built, stored, earlier?.object);
   const [before, after] = [contentOf(stored), contentOf(result)];
   return isDeepStrictEqual(before, after)
     ? { action: 'unchanged' }

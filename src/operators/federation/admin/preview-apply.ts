@@ -1,18 +1,22 @@
 import { isInvalid, type Client, type Resource, type UnknownObject } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
+import { tryApply, withEncodedData } from '../reads.js';
 import { positionOfItem } from '../rules/adoption.js';
 import { handedOver, holdsLabel, isOwnUpdate } from '../rules/earlier-writers.js';
 import { at, copyOf, type Json } from '../rules/json.js';
 import type { BuiltCopy } from '../rules/object-builder.js';
 
-/** The member's object as the controller's apply would leave it, by dry runs. */
+/**
+ * The member's object as the controller's apply would leave it, by dry runs. For an inherited copy,
+ * `earlier` is what the stored federated object gives.
+ */
 export async function previewApply(
   member: Client,
   kind: Resource<UnknownObject>,
   { object }: BuiltCopy,
   live: UnknownObject,
-  isInherited: boolean,
+  earlier: Manifest | undefined,
 ): Promise<UnknownObject> {
   const { managedFields = [], resourceVersion } = live.metadata;
   const fieldManager = managedFields.find(
@@ -29,11 +33,12 @@ export async function previewApply(
     const metadata = { ...live.metadata, ...object.metadata, resourceVersion };
     return replace({ ...object, metadata }).catch(() => Promise.reject(error));
   }
-  const earlier = isInherited ? handedOver(live).filter(isOwnUpdate) : [];
-  if (earlier.length === 0) return applied;
+  if (!earlier) return applied;
+  const tried = await tryApply(member, kind, earlier).catch(() => undefined);
   // A dry run cannot inherit fields. The member puts back those of them that are defaults.
   const next = copyOf(applied);
-  for (const { fieldsV1 } of earlier) removeUnstated(next, fieldsV1, object);
+  for (const { fieldsV1 } of handedOver(live, tried?.entry).filter(isOwnUpdate))
+    removeUnstated(next, fieldsV1, withEncodedData(object));
   return replace(next);
 }
 

@@ -45,8 +45,7 @@ export function overwrittenIn(
       return overwrittenIn(itemAt(before, from), itemAt(after, to), part, [...path, String(from)]);
     }
     if (!step.startsWith('f:')) return [];
-    const name =
-      step === 'f:stringData' && at(before, 'kind') === 'Secret' ? 'data' : step.slice(2);
+    const name = step.slice(2);
     return overwrittenIn(at(before, name), at(after, name), part, [...path, name]);
   });
 }

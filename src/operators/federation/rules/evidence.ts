@@ -1,5 +1,10 @@
 import type { KubernetesObject } from '../../../index.js';
-import type { StatusResult } from '../../../status.js';
+import {
+  computeStatus,
+  findCondition,
+  type StatusResult,
+  type StatusRule,
+} from '../../../status.js';
 import type { Holder } from '../api/revision.js';
 import { hashOf } from './hashes.js';
 import { at, without, type Json } from './json.js';
@@ -32,10 +37,14 @@ const updatedCounts = new Map([
 export type StatusAge = Pick<Holder, 'contentHash' | 'staleStatus'>;
 
 /**
- * A custom resource's status that names no generation describes the present content only if it has
- * changed since that was written. `before` is what the history last recorded of this member.
+ * A custom resource's status that names no generation describes the present content only if its
+ * verdict has changed since that was written, be it there and back. `before` is what the history last recorded of this member.
  */
-export function statusAgeOf(copy: KubernetesObject, before: Holder | undefined): StatusAge {
+export function statusAgeOf(
+  copy: KubernetesObject,
+  before: Holder | undefined,
+  rules?: readonly StatusRule[],
+): StatusAge {
   if (isReplicaSet(copy)) return podAgeOf(copy, before);
   if (!isCustomKind(groupKindOf(copy))) return {};
   const contentHash = hashOf(without(copy as unknown as Json, ['metadata', 'status']));
@@ -46,7 +55,11 @@ export function statusAgeOf(copy: KubernetesObject, before: Holder | undefined):
   if (generation === 1 || reports.some((it) => Number(at(it, 'observedGeneration')) === generation))
     return { contentHash };
   if (predatesHistory(before)) return { contentHash };
-  const hash = hashOf(status);
+  // A heartbeat, a counter or an unrelated condition says nothing of the revision.
+  const transitions = ['Ready', 'Available'].map(
+    (it) => findCondition(copy, it)?.lastTransitionTime,
+  );
+  const hash = hashOf([computeStatus(copy, { ...strictest, rules }).status, transitions]);
   const isStale = before?.contentHash !== contentHash || before.staleStatus === hash;
   return { contentHash, staleStatus: isStale ? hash : undefined };
 }
@@ -71,7 +84,7 @@ function podAgeOf(copy: KubernetesObject, before: Holder | undefined): StatusAge
 const oldPodsMessage =
   'a ReplicaSet keeps its old Pods; delete the copy there, and it is made again from this revision';
 const staleMessage =
-  'its status names no generation, and has not changed since this revision was written; if it never will, give the stage a soak or an approval';
+  'its status names no generation, and has been healthy since before this revision was written; if that never changes, give the stage a soak or an approval';
 
 /** The evidence of a copy that is in sync. */
 export function evidenceOf(

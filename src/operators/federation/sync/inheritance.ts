@@ -1,4 +1,4 @@
-import { ApiError, type KubernetesObject } from '../../../index.js';
+import { ApiError, defineState, type BaseContext, type KubernetesObject } from '../../../index.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { earlierWritersOf } from '../rules/earlier-writers.js';
 import { PropagationError } from '../rules/errors.js';
@@ -9,12 +9,22 @@ import type { MemberObject } from './member-object.js';
 
 const maxUnknownFields = 20;
 
+/** Builds what the inherited copies have, and so tells what the template's edit stops stating. */
+const beforeEdit = defineState('object', (): { builder?: ObjectBuilder } => ({}));
+
 /** What one run knows and learns of an object's inherited copies (`rules/inherited.ts`). */
 export class Inheritance {
   readonly notes: Map<string, InheritedCopy>;
+  readonly #ctx: BaseContext;
 
-  constructor(known: InheritedCopies) {
+  constructor(known: InheritedCopies, ctx: BaseContext) {
     this.notes = new Map(known);
+    this.#ctx = ctx;
+  }
+
+  /** Absent if the object was edited while this process did not run. */
+  get earlierBuilder(): ObjectBuilder | undefined {
+    return this.#ctx.state(beforeEdit).builder;
   }
 
   /** Looks at a copy that has no note. A restored host may have lost that. */
@@ -42,6 +52,7 @@ export class Inheritance {
     const note = this.notes.get(member);
     if (!note) return;
     const isOld = isDormant(note, builder.templateIds());
+    if (!isApplied) this.#ctx.state(beforeEdit).builder = builder;
     const annotations = isOld ? withheldAnnotations : note.annotations;
     this.notes.set(member, {
       template: note.template,

@@ -7,6 +7,7 @@ import {
   type BaseContext,
   type ClusterContext,
   type ObjectKey,
+  type Patch,
   type Resource,
   type StoredMeta,
   type UnknownObject,
@@ -15,11 +16,16 @@ import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { timed } from '../metrics.js';
-import { noneIfNotInstalled, readCopy, readOverwritten } from '../reads.js';
+import { noneIfNotInstalled, readCopy, readOverwritten, tryApply } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
-import { earlierWritersOf, handedOver, isOwnUpdate } from '../rules/earlier-writers.js';
+import {
+  earlierWritersOf,
+  handedOver,
+  isOwnUpdate,
+  patchManager,
+} from '../rules/earlier-writers.js';
 import { contentOf, versionFor, type BuiltCopy } from '../rules/object-builder.js';
 import type { Setup } from '../rules/setup.js';
 
@@ -131,15 +137,21 @@ export class MemberObject {
   }
 
   /** Prepares the first apply of an inherited copy, and returns the copy to apply over. */
-  async handOver(live: UnknownObject): Promise<UnknownObject> {
+  async handOver(live: UnknownObject, earlier: Manifest | undefined): Promise<UnknownObject> {
     const stored = await this.fetch();
     const { resourceVersion } = live.metadata;
     // The apply notices that the copy has changed.
     if (stored?.metadata.resourceVersion !== resourceVersion) return live;
-    const managedFields = handedOver(stored);
+    // A template that an apply cannot take leaves the earlier controller's own entries to go by.
+    const tried =
+      earlier &&
+      (await tryApply(this.#member.live, versionFor(this.#kind, earlier), earlier).catch(
+        () => undefined,
+      ));
+    const managedFields = handedOver(stored, tried?.entry);
     if (isDeepStrictEqual(managedFields, stored.metadata.managedFields ?? [])) return live;
     const patch = { metadata: { resourceVersion, managedFields } };
-    return withCode('UpdateFailed', this.#member.patch(this.#kind, this.#key, patch));
+    return withCode('UpdateFailed', this.#patch(patch));
   }
 
   /** The fields of an unmanaged object that adopting it would overwrite. */
@@ -153,7 +165,7 @@ export class MemberObject {
     replicas: unknown,
   ): Promise<UnknownObject> {
     const patch = { metadata: { resourceVersion }, spec: { replicas } };
-    return this.#write('update', () => this.#member.patch(this.#kind, this.#key, patch));
+    return this.#write('update', () => this.#patch(patch));
   }
 
   /** Deletes the object if it is still managed. The host's own Namespace only loses the label. */
@@ -174,7 +186,7 @@ export class MemberObject {
       const patch = {
         metadata: { resourceVersion, labels: { [managedLabel]: null }, annotations },
       };
-      await this.#write('unlabel', () => this.#member.patch(this.#kind, this.#key, patch));
+      await this.#write('unlabel', () => this.#patch(patch));
     }).catch((error: unknown) => {
       if (!isNotFound(error)) throw error;
     });
@@ -203,6 +215,10 @@ export class MemberObject {
     if (!isNamespaceKind(this.#kind)) return false;
     const own = await withCode('RetrievalFailed', this.#ctx.live.get(Namespace, metadata.name));
     return own?.metadata.uid === metadata.uid;
+  }
+
+  #patch(patch: Patch): Promise<UnknownObject> {
+    return this.#member.patch(this.#kind, this.#key, patch, { fieldManager: patchManager });
   }
 
   /** A template's status is left out where the member keeps that apart, which only it can tell. */

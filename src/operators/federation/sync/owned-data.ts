@@ -1,37 +1,57 @@
-// The garbage collector deletes a claim with its owner, such as a StatefulSet with
-// `whenDeleted: Delete` or a database's custom resource.
+// The garbage collector deletes what a copy owns: the claims of a StatefulSet with
+// `whenDeleted: Delete` or of a database's custom resource, or the Namespace of a tenant's.
 
-import { PersistentVolumeClaim } from '../../../api/core/v1.js';
-import type { Client, KubernetesObject, StoredMeta } from '../../../index.js';
+import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
+import { Namespace, PersistentVolume, PersistentVolumeClaim } from '../../../api/core/v1.js';
+import {
+  isForbidden,
+  type Client,
+  type KubernetesObject,
+  type Resource,
+  type StoredMeta,
+} from '../../../index.js';
 import { groupKindOf, isCustomKind } from '../rules/kinds.js';
 import { codes } from '../rules/status.js';
 import { held, type Kept } from '../rules/removal.js';
+import { whyNamespaceStays } from './namespace-contents.js';
 
-/** The hold on a copy that owns a claim, directly or through other objects, if it does. */
-export async function holdForOwnedClaim(
+/** The hold on a copy that owns data, directly or through other objects, if it does. */
+export async function holdForOwnedData(
   live: Client,
   copy: KubernetesObject,
   member: string,
 ): Promise<Kept | undefined> {
   const kind = groupKindOf(copy);
-  if (kind.kind !== 'StatefulSet' && !isCustomKind(kind)) return undefined;
-  const visited = new Set<string>();
+  const verdicts = new Map([[copy.metadata.uid, true]]);
   const isOwned = async ({ namespace, ownerReferences = [] }: StoredMeta): Promise<boolean> => {
-    for (const reference of ownerReferences) {
-      if (reference.uid === copy.metadata.uid) return true;
-      // A claim that a Pod owns is an ephemeral volume.
-      if (reference.kind === 'Pod' || visited.has(reference.uid)) continue;
-      visited.add(reference.uid);
-      const ownerKind = await live.kind(groupKindOf(reference));
-      const owner = ownerKind && (await live.get(ownerKind, { namespace, name: reference.name }));
-      if (owner && (await isOwned(owner.metadata))) return true;
+    // A claim that a Pod owns is an ephemeral volume.
+    for (const reference of ownerReferences.filter((it) => it.kind !== 'Pod')) {
+      if (!verdicts.has(reference.uid)) {
+        verdicts.set(reference.uid, false);
+        const ownerKind = await live.kind(groupKindOf(reference));
+        const owner = ownerKind && (await live.get(ownerKind, { namespace, name: reference.name }));
+        verdicts.set(reference.uid, owner !== undefined && (await isOwned(owner.metadata)));
+      }
+      if (verdicts.get(reference.uid)) return true;
     }
     return false;
   };
-  const selection = { namespace: copy.metadata.namespace, metadataOnly: true };
-  for (const { metadata } of await live.list(PersistentVolumeClaim, selection)) {
-    if (await isOwned(metadata))
-      return held(codes.held, member, `it owns the PersistentVolumeClaim ${metadata.name}`);
+  const { namespace } = copy.metadata;
+  const owned: readonly Resource[] = namespace
+    ? [PersistentVolumeClaim]
+    : [PersistentVolumeClaim, PersistentVolume, CustomResourceDefinition, Namespace];
+  // An account with narrow rights can still remove the kinds that own no data by design.
+  const mustKnow = kind.kind === 'StatefulSet' || isCustomKind(kind);
+  for (const it of owned) {
+    const listing = live.list(it, { namespace, metadataOnly: true });
+    const objects = await listing.catch((error: unknown) =>
+      isForbidden(error) && !mustKnow ? [] : Promise.reject(error),
+    );
+    for (const { metadata } of objects) {
+      if (!(await isOwned(metadata))) continue;
+      if (it === Namespace && !(await whyNamespaceStays(live, metadata.name, member))) continue;
+      return held(codes.held, member, `it owns the ${it.kind} ${metadata.name}`);
+    }
   }
   return undefined;
 }

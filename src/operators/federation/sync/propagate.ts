@@ -60,7 +60,7 @@ export async function propagate(
   const isEdited = found.stored?.status?.templateVersion !== hashes.templateVersion;
   const mustWrite = isImplied && isEdited && known.inherited.size > 0;
   const stored = await writeNotes(ctx, type, object, found, mustWrite ? undefined : known, before);
-  const inheritance = new Inheritance(before.inherited);
+  const inheritance = new Inheritance(before.inherited, ctx);
   const jobs = endings && new JobRuns(object, ctx, endings);
 
   const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {

@@ -64,7 +64,8 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
     async (member, assignment, holder) => {
       const { outcome, version } = await carryOut(run, hostState, member, builder, assignment);
       outcomes.push(outcome);
-      const age = version === undefined ? undefined : statusAgeOf(outcome.copy!, holder);
+      const age =
+        version === undefined ? undefined : statusAgeOf(outcome.copy!, holder, setup.statusRules);
       return { version, age, evidence: await observe(run, outcome, age) };
     },
   );

@@ -22,7 +22,7 @@ import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import type { HostState, MemberState } from './host-state.js';
 import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
-import { holdForOwnedClaim } from './owned-claims.js';
+import { holdForOwnedData } from './owned-data.js';
 import { sizeOfChange } from './removal-count.js';
 import {
   recheckDelayMs,
@@ -111,11 +111,15 @@ async function whyHeld(
     name,
   );
   if (kept) return kept;
+  // The member's version is that of the cached object, and says nothing of a later one.
+  const isOwn =
+    live.object.metadata.generation === run.object.metadata.generation &&
+    isOwnEdit(live.object, member);
   // The hold stays when some of the change's removals are confirmed, and the rest are few.
   const isLarge =
     entry?.status === codes.massHeld ||
     ownCount > maxRemovals ||
-    (!isOwnEdit(live.object, member) && (await sizeOfChange(run, live)) > maxRemovals);
+    (!isOwn && (await sizeOfChange(run, live)) > maxRemovals);
   return isLarge ? massHeld(name, maxRemovals) : undefined;
 }
 
@@ -129,7 +133,7 @@ export async function whyContentsKeep(
   if (holdsData(kind)) return held(codes.held, member, `deleting a ${kind.kind} can destroy data`);
   return isNamespaceKind(kind)
     ? whyNamespaceStays(live, copy.metadata.name, member)
-    : holdForOwnedClaim(live, copy, member);
+    : holdForOwnedData(live, copy, member);
 }
 
 /**

@@ -89,7 +89,10 @@ async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Pro
     return inSyncResult(write, built, live!, false);
 
   const isFirstApply = live && inherited && !inherited.isApplied;
-  const over = isFirstApply ? await copy.handOver(live) : live;
+  const earlier = isFirstApply
+    ? run.inheritance.earlierBuilder?.build(member, live, inherited)
+    : undefined;
+  const over = isFirstApply ? await copy.handOver(live, earlier?.object) : live;
   const stored = await copy.apply(built, over, Boolean(isFirstApply));
   if (isRepair && copy.done.length > 0) countRepair(ctx, pacerKey);
   // A retained field that only the member has set is noted by one more apply.
