@@ -207,7 +207,11 @@ test.each([
   ['spec: [{{ $x }}, "{{ $x }}", {{ $x }}Gi]', '3', [3, '3', '3Gi']],
   ['spec: [{{ $x }}, {labels: {a: {{ $x }}}}]', 'no', [false, { labels: { a: 'no' } }]],
   ['spec: {{ $x }}', 'null', 'null'],
-  ['spec: { {{ $x }}: {a: 1} }', '<<', { '<<': { a: 1 } }],
+  ['spec: {{ (fromJson $x).k }}', '{"k": [["a"]]}', '[[a]]'],
+  ['spec: {{ (fromYaml $x | deepCopy).k | print }}', 'k: [[]]', '[[]]'],
+  ['spec: {{ list $x }}', 'a, b', ['a, b']],
+  ['spec: { {{ $x }}: theirs, team: ours}', 'team', { team: 'ours' }],
+  ['spec: {{ fromYamlArray $x | toJson }}', '- a\n- b: c', ['a', { b: 'c' }]],
 ])('%j with %j', (body, x, spec) => {
   expect(specOf(body, x)).toEqual(spec);
 });

@@ -6,7 +6,8 @@
  * mappings and lists are those of the skeleton, whatever the tenant wrote.
  *
  * What can go wrong: a tenant's key may equal another key of its mapping, which would replace a field.
- * That fails. A stretch in a comment is dropped, and one in an anchor or a tag is not resolved.
+ * That fails, unless the later key is the author's, which then wins. A stretch in a comment is dropped,
+ * and one in an anchor or a tag is not resolved.
  */
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
@@ -84,7 +85,11 @@ export class Skeleton {
       const bytes = this.#fillText(key);
       const name = toText(unmarked(bytes));
       const value = this.fill(item, options, [...path, name]);
-      if (filled.has(name) && !isDeepStrictEqual(filled.get(name)![1], value)) {
+      if (
+        filled.has(name) &&
+        this.hasHole(key) &&
+        !isDeepStrictEqual(filled.get(name)![1], value)
+      ) {
         const where = path.join('.').replaceAll('.[]', '[]') || 'the document';
         fail(`the tenant's text repeats the key ${JSON.stringify(name.slice(0, 80))} in ${where}`);
       }

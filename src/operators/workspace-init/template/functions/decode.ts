@@ -7,7 +7,7 @@ import { Skeleton } from '../skeleton.js';
 import { toBytes, toText, type Bytes } from '../values/bytes.js';
 import { isMarked, originOfResult, origins, unmarked } from '../values/origin.js';
 import { markValue } from '../values/taint.js';
-import { fromData, type Value } from '../values/value.js';
+import { Dict, fromData, List, type Value } from '../values/value.js';
 
 /**
  * A text that is all the tenant's is decoded as it is, since the template asks for its structure. In
@@ -16,12 +16,21 @@ import { fromData, type Value } from '../values/value.js';
 export function decodeGuarded(text: Bytes, budget: Budget, decode: (text: Bytes) => Value): Value {
   if (!isMarked(text)) return decode(text);
   if (originOfResult(text) === origins.tenant)
-    return markValue(decode(unmarked(text)), origins.tenant);
+    return markLists(markValue(decode(unmarked(text)), origins.tenant));
   const skeleton = new Skeleton(text);
   const data = readFirst(skeleton.text, budget, skeleton.onScalar);
   if (typeof data === 'string' && skeleton.hasHole(data) && !isQuoted(text))
     fail("the tenant's text is mixed with the template's; decode the tenant's text by itself");
   return valueOf(skeleton.fill(data, { finish: (bytes) => bytes }), budget, (bytes) => bytes);
+}
+
+function markLists(value: Value): Value {
+  if (value instanceof Dict) for (const [, item] of value.entries) markLists(item);
+  if (value instanceof List) {
+    value.isTenants = true;
+    for (const item of value.items) markLists(item);
+  }
+  return value;
 }
 
 const isQuoted = (text: Bytes): boolean => text.startsWith('"');

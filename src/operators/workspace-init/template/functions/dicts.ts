@@ -26,7 +26,11 @@ const merger = (overwrite: boolean) =>
 function copy(value: Value, budget: Budget, depth = 0): Value {
   budget.spend(1);
   const inner = (item: Value) => copy(item, budget, deeper(depth));
-  if (value instanceof List && !value.isNil) return new List(value.items.map(inner), value.element);
+  if (value instanceof List && !value.isNil) {
+    const list = new List(value.items.map(inner), value.element);
+    list.isTenants = value.isTenants;
+    return list;
+  }
   if (!(value instanceof Dict)) return value;
   const entries = Array.from(value.entries, ([key, item]) => [key, inner(item)] as const);
   return new Dict(entries, value.element);

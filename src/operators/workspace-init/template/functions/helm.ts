@@ -59,6 +59,9 @@ function encode(value: Value, margin: string, budget: Budget, depth = 0): Bytes 
   return joinBounded(entries, `\n${margin}`, line) || '{}';
 }
 
+const decode = (text: Bytes, budget: Budget): Value =>
+  decodeGuarded(text, budget, (plain) => decodeYaml(plain, budget));
+
 export const helm: Functions = {
   toYaml: fixed(['any'], (value, budget) => {
     const text = encode(value, '', budget);
@@ -66,8 +69,12 @@ export const helm: Functions = {
     return text;
   }),
   fromYaml: fixed(['string'], (text, budget) => {
-    const value = decodeGuarded(text, budget, (plain) => decodeYaml(plain, budget)) ?? new Dict();
+    const value = decode(text, budget) ?? new Dict();
     return value instanceof Dict ? value : fail('the text is not a YAML mapping');
+  }),
+  fromYamlArray: fixed(['string'], (text, budget) => {
+    const value = decode(text, budget) ?? new List([]);
+    return value instanceof List ? value : fail('the text is not a YAML list');
   }),
   required: fixed(['string', 'reference'], (why, value) =>
     isNothing(value) || value === '' ? refuse(why) : value,

@@ -39,7 +39,9 @@ export function format(value: Value, how: Directive, depth = 0): Bytes {
     return how.verb === 'v' ? pad('<nil>', how) : `%!${how.verb}(<nil>)`;
   }
   if (typeof value === 'object' && !(value instanceof Int)) {
-    return formatComposite(value, how, deeper(depth));
+    const text = formatComposite(value, how, deeper(depth));
+    // A list's brackets would be read as YAML.
+    return value instanceof List && value.isTenants ? marked(text, origins.blended) : text;
   }
   const text = formatScalar(value, how);
   return text ?? `%!${how.verb}(${typeOf(value)}=${formatScalar(value, asWrongVerb(how))})`;

@@ -31,6 +31,8 @@ export class List {
   readonly element: string;
   /** A nil slice: empty, but `null` in JSON. */
   readonly isNil: boolean;
+  /** The tenant's text, and not the template, made this value a list. */
+  isTenants = false;
 
   constructor(items: Value[] | null, element = anyType) {
     this.items = items ?? [];
