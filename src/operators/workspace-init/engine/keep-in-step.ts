@@ -22,12 +22,11 @@ import {
   isTenantsOwn,
   namespaceManager,
   removeIfFormer,
+  syncedAnnotation,
   wasWrittenByController,
   withMark,
 } from './tenant-link.js';
 
-/** The name of the target that keeps the object in step. */
-const syncedAnnotation = 'kubeloop.dev/synced-by';
 const childMark = 'kubeloop.dev/child-of-namespace-init.namespace-init';
 
 export const syncingTargetOf = ({ metadata }: KubernetesObject): string | undefined =>

@@ -73,8 +73,9 @@ export function isInside({ step, key, tenant }: Placement): boolean {
 /** The objects of one source, in its own order. */
 export function stepsOf(source: string, template: string, tenant: Tenant): Step[] {
   const generated = new Map<string, number>();
-  let shared: Set<string> | undefined;
-  return renderObjects(template, tenant.context, source).map(({ manifest, isNamedByTenant }) => {
+  const objects = renderObjects(template, tenant.context, source);
+  let ofNeighbours: Manifest[][] | undefined;
+  return objects.map(({ manifest, isNamedByTenant }) => {
     const { apiVersion, kind, metadata } = manifest;
     const refuse = (cause: string): never => {
       throw new KubeloopError(`${source}: a ${kind} ${cause}`);
@@ -102,8 +103,10 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
       isNamedByTenant: isNamedByTenant || !metadata.name,
       isExclusive() {
         if (!tenant.neighbours || !(isNamedByTenant || !metadata.name)) return false;
-        shared ??= statedNamesOf(source, template, tenant.neighbours);
-        return !metadata.name || !shared.has(statedNameOf(manifest));
+        if (!metadata.name) return true;
+        ofNeighbours ??= tenant.neighbours.map((it) => manifestsOf(source, template, it));
+        const own = objects.map((it) => it.manifest);
+        return isNamedAfter(tenant.namespace!, manifest, own, ofNeighbours);
       },
     };
   });
@@ -113,16 +116,29 @@ const statedNameOf = ({ kind, metadata }: Manifest): string =>
   JSON.stringify([kind, metadata.namespace, metadata.name]);
 
 /** A name that comes from a label, or from a part of the namespace's name, is the same for a neighbour. */
-function statedNamesOf(source: string, template: string, contexts: readonly object[]): Set<string> {
-  const objects = contexts.flatMap((context) => {
-    try {
-      return renderObjects(template, context, source);
-    } catch (error) {
-      if (!(error instanceof KubeloopError)) throw error;
-      return [];
-    }
-  });
-  return new Set(objects.map(({ manifest }) => statedNameOf(manifest)));
+function isNamedAfter(
+  namespace: string,
+  manifest: Manifest,
+  own: readonly Manifest[],
+  ofNeighbours: readonly Manifest[][],
+): boolean {
+  const stated = statedNameOf(manifest);
+  if (ofNeighbours.flat().some((it) => statedNameOf(it) === stated)) return false;
+  const { name, namespace: place } = manifest.metadata;
+  if ([name, place].some((it) => it?.includes(namespace))) return true;
+  // A neighbour that the template refuses, or gives fewer objects, shows nothing of this name.
+  const count = (all: readonly Manifest[]): number =>
+    all.filter(({ kind }) => kind === manifest.kind).length;
+  return ofNeighbours.every((theirs) => count(theirs) === count(own));
+}
+
+function manifestsOf(source: string, template: string, context: object): Manifest[] {
+  try {
+    return renderObjects(template, context, source).map(({ manifest }) => manifest);
+  } catch (error) {
+    if (!(error instanceof KubeloopError)) throw error;
+    return [];
+  }
 }
 
 /** Stands in for `generateName`, with which the server would create another object at every retry. */

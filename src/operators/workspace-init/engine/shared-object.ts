@@ -20,7 +20,7 @@ import { checkExisting, createOnce } from './create-once.js';
 import { differencesOf, patchOf } from './differences.js';
 import { confirmed } from './existing.js';
 import { describeObject, groupKindOf, type Placement } from './plan.js';
-import { wasWrittenByController } from './tenant-link.js';
+import { isSomeTenants, wasWrittenByController } from './tenant-link.js';
 
 /** `<target>/<revision>/<hash of the stated object>`. */
 const sourceAnnotation = 'kubeloop.dev/synced-from';
@@ -40,8 +40,8 @@ export async function keepShared(
   const hash = createHash('sha256').update(stringifyJson(step.manifest)).digest('hex').slice(0, 16);
   const stored = cached?.metadata.annotations?.[sourceAnnotation]?.split('/');
   if (cached && stored?.[0] !== target) {
-    // It may be from before `sync` was turned on. Anyone else's is only checked.
-    const live = !stored && (await ctx.live.get(kind, key));
+    // It may be from before `sync` was turned on. Anyone else's, or one tenant's own, is only checked.
+    const live = !stored && !isSomeTenants(cached) && (await ctx.live.get(kind, key));
     if (!live || !wasWrittenByController(live)) {
       await checkExisting(ctx, placement, cached);
       return;

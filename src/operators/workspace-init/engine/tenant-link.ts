@@ -55,6 +55,12 @@ const referenceTo = ({ namespace, objectUid }: Tenant): OwnerReference => ({
 export const hasMarkOf = (tenant: Tenant, { metadata }: KubernetesObject): boolean =>
   metadata.annotations?.[tenantAnnotation] === markOf(tenant);
 
+/** The name of the target that keeps a tenant's own object in step. */
+export const syncedAnnotation = 'kubeloop.dev/synced-by';
+
+export const isSomeTenants = ({ metadata }: KubernetesObject): boolean =>
+  [tenantAnnotation, syncedAnnotation].some((name) => metadata.annotations?.[name]);
+
 export const wasWrittenByController = ({ metadata }: KubernetesObject): boolean =>
   metadata.managedFields?.some((it) => it.manager === namespaceManager && !it.subresource) ?? false;
 
