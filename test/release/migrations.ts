@@ -6,6 +6,8 @@ type Migration = (write: OperatorRequest, recorded: KubernetesObject) => boolean
 
 const initialized = 'kubeloop.dev/Initialized';
 
+const hasSeenAs = (target): boolean => target.status?.seenAs !== undefined;
+
 const annotationsOf = (object): Record<string, string> => object?.metadata?.annotations ?? {};
 
 /**
@@ -49,6 +51,9 @@ export const migrations: readonly Migration[] = [
   ({ verb, body }, { metadata: { uid } }) =>
     verb === 'patch' &&
     isDeepStrictEqual(body, { metadata: { uid, annotations: { 'kubeloop.dev/seen-as': uid } } }),
+  // The same, in its status.
+  ({ kind, subresource }, recorded) =>
+    kind === 'NamespaceInitTarget' && subresource === 'status' && !hasSeenAs(recorded),
 ];
 
 export function withoutNotes({ metadata: { annotations, ...metadata }, ...rest }) {
@@ -75,6 +80,10 @@ export function withoutInitialized(namespace) {
   const { conditions = [], ...status } = namespace.status;
   const others = conditions.filter(({ type }) => type !== initialized);
   return { ...namespace, status: others.length > 0 ? { ...status, conditions: others } : status };
+}
+
+export function withoutSeenAs({ status: { seenAs: _seenAs, ...status }, ...rest }) {
+  return { ...rest, status };
 }
 
 export function withoutHealth(object) {

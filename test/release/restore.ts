@@ -14,6 +14,7 @@ import {
   newKinds,
   withoutHealth,
   withoutNotes,
+  withoutSeenAs,
   withoutInitialized,
 } from './migrations.js';
 
@@ -130,6 +131,7 @@ export async function restore(scene: URL, clusters, { variables = {}, hubAlias =
         if (now?.kind.startsWith('Federated')) now = withoutHealth(now);
         if (now?.kind === 'PropagatedVersion') now = withoutNotes(now);
         if (now?.kind === 'Namespace') now = withoutInitialized(now);
+        if (now?.kind === 'NamespaceInitTarget') now = withoutSeenAs(now);
         if (!now) changes[label] = 'deleted';
         else if (now.metadata.uid !== object.metadata.uid) changes[label] = 'recreated';
         else if (!isDeepStrictEqual(contentOf(now), contentOf(object))) changes[label] = 'edited';

@@ -44,6 +44,146 @@ test('a label from before the first start skips nothing', async () => {
   expect(await configMapsIn(client, 'acme')).toEqual(['base']);
 });
 
+/** Lets a test act while no controller runs. */
+async function whileStopped({ cluster, operator }, act) {
+  await operator.stop();
+  await act();
+  const next = await startOperator(namespaceInitOperator, cluster);
+  onTestFinished(() => next.stop());
+  await next.settled({ retry: false });
+}
+
+const claimOf = (entries) => ({ 'kubeloop.dev/initialized-by': entries });
+const seenAs = (value) => ({ metadata: { annotations: { 'kubeloop.dev/seen-as': value } } });
+
+test.each([
+  ['is replaced', ({ client }) => client.patch(NamespaceInitTarget, 'a', seenAs(null))],
+  [
+    'is joined by a copy of itself',
+    async ({ client }) => {
+      const { metadata, spec } = await client.get(NamespaceInitTarget, 'a');
+      const { annotations } = metadata;
+      await client.create(NamespaceInitTarget, {
+        metadata: { name: 'b', annotations },
+        spec: { ...spec, sources: [] },
+      });
+    },
+  ],
+])('a label skips nothing when the target %s', async (_name, act) => {
+  const rig = await start();
+  await rig.template('t', configMap('base'));
+  await rig.target('a', ['t']);
+  await rig.settle();
+  await whileStopped(rig, async () => {
+    await rig.tenant('acme', label, claimOf('a/x'));
+    await act(rig);
+  });
+  const { metadata } = await rig.client.get(NamespaceInitTarget, 'a');
+  expect(metadata).toMatchObject(seenAs(metadata.uid).metadata);
+  expect(await configMapsIn(rig.client, 'acme')).toEqual(['base']);
+});
+
+test('an administrator can have one restored namespace believed', async () => {
+  const rig = await start();
+  await rig.template('t', configMap('base'));
+  await rig.target('a', ['t']);
+  await rig.settle();
+  await whileStopped(rig, async () => {
+    await rig.tenant('acme', label, claimOf('a/x'));
+    await rig.client.patch(NamespaceInitTarget, 'a', seenAs('restore'));
+  });
+  expect([await rig.released('acme'), await configMapsIn(rig.client, 'acme')]).toEqual([true, []]);
+});
+
+test('a target that comes from Git after a restore keeps its namespaces in step', async () => {
+  const { client, template, target, tenant, statusOf } = await start();
+  await nextSecond(await tenant('acme', label, claimOf('a/former')));
+  await template('t', configMap('base'));
+  await target('a', ['t'], { sync: true });
+  expect(await statusOf('a')).toMatchObject({ finished: 1, pending: 0 });
+  expect(await configMapsIn(client, 'acme')).toEqual(['base']);
+});
+
+test("a tenant's edits do not put off the stamp", async () => {
+  const { client, operator, target, tenant, settle } = await start();
+  await nextSecond(await tenant('acme', label, claimOf('a/former')));
+  await settle();
+  operator.faults.stallWatches({ kind: Namespace });
+  await client.patch(Namespace, 'acme', { metadata: { labels: { edited: 'yes' } } });
+  const { uid } = (await target('a', [])).metadata;
+  await expect
+    .poll(async () => (await client.get(NamespaceInitTarget, 'a')).metadata.annotations)
+    .toMatchObject(seenAs(uid).metadata.annotations);
+  expect((await client.get(Namespace, 'acme')).status.conditions).toMatchObject([
+    { status: 'True' },
+  ]);
+});
+
+test('a new target lends no belief to a label that an older one would lose by', async () => {
+  const { client, template, target, tenant, settle } = await start();
+  await template('t', configMap('base'));
+  await target('a', ['t']);
+  await settle();
+  await nextSecond(await tenant('acme', { ...label, tenant: 'no' }, claimOf('b/x')));
+  await target('b', []);
+  await settle();
+  await client.patch(Namespace, 'acme', { metadata: { labels: { tenant: 'yes' } } });
+  await settle();
+  expect(await configMapsIn(client, 'acme')).toEqual(['base']);
+});
+
+test.each([{ 'kubeloop.dev/init-pending': 'b' }, { 'kubeloop.dev/init-failures': 'b: no' }])(
+  'an older namespace gets no clone by %j',
+  async (annotations) => {
+    const { client, target, tenant, settle, released } = await start();
+    await client.create(ConfigMap, configMap('keys', { a: '1' }, { namespace: 'default' }));
+    await target('a', [], { namespaceSelector: { matchLabels: { a: 'yes' } } });
+    await tenant('plain');
+    await nextSecond(await tenant('done', { a: 'yes' }));
+    const clone = { kind: 'ConfigMap', namespace: 'default', name: 'keys' };
+    await target('b', [], { sources: [{ clone }] });
+    await settle();
+    expect(await released('done')).toBe(true);
+    for (const name of ['plain', 'done']) {
+      await client.patch(Namespace, name, { metadata: { annotations } });
+      await settle();
+      expect(await configMapsIn(client, name), name).toEqual([]);
+    }
+  },
+);
+
+test('an object that tenants share stays, also if the template checks their names', async () => {
+  const { client, template, target, tenant, statusOf } = await start();
+  const check =
+    '{{ if not (regexMatch `^team-.*-(dev|prod)$` .Namespace) }}{{ fail `no` }}{{ end }}';
+  const team = '{{ index (splitList `-` .Namespace) 1 }}';
+  await template('t', check, clusterRole(team), clusterRole('{{ .Namespace }}'));
+  await target('a', ['t']);
+  await tenant('team-red-dev');
+  await tenant('team-red-prod');
+  expect(await statusOf('a')).toMatchObject({ finished: 2, failed: 0 });
+  await client.delete(Namespace, 'team-red-dev');
+  await expect.poll(() => client.get(ClusterRole, 'team-red-dev')).toBeUndefined();
+  expect((await client.get(ClusterRole, 'red')).metadata.ownerReferences).toBeUndefined();
+});
+
+test("a name from a label does not take over another tenant's object", async () => {
+  const { client, operator, template, target, tenant, settle, statusOf } = await start();
+  const role = clusterRole('{{ .Labels.team | default .Namespace }}-view');
+  await template('t', {
+    ...role,
+    rules: [{ ...role.rules[0], resourceNames: ['{{ .Namespace }}'] }],
+  });
+  await target('a', ['t'], { sync: true });
+  await tenant('acme');
+  await settle();
+  operator.takeWrites();
+  await tenant('beta', { team: 'acme' });
+  expect((await statusOf('a')).failing).toMatchObject([{ namespace: 'beta' }]);
+  expect(operator.takeWrites().filter(({ kind }) => kind === 'ClusterRole')).toEqual([]);
+  expect((await client.get(ClusterRole, 'acme-view')).rules[0].resourceNames).toEqual(['acme']);
+});
+
 test.each(['before', 'after'])(
   'a backup whose namespaces are restored %s the target',
   async (order) => {

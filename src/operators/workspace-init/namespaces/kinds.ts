@@ -12,6 +12,8 @@ export interface NamespaceInitTarget extends Target {
   };
   readonly status?: {
     readonly observedGeneration?: number;
+    /** The target's UID, once namespaces from an upgrade or a restore have been taken over. */
+    readonly seenAs?: string;
     readonly pending?: number;
     readonly failed?: number;
     readonly finished?: number;
@@ -112,6 +114,7 @@ export const NamespaceInitTarget = defineResource<NamespaceInitTarget>({
     type: 'object',
     properties: {
       observedGeneration: { type: 'integer', format: 'int64' },
+      seenAs: { ...text, description: 'The UID under which the controller has seen this target.' },
       pending: count('Namespaces that are under way, or wait for an object or another target.'),
       failed: count('Namespaces that this target holds back with an error.'),
       finished: count('Namespaces that were released with this target applied.'),

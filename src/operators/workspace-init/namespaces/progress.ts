@@ -14,7 +14,6 @@ import {
   entryOf,
   initializedLabel,
   isLabelled,
-  listIn,
   nameIn,
   patchFor,
   recordOf,
@@ -84,21 +83,22 @@ export function selectorProblemOf({ spec }: NamespaceInitTarget): string | undef
   }
 }
 
+/** Timestamps are whole seconds in UTC, so they order as text. */
+export const isNewTo = (target: NamespaceInitTarget, namespace: KubernetesObject): boolean =>
+  namespace.metadata.creationTimestamp >= target.metadata.creationTimestamp;
+
 /** Whether the target has work left in the namespace. A target with a broken selector holds every new one. */
 export function isDue(target: NamespaceInitTarget, namespace: KubernetesObject): boolean {
   const { metadata } = namespace;
   if (metadata.deletionTimestamp || target.metadata.deletionTimestamp) return false;
-  // Timestamps are whole seconds in UTC, so they order as text.
-  const isNew = metadata.creationTimestamp >= target.metadata.creationTimestamp;
   const { name } = target.metadata;
+  const record = recordOf(namespace);
   // After a restore from backup, a target is younger than the namespaces that it had begun.
-  const wasBegun = (): boolean =>
-    recordOf(namespace)?.targets.some((it) => nameIn(it) === name) ||
-    failureIn(namespace, target) !== undefined;
-  const isAwaited = listIn(namespace, annotations.pending).includes(name);
+  const wasBegun = record?.targets.some((it) => nameIn(it) === name) ?? false;
+  const isAwaited = record?.awaited.includes(name) ?? false;
   const isFresh = isReleased(namespace)
     ? isAwaited && !isFinished(target, namespace)
-    : isNew || isAwaited || wasBegun();
+    : isNewTo(target, namespace) || isAwaited || wasBegun;
   if (!isFresh && (!target.spec.backfill || isFinished(target, namespace))) return false;
   if (selectorProblemOf(target)) return isFresh;
   return matchesLabels(target.spec.namespaceSelector, metadata.labels);
@@ -133,8 +133,8 @@ interface Progress {
 
 /** Targets that a namespace from a backup was waiting for, and that have not been seen since. */
 function unseenTargets(namespace: KubernetesObject, { targets }: Progress): string[] {
-  const seen = [...(recordOf(namespace)?.targets ?? []), ...targets.map(entryOf)].map(nameIn);
-  return listIn(namespace, annotations.pending).filter((name) => !seen.includes(name));
+  const seen = targets.map(({ metadata }) => metadata.name);
+  return recordOf(namespace)?.awaited.filter((name) => !seen.includes(name)) ?? [];
 }
 
 /** The patch after a pass that does not release, or `undefined` if the namespace says all that already. */
@@ -144,9 +144,10 @@ export function progressPatch(namespace: KubernetesObject, progress: Progress): 
   if (targets.length === 0 || isReleased(namespace))
     return patchFor(namespace, { annotations: failures });
   const { uid: firstUid } = tenantOf(namespace);
-  const pending = [...unseenTargets(namespace, progress), ...targets.map((it) => it.metadata.name)];
+  const awaited = unseenTargets(namespace, progress);
+  const pending = [...awaited, ...targets.map((it) => it.metadata.name)];
   return patchFor(namespace, {
-    record: { isReleased: false, targets: targets.map(entryOf), firstUid },
+    record: { isReleased: false, targets: targets.map(entryOf), awaited, firstUid },
     labels: { [initializedLabel]: undefined },
     annotations: {
       ...failures,
@@ -171,13 +172,14 @@ export function releasePatch(
   const targets = [...earlier, ...progress.targets.map(entryOf)].sort();
   const { uid: firstUid } = tenantOf(namespace);
   const hadUid = wasReleased && namespace.metadata.annotations?.[annotations.firstUid];
+  const awaited = unseenTargets(namespace, progress);
   return patchFor(namespace, {
-    record: { isReleased: true, targets, firstUid },
+    record: { isReleased: true, targets, awaited, firstUid },
     labels: { [initializedLabel]: 'true' },
     annotations: {
       [annotations.finished]: targets.join(),
       [annotations.failures]: failureLines(progress.failures),
-      [annotations.pending]: unseenTargets(namespace, progress).join() || undefined,
+      [annotations.pending]: awaited.join() || undefined,
       [annotations.firstUid]: keepsUid || hadUid ? firstUid : undefined,
     },
   });

@@ -5,7 +5,7 @@
  * record that counts is a condition. The label is for those who wait on it, and the annotations are a
  * copy for backups, which drop the status. `take-over.ts` says when that copy is believed.
  */
-import type { Condition, KubernetesObject, Patch } from '../../../index.js';
+import type { Condition, KubernetesObject } from '../../../index.js';
 import { findCondition } from '../../../status.js';
 import type { WithConditions } from '../../shared.js';
 
@@ -26,6 +26,8 @@ export interface InitRecord {
   readonly isReleased: boolean;
   /** The entries of the targets that have finished or, before the release, that are under way. */
   readonly targets: readonly string[];
+  /** The names of targets that it was waiting for in a backup, and that have not been seen since. */
+  readonly awaited: readonly string[];
   /** The namespace's UID before any restore from backup. */
   readonly firstUid: string;
 }
@@ -35,28 +37,40 @@ export const entryOf = ({ metadata }: KubernetesObject): string =>
   `${metadata.name}/${metadata.uid}`;
 export const nameIn = (entry: string): string => entry.split('/')[0]!;
 
-export const listIn = ({ metadata }: KubernetesObject, annotation: string): string[] =>
-  metadata.annotations?.[annotation]?.split(',').filter(Boolean) ?? [];
+const split = (list = ''): string[] => list.split(',').filter(Boolean);
 
 export const isLabelled = ({ metadata }: KubernetesObject): boolean =>
   metadata.labels?.[initializedLabel] === 'true';
 
 export function recordOf(namespace: KubernetesObject): InitRecord | undefined {
   const { status, message = '' } = findCondition(namespace, conditionType) ?? {};
-  const [, firstUid, targets] = /^tenant (\S*), targets \[(.*)\]$/.exec(message) ?? [];
+  const [, firstUid, targets, awaited = ''] =
+    /^tenant (\S*), targets \[(.*?)\](?:, awaits \[(.*)\])?$/.exec(message) ?? [];
   if (!firstUid) return undefined;
-  return { isReleased: status === 'True', targets: targets!.split(',').filter(Boolean), firstUid };
+  return {
+    isReleased: status === 'True',
+    targets: split(targets),
+    awaited: split(awaited),
+    firstUid,
+  };
 }
 
 /** What the label and the annotations say of a namespace that has no condition. */
 export function claimedRecordOf(namespace: KubernetesObject): InitRecord | undefined {
+  if (recordOf(namespace)) return undefined;
   const { uid, annotations: given = {} } = namespace.metadata;
   const isReleased = isLabelled(namespace);
-  if (recordOf(namespace) || !(isReleased || given[annotations.firstUid])) return undefined;
+  const [firstUid, failures] = [given[annotations.firstUid], given[annotations.failures]];
+  if (!isReleased && !firstUid && !failures) return undefined;
   const isPlain = (text = ''): boolean => /^[\w./-]+$/.test(text);
-  const firstUid = given[annotations.firstUid];
-  const targets = isReleased ? listIn(namespace, annotations.finished).filter(isPlain) : [];
-  return { isReleased, targets, firstUid: isPlain(firstUid) ? firstUid! : uid };
+  // Release 0.1.0 noted only the targets that failed.
+  const failing = (!isReleased && failures?.match(/^[^:\n]+(?=: )/gm)) || [];
+  return {
+    isReleased,
+    targets: isReleased ? split(given[annotations.finished]).filter(isPlain) : [],
+    awaited: [...new Set([...split(given[annotations.pending]), ...failing])].filter(isPlain),
+    firstUid: isPlain(firstUid) ? firstUid! : uid,
+  };
 }
 
 type Changes = Readonly<Record<string, string | undefined>>;
@@ -72,7 +86,7 @@ export function patchFor(
     readonly labels?: Changes;
     readonly annotations?: Changes;
   },
-): Patch | undefined {
+): { metadata: object; status: object | undefined } | undefined {
   const { metadata } = namespace;
   const changed = (part: 'labels' | 'annotations'): object | undefined => {
     const entries = Object.entries(wanted[part] ?? {}).filter(
@@ -96,7 +110,8 @@ function conditionsWith(namespace: WithConditions, record: InitRecord): Conditio
   const [status, reason] = record.isReleased
     ? (['True', 'Released'] as const)
     : (['False', 'Pending'] as const);
-  const message = `tenant ${record.firstUid}, targets [${record.targets.join()}]`;
+  const awaits = record.awaited.length > 0 ? `, awaits [${record.awaited.join()}]` : '';
+  const message = `tenant ${record.firstUid}, targets [${record.targets.join()}]${awaits}`;
   if (before?.status === status && before.message === message) return undefined;
   const lastTransitionTime =
     before?.status === status

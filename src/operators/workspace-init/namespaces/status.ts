@@ -30,6 +30,7 @@ export function statusOf(
   const failed = failing.length;
   return {
     observedGeneration: target.metadata.generation ?? 0,
+    seenAs: target.metadata.uid,
     pending,
     failed,
     finished: namespaces.filter((namespace) => isFinished(target, namespace)).length,

@@ -14,7 +14,7 @@ import { isFollowing } from './progress.js';
 import { reached } from './reached.js';
 import { nextStage } from './rollout.js';
 import { statusOf } from './status.js';
-import { isStamped, takeOverNamespaces } from './take-over.js';
+import { isStamped, renewStamp, takeOverNamespaces } from './take-over.js';
 
 /** From this many pending namespaces on, they are counted at most once in the interval. */
 const backlog = { size: 10, interval: 1000 };
@@ -42,22 +42,25 @@ export function targetController(progress: EventTarget): Controller {
     debounce: 100,
     async reconcile(target, ctx) {
       if (!isStamped(target)) await takeOverNamespaces(ctx, target);
-      if (target.spec.sync) return keepSyncStatus(target, ctx);
-      const { resourceVersion } = target.metadata;
-      const delayed = ctx.state(delayedCount);
-      if ((target.status?.pending ?? 0) >= backlog.size && delayed.version !== resourceVersion) {
-        // This run reads no namespace, so no change to one wakes the target during the delay.
-        delayed.version = resourceVersion;
-        return ctx.requeueAfter(backlog.interval);
-      }
-      delayed.version = undefined;
-      await ctx.status({
-        ...statusOf(target, await ctx.list(Namespace)),
-        synced: null,
-        rollout: null,
-      });
+      await (target.spec.sync ? keepSyncStatus(target, ctx) : keepStatus(target, ctx));
+      await renewStamp(ctx, target);
     },
   });
+}
+
+async function keepStatus(
+  target: NamespaceInitTarget,
+  ctx: Context<NamespaceInitTarget>,
+): Promise<void> {
+  const { resourceVersion } = target.metadata;
+  const delayed = ctx.state(delayedCount);
+  if ((target.status?.pending ?? 0) >= backlog.size && delayed.version !== resourceVersion) {
+    // This run reads no namespace, so no change to one wakes the target during the delay.
+    delayed.version = resourceVersion;
+    return ctx.requeueAfter(backlog.interval);
+  }
+  delayed.version = undefined;
+  await ctx.status({ ...statusOf(target, await ctx.list(Namespace)), synced: null, rollout: null });
 }
 
 async function keepSyncStatus(
