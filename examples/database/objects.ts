@@ -19,9 +19,12 @@ fi
 printf 'local all all trust\\nhost all,replication all all scram-sha-256\\n' >/tmp/hba
 exec docker-entrypoint.sh postgres -c hba_file=/tmp/hba`;
 
+// A file for each Pod, since that of a replaced Job may still be writing.
 const dump = `set -e
-pg_dumpall --host="$PRIMARY" --file=/backups/part
-mv /backups/part "/backups/$BACKUP-$(date -u +%Y%m%dT%H%M%SZ).sql"`;
+part="/backups/$HOSTNAME.part"
+trap 'rm -f "$part"' EXIT
+pg_dumpall --host="$PRIMARY" --file="$part"
+mv "$part" "/backups/$BACKUP-$(date -u +%Y%m%dT%H%M%SZ).sql"`;
 
 /** Does nothing the second time. */
 export const createAppDatabase = `select 'create database app'

@@ -93,6 +93,19 @@ test('keeps the password and the volumes for a Database that is made again', asy
   expect(await kept()).toEqual(before);
 });
 
+test('makes no new password for volumes that exist, and goes on once the Secret is back', async () => {
+  const { client, operator, apply } = await start();
+  await apply();
+  const { data } = (await client.get(Secret, 'shop'))!;
+  await client.delete(Secret, 'shop');
+  expect((await apply())?.message).toContain('restore the Secret shop');
+  expect(await client.get(Secret, 'shop')).toBeUndefined();
+  await client.create(Secret, { metadata: { name: 'shop' }, data });
+  await operator.settled();
+  expect(findCondition((await client.get(Database, 'shop'))!, 'Ready')?.status).toBe('True');
+  expect((await client.get(Secret, 'shop'))?.data).toEqual(data);
+});
+
 test('grows the volumes with no restart, and refuses to shrink them', async () => {
   const { client, apply, servers } = await start();
   const uids = async () => (await servers()).map(({ metadata }) => metadata.uid);

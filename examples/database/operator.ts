@@ -24,16 +24,21 @@ const databases = defineController({
   async reconcile(database, ctx) {
     const { namespace, name } = database.metadata;
 
-    // The volumes outlive the Database, and are of no use without their password.
-    const secret = objects.password(database);
-    await ctx.apply(Secret, secret, { initial: ['/stringData/password'], onDelete: 'keep' });
+    const labels = { [objects.label]: name };
+    const claims = await ctx.list(PersistentVolumeClaim, { namespace, labels });
+
+    // The volumes outlive the Database, and know only the password that they were made with.
+    const hasData = claims.length > 0;
+    if (hasData && !(await ctx.get(Secret, name)))
+      throw new TerminalError(`the volumes' password is missing; restore the Secret ${name}`);
+    const once = { initial: ['/stringData/password'], onDelete: 'keep' } as const;
+    await ctx.apply(Secret, objects.password(database), { ...once, adopt: hasData });
     await ctx.apply(Service, objects.service(database));
     const budget = await ctx.apply(PodDisruptionBudget, objects.budget(database));
 
     // A StatefulSet resizes no claim, and its template for them cannot be edited.
     const resources = { requests: { storage: database.spec.storage } };
-    const labels = { [objects.label]: name };
-    for (const claim of await ctx.list(PersistentVolumeClaim, { namespace, labels })) {
+    for (const claim of claims) {
       const present = claim.spec?.resources?.requests?.storage ?? '0';
       const change = compareQuantities(resources.requests.storage, present);
       if (change < 0) throw new TerminalError(`storage cannot shrink from ${present}`);
