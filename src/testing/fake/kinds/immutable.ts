@@ -92,6 +92,28 @@ function fixedPartOfPod(spec: Spec, before: Spec): unknown {
   );
 }
 
+/** The fields of a Pod that may change in one direction only. */
+function* oneWayChanges(spec: Spec, before: Spec): Generator<FieldError> {
+  const [deadline, was] = [spec.activeDeadlineSeconds, before.activeDeadlineSeconds];
+  if (was && (!deadline || Number(deadline) > Number(was))) {
+    const detail = deadline
+      ? 'must be less than or equal to previous value'
+      : 'must not update from a positive integer to nil value';
+    yield invalidValue('spec.activeDeadlineSeconds', deadline, detail);
+  }
+  const isKept = (old: unknown): boolean =>
+    listOf(spec.tolerations).some((it) => !differApartFrom(it, old, ['tolerationSeconds']));
+  if (!listOf(before.tolerations).every(isKept)) {
+    const detail = 'existing toleration can not be modified except its tolerationSeconds';
+    yield fieldError('Forbidden', 'spec.tolerations', detail);
+  }
+  for (const [i, { name }] of listOf<{ name: string }>(spec.schedulingGates).entries()) {
+    if (listOf(before.schedulingGates).some((it) => it.name === name)) continue;
+    const detail = `only deletion is allowed, but found new scheduling gate '${name}'`;
+    yield fieldError('Forbidden', `spec.schedulingGates[${i}].name`, detail);
+  }
+}
+
 export function podChanges(pod: Doc, old: Doc): FieldError[] {
   const [spec, before] = [recordOf(pod.spec), recordOf(old.spec)];
   for (const name of ['containers', 'initContainers']) {
@@ -100,10 +122,11 @@ export function podChanges(pod: Doc, old: Doc): FieldError[] {
       fieldError('Forbidden', `spec.${name}`, 'pod updates may not add or remove containers'),
     ];
   }
-  if (jsonEqual(fixedPartOfPod(spec, before), fixedPartOfPod(before, before))) return [];
+  const errors = [...oneWayChanges(spec, before)];
+  if (jsonEqual(fixedPartOfPod(spec, before), fixedPartOfPod(before, before))) return errors;
   const detail =
     'pod updates may not change fields other than `spec.containers[*].image`,`spec.initContainers[*].image`,`spec.activeDeadlineSeconds`,`spec.tolerations` (only additions to existing tolerations),`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)';
-  return [fieldError('Forbidden', 'spec', detail)];
+  return [...errors, fieldError('Forbidden', 'spec', detail)];
 }
 
 /** The fields of a volume's spec that are not its source. */

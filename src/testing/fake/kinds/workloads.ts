@@ -2,7 +2,12 @@ import { field, valueAt } from '../../../objects/json.js';
 import { isLabelValue } from '../../../objects/names.js';
 import { matchesLabels, type LabelSelector } from '../../../objects/selectors.js';
 import { listOf, recordOf, type Doc, type Metadata } from '../model/document.js';
-import { fieldError, invalidValue, type FieldError } from '../model/field-errors.js';
+import {
+  fieldError,
+  invalidValue,
+  unsupportedValue,
+  type FieldError,
+} from '../model/field-errors.js';
 import type { KindRules } from '../model/kind.js';
 import { podExclusions, strategyExclusions } from './exclusions.js';
 import { changedFields, jobChanges, podChanges, statefulSetChanges } from './immutable.js';
@@ -79,7 +84,15 @@ function* validateWorkload(object: Doc): Generator<FieldError> {
   }
   const claimNames = listOf(spec.volumeClaimTemplates).map((it) => field(it.metadata, 'name'));
   yield* validateTemplate(template, claimNames);
+  yield* validateRestartPolicy(object.kind, template.spec.restartPolicy);
   yield* strategyExclusions(object);
+}
+
+function* validateRestartPolicy(kind: unknown, policy: unknown): Generator<FieldError> {
+  const path = 'spec.template.spec.restartPolicy';
+  if (kind !== 'Job' && policy !== 'Always') yield unsupportedValue(path, policy, ['Always']);
+  if (kind === 'Job' && policy === 'Always')
+    yield fieldError('Required', path, 'valid values: "OnFailure", "Never"');
 }
 
 function* validateCounts(status: Record<string, unknown>): Generator<FieldError> {
