@@ -4,7 +4,7 @@ import { KubeloopError } from '../support/errors.js';
 export interface ExecOptions {
   /** Needed if the Pod has several. */
   readonly container?: string;
-  /** The command's input, which ends when this does. Needs Kubernetes 1.30. */
+  /** The command's input, which ends when this does. */
   readonly stdin?: string | Uint8Array | AsyncIterable<string | Uint8Array>;
   /** False resolves for any exit code. Default true: any but 0 throws an `ExecError`. */
   readonly check?: boolean;

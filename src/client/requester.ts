@@ -36,7 +36,7 @@ import { createRateLimiter, type RateLimiter } from './rate-limit.js';
 import { requestTracer, type RequestSpan, type TraceRequest } from './request-span.js';
 import { withDefaultTimeouts, type RequestSettings, type Timeouts } from './settings.js';
 import { Transport } from './transport/transport.js';
-import { Interrupted, type HttpResponse } from './transport/types.js';
+import { Interrupted, type HttpRequest, type HttpResponse } from './transport/types.js';
 
 export interface RequesterOptions extends RequestSettings {
   readonly log: Logger;
@@ -275,8 +275,7 @@ export class Requester implements Channel {
     let code = '<error>';
     try {
       if (!long) expire(limit);
-      const way = protocols ? 'upgrade' : 'request';
-      const response = await this.#transport[way](identity.certificate, scope, (hasPings) => {
+      const build = (hasPings: boolean): HttpRequest => {
         request.check?.();
         let { query } = request;
         if (long && !isEndless) {
@@ -289,7 +288,10 @@ export class Requester implements Channel {
         // The words of a command may hold a password.
         span.sending(protocols ? path.split('?')[0]! : path);
         return { method, path, headers, body, signal: scope, long, protocols };
-      });
+      };
+      const response = await (protocols
+        ? this.#transport.upgrade(identity.certificate, scope, build, protocols)
+        : this.#transport.request(identity.certificate, scope, build));
       code = String(response.status);
       span.answered(response.status);
       if (response.headers.warning) this.#warn(response.headers.warning, request);

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import { Pod } from 'kubeloop/api/core/v1';
 
 export const log = 'one\ntwö\n\nfour\n';
 
-/** What the Pods of these tests do. Port 7 echoes, and port 13 says a word and hangs up. */
+/** What the Pods of these tests do. Port 7 echoes, 13 says a word and hangs up, and 80 answers slowly. */
 export async function startContainer() {
   const state = { commands: 0, sleeping: 0, connections: 0 };
   const serve = async (handle) => {
@@ -18,6 +19,13 @@ export async function startContainer() {
   const servers = {
     7: await serve((socket) => socket.pipe(socket)),
     13: await serve((socket) => socket.resume().end('hello')),
+    80: await serve(async (socket) => {
+      await once(socket, 'data');
+      await setTimeout(1200);
+      socket.write('slow ');
+      await setTimeout(1200);
+      socket.end('reply');
+    }),
   };
   const commands = {
     echo: (args) => ({ stdout: JSON.stringify(args) }),

@@ -63,6 +63,7 @@ describe.each(['real', 'fake'])('through the %s server', (name) => {
     return () => client.close();
   });
 
-  for (const suite of [calls, evictions, context, workloads, ...(name === 'real' ? [access] : [])])
+  // What `context` tests happens in the runtime, whichever server answers.
+  for (const suite of [calls, evictions, workloads, name === 'real' ? access : context])
     describe(`${suite.name}`, () => suite(site));
 });

@@ -2,7 +2,8 @@
  * A command in a container, over Kubernetes' channel protocol.
  *
  * Each message is one byte that names a channel, and a payload. The server ends with a Status on
- * channel 3. Version 5 adds the message that ends the input, so only it is offered with `stdin`.
+ * channel 3. Version 4 cannot end the input, so a command with `stdin` goes over SPDY. Version 5 can,
+ * but the API server translates it, and reports success when it loses its connection to the node.
  *
  * What can go wrong: the connection ends with no Status. That throws, whatever output came, and the
  * command may still be running. It is never started a second time.
@@ -13,11 +14,10 @@ import { KubeloopError, messageOf, quote } from '../../support/errors.js';
 import { formatSize } from '../../support/size.js';
 import { ApiError, ConnectionError, refusal } from '../errors.js';
 import { ExecError, type ExecOptions, type ExecResult } from '../pod-types.js';
-import type { MessageSocket } from '../transport/types.js';
+import { spdy, type MessageSocket } from '../transport/types.js';
 import { cannot, checkedLimit, openSocket, type PodTarget } from './target.js';
 
 const channels = { stdin: 0, stdout: 1, stderr: 2, status: 3, close: 255 };
-const [version5, version4] = ['v5.channel.k8s.io', 'v4.channel.k8s.io'];
 const inputChunkBytes = 32 * 1024;
 const maxStatusBytes = 2 ** 20;
 
@@ -59,12 +59,15 @@ async function start(
   const hasInput = stdin !== undefined;
   const query = { container, command, stdin: String(hasInput), stdout: 'true', stderr: 'true' };
   try {
-    return await openSocket(target, query, hasInput ? [version5] : [version5, version4]);
+    return await openSocket(target, query, [hasInput ? spdy : 'v4.channel.k8s.io']);
   } catch (error) {
-    // A server that shares no protocol with us answers with no Status.
-    if (!hasInput || !(error instanceof ApiError) || !error.message.endsWith('HTTP 403'))
-      throw error;
-    throw new ApiError(`${error.message}; stdin needs Kubernetes 1.30 or later`, error);
+    // A proxy either refuses with no Status, or drops the header that asks for the upgrade.
+    const byProxy = /(HTTP \d+|Upgrade request required)$/;
+    if (!hasInput || !(error instanceof ApiError) || !byProxy.test(error.message)) throw error;
+    throw new ApiError(
+      `${error.message}; for stdin, let any proxy before the server pass ${spdy} on`,
+      error,
+    );
   }
 }
 
@@ -92,6 +95,7 @@ async function receive(
   const [stdout, stderr, status]: [Buffer[], Buffer[], Buffer[]] = [[], [], []];
   let [outputBytes, statusBytes] = [0, 0];
   for await (const message of socket.messages) {
+    target.scope.throwIfAborted();
     const [channel] = message;
     const payload = message.subarray(1);
     if (payload.length === 0) continue;

@@ -10,6 +10,7 @@
 import { once } from 'node:events';
 import { createServer, type Socket } from 'node:net';
 import { onAbort } from '../../support/abort.js';
+import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf, quote, shorten } from '../../support/errors.js';
 import { listen } from '../../support/listen.js';
 import type { PortForward } from '../pod-types.js';
@@ -18,8 +19,11 @@ import { cannot, openSocket, type PodTarget } from './target.js';
 
 const channels = { data: 0, error: 1 };
 const host = '127.0.0.1';
-/** How long the Pod may be silent after the caller has ended its side. containerd allows the same. */
-const lingerMs = 1000;
+/**
+ * How long the Pod may be silent after the caller has ended its side, which the Pod cannot be told. A
+ * caller that ends after the Pod's last word has hung up. Any other may be waiting for a reply.
+ */
+const lingerMs = { afterHangUp: 1000, forReply: 30_000 };
 
 export async function portForward(target: PodTarget, port: number): Promise<PortForward> {
   if (!Number.isInteger(port) || port < 1 || port > 65_535)
@@ -60,19 +64,27 @@ async function carry(target: PodTarget, local: Socket, remote: MessageSocket): P
   if (local.destroyed) return remote.close();
   const closed = new AbortController();
   let linger: NodeJS.Timeout | undefined;
+  let isAnswered = false;
+  let gaveUp = false;
+  const closeAfter = (ms: number): void => {
+    clearTimeout(linger);
+    linger = setTimeout(() => {
+      if (local.writableNeedDrain) return closeAfter(ms);
+      gaveUp = true;
+      remote.close();
+    }, ms);
+  };
   local.once('close', () => {
     clearTimeout(linger);
     closed.abort();
     remote.close();
   });
   const send = async (): Promise<void> => {
-    for await (const chunk of local.iterator({ destroyOnReturn: false }))
+    for await (const chunk of local.iterator({ destroyOnReturn: false })) {
+      isAnswered = false;
       await remote.send(Buffer.concat([Buffer.of(channels.data), chunk as Buffer]));
-    if (local.destroyed) return;
-    linger = setTimeout(
-      () => (local.writableNeedDrain ? linger!.refresh() : remote.close()),
-      lingerMs,
-    );
+    }
+    if (!local.destroyed) closeAfter(isAnswered ? lingerMs.afterHangUp : lingerMs.forReply);
   };
   send().catch(() => local.destroy());
 
@@ -84,9 +96,14 @@ async function carry(target: PodTarget, local: Socket, remote: MessageSocket): P
     if (payload.length === 0) continue;
     if (channel === channels.error)
       throw new KubeloopError(`${cannot(target)}: ${shorten(payload.toString(), 1000)}`);
+    isAnswered = true;
     if (!local.write(payload)) await once(local, 'drain', { signal: closed.signal });
-    linger?.refresh();
+    if (linger && !local.destroyed) closeAfter(lingerMs.forReply);
   }
   if (remote.failure) throw new KubeloopError(`${cannot(target)}: ${messageOf(remote.failure)}`);
+  if (gaveUp && !isAnswered)
+    throw new KubeloopError(
+      `${cannot(target)}: no reply within ${formatDuration(lingerMs.forReply)} of the request's end`,
+    );
   local.end();
 }

@@ -45,7 +45,7 @@ export async function openSocket(
   const { socket } = await target.channel.send({ ...requestTo(target, query), protocols });
   if (socket) return socket;
   throw new KubeloopError(
-    `${cannot(target)}: the reply is not a WebSocket; let any proxy before the server pass them on`,
+    `${cannot(target)}: the connection was not upgraded; let any proxy before the server pass upgrades on`,
   );
 }
 

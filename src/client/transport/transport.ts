@@ -9,7 +9,7 @@ import { dial } from '../dial/dial.js';
 import type { Timeouts } from '../settings.js';
 import { Http1Pool } from './http1-pool.js';
 import { Http2Session } from './http2-session.js';
-import type { HttpRequest, HttpResponse } from './types.js';
+import { spdy, type HttpRequest, type HttpResponse } from './types.js';
 
 type Certificate = Identity['certificate'];
 
@@ -51,13 +51,16 @@ export class Transport {
     }
   }
 
-  /** Asks for a WebSocket, on a connection of its own. */
+  /** Asks for a WebSocket or SPDY, on a connection of its own. */
   async upgrade(
     certificate: Certificate,
     signal: Signal,
     build: (multiplexed: boolean) => HttpRequest,
+    protocols: readonly string[],
   ): Promise<HttpResponse> {
-    const { upgrade } = await import('./web-socket.js');
+    const { upgrade } = await (protocols.includes(spdy)
+      ? import('./spdy.js')
+      : import('./web-socket.js'));
     if (certificate !== this.#certificate) this.#switchTo(certificate);
     const life = this.#life;
     const socket = await this.#withinDeadline((it) => this.#dial(['http/1.1'], it), signal);

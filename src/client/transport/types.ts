@@ -2,6 +2,9 @@ import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Signal } from '../../support/abort.js';
 
+/** As the only one of `protocols`, it asks for SPDY in place of a WebSocket. */
+export const spdy = 'SPDY/3.1';
+
 export interface HttpRequest {
   readonly method: string;
   readonly path: string;
@@ -24,7 +27,7 @@ export interface HttpResponse {
   readonly socket?: MessageSocket;
 }
 
-/** An open WebSocket. */
+/** An open WebSocket, or SPDY streams in its form. */
 export interface MessageSocket {
   /** They end when it closes, for any cause. While they are not read, the server is held back. */
   readonly messages: AsyncIterable<Buffer>;

@@ -7,10 +7,11 @@ import { messageOf } from '../../support/errors.js';
 import { Interrupted, type HttpRequest, type HttpResponse, type MessageSocket } from './types.js';
 
 const pingIntervalMs = 5000;
-/** Long, as in client-go: a server answers no ping while a command leaves its input unread. */
+/** Long, as in client-go: a server answers no ping while a Pod leaves what we sent unread. */
 const maxSilenceMs = 60_000;
 const maxMessageBytes = 32 * 2 ** 20;
-const closedWithNoFrame = 1006;
+/** A normal closure, and a closing frame with no code. */
+const cleanCloses = [1000, 1005];
 
 /** Asks for a WebSocket over a connected socket. A refusal is given as any other response. */
 export function upgrade(
@@ -65,7 +66,7 @@ function messageSocket(webSocket: WebSocket, life: Signal): MessageSocket {
     webSocket.once('close', (code) => {
       clearInterval(pings);
       stopListening();
-      if (code === closedWithNoFrame && !isClosedByUs)
+      if (!cleanCloses.includes(code) && !isClosedByUs)
         failure ??= new Interrupted('the connection was lost');
       resolve();
     }),

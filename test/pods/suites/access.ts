@@ -34,6 +34,7 @@ export function access(site) {
     const operator = operatorOf(site, uses, async (ctx) => {
       const { host, port } = await ctx.portForward('a', 13);
       results.push((await ctx.exec('a', ['echo'])).stdout, await ctx.logs('a'));
+      results.push((await ctx.exec('a', ['cat'], { stdin: 'in' })).stdout);
       results.push(await text(connect(port, host)), await ctx.evict('a'));
       await ctx.patch(
         Deployment,
@@ -51,7 +52,7 @@ export function access(site) {
       workGrants(operator, 'hub').map(({ rule }) => rule),
     );
     expect((await runOnce(site, operator, { as })).failures).toEqual([]);
-    expect(results).toEqual(['[]', log, 'hello', true]);
+    expect(results).toEqual(['[]', log, 'in', 'hello', true]);
     expect((await site.client.get(Deployment, 'a')).spec.replicas).toBe(1);
   });
 
@@ -94,9 +95,10 @@ export function access(site) {
       proxyUrl: `http://127.0.0.1:${proxy.address().port}`,
     });
     expect((await client.exec('a', ['echo'])).stdout).toBe('[]');
+    expect((await client.exec('a', ['cat'], { stdin: 'in' })).stdout).toBe('in');
     const forward = await client.portForward('a', 7);
     forward.close();
-    expect(tunnels).toEqual([`127.0.0.1:${port}`, `127.0.0.1:${port}`]);
+    expect(tunnels).toEqual(Array(3).fill(`127.0.0.1:${port}`));
   });
 
   test('a lost connection is never taken for an end, and the command is not run again', async () => {
@@ -121,6 +123,41 @@ export function access(site) {
     const socket = connect(port, host).once('data', proxy.reset);
     socket.write('a');
     await expect(once(socket, 'end')).rejects.toThrow('ECONNRESET');
+  });
+
+  test("nor is the server's lost connection to the node", { timeout: 60_000 }, async () => {
+    const { client } = site;
+    const setPort = (Port) =>
+      client.patch(
+        Node,
+        'stand-in',
+        { status: { daemonEndpoints: { kubeletEndpoint: { Port } } } },
+        { subresource: 'status' },
+      );
+    const { Port } = (await client.get(Node, 'stand-in')).status.daemonEndpoints.kubeletEndpoint;
+    const proxy = await tcpProxy({ server: `https://127.0.0.1:${Port}` });
+    await setPort(Number(new URL(proxy.connection.server).port));
+    try {
+      for (const stdin of [undefined, 'in']) {
+        const onStdout = () => (proxy.close(), proxy.heal());
+        await expect(client.exec('a', ['sleep'], { stdin, onStdout })).rejects.toThrow(
+          "the command's result is unknown",
+        );
+      }
+      const follow = async () => {
+        for await (const line of client.logs('a', { follow: true }))
+          if (line === 'four') proxy.close();
+      };
+      await expect(follow()).rejects.toThrow('the log broke off while its container runs');
+    } finally {
+      proxy.close();
+      await setPort(Port);
+    }
+  });
+
+  test('a caller that has ended its side gets a slow reply whole', async () => {
+    const { host, port } = await site.client.portForward('a', 80);
+    expect(await text(connect(port, host).end('request'))).toBe('slow reply');
   });
 
   test("a node that is down is reported without the command's arguments", async () => {

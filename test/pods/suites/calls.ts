@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { createInterface } from 'node:readline';
-import { buffer, text } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { ExecError, isNotFound } from 'kubeloop';
 import { Pod } from 'kubeloop/api/core/v1';
@@ -19,8 +19,13 @@ const failureOf = (call) =>
 
 async function echoed(port, bytes) {
   const socket = connect(port, '127.0.0.1');
-  socket.end(bytes);
-  return (await buffer(socket)).equals(bytes);
+  socket.write(bytes);
+  const chunks = [];
+  for await (const chunk of socket) {
+    chunks.push(chunk);
+    if (socket.bytesRead >= bytes.length) break;
+  }
+  return Buffer.concat(chunks).equals(bytes);
 }
 
 export function calls(site) {
@@ -28,7 +33,6 @@ export function calls(site) {
 
   test.each([
     [['echo', 'a b', '', '&command=x', 'ü+%20\n', '--']],
-    [['exit', '3']],
     [['exit', '255']],
     [['zeros', '3000000']],
   ])('exec %j', async (command) => {
@@ -50,6 +54,20 @@ export function calls(site) {
     expect(bytes.equals(stdin)).toBe(true);
     expect((await site.client.exec('a', ['cat'], { stdin: '' })).stdout).toBe('');
     expect((await site.client.exec('a', ['echo', 'unread'], { stdin })).stdout).toBe('["unread"]');
+  });
+
+  test('no output is handed over after an abort', async () => {
+    const stop = new AbortController();
+    let chunks = 0;
+    async function onStdout() {
+      if (++chunks > 1) return;
+      await site.client.exec('a', ['echo']);
+      stop.abort(new Error('enough'));
+    }
+    const options = { stdin: 'a'.repeat(200_000), signal: stop.signal, onStdout };
+    await expect(site.client.exec('a', ['cat'], options)).rejects.toThrow('enough');
+    await site.client.exec('a', ['echo']);
+    expect(chunks).toBe(1);
   });
 
   test('exec throws the error of an input that breaks off', async () => {

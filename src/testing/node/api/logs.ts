@@ -18,7 +18,6 @@ export async function serveLogs(
     if (typeof given === 'string') {
       const all = linesOf(given);
       yield* all.slice(Math.max(0, all.length - Number(query.get('tailLines') ?? Infinity)));
-      if (isSet('follow')) await whenAborted(call.signal);
       return;
     }
     const parts = given[Symbol.asyncIterator]();
@@ -41,6 +40,7 @@ export async function serveLogs(
       yield chunk;
       if ((room -= chunk.length) <= 0) return;
     }
+    if (isSet('follow') && !isSet('previous')) await whenAborted(call.signal);
   }
 
   response.writeHead(200, { 'content-type': 'text/plain' }).flushHeaders();

@@ -3,7 +3,16 @@
  * for a caller that came by WebSocket. Those clients have no flow control, so there is none here.
  */
 import { Duplex } from 'node:stream';
-import { constants, createInflate, deflateRawSync } from 'node:zlib';
+import { createInflate } from 'node:zlib';
+import {
+  controlPrefix,
+  fin,
+  frame,
+  framesOf,
+  headerBlock,
+  types,
+  uint32,
+} from '../../../client/transport/spdy-frames.js';
 import { Notifier } from '../../../support/abort.js';
 import { dictionary } from './spdy-dictionary.js';
 
@@ -13,12 +22,7 @@ export interface SpdyStream {
   readonly data: Duplex;
 }
 
-const types = { synStream: 1, synReply: 2, reset: 3, ping: 6, goAway: 7 };
-const controlPrefix = 0x8003_0000;
-const fin = 1;
 const maxDataBytes = 2 ** 20;
-const zlibHeader = Buffer.of(0x78, 0x01);
-const noHeaders = deflateRawSync(Buffer.alloc(4), { finishFlush: constants.Z_SYNC_FLUSH });
 
 /** Accepts each stream that the client opens, and resolves when the connection has ended. */
 export async function serveSpdy(
@@ -36,7 +40,7 @@ export async function serveSpdy(
   const open = async (id: number, block: Buffer): Promise<void> => {
     await new Promise((resolve) => inflate.write(block, resolve));
     const headers = parseHeaders(Buffer.concat(inflated.splice(0)));
-    const reply = [uint32(id), ...(hasReplied ? [] : [zlibHeader]), noHeaders];
+    const reply = [uint32(id), headerBlock({}, !hasReplied)];
     hasReplied = true;
     socket.write(frame(controlPrefix + types.synReply, 0, Buffer.concat(reply)));
     const data = streamOn(socket, id, room).once('close', () => streams.delete(id));
@@ -80,32 +84,6 @@ function streamOn(socket: Duplex, id: number, room: Notifier): Duplex {
       done(null);
     },
   });
-}
-
-async function* framesOf(
-  socket: Duplex,
-): AsyncIterable<{ head: number; flags: number; body: Buffer }> {
-  let bytes = Buffer.alloc(0);
-  for await (const chunk of socket) {
-    bytes = Buffer.concat([bytes, chunk as Buffer]);
-    while (bytes.length >= 8) {
-      const end = 8 + bytes.readUIntBE(5, 3);
-      if (bytes.length < end) break;
-      yield { head: bytes.readUInt32BE(), flags: bytes[4]!, body: bytes.subarray(8, end) };
-      bytes = bytes.subarray(end);
-    }
-  }
-}
-
-/** `head` is a stream's ID for data, and otherwise the version and the type. */
-function frame(head: number, flags: number, body: Buffer): Buffer {
-  return Buffer.concat([uint32(head), uint32(flags * 2 ** 24 + body.length), body]);
-}
-
-function uint32(value: number): Buffer {
-  const bytes = Buffer.alloc(4);
-  bytes.writeUInt32BE(value);
-  return bytes;
 }
 
 /** A count, and then each name and each value after its length. */
