@@ -6,6 +6,8 @@ import { UsageError } from './errors.js';
 async function dispatch(args: string[]): Promise<void> {
   if (args[0] === 'help' && args[1] === 'run') return dispatch(['run', '--help']);
   if (args[0] === 'run') return (await import('./run.js')).runCommand(args.slice(1));
+  if (args[0] === 'help' && args[1] === 'plan') return dispatch(['plan', '--help']);
+  if (args[0] === 'plan') return (await import('./plan/command.js')).planCommand(args.slice(1));
   if (args[0] === 'help' && args[1] === 'fed') return dispatch([...args.slice(1), '--help']);
   if (args[0] === 'fed') return (await import('./fed/main.js')).fedCommand(args.slice(1));
   await (await import('./program.js')).createProgram().parseAsync(args, { from: 'user' });

@@ -63,8 +63,13 @@ export function createProgram(): Command {
       ),
     );
 
-  // Listed for the help alone: `main` hands its arguments over untouched.
+  // These two are listed for the help alone: `main` hands their arguments over untouched.
   command('run', 'run an operator', 'kubeloop run ./greeter.ts').argument('<what>', whatHelp);
+  command(
+    'plan',
+    'show what an operator would change in a cluster',
+    'kubeloop plan ./greeter.ts',
+  ).argument('<what>', whatHelp);
 
   command(
     'crds',

@@ -1,3 +1,4 @@
+import { unescape } from 'node:querystring';
 import { isResource, type Resource } from '../objects/resource.js';
 import type { ObjectKey, ObjectRef } from '../objects/types.js';
 import { KubeloopError } from '../support/errors.js';
@@ -71,4 +72,27 @@ export function subresourceOf(path: string): string | undefined {
   return /^\/(?:api|apis\/[^/]+)\/[^/]+(?:\/namespaces\/[^/]+)?\/[^/]+\/[^/]+\/([^?]+)/.exec(
     path,
   )?.[1];
+}
+
+/** What the path of a request for objects names. */
+export interface ResourcePath {
+  readonly group: string;
+  readonly version: string;
+  readonly plural: string;
+  readonly namespace?: string;
+  readonly name?: string;
+  readonly subresource?: string;
+}
+
+/** Reads a path with no query as a server does. One such as `/healthz` names no resource. */
+export function parsePath(path: string): ResourcePath | undefined {
+  const [root, ...steps] = unescape(path).split('/').filter(Boolean);
+  if (root !== 'api' && root !== 'apis') return undefined;
+  const [group = '', version = '', ...rest] = root === 'api' ? ['', ...steps] : steps;
+  const isInNamespace =
+    rest[0] === 'namespaces' && rest.length > 2 && !['status', 'finalize'].includes(rest[2]!);
+  const [plural, name, ...parts] = isInNamespace ? rest.slice(2) : rest;
+  if (!plural) return undefined;
+  const namespace = isInNamespace ? rest[1] : undefined;
+  return { group, version, plural, namespace, name, subresource: parts.join('/') || undefined };
 }

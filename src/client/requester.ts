@@ -5,6 +5,8 @@
  * to have processed it. Each try has its own deadline. A refusal throws `ApiError`, no answer throws
  * `ConnectionError`, and an abort throws the reason of the caller's signal.
  *
+ * Under `kubeloop plan`, the request first passes `dry-run-gate.ts`.
+ *
  * Each try waits for the rate limit (a watch does not), gets credentials, and is sent. It is repeated:
  *   - after a 401, once, if renewing the credentials gave different ones;
  *   - after a 429 or a 5xx that has `Retry-After`, up to 10 times, after that delay (5 min at most);
@@ -31,6 +33,7 @@ import type { ApiReply, ApiRequest, ApiStream, Channel } from './channel.js';
 import type { Connection, CredentialSettings } from './connection.js';
 import { createCredentials, type Credentials, type Identity } from './credentials/credentials.js';
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
+import { allowsOnlyDryRuns, DryRunGate } from './dry-run-gate.js';
 import { Formats } from './formats.js';
 import { createRateLimiter, type RateLimiter } from './rate-limit.js';
 import { requestTracer, type RequestSpan, type TraceRequest } from './request-span.js';
@@ -79,6 +82,7 @@ export class Requester implements Channel {
   #life = new AbortScope();
   #credentials: Credentials;
   #formerCredentials: Credentials | undefined;
+  #gate: DryRunGate | undefined;
 
   constructor(connection: Connection, options: RequesterOptions) {
     const url = serverUrl(connection);
@@ -152,7 +156,10 @@ export class Requester implements Channel {
     this.#formerCredentials?.close();
   }
 
-  async #call<T>(request: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
+  async #call<T>(given: ApiRequest, long: boolean, accept: Accept<T>): Promise<T> {
+    const request = allowsOnlyDryRuns()
+      ? await (this.#gate ??= new DryRunGate(this)).pass(given)
+      : given;
     const body = request.body === undefined ? undefined : stringifyJson(request.body);
     const retries: Retries = { asked: 0, interrupted: 0, redirects: [], renewedCredentials: false };
     for (let resends = 0; ; resends++) {
@@ -221,7 +228,9 @@ export class Requester implements Channel {
     const { origin } = serverUrl(this.#connection);
     const from = `${origin}${retries.redirects.at(-1) ?? `${this.#prefix}${request.path}`}`;
     const to = URL.canParse(headers.location!, from) ? new URL(headers.location!, from) : undefined;
-    const keepsMethod = request.method === 'GET' || status === 307 || status === 308;
+    // The new address of a dry run could lack `dryRun`.
+    const keepsMethod =
+      request.method === 'GET' || ((status === 307 || status === 308) && !allowsOnlyDryRuns());
     if (to?.origin === origin && keepsMethod && retries.redirects.length < maxRedirects)
       return to.pathname + to.search;
     // The query of a login page can hold a token.

@@ -2,7 +2,9 @@ import type { CallbackLog } from '../cache/callback-log.js';
 import type { RequestSettings } from '../client/settings.js';
 import type { SharedParts } from '../client/shared-parts.js';
 import type { HasFlags } from '../definition/flags.js';
+import type { Key } from '../definition/entries.js';
 import type { StateValues } from '../definition/state.js';
+import type { Resource } from '../objects/resource.js';
 import type { SecretRedactor } from '../objects/secret-redactor.js';
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/log.js';
@@ -11,6 +13,14 @@ import type { TimeSlicer } from '../support/time-slicer.js';
 import type { Tracer } from '../support/tracing.js';
 import type { BoundedLabel } from './bounded-label.js';
 import type { WriteLimiter } from './write-limiter.js';
+
+/** How `kubeloop plan` limits the runs. With it, no trigger, `cleanup` or delayed run starts. */
+export interface DryRunLimits {
+  /** The longest that a run may take, in milliseconds. */
+  readonly timeout: number;
+  /** Whether the controller runs this key. */
+  includes(key: Key, kind: Resource, controller: string): boolean;
+}
 
 /** What every part of one running operator shares. There is one for each call of `run`. */
 export interface RuntimeEnv {
@@ -37,6 +47,7 @@ export interface RuntimeEnv {
   readonly callbackLog: CallbackLog;
   /** The values of `defineState('operator')`. */
   readonly state: StateValues;
+  readonly dryRun?: DryRunLimits;
   /** False once this replica's Lease has lapsed, since another may have taken over. */
   mayWrite(this: void): boolean;
 }

@@ -123,8 +123,8 @@ export class ControllerRunner {
     this.#workers = new Workers({
       concurrency,
       fairness,
-      debounce: controller.debounce,
-      rateLimit: controller.rateLimit,
+      debounce: env.dryRun ? undefined : controller.debounce,
+      rateLimit: env.dryRun ? undefined : controller.rateLimit,
       clock: env.clock,
       timeSlicer: env.timeSlicer,
       isShared: () =>
@@ -172,7 +172,7 @@ export class ControllerRunner {
     for (const cluster of this.fleet.clusters) this.#startWatches(cluster);
     for (const watches of assignment.owns ? this.clusterWatches : [])
       watches.replay({ onlyNewKeys: true });
-    this.#setTriggers(assignment.owns !== undefined);
+    this.#setTriggers(assignment.owns !== undefined && !this.fleet.env.dryRun);
     // Watches stop only after these runs, which still read from them.
     while ([...this.#busy].some((keyState) => !keyState.cluster)) await this.#settled.next(signal);
     for (const name of this.#clusterWatches.keys()) {
@@ -254,7 +254,9 @@ export class ControllerRunner {
   }
 
   #owns(key: Key): boolean {
-    return this.#assignment.owns?.(key, this.spec.controller.name) ?? false;
+    const { kind, controller } = this.spec;
+    if (this.fleet.env.dryRun?.includes(key, kind, controller.name) === false) return false;
+    return this.#assignment.owns?.(key, controller.name) ?? false;
   }
 
   #isValid({ namespace, name }: Key): boolean {
@@ -370,8 +372,10 @@ export class ControllerRunner {
     }
     keyState.failures = wentWell(result.outcome) ? 0 : keyState.failures + 1;
     keyState.isRetrying = isRetried(result.outcome);
-    const now = this.fleet.env.clock.now();
-    const next = (keyState.timer = nextRun(this.spec.controller, result, keyState.failures, now));
+    const { clock, dryRun } = this.fleet.env;
+    const next = (keyState.timer = dryRun
+      ? undefined
+      : nextRun(this.spec.controller, result, keyState.failures, clock.now()));
     if (next) this.#metrics.delayed();
     const repeat = wentWell(result.outcome) && keyState.takeRepeat();
     if (repeat) this.#enqueue(keyState, 'high', repeat);

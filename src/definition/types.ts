@@ -39,6 +39,8 @@ export interface BaseContext<D extends Declared = Declared> extends ClusterConte
   readonly event: RecordEvent;
   /** Runs this key again after a delay. The earliest call wins. */
   requeueAfter(this: void, ms: number): void;
+  /** True under `kubeloop plan`, where writes are dry runs. Skip calls to the outside world then. */
+  readonly dryRun: boolean;
   /** The present time. In a test it includes what `advance` has skipped. */
   now(this: void): Date;
   /** The value of a state from `defineState`. It is made at its first use. */

@@ -1,4 +1,6 @@
 import type { ConnectOptions } from '../client/client.js';
+import type { DryRunLimits } from '../cluster/runtime-env.js';
+import type { Observe } from '../controller/reconcile/observer.js';
 import type { InspectOptions } from '../diagnostics/inspect/address.js';
 import type { Inspector } from '../diagnostics/inspect/server.js';
 import type { Clock } from '../support/clock.js';
@@ -41,4 +43,6 @@ export interface RunOptions<Flags = object> extends ConnectOptions {
   readonly inspector?: Inspector;
   /** @internal Times backoff, `requeueAfter` and resync, for the testing kit. */
   readonly clock?: Clock;
+  /** @internal For `kubeloop plan`, which follows the runs in place of the diagnostics. */
+  readonly dryRun?: DryRunLimits & { readonly observe: Observe };
 }

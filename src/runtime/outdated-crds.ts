@@ -11,12 +11,12 @@ import { messageOf } from '../support/errors.js';
 const retryDelaysMs = [500, 1000, 3000];
 const maxNamed = 5;
 
-/** Warns if the installed CRD is older than the code's kind. It never throws. */
+/** Warns if the installed CRD is older than the code's kind, and resolves to the warning. It never throws. */
 export async function reportOutdatedCrd(
   { channel, log }: Cluster,
   kind: Resource,
   { isStandard, signal }: { readonly isStandard: boolean; readonly signal: AbortSignal },
-): Promise<void> {
+): Promise<string | undefined> {
   const name = formatPlural(kind);
   try {
     const fetch = () => servedSchemaOf(channel, kind, signal).catch(() => undefined);
@@ -28,12 +28,13 @@ export async function reportOutdatedCrd(
     const lacking = installed?.properties
       ? lackingIn(installed, objectSchema(isStandard ? withStandardConditions(kind) : kind))
       : [];
-    if (lacking.length === 0) return;
+    if (lacking.length === 0) return undefined;
     const more = lacking.length > maxNamed ? `, and ${lacking.length - maxNamed} more` : '';
-    log.warn(
-      `the CRD ${name} in ${channel.label} lacks what this code's ${kind.version} has: ${lacking.slice(0, maxNamed).join(', ')}${more}; install it again with kubeloop crds WHAT | kubectl apply -f -`,
-    );
+    const warning = `the CRD ${name} in ${channel.label} lacks what this code's ${kind.version} has: ${lacking.slice(0, maxNamed).join(', ')}${more}; install it again with kubeloop crds WHAT | kubectl apply -f -`;
+    log.warn(warning);
+    return warning;
   } catch (error) {
     log.debug(`cannot compare the CRD ${name} with the code's schema: ${messageOf(error)}`);
+    return undefined;
   }
 }

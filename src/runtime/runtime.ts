@@ -76,6 +76,8 @@ export class Runtime {
   core: Core | undefined;
   /** Whether it has been given work to do. */
   isActive = false;
+  /** A warning for each installed CRD that is older than the code's kind. */
+  outdatedCrds: Promise<string[]> | undefined;
   readonly redactor = new SecretRedactor();
   readonly #operator: Operator;
   readonly #options: RunOptions;
@@ -178,21 +180,25 @@ export class Runtime {
     await this.#serveWebhooks(hub, connection, env);
     signal.throwIfAborted();
     const fleetEnv = { ...env, hub, connection, endpoints: new EndpointPool(env) };
-    const core = this.#startCaches(fleetEnv, (run) => new LoopDetector(run, recorderOf));
-    void this.#reportOutdatedCrds(core, signal);
+    const observe: Observe =
+      this.#options.dryRun?.observe ?? ((run) => new LoopDetector(run, recorderOf));
+    const core = this.#startCaches(fleetEnv, observe);
+    this.outdatedCrds = this.#reportOutdatedCrds(core, signal);
     await this.#startControllers(core, signal);
   }
 
-  async #reportOutdatedCrds({ fleet, manager }: Core, signal: AbortSignal): Promise<void> {
+  async #reportOutdatedCrds({ fleet, manager }: Core, signal: AbortSignal): Promise<string[]> {
     const { hub } = fleet.env;
+    const warnings: Promise<string | undefined>[] = [];
     const kinds = new Set(declaredCaches(manager, hub).map(({ spec }) => spec.kind));
     for (const kind of [...kinds].filter(hasSchema)) {
       const { reportOutdatedCrd } = await import('./outdated-crds.js');
       const isStandard = manager.ownRunners.some(
         ({ spec }) => spec.kind === kind && spec.controller.conditions,
       );
-      void reportOutdatedCrd(hub, kind, { isStandard, signal });
+      warnings.push(reportOutdatedCrd(hub, kind, { isStandard, signal }));
     }
+    return (await Promise.all(warnings)).flatMap((it) => it ?? []);
   }
 
   async #createEnv(metrics = noMetrics): Promise<ClusterEnv> {
@@ -211,6 +217,7 @@ export class Runtime {
       hostLabel: new BoundedLabel(),
       mayWrite: () => this.#coordination?.holds() ?? true,
       intercept: this.#intercept,
+      dryRun: this.#options.dryRun,
       writeLimiter: new WriteLimiter(),
       timeSlicer: new TimeSlicer(),
       callbackLog: new CallbackLog(this.redactor),

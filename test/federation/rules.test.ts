@@ -5,7 +5,7 @@ import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { planReplicas } from 'kubeloop/federation';
 import { describe, expect, test } from 'vitest';
 import { nextStatus } from '../../src/operators/federation/rules/status.js';
-import { describeChanges } from '../../src/cli/fed/changes.js';
+import { changesBetween, describeChanges } from '../../src/cli/changes.js';
 import { connectionOf } from '../../src/operators/federation/rules/cluster.js';
 import { settingsOf } from '../../src/operators/federation/rules/config.js';
 import { federatedObjectOf } from '../../src/operators/federation/rules/federate.js';

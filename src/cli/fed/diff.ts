@@ -5,9 +5,9 @@ import {
   type ObjectDiff,
 } from '../../operators/federation/tools.js';
 import { KubeloopError } from '../../support/errors.js';
+import { changesBetween, describeChanges } from '../changes.js';
 import { UsageError } from '../errors.js';
 import { readObjects } from '../read-objects.js';
-import { describeChanges } from './changes.js';
 import { defineCommand, expectWords } from './command.js';
 import { namespaceFlag } from './flags.js';
 import { print } from './output.js';
@@ -69,7 +69,7 @@ function describeObject(object: ObjectDiff): string[] {
     return [`${object.result === 'error' ? 'error' : 'is not propagated'}: ${object.message}`];
   const members = object.members.flatMap(({ name, stage, diff }) => [
     `${name}${stage === undefined ? '' : ` (stage ${stage})`}: ${describeAction(diff)}`,
-    ...indented('after' in diff ? describeChanges(diff.before, diff.after) : []),
+    ...indented('after' in diff ? describeChanges(changesBetween(diff.before, diff.after)) : []),
   ]);
   return [...object.warnings, ...members];
 }

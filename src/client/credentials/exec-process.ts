@@ -3,6 +3,7 @@ import { onAbort, AbortScope } from '../../support/abort.js';
 import { systemClock } from '../../support/clock.js';
 import { codeOf, KubeloopError } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
+import { asOwnIo } from '../../support/own-io.js';
 import type { ExecPlugin } from '../connection.js';
 
 const maxOutputBytes = 2 ** 20;
@@ -28,11 +29,13 @@ export async function runPlugin(plugin: ExecPlugin, run: PluginRun): Promise<str
   const grouped = !attended && process.platform !== 'win32';
   let child: ChildProcess;
   try {
-    child = spawn(plugin.command, plugin.args ?? [], {
-      env: { ...process.env, ...plugin.env, KUBERNETES_EXEC_INFO: run.info },
-      stdio: [run.interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
-      detached: grouped,
-    });
+    child = asOwnIo(() =>
+      spawn(plugin.command, plugin.args ?? [], {
+        env: { ...process.env, ...plugin.env, KUBERNETES_EXEC_INFO: run.info },
+        stdio: [run.interactive ? 'inherit' : 'ignore', 'pipe', 'inherit'],
+        detached: grouped,
+      }),
+    );
   } catch (error) {
     throw failure(startProblem(error, plugin));
   }

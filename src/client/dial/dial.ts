@@ -2,6 +2,7 @@ import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type SecureContext, type TLSSocket } from 'node:tls';
 import { abortable } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
+import { asOwnIo } from '../../support/own-io.js';
 import type { Connection } from '../connection.js';
 import type { Identity } from '../credentials/identity.js';
 import { addressOf, type Address } from './address.js';
@@ -117,13 +118,15 @@ class Attempt {
 
   open(address: Address): Promise<Socket> {
     this.#signal.throwIfAborted();
-    const socket = connect({
-      ...address,
-      noDelay: true,
-      keepAlive: true,
-      keepAliveInitialDelay: keepAliveAfter,
-      autoSelectFamilyAttemptTimeout: nextAddressAfter,
-    });
+    const socket = asOwnIo(() =>
+      connect({
+        ...address,
+        noDelay: true,
+        keepAlive: true,
+        keepAliveInitialDelay: keepAliveAfter,
+        autoSelectFamilyAttemptTimeout: nextAddressAfter,
+      }),
+    );
     return this.#ready(socket, 'connect');
   }
 

@@ -29,6 +29,7 @@ export function createBaseContext(reconciliation: Reconciliation): BaseContext {
       );
     },
     requeueAfter: (ms) => callScope.requeueAfter(ms),
+    dryRun: env.runtime.dryRun !== undefined,
     now: () => env.runtime.clock.date(),
     state(state) {
       // A value that is made after the run could belong to an object that is gone, and never be dropped.

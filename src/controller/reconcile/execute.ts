@@ -38,14 +38,9 @@ export async function execute(
     reasons: keyState.takeReasons(),
     redactor,
   });
-  const result = await runKey({
-    env,
-    keyState,
-    home,
-    observer,
-    redactor,
-    shared: { warnings: [] },
-  });
+  const run = (): Promise<ReconcileResult> =>
+    runKey({ env, keyState, home, observer, redactor, shared: { warnings: [] } });
+  const result = await (observer.around?.(run) ?? run());
   observer.ended(result);
   if (result.lingering) void result.lingering.then(() => redactor.release());
   else redactor.release();

@@ -25,6 +25,7 @@
 import { SupersededError } from '../../definition/errors.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
+import { KubeloopError } from '../../support/errors.js';
 import { deleteLabelledChildren, releaseKeptChildren } from '../children/deletion.js';
 import { hasFormerUid, parentUidsOf } from '../children/child-location.js';
 import type { Inventory } from '../children/inventory.js';
@@ -103,6 +104,11 @@ function hasFinalizer({ metadata }: KubernetesObject, name: string): boolean {
 async function cleanUp(reconciliation: Reconciliation): Promise<boolean> {
   const { callScope, env } = reconciliation;
   const { object } = reconciliation.childSet().parent;
+  if (env.runtime.dryRun) {
+    const reason = new KubeloopError('its cleanup is due, and a plan does not run that');
+    callScope.abort(reason);
+    throw reason;
+  }
   await callScope.perform(() =>
     env.spec.controller.finalizer!.cleanup(object, createContext(reconciliation, object)),
   );

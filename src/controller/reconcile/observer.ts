@@ -7,6 +7,8 @@ import type { ReconcileResult } from './result.js';
 
 /** Follows one run to its end. Diagnostics implement it, so that the core need not import them. */
 export interface ReconcileObserver extends CallObserver {
+  /** Must call `run` once and pass on its result. It can give the run an async context. */
+  around?<T>(run: () => T): T;
   ended(result: ReconcileResult): void;
 }
 

@@ -71,7 +71,8 @@ export class Reconciliation implements ApplyContext {
     this.keyState = keyState;
     this.home = home;
     this.redactor = redactor;
-    this.callScope = new CallScope({ timeout: env.spec.timeout, mayWrite: env.runtime.mayWrite });
+    const timeout = Math.min(env.spec.timeout, env.runtime.dryRun?.timeout ?? Infinity);
+    this.callScope = new CallScope({ timeout, mayWrite: env.runtime.mayWrite });
     this.fleetView = new FleetView(env.fleet, this.callScope, keyState.dependencies);
     this.#observer = observer;
   }
