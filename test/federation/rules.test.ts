@@ -387,7 +387,7 @@ test("a preview hides a Secret's values", () => {
     type: it,
     data: { 'x/y': it },
   }));
-  expect(describeChanges(before, after)).toEqual([
+  expect(describeChanges(changesBetween(before, after))).toEqual([
     '- /type: "a"',
     '+ /type: "b"',
     '- /data/x~1y: (hidden)',

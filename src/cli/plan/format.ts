@@ -67,6 +67,8 @@ export function summaryOf({ objects, changes, gaps }: Plan): string {
     const verb = effects[effectOf(group[0]!)][group.length === 1 ? 0 : 1];
     return `${counted(group.length, group[0]!.kind)} ${verb}`;
   });
+  const records = changes.filter(({ inventory }) => inventory).length;
+  if (records > 0) parts.push(`${counted(records, 'record')} of children ${records > 1 ? 'are' : 'is'} written`);
   const missing = grouped(gaps, ({ type }) => type).map(
     (group) => `${group.length} ${gapTitles[group[0]!.type]}`,
   );
@@ -79,11 +81,11 @@ function effectOf({ action, restarts }: Change): keyof typeof effects {
   return restarts ? 'restart' : action;
 }
 
-/** One group for each effect and kind, the gravest first. */
+/** One group for each effect and kind, the gravest first. Inventories are left out. */
 function byEffect(changes: readonly Change[]): Change[][] {
   return Object.keys(effects).flatMap((effect) =>
     grouped(
-      changes.filter((it) => effectOf(it) === effect),
+      changes.filter((it) => !it.inventory && effectOf(it) === effect),
       ({ kind }) => kind,
     ),
   );

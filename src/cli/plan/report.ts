@@ -1,5 +1,5 @@
 import { appliedPrefix } from '../../cache/trim.js';
-import { controllerLabel, markPrefix, ownerUidLabel } from '../../controller/children/ownership.js';
+import { controllerLabel, inventoryLabel, markPrefix, ownerUidLabel, parentUidsAnnotation } from '../../controller/children/ownership.js';
 import { formatPointer } from '../../objects/json.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
@@ -19,6 +19,8 @@ export interface Change extends ObjectName {
   readonly action: 'create' | 'update' | 'recreate' | 'delete';
   /** Whether a workload's Pod template changes. */
   readonly restarts: boolean;
+  /** Set for the runtime's own record of a parent's children, whose fields are left out. */
+  readonly inventory?: true;
   readonly fields: readonly FieldChange[];
 }
 
@@ -41,7 +43,7 @@ export interface Plan {
 
 /** These differ for each object, and would keep equal diffs apart. */
 const bookkeeping = [
-  ...[appliedPrefix, markPrefix].map((it) => formatPointer(['metadata', 'annotations', it])),
+  ...[appliedPrefix, markPrefix, parentUidsAnnotation].map((it) => formatPointer(['metadata', 'annotations', it])),
   ...[ownerUidLabel, controllerLabel].map((it) => formatPointer(['metadata', 'labels', it])),
 ];
 const conditionTime = /^\/status\/.*\/lastTransitionTime$/;
@@ -59,7 +61,8 @@ export function changeOf(
   if (!object) return undefined;
   const { apiVersion, kind, metadata } = object;
   const { namespace, name, uid } = metadata;
-  const about = { cluster: cluster || undefined, apiVersion, kind, namespace, name };
+  const inventory = (kind === 'PodTemplate' && inventoryLabel in (metadata.labels ?? {})) || undefined;
+  const about = { cluster: cluster || undefined, apiVersion, kind, namespace, name, inventory };
   if (!after || (isTerminating(after) && !(before && isTerminating(before))))
     return before && { action: 'delete', ...about, restarts: false, fields: [] };
   const action = !before ? 'create' : before.metadata.uid === uid ? 'update' : 'recreate';
@@ -67,6 +70,7 @@ export function changeOf(
   if (action === 'update' && all.length === 0) return undefined;
   const fields = all.filter(
     ({ path, before: was, after: is }) =>
+      !inventory &&
       !bookkeeping.some((it) => path.startsWith(it)) &&
       !conditionTime.test(path) &&
       !(action === 'recreate' && path.startsWith('/status')) &&
