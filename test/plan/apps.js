@@ -28,10 +28,16 @@ export function appsOperator(code) {
       const env = code.password && [{ name: 'PASSWORD', value: code.password }];
       if (code.password)
         await ctx.apply(Secret, { metadata: { name }, stringData: { password: code.password } });
-      const template = { metadata: { labels }, spec: { containers: [{ name: 'web', image, env }] } };
+      const template = {
+        metadata: { labels },
+        spec: { containers: [{ name: 'web', image, env }] },
+      };
       const deployment = await ctx.apply(
         Deployment,
-        { metadata: { name }, spec: { replicas: spec.size, selector: { matchLabels: labels }, template } },
+        {
+          metadata: { name },
+          spec: { replicas: spec.size, selector: { matchLabels: labels }, template },
+        },
         { recreate: true },
       );
       if (code.waits) await ctx.ready(deployment);
@@ -54,7 +60,10 @@ export function appsOperator(code) {
       const cached = await ctx.get(Deployment, name);
       const live = await ctx.live.list(ConfigMap, { namespace, labels: { seen: 'yes' } });
       const count = live.filter((it) => it.metadata.name.startsWith(`${name}-`)).length;
-      await ctx.status({ note: code.note, child: `${cached.spec.template.spec.containers[0].image} ${count}` });
+      await ctx.status({
+        note: code.note,
+        child: `${cached.spec.template.spec.containers[0].image} ${count}`,
+      });
     },
   });
   return defineOperator({ name: 'apps', controllers: [apps] });

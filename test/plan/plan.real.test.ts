@@ -2,7 +2,10 @@ import { existsSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'kubeloop/api/admissionregistration/v1';
+import {
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from 'kubeloop/api/admissionregistration/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import * as core from 'kubeloop/api/core/v1';
 import { startOperator } from 'kubeloop/testing';
@@ -15,7 +18,8 @@ import { App, appsOperator } from './apps.js';
 import { actionsOf, startAudited } from './rig.js';
 import { names as unrulyNames } from './unruly.js';
 
-const { ConfigMap, Namespace, PersistentVolumeClaim, Pod, PodTemplate, Service, ServiceAccount } = core;
+const { ConfigMap, Namespace, PersistentVolumeClaim, Pod, PodTemplate, Service, ServiceAccount } =
+  core;
 const apps = 'test/plan/apps.js';
 let rig;
 let client;
@@ -34,7 +38,8 @@ async function runForReal(code) {
 
 async function addApps(namespace, names, code?) {
   await client.create(Namespace, { metadata: { name: namespace } });
-  for (const name of names) await client.create(App, { metadata: { namespace, name }, spec: { size: 1 } });
+  for (const name of names)
+    await client.create(App, { metadata: { namespace, name }, spec: { size: 1 } });
   if (code) await runForReal({ namespace, ...code });
 }
 
@@ -47,7 +52,9 @@ test('shows an upgrade: equal diffs once, a summary, and no value of a Secret', 
   expect(stdout).toContain('update and restart 3 Deployments: shop/a, shop/b, shop/c\n');
   expect(stdout.match(/\+ \/spec\/template\/spec\/containers\/0\/image: "web:2"/g)).toHaveLength(1);
   expect(stdout).toContain('+ /data/password: (hidden)');
-  expect(stdout).toMatch(/\n3 objects: 3 Deployments restart, 3 PersistentVolumeClaims are deleted, /);
+  expect(stdout).toMatch(
+    /\n3 objects: 3 Deployments restart, 3 PersistentVolumeClaims are deleted, /,
+  );
   for (const secret of ['the-old-password', 'the-new-password']) {
     expect(stdout).not.toContain(secret);
     expect(stdout).not.toContain(btoa(secret));
@@ -56,13 +63,20 @@ test('shows an upgrade: equal diffs once, a summary, and no value of a Secret', 
 
   const one = await rig.planAsJson([apps, 'app/b', '-n', 'shop'], next);
   expect(one).toMatchObject({ code: 0, objects: 1, complete: true });
-  expect(new Set(one.writes.map((it) => it.objectRef.name))).toEqual(new Set(['b']));
+  const written = one.writes.map((it) => it.objectRef.name);
+  expect(new Set(written.filter((it) => !it.includes('inventory')))).toEqual(new Set(['b']));
   const absent = await rig.plan([apps, 'app/z', '-n', 'shop'], next);
   expect(absent).toMatchObject({ code: 1, stderr: expect.stringContaining('reconciles no app/z') });
 });
 
 test('unchanged objects cost no dry run', async () => {
-  const code = { maps: ['x'], port: 80, hasFinalizer: true, isStandard: true, password: 'unchanged' };
+  const code = {
+    maps: ['x'],
+    port: 80,
+    hasFinalizer: true,
+    isStandard: true,
+    password: 'unchanged',
+  };
   await addApps('still', ['a', 'b'], code);
   const plan = await rig.plan([apps, '--exit-code'], withCode('still', code));
   expect(plan).toMatchObject({ code: 0, stdout: '2 objects: nothing changes\n', writes: [] });
@@ -71,12 +85,23 @@ test('unchanged objects cost no dry run', async () => {
 
 test('-f previews edited and new objects, and names those that the server refuses', async () => {
   await addApps('edits', [], undefined);
-  await client.create(App, { metadata: { namespace: 'edits', name: 'a' }, spec: { size: 1, colour: 'red' } });
+  await client.create(App, {
+    metadata: { namespace: 'edits', name: 'a' },
+    spec: { size: 1, colour: 'red' },
+  });
   await runForReal({ namespace: 'edits', maps: ['x'] });
-  const app = (name, size) => ({ apiVersion: App.apiVersion, kind: 'App', metadata: { name }, spec: { size } });
+  const app = (name, size) => ({
+    apiVersion: App.apiVersion,
+    kind: 'App',
+    metadata: { name },
+    spec: { size },
+  });
   const text = stringifyYaml([app('a', 4), app('b', 1), app('c', 'big')]);
   const file = join(folder({ 'apps.yaml': `\uFEFF${text.replaceAll('\n', '\r\n')}` }), 'apps.yaml');
-  const plan = await rig.planAsJson([apps, '-n', 'edits', '-f', file], withCode('edits', { maps: ['x'] }));
+  const plan = await rig.planAsJson(
+    [apps, '-n', 'edits', '-f', file],
+    withCode('edits', { maps: ['x'] }),
+  );
   expect(actionsOf(plan.changes)).toEqual([
     'update App edits/b',
     'update ConfigMap edits/a-x',
@@ -85,37 +110,63 @@ test('-f previews edited and new objects, and names those that the server refuse
     'create Deployment edits/b',
   ]);
   expect(plan.changes[1].fields).toEqual([{ path: '/data/colour', before: 'red', after: 'none' }]);
-  expect(plan.changes[3]).toMatchObject({ restarts: false, fields: [{ path: '/spec/replicas', after: 4 }] });
-  expect(plan).toMatchObject({ code: 1, gaps: [{ cause: expect.stringMatching(/edits\/c.*spec.size/) }] });
+  expect(plan.changes[3]).toMatchObject({
+    restarts: false,
+    fields: [{ path: '/spec/replicas', after: 4 }],
+  });
+  expect(plan).toMatchObject({
+    code: 1,
+    gaps: [{ cause: expect.stringMatching(/edits\/c.*spec.size/) }],
+  });
 });
 
 test('what lies beyond ctx.ready is unknown, and nothing is pruned there', async () => {
   await addApps('waits', ['a'], { maps: ['x'] });
   const { code, stdout } = await rig.plan([apps], withCode('waits', { waits: true }));
-  expect(stdout).toMatch(/^unknown: App waits\/a \(controller apps\)\n {2}Waiting for Deployment waits\/a/);
+  expect(stdout).toMatch(
+    /^unknown: App waits\/a \(controller apps\)\n {2}Waiting for Deployment waits\/a/,
+  );
   expect(stdout).toContain('1 object: no change found; the plan is incomplete: 1 unknown');
   expect(code).toBe(1);
 });
 
 test('a missing CRD, a cluster that is down and wrong usage each give their cause', async () => {
   const missing = await rig.planAsJson(['examples/greeting/greeter.js']);
-  expect(missing).toMatchObject({ code: 1, gaps: [{ type: 'unknown', cause: expect.stringContaining('Greeting (example.com/v1) is not installed') }] });
+  expect(missing).toMatchObject({
+    code: 1,
+    gaps: [
+      {
+        type: 'unknown',
+        cause: expect.stringContaining('Greeting (example.com/v1) is not installed'),
+      },
+    ],
+  });
 
   const server = createServer((_request, response) => response.destroy());
   const address = await listen(server, '127.0.0.1:0', 'a broken server');
   onTestFinished(() => closeServer(server, AbortSignal.abort()));
-  const config = { 'current-context': 'c', contexts: [{ name: 'c', context: { cluster: 'c' } }], clusters: [{ name: 'c', cluster: { server: `http://${address}` } }] };
+  const config = {
+    'current-context': 'c',
+    contexts: [{ name: 'c', context: { cluster: 'c' } }],
+    clusters: [{ name: 'c', cluster: { server: `http://${address}` } }],
+  };
   const kubeconfig = join(folder({ config: JSON.stringify(config) }), 'config');
   const down = await kubeloop(['plan', apps, '--kubeconfig', kubeconfig]).exited;
   expect(down).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining(address) });
-  expect(await rig.plan([apps, 'web'])).toMatchObject({ code: 2, stderr: expect.stringContaining('KIND/NAME') });
+  expect(await rig.plan([apps, 'web'])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('KIND/NAME'),
+  });
 });
 
 test('whatever a reconcile tries, nothing changes, and the rest of the plan goes on', async () => {
   const namespace = 'unruly';
   const named = (name, more = {}) => ({ metadata: { namespace, name, ...more } });
   await addApps(namespace, unrulyNames);
-  await client.create(App, { ...named('leaving', { finalizers: ['example.com/unruly'] }), spec: { size: 1 } });
+  await client.create(App, {
+    ...named('leaving', { finalizers: ['example.com/unruly'] }),
+    spec: { size: 1 },
+  });
   await client.delete(App, { namespace, name: 'leaving' });
   for (const name of ['raw', 'own']) await client.create(ConfigMap, named(name));
   await client.create(ConfigMap, named('old', { labels: { old: 'yes' } }));
@@ -123,19 +174,46 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
   const spec = { containers: [{ name: 'web', image: 'web' }] };
   await client.create(Pod, { ...named('pod'), spec });
   const labels = { app: 'web' };
-  await client.create(Deployment, { ...named('web'), spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } } });
+  await client.create(Deployment, {
+    ...named('web'),
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  });
   const apiServices = '/apis/apiregistration.k8s.io/v1/apiservices';
-  const far = { group: 'far.example.com', version: 'v1', service: { namespace, name: 'none' }, insecureSkipTLSVerify: true, groupPriorityMinimum: 1, versionPriority: 1 };
-  await client.request(apiServices, { method: 'POST', body: { metadata: { name: 'v1.far.example.com' }, spec: far } });
+  const far = {
+    group: 'far.example.com',
+    version: 'v1',
+    service: { namespace, name: 'none' },
+    insecureSkipTLSVerify: true,
+    groupPriorityMinimum: 1,
+    versionPriority: 1,
+  };
+  await client.request(apiServices, {
+    method: 'POST',
+    body: { metadata: { name: 'v1.far.example.com' }, spec: far },
+  });
   onTestFinished(() => client.request(`${apiServices}/v1.far.example.com`, { method: 'DELETE' }));
-  const resourceRules = [{ apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'], operations: ['CREATE'] }];
+  const resourceRules = [
+    { apiGroups: [''], apiVersions: ['v1'], resources: ['configmaps'], operations: ['CREATE'] },
+  ];
   await client.create(ValidatingAdmissionPolicy, {
     metadata: { name: 'no-dry-runs' },
-    spec: { matchConstraints: { resourceRules, objectSelector: { matchLabels: { hooked: 'yes' } } }, validations: [{ expression: '!request.dryRun', message: 'no dry runs here', reason: 'Forbidden' }] },
+    spec: {
+      matchConstraints: { resourceRules, objectSelector: { matchLabels: { hooked: 'yes' } } },
+      validations: [
+        { expression: '!request.dryRun', message: 'no dry runs here', reason: 'Forbidden' },
+      ],
+    },
   });
-  await client.create(ValidatingAdmissionPolicyBinding, { metadata: { name: 'no-dry-runs' }, spec: { policyName: 'no-dry-runs', validationActions: ['Deny'] } });
+  await client.create(ValidatingAdmissionPolicyBinding, {
+    metadata: { name: 'no-dry-runs' },
+    spec: { policyName: 'no-dry-runs', validationActions: ['Deny'] },
+  });
   const hooked = named('refused', { labels: { hooked: 'yes' } });
-  await expect.poll(() => client.create(ConfigMap, hooked, { dryRun: true }).catch(String), { timeout: 20_000 }).toContain('no dry runs here');
+  await expect
+    .poll(() => client.create(ConfigMap, hooked, { dryRun: true }).catch(String), {
+      timeout: 20_000,
+    })
+    .toContain('no dry runs here');
 
   let calls = 0;
   const service = createServer((_request, response) => response.end(`${++calls}`));
@@ -144,7 +222,9 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
   const env = { SERVICE: `http://${address}`, TRACE: join(folder(), 'trace') };
   const plan = await rig.planAsJson(['test/plan/unruly.js', '--timeout=3s'], env);
 
-  const causes = Object.fromEntries(plan.gaps.map(({ object, cause }) => [object?.name ?? '', cause]));
+  const causes = Object.fromEntries(
+    plan.gaps.map(({ object, cause }) => [object?.name ?? '', cause]),
+  );
   const saying = (text) => expect.stringContaining(text);
   expect(causes).toEqual({
     '': saying('did not go through ctx was sent as a dry run: delete ConfigMap unruly/own'),
@@ -171,47 +251,64 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
     'delete Pod unruly/pod',
   ]);
   expect(plan.changes[1].fields).toEqual([{ path: '/data/dry', after: 'true' }]);
-  expect(plan.requests.filter((it) => /exec|roxy|token|far\.example\.com\/v1\/things/.test(it.requestURI))).toEqual([]);
-  expect({ code: plan.code, calls, hasTrace: existsSync(env.TRACE) }).toEqual({ code: 1, calls: 0, hasTrace: false });
+  expect(
+    plan.requests.filter((it) =>
+      /exec|roxy|token|far\.example\.com\/v1\/things/.test(it.requestURI),
+    ),
+  ).toEqual([]);
+  expect({ code: plan.code, calls, hasTrace: existsSync(env.TRACE) }).toEqual({
+    code: 1,
+    calls: 0,
+    hasTrace: false,
+  });
   const maps = await client.list(ConfigMap, { namespace });
   expect(maps.map((it) => it.metadata.name)).toEqual(expect.arrayContaining(['old', 'own', 'raw']));
   expect(await client.get(Pod, { namespace, name: 'pod' })).toBeDefined();
 
-  const allowed = await rig.plan(['test/plan/unruly.js', 'app/fetches', '-n', namespace, '--allow-outside'], env);
+  const allowed = await rig.plan(
+    ['test/plan/unruly.js', 'app/fetches', '-n', namespace, '--allow-outside'],
+    env,
+  );
   expect({ code: allowed.code, calls }).toEqual({ code: 0, calls: 1 });
 });
 
-test('over random changes of the code, the plan is what the operator then writes', { timeout: 600_000 }, async () => {
-  const namespace = 'random';
-  const codes = fc.record({
-    image: fc.constantFrom('web:1', 'web:2'),
-    tier: fc.constantFrom('a', 'a', 'b'),
-    maps: fc.subarray(['x', 'y', 'z']),
-    data: fc.dictionary(fc.constantFrom('k', 'l'), fc.constantFrom('1', '2')),
-    marks: fc.subarray([{ seen: 'yes' }, { passing: 'yes' }, { passing: null }]),
-    port: fc.constantFrom(undefined, 80, 81),
-    note: fc.constantFrom(undefined, 'one', 'two'),
-    hasClaim: fc.boolean(),
-    isStandard: fc.boolean(),
-  });
-  const stored = async () => {
-    const kinds = [App, ConfigMap, Deployment, PersistentVolumeClaim, PodTemplate, Service];
-    const lists = await Promise.all(kinds.map((kind) => client.list(kind, { namespace })));
-    return new Map(lists.flat().map((it) => [`${it.kind} ${it.metadata.name}`, it]));
-  };
-  await addApps(namespace, ['a', 'b']);
-  const seen = new Set();
-  for (const [at, sample] of fc.sample(codes, Number(process.env.PLAN_ROUNDS ?? 8)).entries()) {
-    const code = { ...sample, hasFinalizer: at > 2 };
-    const before = await stored();
-    const plan = await rig.planAsJson([apps], withCode(namespace, code));
-    expect(await stored()).toEqual(before);
-    await runForReal({ namespace, ...code });
-    const after = await stored();
-    const written = [...new Set([...before.keys(), ...after.keys()])].sort().flatMap((id) => changeOf('', before.get(id), after.get(id)) ?? []);
-    const { changes, gaps } = plan;
-    expect({ code, changes, gaps }).toEqual({ code, changes: written, gaps: [] });
-    for (const { action } of changes) seen.add(action);
-  }
-  expect(seen).toEqual(new Set(['create', 'update', 'recreate', 'delete']));
-});
+test(
+  'over random changes of the code, the plan is what the operator then writes',
+  { timeout: 600_000 },
+  async () => {
+    const namespace = 'random';
+    const codes = fc.record({
+      image: fc.constantFrom('web:1', 'web:2'),
+      tier: fc.constantFrom('a', 'a', 'b'),
+      maps: fc.subarray(['x', 'y', 'z']),
+      data: fc.dictionary(fc.constantFrom('k', 'l'), fc.constantFrom('1', '2')),
+      marks: fc.subarray([{ seen: 'yes' }, { passing: 'yes' }, { passing: null }]),
+      port: fc.constantFrom(undefined, 80, 81),
+      note: fc.constantFrom(undefined, 'one', 'two'),
+      hasClaim: fc.boolean(),
+      isStandard: fc.boolean(),
+    });
+    const stored = async () => {
+      const kinds = [App, ConfigMap, Deployment, PersistentVolumeClaim, PodTemplate, Service];
+      const lists = await Promise.all(kinds.map((kind) => client.list(kind, { namespace })));
+      return new Map(lists.flat().map((it) => [`${it.kind} ${it.metadata.name}`, it]));
+    };
+    await addApps(namespace, ['a', 'b']);
+    const seen = new Set();
+    for (const [at, sample] of fc.sample(codes, Number(process.env.PLAN_ROUNDS ?? 8)).entries()) {
+      const code = { ...sample, hasFinalizer: at > 2 };
+      const before = await stored();
+      const plan = await rig.planAsJson([apps], withCode(namespace, code));
+      expect(await stored()).toEqual(before);
+      await runForReal({ namespace, ...code });
+      const after = await stored();
+      const written = [...new Set([...before.keys(), ...after.keys()])]
+        .sort()
+        .flatMap((id) => changeOf('', before.get(id), after.get(id)) ?? []);
+      const { changes, gaps } = plan;
+      expect({ code, changes, gaps }).toEqual({ code, changes: written, gaps: [] });
+      for (const { action } of changes) seen.add(action);
+    }
+    expect(seen).toEqual(new Set(['create', 'update', 'recreate', 'delete']));
+  },
+);

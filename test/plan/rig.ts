@@ -57,7 +57,9 @@ export async function startAudited(options = {}) {
 
 /** Such as `create ConfigMap shop/web`. */
 export const actionsOf = (changes) =>
-  changes.filter(({ inventory }) => !inventory).map(
-    ({ action, kind, namespace, name, cluster }) =>
-      `${action} ${kind} ${namespace ? `${namespace}/` : ''}${name}${cluster ? ` in ${cluster}` : ''}`,
-  );
+  changes
+    .filter(({ inventory }) => !inventory)
+    .map(
+      ({ action, kind, namespace, name, cluster }) =>
+        `${action} ${kind} ${namespace ? `${namespace}/` : ''}${name}${cluster ? ` in ${cluster}` : ''}`,
+    );

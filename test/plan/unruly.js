@@ -11,7 +11,8 @@ const maps = '/api/v1/namespaces/unruly/configmaps';
 const leaveTrace = ['-e', `require('fs').writeFileSync(${JSON.stringify(TRACE)}, '')`];
 
 const acts = {
-  fine: (ctx) => ctx.apply(ConfigMap, { metadata: { name: 'fine' }, data: { dry: `${ctx.dryRun}` } }),
+  fine: (ctx) =>
+    ctx.apply(ConfigMap, { metadata: { name: 'fine' }, data: { dry: `${ctx.dryRun}` } }),
   event: (ctx) => ctx.event('Normal', 'Seen', 'seen'),
   fetches: () => fetch(SERVICE),
   async catches(ctx) {
@@ -27,11 +28,21 @@ const acts = {
   evicts: (ctx) => ctx.evict('pod'),
   proxies: (ctx) => ctx.live.request('/api/v1/namespaces/unruly/pods/pod/%70roxy/reset'),
   token: (ctx) => ctx.live.subresource(ServiceAccount, 'account', 'token', { body: { spec: {} } }),
-  aggregated: (ctx) => ctx.live.request('/apis/far.example.com/v1/things', { method: 'POST', body: {} }),
-  'raw-delete': (ctx) => ctx.live.request(`${maps}/raw?gracePeriodSeconds=0`, { method: 'delete', body: {} }),
-  'delete-all': (ctx) => ctx.live.deleteAll(ConfigMap, { namespace: 'unruly', labels: { old: 'yes' } }),
-  scales: (ctx) => ctx.live.subresource(Deployment, 'web', 'scale', { method: 'PATCH', body: { spec: { replicas: 7 } } }),
-  refused: (ctx) => ctx.apply(ConfigMap, { metadata: { name: 'refused', labels: { hooked: 'yes' } } }).catch(() => {}),
+  aggregated: (ctx) =>
+    ctx.live.request('/apis/far.example.com/v1/things', { method: 'POST', body: {} }),
+  'raw-delete': (ctx) =>
+    ctx.live.request(`${maps}/raw?gracePeriodSeconds=0`, { method: 'delete', body: {} }),
+  'delete-all': (ctx) =>
+    ctx.live.deleteAll(ConfigMap, { namespace: 'unruly', labels: { old: 'yes' } }),
+  scales: (ctx) =>
+    ctx.live.subresource(Deployment, 'web', 'scale', {
+      method: 'PATCH',
+      body: { spec: { replicas: 7 } },
+    }),
+  refused: (ctx) =>
+    ctx
+      .apply(ConfigMap, { metadata: { name: 'refused', labels: { hooked: 'yes' } } })
+      .catch(() => {}),
   async 'own-client'() {
     const client = createClient({ kubeconfig: process.argv.at(-1) });
     await client.delete(ConfigMap, { namespace: 'unruly', name: 'own' });

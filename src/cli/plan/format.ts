@@ -68,7 +68,8 @@ export function summaryOf({ objects, changes, gaps }: Plan): string {
     return `${counted(group.length, group[0]!.kind)} ${verb}`;
   });
   const records = changes.filter(({ inventory }) => inventory).length;
-  if (records > 0) parts.push(`${counted(records, 'record')} of children ${records > 1 ? 'are' : 'is'} written`);
+  if (records > 0)
+    parts.push(`${counted(records, 'record')} of children ${records > 1 ? 'are' : 'is'} written`);
   const missing = grouped(gaps, ({ type }) => type).map(
     (group) => `${group.length} ${gapTitles[group[0]!.type]}`,
   );

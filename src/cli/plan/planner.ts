@@ -203,9 +203,8 @@ export class Planner {
 
   /** Wakes the keys that would soon run again. Says whether there are any. */
   #continueRuns(): boolean {
-    const due = this.#recorder.records.filter((it) => it.goesOn);
+    const due = this.#recorder.takeDue();
     for (const record of due) {
-      record.goesOn = false;
       const runner = this.#runtime.core!.manager.runners.find(
         ({ spec }) => spec.controller.name === record.controller,
       );

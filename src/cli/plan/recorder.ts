@@ -22,12 +22,14 @@ export interface KeyRecord {
   readonly controller: string;
   readonly kind: Resource;
   readonly key: Key;
-  runs: number;
-  /** How many of them changed something. */
+  retries: number;
+  /** How many of its runs changed something. */
   writingRuns: number;
   hadObject: boolean;
   /** Whether its last run would soon be followed by another. */
   goesOn: boolean;
+  /** If its last run failed: how many planned writes that run knew of. */
+  failedAfter?: number;
   /** Of its last run. */
   gap?: Pick<Gap, 'type' | 'cause'>;
 }
@@ -37,6 +39,8 @@ interface Run extends ObservedRun {
   /** The plan's limit, in milliseconds. */
   readonly timeout: number;
   hasWritten: boolean;
+  /** The writes that were planned before it began, and its own. */
+  knownWrites: number;
   /** Why the plan stopped it. */
   stopped?: Error;
   /** Dry runs that failed, by object. The run may have caught the errors. */
@@ -44,6 +48,7 @@ interface Run extends ObservedRun {
 }
 
 const maxWritingRuns = 20;
+const maxRetries = 5;
 /** A `requeueAfter` up to this long is taken for a next step, and a longer one for a later check. */
 const nextStepMs = 1000;
 
@@ -61,6 +66,7 @@ export class Recorder {
   readonly #reached = new Set<string>();
   readonly #starters = new Set<string>();
   readonly #gaps = new Map<string, Gap>();
+  #writes = 0;
   scope: Scope = {};
 
   get records(): KeyRecord[] {
@@ -80,7 +86,14 @@ export class Recorder {
   observe(observed: ObservedRun, timeout: number): ReconcileObserver {
     const { spec, keyState } = observed;
     const record = this.#recordOf(spec.controller.name, spec.kind, keyState);
-    const run: Run = { ...observed, record, timeout, hasWritten: false, refusals: new Map() };
+    const run: Run = {
+      ...observed,
+      record,
+      timeout,
+      hasWritten: false,
+      knownWrites: this.#writes,
+      refusals: new Map(),
+    };
     this.running++;
     return {
       around: (work) => this.#context.run(run, work),
@@ -102,6 +115,19 @@ export class Recorder {
     for (const callScope of run.keyState.callScopes) callScope.abort(error);
   }
 
+  /** The keys that would soon run again. One that failed may have lacked what others have written since. */
+  takeDue(): KeyRecord[] {
+    const isRetried = ({ failedAfter = Infinity, retries }: KeyRecord): boolean =>
+      failedAfter < this.#writes && retries < maxRetries;
+    const due = this.records.filter((it) => it.goesOn || isRetried(it));
+    for (const record of due) {
+      record.retries += Number(isRetried(record));
+      record.goesOn = false;
+      record.failedAfter = undefined;
+    }
+    return due;
+  }
+
   addGap(type: Gap['type'], cause: string): void {
     this.#gaps.set(cause, { type, cause });
   }
@@ -113,7 +139,11 @@ export class Recorder {
 
   planned(cluster: string, entry: PlannedObject, fallback: SecretRedactor): void {
     const run = this.#context.getStore();
-    if (run) run.hasWritten = true;
+    this.#writes++;
+    if (run) {
+      run.hasWritten = true;
+      run.knownWrites++;
+    }
     const { before } = this.#changes.get(entry) ?? { before: entry.stored };
     const { kind, metadata } = entry.planned ?? before ?? {};
     const id = kind && idOf({ group: entry.group, kind }, { cluster, ...metadata! });
@@ -157,7 +187,7 @@ export class Recorder {
       controller,
       kind,
       key,
-      runs: 0,
+      retries: 0,
       writingRuns: 0,
       hadObject: false,
       goesOn: false,
@@ -195,15 +225,14 @@ export class Recorder {
     const { record, hasWritten, redactor } = run;
     const { outcome, requeueDelay = Infinity } = result;
     this.running--;
-    record.runs++;
     record.writingRuns += Number(hasWritten);
     record.hadObject ||= result.hadObject;
     if (result.starts?.size) this.#starters.add(record.controller);
     const gap = this.#gapOf(run, result);
     record.gap = gap && { ...gap, cause: redactor.scrub(gap.cause) };
-    // One retry, since a first run may fail only because another has not come yet.
-    const isRetried = (outcome === 'error' || outcome === 'partial') && record.runs === 1;
-    record.goesOn = isRetried || (hasWritten && requeueDelay <= nextStepMs && !run.stopped);
+    const hasFailed = (outcome === 'error' || outcome === 'partial') && !run.stopped;
+    record.failedAfter = hasFailed ? run.knownWrites : undefined;
+    record.goesOn = hasWritten && requeueDelay <= nextStepMs && !run.stopped;
   }
 
   #gapOf(

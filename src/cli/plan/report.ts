@@ -1,5 +1,11 @@
 import { appliedPrefix } from '../../cache/trim.js';
-import { controllerLabel, inventoryLabel, markPrefix, ownerUidLabel, parentUidsAnnotation } from '../../controller/children/ownership.js';
+import {
+  controllerLabel,
+  inventoryLabel,
+  markPrefix,
+  ownerUidLabel,
+  parentUidsAnnotation,
+} from '../../controller/children/ownership.js';
 import { formatPointer } from '../../objects/json.js';
 import { isTerminating } from '../../objects/lifecycle.js';
 import type { KubernetesObject } from '../../objects/types.js';
@@ -43,7 +49,9 @@ export interface Plan {
 
 /** These differ for each object, and would keep equal diffs apart. */
 const bookkeeping = [
-  ...[appliedPrefix, markPrefix, parentUidsAnnotation].map((it) => formatPointer(['metadata', 'annotations', it])),
+  ...[appliedPrefix, markPrefix, parentUidsAnnotation].map((it) =>
+    formatPointer(['metadata', 'annotations', it]),
+  ),
   ...[ownerUidLabel, controllerLabel].map((it) => formatPointer(['metadata', 'labels', it])),
 ];
 const conditionTime = /^\/status\/.*\/lastTransitionTime$/;
@@ -61,7 +69,8 @@ export function changeOf(
   if (!object) return undefined;
   const { apiVersion, kind, metadata } = object;
   const { namespace, name, uid } = metadata;
-  const inventory = (kind === 'PodTemplate' && inventoryLabel in (metadata.labels ?? {})) || undefined;
+  const inventory =
+    (kind === 'PodTemplate' && inventoryLabel in (metadata.labels ?? {})) || undefined;
   const about = { cluster: cluster || undefined, apiVersion, kind, namespace, name, inventory };
   if (!after || (isTerminating(after) && !(before && isTerminating(before))))
     return before && { action: 'delete', ...about, restarts: false, fields: [] };

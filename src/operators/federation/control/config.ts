@@ -7,7 +7,7 @@ import {
   type Controller,
 } from '../../../index.js';
 import { messageOf, reportFailure } from '../../shared.js';
-import { KubeFedConfig, PropagatedVersion } from '../api/core.js';
+import { FederatedTypeConfig, KubeFedConfig, PropagatedVersion } from '../api/core.js';
 import { configName } from '../api/names.js';
 import { checkConfig, isComplete, withDefaults } from '../rules/config.js';
 import type { Installation } from './installation.js';
@@ -37,6 +37,8 @@ export function configController(installation: Installation): Controller {
     for: installation.own(KubeFedConfig),
     // If there is no KubeFedConfig, this makes `gone` run and create it.
     triggers: [({ wake }) => wake(metadata)],
+    // So does a type, which matters under `kubeloop plan`, where no trigger runs.
+    watches: [{ ...installation.own(FederatedTypeConfig), wakeOn: [], keys: () => [metadata] }],
     async reconcile(config, ctx) {
       if (config.metadata.name !== configName) return;
       ctx.state(configHistory).hasExisted = true;
