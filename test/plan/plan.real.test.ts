@@ -13,7 +13,7 @@ import { stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { changeOf } from '../../src/cli/plan/report.js';
 import { closeServer, listen } from '../../src/support/listen.js';
-import { folder, kubeloop } from '../support/command.js';
+import { folder, kubeloop, project, root } from '../support/command.js';
 import { App, appsOperator } from './apps.js';
 import { actionsOf, startAudited } from './rig.js';
 import { names as unrulyNames } from './unruly.js';
@@ -44,6 +44,14 @@ async function addApps(namespace, names, code?) {
 }
 
 const withCode = (namespace, code = {}) => ({ CODE: JSON.stringify({ namespace, ...code }) });
+
+const kubeconfigOf = (cluster, user = {}) =>
+  JSON.stringify({
+    'current-context': 'c',
+    contexts: [{ name: 'c', context: { cluster: 'c', user: 'u' } }],
+    clusters: [{ name: 'c', cluster }],
+    users: [{ name: 'u', user }],
+  });
 
 test('shows an upgrade: equal diffs once, a summary, and no value of a Secret', async () => {
   await addApps('shop', ['a', 'b', 'c'], { hasClaim: true, password: 'the-old-password' });
@@ -120,6 +128,54 @@ test('-f previews edited and new objects, and names those that the server refuse
   });
 });
 
+test("it takes the operator's flags, and works with the operator's own rights through a credential plugin", async () => {
+  await addApps('flags', ['a']);
+  const verbs = ['get', 'list', 'watch', 'create', 'patch'];
+  const rules = [
+    { apiGroups: ['', App.group], resources: ['configmaps', 'apps', 'apps/status'], verbs },
+  ];
+  const { connection } = await rig.cluster.addServiceAccount({
+    name: 'own',
+    namespace: 'flags',
+    rules,
+  });
+  const credential = {
+    apiVersion: 'client.authentication.k8s.io/v1',
+    kind: 'ExecCredential',
+    status: { token: connection.credentials.token },
+  };
+  const exec = {
+    apiVersion: credential.apiVersion,
+    command: 'echo',
+    args: [JSON.stringify(credential)],
+    interactiveMode: 'Never',
+  };
+  const cwd = project({
+    config: kubeconfigOf(
+      { server: connection.server, 'certificate-authority-data': btoa(connection.tls.ca) },
+      { exec },
+    ),
+    'operator.js': `
+      import { defineController, defineOperator } from 'kubeloop';
+      import { z } from 'zod';
+      import { App } from ${JSON.stringify(join(root, apps))};
+      const flags = z.object({ note: z.string() });
+      const reconcile = (_app, ctx) => ctx.status(ctx.flags(flags));
+      export default defineOperator({ name: 'notes', flags, controllers: [defineController({ name: 'notes', for: App, reconcile })] });`,
+  });
+  const plan = (...args) =>
+    kubeloop(['plan', './operator.js', '--kubeconfig=config', ...args], { cwd }).exited;
+  expect(await plan('--note=hi', '--watch-namespace=flags')).toMatchObject({
+    code: 0,
+    stdout: 'update App flags/a\n  + /status/note: "hi"\n\n1 object: 1 App changes\n',
+  });
+  expect(await plan('--note=hi')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^not previewed: cannot list apps.*forbidden/),
+  });
+  expect(await plan()).toMatchObject({ code: 2, stderr: expect.stringContaining('--note') });
+});
+
 test('what lies beyond ctx.ready is unknown, and nothing is pruned there', async () => {
   await addApps('waits', ['a'], { maps: ['x'] });
   const { code, stdout } = await rig.plan([apps], withCode('waits', { waits: true }));
@@ -145,14 +201,14 @@ test('a missing CRD, a cluster that is down and wrong usage each give their caus
   const server = createServer((_request, response) => response.destroy());
   const address = await listen(server, '127.0.0.1:0', 'a broken server');
   onTestFinished(() => closeServer(server, AbortSignal.abort()));
-  const config = {
-    'current-context': 'c',
-    contexts: [{ name: 'c', context: { cluster: 'c' } }],
-    clusters: [{ name: 'c', cluster: { server: `http://${address}` } }],
-  };
-  const kubeconfig = join(folder({ config: JSON.stringify(config) }), 'config');
+  const config = kubeconfigOf({ server: `http://${address}` });
+  const kubeconfig = join(folder({ config }), 'config');
   const down = await kubeloop(['plan', apps, '--kubeconfig', kubeconfig]).exited;
   expect(down).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining(address) });
+  expect(await rig.plan([apps, '-n', 'shpo'])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('no namespace shpo'),
+  });
   expect(await rig.plan([apps, 'web'])).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('KIND/NAME'),

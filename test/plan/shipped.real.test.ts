@@ -165,7 +165,6 @@ test.each(Object.entries(examples))(
       UPTIME_TOKEN: 'token',
     };
     const plan = await rig.planAsJson([path], env);
-    if (process.env.SHOW) console.log(plan.summary, plan.gaps, actionsOf(plan.changes));
     expect(actionsOf(plan.changes)).toContainEqual(expect.stringContaining(expected));
     expect(plan.writes.length).toBeGreaterThan(0);
     const stopped = plan.gaps
@@ -189,7 +188,6 @@ test('the bundled controllers, as a tenant arrives', { timeout: 240_000 }, async
   await client.create(Namespace, { metadata: { name: 'acme', labels: tenantLabels } });
   const planned = async (args) => {
     const plan = await rig.planAsJson(args);
-    if (process.env.SHOW) console.log(plan.summary, plan.gaps, actionsOf(plan.changes));
     expect(plan.gaps).toEqual([]);
     expect(plan.writes.length).toBeGreaterThan(0);
     return actionsOf(plan.changes);
@@ -230,7 +228,6 @@ test('the bundled controllers, as a tenant arrives', { timeout: 240_000 }, async
   ]);
   const copy = await member.client.get(Deployment, web);
   const edit = await rig.planAsJson(['federation', 'federateddeployment/web', '-n', 'acme']);
-  if (process.env.SHOW) console.log(edit.stdout);
   expect(edit).toMatchObject({
     code: 0,
     summary: expect.stringContaining('1 Deployment restarts'),
@@ -242,7 +239,6 @@ test('the bundled controllers, as a tenant arrives', { timeout: 240_000 }, async
 
   await member.stop();
   const outage = await rig.plan(['federation', '-n', 'acme']);
-  if (process.env.SHOW) console.log(outage.stdout);
   expect(outage).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/not previewed: .*"east"/s),
@@ -270,7 +266,6 @@ test('workspace-init, whose kcp is the in-memory one', async () => {
   kcp.intercept(({ method, url }) => void (method === 'GET' || writes.push(url)));
   const flags = ['--config-workspace=root:config', '--kubeconfig', kcp.kubeconfig, '-o', 'json'];
   const { stdout, stderr } = await kubeloop(['plan', 'workspace-init', ...flags]).exited;
-  if (process.env.SHOW) console.log(stdout, stderr);
   expect(JSON.parse(stdout).gaps).toEqual([]);
   expect(actionsOf(JSON.parse(stdout).changes)).toContain(
     `create ConfigMap team/one in ${workspace.name}`,

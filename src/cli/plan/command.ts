@@ -6,11 +6,10 @@ import { isDnsLabel } from '../../objects/names.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { AbortScope } from '../../support/abort.js';
-import { bundled } from '../bundled/index.js';
 import { UsageError } from '../errors.js';
 import { describeFlags } from '../flag-help.js';
 import { parseFlags, type Flags } from '../go-flags.js';
-import { findRunnable } from '../load.js';
+import { findRunnable, whatIn } from '../load.js';
 import { readObjects } from '../read-objects.js';
 import { runFlags, runOptionsOf } from '../run-flags.js';
 import { stopSignal } from '../stop-signal.js';
@@ -49,11 +48,10 @@ export async function planCommand(args: readonly string[]): Promise<void> {
   // Before the operator's module is loaded, since that runs its code.
   confine(recorder, () => isOutsideAllowed);
 
-  const first = args[0]?.startsWith('-') ? undefined : args[0];
-  const named = first ?? args.find((arg) => bundled.has(arg));
-  const own = named === undefined ? {} : (await findRunnable(named)).flags;
+  const named = whatIn(args);
+  const found = named === undefined ? undefined : await findRunnable(named);
   // Of two flags with one spelling, the first counts: the populator has its own --namespace.
-  const { values, words } = parseFlags({ ...runFlags, ...own, ...planFlags }, args);
+  const { values, words } = parseFlags({ ...runFlags, ...found?.flags, ...planFlags }, args);
   if (values.help) return void process.stdout.write(usage());
   isOutsideAllowed = values['allow-outside'];
   const [what, ...subject] = words;
@@ -75,7 +73,7 @@ export async function planCommand(args: readonly string[]): Promise<void> {
         `cannot read the operator's settings from the cluster within ${formatDuration(timeout)}; --log-level=error shows why`,
       ),
   );
-  const runnable = await findRunnable(what);
+  const runnable = found && what === named ? found : await findRunnable(what);
   const given = { ...runOptionsOf(values), probes: undefined, signal: preparing.signal };
   const { operator, options: prepared } = await runnable.prepare(values, given);
   preparing.throwIfAborted();

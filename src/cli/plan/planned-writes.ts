@@ -400,7 +400,10 @@ function combined(
     .metadata;
   const metadata = {
     ...judged.metadata,
-    ...{ uid, creationTimestamp, deletionTimestamp, resourceVersion },
+    uid,
+    creationTimestamp,
+    deletionTimestamp,
+    resourceVersion,
     managedFields: merged.metadata.managedFields,
   };
   const status = field(current && hasStatus ? current : judged, 'status');

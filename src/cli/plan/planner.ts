@@ -6,14 +6,17 @@
  *
  * Guarantee: whatever did not run to its end, or could not be listed, is a gap of the plan.
  */
+import { Namespace } from '../../api/core/v1.js';
 import type { Channel } from '../../client/channel.js';
 import type { Connection } from '../../client/connection.js';
 import { Discovery } from '../../client/discovery.js';
+import { isForbidden } from '../../client/errors.js';
 import { Requester } from '../../client/requester.js';
 import { ResourceClient } from '../../client/resource-client.js';
 import type { Client } from '../../client/types.js';
 import type { Cluster } from '../../cluster/cluster.js';
 import { fullAssignment } from '../../controller/assignment.js';
+import type { Fleet } from '../../fleet/fleet.js';
 import type { ProviderLoop } from '../../fleet/provider-loop.js';
 import type { Manifest } from '../../objects/manifests.js';
 import { shortHash } from '../../objects/names.js';
@@ -52,6 +55,8 @@ export class Planner {
   readonly #states = new Map<string, PlannedState>();
   readonly #channels = new Map<Cluster, PlanningChannel>();
   #failure: Error | undefined;
+  /** Whether the hub lacks the namespace of `-n`. A member may have it all the same. */
+  #lacksNamespace = false;
 
   constructor(request: PlanRequest, recorder: Recorder) {
     this.#request = request;
@@ -133,6 +138,12 @@ export class Planner {
           if (!(error instanceof KubeloopError)) throw error;
           this.#recorder.addGap('notPreviewed', `in the file: ${error.message}`);
         });
+      }
+      if (this.#request.namespace) {
+        this.#lacksNamespace = await client.get(Namespace, namespace).then(
+          (found) => !found,
+          (error: unknown) => (isForbidden(error) ? false : Promise.reject(error)),
+        );
       }
     } finally {
       server.close();
@@ -223,8 +234,11 @@ export class Planner {
       if (!isCurrent)
         recorder.addGap('notPreviewed', `provider "${name}" cannot list its members: ${cause}`);
     }
-    for (const [{ signal, channel }] of this.#channels)
-      if (!signal.aborted && 'reason' in channel.state)
+    for (const { name, state, reason } of fleetsOf(core).flatMap(({ infos }) => infos))
+      if (reason && state !== 'slow')
+        recorder.addGap('notPreviewed', `cluster "${name}" is ${state}: ${reason}`);
+    for (const [{ role, signal, channel }] of this.#channels)
+      if (role !== 'member' && !signal.aborted && 'reason' in channel.state)
         recorder.addGap('notPreviewed', `cannot use ${channel.label}: ${channel.state.reason}`);
     for (const watches of core.manager.runners.flatMap((it) => [...it.clusterWatches])) {
       if ('reason' in watches.cluster.channel.state) continue;
@@ -240,15 +254,21 @@ export class Planner {
   }
 
   #checked(plan: Plan): Plan {
-    const { object } = this.#request;
-    if (!object || plan.objects > 0 || plan.gaps.length > 0) return plan;
+    const { object, namespace } = this.#request;
+    if (plan.objects > 0 || plan.gaps.length > 0) return plan;
+    if (this.#lacksNamespace)
+      throw new KubeloopError(`the cluster has no namespace ${namespace}; check -n and --context`);
+    if (!object) return plan;
     throw new KubeloopError(
       `the operator reconciles no ${object.type}/${object.name} in namespace ${this.#recorder.scope.namespace}; check the name and -n`,
     );
   }
 }
 
-function providersOf({ fleet, manager }: Core): ProviderLoop[] {
-  const fleets = new Set([fleet, ...manager.runners.map((it) => it.fleet)]);
-  return [...fleets].flatMap(({ providers }) => providers);
+function fleetsOf({ fleet, manager }: Core): Fleet[] {
+  return [...new Set([fleet, ...manager.runners.map((it) => it.fleet)])];
+}
+
+function providersOf(core: Core): ProviderLoop[] {
+  return fleetsOf(core).flatMap(({ providers }) => providers);
 }

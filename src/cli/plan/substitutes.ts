@@ -27,7 +27,10 @@ export async function substitute(
   const draft = desiredObjectOf(kind, key, manifest as never) as Manifest;
   const stored = name ? await client.get(kind, key) : undefined;
   const options = { fieldManager: 'kubectl', fieldValidation: 'Strict' } as const;
-  if (!stored) return void (await client.create(kind, draft, options));
+  if (!stored) {
+    await client.create(kind, draft, options);
+    return;
+  }
   const metadata = {
     ...stored.metadata,
     labels: { ...addedByOthers(stored, 'labels'), ...draft.metadata.labels },
