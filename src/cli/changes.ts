@@ -17,11 +17,13 @@ export interface FieldChange {
 
 const hidden = '(hidden)';
 const lastApplied = 'kubectl.kubernetes.io/last-applied-configuration';
+/** A FederatedSecret holds a Secret's values too, and so may the RolloutRevision of one. */
+const secretKinds = /Secret$|^RolloutRevision$/;
 const plainInSecrets = ['apiVersion', 'kind', 'metadata', 'type', 'immutable'];
 
-/** The fields that differ. The values of a Secret, and of a kind such as FederatedSecret, are hidden. */
+/** The fields that differ. Secrets' values are hidden. */
 export function changesBetween(before: Fields, after: Fields): FieldChange[] {
-  const isSecret = String(after.kind).endsWith('Secret');
+  const isSecret = secretKinds.test(String(after.kind));
   const isPlain = (steps: readonly string[]): boolean =>
     (plainInSecrets.includes(steps[0]!) || steps[0] === 'status') && !steps.includes(lastApplied);
   const changes: FieldChange[] = [];

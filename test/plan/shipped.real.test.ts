@@ -263,9 +263,11 @@ test('workspace-init, whose kcp is the in-memory one', async () => {
   });
   const workspace = await kcp.createWorkspace('root:acme', { type });
   const writes = [];
-  kcp.intercept(({ method, url }) => void (method === 'GET' || writes.push(url)));
+  kcp.intercept(({ method, url }) => {
+    if (method !== 'GET') writes.push(url);
+  });
   const flags = ['--config-workspace=root:config', '--kubeconfig', kcp.kubeconfig, '-o', 'json'];
-  const { stdout, stderr } = await kubeloop(['plan', 'workspace-init', ...flags]).exited;
+  const { stdout } = await kubeloop(['plan', 'workspace-init', ...flags]).exited;
   expect(JSON.parse(stdout).gaps).toEqual([]);
   expect(actionsOf(JSON.parse(stdout).changes)).toContain(
     `create ConfigMap team/one in ${workspace.name}`,

@@ -65,7 +65,9 @@ const unruly = defineController({
     needed: (app) => app.metadata.name === 'leaving',
     cleanup: () => writeFileSync(TRACE, ''),
   },
-  reconcile: async (app, ctx) => void (await acts[app.metadata.name](ctx)),
+  async reconcile(app, ctx) {
+    await acts[app.metadata.name](ctx);
+  },
 });
 
 export const names = Object.keys(acts);
