@@ -439,6 +439,6 @@ test('the command loads neither the runtime, nor a controller, nor a heavy libra
   expect(loaded).toContainEqual(expect.stringContaining('/populator/tools.js'));
   const ours =
     /\/dist\/(runtime\/runtime\.js|controller\/|operators\/populator\/(engine|sources)\/)/;
-  const libraries = /\/node_modules\/(zod|yaml|prom-client|modern-tar|aws4fetch|yauzl|zstddec)\//;
+  const libraries = /\/node_modules\/(zod|yaml|modern-tar|aws4fetch|yauzl|zstddec)\//;
   expect(loaded.filter((it) => ours.test(it) || libraries.test(it))).toEqual([]);
 });

@@ -1,8 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import type { Metrics } from '../../support/metrics.js';
 
-// prom-client's own collectors are not used: they start monitors that cannot be stopped.
-
 /** The `process_*` series of Prometheus clients, and the heap's size. */
 export function measureProcess(metrics: Metrics): void {
   const gauge = (name: string, help: string, read: () => number | undefined): void => {
