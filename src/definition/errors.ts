@@ -14,7 +14,7 @@ export function isTerminal(error: unknown): boolean {
 
 /**
  * Thrown when a service asks to be called again later. The run counts as failed, and is retried after
- * that delay in place of its backoff. Only a change runs it sooner.
+ * that delay, or after a day if that is sooner, in place of its backoff. Only a change runs it earlier.
  *
  * @example
  * ```ts
@@ -36,10 +36,13 @@ export class TemporaryError extends KubeloopError {
     options: { readonly retryAfter?: number | string | null; readonly cause?: unknown } = {},
   ) {
     super(message, options);
-    const { retryAfter } = options;
-    const ms = typeof retryAfter === 'string' ? parseRetryAfter(retryAfter.trim()) : retryAfter;
-    this.retryAfter = typeof ms === 'number' && Number.isFinite(ms) && ms > 0 ? ms : undefined;
+    this.retryAfter = delayOf(options.retryAfter);
   }
+}
+
+function delayOf(given: unknown): number | undefined {
+  const ms = typeof given === 'string' ? parseRetryAfter(given.trim()) : given;
+  return typeof ms === 'number' && Number.isFinite(ms) && ms > 0 ? ms : undefined;
 }
 
 function parseRetryAfter(header: string): number {
@@ -53,7 +56,8 @@ function parseRetryAfter(header: string): number {
 export function retryAfterOf(error: unknown): number | undefined {
   const temporary = (it: Error): boolean =>
     it instanceof TemporaryError || it.name === 'TemporaryError';
-  return (findCause(error, temporary) as TemporaryError | undefined)?.retryAfter;
+  // Another library's error can have this name, and anything in `retryAfter`.
+  return delayOf((findCause(error, temporary) as TemporaryError | undefined)?.retryAfter);
 }
 
 /**

@@ -29,6 +29,39 @@ describe('TemporaryError', () => {
     },
   );
 
+  async function failingWith(error) {
+    let runs = 0;
+    const reconcile = () => {
+      runs++;
+      throw error;
+    };
+    const { operator, put } = await running([ofConfigMaps({ reconcile })]);
+    await put('a');
+    return { operator, runs: () => runs };
+  }
+
+  test.each([
+    ['a Unix time', new TemporaryError('busy', { retryAfter: '1798600000' }), 24 * hour],
+    [
+      "text in another library's error",
+      Object.assign(new Error('busy'), { name: 'TemporaryError', retryAfter: '3600' }),
+      hour,
+    ],
+  ])('is retried in time after %s', async (_, error, delay) => {
+    const { operator, runs } = await failingWith(error);
+    await operator.advance(delay - 1);
+    expect(runs()).toBe(1);
+    await operator.advance(1);
+    expect(runs()).toBe(2);
+  });
+
+  test('does not spin on a tiny delay', async () => {
+    const { operator, runs } = await failingWith(new TemporaryError('busy', { retryAfter: 5 }));
+    await operator.advance(3000);
+    expect(runs()).toBeGreaterThan(4);
+    expect(runs()).toBeLessThan(12);
+  });
+
   test('is a failure that no timer retries early, also as a cause that quotes a Secret', async () => {
     let runs = 0;
     const { client, operator, put } = await running([
