@@ -186,6 +186,30 @@ await client.patch(Thing, 'a', { spec: { extra: { any: [1] }, [text]: 1 }, statu
 await client.patch(Theirs, 'a', { spec: { undeclared: 1 } });
 await client.patch(Wide, 'a', { data: 'a' });
 await client.patch(anyKind, 'a', { spec: { any: 1 } });
+await client.patch(Pod, 'a', { status: { startTime: new Date() } });
+const source = z.union([z.object({ url: z.string() }), z.object({ path: z.string() })]);
+const Either = defineResource({ ...names, kind: 'Either', spec: z.object({ source }) });
+await client.patch(Either, 'a', { spec: { source: { url: null, path: 'a' } } });
+// @ts-expect-error in neither member
+await client.patch(Either, 'a', { spec: { source: { pth: 'a' } } });
+// @ts-expect-error not a list
+await client.patch(Pod, 'a', { spec: { containers: { name: 'a' } } });
+// @ts-expect-error not an object
+await client.patch(Pod, 'a', { spec: 'a' });
+// @ts-expect-error not a string
+await client.patch(ConfigMap, 'a', { data: { a: { b: 'c' } } });
+export async function patchAny<P extends Record<string, unknown>, V extends string>(patch: P, state: V) {
+  await client.patch(Deployment, 'a', patch);
+  await client.patch(Deployment, 'a', { spec: patch, metadata: { labels: { state } } });
+  // @ts-expect-error a typo
+  await client.patch(Deployment, 'a', { metadata: { lables: { state } } });
+}
+export const usingAny = <K extends Resource>(kind: K): Controller =>
+  defineController({ name: 'k', for: Thing, uses: [kind, ConfigMap], reconcile: async (_, ctx) => [await ctx.get(kind, 'a'), (await ctx.get(ConfigMap, 'a'))?.data] });
+export function forAny<Name extends string>(kind: Name): Controller {
+  const Named = defineResource({ ...names, kind, spec });
+  return defineController({ name: 'l', for: Named, reconcile: async (_, ctx) => (await ctx.get(Named, 'a'))?.spec.size });
+}
 
 const metadata = { name: 'a' };
 const pod = await client.create(Pod, { metadata, spec: { containers: [{ resources: { limits: { cpu: 1, memory: '1Gi' } } }], volumes: [{ emptyDir: { sizeLimit: 1e9 } }] } });

@@ -1,6 +1,6 @@
 // What the type checker learns from `for`, `uses` and `watches`. Whatever it cannot tell is allowed, and
 // left to the check at run time in `tracking/declared-kinds.ts`.
-import type { Capture } from '../objects/type-marks.js';
+import type { Capture, KeysOf, ValueOf } from '../objects/type-marks.js';
 
 /** The kinds that a `ctx` takes. This is also the type for any kinds, which functions outside a controller get. */
 export interface Declared {
@@ -56,7 +56,12 @@ export type Cached<T, Mark, D extends Declared> = unknown extends Mark
   ? T
   : [KeptOf<D['transforms'], NameIn<Mark>>] extends [never]
     ? T
-    : Narrowed<T, KeptOf<D['transforms'], NameIn<Mark>> | Identity>;
+    : Transformed<T, KeptOf<D['transforms'], NameIn<Mark>>>;
+
+/** While a kind in `uses` is a type parameter, `Kept` is undecided. `infer` then gives `unknown`, which keeps all of `T`. */
+type Transformed<T, Kept> = [Kept] extends [infer Decided]
+  ? Narrowed<T, Decided | Identity>
+  : never;
 
 type Identity = Record<'apiVersion' | 'kind', unknown> & {
   metadata: Record<
@@ -64,9 +69,6 @@ type Identity = Record<'apiVersion' | 'kind', unknown> & {
     unknown
   >;
 };
-
-type KeysOf<Union> = Union extends object ? keyof Union : never;
-type ValueOf<Union, K> = Union extends object ? (K extends keyof Union ? Union[K] : never) : never;
 
 /**
  * The fields of `T` that `Kept` has, and those that `Kept` adds. A required field that was dropped is

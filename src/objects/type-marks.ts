@@ -12,23 +12,43 @@ export type KindName<Name extends string> = { readonly '~kind'?: { [K in Name | 
 /** All the fields that objects of the kind can have. */
 export type KindFields<T> = { readonly '~fields'?: T };
 
-/** In an intersection, lets `T` be inferred from an argument, and demands nothing of it. */
-export type Capture<T> = [T] extends [never] ? T : unknown;
+/**
+ * In an intersection, lets `T` be inferred from an argument, and demands nothing of it. Both branches
+ * take any value, as they must while `T` is a type parameter.
+ */
+export type Capture<T> = [T] extends [never] ? T | {} | null | undefined : unknown;
 
-/** A merge patch `P` in which each field that `T` lacks has a type that says so. `unknown` passes. */
-export type CheckedPatch<P, T> = unknown extends T | P
+/**
+ * A merge patch `P` in which each field that `T` lacks has a type that says so. `unknown` passes. The
+ * detour through `checked` has a `P` that is a type parameter judged by its constraint.
+ */
+export type CheckedPatch<P, T> = unknown extends T
   ? unknown
-  : P extends null | undefined
+  : | null
+    | undefined
+    | Scalar<T>
+    | (P extends unknown ? { checked: CheckedStructure<P, T> } : never)['checked'];
+
+type CheckedStructure<P, T> = unknown extends P
+  ? unknown
+  : P extends { toJSON(): unknown }
     ? P
     : P extends readonly (infer Item)[]
       ? T extends readonly (infer Expected)[]
         ? readonly CheckedPatch<Item, Expected>[]
         : T
       : P extends object
-        ? T extends object
-          ? { readonly [K in keyof P]: CheckedField<P[K], T, K> }
-          : T
-        : Scalar<T>;
+        ? [KeysOf<T>] extends [never]
+          ? T
+          : { readonly [K in keyof P]: CheckedField<P[K], T, K> }
+        : T;
+
+export type KeysOf<Union> = Union extends object ? keyof Union : never;
+export type ValueOf<Union, K> = Union extends object
+  ? K extends keyof Union
+    ? Union[K]
+    : never
+  : never;
 
 /** Any string passes for an enumeration, and a number for a string, which may be a quantity. */
 type Scalar<T> = T extends string
@@ -37,15 +57,17 @@ type Scalar<T> = T extends string
     ? number | bigint
     : T extends boolean
       ? boolean
-      : T;
+      : never;
 
-type CheckedField<Value, T, K> = K extends keyof T
-  ? CheckedPatch<Value, Exclude<T[K], null | undefined>>
-  : string extends K
-    ? unknown
-    : K extends UncheckedField
+/** A patch may name the fields of several members of a union, as when it changes from one to another. */
+type CheckedField<Value, T, K> =
+  K extends KeysOf<T>
+    ? CheckedPatch<Value, ValueOf<T, K>>
+    : string extends K
       ? unknown
-      : 'this kind has no such field' | undefined;
+      : K extends UncheckedField
+        ? unknown
+        : 'this kind has no such field' | undefined;
 
 /** Directives of a strategic merge patch, and what standard conditions add to a CRD. */
 type UncheckedField = `$${string}` | number | 'conditions' | 'observedGeneration';
