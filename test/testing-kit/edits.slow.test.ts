@@ -1,6 +1,6 @@
 import { defineController, defineOperator, defineResource, TerminalError } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { ConfigMap } from 'kubeloop/api/core/v1';
+import { ConfigMap, Secret, Service } from 'kubeloop/api/core/v1';
 import { checkEdits } from 'kubeloop/testing';
 import { defineValidatingWebhook } from 'kubeloop/webhook';
 import { describe, expect, test } from 'vitest';
@@ -112,6 +112,23 @@ describe('finds, with the shortest sequence,', { timeout: 120_000 }, () => {
       steps: ['set /spec/tier to "gold-2"'],
     },
     {
+      mistake: 'an optional field that is taken to be there',
+      options: {
+        reconcile: ({ spec }, ctx) =>
+          ctx.apply(ConfigMap, settingsOf({ ...spec, banner: spec.banner.trim() })),
+      },
+      said: /crashes at a spec that its schema allows\n.*reading 'trim'/,
+      steps: ['remove /spec/banner'],
+      more: { sample: { ...sample, spec: { ...sample.spec, banner: 'Sale' } } },
+    },
+    {
+      mistake: 'a kind that only one spec needs, and that uses lacks',
+      options: { reconcile: ({ spec }, ctx) => spec.audit && ctx.get(Secret, 'audit') },
+      said: /crashes.*\n.*reads Secret, which is not in its uses/,
+      steps: ['set /spec/audit to true'],
+      more: { values: { '/spec': [], '/spec/audit': [true] } },
+    },
+    {
       mistake: 'a failure that is never cleared',
       options: {
         reconcile(shop, ctx) {
@@ -186,6 +203,25 @@ describe('passes', { timeout: 120_000 }, () => {
       unedited: [],
     });
     expect(report.compared).toHaveLength(5);
+  });
+
+  test("a copy of a Service's address, unless it is of the wrong one", async () => {
+    const copying = (applyOptions) => ({
+      uses: [ConfigMap, Service],
+      async reconcile({ spec: { audit } }, ctx) {
+        const serve = (name) =>
+          ctx.apply(Service, { metadata: { name }, spec: { ports: [{ port: 80 }] } });
+        const front = audit && (await serve('proxy'));
+        const back = await serve('shop');
+        const data = { url: `http://${(front || back).spec.clusterIP}:80` };
+        await ctx.apply(ConfigMap, { metadata: { name: 'address' }, data }, applyOptions);
+      },
+    });
+    const values = { '/spec': [], '/spec/audit': [true] };
+    expect((await check(copying({}), { values })).compared).toHaveLength(1);
+    await expect(check(copying({ initial: ['/data/url'] }), { values })).rejects.toThrow(
+      /address of Service default\/shop.*address of Service default\/proxy/,
+    );
   });
 
   test('kept children, and a change that is refused on purpose', async () => {

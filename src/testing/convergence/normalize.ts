@@ -28,20 +28,23 @@ interface Namesake {
 const uids = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}/g;
 const times = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)/g;
 const loopbackHosts = /127\.0\.0\.1:\d+/g;
+const addresses = /(?<![\d.])\d+(?:\.\d+){3}/g;
 const counters = ['resourceVersion', 'generation', 'observedGeneration'];
 
 /** Leaves out or renames all that differs between two runs by chance. */
 export function stateOf(snapshot: Snapshot, rules: Rules, expected?: State): State {
   const rewrite = rewriterOf(snapshot, rules);
+  const services = servicesByAddress(snapshot);
   const namesakes = new MultiMap<string, Namesake>();
   for (const found of snapshot.objects.filter((it) => rules.isCompared(it))) {
     const { object } = found;
     const paths = rules.exemptions.pathsOf({ ...found, ...object.metadata });
     const kept = paths.reduce(without, object) as KubernetesObject | undefined;
     if (!kept) continue;
-    const content = rewritten(
-      comparablePartOf(kept, object.metadata.generation),
-      rewrite,
+    const withServices = (text: string): string =>
+      text.replace(addresses, (it) => services.get(`${found.cluster} ${it}`) ?? it);
+    const content = rewritten(comparablePartOf(kept, object.metadata.generation), (text) =>
+      rewrite(withServices(text)),
     ) as Fields;
     // Only the resourceVersion shows a write that a second write undid.
     const version = rules.isExact && paths.length === 0 && object.metadata.resourceVersion;
@@ -75,6 +78,18 @@ function withoutExtraLeftovers(
 
 function numbered(name: string, at: number): string {
   return at ? `${name} (${at + 1})` : name;
+}
+
+/** What stands for a copy of a Service's address, by cluster and address. Which it gets depends on the order of creation. */
+function servicesByAddress({ objects }: Snapshot): Map<string, string> {
+  return new Map(
+    objects
+      .filter(({ kind }) => kind === 'Service')
+      .map((it) => [
+        `${it.cluster} ${valueAt(it.object, ['spec', 'clusterIP']) as string}`,
+        `<address of ${nameOf(it)}>`,
+      ]),
+  );
 }
 
 function rewriterOf(snapshot: Snapshot, rules: Rules): (text: string) => string {

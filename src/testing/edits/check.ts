@@ -36,8 +36,8 @@ const maxProblems = 10;
 
 /**
  * Edits a sample object in seeded sequences that its schema allows. Throws, with the shortest sequence,
- * if an edit ends otherwise than creating that spec afresh, if undoing a bad edit does not recover, or
- * if deletion leaves more than what is kept.
+ * if an edit crashes the operator or ends otherwise than creating that spec afresh, if undoing a bad edit
+ * does not recover, or if deletion leaves more than what is kept.
  *
  * @example
  * ```ts

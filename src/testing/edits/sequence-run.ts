@@ -7,7 +7,8 @@
  *
  * An edit is bad if the operator fails at that spec afresh too, or refuses the change with a
  * `TerminalError`. Nothing is compared then, since an operator rightly keeps what it had. The edit is
- * undone at once, and that must recover.
+ * undone at once, and that must recover. A crash, such as reading a field of `undefined`, is the
+ * operator's fault and not the edit's.
  */
 import type { Fields } from '../../objects/json.js';
 import { describeEdit, edited, undoOf, type Edit } from './edit.js';
@@ -36,10 +37,18 @@ export type EditResult = 'compared' | 'undone' | 'refused';
 const verdicts = {
   chance:
     'creating the sample twice ends in two states; pass exempt or normalize for what differs by chance',
+  crashes: 'it crashes at a spec that its schema allows',
   differs: 'editing ends otherwise than creating that spec afresh',
   stuck: 'undoing a bad edit does not recover',
   leaks: 'deletion leaves more than what is kept',
 };
+
+/** Failures that no spec excuses. Other TypeErrors, as of `fetch` or `new URL`, can be a bad edit's. */
+const crashes = [
+  /Cannot (read properties of|set properties of|destructure|convert undefined or null)/,
+  /is not (iterable|a function)|Reduce of empty array/,
+  /which is not in its uses/,
+];
 
 export class SequenceRun {
   /** What was done after the sample was created. */
@@ -98,6 +107,11 @@ export class SequenceRun {
     this.#object = next;
     const fresh = await this.#judge.afresh(next);
     if (!fresh) return 'undone';
+    const crashed = failureOf(
+      verdicts.crashes,
+      fresh.failures.filter((it) => crashes.some((crash) => crash.test(it))),
+    );
+    if (crashed) return crashed;
     if (fresh.leftovers.length > 0) return this.#deleted(fresh.leftovers)!;
     const isBad = fresh.failures.length > 0 || (this.#isSampleReady && !fresh.isReady);
     if (isBad || (outcome.isTerminal && !isRecovery)) return 'undone';
