@@ -13,10 +13,10 @@ export type KindName<Name extends string> = { readonly '~kind'?: { [K in Name | 
 export type KindFields<T> = { readonly '~fields'?: T };
 
 /**
- * In an intersection, lets `T` be inferred from an argument, and demands nothing of it. Both branches
- * take any value, as they must while `T` is a type parameter.
+ * In an intersection, lets `T` be inferred from an argument, and demands nothing of it. The condition is
+ * false for every `T`, which the compiler can see even of a type parameter.
  */
-export type Capture<T> = [T] extends [never] ? T | {} | null | undefined : unknown;
+export type Capture<T> = [T, true] extends [unknown, false] ? T : unknown;
 
 /**
  * A merge patch `P` in which each field that `T` lacks has a type that says so. `unknown` passes. The
