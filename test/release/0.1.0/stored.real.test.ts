@@ -304,8 +304,10 @@ describe('federation', () => {
       .toBeGreaterThanOrEqual(2);
     await operator.settled();
     const isProbe = (label) => label.startsWith('KubeFedCluster ');
-    expect(written(operator).filter((label) => !isProbe(label))).toEqual([]);
-    expect(Object.keys(await stored.changes()).filter((label) => !isProbe(label))).toEqual([]);
+    // A deletion that waits for a copy now says so in its status.
+    const leaving = ['FederatedConfigMap shop/leaving'];
+    expect(written(operator).filter((label) => !isProbe(label))).toEqual(leaving);
+    expect(Object.keys(await stored.changes()).filter((label) => !isProbe(label))).toEqual(leaving);
     expect([await imageIn(east), await imageIn(hub)]).toEqual(['web:2', 'web:1']);
     expect(await propagation()).toMatchObject({ reason: 'RolloutInProgress' });
   });

@@ -51,16 +51,13 @@ export async function propagate(
     placements,
     inherited: inheritedCopies(object, found.stored, hashes.templateVersion),
   };
-  const before = {
-    placements: placementsBefore(placements, found.stored, receiving),
-    inherited: withUnscaledIds(known.inherited, object.spec?.template),
-  };
+  const before = { ...known, placements: placementsBefore(placements, found.stored, receiving) };
   // An earlier program's record implies its inherited copies only while it has its own hashes.
   const isImplied = !found.stored?.metadata.annotations?.[kubeloopAnnotations.placedOn];
   const isEdited = found.stored?.status?.templateVersion !== hashes.templateVersion;
   const mustWrite = isImplied && isEdited && known.inherited.size > 0;
   const stored = await writeNotes(ctx, type, object, found, mustWrite ? undefined : known, before);
-  const inheritance = new Inheritance(before.inherited, ctx);
+  const inheritance = new Inheritance(withUnscaledIds(known.inherited, object.spec?.template), ctx);
   const jobs = endings && new JobRuns(object, ctx, endings);
 
   const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
