@@ -4,7 +4,7 @@ import type {
   JSONSchemaProps,
 } from '../api/apiextensions/v1.js';
 import { jsonEqual } from '../objects/json.js';
-import { narrowingsOf, type Narrowing } from '../schema/narrowing.js';
+import { mayLoseData, narrowingsOf, type Narrowing } from '../schema/narrowing.js';
 
 /** A CRD from a cluster or a file, or as the code gives it. Only a cluster's has a status. */
 export type Crd = Pick<CustomResourceDefinition, 'spec' | 'status'>;
@@ -26,7 +26,8 @@ export interface CrdChanges {
 export function crdChangesOf(before: Crd, after: Crd): CrdChanges {
   const kept = before.spec.versions.flatMap((from) => {
     const to = versionIn(after, from.name);
-    return to?.served && from.served ? [schemaChange(from, to)] : [];
+    const isUsed = (from.served && to?.served) || storedVersionsOf(before).includes(from.name);
+    return to && isUsed ? [schemaChange(from, to)] : [];
   });
   const schemas = [...kept, ...unconverted(before, after)];
   return {
@@ -43,9 +44,11 @@ export function versionIn({ spec }: Crd, name: string): Version | undefined {
   return spec.versions.find((it) => it.name === name);
 }
 
-/** The versions in which objects may be stored. */
+/** The versions in which objects may be stored. A file does not rule out any. */
 export function storedVersionsOf(crd: Crd): readonly string[] {
-  return crd.status?.storedVersions?.length ? crd.status.storedVersions : [storageOf(crd).name];
+  return crd.status?.storedVersions?.length
+    ? crd.status.storedVersions
+    : crd.spec.versions.map(({ name }) => name);
 }
 
 export function hasConversion({ spec }: Crd): boolean {
@@ -71,20 +74,28 @@ function unconverted(before: Crd, after: Crd): SchemaChange[] {
     !hasConversion(before) &&
     storageOf(before).name === storage.name &&
     versionIn(before, name) !== undefined;
-  const stored = storedVersionsOf(before).flatMap((name) => versionIn(before, name) ?? []);
-  const written = after.spec.versions.filter(
-    ({ name, served }) => served && !stored.some((it) => it.name === name),
-  );
-  const others = (versions: Version[]): SchemaChange[] =>
-    versions
-      .filter(({ name }) => name !== storage.name && !wasSo(name))
-      .map((it) => schemaChange(it, storage));
-  // The storage version validates nothing that is written in another.
-  const losses = others(written).map((change) => ({
-    ...change,
-    narrowings: change.narrowings.filter(({ effect }) => effect === 'pruned'),
-  }));
-  return [...others(stored), ...losses];
+  const stored = storedVersionsOf(before)
+    .filter((name) => name !== storage.name && !wasSo(name))
+    .flatMap((name) => versionIn(before, name) ?? [])
+    .map((it) => schemaChange(it, storage));
+  const idsOf = ({ from, to, narrowings }: SchemaChange): string[] =>
+    narrowings.map(({ path }) => `${from.name} ${to.name} ${path}`);
+  const known = new Set([...lossesIn(before), ...stored].flatMap(idsOf));
+  const losses = lossesIn(after).map((change) => {
+    const ids = idsOf(change);
+    return { ...change, narrowings: change.narrowings.filter((_it, at) => !known.has(ids[at]!)) };
+  });
+  return [...stored, ...losses];
+}
+
+/** A write in another version than the stored one keeps only the fields that both have. */
+function lossesIn(crd: Crd): SchemaChange[] {
+  if (hasConversion(crd)) return [];
+  const storage = storageOf(crd);
+  return crd.spec.versions
+    .filter((it) => it.served && it !== storage)
+    .flatMap((it) => [schemaChange(it, storage), schemaChange(storage, it)])
+    .map((it) => ({ ...it, narrowings: it.narrowings.filter(mayLoseData) }));
 }
 
 function* changedNames({ spec: before }: Crd, { spec: after }: Crd): Generator<string> {
@@ -111,7 +122,8 @@ function* changedVersions(before: Crd, after: Crd): Generator<string> {
       yield `${name} is ${is ? 'no longer served' : 'removed'}, so its clients fail`;
     if (!is?.served || !was.served) continue;
     const [had, has] = [was.subresources, is.subresources];
-    if (Boolean(had?.status) !== Boolean(has?.status))
+    const { properties, 'x-kubernetes-preserve-unknown-fields': keepsAll } = schemaOf(was);
+    if ((properties?.status ?? keepsAll) && Boolean(had?.status) !== Boolean(has?.status))
       yield `${name} ${has?.status ? 'gains' : 'loses'} the status subresource, so clients must write its status in another way`;
     const isKept = ([path, value]: [string, unknown]): boolean =>
       jsonEqual(value, (has?.scale as Record<string, unknown> | undefined)?.[path]);

@@ -9,8 +9,8 @@ export interface Narrowing {
   /** Such as `spec.ports[*].name`. Empty for the whole object. */
   readonly path: string;
   readonly change: string;
-  /** `pruned` drops stored values, `refused` fails them, and `rule` does so by CEL. */
-  readonly effect: 'pruned' | 'refused' | 'rule' | 'behaviour';
+  /** `pruned` drops stored values, `refused` fails them, `retyped` may do either, and `rule` does so by CEL. */
+  readonly effect: 'pruned' | 'retyped' | 'refused' | 'rule' | 'behaviour';
 }
 
 /** The changes from one schema to another that lose data or refuse what was valid. */
@@ -18,7 +18,7 @@ export function narrowingsOf(before: Schema, after: Schema, path = ''): Narrowin
   const own = (effect: Narrowing['effect'], changes: Iterable<string>): Narrowing[] =>
     [...changes].map((change) => ({ path, change, effect }));
   const types = typeChange(before, after);
-  if (types) return own('refused', [types]);
+  if (types) return own('retyped', [types]);
   return [
     ...own('refused', narrowedRules(before, after)),
     ...own('rule', addedRules(before, after)),
@@ -30,6 +30,10 @@ export function narrowingsOf(before: Schema, after: Schema, path = ''): Narrowin
     })),
     ...narrowedParts(before, after, path),
   ];
+}
+
+export function mayLoseData({ effect }: Narrowing): boolean {
+  return effect === 'pruned' || effect === 'retyped';
 }
 
 const anything: Schema = { [preserveUnknown]: true, nullable: true };
@@ -72,7 +76,7 @@ function narrowedParts(before: Schema, after: Schema, path: string): Narrowing[]
         { ...was!, [preserveUnknown]: true },
         { ...is!, [preserveUnknown]: true },
       );
-      return open.filter(({ change }) => !change.startsWith('must now be'));
+      return open.filter(({ effect }) => effect !== 'retyped');
     }),
     ...compare(join(path, '*'), othersOf(before), othersOf(after), 'is no longer kept'),
   ];

@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createLogger, defineResource, run } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+import { Namespace } from 'kubeloop/api/core/v1';
 import { startCluster, wireWebhooks } from 'kubeloop/testing';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { loadOperator } from '../../src/cli/load.js';
@@ -221,3 +222,29 @@ test(
     expect(await client.list(V2)).toHaveLength(names.length - 1);
   },
 );
+
+test('a migration stops at a field that changes its type, and at an object with no namespace', async () => {
+  const { command, deploy } = releases();
+  const version = (rest, db) =>
+    `{scope: 'Namespaced', ${rest}, spec: z.object({db: ${db}.optional()})}`;
+  const v1 = version("version: 'v1'", 'z.object({host: z.string()})');
+  const V1 = { ...kindOf('links', 'Klinks', 'v1'), scope: 'Namespaced' };
+  const key = { namespace: 'gone', name: 'a' };
+  await deploy(operatorOf('links', v1));
+  await client.create(Namespace, { metadata: { name: 'gone' } });
+  await client.create(V1, { metadata: key, spec: { db: { host: 'precious' } } });
+  await deploy(operatorOf('links', v1, version("version: 'v2', storage: true", 'z.string()')));
+  const migrate = 'kubeloop migrate operator.ts';
+  expect((await command(migrate)).stdout).toContain('gone/a would lose spec.db.host');
+
+  await client.patch(V1, key, { spec: { db: null } });
+  await client.delete(Namespace, 'gone');
+  const body = { ...(await client.get(Namespace, 'gone')), spec: { finalizers: [] } };
+  await client.subresource(Namespace, 'gone', 'finalize', { method: 'PUT', body });
+  await expect.poll(() => client.get(Namespace, 'gone')).toBeUndefined();
+  expect(await command(migrate)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('create that namespace again'),
+  });
+  expect(await storedVersions('links')).toEqual(['v1', 'v2']);
+});

@@ -156,23 +156,26 @@ describe('a CRD', () => {
     [[{}], [{ status: false }], 'v1 loses the status subresource'],
     [[{ scale }], [{}], 'v1 loses the scale subresource'],
     [[v1], [v2], 'v1 is removed, and objects may be stored in it'],
-    [[v1, v2], [v2], 'v1 is removed, so its clients fail'],
+    [[v1, v2], [{ ...v1, served: false }, v2], 'v1 is no longer served'],
     [
       [v1],
       [
-        v1,
-        { ...v2, spec: z.object({ a: text.optional(), b: text.optional() }) },
-        { version: 'v3', spec: z.object({ c: text }) },
+        { ...v1, storage: true },
+        { version: 'v2', spec: z.object({}) },
       ],
-      'spec.c is removed',
+      'spec.a is removed',
     ],
-    [[v1], [v1, { ...v2, spec: z.object({ b: text.optional() }) }], 'spec.a is removed'],
+    [[v1], [v1, { ...v2, spec: z.object({ a: text, b: text.optional() }) }], 'spec.b is removed'],
+    [[v1, v2], [{ spec: z.object({ a: text, c: text.optional() }) }, v2], 'spec.c is removed'],
+    [[{ ...v1, served: false }], [{ served: false, spec: z.object({}) }], 'spec.a is removed'],
   ])('breaks with case %#', (before, after, change) => {
     expect(changesOf(crd(...before), crd(...after))).toEqual([expect.stringContaining(change)]);
   });
 
   test('may gain an equal version, and lose one that nobody uses', () => {
     expect(changesOf(crd(v1), crd(v1, v2))).toEqual([]);
-    expect(changesOf(crd({ ...v1, served: false }, v2), crd(v2))).toEqual([]);
+    const migrated = { ...crd({ ...v1, served: false }, v2), status: { storedVersions: ['v2'] } };
+    expect(changesOf(migrated, crd(v2))).toEqual([]);
+    expect(changesOf(crd({ ...v1, status: false }), crd(v1))).toEqual([]);
   });
 });

@@ -56,10 +56,13 @@ async function compare(
     );
     print(name, report);
   }
-  const groups = crds.map(({ spec }) => spec.group);
-  for (const name of installed.released) {
-    const isOurs = groups.includes(name.slice(name.indexOf('.') + 1));
-    if (isOurs && !crds.some(({ metadata }) => metadata.name === name))
+  const names = crds.map(({ metadata }) => metadata.name);
+  // Files may hold other projects' CRDs too. Ours shares a group or a plural, unless nothing matches.
+  const isUnrelated = !installed.released.some((it) => names.includes(it));
+  const partsOf = (name: string): string[] => name.split(/\.(.*)/, 2);
+  for (const name of installed.released.filter((it) => !names.includes(it))) {
+    const isOurs = names.some((it) => partsOf(it).some((part, at) => part === partsOf(name)[at]));
+    if (isOurs || isUnrelated)
       print(name, {
         breaks: 1,
         lines: ['is no longer defined, and deleting a CRD deletes its objects'],
@@ -91,7 +94,7 @@ async function reportOn(
     const where =
       from.name === to.name
         ? from.name
-        : `${from.name} stored as ${to.name} with no conversion webhook`;
+        : `${from.name} written as ${to.name} with no conversion webhook`;
     lines.push(...narrowings.map((it) => `${where}: ${it.path || 'the object'} ${it.change}`));
     lines.push(...(await failingObjects(before, change, installed, flags)).map((it) => `  ${it}`));
     count += narrowings.length;
@@ -100,7 +103,7 @@ async function reportOn(
   lines.push(...managed);
   if (managed.length > 0) count++;
   const storage = storageOf(after).name;
-  if (storedVersionsOf(before).some((it) => it !== storage))
+  if (installed.client && storedVersionsOf(before).some((it) => it !== storage))
     lines.push(`new writes are stored as ${storage}; kubeloop migrate rewrites the older objects`);
   return {
     breaks: count,

@@ -25,6 +25,7 @@ import {
   type ObjectKey,
   type StoredMeta,
 } from '../../objects/types.js';
+import { mayLoseData } from '../../schema/narrowing.js';
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';
@@ -126,7 +127,7 @@ async function refuseLosses(
   if (hasConversion(crd)) return;
   for (const from of older.flatMap((it) => versionIn(crd, it) ?? [])) {
     const change = schemaChange(from, storageOf(crd));
-    if (!change.narrowings.some(({ effect }) => effect === 'pruned')) continue;
+    if (!change.narrowings.some(mayLoseData)) continue;
     const cause = `${change.to.name} lacks fields of ${from.name}, and the CRD has no conversion webhook`;
     // Only a read in the old version shows those fields.
     if (!from.served)
@@ -211,7 +212,10 @@ async function rewrite({ client, crd, kind, signal }: Migration, key: StoredKey)
       await client.patch(kind, key, { metadata }, { signal });
       return;
     } catch (error) {
-      if (isNotFound(error)) return;
+      // A write is refused in the same way for an object that has outlived its namespace.
+      if (isNotFound(error) && !(await client.get(kind, key, { signal }))) return;
+      if (isNotFound(error))
+        throw new KubeloopError(`${messageOf(error)}; create that namespace again`);
       if (!isConflict(error) || attempt === maxConflicts) throw error;
     }
   }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
 import {
+  ApiError,
   isNotInstalled,
   type Client,
   type ClusterContext,
@@ -80,8 +81,23 @@ export async function readOverwritten(
   return overwrittenIn(before ?? live, after, entry?.fieldsV1);
 }
 
+/** The entry of `managedFields` that an object's apply gives, unless the member refuses the object. */
+export async function readStated(
+  member: Client,
+  kind: Resource<UnknownObject>,
+  object: Manifest,
+): Promise<ManagedFieldsEntry | undefined> {
+  try {
+    return (await tryApply(member, kind, object)).entry;
+  } catch (error) {
+    // What does not fit the kind's schema is refused with a 500.
+    if (error instanceof ApiError && [400, 403, 422, 500].includes(error.code)) return undefined;
+    throw error;
+  }
+}
+
 /** The result of an apply in a dry run, and the entry of `managedFields` with what it states. */
-export async function tryApply(
+async function tryApply(
   member: Client,
   kind: Resource<UnknownObject>,
   object: Manifest,

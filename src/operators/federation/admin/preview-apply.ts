@@ -1,7 +1,7 @@
 import { isInvalid, type Client, type Resource, type UnknownObject } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
-import { tryApply, withEncodedData } from '../reads.js';
+import { readStated, withEncodedData } from '../reads.js';
 import { positionOfItem } from '../rules/adoption.js';
 import { handedOver, holdsLabel, isOwnUpdate } from '../rules/earlier-writers.js';
 import { at, copyOf, type Json } from '../rules/json.js';
@@ -34,10 +34,10 @@ export async function previewApply(
     return replace({ ...object, metadata }).catch(() => Promise.reject(error));
   }
   if (!earlier) return applied;
-  const tried = await tryApply(member, kind, earlier).catch(() => undefined);
+  const stated = await readStated(member, kind, earlier);
   // A dry run cannot inherit fields. The member puts back those of them that are defaults.
   const next = copyOf(applied);
-  for (const { fieldsV1 } of handedOver(live, tried?.entry).filter(isOwnUpdate))
+  for (const { fieldsV1 } of handedOver(live, stated).filter(isOwnUpdate))
     removeUnstated(next, fieldsV1, withEncodedData(object));
   return replace(next);
 }

@@ -16,7 +16,7 @@ import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { timed } from '../metrics.js';
-import { noneIfNotInstalled, readCopy, readOverwritten, tryApply } from '../reads.js';
+import { noneIfNotInstalled, readCopy, readOverwritten, readStated } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
@@ -142,13 +142,10 @@ export class MemberObject {
     const { resourceVersion } = live.metadata;
     // The apply notices that the copy has changed.
     if (stored?.metadata.resourceVersion !== resourceVersion) return live;
-    // A template that an apply cannot take leaves the earlier controller's own entries to go by.
-    const tried =
-      earlier &&
-      (await tryApply(this.#member.live, versionFor(this.#kind, earlier), earlier).catch(
-        () => undefined,
-      ));
-    const managedFields = handedOver(stored, tried?.entry);
+    const reading =
+      earlier && readStated(this.#member.live, versionFor(this.#kind, earlier), earlier);
+    const stated = reading && (await withCode('UpdateFailed', reading));
+    const managedFields = handedOver(stored, stated);
     if (isDeepStrictEqual(managedFields, stored.metadata.managedFields ?? [])) return live;
     const patch = { metadata: { resourceVersion, managedFields } };
     return withCode('UpdateFailed', this.#patch(patch));

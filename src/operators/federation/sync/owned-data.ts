@@ -15,13 +15,22 @@ import { codes } from '../rules/status.js';
 import { held, type Kept } from '../rules/removal.js';
 import { whyNamespaceStays } from './namespace-contents.js';
 
+export function oftenOwnsData(copy: KubernetesObject): boolean {
+  const kind = groupKindOf(copy);
+  return kind.kind === 'StatefulSet' || isCustomKind(kind);
+}
+
 /** The hold on a copy that owns data, directly or through other objects, if it does. */
 export async function holdForOwnedData(
   live: Client,
   copy: KubernetesObject,
   member: string,
 ): Promise<Kept | undefined> {
-  const kind = groupKindOf(copy);
+  // An account with narrow rights can still remove the kinds that own no data by design.
+  const unlessForbidden = (error: unknown): undefined => {
+    if (!isForbidden(error) || oftenOwnsData(copy)) throw error;
+    return undefined;
+  };
   const verdicts = new Map([[copy.metadata.uid, true]]);
   const isOwned = async ({ namespace, ownerReferences = [] }: StoredMeta): Promise<boolean> => {
     // A claim that a Pod owns is an ephemeral volume.
@@ -29,7 +38,9 @@ export async function holdForOwnedData(
       if (!verdicts.has(reference.uid)) {
         verdicts.set(reference.uid, false);
         const ownerKind = await live.kind(groupKindOf(reference));
-        const owner = ownerKind && (await live.get(ownerKind, { namespace, name: reference.name }));
+        const owner =
+          ownerKind &&
+          (await live.get(ownerKind, { namespace, name: reference.name }).catch(unlessForbidden));
         verdicts.set(reference.uid, owner !== undefined && (await isOwned(owner.metadata)));
       }
       if (verdicts.get(reference.uid)) return true;
@@ -40,14 +51,9 @@ export async function holdForOwnedData(
   const owned: readonly Resource[] = namespace
     ? [PersistentVolumeClaim]
     : [PersistentVolumeClaim, PersistentVolume, CustomResourceDefinition, Namespace];
-  // An account with narrow rights can still remove the kinds that own no data by design.
-  const mustKnow = kind.kind === 'StatefulSet' || isCustomKind(kind);
   for (const it of owned) {
-    const listing = live.list(it, { namespace, metadataOnly: true });
-    const objects = await listing.catch((error: unknown) =>
-      isForbidden(error) && !mustKnow ? [] : Promise.reject(error),
-    );
-    for (const { metadata } of objects) {
+    const objects = await live.list(it, { namespace, metadataOnly: true }).catch(unlessForbidden);
+    for (const { metadata } of objects ?? []) {
       if (!(await isOwned(metadata))) continue;
       if (it === Namespace && !(await whyNamespaceStays(live, metadata.name, member))) continue;
       return held(codes.held, member, `it owns the ${it.kind} ${metadata.name}`);

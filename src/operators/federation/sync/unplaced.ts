@@ -22,7 +22,7 @@ import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import type { HostState, MemberState } from './host-state.js';
 import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
-import { holdForOwnedData } from './owned-data.js';
+import { holdForOwnedData, oftenOwnsData } from './owned-data.js';
 import { sizeOfChange } from './removal-count.js';
 import {
   recheckDelayMs,
@@ -105,12 +105,6 @@ async function whyHeld(
   const { type, maxRemovals } = run.setup;
   if (confirmedMembers(live.object.metadata).includes(name))
     return isNamespaceKind(type.target) ? (await protectedCopiesIn(run, name)).pause : undefined;
-  const kept = await whyContentsKeep(
-    run.ctx.cluster(name, { signal: run.signal }).live,
-    copy,
-    name,
-  );
-  if (kept) return kept;
   // The member's version is that of the cached object, and says nothing of a later one.
   const isOwn =
     live.object.metadata.generation === run.object.metadata.generation &&
@@ -120,7 +114,12 @@ async function whyHeld(
     entry?.status === codes.massHeld ||
     ownCount > maxRemovals ||
     (!isOwn && (await sizeOfChange(run, live)) > maxRemovals);
-  return isLarge ? massHeld(name, maxRemovals) : undefined;
+  const mass = isLarge ? massHeld(name, maxRemovals) : undefined;
+  // Thousands of copies may be held at once, so the member is asked only where data is likely.
+  if (mass && !oftenOwnsData(copy) && !holdsData(type.target) && !isNamespaceKind(type.target))
+    return mass;
+  const { live: client } = run.ctx.cluster(name, { signal: run.signal });
+  return (await whyContentsKeep(client, copy, name)) ?? mass;
 }
 
 /** Why a copy must stay for what it holds or owns, if it must. */
