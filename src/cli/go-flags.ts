@@ -1,3 +1,4 @@
+import type { Fields } from '../objects/json.js';
 import { parseDuration } from '../support/duration.js';
 import { messageOf } from '../support/errors.js';
 import { UsageError } from './errors.js';
@@ -23,6 +24,12 @@ export type Flag = {
     readonly isList?: boolean;
     /** Why this program cannot take a flag that others do. */
     readonly refusal?: string;
+    /** The deployed objects depend on it, or it is derived from them. Either way a chart's values cannot set it. */
+    readonly deployment?: 'shapes' | 'derived';
+    /** For a chart, which checks its values. */
+    readonly isRequired?: boolean;
+    /** The JSON Schema of a flag that an operator declares. */
+    readonly schema?: Fields;
   };
 }[keyof FlagTypes];
 

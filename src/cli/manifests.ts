@@ -5,12 +5,14 @@ import {
   type ManifestOptions,
 } from '../deploy/manifests.js';
 import { fixedFlags } from '../deploy/workload.js';
+import type { Manifest } from '../objects/manifests.js';
 import { stringifyYaml } from '../objects/yaml.js';
 import { bundled } from './bundled/index.js';
 import { UsageError } from './errors.js';
 import { parseFlags } from './go-flags.js';
 import { findRunnable } from './load.js';
-import { runFlags, watchNamespacesOf } from './run-flags.js';
+import { runFlags, watchNamespacesOf, type RunValues } from './run-flags.js';
+import type { Runnable } from './runnable.js';
 
 export interface ManifestFlags extends Partial<
   Omit<ManifestOptions, 'command' | 'args' | 'replicas' | 'secureMetrics' | 'watchNamespaces'>
@@ -26,14 +28,25 @@ export async function manifestsCommand(
   args: readonly string[],
   flags: ManifestFlags,
 ): Promise<void> {
-  const { image, members, replicas, metricsSecure: secureMetrics } = flags;
+  const { image, members } = flags;
   if (image === undefined && !members) {
     throw new UsageError(
       'say which image runs the operator: --image registry.example.com/NAME:TAG',
     );
   }
   const runnable = await findRunnable(what);
-  // A mistake is better found here than in a Pod that cannot start.
+  const { values } = passedFlags(runnable, args);
+  if (!members) runnable.check?.(values);
+  const watchNamespaces = watchNamespacesOf(values);
+  const { objects } = await installationOf(what, runnable, args, { ...flags, watchNamespaces });
+  process.stdout.write(stringifyYaml(objects));
+}
+
+/** Reads the flags after `--`. A mistake is better found here than in a Pod that cannot start. */
+export function passedFlags(
+  runnable: Runnable,
+  args: readonly string[],
+): { values: RunValues; given: ReadonlyMap<string, string> } {
   const { values, words, given } = parseFlags({ ...runFlags, ...runnable.flags }, args);
   const [stray] = words;
   if (stray !== undefined) throw new UsageError(`unexpected argument "${stray}"`);
@@ -41,9 +54,20 @@ export async function manifestsCommand(
     if (!fixedFlags.has(name)) continue;
     throw new UsageError(`--${spelled} cannot be passed on: other manifests depend on that flag`);
   }
-  if (!members) runnable.check?.(values);
+  return { values, given };
+}
+
+/** The objects that `manifests` prints, and that a chart is made of. */
+export async function installationOf(
+  what: string,
+  runnable: Runnable,
+  args: readonly string[],
+  flags: ManifestFlags & Pick<ManifestOptions, 'watchNamespaces'>,
+): Promise<{ objects: Manifest[]; selfCreated: readonly string[] }> {
+  const { image, members, replicas, metricsSecure: secureMetrics } = flags;
+  const { values } = passedFlags(runnable, args);
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
-  const { namespace = flags.namespace, objects = [] } = more;
+  const { namespace = flags.namespace, objects = [], selfCreated = [] } = more;
   const operator = more.operator ?? (await runnable.describe({ namespace }));
   const options = {
     ...flags,
@@ -54,7 +78,6 @@ export async function manifestsCommand(
     args: [...(more.args ?? []), ...args],
     replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
     secureMetrics,
-    watchNamespaces: watchNamespacesOf(values),
   };
   const manifests = blamingFlags(() =>
     (members ? memberManifestsOf : manifestsOf)(operator, options),
@@ -62,7 +85,7 @@ export async function manifestsCommand(
   // Other objects go before the webhook configurations, whose server is not running yet.
   const hooks = manifests.filter(({ webhooks }) => webhooks);
   const rest = manifests.filter(({ webhooks }) => !webhooks);
-  process.stdout.write(stringifyYaml([...rest, ...(members ? [] : objects), ...hooks]));
+  return { objects: [...rest, ...(members ? [] : objects), ...hooks], selfCreated };
 }
 
 /** Reports an option that `derive` refuses as wrong usage, since it came from the command line. */

@@ -44,7 +44,12 @@ export function declaredFlags(operator: Operator): Flags {
     ]
       .filter(Boolean)
       .join(' ');
-    flags[name] = isList ? { type: 'string', isList, help } : { ...item, help };
+    flags[name] = {
+      ...(isList ? { type: 'string', isList } : item),
+      help,
+      schema,
+      isRequired: required.includes(key),
+    };
   }
   return flags;
 }
@@ -53,11 +58,7 @@ export function declaredFlags(operator: Operator): Flags {
 export function declaredValues(operator: Operator, values: Fields): Fields {
   const entries = Object.entries(flagSchemasOf(operator).properties).flatMap(([key, schema]) => {
     const value = values[nameOf(key)];
-    if (value === undefined) return [];
-    if (schema.type !== 'array') return [[key, value]];
-    const texts = value === '' ? [] : (value as string).split(',');
-    const read = (text: string): unknown => readValue(scalarOf(schema.items)!, text);
-    return [[key, readFlag(`--${nameOf(key)}`, () => texts.map(read))]];
+    return value === undefined ? [] : [[key, declaredValue(nameOf(key), schema, value)]];
   });
   const given = Object.fromEntries(entries) as Fields;
   try {
@@ -66,6 +67,13 @@ export function declaredValues(operator: Operator, values: Fields): Fields {
     throw error instanceof FlagValueError ? new UsageError(error.message) : error;
   }
   return given;
+}
+
+/** A parsed flag's value as its schema takes it. Only a list differs. */
+export function declaredValue(name: string, schema: Fields, value: unknown): unknown {
+  if (schema.type !== 'array') return value;
+  const texts = value === '' ? [] : (value as string).split(',');
+  return readFlag(`--${name}`, () => texts.map((text) => readValue(scalarOf(schema.items)!, text)));
 }
 
 function scalarOf(schema: unknown): Flag | undefined {

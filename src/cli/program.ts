@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { ChartFlags } from './chart/command.js';
 import type { CrdsFlags } from './crds.js';
 import type { DemoFlags } from './demo/command.js';
 import type { DevFlags } from './dev/command.js';
@@ -117,6 +118,23 @@ export function createProgram(): Command {
     .option('--members', 'print only the account and roles for a member cluster')
     .action(async (what: string, args: string[], flags: ManifestFlags) =>
       (await import('./manifests.js')).manifestsCommand(what, args, flags),
+    );
+
+  command(
+    'chart',
+    'write a Helm chart that deploys an operator',
+    'kubeloop chart ./greeter.ts chart --image registry.example.com/greeter:1.0',
+  )
+    .argument('<what>', whatHelp)
+    .argument('<folder>', 'where to write it; files that were edited are kept')
+    .argument('[flags...]', 'after --, default flags for "kubeloop run"')
+    .option('--image <image>', 'the default of the value "image"')
+    .option('--replicas <count>', 'the default of the value "replicas"')
+    .option('--shard', 'as for manifests')
+    .option('--metrics-secure', 'as for manifests')
+    .option('--webhook-cert-secret <name>', 'as for manifests')
+    .action(async (what: string, folder: string, args: string[], flags: ChartFlags) =>
+      (await import('./chart/command.js')).chartCommand(what, folder, args, flags),
     );
 
   command(

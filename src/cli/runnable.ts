@@ -29,6 +29,8 @@ export interface Deployment {
   readonly args?: readonly string[];
   /** More objects to install. */
   readonly objects?: readonly Manifest[];
+  /** The kinds among those that the operator creates itself when they are missing. */
+  readonly selfCreated?: readonly string[];
 }
 
 export interface Prepared {

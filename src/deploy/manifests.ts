@@ -4,10 +4,18 @@ import { isDnsLabel, isDnsSubdomain } from '../objects/names.js';
 import type { Operator } from '../runtime/operator.js';
 import { KubeloopError } from '../support/errors.js';
 import { configurationsOf } from '../webhook/configuration.js';
-import { operatorCrds } from './crds.js';
+import { webhookNames } from '../webhook/names.js';
+import { operatorCrds, resourcesOf } from './crds.js';
 import { certificateGrants, leaseGrants, reviewGrants, workGrants } from './permissions.js';
-import { rbacOf } from './rbac.js';
-import { deploymentOf, labelsOf, webhookServiceOf, type Workload } from './workload.js';
+import { rbacOf, userRolesOf } from './rbac.js';
+import {
+  deploymentOf,
+  disruptionBudgetOf,
+  labelsOf,
+  metricsServiceOf,
+  webhookServiceOf,
+  type Workload,
+} from './workload.js';
 
 export interface PlacementOptions {
   /** Default `<operator>-system`. */
@@ -64,15 +72,20 @@ export function manifestsOf(operator: Operator, options: ManifestOptions): Manif
     const annotations = { ...object.metadata.annotations, ...injection };
     return { ...object, metadata: { ...object.metadata, annotations } };
   };
+  const configurations = configurationsOf(operator, { namespace });
   return toPlainJson([
     ...namespaceOf(namespace, options),
     ...operatorCrds(operator, { namespace }).map(injected),
     ...labelled(name, [
       ...rbacOf({ name, namespace }, grants),
+      ...userRolesOf(name, resourcesOf(operator)),
       ...(workload.webhooks ? [webhookServiceOf(workload)] : []),
+      metricsServiceOf(workload),
+      ...(configurations.length > 0 && !certSecret ? [nameAnchorOf(workload)] : []),
+      ...(workload.replicas > 1 ? [disruptionBudgetOf(workload)] : []),
       deploymentOf(workload),
       // Last, since they could refuse the objects above while no Pod serves the webhooks.
-      ...configurationsOf(operator, { namespace }).map(injected),
+      ...configurations.map(injected),
     ]),
   ]);
 }
@@ -94,7 +107,7 @@ function workloadOf(operator: Operator, options: ManifestOptions): Workload {
   const { webhookCertSecret: certSecret } = options;
   const webhooks = (operator.webhooks ?? []).length > 0;
   const { replicas = webhooks || shard ? 2 : 1 } = options;
-  demand(/^[!-~]+$/.test(image ?? ''), 'the image must be like registry.example.com/greeter:1.0');
+  checkImage(image);
   demand(
     Number.isInteger(replicas) && replicas >= 0 && replicas < 2 ** 31,
     'replicas must be a whole number, such as 2',
@@ -117,6 +130,20 @@ function workloadOf(operator: Operator, options: ManifestOptions): Workload {
     webhooks,
     certSecret,
   };
+}
+
+/**
+ * The operator may patch its webhook configurations alone, by name. kustomize renames an item of
+ * `resourceNames` only if it has renamed a Secret or the like of that name, so this empty one makes
+ * the role follow a `namePrefix`. A Secret's type cannot change, so applying this never empties a user's own.
+ */
+function nameAnchorOf({ name, namespace }: Workload): Manifest {
+  const metadata = { name: webhookNames(name).configuration, namespace };
+  return { apiVersion: 'v1', kind: 'Secret', metadata, type: 'kubeloop.dev/name-reference' };
+}
+
+export function checkImage(image: string | undefined): void {
+  demand(/^[!-~]+$/.test(image ?? ''), 'the image must be like registry.example.com/greeter:1.0');
 }
 
 export function checkedNamespace(operator: Operator, options: PlacementOptions): string {

@@ -149,8 +149,12 @@ export function certificateGrants(operator: Operator, namespace: string): Grant[
     resourceNames: [name],
     verbs: ['get', 'watch', 'patch'],
   });
-  const secret = named('', 'secrets', webhookNames(operator.name).secret);
+  const names = webhookNames(operator.name);
+  const secret = named('', 'secrets', names.secret);
+  // To notice a CRD that still calls the Service by this name after a renaming.
+  const service = { ...named('', 'services', names.service), verbs: ['get'] };
   return [
+    ...(targets.some(({ converts }) => converts) ? [{ namespace, rule: service }] : []),
     { namespace, rule: { ...secret, verbs: [...secret.verbs, 'create'] } },
     ...targets.map(({ kind, name }) => ({ rule: named(kind.group, kind.plural, name) })),
   ];

@@ -1,4 +1,5 @@
 import type { Manifest } from '../objects/manifests.js';
+import type { Resource } from '../objects/resource.js';
 import type { ObjectKey, PolicyRule } from '../objects/types.js';
 import type { Grant } from './permissions.js';
 
@@ -34,6 +35,31 @@ export function rbacOf(account: Required<ObjectKey>, grants: readonly Grant[]): 
     ];
   });
   return [{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: account }, ...roles];
+}
+
+/**
+ * Roles for the people who use an operator's kinds. They are bound to no one and join no built-in
+ * role, since whoever may write such an object directs the operator's rights.
+ */
+export function userRolesOf(name: string, kinds: readonly Resource[]): Manifest[] {
+  if (kinds.length === 0) return [];
+  const read = ['get', 'list', 'watch'];
+  const role = (suffix: string, verbs: string[], scaleVerbs: string[]): Manifest => {
+    const rules = kinds.flatMap(({ group, plural, subresources = [] }) => {
+      const on = (path: string, verbs: string[]): PolicyRule[] =>
+        singleRules({ apiGroups: [group], resources: [plural + path], verbs });
+      return [
+        ...on('', verbs),
+        ...subresources.flatMap((it) => on(`/${it}`, it === 'scale' ? scaleVerbs : ['get'])),
+      ];
+    });
+    const metadata = { name: `${name}-${suffix}` };
+    return { apiVersion, kind: 'ClusterRole', metadata, rules: compact(rules) };
+  };
+  return [
+    role('viewer', read, ['get']),
+    role('editor', [...verbOrder, 'deletecollection'], ['get', 'update', 'patch']),
+  ];
 }
 
 /** One rule for each verb on each resource. */

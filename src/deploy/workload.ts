@@ -1,5 +1,5 @@
 import type { Manifest } from '../objects/manifests.js';
-import { webhookNames } from '../webhook/names.js';
+import { serviceName, webhookNames } from '../webhook/names.js';
 
 export interface Workload {
   readonly name: string;
@@ -93,12 +93,51 @@ export function deploymentOf(workload: Workload): Manifest {
           terminationGracePeriodSeconds: 45,
           securityContext: { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } },
           containers: [container],
+          topologySpreadConstraints: replicas > 1 ? spreadingOf(labels) : undefined,
           volumes: [
             { name: 'tmp', emptyDir: {} },
             ...(certSecret ? [{ name: 'certificate', secret: { secretName: certSecret } }] : []),
           ],
         },
       },
+    },
+  };
+}
+
+/** Only a preference, so that a cluster of one node or one zone still runs every replica. */
+function spreadingOf(matchLabels: Record<string, string>): object[] {
+  return ['kubernetes.io/hostname', 'topology.kubernetes.io/zone'].map((topologyKey) => ({
+    topologyKey,
+    maxSkew: 1,
+    whenUnsatisfiable: 'ScheduleAnyway',
+    labelSelector: { matchLabels },
+  }));
+}
+
+export function disruptionBudgetOf({ name, namespace, webhooks }: Workload): Manifest {
+  return {
+    apiVersion: 'policy/v1',
+    kind: 'PodDisruptionBudget',
+    metadata: { name, namespace },
+    spec: {
+      maxUnavailable: 1,
+      selector: { matchLabels: labelsOf(name) },
+      // Pods that are not ready must not hold up a drain. Kubernetes 1.25 refuses the field, so it is
+      // set only with webhooks, whose Pods need 1.30.
+      unhealthyPodEvictionPolicy: webhooks ? 'AlwaysAllow' : undefined,
+    },
+  };
+}
+
+export function metricsServiceOf(workload: Workload): Manifest {
+  const { name, namespace } = workload;
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: serviceName(name, 'metrics'), namespace },
+    spec: {
+      selector: labelsOf(name),
+      ports: [{ name: 'metrics', port: portsOf(workload).metrics, targetPort: 'metrics' }],
     },
   };
 }

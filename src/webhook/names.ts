@@ -1,7 +1,7 @@
 import { shortHash } from '../objects/names.js';
 
 /** A name with a suffix, made to fit the rules for a Service's name. */
-function serviceName(operator: string, suffix: string): string {
+export function serviceName(operator: string, suffix: string): string {
   const name = `${/^\d/.test(operator) ? 'op-' : ''}${operator}`;
   const room = 62 - suffix.length;
   const stem = name.length > room ? `${name.slice(0, room - 8)}${shortHash(operator, 8)}` : name;

@@ -12,7 +12,6 @@
  *
  * What can go wrong: if the server does not say who the operator is, every update is judged.
  */
-import type { SelfSubjectReview } from '../api/authentication/v1.js';
 import {
   childrenPrefix,
   ownershipKeysOf,
@@ -23,6 +22,7 @@ import type { KubernetesObject } from '../objects/types.js';
 import type { Operator, WebhookHost } from '../runtime/operator.js';
 import { abortable, AbortScope } from '../support/abort.js';
 import { KubeloopError, messageOf } from '../support/errors.js';
+import { ownUser, type User } from './own-user.js';
 import type { UserInfo } from './types.js';
 
 export interface Update {
@@ -31,8 +31,6 @@ export interface Update {
   readonly fieldManager: string;
   readonly user: UserInfo;
 }
-
-type User = Pick<UserInfo, 'username' | 'uid'>;
 
 export class OwnUpdates {
   readonly #host: Pick<WebhookHost, 'client' | 'log'>;
@@ -110,13 +108,8 @@ export class OwnUpdates {
   }
 
   async #askServer(): Promise<User> {
-    const apiVersion = 'authentication.k8s.io/v1';
-    const { status } = await this.#host.client.request<SelfSubjectReview>(
-      `/apis/${apiVersion}/selfsubjectreviews`,
-      { method: 'POST', body: { apiVersion, kind: 'SelfSubjectReview' } },
-    );
-    const { username, uid } = status?.userInfo ?? {};
-    if (username && username !== 'system:anonymous') return { username, uid };
+    const user = await ownUser(this.#host.client);
+    if (user) return user;
     throw new KubeloopError('the server does not know the operator as a user of its own');
   }
 }

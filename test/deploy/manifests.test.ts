@@ -1,4 +1,4 @@
-import { defineOperator, defineResource } from 'kubeloop';
+import { defineOperator, defineResource, type PolicyRule } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Node, Pod, Secret, Service } from 'kubeloop/api/core/v1';
@@ -6,6 +6,7 @@ import { defineMutatingWebhook, defineValidatingWebhook } from 'kubeloop/webhook
 import { describe, expect, test } from 'vitest';
 import { manifestsCommand } from '../../src/cli/manifests.js';
 import { manifestsOf, memberManifestsOf } from '../../src/deploy/manifests.js';
+import { boundRoles } from '../support/bound-roles.js';
 import { volumes } from '../webhook/fixtures.js';
 
 const names = { group: 'example.com', version: 'v1', scope: 'Namespaced' } as const;
@@ -21,7 +22,7 @@ const operatorOf = (controller, rest = {}) =>
 
 /** Each rule as `where resources: verbs`, without that for Leases. */
 function rights(manifests) {
-  return manifests
+  return boundRoles(manifests)
     .flatMap(({ metadata, rules = [] }) =>
       rules.map(
         ({ resources, nonResourceURLs, resourceNames = [], verbs }) =>
@@ -152,6 +153,7 @@ describe('RBAC', () => {
       '* validatingwebhookconfigurations,op: get watch patch',
       '* customresourcedefinitions,volumes.example.com: get watch patch',
       'ops secrets,op-webhook-cert: get watch create patch',
+      'ops services,op-webhook: get',
     ]);
     const manifests = manifestsOf(hooked, { ...placement, webhookCertSecret: 'tls' });
     expect(rights(manifests)).toEqual([]);
@@ -229,5 +231,31 @@ test("the Namespace is included, unless it is Kubernetes' own or unwanted", () =
     'op-system',
     undefined,
     undefined,
+  ]);
+});
+
+test('several replicas get a disruption budget, and are spread', () => {
+  const [one, two] = [1, 2].map((replicas) =>
+    manifestsOf(operatorOf({}), { ...placement, replicas }),
+  );
+  const podOf = (manifests) => find(manifests, 'Deployment').spec.template;
+  expect(find(one, 'PodDisruptionBudget')).toBeUndefined();
+  expect(podOf(one).spec.topologySpreadConstraints).toBeUndefined();
+  const selector = { matchLabels: podOf(two).metadata.labels };
+  expect(find(two, 'PodDisruptionBudget').spec).toEqual({ maxUnavailable: 1, selector });
+  const preference = { whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector };
+  expect(podOf(two).spec.topologySpreadConstraints).toMatchObject([preference, preference]);
+});
+
+test("the viewer and the editor cover the operator's own kinds, and cannot write a status", () => {
+  const manifests = manifestsOf(operatorOf({ uses: [Secret] }), placement);
+  const rulesOf = (name) =>
+    (manifests.find(({ metadata }) => metadata.name === name)!.rules as PolicyRule[]).map(
+      ({ resources, verbs }) => `${resources!.join()}: ${verbs.join(' ')}`,
+    );
+  expect(rulesOf('op-viewer')).toEqual(['apps: get list watch', 'apps/status: get']);
+  expect(rulesOf('op-editor')).toEqual([
+    'apps: get list watch create update patch delete deletecollection',
+    'apps/status: get',
   ]);
 });

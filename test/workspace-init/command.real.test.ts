@@ -5,6 +5,7 @@ import { startCluster } from 'kubeloop/testing';
 import { namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { boundRoles } from '../support/bound-roles.js';
 import { folder, kubeloop } from '../support/command.js';
 import {
   awaited,
@@ -145,7 +146,7 @@ describe('on a real server', () => {
     expect(manifests.map(({ metadata }) => metadata.name)).toContain(
       'inittemplates.initialization.kcp.io',
     );
-    const rules = manifests.flatMap(({ rules = [] }) => rules);
+    const rules = boundRoles(manifests).flatMap(({ rules = [] }) => rules);
     const { kubeconfig } = await cluster.addServiceAccount({ name: 'init', rules });
     const admins = {
       apiVersion: RoleBinding.apiVersion,

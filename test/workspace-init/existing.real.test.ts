@@ -7,6 +7,7 @@ import { startCluster, startOperator } from 'kubeloop/testing';
 import { namespaceInitOperator, NamespaceInitTarget } from 'kubeloop/workspace-init';
 import { parseObjects } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { boundRoles } from '../support/bound-roles.js';
 import { putTemplate, sources } from './support.js';
 
 let cluster, client, operator;
@@ -16,7 +17,7 @@ beforeAll(async () => {
   ({ client } = cluster);
   const command = ['dist/cli/main.js', 'manifests', 'namespace-init', '--image', 'i'];
   const stdout = execFileSync(process.execPath, command);
-  const clusterRules = parseObjects(stdout).flatMap((it) =>
+  const clusterRules = boundRoles(parseObjects(stdout)).flatMap((it) =>
     it.kind === 'ClusterRole' ? it.rules : [],
   );
   const as = await cluster.addUser({ name: 'controller', clusterRules });

@@ -31,12 +31,14 @@ import { klogFlags } from './klog-flags.js';
 const flags = {
   'kubefed-namespace': {
     type: 'string',
+    deployment: 'derived',
     help: `The system namespace. Without it, the Pod's, or ${defaultNamespace}`,
   },
   'kubefed-config': { type: 'string', help: 'A file whose KubeFedConfig replaces the stored one' },
   'default-scope': {
     type: 'string',
     choices: scopes,
+    deployment: 'shapes',
     help: 'The scope of a KubeFedConfig that has to be created. Without it, DEFAULT_KUBEFED_SCOPE',
   },
   'max-removals': {
@@ -77,7 +79,8 @@ export const runnable: Runnable<typeof flags> = {
     const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
     const options = { namespace, defaultScope };
     const args = [`--kubefed-namespace=${namespace}`];
-    return { namespace, args, ...deploymentOf(federationOperator(options), options) };
+    const selfCreated = [KubeFedConfig.kind];
+    return { namespace, args, selfCreated, ...deploymentOf(federationOperator(options), options) };
   },
   async prepare(values, options) {
     if (options.shard) throw new UsageError('federation elects a leader, and cannot take --shard');

@@ -8,6 +8,7 @@ import { storageFlags, withMetricsPath } from './storage-flags.js';
 const flags = {
   namespace: {
     type: 'string',
+    deployment: 'derived',
     help: "Where prime claims and Pods live. Without it, in each claim's namespace",
   },
   'image-name': { type: 'string', help: 'The image of the Pods; its entry point is kubeloop' },

@@ -11,6 +11,7 @@ import type { Runnable } from '../runnable.js';
 const flags = {
   'config-workspace': {
     type: 'string',
+    isRequired: true,
     help: 'Required: the path or name of the workspace that holds targets and templates',
   },
   'init-target-selector': { type: 'string', help: 'Serve only InitTargets with these labels' },

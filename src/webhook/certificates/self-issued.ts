@@ -1,5 +1,5 @@
 import { Secret } from '../../api/core/v1.js';
-import { isConflict } from '../../client/errors.js';
+import { isConflict, isForbidden } from '../../client/errors.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatKey, type KubernetesObject, type ObjectKey } from '../../objects/types.js';
 import type { Operator, WebhookHost } from '../../runtime/operator.js';
@@ -10,6 +10,7 @@ import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { TlsServer } from '../../support/serving-certificate.js';
 import { webhookNames } from '../names.js';
 import { injectionPatch, targetsOf, type Target } from './injection.js';
+import { checkConversionFollows, findRenamed, type Renamed } from './renaming.js';
 import {
   bundleOf,
   covers,
@@ -35,12 +36,18 @@ const reconcileTimeoutMs = 30_000;
 export class SelfIssuedCertificate {
   readonly #host: WebhookHost;
   readonly #server: TlsServer;
+  readonly #operator: string;
   readonly #secret: ObjectKey;
+  /** As the manifests name it. */
+  readonly #service: Required<ObjectKey>;
   readonly #fieldManager: string;
-  readonly #hosts: readonly string[];
+  #hosts: readonly string[];
+  /** `undefined` until the server has said who the operator is. */
+  #installation: { readonly renamed: Renamed | undefined } | undefined;
   readonly #targets: readonly Target[];
   readonly #life = new AbortScope();
-  readonly #tasks: readonly Promise<void>[];
+  readonly #tasks: Promise<void>[];
+  readonly #watched = new Set<string>();
   readonly #unregistered = new Set<Target>();
   #wake = new AbortScope();
   #served?: Identity;
@@ -57,15 +64,13 @@ export class SelfIssuedCertificate {
     const { service, secret } = webhookNames(operator.name);
     this.#host = host;
     this.#server = server;
+    this.#operator = operator.name;
+    this.#service = { namespace, name: service };
     this.#secret = { namespace, name: secret };
     this.#fieldManager = `${operator.name}/webhook-certificate`;
     this.#hosts = [`${service}.${namespace}.svc`, ...hosts.map((name) => name.toLowerCase())];
     this.#targets = targetsOf(operator);
-    this.#tasks = [
-      this.#run(),
-      this.#watch(Secret, this.#secret),
-      ...this.#targets.map(({ kind, name }) => this.#watch(kind, { name })),
-    ];
+    this.#tasks = [this.#run(), this.#watch(Secret, this.#secret)];
   }
 
   problem(): string | undefined {
@@ -115,10 +120,11 @@ export class SelfIssuedCertificate {
   async #reconcile(signal: AbortSignal): Promise<number> {
     const { client } = this.#host;
     const options = { signal, fieldManager: this.#fieldManager };
+    if (!this.#installation) await this.#findNames(signal);
     // The targets are read before the Secret. If a patch then passes its precondition, no other
     // replica has written a newer bundle in between.
     const reads = await Promise.allSettled(
-      this.#targets.map(({ kind, name }) => client.get(kind, name, options)),
+      this.#targets.map((target) => this.#read(target, signal)),
     );
     const secret = await openSecret(client, this.#secret, options);
     const rotation = rotationOf(secret);
@@ -146,6 +152,47 @@ export class SelfIssuedCertificate {
     if (covers(rotation.current!, this.#hosts)) this.#waitingFor = undefined;
     else this.#waitingFor &&= `it is being replaced by one for ${this.#hosts.join(', ')}`;
     return step.until - Date.now();
+  }
+
+  async #findNames(signal: AbortSignal): Promise<void> {
+    const renamed = await findRenamed(this.#operator, this.#host.client, { signal });
+    this.#installation = { renamed };
+    if (renamed)
+      this.#hosts = [...this.#hosts, `${renamed.service}.${this.#service.namespace}.svc`];
+  }
+
+  /** An account may have a longer name for other reasons than a renaming, so the original name is tried too. */
+  async #read(
+    { kind, name, converts }: Target,
+    signal: AbortSignal,
+  ): Promise<KubernetesObject | undefined> {
+    const { client } = this.#host;
+    const { renamed } = this.#installation!;
+    const get = async (name: string): Promise<KubernetesObject | undefined> => {
+      const object = await client.get(kind, name, { signal });
+      const id = `${kind.kind} ${name}`;
+      if (!this.#watched.has(id)) this.#tasks.push(this.#watch(kind, { name }));
+      this.#watched.add(id);
+      return object;
+    };
+    if (!renamed) return get(name);
+    if (converts) {
+      const crd = await get(name);
+      if (crd) await checkConversionFollows(crd, this.#service, renamed, { client, signal });
+      return crd;
+    }
+    let refusal: unknown;
+    for (const each of [renamed.configuration, name]) {
+      try {
+        const object = await get(each);
+        if (object) return object;
+      } catch (error) {
+        if (!isForbidden(error)) throw error;
+        refusal ??= error;
+      }
+    }
+    if (refusal) throw refusal;
+    return undefined;
   }
 
   async #applyStep(step: Exclude<Step, { action: 'wait' }>, rotation: Rotation): Promise<Rotation> {
@@ -202,18 +249,19 @@ export class SelfIssuedCertificate {
   ): Promise<void> {
     const { client, log } = this.#host;
     const patch = object && injectionPatch(object, this.#hosts, bundleOf(rotation));
-    if (!patch) return this.#reportUnregistered(target, object);
+    if (!object || !patch) return this.#reportUnregistered(target, object);
     this.#unregistered.delete(target);
     if (patch.length === 0) return;
-    await client.patch(target.kind, target.name, patch, options);
-    log.info({ kind: target.kind.kind, name: target.name }, 'Updated caBundle');
+    const { name } = object.metadata;
+    await client.patch(target.kind, name, patch, options);
+    log.info({ kind: target.kind.kind, name }, 'Updated caBundle');
   }
 
   #reportUnregistered(target: Target, object: KubernetesObject | undefined): void {
     if (this.#unregistered.has(target)) return;
     this.#unregistered.add(target);
     const state = object ? `does not call ${this.#hosts.join(' or ')}` : 'does not exist';
-    const error = `${target.kind.kind} ${target.name} ${state}; apply the output of kubeloop manifests`;
+    const error = `${target.kind.kind} ${object?.metadata.name ?? target.name} ${state}; apply the output of kubeloop manifests`;
     if (!target.converts) return this.#host.log.warn({ error }, 'Webhooks are not registered');
     const { group, version, kind } = target.converts;
     this.#host.log.warn({ group, version, kind, error }, 'Conversion is not enabled');

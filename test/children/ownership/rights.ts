@@ -15,6 +15,7 @@ import {
   setUp,
   writesAmong,
 } from './rig.js';
+import { boundRoles } from '../../support/bound-roles.js';
 
 let accounts = 0;
 
@@ -32,7 +33,9 @@ async function granted(operator, without?) {
     );
     for (const role of roles)
       await cluster.addUser({ name, namespace: role.metadata.namespace, rules: rulesOf([role]) });
-    const clusterRules = rulesOf(manifests.filter(({ kind }) => kind === 'ClusterRole'));
+    const clusterRules = rulesOf(
+      boundRoles(manifests).filter(({ kind }) => kind === 'ClusterRole'),
+    );
     return cluster.addUser({ name, clusterRules });
   };
   const [as, east] = await Promise.all([
