@@ -17,7 +17,9 @@ const greeter = 'examples/greeting/greeter.js';
 async function rendered(...args) {
   const objects = byIdentity(await succeeding(helm('template', ...args)));
   for (const { metadata } of Object.values(objects)) {
-    const kept = Object.entries(metadata.annotations ?? {}).filter(([key]) => !key.startsWith('helm.'));
+    const kept = Object.entries(metadata.annotations ?? {}).filter(
+      ([key]) => !key.startsWith('helm.'),
+    );
     metadata.annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined;
   }
   return objects;
