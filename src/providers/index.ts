@@ -12,6 +12,7 @@ export { initializerOf, LogicalCluster, WorkspaceType } from './kcp/kinds.js';
 export { kcp, type KcpOptions, type KcpReference } from './kcp/provider.js';
 export { withPrefix } from './prefix.js';
 export { clusterApi, type ClusterApiOptions } from './cluster-api.js';
+export { clusterProfiles, type ClusterProfilesOptions } from './cluster-profiles.js';
 export { kubeconfigContexts, type KubeconfigContextsOptions } from './contexts.js';
 export { defineProvider } from './define.js';
 export { kubeconfigSecrets, type KubeconfigSecretsOptions } from './secrets.js';
