@@ -4,7 +4,7 @@ import type {
   JSONSchemaProps,
 } from '../api/apiextensions/v1.js';
 import { jsonEqual } from '../objects/json.js';
-import { mayLoseData, narrowingsOf, type Narrowing } from '../schema/narrowing.js';
+import { mayLoseData, narrowingsOf, type Narrowing } from './narrowing.js';
 
 /** A CRD from a cluster or a file, or as the code gives it. Only a cluster's has a status. */
 export type Crd = Pick<CustomResourceDefinition, 'spec' | 'status'>;

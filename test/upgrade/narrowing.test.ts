@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { crdChangesOf } from '../../src/deploy/crd-changes.js';
 import { crdsOf } from '../../src/deploy/crds.js';
-import { narrowingsOf } from '../../src/schema/narrowing.js';
+import { narrowingsOf } from '../../src/deploy/narrowing.js';
 import { coerce } from '../../src/testing/fake/schema/structural.js';
 import { validateValue } from '../../src/testing/fake/schema/validate.js';
 

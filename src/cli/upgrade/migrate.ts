@@ -25,7 +25,7 @@ import {
   type ObjectKey,
   type StoredMeta,
 } from '../../objects/types.js';
-import { mayLoseData } from '../../schema/narrowing.js';
+import { mayLoseData } from '../../deploy/narrowing.js';
 import { pause } from '../../support/abort.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { printable } from '../../support/log.js';

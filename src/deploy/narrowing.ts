@@ -3,7 +3,7 @@
 
 import type { JSONSchemaProps as Schema } from '../api/apiextensions/v1.js';
 import { field, isRecord, jsonEqual, stringifyJson } from '../objects/json.js';
-import { preserveUnknown } from './node.js';
+import { preserveUnknown } from '../schema/node.js';
 
 export interface Narrowing {
   /** Such as `spec.ports[*].name`. Empty for the whole object. */
