@@ -276,7 +276,7 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
   const address = await listen(service, '127.0.0.1:0', 'a service');
   onTestFinished(() => closeServer(service, AbortSignal.abort()));
   const env = { SERVICE: `http://${address}`, TRACE: join(folder(), 'trace') };
-  const plan = await rig.planAsJson(['test/plan/unruly.js', '--timeout=3s'], env);
+  const plan = await rig.planAsJson(['test/plan/unruly.js', '--timeout=5s'], env);
 
   const causes = Object.fromEntries(
     plan.gaps.map(({ object, cause }) => [object?.name ?? '', cause]),
@@ -288,16 +288,18 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
     catches: saying(`connects to ${address}`),
     execs: saying('run a command in Pod unruly/pod'),
     fetches: saying(`connects to ${address}`),
-    hangs: saying('did not end within 3s'),
+    hangs: saying('did not end within 5s'),
     leaving: saying('its cleanup is due'),
     proxies: saying('has no dry run'),
     refused: saying('no dry runs here'),
+    restless: saying('may never settle'),
     spawns: saying('starts node'),
     'spawns-sync': saying('starts node'),
     throws: 'no such luck',
     token: saying('may ignore a dry run'),
   });
   expect(actionsOf(plan.changes)).toEqual([
+    'update App unruly/restless',
     'create ConfigMap planned/first',
     'create ConfigMap unruly/fine',
     'delete ConfigMap unruly/old',
@@ -306,7 +308,7 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
     'create Namespace planned',
     'delete Pod unruly/pod',
   ]);
-  expect(plan.changes[1].fields).toEqual([{ path: '/data/dry', after: 'true' }]);
+  expect(plan.changes[2].fields).toEqual([{ path: '/data/dry', after: 'true' }]);
   expect(
     plan.requests.filter((it) =>
       /exec|roxy|token|far\.example\.com\/v1\/things/.test(it.requestURI),
@@ -317,6 +319,7 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
     calls: 0,
     hasTrace: false,
   });
+  expect(existsSync(`${env.TRACE}.settled`)).toBe(true);
   const maps = await client.list(ConfigMap, { namespace });
   expect(maps.map((it) => it.metadata.name)).toEqual(expect.arrayContaining(['old', 'own', 'raw']));
   expect(await client.get(Pod, { namespace, name: 'pod' })).toBeDefined();

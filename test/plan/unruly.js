@@ -14,7 +14,12 @@ const acts = {
   fine: (ctx) =>
     ctx.apply(ConfigMap, { metadata: { name: 'fine' }, data: { dry: `${ctx.dryRun}` } }),
   event: (ctx) => ctx.event('Normal', 'Seen', 'seen'),
-  fetches: () => fetch(SERVICE),
+  fetches: ({ signal }) =>
+    fetch(SERVICE, { signal }).finally(() => writeFileSync(`${TRACE}.settled`, '')),
+  async restless(ctx) {
+    await ctx.status({ note: `${Math.random()}` });
+    ctx.requeueAfter(10);
+  },
   async catches(ctx) {
     await fetch(SERVICE).catch(() => {});
     await ctx.status({ note: 'the service is down' });

@@ -112,7 +112,8 @@ export class Recorder {
     if (!run) return this.addGap('notPreviewed', `outside a reconcile, ${error.message}`);
     run.stopped ??= error;
     run.record.gap = { type: 'notPreviewed', cause: run.redactor.scrub(run.stopped.message) };
-    for (const callScope of run.keyState.callScopes) callScope.abort(error);
+    // Later, since a `fetch` that is aborted while it connects never settles. `#write` refuses until then.
+    for (const callScope of run.keyState.callScopes) setImmediate(() => callScope.abort(error));
   }
 
   /** The keys that would soon run again. One that failed may have lacked what others have written since. */
@@ -202,6 +203,7 @@ export class Recorder {
     write: Write,
     send: () => Promise<ApiReply>,
   ): Promise<ApiReply> {
+    if (run.stopped) throw run.stopped;
     if (run.record.writingRuns >= maxWritingRuns) {
       const error = new KubeloopError(
         `it still writes after ${maxWritingRuns} runs, and may never settle`,
