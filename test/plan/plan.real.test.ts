@@ -353,9 +353,24 @@ test(
       return new Map(lists.flat().map((it) => [`${it.kind} ${it.metadata.name}`, it]));
     };
     await addApps(namespace, ['a', 'b']);
+    const key = { namespace, name: 'a' };
+    const mishaps = {
+      2: () =>
+        client.patch(Deployment, key, { spec: { replicas: 9 } }, { fieldManager: 'kubectl' }),
+      4: () => client.delete(Deployment, key),
+      // A restore from backup gives the child a new UID, and other managers of its fields.
+      6: async () => {
+        const { metadata, ...rest } = await client.get(Deployment, key);
+        const { labels, annotations, ownerReferences } = metadata;
+        await client.delete(Deployment, key);
+        const restored = { ...rest, metadata: { ...key, labels, annotations, ownerReferences } };
+        await client.create(Deployment, restored, { fieldManager: 'restorer' });
+      },
+    };
     const seen = new Set();
     for (const [at, sample] of fc.sample(codes, Number(process.env.PLAN_ROUNDS ?? 8)).entries()) {
       const code = { ...sample, hasFinalizer: at > 2 };
+      await mishaps[at % 8]?.();
       const before = await stored();
       const plan = await rig.planAsJson([apps], withCode(namespace, code));
       expect(await stored()).toEqual(before);
