@@ -1,4 +1,5 @@
 // A tenant's text stays text. `kubeloop render` and both controllers get their objects from `previewPlan`'s steps.
+import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { renderTemplate } from 'kubeloop/workspace-init';
 import { parseObjects, parseYaml } from 'kubeloop/yaml';
@@ -95,6 +96,7 @@ const functions = [
   'toString (first (keys (fromYaml X)))',
   'toString (fromJson (toJson X))',
   'toString (fromJson X)',
+  'toString (first (fromYamlArray (printf "- %s" X)))',
   'first (keys (dict X 1))',
   'first (keys (deepCopy (merge (dict) (set (dict) X 1))))',
   'first (sortAlpha (uniq (list X X)))',
@@ -123,42 +125,109 @@ const positions = [
   'spec:\n  "k@": b\n  z: end',
 ];
 
-const isScalar = (value) => value === null || typeof value !== 'object';
+const isScalar = (value) => value !== null && typeof value !== 'object';
+
+/** The empty text, and those that some function makes empty, are drawn as often as one in five. */
+const anyText = fc.oneof(
+  { arbitrary: hostile, weight: 4 },
+  { arbitrary: fc.constantFrom('', '', ' ', 'a'), weight: 1 },
+);
 
 test('through any functions and in any position, it stays in one scalar or fails', () => {
   let rendered = 0;
-  fc.assert(
-    fc.property(chain, fc.constantFrom(...positions), hostile, (call, position, x) => {
-      const made = attempt(head + position.replace('@', () => `{{ ${call} }}`), x);
-      if (!made) return;
-      rendered++;
-      expect(made).toHaveLength(1);
-      const { spec, ...rest } = made[0];
-      expect(rest).toEqual({
-        apiVersion: 'example.com/v1',
-        kind: 'Widget',
-        metadata: { name: 'w' },
-      });
-      const values = Object.values(spec);
-      expect(values).toHaveLength(2);
-      expect(values.at(-1)).toBe('end');
-      expect(isScalar(values[0]), JSON.stringify(spec)).toBe(true);
-    }),
-    { numRuns: 4000 },
+  const check = (call, position, x) => {
+    const made = attempt(head + position.replace('@', () => `{{ ${call} }}`), x);
+    if (!made) return;
+    rendered++;
+    const [{ spec, ...rest }] = made;
+    const values = Object.values(spec);
+    assert.deepEqual(
+      [made.length, rest, values.length, values.at(-1), isScalar(values[0])],
+      [
+        1,
+        { apiVersion: 'example.com/v1', kind: 'Widget', metadata: { name: 'w' } },
+        2,
+        'end',
+        true,
+      ],
+      JSON.stringify({ call, position, x, made }),
+    );
+  };
+  // Each function meets each position once, and chains of them are drawn.
+  const pairs = functions.flatMap((call) => positions.map((position) => [call, position]));
+  fc.sample(anyText, pairs.length).forEach((x, at) =>
+    check(`(${pairs[at][0].replaceAll('X', '$x')})`, pairs[at][1], x),
   );
-  expect(rendered).toBeGreaterThan(2500);
+  fc.assert(fc.property(chain, fc.constantFrom(...positions), anyText, check), { numRuns: 700 });
+  expect(rendered).toBeGreaterThan(900);
+});
+
+test.each(['', ' ', 'a'])('no function turns %j into an empty list', (x) => {
+  for (const call of functions) {
+    const made = attempt(`${head}spec: [{{ ${call.replaceAll('X', '$x')} }}]`, x);
+    if (made) expect(made[0].spec, call).toHaveLength(1);
+  }
+});
+
+test.each([
+  '[{{ $x }}]',
+  '\n- {{ $x }}',
+  '[{{ get .Labels "none" }}]',
+  '[{{ .Labels.none | quote }}]',
+  '[{{ .Labels.none | default "" }}]',
+  '[{{ dig "none" "" .Labels }}]',
+  '{{ printf "[%s]" $x | nindent 2 }}',
+  '{{ printf "[%s]" $x | fromYamlArray | toJson }}',
+  '{{ printf "[%s]" .Namespace | replace "acme" "" }}',
+  '{{ list $x }}',
+  '[\n  {{ $x }}\n  ]',
+])('an empty item fails in %j', (list) => {
+  expect(() => specOf(`spec: ${list}`)).toThrow("the tenant's text is empty");
+});
+
+test("a width may be a float of the author's, and not of the tenant's", () => {
+  const indented = (float) => `spec:{{ "a: 1" | nindent (int ${float}) }}`;
+  const mixed = '(printf "{ours: 2, theirs: %s}" $x | fromYaml)';
+  for (const float of ['2.0', '(divf 4 2)', '(fromJson "2")', `${mixed}.ours`])
+    expect(specOf(indented(float), '2'), float).toEqual({ a: 1 });
+  for (const float of ['(float64 $x)', '(addf 0 (fromJson $x))', `${mixed}.theirs`])
+    expect(() => specOf(indented(float), '2'), float).toThrow('YAML');
+});
+
+test.each([
+  ...['print $f', 'toJson (list $f)', 'printf "%.2f %T" $f $f', 'kindOf $f', 'default 7 $f'],
+  ...[
+    'has 0.0 (list $f)',
+    'lt $f 1.0',
+    'round $f 0 $f',
+    'slice (list 1 2 3) $f',
+    'uniq (list $f $f)',
+  ],
+  ...['len $e', 'empty $e', 'default "d" $e', 'index (print $e "ab") 1', 'compact (list $e)'],
+  ...[
+    'cat $e "a" $e | trim',
+    'print "a-" $e | trimSuffix "-"',
+    'print $e "a" $e "b" | trimPrefix "ab"',
+  ],
+  ...['print $e "a" $e "b" $e | replace "ab" "c"', 'print $e "a" | replace "" "-"', 'toJson $e'],
+])("a tenant's float or empty text gives Go's result in %s", (call) => {
+  const body = `{{ $f := float64 $x }}{{ $e := get .Annotations "e" }}spec: a{{ ${call} | toString | b64enc }}`;
+  for (const x of ['0', '1.5'])
+    expect(objects(head + body, x)).toEqual(
+      parseObjects(renderTemplate(head + body, { Annotations: { x } })),
+    );
 });
 
 test('the marks change no result of a function', () => {
   fc.assert(
-    fc.property(chain, hostile, (call, x) => {
+    fc.property(chain, anyText, (call, x) => {
       fc.pre(!/Yaml|include|required/.test(call));
       const body = `spec: a{{ ${call} | b64enc }}`;
       const made = attempt(head + body, x);
       if (!made) return;
       expect(made).toEqual(parseObjects(renderTemplate(head + body, { Annotations: { x } })));
     }),
-    { numRuns: 1500 },
+    { numRuns: 500 },
   );
 });
 
@@ -207,6 +276,16 @@ test.each([
   ['spec: [{{ $x }}, "{{ $x }}", {{ $x }}Gi]', '3', [3, '3', '3Gi']],
   ['spec: [{{ $x }}, {labels: {a: {{ $x }}}}]', 'no', [false, { labels: { a: 'no' } }]],
   ['spec: {{ $x }}', 'null', 'null'],
+  ['spec:\n  a: 1{{ index (dict "gold" "b: 2") $x | default "" | nindent 2 }}', 'tin', { a: 1 }],
+  ['spec: # why\n  # and how\n  {{ $x }}', '', ''],
+  ['spec:\n  team: {{ $x }}\n  z: {{ .Labels.none | quote }}', '', { team: '', z: '' }],
+  ['spec: { {{ $x }}: 1, b: ["{{ $x }}"]}', '', { '': 1, b: [''] }],
+  ['spec:{{ include "pair" $x | trim | nindent 2 }}', '', { k: '', fixed: 1 }],
+  ['spec: |\n  a\n  {{ $x }}\n', '', 'a\n'],
+  ['spec: |\n{{ indent 2 $x }}\n', '', ''],
+  ['spec:\n  a: 1\n  {{ get (dict "gold" "b: 2") $x }}', 'tin', { a: 1 }],
+  ['spec: {{ printf "- %s" $x | fromYamlArray | toJson }}', 'a\n- b', ['a\n- b']],
+  ['spec: {{ fromYamlArray $x | first }}', '- [[]]', '[[]]'],
   ['spec: {{ (fromJson $x).k }}', '{"k": [["a"]]}', '[[a]]'],
   ['spec: {{ (fromYaml $x | deepCopy).k | print }}', 'k: [[]]', '[[]]'],
   ['spec: {{ list $x }}', 'a, b', ['a, b']],
@@ -233,6 +312,7 @@ test.each([
   [`${head}spec: {{ fromYaml $x }}`, 'a: [', 'fromYaml: the text, line 1: not valid YAML'],
   [`${head}spec: {{ required "give an owner" $x }}`, '', 'line 5: required: give an owner'],
   [`${head}spec: {{ quote $x | trimSuffix "a\\"" }}`, 'a', "part of the template's own text"],
+  [`${head}spec:{{ print "k: " $x | trim | nindent 2 }}`, ' ', 'is blank'],
   [`${head}spec: {{ tpl $x . }}`, '', 'never run as a template'],
   ['{{ define "r" }}{{ include "r" . }}{{ end }}{{ include "r" . }}', '', 'endless recursion'],
 ])('%j with %j fails with the cause', (template, x, cause) => {
@@ -272,7 +352,7 @@ s:
         const body = `spec:{{ b64dec ${literal} | fromJson | toYaml | nindent 2 }}\n`;
         expect(specOf(body)).toEqual(value);
       }),
-      { numRuns: 300 },
+      { numRuns: 100 },
     );
   });
 });

@@ -7,7 +7,7 @@
  *
  * What can go wrong: a tenant's key may equal another key of its mapping, which would replace a field.
  * That fails, unless the later key is the author's, which then wins. A stretch in a comment is dropped,
- * and one in an anchor or a tag is not resolved.
+ * and one in an anchor or a tag is not resolved. An empty stretch has a placeholder like any other.
  */
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
@@ -15,7 +15,7 @@ import { parseYaml, type ScalarListener, type ScalarStyle } from '../../../yaml.
 import { isRecord } from '../../shared.js';
 import { fail } from './fault.js';
 import { fromCodePoint, shortEscapes, toBytes, toText, type Bytes } from './values/bytes.js';
-import { marked, origins, runsOf, unmarked } from './values/origin.js';
+import { emptyText, marked, origins, runsOf, unmarked, withoutEmptyText } from './values/origin.js';
 
 const maxHoles = 100_000;
 
@@ -30,6 +30,8 @@ interface Hole {
 export interface FillOptions {
   /** Gives a string's final form, from bytes that still have their origins. */
   finish(this: void, bytes: Bytes): string;
+  /** Gives the final form of a number that the tenant's text spells. */
+  finishNumber?(this: void, number: number): unknown;
   /** Whether the value at this path can only be a string. */
   isText?(this: void, path: readonly string[]): boolean;
 }
@@ -41,7 +43,8 @@ export class Skeleton {
   readonly #prefix = `q${randomUUID().slice(0, 8)}_`;
   readonly #placeholder = new RegExp(`${this.#prefix}(\\d+)_`, 'g');
 
-  constructor(output: Bytes) {
+  constructor(given: Bytes) {
+    const output = withoutIdleLines(given);
     let [column, end] = [0, 0];
     this.text = toText(
       output.replace(/[\u0100-\uffff]+/g, (text, at: number) => {
@@ -76,7 +79,15 @@ export class Skeleton {
     const bytes = this.#fillText(value);
     const isBare = this.hasHole(value) && this.#holesIn(value)[0]?.style === 'plain';
     const typed = isBare && !options.isText?.(path) ? numberOrBoolean(unmarked(bytes)) : undefined;
-    return typed ?? options.finish(bytes);
+    // Some lists give `""` a wide meaning: in `resourceNames` it allows listing every object.
+    if (isBare && path.at(-1) === '[]' && unmarked(bytes) === '')
+      fail(
+        `the tenant's text is empty, and would be an item of ${describe(path.slice(0, -1))}; give it a default, or leave it out with if`,
+      );
+    if (typed === undefined) return options.finish(bytes);
+    return (
+      (typeof typed === 'boolean' ? undefined : options.finishNumber?.(Number(typed))) ?? typed
+    );
   }
 
   #fillMapping(mapping: object, options: FillOptions, path: readonly string[]): object {
@@ -90,7 +101,7 @@ export class Skeleton {
         this.hasHole(key) &&
         !isDeepStrictEqual(filled.get(name)![1], value)
       ) {
-        const where = path.join('.').replaceAll('.[]', '[]') || 'the document';
+        const where = describe(path);
         fail(`the tenant's text repeats the key ${JSON.stringify(name.slice(0, 80))} in ${where}`);
       }
       filled.set(name, [options.finish(bytes), value]);
@@ -120,6 +131,23 @@ export class Skeleton {
     });
     return pieces.join('');
   }
+}
+
+const describe = (path: readonly string[]): string =>
+  path.join('.').replaceAll('.[]', '[]') || 'the document';
+
+/** An empty text on a line by itself keeps its place only where the line above asks for a value. */
+function withoutIdleLines(output: Bytes): Bytes {
+  if (!output.includes(emptyText)) return output;
+  let isValueDue = false;
+  const lines = output.split('\n').map((line) => {
+    const bare = withoutEmptyText(line);
+    if (!isValueDue && /^[ \t\r]*$/.test(bare)) return bare;
+    if (!/^[ \t\r]*(?:#|$)/.test(line))
+      isValueDue = /(?:[:,[{]|(?:^| )-)[ \t\r]*(?:#|$)/.test(line);
+    return line;
+  });
+  return lines.join('\n');
 }
 
 /** The tenant's text as its scalar holds it. The template's own escaping and indenting are undone. */

@@ -2,7 +2,7 @@ import { fail } from '../fault.js';
 import { joinBounded } from '../limits.js';
 import { hex, isPrintable, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { show } from '../values/format.js';
-import { isMarked } from '../values/origin.js';
+import { isMarked, withoutEmptyText } from '../values/origin.js';
 import { sprint, sprintf } from '../values/printf.js';
 import {
   anyType,
@@ -57,7 +57,8 @@ function index(value: Value, key: Value): Value {
   const [at, length] = [Number(key.value), lengthOf(value)!];
   if (at < 0 || at >= length) fail(`position ${at} is out of range for a length of ${length}`);
   if (value instanceof List) return value.items[at];
-  return new Int(value.charCodeAt(at) & 0xff, 'uint8', isMarked(value[at]!) || key.isTenants);
+  const byte = withoutEmptyText(value)[at]!;
+  return new Int(byte.charCodeAt(0) & 0xff, 'uint8', isMarked(byte) || key.isTenants);
 }
 
 const escaper = (escape: (text: Bytes) => Bytes) =>

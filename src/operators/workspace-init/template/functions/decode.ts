@@ -7,7 +7,7 @@ import { Skeleton } from '../skeleton.js';
 import { toBytes, toText, type Bytes } from '../values/bytes.js';
 import { isMarked, originOfResult, origins, unmarked } from '../values/origin.js';
 import { markValue } from '../values/taint.js';
-import { Dict, fromData, List, type Value } from '../values/value.js';
+import { Dict, fromData, List, TenantFloat, type Value } from '../values/value.js';
 
 /**
  * A text that is all the tenant's is decoded as it is, since the template asks for its structure. In
@@ -21,7 +21,11 @@ export function decodeGuarded(text: Bytes, budget: Budget, decode: (text: Bytes)
   const data = readFirst(skeleton.text, budget, skeleton.onScalar);
   if (typeof data === 'string' && skeleton.hasHole(data) && !isQuoted(text))
     fail("the tenant's text is mixed with the template's; decode the tenant's text by itself");
-  return valueOf(skeleton.fill(data, { finish: (bytes) => bytes }), budget, (bytes) => bytes);
+  const filled = skeleton.fill(data, {
+    finish: (bytes) => bytes,
+    finishNumber: (number) => new TenantFloat(number),
+  });
+  return valueOf(filled, budget, (bytes) => bytes);
 }
 
 function markLists(value: Value): Value {

@@ -6,9 +6,17 @@
  * lists below are the exceptions, which let the author's own text beside a tenant's stay YAML.
  */
 import type { Budget } from '../limits.js';
-import { isMarked, marked, originOfResult, origins, runsOf, unmarked } from '../values/origin.js';
+import {
+  emptyText,
+  isMarked,
+  marked,
+  originOfResult,
+  origins,
+  runsOf,
+  unmarked,
+} from '../values/origin.js';
 import { isTenantNumber, markValue, opaquely, Unmarking } from '../values/taint.js';
-import type { Value } from '../values/value.js';
+import { Dict, isNothing, type Value } from '../values/value.js';
 
 type Run = (args: readonly Value[]) => Value;
 
@@ -22,7 +30,7 @@ const moving = names(`
   slice chunk sortAlpha toString toStrings cat print println join squote`);
 
 /** These handle origins themselves. */
-const aware = names('quote toJson toRawJson toPrettyJson toYaml fromJson fromYaml');
+const aware = names('quote toJson toRawJson toPrettyJson toYaml fromJson fromYaml fromYamlArray');
 
 /** These do too, in their last argument. A tenant that gave the first could reshape the author's text. */
 const steered = names('indent nindent replace trimAll trimall trimPrefix trimSuffix');
@@ -38,7 +46,10 @@ const isTenants = (value: Value): boolean =>
 
 export function guardedCall(spelling: string, args: Value[], run: Run, budget: Budget): Value {
   const name = spelling.replace(/^must(.)/, (_, first: string) => first.toLowerCase());
-  if (moving.has(name) || aware.has(name) || name === 'trim') return run(args);
+  if (moving.has(name) || aware.has(name) || name === 'trim') {
+    const result = run(args);
+    return result === '' && isTenantsOmission(name, args, budget) ? emptyText : result;
+  }
   if (steered.has(name) && !isTenants(args[0])) return run(args);
   if (name === 'printf' && keepsLayout(args, budget)) return run(args);
   const whole = opaquely(args, budget, run);
@@ -47,7 +58,8 @@ export function guardedCall(spelling: string, args: Value[], run: Run, budget: B
     let joined = '';
     for (const { origin, bytes } of runsOf(last as string)) {
       budget.spend(1);
-      joined += marked(run([...args.slice(0, -1), bytes]) as string, origin);
+      const piece = marked(run([...args.slice(0, -1), bytes]) as string, origin);
+      joined += piece || (origin === origins.author ? '' : emptyText);
     }
     if (unmarked(joined) === unmarked(whole as string)) return joined;
   }
@@ -58,6 +70,19 @@ export function guardedCall(spelling: string, args: Value[], run: Run, budget: B
   )
     return markValue(whole, origins.tenant);
   return whole;
+}
+
+/** Whether an empty result stands for a text that the tenant left out, such as a label. */
+function isTenantsOmission(name: string, args: readonly Value[], budget: Budget): boolean {
+  const mayBeTenants = (map: Value): boolean => {
+    if (!(map instanceof Dict)) return isNothing(map);
+    budget.spend(map.entries.size / 32);
+    for (const [key] of map.entries) if (isMarked(key)) return true;
+    return map.entries.size === 0;
+  };
+  if (name === 'get' || name === 'index') return mayBeTenants(args[0]);
+  if (name === 'dig') return mayBeTenants(args.at(-1));
+  return name !== 'ternary' && args.some((it) => isNothing(it) || isTenants(it));
 }
 
 /** Whether the author alone decides what `printf` puts between its arguments. */

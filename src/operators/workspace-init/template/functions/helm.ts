@@ -4,7 +4,16 @@ import { fail } from '../fault.js';
 import { deeper, joinBounded, type Budget } from '../limits.js';
 import { quote, toText, type Bytes } from '../values/bytes.js';
 import { isMarked, marked, originOfResult, unmarked } from '../values/origin.js';
-import { Dict, Int, isNothing, List, Struct, type Value } from '../values/value.js';
+import {
+  Dict,
+  Int,
+  isNothing,
+  lengthOf,
+  List,
+  Struct,
+  TenantFloat,
+  type Value,
+} from '../values/value.js';
 import { refuse } from './choice.js';
 import { decodeGuarded, decodeYaml } from './decode.js';
 import { fixed, type Functions } from './signature.js';
@@ -35,6 +44,7 @@ function encodeString(given: Bytes, margin: string, isKey = false): Bytes {
 
 /** As Helm writes it: keys in order, and a list's dashes level with its key. Later lines get `margin`. */
 function encode(value: Value, margin: string, budget: Budget, depth = 0): Bytes {
+  if (value instanceof TenantFloat) return encode(value.float, margin, budget);
   budget.spend(1);
   if (typeof value === 'string') return encodeString(value, margin || '  ');
   if (isNothing(value)) return 'null';
@@ -77,7 +87,7 @@ export const helm: Functions = {
     return value instanceof List ? value : fail('the text is not a YAML list');
   }),
   required: fixed(['string', 'reference'], (why, value) =>
-    isNothing(value) || value === '' ? refuse(why) : value,
+    isNothing(value) || (typeof value === 'string' && lengthOf(value) === 0) ? refuse(why) : value,
   ),
   // The interpreter runs the named template, and this only checks the arguments.
   include: fixed(['string', 'reference'], () => undefined),

@@ -2,7 +2,7 @@ import { Fault } from '../fault.js';
 import { deeper, joinBounded, type Budget } from '../limits.js';
 import { hex, isStrayByte, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { escapeRuns } from '../values/origin.js';
-import { Dict, fromData, Int, isNothing, List, type Value } from '../values/value.js';
+import { Dict, fromData, Int, isNothing, List, TenantFloat, type Value } from '../values/value.js';
 import { decodeGuarded } from './decode.js';
 import { fixed, withMust, type Functions } from './signature.js';
 
@@ -30,6 +30,7 @@ function encodeString(text: Bytes, { escapeHtml }: Style): Bytes {
 function encode(value: Value, style: Style, depth = 0): Bytes {
   if (isNothing(value) || ((value instanceof List || value instanceof Dict) && value.isNil))
     return 'null';
+  if (value instanceof TenantFloat) return encode(value.float, style);
   if (typeof value === 'string') return encodeString(value, style);
   if (value instanceof Int) return String(value.value);
   if (typeof value === 'boolean') return String(value);

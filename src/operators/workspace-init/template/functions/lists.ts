@@ -1,7 +1,16 @@
 import { fail } from '../fault.js';
 import type { Budget } from '../limits.js';
 import { unmarked } from '../values/origin.js';
-import { anyType, deepEqual, Int, isTrue, List, typeOf, type Value } from '../values/value.js';
+import {
+  anyType,
+  deepEqual,
+  Int,
+  isTrue,
+  List,
+  typeOf,
+  unwrapped,
+  type Value,
+} from '../values/value.js';
 import { toInteger } from './numbers.js';
 import { fixed, variadic, withMust, type Functions } from './signature.js';
 
@@ -41,7 +50,7 @@ function sequence(args: readonly number[], budget: Budget): number[] {
 function slice({ items, element }: List, bounds: readonly Value[]): Value {
   if (items.length === 0) return null;
   const [start = 0, end = items.length] = bounds.map((bound) =>
-    Number(toInteger(typeof bound === 'string' ? unmarked(bound) : bound)),
+    Number(toInteger(typeof bound === 'string' ? unmarked(bound) : unwrapped(bound))),
   );
   if (start < 0 || start > end || end > items.length) {
     fail(`${start} to ${end} is out of range for a length of ${items.length}`);

@@ -3,7 +3,16 @@ import { fail } from '../fault.js';
 import { checkSize, joinBounded, type Budget } from '../limits.js';
 import { quote, runesOf, toText, type Bytes } from '../values/bytes.js';
 import { show } from '../values/format.js';
-import { compareBytes, isMarked, marked, originAt, origins, unmarked } from '../values/origin.js';
+import {
+  compareBytes,
+  emptyText,
+  isMarked,
+  marked,
+  originAt,
+  origins,
+  skipBytes,
+  unmarked,
+} from '../values/origin.js';
 import { Dict, isNothing, List, type Value } from '../values/value.js';
 import { fixed, variadic, type Functions } from './signature.js';
 
@@ -25,10 +34,20 @@ function toStrings(value: Value): Bytes[] {
 function trim(text: Bytes, drops: (rune: Bytes) => boolean): Bytes {
   const runes = runesOf(unmarked(text));
   const keeps = (rune: Bytes) => !drops(rune);
-  const offsetOf = (rune: number): number => runes.slice(0, rune).join('').length;
+  const offsetOf = (rune: number): number =>
+    skipBytes(text, 0, runes.slice(0, rune).join('').length);
   const last = runes.findLastIndex(keeps);
-  return last < 0 ? '' : text.slice(offsetOf(runes.findIndex(keeps)), offsetOf(last + 1));
+  if (last < 0) return placeOf(text);
+  const [start, end] = [offsetOf(runes.findIndex(keeps)), offsetOf(last + 1)];
+  const [kept, tail] = [text.slice(start, end), text.slice(end)];
+  // As in `key: {{ $x }}`, which needs its space.
+  if (isMarked(tail) && /(?::|(?:^|\s)-) $/.test(kept.slice(-2) + tail[0]))
+    fail("the tenant's text is blank, and its key or item would be left with no value; quote it");
+  return placeOf(text.slice(0, start)) + kept + placeOf(tail);
 }
+
+/** What is left of a text that is removed. */
+const placeOf = (removed: Bytes): Bytes => (isMarked(removed) ? emptyText : '');
 
 const trimAll = fixed(['string', 'string'], (characters, text) => {
   const dropped = new Set(toText(characters));
@@ -54,9 +73,11 @@ function checkRemovable(match: Bytes): void {
     fail("the tenant's text would remove part of the template's own text");
 }
 
-function cut(text: Bytes, start: number, end: number): Bytes {
-  checkRemovable(text.slice(start, end));
-  return text.slice(0, start) + text.slice(end);
+function cut(text: Bytes, offset: number, length: number): Bytes {
+  const start = skipBytes(text, 0, offset, true);
+  const match = text.slice(start, skipBytes(text, start, length));
+  checkRemovable(match);
+  return text.slice(0, start) + placeOf(match) + text.slice(start + match.length);
 }
 
 /** Replaces each `old` with what `replacementOf` gives for that match, which has its origins. */
@@ -68,10 +89,11 @@ function replaceEach(
 ): Bytes {
   const parts = split(old, unmarked(text), budget);
   let end = 0;
-  const take = (length: number): Bytes => text.slice(end, (end += length));
+  const take = (length: number, andEmpty = false): Bytes =>
+    text.slice(end, (end = skipBytes(text, end, length, andEmpty)));
   return joinBounded((old ? parts : ['', ...parts, '']).entries(), '', ([at, part]) => {
     const replacement = at > 0 ? replacementOf(take(old.length)) : '';
-    return replacement + take(part.length);
+    return replacement + take(part.length, true);
   });
 }
 
@@ -81,6 +103,7 @@ function replace(old: Bytes, replacement: Bytes, text: Bytes, budget: Budget): B
   const blended = marked(replacement, origins.blended);
   return replaceEach(old, text, budget, (match) => {
     checkRemovable(match);
+    if (!replacement) return placeOf(match);
     if (originAt(match, 0) === origins.escaped) return marked(replacement, origins.escaped);
     return isEverywhere || isMarked(match) ? blended : replacement;
   });
@@ -117,7 +140,9 @@ export const strings: Functions = {
     unmarked(text).startsWith(prefix) ? cut(text, 0, prefix.length) : text,
   ),
   trimSuffix: fixed(['string', 'string'], (suffix, text) =>
-    unmarked(text).endsWith(suffix) ? cut(text, text.length - suffix.length, text.length) : text,
+    unmarked(text).endsWith(suffix)
+      ? cut(text, unmarked(text).length - suffix.length, suffix.length)
+      : text,
   ),
   trunc: fixed(['int', 'string'], (size, text) =>
     size < 0 ? text.slice(size) : text.slice(0, size),

@@ -10,8 +10,18 @@ import {
   type Bytes,
 } from './bytes.js';
 import { formatFloat } from './float.js';
-import { isMarked, marked, origins, unmarked } from './origin.js';
-import { anyType, Dict, Int, isNothing, List, typeOf, type Struct, type Value } from './value.js';
+import { emptyText, isMarked, marked, origins, unmarked } from './origin.js';
+import {
+  anyType,
+  Dict,
+  Int,
+  isNothing,
+  List,
+  TenantFloat,
+  typeOf,
+  type Struct,
+  type Value,
+} from './value.js';
 
 /** One `%` directive of Go's `fmt`. */
 interface Directive {
@@ -33,6 +43,7 @@ export function show(value: Value): Bytes {
 }
 
 export function format(value: Value, how: Directive, depth = 0): Bytes {
+  if (value instanceof TenantFloat) return format(value.float, how, depth);
   if (how.verb === 'T') return formatString(typeOf(value), { ...how, verb: 's' })!;
   if (isNothing(value)) {
     if (depth > 0) return isGoSyntax(how) ? `${anyType}(nil)` : '<nil>';
@@ -106,7 +117,7 @@ function formatString(value: Bytes, how: Directive): Bytes | undefined {
     const isSimple = !how.flags && !how.width && precision === undefined;
     if (isSimple && (verb === 's' || verb === 'q')) return verb === 's' ? value : quote(value);
     const text = formatString(unmarked(value), how);
-    return text && marked(text, origins.blended);
+    return text === undefined ? text : marked(text, origins.blended) || emptyText;
   }
   if (verb === 'x' || verb === 'X') {
     const digits = bufferOf(value.slice(0, precision)).toString('hex');

@@ -16,7 +16,23 @@ export const origins = {
   escaped: 3,
   /** The spaces that `indent` put after a tenant's newline. */
   margin: 4,
+  /** No byte at all: see `emptyText`. */
+  empty: 5,
 } as const;
+
+/** Keeps the place of a tenant's text that is empty, so that `[{{ $x }}]` cannot become `[]`. */
+export const emptyText = String.fromCharCode(origins.empty << 8);
+
+/** A text with one character for each byte. */
+export const withoutEmptyText = (text: string): string => text.replaceAll(emptyText, '');
+
+/** The index after `count` more bytes. With `andEmpty`, also after the empty texts that follow them. */
+export function skipBytes(text: string, from: number, count: number, andEmpty = false): number {
+  let at = from;
+  for (let left = count; left > 0; at++) if (text[at] !== emptyText) left--;
+  if (andEmpty) while (text[at] === emptyText) at++;
+  return at;
+}
 
 export type Origin = (typeof origins)[keyof typeof origins];
 
@@ -32,21 +48,21 @@ export const isMarked = (text: string): boolean => /[\u0100-\uffff]/.test(text);
 export const originAt = (text: string, at: number): Origin => (text.charCodeAt(at) >> 8) as Origin;
 
 export const unmarked = (text: string): string =>
-  isMarked(text) ? Buffer.from(text, 'latin1').toString('latin1') : text;
+  isMarked(text) ? Buffer.from(withoutEmptyText(text), 'latin1').toString('latin1') : text;
 
 export function marked(text: string, origin: Origin): string {
-  const units = Buffer.from(text, 'utf16le');
+  const units = Buffer.from(withoutEmptyText(text), 'utf16le');
+  if (units.length === 0) return text || origin === origins.empty ? emptyText : '';
   for (let at = 1; at < units.length; at += 2) units[at] = origin;
   return units.toString('utf16le');
 }
 
 /** The longest stretches of one origin. */
 export function* runsOf(text: string): Generator<Run> {
-  const bytes = unmarked(text);
   for (let start = 0, end = 1; start < text.length; end++) {
     const origin = originAt(text, start);
     if (end < text.length && originAt(text, end) === origin) continue;
-    yield { origin, bytes: bytes.slice(start, end) };
+    yield { origin, bytes: unmarked(text.slice(start, end)) };
     start = end;
   }
 }
@@ -56,13 +72,16 @@ export function escapeRuns(text: string, escape: (bytes: string) => string): str
   if (!isMarked(text)) return escape(text);
   let escaped = '';
   for (const { origin, bytes } of runsOf(text))
-    escaped += origin === origins.author ? escape(bytes) : marked(escape(bytes), origins.escaped);
+    escaped +=
+      origin === origins.author
+        ? escape(bytes)
+        : marked(escape(bytes), origins.escaped) || emptyText;
   return escaped;
 }
 
 /** The origin of what is computed from this text alone. */
 export const originOfResult = (text: string): Origin =>
-  /[^\u0100-\u01ff]/.test(text) ? origins.blended : origins.tenant;
+  /[^\u0100-\u01ff\u0500]/.test(text) ? origins.blended : origins.tenant;
 
 export const compareBytes = (a: string, b: string): number => (unmarked(a) < unmarked(b) ? -1 : 1);
 

@@ -1,7 +1,15 @@
 // Carries a tenant's origin through code that knows nothing of origins.
 import { deeper, type Budget } from '../limits.js';
-import { isMarked, marked, originOfResult, origins, unmarked, type Origin } from './origin.js';
-import { Dict, Int, List, Struct, type Value } from './value.js';
+import {
+  emptyText,
+  isMarked,
+  marked,
+  originOfResult,
+  origins,
+  unmarked,
+  type Origin,
+} from './origin.js';
+import { Dict, Int, List, Struct, TenantFloat, unwrapped, type Value } from './value.js';
 
 /** A struct that a tenant's text went into. All that is read from it is marked. */
 class MarkedStruct extends Struct {
@@ -30,9 +38,10 @@ function mapItems(value: List | Dict, change: (item: Value) => Value): Value {
   );
 }
 
-/** A copy in which every string, key and integer has this origin. */
+/** A copy in which every string, key and number has this origin. */
 export function markValue(value: Value, origin: Origin): Value {
-  if (typeof value === 'string') return marked(value, origin);
+  if (typeof value === 'string') return marked(value, origin) || emptyText;
+  if (typeof value === 'number') return new TenantFloat(value);
   if (value instanceof Int) return new Int(value.value, value.type, true);
   if (value instanceof Struct) return new MarkedStruct(value, origin);
   if (value instanceof List || value instanceof Dict)
@@ -40,9 +49,8 @@ export function markValue(value: Value, origin: Origin): Value {
   return value;
 }
 
-/** A float has no room for an origin, so each counts as a tenant's. */
 export const isTenantNumber = (value: Value): boolean =>
-  typeof value === 'number' || (value instanceof Int && value.isTenants);
+  value instanceof TenantFloat || (value instanceof Int && value.isTenants);
 
 /** Takes the origins off some values, and notes which they had. */
 export class Unmarking {
@@ -73,7 +81,7 @@ export class Unmarking {
       return value.inner;
     }
     this.hasTenantNumber ||= isTenantNumber(value);
-    if (!(value instanceof List || value instanceof Dict)) return value;
+    if (!(value instanceof List || value instanceof Dict)) return unwrapped(value);
     return mapItems(value, (item) => {
       this.#budget.spend(1 / 4);
       return this.of(item, deeper(depth));

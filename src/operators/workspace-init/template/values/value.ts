@@ -1,13 +1,14 @@
 import { fail } from '../fault.js';
 import { deeper, type Budget } from '../limits.js';
 import { toBytes, type Bytes } from './bytes.js';
-import { compareBytes, KeyMap, unmarked } from './origin.js';
+import { compareBytes, KeyMap, unmarked, withoutEmptyText } from './origin.js';
 
 /**
  * A Go value. `undefined` is no value, such as a missing key; `null` is a nil held by a list or a
  * map; a number is a `float64`. No JavaScript object is reachable from one.
  */
-export type Value = undefined | null | boolean | number | Bytes | Int | List | Dict | Struct;
+export type Value =
+  undefined | null | boolean | number | TenantFloat | Bytes | Int | List | Dict | Struct;
 
 type IntType = 'int' | 'int64' | 'uint8' | 'uint64';
 
@@ -23,6 +24,19 @@ export class Int {
     this.type = type;
   }
 }
+
+/** A `float64` that was computed from a tenant's text. */
+export class TenantFloat {
+  readonly type = 'float64';
+  readonly float: number;
+
+  constructor(float: number) {
+    this.float = float;
+  }
+}
+
+export const unwrapped = (value: Value): Exclude<Value, TenantFloat> =>
+  value instanceof TenantFloat ? value.float : value;
 
 export const anyType = 'interface {}';
 
@@ -96,13 +110,13 @@ export function kindOf(value: Value): string {
 
 /** The bytes of a string, or the entries of a list or a map. */
 export function lengthOf(value: Value): number | undefined {
-  if (typeof value === 'string') return value.length;
+  if (typeof value === 'string') return withoutEmptyText(value).length;
   if (value instanceof List) return value.items.length;
   return value instanceof Dict ? value.entries.size : undefined;
 }
 
 export function isTrue(value: Value): boolean {
-  if (isNothing(value) || value === false || value === 0) return false;
+  if (isNothing(value) || value === false || unwrapped(value) === 0) return false;
   return value instanceof Int ? value.value !== 0n : lengthOf(value) !== 0;
 }
 
@@ -112,7 +126,7 @@ export function deepEqual(a: Value, b: Value, budget: Budget, depth = 0): boolea
   budget.spend(1 / 4);
   if (typeof a === 'string') budget.spendBytes(a.length);
   if (typeof a === 'string' && typeof b === 'string') return unmarked(a) === unmarked(b);
-  if ((a ?? null) === (b ?? null)) return true;
+  if ((unwrapped(a) ?? null) === (unwrapped(b) ?? null)) return true;
   if (typeOf(a) !== typeOf(b) || lengthOf(a) !== lengthOf(b)) return false;
   const same = (x: Value, y: Value) => deepEqual(x, y, budget, deeper(depth));
   const sameEntries = (x: Entries, y: Entries) =>
@@ -135,7 +149,7 @@ export function fromData(
 ): Value {
   const convert = (item: unknown) => fromData(item, numbers, encode, deeper(depth));
   if (data === null || data === undefined) return null;
-  if (typeof data === 'boolean') return data;
+  if (typeof data === 'boolean' || data instanceof TenantFloat) return data;
   if (typeof data === 'string') return encode(data);
   if (typeof data === 'number' || typeof data === 'bigint') {
     const whole = Number.isInteger(Number(data)) && data >= -(2 ** 63) && data < 2 ** 63;
