@@ -117,6 +117,25 @@ test('an edit that fails in its canaries goes no further, and the rest are still
   expect(await versions()).toBe('333333');
 });
 
+test('an edit goes on when one canary fails and the others pass', async () => {
+  const { client, template, target, tenant, settle, statusOf } = await start();
+  await template('t', configMap('m', { v: '1' }));
+  await target('a', ['t'], sync);
+  for (let at = 0; at < 5; at++) await tenant(`n${at}`);
+  await settle();
+  await client.create(ConfigMap, configMap('new', { v: 'mine' }, { namespace: 'n0' }));
+  await template('t', configMap('m', { v: '1' }), configMap('new', { v: '2' }));
+  const status = await statusOf('a');
+  expect(status).toMatchObject({
+    pending: 0,
+    failing: [{ namespace: 'n0' }],
+    conditions: [{ reason: 'Failed' }],
+  });
+  expect(status.rollout).toBeUndefined();
+  const made = await client.list(ConfigMap, { fields: 'metadata.name=new' });
+  expect(made.map(({ data }) => data.v)).toEqual(['mine', '2', '2', '2', '2']);
+});
+
 test('an edit costs one write for each object that it changes, and a restart none', async () => {
   const { operator, template, target, tenant, statusOf } = await start();
   const labels =

@@ -3,10 +3,11 @@
  *
  * `status.synced` holds the last revision that passed. When the present one differs, `status.rollout`
  * names a few canaries, which get it while the rest stay on the stored one and have their drift
- * repaired. Each canary reports its success there. When all have, the revision is stored as `synced`.
+ * repaired. Each canary reports its success there. When most have, the revision is stored as `synced`.
+ * It need not be all, since a tenant can make its own objects fail or wait.
  *
- * What can go wrong: a canary that fails, or waits, holds the edit until it is mended, undone, or the
- * canary leaves the target. With no `status.synced`, as after a restore without status, nothing is staged.
+ * What can go wrong: canaries that fail, or wait, hold the edit until it is mended, undone, or they
+ * leave the target. With no `status.synced`, as after a restore without status, nothing is staged.
  */
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
@@ -39,6 +40,10 @@ export const isCanary = (
   { status }: NamespaceInitTarget,
   { metadata }: KubernetesObject,
 ): boolean => status?.rollout?.canaries?.includes(metadata.name) ?? false;
+
+/** Whether an edit may go on if it passes in this many of its canaries. */
+export const isEnough = (count: number, canaries: readonly string[]): boolean =>
+  canaries.length === 0 || 2 * count > canaries.length;
 
 /** What the namespace gets now. A released one gets nothing while it waits on a revision that was too large to store. */
 export function assignmentOf(
@@ -73,7 +78,8 @@ export function nextStage(
   const isChosen = rollout?.revision === revision && staying.length === rollout.canaries?.length;
   const chosen = isChosen || !synced ? staying : chooseCanaries(target, current, members, staying);
   const canaries = chosen.map(({ metadata }) => metadata.name);
-  if (synced && !canaries.every((name) => rollout?.passed?.[name] === revision))
+  const passed = canaries.filter((name) => rollout?.passed?.[name] === revision);
+  if (synced && !isEnough(passed.length, canaries))
     return { synced, rollout: { ...rollout, revision, canaries } };
   const { sources, templates } = current;
   const fits = Buffer.byteLength(JSON.stringify(templates)) <= maxStoredBytes;

@@ -1,6 +1,7 @@
 import type { Condition, KubernetesObject } from '../../../index.js';
 import type { NamespaceInitTarget } from './kinds.js';
 import { failureIn, isDue, isFinished, isFollowing, selectorProblemOf } from './progress.js';
+import { isEnough } from './rollout.js';
 
 const maxNamedNamespaces = 20;
 
@@ -26,7 +27,9 @@ export function statusOf(
     if (message !== undefined) failing.push({ namespace: namespace.metadata.name, message });
     else if (isNew || sync?.isBehind(namespace)) pending++;
   }
-  const halting = failing.find(({ namespace }) => sync?.rollout?.canaries?.includes(namespace));
+  const canaries = sync?.rollout?.canaries ?? [];
+  const against = failing.filter(({ namespace }) => canaries.includes(namespace));
+  const halting = isEnough(canaries.length - against.length, canaries) ? undefined : against[0];
   const failed = failing.length;
   return {
     observedGeneration: target.metadata.generation ?? 0,
