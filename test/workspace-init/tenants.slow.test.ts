@@ -167,6 +167,25 @@ test('an object that tenants share stays, also if the template checks their name
   expect((await client.get(ClusterRole, 'red')).metadata.ownerReferences).toBeUndefined();
 });
 
+test("a team's object stays shared when a namespace has the team's name", async () => {
+  const { client, template, target, tenant, statusOf } = await start();
+  const check = '{{ if not (has .Namespace (list `red` `red-dev`)) }}{{ fail `no` }}{{ end }}';
+  await template(
+    't',
+    check,
+    clusterRole('{{ .Labels.team }}-view'),
+    clusterRole('{{ .Namespace }}'),
+  );
+  await target('a', ['t']);
+  await tenant('red', { team: 'red' });
+  await statusOf('a');
+  await tenant('red-dev', { team: 'red' });
+  expect(await statusOf('a')).toMatchObject({ finished: 2, failed: 0 });
+  await client.delete(Namespace, 'red');
+  await expect.poll(() => client.get(ClusterRole, 'red')).toBeUndefined();
+  expect((await client.get(ClusterRole, 'red-view')).metadata.ownerReferences).toBeUndefined();
+});
+
 test("a name from a label does not take over another tenant's object", async () => {
   const { client, operator, template, target, tenant, settle, statusOf } = await start();
   const role = clusterRole('{{ .Labels.team | default .Namespace }}-view');

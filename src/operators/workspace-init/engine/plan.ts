@@ -24,6 +24,8 @@ export interface Tenant {
   readonly context: object;
   /** The contexts of namespaces that differ from this one in their name alone. */
   readonly neighbours?: readonly object[];
+  /** Its context with another word wherever a label or an annotation holds the namespace's name. */
+  readonly relabelled?: () => object;
   /** Where objects that name no namespace go. */
   readonly namespace?: string;
 }
@@ -75,6 +77,7 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
   const generated = new Map<string, number>();
   const objects = renderObjects(template, tenant.context, source);
   let ofNeighbours: Manifest[][] | undefined;
+  let relabelled: Manifest[] | undefined;
   return objects.map(({ manifest, isNamedByTenant }) => {
     const { apiVersion, kind, metadata } = manifest;
     const refuse = (cause: string): never => {
@@ -105,8 +108,17 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
         if (!tenant.neighbours || !(isNamedByTenant || !metadata.name)) return false;
         if (!metadata.name) return true;
         ofNeighbours ??= tenant.neighbours.map((it) => manifestsOf(source, template, it));
+        // A name from a label, or from a part of the namespace's name, is the same for a neighbour.
+        if (hasNameOf(manifest, ofNeighbours.flat())) return false;
+        // A neighbour that the template refuses, or gives fewer objects, shows nothing of this name.
         const own = objects.map((it) => it.manifest);
-        return isNamedAfter(tenant.namespace!, manifest, own, ofNeighbours);
+        if (ofNeighbours.every((theirs) => countOf(kind, theirs) === countOf(kind, own)))
+          return true;
+        if (![metadata.name, metadata.namespace].some((it) => it?.includes(tenant.namespace!)))
+          return false;
+        // The namespace's name may have come from a label, such as that of a team with the same name.
+        relabelled ??= manifestsOf(source, template, tenant.relabelled!());
+        return hasNameOf(manifest, relabelled);
       },
     };
   });
@@ -115,22 +127,11 @@ export function stepsOf(source: string, template: string, tenant: Tenant): Step[
 const statedNameOf = ({ kind, metadata }: Manifest): string =>
   JSON.stringify([kind, metadata.namespace, metadata.name]);
 
-/** A name that comes from a label, or from a part of the namespace's name, is the same for a neighbour. */
-function isNamedAfter(
-  namespace: string,
-  manifest: Manifest,
-  own: readonly Manifest[],
-  ofNeighbours: readonly Manifest[][],
-): boolean {
-  const stated = statedNameOf(manifest);
-  if (ofNeighbours.flat().some((it) => statedNameOf(it) === stated)) return false;
-  const { name, namespace: place } = manifest.metadata;
-  if ([name, place].some((it) => it?.includes(namespace))) return true;
-  // A neighbour that the template refuses, or gives fewer objects, shows nothing of this name.
-  const count = (all: readonly Manifest[]): number =>
-    all.filter(({ kind }) => kind === manifest.kind).length;
-  return ofNeighbours.every((theirs) => count(theirs) === count(own));
-}
+const hasNameOf = (manifest: Manifest, among: readonly Manifest[]): boolean =>
+  among.some((it) => statedNameOf(it) === statedNameOf(manifest));
+
+const countOf = (kind: string, among: readonly Manifest[]): number =>
+  among.filter((it) => it.kind === kind).length;
 
 function manifestsOf(source: string, template: string, context: object): Manifest[] {
   try {

@@ -37,6 +37,10 @@ export function namespaceTenant(metadata: ObjectMeta, firstUid = metadata.uid ??
     Labels: { ...Labels, 'kubernetes.io/metadata.name': Namespace },
     Annotations,
   });
+  const masked = (map: Record<string, string>): object =>
+    Object.fromEntries(
+      Object.entries(map).map(([key, it]) => [key, it.replaceAll(name, `x${name}`)]),
+    );
   return {
     label: `namespace ${name}`,
     uid: firstUid,
@@ -45,6 +49,11 @@ export function namespaceTenant(metadata: ObjectMeta, firstUid = metadata.uid ??
     namespace: name,
     context: { Namespace: name, Labels, Annotations },
     neighbours: [renamed(`x${name}`), renamed(`${name}x`)],
+    relabelled: () => ({
+      Namespace: name,
+      Labels: { ...masked(Labels), 'kubernetes.io/metadata.name': name },
+      Annotations: masked(Annotations),
+    }),
   };
 }
 
