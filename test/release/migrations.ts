@@ -6,8 +6,6 @@ type Migration = (write: OperatorRequest, recorded: KubernetesObject) => boolean
 
 const initialized = 'kubeloop.dev/Initialized';
 
-const hasSeenAs = (target): boolean => target.status?.seenAs !== undefined;
-
 const annotationsOf = (object): Record<string, string> => object?.metadata?.annotations ?? {};
 
 /**
@@ -52,8 +50,8 @@ export const migrations: readonly Migration[] = [
     verb === 'patch' &&
     isDeepStrictEqual(body, { metadata: { uid, annotations: { 'kubeloop.dev/seen-as': uid } } }),
   // The same, in its status.
-  ({ kind, subresource }, recorded) =>
-    kind === 'NamespaceInitTarget' && subresource === 'status' && !hasSeenAs(recorded),
+  ({ verb, body }, { metadata: { uid } }) =>
+    verb === 'patch' && isDeepStrictEqual(body, { metadata: { uid }, status: { seenAs: uid } }),
 ];
 
 export function withoutNotes({ metadata: { annotations, ...metadata }, ...rest }) {

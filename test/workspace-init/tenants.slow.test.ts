@@ -1,4 +1,5 @@
 // What a tenant, or an earlier one, can put in the way of its initialization.
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { ClusterRole } from 'kubeloop/api/rbac/v1';
 import { startOperator } from 'kubeloop/testing';
@@ -81,6 +82,20 @@ test.each([
   const { metadata } = await rig.client.get(NamespaceInitTarget, 'a');
   expect(metadata).toMatchObject(seenAs(metadata.uid).metadata);
   expect(await configMapsIn(rig.client, 'acme')).toEqual(['base']);
+});
+
+test('a target works under a CRD that lacks status.seenAs, as that of 0.1.0 does', async () => {
+  const { client, operator, template, target, tenant, statusOf } = await start();
+  const name = 'namespaceinittargets.kubeloop.dev';
+  const { versions } = structuredClone((await client.get(CustomResourceDefinition, name)).spec);
+  delete versions[0].schema.openAPIV3Schema.properties.status.properties.seenAs;
+  await client.patch(CustomResourceDefinition, name, { spec: { versions } });
+  await template('t', configMap('base'));
+  await target('a', ['t']);
+  await tenant('acme');
+  const status = await statusOf('a');
+  expect([status.finished, status.seenAs]).toEqual([1, undefined]);
+  expect(operator.failures).toEqual([]);
 });
 
 test('an administrator can have one restored namespace believed', async () => {

@@ -17,7 +17,7 @@ export function statusOf(
   target: NamespaceInitTarget,
   namespaces: readonly KubernetesObject[],
   sync?: SyncProgress,
-): Required<Omit<Status, 'synced' | 'rollout'>> {
+): Required<Omit<Status, 'seenAs' | 'synced' | 'rollout'>> {
   const failing = [];
   let pending = 0;
   for (const namespace of namespaces) {
@@ -33,7 +33,6 @@ export function statusOf(
   const failed = failing.length;
   return {
     observedGeneration: target.metadata.generation ?? 0,
-    seenAs: target.metadata.uid,
     pending,
     failed,
     finished: namespaces.filter((namespace) => isFinished(target, namespace)).length,

@@ -7,7 +7,7 @@
  * Tenants cannot write targets, so they cannot bring that moment about.
  */
 import { Namespace } from '../../../api/core/v1.js';
-import { isConflict, isNotFound, type BaseContext } from '../../../index.js';
+import { defineState, isConflict, isNotFound, type BaseContext } from '../../../index.js';
 import { wasWrittenByController } from '../engine/tenant-link.js';
 import { NamespaceInitTarget } from './kinds.js';
 import { isDue, isNewTo } from './progress.js';
@@ -93,9 +93,18 @@ async function writeRecord(
   }
 }
 
-/** For the next backup, after a replace has dropped the annotation. */
+/** The UID that has been sent as `status.seenAs`, whether or not the server kept it. */
+const sent = defineState<{ uid?: string }>('object', () => ({}));
+
+/** Writes whichever copy of the stamp is missing: a replace drops the annotation. */
 export async function renewStamp(ctx: BaseContext, target: NamespaceInitTarget): Promise<void> {
   if (isStamped(target) && stampOf(target) === undefined) await stamp(ctx, target);
+  const { uid } = target.metadata;
+  if (target.status?.seenAs === uid || ctx.state(sent).uid === uid) return;
+  // The CRD of release 0.1.0 drops this field, and `ctx.status` would fail for that.
+  const patch = { metadata: { uid }, status: { seenAs: uid } };
+  await ctx.patch(NamespaceInitTarget, target, patch, { subresource: 'status' });
+  ctx.state(sent).uid = uid;
 }
 
 async function stamp(ctx: BaseContext, target: NamespaceInitTarget): Promise<void> {
