@@ -195,21 +195,29 @@ test("a width may be a float of the author's, and not of the tenant's", () => {
 });
 
 test.each([
-  ...['print $f', 'toJson (list $f)', 'printf "%.2f %T" $f $f', 'kindOf $f', 'default 7 $f'],
-  ...[
-    'has 0.0 (list $f)',
-    'lt $f 1.0',
-    'round $f 0 $f',
-    'slice (list 1 2 3) $f',
-    'uniq (list $f $f)',
-  ],
-  ...['len $e', 'empty $e', 'default "d" $e', 'index (print $e "ab") 1', 'compact (list $e)'],
-  ...[
-    'cat $e "a" $e | trim',
-    'print "a-" $e | trimSuffix "-"',
-    'print $e "a" $e "b" | trimPrefix "ab"',
-  ],
-  ...['print $e "a" $e "b" $e | replace "ab" "c"', 'print $e "a" | replace "" "-"', 'toJson $e'],
+  'print $f',
+  'toJson (list $f)',
+  'printf "%.2f %T" $f $f',
+  'kindOf $f',
+  'default 7 $f',
+
+  'has 0.0 (list $f)',
+  'lt $f 1.0',
+  'round $f 0 $f',
+  'slice (list 1 2 3) $f',
+  'uniq (list $f $f)',
+  'len $e',
+  'empty $e',
+  'default "d" $e',
+  'index (print $e "ab") 1',
+  'compact (list $e)',
+
+  'cat $e "a" $e | trim',
+  'print "a-" $e | trimSuffix "-"',
+  'print $e "a" $e "b" | trimPrefix "ab"',
+  'print $e "a" $e "b" $e | replace "ab" "c"',
+  'print $e "a" | replace "" "-"',
+  'toJson $e',
 ])("a tenant's float or empty text gives Go's result in %s", (call) => {
   const body = `{{ $f := float64 $x }}{{ $e := get .Annotations "e" }}spec: a{{ ${call} | toString | b64enc }}`;
   for (const x of ['0', '1.5'])
