@@ -79,7 +79,7 @@ const functions = [
   'replace "N" X "aNa"',
   'regexReplaceAll "a" X "\\n- "',
   'regexReplaceAll "b" "aba" X',
-  'printf "%s-a" X',
+  'printf "%s-b" X',
   'printf "%q" X',
   'printf "%#q" X',
   'printf "%9.7v" X',
