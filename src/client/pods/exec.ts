@@ -12,7 +12,7 @@ import { field, parseJson, valueAt } from '../../objects/json.js';
 import { abortable, onAbort } from '../../support/abort.js';
 import { KubeloopError, messageOf, quote } from '../../support/errors.js';
 import { formatSize } from '../../support/size.js';
-import { ApiError, ConnectionError, refusal } from '../errors.js';
+import { ConnectionError, refusal } from '../errors.js';
 import { ExecError, type ExecOptions, type ExecResult } from '../pod-types.js';
 import { spdy, type MessageSocket } from '../transport/types.js';
 import { cannot, checkedLimit, openSocket, type PodTarget } from './target.js';
@@ -51,24 +51,14 @@ export async function exec(
   }
 }
 
-async function start(
+function start(
   target: PodTarget,
   command: readonly string[],
   { container, stdin }: ExecOptions,
 ): Promise<MessageSocket> {
   const hasInput = stdin !== undefined;
   const query = { container, command, stdin: String(hasInput), stdout: 'true', stderr: 'true' };
-  try {
-    return await openSocket(target, query, [hasInput ? spdy : 'v4.channel.k8s.io']);
-  } catch (error) {
-    // A proxy either refuses with no Status, or drops the header that asks for the upgrade.
-    const byProxy = /(HTTP \d+|Upgrade request required)$/;
-    if (!hasInput || !(error instanceof ApiError) || !byProxy.test(error.message)) throw error;
-    throw new ApiError(
-      `${error.message}; for stdin, let any proxy before the server pass ${spdy} on`,
-      error,
-    );
-  }
+  return openSocket(target, query, [hasInput ? spdy : 'v4.channel.k8s.io']);
 }
 
 async function sendInput(

@@ -4,9 +4,9 @@ import type { AbortScope } from '../../support/abort.js';
 import { KubeloopError } from '../../support/errors.js';
 import type { Logger } from '../../support/log.js';
 import type { ApiRequest, Channel } from '../channel.js';
-import { describeAction } from '../errors.js';
+import { ApiError, describeAction } from '../errors.js';
 import { pathOf } from '../paths.js';
-import type { MessageSocket } from '../transport/types.js';
+import { spdy, type MessageSocket } from '../transport/types.js';
 
 /** One subresource of one Pod, for the length of one call. */
 export interface PodTarget {
@@ -36,17 +36,24 @@ export function cannot(target: PodTarget): string {
   return `cannot ${describeAction(requestTo(target, {}).action)} in ${target.channel.label}`;
 }
 
+/** A proxy refuses with no body or with a web page, or drops the header that asks for the upgrade. */
+const refusedByProxy = /(HTTP \d+|Upgrade request required)$|<html/i;
+
 /** The caller must close the socket. */
 export async function openSocket(
   target: PodTarget,
   query: ApiRequest['query'],
   protocols: readonly string[],
 ): Promise<MessageSocket> {
-  const { socket } = await target.channel.send({ ...requestTo(target, query), protocols });
-  if (socket) return socket;
-  throw new KubeloopError(
-    `${cannot(target)}: the connection was not upgraded; let any proxy before the server pass upgrades on`,
-  );
+  const fix = `let any proxy before the server pass ${protocols.includes(spdy) ? spdy : 'WebSocket'} upgrades on`;
+  try {
+    const { socket } = await target.channel.send({ ...requestTo(target, query), protocols });
+    if (socket) return socket;
+  } catch (error) {
+    if (!(error instanceof ApiError) || !refusedByProxy.test(error.message)) throw error;
+    throw new ApiError(`${error.message}; ${fix}`, error);
+  }
+  throw new KubeloopError(`${cannot(target)}: the connection was not upgraded; ${fix}`);
 }
 
 export function checkedLimit(target: PodTarget, maxBytes = 16 * 2 ** 20): number {

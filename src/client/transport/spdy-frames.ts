@@ -11,14 +11,24 @@ export async function* framesOf(
   socket: Duplex,
 ): AsyncIterable<{ head: number; flags: number; body: Buffer }> {
   let bytes = Buffer.alloc(0);
-  for await (const chunk of socket) {
-    bytes = Buffer.concat([bytes, chunk as Buffer]);
+  for await (const chunk of chunksOf(socket)) {
+    bytes = Buffer.concat([bytes, chunk]);
     while (bytes.length >= 8) {
       const end = 8 + bytes.readUIntBE(5, 3);
       if (bytes.length < end) break;
       yield { head: bytes.readUInt32BE(), flags: bytes[4]!, body: bytes.subarray(8, end) };
       bytes = bytes.subarray(end);
     }
+  }
+}
+
+/** A stream's own iterator drops what it has buffered when the connection is reset. */
+async function* chunksOf(socket: Duplex): AsyncIterable<Buffer> {
+  try {
+    yield* socket;
+  } catch (error) {
+    for (let rest; (rest = socket.read() as Buffer | null);) yield rest;
+    throw error;
   }
 }
 

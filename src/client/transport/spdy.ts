@@ -74,8 +74,10 @@ function messageSocket(socket: Socket, life: Signal): MessageSocket {
     failure ??= cause;
     socket.destroy();
   };
-  const write = (bytes: Buffer): Promise<boolean> =>
-    new Promise((resolve) => socket.write(bytes, (error) => resolve(!error)));
+  keepReadingAfterFailedWrite(socket, (error) => (failure ??= error));
+  const write = async (bytes: Buffer): Promise<boolean> =>
+    !failure &&
+    new Promise((resolve) => socket.write(bytes, (error) => resolve(!error && !failure)));
   const ping = frame(controlPrefix + types.ping, 0, uint32(1));
   const pings = setInterval(() => void write(ping), pingIntervalMs).unref();
   const closed = new Promise<void>((resolve) =>
@@ -129,4 +131,18 @@ function messageSocket(socket: Socket, life: Signal): MessageSocket {
     },
     close: () => void socket.destroy(),
   };
+}
+
+/**
+ * A server that closes with our input unread resets the connection, and Node destroys a socket whose
+ * write fails. The command's last output and its status may be waiting in the kernel by then.
+ */
+function keepReadingAfterFailedWrite(socket: Socket, onError: (error: Error) => void): void {
+  const write = socket._write.bind(socket);
+  socket._writev = undefined;
+  socket._write = (chunk, encoding, done) =>
+    write(chunk, encoding, (error) => {
+      if (error) onError(error);
+      done();
+    });
 }
