@@ -580,9 +580,10 @@ describe('with a provisioner that acts by itself', () => {
     const former = await claim('manual', { storageClassName: 'own' });
     const volume = await provision(primeKey(former));
     const annotations = { 'example.com/populated-from': 'default/manual' };
-    await restore(rig, former, () =>
+    const restored = await restore(rig, former, () =>
       client.patch(PersistentVolume, volume, { metadata: { annotations } }),
     );
+    expect(await rig.told(restored, 'PopulatorVolumeKept')).toContain(primeKey(former).name);
     expect(await policyOf(volume)).toBe('Retain');
     expect(await leftovers(former)).toEqual([primeKey(former).name]);
   });
@@ -641,6 +642,27 @@ describe('with a provisioner that acts by itself', () => {
       await note();
     }
     expect(empties).toEqual([false, true, false, false]);
+  });
+
+  test('a found volume is neither emptied nor deleted once a restore has stripped its annotation', async () => {
+    const { client, provision, podKey, primeKey, settled, policyOf } = await startWithClass(
+      populatorOperator({ image: 'manual', namespace: 'work' }),
+    );
+    const spec = { url: 'http://127.0.0.1/f' };
+    await client.create(HttpSource, { metadata: { name: 'a' }, spec });
+    const claim = await settled(
+      client.create(PersistentVolumeClaim, claimFor(HttpSource, 'a', { storageClassName: 'own' })),
+    );
+    const volume = await provision(primeKey(claim), { ...provisionedBy, [boundBy]: 'yes' });
+    await settled(
+      client.patch(PersistentVolume, volume, { metadata: { annotations: { [boundBy]: null } } }),
+    );
+    await settled(client.delete(Pod, podKey(claim)));
+    const pod = await client.get(Pod, podKey(claim));
+    expect.soft(pod!.spec!.containers[0]!.args).not.toContain('--clean');
+    await settled(client.delete(PersistentVolumeClaim, claim));
+    await expect.poll(() => client.list(PersistentVolumeClaim)).toEqual([]);
+    expect(await policyOf(volume)).toBe('Retain');
   });
 });
 

@@ -1,5 +1,6 @@
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import { StorageClass } from '../../../api/storage/v1.js';
+import { keyOf } from '../../shared.js';
 import { listFormer } from './former-claims.js';
 import { podLabel } from './names.js';
 import { isOverdue, msUntilOverdue, type Population } from './population.js';
@@ -73,19 +74,23 @@ export async function discardFormer(population: Population): Promise<void> {
     if (volume && volume === prime.spec?.volumeName && claim.status?.phase !== 'Bound') continue;
     // A restore may also give a volume that has been in use back to the prime claim.
     const volumes = await population.volumesFor(prime.metadata);
-    if (
-      volumes.some(
-        ({ metadata: it }) => it.name === volume || it.annotations?.[names.populatedFrom],
-      )
-    )
+    const used = volumes.find(
+      ({ metadata: it }) => it.name === volume || it.annotations?.[names.populatedFrom],
+    );
+    if (used) {
+      population.warn(
+        'PopulatorVolumeKept',
+        `volume ${used.metadata.name} may hold this claim's earlier data, but is reserved for PersistentVolumeClaim ${keyOf(prime.metadata)}; ` +
+          'both are kept, so save what you need and then delete them',
+      );
       continue;
+    }
     const wait = await waitForVolume(population, prime);
     if (wait > 0) {
       ctx.requeueAfter(wait);
       continue;
     }
-    if (!prime.metadata.annotations?.[names.foundVolume])
-      await deleteOnRelease(population, volumes);
+    await deleteOnRelease(population, volumes);
     await population.remove(PersistentVolumeClaim, prime);
   }
 }

@@ -4,6 +4,8 @@ export const selectedNode = 'volume.kubernetes.io/selected-node';
 export const podLabel = 'kubeloop.dev/populator-pod';
 /** On a volume: when it was handed over to the claim. */
 export const populatedAt = 'kubeloop.dev/populated-at';
+/** On a volume: that it existed before the prime claim that got it, so it may hold someone's data. */
+export const foundVolume = 'kubeloop.dev/found-volume';
 export const containerName = 'populate';
 
 export type Names = ReturnType<typeof namesOf>;
@@ -20,8 +22,6 @@ export function namesOf(prefix: string) {
     primeUid: `${prefix}/prime-uid`,
     /** On a Pod and a prime claim: the version of the source that it was made for. */
     sourceRevision: `${prefix}/source-revision`,
-    /** On a prime claim: that it was bound to this volume, which existed before it. */
-    foundVolume: `${prefix}/found-volume`,
     /** On a prime claim: its Pods' failures, kept there so that a restart does not forget them. */
     failures: `${prefix}/failures`,
     failedPod: `${prefix}/failed-pod`,

@@ -25,8 +25,8 @@ import { fillByProvider } from './fill-by-provider.js';
 import { claimMark } from './former-claims.js';
 import { maySeeSource, requireClass, requireSource } from './inputs.js';
 import { isOverdue, type Population } from './population.js';
-import { populatedAt, selectedNode } from './names.js';
-import { isBlock, wasBound, wasFoundForItsClaim } from './rules.js';
+import { foundVolume, populatedAt, selectedNode } from './names.js';
+import { isBlock, needsFoundMark, wasBound } from './rules.js';
 
 /** Takes a claim one step nearer to a filled volume. */
 export async function populate(population: Population): Promise<void> {
@@ -65,8 +65,8 @@ export async function populate(population: Population): Promise<void> {
     if (!node || primeNode !== node) return changeNode(population, prime, !!node && !primeNode);
   }
 
-  const volume = await volumeOf(population, prime);
-  if (volume) await noteFoundVolume(population, prime, volume);
+  const bound = await volumeOf(population, prime);
+  const volume = bound && (await markIfFound(population, bound));
   const isFilled = options.pod
     ? await fillByPod(population, { prime, storageClass, node, volume })
     : volume && (await fillByProvider(population, { prime, storageClass, volume }));
@@ -147,16 +147,13 @@ async function volumeOf(
   );
 }
 
-/** A restore strips the annotation by which Kubernetes marks a volume that it found, so the prime claim keeps that fact. */
-async function noteFoundVolume(
-  { ctx, names }: Population,
-  prime: PersistentVolumeClaim,
+async function markIfFound(
+  { ctx }: Population,
   volume: PersistentVolume,
-): Promise<void> {
-  const { uid, annotations } = prime.metadata;
-  if (!wasFoundForItsClaim(volume) || annotations?.[names.foundVolume]) return;
-  await ctx.patch(PersistentVolumeClaim, prime, {
-    metadata: { uid, annotations: { [names.foundVolume]: volume.metadata.name } },
+): Promise<PersistentVolume> {
+  if (!needsFoundMark(volume)) return volume;
+  return ctx.patch(PersistentVolume, volume, {
+    metadata: { uid: volume.metadata.uid, annotations: { [foundVolume]: 'true' } },
   });
 }
 

@@ -1,9 +1,12 @@
 import type { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { GroupKind } from '../../../index.js';
 import type { ReferenceGrant } from '../kinds.js';
-import { containerName, type Names } from './names.js';
+import { containerName, foundVolume, type Names } from './names.js';
 
 const maxMessageLength = 800;
+const provisionedBy = 'pv.kubernetes.io/provisioned-by';
+/** Kubernetes puts this on an existing volume that it has matched to a claim. */
+const boundByController = 'pv.kubernetes.io/bound-by-controller';
 
 export function refersTo({ spec }: PersistentVolumeClaim, { group, kind }: GroupKind): boolean {
   const ref = spec?.dataSourceRef;
@@ -37,14 +40,20 @@ export function isGranted(
 }
 
 /** Whether a provisioner made the volume for its present claim, so that it holds nobody's data. */
-export function wasMadeForItsClaim(volume: PersistentVolume): boolean {
-  const { annotations = {} } = volume.metadata;
-  return 'pv.kubernetes.io/provisioned-by' in annotations && !wasFoundForItsClaim(volume);
+export function wasMadeForItsClaim({ metadata: { annotations = {} } }: PersistentVolume): boolean {
+  return (
+    provisionedBy in annotations &&
+    !(boundByController in annotations || foundVolume in annotations)
+  );
 }
 
-/** Whether Kubernetes matched an existing volume to its present claim. */
-export function wasFoundForItsClaim({ metadata: { annotations = {} } }: PersistentVolume): boolean {
-  return 'pv.kubernetes.io/bound-by-controller' in annotations;
+/** Whether the volume would pass for a new one after a restore, which strips the annotation that says otherwise. */
+export function needsFoundMark({ metadata: { annotations = {} } }: PersistentVolume): boolean {
+  return (
+    provisionedBy in annotations &&
+    boundByController in annotations &&
+    !(foundVolume in annotations)
+  );
 }
 
 type PodVerdict =
