@@ -18,9 +18,10 @@ import {
 } from './tar-header.js';
 import { readLayout, type Layout } from './tar-sparse.js';
 
-/** What an archive may hold beside its files' content: headers for each entry, and padding. */
-const overhead = { each: 2 ** 14, once: 2 ** 25 };
+/** What an archive may hold beside its files' content: headers for each entry, a map of its holes, and padding. */
+const overhead = { each: 2 ** 14, stretch: 64, once: 2 ** 25 };
 const maxExtendedHeader = 2 ** 23;
+const none: Attributes = new Map();
 const zeros = Buffer.alloc(2 ** 16);
 /** The types that have no data, by their flags. POSIX takes an unknown flag for a file. */
 const withoutData: Readonly<Record<string, string>> = {
@@ -60,7 +61,7 @@ class TarReader {
   }
 
   async *entries(): AsyncGenerator<Entry> {
-    let [global, own]: [Attributes, Attributes] = [new Map(), new Map()];
+    let [global, longNames, own] = [none, none, none];
     for (;;) {
       const raw = await this.#readOverhead(block);
       if (isZero(raw)) return await this.#readEnd(raw.length);
@@ -69,11 +70,12 @@ class TarReader {
       if ('gxXLK'.includes(plain.flag)) {
         const more = await this.#readAttributes(plain);
         if (plain.flag === 'g') global = new Map([...global, ...more]);
-        else own = new Map([...own, ...more]);
+        else if ('LK'.includes(plain.flag)) longNames = new Map([...longNames, ...more]);
+        else own = more;
         continue;
       }
-      const attributes = global.size > 0 ? new Map([...global, ...own]) : own;
-      own = new Map();
+      const attributes = new Map([...longNames, ...global, ...own]);
+      longNames = own = none;
       yield* this.#entry(withAttributes(plain, attributes), raw, attributes);
     }
   }
@@ -94,7 +96,11 @@ class TarReader {
       const nextBlock = () => this.#readWhole(block);
       const layout =
         type === 'file' ? await readLayout({ header, raw, attributes, nextBlock }) : undefined;
-      if (layout) this.#unread = layout.map.reduce((sum, it, at) => sum + (at % 2) * it, 0);
+      if (layout) {
+        this.#unread = layout.map.reduce((sum, it, at) => sum + (at % 2) * it, 0);
+        // No more than the data, which the volume's size bounds.
+        this.#allowed += Math.min(this.#unread, (overhead.stretch * layout.map.length) / 2);
+      }
       const body = layout ? this.#body(layout) : [];
       yield { name, type, target, size: layout?.size ?? 0, mode, mtime, body };
     }
