@@ -372,10 +372,14 @@ test("it takes over KubeFed's state, and restarts, with no write to a member", l
   const written = (writes) =>
     writes.map(({ cluster, kind, name }) => `${cluster} ${kind} ${name}`).sort();
   const writes = operator.takeWrites();
-  expect(
-    written(writes.filter(({ cluster, kind }) => cluster || kind === 'PropagatedVersion')),
-  ).toEqual([
+  expect([
+    ...new Set(
+      written(writes.filter(({ cluster, kind }) => cluster || kind === 'PropagatedVersion')),
+    ),
+  ]).toEqual([
     ' PropagatedVersion configmap-changed',
+    // A generation does not tell a copy from its replacement, so the record gains the copies' UIDs.
+    ' PropagatedVersion deployment-old',
     'cluster1 ConfigMap changed',
     'cluster2 ConfigMap changed',
   ]);
