@@ -63,6 +63,8 @@ export async function dryRun(
     const refusal = apiErrorOf(error);
     if (!refusal) throw error;
     if (!isAlreadyExists(error)) return { text: refusal.message, failed: true };
-    return { text: namespace === step.namespace ? 'exists, and would be compared with this' : valid };
+    return {
+      text: namespace === step.namespace ? 'exists, and would be compared with this' : valid,
+    };
   }
 }

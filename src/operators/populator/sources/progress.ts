@@ -14,11 +14,18 @@ const progressLine = /^received [\d.]+ MiB(?: of [\d.]+ MiB \(\d+%\))?$/gm;
  * token. Events would use up the claim's rate limit. It is a controller of its own so that a node
  * that does not answer holds up no population.
  */
-export function progressController(sources: readonly Resource[], namespace: string | undefined): Controller {
-  const scope = namespace === undefined ? { labels: { [podLabel]: 'true' } } : { namespaces: [namespace] };
+export function progressController(
+  sources: readonly Resource[],
+  namespace: string | undefined,
+): Controller {
+  const scope =
+    namespace === undefined ? { labels: { [podLabel]: 'true' } } : { namespaces: [namespace] };
   return defineController({
     name: 'populator-progress',
-    for: { kind: PersistentVolumeClaim, where: (claim) => sources.some((it) => refersTo(claim, it)) },
+    for: {
+      kind: PersistentVolumeClaim,
+      where: (claim) => sources.some((it) => refersTo(claim, it)),
+    },
     uses: [{ kind: Pod, readOnly: true, subresources: ['log'], ...scope }],
     fairness: 'namespace',
     async reconcile(claim, ctx) {
