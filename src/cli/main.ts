@@ -24,7 +24,9 @@ function report(error: unknown): number {
 }
 
 // A reader such as `head` may close the pipe early.
-process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? 0 : report(error)));
+process.stdout.on('error', (error) =>
+  process.exit(codeOf(error) === 'EPIPE' ? process.exitCode : report(error)),
+);
 
 try {
   await dispatch(process.argv.slice(2));

@@ -6,7 +6,8 @@ import {
   ValidatingAdmissionPolicy,
   ValidatingAdmissionPolicyBinding,
 } from 'kubeloop/api/admissionregistration/v1';
-import { Deployment } from 'kubeloop/api/apps/v1';
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
 import * as core from 'kubeloop/api/core/v1';
 import { startOperator } from 'kubeloop/testing';
 import { stringifyYaml } from 'kubeloop/yaml';
@@ -329,6 +330,183 @@ test('whatever a reconcile tries, nothing changes, and the rest of the plan goes
     env,
   );
   expect({ code: allowed.code, calls }).toEqual({ code: 0, calls: 1 });
+});
+
+/** A project whose operator runs `body` for each App of a namespace. */
+function operatorIn(namespace, body, { top = '', kind = 'App' } = {}) {
+  const text = `
+    import { defineController, defineOperator, defineResource } from 'kubeloop';
+    import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+    import { StatefulSet } from 'kubeloop/api/apps/v1';
+    import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
+    import { z } from 'zod';
+    import { App } from ${JSON.stringify(join(root, apps))};
+    ${top}
+    const reconcile = async ({ metadata: { name } }, ctx) => { ${body} };
+    const controller = defineController({ name: 'own', for: { kind: ${kind}, namespaces: ['${namespace}'] }, reconcile });
+    export default defineOperator({ name: 'own', controllers: [controller] });`;
+  return join(project({ 'operator.js': text }), 'operator.js');
+}
+
+test('lists what the control plane would delete with an owner, a Namespace, a CRD or a replica', async () => {
+  const namespace = 'owners';
+  await addApps(namespace, ['a']);
+  await client.create(Namespace, { metadata: { name: 'doomed' } });
+  const metadataOf = (name, owners) => ({
+    namespace,
+    name,
+    ownerReferences: owners.map(({ apiVersion, kind, metadata: { name, uid } }) => ({
+      apiVersion,
+      kind,
+      name,
+      uid,
+    })),
+  });
+  const map = (name, ...owners) => client.create(ConfigMap, { metadata: metadataOf(name, owners) });
+  const spec = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const claim = (name, owners = [], more = {}) =>
+    client.create(PersistentVolumeClaim, {
+      metadata: { ...metadataOf(name, owners), ...more },
+      spec,
+    });
+  const top = await map('top');
+  await claim('deep', [await map('middle', top)]);
+  await claim('shared', [top, await map('stays')]);
+  await claim('released', [top]);
+  await claim('orphaned', [await map('orphaning')]);
+  await claim('inside', [], { namespace: 'doomed' });
+  await client.create(CustomResourceDefinition, {
+    metadata: { name: 'disks.plan.example.com' },
+    spec: {
+      group: App.group,
+      scope: 'Namespaced',
+      names: { kind: 'Disk', plural: 'disks' },
+      versions: [
+        {
+          name: 'v1',
+          served: true,
+          storage: true,
+          schema: { openAPIV3Schema: { type: 'object' } },
+        },
+      ],
+    },
+  });
+  const diskKind = () => client.kind({ group: App.group, kind: 'Disk' });
+  await expect.poll(diskKind, { timeout: 20_000 }).toBeDefined();
+  await claim('of-disk', [
+    await client.create(await diskKind(), { metadata: { namespace, name: 'disk' } }),
+  ]);
+  const labels = { app: 'db' };
+  await client.create(StatefulSet, {
+    metadata: { namespace, name: 'db' },
+    spec: {
+      replicas: 2,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec: { containers: [{ name: 'db', image: 'db' }] } },
+      volumeClaimTemplates: [{ metadata: { name: 'data' }, spec }],
+      persistentVolumeClaimRetentionPolicy: { whenScaled: 'Delete' },
+    },
+  });
+  for (const name of ['data-db-0', 'data-db-1']) await claim(name);
+
+  const file = operatorIn(
+    namespace,
+    `await ctx.live.request('/api/v1/namespaces/owners/persistentvolumeclaims/released', {
+       method: 'PATCH',
+       headers: { 'content-type': 'application/merge-patch+json' },
+       body: { metadata: { ownerReferences: null } },
+     });
+     await ctx.live.delete(ConfigMap, 'top');
+     await ctx.live.delete(ConfigMap, 'orphaning', { propagationPolicy: 'Orphan' });
+     await ctx.live.patch(StatefulSet, 'db', { spec: { replicas: 1 } });
+     if (!process.env.WIDE) return;
+     await ctx.live.delete(Namespace, 'doomed');
+     await ctx.live.delete(CustomResourceDefinition, 'disks.plan.example.com');`,
+  );
+  const narrow = await rig.plan([file]);
+  expect(narrow.stdout).toContain(
+    'delete PersistentVolumeClaim owners/deep\n  with its ConfigMap\n',
+  );
+  expect(narrow.stdout).toContain('3 ConfigMaps are deleted, 2 PersistentVolumeClaims are deleted');
+  const wide = await rig.planAsJson([file], { WIDE: 'yes' });
+  expect(wide.gaps).toEqual([]);
+  const collected = wide.changes.filter((it) => it.deletedWith && /Claim|Disk/.test(it.kind));
+  expect(Object.fromEntries(collected.map((it) => [it.name, it.deletedWith]))).toEqual({
+    deep: 'ConfigMap',
+    inside: 'Namespace',
+    disk: 'CustomResourceDefinition',
+    'of-disk': 'Disk',
+    'data-db-1': 'replica',
+  });
+
+  const rules = [{ apiGroups: ['', App.group], resources: ['configmaps', 'apps'], verbs: ['*'] }];
+  const { kubeconfig } = await rig.cluster.addServiceAccount({ name: 'few', namespace, rules });
+  const deletes = operatorIn(namespace, `await ctx.live.delete(ConfigMap, 'top');`);
+  expect(await kubeloop(['plan', deletes, '--kubeconfig', kubeconfig]).exited).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/unknown: the deletions may also delete .*forbidden/),
+  });
+});
+
+test('a CRD that is older than the code makes the plan incomplete', async () => {
+  const top = `const Newer = defineResource({ group: App.group, version: 'v1', kind: 'App', plural: 'apps',
+    scope: 'Namespaced', spec: z.object({ size: z.number().int(), shape: z.string().default('round') }) });`;
+  expect(await rig.planAsJson([operatorIn('default', '', { top, kind: 'Newer' })])).toMatchObject({
+    code: 1,
+    gaps: [
+      { type: 'unknown', cause: expect.stringMatching(/apps.plan.example.com.*lacks.*shape/) },
+    ],
+  });
+});
+
+test('no Secret, stopped call or write slips past the report, whatever the order', async () => {
+  const namespace = 'slips';
+  await addApps(namespace, ['copies', 'once', 'binds', 'sweeps']);
+  await client.create(Pod, {
+    metadata: { namespace, name: 'pod' },
+    spec: { containers: [{ name: 'web', image: 'web' }] },
+  });
+  await client.create(core.Event, {
+    metadata: { namespace, name: 'old' },
+    involvedObject: { namespace },
+  });
+  const password = 'x7Kq92mZp4';
+  const file = operatorIn(
+    namespace,
+    `console.log('reconciling');
+     if (name === 'copies' && !(await ctx.live.get(Secret, name))) {
+       await ctx.live.create(ConfigMap, { metadata: { name }, data: { url: 'db?p=${password}', ${password}: 'admin' } });
+       await ctx.live.create(Secret, { metadata: { name }, stringData: { password: '${password}' } });
+     }
+     if (name === 'once' && !isAnnounced) {
+       isAnnounced = true;
+       await ctx.live.patch(App, name, { spec: { size: 2 } });
+       execFileSync('true');
+     }
+     const path = '/api/v1/namespaces/slips';
+     if (name === 'binds')
+       await ctx.live.request(path + '/bindings', { method: 'POST', body: { metadata: { name: 'pod' }, target: { name: 'node' } } });
+     if (name === 'sweeps') await ctx.live.request(path + '/events/old', { method: 'DELETE' });`,
+    { top: `import { execFileSync } from 'node:child_process'; let isAnnounced;` },
+  );
+  const { stdout, stderr } = await rig.plan([file, '-o', 'json']);
+  expect(stderr).toContain('reconciling');
+  expect(stdout).not.toContain(password);
+  const { changes, gaps } = JSON.parse(stdout);
+  expect(actionsOf(changes)).toEqual([
+    'update App slips/once',
+    'create ConfigMap slips/copies',
+    'delete Event slips/old',
+    'create Secret slips/copies',
+  ]);
+  expect(gaps).toMatchObject([
+    { object: { name: 'binds' }, cause: expect.stringContaining('does not show the result') },
+    { object: { name: 'once' }, cause: expect.stringContaining('starts true') },
+  ]);
+  expect(await rig.plan([operatorIn(namespace, 'process.exit(0);')])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('before the plan was made'),
+  });
 });
 
 test(

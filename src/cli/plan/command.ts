@@ -47,12 +47,13 @@ export async function planCommand(args: readonly string[]): Promise<void> {
   let isOutsideAllowed = args.some((it) => /^--?allow-outside(=(true|1))?$/.test(it));
   // Before the operator's module is loaded, since that runs its code.
   confine(recorder, () => isOutsideAllowed);
+  const print = reserveOutput();
 
   const named = whatIn(args);
   const found = named === undefined ? undefined : await findRunnable(named);
   // Of two flags with one spelling, the first counts: the populator has its own --namespace.
   const { values, words } = parseFlags({ ...runFlags, ...found?.flags, ...planFlags }, args);
-  if (values.help) return void process.stdout.write(usage());
+  if (values.help) return print(usage());
   isOutsideAllowed = values['allow-outside'];
   const [what, ...subject] = words;
   if (what === undefined)
@@ -85,13 +86,13 @@ export async function planCommand(args: readonly string[]): Promise<void> {
   ).plan();
 
   const complete = plan.gaps.length === 0;
-  process.stdout.write(
+  if (!complete) process.exitCode = 1;
+  else if (values['exit-code'] && plan.changes.length > 0) process.exitCode = 3;
+  await print(
     values.o === 'json'
       ? `${stringifyJson({ summary: summaryOf(plan), complete, ...plan }, 2)}\n`
       : formatPlan(plan, values.all),
   );
-  if (!complete) process.exitCode = 1;
-  else if (values['exit-code'] && plan.changes.length > 0) process.exitCode = 3;
 }
 
 /** Keeps this process from changing anything, for the rest of its life. */
@@ -116,6 +117,27 @@ function confine(recorder: Recorder, isOutsideAllowed: () => boolean): void {
   const stray = (error: unknown): void =>
     recorder.stop(new KubeloopError(`nothing caught this error: ${messageOf(error)}`));
   process.on('unhandledRejection', stray).on('uncaughtException', stray);
+}
+
+/**
+ * Gives the only way to print to stdout: what the operator's code prints goes to stderr. Until that is
+ * called, the process does not exit 0, even if that code calls `process.exit`.
+ */
+function reserveOutput(): (text: string) => Promise<void> {
+  const write = process.stdout.write.bind(process.stdout);
+  process.stdout.write = process.stderr.write.bind(process.stderr);
+  const refuseSuccess = (code: number): void => {
+    if (code !== 0) return;
+    process.stderr.write(
+      "kubeloop: the operator's code ended the process before the plan was made\n",
+    );
+    process.exitCode = 1;
+  };
+  process.on('exit', refuseSuccess);
+  return (text) => {
+    process.off('exit', refuseSuccess);
+    return new Promise((resolve) => write(text, () => resolve()));
+  };
 }
 
 function objectOf(words: readonly string[]): PlanRequest['object'] {

@@ -29,10 +29,11 @@ export function formatPlan(plan: Plan, isWhole: boolean): string {
       : `${kind} ${shown}`;
   };
   const describeGroup = (group: readonly Change[]): string[] => {
-    const { action, restarts, fields } = group[0]!;
+    const { action, restarts, fields, deletedWith } = group[0]!;
     const diff = describeChanges(fields).map((it) =>
       it.length > width ? `${it.slice(0, width)}...` : it,
     );
+    if (deletedWith) diff.push(`with ${group.length > 1 ? 'their' : 'its'} ${deletedWith}`);
     if (action === 'update' && diff.length === 0)
       diff.push("only kubeloop's own marks, or the times of conditions");
     return [
@@ -48,7 +49,7 @@ export function formatPlan(plan: Plan, isWhole: boolean): string {
   };
   const blocks = [
     ...byEffect(plan.changes).map((changes) =>
-      grouped(changes, ({ fields }) => stringifyJson(fields)).map(describeGroup),
+      grouped(changes, (it) => stringifyJson([it.fields, it.deletedWith ?? ''])).map(describeGroup),
     ),
     grouped(plan.gaps, (it) => [it.type, it.controller, it.cause].join()).map(describeGap),
   ].flatMap((all) =>

@@ -11,6 +11,8 @@ export interface PlannedObject {
   readonly stored: KubernetesObject | undefined;
   /** As it would be. Absent if it would be gone. */
   planned: KubernetesObject | undefined;
+  /** The object as it was at its deletion, if what depends on it goes too. It stays set if the object is made again. */
+  deleted?: KubernetesObject;
 }
 
 type Collection = Pick<ResourcePath, 'group' | 'plural'>;

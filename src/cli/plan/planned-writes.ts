@@ -63,7 +63,7 @@ export class PlannedWrites {
     const { method, body } = request;
     const { group, plural, subresource } = path;
     // Events are no part of a plan, and an unchanged object must cost no dry run.
-    if (plural === 'events' && ['', 'events.k8s.io'].includes(group))
+    if (plural === 'events' && ['', 'events.k8s.io'].includes(group) && method !== 'DELETE')
       return { status: 200, body: { metadata: {}, ...(body as object) } };
     if (/^(authorization|authentication)\.k8s\.io$/.test(group)) return this.#dryRun(request);
     if (method === 'DELETE' && !path.name) return this.#deleteAll(request, path);
@@ -103,7 +103,8 @@ export class PlannedWrites {
       return this.#rewrite(request, target);
     const reply = await this.#dryRun(request);
     const object = reply.body as KubernetesObject;
-    if (!object?.metadata?.name || jsonEqual(object, stored)) return reply;
+    if (jsonEqual(object, stored) || asksForDryRun(request)) return reply;
+    if (!object?.metadata?.name) throw this.#withholdUnshown(request);
     const named = { ...target, name: object.metadata.name };
     return { ...reply, body: this.#keep(request, named, stored, object) };
   }
@@ -216,9 +217,7 @@ export class PlannedWrites {
         ...reply,
         body: this.#keep(request, target, stored, reply.body as KubernetesObject),
       };
-    throw this.#withhold(
-      `it would ${describeAction(request.action, request.path)}, whose dry run does not show the result`,
-    );
+    throw this.#withholdUnshown(request);
   }
 
   async #delete(request: ApiRequest, target: ResourcePath): Promise<ApiReply> {
@@ -258,8 +257,11 @@ export class PlannedWrites {
   ): KubernetesObject | undefined {
     const { deletionTimestamp = formatTime(new Date()) } = current.metadata;
     const terminating = { ...current, metadata: { ...current.metadata, deletionTimestamp } };
-    if (!isHeld(current)) return void this.#keep(request, target, stored, undefined);
-    return isTerminating(current) ? current : this.#keep(request, target, stored, terminating);
+    if (isHeld(current) && isTerminating(current)) return current;
+    const left = this.#keep(request, target, stored, isHeld(current) ? terminating : undefined);
+    if (!asksForDryRun(request) && !orphans(request, current))
+      this.#state.get(target)!.deleted ??= current;
+    return left;
   }
 
   /** Makes the object the planned one, unless the operator itself asked for a dry run. Gives the reply. */
@@ -269,9 +271,11 @@ export class PlannedWrites {
     stored: KubernetesObject | undefined,
     object: KubernetesObject | undefined,
   ): KubernetesObject | undefined {
-    if (request.query?.dryRun || field(request.body, 'dryRun')) return object;
+    if (asksForDryRun(request)) return object;
     const isGone = object && isTerminating(object) && !object.metadata.finalizers?.length;
     const entry = this.#state.set(target, stored, isGone ? undefined : object);
+    // The last finalizer of an object that someone else has deleted is removed.
+    if (isGone && stored && isTerminating(stored)) entry.deleted ??= object;
     this.#listener.planned(entry);
     return entry.planned ? toPlainJson(entry.planned) : object;
   }
@@ -334,6 +338,12 @@ export class PlannedWrites {
     return this.#server.send({ ...request, query: { ...request.query, dryRun: 'All' } });
   }
 
+  #withholdUnshown({ action, path }: ApiRequest): Error {
+    return this.#withhold(
+      `it would ${describeAction(action, path)}, whose dry run does not show the result`,
+    );
+  }
+
   #withhold(message: string): Error {
     const error = new NotSentError(message);
     this.#listener.withheld(error);
@@ -350,6 +360,24 @@ export class PlannedWrites {
     const prefix = `cannot ${describeAction(action, path)} in ${this.#server.label}`;
     return refusal(code, { reason, message, details: { name } }, action, prefix);
   }
+}
+
+/** A server ignores the query of a deletion that has a body. */
+function deleteOptionsOf({ method, body, query }: ApiRequest): unknown {
+  return method === 'DELETE' ? (body ?? query) : field(body, 'deleteOptions');
+}
+
+function asksForDryRun(request: ApiRequest): boolean {
+  const inQuery = request.method === 'DELETE' ? undefined : request.query?.dryRun;
+  return [inQuery, field(deleteOptionsOf(request), 'dryRun')].flat().includes('All');
+}
+
+/** Whether a deletion leaves what depends on the object. */
+function orphans(request: ApiRequest, { kind, metadata }: KubernetesObject): boolean {
+  if (kind === 'Namespace' || kind === 'CustomResourceDefinition') return false;
+  const policy = field(deleteOptionsOf(request), 'propagationPolicy');
+  if (policy) return policy === 'Orphan';
+  return metadata.finalizers?.includes('orphan') ?? false;
 }
 
 function isHeld({ metadata: { finalizers = [] } }: KubernetesObject): boolean {

@@ -23,11 +23,12 @@ import { shortHash } from '../../objects/names.js';
 import type { Operator } from '../../runtime/operator.js';
 import type { RunOptions } from '../../runtime/options.js';
 import { Runtime, type Core } from '../../runtime/runtime.js';
-import { pause } from '../../support/abort.js';
+import { abortable, pause } from '../../support/abort.js';
 import { formatDuration } from '../../support/duration.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { isNamed } from '../kind-names.js';
-import { PlannedState } from './planned-state.js';
+import { cascadeOf } from './cascade.js';
+import { PlannedState, type PlannedObject } from './planned-state.js';
 import type { WriteListener } from './planned-writes.js';
 import { PlanningChannel } from './planning-channel.js';
 import type { Recorder } from './recorder.js';
@@ -54,6 +55,7 @@ export class Planner {
   /** By server, since two clusters can be one. */
   readonly #states = new Map<string, PlannedState>();
   readonly #channels = new Map<Cluster, PlanningChannel>();
+  readonly #written = new Map<Cluster, { server: Channel; entries: Set<PlannedObject> }>();
   #failure: Error | undefined;
   /** Whether the hub lacks the namespace of `-n`. A member may have it all the same. */
   #lacksNamespace = false;
@@ -85,6 +87,7 @@ export class Planner {
       await this.#settle();
       if (await this.#startBackground()) await this.#settle();
       await this.#noteUnread();
+      await this.#addCascades();
       return this.#checked(this.#recorder.result(runtime.redactor));
     } finally {
       runtime.kill(new KubeloopError('the plan has ended'));
@@ -93,9 +96,12 @@ export class Planner {
 
   #intercept(server: Channel, cluster: Cluster): Channel {
     const { redactor } = this.#runtime;
-    const channel = this.#channelTo(server, cluster.serverId, (entry) =>
-      this.#recorder.planned(cluster.name, entry, redactor),
-    );
+    const entries = new Set<PlannedObject>();
+    const channel = this.#channelTo(server, cluster.serverId, (entry) => {
+      entries.add(entry);
+      this.#recorder.planned(cluster.name, entry, redactor);
+    });
+    this.#written.set(cluster, { server, entries });
     this.#channels.set(cluster, channel);
     return channel;
   }
@@ -121,12 +127,7 @@ export class Planner {
       this.#recorder.substituted(entry);
     });
     const namespace = this.#request.namespace ?? connection.namespace ?? 'default';
-    const client = new ResourceClient({
-      channel,
-      discovery: new Discovery(),
-      namespace: () => namespace,
-      fieldManager: 'kubeloop',
-    });
+    const client = clientOf(channel, namespace);
     try {
       await client.request('/api');
       await this.#setScope(client, namespace);
@@ -134,6 +135,7 @@ export class Planner {
         (a, b) => Number(b.kind === 'Namespace') - Number(a.kind === 'Namespace'),
       );
       for (const manifest of namespacesFirst) {
+        redactor.addFrom(manifest);
         await substitute(client, manifest, namespace).catch((error: unknown) => {
           if (!(error instanceof KubeloopError)) throw error;
           this.#recorder.addGap('notPreviewed', `in the file: ${error.message}`);
@@ -253,6 +255,26 @@ export class Planner {
     for (const warning of warnings ?? []) recorder.addGap('unknown', warning);
   }
 
+  /** Adds what the control plane would delete after the plan's writes. */
+  async #addCascades(): Promise<void> {
+    const recorder = this.#recorder;
+    const { signal } = this.#request.options;
+    for (const [{ name, serverId }, { server, entries }] of this.#written) {
+      const state = this.#states.get(serverId)!;
+      const written = [...entries].filter((it) => recorder.hasChange(it));
+      const cascade = cascadeOf(written, state, clientOf(server));
+      const { deleted, failure } = await abortable(cascade, signal).catch((error: unknown) => ({
+        deleted: [],
+        failure: `objects: ${messageOf(error)}`,
+      }));
+      for (const { kind, object, deletedWith } of deleted) {
+        const entry = state.set({ ...kind, ...object.metadata }, object, undefined);
+        recorder.planned(name, entry, this.#runtime.redactor, deletedWith);
+      }
+      if (failure) recorder.addGap('unknown', `the deletions may also delete ${failure}`);
+    }
+  }
+
   #checked(plan: Plan): Plan {
     const { object, namespace } = this.#request;
     if (plan.objects > 0 || plan.gaps.length > 0) return plan;
@@ -263,6 +285,15 @@ export class Planner {
       `the operator reconciles no ${object.type}/${object.name} in namespace ${this.#recorder.scope.namespace}; check the name and -n`,
     );
   }
+}
+
+function clientOf(channel: Channel, namespace?: string): Client {
+  return new ResourceClient({
+    channel,
+    discovery: new Discovery(),
+    namespace: () => namespace,
+    fieldManager: 'kubeloop',
+  });
 }
 
 function fleetsOf({ fleet, manager }: Core): Fleet[] {

@@ -32,6 +32,8 @@ export interface KeyRecord {
   failedAfter?: number;
   /** Of its last run. */
   gap?: Pick<Gap, 'type' | 'cause'>;
+  /** Of a run that the plan stopped. A later run may skip that step, which stays unknown all the same. */
+  stop?: Pick<Gap, 'type' | 'cause'>;
 }
 
 interface Run extends ObservedRun {
@@ -61,7 +63,10 @@ export class Recorder {
   readonly #context = new AsyncLocalStorage<Run>();
   readonly #records = new Map<string, KeyRecord>();
   /** Each with the object as the operator would find it. */
-  readonly #changes = new Map<PlannedObject, { before?: KubernetesObject; change?: Change }>();
+  readonly #changes = new Map<
+    PlannedObject,
+    { before?: KubernetesObject; change?: Change; isWritten?: boolean }
+  >();
   /** The objects that runs within the scope have written. They are within it too. */
   readonly #reached = new Set<string>();
   readonly #starters = new Set<string>();
@@ -111,7 +116,7 @@ export class Recorder {
     const run = this.#context.getStore();
     if (!run) return this.addGap('notPreviewed', `outside a reconcile, ${error.message}`);
     run.stopped ??= error;
-    run.record.gap = { type: 'notPreviewed', cause: run.redactor.scrub(run.stopped.message) };
+    run.record.stop ??= { type: 'notPreviewed', cause: run.redactor.scrub(run.stopped.message) };
     // Later, since a `fetch` that is aborted while it connects never settles. `#write` refuses until then.
     for (const callScope of run.keyState.callScopes) setImmediate(() => callScope.abort(error));
   }
@@ -138,7 +143,17 @@ export class Recorder {
     this.#changes.set(entry, { before: entry.planned });
   }
 
-  planned(cluster: string, entry: PlannedObject, fallback: SecretRedactor): void {
+  /** Whether a write of the object is part of the plan. */
+  hasChange(entry: PlannedObject): boolean {
+    return this.#changes.get(entry)?.isWritten ?? false;
+  }
+
+  planned(
+    cluster: string,
+    entry: PlannedObject,
+    fallback: SecretRedactor,
+    deletedWith?: string,
+  ): void {
     const run = this.#context.getStore();
     this.#writes++;
     if (run) {
@@ -154,21 +169,19 @@ export class Recorder {
     const redactor = run?.redactor ?? fallback;
     redactor.addFrom(before);
     const change = changeOf(cluster, before, entry.planned);
-    const fields = change?.fields.map(({ path, ...values }) => ({
-      path,
-      ...redactor.redact(values),
-    }));
-    this.#changes.set(entry, { before, change: change && { ...change, fields: fields! } });
+    const shown = change && redacted({ ...change, deletedWith }, redactor);
+    this.#changes.set(entry, { before, change: shown, isWritten: true });
   }
 
   result(redactor: SecretRedactor): Plan {
     const reported = this.records.filter((it) => this.isReported(it));
     const matters = (record: KeyRecord): boolean =>
       this.isReported(record) || this.#starters.has(record.controller) || reported.length === 0;
-    const ofRuns = this.records.filter(matters).flatMap(({ gap, controller, kind, key }) => {
+    const ofRuns = this.records.filter(matters).flatMap((record) => {
+      const { controller, kind, key, stop: gap = record.gap } = record;
       const { apiVersion } = kind;
       const object = { ...key, cluster: key.cluster || undefined, apiVersion, kind: kind.kind };
-      return gap ? { ...gap, controller, object } : [];
+      return gap ? { ...gap, cause: redactor.scrub(gap.cause), controller, object } : [];
     });
     const others = [...this.#gaps.values()].map((it) => ({
       ...it,
@@ -177,7 +190,10 @@ export class Recorder {
     const objects = reported.filter((it) => it.hadObject).map(({ kind, key }) => idOf(kind, key));
     return {
       objects: new Set(objects).size,
-      changes: [...this.#changes.values()].flatMap(({ change }) => change ?? []).sort(byName),
+      // Again, since a value may have been written elsewhere before its Secret was seen.
+      changes: [...this.#changes.values()]
+        .flatMap(({ change }) => (change ? redacted(change, redactor) : []))
+        .sort(byName),
       gaps: [...others, ...ofRuns.sort((a, b) => byName(a.object, b.object))],
     };
   }
@@ -256,6 +272,15 @@ export class Recorder {
       ? undefined
       : { type: 'notPreviewed', cause: `its run ended as ${outcome}` };
   }
+}
+
+function redacted(change: Change, redactor: SecretRedactor): Change {
+  const fields = change.fields.map(({ path, before, after }) => ({
+    path: redactor.scrub(path),
+    before: redactor.redact(before),
+    after: redactor.redact(after),
+  }));
+  return { ...change, fields };
 }
 
 function idOf(kind: GroupKind, key: Key): string {

@@ -27,6 +27,8 @@ export interface Change extends ObjectName {
   readonly restarts: boolean;
   /** Set for the runtime's own record of a parent's children, whose fields are left out. */
   readonly inventory?: true;
+  /** If the control plane deletes it: the kind of what it goes with, or `replica` for a StatefulSet's claim. */
+  readonly deletedWith?: string;
   readonly fields: readonly FieldChange[];
 }
 
