@@ -34,9 +34,7 @@ export function declaredFlags(operator: Operator): Flags {
     const item =
       scalarOf(isList ? schema.items : schema) ??
       refuse('must be a string, a number, a boolean, an enum or an array of one of those');
-    // The default is only shown here. It is the schema that applies it.
-    const shown =
-      schema.default === false ? '' : [schema.default ?? []].flat().map(String).join(',');
+    const shown = shownDefault(schema);
     const help = [
       schema.description,
       isList && `(${item.choices?.join('|') ?? item.type}s, with commas or repeated)`,
@@ -52,6 +50,15 @@ export function declaredFlags(operator: Operator): Flags {
     };
   }
   return flags;
+}
+
+/** A default is only shown here, and the schema applies it. The help reaches logs and charts, so it shows none that may be a secret. */
+function shownDefault({ default: value, writeOnly, enum: choices }: Fields): string {
+  if (writeOnly || value === false) return '';
+  const text = [value ?? []].flat().map(String).join(',');
+  // A shorter value, such as 1 or true, would match by chance.
+  const holds = (variable = ''): boolean => variable.length >= 8 && text.includes(variable);
+  return !choices && Object.values(process.env).some(holds) ? '' : text;
 }
 
 /** The `flags` option of a run, from the parsed command line. What the schema refuses is wrong usage. */

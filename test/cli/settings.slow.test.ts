@@ -1,9 +1,9 @@
 import { defineController, defineOperator, defineState, run } from 'kubeloop';
-import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
+import { ConfigMap, Event, Namespace, Secret } from 'kubeloop/api/core/v1';
 import { startFakeCluster, startOperator } from 'kubeloop/testing';
 import { defineValidatingWebhook } from 'kubeloop/webhook';
 import { parseObjects } from 'kubeloop/yaml';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
 import { declaredFlags } from '../../src/cli/operator-flags.js';
 import { freePort } from '../../src/testing/ports.js';
@@ -78,6 +78,24 @@ describe('flags', () => {
   ])('a schema that cannot be flags is refused: %#', (flags, message) => {
     const operator = { name: 'a', flags: flags as never, controllers: [] };
     expect(() => declaredFlags(defineOperator(operator))).toThrow(message);
+  });
+
+  test('a default that may be a secret is not in the help, which a chart also holds', () => {
+    vi.stubEnv('API_TOKEN', 'tr0ub4dor-and-3');
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const flags = z.object({
+      token: z.string().default(process.env.API_TOKEN!),
+      url: z.string().default(() => `https://ada:${process.env.API_TOKEN}@example.com`),
+      pin: z.int().default(1234).meta({ writeOnly: true }),
+      greeting: z.string().default('Good morning'),
+    });
+    const declared = declaredFlags(defineOperator({ name: 'a', flags, controllers: [] }));
+    expect(Object.values(declared).map(({ help }) => help)).toEqual([
+      '',
+      '',
+      '',
+      '(default Good morning)',
+    ]);
   });
 
   test('on the command line', async () => {
@@ -182,6 +200,55 @@ describe('--watch-namespace', () => {
     expect(running.failures[0].error).toMatch(/watches only in shop.*--watch-namespace/);
     expect(await cluster.client.list(Secret, { namespace: 'shop' })).toHaveLength(1);
     expect(await cluster.client.list(Secret, { namespace: 'blog' })).toEqual([]);
+  });
+
+  describe.each([
+    ['all namespaces', undefined],
+    ['more namespaces', ['home', 'shop', 'blog']],
+  ])('after a run in %s', (_, earlier) => {
+    const copier = defineController({
+      name: 'copier',
+      for: ConfigMap,
+      uses: [Secret],
+      prune: true,
+      async reconcile({ metadata: { name }, data }, ctx) {
+        // One namespace that fails does not hold up the others.
+        for (const namespace of data?.to?.split(',') ?? [])
+          await ctx.apply(Secret, { metadata: { name, namespace } }).catch(() => {});
+      },
+    });
+    const key = { namespace: 'home', name: 'a' };
+    async function narrowedLater(to) {
+      const cluster = await fakeCluster('home', 'shop', 'blog');
+      await cluster.client.create(ConfigMap, { metadata: key, data: { to } });
+      const runIn = async (watchNamespaces) => {
+        const operator = { name: 'a', controllers: [copier] };
+        const running = await started(operator, cluster, { watchNamespaces });
+        await running.settled({ retry: false });
+        await running.stop();
+        return (await cluster.client.list(Secret)).map(({ metadata }) => metadata.namespace);
+      };
+      expect(await runIn(earlier)).toContain('blog');
+      return { client: cluster.client, runIn };
+    }
+
+    test('a child elsewhere is neither pruned nor forgotten', async () => {
+      const { client, runIn } = await narrowedLater('blog');
+      expect(await runIn(['home', 'shop'])).toEqual(['blog']);
+      await client.patch(ConfigMap, key, { data: { to: null } });
+      expect(await runIn(['home', 'shop'])).toEqual(['blog']);
+      expect(await runIn(earlier)).toEqual([]);
+    });
+
+    test('a deleted parent says that it leaves its children elsewhere', async () => {
+      const { client, runIn } = await narrowedLater('shop,blog');
+      await client.delete(ConfigMap, key);
+      expect(await runIn(['home', 'shop'])).toEqual(['blog']);
+      expect(await client.get(ConfigMap, key)).toBeUndefined();
+      expect(await client.list(Event, { namespace: 'home' })).toMatchObject([
+        { reason: 'ChildrenAbandoned', message: expect.stringContaining('--watch-namespace') },
+      ]);
+    });
   });
 
   const manifests = (what, flag) => kubeloop(['manifests', what, '--image=a', '--', flag]).exited;

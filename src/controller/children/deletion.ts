@@ -16,6 +16,7 @@ import {
   deleteChildren,
   inRemovalOrder,
   listChildren,
+  reachesUnwatched,
   reportUnreachable,
   writableScopesOf,
 } from './live-children.js';
@@ -95,6 +96,11 @@ async function clearLocation(
   const { childSet, declaredKinds } = context;
   const tracked = context.trackedClient(cluster.name);
   const scopes = writableScopesOf(context, location);
+  if (reachesUnwatched(context, location)) {
+    const message = `any ${location.kind} in ${cluster.channel.label} outside --watch-namespace is left behind; ${cleanUpAdvice(childSet.identity.uid)}`;
+    warnOnce(context, 'ChildrenAbandoned', message);
+    if (scopes.length === 0) return [];
+  }
   const list = async (): ReturnType<typeof listChildren> => {
     const { kind, children } = await listChildren(context, cluster, location);
     return {

@@ -4,6 +4,7 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { HUB } from '../../definition/entries.js';
 import {
   coversCluster,
+  coversNamespace,
   isStatic,
   namesKind,
   watchedNamespaces,
@@ -32,17 +33,36 @@ export interface WritableScope {
   readonly namespace: string | undefined;
 }
 
-/** Worked out at each run, since `uses` may have changed after the location was recorded. */
-export function writableScopesOf(
+function writableEntriesOf(
   { declaredKinds, childSet }: PruneContext,
   location: ChildLocation,
-): WritableScope[] {
+): KindEntry[] {
   const recorded = kindAt(location);
   const isHub = (location.cluster ?? childSet.home) === HUB;
   const writable = declaredKinds.entries.filter((it) => !it.readOnly && coversCluster(it, isHub));
   const named = writable.filter((it) => namesKind(it, recorded));
-  return [...named, ...writable.filter((it) => !isStatic(it))].flatMap((entry) => {
-    const kind = isStatic(entry) ? entry.kind : recorded;
+  return [...named, ...writable.filter((it) => !isStatic(it))];
+}
+
+/** The one namespace that holds a location's children, if that is known. */
+function namespaceOf({ childSet }: PruneContext, location: ChildLocation): string | undefined {
+  const { metadata } = childSet.parent.object;
+  return location.namespace ?? (location.labelled ? undefined : metadata.namespace);
+}
+
+/** Whether `--watch-namespace` hides all or a part of the location. The code may still want the children there. */
+export function reachesUnwatched(context: PruneContext, location: ChildLocation): boolean {
+  const entries = writableEntriesOf(context, location);
+  return (
+    entries.some(({ isNarrowed }) => isNarrowed) &&
+    !entries.some((it) => coversNamespace(it, kindAt(location), namespaceOf(context, location)))
+  );
+}
+
+/** Worked out at each run, since `uses` may have changed after the location was recorded. */
+export function writableScopesOf(context: PruneContext, location: ChildLocation): WritableScope[] {
+  return writableEntriesOf(context, location).flatMap((entry) => {
+    const kind = isStatic(entry) ? entry.kind : kindAt(location);
     return watchedNamespaces(entry, kind)
       .filter((namespace) => !namespace || !location.namespace || namespace === location.namespace)
       .map((namespace) => ({ entry, kind, namespace }));
@@ -75,8 +95,7 @@ export async function listChildren(
   const { client } = context.trackedClient(cluster.name);
   const link = location.labelled ? 'labels' : 'reference';
   const labels = location.labelled && { [ownerUidLabel]: parent.object.metadata.uid };
-  const given =
-    location.namespace ?? (location.labelled ? undefined : parent.object.metadata.namespace);
+  const given = namespaceOf(context, location);
   const allowed = writableScopesOf(context, location).map(({ namespace }) => namespace);
   const isNarrowed = !given && allowed.length > 0 && !allowed.includes(undefined);
   const namespaces = isNarrowed ? [...new Set(allowed)] : [given];

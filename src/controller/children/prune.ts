@@ -20,7 +20,8 @@
  *
  * What can go wrong: a run that throws prunes nothing. A cluster that fails during pruning is skipped,
  * and the key is retried. A cluster that has left the fleet is skipped, and stays on record. So does a
- * kind that the operator may no longer list or delete, and an Event names its children.
+ * kind that the operator may no longer list or delete, and an Event names its children. So does a
+ * namespace that `--watch-namespace` leaves out.
  */
 import { isNotInstalled, lacksRights } from '../../client/errors.js';
 import type { Cluster } from '../../cluster/cluster.js';
@@ -39,6 +40,7 @@ import {
   inRemovalOrder,
   isProvenChild,
   listChildren,
+  reachesUnwatched,
   reportUnreachable,
   unwatchedRecheckMs,
   writableScopesOf,
@@ -101,10 +103,12 @@ async function pruneLocation(
   const isUsed = childSet.hasUsed(location);
   const wasSearched = !location.labelled && scopes.every(({ entry }) => isStatic(entry));
   if (context.hasLeft(name) || (isUsed && wasSearched)) return [];
+  const isHidden = reachesUnwatched(context, location);
   let remaining: KubernetesObject[] = [];
   await inCluster(context, name, async (cluster) => {
     if (scopes.length === 0) {
-      if (childSet.prunes) remaining = await pruneUndeclared(context, cluster, location);
+      if (childSet.prunes && !isHidden)
+        remaining = await pruneUndeclared(context, cluster, location);
       return;
     }
     const sources = scopes.map((it) => declaredKinds.sourceOf(it.entry, it.kind, it.namespace));
@@ -115,7 +119,7 @@ async function pruneLocation(
       location.labelled ? 'labels' : 'reference',
     );
     remaining = cached;
-    if (!isEmpty || isUsed || !childSet.prunes) return;
+    if (!isEmpty || isUsed || isHidden || !childSet.prunes) return;
     const left = location.labelled && (await listChildren(context, cluster, location));
     if (!left?.children.length) childSet.record.remove(location);
   });
