@@ -42,6 +42,8 @@ export interface ManifestOptions extends PlacementOptions {
   readonly webhookCertSecret?: string;
 }
 
+export const nameAnchorType = 'kubeloop.dev/name-reference';
+
 /** Options that cannot be used. */
 export class ManifestOptionError extends KubeloopError {}
 
@@ -139,7 +141,7 @@ function workloadOf(operator: Operator, options: ManifestOptions): Workload {
  */
 function nameAnchorOf({ name, namespace }: Workload): Manifest {
   const metadata = { name: webhookNames(name).configuration, namespace };
-  return { apiVersion: 'v1', kind: 'Secret', metadata, type: 'kubeloop.dev/name-reference' };
+  return { apiVersion: 'v1', kind: 'Secret', metadata, type: nameAnchorType };
 }
 
 export function checkImage(image: string | undefined): void {

@@ -114,7 +114,7 @@ function spreadingOf(matchLabels: Record<string, string>): object[] {
   }));
 }
 
-export function disruptionBudgetOf({ name, namespace, webhooks }: Workload): Manifest {
+export function disruptionBudgetOf({ name, namespace }: Workload): Manifest {
   return {
     apiVersion: 'policy/v1',
     kind: 'PodDisruptionBudget',
@@ -122,9 +122,8 @@ export function disruptionBudgetOf({ name, namespace, webhooks }: Workload): Man
     spec: {
       maxUnavailable: 1,
       selector: { matchLabels: labelsOf(name) },
-      // Pods that are not ready must not hold up a drain. Kubernetes 1.25 refuses the field, so it is
-      // set only with webhooks, whose Pods need 1.30.
-      unhealthyPodEvictionPolicy: webhooks ? 'AlwaysAllow' : undefined,
+      // Otherwise replicas that all crash, or never get ready, would block a drain for ever.
+      unhealthyPodEvictionPolicy: 'AlwaysAllow',
     },
   };
 }

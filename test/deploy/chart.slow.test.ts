@@ -49,6 +49,9 @@ describe('helm template gives what manifests gives', () => {
     ]);
     // The operator creates this one itself.
     delete expected['KubeFedConfig 123/kubefed'];
+    // Only kustomize needs this one.
+    for (const [id, { type }] of Object.entries(expected))
+      if (type === 'kubeloop.dev/name-reference') delete expected[id];
     expect(await rendered(name, chart, '-n', '123')).toEqual(expected);
   });
 
@@ -63,6 +66,10 @@ describe('helm template gives what manifests gives', () => {
     expect(Object.keys(objects)).toEqual(
       expect.arrayContaining(['PodDisruptionBudget 123/populator', 'Role a/populator-watch']),
     );
+    const old = await rendered('populator', chart, '-n', '123', ...values, '--kube-version=1.25.0');
+    expect(old['PodDisruptionBudget 123/populator'].spec).not.toHaveProperty(
+      'unhealthyPodEvictionPolicy',
+    );
   });
 });
 
@@ -70,7 +77,7 @@ test('values stay text, and wrong ones are refused', async () => {
   const cwd = project({
     'op.js': `import { defineController, defineOperator, defineResource } from 'kubeloop';
       import { z } from 'zod';
-      const spec = z.object({ a: z.string().describe('Like {{ .Name }} or {{{ x }}}') });
+      const spec = z.object({ a: z.string().describe('Like {{ .Name }} or {{{ x }}}'), b: z.string().default('not <no value>') });
       const names = { group: 'example.com', version: 'v1', kind: 'App', plural: 'apps' };
       const App = defineResource({ ...names, scope: 'Cluster', spec });
       const flags = z.object({ motto: z.string(), limit: z.int().min(1).optional(), tags: z.array(z.string()).optional() });
@@ -112,6 +119,9 @@ test('values stay text, and wrong ones are refused', async () => {
   expect(JSON.stringify(objects['CustomResourceDefinition /apps.example.com'])).toContain(
     'Like {{ .Name }} or {{{ x }}}',
   );
+  expect(JSON.stringify(objects['CustomResourceDefinition /apps.example.com'])).toContain(
+    'not <no value>',
+  );
   const { metadata, spec } = objects['ServiceMonitor default/op'];
   expect(metadata.labels.release).toBe('true');
   expect(objects['Service default/op-metrics']).toMatchObject({
@@ -133,6 +143,21 @@ test('values stay text, and wrong ones are refused', async () => {
     const stderr = expect.stringContaining(message);
     expect(await helm('template', ...withValues(values))).toMatchObject({ code: 1, stderr });
   }
+});
+
+test('a namespace in which a webhook could keep its own Pods from starting is refused', async () => {
+  const cwd = project({
+    'op.js': `import { defineOperator } from 'kubeloop';
+      import { Pod } from 'kubeloop/api/core/v1';
+      import { defineValidatingWebhook } from 'kubeloop/webhook';
+      const webhooks = [defineValidatingWebhook({ for: Pod, namespaces: ['shop'], validate() {} })];
+      export default defineOperator({ name: 'op', controllers: [], webhooks });`,
+  });
+  const chart = join(cwd, 'chart');
+  await succeeding(command('chart', join(cwd, 'op.js'), chart, '--image', image));
+  const stderr = expect.stringContaining('could keep its own operator from starting');
+  expect(await helm('template', 'op', chart, '-n', 'shop')).toMatchObject({ code: 1, stderr });
+  expect(await rendered('op', chart, '-n', 'blog')).toHaveProperty(['Deployment blog/op']);
 });
 
 describe('writing a chart again', () => {
@@ -162,6 +187,19 @@ describe('writing a chart again', () => {
     ]);
     for (const path of [`${b}.new`, d]) rmSync(join(chart, path));
     expect(await writeChart(chart, second)).toEqual([]);
+  });
+
+  test('keeps a FILE.new that holds a merge in progress', async () => {
+    const chart = folder({ 'values.yaml': 'mine' });
+    const beside = join(chart, 'values.yaml.new');
+    const write = (text) => writeChart(chart, files({ 'values.yaml': text }));
+    await write('1');
+    writeFileSync(beside, 'half merged');
+    expect(await write('2')).toEqual([expect.stringContaining('values.yaml.new was edited too')]);
+    expect(readFileSync(beside, 'utf8')).toBe('half merged');
+    rmSync(beside);
+    expect(await write('2')).toEqual([expect.stringContaining('merge values.yaml.new')]);
+    expect(readFileSync(beside, 'utf8')).toBe('2');
   });
 
   test("keeps a chart that is someone else's, and exits 1", async () => {

@@ -242,7 +242,11 @@ test('several replicas get a disruption budget, and are spread', () => {
   expect(find(one, 'PodDisruptionBudget')).toBeUndefined();
   expect(podOf(one).spec.topologySpreadConstraints).toBeUndefined();
   const selector = { matchLabels: podOf(two).metadata.labels };
-  expect(find(two, 'PodDisruptionBudget').spec).toEqual({ maxUnavailable: 1, selector });
+  expect(find(two, 'PodDisruptionBudget').spec).toEqual({
+    maxUnavailable: 1,
+    selector,
+    unhealthyPodEvictionPolicy: 'AlwaysAllow',
+  });
   const preference = { whenUnsatisfiable: 'ScheduleAnyway', labelSelector: selector };
   expect(podOf(two).spec.topologySpreadConstraints).toMatchObject([preference, preference]);
 });

@@ -24,15 +24,24 @@ export async function writeChart(
   const problems: string[] = [];
   for (const [path, text] of files) {
     const [present, wanted] = [await hashAt(at(path)), hashOf(text)];
+    const beside = await hashAt(at(`${path}.new`));
+    const isBesideEdited = beside !== undefined && beside !== wanted && beside !== recorded[path];
     hashes[path] = wanted;
     if (present === undefined || present === wanted || present === recorded[path]) {
       if (present !== wanted) await write(at(path), text);
-      if ([wanted, recorded[path]].includes((await hashAt(at(`${path}.new`))) ?? ''))
-        await rm(at(`${path}.new`));
+      if (beside && !isBesideEdited) await rm(at(`${path}.new`));
       continue;
     }
-    if (wanted !== recorded[path]) await write(at(`${path}.new`), text);
-    if (await hashAt(at(`${path}.new`)))
+    const hasChanged = wanted !== recorded[path];
+    if (hasChanged && isBesideEdited) {
+      hashes[path] = recorded[path];
+      problems.push(
+        `${at(path)}.new was edited too, and is kept; move or delete it, and run this again for the newer text`,
+      );
+      continue;
+    }
+    if (hasChanged) await write(at(`${path}.new`), text);
+    if (hasChanged || beside)
       problems.push(
         `${at(path)} was edited, and is kept; merge ${path}.new into it, and delete that`,
       );

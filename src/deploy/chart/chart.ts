@@ -7,7 +7,10 @@
  */
 import { field, jsonEqual, stringifyJson, valueAt, type Fields } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
+import type { LabelSelector } from '../../objects/selectors.js';
 import { stringifyYaml } from '../../objects/yaml.js';
+import { KubeloopError } from '../../support/errors.js';
+import { nameAnchorType } from '../manifests.js';
 import { labelsOf } from '../workload.js';
 import { withPrefix } from './release-names.js';
 import { block, jsonHelper, printed, Template } from './template.js';
@@ -56,7 +59,8 @@ export async function chartFiles(options: ChartOptions): Promise<Map<string, str
   const add = (file: string, text: string): void =>
     void templates.set(file, (templates.get(file) ?? '') + text);
   const crds = wide.filter(isKind('CustomResourceDefinition'));
-  for (const object of wide.filter((it) => !isRbac(it))) {
+  // Only kustomize needs the name anchor, and it would clash with a user's Secret of that name.
+  for (const object of wide.filter((it) => !isRbac(it) && it.type !== nameAnchorType)) {
     if (crds.includes(object)) {
       // Helm never upgrades what is in a chart's own crds folder.
       const kept = annotated(object, { 'helm.sh/resource-policy': 'keep' });
@@ -66,10 +70,18 @@ export async function chartFiles(options: ChartOptions): Promise<Map<string, str
     } else if (object.kind === 'Deployment') {
       add('deployment', deploymentTemplate(object, template, options));
     } else if (object.kind === 'PodDisruptionBudget') {
-      add('disruption-budget', block(`if ${severalReplicas}`, template.render(object)));
+      add('disruption-budget', budgetTemplate(object, template));
     } else {
       add(object.kind === 'Service' ? 'services' : 'webhooks', template.render(object));
     }
+  }
+  for (const namespace of webhookNamespaces(wide)) {
+    // The model refuses to run an operator where its own webhooks could keep it from starting.
+    await objectsOf({ ...placement, namespace }).catch((error: unknown) => {
+      if (!(error instanceof KubeloopError)) throw error;
+      const refusal = `{{- fail ${template.text(error.message)} }}\n`;
+      add('webhooks', block(`if eq $.Release.Namespace ${template.text(namespace)}`, refusal));
+    });
   }
   add(
     'rbac',
@@ -137,6 +149,26 @@ function deploymentTemplate(given: Manifest, template: Template, options: ChartO
       `{{- $_ := required "set flags.${name}" (get (or $.Values.flags dict) "${name}") }}\n`,
   );
   return demands.join('') + template.render(deployment);
+}
+
+function budgetTemplate(budget: Manifest, template: Template): string {
+  const spec = budget.spec as Fields;
+  // Kubernetes 1.25 refuses the field.
+  const unhealthyPodEvictionPolicy = template.optional(
+    `and (semverCompare ">=1.26-0" $.Capabilities.KubeVersion.Version) ${stringifyJson(spec.unhealthyPodEvictionPolicy)}`,
+  );
+  const text = template.render({ ...budget, spec: { ...spec, unhealthyPodEvictionPolicy } });
+  return block(`if ${severalReplicas}`, text);
+}
+
+/** The namespaces that webhooks are limited to by name. */
+function webhookNamespaces(objects: readonly Manifest[]): Set<string> {
+  const names = objects
+    .flatMap(({ webhooks = [] }) => webhooks as { namespaceSelector?: LabelSelector }[])
+    .flatMap(({ namespaceSelector }) => namespaceSelector?.matchExpressions ?? [])
+    .filter(({ key, operator }) => key === 'kubernetes.io/metadata.name' && operator === 'In')
+    .flatMap(({ values }) => values ?? []);
+  return new Set(names);
 }
 
 /** `wide` is for all namespaces, and `narrow` for the one that the token `watched` stands for. */

@@ -78,9 +78,10 @@ export class Template {
       const entries = Object.entries(value);
       return Object.fromEntries(entries.map(([key, item]) => [key, this.#withWholeTokens(item)]));
     }
-    if (typeof value !== 'string' || this.#holes.has(value) || !tokenPattern.test(value))
-      return value;
-    return this.value(this.text(value));
+    if (typeof value !== 'string' || this.#holes.has(value)) return value;
+    // Helm strips these words from what it renders, unless they are escaped as JSON escapes them.
+    const needsPrinting = tokenPattern.test(value) || value.includes('<no value>');
+    return needsPrinting ? this.value(this.text(value)) : value;
   }
 }
 

@@ -55,7 +55,7 @@ export function valuesFiles(
       defaults.watchNamespaces,
       watchRefusal
         ? `Must stay empty: ${watchRefusal}`
-        : 'Keeps the operator and its roles to these namespaces, which must exist. Empty is all',
+        : 'Keeps the operator and its roles to these namespaces, which must exist. Its "rules" stay cluster-wide. Empty is all',
       { type: 'array', items: namespace, uniqueItems: true, ...(watchRefusal && { maxItems: 0 }) },
     ],
     ['env', [], "The container's env", objects],
