@@ -5,7 +5,7 @@ import { ValidatingWebhookConfiguration } from 'kubeloop/api/admissionregistrati
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Lease } from 'kubeloop/api/coordination/v1';
-import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
 import { ClusterRole } from 'kubeloop/api/rbac/v1';
 import { FederatedTypeConfig, KubeFedConfig } from 'kubeloop/federation';
 import { startCluster } from 'kubeloop/testing';
@@ -115,6 +115,41 @@ test('an example is installed, narrowed, upgraded and uninstalled', slow, async 
   expect(await admin.list(Deployment, { namespace: 'greetings' })).toEqual([]);
   expect(await admin.list(Greeting)).toHaveLength(2);
   expect(await admin.get(ConfigMap, shop)).toBeDefined();
+});
+
+test('an upgrade keeps the certificate and each caBundle', slow, async () => {
+  const sourceWith = (field, timeout) => `import { defineOperator, defineResource } from 'kubeloop';
+    import { defineConversionWebhook, defineValidatingWebhook } from 'kubeloop/webhook';
+    import { z } from 'zod';
+    const names = { group: 'example.com', kind: 'Disk', plural: 'disks', scope: 'Cluster' };
+    const spec = z.object({ ${field}: z.int() });
+    const V1 = defineResource({ ...names, version: 'v1', spec });
+    const V2 = defineResource({ ...names, version: 'v2', storage: true, spec });
+    const webhooks = [
+      defineConversionWebhook({ hub: V2, spokes: [{ kind: V1, toHub: () => ({}), fromHub: () => ({}) }] }),
+      defineValidatingWebhook({ for: V2, timeout: ${timeout}, validate() {} }),
+    ];
+    export default defineOperator({ name: 'disks', controllers: [], webhooks });`;
+  const cwd = project({ 'old.js': sourceWith('size', 5000), 'new.js': sourceWith('bytes', 7000) });
+  const [chart, namespace] = [join(cwd, 'chart'), 'disks'];
+  const release = ['prod', chart, '-n', namespace, `--set=image=${image}`];
+  await succeeding(command('chart', join(cwd, 'old.js'), chart));
+  await helm('install', ...release, '--create-namespace');
+  const stop = await runDeployed(namespace, ['run', join(cwd, 'old.js')]);
+  await stop();
+  const installed = async () => {
+    const { spec } = await admin.get(CustomResourceDefinition, 'disks.example.com');
+    const { webhooks } = await admin.get(ValidatingWebhookConfiguration, 'prod-disks');
+    const { data } = await admin.get(Secret, { namespace, name: 'disks-webhook-cert' });
+    const bundles = [spec.conversion.webhook, webhooks[0]].map((it) => it.clientConfig.caBundle);
+    return { bundles, data, timeout: webhooks[0].timeoutSeconds };
+  };
+  const before = await installed();
+  expect(before.bundles).toEqual([expect.any(String), expect.any(String)]);
+
+  await succeeding(command('chart', join(cwd, 'new.js'), chart));
+  await helm('upgrade', ...release);
+  expect(await installed()).toEqual({ ...before, timeout: 7 });
 });
 
 const template = { spec: { template: '' } };

@@ -3,6 +3,7 @@ import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Node, Pod, Secret, Service } from 'kubeloop/api/core/v1';
 import { defineMutatingWebhook, defineValidatingWebhook } from 'kubeloop/webhook';
+import { federationOperator } from 'kubeloop/federation';
 import { describe, expect, test } from 'vitest';
 import { manifestsCommand } from '../../src/cli/manifests.js';
 import { manifestsOf, memberManifestsOf } from '../../src/deploy/manifests.js';
@@ -262,4 +263,10 @@ test("the viewer and the editor cover the operator's own kinds, and cannot write
     'apps: get list watch create update patch delete deletecollection',
     'apps/status: get',
   ]);
+});
+
+test('federation may list inventories, as each controller that it starts does', () => {
+  const { rules } = find(manifestsOf(federationOperator(), placement), 'ClusterRole');
+  const rule = rules.find(({ resources }) => resources.includes('podtemplates'));
+  expect(rule.verbs).toContain('list');
 });

@@ -40,6 +40,8 @@ const rules = [
   },
   { apiGroups: [''], resources: ['namespaces'], verbs: read },
   { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
+  // The runtime looks for the inventories of each controller that writes, though these store none.
+  { apiGroups: [''], resources: ['podtemplates'], verbs: ['list'] },
 ];
 
 /**
