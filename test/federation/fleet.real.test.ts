@@ -372,11 +372,15 @@ test("it takes over KubeFed's state, and restarts, with no write to a member", l
   const written = (writes) =>
     writes.map(({ cluster, kind, name }) => `${cluster} ${kind} ${name}`).sort();
   const writes = operator.takeWrites();
+  // KubeFed ignored a template's annotations, so they are noted and withheld.
+  const annotated = cases.findIndex(({ object }) => object.includes('"annotations"'));
+  const withheld = { is: 'CheckClusters', cluster1: 'ValuesWithheld', cluster2: 'ValuesWithheld' };
   expect([
     ...new Set(
       written(writes.filter(({ cluster, kind }) => cluster || kind === 'PropagatedVersion')),
     ),
   ]).toEqual([
+    ` PropagatedVersion configmap-case-${annotated}`,
     ' PropagatedVersion configmap-changed',
     // A generation does not tell a copy from its replacement, so the record gains the copies' UIDs.
     ' PropagatedVersion deployment-old',
@@ -384,7 +388,9 @@ test("it takes over KubeFed's state, and restarts, with no write to a member", l
     'cluster2 ConfigMap changed',
   ]);
   for (const at of cases.keys())
-    expect(await stateOf(host, FederatedConfigMap, inShop(`case-${at}`))).toEqual(inSync);
+    expect(await stateOf(host, FederatedConfigMap, inShop(`case-${at}`))).toEqual(
+      at === annotated ? withheld : inSync,
+    );
   await operator.restart();
   await operator.settled();
   expect(written(operator.takeWrites().filter(({ kind }) => kind !== 'KubeFedCluster'))).toEqual(
