@@ -194,7 +194,7 @@ test('a git URL installs the same, and a new project pins its commit', async () 
   const repository = copyOf(sources, folder());
   // npm installs every development tool before it builds, which would take most of the time.
   const devDependencies = Object.fromEntries(
-    ['typescript', '@types/node', '@types/ws', 'zod'].map((name) => [
+    ['typescript', '@types/node', '@types/ws', '@types/yauzl', 'zod'].map((name) => [
       name,
       manifest.devDependencies[name],
     ]),
