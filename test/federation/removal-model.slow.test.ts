@@ -300,8 +300,7 @@ test.each(seeds)(
       const [act, name, member] = [deck, Object.keys(kinds), ['east', 'west']].map(pick);
       const match = pick([
         { verb: 'write' },
-        ({ verb, cluster }) =>
-          cluster === member && ['create', 'update', 'patch', 'delete'].includes(verb),
+        ({ verb, cluster }) => cluster === member && ['apply', 'patch', 'delete'].includes(verb),
         ...Array(10),
       ]);
       const crash = match && world.operator.faults.crashAfter(match);

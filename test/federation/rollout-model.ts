@@ -23,7 +23,10 @@ function statusOf(copy) {
   const hasFailed = replicas > 0 && imageOf(copy)!.startsWith('bad');
   if (copy.kind === Gadget.kind) {
     const message = `${imageOf(copy)} x${replicas}`;
-    return { conditions: [{ type: hasFailed ? 'Stalled' : 'Ready', status: 'True', message }] };
+    // Its controller is unready while it changes images, so each has a transition of its own.
+    const lastTransitionTime = new Date(Number(imageOf(copy)!.split('-')[1]) * 1000).toISOString();
+    const type = hasFailed ? 'Stalled' : 'Ready';
+    return { conditions: [{ type, status: 'True', message, lastTransitionTime }] };
   }
   const reason = hasFailed ? 'ProgressDeadlineExceeded' : 'NewReplicaSetAvailable';
   return {
