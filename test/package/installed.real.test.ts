@@ -213,6 +213,8 @@ test('a git URL installs the same, and a new project pins its commit', async () 
 
   const cwd = folder({ 'package.json': '{}' });
   await succeed(cwd, 'npm', [...install, `git+${url}`], env);
+  // kubeloop/schemas needs the optional peer.
+  symlinkSync(join(root, 'node_modules/zod'), join(cwd, 'node_modules/zod'));
   expect(filesIn(join(cwd, 'node_modules/kubeloop'))).toEqual(
     filesIn(join(user, 'node_modules/kubeloop')),
   );
