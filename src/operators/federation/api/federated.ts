@@ -7,6 +7,7 @@ import {
 } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { FederatedTypeConfig, type TypeReference } from './core.js';
+import type { OverrideRule } from './policy.js';
 import { anyObject, anything, flag, int64, listOf, mapOf, record, text, time } from './schema.js';
 
 export interface Placement {
@@ -31,6 +32,15 @@ export interface FederatedSpec {
   readonly placement?: Placement;
   readonly overrides?: readonly ClusterOverrides[];
   readonly retainReplicas?: boolean;
+}
+
+/** What a policy adds to the object that it gives the engine. It is never stored. */
+export interface BoundSpec extends FederatedSpec {
+  /** The name of the PolicyBinding. */
+  readonly binding?: string;
+  /** The scheduled replicas, by member. They are set first, and belong to no revision. */
+  readonly replicas?: { readonly path: string; readonly byMember: ReadonlyMap<string, number> };
+  readonly overrideRules?: readonly OverrideRule[];
 }
 
 export interface ClusterEntry {

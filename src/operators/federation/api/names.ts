@@ -33,6 +33,8 @@ export const kubeloopAnnotations = {
   /** On a KubeFedCluster: the member's identity, and the address at which it was read. */
   clusterId: 'kubeloop.dev/cluster-id',
   clusterIdSource: 'kubeloop.dev/cluster-id-source',
+  /** On a copy that a policy placed: the name of its PolicyBinding. */
+  binding: 'kubeloop.dev/binding',
   /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */
   orphaned: 'kubeloop.dev/orphaned',
   /** On a copy: the hash of a template, of which some values are withheld. */

@@ -1,11 +1,13 @@
 import { defineResource, type KubernetesObject } from '../../../index.js';
 import type { ClusterOverrides } from './federated.js';
+import type { OverrideRule } from './policy.js';
 import { anyObject, flag, int64, listOf, mapOf, record, text, time } from './schema.js';
 
 /** All that shapes a federated object's copies, except their numbers of replicas. */
 export interface RevisionContent {
   readonly template?: Readonly<Record<string, unknown>>;
   readonly overrides?: readonly ClusterOverrides[];
+  readonly overrideRules?: readonly OverrideRule[];
   readonly annotations?: Readonly<Record<string, string>>;
 }
 
@@ -72,6 +74,7 @@ export const RolloutRevision = defineResource<RolloutRevision>({
     content: record({
       template: anyObject,
       overrides: listOf(anyObject),
+      overrideRules: listOf(anyObject),
       annotations: mapOf(text),
     }),
     progress: record(

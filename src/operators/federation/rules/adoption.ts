@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { KubernetesObject } from '../../../index.js';
 import { isRecord } from '../../shared.js';
-import { managedLabel } from '../api/names.js';
+import { kubeloopAnnotations, managedLabel } from '../api/names.js';
 import type { Settings } from './config.js';
 import { at, pointerOf, type Json } from './json.js';
 import { codes } from './status.js';
@@ -11,6 +11,11 @@ export type AdoptionBlocker = typeof codes.exists | typeof codes.optedOut;
 
 export function isManaged(object: Pick<KubernetesObject, 'metadata'> | undefined): boolean {
   return object?.metadata.labels?.[managedLabel] === 'true';
+}
+
+/** Whether a policy placed this copy, so that it needs no federated object. */
+export function isPolicyCopy(object: Pick<KubernetesObject, 'metadata'> | undefined): boolean {
+  return object?.metadata.annotations?.[kubeloopAnnotations.binding] !== undefined;
 }
 
 /** Why a member's object must be left alone, if it must. The host's own Namespace is always adopted. */

@@ -29,6 +29,7 @@ const localAnnotations = new Set([
   'volume.kubernetes.io/selected-node',
   'volume.kubernetes.io/storage-provisioner',
   'volume.kubernetes.io/storage-resizer',
+  kubeloopAnnotations.binding,
   kubeloopAnnotations.orphaned,
   kubeloopAnnotations.propagated,
   kubeloopAnnotations.withheldFrom,

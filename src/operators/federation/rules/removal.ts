@@ -35,7 +35,7 @@ export function confirmedMembers({ annotations }: ObjectMeta): string[] {
 }
 
 export function held(code: string, member: string, cause: string): Kept {
-  const message = `The removal from cluster "${member}" is held: ${cause}. To go on, run: kubeloop fed confirm-removal ${member}, or annotate this object with ${kubeloopAnnotations.confirmRemoval}=${member}`;
+  const message = `The removal from cluster "${member}" is held: ${cause}. To go on, run: kubeloop fed confirm-removal ${member}, or annotate the federated object or PolicyBinding with ${kubeloopAnnotations.confirmRemoval}=${member}`;
   return { code, message };
 }
 

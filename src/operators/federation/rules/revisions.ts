@@ -3,7 +3,7 @@
 
 import { stringifyJson } from '../../../index.js';
 import { isRecord } from '../../shared.js';
-import type { ClusterOverrides, FederatedObject, Override } from '../api/federated.js';
+import type { BoundSpec, ClusterOverrides, FederatedObject, Override } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import type { Holder, RevisionContent, RevisionProgress } from '../api/revision.js';
 import { hashOf } from './hashes.js';
@@ -18,7 +18,7 @@ export interface Revision extends RevisionProgress {
 /** Ordered by number, so the present revision is the last. */
 export type History = readonly Revision[];
 
-type Source = Pick<FederatedObject, 'metadata' | 'spec'>;
+type Source = Pick<FederatedObject, 'metadata'> & { readonly spec?: BoundSpec };
 
 /** How many revisions are kept, beside older ones that a member runs and the last good one. */
 export const historyLimit = 10;
@@ -57,6 +57,7 @@ export function contentOfRevision({ metadata, spec }: Source): RevisionContent {
     overrides: only(spec?.overrides, isRelease).sort((a, b) =>
       byText(a.clusterName ?? '', b.clusterName ?? ''),
     ),
+    overrideRules: spec?.overrideRules,
     annotations: {
       ...Object.fromEntries(given.filter(([name]) => flags.includes(name))),
       ...overridesAnnotation(only(selectorOverrides(metadata), isRelease)),
@@ -94,7 +95,12 @@ export function atRevision<T extends Source>(object: T, content: RevisionContent
   return {
     ...object,
     metadata: { ...metadata, annotations },
-    spec: { ...spec, template, overrides: overrides.length > 0 ? overrides : undefined },
+    spec: {
+      ...spec,
+      template,
+      overrides: overrides.length > 0 ? overrides : undefined,
+      overrideRules: content.overrideRules,
+    },
   };
 }
 

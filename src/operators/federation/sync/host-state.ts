@@ -1,6 +1,6 @@
 import { Namespace } from '../../../api/core/v1.js';
 import type { BaseContext, ClusterInfo } from '../../../index.js';
-import { KubeFedCluster } from '../api/core.js';
+import { KubeFedCluster, type VersionStatus } from '../api/core.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
 import { readConfig, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
@@ -15,6 +15,10 @@ import { mayShowCopy, showsCopy } from '../rules/status.js';
 import { storedVersions, unknownVersion } from '../rules/versions.js';
 import { readRecord, type VersionRecord } from './version-record.js';
 
+export interface RegisteredMember extends ClusterInfo {
+  readonly cluster: KubeFedCluster;
+}
+
 /** A member, with what the host knows of one object's copy there. */
 export interface MemberState extends ClusterInfo {
   /** The UID of its KubeFedCluster. */
@@ -24,7 +28,7 @@ export interface MemberState extends ClusterInfo {
   readonly isPlaced: boolean;
   /** Whether the host recorded placing the object on this registration. */
   readonly isRecorded: boolean;
-  /** The object whose annotation stops the writes to this copy. */
+  /** What stops the writes to this copy, as a clause. */
   readonly pausedBy: string | undefined;
   /** The recorded version of the copy. Absent where the member is not known to hold one. */
   readonly version: string | undefined;
@@ -37,7 +41,8 @@ export interface HostState {
   readonly members: readonly MemberState[];
   readonly limit: NamespaceLimit;
   readonly hashes: Hashes;
-  readonly record: VersionRecord;
+  /** The versions that the last run recorded. */
+  readonly versions: VersionStatus | undefined;
   readonly placements: Placements;
   /** For a FederatedNamespace: the host's Namespace of that name. */
   readonly hostNamespace: Namespace | undefined;
@@ -48,7 +53,7 @@ export async function readHostState(
   setup: Setup,
   object: FederatedObject,
   ctx: BaseContext,
-): Promise<HostState> {
+): Promise<HostState & { readonly record: VersionRecord }> {
   const { type } = setup;
   const { namespace } = object.metadata;
   const [members, config, limit, record, hostNamespace] = await Promise.all([
@@ -58,13 +63,25 @@ export async function readHostState(
     readRecord(ctx, type, object),
     isNamespaceKind(type.target) ? ctx.get(Namespace, object.metadata.name) : undefined,
   ]);
-  const placed = coded('ComputePlacementFailed', () => place(object, limit, members));
   const hashes = versionHashes(object.spec);
-  const versions = storedVersions(record.stored?.status, hashes);
-  const entries = new Map(object.status?.clusters?.map((entry) => [entry.name, entry]));
   const registrations = members.map(({ cluster }) => cluster.metadata);
   const placements = recordedPlacements(object, record.stored, registrations);
-  const states = members.map(({ name, labels, state, reason, cluster }): MemberState => {
+  const known = { limit, hashes, versions: record.stored?.status, placements, hostNamespace };
+  const pauseOf = (cluster: KubeFedCluster) => pausedBy(object, limit, cluster, config);
+  return { ...known, record, members: memberStates(object, members, known, pauseOf) };
+}
+
+/** Joins each member with the object's placement and records. */
+export function memberStates(
+  object: FederatedObject,
+  members: readonly RegisteredMember[],
+  { limit, hashes, versions: stored, placements }: Omit<HostState, 'members'>,
+  pauseOf: (cluster: KubeFedCluster) => string | undefined,
+): MemberState[] {
+  const placed = coded('ComputePlacementFailed', () => place(object, limit, members));
+  const versions = storedVersions(stored, hashes);
+  const entries = new Map(object.status?.clusters?.map((entry) => [entry.name, entry]));
+  return members.map(({ name, labels, state, reason, cluster }): MemberState => {
     const entry = entries.get(name);
     const registration = cluster.metadata.uid;
     const isPlaced = placed.has(name);
@@ -73,7 +90,6 @@ export async function readHostState(
     const mayHoldCopy = isPlaced ? entry && showsCopy(entry) : !entry || mayShowCopy(entry);
     const known = versions.get(name) ?? (mayHoldCopy ? unknownVersion : undefined);
     const version = isPlaced || isRecorded ? known : undefined;
-    const pause = pausedBy(object, limit, cluster, config);
     // This runs for each copy, and a spread costs many times as much as a literal.
     return {
       name,
@@ -84,12 +100,11 @@ export async function readHostState(
       identity: identityOf(cluster),
       isPlaced,
       isRecorded,
-      pausedBy: pause,
+      pausedBy: pauseOf(cluster),
       version,
       entry,
     };
   });
-  return { members: states, limit, hashes, record, placements, hostNamespace };
 }
 
 /**
@@ -99,7 +114,7 @@ export async function readHostState(
 export async function readMembers(
   { namespace }: Setup,
   ctx: BaseContext,
-): Promise<(ClusterInfo & { readonly cluster: KubeFedCluster })[]> {
+): Promise<RegisteredMember[]> {
   const [members, clusters] = await Promise.all([
     ctx.clusters(),
     ctx.list(KubeFedCluster, { namespace }),

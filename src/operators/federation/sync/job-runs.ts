@@ -13,6 +13,7 @@ import {
 } from '../rules/jobs.js';
 import type { Setup } from '../rules/setup.js';
 import { isUsable, type MemberState } from './host-state.js';
+import type { Source } from './source.js';
 
 interface Outcome {
   readonly member: MemberState;
@@ -78,7 +79,10 @@ export class JobRuns {
     return state;
   }
 
-  async store({ type }: Setup, outcomes: readonly Outcome[], ctx: BaseContext): Promise<void> {
+  async store(
+    { setup, source, ctx }: { setup: Setup; source: Source; ctx: BaseContext },
+    outcomes: readonly Outcome[],
+  ): Promise<void> {
     for (const { member, code, done } of outcomes) {
       // A Job may finish and be removed while its member cannot be read.
       if (!isUsable(member) || code === 'CachedRetrievalFailed') this.#watched.delete(member.name);
@@ -89,8 +93,8 @@ export class JobRuns {
     const text = formatJobRuns(this.#runs);
     if (text === formatJobRuns(jobRunsIn(this.#object.metadata))) return;
     const annotations = { [kubeloopAnnotations.jobRuns]: text || null };
-    const { uid } = this.#object.metadata;
-    await ctx.patch(type.federated, this.#object, { metadata: { uid, annotations } });
+    const { uid } = source.holder.metadata;
+    await ctx.patch(setup.type.federated, source.holder, { metadata: { uid, annotations } });
   }
 }
 

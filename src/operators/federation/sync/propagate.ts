@@ -10,14 +10,14 @@ import type { Setup } from '../rules/setup.js';
 import { codes, healthOf, nextStatus, reasonOf, type Health } from '../rules/status.js';
 import { versionStatus } from '../rules/versions.js';
 import { judgeCopies } from './copy-health.js';
-import { isUsable, readHostState, type HostState } from './host-state.js';
+import { federatedSource } from './federated-source.js';
+import { isUsable, readHostState } from './host-state.js';
 import { Inheritance } from './inheritance.js';
 import { JobRuns, type JobEndings } from './job-runs.js';
 import { recorderOf, reportOutcomes, reportPlacement } from './report.js';
-import { rollOut } from './rollout.js';
-import { untilSuperseded } from './supersession.js';
+import { syncCopies } from './sync-copies.js';
 import { type MemberSyncResult } from './sync-member.js';
-import { dropSpentConfirmations, removeUnplaced } from './unplaced.js';
+import { dropSpentConfirmations } from './unplaced.js';
 import { writeNotes, writeVersions } from './version-record.js';
 
 type Ctx = Context<FederatedObject>;
@@ -31,7 +31,7 @@ export async function propagate(
 ): Promise<void> {
   const { type } = setup;
   const record = recorderOf(type, ctx);
-  let hostState: HostState;
+  let hostState;
   try {
     hostState = await readHostState(setup, object, ctx);
   } catch (error) {
@@ -60,20 +60,10 @@ export async function propagate(
   const inheritance = new Inheritance(withUnscaledIds(known.inherited, object.spec?.template), ctx);
   const jobs = endings && new JobRuns(object, ctx, endings);
 
-  const outcomes = await untilSuperseded(setup, { object, limit }, ctx, async (supersession) => {
-    const run = {
-      setup,
-      object,
-      ctx,
-      ...supersession,
-      hostNamespaceUid: hostNamespace?.metadata.uid,
-      inheritance,
-      jobs,
-    };
-    return (await Promise.all([rollOut(run, hostState), removeUnplaced(run, hostState)])).flat();
-  });
-  ctx.signal.throwIfAborted();
-  await jobs?.store(setup, outcomes, ctx);
+  const source = federatedSource(setup, object, limit, ctx);
+  const hostNamespaceUid = hostNamespace?.metadata.uid;
+  const run = { setup, object, source, ctx, hostNamespaceUid, inheritance, jobs };
+  const outcomes = await syncCopies(run, hostState);
   reportOutcomes(type, object, outcomes, ctx);
 
   const versions = new Map(
@@ -93,7 +83,7 @@ export async function propagate(
     const after = { placements: placementsAfter(before.placements, outcomes), inherited };
     for (const name of inherited.keys()) if (!after.placements.has(name)) inherited.delete(name);
     await writeNotes(ctx, type, object, { ...found, stored }, before, after);
-    await dropSpentConfirmations({ setup, object, ctx }, outcomes);
+    await dropSpentConfirmations(run, outcomes);
   } finally {
     await writeStatus(object, reason, entries, health, ctx);
   }

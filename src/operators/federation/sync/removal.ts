@@ -10,7 +10,7 @@ import { keyOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
 import { noneIfNotInstalled, readConfig, readLimit } from '../reads.js';
-import { isManaged } from '../rules/adoption.js';
+import { isManaged, isPolicyCopy } from '../rules/adoption.js';
 import { deleteOptionsOf, isOrphaning, type DeleteOptions } from '../rules/deletion.js';
 import { coded, PropagationError } from '../rules/errors.js';
 import { pausedBy } from '../rules/pause.js';
@@ -54,16 +54,7 @@ export async function deleteCopies(
     let size: Promise<number> | undefined;
     const limit = { ...object, spec: {} };
     const countContents = () => (size ??= countDue(ctx.live, setup, { limit, members }));
-    const run = { setup, object, ctx, countContents };
-    const outcomes = await Promise.all(
-      members.map((member) => {
-        const copy = new MemberObject(setup, object.metadata, ctx, member.name);
-        return deleteCopy(run, member, copy, options).catch((error) =>
-          failedOutcome(member, error, copy.done),
-        );
-      }),
-    );
-    reportOutcomes(type, object, outcomes, ctx);
+    const outcomes = await deleteFrom({ setup, object, ctx, countContents }, members, options);
     // These entries are the record once the PropagatedVersion is gone, so each must allow for a copy.
     const entries = outcomes.flatMap(({ member: { name }, code }) =>
       code ? { name, status: code === 'CachedRetrievalFailed' ? 'RetrievalFailed' : code } : [],
@@ -80,8 +71,27 @@ export async function deleteCopies(
   }
 }
 
+/** Deletes the copy in each of these members. An outcome with a code is a copy that may be left. */
+export async function deleteFrom(
+  run: DeletionRun,
+  members: readonly MemberState[],
+  options: DeleteOptions,
+): Promise<MemberSyncResult[]> {
+  const { setup, object, ctx } = run;
+  const outcomes = await Promise.all(
+    members.map((member) => {
+      const copy = new MemberObject(setup, object.metadata, ctx, member.name);
+      return deleteCopy(run, member, copy, options).catch((error) =>
+        failedOutcome(member, error, copy.done),
+      );
+    }),
+  );
+  reportOutcomes(setup.type, object, outcomes, ctx);
+  return outcomes;
+}
+
 /** A member on record is passed over only if it cannot be asked, and its status shows that it got no copy. */
-function isWorthAsking(member: MemberState): boolean {
+export function isWorthAsking(member: MemberState): boolean {
   const { isRecorded, version, entry } = member;
   if (!isRecorded) return false;
   if (version !== undefined || !entry || mayShowCopy(entry)) return true;
@@ -97,7 +107,7 @@ async function deleteCopy(
   const { done } = copy;
   const { type } = run.setup;
   if (member.pausedBy) {
-    const message = `Deletion waits for cluster "${member.name}" while ${member.pausedBy} has the annotation ${kubeloopAnnotations.paused}`;
+    const message = `Deletion waits for cluster "${member.name}" while ${member.pausedBy}`;
     return { member, done, code: codes.paused, message };
   }
   if (!isUsable(member)) {
@@ -168,6 +178,7 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     members.map(async ({ name, cluster }) => {
       const copy = new MemberObject(setup, key, ctx, name);
       const seen = await copy.cached().catch(noneIfNotInstalled);
+      if (isPolicyCopy(seen)) return;
       // A key with no object is not woken by the end of a pause.
       if (seen && pausedBy(limit, cluster, config)) return ctx.requeueAfter(recheckDelayMs);
       // Paced, because a controller that copies its object's labels to its children restores the

@@ -11,7 +11,6 @@ import {
   type BaseContext,
 } from '../../../index.js';
 import { messageOf } from '../../shared.js';
-import type { FederatedObject } from '../api/federated.js';
 import { revisionLabel, RolloutRevision, type RevisionProgress } from '../api/revision.js';
 import { readRevisions } from '../reads.js';
 import { hashOf } from '../rules/hashes.js';
@@ -19,6 +18,7 @@ import { copyOf } from '../rules/json.js';
 import type { History } from '../rules/revisions.js';
 import type { Setup } from '../rules/setup.js';
 import { recorderOf } from './report.js';
+import type { Source } from './source.js';
 import { recheckDelayMs } from './sync-member.js';
 
 interface Memory {
@@ -33,13 +33,13 @@ const memory = defineState('object', (): Memory => ({ history: [] }));
 /** Reads and writes the RolloutRevisions of one federated object. */
 export class RevisionStore {
   readonly #setup: Setup;
-  readonly #object: FederatedObject;
+  readonly #source: Source;
   readonly #ctx: BaseContext;
   readonly #memory: Memory;
 
-  constructor(setup: Setup, object: FederatedObject, ctx: BaseContext) {
+  constructor(setup: Setup, source: Source, ctx: BaseContext) {
     this.#setup = setup;
-    this.#object = object;
+    this.#source = source;
     this.#ctx = ctx;
     this.#memory = ctx.state(memory);
   }
@@ -47,9 +47,9 @@ export class RevisionStore {
   /** `isCurrent` tells whether a history that the host holds still describes the members. */
   async read(isCurrent: (stored: History) => boolean): Promise<History> {
     const kept = this.#memory;
-    if (kept.stored) return kept.history;
+    if (kept.stored || !this.#source.storesHistory) return kept.history;
     try {
-      const found = await readRevisions(this.#ctx.live, this.#setup.namespace, this.#object);
+      const found = await readRevisions(this.#ctx.live, this.#setup.namespace, this.#source.holder);
       kept.stored = new Map(
         found.map(({ content: _content, ...progress }) => [progress.id, progress]),
       );
@@ -87,7 +87,7 @@ export class RevisionStore {
 
   async #put(body: Pick<RolloutRevision, 'content' | 'progress'>, exists: boolean): Promise<void> {
     const { live } = this.#ctx;
-    const { apiVersion, kind, metadata: owner } = this.#object;
+    const { apiVersion, kind, metadata: owner } = this.#source.holder;
     const key = this.#keyOf(body.progress.id);
     const metadata = {
       ...key,
@@ -106,7 +106,7 @@ export class RevisionStore {
   }
 
   #keyOf(id: string) {
-    const { namespace = this.#setup.namespace, name, uid } = this.#object.metadata;
+    const { namespace = this.#setup.namespace, name, uid } = this.#source.holder.metadata;
     // The name of a ClusterRole may have characters that no other name may.
     const stem =
       name

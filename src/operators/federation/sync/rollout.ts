@@ -49,7 +49,7 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
     return placed.map((member) => failedOutcome(member, error));
   }
   reportDropped(object, builder, recorderOf(setup.type, ctx));
-  const store = new RevisionStore(setup, object, ctx);
+  const store = new RevisionStore(setup, run.source, ctx);
   if (!plan) {
     await store.write([]);
     const results = await Promise.all(placed.map((member) => syncMember(run, member, builder)));
@@ -101,8 +101,8 @@ function textOf({ templateVersion, overridesVersion }: Hashes): string {
 }
 
 /** False if the object was propagated past its history: by KubeFed, or while it had no stages. */
-function isCurrent(stored: History, { hashes, record }: HostState): boolean {
-  const known = [hashes, record.stored?.status].flatMap((it) => (it ? textOf(it) : []));
+function isCurrent(stored: History, { hashes, versions }: HostState): boolean {
+  const known = [hashes, versions].flatMap((it) => (it ? textOf(it) : []));
   return known.includes(stored.at(-1)?.hashes ?? '');
 }
 

@@ -1,10 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { isDeepStrictEqual } from 'node:util';
 import { KubeloopError, type BaseContext } from '../../../index.js';
-import type { FederatedObject } from '../api/federated.js';
-import { readLimit } from '../reads.js';
-import type { NamespaceLimit } from '../rules/placement.js';
-import type { Setup } from '../rules/setup.js';
+import type { Source } from './source.js';
 
 /**
  * How long members may still answer after a newer change. Without it, quick edits would cancel
@@ -28,21 +24,14 @@ export interface Supersession {
  * the newer change from all the others.
  */
 export async function untilSuperseded<T>(
-  setup: Setup,
-  { object, limit }: { readonly object: FederatedObject; readonly limit: NamespaceLimit },
+  source: Source,
   ctx: BaseContext,
   work: (supersession: Supersession) => Promise<T>,
 ): Promise<T> {
-  const { namespace, name } = object.metadata;
   const superseded = new AbortController();
   const pending = new Set<string>();
   // There is one listener for each member.
   setMaxListeners(0, superseded.signal);
-  const hasChanged = async (): Promise<boolean> => {
-    const latest = await ctx.get(setup.type.federated, name);
-    const latestLimit = await readLimit(ctx, setup, namespace);
-    return !isDeepStrictEqual(intentOf(latest, latestLimit), intentOf(object, limit));
-  };
   const abort = (): void => {
     const late = [...pending].map((it) => `cluster "${it}"`).join(' and ');
     superseded.abort(new KubeloopError(`${late} had not answered when the object changed again`));
@@ -52,7 +41,7 @@ export async function untilSuperseded<T>(
   let isFinished = false;
   // A change in a member wakes the key too, and that is no reason to give up on the others.
   const stopListening = ctx.onWake(async () => {
-    if (timer || !(await hasChanged().catch(() => false))) return;
+    if (timer || !(await source.hasChanged().catch(() => false))) return;
     if (!isFinished) timer ??= setTimeout(abort, gracePeriodMs).unref();
   });
   try {
@@ -62,10 +51,4 @@ export async function untilSuperseded<T>(
     stopListening();
     clearTimeout(timer);
   }
-}
-
-/** What the user has asked for. Annotations count, because an edit of them moves no generation. */
-function intentOf(object: FederatedObject | undefined, limit: NamespaceLimit): unknown {
-  const { generation, annotations } = object?.metadata ?? {};
-  return [generation, annotations, typeof limit === 'string' ? limit : limit.spec?.placement];
 }

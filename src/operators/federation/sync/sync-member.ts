@@ -1,6 +1,5 @@
 import { ApiError, type BaseContext, type UnknownObject } from '../../../index.js';
 import type { FederatedObject } from '../api/federated.js';
-import { kubeloopAnnotations } from '../api/names.js';
 import { PropagationError } from '../rules/errors.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
@@ -9,6 +8,7 @@ import { isUsable, type MemberState } from './host-state.js';
 import type { Inheritance } from './inheritance.js';
 import type { JobRuns } from './job-runs.js';
 import { MemberObject, type Action } from './member-object.js';
+import type { Source } from './source.js';
 import type { Supersession } from './supersession.js';
 
 export const recheckDelayMs = 10_000;
@@ -17,6 +17,7 @@ export const recheckDelayMs = 10_000;
 export interface SyncRun extends Supersession {
   readonly setup: Setup;
   readonly object: FederatedObject;
+  readonly source: Source;
   readonly ctx: BaseContext;
   readonly hostNamespaceUid: string | undefined;
   readonly inheritance: Inheritance;
@@ -85,7 +86,7 @@ function resultWhenUnusable(
   if (!member.isPlaced && member.version === undefined && member.state !== 'connecting') return {};
   if (!member.isPlaced && member.entry?.status === codes.massHeld) return { code: codes.massHeld };
   if (member.pausedBy && (member.isPlaced || member.version !== undefined)) {
-    const message = `Nothing is written to cluster "${member.name}" while ${member.pausedBy} has the annotation ${kubeloopAnnotations.paused}`;
+    const message = `Nothing is written to cluster "${member.name}" while ${member.pausedBy}`;
     return { code: codes.paused, message };
   }
   // A restart must not show every member as down until it has answered.

@@ -1,9 +1,7 @@
 import { isConflict, type Client, type KubernetesObject } from '../../../index.js';
-import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
-import { ReplicaSchedulingPreference, schedulableKinds } from '../api/scheduling.js';
-import { noneIfNotInstalled, readConfig, readLimit } from '../reads.js';
+import { noneIfNotInstalled } from '../reads.js';
 import { isManaged } from '../rules/adoption.js';
 import { PropagationError } from '../rules/errors.js';
 import { groupKindOf } from '../rules/kinds.js';
@@ -11,19 +9,16 @@ import {
   confirmedMembers,
   held,
   holdsData,
-  isLeaving,
-  isOwnEdit,
   massHeld,
   whyNoRemoval,
   type Kept,
-  type LivePlacement,
 } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import type { HostState, MemberState } from './host-state.js';
 import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
 import { holdForOwnedData, oftenOwnsData } from './owned-data.js';
-import { sizeOfChange } from './removal-count.js';
+import type { Leaving } from './source.js';
 import {
   recheckDelayMs,
   withMemberObject,
@@ -35,17 +30,16 @@ import {
 export async function removeUnplaced(run: SyncRun, host: HostState): Promise<MemberSyncResult[]> {
   const unplaced = host.members.filter(({ isPlaced }) => !isPlaced);
   const ownCount = unplaced.filter(({ version }) => version !== undefined).length;
-  const readLive = liveReader(run);
   const outcomes = await Promise.all(
     unplaced.map((member) =>
       removeFrom(run, member, async (copy) => {
         const kept = whyNoRemoval(member, host.limit);
         if (kept) return kept;
-        const live = await readLive(member);
-        if (live && isLeaving(live, member.registration))
+        const leaving = await run.source.readLeaving(member);
+        if (leaving)
           return copy.metadata.uid === run.hostNamespaceUid
             ? undefined
-            : whyHeld(run, member, copy, live, ownCount);
+            : whyHeld(run, member, copy, leaving, ownCount);
         run.ctx.requeueAfter(recheckDelayMs);
         return { code: member.entry?.status === codes.massHeld ? codes.massHeld : codes.removing };
       }),
@@ -98,22 +92,18 @@ async function whyHeld(
   run: SyncRun,
   member: MemberState,
   copy: KubernetesObject,
-  live: LivePlacement,
+  leaving: Leaving,
   ownCount: number,
 ): Promise<Kept | undefined> {
   const { name, entry } = member;
   const { type, maxRemovals } = run.setup;
-  if (confirmedMembers(live.object.metadata).includes(name))
+  if (leaving.isConfirmed)
     return isNamespaceKind(type.target) ? (await protectedCopiesIn(run, name)).pause : undefined;
-  // The member's version is that of the cached object, and says nothing of a later one.
-  const isOwn =
-    live.object.metadata.generation === run.object.metadata.generation &&
-    isOwnEdit(live.object, member);
   // The hold stays when some of the change's removals are confirmed, and the rest are few.
   const isLarge =
     entry?.status === codes.massHeld ||
     ownCount > maxRemovals ||
-    (!isOwn && (await sizeOfChange(run, live)) > maxRemovals);
+    (await leaving.sizeOfChange()) > maxRemovals;
   const mass = isLarge ? massHeld(name, maxRemovals) : undefined;
   // Thousands of copies may be held at once, so the member is asked only where data is likely.
   if (mass && !oftenOwnsData(copy) && !holdsData(type.target) && !isNamespaceKind(type.target))
@@ -135,39 +125,9 @@ export async function whyContentsKeep(
     : holdForOwnedData(live, copy, member);
 }
 
-/**
- * Reads a member's placement from the host's API server. Each cache has its own delay, so together
- * they can show a placement that never existed, and a deletion cannot be undone.
- */
-function liveReader({
-  setup,
-  object: { metadata },
-  ctx: { live },
-}: SyncRun): (member: MemberState) => Promise<LivePlacement | undefined> {
-  const { federated } = setup.type;
-  const readShared = () =>
-    Promise.all([
-      live.get(federated, metadata),
-      readLimit(live, setup, metadata.namespace),
-      readConfig(live, setup),
-      setup.schedules && schedulableKinds.includes(federated.kind)
-        ? live.get(ReplicaSchedulingPreference, metadata).catch(noneIfNotInstalled)
-        : undefined,
-    ]);
-  let shared: ReturnType<typeof readShared> | undefined;
-  return async ({ name }) => {
-    const [[object, limit, config, preference], cluster] = await Promise.all([
-      (shared ??= readShared()),
-      live.get(KubeFedCluster, { namespace: setup.namespace, name }),
-    ]);
-    const isSame = object?.metadata.uid === metadata.uid;
-    return isSame && cluster ? { object, limit, cluster, config, preference } : undefined;
-  };
-}
-
 /** A confirmation is for one removal, so it is taken off once its member has none that waits. */
 export async function dropSpentConfirmations(
-  { setup, object, ctx }: Pick<SyncRun, 'setup' | 'object' | 'ctx'>,
+  { setup, source: { holder: object }, ctx }: Pick<SyncRun, 'setup' | 'source' | 'ctx'>,
   outcomes: readonly MemberSyncResult[],
 ): Promise<void> {
   const confirmed = confirmedMembers(object.metadata);
