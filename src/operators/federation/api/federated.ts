@@ -36,7 +36,7 @@ export interface FederatedSpec {
 
 /** What a policy adds to the object that it gives the engine. It is never stored. */
 export interface BoundSpec extends FederatedSpec {
-  /** The name of the PolicyBinding. */
+  /** The UID of the PolicyBinding. */
   readonly binding?: string;
   /** The scheduled replicas, by member. They are set first, and belong to no revision. */
   readonly replicas?: { readonly path: string; readonly byMember: ReadonlyMap<string, number> };

@@ -7,6 +7,7 @@ export const managedLabel = 'kubefed.io/managed';
 /** Selects the copies in a member. */
 export const managed = { [managedLabel]: 'true' };
 export const syncFinalizer = 'kubefed.io/sync-controller';
+export const bindingFinalizer = 'kubeloop.dev/binding';
 export const typeFinalizer = 'core.kubefed.io/federated-type-config';
 export const orphanAnnotation = 'kubefed.io/orphan';
 export const deleteOptionAnnotation = 'kubefed.io/deleteoption';
@@ -33,7 +34,7 @@ export const kubeloopAnnotations = {
   /** On a KubeFedCluster: the member's identity, and the address at which it was read. */
   clusterId: 'kubeloop.dev/cluster-id',
   clusterIdSource: 'kubeloop.dev/cluster-id-source',
-  /** On a copy that a policy placed: the name of its PolicyBinding. */
+  /** On a copy that a policy placed: the UID of its PolicyBinding. */
   binding: 'kubeloop.dev/binding',
   /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */
   orphaned: 'kubeloop.dev/orphaned',
