@@ -6,6 +6,8 @@ export const lockName = 'kubefed-controller-manager';
 export const managedLabel = 'kubefed.io/managed';
 /** Selects the copies in a member. */
 export const managed = { [managedLabel]: 'true' };
+/** On a namespace of the hub: its objects are templates, and the hub must not run them. */
+export const templatesOnlyLabel = 'kubeloop.dev/templates-only';
 export const syncFinalizer = 'kubefed.io/sync-controller';
 export const bindingFinalizer = 'kubeloop.dev/binding';
 export const typeFinalizer = 'core.kubefed.io/federated-type-config';

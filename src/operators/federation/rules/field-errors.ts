@@ -34,6 +34,11 @@ export class FieldErrors {
     this.add(path, `Unsupported value: ${stringifyJson(value)}: supported values: ${supported}`);
   }
 
+  /** Adds an error if a field that we cannot carry out is set. */
+  unsupported(path: string, value: unknown, fix: string): void {
+    if (value) this.add(path, `Forbidden: kubeloop does not support it; ${fix}`);
+  }
+
   throwIfAny(subject: string): void {
     if (this.#found.length > 0)
       throw new KubeloopError(`${subject} is invalid: ${this.#found.join('; ')}`);

@@ -36,6 +36,11 @@ function applyOne(document: Json, { op, path, value: given = null }: Override): 
   return document;
 }
 
+/** The value that a JSON pointer names, if there is one. */
+export function valueAt(document: unknown, pointer: string): unknown {
+  return stepsOf(pointer).reduce(childOf, document);
+}
+
 function childOf(parent: unknown, step: string): unknown {
   if (!Array.isArray(parent)) return at(parent, step);
   const index = indexOf(step, parent.length);

@@ -11,6 +11,12 @@ export function at(value: unknown, ...path: readonly string[]): unknown {
   return value;
 }
 
+/** The list under a path, or an empty one. */
+export function itemsAt(value: unknown, ...path: readonly string[]): unknown[] {
+  const list = at(value, ...path);
+  return Array.isArray(list) ? list : [];
+}
+
 /** Sets an own field, even one named `__proto__`. */
 export function put(record: Json, name: string, value: unknown): void {
   Object.defineProperty(record, name, {

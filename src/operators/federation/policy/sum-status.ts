@@ -1,0 +1,230 @@
+// The status of a template, from those of its copies. GitOps tools judge it by their rules for the
+// kind, so it must pass those when every copy does, and only then. The API server validates it.
+
+import { stringifyJson, type KubernetesObject } from '../../../index.js';
+import { computeStatus, findCondition, isConditionTrue } from '../../../status.js';
+import { at, byText, copyOf, itemsAt, type Json } from '../rules/json.js';
+
+export interface CopyState {
+  readonly copy: KubernetesObject | undefined;
+  /** Whether it was written from the template as that is now. */
+  readonly isInSync: boolean;
+}
+
+interface Copies {
+  readonly template: KubernetesObject;
+  readonly present: readonly KubernetesObject[];
+  /** Those in sync, whose status is about their present spec. */
+  readonly observed: readonly KubernetesObject[];
+  readonly areAllPresent: boolean;
+  readonly areAllObserved: boolean;
+  readonly areAllCurrent: boolean;
+}
+
+const summers = new Map<string, (copies: Copies) => Json | undefined>([
+  ['apps/v1 Deployment', deployment],
+  ['apps/v1 StatefulSet', statefulSet],
+  ['apps/v1 ReplicaSet', replicaSet],
+  ['apps/v1 DaemonSet', daemonSet],
+  ['batch/v1 Job', job],
+  ['batch/v1 CronJob', cronJob],
+  ['v1 Service', service],
+  ['networking.k8s.io/v1 Ingress', loadBalancer],
+  ['v1 PersistentVolumeClaim', claim],
+  ['v1 Pod', pod],
+  ['policy/v1 PodDisruptionBudget', budget],
+  ['autoscaling/v2 HorizontalPodAutoscaler', autoscaler],
+]);
+
+/** The fields of the template's status, or `undefined` if it is to stay as it is. */
+export function sumStatus(
+  template: KubernetesObject,
+  copies: readonly CopyState[],
+): Json | undefined {
+  const sum = summers.get(`${template.apiVersion} ${template.kind}`);
+  if (!sum) return undefined;
+  const present = copies.flatMap(({ copy }) => copy ?? []);
+  const observed = copies.flatMap(({ copy, isInSync }) =>
+    copy && isInSync && hasObserved(copy) ? copy : [],
+  );
+  const areAllObserved = copies.length > 0 && observed.length === copies.length;
+  const status = sum({
+    template,
+    present,
+    observed,
+    areAllPresent: present.length === copies.length,
+    areAllObserved,
+    areAllCurrent: areAllObserved && observed.every((it) => computeStatus(it).status === 'Current'),
+  });
+  return status && copyOf(status);
+}
+
+function hasObserved(copy: KubernetesObject): boolean {
+  const seen = at(copy, 'status', 'observedGeneration');
+  if (seen === undefined) return !copy.apiVersion.startsWith('apps/');
+  return Number(seen) >= (copy.metadata.generation ?? 0);
+}
+
+function total(objects: readonly KubernetesObject[], ...path: string[]): number {
+  return objects.reduce((sum, it) => sum + Number(at(it, ...path) ?? 0), 0);
+}
+
+function totals({ present }: Copies, ...names: string[]): Record<string, number> {
+  return Object.fromEntries(names.map((name) => [name, total(present, 'status', name)]));
+}
+
+/**
+ * The sums, in proportion to the template's replicas where the copies ask for another number in all,
+ * as duplicated ones do. kstatus would take the surplus for Pods that have yet to terminate.
+ */
+function replicaCounts(copies: Copies, ...names: string[]): Record<string, number> {
+  const wanted = Number(at(copies.template, 'spec', 'replicas') ?? 1);
+  const asked = total(copies.present, 'spec', 'replicas');
+  const isScaled = asked > wanted || (asked > 0 && copies.areAllObserved);
+  const counts = Object.entries(totals(copies, 'replicas', ...names)).map(([name, count]) => {
+    // Rounding hides neither a Pod too many nor a Pod too few.
+    const round = name === 'replicas' ? Math.ceil : Math.floor;
+    return [name, isScaled ? round((count * wanted) / asked) : count] as const;
+  });
+  return Object.fromEntries(counts);
+}
+
+/** Some tools go by the generation and others by conditions, so both say when a member is behind. */
+function progress({ template, areAllObserved, areAllCurrent }: Copies, ...others: Json[]): Json {
+  const { generation = 1 } = template.metadata;
+  const waiting = condition('Reconciling', true, 'MembersNotReady');
+  return {
+    observedGeneration: areAllObserved ? generation : generation - 1,
+    conditions: areAllCurrent ? others : [...others, waiting],
+  };
+}
+
+function condition(type: string, holds: boolean, reason: string): Json {
+  const message = "Summed from the members; the object's PolicyBinding shows each";
+  return { type, status: holds ? 'True' : 'False', reason, message };
+}
+
+function deployment(copies: Copies): Json {
+  const { present, observed, areAllPresent, areAllCurrent } = copies;
+  const overdue = 'ProgressDeadlineExceeded';
+  const isOverdue = observed.some((it) => findCondition(it, 'Progressing')?.reason === overdue);
+  const isAvailable =
+    areAllPresent && present.length > 0 && present.every((it) => isConditionTrue(it, 'Available'));
+  const step = areAllCurrent ? 'NewReplicaSetAvailable' : 'ReplicaSetUpdated';
+  const counts = replicaCounts(copies, 'updatedReplicas', 'readyReplicas', 'availableReplicas');
+  const conditions = [
+    condition('Available', isAvailable, `MinimumReplicas${isAvailable ? 'A' : 'Una'}vailable`),
+    condition('Progressing', !isOverdue, isOverdue ? overdue : step),
+  ];
+  return {
+    ...counts,
+    unavailableReplicas: counts.replicas! - counts.availableReplicas!,
+    // `Reconciling` would hide the failure from kstatus, and a member that is behind from Argo CD.
+    ...progress(
+      isOverdue ? { ...copies, areAllObserved: true, areAllCurrent: true } : copies,
+      ...conditions,
+    ),
+  };
+}
+
+function statefulSet(copies: Copies): Json {
+  const names = ['readyReplicas', 'availableReplicas', 'currentReplicas', 'updatedReplicas'];
+  return { ...replicaCounts(copies, ...names), ...progress(copies) };
+}
+
+function replicaSet(copies: Copies): Json {
+  const names = ['readyReplicas', 'availableReplicas', 'fullyLabeledReplicas'];
+  return { ...replicaCounts(copies, ...names), ...progress(copies) };
+}
+
+function daemonSet(copies: Copies): Json {
+  const scheduled = ['desired', 'current', 'updated'].map((it) => `${it}NumberScheduled`);
+  const others = ['Ready', 'Available', 'Unavailable', 'Misscheduled'].map((it) => `number${it}`);
+  return { ...totals(copies, ...scheduled, ...others), ...progress(copies) };
+}
+
+function times({ present }: Copies, name: string): string[] {
+  const found = present.map((it) => at(it, 'status', name));
+  return found.filter((it) => typeof it === 'string').sort(byText);
+}
+
+/** The server lets no count of a Job fall, its start not move, and nothing change once it has ended. */
+function job(copies: Copies): Json | undefined {
+  const { template, observed, areAllObserved } = copies;
+  if (['Complete', 'Failed'].some((it) => isConditionTrue(template, it))) return undefined;
+  const hasFailed = observed.some((it) => isConditionTrue(it, 'Failed'));
+  const isComplete = areAllObserved && observed.every((it) => isConditionTrue(it, 'Complete'));
+  const ends = hasFailed
+    ? ['FailureTarget', 'Failed'].map((it) => condition(it, true, 'FailedInMember'))
+    : ['SuccessCriteriaMet', 'Complete'].map((it) => condition(it, true, 'CompletionsReached'));
+  const hasEnded = hasFailed || isComplete;
+  const count = (name: string): number =>
+    Math.max(total([template], 'status', name), total(copies.present, 'status', name));
+  // kstatus takes a Job that has started for a good one.
+  const started = areAllObserved || hasEnded ? times(copies, 'startTime')[0] : undefined;
+  const fallback = hasEnded ? template.metadata.creationTimestamp : undefined;
+  const startTime = (at(template, 'status', 'startTime') as string) ?? started ?? fallback;
+  const lastTime = [startTime, ...times(copies, 'completionTime')].sort(byText).at(-1);
+  return {
+    active: hasEnded ? 0 : total(copies.present, 'status', 'active'),
+    succeeded: count('succeeded'),
+    failed: count('failed'),
+    startTime,
+    completionTime: isComplete && !hasFailed ? lastTime : undefined,
+    conditions: hasEnded ? ends : [],
+  };
+}
+
+function cronJob(copies: Copies): Json {
+  return {
+    lastScheduleTime: times(copies, 'lastScheduleTime').at(-1),
+    lastSuccessfulTime: times(copies, 'lastSuccessfulTime').at(-1),
+  };
+}
+
+function service(copies: Copies): Json | undefined {
+  return at(copies.template, 'spec', 'type') === 'LoadBalancer' ? loadBalancer(copies) : undefined;
+}
+
+/** Every address that a member has: DNS may be fed from these, so one member's fault removes no other's. */
+function loadBalancer({ present }: Copies): Json {
+  const all = present.flatMap((it) => itemsAt(it, 'status', 'loadBalancer', 'ingress'));
+  const byContent = new Map(all.map((it) => [stringifyJson(it), it]));
+  const ingress = [...byContent].sort(([a], [b]) => byText(a, b)).map(([, it]) => it);
+  return { loadBalancer: { ingress } };
+}
+
+/** The first of the phases that any copy is in. A copy that is missing or behind is Pending. */
+function worstPhase({ observed, areAllObserved }: Copies, ...phases: string[]): string {
+  const found = new Set(observed.map((it) => at(it, 'status', 'phase') ?? 'Pending'));
+  if (!areAllObserved) found.add('Pending');
+  return phases.find((it) => found.has(it)) ?? 'Pending';
+}
+
+function claim(copies: Copies): Json {
+  return { phase: worstPhase(copies, 'Lost', 'Pending', 'Bound') };
+}
+
+function pod(copies: Copies): Json {
+  const phase = worstPhase(copies, 'Failed', 'Pending', 'Running', 'Succeeded');
+  const isReady = phase === 'Running' && copies.areAllCurrent;
+  return {
+    phase,
+    conditions: [condition('Ready', isReady, isReady ? 'MembersReady' : 'MembersNotReady')],
+  };
+}
+
+function budget(copies: Copies): Json {
+  const names = ['currentHealthy', 'desiredHealthy', 'expectedPods', 'disruptionsAllowed'];
+  return { ...totals(copies, ...names), observedGeneration: progress(copies).observedGeneration };
+}
+
+function autoscaler(copies: Copies): Json {
+  const faults = (it: KubernetesObject): number =>
+    ['AbleToScale', 'ScalingActive'].filter((type) => !isConditionTrue(it, type)).length;
+  const [worst] = [...copies.present].sort((a, b) => faults(b) - faults(a));
+  return {
+    ...totals(copies, 'currentReplicas', 'desiredReplicas'),
+    conditions: copies.areAllObserved ? itemsAt(worst, 'status', 'conditions') : [],
+  };
+}
