@@ -17,8 +17,6 @@ export interface ScheduledCluster {
 export interface DisplacedCluster {
   readonly name: string;
   readonly cause: 'NotReady' | 'Tainted' | 'Unhealthy';
-  /** The replicas that it had, and gets back. */
-  readonly replicas?: number;
   /** The generation of the template that was unhealthy there. */
   readonly generation?: number;
 }
@@ -31,6 +29,8 @@ export interface Schedule {
   /** A hash of the policy's placement that this schedule meets. */
   readonly placementHash?: string;
   readonly displaced?: readonly DisplacedCluster[];
+  /** The shares before a failover or a drain, which a failback restores. */
+  readonly home?: readonly { readonly name: string; readonly replicas?: number }[];
   /** The object runs Pods, so the objects without replicas stay with it. */
   readonly runsPods?: boolean;
 }
@@ -47,8 +47,9 @@ export const scheduleSchema = record(
     group: text,
     placementHash: text,
     displaced: listOf(
-      record({ name: text, cause: text, replicas: int32, generation: int64 }, 'name', 'cause'),
+      record({ name: text, cause: text, generation: int64 }, 'name', 'cause'),
     ),
+    home: listOf(record({ name: text, replicas: int32 }, 'name')),
     runsPods: flag,
   },
   'clusters',

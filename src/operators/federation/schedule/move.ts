@@ -1,0 +1,82 @@
+// From the shares that are wanted to those that are stated now: a member gives replicas up only once
+// all the wanted ones are healthy, however long that takes.
+
+import { sum, type Shares } from './divide.js';
+import type { Facts } from './facts.js';
+import type { Past } from './past.js';
+import type { Candidate } from './standing.js';
+import { strategyOf } from './strategy.js';
+
+export interface Move {
+  /** The members that still run more than their share, with all that they run. */
+  readonly held: Shares;
+  /** What they wait for. */
+  readonly awaited: readonly string[];
+}
+
+const noMove: Move = { held: new Map(), awaited: [] };
+
+export function moveTo(
+  target: Shares,
+  facts: Facts,
+  past: Past,
+  candidates: readonly Candidate[],
+): Move {
+  const total = facts.workload.replicas ?? 0;
+  const isDivided = strategyOf(facts) !== 'duplicated';
+  const receivers = candidates.filter(({ name }) => target.has(name));
+  // A binding from a backup may understate what runs, if it names a member that has no copy.
+  const trustsCopies = receivers.some(({ name, copy }) => copy === 'none' && past.stated.has(name));
+  const runningIn = ({ name, copy }: Candidate): number => {
+    const seen = trustsCopies && typeof copy !== 'string' ? copy.replicas : 0;
+    return isDivided ? Math.min(total, Math.max(past.stated.get(name)!, seen)) : total;
+  };
+  const givers = candidates.filter(
+    (it) =>
+      past.stated.has(it.name) &&
+      !goesAtOnce(it, facts) &&
+      (!target.has(it.name) || runningIn(it) > target.get(it.name)!),
+  );
+  if (givers.length === 0) return noMove;
+
+  const wasMoving = past.schedule.clusters.some((it) => it.leaving || 'targetReplicas' in it);
+  const gains = receivers.some(
+    ({ name }) => !past.stated.has(name) || (isDivided && target.get(name)! > past.stated.get(name)!),
+  );
+  const isEvicted = ({ standing }: Candidate): boolean =>
+    standing.is === 'left' && (isDivided || standing.cause !== undefined);
+  // Scaling down, and narrowing the placement of duplicates, replace nothing.
+  const isReduction = isDivided ? total < sum(past.target.values()) : past.hasNewPlacement;
+  const isNarrowed = !isDivided && givers.every(({ standing }) => standing.is === 'left');
+  if (!wasMoving && !gains && !trustsCopies && !givers.some(isEvicted) && (isReduction || isNarrowed))
+    return noMove;
+
+  // A duplicate in a member that is down replaces nothing, so it is not waited for.
+  const live = receivers.filter(({ isReady }) => isReady);
+  const awaited = (isDivided || live.length === 0 ? receivers : live).flatMap(
+    (it) => shortfallOf(it, target.get(it.name)!, facts, past) ?? [],
+  );
+  if (awaited.length === 0) return noMove;
+  return { held: new Map(givers.map((it) => [it.name, runningIn(it)])), awaited };
+}
+
+function goesAtOnce({ standing }: Candidate, { failover }: Facts): boolean {
+  if (standing.is !== 'left' || !standing.cause) return standing.is === 'dropped';
+  const behavior = standing.cause === 'Unhealthy' ? failover?.application : failover?.cluster;
+  return behavior?.purgeMode === 'Directly';
+}
+
+function shortfallOf(
+  { name, copy, isReady, isSilent }: Candidate,
+  share: number,
+  { workload }: Facts,
+  past: Past,
+): string | undefined {
+  if (copy === 'unknown' || !isReady || isSilent) return `${name} has not reported`;
+  if (workload.replicas === undefined)
+    return typeof copy !== 'string' && copy.healthy() > 0 ? undefined : `${name} is not healthy`;
+  // Replicas above what the member was last told to run may be on their way out.
+  const healthy =
+    typeof copy === 'string' ? 0 : Math.min(copy.healthy(), past.stated.get(name) ?? 0);
+  return healthy < share ? `${name} has ${healthy} of ${share} healthy` : undefined;
+}

@@ -1,0 +1,121 @@
+// What scheduling needs to know of a template and of its copies.
+
+import type { GroupKind, UnknownObject } from '../../../index.js';
+import { computeStatus, type StatusRule } from '../../../status.js';
+import { isRecord } from '../../shared.js';
+import { at, stepsOf } from '../rules/json.js';
+import { isCustomKind } from '../rules/kinds.js';
+import type { Workload } from './facts.js';
+
+const scaledKinds = ['apps/Deployment', 'apps/ReplicaSet', 'apps/StatefulSet', '/ReplicationController'];
+const dataKinds = [
+  '/Namespace',
+  '/PersistentVolume',
+  '/PersistentVolumeClaim',
+  'apiextensions.k8s.io/CustomResourceDefinition',
+];
+
+const keyOf = ({ group, kind }: GroupKind): string => `${group}/${kind}`;
+
+export function isScaledBuiltIn(kind: GroupKind): boolean {
+  return scaledKinds.includes(keyOf(kind));
+}
+
+/** The Pod spec of a built-in workload, or of a custom one that keeps it in the same place. */
+export function podSpecOf(object: UnknownObject): unknown {
+  const specs = [
+    at(object, 'spec', 'template', 'spec'),
+    at(object, 'spec', 'jobTemplate', 'spec', 'template', 'spec'),
+    at(object, 'spec'),
+  ];
+  return specs.find((spec) => Array.isArray(at(spec, 'containers')));
+}
+
+/** An object that states no replicas has one. */
+export function replicasOf(object: UnknownObject, path: string): number {
+  return countAt(object, ...stepsOf(path)) ?? 1;
+}
+
+function countAt(object: unknown, ...path: readonly string[]): number | undefined {
+  const value = at(object, ...path);
+  return typeof value === 'number' && Number.isInteger(value) && value >= 0 ? value : undefined;
+}
+
+/** The copies are looked at too, since an override may give one a claim. */
+export function workloadOf(
+  kind: GroupKind,
+  template: UnknownObject,
+  replicasPath: string | undefined,
+  copies: readonly UnknownObject[],
+): Workload {
+  const runsPods = replicasPath !== undefined || podSpecOf(template) !== undefined;
+  let pinned: Workload['pinned'];
+  if (dataKinds.includes(keyOf(kind))) pinned = 'HoldsData';
+  else if ([template, ...copies].some((it) => namesClaim(at(it, 'spec')))) pinned = 'HasClaims';
+  else if (keyOf(kind) === 'batch/Job') pinned = 'RunsOnce';
+  return {
+    uid: template.metadata.uid,
+    generation: template.metadata.generation ?? 0,
+    replicas: replicasPath === undefined ? undefined : replicasOf(template, replicasPath),
+    runsPods,
+    pinned,
+  };
+}
+
+const claimFields = new Set([
+  'persistentVolumeClaim',
+  'volumeClaimTemplates',
+  'volumeClaimTemplate',
+]);
+
+/** The claim of an ephemeral volume goes with its Pod, and does not count. */
+function namesClaim(value: unknown): boolean {
+  if (Array.isArray(value)) return value.some(namesClaim);
+  if (!isRecord(value)) return false;
+  for (const name in value) {
+    const part = value[name];
+    if (typeof part !== 'object' || part === null || name === 'ephemeral') continue;
+    if (claimFields.has(name) ? Object.keys(part).length > 0 : namesClaim(part)) return true;
+  }
+  return false;
+}
+
+export interface HealthRules {
+  readonly kind: GroupKind;
+  readonly replicasPath: string | undefined;
+  readonly rules: readonly StatusRule[] | undefined;
+  readonly now: Date;
+}
+
+/** See {@link CopyFacts.healthy}. `changesAt` is when the answer may change by itself. */
+export function healthOf(
+  copy: UnknownObject,
+  { kind, replicasPath, rules, now }: HealthRules,
+): { readonly healthy: number; readonly changesAt?: number } {
+  if (copy.metadata.deletionTimestamp) return { healthy: 0 };
+  const isCustom = isCustomKind(kind);
+  if (replicasPath === undefined && !isCustom && !podSpecOf(copy)) return { healthy: 1 };
+  const judge = () => computeStatus(copy, { rules, now, checkConditionGeneration: true });
+  if (replicasPath === undefined) {
+    const { status, changesAt } = judge();
+    return { healthy: Number(status === 'Current'), changesAt };
+  }
+  const observed = countAt(copy, 'status', 'observedGeneration');
+  if (observed !== copy.metadata.generation && (observed !== undefined || !isCustom))
+    return { healthy: 0 };
+  const stated = replicasOf(copy, replicasPath);
+  const ready = countAt(copy, 'status', 'readyReplicas');
+  const available = countAt(copy, 'status', 'availableReplicas');
+  if (!isCustom) return { healthy: Math.min(stated, available ?? 0) };
+  const counted = available ?? ready;
+  if (counted !== undefined) return { healthy: Math.min(stated, counted) };
+  if (!isRecord(at(copy, 'status'))) return { healthy: 0 };
+  // A verdict for the whole object must be shown to be about this number of replicas.
+  const { status, changesAt } = judge();
+  const conditions = at(copy, 'status', 'conditions');
+  const isUpToDate =
+    observed !== undefined ||
+    (Array.isArray(conditions) && conditions.some((it) => countAt(it, 'observedGeneration')));
+  const running = countAt(copy, 'status', 'replicas') ?? (isUpToDate ? stated : 0);
+  return { healthy: status === 'Current' ? Math.min(stated, running) : 0, changesAt };
+}
