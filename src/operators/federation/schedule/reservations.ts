@@ -6,6 +6,8 @@ const lifetimeMs = 5 * 60_000;
 interface Reservation {
   readonly request: Room;
   readonly replicas: number;
+  /** The replicas that the object then stated in all. */
+  readonly upTo: number;
   readonly madeAt: number;
   /** When its Pods were first known to exist. */
   readonly settledAt?: number;
@@ -20,16 +22,20 @@ export class Reservations {
   readonly #total = new Map<string, number>();
   #sweptAt = 0;
 
-  add(uid: string, request: Room, replicas: number, now: number): void {
+  /** Reserves the replicas between `from` and `upTo`, as far as an earlier run has not. */
+  add(uid: string, request: Room, from: number, upTo: number, now: number): void {
     if (now - this.#sweptAt > lifetimeMs) this.forgetUpTo(now - lifetimeMs, now);
-    this.#byObject.set(uid, [...(this.#byObject.get(uid) ?? []), { request, replicas, madeAt: now }]);
+    const replicas = upTo - Math.max(from, this.pendingUpTo(uid));
+    if (replicas <= 0) return;
+    const before = this.#byObject.get(uid) ?? [];
+    this.#byObject.set(uid, [...before, { request, replicas, upTo, madeAt: now }]);
     addTo(this.#total, request, replicas);
   }
 
-  /** The replicas of an object whose Pods are not yet known to exist. */
-  pendingOf(uid: string): number {
-    const pending = this.#byObject.get(uid)?.filter((it) => it.settledAt === undefined) ?? [];
-    return pending.reduce((count, it) => count + it.replicas, 0);
+  /** The most replicas that the object stated, of which not all Pods are known to exist. Or 0. */
+  pendingUpTo(uid: string): number {
+    const last = this.#byObject.get(uid)?.at(-1);
+    return last && last.settledAt === undefined ? last.upTo : 0;
   }
 
   /** The object's Pods exist, or never will, so the next reading is right about them. */

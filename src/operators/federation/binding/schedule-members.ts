@@ -1,0 +1,79 @@
+// What scheduling knows of the members, whatever the object.
+
+import { ApiError, defineState, type BaseContext, type ClusterInfo } from '../../../index.js';
+import type { KubeFedCluster } from '../api/core.js';
+import { isReady } from '../rules/cluster.js';
+import type { HealthSettings } from '../rules/config.js';
+import type { MemberFacts, MemberHealth } from '../schedule/facts.js';
+import { parseTaint, splitTaints, taintsAnnotation } from '../schedule/taints.js';
+
+export type FleetMember = ClusterInfo & { readonly cluster: KubeFedCluster };
+
+interface Observed {
+  startedAt?: number;
+  /** By member, when each of its present taints was first seen. */
+  readonly taints: Map<string, Map<string, number>>;
+  readonly answers: Map<string, { readonly askedAt: number; readonly answer: Promise<boolean> }>;
+}
+
+const observed = defineState('operator', (): Observed => ({
+  taints: new Map(),
+  answers: new Map(),
+}));
+
+/** When this process first scheduled. */
+export function startOf(ctx: BaseContext): number {
+  return (ctx.state(observed).startedAt ??= ctx.now().getTime());
+}
+
+export function healthOfMember({ name, labels, state, cluster }: FleetMember): MemberHealth {
+  const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
+  const ready = isReady(cluster);
+  return {
+    name,
+    labels,
+    isReady: ready,
+    since: Date.parse(cluster.status?.conditions?.[0]?.lastTransitionTime ?? '') || joinedAt,
+    joinedAt,
+    isSilent: ready && ['unreachable', 'forbidden', 'disabled'].includes(state),
+  };
+}
+
+/** A taint has no time of its own, so a restart gives its `tolerationSeconds` anew. */
+export function taintsOfMember(
+  { name, cluster }: FleetMember,
+  ctx: BaseContext,
+): MemberFacts['taints'] {
+  const all = ctx.state(observed).taints;
+  const texts = splitTaints(cluster.metadata.annotations?.[taintsAnnotation]);
+  if (texts.length === 0) {
+    all.delete(name);
+    return [];
+  }
+  const seen = new Map(texts.map((it) => [it, all.get(name)?.get(it) ?? ctx.now().getTime()]));
+  all.set(name, seen);
+  return [...seen].map(([text, since]) => ({ ...parseTaint(text), since }));
+}
+
+/**
+ * Whether a member answers now. Its KubeFedCluster may call it ready for some time after the hub has
+ * lost its network, and a failover must not rest on that.
+ */
+export function answers(
+  { name }: FleetMember,
+  { period, timeout }: HealthSettings,
+  ctx: BaseContext,
+): Promise<boolean> {
+  const all = ctx.state(observed).answers;
+  const now = ctx.now().getTime();
+  const last = all.get(name);
+  if (last && now - last.askedAt < Math.min(period, timeout)) return last.answer;
+  const ask = async (): Promise<unknown> =>
+    ctx.cluster(name).live.request('/healthz', { signal: AbortSignal.timeout(timeout) });
+  const answer = ask().then(
+    () => true,
+    (error: unknown) => error instanceof ApiError && error.code < 500,
+  );
+  all.set(name, { askedAt: now, answer });
+  return answer;
+}

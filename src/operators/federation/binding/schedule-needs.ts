@@ -1,0 +1,51 @@
+// Which members run workloads that may need an object such as a Service or a ConfigMap.
+
+import { isDeepStrictEqual } from 'node:util';
+import { defineState, type BaseContext, type ObjectKey, type UseEntry } from '../../../index.js';
+import { PolicyBinding, type PolicyReference } from '../api/binding.js';
+import type { Setup } from '../rules/setup.js';
+
+/** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
+export function needKey(member: string, namespace = '', policy?: PolicyReference): string {
+  return [member, namespace, policy?.kind, policy?.name].join('/');
+}
+
+function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
+  if (!spec.schedule.runsPods) return [];
+  return spec.schedule.clusters.flatMap(({ name }) =>
+    [metadata.namespace, ''].flatMap((namespace) => [
+      needKey(name, namespace),
+      needKey(name, namespace, spec.policy),
+    ]),
+  );
+}
+
+export const needsIndex = { workloadsIn: needKeysOf };
+
+export function needsUse({ namespaces }: Setup): UseEntry<PolicyBinding> {
+  return {
+    kind: PolicyBinding,
+    clusters: 'hub',
+    namespaces,
+    indexes: needsIndex,
+    wakeOn: (before, after) => !isDeepStrictEqual(needKeysOf(before), needKeysOf(after)),
+  };
+}
+
+/** For each key, the binding of one workload that was last seen to have it. */
+const witnesses = defineState('operator', () => new Map<string, ObjectKey>());
+
+/**
+ * Whether any workload has the key. One such workload is followed, and not all, or each that leaves a
+ * member would wake every object there.
+ */
+export async function isNeeded(ctx: BaseContext, key: string): Promise<boolean> {
+  const known = ctx.state(witnesses);
+  const ref = known.get(key);
+  const witness = ref && (await ctx.get(PolicyBinding, ref));
+  if (witness && needKeysOf(witness).includes(key)) return true;
+  const found = (await ctx.list(PolicyBinding, { index: { workloadsIn: key } })).at(-1)?.metadata;
+  if (found) known.set(key, { namespace: found.namespace, name: found.name });
+  else known.delete(key);
+  return found !== undefined;
+}

@@ -1,0 +1,288 @@
+// Gathers the facts for one object's schedule, and has `schedule/decide.ts` decide. What is costly to
+// learn is read only if a first decision shows that it matters, and the decision is then made again.
+
+import {
+  defineState,
+  isNotInstalled,
+  isPaused,
+  type BaseContext,
+  type UnknownObject,
+  type UseEntry,
+} from '../../../index.js';
+import type { AnyPropagationPolicy } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
+import { hashOf } from '../rules/hashes.js';
+import type { Setup } from '../rules/setup.js';
+import { decide, type Decision, type Scheduled } from '../schedule/decide.js';
+import type { CopyFacts, Facts, Fault, MemberFacts, Needs } from '../schedule/facts.js';
+import { groupsOf, isInGroup } from '../schedule/strategy.js';
+import { failbackAfterOf, failbackAnnotation, failoverAfterOf } from '../schedule/timing.js';
+import { healthOf, replicasOf, workloadOf } from '../schedule/workload.js';
+import {
+  answers,
+  healthOfMember,
+  startOf,
+  taintsOfMember,
+  type FleetMember,
+} from './schedule-members.js';
+import { isNeeded, needKey, needsUse } from './schedule-needs.js';
+import { RoomAccount, roomLifetimeMs } from './schedule-room.js';
+
+export { replicasPathOf, replicasUses } from './schedule-replicas.js';
+export type { Scheduled };
+
+export interface ScheduleRequest {
+  readonly setup: Setup;
+  /** As it is stored in the hub. */
+  readonly template: UnknownObject;
+  readonly policy: AnyPropagationPolicy;
+  readonly previous: Schedule | undefined;
+  readonly members: readonly FleetMember[];
+  /** Members that may not be chosen whatever the policy says, with the reason. */
+  readonly barred: ReadonlyMap<string, string>;
+  /** A JSON pointer. Absent for a kind without replicas. */
+  readonly replicasPath: string | undefined;
+  /** The member's copy, by a tracked read. Throws if it cannot be told. */
+  copyIn(member: string): Promise<UnknownObject | undefined>;
+}
+
+type Seen = UnknownObject | Exclude<MemberFacts['copy'], CopyFacts>;
+
+/** What {@link readSchedule} reads beyond the members and their copies. */
+export function scheduleUses(setup: Setup): UseEntry[] {
+  return [needsUse(setup)];
+}
+
+/** Gives `undefined` while a member that matters is still connecting. The run is woken after that. */
+export async function readSchedule(
+  request: ScheduleRequest,
+  ctx: BaseContext,
+): Promise<Scheduled | undefined> {
+  const { setup, template, policy, previous, members, barred } = request;
+  const groups = groupsOf(policy.spec.placement ?? {});
+  const relevant = members.filter(
+    (member) =>
+      !barred.has(member.name) &&
+      (groups.some((it) => isInGroup(it, member)) ||
+        !previous?.clusters.length ||
+        previous.clusters.some(({ name }) => name === member.name)),
+  );
+  if (relevant.some((it) => isConnecting(it, setup, ctx))) return undefined;
+  const seen = new Map(
+    await Promise.all(relevant.map(async (it) => [it.name, await see(it, request)] as const)),
+  );
+  let facts = factsOf(request, seen, ctx);
+  if (!facts.workload.runsPods) facts = await withNeeds(facts, relevant, request, ctx);
+
+  const account = new RoomAccount(ctx, template, previous);
+  const roomFailures = new Map<string, string | undefined>();
+  let hasAsked = false;
+  for (;;) {
+    const unread = new Set<string>();
+    const roomIn = (name: string): number => {
+      if (roomFailures.has(name)) return account.countIn(name);
+      unread.add(name);
+      return 0;
+    };
+    const decision = decide({ ...facts, roomIn });
+    if (unread.size > 0) {
+      await Promise.all(
+        [...unread].map(async (name) => roomFailures.set(name, await account.refresh(name))),
+      );
+    } else if (decision.failsOver && !hasAsked) {
+      hasAsked = true;
+      facts = await withAnswers(facts, request, ctx);
+    } else {
+      if (facts.workload.replicas !== undefined) account.reserve(decision.schedule, seen);
+      wakeAt(decision.until, ctx);
+      const fault = faultOf(decision, roomFailures, policy);
+      // No watch reports that there is room again.
+      if (decision.fault && roomFailures.size > 0) ctx.requeueAfter(roomLifetimeMs);
+      return {
+        schedule: decision.schedule,
+        notChosen: decision.notChosen,
+        ...(fault && { fault }),
+      };
+    }
+  }
+}
+
+function wakeAt(time: number | undefined, ctx: BaseContext): void {
+  if (time !== undefined && time < Infinity)
+    ctx.requeueAfter(Math.max(time - ctx.now().getTime(), 0));
+}
+
+/** A member that has just joined is waited for until its first probe is overdue. */
+function isConnecting(
+  { state, cluster }: FleetMember,
+  { settings }: Setup,
+  ctx: BaseContext,
+): boolean {
+  if (cluster.status?.conditions?.length) return state === 'connecting';
+  const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
+  const overdueAt = Math.max(joinedAt, startOf(ctx)) + 1000 + settings.health.timeout;
+  if (ctx.now().getTime() >= overdueAt) return false;
+  wakeAt(overdueAt, ctx);
+  return true;
+}
+
+async function see({ name, state }: FleetMember, request: ScheduleRequest): Promise<Seen> {
+  if (state === 'disabled') return 'unknown';
+  try {
+    return (await request.copyIn(name)) ?? 'none';
+  } catch (error) {
+    return isNotInstalled(error) ? 'unserved' : 'unknown';
+  }
+}
+
+const placementHashes = new WeakMap<AnyPropagationPolicy, string>();
+
+function factsOf(
+  request: ScheduleRequest,
+  seen: ReadonlyMap<string, Seen>,
+  ctx: BaseContext,
+): Facts {
+  const { setup, template, policy, previous, barred, replicasPath } = request;
+  const { placement = {}, failover, suspension } = policy.spec;
+  const kind = setup.type.target;
+  const now = ctx.now();
+  if (!placementHashes.has(policy)) placementHashes.set(policy, hashOf(placement).slice(0, 10));
+  const copyFactsOf = (copy: UnknownObject): CopyFacts => ({
+    replicas: replicasPath === undefined ? 0 : replicasOf(copy, replicasPath),
+    healthy() {
+      const health = healthOf(copy, { kind, replicasPath, rules: setup.statusRules, now });
+      wakeAt(health.changesAt, ctx);
+      return health.healthy;
+    },
+  });
+  const members = request.members.map((member): MemberFacts => {
+    const { name, cluster } = member;
+    const copy = seen.get(name) ?? 'unknown';
+    return {
+      ...healthOfMember(member),
+      isPaused:
+        isPaused(cluster) ||
+        (suspension?.dispatchingOnClusters?.clusterNames?.includes(name) ?? false),
+      taints: taintsOfMember(member, ctx),
+      barred: barred.get(name),
+      copy: typeof copy === 'string' ? copy : copyFactsOf(copy),
+    };
+  });
+  const copies = [...seen.values()].filter((it) => typeof it !== 'string');
+  const workload = workloadOf(kind, template, replicasPath, copies);
+  return {
+    workload,
+    placement,
+    placementHash: placementHashes.get(policy)!,
+    failover,
+    previous,
+    members:
+      failover?.application && workload.runsPods
+        ? withFailedCopies(members, request, ctx)
+        : members,
+    timing: {
+      now: now.getTime(),
+      startedAt: startOf(ctx),
+      failoverAfter: failoverAfterOf(setup.settings),
+      failbackAfter: failbackAfterOf(policy.metadata.annotations?.[failbackAnnotation]) ?? Infinity,
+    },
+    roomIn: () => 0,
+  };
+}
+
+/** By member, since when the copy of this generation of the template has been unhealthy. */
+const unhealthySince = defineState('object', () => new Map<string, number>());
+
+function withFailedCopies(
+  members: readonly MemberFacts[],
+  { template, policy, previous }: ScheduleRequest,
+  ctx: BaseContext,
+): MemberFacts[] {
+  const { failover, suspension } = policy.spec;
+  const toleratedMs = (failover?.application?.decisionConditions.tolerationSeconds ?? 300) * 1000;
+  const isHeld = suspension?.dispatching === true || isPaused(policy) || isPaused(template);
+  const since = ctx.state(unhealthySince);
+  const now = ctx.now().getTime();
+  return members.map((member) => {
+    const { name, copy } = member;
+    const entry = previous?.clusters.find((it) => it.name === name && !it.leaving);
+    const isJudged = entry && member.isReady && !member.isPaused && !isHeld && copy !== 'unknown';
+    const wanted = entry?.targetReplicas ?? entry?.replicas ?? 1;
+    if (!isJudged || (typeof copy === 'string' ? 0 : copy.healthy()) >= wanted) {
+      since.delete(name);
+      return member;
+    }
+    if (!since.has(name)) since.set(name, now);
+    // A new copy gets a moment to report, even if nothing is tolerated.
+    const dueAt = since.get(name)! + Math.max(toleratedMs, 1000);
+    if (now < dueAt) wakeAt(dueAt, ctx);
+    return { ...member, hasFailedCopy: now >= dueAt };
+  });
+}
+
+/** After a restore, the workloads' bindings may be made again later than this object's. */
+const restoreGraceMs = 10_000;
+const restoredUntil = defineState('controller', () => new Map<string, number>());
+
+async function withNeeds(
+  facts: Facts,
+  relevant: readonly FleetMember[],
+  { template, policy, previous }: ScheduleRequest,
+  ctx: BaseContext,
+): Promise<Facts> {
+  const { namespace, uid } = template.metadata;
+  const { clusters } = decide(facts).schedule;
+  const isSettled = (name: string): boolean =>
+    clusters.some((it) => it.name === name && !it.leaving);
+  const others = relevant.map(({ name }) => name).filter((name) => !isSettled(name));
+  if (others.length === 0) return facts;
+
+  const holders = facts.members.filter(({ copy }) => typeof copy !== 'string').map((it) => it.name);
+  const graces = ctx.state(restoredUntil);
+  if (!previous?.clusters.length && holders.length > 0)
+    graces.set(uid, facts.timing.now + restoreGraceMs);
+  if (facts.timing.now >= (graces.get(uid) ?? Infinity)) graces.delete(uid);
+  wakeAt(graces.get(uid), ctx);
+
+  const needs = { byPolicy: new Set<string>(), byNamespace: new Set<string>() } satisfies Needs;
+  const reference = { kind: policy.kind, name: policy.metadata.name };
+  for (const { name } of relevant) {
+    const isRestored = graces.has(uid) && holders.includes(name);
+    if (isRestored || (await isNeeded(ctx, needKey(name, namespace, reference))))
+      needs.byPolicy.add(name);
+    else if (others.includes(name) && (await isNeeded(ctx, needKey(name, namespace))))
+      needs.byNamespace.add(name);
+  }
+  return { ...facts, needs };
+}
+
+/** Marks the members as silent that are called ready, and do not answer now. */
+async function withAnswers(
+  facts: Facts,
+  { setup, members }: ScheduleRequest,
+  ctx: BaseContext,
+): Promise<Facts> {
+  const { health } = setup.settings;
+  const asked = facts.members.map(async (member, index) => {
+    if (!member.isReady || member.isSilent || (await answers(members[index]!, health, ctx)))
+      return member;
+    ctx.requeueAfter(health.period);
+    return { ...member, isSilent: true };
+  });
+  return { ...facts, members: await Promise.all(asked) };
+}
+
+function faultOf(
+  { fault }: Decision,
+  roomFailures: ReadonlyMap<string, string | undefined>,
+  { kind, metadata }: AnyPropagationPolicy,
+): Fault | undefined {
+  if (!fault) {
+    if (failbackAfterOf(metadata.annotations?.[failbackAnnotation]) !== undefined) return undefined;
+    const message = `${kind} ${metadata.name} fails nothing back: ${failbackAnnotation} must be a duration such as 5m, or never`;
+    return { reason: 'InvalidFailback', message };
+  }
+  const [member, failure] = [...roomFailures].find(([, cause]) => cause) ?? [];
+  if (failure === undefined) return fault;
+  return { ...fault, message: `${fault.message}; the room of ${member} is unknown: ${failure}` };
+}
