@@ -5,24 +5,32 @@ import {
   type Client,
   type Operator,
   type PolicyRule,
+  type Resource,
   type RunOptions,
 } from '../../index.js';
 import type { Manifest } from '../../yaml.js';
 import { messageOf } from '../shared.js';
+import { PolicyBinding } from './api/binding.js';
 import { KubeFedConfig, type KubeFedConfigSpec } from './api/core.js';
 import { defaultConfig, defaultTypeConfigs } from './api/default-objects.js';
 import { defaultTypes } from './api/default-types.js';
 import { defaultFederatedApi } from './api/federated.js';
 import { configName, lockName } from './api/names.js';
+import { OverridePolicy, PropagationPolicy } from './api/policy.js';
 import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
+import { hubGuards } from './policy/hub-guards.js';
+import { rightsGuard } from './policy/rights-guard.js';
 import { settingsOf, type scopes } from './rules/config.js';
 
 interface InstallOptions {
   /** The system namespace. */
   readonly namespace: string;
   readonly defaultScope?: (typeof scopes)[number];
+  readonly policies?: boolean;
 }
+
+type ScopedOptions = InstallOptions & Required<Pick<InstallOptions, 'defaultScope'>>;
 
 type LeaderElection = Exclude<RunOptions['leaderElection'], boolean | undefined>;
 
@@ -46,15 +54,18 @@ export function withScopedName(
  */
 export function deploymentOf(
   federation: Operator,
-  options: Required<InstallOptions>,
+  options: ScopedOptions,
 ): { operator: Operator; objects: Manifest[] } {
   const { namespace, defaultScope } = options;
   const operator = withScopedName(federation, options);
   const { rules = [] } = operator;
   const [clusterRules, namespaceRules] = defaultScope === 'Cluster' ? [rules, []] : [[], rules];
+  const guards = options.policies ? [rightsGuard, ...hubGuards] : [];
   return {
     operator: { ...operator, rules: clusterRules },
     objects: [
+      // Before the role that lets tenants write policies.
+      ...guards.flatMap(({ policy, binding }) => [policy, binding]),
       ...ownRole(operator.name, namespace, namespaceRules),
       tenantRole(operator.name, options),
       defaultConfig(namespace, defaultScope),
@@ -128,17 +139,21 @@ function ownRole(account: string, namespace: string, more: readonly PolicyRule[]
 
 /**
  * A role for a RoleBinding in a tenant's namespace. It is bound to no one, and joins no built-in
- * role. A tenant cannot edit the FederatedNamespace, since that limits where its objects go.
+ * role. A tenant cannot edit the FederatedNamespace, since that limits where its objects go,
+ * nor a PolicyBinding, since the operator trusts what that records.
  */
-function tenantRole(account: string, options: Required<InstallOptions>): Manifest {
+function tenantRole(account: string, options: ScopedOptions): Manifest {
   const read = ['get', 'list', 'watch'];
   const write = ['create', 'update', 'patch', 'delete', 'deletecollection'];
   const editable = defaultTypes
     .filter(({ target }) => target.scope === 'Namespaced')
     .map(({ federated }) => federated.plural);
-  const [preferences, revisions] = [ReplicaSchedulingPreference, RolloutRevision].map(
-    ({ group, plural }) => ({ apiGroups: [group], resources: [plural] }),
-  );
+  const on = (verbs: string[], ...kinds: Resource[]): PolicyRule[] =>
+    kinds.map(({ group, plural }) => ({ apiGroups: [group], resources: [plural], verbs }));
+  const policyRules = [
+    ...on([...read, ...write], PropagationPolicy, OverridePolicy),
+    ...on(read, PolicyBinding),
+  ];
   const namespace = options.defaultScope === 'Namespaced' ? options.namespace : undefined;
   return {
     apiVersion: 'rbac.authorization.k8s.io/v1',
@@ -151,8 +166,9 @@ function tenantRole(account: string, options: Required<InstallOptions>): Manifes
     rules: [
       { apiGroups: [defaultFederatedApi.group], resources: ['*'], verbs: read },
       { apiGroups: [defaultFederatedApi.group], resources: editable, verbs: write },
-      { ...preferences, verbs: [...read, ...write] },
-      { ...revisions, verbs: read },
+      ...on([...read, ...write], ReplicaSchedulingPreference),
+      ...on(read, RolloutRevision),
+      ...(options.policies ? policyRules : []),
       { apiGroups: [''], resources: ['events'], verbs: read },
     ],
   };

@@ -6,6 +6,8 @@ import {
   type Webhook,
 } from '../../webhook/index.js';
 import { FederatedTypeConfig, KubeFedCluster, KubeFedConfig } from './api/core.js';
+import { policyKinds, type AnyPolicy } from './api/policy.js';
+import { checkPolicy } from './policy/refusals.js';
 import { checkCluster, checkClusterStatus } from './rules/cluster.js';
 import { checkConfig, withDefaults } from './rules/config.js';
 import { checkTypeConfig, checkTypeStatus } from './rules/type-config.js';
@@ -50,6 +52,22 @@ export function admissionWebhooks(namespace: string): Webhook[] {
       mutate: (config) => ({ ...config, spec: thaw(withDefaults(config.spec)) }),
     }),
   ];
+}
+
+/** Refuses an invalid policy when it is written. The controllers refuse one that got past this. */
+export function policyWebhooks(): Webhook[] {
+  return policyKinds.map((kind) =>
+    defineValidatingWebhook<AnyPolicy>({
+      for: kind,
+      failurePolicy: 'Ignore',
+      timeout: 3000,
+      path: `/validate-${kind.plural}`,
+      validate(policy, { oldObject }) {
+        // An invalid policy that was stored must still be able to lose a finalizer.
+        if (!isDeepStrictEqual(oldObject?.spec, policy.spec)) checkPolicy(policy);
+      },
+    }),
+  );
 }
 
 function isSameConfig(old: FederatedTypeConfig | undefined, config: FederatedTypeConfig): boolean {

@@ -1,7 +1,13 @@
 // The status of a template, from those of its copies. GitOps tools judge it by their rules for the
 // kind, so it must pass those when every copy does, and only then. The API server validates it.
 
-import { stringifyJson, type KubernetesObject } from '../../../index.js';
+import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from '../../../api/apps/v1.js';
+import { HorizontalPodAutoscaler } from '../../../api/autoscaling/v2.js';
+import { CronJob, Job } from '../../../api/batch/v1.js';
+import { PersistentVolumeClaim, Pod, Service } from '../../../api/core/v1.js';
+import { Ingress } from '../../../api/networking/v1.js';
+import { PodDisruptionBudget } from '../../../api/policy/v1.js';
+import { stringifyJson, type KubernetesObject, type Resource } from '../../../index.js';
 import { computeStatus, findCondition, isConditionTrue } from '../../../status.js';
 import { at, byText, copyOf, itemsAt, type Json } from '../rules/json.js';
 
@@ -21,27 +27,32 @@ interface Copies {
   readonly areAllCurrent: boolean;
 }
 
-const summers = new Map<string, (copies: Copies) => Json | undefined>([
-  ['apps/v1 Deployment', deployment],
-  ['apps/v1 StatefulSet', statefulSet],
-  ['apps/v1 ReplicaSet', replicaSet],
-  ['apps/v1 DaemonSet', daemonSet],
-  ['batch/v1 Job', job],
-  ['batch/v1 CronJob', cronJob],
-  ['v1 Service', service],
-  ['networking.k8s.io/v1 Ingress', loadBalancer],
-  ['v1 PersistentVolumeClaim', claim],
-  ['v1 Pod', pod],
-  ['policy/v1 PodDisruptionBudget', budget],
-  ['autoscaling/v2 HorizontalPodAutoscaler', autoscaler],
+const summers = new Map<Resource, (copies: Copies) => Json | undefined>([
+  [Deployment, deployment],
+  [StatefulSet, statefulSet],
+  [ReplicaSet, replicaSet],
+  [DaemonSet, daemonSet],
+  [Job, job],
+  [CronJob, cronJob],
+  [Service, service],
+  [Ingress, loadBalancer],
+  [PersistentVolumeClaim, claim],
+  [Pod, pod],
+  [PodDisruptionBudget, budget],
+  [HorizontalPodAutoscaler, autoscaler],
 ]);
+
+export const summedKinds = [...summers.keys()];
 
 /** The fields of the template's status, or `undefined` if it is to stay as it is. */
 export function sumStatus(
   template: KubernetesObject,
   copies: readonly CopyState[],
 ): Json | undefined {
-  const sum = summers.get(`${template.apiVersion} ${template.kind}`);
+  const kind = summedKinds.find(
+    (it) => it.kind === template.kind && it.apiVersion === template.apiVersion,
+  );
+  const sum = kind && summers.get(kind);
   if (!sum) return undefined;
   const present = copies.flatMap(({ copy }) => copy ?? []);
   const observed = copies.flatMap(({ copy, isInSync }) =>
