@@ -78,14 +78,15 @@ export function createProgram(): Command {
     'kubeloop crds ./greeter.ts | kubectl apply -f -',
   )
     .argument('<what>', whatHelp)
+    .argument('[flags...]', 'after --, flags of "kubeloop run" that add kinds, such as --policies')
     .option('-n, --namespace <name>', 'where its conversion webhooks run (default: NAME-system)')
     .option('--check', "name the changes to the cluster's CRDs that lose data or break clients")
     .option('-f, --filename <path>', 'compare with these files, in place of a cluster', repeated)
     .option('--all', 'list every object that would fail')
     .option('--kubeconfig <file>', "default: KUBECONFIG, the Pod's account, ~/.kube/config")
     .option('--context <name>', 'the kubeconfig context, in place of the current one')
-    .action(async (what: string, flags: CrdsFlags) =>
-      (await import('./crds.js')).crdsCommand(what, flags),
+    .action(async (what: string, args: string[], flags: CrdsFlags) =>
+      (await import('./crds.js')).crdsCommand(what, args, flags),
     );
 
   command(

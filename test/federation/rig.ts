@@ -83,9 +83,9 @@ export async function fakeCluster(options?) {
 }
 
 /** With no federated kinds but those of these types, since installing CRDs is most of a start. */
-export function ownCrds(types = ['configmaps']) {
+export function ownCrds(types = ['configmaps'], options?) {
   const plurals = ['namespaces', ...types].map((type) => `federated${type.split('.')[0]}`);
-  const needed = federationOperator().resources!.filter(
+  const needed = federationOperator(options).resources!.filter(
     ({ group, plural }) => group !== FederatedNamespace.group || plurals.includes(plural),
   );
   return [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...needed];
@@ -94,7 +94,7 @@ export function ownCrds(types = ['configmaps']) {
 /** A running federation of in-memory clusters, with the namespace `shop` in `east` and `west`. */
 export async function fakeFederation({ before = async (_clusters) => {}, ...options } = {}) {
   const [hub, east, west] = await Promise.all([
-    fakeCluster({ crds: ownCrds(options.types) }),
+    fakeCluster({ crds: ownCrds(options.types, options.operator) }),
     fakeCluster(),
     fakeCluster(),
   ]);
@@ -105,13 +105,28 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   await federateNamespace(host, 'shop');
   const clusters = { hub, host, east: east.client, west: west.client };
   await before(clusters);
-  const make = () => withoutWebhooks({ maxRemovals: options.maxRemovals, rules: options.rules });
-  const operator = await startOperator(make, hub, { clock: 'real', installCrds: false });
-  onTestFinished(() => operator.stop());
+  const make = () =>
+    withoutWebhooks({
+      maxRemovals: options.maxRemovals,
+      rules: options.rules,
+      ...options.operator,
+    });
+  const start = async () => {
+    const started = await startOperator(make, hub, { clock: 'real', installCrds: false });
+    onTestFinished(() => started.stop());
+    return started;
+  };
+  const operator = await start();
   return {
     ...clusters,
     members: { east, west },
     operator,
+    /** Stops the operator, makes the change, and gives the next operator. */
+    async whileDown(change) {
+      await operator.stop();
+      await change();
+      return start();
+    },
     create: (name, spec = {}, annotations?) =>
       host.create(FederatedConfigMap, {
         metadata: { ...inShop(name), annotations },

@@ -46,6 +46,16 @@ const flags = {
     default: defaultMaxRemovals,
     help: 'The most copies that one change of placement or labels removes without a confirmation',
   },
+  policies: {
+    type: 'boolean',
+    deployment: 'shapes',
+    help: "Also propagate the plain objects that Karmada's policies select",
+  },
+  'aggregate-status': {
+    type: 'boolean',
+    deployment: 'shapes',
+    help: "Sum the members' status onto those objects, in a hub that runs no workload controllers",
+  },
   'status-rules': { type: 'string', help: 'A YAML file of rules that judge kinds' },
   master: { type: 'string', help: "The host's address, in place of the kubeconfig's" },
   'health-probe-bind-address': {
@@ -77,7 +87,7 @@ export const runnable: Runnable<typeof flags> = {
     if ((values['kubefed-namespace'] ?? namespace) !== namespace)
       throw new UsageError('--namespace and --kubefed-namespace differ; give one of them');
     const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
-    const options = { namespace, defaultScope };
+    const options = { namespace, defaultScope, ...policyOptionsOf(values) };
     const args = [`--kubefed-namespace=${namespace}`];
     const selfCreated = [KubeFedConfig.kind];
     return { namespace, args, selfCreated, ...deploymentOf(federationOperator(options), options) };
@@ -107,6 +117,7 @@ export const runnable: Runnable<typeof flags> = {
       defaultScope,
       rules,
       maxRemovals: values['max-removals'],
+      ...policyOptionsOf(values),
     };
     return {
       operator: withScopedName(federationOperator(federation), federation),
@@ -119,6 +130,10 @@ export const runnable: Runnable<typeof flags> = {
     };
   },
 };
+
+function policyOptionsOf(values: { readonly policies?: boolean; readonly 'aggregate-status'?: boolean }) {
+  return { policies: values.policies ?? false, aggregateStatus: values['aggregate-status'] ?? false };
+}
 
 function scopeOf(text: string | undefined): (typeof scopes)[number] | undefined {
   const scope = scopes.find((it) => it === text);

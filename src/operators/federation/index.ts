@@ -9,6 +9,7 @@ export {
   PropagatedVersion,
   type KubeFedConfigSpec,
 } from './api/core.js';
+export { PolicyBinding } from './api/binding.js';
 export { defaultTypeConfigs } from './api/default-objects.js';
 export {
   federatedKind,
@@ -17,6 +18,12 @@ export {
   type FederatedSpec,
   type FederatedStatus,
 } from './api/federated.js';
+export {
+  ClusterOverridePolicy,
+  ClusterPropagationPolicy,
+  OverridePolicy,
+  PropagationPolicy,
+} from './api/policy.js';
 export { ReplicaSchedulingPreference, type ReplicaPreferences } from './api/scheduling.js';
 export type { FederationOptions } from './control/installation.js';
 export { planReplicas, type ReplicaPlan, type ReplicaPlanInput } from './rules/planner.js';

@@ -1,4 +1,5 @@
 import { defineOperator, type Operator } from '../../index.js';
+import { PolicyBinding } from './api/binding.js';
 import {
   ClusterPropagatedVersion,
   FederatedServiceStatus,
@@ -7,14 +8,31 @@ import {
 } from './api/core.js';
 import { defaultTypes } from './api/default-types.js';
 import { defaultFederatedApi } from './api/federated.js';
+import {
+  ClusterOverridePolicy,
+  ClusterPropagationPolicy,
+  OverridePolicy,
+  PropagationPolicy,
+} from './api/policy.js';
 import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
+import { boundKindsController } from './control/bound-kinds.js';
 import { configController } from './control/config.js';
 import { healthController } from './control/health.js';
 import { Installation, type FederationOptions } from './control/installation.js';
 import { kubeFedClusters } from './control/members.js';
 import { typesController } from './control/types.js';
 import { admissionWebhooks } from './webhooks.js';
+
+const name = 'federation';
+
+const policyKinds = [
+  PolicyBinding,
+  PropagationPolicy,
+  ClusterPropagationPolicy,
+  OverridePolicy,
+  ClusterOverridePolicy,
+];
 
 const read = ['get', 'list', 'watch'];
 
@@ -58,10 +76,11 @@ const rules = [
 export function federationOperator(options: FederationOptions = {}): Operator {
   const installation = new Installation(options);
   return defineOperator({
-    name: 'federation',
-    controllers: [configController, healthController, typesController].map((it) =>
-      it(installation),
-    ),
+    name,
+    controllers: [
+      ...[configController, healthController, typesController].map((it) => it(installation)),
+      ...(options.policies ? [boundKindsController(installation, name)] : []),
+    ],
     clusters: kubeFedClusters(installation),
     webhooks: admissionWebhooks(installation.namespace),
     resources: [
@@ -71,6 +90,7 @@ export function federationOperator(options: FederationOptions = {}): Operator {
       ReplicaSchedulingPreference,
       RolloutRevision,
       ...defaultTypes.map(({ federated }) => federated),
+      ...(options.policies ? policyKinds : []),
     ],
     rules,
   });

@@ -8,6 +8,8 @@ export interface BoundResource {
   readonly kind: string;
   readonly name: string;
   readonly uid: string;
+  /** The UID of the CRD of its kind, if that has one. */
+  readonly crdUid?: string;
 }
 
 export interface PolicyReference {
@@ -90,7 +92,7 @@ export const PolicyBinding = defineResource<PolicyBinding>({
   spec: record(
     {
       resource: record(
-        { group: text, kind: text, name: text, uid: text },
+        { group: text, kind: text, name: text, uid: text, crdUid: text },
         'group',
         'kind',
         'name',

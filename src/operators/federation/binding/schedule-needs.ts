@@ -1,16 +1,15 @@
 // Which members run workloads that may need an object such as a Service or a ConfigMap.
 
-import { isDeepStrictEqual } from 'node:util';
-import { defineState, type BaseContext, type ObjectKey, type UseEntry } from '../../../index.js';
+import { defineState, type BaseContext, type ObjectKey } from '../../../index.js';
 import { PolicyBinding, type PolicyReference } from '../api/binding.js';
-import type { Setup } from '../rules/setup.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
 export function needKey(member: string, namespace = '', policy?: PolicyReference): string {
   return [member, namespace, policy?.kind, policy?.name].join('/');
 }
 
-function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
+/** The values of the bindings' index `workloadsIn`. */
+export function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
   if (!spec.schedule.runsPods) return [];
   return spec.schedule.clusters.flatMap(({ name }) =>
     [metadata.namespace, ''].flatMap((namespace) => [
@@ -18,18 +17,6 @@ function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
       needKey(name, namespace, spec.policy),
     ]),
   );
-}
-
-export const needsIndex = { workloadsIn: needKeysOf };
-
-export function needsUse({ namespaces }: Setup): UseEntry<PolicyBinding> {
-  return {
-    kind: PolicyBinding,
-    clusters: 'hub',
-    namespaces,
-    indexes: needsIndex,
-    wakeOn: (before, after) => !isDeepStrictEqual(needKeysOf(before), needKeysOf(after)),
-  };
 }
 
 /** For each key, the binding of one workload that was last seen to have it. */

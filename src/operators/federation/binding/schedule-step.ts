@@ -7,7 +7,6 @@ import {
   isPaused,
   type BaseContext,
   type UnknownObject,
-  type UseEntry,
 } from '../../../index.js';
 import type { AnyPropagationPolicy } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
@@ -25,7 +24,7 @@ import {
   taintsOfMember,
   type FleetMember,
 } from './schedule-members.js';
-import { isNeeded, needKey, needsUse } from './schedule-needs.js';
+import { isNeeded, needKey } from './schedule-needs.js';
 import { RoomAccount, roomLifetimeMs } from './schedule-room.js';
 
 export { replicasPathOf, replicasUses } from './schedule-replicas.js';
@@ -47,11 +46,6 @@ export interface ScheduleRequest {
 }
 
 type Seen = UnknownObject | Exclude<MemberFacts['copy'], CopyFacts>;
-
-/** What {@link readSchedule} reads beyond the members and their copies. */
-export function scheduleUses(setup: Setup): UseEntry[] {
-  return [needsUse(setup)];
-}
 
 /** Gives `undefined` while a member that matters is still connecting. The run is woken after that. */
 export async function readSchedule(

@@ -13,6 +13,10 @@ export interface FederationOptions {
   readonly defaultScope?: 'Cluster' | 'Namespaced';
   /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
   readonly maxRemovals?: number;
+  /** Also propagate the plain objects that Karmada's policies select. Default false. */
+  readonly policies?: boolean;
+  /** Sum the members' status onto each such object, in a hub with no workload controllers. Default false. */
+  readonly aggregateStatus?: boolean;
   /** Rules that judge the health of copies, before the built-in ones. */
   readonly rules?: readonly StatusRule[];
 }
@@ -32,6 +36,10 @@ export class Installation {
     const { maxRemovals = 0 } = options;
     if (!Number.isInteger(maxRemovals) || maxRemovals < 0)
       throw new KubeloopError(`maxRemovals must be a whole number from 0 up, not ${maxRemovals}`);
+    if (options.aggregateStatus && !options.policies)
+      throw new KubeloopError('aggregateStatus (--aggregate-status) needs policies (--policies)');
+    if (options.policies && (options.config?.scope ?? options.defaultScope) === 'Namespaced')
+      throw new KubeloopError('policies (--policies) need the scope Cluster');
     this.options = options;
     this.namespace = options.namespace ?? defaultNamespace;
     this.#given = options.config && settingsOf(options.config);

@@ -88,3 +88,15 @@ function stripTokenVolume(spec: unknown): void {
   for (const container of [...itemsAt(spec, 'initContainers'), ...itemsAt(spec, 'containers')])
     strip(container, 'volumeMounts');
 }
+
+const partlyAssigned = [
+  'v1 Service',
+  'v1 PersistentVolumeClaim',
+  'v1 Pod',
+  'networking.k8s.io/v1 Ingress',
+];
+
+/** Whether {@link stripAssigned} needs the object's `managedFields`, which caches do not keep. */
+export function needsManagedFields(object: KubernetesObject): boolean {
+  return partlyAssigned.includes(`${object.apiVersion} ${object.kind}`);
+}

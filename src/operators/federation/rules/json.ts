@@ -27,6 +27,13 @@ export function put(record: Json, name: string, value: unknown): void {
   });
 }
 
+/** Sets the value under a path of fields, and makes the mappings that are missing. */
+export function putAt(record: Json, [name = '', ...rest]: readonly string[], value: unknown): void {
+  if (rest.length === 0) return put(record, name, value);
+  if (!isRecord(at(record, name))) put(record, name, {});
+  putAt(record[name] as Json, rest, value);
+}
+
 /** A writable copy with no `undefined` and, unlike a structured clone, no shared parts. */
 export function copyOf<T>(value: T): T {
   return parseJson(stringifyJson(value)) as T;

@@ -6,7 +6,7 @@ import {
 } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
-import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
+import { isNamespaceKind, type BoundSpec } from '../api/federated.js';
 import { kubeloopAnnotations, managed } from '../api/names.js';
 import { flagIn } from './annotations.js';
 import { coded, PropagationError } from './errors.js';
@@ -22,8 +22,9 @@ import {
   type TemplateIds,
 } from './inherited.js';
 import { applyPatch } from './json-patch.js';
-import { at, copyOf, pointerOf, stepsOf, without, type Json } from './json.js';
+import { at, copyOf, pointerOf, putAt, stepsOf, without, type Json } from './json.js';
 import { sharedAnnotations, sharedLabels, type TextMap } from './local-metadata.js';
+import { applyOverrideRules, memberInputsOf } from './overriders.js';
 import { namedOverrides, overridesMatching, selectorOverrides } from './overrides.js';
 import type { Member } from './placement.js';
 import { retain } from './retention.js';
@@ -55,7 +56,10 @@ export interface ObjectBuilder {
   build(member: Member, live?: KubernetesObject, inherited?: InheritedCopy): BuiltCopy;
 }
 
-type Source = Pick<FederatedObject, 'spec'> & { readonly metadata: ObjectMeta };
+interface Source {
+  readonly metadata: ObjectMeta;
+  readonly spec?: BoundSpec;
+}
 
 export function builderOf(
   type: FederatedType,
@@ -73,6 +77,7 @@ export function builderOf(
     ...(spec?.retainReplicas ? ['/spec/replicas'] : []),
     ...type.retainFields,
   ];
+  const { replicas, overrideRules: rules, binding } = spec ?? {};
   let ids: TemplateIds | undefined;
   const templateIds = (): TemplateIds => (ids ??= templateIdsOf(spec?.template));
   return {
@@ -82,6 +87,9 @@ export function builderOf(
     extrasOf(member) {
       const annotations = { ...followed.annotations, ...(asked && own.annotations) };
       const extras = [overridesMatching(bySelector, member), annotations, followed.labels];
+      const share = replicas?.byMember.get(member.name);
+      if (rules || share !== undefined)
+        return hashOf([extras, share, rules && memberInputsOf(rules, member)]).slice(0, 16);
       return extras.some((it) => Object.keys(it).length > 0) ? hashOf(extras).slice(0, 16) : '';
     },
     build(member, live, inherited) {
@@ -92,6 +100,8 @@ export function builderOf(
       const labels = { ...source?.labels, ...own.labels };
       const annotations = { ...source?.annotations, ...own.annotations };
       const draft = copyOf({ ...base, metadata: { ...base.metadata, labels, annotations } });
+      const share = replicas?.byMember.get(member.name);
+      if (replicas && share !== undefined) putAt(draft, stepsOf(replicas.path), share);
       const retained = retain(draft, live, retainedFields);
       const dormant = inherited && isDormant(inherited, templateIds()) ? inherited : undefined;
       const ignored = asked ? [] : Object.keys(own.annotations);
@@ -107,9 +117,10 @@ export function builderOf(
       const overridden = overrides.map(({ path }) => `${pointerOf(stepsOf(path))}/`);
       const isAsBuilt = (pointer: string): boolean =>
         !overridden.some((it) => `${pointer}/`.startsWith(it) || it.startsWith(`${pointer}/`));
-      const built = coded('ApplyOverridesFailed', () =>
-        withIdentity(applyPatch(draft, overrides), base),
-      );
+      const built = coded('ApplyOverridesFailed', () => {
+        const patched = applyPatch(draft, overrides);
+        return withIdentity(rules ? applyOverrideRules(patched, rules, member) : patched, base, binding);
+      });
       const unknown = dormant?.unknown ?? [];
       for (const field of unknown) removeNamedField(built, field);
       if (dormant) dropShadowedVariables(built);
@@ -166,8 +177,8 @@ function readTemplate(type: FederatedType, object: Source, hostNamespace?: Kuber
   };
 }
 
-/** Refuses overrides that change the kind, name or namespace, and sets the managed label. */
-function withIdentity(patched: Json, base: Json): Manifest {
+/** Refuses overrides that change the kind, name or namespace, and sets the marks of a copy. */
+function withIdentity(patched: Json, base: Json, binding: string | undefined): Manifest {
   for (const path of [['kind'], ['metadata', 'name'], ['metadata', 'namespace']]) {
     if ((at(patched, ...path) ?? at(base, ...path)) === at(base, ...path)) continue;
     throw new KubeloopError(`an override changes ${path.join('.')}, which cannot be overridden`);
@@ -175,7 +186,10 @@ function withIdentity(patched: Json, base: Json): Manifest {
   const metadata = patched.metadata ?? {};
   if (!isRecord(metadata)) throw new KubeloopError('an override makes metadata no mapping');
   const { name, namespace } = base.metadata as ObjectMeta;
-  const annotations = sharedAnnotations(textMap(metadata.annotations, 'metadata.annotations'));
+  const annotations = {
+    ...sharedAnnotations(textMap(metadata.annotations, 'metadata.annotations')),
+    ...(binding && { [kubeloopAnnotations.binding]: binding }),
+  };
   return {
     ...patched,
     apiVersion: typeof patched.apiVersion === 'string' ? patched.apiVersion : base.apiVersion,

@@ -40,6 +40,10 @@ import { versionKindOf } from './version-record.js';
  */
 const minWorkers = 256;
 
+export function syncWorkersOf({ settings }: Setup): number {
+  return Math.max(settings.syncWorkers, minWorkers);
+}
+
 /** Keeps the members' copies of one type's federated objects as they should be. */
 export function syncController(setup: Setup): Controller {
   const { type, namespaces, settings, revision } = setup;
@@ -70,7 +74,7 @@ export function syncController(setup: Setup): Controller {
         },
       },
     ],
-    concurrency: Math.max(settings.syncWorkers, minWorkers),
+    concurrency: syncWorkersOf(setup),
     backoff: { first: 250, max: 60_000 },
     finalizer: {
       name: syncFinalizer,

@@ -9,14 +9,24 @@ import type { MemberSyncResult } from './sync-member.js';
  * while a member is connecting, so that a restart changes no status.
  */
 export async function judgeCopies(
-  { type, statusRules: rules }: Setup,
+  setup: Setup,
   outcomes: readonly MemberSyncResult[],
   ctx: BaseContext,
 ): Promise<Health | undefined> {
+  if (outcomes.some(({ member }) => member.isPlaced && member.state === 'connecting'))
+    return undefined;
+  return healthOf([...(await judgeEachCopy(setup, outcomes, ctx)).values()]);
+}
+
+/** The status of the copy in each placed member. `Unknown` stands for one that is missing or unread. */
+export async function judgeEachCopy(
+  { type, statusRules: rules }: Setup,
+  outcomes: readonly MemberSyncResult[],
+  ctx: BaseContext,
+): Promise<Map<string, string>> {
   const placed = outcomes.filter(({ member }) => member.isPlaced);
-  if (placed.some(({ member }) => member.state === 'connecting')) return undefined;
-  const statuses = placed.map(async ({ member, copy }) => {
-    if (!copy) return 'Unknown';
+  const statuses = placed.map(async ({ member, copy }): Promise<[string, string]> => {
+    if (!copy) return [member.name, 'Unknown'];
     // Most copies are judged without asking the member, so its client is made only when needed.
     const live: Pick<Client, 'kind'> = {
       kind: (query) => ctx.cluster(member.name).live.kind(query),
@@ -25,7 +35,7 @@ export async function judgeCopies(
     // No watch reports that time has passed.
     if (result?.changesAt !== undefined)
       ctx.requeueAfter(Math.max(result.changesAt - Date.now(), 0));
-    return result?.status ?? 'Unknown';
+    return [member.name, result?.status ?? 'Unknown'];
   });
-  return healthOf(await Promise.all(statuses));
+  return new Map(await Promise.all(statuses));
 }

@@ -75,7 +75,7 @@ export async function readHostState(
 export function memberStates(
   object: FederatedObject,
   members: readonly RegisteredMember[],
-  { limit, hashes, versions: stored, placements }: Omit<HostState, 'members'>,
+  { limit, hashes, versions: stored, placements }: Omit<HostState, 'members' | 'hostNamespace'>,
   pauseOf: (cluster: KubeFedCluster) => string | undefined,
 ): MemberState[] {
   const placed = coded('ComputePlacementFailed', () => place(object, limit, members));

@@ -17,7 +17,7 @@ import { pausedBy } from '../rules/pause.js';
 import { confirmedMembers, massHeld, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, mayShowCopy, reasonOf } from '../rules/status.js';
-import { isUsable, readHostState, readMembers, type MemberState } from './host-state.js';
+import { isUsable, readHostState, readMembers, type MemberState, type RegisteredMember } from './host-state.js';
 import { actions, MemberObject } from './member-object.js';
 import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
 import { writeStatus } from './propagate.js';
@@ -171,9 +171,6 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     readLimit(ctx, setup, key.namespace),
   ]);
   const members = registered.filter(({ state }) => state !== 'disabled');
-  const mark = isNamespaceKind(setup.type.target)
-    ? undefined
-    : { [kubeloopAnnotations.orphaned]: 'true' };
   await Promise.all(
     members.map(async ({ name, cluster }) => {
       const copy = new MemberObject(setup, key, ctx, name);
@@ -186,7 +183,23 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
       const id = `${keyOf(key)} ${name}`;
       if (!seen || mustDelayRepair(ctx, id)) return;
       countRepair(ctx, id);
-      if (await (isGone ??= confirmGone())) await copy.release(seen, mark);
+      if (await (isGone ??= confirmGone())) await copy.release(seen, orphanMarkOf(setup));
     }),
   );
+}
+
+/** Takes the managed label from one copy, and marks it as orphaned. */
+export async function releaseCopy(
+  setup: Setup,
+  key: ObjectKey,
+  ctx: BaseContext,
+  member: RegisteredMember,
+): Promise<void> {
+  const copy = new MemberObject(setup, key, ctx, member.name);
+  const seen = await copy.cached().catch(noneIfNotInstalled);
+  if (seen) await copy.release(seen, orphanMarkOf(setup));
+}
+
+function orphanMarkOf({ type }: Setup): Record<string, string> | undefined {
+  return isNamespaceKind(type.target) ? undefined : { [kubeloopAnnotations.orphaned]: 'true' };
 }

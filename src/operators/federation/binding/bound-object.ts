@@ -1,0 +1,125 @@
+// The engine takes federated objects. A template that a policy selects is given to it as one, which
+// is made for each run and never stored.
+
+import type { KubernetesObject, UnknownObject } from '../../../index.js';
+import { isRecord } from '../../shared.js';
+import type { PolicyBinding } from '../api/binding.js';
+import type { KubeFedCluster, KubeFedConfig } from '../api/core.js';
+import type { BoundSpec, FederatedObject } from '../api/federated.js';
+import { deleteOptionAnnotation, kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
+import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
+import { templateOf } from '../policy/template.js';
+import { at, stepsOf, type Json } from '../rules/json.js';
+import { pausedBy } from '../rules/pause.js';
+import type { NamespaceLimit } from '../rules/placement.js';
+import { sortedOnce } from './record.js';
+
+const { stages, propagateAnnotations, approvals, confirmRemoval, jobRuns } = kubeloopAnnotations;
+
+/** The engine's annotations that go on a policy or a template. The policy's win. */
+const policyAnnotations = [stages, propagateAnnotations];
+const bindingAnnotations = [approvals, confirmRemoval, jobRuns, deleteOptionAnnotation];
+
+const conflictAnnotation = 'work.karmada.io/conflict-resolution';
+const retainReplicasLabel = 'resourcetemplate.karmada.io/retain-replicas';
+
+/** All that the hub says of one template. */
+export interface Bound {
+  readonly template: UnknownObject;
+  /** Absent for an object that only follows the workloads that need it. */
+  readonly policy: AnyPropagationPolicy | undefined;
+  readonly overrideRules: readonly OverrideRule[];
+  readonly binding: PolicyBinding;
+  readonly limit: NamespaceLimit;
+}
+
+export type BoundObject = FederatedObject & { readonly spec: BoundSpec };
+
+export function boundObjectOf(bound: Bound, replicasPath: string | undefined): BoundObject {
+  const { template, policy, overrideRules, binding } = bound;
+  const { schedule, neededIn = [] } = binding.spec;
+  const names = sortedOnce([...schedule.clusters.map(({ name }) => name), ...neededIn]);
+  const shares = schedule.clusters.flatMap(({ name, replicas }) =>
+    replicas === undefined ? [] : [[name, replicas] as const],
+  );
+  const object = recordedObjectOf(binding, template.metadata.namespace);
+  const annotations = {
+    ...annotationsAmong(template, policyAnnotations),
+    ...annotationsAmong(policy, policyAnnotations),
+    ...object.metadata.annotations,
+    ...(binding.spec.overwrite && { [kubeloopAnnotations.overwrite]: 'true' }),
+  };
+  return {
+    ...object,
+    metadata: { ...object.metadata, annotations },
+    spec: {
+      template: unscaled(templateOf(template), shares.length > 0 ? replicasPath : undefined),
+      placement: { clusters: names.map((name) => ({ name })) },
+      retainReplicas: template.metadata.labels?.[retainReplicasLabel] === 'true',
+      binding: binding.metadata.uid,
+      replicas: replicasPath ? { path: replicasPath, byMember: new Map(shares) } : undefined,
+      overrideRules: overrideRules.length > 0 ? overrideRules : undefined,
+    },
+  };
+}
+
+/** Scheduled replicas are set for each member, so that scaling makes no revision. */
+function unscaled(template: Json, replicasPath: string | undefined): Json {
+  const steps = stepsOf(replicasPath ?? '');
+  const [last, parent] = [steps.pop(), at(template, ...steps)];
+  if (last !== undefined && isRecord(parent)) delete parent[last];
+  return template;
+}
+
+/** What a binding alone tells, which is enough to delete the copies. */
+export function recordedObjectOf(
+  binding: PolicyBinding,
+  namespace: string | undefined,
+): FederatedObject {
+  const { apiVersion, kind, metadata, spec, status } = binding;
+  const annotations = annotationsAmong(binding, bindingAnnotations);
+  return {
+    apiVersion,
+    kind,
+    metadata: { ...metadata, namespace, name: spec.resource.name, annotations },
+    status,
+  };
+}
+
+function annotationsAmong(
+  object: KubernetesObject | undefined,
+  names: readonly string[],
+): Record<string, string> {
+  const all = Object.entries(object?.metadata.annotations ?? {});
+  return Object.fromEntries(all.filter(([name]) => names.includes(name)));
+}
+
+/** Whether a member's own object of this name is taken over. The template's annotation wins. */
+export function overwrites(template: KubernetesObject, byPolicy: boolean): boolean {
+  const asked = template.metadata.annotations?.[conflictAnnotation];
+  if (asked === 'overwrite' || asked === 'abort') return asked === 'overwrite';
+  return byPolicy;
+}
+
+/** Whether any of these objects asks for the copies to outlive their template. */
+export function isPreserved(
+  policy: AnyPropagationPolicy | undefined,
+  ...others: (KubernetesObject | undefined)[]
+): boolean {
+  return (
+    policy?.spec.preserveResourcesOnDeletion === true ||
+    others.some((it) => it?.metadata.annotations?.[orphanAnnotation] === 'true')
+  );
+}
+
+/** What stops the writes to a member's copy, as a clause. */
+export function pauseOf(
+  { template, policy, binding, limit }: Partial<Bound>,
+  cluster: KubeFedCluster,
+  config: KubeFedConfig | undefined,
+): string | undefined {
+  const { dispatching, dispatchingOnClusters } = policy?.spec.suspension ?? {};
+  if (policy && (dispatching || dispatchingOnClusters?.clusterNames?.includes(cluster.metadata.name)))
+    return `${policy.kind} ${policy.metadata.name} suspends it`;
+  return pausedBy(template, policy, binding, limit, cluster, config);
+}

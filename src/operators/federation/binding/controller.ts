@@ -1,0 +1,88 @@
+// The controller of one kind that policies select. A run for a template in the hub:
+//
+// 1. finds its policy, its overrides and the workloads that need it (`claims.ts`);
+// 2. schedules it (`schedule-step.ts`);
+// 3. stores the schedule in its PolicyBinding, with the record of the members that get a copy;
+// 4. gives the engine in `sync/` a federated object made of all that (`bound-object.ts`);
+// 5. writes the binding's status (`propagate.ts`).
+//
+// It guarantees what `sync/controller.ts` does, and:
+// - Only this controller writes a binding, and it writes nothing on a template but a summed status.
+// - While a policy is missing or refused, its copies stay as they are.
+// - A copy is deleted with its template only if this hub wrote the record (`unbind.ts`).
+
+import { Namespace } from '../../../api/core/v1.js';
+import { defineController, type Controller } from '../../../index.js';
+import { PolicyBinding } from '../api/binding.js';
+import { KubeFedConfig } from '../api/core.js';
+import { isNamespaceKind, isSameKind } from '../api/federated.js';
+import { clustersUse, copiesUse, limitUses } from '../reads.js';
+import { isJobKind } from '../rules/jobs.js';
+import { syncWorkersOf } from '../sync/controller.js';
+import { JobEndings } from '../sync/job-runs.js';
+import { bind } from './bind.js';
+import { bindingUse, policyUses } from './claims.js';
+import type { BindingSetup } from './setup.js';
+import { unbind } from './unbind.js';
+
+/** Keeps the bindings and the copies of one kind's templates as the policies ask. */
+export function bindingController(setup: BindingSetup, operatorName: string): Controller {
+  const { type, federatedKind, revision } = setup;
+  const { target } = type;
+  const isNamespaces = isNamespaceKind(target);
+  const endings = isJobKind(target) ? new JobEndings() : undefined;
+  const inHub = { clusters: 'hub', readOnly: true } as const;
+  const wakeOn = ['generation', 'labels', 'annotations'] as const;
+  return defineController({
+    name: `policy-${type.name}`,
+    revision,
+    // A copy that passes between a policy and a federated object keeps no field of the former.
+    fieldManager: `${operatorName}/sync-${type.name}`,
+    for: { kind: target, wakeOn, cache: 'full', readOnly: !setup.aggregatesStatus },
+    uses: [
+      copiesUse(setup),
+      bindingUse,
+      ...policyUses,
+      ...limitUses(setup),
+      ...(federatedKind ? [{ ...inHub, kind: federatedKind, wakeOn: () => false }] : []),
+      clustersUse(setup),
+      { ...inHub, kind: KubeFedConfig, namespaces: [setup.namespace] },
+      { ...inHub, kind: target, wakeOn, cache: 'full' },
+      ...(isNamespaces
+        ? []
+        : [
+            { ...inHub, kind: Namespace, wakeOn: () => false },
+            { ...copiesUse(setup), kind: Namespace, readOnly: true },
+          ]),
+    ],
+    watches: [
+      // A run's reads already wake its template. This watch finds the bindings that have none.
+      {
+        kind: PolicyBinding,
+        clusters: 'hub',
+        wakeOn: () => false,
+        keys({ metadata, spec: { resource } }: PolicyBinding) {
+          const namespace = target.scope === 'Namespaced' ? metadata.namespace : undefined;
+          return isSameKind(resource, target) ? [{ namespace, name: resource.name }] : [];
+        },
+      },
+      ...(endings ? [endingsWatch(setup, endings)] : []),
+    ],
+    concurrency: syncWorkersOf(setup),
+    // Every new object in a Namespace wakes it.
+    debounce: isNamespaces ? 100 : undefined,
+    backoff: { first: 250, max: 60_000 },
+    reconcile: (template, ctx) => bind(setup, template, ctx, endings),
+    gone: (key, ctx) => unbind(setup, key, ctx),
+  });
+}
+
+function endingsWatch(setup: BindingSetup, endings: JobEndings) {
+  return {
+    ...copiesUse(setup),
+    keys(copy: Parameters<JobEndings['note']>[0]) {
+      endings.note(copy);
+      return [];
+    },
+  };
+}

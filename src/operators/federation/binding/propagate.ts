@@ -1,0 +1,197 @@
+import { isDeepStrictEqual } from 'node:util';
+import { defineState, type Context, type ObjectKey, type UnknownObject } from '../../../index.js';
+import { PolicyBinding, type BindingEntry, type BindingSpec } from '../api/binding.js';
+import { isNamespaceKind } from '../api/federated.js';
+import { sumStatus } from '../policy/sum-status.js';
+import { readConfig } from '../reads.js';
+import { needsManagedFields } from '../rules/assigned.js';
+import { hashOf } from '../rules/hashes.js';
+import { at, byText } from '../rules/json.js';
+import { allowedBy } from '../rules/placement.js';
+import { placementsAfter } from '../rules/records.js';
+import { codes, healthOf, reasonOf } from '../rules/status.js';
+import { judgeEachCopy } from '../sync/copy-health.js';
+import { memberStates, type RegisteredMember } from '../sync/host-state.js';
+import { Inheritance } from '../sync/inheritance.js';
+import { JobRuns, type JobEndings } from '../sync/job-runs.js';
+import { reportOutcomes } from '../sync/report.js';
+import { syncCopies } from '../sync/sync-copies.js';
+import type { MemberSyncResult } from '../sync/sync-member.js';
+import { dropSpentConfirmations } from '../sync/unplaced.js';
+import { boundObjectOf, pauseOf, type Bound } from './bound-object.js';
+import {
+  placedOnOf,
+  placementsOf,
+  recordedVersionsOf,
+  sortedOnce,
+  templateVersionOf,
+  unlessEmpty,
+  verdictOf,
+} from './record.js';
+import type { Scheduled } from './schedule-step.js';
+import { withAdoption, type BindingSetup } from './setup.js';
+import { bindingSource } from './source.js';
+import { dropBinding, writeSpec, writeStatus } from './store.js';
+
+type Ctx = Context<UnknownObject>;
+
+/** What a run has decided for a template. */
+export interface Plan extends Omit<Bound, 'binding'> {
+  readonly members: readonly RegisteredMember[];
+  readonly key: ObjectKey;
+  readonly stored: PolicyBinding | undefined;
+  readonly spec: BindingSpec;
+  readonly scheduled: Scheduled;
+}
+
+/** Stores the schedule with the record, syncs the copies, and then writes the binding's status. */
+export async function propagateBound(
+  common: BindingSetup,
+  plan: Plan,
+  ctx: Ctx,
+  endings: JobEndings | undefined,
+): Promise<void> {
+  const { template, policy, overrideRules, limit, members, key, scheduled } = plan;
+  const setup = withAdoption(common, plan.spec.overwrite);
+  const config = await readConfig(ctx, setup);
+  const placements = recordBefore(plan);
+  // What an earlier template needed stays until every copy is healthy without it.
+  const dependencies = [plan.spec, plan.stored?.spec].flatMap((it) => it?.dependencies ?? []);
+  const spec = {
+    ...plan.spec,
+    placedOn: placedOnOf(placements),
+    dependencies: unlessEmpty(sortedOnce(dependencies)),
+  };
+  const binding = await writeSpec(ctx, key, plan.stored, spec);
+
+  const bound = { template, policy, overrideRules, limit, binding };
+  const object = boundObjectOf(
+    { ...bound, template: await readWhole(setup, template, ctx) },
+    setup.replicasPath,
+  );
+  const hashes = {
+    templateVersion: templateVersionOf(template),
+    overridesVersion: overrideRules.length > 0 ? hashOf(overrideRules).slice(0, 16) : '',
+  };
+  const known = { limit, hashes, versions: recordedVersionsOf(binding), placements };
+  const states = memberStates(object, members, known, (it) => pauseOf(bound, it, config));
+  const run = {
+    setup,
+    object,
+    source: bindingSource(setup, bound, members, ctx),
+    ctx,
+    hostNamespaceUid: undefined,
+    inheritance: new Inheritance(new Map(), ctx),
+    jobs: endings && new JobRuns(object, ctx, endings),
+  };
+  const synced = await syncCopies(run, { ...known, members: states, hostNamespace: undefined });
+  const outcomes = synced.map((it) => forPolicy(setup, bound, it));
+  reportOutcomes(setup.type, object, outcomes.map(withoutRoutineWrites), ctx);
+  await dropSpentConfirmations(run, outcomes);
+
+  const health = await judgeEachCopy(setup, outcomes, ctx);
+  const clusters = outcomes
+    .flatMap((it) => entryOf(it, health.get(it.member.name), binding))
+    .sort((a, b) => byText(a.name, b.name));
+  const isConnecting = states.some((it) => it.isPlaced && it.state === 'connecting');
+  const reason = reasonOf(clusters) ?? (health.size === 0 ? scheduled.fault?.reason : undefined);
+  // The engine may have annotated the binding.
+  const latest = await ctx.get(PolicyBinding, key);
+  if (latest?.metadata.uid !== binding.metadata.uid) return;
+  const hasLeft = outcomes.every(({ member, version }) => member.isPlaced || version === undefined);
+  const isMoving = spec.schedule.clusters.some((it) => it.leaving);
+  const placedOn = placedOnOf(placementsAfter(placements, outcomes));
+  if (!spec.policy && !spec.neededIn && !placedOn) return dropBinding(ctx, latest);
+  const healthy = healthOf([...health.values()]);
+  const isSettled = !reason && healthy.status === 'True';
+  const after = await writeSpec(ctx, key, latest, {
+    ...spec,
+    placedOn,
+    dependencies: isSettled && policy ? plan.spec.dependencies : spec.dependencies,
+    formerPolicy: hasLeft && !isMoving ? undefined : spec.formerPolicy,
+  });
+  const notChosen = unlessEmpty(scheduled.notChosen);
+  await writeStatus(ctx, after, { uid: after.metadata.uid, ...hashes, clusters, notChosen }, [
+    verdictOf('Scheduled', scheduled.fault),
+    verdictOf('Propagation', reason ? { reason } : undefined),
+    ...(isConnecting ? [] : [{ type: 'Healthy', ...healthy }]),
+  ]);
+  if (setup.aggregatesStatus && !isConnecting) await aggregateStatus(template, outcomes, ctx);
+}
+
+const lastWhole = defineState('object', (): { template?: UnknownObject } => ({}));
+
+/** Only `managedFields` tell a value that the author chose, such as a node port, from one that the hub assigned. */
+async function readWhole(
+  { type }: BindingSetup,
+  template: UnknownObject,
+  ctx: Ctx,
+): Promise<UnknownObject> {
+  if (!needsManagedFields(template)) return template;
+  const last = ctx.state(lastWhole);
+  const { resourceVersion } = template.metadata;
+  if (last.template?.metadata.resourceVersion !== resourceVersion)
+    last.template = await ctx.live.get(type.target, template.metadata);
+  return last.template ?? template;
+}
+
+/** The members on record, with those that this run may write. */
+function recordBefore({ spec, members, limit }: Plan): Map<string, string> {
+  const placed = new Set([
+    ...spec.schedule.clusters.map((it) => it.name),
+    ...(spec.neededIn ?? []),
+  ]);
+  const placements = new Map(placementsOf(spec));
+  for (const { name, cluster, state } of allowedBy(limit, members))
+    if (placed.has(name) && state !== 'disabled') placements.set(name, cluster.metadata.uid);
+  return placements;
+}
+
+/** Says how a policy takes an object over. A Namespace that is only needed may well be there. */
+function forPolicy(
+  { type }: BindingSetup,
+  { template, policy, binding }: Bound,
+  outcome: MemberSyncResult,
+): MemberSyncResult {
+  if (outcome.code !== codes.exists || binding.spec.overwrite) return outcome;
+  const { member, done } = outcome;
+  if (!policy && isNamespaceKind(type.target))
+    return { member: { ...member, isPlaced: false }, done };
+  const message = `${template.kind} ${template.metadata.name} exists in cluster "${member.name}"; to take it over, set conflictResolution: Overwrite in the policy`;
+  return { ...outcome, message };
+}
+
+/** The binding shows every copy, and an Event for each would be a third of the hub's writes. */
+function withoutRoutineWrites(outcome: MemberSyncResult): MemberSyncResult {
+  return { ...outcome, done: outcome.done.filter((it) => it !== 'create' && it !== 'update') };
+}
+
+function entryOf(
+  { member, code, message, version, copy }: MemberSyncResult,
+  health: string | undefined,
+  { status }: PolicyBinding,
+): BindingEntry[] {
+  if (!member.isPlaced && !code) return [];
+  const { name } = member;
+  const before = status?.clusters?.find((it) => it.name === name);
+  // A restart must not change what is shown of a member that has not answered yet.
+  if (member.state === 'connecting' && before && before.status === code)
+    return [{ ...before, version }];
+  const ready = at(copy, 'status', 'readyReplicas');
+  const readyReplicas = typeof ready === 'number' ? ready : undefined;
+  return [{ name, status: code, message, health, readyReplicas, version }];
+}
+
+async function aggregateStatus(
+  template: UnknownObject,
+  outcomes: readonly MemberSyncResult[],
+  ctx: Ctx,
+): Promise<void> {
+  const placed = outcomes.filter(({ member }) => member.isPlaced);
+  const status = sumStatus(
+    template,
+    placed.map(({ copy, code }) => ({ copy, isInSync: !code })),
+  );
+  if (status && !isDeepStrictEqual(status, template.status))
+    await ctx.status(status, { conditions: 'replace' });
+}

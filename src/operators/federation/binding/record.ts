@@ -1,0 +1,114 @@
+// What a PolicyBinding stores, as pure functions.
+
+import { isDeepStrictEqual } from 'node:util';
+import type { GroupKind, KubernetesObject, ObjectKey } from '../../../index.js';
+import { formatTime } from '../../../status.js';
+import type {
+  BindingCondition,
+  BindingSpec,
+  BindingStatus,
+  PolicyBinding,
+} from '../api/binding.js';
+import type { VersionStatus } from '../api/core.js';
+import { isSubdomain } from '../rules/field-errors.js';
+import { hashOf } from '../rules/hashes.js';
+import { byText, copyOf } from '../rules/json.js';
+import { isCustomKind } from '../rules/kinds.js';
+import type { Placements } from '../rules/records.js';
+
+/**
+ * The binding of a template, such as `web-deployment`. A hash is added where that could be ambiguous
+ * or no name. The binding of a cluster-scoped object is in the system namespace.
+ */
+export function bindingKeyOf(
+  kind: GroupKind,
+  { namespace, name }: ObjectKey,
+  system: string,
+): Required<ObjectKey> {
+  const suffix = kind.kind.toLowerCase();
+  const plain = `${name}-${suffix}`;
+  if (!isCustomKind(kind) && isSubdomain(plain)) return { namespace: namespace || system, name: plain };
+  const stem = name.toLowerCase().slice(0, 160).match(/[a-z0-9]+/g)?.join('-') ?? 'x';
+  const hash = hashOf([kind.group, kind.kind, name]).slice(0, 10);
+  return { namespace: namespace || system, name: `${stem}-${suffix}.${hash}` };
+}
+
+/** An item of `spec.dependencies`. */
+export function dependencyOf({ group, kind }: GroupKind, name: string): string {
+  return `${group}/${kind}/${name}`;
+}
+
+export function placementsOf(spec: BindingSpec | undefined): Placements {
+  return new Map(spec?.placedOn?.map(({ name, uid }) => [name, uid]));
+}
+
+export function placedOnOf(placements: Placements): BindingSpec['placedOn'] {
+  return unlessEmpty(
+    [...placements].map(([name, uid]) => ({ name, uid })).sort((a, b) => byText(a.name, b.name)),
+  );
+}
+
+/** The versions in a binding's status, as a PropagatedVersion has them. */
+export function recordedVersionsOf({ status }: PolicyBinding): VersionStatus {
+  const { templateVersion = '', overridesVersion = '', clusters = [] } = status ?? {};
+  const clusterVersions = clusters.flatMap(({ name, version }) =>
+    version === undefined ? [] : { clusterName: name, version },
+  );
+  return { templateVersion, overridesVersion, clusterVersions };
+}
+
+export function unlessEmpty<T>(items: readonly T[]): readonly T[] | undefined {
+  return items.length > 0 ? items : undefined;
+}
+
+export function sortedOnce(names: Iterable<string>): string[] {
+  return [...new Set(names)].sort(byText);
+}
+
+/**
+ * Changes whenever the template's content may have. It is no hash of that content, since those who
+ * read a binding may not be allowed to read its Secret.
+ */
+export function templateVersionOf({ metadata }: KubernetesObject): string {
+  const { uid, generation, resourceVersion, labels, annotations } = metadata;
+  const version = generation
+    ? `${generation}.${hashOf([labels, annotations]).slice(0, 8)}`
+    : resourceVersion;
+  return `${uid.slice(0, 8)}.${version}`;
+}
+
+export type Verdict = Omit<BindingCondition, 'lastTransitionTime'>;
+
+/** A condition that is true unless there is a reason. */
+export function verdictOf(type: string, fault?: { reason: string; message?: string }): Verdict {
+  return { type, status: fault ? 'False' : 'True', reason: fault?.reason, message: fault?.message };
+}
+
+export function conditionOf(
+  binding: PolicyBinding | undefined,
+  type: string,
+): BindingCondition | undefined {
+  return binding?.status?.conditions?.find((it) => it.type === type);
+}
+
+/** The status to write, or `undefined` if it is stored. Fields and conditions that are not given stay. */
+export function nextBindingStatus(
+  binding: PolicyBinding,
+  fields: Omit<BindingStatus, 'conditions'>,
+  verdicts: readonly Verdict[],
+  now: Date,
+): BindingStatus | undefined {
+  const conditions = new Map(binding.status?.conditions?.map((it) => [it.type, it]));
+  for (const verdict of verdicts) {
+    const before = conditions.get(verdict.type);
+    const since = before?.status === verdict.status ? before.lastTransitionTime : formatTime(now);
+    conditions.set(verdict.type, { ...verdict, lastTransitionTime: since });
+  }
+  const status = copyOf({
+    ...binding.status,
+    ...fields,
+    observedGeneration: binding.metadata.generation,
+    conditions: [...conditions.values()],
+  });
+  return isDeepStrictEqual(status, binding.status) ? undefined : status;
+}

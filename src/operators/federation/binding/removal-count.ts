@@ -1,0 +1,119 @@
+// How many copies one edit of a policy, of a FederatedNamespace or of a member's labels takes away.
+// A failover, a drain and a failback leave the member allowed, and so are never counted.
+
+import { defineState, type BaseContext, type Client } from '../../../index.js';
+import { keyOf } from '../../shared.js';
+import { PolicyBinding, type PolicyReference } from '../api/binding.js';
+import { KubeFedCluster } from '../api/core.js';
+import type { FederatedObject } from '../api/federated.js';
+import {
+  ClusterPropagationPolicy,
+  PropagationPolicy,
+  type AnyPropagationPolicy,
+} from '../api/policy.js';
+import { matchesAffinity } from '../rules/affinity.js';
+import { allowedBy, type Member, type NamespaceLimit } from '../rules/placement.js';
+import { memberOf } from '../rules/removal.js';
+import { mayShowCopy } from '../rules/status.js';
+import type { Bound } from './bound-object.js';
+import type { BindingSetup } from './setup.js';
+
+const countLifetimeMs = 10_000;
+
+/** The copies that are due for removal, each as `BINDING-UID MEMBER`, with the size of its change. */
+type Count = ReadonlyMap<string, number>;
+
+/** One change wakes many objects of many kinds. They share one count. */
+const lastCount = defineState(
+  'operator',
+  (): { latest?: { readonly started: number; readonly count: Promise<Count> } } => ({}),
+);
+
+export async function sizeOfChange(
+  setup: BindingSetup,
+  { policy, limit, binding }: Bound,
+  cluster: KubeFedCluster,
+  ctx: BaseContext,
+): Promise<number> {
+  const member = memberOf(cluster);
+  if (!policy || isEligible(policy, limit, member)) return 0;
+  const state = ctx.state(lastCount);
+  const id = `${binding.metadata.uid} ${member.name}`;
+  // A count that began before this change does not have this copy in it.
+  const earlier = state.latest;
+  if (earlier && performance.now() - earlier.started < countLifetimeMs) {
+    const size = (await earlier.count.catch(() => undefined))?.get(id);
+    if (size !== undefined) return size;
+  }
+  if (!state.latest || state.latest === earlier)
+    state.latest = { started: performance.now(), count: readCount(ctx.live, setup) };
+  return (await state.latest.count).get(id) ?? 0;
+}
+
+/** Whether a scheduler could choose the member, if it were healthy and had no taint. */
+function isEligible(policy: AnyPropagationPolicy, limit: NamespaceLimit, member: Member): boolean {
+  const { clusterAffinity, clusterAffinities } = policy.spec.placement ?? {};
+  const affinities = clusterAffinities?.length
+    ? clusterAffinities.flatMap((it) => [it, ...(it.overflowAffinities ?? [])])
+    : [clusterAffinity];
+  try {
+    return allowedBy(limit, [member]).length > 0 && affinities.some((it) => matchesAffinity(it, member));
+  } catch {
+    // A policy with an invalid selector is refused, and loses no copy.
+    return true;
+  }
+}
+
+async function readCount(hub: Client, setup: BindingSetup): Promise<Count> {
+  const [clusters, namespaced, clusterWide, limits] = await Promise.all([
+    hub.list(KubeFedCluster, { namespace: setup.namespace }),
+    hub.list(PropagationPolicy),
+    hub.list(ClusterPropagationPolicy),
+    setup.namespacesKind ? hub.list(setup.namespacesKind) : [],
+  ]);
+  const bindings: PolicyBinding[] = [];
+  for await (const { items } of hub.pages(PolicyBinding)) bindings.push(...items);
+  return countDue(bindings, [...namespaced, ...clusterWide], limits, clusters.map(memberOf));
+}
+
+function countDue(
+  bindings: readonly PolicyBinding[],
+  policies: readonly AnyPropagationPolicy[],
+  limits: readonly FederatedObject[],
+  members: readonly Member[],
+): Count {
+  const idOf = ({ metadata }: PolicyBinding, { kind, name }: PolicyReference): string =>
+    keyOf({ namespace: kind === PropagationPolicy.kind ? metadata.namespace : '', name });
+  const policyById = new Map(policies.map((it) => [keyOf(it.metadata), it]));
+  const limitById = new Map(limits.map((it) => [keyOf(it.metadata), it]));
+  const memberByName = new Map(members.map((it) => [it.name, it]));
+  // While one policy takes objects over from another, those that it has not reached yet count too.
+  const successors = new Map(
+    bindings.flatMap((it) => {
+      const { formerPolicy, policy } = it.spec;
+      return formerPolicy && policy ? [[idOf(it, formerPolicy), idOf(it, policy)] as const] : [];
+    }),
+  );
+
+  const sizes = new Map<string, number>();
+  const due = bindings.flatMap((binding) => {
+    const { metadata, spec, status } = binding;
+    if (!spec.policy) return [];
+    const own = idOf(binding, spec.policy);
+    const policyId = successors.get(own) ?? own;
+    const candidates = [own, policyId].flatMap((it) => policyById.get(it) ?? []);
+    const limitId = keyOf({ namespace: metadata.namespace, name: metadata.namespace });
+    const limit = limitById.get(limitId) ?? 'anywhere';
+    return (spec.placedOn ?? []).flatMap(({ name }) => {
+      const member = memberByName.get(name);
+      const entry = status?.clusters?.find((it) => it.name === name);
+      if (!member || (entry && !mayShowCopy(entry))) return [];
+      if (candidates.every((it) => isEligible(it, limit, member))) return [];
+      const isBarred = allowedBy(limit, [member]).length === 0;
+      const causes = [`member ${name}`, isBarred ? `limit ${limitId}` : `policy ${policyId}`];
+      for (const cause of causes) sizes.set(cause, (sizes.get(cause) ?? 0) + 1);
+      return { id: `${metadata.uid} ${name}`, causes };
+    });
+  });
+  return new Map(due.map(({ id, causes }) => [id, Math.max(...causes.map((it) => sizes.get(it)!))]));
+}

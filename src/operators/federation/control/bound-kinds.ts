@@ -1,0 +1,101 @@
+import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
+import { Namespace } from '../../../api/core/v1.js';
+import {
+  defineController,
+  type Controller,
+  type GroupKind,
+  type Resource,
+  type UnknownObject,
+} from '../../../index.js';
+import { messageOf } from '../../shared.js';
+import { PolicyBinding } from '../api/binding.js';
+import { FederatedTypeConfig } from '../api/core.js';
+import { isSameKind, typeNameOf } from '../api/federated.js';
+import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
+import { bindingController } from '../binding/controller.js';
+import { replicasPathOf, replicasUses } from '../binding/schedule-step.js';
+import { bindingSetupOf } from '../binding/setup.js';
+import { dropBinding } from '../binding/store.js';
+import { isLocalKind } from '../policy/eligibility.js';
+import { readTypes } from '../reads.js';
+import { groupKindOf, isCustomKind } from '../rules/kinds.js';
+import type { Installation } from './installation.js';
+
+/** Keeps a controller running for each kind that a policy or a binding names. Stopping one touches no copy. */
+export function boundKindsController(installation: Installation, operatorName: string): Controller {
+  const { namespace } = installation;
+  const inHub = { clusters: 'hub', wakeOn: 'generation' } as const;
+  return defineController({
+    name: 'policy-kinds',
+    // There is one key, and any object that always exists would do for it.
+    for: { kind: Namespace, fields: { 'metadata.name': namespace }, readOnly: true },
+    uses: [
+      installation.configUse,
+      {
+        ...installation.own(FederatedTypeConfig),
+        readOnly: true,
+        wakeOn: ['generation', 'annotations'],
+      },
+      { ...inHub, kind: PropagationPolicy, readOnly: true },
+      { ...inHub, kind: ClusterPropagationPolicy, readOnly: true },
+      { ...inHub, kind: PolicyBinding },
+      ...replicasUses,
+      { kind: 'dynamic', clusters: 'hub', readOnly: true },
+    ],
+    debounce: 100,
+    backoff: { max: 30_000 },
+    async reconcile(_namespace, ctx) {
+      const settings = await installation.settings(ctx);
+      if (!settings?.pushes) return;
+      if (settings.isLimited)
+        return ctx.log.error(
+          'policies do not run, since they need a KubeFedConfig of scope Cluster',
+        );
+      const [types, bindings, ...policies] = await Promise.all([
+        readTypes(ctx, installation),
+        ctx.list(PolicyBinding),
+        ctx.list(PropagationPolicy),
+        ctx.list(ClusterPropagationPolicy),
+      ]);
+      const selectors = policies.flat().flatMap(({ spec }) => spec.resourceSelectors);
+      const selected = selectors.filter((it) => !isLocalKind(it)).map(groupKindOf);
+      const starts = kindsOf(selected, bindings).map(async (kind) => {
+        const served = (await ctx.kind(kind)) as Resource<UnknownObject> | undefined;
+        if (served) {
+          const replicasPath = await replicasPathOf(ctx, served);
+          const crd = isCustomKind(served)
+            ? await ctx.get(CustomResourceDefinition, typeNameOf(served))
+            : undefined;
+          const inputs = {
+            ...installation.options,
+            namespace,
+            settings,
+            types,
+            replicasPath,
+            crdUid: crd?.metadata.uid,
+          };
+          return ctx.start(bindingController(bindingSetupOf(served, inputs), operatorName));
+        }
+        // No other controller would take the finalizer off these.
+        for (const it of bindings)
+          if (it.metadata.deletionTimestamp && isSameKind(it.spec.resource, kind))
+            await dropBinding(ctx, it);
+      });
+      // One kind that cannot be looked up must not keep the others from starting.
+      for (const result of await Promise.allSettled(starts)) {
+        if (result.status === 'fulfilled') continue;
+        ctx.log.warn(messageOf(result.reason));
+        ctx.requeueAfter(10_000);
+      }
+    },
+  });
+}
+
+function kindsOf(selected: readonly GroupKind[], bindings: readonly PolicyBinding[]): GroupKind[] {
+  const names = new Set(selected.map(({ group, kind }) => `${group}/${kind}`));
+  for (const { spec } of bindings) {
+    names.add(`${spec.resource.group}/${spec.resource.kind}`);
+    for (const it of spec.dependencies ?? []) names.add(it.split('/', 2).join('/'));
+  }
+  return [...names].map((it) => it.split('/')).map(([group = '', kind = '']) => ({ group, kind }));
+}

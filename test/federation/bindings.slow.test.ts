@@ -1,0 +1,415 @@
+import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
+import { Deployment } from 'kubeloop/api/apps/v1';
+import { Job } from 'kubeloop/api/batch/v1';
+import { ConfigMap, Namespace, Secret, Service } from 'kubeloop/api/core/v1';
+import { ClusterRole } from 'kubeloop/api/rbac/v1';
+import {
+  KubeFedCluster,
+  OverridePolicy,
+  PolicyBinding,
+  PropagationPolicy,
+} from 'kubeloop/federation';
+import { installCrds } from 'kubeloop/testing';
+import { describe, expect, test } from 'vitest';
+import { RolloutRevision } from '../../src/operators/federation/api/revision.js';
+import { bindingState, onlyIn, policyFederation, selecting } from './policy-rig.js';
+import {
+  deployment,
+  eventsOf,
+  FederatedNamespace,
+  Gadget,
+  inShop,
+  inSync,
+  join,
+  only,
+  own,
+} from './rig.js';
+
+const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
+const a = (value) => ({ a: value });
+const labelOf = async (client, kind, key) =>
+  (await client.get(kind, key)).metadata.labels?.['kubefed.io/managed'];
+
+/** A ConfigMap `c` that the policy `p` has put into both members. */
+async function placed(spec = {}, options = {}) {
+  const fleet = await policyFederation(options);
+  await fleet.policy('p', spec);
+  await fleet.configMap('c');
+  await soon(() => fleet.bound('c-configmap')).toEqual(inSync);
+  return fleet;
+}
+
+function withConfig(name) {
+  const { spec } = deployment();
+  spec.template.spec.containers[0].envFrom = [{ configMapRef: { name } }];
+  return spec;
+}
+
+describe('a template', () => {
+  test('is created, updated, repaired and deleted, and a restart writes nothing', async () => {
+    const { host, east, data, bound, operator } = await placed();
+    const { resourceVersion } = (await host.get(ConfigMap, inShop('c'))).metadata;
+    await east.patch(ConfigMap, inShop('c'), { data: a('drifted') });
+    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+    expect((await host.get(ConfigMap, inShop('c'))).metadata.resourceVersion).toBe(resourceVersion);
+    await host.patch(ConfigMap, inShop('c'), { data: a('2') });
+    await soon(() => data('c')).toEqual([a('2'), a('2')]);
+    await operator.settled();
+    operator.takeWrites();
+    await operator.restart();
+    await operator.settled();
+    expect(operator.takeWrites().filter(({ kind }) => kind !== 'KubeFedCluster')).toEqual([]);
+
+    await host.delete(ConfigMap, inShop('c'));
+    await soon(() => data('c')).toEqual([undefined, undefined]);
+    await soon(() => bound('c-configmap')).toBeUndefined();
+  });
+
+  test('loses its copies when it was deleted while the operator was down', async () => {
+    const { host, data, whileDown } = await placed();
+    await whileDown(() => host.delete(ConfigMap, inShop('c')));
+    await soon(() => data('c')).toEqual([undefined, undefined]);
+  });
+
+  test('keeps its copies without a policy, and lets go of them with its binding', async () => {
+    const { host, east, data, bound } = await placed();
+    await host.delete(PropagationPolicy, inShop('p'));
+    await soon(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
+    await host.delete(PolicyBinding, inShop('c-configmap'));
+    await soon(() => labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
+    await soon(() => host.get(PolicyBinding, inShop('c-configmap'))).toBeUndefined();
+    expect(await data('c')).toEqual([a('1'), a('1')]);
+  });
+
+  test.each([
+    ['itself', (host) => host.delete(ConfigMap, inShop('c'))],
+    ['its Namespace', (host) => host.delete(Namespace, 'shop')],
+  ])('leaves preserved copies when it is deleted with %s', async (_, remove) => {
+    const { host, east, data } = await placed({ preserveResourcesOnDeletion: true });
+    await remove(host);
+    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    if (_ !== 'itself') await soon(() => host.get(Namespace, 'shop')).toBeUndefined();
+    expect(await data('c')).toEqual([a('1'), a('1')]);
+    expect(await labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
+  });
+
+  test("leaves a member's own object alone, unless the policy overwrites", async () => {
+    const { host, east, policy, editPolicy, configMap, data, bound } = await policyFederation();
+    await soon(() => east.get(Namespace, 'shop')).toBeDefined();
+    await east.create(ConfigMap, { metadata: inShop('c'), data: a('theirs') });
+    await policy('p');
+    await configMap('c');
+    await soon(() => bound('c-configmap')).toMatchObject({ east: 'AlreadyExists', west: 'ok' });
+    await soon(() => eventsOf(host, 'c')).toContain('set conflictResolution: Overwrite');
+    await editPolicy('p', { conflictResolution: 'Overwrite' });
+    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+  });
+
+  test('is not written to a suspended member', async () => {
+    const { host, editPolicy, data, bound } = await placed();
+    await editPolicy('p', { suspension: { dispatchingOnClusters: { clusterNames: ['west'] } } });
+    await soon(() => bound('c-configmap')).toMatchObject({ west: 'Paused' });
+    await host.patch(ConfigMap, inShop('c'), { data: a('2') });
+    await soon(() => data('c')).toEqual([a('2'), a('1')]);
+    await editPolicy('p', { suspension: null });
+    await soon(() => data('c')).toEqual([a('2'), a('2')]);
+  });
+
+  test('yields to a federated object of its name, which keeps the copies', async () => {
+    const { host, east, create, data, state, operator } = await placed();
+    const { uid } = (await east.get(ConfigMap, inShop('c'))).metadata;
+    await create('c', { template: { data: { b: '1' } } });
+    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    await soon(() => state('c')).toEqual(inSync);
+    await host.delete(ConfigMap, inShop('c'));
+    await operator.settled();
+    expect(await data('c')).toEqual([{ b: '1' }, { b: '1' }]);
+    expect((await east.get(ConfigMap, inShop('c'))).metadata.uid).toBe(uid);
+  });
+
+  test('that is a Job runs again when it is made anew', async () => {
+    const { host, east, policy, bound, whileDown } = await policyFederation();
+    const spec = {
+      template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } },
+    };
+    await policy('p', { resourceSelectors: [selecting(Job)] });
+    await host.create(Job, { metadata: inShop('j'), spec });
+    await soon(() => bound('j-job')).toEqual(inSync);
+    const uidOf = async () => (await east.get(Job, inShop('j')))?.metadata.uid;
+    const first = await uidOf();
+    await whileDown(async () => {
+      await host.delete(Job, inShop('j'), { propagationPolicy: 'Background' });
+      await host.create(Job, { metadata: inShop('j'), spec });
+    });
+    await soon(async () => ![first, undefined].includes(await uidOf())).toBe(true);
+  });
+
+  test('that is a Service keeps only the node port that its author chose', async () => {
+    const { host, east, policy, bound } = await policyFederation();
+    await policy('p', { resourceSelectors: [selecting(Service)] });
+    const ports = [
+      { name: 'a', port: 80, nodePort: 31_000 },
+      { name: 'b', port: 81 },
+    ];
+    await host.create(Service, { metadata: inShop('s'), spec: { type: 'NodePort', ports } });
+    await soon(() => bound('s-service')).toEqual(inSync);
+    const { spec, metadata } = await east.get(Service, inShop('s'));
+    expect(spec.ports[0].nodePort).toBe(31_000);
+    expect(JSON.stringify(metadata.managedFields).match(/f:nodePort|f:clusterIP/g)).toEqual([
+      'f:nodePort',
+    ]);
+  });
+});
+
+describe('a bad day', () => {
+  test('a deleted binding comes back, and no copy goes', async () => {
+    const { host, bound, memberWrites, operator } = await placed();
+    const uidOf = async () => (await host.get(PolicyBinding, inShop('c-configmap')))?.status?.uid;
+    const first = await uidOf();
+    await host.delete(PolicyBinding, inShop('c-configmap'));
+    await soon(async () => ![first, undefined].includes(await uidOf())).toBe(true);
+    await operator.settled();
+    expect(await bound('c-configmap')).toEqual(inSync);
+    expect(memberWrites().filter(({ verb }) => verb === 'delete')).toEqual([]);
+  });
+
+  test('a binding that is restored before its template deletes nothing', async () => {
+    const { host, configMap, data, bound, whileDown } = await placed();
+    const key = inShop('c-configmap');
+    await whileDown(async () => {
+      const { spec, metadata } = await host.get(PolicyBinding, key);
+      await host.patch(PolicyBinding, key, { metadata: { finalizers: null } });
+      await Promise.all([host.delete(PolicyBinding, key), host.delete(ConfigMap, inShop('c'))]);
+      await host.create(PolicyBinding, {
+        metadata: { ...key, finalizers: metadata.finalizers },
+        spec,
+      });
+    });
+    await soon(() => bound('c-configmap')).toEqual({ is: 'TemplateMissing' });
+    expect(await data('c')).toEqual([a('1'), a('1')]);
+    await configMap('c', a('2'));
+    await soon(() => data('c')).toEqual([a('2'), a('2')]);
+  });
+
+  test('a crash before the status was written does not leave the copies behind', async () => {
+    const { host, data, whileDown } = await placed();
+    await whileDown(async () => {
+      await host.patch(
+        PolicyBinding,
+        inShop('c-configmap'),
+        { status: null },
+        { subresource: 'status' },
+      );
+      await host.delete(ConfigMap, inShop('c'));
+    });
+    await soon(() => data('c')).toEqual([undefined, undefined]);
+  });
+
+  test('objects that go with their CRD keep their copies', async () => {
+    const { host, east, west, policy, whileDown } = await policyFederation();
+    await Promise.all([host, east, west].map((it) => installCrds(it, [Gadget])));
+    await policy('p', { resourceSelectors: [selecting(Gadget)] });
+    await host.create(Gadget, { metadata: inShop('g'), spec: {} });
+    await soon(async () => (await host.list(PolicyBinding))[0]?.status?.clusters).toHaveLength(2);
+    await host.delete(CustomResourceDefinition, 'gadgets.example.com');
+    await soon(() => host.get(CustomResourceDefinition, 'gadgets.example.com')).toBeUndefined();
+    await whileDown(() => installCrds(host, [Gadget]));
+    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    expect(await east.get(Gadget, inShop('g'))).toBeDefined();
+  });
+
+  test.each([
+    [
+      'an edit of the policy',
+      ({ editPolicy }) =>
+        editPolicy('p', { placement: { clusterAffinity: { exclude: ['west'] } } }),
+    ],
+    [
+      "a member's labels",
+      ({ host }) =>
+        host.patch(KubeFedCluster, own('west'), { metadata: { labels: { region: null } } }),
+    ],
+    [
+      'a FederatedNamespace',
+      ({ host }) =>
+        host.patch(FederatedNamespace, inShop('shop'), { spec: { placement: only('east') } }),
+    ],
+    [
+      'another policy',
+      async ({ host, clusterPolicy }) => {
+        await clusterPolicy('rest', { placement: onlyIn('east') });
+        await host.delete(PropagationPolicy, inShop('p'));
+      },
+    ],
+  ])('many removals by %s wait for a confirmation', async (_, change) => {
+    const fleet = await policyFederation({ maxRemovals: 2 });
+    const { host, data, bound } = fleet;
+    const names = ['c', 'd', 'e'];
+    const labelSelector = { matchExpressions: [{ key: 'region', operator: 'Exists' }] };
+    await fleet.policy('p', { placement: { clusterAffinity: { labelSelector } } });
+    for (const name of names) await fleet.configMap(name);
+    for (const name of names) await soon(() => bound(`${name}-configmap`)).toEqual(inSync);
+    await change(fleet);
+    for (const name of names)
+      await soon(() => bound(`${name}-configmap`)).toMatchObject({ west: 'MassRemovalHeld' });
+    const annotations = { 'kubeloop.dev/confirm-removal': 'west' };
+    await host.patch(PolicyBinding, inShop('c-configmap'), { metadata: { annotations } });
+    await soon(() => data('c')).toEqual([a('1'), undefined]);
+    expect(await data('d')).toEqual([a('1'), a('1')]);
+  });
+
+  test('the hub is never given a copy, though it is a member', async () => {
+    const { hub, host } = await placed({ conflictResolution: 'Overwrite' });
+    await join(host, 'self', hub.connection);
+    await soon(
+      async () => (await host.get(PolicyBinding, inShop('c-configmap'))).status.notChosen,
+    ).toEqual([{ reason: 'it is the hub', clusters: ['self'] }]);
+    expect(await labelOf(host, ConfigMap, inShop('c'))).toBeUndefined();
+  });
+});
+
+describe('namespaces', () => {
+  test('a namespaced policy reaches nothing until its namespace is federated', async () => {
+    const { host, east, west } = await policyFederation();
+    const key = { namespace: 'team', name: 'c' };
+    await host.create(Namespace, { metadata: { name: 'team' } });
+    await host.create(ConfigMap, { metadata: key });
+    await host.create(PropagationPolicy, {
+      metadata: key,
+      spec: { resourceSelectors: [selecting(ConfigMap)] },
+    });
+    const state = () => bindingState(host, { ...key, name: 'c-configmap' });
+    await soon(state).toEqual({ is: 'NamespaceNotFederated' });
+    await host.create(FederatedNamespace, {
+      metadata: { ...key, name: 'team' },
+      spec: { placement: only('east') },
+    });
+    await soon(state).toEqual({ is: 'True', east: 'ok' });
+    expect([await east.get(ConfigMap, key), await west.get(Namespace, 'team')]).toEqual([
+      expect.anything(),
+      undefined,
+    ]);
+  });
+
+  test('a cluster policy makes a missing Namespace, and never deletes it', async () => {
+    const { host, east, west, clusterPolicy } = await policyFederation();
+    const key = { namespace: 'team', name: 'c' };
+    await Promise.all(
+      [host, west].map((it) => it.create(Namespace, { metadata: { name: 'team' } })),
+    );
+    await host.create(ConfigMap, { metadata: key });
+    await host.create(ClusterRole, { metadata: { name: 'team:view' } });
+    await clusterPolicy('p', {
+      resourceSelectors: [selecting(ConfigMap), selecting(ClusterRole, 'team:view')],
+    });
+    await soon(() => bindingState(host, { ...key, name: 'c-configmap' })).toEqual(inSync);
+    await soon(() => bindingState(host, own('team-namespace'))).toEqual({ is: 'True', east: 'ok' });
+    await soon(() => west.get(ClusterRole, 'team:view')).toBeDefined();
+    await host.delete(Namespace, 'team');
+    await soon(() => host.list(PolicyBinding)).toHaveLength(1);
+    expect(await east.get(ConfigMap, key)).toBeUndefined();
+    expect((await east.get(Namespace, 'team')).metadata.deletionTimestamp).toBeUndefined();
+  });
+});
+
+describe('workloads', () => {
+  const healthy = async (member, name = 'web') => {
+    const { metadata, spec } = await member.get(Deployment, inShop(name));
+    const counts = {
+      replicas: spec.replicas,
+      updatedReplicas: spec.replicas,
+      readyReplicas: spec.replicas,
+      availableReplicas: spec.replicas,
+    };
+    const conditions = [
+      { type: 'Available', status: 'True' },
+      { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
+    ];
+    const status = { observedGeneration: metadata.generation, ...counts, conditions };
+    await member.patch(Deployment, inShop(name), { status }, { subresource: 'status' });
+  };
+  const imageIn = async (member) =>
+    (await member.get(Deployment, inShop('web')))?.spec.template.spec.containers[0].image;
+
+  test('a dependency follows its workload, and stays until the next template is healthy', async () => {
+    const { host, east, policy, configMap, data, bound, operator } = await policyFederation();
+    await Promise.all([configMap('old'), configMap('new')]);
+    await policy('p', {
+      resourceSelectors: [selecting(Deployment)],
+      propagateDeps: true,
+      placement: onlyIn('east'),
+    });
+    await host.create(Deployment, { metadata: inShop('web'), spec: withConfig('old') });
+    await soon(() => data('old')).toEqual([a('1'), undefined]);
+    await host.patch(Deployment, inShop('web'), { spec: withConfig('new') });
+    await soon(() => data('new')).toEqual([a('1'), undefined]);
+    await operator.settled();
+    expect((await host.get(PolicyBinding, inShop('web-deployment'))).spec.dependencies).toContain(
+      '/ConfigMap/old',
+    );
+    await healthy(east);
+    await soon(() => data('old')).toEqual([undefined, undefined]);
+    await soon(() => bound('old-configmap')).toBeUndefined();
+    expect(await data('new')).toEqual([a('1'), undefined]);
+  });
+
+  test('an override is rolled out in stages, and scaling is not', async () => {
+    const { host, east, west, policy, bound } = await policyFederation();
+    const stages = { 'kubeloop.dev/rollout-stages': '[{clusters: [east]}]' };
+    await policy('p', { placement: { replicaScheduling: {} } }, stages);
+    await host.create(Deployment, {
+      metadata: inShop('web'),
+      spec: { ...deployment().spec, replicas: 2 },
+    });
+    for (const member of [east, west]) {
+      await soon(() => imageIn(member)).toBe('web:1');
+      await healthy(member);
+    }
+    await soon(async () => (await host.list(RolloutRevision))[0]?.progress.good).toBe(true);
+    const imageOverrider = [{ component: 'Tag', operator: 'replace', value: '2' }];
+    await host.create(OverridePolicy, {
+      metadata: inShop('o'),
+      spec: { overrideRules: [{ overriders: { imageOverrider } }] },
+    });
+    await soon(() => bound('web-deployment')).toMatchObject({
+      east: 'ok',
+      west: 'WaitingForStage',
+    });
+    await host.patch(Deployment, inShop('web'), { spec: { replicas: 6 } });
+    await soon(async () => (await west.get(Deployment, inShop('web'))).spec.replicas).toBe(3);
+    expect([await imageIn(east), await imageIn(west)]).toEqual(['web:2', 'web:1']);
+    await healthy(east);
+    await soon(() => imageIn(west)).toBe('web:2');
+    expect(await host.list(RolloutRevision)).toHaveLength(2);
+  });
+
+  test("a staged Secret's values are in no other object of the hub", async () => {
+    const { host, policy, bound } = await policyFederation();
+    await policy(
+      'p',
+      { resourceSelectors: [selecting(Secret)] },
+      { 'kubeloop.dev/rollout-stages': '[{clusters: [east]}]' },
+    );
+    await host.create(Secret, { metadata: inShop('s'), stringData: { key: 'correct-horse' } });
+    await soon(() => bound('s-secret')).toEqual(inSync);
+    expect(await host.list(RolloutRevision)).toEqual([]);
+    expect(JSON.stringify(await host.list(PolicyBinding))).not.toContain(btoa('correct-horse'));
+  });
+
+  test("with aggregateStatus, the template shows the members' sums", async () => {
+    const { host, east, west, policy, bound } = await policyFederation({
+      operator: { aggregateStatus: true },
+    });
+    await policy('p', { placement: { replicaScheduling: {} } });
+    await host.create(Deployment, {
+      metadata: inShop('web'),
+      spec: { ...deployment().spec, replicas: 2 },
+    });
+    await soon(() => bound('web-deployment')).toEqual(inSync);
+    await Promise.all([healthy(east), healthy(west)]);
+    await soon(async () => (await host.get(Deployment, inShop('web'))).status).toMatchObject({
+      observedGeneration: 1,
+      readyReplicas: 2,
+    });
+  });
+});
