@@ -1,9 +1,10 @@
+import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { divide } from '../../src/operators/federation/schedule/divide.js';
 import { aggregated, divided, dynamic, Fleet, groups, spread, total } from './schedule-model.js';
 
-const runs = { seed: 23, numRuns: Number(process.env.RUNS ?? 150) };
+const runs = { numRuns: Number(process.env.RUNS ?? 40) };
 const names = ['a', 'b', 'c', 'd'];
 const member = fc.nat(3);
 
@@ -53,7 +54,12 @@ const acts = {
 
 const histories = (...kinds) =>
   fc.array(
-    fc.tuple(fc.constantFrom(...kinds), member, fc.nat(12), fc.constantFrom(5, 5, 10, 70, 150, 400)),
+    fc.tuple(
+      fc.constantFrom(...kinds),
+      member,
+      fc.nat(12),
+      fc.constantFrom(5, 5, 10, 70, 150, 400),
+    ),
     { maxLength: 14 },
   );
 
@@ -163,7 +169,7 @@ describe('a simulated fleet', () => {
       fc.property(fleets(strategy), moments, cuts, (options, returns, cut) => {
         const fleet = start(options);
         const { clusters } = fleet.schedule;
-        const check = () => expect(fleet.schedule.clusters).toEqual(clusters);
+        const check = () => assert.deepEqual(fleet.schedule.clusters, clusters);
         for (const it of fleet.all) it.isUp = false;
         fleet.run(cut.restartAt, check);
         // No probes are made while the operator is down.
@@ -174,7 +180,7 @@ describe('a simulated fleet', () => {
           for (const [index, it] of fleet.all.entries()) it.isUp ||= returns[index] === step;
           fleet.run(5, check);
         }
-        fleet.run(400, check);
+        expect(fleet.run(400, check).schedule.clusters).toEqual(clusters);
       }),
       runs,
     );

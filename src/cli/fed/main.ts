@@ -7,6 +7,7 @@ import { confirmRemoval } from './confirm-removal.js';
 import { Connections } from './connections.js';
 import { diff } from './diff.js';
 import { disable } from './disable.js';
+import { cordon, drain, uncordon } from './drain.js';
 import { enable } from './enable.js';
 import { federate } from './federate.js';
 import { commonFlags } from './flags.js';
@@ -40,6 +41,9 @@ const commands = new Map<string, FedCommand>(
     rollout,
     diff,
     'confirm-removal': confirmRemoval,
+    cordon,
+    drain,
+    uncordon,
     version,
   }),
 );

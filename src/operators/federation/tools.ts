@@ -2,8 +2,15 @@
 // It imports no controller, so that `kubeloop fed` does not load them.
 
 // The tasks of `kubeloop fed`. Each takes a `Host`, which holds the clients and hears of progress.
+export { markMember } from './admin/cordon.js';
 export { diffObjects, type MemberDiff, type ObjectDiff } from './admin/diff.js';
 export { disableType } from './admin/disable.js';
+export {
+  hasDrainEnded,
+  readFederatedWorkloads,
+  readRemaining,
+  type Remaining,
+} from './admin/drain.js';
 export { enableType, planType } from './admin/enable.js';
 export { federateObjects, planFederate } from './admin/federate.js';
 export { Host } from './admin/host.js';

@@ -52,7 +52,9 @@ export function decide(facts: Facts): Decision {
     },
     notChosen: notChosenOf(clusters, steps),
     ...(fault && { fault }),
-    failsOver: candidates.some((it) => hasFailed(it) && (target.shares.get(it.name) ?? -1) < it.share!),
+    failsOver: candidates.some(
+      (it) => hasFailed(it) && (target.shares.get(it.name) ?? -1) < it.share!,
+    ),
     until: Math.min(...candidates.map(({ standing }) => standing.until ?? Infinity)),
   };
 }
@@ -91,14 +93,20 @@ function failbackOf(steps: Steps): Pick<Schedule, 'displaced' | 'home'> {
     strategyOf(facts) === 'duplicated' &&
     !facts.placement.spreadConstraints?.length &&
     isInGroup(group, member);
+  // A failback is not over while a member keeps a share that it may have to give back.
+  const isOverdue =
+    !target.fits ||
+    (past.schedule.home !== undefined &&
+      candidates.some(({ name, standing }) => standing.is === 'kept' && target.shares.has(name)));
   const displaced = candidates.flatMap((member): DisplacedCluster[] => {
     const { name, standing, share } = member;
     const before = past.schedule.displaced?.find((it) => it.name === name);
     if (standing.is === 'dropped' || standing.reason === 'NotInAffinity') return [];
-    const isAway = before !== undefined && (standing.is !== 'open' || !target.fits);
+    const isAway = before !== undefined && (standing.is !== 'open' || isOverdue);
     const next = target.shares.get(name);
-    const hasLost = next === undefined || (share !== undefined && next < share && hasFailed(member));
-    if (!hasLost) return isAway && hasFailed(member) ? [before] : [];
+    const hasLost =
+      next === undefined || (share !== undefined && next < share && hasFailed(member));
+    if (!hasLost) return isAway && (isOverdue || !member.isReady) ? [before] : [];
     if (standing.cause === 'Unhealthy')
       return [{ name, cause: 'Unhealthy', generation: facts.workload.generation }];
     if (isAdded(member)) return [];

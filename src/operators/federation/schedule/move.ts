@@ -39,16 +39,22 @@ export function moveTo(
   );
   if (givers.length === 0) return noMove;
 
-  const wasMoving = past.schedule.clusters.some((it) => it.leaving || 'targetReplicas' in it);
   const gains = receivers.some(
-    ({ name }) => !past.stated.has(name) || (isDivided && target.get(name)! > past.stated.get(name)!),
+    ({ name }) =>
+      !past.stated.has(name) || (isDivided && target.get(name)! > past.stated.get(name)!),
   );
   const isEvicted = ({ standing }: Candidate): boolean =>
     standing.is === 'left' && (isDivided || standing.cause !== undefined);
   // Scaling down, and narrowing the placement of duplicates, replace nothing.
   const isReduction = isDivided ? total < sum(past.target.values()) : past.hasNewPlacement;
   const isNarrowed = !isDivided && givers.every(({ standing }) => standing.is === 'left');
-  if (!wasMoving && !gains && !trustsCopies && !givers.some(isEvicted) && (isReduction || isNarrowed))
+  if (
+    !past.isUnsettled &&
+    !gains &&
+    !trustsCopies &&
+    !givers.some(isEvicted) &&
+    (isReduction || isNarrowed)
+  )
     return noMove;
 
   // A duplicate in a member that is down replaces nothing, so it is not waited for.

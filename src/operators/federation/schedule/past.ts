@@ -13,6 +13,8 @@ export interface Past {
   /** What they run once a move has ended. */
   readonly target: Shares;
   readonly hasNewPlacement: boolean;
+  /** It was lost, or a move had not ended, so the copies may not be as they should end up. */
+  readonly isUnsettled: boolean;
 }
 
 /** Without a schedule, as after a restore or a deletion by hand, the copies that exist stand for it. */
@@ -33,5 +35,8 @@ export function pastOf({ previous, members, placementHash, workload }: Facts): P
     stated: new Map(schedule.clusters.map((it) => [it.name, it.replicas ?? 0])),
     target: new Map(staying.map((it) => [it.name, it.targetReplicas ?? it.replicas ?? 0])),
     hasNewPlacement: schedule.placementHash !== placementHash,
+    isUnsettled:
+      schedule !== previous ||
+      schedule.clusters.some((it) => it.leaving || it.targetReplicas !== undefined),
   };
 }

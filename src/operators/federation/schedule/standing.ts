@@ -70,8 +70,10 @@ function standingOf(member: MemberFacts, holds: boolean, facts: Facts, past: Pas
   const standing = byHistory(member, facts, past) ?? taint ?? { is: 'open', reason: 'Chosen' };
   // Replicas that move to a paused member would not start.
   const isMove = past.target.size > 0 && strategyOf(facts) !== 'duplicated';
-  if (member.isPaused && isMove && standing.is === 'open') return { is: 'kept', reason: 'Paused' };
-  return standing.is === 'left' ? standing : { ...standing, isAnchored };
+  if (standing.is === 'left') return standing;
+  return member.isPaused && isMove
+    ? { is: 'kept', reason: 'Paused', cause: standing.cause }
+    : { ...standing, isAnchored };
 }
 
 function isEvicted({ taints }: MemberFacts): boolean {
@@ -90,7 +92,8 @@ function byTaints(member: MemberFacts, { placement, timing }: Facts): Standing |
   if (until < Infinity)
     return { is: 'kept', reason: 'ToleratedForNow', resistsEviction: true, until };
   const resistsEviction = isEvicted(member);
-  if (refusal) return { is: 'kept', reason: resistsEviction ? 'Tolerated' : refusal, resistsEviction };
+  if (refusal)
+    return { is: 'kept', reason: resistsEviction ? 'Tolerated' : refusal, resistsEviction };
   return resistsEviction ? { is: 'open', reason: 'Tolerated', resistsEviction } : undefined;
 }
 
