@@ -53,7 +53,7 @@ describe("the examples in Karmada's documents", () => {
   test('the failover of divided and of duplicated replicas', () => {
     const split = fleetOf('ab', { placement: divided({ a: 1, b: 2 }), replicas: 3 });
     expect(kill(split, 'a').run(90).shares).toEqual({ b: 3 });
-    const placement = { clusterAffinity: { clusterNames: [...'abce'] }, ...spread(2) };
+    const placement = { clusterAffinity: { clusterNames: ['a', 'b', 'c', 'e'] }, ...spread(2) };
     const twice = fleetOf('abcde', { placement, replicas: 2 });
     expect(twice.shares).toEqual({ a: 2, b: 2 });
     expect(kill(twice, 'b').run(90).shares).toEqual({ a: 2, c: 2 });

@@ -25,9 +25,10 @@ export async function markMember(
     const { resourceVersion } = metadata;
     const annotations = { [taintsAnnotation]: after.join() || null };
     try {
-      return void (await host.change({ subject, verb }, () =>
+      await host.change({ subject, verb }, () =>
         host.client.patch(KubeFedCluster, metadata, { metadata: { resourceVersion, annotations } }),
-      ));
+      );
+      return;
     } catch (error) {
       // Each probe writes the status.
       if (!isConflict(error) || attempt === 10) throw error;
