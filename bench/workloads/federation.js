@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { createClient } from 'kubeloop';
 import { ConfigMap, Namespace, Secret } from 'kubeloop/api/core/v1';
@@ -11,8 +10,9 @@ import federation, {
   KubeFedConfig,
 } from 'kubeloop/federation';
 import { startFakeCluster } from 'kubeloop/testing';
-import { startChild, startCommand } from '../lib/child.js';
+import { startChild } from '../lib/child.js';
 import { inParallel, timed, until } from '../lib/measure.js';
+import { listening, runFederation } from './federation/operator.js';
 
 export const description = 'propagates federated objects to in-memory members, and restarts';
 
@@ -20,8 +20,6 @@ const FederatedConfigMap = federatedKind(ConfigMap);
 const system = 'kube-federation-system';
 const namespace = 'shop';
 const placement = { clusterSelector: {} };
-/** How long no run must have ended for the operator to count as idle. */
-const quiet = 3000;
 
 export default async function (bench) {
   const count = bench.size(1000, 10);
@@ -48,40 +46,14 @@ export default async function (bench) {
     }),
   );
 
-  const address = `127.0.0.1:${await freePort()}`;
-  const run = () => {
-    const flags = ['--healthz-addr=0', '--webhook-bind-address=0', '--log-level=error'];
-    const operator = startCommand([
-      'run',
-      'federation',
-      `--kubeconfig=${hub.kubeconfig}`,
-      `--metrics-addr=${address}`,
-      ...flags,
-    ]);
-    let isRunning = true;
-    const stop = async () => {
-      if (isRunning) process.kill(operator.pid, 'SIGTERM');
-      await operator.ended;
-    };
-    bench.defer(stop);
-    const hasEnded = operator.ended.then((code) => {
-      isRunning = false;
-      return { code };
-    });
-    const idle = async () => {
-      const result = await Promise.race([untilIdle(address, count), hasEnded]);
-      assert.ok(!('code' in result), `the operator ended with status ${result.code}`);
-      return result;
-    };
-    return { usage: operator.usage, idle, stop };
-  };
+  const run = () => runFederation(bench, hub, { controllers: 'sync-', count });
   const versions = async () => {
     const lists = members.map(({ client }) => client.list(ConfigMap, { namespace }));
     const all = await Promise.all([host.list(FederatedConfigMap), ...lists]);
     return all.map((objects) => objects.map(({ metadata }) => metadata.resourceVersion).join());
   };
 
-  const first = run();
+  const first = await run();
   const propagation = await first.idle();
   for (const { client } of members) {
     const copies = await client.list(ConfigMap, { namespace });
@@ -95,7 +67,7 @@ export default async function (bench) {
   await first.stop();
 
   const before = await versions();
-  const second = run();
+  const second = await run();
   const restart = await second.idle();
   assert.deepEqual(await versions(), before);
   bench.report('idle after a restart', restart.ms / 1000, 's', { under: 15 });
@@ -135,42 +107,6 @@ async function install(host, ports) {
   }
   const metadata = { namespace, name: namespace };
   await host.create(federatedKind(Namespace), { metadata, spec: { placement } });
-}
-
-/** The time from now to the end of the last sync, once every object has had one and none is under way. */
-async function untilIdle(address, count) {
-  const started = performance.now();
-  let [runs, writes, busyAt] = [0, 0, started];
-  const isIdle = async () => {
-    const text = await fetch(`http://${address}/metrics`).then(
-      (reply) => reply.text(),
-      () => '',
-    );
-    const sum = (name) =>
-      [...text.matchAll(new RegExp(`^${name}\\S* (\\S+)$`, 'gm'))].reduce(
-        (all, it) => all + Number(it[1]),
-        0,
-      );
-    const now = sum('reconcile_federated_resources_duration_seconds_count');
-    const active = sum('controller_runtime_active_workers\\{controller="sync-');
-    if (now !== runs || now < count || active > 0) busyAt = performance.now();
-    [runs, writes] = [now, sum('dispatch_operation_duration_seconds_count')];
-    return performance.now() - busyAt > quiet;
-  };
-  await until('the operator to be idle', isIdle, { interval: 500, timeout: 900_000 });
-  return { ms: busyAt - started, writes };
-}
-
-async function listening(server) {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return server.address().port;
-}
-
-async function freePort() {
-  const server = createServer();
-  const port = await listening(server);
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** A port that leads to another until `stall`, and then accepts bytes and never answers. */
