@@ -23,7 +23,11 @@ function fieldsOf(schema, path = 'spec') {
   );
 }
 
-const specOf = (crd) => crd.spec.versions[0].schema.openAPIV3Schema.properties.spec;
+// Our CRDs give an empty spec where Karmada's require one, if nothing in it is required.
+const specOf = (crd) => ({
+  ...crd.spec.versions[0].schema.openAPIV3Schema.properties.spec,
+  default: undefined,
+});
 
 describe.each(policyKinds)('$kind', (kind) => {
   const [ours] = crdsOf([kind]);

@@ -57,6 +57,7 @@ beforeAll(async () => {
     ].map((it) => `${it}-controller`),
   });
   admin = hub.client;
+  await admin.create(Namespace, { metadata: { name: system } });
   await admin.create(Namespace, { metadata: { name: 'shop', labels: marked } });
   const account = async (name, rules) =>
     (await hub.addServiceAccount({ name, namespace: 'shop', rules })).client;

@@ -8,12 +8,7 @@ import {
 } from './api/core.js';
 import { defaultTypes } from './api/default-types.js';
 import { defaultFederatedApi } from './api/federated.js';
-import {
-  ClusterOverridePolicy,
-  ClusterPropagationPolicy,
-  OverridePolicy,
-  PropagationPolicy,
-} from './api/policy.js';
+import { policyKinds } from './api/policy.js';
 import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
 import { boundKindsController } from './control/bound-kinds.js';
@@ -21,18 +16,11 @@ import { configController } from './control/config.js';
 import { healthController } from './control/health.js';
 import { Installation, type FederationOptions } from './control/installation.js';
 import { kubeFedClusters } from './control/members.js';
+import { policyParts } from './control/policy-parts.js';
 import { typesController } from './control/types.js';
 import { admissionWebhooks } from './webhooks.js';
 
 const name = 'federation';
-
-const policyKinds = [
-  PolicyBinding,
-  PropagationPolicy,
-  ClusterPropagationPolicy,
-  OverridePolicy,
-  ClusterOverridePolicy,
-];
 
 const read = ['get', 'list', 'watch'];
 
@@ -75,14 +63,16 @@ const rules = [
  */
 export function federationOperator(options: FederationOptions = {}): Operator {
   const installation = new Installation(options);
+  const { namespace } = installation;
+  const parts = options.policies ? policyParts(namespace, options.aggregateStatus) : undefined;
   return defineOperator({
     name,
     controllers: [
       ...[configController, healthController, typesController].map((it) => it(installation)),
-      ...(options.policies ? [boundKindsController(installation, name)] : []),
+      ...(parts ? [boundKindsController(installation, name), ...parts.controllers] : []),
     ],
     clusters: kubeFedClusters(installation),
-    webhooks: admissionWebhooks(installation.namespace),
+    webhooks: [...admissionWebhooks(namespace), ...(parts?.webhooks ?? [])],
     resources: [
       PropagatedVersion,
       ClusterPropagatedVersion,
@@ -90,8 +80,8 @@ export function federationOperator(options: FederationOptions = {}): Operator {
       ReplicaSchedulingPreference,
       RolloutRevision,
       ...defaultTypes.map(({ federated }) => federated),
-      ...(options.policies ? policyKinds : []),
+      ...(options.policies ? [PolicyBinding, ...policyKinds] : []),
     ],
-    rules,
+    rules: [...rules, ...(parts?.rules ?? [])],
   });
 }

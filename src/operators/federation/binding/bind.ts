@@ -20,6 +20,7 @@ import {
   readFederatedNamespace,
   readOverridePolicies,
   readPolicies,
+  readPolicy,
   readRefusal,
 } from './claims.js';
 import { propagateBound } from './propagate.js';
@@ -45,6 +46,8 @@ interface Claim {
   readonly policy: AnyPropagationPolicy | undefined;
   /** The bindings of the objects that need it. */
   readonly dependents: readonly PolicyBinding[];
+  /** Whether the policy of one of those overwrites. */
+  readonly inheritsOverwrite: boolean;
 }
 
 /** One run for a template: its policy, its schedule, and then its copies. */
@@ -82,9 +85,13 @@ export async function bind(
   const isOwn = stored !== undefined && (await isOwnRecord(ctx, setup, metadata, stored, members));
   const key = bindingKeyOf(setup.type.target, metadata, setup.namespace);
   const limit = limitOf(claim, federatedNamespace);
-  const { rules: overrideRules, refusal } = overrideRulesFor(template, overridePolicies);
+  const { rules: overrideRules, refusal } = overrideRulesFor(
+    template,
+    overridePolicies,
+    setup.guardRefusal,
+  );
   const spec = specOf(setup, claim, federatedNamespace, ctx);
-  const stop = whyStopped(claim, limit, (await readRefusal(ctx, policy)) ?? refusal);
+  const stop = whyStopped(claim, limit, (await readRefusal(ctx, setup, policy)) ?? refusal);
   if (stop) {
     if (isNewFault(stored, stop)) record('Warning', stop.reason, stop.message);
     const { neededIn, dependencies } = stored?.spec ?? {};
@@ -147,7 +154,14 @@ async function readClaim(setup: BindingSetup, template: UnknownObject, ctx: Ctx)
     isAllowed ? readDependents(ctx, target, template) : [],
   ]);
   const policy = choosePolicy(template, policies, stored?.spec.policy);
-  return { template, stored, policy, dependents };
+  // An annotation on a workload says nothing of its author's right to change this object.
+  const theirs = await Promise.all(
+    dependents
+      .filter(({ spec }) => spec.overwrite)
+      .map(({ metadata, spec }) => readPolicy(ctx, metadata.namespace, spec.policy)),
+  );
+  const inheritsOverwrite = theirs.some((it) => it?.spec.conflictResolution === 'Overwrite');
+  return { template, stored, policy, dependents, inheritsOverwrite };
 }
 
 /**
@@ -199,11 +213,13 @@ function specOf(
     (before.policy.kind !== reference.kind || before.policy.name !== reference.name);
   // A Namespace that is only there for its contents is made where it is missing, and never removed.
   const isContainer = !policy && isNamespaceKind(setup.type.target);
-  const inherits = (flag: 'preserve' | 'overwrite'): boolean =>
+  const inheritsPreserve =
     dependents.length > 0
-      ? dependents.some((it) => it.spec[flag])
-      : !policy && before?.[flag] === true;
-  const byPolicy = policy ? policy.spec.conflictResolution === 'Overwrite' : inherits('overwrite');
+      ? dependents.some((it) => it.spec.preserve)
+      : !policy && before?.preserve === true;
+  const byPolicy = policy
+    ? policy.spec.conflictResolution === 'Overwrite'
+    : claim.inheritsOverwrite;
   return {
     resource: { group, kind, name, uid, crdUid: setup.crdUid },
     policy: reference ?? before?.policy,
@@ -212,7 +228,7 @@ function specOf(
     neededIn: unlessEmpty(neededIn(claim, isContainer, ctx)),
     placedOn: before?.placedOn,
     dependencies: unlessEmpty(dependenciesIn(setup, claim, federatedNamespace)),
-    preserve: isContainer || isPreserved(policy, template) || inherits('preserve') || undefined,
+    preserve: isContainer || isPreserved(policy, template) || inheritsPreserve || undefined,
     overwrite: (!isContainer && overwrites(template, byPolicy)) || undefined,
   };
 }

@@ -107,10 +107,12 @@ export async function readOverridePolicies(
 /** Why a policy must not be carried out, if it must not. */
 export async function readRefusal(
   ctx: BaseContext,
+  { guardRefusal }: Pick<BindingSetup, 'guardRefusal'>,
   policy: AnyPropagationPolicy | undefined,
 ): Promise<string | undefined> {
   if (!policy) return undefined;
   const { namespace } = policy.metadata;
+  if (namespace && guardRefusal) return guardRefusal;
   const awaited = (policy.spec.dependentOverrides ?? []).map((name) =>
     namespace
       ? ctx.get(OverridePolicy, { namespace, name })

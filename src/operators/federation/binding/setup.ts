@@ -19,6 +19,8 @@ export interface BindingSetup extends Setup {
   readonly crdUid: string | undefined;
   /** Whether the members' status is summed onto the template. */
   readonly aggregatesStatus: boolean;
+  /** Why every namespaced policy is refused, while that is so. */
+  readonly guardRefusal: string | undefined;
 }
 
 export interface BindingInputs {
@@ -27,6 +29,7 @@ export interface BindingInputs {
   readonly types: readonly FederatedType[];
   readonly replicasPath: string | undefined;
   readonly crdUid: string | undefined;
+  readonly guardRefusal?: string;
   readonly maxRemovals?: number;
   readonly aggregateStatus?: boolean;
   readonly rules?: readonly StatusRule[];
@@ -65,6 +68,7 @@ export function bindingSetupOf(
     namespacesKind: limits?.federated,
     replicasPath,
     crdUid: inputs.crdUid,
+    guardRefusal: inputs.guardRefusal,
     aggregatesStatus: inputs.aggregateStatus ?? false,
   };
   return { ...parts, statusRules: inputs.rules, revision: stringifyJson(parts) };

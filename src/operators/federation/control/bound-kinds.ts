@@ -20,6 +20,7 @@ import { isLocalKind } from '../policy/eligibility.js';
 import { readTypes } from '../reads.js';
 import { groupKindOf, isCustomKind } from '../rules/kinds.js';
 import type { Installation } from './installation.js';
+import { guardUses, readGuardRefusal } from './policy-guard.js';
 
 /** Keeps a controller running for each kind that a policy or a binding names. Stopping one touches no copy. */
 export function boundKindsController(installation: Installation, operatorName: string): Controller {
@@ -40,6 +41,7 @@ export function boundKindsController(installation: Installation, operatorName: s
       { ...inHub, kind: ClusterPropagationPolicy, readOnly: true },
       { ...inHub, kind: PolicyBinding },
       ...replicasUses,
+      ...guardUses,
       { kind: 'dynamic', clusters: 'hub', readOnly: true },
     ],
     debounce: 100,
@@ -57,6 +59,7 @@ export function boundKindsController(installation: Installation, operatorName: s
         ctx.list(PropagationPolicy),
         ctx.list(ClusterPropagationPolicy),
       ]);
+      const guardRefusal = await readGuardRefusal(ctx);
       const selectors = policies.flat().flatMap(({ spec }) => spec.resourceSelectors);
       const selected = selectors.filter((it) => !isLocalKind(it)).map(groupKindOf);
       const starts = kindsOf(selected, bindings).map(async (kind) => {
@@ -72,6 +75,7 @@ export function boundKindsController(installation: Installation, operatorName: s
             settings,
             types,
             replicasPath,
+            guardRefusal,
             crdUid: crd?.metadata.uid,
           };
           return ctx.start(bindingController(bindingSetupOf(served, inputs), operatorName));

@@ -2,14 +2,19 @@ import {
   ValidatingAdmissionPolicy,
   ValidatingAdmissionPolicyBinding,
 } from '../../../api/admissionregistration/v1.js';
+import { Namespace } from '../../../api/core/v1.js';
 import {
   defineController,
+  defineState,
   isAlreadyExists,
   isForbidden,
   isNotInstalled,
   type BaseContext,
+  type Client,
   type Controller,
+  type Resource,
 } from '../../../index.js';
+import type { Manifest } from '../../../yaml.js';
 import { guardLabel, type Guard } from '../policy/guard.js';
 import { hubGuards } from '../policy/hub-guards.js';
 import { rightsGuard } from '../policy/rights-guard.js';
@@ -21,10 +26,13 @@ export const guardUses = [ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBi
   (kind) => ({ ...watched, kind }),
 );
 
-async function isInstalled(ctx: BaseContext, { name }: Guard): Promise<boolean> {
+/** Set once the hub has refused to let the operator create a guard. */
+const installing = defineState('operator', () => ({ isForbidden: false }));
+
+async function isEnforced(hub: Pick<Client, 'list'>, { name }: Guard): Promise<boolean> {
   const labels = { [guardLabel]: name };
-  const policies = await ctx.list(ValidatingAdmissionPolicy, { labels });
-  const bindings = await ctx.list(ValidatingAdmissionPolicyBinding, { labels });
+  const policies = await hub.list(ValidatingAdmissionPolicy, { labels });
+  const bindings = await hub.list(ValidatingAdmissionPolicyBinding, { labels });
   return bindings.some(
     ({ spec }) =>
       spec?.validationActions?.includes('Deny') &&
@@ -32,50 +40,61 @@ async function isInstalled(ctx: BaseContext, { name }: Guard): Promise<boolean> 
   );
 }
 
-/** Why no namespaced policy may be carried out: nothing checks the rights of their authors. */
-export async function readGuardRefusal(ctx: BaseContext): Promise<string | undefined> {
-  let fix = 'apply the output of `kubeloop manifests federation --policies`';
-  try {
-    if (await isInstalled(ctx, rightsGuard)) return undefined;
-  } catch (error) {
-    if (!isNotInstalled(error)) throw error;
-    fix = 'they need Kubernetes 1.30 or later';
-  }
-  return `Namespaced policies are refused, since the hub does not enforce the ValidatingAdmissionPolicy ${rightsGuard.policy.metadata.name}, which checks their authors' rights; ${fix}`;
-}
-
 /**
- * Creates the guards that are missing, so that an administrator who has applied only the CRDs gets
- * them too. The account in the manifests may not, on purpose, so these writes are not in `uses`.
+ * Whether the hub enforces a guard, by a tracked read. A missing one is created, so that an
+ * administrator who has applied only the CRDs gets it too. The account in the manifests may not do
+ * that, on purpose, and so these writes are not in `uses`.
  */
-export function guardController(): Controller {
-  const key = { name: rightsGuard.policy.metadata.name! };
-  const install = async (_: unknown, ctx: BaseContext): Promise<void> => {
-    for (const guard of [rightsGuard, ...hubGuards]) {
-      if (!(await isInstalled(ctx, guard))) await create(ctx, guard);
-    }
-  };
-  return defineController({
-    name: 'policy-guard',
-    for: { ...watched, kind: ValidatingAdmissionPolicy, fields: { 'metadata.name': key.name } },
-    uses: guardUses,
-    triggers: [({ wake }) => wake(key)],
-    reconcile: install,
-    gone: install,
-  });
-}
-
-async function create(ctx: BaseContext, { policy, binding }: Guard): Promise<void> {
-  const unlessThere = (error: unknown): void => {
-    if (!isAlreadyExists(error)) throw error;
-  };
+async function ensure(ctx: BaseContext, guard: Guard): Promise<boolean> {
+  if (await isEnforced(ctx, guard)) return true;
+  const state = ctx.state(installing);
+  if (state.isForbidden) return false;
+  const create = (kind: Resource, object: Manifest): Promise<unknown> =>
+    ctx.live.create(kind, object).catch((error: unknown) => {
+      if (!isAlreadyExists(error)) throw error;
+    });
   try {
-    await ctx.live.create(ValidatingAdmissionPolicy, policy as never).catch(unlessThere);
-    await ctx.live.create(ValidatingAdmissionPolicyBinding, binding as never).catch(unlessThere);
+    await create(ValidatingAdmissionPolicy, guard.policy);
+    await create(ValidatingAdmissionPolicyBinding, guard.binding);
   } catch (error) {
     if (!isForbidden(error)) throw error;
-    ctx.log.warn(
-      `the hub does not enforce the ValidatingAdmissionPolicy ${policy.metadata.name}; apply the output of \`kubeloop manifests federation --policies\``,
-    );
+    state.isForbidden = true;
+    return false;
   }
+  return isEnforced(ctx.live, guard);
+}
+
+/** What is amiss with a guard, and the fix. */
+async function readFault(ctx: BaseContext, guard: Guard): Promise<string | undefined> {
+  let fix = 'apply the output of `kubeloop manifests federation -- --policies`';
+  try {
+    if (await ensure(ctx, guard)) return undefined;
+  } catch (error) {
+    if (!isNotInstalled(error)) throw error;
+    fix = 'that needs Kubernetes 1.30 or later';
+  }
+  return `the hub does not enforce the ValidatingAdmissionPolicy ${guard.policy.metadata.name}; ${fix}`;
+}
+
+/** Why no namespaced policy may be carried out, if none may. */
+export async function readGuardRefusal(ctx: BaseContext): Promise<string | undefined> {
+  const fault = await readFault(ctx, rightsGuard);
+  return (
+    fault && `Namespaced policies are refused while nothing checks their authors' rights: ${fault}`
+  );
+}
+
+/** Sees to the guards from the start, before there is any policy. */
+export function guardController(systemNamespace: string): Controller {
+  return defineController({
+    name: 'policy-guard',
+    for: { kind: Namespace, fields: { 'metadata.name': systemNamespace }, readOnly: true },
+    uses: guardUses,
+    async reconcile(_namespace, ctx) {
+      for (const guard of [rightsGuard, ...hubGuards]) {
+        const fault = await readFault(ctx, guard);
+        if (fault) ctx.log.warn(fault);
+      }
+    },
+  });
 }

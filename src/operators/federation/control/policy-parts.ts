@@ -17,7 +17,7 @@ export function policyParts(
     verbs: ['patch'],
   }));
   return {
-    controllers: [guardController(), ...policyEventControllers(namespace)],
+    controllers: [guardController(namespace), ...policyEventControllers(namespace)],
     webhooks: policyWebhooks(),
     rules: [
       // A policy may select any kind. No template is ever written.

@@ -62,10 +62,12 @@ function preempts(policy: AnyPropagationPolicy, holder: AnyPropagationPolicy): b
 /**
  * The rules of every override policy that selects a template, in the order of application. With a
  * refusal nothing may be written, since a copy would lack a change that was asked for.
+ * `guardRefusal` refuses every namespaced policy.
  */
 export function overrideRulesFor(
   template: KubernetesObject,
   policies: readonly AnyOverridePolicy[],
+  guardRefusal?: string,
 ): { rules: SourcedRule[]; refusal?: string } {
   const matching = policies
     .map((policy) => ({ policy, rank: rankOf(policy, template) }))
@@ -78,7 +80,7 @@ export function overrideRulesFor(
     );
   const rules: SourcedRule[] = [];
   for (const { policy } of matching) {
-    const refusal = refusalOf(policy);
+    const refusal = refusalOf(policy) ?? (isNamespaced(policy) && guardRefusal);
     if (refusal) return { rules: [], refusal };
     const source = titleOf(policy);
     const own = rulesIn(policy.spec);
