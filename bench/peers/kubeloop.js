@@ -1,6 +1,7 @@
 // The benchmark's kubeloop peer.
 import { createLogger, defineController, defineOperator, defineResource, run } from 'kubeloop';
-import { ConfigMap, Namespace, Pod } from 'kubeloop/api/core/v1';
+import { Deployment } from 'kubeloop/api/apps/v1';
+import { ConfigMap, Namespace, Pod, Service } from 'kubeloop/api/core/v1';
 import { digest } from './digest.js';
 import * as peer from './protocol.js';
 
@@ -19,6 +20,25 @@ function start(definition) {
   const controller = defineController({ name: 'bench', concurrency: peer.workers, ...definition });
   const operator = defineOperator({ name: 'peer', controllers: [controller] });
   void run(operator, { kubeconfig, log: createLogger({ level: 'warn' }) });
+}
+
+function deploymentOf(name, labels) {
+  const container = {
+    name: 'app',
+    image: 'registry.example.com/widget:1.0',
+    ports: [{ name: 'http', containerPort: 8080, protocol: 'TCP' }],
+    env: [
+      { name: 'WIDGET', value: name },
+      { name: 'PORT', value: '8080' },
+    ],
+    envFrom: [{ configMapRef: { name } }],
+    resources: { requests: { cpu: '100m', memory: '128Mi' } },
+  };
+  const template = { metadata: { labels }, spec: { containers: [container] } };
+  return {
+    metadata: { name, labels },
+    spec: { replicas: 3, selector: { matchLabels: labels }, template },
+  };
 }
 
 peer.serve({
@@ -55,6 +75,28 @@ peer.serve({
       async reconcile({ metadata: { name, generation }, spec }, ctx) {
         await ctx.apply(ConfigMap, { metadata: { name }, data: { text: spec.text } });
         await ctx.status({ configMap: name, observedGeneration: generation });
+        reconciled(name);
+      },
+    });
+    return () => ({});
+  },
+
+  steady() {
+    const reconciled = peer.tally();
+    start({
+      for: { kind: Widget, namespaces },
+      uses: [ConfigMap, Service, Deployment].map((kind) => ({ kind, namespaces })),
+      async reconcile({ metadata: { name, generation }, spec }, ctx) {
+        const shared = await ctx.get(ConfigMap, 'shared');
+        const labels = { app: name };
+        const metadata = { name, labels };
+        const data = { text: spec.text, level: shared.data.level };
+        await ctx.apply(ConfigMap, { metadata, data });
+        const ports = [{ name: 'http', port: 80, protocol: 'TCP', targetPort: 'http' }];
+        await ctx.apply(Service, { metadata, spec: { clusterIP: 'None', selector: labels, ports } });
+        const { status } = await ctx.apply(Deployment, deploymentOf(name, labels));
+        const readyReplicas = status?.readyReplicas ?? 0;
+        await ctx.status({ configMap: name, observedGeneration: generation, readyReplicas });
         reconciled(name);
       },
     });

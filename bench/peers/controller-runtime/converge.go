@@ -36,7 +36,7 @@ func (r *widgetReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 		return ctrl.Result{}, err
 	}
 	status := WidgetStatus{ConfigMap: widget.Name, ObservedGeneration: widget.Generation}
-	if widget.Status != status {
+	if !widget.Status.equals(status) {
 		patch := client.MergeFrom(widget.DeepCopy())
 		widget.Status = status
 		if err := r.Status().Patch(ctx, &widget, patch); err != nil {
@@ -58,12 +58,15 @@ func (r *widgetReconciler) applyChild(ctx context.Context, widget *Widget) error
 			return nil
 		}
 	}
-	owner := metav1ac.OwnerReference().
+	child := corev1ac.ConfigMap(widget.Name, widget.Namespace).
+		WithOwnerReferences(ownerReferenceTo(widget)).
+		WithData(map[string]string{"text": widget.Spec.Text})
+	return r.Apply(ctx, child, client.ForceOwnership)
+}
+
+func ownerReferenceTo(widget *Widget) *metav1ac.OwnerReferenceApplyConfiguration {
+	return metav1ac.OwnerReference().
 		WithAPIVersion(widgetVersion.String()).WithKind("Widget").
 		WithName(widget.Name).WithUID(widget.UID).
 		WithController(true).WithBlockOwnerDeletion(true)
-	child := corev1ac.ConfigMap(widget.Name, widget.Namespace).
-		WithOwnerReferences(owner).
-		WithData(map[string]string{"text": widget.Spec.Text})
-	return r.Apply(ctx, child, client.ForceOwnership)
 }

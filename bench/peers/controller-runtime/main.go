@@ -22,13 +22,13 @@ import (
 
 // controller-runtime adds --kubeconfig itself.
 var (
-	job         = flag.String("job", "", "sync, converge or latency")
+	job         = flag.String("job", "", "sync, converge, steady or latency")
 	namespace   = flag.String("namespace", "", "the namespace to watch")
 	count       = flag.Int("count", 0, "the objects that it holds")
 	workers     = flag.Int("workers", 1, "reconciles at one time")
 	strip       = flag.Bool("strip-managed-fields", false, "keep managedFields out of the cache")
 	consistent  = flag.Bool("read-your-writes", false, "make cached reads wait for earlier writes")
-	alwaysApply = flag.Bool("always-apply", false, "apply the child without comparing first")
+	alwaysApply = flag.Bool("always-apply", false, "apply the children without comparing first")
 )
 
 // A job sets itself up on the manager, and returns what gives its report.
@@ -37,6 +37,7 @@ type reporter func(context.Context) (map[string]any, error)
 var jobs = map[string]func(context.Context, ctrl.Manager) (reporter, error){
 	"sync":     syncPods,
 	"converge": convergeWidgets,
+	"steady":   keepApps,
 	"latency":  timeChanges,
 }
 

@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 )
 
 var widgetVersion = schema.GroupVersion{Group: "bench.example.com", Version: "v1"}
@@ -23,6 +24,12 @@ type WidgetSpec struct {
 type WidgetStatus struct {
 	ConfigMap          string `json:"configMap,omitempty"`
 	ObservedGeneration int64  `json:"observedGeneration,omitempty"`
+	ReadyReplicas      *int32 `json:"readyReplicas,omitempty"`
+}
+
+func (s WidgetStatus) equals(other WidgetStatus) bool {
+	return s.ConfigMap == other.ConfigMap && s.ObservedGeneration == other.ObservedGeneration &&
+		ptr.Equal(s.ReadyReplicas, other.ReadyReplicas)
 }
 
 type WidgetList struct {
@@ -39,6 +46,9 @@ func addWidgets(scheme *runtime.Scheme) {
 func (w *Widget) DeepCopyInto(out *Widget) {
 	*out = *w
 	w.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	if w.Status.ReadyReplicas != nil {
+		out.Status.ReadyReplicas = ptr.To(*w.Status.ReadyReplicas)
+	}
 }
 
 func (w *Widget) DeepCopy() *Widget {

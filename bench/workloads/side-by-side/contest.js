@@ -11,6 +11,10 @@ const measures = {
   p50Ms: ['p50', 'ms'],
   p99Ms: ['p99', 'ms'],
   writes: ['writes', ''],
+  requests: ['requests', ''],
+  idleWrites: ['writes that change nothing', ''],
+  serverCpuMs: ['API server CPU', 'ms'],
+  restRssMb: ['RSS at rest', 'MB'],
 };
 
 export const costs = ['wallMs', 'cpuMs', 'peakRssMb'];

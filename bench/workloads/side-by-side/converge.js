@@ -2,11 +2,11 @@
 import assert from 'node:assert/strict';
 import { setTimeout } from 'node:timers/promises';
 import { costs } from './contest.js';
-import { countWrites } from './server.js';
+import { countersOf } from './server.js';
 import { checkConverged, seedWidgets } from './widgets.js';
 
 const peers = ['kubeloop', 'go', 'go-stripped', 'go-consistent', 'go-applies', 'client-node'];
-const shown = [...costs, 'writes'];
+const shown = [...costs, 'writes', 'serverCpuMs'];
 const lateWritesMs = 500;
 
 export async function converge(bench, contest) {
@@ -48,9 +48,11 @@ async function convergeNew(contest, peer, namespace, count) {
 }
 
 async function measure({ client, run }, peer, namespace, count, lingerMs) {
-  const before = await countWrites(client);
+  const before = await countersOf(client);
   const job = { job: 'converge', namespace, count };
   const cost = await run(peer, job, ({ cost }) => setTimeout(lingerMs, cost));
+  const after = await countersOf(client);
   await checkConverged(client, namespace, count);
-  return { ...cost, writes: (await countWrites(client)) - before };
+  const serverCpuMs = after.serverCpuMs - before.serverCpuMs;
+  return { ...cost, writes: after.writes - before.writes, serverCpuMs };
 }

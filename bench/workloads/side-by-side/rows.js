@@ -1,6 +1,7 @@
 import { converge } from './converge.js';
 import { idle, importTime } from './footprint.js';
 import { latency } from './latency.js';
+import { steady } from './steady.js';
 import { sync, syncDistinct } from './sync.js';
 
 // The Pods come last: they make the server's heap large, and its collections long.
@@ -9,6 +10,7 @@ export const rows = {
   idle,
   latency,
   converge,
+  steady,
   sync,
   'sync-distinct': syncDistinct,
 };

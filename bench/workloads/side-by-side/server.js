@@ -2,7 +2,7 @@
 import { createClient } from 'kubeloop';
 import { Namespace } from 'kubeloop/api/core/v1';
 import { startCluster } from 'kubeloop/testing';
-import { countRequests } from '../../lib/requests.js';
+import { readMetrics } from '../../lib/requests.js';
 import { widgetCrd } from './widgets.js';
 
 const marker = 'kubeloop-bench';
@@ -25,10 +25,20 @@ export async function joinServer(kubeconfig) {
   return { kubeconfig, client, stop: () => client.close() };
 }
 
-/** The requests to write what a peer might, refused ones included, by the server's own count. */
-export function countWrites(client) {
-  const isWrite = (labels) =>
-    /\bresource="(configmaps|widgets|events)"/.test(labels) &&
-    !/\bverb="(GET|LIST|WATCH)"/.test(labels);
-  return countRequests(client, isWrite);
+/**
+ * The server's own counters, for the kinds that a peer might write. `writes` includes refused ones,
+ * and `stored` counts only those that changed an object.
+ */
+export async function countersOf(client) {
+  const sum = await readMetrics(client);
+  const isPeers = (labels) =>
+    /\bresource="(configmaps|services|deployments|widgets|events)[."]/.test(labels);
+  const requestsBut = (verbs) =>
+    sum('apiserver_request_total', (labels) => isPeers(labels) && !verbs.test(labels));
+  return {
+    requests: requestsBut(/\bverb="WATCH"/),
+    writes: requestsBut(/\bverb="(GET|LIST|WATCH)"/),
+    stored: sum('apiserver_storage_events_received_total', isPeers),
+    serverCpuMs: 1000 * sum('process_cpu_seconds_total'),
+  };
 }

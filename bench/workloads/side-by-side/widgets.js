@@ -10,7 +10,7 @@ const object = (properties) => ({ type: 'object', properties });
 const [string, integer] = [{ type: 'string' }, { type: 'integer', format: 'int64' }];
 const openAPIV3Schema = object({
   spec: object({ text: string, revision: integer }),
-  status: object({ configMap: string, observedGeneration: integer }),
+  status: object({ configMap: string, observedGeneration: integer, readyReplicas: integer }),
 });
 
 export const Widget = defineResource({ group, version, kind, plural, scope });
