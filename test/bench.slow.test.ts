@@ -34,6 +34,7 @@ test(
       ['latency', 'p99'],
       ['converge', 'CPU'],
       ['converge-tenth', 'wall'],
+      ['steady', 'requests'],
       ['sync', 'peak RSS'],
       ['sync-tenth', 'wall'],
       ['sync-distinct', 'longest pause'],
@@ -44,6 +45,8 @@ test(
     expect(cells('import', 'wall').kubeloop.median).toBeGreaterThan(0);
     expect(cells('converge', 'writes').kubeloop.samples).toEqual([20]);
     expect(cells('restart', 'writes').kubeloop.samples).toEqual([0]);
+
+    expect(cells('steady', 'writes that change nothing').kubeloop.samples).toEqual([0]);
 
     const client = createClient({ kubeconfig });
     const edit = { metadata: { labels: { 'pod-template-hash': 'edited' } } };

@@ -93,7 +93,10 @@ peer.serve({
         const data = { text: spec.text, level: shared.data.level };
         await ctx.apply(ConfigMap, { metadata, data });
         const ports = [{ name: 'http', port: 80, protocol: 'TCP', targetPort: 'http' }];
-        await ctx.apply(Service, { metadata, spec: { clusterIP: 'None', selector: labels, ports } });
+        await ctx.apply(Service, {
+          metadata,
+          spec: { clusterIP: 'None', selector: labels, ports },
+        });
         const { status } = await ctx.apply(Deployment, deploymentOf(name, labels));
         const readyReplicas = status?.readyReplicas ?? 0;
         await ctx.status({ configMap: name, observedGeneration: generation, readyReplicas });

@@ -28,6 +28,10 @@ export interface ApplyCall {
   readonly context: ApplyContext;
   readonly tracked: TrackedClient;
   readonly target: Claim['target'];
+  /** Names the object, with its cluster. */
+  readonly id: string;
+  /** Equal for calls of one parent and object that have the same intent. */
+  readonly digest: string;
   readonly source: WatchSource;
   readonly intent: ApplyIntent;
   readonly manager: string;

@@ -5,7 +5,8 @@ import {
   isRecord,
   jsonEqual,
   merged,
-  toPlainJson,
+  parseJson,
+  stringifyJson,
   valueAt,
   type Fields,
 } from '../../objects/json.js';
@@ -74,19 +75,29 @@ export function desiredObjectOf(
   key: Partial<ObjectKey>,
   draft: DesiredObject,
 ): DesiredObject {
-  const object: Record<string, unknown> = toPlainJson(draft);
+  return desiredObjectIn(kind, key, stringifyJson(draft));
+}
+
+/** The same, from the object's JSON. */
+export function desiredObjectIn(
+  kind: Resource,
+  key: Partial<ObjectKey>,
+  text: string,
+): DesiredObject {
+  const object = parseJson(text) as Record<string, unknown>;
   checkType(kind, object);
   if (kind.subresources?.includes('status')) delete object.status;
   // The cluster writes the rules of an aggregated role, and would overwrite ours after each apply.
   if (object.aggregationRule && formatGroupKind(kind) === 'ClusterRole.rbac.authorization.k8s.io')
     delete object.rules;
-  const { namespace: _namespace, ...metadata } = withoutBookkeeping(object.metadata ?? {});
+  const metadata: { namespace?: string } = withoutBookkeeping(object.metadata ?? {});
+  if (key.namespace) metadata.namespace = key.namespace;
+  else delete metadata.namespace;
   if (isSecret(kind) && isRecord(object.stringData)) {
     object.data = { ...(object.data as Fields), ...encode(object.stringData, key) };
     delete object.stringData;
   }
-  const placed = key.namespace ? merged(metadata, { namespace: key.namespace }) : metadata;
-  return merged(object, { apiVersion: kind.apiVersion, kind: kind.kind, metadata: placed });
+  return Object.assign(object, { apiVersion: kind.apiVersion, kind: kind.kind, metadata });
 }
 
 export function intentOf(

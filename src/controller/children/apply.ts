@@ -11,7 +11,8 @@
  *      them. After a restart that is not known, and a dry run decides.
  *   6. Inherit the fields of any manager that ours replaces, and send the apply (`apply-write.ts`).
  *   7. Remove any link or mark of ours that should have gone, and that another manager holds too.
- * With `recreate`, `recreate.ts` wraps steps 3 to 7.
+ * With `recreate`, `recreate.ts` wraps steps 3 to 7. A call that stopped at step 5 the last time, and
+ * finds the object as it was then, takes only steps 2 and 4 (`unchanged.ts`).
  *
  * Guarantees: the object ends as a plain forced apply would leave it. An unchanged child is never
  * written, also after a restart. The apply carries the UID that was read, or allows only a creation,
@@ -27,7 +28,7 @@ import { ApiError, apiErrorOf, isAlreadyExists, isConflict } from '../../client/
 import type { Cluster } from '../../cluster/cluster.js';
 import type { ApplyOptions } from '../../definition/cluster-context.js';
 import { SupersededError } from '../../definition/errors.js';
-import { jsonEqual, merged } from '../../objects/json.js';
+import { jsonEqual } from '../../objects/json.js';
 import { holdsData, isTerminating } from '../../objects/lifecycle.js';
 import type { Resource } from '../../objects/resource.js';
 import { formatLabels, meetsLabels } from '../../objects/selectors.js';
@@ -36,19 +37,13 @@ import { KubeloopError } from '../../support/errors.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
 import { isWaiting } from '../../tracking/waiting.js';
 import { describeTarget, type ApplyCall, type ApplyContext } from './apply-call.js';
-import {
-  desiredObjectOf,
-  doubtsAbout,
-  intentOf,
-  parseApplied,
-  unrecordedInitials,
-  type DesiredObject,
-} from './apply-plan.js';
+import { doubtsAbout, parseApplied, unrecordedInitials, type DesiredObject } from './apply-plan.js';
 import { changesNothing, removeLeftovers, sendApply } from './apply-write.js';
-import { markFor, referenceTo } from './child-mark.js';
 import { isPlainChild, refusalOf } from './claim.js';
-import { appliedAnnotation, linkOf, withLink } from './ownership.js';
-import { predecessorsOf } from './predecessors.js';
+import { LazyApplyCall } from './lazy-apply-call.js';
+import { linkOf } from './ownership.js';
+import { leftoversOf, predecessorsOf } from './predecessors.js';
+import { isStillUnchanged, rememberUnchanged } from './unchanged.js';
 
 const maxAttempts = 6;
 const policies = [undefined, 'Background', 'Foreground', 'Orphan'];
@@ -62,7 +57,7 @@ export function apply(
 ): Promise<KubernetesObject> {
   return tracked.call(async (cluster) => {
     const call = callOf(context, tracked, cluster, kind, draft, options);
-    const id = `${cluster.name} ${referenceTo(kind, call.target.key)}`;
+    const { id } = call;
     const earlier = context.applies.get(id);
     if (
       earlier &&
@@ -106,22 +101,8 @@ function callOf(
   const unfit = options.recreate && whyNotRecreatable(kind, options);
   if (unfit) throw refusal({ target }, unfit);
   const source = declaredKinds.resolve(cluster, { kind, namespace: key.namespace, write: true });
-  const manager = context.manager(owner);
-  const stated = desiredObjectOf(kind, key, draft);
-  const common = { context, tracked, target, source, manager, options, childSet };
-  if (!childSet || !owner) {
-    const names = { annotation: appliedAnnotation(context.ownership, manager), mark: undefined };
-    return { ...common, link: undefined, intent: intentOf(kind, stated, names, options) };
-  }
-  const { parent, ownership, identity } = childSet;
-  const link = childSet.linkFor(target, options);
-  const whole = merged(stated, { metadata: withLink(stated.metadata, link, parent, ownership) });
-  const mark = { annotation: ownership.mark, value: markFor(identity, target, link === 'none') };
-  return {
-    ...common,
-    link,
-    intent: intentOf(kind, whole, { annotation: ownership.applied, mark }, options),
-  };
+  const link = owner ? childSet?.linkFor(target, options) : undefined;
+  return new LazyApplyCall({ context, tracked, target, source, options, childSet, link }, draft);
 }
 
 function whyNotRecreatable(kind: Resource, { owner, recreate }: ApplyOptions): string | undefined {
@@ -163,7 +144,12 @@ async function applyOver(
   call: ApplyCall,
   cached: KubernetesObject | undefined,
 ): Promise<KubernetesObject> {
-  const { tracked, source, target, intent, childSet, link, options } = call;
+  const { tracked, target, childSet, link, options } = call;
+  if (isStillUnchanged(call, cached)) {
+    await recordChild(call);
+    return cached!;
+  }
+  const { intent } = call;
   checkWritable(call, cached);
   const isPlain = !cached || !link || isPlainChild(childSet!, target, cached);
   // The cache keeps only our own `managedFields`, and a claim must not rest on an outdated object.
@@ -175,13 +161,15 @@ async function applyOver(
   };
   let live = isPlain ? cached : await fetch();
   if (!isPlain && live) await claim(call, live);
-  if (link)
-    await childSet!.prepare(target, source.entry, link, options.isOrdered ? 'applyAll' : 'apply');
+  await recordChild(call);
 
   if (live && isPlain) {
     const predecessors = predecessorsOf(call, live);
-    if (predecessors.length === 0 && (await isInEffect(call, live)))
-      return removeLeftovers(call, live);
+    if (predecessors.length === 0 && (await isInEffect(call, live))) {
+      if (leftoversOf(call, live)) return removeLeftovers(call, live);
+      rememberUnchanged(call, live);
+      return live;
+    }
     const record = parseApplied(live.metadata.annotations?.[intent.annotation]);
     const needsManagers =
       predecessors.length > 0 ||
@@ -201,6 +189,17 @@ async function applyOver(
   const stored = await removeLeftovers(call, await sendApply(call, live, live !== cached));
   remember(call, stored, doubtsAbout(intent, stored, appliedFields(stored, call.manager)) ?? []);
   return stored;
+}
+
+function recordChild({
+  childSet,
+  target,
+  source,
+  link,
+  options,
+}: ApplyCall): Promise<void> | undefined {
+  const verb = options.isOrdered ? 'applyAll' : 'apply';
+  return link && childSet!.prepare(target, source.entry, link, verb);
 }
 
 function checkWritable(call: ApplyCall, live: KubernetesObject | undefined): void {

@@ -54,6 +54,7 @@ class ChildSelection {
 
   /** With no key, whether it has every child of the kind. With no kind, every child in the cluster. */
   has(cluster: string, kind?: Resource, key?: ObjectKey): boolean {
+    if (this.isEmpty) return false;
     const name = kind && formatGroupKind(kind);
     const levels = [
       [],

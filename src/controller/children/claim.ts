@@ -23,6 +23,7 @@ import {
   markOf,
   ownEntriesOf,
   referenceTo,
+  relationOf,
   wroteUnmarked,
   type ChildMark,
 } from './child-mark.js';
@@ -53,9 +54,10 @@ export function isPlainChild(
   { cluster, kind }: Claim['target'],
   live: KubernetesObject,
 ): boolean {
-  const { parent, ownership } = childSet;
-  if (childSet.relationOf(live, cluster, kind) !== 'child') return false;
-  const mark = markOf(live.metadata, ownership)!;
+  const { parent, ownership, identity } = childSet;
+  const mark = markOf(live.metadata, ownership);
+  if (!mark || relationOf(mark, { cluster, kind, key: live.metadata }, identity) !== 'child')
+    return false;
   // The mark must get a renamed member's new name, or a later change of address would leave neither.
   if (mark.cluster !== undefined && childSet.hasLeft(mark.cluster)) return false;
   const controller = controllerReferenceOf(live.metadata);

@@ -1,6 +1,7 @@
 import type { Indexer } from '../../cache/query.js';
 import type { EventOptions } from '../../definition/cluster-context.js';
 import type { Fields } from '../../objects/json.js';
+import type { KubernetesObject } from '../../objects/types.js';
 import type { Logger } from '../../support/log.js';
 import type { DeclaredKinds } from '../../tracking/declared-kinds.js';
 import type { TrackedClient } from '../../tracking/tracked-client.js';
@@ -18,6 +19,8 @@ export interface LastApplied {
 export interface ChildMemory {
   /** By the UID of the applied object. */
   applied?: Map<string, LastApplied>;
+  /** By `ApplyCall.id`: the call that last changed nothing, and in which version (`unchanged.ts`). */
+  unchanged?: Map<string, { readonly digest: string; live: KubernetesObject }>;
   /** The values of `initial` fields, for each child that `recreate` has deleted and not yet created (`recreate-values.ts`). */
   carried?: Map<string, Fields>;
   /** Things that need doing or saying only once. */

@@ -46,6 +46,8 @@ async function finishChildren(reconciliation: Reconciliation): Promise<void> {
   await record.flush();
   for (const uid of memory.applied?.keys() ?? [])
     if (!appliedUids.has(uid)) memory.applied!.delete(uid);
+  for (const [id, { live }] of memory.unchanged ?? [])
+    if (!appliedUids.has(live.metadata.uid)) memory.unchanged!.delete(id);
 }
 
 export async function runOnError(
