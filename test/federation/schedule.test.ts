@@ -269,6 +269,13 @@ test('a binding from an old backup drops no healthy replica', () => {
   expect(fleet.shares).toEqual({ a: 5, b: 5 });
 });
 
+test('claims in a member that is down stay there, even if the binding is lost', () => {
+  const fleet = kill(fleetOf('ab', { ...halves, pinned: 'HasClaims' }), 'a').run(90);
+  fleet.schedule = undefined;
+  expect(fleet.run(900).shares).toEqual({ a: 5, b: 5 });
+  expect(fleet.decision.fault.reason).toBe('HasClaims');
+});
+
 describe('what is read from objects', () => {
   const apps = { group: 'apps', kind: 'Deployment' };
   const custom = { group: 'example.com', kind: 'Gadget' };

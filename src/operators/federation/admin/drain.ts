@@ -20,8 +20,7 @@ export interface Remaining {
    */
   readonly is: 'moving' | 'following' | 'kept' | 'stuck';
   readonly why: string;
-  /** It runs Pods, and is still scheduled there. */
-  readonly isWorkload?: boolean;
+  readonly runsPods?: boolean;
 }
 
 const stays: Readonly<Record<string, readonly [Remaining['is'], string]>> = {
@@ -46,14 +45,12 @@ export async function readRemaining(host: Host, member: string): Promise<Remaini
         const { resource, schedule } = binding.spec;
         const { namespace: home } = binding.metadata;
         const key = { namespace: home === host.namespace ? undefined : home, name: resource.name };
-        const isWorkload =
-          schedule.runsPods && schedule.clusters.some(({ name }) => name === member);
         const isHarmless = is === 'stuck' && !schedule.runsPods;
         remaining.push({
           subject: subjectOf(resource, key),
           is: isHarmless ? 'kept' : is,
           why: why!,
-          isWorkload,
+          runsPods: schedule.runsPods,
         });
       }
   };
@@ -105,5 +102,5 @@ export async function readFederatedWorkloads(host: Host, member: string): Promis
 export function hasDrainEnded(remaining: readonly Remaining[]): boolean {
   const has = (...states: Remaining['is'][]): boolean =>
     remaining.some(({ is }) => states.includes(is));
-  return !has('moving') && (!has('following') || remaining.some(({ isWorkload }) => isWorkload));
+  return !has('moving') && (!has('following') || remaining.some(({ runsPods }) => runsPods));
 }

@@ -11,7 +11,9 @@ export function needKey(member: string, namespace = '', policy?: PolicyReference
 /** The values of the bindings' index `workloadsIn`. */
 export function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
   if (!spec.schedule.runsPods) return [];
-  return spec.schedule.clusters.flatMap(({ name }) =>
+  // The record names a member until the copy is really gone.
+  const members = [...spec.schedule.clusters, ...(spec.placedOn ?? [])].map(({ name }) => name);
+  return [...new Set(members)].flatMap((name) =>
     [metadata.namespace, ''].flatMap((namespace) => [
       needKey(name, namespace),
       needKey(name, namespace, spec.policy),

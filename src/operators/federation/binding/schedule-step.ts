@@ -3,6 +3,7 @@
 
 import {
   defineState,
+  isForbidden,
   isNotInstalled,
   isPaused,
   type BaseContext,
@@ -65,6 +66,7 @@ export async function readSchedule(
   const seen = new Map(
     await Promise.all(relevant.map(async (it) => [it.name, await see(it, request)] as const)),
   );
+  ctx.signal.throwIfAborted();
   let facts = factsOf(request, seen, ctx);
   if (!facts.workload.runsPods) facts = await withNeeds(facts, relevant, request, ctx);
 
@@ -125,7 +127,8 @@ async function see({ name, state }: FleetMember, request: ScheduleRequest): Prom
   try {
     return (await request.copyIn(name)) ?? 'none';
   } catch (error) {
-    return isNotInstalled(error) ? 'unserved' : 'unknown';
+    if (isNotInstalled(error)) return 'unserved';
+    return isForbidden(error) ? 'forbidden' : 'unknown';
   }
 }
 

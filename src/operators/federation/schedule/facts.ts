@@ -28,7 +28,7 @@ export interface MemberFacts extends MemberHealth {
   readonly taints: readonly (Taint & { readonly since: number; readonly isMalformed?: true })[];
   /** Why it may not hold the object, whatever the policy says. */
   readonly barred?: string;
-  readonly copy: CopyFacts | 'none' | 'unknown' | 'unserved';
+  readonly copy: CopyFacts | 'none' | 'unknown' | 'forbidden' | 'unserved';
   /** Its copy has been unhealthy for longer than `failover.application` tolerates. */
   readonly hasFailedCopy?: boolean;
 }
@@ -36,6 +36,7 @@ export interface MemberFacts extends MemberHealth {
 export interface Workload {
   readonly uid: string;
   readonly generation: number;
+  readonly createdAt: number;
   /** Absent for a kind without replicas. */
   readonly replicas: number | undefined;
   readonly runsPods: boolean;

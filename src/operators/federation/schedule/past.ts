@@ -1,6 +1,7 @@
 import type { Schedule } from '../api/schedule.js';
-import type { Shares } from './divide.js';
+import { divide, sum, type Shares } from './divide.js';
 import type { Facts } from './facts.js';
+import { groupsOf, isInGroup } from './strategy.js';
 
 /** The reason of a member that holds an object only for the workloads there. */
 export const neededReason = 'NeededByWorkloads';
@@ -18,14 +19,17 @@ export interface Past {
 }
 
 /** Without a schedule, as after a restore or a deletion by hand, the copies that exist stand for it. */
-export function pastOf({ previous, members, placementHash, workload }: Facts): Past {
+export function pastOf(facts: Facts): Past {
+  const { previous, placementHash, workload } = facts;
   const schedule: Schedule = previous?.clusters.length
     ? previous
     : {
         placementHash,
-        clusters: members.flatMap(({ name, copy }) =>
-          typeof copy === 'string' ? [] : [{ name, replicas: copy.replicas, reason: 'Chosen' }],
-        ),
+        clusters: [...sharesOfCopies(facts)].map(([name, replicas]) => ({
+          name,
+          replicas,
+          reason: 'Chosen',
+        })),
       };
   const staying = schedule.clusters.filter(
     ({ leaving, reason }) => !leaving && (reason !== neededReason || workload.pinned),
@@ -39,4 +43,28 @@ export function pastOf({ previous, members, placementHash, workload }: Facts): P
       schedule !== previous ||
       schedule.clusters.some((it) => it.leaving || it.targetReplicas !== undefined),
   };
+}
+
+function sharesOfCopies({ members, workload, placement }: Facts): Shares {
+  const seen = new Map(
+    members.flatMap(({ name, copy }) =>
+      typeof copy === 'string' ? [] : [[name, copy.replicas] as const],
+    ),
+  );
+  const missing = (workload.replicas ?? 0) - sum(seen.values());
+  if (workload.pinned !== 'HasClaims' || missing <= 0) return seen;
+  // Replicas that are not seen may be with their data in a member that has gone down since.
+  const down = members.filter(
+    (member) =>
+      !member.isReady &&
+      member.barred === undefined &&
+      (seen.size > 0 || workload.createdAt < member.since) &&
+      groupsOf(placement).some((group) => isInGroup(group, member)),
+  );
+  const presumed = divide(
+    missing,
+    down.map(({ name }) => ({ name, weight: 1 })),
+    workload.uid,
+  );
+  return new Map([...seen, ...presumed]);
 }

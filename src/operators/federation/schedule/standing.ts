@@ -67,6 +67,8 @@ function standingOf(member: MemberFacts, holds: boolean, facts: Facts, past: Pas
   }
   if (member.isSilent)
     return { is: 'kept', reason: 'NotAnswering', isAnchored: !past.hasNewPlacement };
+  if (member.copy === 'forbidden' && strategyOf(facts) !== 'duplicated')
+    return { is: 'kept', reason: 'KindForbidden', isAnchored };
   const standing = byHistory(member, facts, past) ?? taint ?? { is: 'open', reason: 'Chosen' };
   // Replicas that move to a paused member would not start.
   const isMove = past.target.size > 0 && strategyOf(facts) !== 'duplicated';

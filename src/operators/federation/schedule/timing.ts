@@ -11,8 +11,8 @@ const defaultFailbackMs = 2 * 60_000;
  * of it. What remains lets every other member be probed once more.
  */
 export function failoverAfterOf({ unavailableDelay, health }: Settings): number {
-  const { period, timeout, failureThreshold } = health;
-  return Math.max(unavailableDelay - period * failureThreshold, period + timeout);
+  const { period, failureThreshold } = health;
+  return Math.max(unavailableDelay - period * failureThreshold, period);
 }
 
 /** `undefined` if the annotation cannot be read. */

@@ -7,7 +7,12 @@ import { at, stepsOf } from '../rules/json.js';
 import { isCustomKind } from '../rules/kinds.js';
 import type { Workload } from './facts.js';
 
-const scaledKinds = ['apps/Deployment', 'apps/ReplicaSet', 'apps/StatefulSet', '/ReplicationController'];
+const scaledKinds = [
+  'apps/Deployment',
+  'apps/ReplicaSet',
+  'apps/StatefulSet',
+  '/ReplicationController',
+];
 const dataKinds = [
   '/Namespace',
   '/PersistentVolume',
@@ -56,6 +61,7 @@ export function workloadOf(
   return {
     uid: template.metadata.uid,
     generation: template.metadata.generation ?? 0,
+    createdAt: Date.parse(template.metadata.creationTimestamp),
     replicas: replicasPath === undefined ? undefined : replicasOf(template, replicasPath),
     runsPods,
     pinned,

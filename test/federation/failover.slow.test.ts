@@ -1,0 +1,217 @@
+import { defineResource } from 'kubeloop';
+import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
+import { ConfigMap, Node, Pod } from 'kubeloop/api/core/v1';
+import { KubeFedCluster, PolicyBinding } from 'kubeloop/federation';
+import { installCrds, startOperator, workloadStandIns } from 'kubeloop/testing';
+import { expect, onTestFinished, test } from 'vitest';
+import { kubeloop } from '../support/command.js';
+import { tcpProxy } from '../support/proxies.js';
+import { policyFederation, selecting } from './policy-rig.js';
+import { claim, deployment, inShop, own } from './rig.js';
+import { aggregated, divided, groups } from './schedule-model.js';
+
+const { poll } = expect;
+const names = ['east', 'west'];
+const web = inShop('web');
+const soon = { 'kubeloop.dev/failback-after': '1s' };
+const config = {
+  clusterHealthCheck: { period: '200ms', timeout: '10s', failureThreshold: 2 },
+  controllerDuration: { unavailableDelay: '1s' },
+};
+
+/** Two members behind proxies that can be cut. With `runsPods`, their workloads become ready. */
+async function start({ runsPods = true } = {}) {
+  const fleet = await policyFederation({ config });
+  const { host, hub, members } = fleet;
+  const proxies = {};
+  const workloads = {};
+  for (const name of names) {
+    proxies[name] = await tcpProxy(members[name].connection);
+    onTestFinished(() => proxies[name].close());
+    const apiEndpoint = proxies[name].connection.server;
+    await host.patch(KubeFedCluster, own(name), { spec: { apiEndpoint } });
+    if (!runsPods) continue;
+    workloads[name] = workloadStandIns();
+    const running = await startOperator(workloads[name].operator, members[name], { clock: 'real' });
+    onTestFinished(() => running.stop());
+  }
+  const inEach = (kind, key, read) =>
+    Promise.all(names.map(async (name) => read(await fleet[name].get(kind, key))));
+  const binding = (name = 'web-deployment') => host.get(PolicyBinding, inShop(name));
+  return {
+    ...fleet,
+    proxies,
+    workloads,
+    binding,
+    fed: (...args) => kubeloop(['fed', '--kubeconfig', hub.kubeconfig, ...args]).exited,
+    deploy: (replicas, name = 'web') =>
+      host.create(Deployment, { metadata: inShop(name), spec: { ...deployment().spec, replicas } }),
+    replicas: (kind = Deployment, key = web) => inEach(kind, key, (it) => it?.spec.replicas),
+    healthy: () => inEach(Deployment, web, (it) => it?.status?.availableReplicas),
+    scheduled: async (name?) =>
+      (await binding(name))?.status?.conditions?.find(({ type }) => type === 'Scheduled'),
+  };
+}
+
+test('divided replicas leave a dead member, and return after a quiet period', async () => {
+  const { policy, deploy, configMap, healthy, data, proxies, replicas } = await start();
+  await policy('all', { placement: divided({ east: 1, west: 2 }) }, soon);
+  await deploy(3);
+  await configMap('menu');
+  await poll(healthy).toEqual([1, 2]);
+  proxies.west.refuse();
+  await poll(healthy).toEqual([3, 2]);
+  await proxies.west.heal();
+  await poll(replicas).toEqual([1, 2]);
+  await poll(healthy).toEqual([1, 2]);
+  expect(await data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+});
+
+test('cutting the hub off from all members moves and deletes nothing', async () => {
+  const fleet = await start();
+  const { policy, deploy, healthy, proxies, scheduled, binding, operator, bound } = fleet;
+  await policy('all', { placement: divided() });
+  await deploy(4);
+  await poll(healthy).toEqual([2, 2]);
+  const { spec } = await binding();
+  operator.takeWrites();
+  proxies.east.refuse();
+  // The probes of this member hang, so it is called ready long after the other is due to fail over.
+  proxies.west.stall();
+  await poll(scheduled).toMatchObject({ reason: 'MostMembersFailed' });
+  proxies.west.refuse();
+  await operator.restart();
+  await proxies.west.heal();
+  await poll(() => bound('web-deployment')).toMatchObject({ east: 'ClusterNotReady', west: 'ok' });
+  expect(await scheduled()).toMatchObject({ reason: 'MostMembersFailed' });
+  await proxies.east.heal();
+  await poll(scheduled).toMatchObject({ status: 'True' });
+  expect((await binding()).spec).toEqual(spec);
+  expect(fleet.memberWrites()).toEqual([]);
+});
+
+test('a drain waits for healthy replicas, and the ConfigMap arrives with them and leaves last', async () => {
+  const fleet = await start();
+  const { policy, deploy, configMap, healthy, replicas, data, fed, workloads, host } = fleet;
+  await policy('all', { placement: { ...divided(), ...groups(['east'], ['west']) } });
+  await deploy(2);
+  await configMap('menu');
+  await poll(healthy).toEqual([2, undefined]);
+  workloads.west.set(Deployment, web, 'running');
+  const early = await fed('drain', 'east', '--timeout=1s');
+  expect(early).toMatchObject({ code: 1, stderr: expect.stringContaining('not drained yet') });
+  expect(early.stdout).toContain('Deployment shop/web has not left yet');
+
+  // Neither a restart nor the loss of the bindings ends the wait.
+  await fleet.whileDown(() => host.deleteAll(PolicyBinding, { namespace: 'shop' }));
+  await poll(async () => (await fleet.scheduled())?.message).toContain('west has 0 of 2 healthy');
+  expect(await replicas()).toEqual([2, 2]);
+  await poll(() => data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+
+  workloads.west.set(Deployment, web, 'ready');
+  expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({ code: 0, stdout: 'cluster "east" drained\n' });
+  expect(await healthy()).toEqual([undefined, 2]);
+  expect(await data('menu')).toEqual([undefined, { a: '1' }]);
+
+  expect(await fed('uncordon', 'east')).toMatchObject({ code: 0 });
+  await poll(healthy).toEqual([2, undefined]);
+  await poll(() => data('menu')).toEqual([{ a: '1' }, undefined]);
+});
+
+test('a drain says what will not move, and keeps what that may need', async () => {
+  const { policy, configMap, host, fed, replicas, data } = await start({ runsPods: false });
+  const resourceSelectors = [selecting(StatefulSet), selecting(ConfigMap)];
+  await policy('all', { resourceSelectors, placement: divided() });
+  const volumeClaimTemplates = [{ metadata: { name: 'data' }, ...claim }];
+  const spec = { ...deployment().spec, replicas: 2, volumeClaimTemplates };
+  await host.create(StatefulSet, { metadata: web, spec });
+  await configMap('menu');
+  await poll(() => replicas(StatefulSet)).toEqual([1, 1]);
+  const { code, stdout } = await fed('drain', 'east');
+  expect(code).toBe(1);
+  expect(stdout).toContain('StatefulSet shop/web stays: it has claims');
+  expect(stdout).toContain('ConfigMap shop/menu stays: workloads there may need it');
+  expect(await replicas(StatefulSet)).toEqual([1, 1]);
+  expect(await data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+  expect(await fed('cordon', 'north')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('the members are east, west'),
+  });
+});
+
+test('room is what Pods leave of the Nodes, less what was just scheduled', async () => {
+  const fleet = await start({ runsPods: false });
+  const { policy, host, east, west, replicas, operator } = fleet;
+  const containers = [{ name: 'web', image: 'web:1', resources: { requests: { cpu: '1' } } }];
+  for (const [member, cpu] of [
+    [east, '7'],
+    [west, '4'],
+  ]) {
+    await member.create(Node, { metadata: { name: 'one' } });
+    const status = { allocatable: { cpu, pods: '110' } };
+    await member.patch(Node, 'one', { status }, { subresource: 'status' });
+  }
+  const metadata = { namespace: 'default', name: 'other' };
+  await east.create(Pod, { metadata, spec: { nodeName: 'one', containers } });
+  await policy('all', { placement: aggregated });
+  const { spec } = deployment();
+  const keys = ['a', 'b', 'c', 'd', 'e', 'f'].map(inShop);
+  const template = { ...spec.template, spec: { containers } };
+  await Promise.all(
+    keys.map((key) =>
+      host.create(Deployment, { metadata: key, spec: { ...spec, replicas: 2, template } }),
+    ),
+  );
+  const inAll = async () => {
+    const counts = await Promise.all(keys.map((key) => replicas(Deployment, key)));
+    return [0, 1].map((at) => counts.reduce((sum, it) => sum + (it[at] ?? 0), 0));
+  };
+  await poll(inAll).toEqual([6, 4]);
+  const faults = async () =>
+    (await Promise.all(keys.map(({ name }) => fleet.scheduled(`${name}-deployment`)))).flatMap(
+      (it) => (it?.status === 'False' ? [it.message] : []),
+    );
+  await poll(faults).toEqual(['the members can take 0 of 2 replicas']);
+  expect(operator.requests.filter((it) => it.verb === 'watch' && it.kind?.kind === 'Pod')).toEqual(
+    [],
+  );
+});
+
+test('a kind with a scale subresource is divided among the members that serve it', async () => {
+  const { policy, host, east, west } = await start({ runsPods: false });
+  const count = { type: 'integer' };
+  const Pool = defineResource({
+    group: 'example.com',
+    version: 'v1',
+    kind: 'Pool',
+    plural: 'pools',
+    scope: 'Namespaced',
+    spec: { type: 'object', properties: { size: count } },
+    status: { type: 'object', properties: { replicas: count } },
+    scale: { specReplicasPath: '.spec.size', statusReplicasPath: '.status.replicas' },
+  });
+  await Promise.all([host, east].map((it) => installCrds(it, [Pool])));
+  await policy('all', { resourceSelectors: [selecting(Pool)], placement: divided() });
+  await host.create(Pool, { metadata: web, spec: { size: 4 } });
+  const sizeIn = async (member) => (await member.get(Pool, web))?.spec.size;
+  await poll(() => sizeIn(east)).toBe(4);
+  await poll(
+    async () => (await host.list(PolicyBinding, { namespace: 'shop' }))[0]?.status?.notChosen,
+  ).toEqual([{ reason: 'KindNotServed', clusters: ['west'] }]);
+  await installCrds(west, [Pool]);
+  await poll(() => sizeIn(west)).toBe(2);
+  expect(await sizeIn(east)).toBe(4);
+  await east.patch(Pool, web, { status: { replicas: 4 } }, { subresource: 'status' });
+  await west.patch(Pool, web, { status: { replicas: 2 } }, { subresource: 'status' });
+  await poll(() => sizeIn(east)).toBe(2);
+});
+
+test('with failover.application, replicas leave a member in which they stay unhealthy', async () => {
+  const { policy, deploy, healthy, replicas, workloads } = await start();
+  workloads.east.set(Deployment, web, 'running');
+  const failover = { application: { decisionConditions: { tolerationSeconds: 3 } } };
+  await policy('all', { placement: divided(), failover, propagateDeps: true });
+  await deploy(2);
+  await poll(replicas).toEqual([undefined, 2]);
+  expect(await healthy()).toEqual([undefined, 2]);
+});
