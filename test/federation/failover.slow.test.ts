@@ -103,13 +103,18 @@ test('a drain waits for healthy replicas, and the ConfigMap arrives with them an
   expect(early.stdout).toContain('Deployment shop/web has not left yet');
 
   // Neither a restart nor the loss of the bindings ends the wait.
+  const { uid } = (await fleet.binding()).metadata;
   await fleet.whileDown(() => host.deleteAll(PolicyBinding, { namespace: 'shop' }));
+  await poll(async () => (await fleet.binding())?.metadata.uid ?? uid).not.toBe(uid);
   await poll(async () => (await fleet.scheduled())?.message).toContain('west has 0 of 2 healthy');
   expect(await replicas()).toEqual([2, 2]);
   await poll(() => data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
 
   workloads.west.set(Deployment, web, 'ready');
-  expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({ code: 0, stdout: 'cluster "east" drained\n' });
+  expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({
+    code: 0,
+    stdout: 'cluster "east" drained\n',
+  });
   expect(await healthy()).toEqual([undefined, 2]);
   expect(await data('menu')).toEqual([undefined, { a: '1' }]);
 

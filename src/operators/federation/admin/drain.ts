@@ -71,7 +71,9 @@ function stateOf(
     if (!copy && !spec.placedOn?.some(({ name }) => name === member)) return undefined;
     if (copy?.status === codes.held || copy?.status === codes.massHeld)
       return ['stuck', `its removal is held; see kubeloop fed confirm-removal ${member}`];
-    if (copy?.status === codes.notReady) return ['kept', 'its copy goes when the member is back'];
+    if (copy?.status === codes.unrecorded || copy?.status === codes.paused)
+      return ['stuck', copy.message ?? copy.status];
+    if (copy?.status === codes.away) return ['kept', 'its copy goes when the member is back'];
     return ['moving', copy?.message ?? 'its copy is being removed'];
   }
   if (!spec.policy) return ['stuck', 'no policy selects it any more'];

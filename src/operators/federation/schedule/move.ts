@@ -62,6 +62,12 @@ export function moveTo(
   const awaited = (isDivided || live.length === 0 ? receivers : live).flatMap(
     (it) => shortfallOf(it, target.get(it.name)!, facts, past) ?? [],
   );
+  // Only a copy on record is removed, so a new binding lists a drained member once before it drops it.
+  if (
+    past.schedule !== facts.previous &&
+    givers.some(({ standing }) => standing.cause === 'Tainted')
+  )
+    awaited.push('the copies are being recorded');
   if (awaited.length === 0) return noMove;
   return { held: new Map(givers.map((it) => [it.name, runningIn(it)])), awaited };
 }
