@@ -1,6 +1,7 @@
-import { defineResource } from 'kubeloop';
+import { defineResource, isAlreadyExists } from 'kubeloop';
 import { ConfigMap, Event, Namespace, Secret } from 'kubeloop/api/core/v1';
 import {
+  agentOperator,
   defaultTypeConfigs,
   federatedKind,
   FederatedTypeConfig,
@@ -10,7 +11,9 @@ import {
 } from 'kubeloop/federation';
 import { installCrds, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
+import { credentialOf, hubObjectsOf, pulledClusterOf } from '../../src/operators/federation/admin/pull-objects.js';
 import { typeConfigOf } from '../../src/operators/federation/api/federated.js';
+import { workNamespaceOf } from '../../src/operators/federation/rules/work.js';
 
 export const system = 'kube-federation-system';
 export const everywhere = { clusterSelector: {} };
@@ -33,6 +36,33 @@ export async function join(host, name, { server, tls, credentials }, labels = {}
     metadata: { ...own(name), labels },
     spec: { apiEndpoint: server, secretRef: { name }, caBundle: tls?.ca && btoa(tls.ca) },
   });
+}
+
+/**
+ * What `fed join --pull` makes, for in-memory clusters, which issue and check no tokens. A member that is
+ * joined already becomes pulled. `via` is how its agent reaches the hub.
+ */
+export async function joinPulled(hub, name, member, labels = {}, via = hub.connection) {
+  const ensure = (client, { kind, object }) =>
+    client.create(kind, object).catch((error) => {
+      if (!isAlreadyExists(error)) throw error;
+      return client.patch(kind, object, object);
+    });
+  const namespace = workNamespaceOf(system, name);
+  const clusterId = (await member.client.get(Namespace, 'kube-system')).metadata.uid;
+  for (const it of hubObjectsOf(system, namespace, 10_000)) await ensure(hub.client, it);
+  await ensure(member.client, { kind: Namespace, object: { metadata: { name: system } } });
+  const settings = { member: name, namespace, clusterId, connection: via, tokenSeconds: 600 };
+  await ensure(member.client, credentialOf(system, { ...settings, renewAt: undefined }));
+  const { annotations, spec } = pulledClusterOf(clusterId);
+  const object = { metadata: { ...own(name), labels, annotations }, spec };
+  await ensure(hub.client, { kind: KubeFedCluster, object });
+}
+
+export async function startAgent(member) {
+  const agent = await startOperator(() => agentOperator(), member, { clock: 'real', installCrds: false });
+  onTestFinished(() => agent.stop());
+  return agent;
 }
 
 export async function install(host, { config = {}, types = ['configmaps'] } = {}) {
@@ -91,7 +121,7 @@ export function ownCrds(types = ['configmaps'], options?) {
   return [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...needed];
 }
 
-/** A running federation of in-memory clusters, with the namespace `shop` in `east` and `west`. */
+/** A running federation of in-memory clusters, with the namespace `shop` in `east` and `west`. `pulled` names those that get an agent. */
 export async function fakeFederation({ before = async (_clusters) => {}, ...options } = {}) {
   const [hub, east, west] = await Promise.all([
     fakeCluster({ crds: ownCrds(options.types, options.operator) }),
@@ -100,8 +130,12 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   ]);
   const host = hub.client;
   await install(host, options);
-  await join(host, 'east', east.connection, { region: 'us' });
-  await join(host, 'west', west.connection, { region: 'eu' });
+  const { pulled = process.env.PULLED ? ['west'] : [] } = options;
+  const members = { east, west };
+  for (const [name, region] of [['east', 'us'], ['west', 'eu']] as const) {
+    if (pulled.includes(name)) await joinPulled(hub, name, members[name], { region });
+    else await join(host, name, members[name].connection, { region });
+  }
   await federateNamespace(host, 'shop');
   const clusters = { hub, host, east: east.client, west: west.client };
   await before(clusters);
@@ -117,9 +151,12 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
     return started;
   };
   const operator = await start();
+  const agents = {};
+  for (const name of pulled) agents[name] = await startAgent(members[name]);
   return {
     ...clusters,
-    members: { east, west },
+    members,
+    agents,
     operator,
     /** Stops the operator, makes the change, and gives the next operator. */
     async whileDown(change) {

@@ -14,6 +14,10 @@ import { print } from './output.js';
 
 const actionTexts = {
   notPlaced: 'not placed',
+  order: 'is pulled, so this is compared with its last order, and not tried in the member',
+  sameOrder: 'is pulled, and its order would not change',
+  orderRemoval:
+    'is pulled; its copy would be removed, unless its agent finds that the removal must be held',
   notReady: 'not ready; it would get',
   unchanged: 'unchanged',
   create: 'create',

@@ -1,5 +1,6 @@
 import { federationOperator } from './operator.js';
 
+export { agentOperator, type AgentOptions } from './agent/operator.js';
 export {
   ClusterPropagatedVersion,
   FederatedServiceStatus,

@@ -11,6 +11,7 @@ import { defaultFederatedApi } from './api/federated.js';
 import { policyKinds } from './api/policy.js';
 import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
+import { MemberAgent, Work } from './api/work.js';
 import { boundKindsController } from './control/bound-kinds.js';
 import { configController } from './control/config.js';
 import { healthController } from './control/health.js';
@@ -44,6 +45,13 @@ const rules = [
     resources: [RolloutRevision.plural],
     verbs: ['list', 'create', 'patch', 'delete'],
   },
+  // `kubeloop fed join --pull` grants the Secrets beside a member's Works.
+  {
+    apiGroups: [Work.group],
+    resources: [Work.plural],
+    verbs: [...read, 'create', 'patch', 'delete', 'deletecollection'],
+  },
+  { apiGroups: [MemberAgent.group], resources: [MemberAgent.plural], verbs: ['get', 'patch'] },
   { apiGroups: [''], resources: ['namespaces'], verbs: read },
   { apiGroups: [''], resources: ['events'], verbs: ['create', 'patch'] },
   // The runtime looks for the inventories of each controller that writes, though these store none.
@@ -79,6 +87,8 @@ export function federationOperator(options: FederationOptions = {}): Operator {
       FederatedServiceStatus,
       ReplicaSchedulingPreference,
       RolloutRevision,
+      Work,
+      MemberAgent,
       ...defaultTypes.map(({ federated }) => federated),
       ...(options.policies ? [PolicyBinding, ...policyKinds] : []),
     ],

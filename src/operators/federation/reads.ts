@@ -1,18 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
-import {
-  ApiError,
-  isNotInstalled,
-  type BaseContext,
-  type Client,
-  type ClusterContext,
-  type Connection,
-  type KubernetesObject,
-  type ManagedFieldsEntry,
-  type ObjectMeta,
-  type Resource,
-  type UnknownObject,
-} from '../../index.js';
+import { ApiError, isNotInstalled, type Client, type ClusterContext, type Connection, type KubernetesObject, type ManagedFieldsEntry, type ObjectMeta, type Resource, type UnknownObject } from '../../index.js';
 import { computeStatus, type ComputeOptions, type StatusResult } from '../../status.js';
 import type { Manifest } from '../../yaml.js';
 import { isRecord } from '../shared.js';
@@ -68,16 +56,6 @@ export async function readCopy<T extends KubernetesObject>(
 ): Promise<T | undefined> {
   const fields = { 'metadata.name': name };
   return (await member.list(kind, { namespace, labels: managed, fields }))[0];
-}
-
-/** A member's copy, by a tracked read. It throws if that cannot be told. */
-export function readCopyIn(
-  ctx: BaseContext,
-  { type }: Setup,
-  member: { readonly name: string; readonly cluster: KubeFedCluster },
-  key: Pick<ObjectMeta, 'namespace' | 'name'>,
-): Promise<UnknownObject | undefined> {
-  return readCopy(ctx.cluster(member.name), type.target, key);
 }
 
 /** The fields of a member's object that an apply would change, as a dry run shows. */

@@ -15,6 +15,7 @@ export { enableType, planType } from './admin/enable.js';
 export { federateObjects, planFederate } from './admin/federate.js';
 export { Host } from './admin/host.js';
 export { joinCluster } from './admin/join.js';
+export { joinPulled } from './admin/join-pulled.js';
 export { readOrphaning, setOrphaning } from './admin/orphaning.js';
 export { confirmRemovals } from './admin/removals.js';
 export { approveStage, readRollout, undoRollout, type RolloutReport } from './admin/rollout.js';
@@ -27,6 +28,7 @@ export { deploymentOf, leaderElectionOf, readStoredConfig, withScopedName } from
 // Defaults for flags, and objects that are made without a cluster.
 export { defaultFederatedApi, typeConfigOf } from './api/federated.js';
 export { defaultNamespace } from './api/names.js';
+export { defaultTokenSeconds } from './pull/agent-settings.js';
 export { scopes } from './rules/config.js';
 export { federatedObjectOf } from './rules/federate.js';
 export { defaultMaxRemovals } from './rules/removal.js';

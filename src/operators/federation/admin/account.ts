@@ -4,7 +4,7 @@ import type { ObjectKey, ObjectMeta, PolicyRule, Resource } from '../../../index
 import { lockName } from '../api/names.js';
 import type { Json } from '../rules/json.js';
 
-interface AccountObject {
+export interface AccountObject {
   readonly kind: Resource;
   readonly object: Json & { readonly metadata: ObjectMeta & ObjectKey };
 }

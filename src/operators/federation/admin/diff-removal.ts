@@ -8,7 +8,7 @@ import { causesOf, memberOf, type WideCause } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { countDue } from '../sync/removal-count.js';
-import { whyContentsKeep } from '../sync/unplaced.js';
+import { whyContentsKeep } from '../sync/owned-data.js';
 import { readRecord } from '../sync/version-record.js';
 import type { Host } from './host.js';
 

@@ -21,12 +21,13 @@ import { readRecord } from '../sync/version-record.js';
 import { RemovalForecast, type RemovalAction } from './diff-removal.js';
 import { subjectOf, type Host, type MemberAccess } from './host.js';
 import { previewApply } from './preview-apply.js';
+import { diffOrder } from './pulled-reads.js';
 
 /** What would happen in one member. `before` and `after` may hold a Secret's values. */
 export type MemberDiff =
-  | { readonly action: 'notPlaced' | 'unchanged' | RemovalAction }
+  | { readonly action: 'notPlaced' | 'unchanged' | 'sameOrder' | 'orderRemoval' | RemovalAction }
   | {
-      readonly action: 'create' | 'update' | 'adopt' | 'notReady';
+      readonly action: 'create' | 'update' | 'adopt' | 'notReady' | 'order';
       readonly before: Json;
       readonly after: Json;
     }
@@ -147,14 +148,13 @@ async function diffObject(
     const stage = stages.length > 1 ? stages.find((it) => it.members.includes(member)) : undefined;
     const removal = (client: Client, copy: KubernetesObject): Promise<RemovalAction> =>
       inputs.removals.of({ ...intent, type, object, limit, placed }, { name, client }, copy);
-    const diff = await diffMember(
-      proposal,
-      intent,
-      recorded,
-      member,
-      placed.has(name),
-      removal,
-    ).catch((error: unknown): MemberDiff => ({ action: 'error', message: messageOf(error) }));
+    const diffing = member.workNamespace
+      ? diffOrder(host, member, type.target, metadata, placed.has(name) ? builder : undefined)
+      : diffMember(proposal, intent, recorded, member, placed.has(name), removal);
+    const diff = await diffing.catch((error: unknown): MemberDiff => ({
+      action: 'error',
+      message: messageOf(error),
+    }));
     return { name, stage: stage?.name, diff };
   });
   const warnings = warningsOf(object, limit, members);

@@ -20,6 +20,7 @@ import { isReady } from '../rules/cluster.js';
 import { settingsOf, type Settings } from '../rules/config.js';
 import type { Member } from '../rules/placement.js';
 import { typeOf, type FederatedType } from '../rules/type-config.js';
+import { isPulled, workNamespaceOf } from '../rules/work.js';
 
 /** A write that was made or, in a dry run, would be. */
 export interface Change {
@@ -55,6 +56,8 @@ export interface HostOptions {
 /** A member, reached with the address and token that the controller uses. */
 export interface MemberAccess extends Member {
   readonly isReady: boolean;
+  /** For a pulled member, which the host cannot call: its namespace in the host. */
+  readonly workNamespace: string | undefined;
   /** Throws if the member is not ready, or its KubeFedCluster or Secret is malformed. */
   client(): Promise<Client>;
 }
@@ -159,7 +162,14 @@ export class Host {
         const connection = await readConnection(cluster, this.client);
         return this.options.connect({ connection, timeouts: { request: memberTimeoutMs } });
       };
-      return { name, labels, isReady: isReady(cluster), client: () => (client ??= open()) };
+      const workNamespace = isPulled(cluster) ? workNamespaceOf(this.namespace, name) : undefined;
+      return {
+        name,
+        labels,
+        isReady: isReady(cluster),
+        workNamespace,
+        client: () => (client ??= open()),
+      };
     });
   }
 

@@ -1,9 +1,17 @@
 import { Namespace, Secret } from '../../../api/core/v1.js';
-import { KubeloopError, type Client, type Connection, type ObjectKey } from '../../../index.js';
+import {
+  KubeloopError,
+  type Client,
+  type Connection,
+  type KubernetesObject,
+  type ObjectKey,
+} from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
 import { identityNamespace, identityOf, refuseReplaced } from '../rules/identity.js';
+import { isPulled } from '../rules/work.js';
 import { accountObjects, grantsOf } from './account.js';
 import { subjectOf, waitFor, type Host } from './host.js';
+import { removeAgent, removeWorkNamespace } from './leave.js';
 
 export interface JoinOptions {
   /** The name of the KubeFedCluster. */
@@ -35,11 +43,7 @@ export async function joinCluster(host: Host, options: JoinOptions): Promise<voi
     const found = [existing, secretName && (await host.client.get(Secret, host.own(secretName)))];
     for (const { kind, object } of planned)
       found.push((await member.client.get(kind, object)) as Secret);
-    const first = found.find(Boolean);
-    if (first)
-      throw new KubeloopError(
-        `cannot join "${name}": ${subjectOf(first, first.metadata)} exists; pass --error-on-existing=false to update it`,
-      );
+    refuseExisting(name, found);
   }
   await checkIdentity(host, name, member.client, settings.isLimited);
   if (!(await member.client.get(Namespace, host.namespace)))
@@ -68,17 +72,31 @@ export async function joinCluster(host: Host, options: JoinOptions): Promise<voi
     metadata: { ...host.own(name), labels: options.labels },
     spec,
   });
+  if (!existing || !isPulled(existing)) return;
+  await removeAgent(host, member);
+  await removeWorkNamespace(host, name);
 }
 
-/** Refuses a second name for a member, and another cluster under a member's name. */
-async function checkIdentity(
+export function refuseExisting(
+  name: string,
+  found: readonly (KubernetesObject | '' | undefined)[],
+): void {
+  const first = found.find(Boolean);
+  if (!first) return;
+  throw new KubeloopError(
+    `cannot join "${name}": ${subjectOf(first, first.metadata)} exists; pass --error-on-existing=false to update it`,
+  );
+}
+
+/** Refuses a second name for a member, and another cluster under a member's name. Returns its ID. */
+export async function checkIdentity(
   host: Host,
   name: string,
   member: Client,
   isLimited: boolean,
-): Promise<void> {
+): Promise<string | undefined> {
   const mark = await member.get(Namespace, identityNamespace(host.namespace, isLimited));
-  if (!mark) return;
+  if (!mark) return undefined;
   const { uid } = mark.metadata;
   const clusters = await host.client.list(KubeFedCluster, { namespace: host.namespace });
   const existing = clusters.find(({ metadata }) => metadata.name === name);
@@ -90,6 +108,7 @@ async function checkIdentity(
       `cannot join "${name}": that cluster is already a member as "${other}"; check --cluster-context, or unjoin "${other}" first`,
     );
   }
+  return uid;
 }
 
 async function awaitToken(

@@ -9,6 +9,7 @@ import { byText } from '../rules/json.js';
 import { rolloutCodes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import type { Host, MemberAccess } from './host.js';
+import { readReportedHealth } from './pulled-reads.js';
 
 /** One object in one cluster. */
 interface CopyStatus {
@@ -90,6 +91,7 @@ async function readType(
     .catch(noneIfNotInstalled);
   if (!objects?.length) return [];
   const listCopies = async (member: MemberAccess): Promise<Copies> => {
+    if (member.workNamespace) return readReportedHealth(host, member, target, { namespace, rules });
     const client = await member.client();
     const copies: [string, CopyStatus][] = [];
     for (const copy of await client.list(target, { namespace, fields, labels: managed })) {

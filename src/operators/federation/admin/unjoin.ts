@@ -1,9 +1,9 @@
-import { Secret } from '../../../api/core/v1.js';
-import { KubeloopError, type Connection } from '../../../index.js';
-import { keyOf, messageOf } from '../../shared.js';
+import { isForbidden, KubeloopError, type Connection } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
-import { accountObjects, grantsOf } from './account.js';
+import { isPulled } from '../rules/work.js';
 import type { Host } from './host.js';
+import { removeAccount, removeAgent, removeToken, removeWorkNamespace } from './leave.js';
 
 export interface UnjoinOptions {
   /** The name of the KubeFedCluster. */
@@ -22,9 +22,7 @@ export interface UnjoinOptions {
  */
 export async function unjoinCluster(host: Host, options: UnjoinOptions): Promise<void> {
   const { name, force } = options;
-  const account = host.own(options.account);
-  const clusters = await host.client.list(KubeFedCluster, { namespace: host.namespace });
-  const cluster = clusters.find(({ metadata }) => metadata.name === name);
+  const cluster = await host.client.get(KubeFedCluster, host.own(name));
   if (!cluster && !force) {
     throw new KubeloopError(
       `there is no KubeFedCluster ${host.namespace}/${name}; pass --force to clean up the member all the same`,
@@ -33,25 +31,22 @@ export async function unjoinCluster(host: Host, options: UnjoinOptions): Promise
   try {
     const connection = await options.loadConnection();
     const member = { client: host.options.connect({ connection }), cluster: name };
-    // The grants of both scopes are removed, since the KubeFedConfig that tells the scope may be gone.
-    const grants = [false, true].flatMap((isLimited) => grantsOf(account, { isLimited }));
-    const planned = [...accountObjects(account), ...grants];
-    const found = [];
-    for (const { kind, object } of planned.reverse())
-      found.push(await host.remove(kind, object.metadata, member));
-    if (!found.includes(true)) {
+    const hadAgent = (!cluster || isPulled(cluster)) && (await removeAgent(host, member));
+    if (cluster ? !isPulled(cluster) : !hadAgent)
+      await removeAccount(host, host.own(options.account), member);
+    else if (!hadAgent)
       host.progress.warning(
-        `cluster "${name}" has no ServiceAccount ${keyOf(account)}, so no token was revoked; if it was joined with another --cluster-context or --host-cluster-name, unjoin it again with those and --force`,
+        `cluster "${name}" has no credential of its agent; check --cluster-context, and stop that agent yourself`,
       );
-    }
   } catch (error) {
     if (!force)
       throw new KubeloopError(`${messageOf(error)}; pass --force to unjoin "${name}" all the same`);
     host.progress.warning(`cluster "${name}" was not cleaned up: ${messageOf(error)}`);
   }
-  if (!cluster) return;
-  const secret = cluster.spec.secretRef.name;
-  const isShared = clusters.some((it) => it !== cluster && it.spec.secretRef.name === secret);
-  if (secret && !isShared) await host.remove(Secret, host.own(secret));
-  await host.remove(KubeFedCluster, host.own(name));
+  if (cluster) await removeToken(host, cluster);
+  if (cluster) await host.remove(KubeFedCluster, host.own(name));
+  // In Namespaced scope there is none, and the user may not be allowed to ask.
+  await removeWorkNamespace(host, name).catch((error: unknown) => {
+    if (!isForbidden(error) || (cluster && isPulled(cluster))) throw error;
+  });
 }

@@ -6,12 +6,12 @@ import { systemNamespaces } from '../api/names.js';
 import { PropagationPolicy, type AnyPropagationPolicy } from '../api/policy.js';
 import { dependenciesOf } from '../policy/dependencies.js';
 import { choosePolicy, isTemplate, overrideRulesFor } from '../policy/match.js';
-import { readCopyIn } from '../reads.js';
 import { identityOf } from '../rules/identity.js';
 import { allowedBy, type NamespaceLimit } from '../rules/placement.js';
 import { codes } from '../rules/status.js';
 import { readMembers, type RegisteredMember } from '../sync/host-state.js';
 import type { JobEndings } from '../sync/job-runs.js';
+import { readCopyIn, suspendOrders } from '../sync/pulled-members.js';
 import { recorderOf } from '../sync/report.js';
 import { isPreserved, overwrites } from './bound-object.js';
 import {
@@ -96,6 +96,7 @@ export async function bind(
     if (isNewFault(stored, stop)) record('Warning', stop.reason, stop.message);
     const { neededIn, dependencies } = stored?.spec ?? {};
     const binding = await writeSpec(ctx, key, stored, { ...spec, neededIn, dependencies });
+    await suspendOrders(setup, metadata, ctx);
     return writeStopped(ctx, binding, stop, isOwn || !stored ? binding.metadata.uid : undefined);
   }
   if (stored && !spec.policy && !spec.neededIn) {

@@ -20,10 +20,12 @@ import { clustersUse, copiesUse, limitUses } from '../reads.js';
 import { isJobKind } from '../rules/jobs.js';
 import { syncWorkersOf } from '../sync/controller.js';
 import { JobEndings } from '../sync/job-runs.js';
+import { copiesUses, worksWatch } from '../sync/pulled-members.js';
 import { bind } from './bind.js';
 import { bindingUse, policyUses } from './claims.js';
 import type { BindingSetup } from './setup.js';
 import { unbind } from './unbind.js';
+import { settleWorks } from './works.js';
 
 /** Keeps the bindings and the copies of one kind's templates as the policies ask. */
 export function bindingController(setup: BindingSetup, operatorName: string): Controller {
@@ -40,7 +42,7 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     fieldManager: `${operatorName}/sync-${type.name}`,
     for: { kind: target, wakeOn, cache: 'full', readOnly: !setup.aggregatesStatus },
     uses: [
-      copiesUse(setup),
+      ...copiesUses(setup),
       bindingUse,
       ...policyUses,
       ...limitUses(setup),
@@ -66,14 +68,21 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
           return isSameKind(resource, target) ? [{ namespace, name: resource.name }] : [];
         },
       },
+      ...(setup.pulls ? [worksWatch(setup, (key) => key)] : []),
       ...(endings ? [endingsWatch(setup, endings)] : []),
     ],
     concurrency: syncWorkersOf(setup),
     // Every new object in a Namespace wakes it.
     debounce: isNamespaces ? 100 : undefined,
     backoff: { first: 250, max: 60_000 },
-    reconcile: (template, ctx) => bind(setup, template, ctx, endings),
-    gone: (key, ctx) => unbind(setup, key, ctx),
+    async reconcile(template, ctx) {
+      await bind(setup, template, ctx, endings);
+      if (setup.pulls) await settleWorks(setup, template.metadata, ctx);
+    },
+    async gone(key, ctx) {
+      await unbind(setup, key, ctx);
+      if (setup.pulls) await settleWorks(setup, key, ctx);
+    },
   });
 }
 

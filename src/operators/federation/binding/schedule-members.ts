@@ -2,8 +2,10 @@
 
 import { ApiError, defineState, type BaseContext, type ClusterInfo } from '../../../index.js';
 import type { KubeFedCluster } from '../api/core.js';
+import { probeAgent } from '../pull/questions.js';
 import { isReady } from '../rules/cluster.js';
 import type { HealthSettings } from '../rules/config.js';
+import { isPulled } from '../rules/work.js';
 import type { MemberFacts, MemberHealth } from '../schedule/facts.js';
 import { parseTaint, splitTaints, taintsAnnotation } from '../schedule/taints.js';
 
@@ -60,7 +62,7 @@ export function taintsOfMember(
  * lost its network, and a failover must not rest on that.
  */
 export function answers(
-  { name }: FleetMember,
+  { name, cluster }: FleetMember,
   { period, timeout }: HealthSettings,
   ctx: BaseContext,
 ): Promise<boolean> {
@@ -70,7 +72,7 @@ export function answers(
   if (last && now - last.askedAt < Math.min(period, timeout)) return last.answer;
   const ask = async (): Promise<unknown> =>
     ctx.cluster(name).live.request('/healthz', { signal: AbortSignal.timeout(timeout) });
-  const answer = ask().then(
+  const answer = isPulled(cluster) ? probeAgent(ctx.live, cluster, timeout).catch(() => false) : ask().then(
     () => true,
     (error: unknown) => error instanceof ApiError && error.code < 500,
   );

@@ -1,8 +1,11 @@
 import { Node, Pod } from '../../../api/core/v1.js';
 import { defineState, type BaseContext, type Client, type UnknownObject } from '../../../index.js';
 import { messageOf } from '../../shared.js';
+import type { KubeFedCluster } from '../api/core.js';
 import type { Schedule } from '../api/schedule.js';
+import { askForRoom } from '../pull/questions.js';
 import { at } from '../rules/json.js';
+import { isPulled } from '../rules/work.js';
 import { Reservations } from '../schedule/reservations.js';
 import { addTo, amountsOf, countFitting, requestOf, type Room } from '../schedule/room.js';
 import { podSpecOf } from '../schedule/workload.js';
@@ -57,9 +60,9 @@ export class RoomAccount {
   }
 
   /** Reads a member's room, unless another run has just done so. Gives the cause of a failure. */
-  async refresh(member: string): Promise<string | undefined> {
-    const entry = this.#of(member);
-    if (this.#now() >= entry.expiresAt) entry.reading ??= this.#read(member, entry);
+  async refresh(cluster: KubeFedCluster): Promise<string | undefined> {
+    const entry = this.#of(cluster.metadata.name);
+    if (this.#now() >= entry.expiresAt) entry.reading ??= this.#read(cluster, entry);
     await entry.reading;
     return entry.failure;
   }
@@ -92,9 +95,10 @@ export class RoomAccount {
     }
   }
 
-  async #read(member: string, entry: MemberRoom): Promise<void> {
+  async #read(cluster: KubeFedCluster, entry: MemberRoom): Promise<void> {
     const startedAt = this.#now();
-    const outcome = await (async () => readRoom(this.#ctx.cluster(member).live))().then(
+    const read = async (): Promise<Room> => isPulled(cluster) ? askForRoom(this.#ctx.live, cluster) : readRoom(this.#ctx.cluster(cluster.metadata.name).live);
+    const outcome = await read().then(
       (room) => ({ room, failure: undefined }),
       (error: unknown) => ({ room: undefined, failure: messageOf(error) }),
     );

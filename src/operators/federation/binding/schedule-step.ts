@@ -83,7 +83,7 @@ export async function readSchedule(
     const decision = decide({ ...facts, roomIn });
     if (unread.size > 0) {
       await Promise.all(
-        [...unread].map(async (name) => roomFailures.set(name, await account.refresh(name))),
+        request.members.filter(({ name }) => unread.has(name)).map(async ({ name, cluster }) => roomFailures.set(name, await account.refresh(cluster))),
       );
     } else if (decision.failsOver && !hasAsked) {
       hasAsked = true;

@@ -31,6 +31,7 @@ export interface BindingInputs {
   readonly crdUid: string | undefined;
   readonly guardRefusal?: string;
   readonly maxRemovals?: number;
+  readonly pulls?: boolean;
   readonly aggregateStatus?: boolean;
   readonly rules?: readonly StatusRule[];
 }
@@ -62,6 +63,7 @@ export function bindingSetupOf(
     limitKind: served.scope === 'Namespaced' ? limits?.federated : undefined,
     maxRemovals: inputs.maxRemovals ?? defaultMaxRemovals,
     syncs: true,
+    pulls: inputs.pulls,
     schedules: false,
     collects: undefined,
     federatedKind: enabled?.propagates ? enabled.federated : undefined,

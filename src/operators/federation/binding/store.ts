@@ -6,8 +6,8 @@ import { isNotFound, type BaseContext, type ObjectKey } from '../../../index.js'
 import { PolicyBinding, type BindingSpec, type BindingStatus } from '../api/binding.js';
 import { bindingFinalizer, kubeloopAnnotations } from '../api/names.js';
 import { copyOf } from '../rules/json.js';
-import { readCopyIn } from '../reads.js';
 import type { RegisteredMember } from '../sync/host-state.js';
+import { readCopyIn } from '../sync/pulled-members.js';
 import { conditionOf, nextBindingStatus, verdictOf, type Verdict } from './record.js';
 import type { BindingSetup } from './setup.js';
 

@@ -10,7 +10,9 @@ import { readConfig } from '../reads.js';
 import { deleteOptionsOf } from '../rules/deletion.js';
 import { isJobKind } from '../rules/jobs.js';
 import { codes, reasonOf } from '../rules/status.js';
+import { isPulled } from '../rules/work.js';
 import { memberStates, readMembers, type RegisteredMember } from '../sync/host-state.js';
+import { suspendOrders } from '../sync/pulled-members.js';
 import { deleteFrom, isWorthAsking, releaseCopy } from '../sync/removal.js';
 import { recheckContents } from '../sync/namespace-contents.js';
 import { recheckDelayMs } from '../sync/sync-member.js';
@@ -34,6 +36,7 @@ export async function unbind(
   if (!(await isOwnRecord(ctx, setup, key, cached, members))) {
     if (cached.metadata.deletionTimestamp || !cached.spec.placedOn) return dropBinding(ctx, cached);
     const message = `${target.kind} ${key.name} is not in the hub, and this binding may be from a backup, so its copies stay; restore the ${target.kind}, or delete the binding`;
+    await suspendOrders(setup, key, ctx);
     return writeStopped(ctx, cached, { reason: 'TemplateMissing', message }, undefined);
   }
 
@@ -105,7 +108,7 @@ export async function release(
       placements.get(name) === cluster.metadata.uid && !pauseOf({}, cluster, config),
   );
   if (holding.some(({ state }) => state === 'connecting')) return;
-  const reachable = holding.filter(({ state }) => state !== 'disabled' && state !== 'unreachable');
+  const reachable = holding.filter(({ state, cluster }) => isPulled(cluster) || (state !== 'disabled' && state !== 'unreachable'));
   await Promise.all(reachable.map((member) => releaseCopy(setup, key, ctx, member)));
   await dropBinding(ctx, binding);
 }

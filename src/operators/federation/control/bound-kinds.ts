@@ -9,7 +9,7 @@ import {
 } from '../../../index.js';
 import { messageOf } from '../../shared.js';
 import { PolicyBinding } from '../api/binding.js';
-import { FederatedTypeConfig } from '../api/core.js';
+import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { isSameKind, typeNameOf } from '../api/federated.js';
 import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
 import { bindingController } from '../binding/controller.js';
@@ -17,8 +17,9 @@ import { replicasPathOf, replicasUses } from '../binding/schedule-step.js';
 import { bindingSetupOf } from '../binding/setup.js';
 import { dropBinding } from '../binding/store.js';
 import { isLocalKind } from '../policy/eligibility.js';
-import { readTypes } from '../reads.js';
+import { clustersUse, readTypes } from '../reads.js';
 import { groupKindOf, isCustomKind } from '../rules/kinds.js';
+import { isPulled } from '../rules/work.js';
 import type { Installation } from './installation.js';
 import { guardUses, readGuardRefusal } from './policy-guard.js';
 
@@ -32,6 +33,7 @@ export function boundKindsController(installation: Installation, operatorName: s
     for: { kind: Namespace, fields: { 'metadata.name': namespace }, readOnly: true },
     uses: [
       installation.configUse,
+      { ...clustersUse(installation), wakeOn: 'generation' },
       {
         ...installation.own(FederatedTypeConfig),
         readOnly: true,
@@ -60,6 +62,7 @@ export function boundKindsController(installation: Installation, operatorName: s
         ctx.list(ClusterPropagationPolicy),
       ]);
       const guardRefusal = await readGuardRefusal(ctx);
+      const pulls = (await ctx.list(KubeFedCluster, { namespace })).some(isPulled);
       const selectors = policies.flat().flatMap(({ spec }) => spec.resourceSelectors);
       const selected = selectors.filter((it) => !isLocalKind(it)).map(groupKindOf);
       const starts = kindsOf(selected, bindings).map(async (kind) => {
@@ -76,6 +79,7 @@ export function boundKindsController(installation: Installation, operatorName: s
             types,
             replicasPath,
             guardRefusal,
+            pulls,
             crdUid: crd?.metadata.uid,
           };
           return ctx.start(bindingController(bindingSetupOf(served, inputs), operatorName));

@@ -11,11 +11,13 @@ import {
 import { messageOf } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
+import { listenToAgent } from '../pull/heartbeat.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
+import type { HealthSettings } from '../rules/config.js';
 import { nextConditions, type Probe } from '../rules/health.js';
 import { identityNamespace } from '../rules/identity.js';
-import type { FederatedType } from '../rules/type-config.js';
+import { isPulled } from '../rules/work.js';
 import { checkIdentity, identityIndex } from './identity.js';
 import type { Installation } from './installation.js';
 import { findRefusal, readPropagatedTypes } from './rights.js';
@@ -52,13 +54,16 @@ export function healthController(installation: Installation): Controller {
       const { health, isLimited = false } = (await installation.settings(ctx)) ?? {};
       if (!health) return;
       ctx.requeueAfter(health.period);
-      const mark = identityNamespace(installation.namespace, isLimited);
-      const types = await readPropagatedTypes(ctx, installation.namespace, { isLimited });
-      const found = await probeCluster(cluster, mark, types, health.timeout, ctx);
+      const found = isPulled(cluster)
+        ? await probePulled(cluster, health, isLimited, ctx)
+        : await probeCluster(cluster, isLimited, health.timeout, ctx);
+      if (!found) return;
       ctx.signal.throwIfAborted();
       const probe = await checkIdentity(cluster, found, ctx);
       const contrary = ctx.state(contraryProbes);
-      const update = nextConditions(cluster, probe, contrary.get(name), health, new Date());
+      // A heartbeat's silence has been waited out already.
+      const thresholds = isPulled(cluster) ? { ...health, failureThreshold: 1 } : health;
+      const update = nextConditions(cluster, probe, contrary.get(name), thresholds, new Date());
       const { conditions } = update;
       const kubernetesVersion = probe.result === 'ready' ? probe.version : undefined;
       const stored = await ctx.status({ conditions, kubernetesVersion }, { conditions: 'replace' });
@@ -81,13 +86,25 @@ function stateOf({ status }: KubeFedCluster): string | undefined {
   return status?.conditions?.[0]?.reason;
 }
 
+async function probePulled(
+  cluster: KubeFedCluster,
+  health: HealthSettings,
+  isLimited: boolean,
+  ctx: BaseContext,
+): Promise<Probe | undefined> {
+  if (!isLimited) return listenToAgent(cluster, health, ctx);
+  return { result: 'malformed', cause: 'a member can be pulled only in the scope Cluster' };
+}
+
 async function probeCluster(
   cluster: KubeFedCluster,
-  markName: string,
-  types: readonly FederatedType[],
+  isLimited: boolean,
   timeout: number,
   ctx: BaseContext,
 ): Promise<Probe> {
+  const { namespace } = cluster.metadata;
+  const markName = identityNamespace(namespace, isLimited);
+  const types = await readPropagatedTypes(ctx, namespace, { isLimited });
   let connection: Connection;
   try {
     connection = await timed(ctx.metrics, 'cluster_client_connection', () =>
@@ -115,7 +132,7 @@ async function probeCluster(
   try {
     const body = await timed(ctx.metrics, 'cluster_health_status', () => ask('/healthz'));
     if (typeof body !== 'string' || body.toLowerCase() !== 'ok') return { result: 'unhealthy' };
-    const refusal = await findRefusal(types, cluster.metadata.namespace, ask);
+    const refusal = await findRefusal(types, namespace, ask);
     if (refusal) return { result: 'forbidden', cause: refusal };
     const version = await ask<{ gitVersion?: unknown } | undefined>('/version').catch(() => {});
     const { gitVersion } = version ?? {};

@@ -5,6 +5,7 @@ import { KubeFedCluster } from '../api/core.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
 import { hasNewAddress, identityOf, refuseDuplicate } from '../rules/identity.js';
+import { isPulled } from '../rules/work.js';
 import type { Installation } from './installation.js';
 
 /** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
@@ -29,6 +30,8 @@ async function specOf(
 ): Promise<ClusterSpec> {
   const { name, uid, labels } = cluster.metadata;
   if (!isReady(cluster)) return { name, uid, labels, disabled: 'its KubeFedCluster is not Ready' };
+  if (isPulled(cluster))
+    return { name, uid, labels, disabled: 'it is pulled, so only its agent calls it' };
   const disabled = hasNewAddress(cluster)
     ? 'its new address has not been checked yet'
     : refuseDuplicate(cluster, namesakes)?.cause;

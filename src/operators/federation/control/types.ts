@@ -1,10 +1,12 @@
 import { defineController, type Context, type Controller } from '../../../index.js';
 import { messageOf, reportFailure } from '../../shared.js';
-import { FederatedTypeConfig } from '../api/core.js';
+import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { namespacesTypeName, typeFinalizer } from '../api/names.js';
 import { schedulableKinds } from '../api/scheduling.js';
+import { clustersUse } from '../reads.js';
 import type { Settings } from '../rules/config.js';
 import { setupOf, type Setup } from '../rules/setup.js';
+import { isPulled } from '../rules/work.js';
 import { syncController } from '../sync/controller.js';
 import type { Installation } from './installation.js';
 import { scheduler } from './scheduler.js';
@@ -22,6 +24,7 @@ export function typesController(installation: Installation): Controller {
     const fields = { 'spec.federatedType.kind': config.spec.federatedType.kind };
     const sameKindConfigs = await ctx.list(FederatedTypeConfig, { namespace, fields });
     const namespaces = await ctx.get(FederatedTypeConfig, namespacesTypeName);
+    const pulls = (await ctx.list(KubeFedCluster, { namespace })).some(isPulled);
     try {
       const { maxRemovals, rules: statusRules } = installation.options;
       return {
@@ -29,6 +32,7 @@ export function typesController(installation: Installation): Controller {
           namespace,
           settings,
           maxRemovals,
+          pulls,
           statusRules,
           namespaces,
           sameKindConfigs,
@@ -46,6 +50,7 @@ export function typesController(installation: Installation): Controller {
     for: installation.own(FederatedTypeConfig),
     uses: [
       installation.configUse,
+      { ...clustersUse(installation), wakeOn: 'generation' },
       { ...installation.own(FederatedTypeConfig), wakeOn: ['generation', 'annotations'] },
     ],
     backoff: { max: 30_000 },

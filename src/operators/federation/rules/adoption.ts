@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { KubernetesObject } from '../../../index.js';
+import type { KubernetesObject, ObjectMeta } from '../../../index.js';
 import { isRecord } from '../../shared.js';
 import { kubeloopAnnotations, managedLabel } from '../api/names.js';
 import type { Settings } from './config.js';
@@ -18,10 +18,14 @@ export function isPolicyCopy(object: Pick<KubernetesObject, 'metadata'> | undefi
   return object?.metadata.annotations?.[kubeloopAnnotations.binding] !== undefined;
 }
 
+export function isPulledCopy(object: { readonly metadata: ObjectMeta } | undefined): boolean {
+  return object?.metadata.annotations?.[kubeloopAnnotations.pulled] !== undefined;
+}
+
 /** Why a member's object must be left alone, if it must. The host's own Namespace is always adopted. */
 export function adoptionBlockerOf(
   live: KubernetesObject,
-  { adopts }: Settings,
+  { adopts }: Pick<Settings, 'adopts'>,
   hostNamespaceUid: string | undefined,
 ): AdoptionBlocker | undefined {
   if (isManaged(live)) return undefined;

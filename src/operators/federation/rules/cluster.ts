@@ -2,6 +2,7 @@ import type { Secret } from '../../../api/core/v1.js';
 import { KubeloopError, type Connection } from '../../../index.js';
 import { messageOf } from '../../shared.js';
 import type { KubeFedCluster } from '../api/core.js';
+import { pulledEndpoint } from '../api/work.js';
 import { FieldErrors, isSubdomain } from './field-errors.js';
 
 const skippedChecks = { '*': 'all', SubjectName: 'name', ValidityPeriod: 'validity' } as const;
@@ -18,6 +19,10 @@ export class MalformedError extends KubeloopError {}
  * invalid.
  */
 export function connectionOf(cluster: KubeFedCluster, secret: Secret | undefined): Connection {
+  if (cluster.spec.apiEndpoint === pulledEndpoint)
+    throw new MalformedError(
+      `cluster "${cluster.metadata.name}" is pulled, so the hub cannot read it`,
+    );
   try {
     checkCluster(cluster);
   } catch (error) {
@@ -48,6 +53,7 @@ export function connectionOf(cluster: KubeFedCluster, secret: Secret | undefined
 }
 
 export function checkCluster({ metadata, spec }: KubeFedCluster): void {
+  if (spec.apiEndpoint === pulledEndpoint) return;
   const errors = new FieldErrors();
   const { apiEndpoint, secretRef, disabledTLSValidations: skipped = [], proxyURL } = spec;
   if (errors.required('spec.apiEndpoint', apiEndpoint))

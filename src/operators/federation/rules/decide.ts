@@ -9,7 +9,7 @@ import { isAsRecorded } from './versions.js';
 /** What one federated object asks of every member that it is placed in. */
 export interface Intent {
   readonly builder: ObjectBuilder;
-  readonly settings: Settings;
+  readonly settings: Pick<Settings, 'adopts'>;
   /** For a FederatedNamespace: the UID of the host's own Namespace. */
   readonly hostNamespaceUid: string | undefined;
 }

@@ -18,7 +18,10 @@ export function isOrphaning({ annotations }: ObjectMeta): boolean {
  * Whether an object in a member is a copy that has outlived its federated object, or is meant to.
  * `source` is the federated object of its name, if there is one.
  */
-export function isOrphanedCopy(copy: KubernetesObject, source: ObjectMeta | undefined): boolean {
+export function isOrphanedCopy(
+  copy: Pick<KubernetesObject, 'metadata'>,
+  source: ObjectMeta | undefined,
+): boolean {
   if (isManaged(copy) && source) return isOrphaning(source);
   const { annotations, ownerReferences, deletionTimestamp } = copy.metadata;
   // A controller may pass a copy's labels and annotations on to its children.

@@ -21,6 +21,11 @@ export function isOwnUpdate({ manager = '', operation, subresource }: ManagedFie
   return operation === 'Update' && !subresource && ownManager.test(manager);
 }
 
+/** Whether the hub or an agent wrote this entry. Each inherits the other's when a member changes mode. */
+export function isFederationWrite(entry: ManagedFieldsEntry): boolean {
+  return !entry.subresource && ownManager.test(entry.manager ?? '');
+}
+
 /** The entries of earlier federation controllers. The object must have its `managedFields`. */
 export function earlierWritersOf({ metadata }: KubernetesObject): ManagedFieldsEntry[] {
   const updates = (metadata.managedFields ?? []).filter(isPlainUpdate);

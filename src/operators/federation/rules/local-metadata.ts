@@ -32,6 +32,7 @@ const localAnnotations = new Set([
   kubeloopAnnotations.binding,
   kubeloopAnnotations.orphaned,
   kubeloopAnnotations.propagated,
+  kubeloopAnnotations.pulled,
   kubeloopAnnotations.withheldFrom,
 ]);
 

@@ -35,6 +35,8 @@ export interface BuiltCopy {
   readonly object: Manifest;
   /** Pointers to the fields that are set at creation, and then left to the member. */
   readonly retained: readonly string[];
+  /** Pointers to the fields that overrides set. They are not retained. */
+  readonly overridden: readonly string[];
   /** What the template states and an inherited copy does not get yet. */
   readonly withheld: readonly string[];
   /** The names of the annotations among that. */
@@ -47,6 +49,8 @@ export interface ObjectBuilder {
   readonly hasFinalizers: boolean;
   /** Whether adoption may change the values of an object that exists in a member. */
   readonly overwrites: boolean;
+  /** The patterns of the fields that are left to the member. */
+  readonly retainedFields: readonly string[];
   /**
    * A hash of the inputs to a member's copy that KubeFed's two hashes do not cover. Empty if there
    * are none.
@@ -84,6 +88,7 @@ export function builderOf(
     templateIds,
     hasFinalizers: template.hasFinalizers,
     overwrites: template.overwrites,
+    retainedFields,
     extrasOf(member) {
       const annotations = { ...followed.annotations, ...(asked && own.annotations) };
       const extras = [overridesMatching(bySelector, member), annotations, followed.labels];
@@ -114,9 +119,9 @@ export function builderOf(
         ...overridesMatching(bySelector, member),
         ...(named.get(member.name) ?? []),
       ];
-      const overridden = overrides.map(({ path }) => `${pointerOf(stepsOf(path))}/`);
+      const overridden = overrides.map(({ path }) => pointerOf(stepsOf(path)));
       const isAsBuilt = (pointer: string): boolean =>
-        !overridden.some((it) => `${pointer}/`.startsWith(it) || it.startsWith(`${pointer}/`));
+        !overridden.some((it) => overlaps(it, pointer));
       const built = coded('ApplyOverridesFailed', () => {
         const patched = applyPatch(draft, overrides);
         return withIdentity(rules ? applyOverrideRules(patched, rules, member) : patched, base, binding);
@@ -132,6 +137,7 @@ export function builderOf(
         object: withheld.length > 0 ? marked(built, templateIds().unscaled) : built,
         // An override may have moved a list's items, or metadata may have been left out.
         retained: retained.filter((it) => isAsBuilt(it) && hasPointer(built, it)),
+        overridden,
         withheld,
         withheldAnnotations: names,
       };
@@ -210,6 +216,11 @@ function marked(object: Manifest, template: string): Manifest {
     [kubeloopAnnotations.withheldFrom]: template,
   };
   return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+/** Whether one of two pointers leads to a part of the other's value, or to the same. */
+export function overlaps(a: string, b: string): boolean {
+  return `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`);
 }
 
 function hasPointer(object: unknown, pointer: string): boolean {

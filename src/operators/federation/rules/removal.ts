@@ -39,6 +39,11 @@ export function held(code: string, member: string, cause: string): Kept {
   return { code, message };
 }
 
+export function holdForData(kind: GroupKind, member: string): Kept | undefined {
+  if (!holdsData(kind)) return undefined;
+  return held(codes.held, member, `deleting a ${kind.kind} can destroy data`);
+}
+
 /** Why the host has no ground to remove a copy, if it has none. */
 export function whyNoRemoval(
   { name, isRecorded }: { readonly name: string; readonly isRecorded: boolean },

@@ -21,6 +21,8 @@ export interface Setup {
   /** The most copies that one change of placement or labels removes without a confirmation. */
   readonly maxRemovals: number;
   readonly syncs: boolean;
+  /** Whether any member is pulled. Until then the hub need not have the CRD of Works. */
+  readonly pulls?: boolean;
   readonly schedules: boolean;
   /** Where the members' status goes: into `remoteStatus`, or into an object of its own. */
   readonly collects: 'raw' | 'object' | undefined;
@@ -33,6 +35,7 @@ interface SetupInputs {
   readonly namespace: string;
   readonly settings: Settings;
   readonly maxRemovals?: number;
+  readonly pulls?: boolean;
   readonly statusRules?: readonly StatusRule[];
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
@@ -72,6 +75,7 @@ export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup
       : undefined,
     maxRemovals: inputs.maxRemovals ?? defaultMaxRemovals,
     syncs,
+    pulls: inputs.pulls,
     schedules: settings.schedules && type.propagates,
     collects: type.collectsStatus && isPossible ? way : undefined,
   };

@@ -18,6 +18,7 @@ export const codes = {
   optedOut: 'ManagedLabelFalse',
   withheld: 'ValuesWithheld',
   jobRemoved: 'JobRemoved',
+  pulling: 'WaitingForAgent',
   waiting: 'WaitingForStage',
   approval: 'WaitingForApproval',
   halted: 'RolloutHalted',

@@ -20,7 +20,7 @@
 // (`repair-pacer.ts`).
 
 import { Namespace } from '../../../api/core/v1.js';
-import { defineController, type Controller } from '../../../index.js';
+import { defineController, type Controller, type ObjectKey } from '../../../index.js';
 import { KubeFedConfig } from '../api/core.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { syncFinalizer } from '../api/names.js';
@@ -30,6 +30,7 @@ import { isJobKind } from '../rules/jobs.js';
 import { isPropagated, type Setup } from '../rules/setup.js';
 import { JobEndings } from './job-runs.js';
 import { propagate } from './propagate.js';
+import { copiesUses, worksWatch } from './pulled-members.js';
 import { deleteCopies, releaseCopies } from './removal.js';
 import { recorderOf } from './report.js';
 import { versionKindOf } from './version-record.js';
@@ -50,12 +51,16 @@ export function syncController(setup: Setup): Controller {
   const isNamespaces = isNamespaceKind(type.target);
   const namespaceUse = isNamespaces ? { clusters: 'hub' as const } : copiesUse(setup);
   const endings = isJobKind(type.target) ? new JobEndings() : undefined;
+  const keyFor = ({ namespace, name }: ObjectKey): ObjectKey => ({
+    namespace: isNamespaces ? name : namespace,
+    name,
+  });
   return defineController({
     name: `sync-${type.name}`,
     revision,
     for: { kind: type.federated, namespaces },
     uses: [
-      copiesUse(setup),
+      ...copiesUses(setup),
       { kind: versionKindOf(type), clusters: 'hub', namespaces },
       ...limitUses(setup),
       clustersUse(setup),
@@ -69,10 +74,10 @@ export function syncController(setup: Setup): Controller {
         wakeOn: () => false,
         keys(copy) {
           endings?.note(copy);
-          const { namespace, name } = copy.metadata;
-          return [{ namespace: isNamespaces ? name : namespace, name }];
+          return [keyFor(copy.metadata)];
         },
       },
+      ...(setup.pulls ? [worksWatch(setup, keyFor)] : []),
     ],
     concurrency: syncWorkersOf(setup),
     backoff: { first: 250, max: 60_000 },

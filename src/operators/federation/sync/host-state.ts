@@ -13,6 +13,7 @@ import { recordedPlacements, type Placements } from '../rules/records.js';
 import type { Setup } from '../rules/setup.js';
 import { mayShowCopy, showsCopy } from '../rules/status.js';
 import { storedVersions, unknownVersion } from '../rules/versions.js';
+import { isPulled } from '../rules/work.js';
 import { readRecord, type VersionRecord } from './version-record.js';
 
 export interface RegisteredMember extends ClusterInfo {
@@ -25,6 +26,8 @@ export interface MemberState extends ClusterInfo {
   readonly registration: string;
   /** The cluster's own ID, which outlasts a registration, if it could be read. */
   readonly identity: string | undefined;
+  /** Whether an agent in the member carries out the hub's orders. */
+  readonly isPulled: boolean;
   readonly isPlaced: boolean;
   /** Whether the host recorded placing the object on this registration. */
   readonly isRecorded: boolean;
@@ -98,6 +101,7 @@ export function memberStates(
       reason,
       registration,
       identity: identityOf(cluster),
+      isPulled: isPulled(cluster),
       isPlaced,
       isRecorded,
       pausedBy: pauseOf(cluster),
@@ -120,10 +124,12 @@ export async function readMembers(
     ctx.list(KubeFedCluster, { namespace }),
   ]);
   const byName = new Map(clusters.map((cluster) => [cluster.metadata.name, cluster]));
-  return members.flatMap((listed) => {
+  return members.flatMap((listed): RegisteredMember | [] => {
     const cluster = byName.get(listed.name);
     if (!cluster) return [];
     const { name, labels = {} } = cluster.metadata;
+    // The runtime has no connection to a pulled member, and so always lists it as disabled.
+    if (isPulled(cluster) && isReady(cluster)) return { name, labels, state: 'ready', cluster };
     const state = isReady(cluster) ? listed.state : 'disabled';
     return { name, labels, state, reason: listed.reason, cluster };
   });

@@ -1,6 +1,10 @@
-import { defineState, type BaseContext, type KubernetesObject } from '../../../index.js';
+import {
+  defineState,
+  type BaseContext,
+  type KubernetesObject,
+  type ObjectMeta,
+} from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
-import type { FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import {
   fateOfMissingJob,
@@ -46,12 +50,12 @@ const watchedJobs = defineState('object', () => new Map<string, string>());
 
 /** What one run knows and learns of a FederatedJob's copies. */
 export class JobRuns {
-  readonly #object: FederatedObject;
+  readonly #object: { readonly metadata: ObjectMeta };
   readonly #endings: JobEndings;
   readonly #runs: Map<string, JobRun>;
   readonly #watched: Map<string, string>;
 
-  constructor(object: FederatedObject, ctx: BaseContext, endings: JobEndings) {
+  constructor(object: { readonly metadata: ObjectMeta }, ctx: BaseContext, endings: JobEndings) {
     this.#object = object;
     this.#endings = endings;
     this.#runs = jobRunsIn(object.metadata);
@@ -61,7 +65,7 @@ export class JobRuns {
   /** Notes a copy that was made from `built`. */
   saw(member: MemberState, built: Manifest, copy: KubernetesObject): void {
     this.#runs.set(member.name, runOf(member, built, stateOfJob(copy)));
-    this.#watched.set(member.name, copy.metadata.uid);
+    if (!member.isPulled) this.#watched.set(member.name, copy.metadata.uid);
   }
 
   /**
@@ -70,8 +74,7 @@ export class JobRuns {
    */
   fateOf(member: MemberState, built: Manifest, wasGiven: boolean): JobState | undefined {
     const started = runOf(member, built, 'Started');
-    const run =
-      this.#runs.get(member.name) ?? (wasGiven && member.isRecorded ? started : undefined);
+    const run = this.#runOf(member, built, wasGiven);
     if (run?.cluster && started.cluster && run.cluster !== started.cluster) return undefined;
     const uid = this.#watched.get(member.name);
     const state = fateOfMissingJob(built, run, uid ? this.#endings.of(uid) : undefined);
@@ -79,10 +82,19 @@ export class JobRuns {
     return state;
   }
 
-  async store(
-    { setup, source, ctx }: { setup: Setup; source: Source; ctx: BaseContext },
-    outcomes: readonly Outcome[],
-  ): Promise<void> {
+  /** What is known of one member's run, for its agent. */
+  textFor(member: MemberState, built: Manifest, wasGiven: boolean): string {
+    const run = this.#runOf(member, built, wasGiven);
+    return run ? formatJobRuns(new Map([[member.name, run]])) : '';
+  }
+
+  #runOf(member: MemberState, built: Manifest, wasGiven: boolean): JobRun | undefined {
+    const isStarted = wasGiven && member.isRecorded;
+    return this.#runs.get(member.name) ?? (isStarted ? runOf(member, built, 'Started') : undefined);
+  }
+
+  /** The record of the runs, after these outcomes. */
+  textAfter(outcomes: readonly Outcome[]): string {
     for (const { member, code, done } of outcomes) {
       // A Job may finish and be removed while its member cannot be read.
       if (!isUsable(member) || code === 'CachedRetrievalFailed') this.#watched.delete(member.name);
@@ -90,7 +102,14 @@ export class JobRuns {
       if (done.includes('delete') && this.#runs.get(member.name)?.state === 'Started')
         this.#runs.delete(member.name);
     }
-    const text = formatJobRuns(this.#runs);
+    return formatJobRuns(this.#runs);
+  }
+
+  async store(
+    { setup, source, ctx }: { setup: Setup; source: Source; ctx: BaseContext },
+    outcomes: readonly Outcome[],
+  ): Promise<void> {
+    const text = this.textAfter(outcomes);
     if (text === formatJobRuns(jobRunsIn(this.#object.metadata))) return;
     const annotations = { [kubeloopAnnotations.jobRuns]: text || null };
     const { uid } = source.holder.metadata;

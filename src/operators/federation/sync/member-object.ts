@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Namespace } from '../../../api/core/v1.js';
 import {
+  HUB,
   isConflict,
   isNotFound,
   isTimedOut,
@@ -17,17 +18,20 @@ import { isNamespaceKind } from '../api/federated.js';
 import { managedLabel } from '../api/names.js';
 import { timed } from '../metrics.js';
 import { noneIfNotInstalled, readCopy, readOverwritten, readStated } from '../reads.js';
-import { isManaged } from '../rules/adoption.js';
+import { isManaged, isPulledCopy } from '../rules/adoption.js';
 import type { DeleteOptions } from '../rules/deletion.js';
 import { PropagationError } from '../rules/errors.js';
 import {
   earlierWritersOf,
   handedOver,
+  isFederationWrite,
   isOwnUpdate,
   patchManager,
 } from '../rules/earlier-writers.js';
 import { contentOf, versionFor, type BuiltCopy } from '../rules/object-builder.js';
+import type { Content, Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
+import { whyContentsKeep } from './owned-data.js';
 
 /** The writes to a member: the stem of each one's status codes, and the reason of its Events. */
 export const actions = {
@@ -41,6 +45,13 @@ export type Action = keyof typeof actions;
 
 export const maxAttempts = 3;
 
+interface CopySetup {
+  readonly type: Pick<Setup['type'], 'target'>;
+  readonly settings: Pick<Setup['settings'], 'isLimited'>;
+  /** An agent's member is the cluster that it runs in. */
+  readonly isAgent?: boolean;
+}
+
 /**
  * Reads and writes the copy of one federated object in one member. Its errors are
  * PropagationErrors.
@@ -48,15 +59,16 @@ export const maxAttempts = 3;
 export class MemberObject {
   /** The writes that succeeded. */
   readonly done: Action[] = [];
-  readonly #setup: Setup;
+  readonly #setup: CopySetup;
   readonly #kind: Resource<UnknownObject>;
   readonly #key: ObjectKey;
   readonly #ctx: BaseContext;
+  readonly #name: string;
   readonly #member: ClusterContext;
   readonly #signal: AbortSignal | undefined;
 
   constructor(
-    setup: Setup,
+    setup: CopySetup,
     key: ObjectKey,
     ctx: BaseContext,
     cluster: string,
@@ -66,7 +78,8 @@ export class MemberObject {
     this.#kind = setup.type.target;
     this.#key = { namespace: key.namespace, name: key.name };
     this.#ctx = ctx;
-    this.#member = ctx.cluster(cluster, { signal });
+    this.#name = cluster;
+    this.#member = ctx.cluster(setup.isAgent ? HUB : cluster, { signal });
     this.#signal = signal;
   }
 
@@ -85,6 +98,26 @@ export class MemberObject {
     return withCode('RetrievalFailed', reading.catch(noneIfNotInstalled));
   }
 
+  /** The copy that is to leave. Where one may exist, only the member itself can tell that it is gone. */
+  async find(mayExist: boolean): Promise<UnknownObject | undefined> {
+    return (await this.cached().catch(noneIfNotInstalled)) ?? (mayExist ? this.live() : undefined);
+  }
+
+  /** Why the copy must stay for what it holds or owns, if it must. */
+  whyContentsKeep(seen: UnknownObject): Promise<Kept | undefined> {
+    return whyContentsKeep(this.#member.live, seen, this.#name);
+  }
+
+  /** For a Namespace: the objects of these kinds in it. */
+  async contentsOf(kinds: readonly Resource[]): Promise<Content[]> {
+    const options = { namespace: this.#key.name, metadataOnly: true };
+    const lists = kinds.map(async (kind) => {
+      const objects = await this.#member.live.list(kind, options).catch(noneIfNotInstalled);
+      return (objects ?? []).map(({ metadata }) => ({ kind, metadata }));
+    });
+    return (await Promise.all(lists)).flat();
+  }
+
   /** The object with its `managedFields`. */
   fetch(): Promise<UnknownObject | undefined> {
     return withCode('RetrievalFailed', this.#member.live.get(this.#kind, this.#key));
@@ -100,12 +133,13 @@ export class MemberObject {
     isInherited: boolean,
   ): Promise<UnknownObject> {
     const kind = await this.#kindFor(object);
+    const changesHands = live && isPulledCopy(live) !== isPulledCopy(object);
     const options = {
       owner: false,
       exclusive: true,
       over: live ?? null,
       initial: retained,
-      takeOver: isInherited ? isOwnUpdate : undefined,
+      takeOver: changesHands ? isFederationWrite : isInherited ? isOwnUpdate : undefined,
     };
     try {
       return await this.#write(
@@ -209,7 +243,7 @@ export class MemberObject {
   }
 
   async #isHostNamespace({ metadata }: UnknownObject): Promise<boolean> {
-    if (!isNamespaceKind(this.#kind)) return false;
+    if (!isNamespaceKind(this.#kind) || this.#setup.isAgent) return false;
     const own = await withCode('RetrievalFailed', this.#ctx.live.get(Namespace, metadata.name));
     return own?.metadata.uid === metadata.uid;
   }

@@ -1,6 +1,14 @@
 // Deleting a Namespace deletes all that it holds, so its contents are read from the member first.
 
-import { defineState, isPaused, type BaseContext, type Client } from '../../../index.js';
+import {
+  defineState,
+  isPaused,
+  type BaseContext,
+  type Client,
+  type GroupKind,
+  type ObjectMeta,
+  type Resource,
+} from '../../../index.js';
 import { isConditionTrue } from '../../../status.js';
 import type { FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
@@ -69,28 +77,24 @@ export async function whyNamespaceStays(
 export async function protectedCopiesIn(
   { setup, object, ctx }: NamespaceRun,
   member: string,
+  copy: { contentsOf(kinds: readonly Resource[]): Promise<Content[]> },
 ): Promise<{ orphaned: string; pause: Kept | undefined }> {
-  const namespace = object.metadata.name;
-  const options = { namespace, metadataOnly: true };
+  const options = { namespace: object.metadata.name, metadataOnly: true };
   const types = (await readTypes(ctx.live, setup)).filter((it) => it.target.scope === 'Namespaced');
+  // The host is read first: an object that is gone by then has had its copies deleted or orphaned.
   const lists = types.map(async ({ federated, target }) => {
-    // The host is read first: an object that is gone by then has had its copies deleted or orphaned.
     const objects = (await ctx.live.list(federated, options).catch(noneIfNotInstalled)) ?? [];
-    const sources = new Map(objects.map(({ metadata }) => [metadata.name, metadata]));
-    const copies = await ctx.cluster(member).live.list(target, options).catch(noneIfNotInstalled);
-    return (copies ?? []).map((copy) => {
-      const { metadata } = copy;
-      const source = sources.get(metadata.name);
-      const isOrphaned = isOrphanedCopy(copy, source);
-      return {
-        kind: target,
-        metadata,
-        isOrphaned,
-        isPaused: isManaged(copy) && isPaused(source && { metadata: source }),
-      };
-    });
+    return [target, new Map(objects.map(({ metadata }) => [metadata.name, metadata]))] as const;
   });
-  const copies = (await Promise.all(lists)).flat();
+  const sources = new Map<GroupKind, Map<string, ObjectMeta>>(await Promise.all(lists));
+  const copies = (await copy.contentsOf(types.map(({ target }) => target))).map((it) => {
+    const source = sources.get(it.kind)?.get(it.metadata.name);
+    return {
+      ...it,
+      isOrphaned: isOrphanedCopy(it, source),
+      isPaused: isManaged(it) && isPaused(source && { metadata: source }),
+    };
+  });
   const paused = listOf(copies.filter((it) => it.isPaused));
   const message = `Deletion waits for cluster "${member}", where the Namespace holds the paused ${paused}`;
   return {

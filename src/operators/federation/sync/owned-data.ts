@@ -10,9 +10,10 @@ import {
   type Resource,
   type StoredMeta,
 } from '../../../index.js';
+import { isNamespaceKind } from '../api/federated.js';
 import { groupKindOf, isCustomKind } from '../rules/kinds.js';
 import { codes } from '../rules/status.js';
-import { held, type Kept } from '../rules/removal.js';
+import { held, holdForData, type Kept } from '../rules/removal.js';
 import { whyNamespaceStays } from './namespace-contents.js';
 
 export function oftenOwnsData(copy: KubernetesObject): boolean {
@@ -20,8 +21,19 @@ export function oftenOwnsData(copy: KubernetesObject): boolean {
   return kind.kind === 'StatefulSet' || isCustomKind(kind);
 }
 
+/** Why a copy must stay for what it holds or owns, if it must. */
+export async function whyContentsKeep(
+  live: Client,
+  copy: KubernetesObject,
+  member: string,
+): Promise<Kept | undefined> {
+  const kind = groupKindOf(copy);
+  if (isNamespaceKind(kind)) return whyNamespaceStays(live, copy.metadata.name, member);
+  return holdForData(kind, member) ?? holdForOwnedData(live, copy, member);
+}
+
 /** The hold on a copy that owns data, directly or through other objects, if it does. */
-export async function holdForOwnedData(
+async function holdForOwnedData(
   live: Client,
   copy: KubernetesObject,
   member: string,

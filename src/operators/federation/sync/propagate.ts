@@ -14,6 +14,7 @@ import { federatedSource } from './federated-source.js';
 import { isUsable, readHostState } from './host-state.js';
 import { Inheritance } from './inheritance.js';
 import { JobRuns, type JobEndings } from './job-runs.js';
+import { suspendOrders } from './pulled-members.js';
 import { recorderOf, reportOutcomes, reportPlacement } from './report.js';
 import { syncCopies } from './sync-copies.js';
 import { type MemberSyncResult } from './sync-member.js';
@@ -38,7 +39,7 @@ export async function propagate(
     if (!(error instanceof PropagationError)) throw error;
     if (await writeStatus(object, error.code, [], healthOf([]), ctx))
       record('Warning', error.code, error.message);
-    return;
+    return suspendOrders(setup, object.metadata, ctx);
   }
   const { members, limit, hostNamespace } = hostState;
   if (isNamespaceKind(type.target) && !hostNamespace) return;

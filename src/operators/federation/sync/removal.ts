@@ -3,12 +3,13 @@ import {
   TerminalError,
   type BaseContext,
   type Context,
-  type KubernetesObject,
   type ObjectKey,
+  type UnknownObject,
 } from '../../../index.js';
 import { keyOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
+import { PulledCopy, UnansweredError, unlessUnanswered } from '../pull/pulled-copy.js';
 import { noneIfNotInstalled, readConfig, readLimit } from '../reads.js';
 import { isManaged, isPolicyCopy } from '../rules/adoption.js';
 import { deleteOptionsOf, isOrphaning, type DeleteOptions } from '../rules/deletion.js';
@@ -17,10 +18,13 @@ import { pausedBy } from '../rules/pause.js';
 import { confirmedMembers, massHeld, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, mayShowCopy, reasonOf } from '../rules/status.js';
+import { isPolicyWork, isPulled } from '../rules/work.js';
 import { isUsable, readHostState, readMembers, type MemberState, type RegisteredMember } from './host-state.js';
+import { copyIn, type MemberCopy } from './member-copy.js';
 import { actions, MemberObject } from './member-object.js';
-import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
+import { protectedCopiesIn, recheckContents } from './namespace-contents.js';
 import { writeStatus } from './propagate.js';
+import { suspendStaleOrders } from './pulled-members.js';
 import { countDue } from './removal-count.js';
 import { countRepair, mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportOutcomes } from './report.js';
@@ -80,12 +84,15 @@ export async function deleteFrom(
   const { setup, object, ctx } = run;
   const outcomes = await Promise.all(
     members.map((member) => {
-      const copy = new MemberObject(setup, object.metadata, ctx, member.name);
+      const copy = copyIn({ setup, ctx }, object.metadata, member, object.metadata.uid);
       return deleteCopy(run, member, copy, options).catch((error) =>
-        failedOutcome(member, error, copy.done),
+        error instanceof UnansweredError
+          ? { member, done: copy.done, code: codes.removing }
+          : failedOutcome(member, error, copy.done),
       );
     }),
   );
+  await suspendStaleOrders(run, object.metadata, members, true);
   reportOutcomes(setup.type, object, outcomes, ctx);
   return outcomes;
 }
@@ -101,7 +108,7 @@ export function isWorthAsking(member: MemberState): boolean {
 async function deleteCopy(
   run: DeletionRun,
   member: MemberState,
-  copy: MemberObject,
+  copy: MemberCopy,
   options: DeleteOptions,
 ): Promise<MemberSyncResult> {
   const { done } = copy;
@@ -114,19 +121,22 @@ async function deleteCopy(
     const message = `Deletion waits for cluster "${member.name}", which is not ready and may hold a copy; to go on without it, unjoin it`;
     return { member, done, code: codes.notReady, message };
   }
-  const seen = (await copy.cached().catch(noneIfNotInstalled)) ?? (await copy.live());
+  const seen = await copy.find(true);
   if (!seen) return { member, done };
   if (isNamespaceKind(type.target) && isManaged(seen) && !seen.metadata.deletionTimestamp) {
     const failed = (error: unknown): never => {
-      throw new PropagationError('RetrievalFailed', error);
+      throw error instanceof UnansweredError
+        ? error
+        : new PropagationError('RetrievalFailed', error);
     };
-    const { orphaned, pause } = await protectedCopiesIn(run, member.name).catch(failed);
+    const { orphaned, pause } = await protectedCopiesIn(run, member.name, copy).catch(failed);
     if (orphaned) {
       const message = `The Namespace stays in cluster "${member.name}", since it holds the orphaned ${orphaned}`;
       recorderOf(type, run.ctx)('Normal', actions.unlabel.reason, message);
       return { member, done };
     }
-    const kept = pause ?? (await whyNamespaceIsHeld(run, member, seen).catch(failed));
+    const kept = pause ?? (await whyNamespaceIsHeld(run, member, copy, seen).catch(failed));
+    if (kept && copy instanceof PulledCopy) await copy.stay();
     if (kept) return { member, done, ...kept };
   }
   if (isManaged(seen)) await copy.remove(seen, options);
@@ -143,14 +153,15 @@ async function deleteCopy(
 async function whyNamespaceIsHeld(
   run: DeletionRun,
   member: MemberState,
-  copy: KubernetesObject,
+  copy: MemberCopy,
+  seen: UnknownObject,
 ): Promise<Kept | undefined> {
   const { setup, object, ctx } = run;
   if (confirmedMembers(object.metadata).includes(member.name)) return undefined;
-  const { name, uid } = copy.metadata;
+  const { name, uid } = seen.metadata;
   const own = (await ctx.live.get(Namespace, name))?.metadata;
   if (own?.deletionTimestamp || own?.uid === uid) return undefined;
-  const stays = await whyNamespaceStays(ctx.cluster(member.name).live, name, member.name);
+  const stays = await copy.whyContentsKeep(seen);
   const isLarge = async (): Promise<boolean> => (await run.countContents()) > setup.maxRemovals;
   let kept = stays?.code === codes.held ? stays : undefined;
   kept ??= (await isLarge()) ? massHeld(member.name, setup.maxRemovals) : undefined;
@@ -170,22 +181,34 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
     readConfig(ctx, setup),
     readLimit(ctx, setup, key.namespace),
   ]);
-  const members = registered.filter(({ state }) => state !== 'disabled');
-  await Promise.all(
-    members.map(async ({ name, cluster }) => {
-      const copy = new MemberObject(setup, key, ctx, name);
-      const seen = await copy.cached().catch(noneIfNotInstalled);
-      if (isPolicyCopy(seen)) return;
-      // A key with no object is not woken by the end of a pause.
-      if (seen && pausedBy(limit, cluster, config)) return ctx.requeueAfter(recheckDelayMs);
-      // Paced, because a controller that copies its object's labels to its children restores the
-      // label at once.
-      const id = `${keyOf(key)} ${name}`;
-      if (!seen || mustDelayRepair(ctx, id)) return;
-      countRepair(ctx, id);
-      if (await (isGone ??= confirmGone())) await copy.release(seen, orphanMarkOf(setup));
-    }),
-  );
+  const mark = orphanMarkOf(setup);
+  const releases = registered.map(async ({ name, state, cluster }) => {
+    const isPaused = pausedBy(limit, cluster, config) !== undefined;
+    if (isPulled(cluster)) {
+      const copy = new PulledCopy(setup, key, ctx, name);
+      const work = await copy.work();
+      if (!work || isPolicyWork(work.spec)) return;
+      // This keeps the key, so that the agent's report wakes it.
+      ctx.requeueAfter(recheckDelayMs);
+      if (isPaused) return copy.suspend();
+      if (await (isGone ??= confirmGone()))
+        await copy.release(undefined, mark).catch(unlessUnanswered);
+      return;
+    }
+    if (state === 'disabled') return;
+    const copy = new MemberObject(setup, key, ctx, name);
+    const seen = await copy.cached().catch(noneIfNotInstalled);
+    if (isPolicyCopy(seen)) return;
+    // A key with no object is not woken by the end of a pause.
+    if (seen && isPaused) return ctx.requeueAfter(recheckDelayMs);
+    // Paced, because a controller that copies its object's labels to its children restores the
+    // label at once.
+    const id = `${keyOf(key)} ${name}`;
+    if (!seen || mustDelayRepair(ctx, id)) return;
+    countRepair(ctx, id);
+    if (await (isGone ??= confirmGone())) await copy.release(seen, mark);
+  });
+  await Promise.all(releases);
 }
 
 /** Takes the managed label from one copy, and marks it as orphaned. */
@@ -195,6 +218,10 @@ export async function releaseCopy(
   ctx: BaseContext,
   member: RegisteredMember,
 ): Promise<void> {
+  if (isPulled(member.cluster)) {
+    const pulled = new PulledCopy(setup, key, ctx, member.name, { kind: setup.type.federated.kind, uid: '' });
+    return pulled.release(undefined, orphanMarkOf(setup)).catch(unlessUnanswered);
+  }
   const copy = new MemberObject(setup, key, ctx, member.name);
   const seen = await copy.cached().catch(noneIfNotInstalled);
   if (seen) await copy.release(seen, orphanMarkOf(setup));

@@ -1,6 +1,6 @@
 import { messageOf } from '../../shared.js';
 import type { Hold } from '../api/revision.js';
-import { judgeCopy } from '../reads.js';
+import { PulledCopy } from '../pull/pulled-copy.js';
 import { isManaged } from '../rules/adoption.js';
 import { coded } from '../rules/errors.js';
 import {
@@ -25,7 +25,10 @@ import { advance, type Assignment } from '../rules/rollout.js';
 import { approvalsIn, stagesOf } from '../rules/stages.js';
 import { codes } from '../rules/status.js';
 import { hasReceived, unknownVersion, versionOf } from '../rules/versions.js';
+import { judgeOutcome } from './copy-health.js';
 import { isUsable, type HostState, type MemberState } from './host-state.js';
+import type { MemberObject } from './member-object.js';
+import { orderCopy } from './order-copy.js';
 import { countRepair, mustDelayRepair } from './repair-pacer.js';
 import { recorderOf, reportDropped } from './report.js';
 import { RevisionStore } from './revision-store.js';
@@ -35,7 +38,7 @@ import {
   type MemberSyncResult,
   type SyncRun,
 } from './sync-member.js';
-import { syncMember } from './write-copy.js';
+import { writeCopy, type RolloutHold } from './write-copy.js';
 
 /** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
 export async function rollOut(run: SyncRun, hostState: HostState): Promise<MemberSyncResult[]> {
@@ -73,6 +76,19 @@ export async function rollOut(run: SyncRun, hostState: HostState): Promise<Membe
   if (history.at(-1)?.good) run.inheritance.forgetWoken();
   await store.write(withProgress(history, { hashes: textOf(hostState.hashes) }));
   return outcomes;
+}
+
+function syncMember(
+  run: SyncRun,
+  member: MemberState,
+  builder: ObjectBuilder,
+  hold?: RolloutHold,
+): Promise<MemberSyncResult> {
+  return withMemberObject(run, member, (copy) =>
+    copy instanceof PulledCopy
+      ? orderCopy({ run, member, copy, builder, hold })
+      : writeCopy({ run, member, copy, builder, hold }),
+  );
 }
 
 /** Returns `undefined` for an object without stages. */
@@ -163,14 +179,15 @@ async function keepAndScale(
 ): Promise<MemberSyncResult> {
   const result = await syncMember(run, member, builder, hold);
   const { copy } = result;
-  if (result.code !== hold.code || !copy || !isManaged(copy)) return result;
+  // A pulled member's order has the replicas in it.
+  if (member.isPulled || result.code !== hold.code || !copy || !isManaged(copy)) return result;
   const replicas = at(builder.build(member, copy).object, 'spec', 'replicas');
   if (replicas === undefined || replicas === at(copy, 'spec', 'replicas')) return result;
   const pacerKey = `${run.object.metadata.uid} ${member.name}`;
   if (mustDelayRepair(run.ctx, pacerKey)) return result;
   countRepair(run.ctx, pacerKey);
   const scaled = await withMemberObject(run, member, async (it) => ({
-    copy: await it.scale(copy, replicas),
+    copy: await (it as MemberObject).scale(copy, replicas),
     version: unknownVersion,
   }));
   return asHeld(member, scaled, hold);
@@ -194,9 +211,10 @@ function asHeld(member: MemberState, result: MemberSyncResult, hold: Hold): Memb
 /** `age` is absent unless the copy is in sync. */
 async function observe(
   { setup, ctx }: SyncRun,
-  { member, code, copy }: MemberSyncResult,
+  outcome: MemberSyncResult,
   age: StatusAge | undefined,
 ): Promise<Evidence> {
+  const { member, code, copy } = outcome;
   if (!isUsable(member)) {
     const is = member.state === 'connecting' ? 'connecting' : 'unreachable';
     return { is, message: member.pausedBy ? codes.paused : codes.notReady };
@@ -204,7 +222,7 @@ async function observe(
   if (!copy || !age) return { is: 'pending', message: code ?? 'its copy has drifted' };
   try {
     const options = { ...strictest, rules: setup.statusRules };
-    const health = await judgeCopy(ctx.cluster(member.name).live, setup.type.target, copy, options);
+    const health = await judgeOutcome(ctx, setup, outcome, options);
     // No watch reports that time has passed.
     if (health.changesAt !== undefined)
       ctx.requeueAfter(Math.max(health.changesAt - Date.now(), 0));

@@ -1,3 +1,4 @@
+import { suspendStaleOrders } from './pulled-members.js';
 import { rollOut } from './rollout.js';
 import type { HostState } from './host-state.js';
 import { untilSuperseded, type Supersession } from './supersession.js';
@@ -20,6 +21,7 @@ export async function syncCopies(
     ).flat();
   });
   ctx.signal.throwIfAborted();
+  await suspendStaleOrders(run, run.object.metadata, hostState.members);
   await jobs?.store(run, outcomes);
   return outcomes;
 }

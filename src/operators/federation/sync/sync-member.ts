@@ -7,7 +7,8 @@ import { unknownVersion } from '../rules/versions.js';
 import { isUsable, type MemberState } from './host-state.js';
 import type { Inheritance } from './inheritance.js';
 import type { JobRuns } from './job-runs.js';
-import { MemberObject, type Action } from './member-object.js';
+import { copyIn, type MemberCopy } from './member-copy.js';
+import type { Action } from './member-object.js';
 import type { Source } from './source.js';
 import type { Supersession } from './supersession.js';
 
@@ -33,6 +34,8 @@ export interface MemberResult {
   readonly version?: string;
   readonly copy?: UnknownObject;
   readonly isAdopted?: boolean;
+  /** What a pulled member's agent said of the copy's kind, if its health depends on that. */
+  readonly kindHasStatus?: boolean;
 }
 
 /** What a run did and found in one member. */
@@ -62,13 +65,14 @@ export function failedOutcome(
 }
 
 export async function withMemberObject(
-  { setup, object, ctx, signal, pending }: SyncRun,
+  run: SyncRun,
   member: MemberState,
-  work: (copy: MemberObject) => Promise<MemberResult>,
+  work: (copy: MemberCopy) => Promise<MemberResult>,
 ): Promise<MemberSyncResult> {
+  const { object, source, pending } = run;
   if (!isUsable(member))
     return { member, done: [], version: member.version, ...resultWhenUnusable(object, member) };
-  const copy = new MemberObject(setup, object.metadata, ctx, member.name, signal);
+  const copy = copyIn(run, object.metadata, member, source.holder.metadata.uid);
   pending.add(member.name);
   try {
     return { member, done: copy.done, ...(await work(copy)) };

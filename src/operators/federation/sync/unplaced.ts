@@ -1,13 +1,11 @@
-import { isConflict, type Client, type KubernetesObject } from '../../../index.js';
+import { isConflict, type UnknownObject } from '../../../index.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
-import { noneIfNotInstalled } from '../reads.js';
+import { PulledCopy, UnansweredError } from '../pull/pulled-copy.js';
 import { isManaged } from '../rules/adoption.js';
 import { PropagationError } from '../rules/errors.js';
-import { groupKindOf } from '../rules/kinds.js';
 import {
   confirmedMembers,
-  held,
   holdsData,
   massHeld,
   whyNoRemoval,
@@ -16,8 +14,9 @@ import {
 import { codes } from '../rules/status.js';
 import { unknownVersion } from '../rules/versions.js';
 import type { HostState, MemberState } from './host-state.js';
-import { protectedCopiesIn, recheckContents, whyNamespaceStays } from './namespace-contents.js';
-import { holdForOwnedData, oftenOwnsData } from './owned-data.js';
+import type { MemberCopy } from './member-copy.js';
+import { protectedCopiesIn, recheckContents } from './namespace-contents.js';
+import { oftenOwnsData } from './owned-data.js';
 import type { Leaving } from './source.js';
 import {
   recheckDelayMs,
@@ -32,14 +31,14 @@ export async function removeUnplaced(run: SyncRun, host: HostState): Promise<Mem
   const ownCount = unplaced.filter(({ version }) => version !== undefined).length;
   const outcomes = await Promise.all(
     unplaced.map((member) =>
-      removeFrom(run, member, async (copy) => {
+      removeFrom(run, member, async (copy, seen) => {
         const kept = whyNoRemoval(member, host.limit);
         if (kept) return kept;
         const leaving = await run.source.readLeaving(member);
         if (leaving)
-          return copy.metadata.uid === run.hostNamespaceUid
+          return seen.metadata.uid === run.hostNamespaceUid
             ? undefined
-            : whyHeld(run, member, copy, leaving, ownCount);
+            : whyHeld({ run, member, copy, seen }, leaving, ownCount);
         run.ctx.requeueAfter(recheckDelayMs);
         return { code: member.entry?.status === codes.massHeld ? codes.massHeld : codes.removing };
       }),
@@ -60,69 +59,71 @@ export async function removeUnplaced(run: SyncRun, host: HostState): Promise<Mem
 async function removeFrom(
   run: SyncRun,
   member: MemberState,
-  whyKept: (copy: KubernetesObject) => Promise<Kept | undefined>,
+  whyKept: (copy: MemberCopy, seen: UnknownObject) => Promise<Kept | undefined>,
 ): Promise<MemberSyncResult> {
   const { version } = member;
+  const versionLeft = member.isRecorded ? (version ?? unknownVersion) : undefined;
   const outcome = await withMemberObject(run, member, async (copy) => {
-    // The record is dropped once the copy is gone, so only the member itself can tell that it is.
-    const seen =
-      (await copy.cached().catch(noneIfNotInstalled)) ??
-      (version === undefined ? undefined : await copy.live());
+    const seen = await copy.find(version !== undefined);
     if (!seen || !isManaged(seen)) return {};
     if (!seen.metadata.deletionTimestamp || !member.isRecorded) {
-      const kept = await whyKept(seen).catch((error: unknown) => {
+      const kept = await whyKept(copy, seen).catch((error: unknown) => {
+        if (error instanceof PropagationError && member.isPulled) throw error;
         // The runtime does not retry a failed live read.
         run.ctx.requeueAfter(recheckDelayMs);
         throw new PropagationError('RetrievalFailed', error);
       });
-      if (kept)
-        return { ...kept, version: member.isRecorded ? (version ?? unknownVersion) : undefined };
+      if (kept) {
+        if (copy instanceof PulledCopy) await copy.stay();
+        return { ...kept, version: versionLeft };
+      }
     }
     await copy.remove(seen);
     const left = await copy.cached();
     return left ? { code: codes.removing, version: unknownVersion, copy: left } : {};
   });
+  if (outcome.code === codes.pulling)
+    return { member, done: outcome.done, code: codes.removing, version: versionLeft };
   // A member that cannot be read, and never had a copy, is left out of this object's status.
   const isUnrelated = version === undefined && outcome.code === 'CachedRetrievalFailed';
   return isUnrelated ? { member, done: [] } : outcome;
 }
 
+interface Removal {
+  readonly run: SyncRun;
+  readonly member: MemberState;
+  readonly copy: MemberCopy;
+  readonly seen: UnknownObject;
+}
+
 /** Why a removal that is due must wait, if it must. */
 async function whyHeld(
-  run: SyncRun,
-  member: MemberState,
-  copy: KubernetesObject,
+  { run, member, copy, seen }: Removal,
   leaving: Leaving,
   ownCount: number,
 ): Promise<Kept | undefined> {
   const { name, entry } = member;
   const { type, maxRemovals } = run.setup;
   if (leaving.isConfirmed)
-    return isNamespaceKind(type.target) ? (await protectedCopiesIn(run, name)).pause : undefined;
+    return isNamespaceKind(type.target)
+      ? (await protectedCopiesIn(run, name, copy)).pause
+      : undefined;
+  // A pulled member's removal takes several runs, and only the first can tell what caused it.
+  const isCounted = copy instanceof PulledCopy && (await copy.isCounted());
   // The hold stays when some of the change's removals are confirmed, and the rest are few.
   const isLarge =
     entry?.status === codes.massHeld ||
     ownCount > maxRemovals ||
-    (await leaving.sizeOfChange()) > maxRemovals;
+    (!isCounted && (await leaving.sizeOfChange()) > maxRemovals);
   const mass = isLarge ? massHeld(name, maxRemovals) : undefined;
   // Thousands of copies may be held at once, so the member is asked only where data is likely.
-  if (mass && !oftenOwnsData(copy) && !holdsData(type.target) && !isNamespaceKind(type.target))
+  if (mass && !oftenOwnsData(seen) && !holdsData(type.target) && !isNamespaceKind(type.target))
     return mass;
-  const { live: client } = run.ctx.cluster(name, { signal: run.signal });
-  return (await whyContentsKeep(client, copy, name)) ?? mass;
-}
-
-/** Why a copy must stay for what it holds or owns, if it must. */
-export async function whyContentsKeep(
-  live: Client,
-  copy: KubernetesObject,
-  member: string,
-): Promise<Kept | undefined> {
-  const kind = groupKindOf(copy);
-  if (holdsData(kind)) return held(codes.held, member, `deleting a ${kind.kind} can destroy data`);
-  return isNamespaceKind(kind)
-    ? whyNamespaceStays(live, copy.metadata.name, member)
-    : holdForOwnedData(live, copy, member);
+  const kept = await copy.whyContentsKeep(seen, !mass).catch((error: unknown) => {
+    if (!mass || !(error instanceof UnansweredError)) throw error;
+    return undefined;
+  });
+  return kept ?? mass;
 }
 
 /** A confirmation is for one removal, so it is taken off once its member has none that waits. */

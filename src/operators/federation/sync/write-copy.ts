@@ -1,7 +1,7 @@
 import { isConflict, isNotFound, type UnknownObject } from '../../../index.js';
 import { kubeloopAnnotations, managedLabel } from '../api/names.js';
 import type { AdoptionBlocker } from '../rules/adoption.js';
-import { decide, isAsInherited } from '../rules/decide.js';
+import { decide, isAsInherited, type Intent } from '../rules/decide.js';
 import { endedJob, type JobState } from '../rules/jobs.js';
 import type { BuiltCopy, ObjectBuilder } from '../rules/object-builder.js';
 import { codes } from '../rules/status.js';
@@ -9,12 +9,7 @@ import { hasReceived, unknownVersion, versionOf } from '../rules/versions.js';
 import type { MemberState } from './host-state.js';
 import { maxAttempts, type MemberObject } from './member-object.js';
 import { countRepair, mustDelayRepair } from './repair-pacer.js';
-import {
-  withMemberObject,
-  type MemberResult,
-  type MemberSyncResult,
-  type SyncRun,
-} from './sync-member.js';
+import type { MemberResult, SyncRun } from './sync-member.js';
 
 /** An object without the managed label is not watched. */
 const adoptionRecheckMs = 60_000;
@@ -23,38 +18,37 @@ const adoptionRecheckMs = 60_000;
 export type RolloutHold = Pick<Required<MemberResult>, 'code' | 'message'>;
 
 interface CopyWrite {
-  readonly run: SyncRun;
+  readonly run: Pick<SyncRun, 'ctx' | 'hostNamespaceUid' | 'inheritance' | 'jobs'> & {
+    readonly setup: Pick<Intent, 'settings'>;
+    readonly object: { readonly metadata: { readonly uid: string } };
+  };
   readonly member: MemberState;
   readonly copy: MemberObject;
   readonly builder: ObjectBuilder;
   readonly hold: RolloutHold | undefined;
 }
 
-/** Creates or updates the copy in a placed member. Under a hold, only drift is repaired. */
-export function syncMember(
-  run: SyncRun,
-  member: MemberState,
-  builder: ObjectBuilder,
-  hold?: RolloutHold,
-): Promise<MemberSyncResult> {
-  return withMemberObject(run, member, async (copy) => {
-    const write = { run, member, copy, builder, hold };
-    let live = await copy.cached();
-    if (live) await run.inheritance.discover(member, live, copy, builder);
-    // If an unmanaged object had the name last time, look for it before sending a create that would
-    // fail.
-    if (!live && isAdoptionBlocked(member.entry?.status)) live = await copy.live();
-    for (let attempt = 1; ;) {
-      try {
-        return await writeOver(write, live);
-      } catch (error) {
-        if (run.inheritance.learnFrom(error, member.name, builder)) continue;
-        const isStale = isConflict(error) || (live && isNotFound(error));
-        if (!isStale || attempt++ >= maxAttempts) throw error;
-      }
-      live = await copy.live();
+/**
+ * Creates or updates a copy. Under a hold, only drift is repaired. The hub runs this for a pushed
+ * member, and a pulled member's agent for its own.
+ */
+export async function writeCopy(write: CopyWrite): Promise<MemberResult> {
+  const { run, member, copy, builder } = write;
+  let live = await copy.cached();
+  if (live) await run.inheritance.discover(member, live, copy, builder);
+  // If an unmanaged object had the name last time, look for it before sending a create that would
+  // fail.
+  if (!live && isAdoptionBlocked(member.entry?.status)) live = await copy.live();
+  for (let attempt = 1; ;) {
+    try {
+      return await writeOver(write, live);
+    } catch (error) {
+      if (run.inheritance.learnFrom(error, member.name, builder)) continue;
+      const isStale = isConflict(error) || (live && isNotFound(error));
+      if (!isStale || attempt++ >= maxAttempts) throw error;
     }
-  });
+    live = await copy.live();
+  }
 }
 
 async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Promise<MemberResult> {
@@ -101,8 +95,8 @@ async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Pro
   return { ...inSyncResult(write, built, stored, true), isAdopted: action === 'adopt' };
 }
 
-function inSyncResult(
-  { run, member, builder }: CopyWrite,
+export function inSyncResult(
+  { run, member, builder }: Omit<CopyWrite, 'copy'>,
   built: BuiltCopy,
   copy: UnknownObject,
   isApplied: boolean,
