@@ -11,7 +11,11 @@ import {
 } from 'kubeloop/federation';
 import { installCrds, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
-import { credentialOf, hubObjectsOf, pulledClusterOf } from '../../src/operators/federation/admin/pull-objects.js';
+import {
+  credentialOf,
+  hubObjectsOf,
+  pulledClusterOf,
+} from '../../src/operators/federation/admin/pull-objects.js';
 import { typeConfigOf } from '../../src/operators/federation/api/federated.js';
 import { workNamespaceOf } from '../../src/operators/federation/rules/work.js';
 
@@ -60,7 +64,10 @@ export async function joinPulled(hub, name, member, labels = {}, via = hub.conne
 }
 
 export async function startAgent(member) {
-  const agent = await startOperator(() => agentOperator(), member, { clock: 'real', installCrds: false });
+  const agent = await startOperator(() => agentOperator(), member, {
+    clock: 'real',
+    installCrds: false,
+  });
   onTestFinished(() => agent.stop());
   return agent;
 }
@@ -132,7 +139,10 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   await install(host, options);
   const { pulled = process.env.PULLED ? ['west'] : [] } = options;
   const members = { east, west };
-  for (const [name, region] of [['east', 'us'], ['west', 'eu']] as const) {
+  for (const [name, region] of [
+    ['east', 'us'],
+    ['west', 'eu'],
+  ] as const) {
     if (pulled.includes(name)) await joinPulled(hub, name, members[name], { region });
     else await join(host, name, members[name].connection, { region });
   }

@@ -1,6 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../api/core/v1.js';
-import { ApiError, isNotInstalled, type Client, type ClusterContext, type Connection, type KubernetesObject, type ManagedFieldsEntry, type ObjectMeta, type Resource, type UnknownObject } from '../../index.js';
+import {
+  ApiError,
+  isNotInstalled,
+  type Client,
+  type ClusterContext,
+  type Connection,
+  type KubernetesObject,
+  type ManagedFieldsEntry,
+  type ObjectMeta,
+  type Resource,
+  type UnknownObject,
+} from '../../index.js';
 import { computeStatus, type ComputeOptions, type StatusResult } from '../../status.js';
 import type { Manifest } from '../../yaml.js';
 import { isRecord } from '../shared.js';

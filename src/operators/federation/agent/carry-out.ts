@@ -138,7 +138,10 @@ function kindOf(ctx: BaseContext, named: WorkKind, scope: Resource['scope']) {
   const id = `${group}/${version}/${kind}/${plural}/${scope}`;
   const known = ctx.state(kinds);
   if (!known.has(id))
-    known.set(id, defineResource<UnknownObject>({ group, version, kind, plural, scope, external: true }));
+    known.set(
+      id,
+      defineResource<UnknownObject>({ group, version, kind, plural, scope, external: true }),
+    );
   return known.get(id)!;
 }
 

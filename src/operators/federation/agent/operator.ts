@@ -65,7 +65,11 @@ function hubProvider(namespace: string): ClusterProvider {
       const secret = await ctx.get(Secret, { namespace, name: agentName });
       if (secret)
         return [
-          { name: hubName, connection: agentSettingsOf(secret).connection, sizeLimit: worksSizeLimit },
+          {
+            name: hubName,
+            connection: agentSettingsOf(secret).connection,
+            sizeLimit: worksSizeLimit,
+          },
         ];
       ctx.log.warn(`there is no Secret ${namespace}/${agentName}; ${rejoinHint()}`);
       return [];
@@ -118,7 +122,10 @@ function tokenController(namespace: string): Controller {
         },
       );
       const { resourceVersion } = secret.metadata;
-      await ctx.patch(Secret, secret, { metadata: { resourceVersion }, data: encoded({ ...issued }) });
+      await ctx.patch(Secret, secret, {
+        metadata: { resourceVersion },
+        data: encoded({ ...issued }),
+      });
       ctx.requeueAfter(Date.parse(issued.renewAt) - ctx.now().getTime());
     },
   });

@@ -56,7 +56,13 @@ export function ordersController(namespace: string, settings: AgentSettings): Co
       readOnly: true,
     },
     uses: [
-      { kind: Secret, clusters: 'hub', namespaces: [namespace], labels: workLabels.order, cache: 'full' },
+      {
+        kind: Secret,
+        clusters: 'hub',
+        namespaces: [namespace],
+        labels: workLabels.order,
+        cache: 'full',
+      },
       { ...works, subresources: ['status'] },
       { ...copies, kind: 'dynamic' },
     ],
@@ -83,7 +89,8 @@ export function ordersController(namespace: string, settings: AgentSettings): Co
     },
     async gone({ name }, ctx) {
       const work = await readWork(ctx, name);
-      if (typeof work === 'object') await takeOrder(ctx, { namespace, name }, work, undefined, false);
+      if (typeof work === 'object')
+        await takeOrder(ctx, { namespace, name }, work, undefined, false);
       // This keeps the key, so that the hub's return or the Work's next order wakes it.
       if (work !== undefined) ctx.requeueAfter(60_000);
     },

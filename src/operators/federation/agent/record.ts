@@ -35,7 +35,9 @@ export async function recordFor(
   if (spec.order !== 'Apply' || !spec.manifestId || spec.paused) return { spec, jobRun };
   const stored = manifestIn(await ctx.cluster(hubName).live.get(Secret, metadata));
   if (!stored)
-    throw new KubeloopError(`the hub has no manifest in Secret ${metadata.namespace}/${metadata.name}`);
+    throw new KubeloopError(
+      `the hub has no manifest in Secret ${metadata.namespace}/${metadata.name}`,
+    );
   return stored.id === spec.manifestId ? { spec, secret: stored.manifest } : undefined;
 }
 

@@ -191,7 +191,12 @@ export const MemberAgent = defineResource<MemberAgent>({
   plural: 'memberagents',
   description: "The heartbeat of a pulled member's agent.",
   spec: record({ ...questions, heartbeatMilliseconds: int64 }, 'heartbeatMilliseconds'),
-  status: record({ ...questions, heartbeat: text, kubernetesVersion: text, room: mapOf({ type: 'number' }) }),
+  status: record({
+    ...questions,
+    heartbeat: text,
+    kubernetesVersion: text,
+    room: mapOf({ type: 'number' }),
+  }),
   printerColumns: [{ name: 'heartbeat', type: 'string', jsonPath: '.status.heartbeat' }],
 });
 

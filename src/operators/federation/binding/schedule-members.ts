@@ -72,10 +72,12 @@ export function answers(
   if (last && now - last.askedAt < Math.min(period, timeout)) return last.answer;
   const ask = async (): Promise<unknown> =>
     ctx.cluster(name).live.request('/healthz', { signal: AbortSignal.timeout(timeout) });
-  const answer = isPulled(cluster) ? probeAgent(ctx.live, cluster, timeout).catch(() => false) : ask().then(
-    () => true,
-    (error: unknown) => error instanceof ApiError && error.code < 500,
-  );
+  const answer = isPulled(cluster)
+    ? probeAgent(ctx.live, cluster, timeout).catch(() => false)
+    : ask().then(
+        () => true,
+        (error: unknown) => error instanceof ApiError && error.code < 500,
+      );
   all.set(name, { askedAt: now, answer });
   return answer;
 }

@@ -97,7 +97,10 @@ export class RoomAccount {
 
   async #read(cluster: KubeFedCluster, entry: MemberRoom): Promise<void> {
     const startedAt = this.#now();
-    const read = async (): Promise<Room> => isPulled(cluster) ? askForRoom(this.#ctx.live, cluster) : readRoom(this.#ctx.cluster(cluster.metadata.name).live);
+    const read = async (): Promise<Room> =>
+      isPulled(cluster)
+        ? askForRoom(this.#ctx.live, cluster)
+        : readRoom(this.#ctx.cluster(cluster.metadata.name).live);
     const outcome = await read().then(
       (room) => ({ room, failure: undefined }),
       (error: unknown) => ({ room: undefined, failure: messageOf(error) }),

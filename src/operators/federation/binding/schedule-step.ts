@@ -83,7 +83,9 @@ export async function readSchedule(
     const decision = decide({ ...facts, roomIn });
     if (unread.size > 0) {
       await Promise.all(
-        request.members.filter(({ name }) => unread.has(name)).map(async ({ name, cluster }) => roomFailures.set(name, await account.refresh(cluster))),
+        request.members
+          .filter(({ name }) => unread.has(name))
+          .map(async ({ name, cluster }) => roomFailures.set(name, await account.refresh(cluster))),
       );
     } else if (decision.failsOver && !hasAsked) {
       hasAsked = true;

@@ -108,7 +108,9 @@ export async function release(
       placements.get(name) === cluster.metadata.uid && !pauseOf({}, cluster, config),
   );
   if (holding.some(({ state }) => state === 'connecting')) return;
-  const reachable = holding.filter(({ state, cluster }) => isPulled(cluster) || (state !== 'disabled' && state !== 'unreachable'));
+  const reachable = holding.filter(
+    ({ state, cluster }) => isPulled(cluster) || (state !== 'disabled' && state !== 'unreachable'),
+  );
   await Promise.all(reachable.map((member) => releaseCopy(setup, key, ctx, member)));
   await dropBinding(ctx, binding);
 }

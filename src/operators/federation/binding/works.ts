@@ -12,7 +12,11 @@ import type { BindingSetup } from './setup.js';
  * Ends the Works that have outlived their binding, so that no agent goes on repairing those copies. One
  * that releases its copy is first carried out. No copy is deleted.
  */
-export async function settleWorks(setup: BindingSetup, key: ObjectKey, ctx: BaseContext): Promise<void> {
+export async function settleWorks(
+  setup: BindingSetup,
+  key: ObjectKey,
+  ctx: BaseContext,
+): Promise<void> {
   if (await ctx.get(PolicyBinding, bindingKeyOf(setup.type.target, key, setup.namespace))) return;
   for (const { name, cluster } of await readMembers(setup, ctx)) {
     if (!isPulled(cluster)) continue;

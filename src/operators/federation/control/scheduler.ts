@@ -8,7 +8,6 @@ import {
   isNotInstalled,
   TerminalError,
   type BaseContext,
-  type ClusterInfo,
   type Controller,
   type NamespacedMeta,
 } from '../../../index.js';
@@ -16,7 +15,7 @@ import { messageOf, reportOutcome, type Outcome } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
-import { clustersUse, copiesUse, limitUses, readCopy, readLimit } from '../reads.js';
+import { clustersUse, limitUses, readLimit } from '../reads.js';
 import { isReady } from '../rules/cluster.js';
 import { allowedBy, selected } from '../rules/placement.js';
 import {
@@ -31,6 +30,10 @@ import {
   type Load,
 } from '../rules/scheduling.js';
 import type { Setup } from '../rules/setup.js';
+import { codes } from '../rules/status.js';
+import { isPulled } from '../rules/work.js';
+import { readMembers, type RegisteredMember } from '../sync/host-state.js';
+import { copiesUses, readCopyIn } from '../sync/pulled-members.js';
 import type { Installation } from './installation.js';
 
 /** Pods are not watched, so a workload with unready replicas is requeued after this delay. */
@@ -51,7 +54,7 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
     for: { kind: ReplicaSchedulingPreference, namespaces, wakeOn: 'generation' },
     uses: [
       { kind: type.federated, clusters: 'hub', namespaces, wakeOn: affectsSchedule },
-      { ...copiesUse(setup), readOnly: true },
+      ...copiesUses(setup).map((it) => ({ ...it, readOnly: true })),
       clustersUse(installation),
       ...limitUses(setup),
     ],
@@ -70,8 +73,14 @@ export function scheduler(setup: Setup, installation: Installation): Controller 
 function affectsSchedule(before: FederatedObject, after: FederatedObject): boolean {
   return (
     before.metadata.generation !== after.metadata.generation ||
-    [takenIn, refusedIn].some((members) => members(before).join() !== members(after).join())
+    [takenIn, refusedIn, unansweredIn].some(
+      (members) => members(before).join() !== members(after).join(),
+    )
   );
+}
+
+function unansweredIn({ status }: FederatedObject): string[] {
+  return (status?.clusters ?? []).flatMap((it) => (it.status === codes.pulling ? it.name : []));
 }
 
 const waiting = (reason: string, message: string): Outcome => ({ is: 'waiting', reason, message });
@@ -91,7 +100,7 @@ async function schedule(
   const limit = await readLimit(ctx, setup, namespace);
   if (limit === 'nowhere')
     return waiting('NamespaceNotFederated', `there is no FederatedNamespace ${namespace}`);
-  let members = await ctx.clusters();
+  let members = await readMembers(setup, ctx);
   try {
     checkPreferences(key, spec);
     members = allowedBy(limit, members);
@@ -103,6 +112,8 @@ async function schedule(
   // Wait for a member that is connecting: that takes seconds, and a plan without it would soon
   // be undone.
   if (members.some(({ state }) => state === 'connecting')) return undefined;
+  // So would one that forgot a pulled member's refusal while its agent looks at a new order.
+  if (unansweredIn(object).length > 0) return undefined;
 
   const loads = await readLoads(setup, object, members, ctx);
   if (loads.length === 0) return waiting('NoClusters', 'no ready member can take the replicas');
@@ -132,19 +143,20 @@ async function schedule(
 async function readLoads(
   setup: Setup,
   object: FederatedObject,
-  members: readonly ClusterInfo[],
+  members: readonly RegisteredMember[],
   ctx: BaseContext,
 ): Promise<Candidate[]> {
   const scheduled = scheduledReplicas(object.spec);
   const taken = takenIn(object);
   const refused = lastingRefusals(object, ctx);
-  const loads = members.map(async ({ name, state }) => {
+  const loads = members.map(async (member) => {
+    const { name, state } = member;
     const presumed = { name, current: scheduled.get(name) };
     if (state === 'unreachable') return [presumed];
     if (state === 'disabled')
       return scheduled.has(name) && (await isInGrace(setup, name, ctx)) ? [presumed] : [];
     if (taken.includes(name)) return [{ name, isBlocked: true }];
-    const load = await readLoad(setup, object, name, ctx).catch((error: unknown) => {
+    const load = await readLoad(setup, object, member, ctx).catch((error: unknown) => {
       // A member that refuses everything turns unready, and so gets its `unavailableDelay`.
       const isBlocked = isNotInstalled(error) || (isForbidden(error) && state !== 'forbidden');
       return isBlocked ? { isBlocked } : presumed;
@@ -182,17 +194,18 @@ async function isInGrace(setup: Setup, name: string, ctx: BaseContext): Promise<
 }
 
 async function readLoad(
-  { type }: Setup,
+  setup: Setup,
   { metadata }: FederatedObject,
-  name: string,
+  member: RegisteredMember,
   ctx: BaseContext,
 ): Promise<Load> {
-  const member = ctx.cluster(name);
-  const copy = (await readCopy(member, type.target, metadata)) as Deployment | undefined;
+  const copy = (await readCopyIn(ctx, setup, member, metadata)) as Deployment | undefined;
   if (!copy) return {};
   const replicas = copy.spec?.replicas ?? 0;
   if (replicas === (copy.status?.readyReplicas ?? 0)) return { current: replicas };
+  // The hub cannot see a pulled member's Pods, so none of them counts as unschedulable.
+  if (isPulled(member.cluster)) return { current: copy.status?.readyReplicas ?? 0 };
   ctx.requeueAfter(recheckDelayMs);
   const selection = { namespace: metadata.namespace, labels: copy.spec?.selector };
-  return loadOf(replicas, await member.live.list(Pod, selection), new Date());
+  return loadOf(replicas, await ctx.cluster(member.name).live.list(Pod, selection), new Date());
 }

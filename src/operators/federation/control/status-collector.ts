@@ -1,9 +1,10 @@
 import { defineController, type Controller } from '../../../index.js';
-import { fanOut } from '../../../providers/index.js';
 import { isRecord } from '../../shared.js';
-import { copiesUse, readCopy } from '../reads.js';
+import { clustersUse } from '../reads.js';
 import { at } from '../rules/json.js';
 import type { Setup } from '../rules/setup.js';
+import { readMembers } from '../sync/host-state.js';
+import { copiesUses, readCopyIn } from '../sync/pulled-members.js';
 
 /**
  * Collects the status of each ready member's copy in a status object, such as a
@@ -17,20 +18,22 @@ export function statusCollector(setup: Setup): Controller {
     revision,
     for: { kind: type.federated, namespaces, readOnly: true, wakeOn: 'generation' },
     uses: [
-      { ...copiesUse(setup), readOnly: true },
+      ...copiesUses(setup).map((it) => ({ ...it, readOnly: true })),
+      clustersUse(setup),
       { kind, clusters: 'hub', namespaces },
     ],
     concurrency: Math.max(settings.statusWorkers, 16),
     backoff: { first: 250, max: 60_000 },
     async reconcile({ metadata }, ctx) {
       const { name } = metadata;
-      const results = await fanOut(ctx, (member) => readCopy(member, type.target, metadata), {
-        where: ({ state }) => state !== 'disabled',
-      });
+      const members = (await readMembers(setup, ctx)).filter(({ state }) => state !== 'disabled');
+      const reads = members.map((member) => readCopyIn(ctx, setup, member, metadata));
+      const results = await Promise.allSettled(reads);
       const before = (await ctx.get(kind, name))?.clusterStatus ?? [];
-      const clusterStatus = results.flatMap((result) => {
-        const clusterName = result.cluster.name;
-        if (!result.ok) return before.filter((it) => it.clusterName === clusterName);
+      const clusterStatus = results.flatMap((result, index) => {
+        const clusterName = members[index]!.name;
+        if (result.status === 'rejected')
+          return before.filter((it) => it.clusterName === clusterName);
         const status = at(result.value, 'status');
         return [{ clusterName, status: isRecord(status) ? status : {} }];
       });

@@ -26,7 +26,10 @@ export interface IssuedToken {
 export const defaultTokenSeconds = 24 * 3600;
 
 export function encoded(texts: Readonly<Record<string, string>>): Record<string, string> {
-  const pairs = Object.entries(texts).map(([name, it]) => [name, Buffer.from(it).toString('base64')]);
+  const pairs = Object.entries(texts).map(([name, it]) => [
+    name,
+    Buffer.from(it).toString('base64'),
+  ]);
   return Object.fromEntries(pairs) as Record<string, string>;
 }
 

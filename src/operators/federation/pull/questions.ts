@@ -11,11 +11,16 @@ const pollMs = 100;
 const roomTimeoutMs = 10_000;
 
 /** The status once it answers the question, or `undefined` if it does not in time. */
-async function ask(hub: Client, cluster: KubeFedCluster, question: 'probe' | 'roomRequest', timeoutMs: number) {
+async function ask(
+  hub: Client,
+  cluster: KubeFedCluster,
+  question: 'probe' | 'roomRequest',
+  timeoutMs: number,
+) {
   const key = agentKeyOf(cluster);
   const id = randomUUID();
   await hub.patch(MemberAgent, key, { spec: { [question]: id } });
-  for (const end = performance.now() + timeoutMs; performance.now() < end; ) {
+  for (const end = performance.now() + timeoutMs; performance.now() < end;) {
     await setTimeout(pollMs);
     const status = (await hub.get(MemberAgent, key))?.status;
     if (status?.[question] === id) return status;
@@ -24,13 +29,22 @@ async function ask(hub: Client, cluster: KubeFedCluster, question: 'probe' | 'ro
 }
 
 /** Whether the agent, and its member's API server, answer now. */
-export async function probeAgent(hub: Client, cluster: KubeFedCluster, timeoutMs: number): Promise<boolean> {
+export async function probeAgent(
+  hub: Client,
+  cluster: KubeFedCluster,
+  timeoutMs: number,
+): Promise<boolean> {
   return (await ask(hub, cluster, 'probe', timeoutMs)) !== undefined;
 }
 
 /** The member's room, from a reading that began after this call did. */
-export async function askForRoom(hub: Client, cluster: KubeFedCluster): Promise<Readonly<Record<string, number>>> {
+export async function askForRoom(
+  hub: Client,
+  cluster: KubeFedCluster,
+): Promise<Readonly<Record<string, number>>> {
   const status = await ask(hub, cluster, 'roomRequest', roomTimeoutMs);
   if (status) return status.room ?? {};
-  throw new KubeloopError(`the agent of cluster "${cluster.metadata.name}" has not reported its room within 10s; see that agent's log`);
+  throw new KubeloopError(
+    `the agent of cluster "${cluster.metadata.name}" has not reported its room within 10s; see that agent's log`,
+  );
 }

@@ -57,7 +57,8 @@ export async function writeWork(
     };
     return ctx.create(Work, { metadata: { ...key, labels }, spec }, { owner: false });
   }
-  if (hasManifestSecret(stored.spec) && !hasManifestSecret(spec)) await ctx.live.delete(Secret, key);
+  if (hasManifestSecret(stored.spec) && !hasManifestSecret(spec))
+    await ctx.live.delete(Secret, key);
   // With no precondition, since the agent may be writing the status.
   return ctx.patch(Work, key, [{ op: 'replace', path: '/spec', value: spec }]);
 }

@@ -124,7 +124,11 @@ export function builderOf(
         !overridden.some((it) => overlaps(it, pointer));
       const built = coded('ApplyOverridesFailed', () => {
         const patched = applyPatch(draft, overrides);
-        return withIdentity(rules ? applyOverrideRules(patched, rules, member) : patched, base, binding);
+        return withIdentity(
+          rules ? applyOverrideRules(patched, rules, member) : patched,
+          base,
+          binding,
+        );
       });
       const unknown = dormant?.unknown ?? [];
       for (const field of unknown) removeNamedField(built, field);

@@ -23,7 +23,11 @@ export function copiesUses(setup: Setup): UseEntry[] {
 
 /** The `watches` entry that finds the Works whose object is gone. A run's reads wake all other keys. */
 export function worksWatch(setup: Setup, keyFor: (copy: ObjectKey) => ObjectKey): WatchEntry<Work> {
-  return { ...worksUse(setup), wakeOn: () => false, keys: ({ spec: { target } }) => [keyFor({ namespace: target.namespace, name: target.name })] };
+  return {
+    ...worksUse(setup),
+    wakeOn: () => false,
+    keys: ({ spec: { target } }) => [keyFor({ namespace: target.namespace, name: target.name })],
+  };
 }
 
 /**

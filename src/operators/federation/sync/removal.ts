@@ -19,7 +19,13 @@ import { confirmedMembers, massHeld, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, mayShowCopy, reasonOf } from '../rules/status.js';
 import { isPolicyWork, isPulled } from '../rules/work.js';
-import { isUsable, readHostState, readMembers, type MemberState, type RegisteredMember } from './host-state.js';
+import {
+  isUsable,
+  readHostState,
+  readMembers,
+  type MemberState,
+  type RegisteredMember,
+} from './host-state.js';
 import { copyIn, type MemberCopy } from './member-copy.js';
 import { actions, MemberObject } from './member-object.js';
 import { protectedCopiesIn, recheckContents } from './namespace-contents.js';
@@ -219,7 +225,10 @@ export async function releaseCopy(
   member: RegisteredMember,
 ): Promise<void> {
   if (isPulled(member.cluster)) {
-    const pulled = new PulledCopy(setup, key, ctx, member.name, { kind: setup.type.federated.kind, uid: '' });
+    const pulled = new PulledCopy(setup, key, ctx, member.name, {
+      kind: setup.type.federated.kind,
+      uid: '',
+    });
     return pulled.release(undefined, orphanMarkOf(setup)).catch(unlessUnanswered);
   }
   const copy = new MemberObject(setup, key, ctx, member.name);
