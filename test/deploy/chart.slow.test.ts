@@ -37,6 +37,7 @@ describe('helm template gives what manifests gives', () => {
     ['resource-group', 'resource-group', []],
     ['federation', 'federation', []],
     ['federation', 'federation', ['--webhook-cert-secret=tls', '--', '--default-scope=Namespaced']],
+    ['agent', 'federation-agent', []],
     ['populator', 'populator', []],
     ['data-source-validator', 'data-source-validator', []],
     ['namespace-init', 'namespace-init', []],

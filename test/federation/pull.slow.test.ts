@@ -1,11 +1,6 @@
-import { Deployment } from 'kubeloop/api/apps/v1';
-import { Job } from 'kubeloop/api/batch/v1';
-import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
-import { federatedKind, KubeFedCluster } from 'kubeloop/federation';
 import { expect, test } from 'vitest';
-import { Work } from '../../src/operators/federation/api/work.js';
 import { policyFederation } from './policy-rig.js';
-import { fakeFederation, inShop, inSync, only, FederatedConfigMap } from './rig.js';
+import { fakeFederation, inShop, inSync, FederatedConfigMap } from './rig.js';
 
 const soon = (read) => expect.poll(read, { timeout: 20_000 });
 

@@ -137,7 +137,7 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   ]);
   const host = hub.client;
   await install(host, options);
-  const { pulled = process.env.PULLED ? ['west'] : [] } = options;
+  const { pulled = [] } = options;
   const members = { east, west };
   for (const [name, region] of [
     ['east', 'us'],

@@ -14,6 +14,15 @@ import { installFederation, installTenancy } from '../../src/cli/demo/install.js
 import { bundledOperators } from '../../src/cli/demo/operators.js';
 import { FederatedDeployment, tenantLabels } from '../../src/cli/demo/tenant.js';
 import { resourcesOf } from '../../src/deploy/crds.js';
+import {
+  fakeCluster,
+  federateNamespace,
+  install,
+  joinPulled,
+  ownCrds,
+  startAgent,
+  withoutWebhooks,
+} from '../federation/rig.js';
 import { kubeloop, root } from '../support/command.js';
 import { actionsOf, startAudited } from './rig.js';
 
@@ -243,6 +252,23 @@ test('the bundled controllers, as a tenant arrives', { timeout: 240_000 }, async
     code: 1,
     stdout: expect.stringMatching(/not previewed: .*"east"/s),
   });
+});
+
+test('the agent, whose hub is an in-memory one', async () => {
+  const hub = await fakeCluster({ crds: ownCrds() });
+  await install(hub.client);
+  await joinPulled(hub, 'edge', rig.cluster);
+  const agent = await startAgent(rig.cluster);
+  const operator = await startOperator(withoutWebhooks, hub, { clock: 'real', installCrds: false });
+  onTestFinished(() => operator.stop());
+  await federateNamespace(hub.client, 'pulled');
+  await expect.poll(() => client.get(Namespace, 'pulled'), { timeout: 30_000 }).toBeDefined();
+  await Promise.all([agent.stop(), operator.stop()]);
+  await client.patch(Namespace, 'pulled', {
+    metadata: { annotations: { 'kubeloop.dev/pulled': null } },
+  });
+  const plan = await rig.planAsJson(['agent']);
+  expect(actionsOf(plan.changes)).toContain('update Namespace pulled');
 });
 
 test('workspace-init, whose kcp is the in-memory one', async () => {

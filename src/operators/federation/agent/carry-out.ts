@@ -134,7 +134,7 @@ function stepOf(task: Task): Step {
 }
 
 function kindOf(ctx: BaseContext, named: WorkKind, scope: Resource['scope']) {
-  const { group = '', version, kind, plural } = named;
+  const { group, version, kind, plural } = named;
   const id = `${group}/${version}/${kind}/${plural}/${scope}`;
   const known = ctx.state(kinds);
   if (!known.has(id))

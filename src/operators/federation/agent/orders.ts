@@ -76,7 +76,7 @@ export function ordersController(namespace: string, settings: AgentSettings): Co
       const key = { namespace, name: secret.metadata.name };
       const found = await readWork(ctx, key.name);
       if (found === 'connecting') return;
-      if (found === undefined) return void (await ctx.delete(Secret, secret));
+      if (found === undefined) return ctx.delete(Secret, secret);
       const work = found === 'away' ? undefined : found;
       const stored = recordIn(secret);
       const record = work ? await takeOrder(ctx, key, work, stored, true) : stored;

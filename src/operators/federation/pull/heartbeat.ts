@@ -60,7 +60,10 @@ export async function listenToAgent(
   }
   const wasDeaf = lookedAt === undefined || now < lookedAt || now - lookedAt > 2 * period;
   if (wasDeaf) state.deadline = now + Math.max(patience, reconnectMs);
-  if (isReady(cluster) && now < state.deadline) return void ctx.requeueAfter(state.deadline - now);
+  if (isReady(cluster) && now < state.deadline) {
+    ctx.requeueAfter(state.deadline - now);
+    return undefined;
+  }
   // A member that has just joined is looked at more often, until its agent's first beat is overdue.
   if (now < state.deadline) ctx.requeueAfter(joinPollMs);
   if (now < state.deadline && cluster.status?.conditions?.length) return undefined;
