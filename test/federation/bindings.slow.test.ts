@@ -258,6 +258,15 @@ describe('a bad day', () => {
     expect(await data('d')).toEqual([a('1'), a('1')]);
   });
 
+  test('deleting a FederatedNamespace counts the copies of policies', async () => {
+    const { host, configMap, bound, data, state } = await placed({}, { maxRemovals: 3 });
+    await configMap('d');
+    await soon(() => bound('d-configmap')).toEqual(inSync);
+    await host.delete(FederatedNamespace, inShop('shop'));
+    await soon(() => state('shop', FederatedNamespace)).toMatchObject({ east: 'MassRemovalHeld' });
+    expect(await data('c')).toEqual([a('1'), a('1')]);
+  });
+
   test('the hub is never given a copy, though it is a member', async () => {
     const { hub, host } = await placed({ conflictResolution: 'Overwrite' });
     await join(host, 'self', hub.connection);
@@ -269,6 +278,23 @@ describe('a bad day', () => {
 });
 
 describe('namespaces', () => {
+  test.each([
+    [false, 'is deleted with the copies of a policy'],
+    [true, 'stays for a preserved copy of any kind'],
+  ])('with preserveResourcesOnDeletion %s, a Namespace %s', async (preserves) => {
+    const { host, east, policy, bound } = await policyFederation();
+    await policy('p', {
+      resourceSelectors: [selecting(Service)],
+      preserveResourcesOnDeletion: preserves,
+    });
+    await host.create(Service, { metadata: inShop('s'), spec: { ports: [{ port: 80 }] } });
+    await soon(() => bound('s-service')).toEqual(inSync);
+    await host.delete(Namespace, 'shop');
+    await soon(() => host.get(Namespace, 'shop')).toBeUndefined();
+    await soon(async () => Boolean(await east.get(Namespace, 'shop'))).toBe(preserves);
+    expect(Boolean(await east.get(Service, inShop('s')))).toBe(preserves);
+  });
+
   test('a namespaced policy reaches nothing until its namespace is federated', async () => {
     const { host, east, west } = await policyFederation();
     const key = { namespace: 'team', name: 'c' };

@@ -63,6 +63,7 @@ export function bindingSetupOf(
     limitKind: served.scope === 'Namespaced' ? limits?.federated : undefined,
     maxRemovals: inputs.maxRemovals ?? defaultMaxRemovals,
     syncs: true,
+    hasPolicies: true,
     pulls: inputs.pulls,
     schedules: false,
     collects: undefined,

@@ -33,6 +33,7 @@ export function typesController(installation: Installation): Controller {
           settings,
           maxRemovals,
           pulls,
+          hasPolicies: installation.options.policies,
           statusRules,
           namespaces,
           sameKindConfigs,

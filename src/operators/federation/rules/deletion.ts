@@ -23,10 +23,14 @@ export function isOrphanedCopy(
   source: ObjectMeta | undefined,
 ): boolean {
   if (isManaged(copy) && source) return isOrphaning(source);
-  const { annotations, ownerReferences, deletionTimestamp } = copy.metadata;
+  const { ownerReferences, deletionTimestamp } = copy.metadata;
   // A controller may pass a copy's labels and annotations on to its children.
   if (ownerReferences?.length || deletionTimestamp) return false;
-  return isManaged(copy) || annotations?.[kubeloopAnnotations.orphaned] === 'true';
+  return isManaged(copy) || isMarkedOrphaned(copy);
+}
+
+export function isMarkedOrphaned({ metadata }: { readonly metadata: ObjectMeta }): boolean {
+  return metadata.annotations?.[kubeloopAnnotations.orphaned] === 'true';
 }
 
 /** How a deleted federated object asks for its copies to be deleted. */

@@ -23,6 +23,8 @@ export interface Setup {
   readonly syncs: boolean;
   /** Whether any member is pulled. Until then the hub need not have the CRD of Works. */
   readonly pulls?: boolean;
+  /** Whether policies run too, so that a Namespace may hold their copies. */
+  readonly hasPolicies?: boolean;
   readonly schedules: boolean;
   /** Where the members' status goes: into `remoteStatus`, or into an object of its own. */
   readonly collects: 'raw' | 'object' | undefined;
@@ -36,6 +38,7 @@ interface SetupInputs {
   readonly settings: Settings;
   readonly maxRemovals?: number;
   readonly pulls?: boolean;
+  readonly hasPolicies?: boolean;
   readonly statusRules?: readonly StatusRule[];
   /** The type config named `namespaces`. */
   readonly namespaces: FederatedTypeConfig | undefined;
@@ -75,6 +78,7 @@ export function setupOf(config: FederatedTypeConfig, inputs: SetupInputs): Setup
       : undefined,
     maxRemovals: inputs.maxRemovals ?? defaultMaxRemovals,
     syncs,
+    hasPolicies: inputs.hasPolicies,
     pulls: inputs.pulls,
     schedules: settings.schedules && type.propagates,
     collects: type.collectsStatus && isPossible ? way : undefined,

@@ -10,14 +10,15 @@ import {
   type Resource,
 } from '../../../index.js';
 import { isConditionTrue } from '../../../status.js';
-import type { FederatedObject } from '../api/federated.js';
+import { isSameKind, type FederatedObject } from '../api/federated.js';
 import { noneIfNotInstalled, readTypes } from '../reads.js';
-import { isManaged } from '../rules/adoption.js';
-import { isOrphanedCopy } from '../rules/deletion.js';
+import { isManaged, isPolicyCopy } from '../rules/adoption.js';
+import { isMarkedOrphaned, isOrphanedCopy } from '../rules/deletion.js';
 import { at } from '../rules/json.js';
 import { held, holdsData, valuablesAmong, type Content, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
+import { readBindings, wishesOf } from './bound-contents.js';
 
 interface NamespaceRun {
   readonly setup: Setup;
@@ -45,12 +46,7 @@ export async function whyNamespaceStays(
   member: string,
 ): Promise<Kept | undefined> {
   const served = await live.kinds();
-  const kinds = served.filter(
-    ({ scope, kind, verbs }) =>
-      scope === 'Namespaced' &&
-      kind !== 'Event' &&
-      ['list', 'delete'].every((verb) => verbs.includes(verb)),
-  );
+  const kinds = contentKindsAmong(served);
   const lists = kinds.map(async (kind): Promise<Content[]> => {
     const objects = await live.list(kind, { namespace, metadataOnly: true });
     return objects.map(({ metadata }) => ({ kind, metadata }));
@@ -87,8 +83,20 @@ export async function protectedCopiesIn(
     return [target, new Map(objects.map(({ metadata }) => [metadata.name, metadata]))] as const;
   });
   const sources = new Map<GroupKind, Map<string, ObjectMeta>>(await Promise.all(lists));
-  const copies = (await copy.contentsOf(types.map(({ target }) => target))).map((it) => {
-    const source = sources.get(it.kind)?.get(it.metadata.name);
+  const bindings = await readBindings(ctx.live, setup, options.namespace);
+  const bound = new Map(bindings.map((it) => [idOf(it.spec.resource, it.spec.resource.name), it]));
+  // A policy may have placed an object of any kind.
+  const targets = types.map(({ target }) => target);
+  const others = (setup.hasPolicies ? contentKindsAmong(await ctx.live.kinds()) : []).filter(
+    (kind) => !targets.some((it) => isSameKind(it, kind)),
+  );
+  const contents = (await copy.contentsOf([...targets, ...others])).filter(
+    (it) => sources.has(it.kind) || isPolicyCopy(it) || isMarkedOrphaned(it),
+  );
+  const copies = contents.map((it) => {
+    const binding = bound.get(idOf(it.kind, it.metadata.name));
+    const source =
+      sources.get(it.kind)?.get(it.metadata.name) ?? (binding && wishesOf(binding, member));
     return {
       ...it,
       isOrphaned: isOrphanedCopy(it, source),
@@ -101,6 +109,22 @@ export async function protectedCopiesIn(
     orphaned: listOf(copies.filter((it) => it.isOrphaned)),
     pause: paused ? { code: codes.paused, message } : undefined,
   };
+}
+
+/** The kinds whose objects are deleted with a Namespace. */
+function contentKindsAmong<K extends Resource & { readonly verbs: readonly string[] }>(
+  served: readonly K[],
+): K[] {
+  return served.filter(
+    ({ scope, kind, verbs }) =>
+      scope === 'Namespaced' &&
+      kind !== 'Event' &&
+      ['list', 'delete'].every((verb) => verbs.includes(verb)),
+  );
+}
+
+function idOf({ group, kind }: GroupKind, name: string): string {
+  return `${group}/${kind}/${name}`;
 }
 
 /** Empty if there are none. */

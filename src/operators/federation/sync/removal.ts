@@ -27,6 +27,7 @@ import {
   type RegisteredMember,
 } from './host-state.js';
 import { copyIn, type MemberCopy } from './member-copy.js';
+import { countBoundCopies, readBindings } from './bound-contents.js';
 import { actions, MemberObject } from './member-object.js';
 import { protectedCopiesIn, recheckContents } from './namespace-contents.js';
 import { writeStatus } from './propagate.js';
@@ -63,7 +64,10 @@ export async function deleteCopies(
     const members = hostState.members.filter(isWorthAsking);
     let size: Promise<number> | undefined;
     const limit = { ...object, spec: {} };
-    const countContents = () => (size ??= countDue(ctx.live, setup, { limit, members }));
+    const count = async (): Promise<number> =>
+      (await countDue(ctx.live, setup, { limit, members })) +
+      countBoundCopies(await readBindings(ctx.live, setup, object.metadata.name));
+    const countContents = () => (size ??= count());
     const outcomes = await deleteFrom({ setup, object, ctx, countContents }, members, options);
     // These entries are the record once the PropagatedVersion is gone, so each must allow for a copy.
     const entries = outcomes.flatMap(({ member: { name }, code }) =>
