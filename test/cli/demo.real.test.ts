@@ -37,15 +37,21 @@ test('tells its story on real control planes, and what --keep prints works', slo
   await said(' explain ');
   expect(output.stdout).toMatch(/All three are real: .* kube-controller-manager/);
   expect(output.stdout).not.toContain('binder');
-  expect(output.stdout).toMatch(/west: Offline[^]*west: Ready[^]*Every check passed/);
+  expect(output.stdout).toMatch(
+    /2 in west[^]*west: Offline[^]*4 of 4 ready[^]*west: Ready[^]*2 in west[^]*Every check passed/,
+  );
 
   const printed = (label: string) =>
     new RegExp(`^ {3}${label} +(.*)$`, 'm').exec(output.stdout)![1]!;
   const paste = async (line: string) =>
     (await launch('sh', ['-c', line], { cwd: folder() }).exited).stdout;
-  expect(await paste(printed('hub'))).toMatch(/shop[^]*web[^]*catalog +Bound[^]*import/);
+  expect(await paste(printed('hub'))).toMatch(
+    /shop[^]*web[^]*api-deployment[^]*catalog +Bound[^]*import/,
+  );
   for (const member of ['east', 'west'])
-    expect(await paste(`${printed(member)} -o wide`)).toMatch(/web +2\/2 .*example.com\/web:2/);
+    expect(await paste(`${printed(member)} -o wide`)).toMatch(
+      /api +2\/2 [^]*web +2\/2 .*example.com\/web:2/,
+    );
   expect(await paste(printed('explain'))).toMatch(/FederatedDeployment[^]*west/);
   const overview = await (await fetch(`${printed('inspector')}/api/overview`)).text();
   for (const operator of ['namespace-init', 'federation', 'populator', 'resource-group'])

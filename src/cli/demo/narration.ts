@@ -31,7 +31,7 @@ export function describeAccess({ clusters, inspectorUrl }: DemoFleet): string[] 
     new URL(inspectorUrl).host,
   ];
   return Object.entries({
-    hub: kubectl('hub', 'resourcegroups,federateddeployments,pvc,pods'),
+    hub: kubectl('hub', 'resourcegroups,federateddeployments,policybindings,pvc,pods'),
     east: kubectl('east', 'deployments'),
     west: kubectl('west', 'deployments'),
     inspector: inspectorUrl,

@@ -24,6 +24,7 @@ export function bundledOperators(): Operator[] {
 /** It probes members often, and brings only the federated kinds that the templates hold. */
 function quickFederation(): Operator {
   const operator = federationOperator({
+    policies: true,
     config: {
       scope: 'Cluster',
       clusterHealthCheck: { period: '1s', timeout: '10s', failureThreshold: 2 },

@@ -6,7 +6,11 @@ import { Namespace, PersistentVolumeClaim, Pod } from '../../api/core/v1.js';
 import type { KubernetesObject, Resource } from '../../index.js';
 import { formatPlural } from '../../objects/resource.js';
 import { formatKey, type ObjectKey } from '../../objects/types.js';
-import { KubeFedCluster, type FederatedObject } from '../../operators/federation/index.js';
+import {
+  KubeFedCluster,
+  PolicyBinding,
+  type FederatedObject,
+} from '../../operators/federation/index.js';
 import { defaultNamespace } from '../../operators/federation/tools.js';
 import { HttpSource, VolumePopulator } from '../../operators/populator/index.js';
 import { ResourceGroup } from '../../operators/resource-group/index.js';
@@ -45,6 +49,8 @@ export function probesOf({ clusters, pathOf }: DemoFleet, namespace: string) {
       probe('hub', KubeFedCluster, { namespace: defaultNamespace, name }, describeMember),
     application: probe('hub', FederatedDeployment, own('web'), describePropagation),
     copy: (name: MemberName) => probe(name, Deployment, own('web'), describeDeployment),
+    binding: probe('hub', PolicyBinding, own('api-deployment'), describeSchedule),
+    share: (name: MemberName) => probe(name, Deployment, own('api'), describeReplicas),
     volume: probe('hub', PersistentVolumeClaim, own('catalog'), (claim) =>
       describeVolume(claim, pathOf),
     ),
@@ -74,6 +80,15 @@ function describePropagation({ metadata, status }: FederatedObject): string {
 function describeDeployment(deployment: Deployment): string {
   const image = deployment.spec?.template.spec?.containers[0]?.image;
   return `${image}, ${computeStatus(deployment).status}`;
+}
+
+function describeSchedule({ spec }: PolicyBinding): string {
+  const shares = spec.schedule.clusters.map(({ name, replicas }) => `${replicas} in ${name}`);
+  return shares.join(', ') || 'placed nowhere';
+}
+
+function describeReplicas({ spec, status }: Deployment): string {
+  return `${status?.readyReplicas ?? 0} of ${spec?.replicas} ready`;
 }
 
 async function describeVolume(

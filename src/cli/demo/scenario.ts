@@ -1,9 +1,17 @@
+import { Deployment } from '../../api/apps/v1.js';
 import { Namespace } from '../../api/core/v1.js';
+import { PropagationPolicy } from '../../operators/federation/index.js';
 import { catalog } from './catalog.js';
 import { verify } from './check.js';
 import { probesOf, type Probe } from './probes.js';
 import type { DemoFleet } from './demo-fleet.js';
-import { FederatedDeployment, images, tenantLabels } from './tenant.js';
+import {
+  FederatedDeployment,
+  images,
+  plainDeploymentIn,
+  policyIn,
+  tenantLabels,
+} from './tenant.js';
 
 export const tenant = 'acme';
 
@@ -14,7 +22,7 @@ export interface ScenarioOptions {
   readonly say: (line: string) => void;
 }
 
-/** Creates one namespace, edits one image and breaks one link. The controllers do the rest. */
+/** Creates a namespace, a Deployment and a policy, edits one image and breaks one link. The controllers do the rest. */
 export async function runScenario(fleet: DemoFleet, options: ScenarioOptions): Promise<void> {
   const { timeout, signal, say } = options;
   const hub = fleet.clusters.hub.client;
@@ -26,6 +34,11 @@ export async function runScenario(fleet: DemoFleet, options: ScenarioOptions): P
     say(`   ✓ ${probe.cluster.padEnd('west'.length)}  ${probe.subject}: ${expected}`);
   };
   const allCurrent = 'Current, with all 3 objects';
+  const checkEvenShares = async (): Promise<void> => {
+    await check(probes.binding, '2 in east, 2 in west');
+    await check(probes.share('east'), '2 of 2 ready');
+    await check(probes.share('west'), '2 of 2 ready');
+  };
 
   step('The bundled controllers start on the hub.');
   await check(probes.member('east'), 'Ready');
@@ -47,6 +60,11 @@ export async function runScenario(fleet: DemoFleet, options: ScenarioOptions): P
   step('And they made a ResourceGroup, in which resource-group sums it all up.');
   await check(probes.group, allCurrent);
 
+  step('The tenant adds a plain Deployment of 4 replicas, and a policy that divides them.');
+  await hub.create(PropagationPolicy, policyIn(tenant), { signal });
+  await hub.create(Deployment, plainDeploymentIn(tenant), { signal });
+  await checkEvenShares();
+
   step('The link to west is cut, and the application gets a new image.');
   fleet.linkToWest.cut();
   await check(probes.member('west'), 'Offline');
@@ -62,9 +80,16 @@ export async function runScenario(fleet: DemoFleet, options: ScenarioOptions): P
   await check(probes.copy('west'), `${images.web}, Current`);
   await check(probes.group, 'InProgress, waiting for FederatedDeployment web');
 
+  step("Failover: west's replicas of the plain Deployment move to east.");
+  await check(probes.share('east'), '4 of 4 ready');
+  await check(probes.binding, '4 in east');
+
   step('The link heals, and west catches up.');
   fleet.linkToWest.heal();
   await check(probes.member('west'), 'Ready');
   await check(probes.copy('west'), `${images.nextWeb}, Current`);
   await check(probes.group, allCurrent);
+
+  step('Failback: after a quiet period, west gets its replicas back.');
+  await checkEvenShares();
 }

@@ -1,4 +1,4 @@
-// What each tenant is given: the templates of two teams.
+// What each tenant is given: the templates of two teams. And what the demo's tenant adds itself.
 import { Deployment } from '../../api/apps/v1.js';
 import { Namespace } from '../../api/core/v1.js';
 import { federatedKind } from '../../operators/federation/index.js';
@@ -13,6 +13,7 @@ export const storageClassName = 'stand-in';
 export const images = {
   populator: 'example.com/kubeloop',
   importer: 'example.com/import',
+  api: 'example.com/api',
   web: 'example.com/web:1',
   nextWeb: 'example.com/web:2',
 };
@@ -86,3 +87,37 @@ spec:
     - { group: "", kind: PersistentVolumeClaim, namespace: {{ $tenant }}, name: catalog }
     - { group: "", kind: Pod, namespace: {{ $tenant }}, name: import }
 `;
+
+export function plainDeploymentIn(namespace: string) {
+  const labels = { app: 'api' };
+  const containers = [{ name: 'api', image: images.api }];
+  const template = { metadata: { labels }, spec: { containers } };
+  return {
+    metadata: { namespace, name: 'api' },
+    spec: { replicas: 4, selector: { matchLabels: labels }, template },
+  };
+}
+
+/** With no weights, the members get equal shares. The toleration shortens the wait for a failover. */
+export function policyIn(namespace: string) {
+  return {
+    metadata: { namespace, name: 'api', annotations: { 'kubeloop.dev/failback-after': '2s' } },
+    spec: {
+      resourceSelectors: [{ apiVersion: 'apps/v1', kind: 'Deployment', name: 'api' }],
+      placement: {
+        clusterTolerations: [
+          {
+            key: 'cluster.karmada.io/not-ready',
+            operator: 'Exists',
+            effect: 'NoExecute',
+            tolerationSeconds: 2,
+          },
+        ],
+        replicaScheduling: {
+          replicaSchedulingType: 'Divided',
+          replicaDivisionPreference: 'Weighted',
+        },
+      },
+    },
+  } as const;
+}
