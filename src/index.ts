@@ -128,6 +128,7 @@ export {
   type StoredMeta,
   type UnknownObject,
 } from './objects/types.js';
+export type { MemberSummary, MemberView } from './definition/member-view.js';
 export { defineOperator, type Operator, type WebhookOptions } from './runtime/operator.js';
 export type { RunOptions } from './runtime/options.js';
 export { run } from './runtime/run.js';

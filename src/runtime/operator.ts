@@ -2,6 +2,7 @@ import type { Client } from '../client/types.js';
 import type { ForEntry } from '../definition/entries.js';
 import { flagSchemasOf, type FlagsSchema, type HasFlags } from '../definition/flags.js';
 import { forEntryOf } from '../definition/kind-entry.js';
+import type { MemberView } from '../definition/member-view.js';
 import type { ClusterProvider } from '../definition/provider.js';
 import type { BaseContext, Controller } from '../definition/types.js';
 import { jsonEqual } from '../objects/json.js';
@@ -29,6 +30,8 @@ export interface Operator<Flags = object> {
   readonly resources?: readonly Resource[];
   /** Its settings, such as `z.object({maxKeys: z.int()})` for `--max-keys`. Read them with `ctx.flags`. */
   readonly flags?: FlagsSchema<Flags>;
+  /** Kinds whose objects the inspector shows member by member. */
+  readonly memberViews?: readonly MemberView[];
   /** More checks for `/healthz` and `/readyz`, by name. */
   readonly probes?: {
     readonly liveness?: Readonly<Record<string, Probe>>;
@@ -141,6 +144,12 @@ export function defineOperator<Flags extends object = object>(
   if (providersOf(operator).some((provider) => typeof provider?.clusters !== 'function')) {
     refuse('clusters must be a provider from kubeloop/clusters, or a list of them');
   }
+  const { memberViews = [] } = operator;
+  if (
+    !Array.isArray(memberViews) ||
+    memberViews.some((it) => !it?.kind || typeof it.members !== 'function')
+  )
+    refuse('memberViews must be an array of {kind, members}');
   flagSchemasOf(operator);
   for (const [type, checks] of Object.entries(operator.probes ?? {})) {
     if (!Object.hasOwn(builtInProbes, type))

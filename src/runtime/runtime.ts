@@ -117,6 +117,10 @@ export class Runtime {
     return this.#log;
   }
 
+  get memberViews(): NonNullable<Operator['memberViews']> {
+    return this.#operator.memberViews ?? [];
+  }
+
   get isStopping(): boolean {
     return this.#stopping.aborted;
   }

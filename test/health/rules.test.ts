@@ -270,6 +270,12 @@ const cases: Record<string, [verdict: string, status: unknown, spec?: object][]>
     [F, propagation('RolloutHalted', 'RolloutHalted')],
     [F, propagation('ComputePlacementFailed')],
   ],
+  'kubeloop.dev/v1alpha1/PolicyBinding': [
+    [C, 'Scheduled Propagation'],
+    [P, none],
+    [P, 'Scheduled=False(Moving) Propagation'],
+    [F, 'Scheduled=False(PolicyRefused) Propagation=False(PolicyRefused)'],
+  ],
   'core.kubefed.io/v1beta1/KubeFedCluster': [
     [C, 'Ready'],
     [P, none],

@@ -2,6 +2,7 @@ import type {
   Answer,
   Explanation,
   Link,
+  MemberReport,
   ObjectState,
   RunReport,
   Some,
@@ -70,8 +71,13 @@ function explanationLines(explanation: Explanation, namesGroup: boolean, style: 
   ];
 }
 
-function stateLines({ conditions, events }: ObjectState, { now }: Style): string[] {
+function stateLines({ members, conditions, events }: ObjectState, style: Style): string[] {
+  const { now } = style;
   return [
+    ...labelled(
+      'Members',
+      members ? [members.error ?? '', ...listed(members, maxLinks, style, memberText)] : [],
+    ),
     ...labelled(
       'Conditions',
       conditions.map(
@@ -87,6 +93,18 @@ function stateLines({ conditions, events }: ObjectState, { now }: Style): string
       ),
     ),
   ];
+}
+
+function memberText({ cluster, role, health, replicas, facts, message }: MemberReport): string {
+  const { wanted, ready } = replicas ?? {};
+  const parts = [
+    role,
+    replicas && (ready === undefined ? `${wanted} wanted` : `${ready} of ${wanted} ready`),
+    health,
+    ...facts.map(({ label, text }) => `${label}: ${text}`),
+    message,
+  ];
+  return `${cluster}: ${parts.filter(Boolean).join('; ')}`;
 }
 
 function runLines(run: RunReport, style: Style): string[] {

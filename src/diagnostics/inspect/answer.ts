@@ -25,7 +25,7 @@ import {
   type Scrub,
 } from './inspected-operator.js';
 import { firstOf, mentionObject, parseKey, relationsOf } from './mentions.js';
-import { bestInformerOf, objectStateOf } from './object-state.js';
+import { bestInformerOf, objectStateOf, type Setting } from './object-state.js';
 import type { Answer, Explanation, Mention, ObjectId, ObjectReport } from './reports.js';
 
 /** What is left out matches anything. */
@@ -104,7 +104,7 @@ export async function answer(
   return {
     explanations: firstOf(explainers, Math.max(maxExplanations, limit), (make) => make()),
     objects: firstOf(explainers.length > 0 ? [] : cached, Math.max(maxExplanations, limit), (it) =>
-      objectReportOf(operators, it, scrub),
+      objectReportOf(setting, it, scrub),
     ),
     readers: relationsOf(
       troubledFirst(readers.map(judged)).map((it) => ({ ...it, written: writes(it.entry) })),
@@ -142,14 +142,10 @@ function cachedObjectsOf(
   return [...found.values()];
 }
 
-function objectReportOf(
-  operators: readonly InspectedOperator[],
-  { text, object }: Cached,
-  scrub: Scrub,
-): ObjectReport {
-  const verdict = verdictOf(bestInformerOf(operators, object)!, formatKey(object));
+function objectReportOf(setting: Setting, { text, object }: Cached, scrub: Scrub): ObjectReport {
+  const verdict = verdictOf(bestInformerOf(setting.operators, object)!, formatKey(object));
   const message = verdict.message && scrub(verdict.message);
-  return { text, object, ...verdict, message, ...objectStateOf(operators, object, scrub) };
+  return { text, object, ...verdict, message, ...objectStateOf(setting, object, scrub) };
 }
 
 /** Tells whether a key has written an asked object, by its history or by the object's owner. */

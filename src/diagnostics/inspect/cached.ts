@@ -51,6 +51,10 @@ export function informerOf(
   return holders.find((it) => hasWhole(it, id)) ?? holders[0] ?? informers[0];
 }
 
+export function wholeIn(informer: Informer, id: string): KubernetesObject | undefined {
+  return hasWhole(informer, id) ? cachedIn(informer, id) : undefined;
+}
+
 function hasWhole({ spec, bodies }: Informer, id: string): boolean {
   return !spec.transform && (!bodies || bodies.get(id) !== undefined);
 }

@@ -7,17 +7,11 @@ import { judged, keySummaryOf } from './health.js';
 import type { Past } from './history.js';
 import { pastOf, scrubberOf, type Entry, type InspectedOperator } from './inspected-operator.js';
 import { linksOf } from './links.js';
+import { reporterOf } from './members.js';
 import { relationsOf } from './mentions.js';
-import { bestInformerOf, objectStateOf } from './object-state.js';
+import { bestInformerOf, objectStateOf, type Setting } from './object-state.js';
 import { byInterest, isOverdue } from './recorder.js';
 import type { Explanation, RunReport, Some } from './reports.js';
-
-/** What an explanation is made from, beside its key. */
-export interface Setting {
-  readonly operators: readonly InspectedOperator[];
-  /** Raises the length of each list to this. */
-  readonly limit: number;
-}
 
 const maxLinks = 100;
 const maxMatches = 10;
@@ -32,7 +26,7 @@ export function explain(entry: Entry, { operators, limit }: Setting): Explanatio
   return {
     ...summary,
     decidedBy: key.decidedBy,
-    ...objectStateOf(operators, summary.object, scrub),
+    ...objectStateOf({ operators, limit }, summary.object, scrub, reporterOf(entry)),
     next: nextOf(entry),
     links: relationsOf(links, Math.max(maxLinks, limit), (link) => ({
       ...link,
@@ -66,7 +60,7 @@ export function explainGone(
     ...(error && !isDeleted
       ? { health: 'Failed', message: error }
       : { ...now, message: now.message && scrub(now.message) }),
-    ...objectStateOf(operators, identity.object, scrub),
+    ...objectStateOf({ operators, limit }, identity.object, scrub),
     next: { text },
     links: { items: [], total: 0, totalWritten: 0 },
     runs: shortened(runs, limit),

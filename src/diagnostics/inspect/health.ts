@@ -5,6 +5,7 @@ import { warningsOf } from '../loop-detector.js';
 import { byHealth, verdictOf } from './cached.js';
 import { objectIdText } from './history.js';
 import { identityFor, isChildOf, pastOf, scrubberOf, type Entry } from './inspected-operator.js';
+import { reporterOf, worstOf } from './members.js';
 import { mentionObject } from './mentions.js';
 import { hasEndedRun, isOverdue } from './recorder.js';
 import type { KeySummary, Verdict } from './reports.js';
@@ -53,6 +54,9 @@ function healthOf(entry: Entry): Partial<Verdict> {
     return { health: 'Failed', message: pastOf(entry)?.runs[0]?.error ?? error };
   if (keyState.waiting !== undefined)
     return failedChildOf(entry) ?? { health: 'InProgress', message: keyState.waiting };
+  // The hub's status of a template says nothing of its copies.
+  const reporter = reporterOf(entry);
+  if (reporter) return worstOf(reporter);
   const informer = runner.primaryOf(key);
   const own = informer ? verdictOf(informer, formatKey(key)) : {};
   const isSilent = own.decidedBy === 'nothing';

@@ -1,6 +1,7 @@
 import { claimsParent } from '../../controller/children/child-mark.js';
 import type { ControllerManager } from '../../controller/controller-manager.js';
 import type { ControllerRunner, KeyReport } from '../../controller/controller-runner.js';
+import type { MemberView } from '../../definition/member-view.js';
 import type { Fleet } from '../../fleet/fleet.js';
 import { sameKind } from '../../objects/resource.js';
 import type { SecretRedactor } from '../../objects/secret-redactor.js';
@@ -18,6 +19,7 @@ export interface Observed {
   readonly isActive: boolean;
   readonly isStopping: boolean;
   readonly redactor: SecretRedactor;
+  readonly memberViews: readonly MemberView[];
 }
 
 /** One operator on the inspector's page. */

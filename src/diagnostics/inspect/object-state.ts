@@ -2,7 +2,15 @@ import type { Informer } from '../../cache/informer.js';
 import { formatKey } from '../../objects/types.js';
 import { cachedIn, conditionsOf, informerOf, verdictOf } from './cached.js';
 import { fleetsOf, type InspectedOperator, type Scrub } from './inspected-operator.js';
+import { membersReportOf, viewedIn, worstOf, type Viewed } from './members.js';
 import type { ObjectId, ObjectState } from './reports.js';
+
+/** What an explanation is made from, beside its key. */
+export interface Setting {
+  readonly operators: readonly InspectedOperator[];
+  /** Raises the length of each list to this. */
+  readonly limit: number;
+}
 
 /** As long as a server keeps an Event by default. */
 const eventLifeMs = 3_600_000;
@@ -16,19 +24,28 @@ export function bestInformerOf(
   return informerOf(clusters, object, object);
 }
 
-/** What `kubectl describe` would show at its end: the conditions, and the Warning Events. */
+/**
+ * What `kubectl describe` would show at its end: the conditions, and the Warning Events. The members,
+ * and then the conditions too, are those of `reporter` if another object reports on this one.
+ */
 export function objectStateOf(
-  operators: readonly InspectedOperator[],
+  { operators, limit }: Setting,
   object: ObjectId,
   scrub: Scrub,
+  reporter?: Viewed,
 ): ObjectState {
   const informer = bestInformerOf(operators, object);
   const cached = informer && cachedIn(informer, formatKey(object));
-  const conditions = cached && !informer.spec.transform ? conditionsOf(cached) : [];
+  const viewed =
+    reporter ?? (informer && viewedIn(operators, object.cluster, informer, formatKey(object)));
+  const stating = viewed?.object ?? (informer?.spec.transform ? undefined : cached);
+  const conditions = stating ? conditionsOf(stating) : [];
   // The one Event that explains a lasting failure may be older than that.
-  const isWell = !cached || verdictOf(informer, formatKey(object)).health === 'Current';
+  const verdict = reporter ? worstOf(reporter) : cached && verdictOf(informer, formatKey(object));
+  const isWell = !verdict || verdict.health === 'Current';
   const since = isWell ? Date.now() - eventLifeMs : 0;
   return {
+    members: viewed && membersReportOf(viewed, scrub, limit),
     conditions: conditions.map(({ reason, message, ...rest }) => ({
       ...rest,
       reason: reason && scrub(reason),

@@ -12,6 +12,7 @@ import {
   scrubberOf,
   type InspectedOperator,
 } from './inspected-operator.js';
+import { reporterOf } from './members.js';
 import { firstOf } from './mentions.js';
 import { objectStateOf } from './object-state.js';
 import type {
@@ -85,7 +86,13 @@ function listedKeyOf(key: Judged): ListedKey {
   const summary = keySummaryOf(key);
   if (summary.health !== 'Failed' || summary.failures > 0) return summary;
   const { entry } = key;
-  const [event] = objectStateOf([entry.operator], summary.object, scrubberOf([entry])).events;
+  const setting = { operators: [entry.operator], limit: 0 };
+  const [event] = objectStateOf(
+    setting,
+    summary.object,
+    scrubberOf([entry]),
+    reporterOf(entry),
+  ).events;
   return { ...summary, event };
 }
 

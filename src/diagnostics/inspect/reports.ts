@@ -93,7 +93,25 @@ export interface EventReport {
   readonly lastAt: string;
 }
 
+export interface MemberReport {
+  readonly cluster: string;
+  readonly role: string;
+  readonly isUnused?: boolean;
+  readonly health?: Health;
+  readonly replicas?: { readonly wanted: number; readonly ready?: number };
+  readonly facts: readonly { readonly label: string; readonly text: string }[];
+  readonly message?: string;
+}
+
+export interface MembersReport extends Some<MemberReport> {
+  /** The object that says so. */
+  readonly source: Mention;
+  readonly error?: string;
+}
+
 export interface ObjectState {
+  /** Set if one of the operator's `memberViews` is for the object, or for one that reports on it. */
+  readonly members?: MembersReport;
   readonly conditions: readonly ConditionReport[];
   /** The Warning Events that the operator has recorded, the newest first. */
   readonly events: readonly EventReport[];

@@ -65,6 +65,19 @@ function federatedStatus(
     : failed(reason, message);
 }
 
+/** A binding has a federated object's status, and can be propagated while its policy is not met. */
+function bindingStatus(subject: Subject, options: ComputeOptions): Verdict {
+  const propagated = federatedStatus(subject, options);
+  if (!propagated) return inProgress('NotPropagated', 'It has not been propagated yet');
+  const unmet = subject.condition('Scheduled', 'False');
+  if (!unmet) return propagated;
+  if (propagated.status !== 'Failed')
+    return { ...inProgress(unmet.reason, unmet.message), changesAt: propagated.changesAt };
+  // Where it stopped before any member, only this condition has the cause and the fix.
+  const isStopped = subject.condition('Propagation', 'False')?.reason === unmet.reason;
+  return isStopped ? failed(unmet.reason, unmet.message) : propagated;
+}
+
 function listAt(subject: Subject, path: string): readonly unknown[] {
   const value = subject.value(path);
   return Array.isArray(value) ? value : [];
@@ -107,7 +120,7 @@ const data = (): Verdict => current('It only holds data');
 // These get a Stalled condition when they fail, which has been looked for by now.
 const source = (): Verdict => current('No claim is failing to be filled from it');
 
-const checks = new Map<string, (subject: Subject) => Verdict | undefined>([
+const checks = new Map<string, (subject: Subject, options: ComputeOptions) => Verdict | undefined>([
   ['core.kubefed.io/ClusterPropagatedVersion', data],
   ['core.kubefed.io/FederatedServiceStatus', data],
   ['core.kubefed.io/KubeFedConfig', () => current('No fault in it is reported')],
@@ -117,9 +130,14 @@ const checks = new Map<string, (subject: Subject) => Verdict | undefined>([
   ['kubeloop.dev/HttpSource', source],
   ['kubeloop.dev/NamespaceInitTarget', namespaceTargetStatus],
   ['kubeloop.dev/PodSource', source],
+  ['kubeloop.dev/PolicyBinding', bindingStatus],
   ['kubeloop.dev/RolloutRevision', data],
   ['kubeloop.dev/S3Source', source],
   ['kubeloop.dev/OciSource', source],
+  ['policy.karmada.io/ClusterOverridePolicy', data],
+  ['policy.karmada.io/ClusterPropagationPolicy', data],
+  ['policy.karmada.io/OverridePolicy', data],
+  ['policy.karmada.io/PropagationPolicy', data],
   ['populator.storage.k8s.io/VolumePopulator', data],
 ]);
 

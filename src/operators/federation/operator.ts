@@ -12,6 +12,7 @@ import { policyKinds } from './api/policy.js';
 import { RolloutRevision } from './api/revision.js';
 import { ReplicaSchedulingPreference } from './api/scheduling.js';
 import { MemberAgent, Work } from './api/work.js';
+import { bindingView } from './binding/member-view.js';
 import { boundKindsController } from './control/bound-kinds.js';
 import { configController } from './control/config.js';
 import { healthController } from './control/health.js';
@@ -81,6 +82,7 @@ export function federationOperator(options: FederationOptions = {}): Operator {
     ],
     clusters: kubeFedClusters(installation),
     webhooks: [...admissionWebhooks(namespace), ...(parts?.webhooks ?? [])],
+    memberViews: options.policies ? [bindingView] : [],
     resources: [
       PropagatedVersion,
       ClusterPropagatedVersion,

@@ -3,7 +3,6 @@ import type {
   Explanation,
   Link,
   ObjectReport,
-  ObjectState,
   Relations,
   RunReport,
   Some,
@@ -11,6 +10,7 @@ import type {
 } from '../reports.js';
 import { el, keyed, withAttributes, type Child } from './dom.js';
 import { graph, type GraphNode } from './graph.js';
+import { membersView } from './members.js';
 import { firstOf, whole } from './more.js';
 import { badge, clockTime, fieldsOf, lengthText, link, resultBadge, toneOf } from './parts.js';
 
@@ -114,7 +114,7 @@ function heading({ text, health }: ObjectReport, note: string): HTMLElement {
 
 function stateView(
   id: string,
-  { health, message, conditions, events }: ObjectState & Partial<Verdict>,
+  { text, health, message, members, conditions, events }: ObjectReport,
 ): Child {
   // Older warnings, and those about an object that has recovered, may be over.
   const newest = health === 'Current' ? undefined : events[0];
@@ -143,6 +143,7 @@ function stateView(
   ];
   return [
     message && keyed('message', el(`p.alert.${toneOf(health)}`, message)),
+    members && membersView(id, text, members),
     facts.some(Boolean) && keyed('state', el('dl.facts.state', facts)),
   ];
 }
