@@ -48,7 +48,8 @@ export async function createPod(
   extra: { readonly labels?: StringMap; readonly spec?: Partial<NonNullable<Pod['spec']>> },
   ctx: BaseContext,
 ): Promise<void> {
-  if (await ctx.get(Pod, name)) return;
+  const taken = await ctx.get(Pod, name);
+  if (taken) return deleteIfLeftOver(taken, owner, ctx);
   const { metadata: { labels, annotations } = {}, spec } = owner.spec!.template;
   const metadata = {
     name,
@@ -57,6 +58,16 @@ export async function createPod(
     ownerReferences: [referenceTo(owner)],
   };
   await ctx.create(Pod, { metadata, spec: { ...spec!, ...extra.spec } }, { owner: false });
+}
+
+/** With no garbage collector, a deleted workload's Pods would keep their names from its successor. */
+async function deleteIfLeftOver(pod: Pod, owner: Workload, ctx: BaseContext): Promise<void> {
+  const { kind, name, uid } = controllerOf(pod) ?? {};
+  const { resourceVersion, deletionTimestamp } = pod.metadata;
+  const isNamesake = kind === owner.kind && name === owner.metadata.name;
+  if (!isNamesake || uid === owner.metadata.uid || deletionTimestamp) return;
+  await ctx.delete(Pod, pod, { preconditions: { resourceVersion } });
+  ctx.requeueAfter(0);
 }
 
 export async function deletePods(pods: readonly Pod[], ctx: BaseContext): Promise<void> {
