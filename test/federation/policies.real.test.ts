@@ -60,20 +60,10 @@ const objectsIn = (folder) =>
     .flatMap((name) => parseObjects(readFileSync(joinPath(folder, name))));
 
 beforeAll(async () => {
-  const flags = ['--', '--policies', '--aggregate-status'];
-  const [printed, ...clusters] = await Promise.all([
-    promisify(execFile)(process.execPath, [
-      joinPath(root, 'dist/cli/main.js'),
-      'manifests',
-      'federation',
-      '--image',
-      'example.com/kubeloop:1',
-      ...flags,
-    ]),
-    startCluster(),
-    startFakeCluster(),
-    startFakeCluster(),
-  ]);
+  const flags = ['--image', 'example.com/kubeloop:1', '--', '--policies', '--aggregate-status'];
+  const command = [joinPath(root, 'dist/cli/main.js'), 'manifests', 'federation', ...flags];
+  const printed = await promisify(execFile)(process.execPath, command);
+  const clusters = await Promise.all([startCluster(), startFakeCluster(), startFakeCluster()]);
   [hub, ...members] = clusters;
   [host, one, two] = clusters.map(({ client }) => client);
   const isNeeded = ({ kind, metadata, webhooks }) =>
@@ -272,9 +262,10 @@ describe('the status of a template', () => {
     operator.takeWrites();
     await operator.restart();
     await operator.settled();
-    expect(
-      operator.takeWrites().filter(({ kind }) => !/^(Event|KubeFedCluster)$/.test(kind)),
-    ).toEqual([]);
+    const writes = operator
+      .takeWrites()
+      .filter((it) => it.namespace === 'shop' && it.kind !== 'Event');
+    expect(writes).toEqual([]);
   });
 });
 

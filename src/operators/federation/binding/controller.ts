@@ -16,6 +16,7 @@ import { defineController, type Controller } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
 import { KubeFedConfig } from '../api/core.js';
 import { isNamespaceKind, isSameKind } from '../api/federated.js';
+import { summedKindOf } from '../policy/sum-status.js';
 import { clustersUse, copiesUse, limitUses } from '../reads.js';
 import { isJobKind } from '../rules/jobs.js';
 import { syncWorkersOf } from '../sync/controller.js';
@@ -32,6 +33,8 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
   const { type, federatedKind, revision } = setup;
   const { target } = type;
   const isNamespaces = isNamespaceKind(target);
+  // Only a built-in descriptor tells `ctx.status` that the server leaves zeros out.
+  const summed = summedKindOf(target) as typeof target | undefined;
   const endings = isJobKind(target) ? new JobEndings() : undefined;
   const inHub = { clusters: 'hub', readOnly: true } as const;
   const wakeOn = ['generation', 'labels', 'annotations'] as const;
@@ -40,7 +43,7 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     revision,
     // A copy that passes between a policy and a federated object keeps no field of the former.
     fieldManager: `${operatorName}/sync-${type.name}`,
-    for: { kind: target, wakeOn, cache: 'full', readOnly: !setup.aggregatesStatus },
+    for: { kind: summed ?? target, wakeOn, cache: 'full', readOnly: !setup.aggregatesStatus },
     uses: [
       ...copiesUses(setup),
       bindingUse,

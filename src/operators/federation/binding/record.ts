@@ -12,7 +12,7 @@ import type {
 import type { VersionStatus } from '../api/core.js';
 import { isSubdomain } from '../rules/field-errors.js';
 import { hashOf } from '../rules/hashes.js';
-import { byText, copyOf } from '../rules/json.js';
+import { at, byText, copyOf } from '../rules/json.js';
 import { isCustomKind } from '../rules/kinds.js';
 import type { Placements } from '../rules/records.js';
 
@@ -27,8 +27,14 @@ export function bindingKeyOf(
 ): Required<ObjectKey> {
   const suffix = kind.kind.toLowerCase();
   const plain = `${name}-${suffix}`;
-  if (!isCustomKind(kind) && isSubdomain(plain)) return { namespace: namespace || system, name: plain };
-  const stem = name.toLowerCase().slice(0, 160).match(/[a-z0-9]+/g)?.join('-') ?? 'x';
+  if (!isCustomKind(kind) && isSubdomain(plain))
+    return { namespace: namespace || system, name: plain };
+  const stem =
+    name
+      .toLowerCase()
+      .slice(0, 160)
+      .match(/[a-z0-9]+/g)
+      ?.join('-') ?? 'x';
   const hash = hashOf([kind.group, kind.kind, name]).slice(0, 10);
   return { namespace: namespace || system, name: `${stem}-${suffix}.${hash}` };
 }
@@ -66,13 +72,16 @@ export function sortedOnce(names: Iterable<string>): string[] {
 }
 
 /**
- * Changes whenever the template's content may have. It is no hash of that content, since those who
- * read a binding may not be allowed to read its Secret.
+ * Changes whenever the template's content may have, and not with its status. Only a spec is hashed,
+ * since those who read a binding may not be allowed to read its Secret.
  */
-export function templateVersionOf({ metadata }: KubernetesObject): string {
-  const { uid, generation, resourceVersion, labels, annotations } = metadata;
-  const version = generation
-    ? `${generation}.${hashOf([labels, annotations]).slice(0, 8)}`
+export function templateVersionOf(template: KubernetesObject): string {
+  const { uid, generation, resourceVersion, labels, annotations } = template.metadata;
+  // Services, claims and autoscalers have a status and no generation.
+  const spec = at(template, 'status') ? at(template, 'spec') : undefined;
+  const content = generation || (spec !== undefined && hashOf(spec).slice(0, 16));
+  const version = content
+    ? `${content}.${hashOf([labels, annotations]).slice(0, 8)}`
     : resourceVersion;
   return `${uid.slice(0, 8)}.${version}`;
 }

@@ -44,14 +44,16 @@ const summers = new Map<Resource, (copies: Copies) => Json | undefined>([
 
 export const summedKinds = [...summers.keys()];
 
+export function summedKindOf(type: Pick<Resource, 'apiVersion' | 'kind'>): Resource | undefined {
+  return summedKinds.find((it) => it.kind === type.kind && it.apiVersion === type.apiVersion);
+}
+
 /** The fields of the template's status, or `undefined` if it is to stay as it is. */
 export function sumStatus(
   template: KubernetesObject,
   copies: readonly CopyState[],
 ): Json | undefined {
-  const kind = summedKinds.find(
-    (it) => it.kind === template.kind && it.apiVersion === template.apiVersion,
-  );
+  const kind = summedKindOf(template);
   const sum = kind && summers.get(kind);
   if (!sum) return undefined;
   const present = copies.flatMap(({ copy }) => copy ?? []);
