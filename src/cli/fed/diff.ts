@@ -1,6 +1,7 @@
 import {
   defaultMaxRemovals,
-  diffObjects,
+  diffManifests,
+  diffStored,
   type MemberDiff,
   type ObjectDiff,
 } from '../../operators/federation/tools.js';
@@ -11,6 +12,7 @@ import { readObjects } from '../read-objects.js';
 import { defineCommand, expectWords } from './command.js';
 import { namespaceFlag } from './flags.js';
 import { print } from './output.js';
+import { findTypes, splitName } from './type-names.js';
 
 const actionTexts = {
   notPlaced: 'not placed',
@@ -29,48 +31,68 @@ const actionTexts = {
   unlabel: 'remove the managed label',
 };
 
+const resultTexts = {
+  error: 'error',
+  notPropagated: 'is not propagated',
+  noEffect: 'has no effect',
+};
+
 const blockerTexts = {
   AlreadyExists: 'adoption is disabled',
   ManagedLabelFalse: 'it is left alone',
 };
 
 export const diff = defineCommand({
-  summary: 'show what each cluster would get from the federated objects in a file',
-  usage: '-f FILE',
+  summary: 'show what each cluster would get from a file, or from the stored objects',
+  usage: '-f FILE | [TYPE [NAME]]',
   example: '-f web.yaml',
   flags: {
-    filename: { type: 'string', aliases: ['f'], help: 'The file, or - for standard input' },
-    namespace: { ...namespaceFlag, help: "For objects that name none. Without it, the context's" },
+    filename: {
+      type: 'string',
+      aliases: ['f'],
+      help: 'The file or folder, or - for standard input',
+    },
+    namespace: {
+      ...namespaceFlag,
+      help: 'Only this namespace or, with -f, that of objects that name none',
+    },
     'max-removals': {
       type: 'number',
       default: defaultMaxRemovals,
       help: "The controller's --max-removals",
     },
   },
-  async run({ host }, words, flags) {
-    expectWords(words);
-    if (!flags.filename) throw new UsageError('say which file: kubeloop fed diff -f FILE');
-    const manifests = await readObjects(flags.filename);
+  async run({ host }, given, { filename, namespace, 'max-removals': maxRemovals }) {
+    const words = splitName(given, 0);
+    if (filename && words.length > 0) throw new UsageError('give -f FILE or a TYPE, not both');
+    expectWords(words.slice(2));
+    const [typeName, name] = words;
+    const diffs = filename
+      ? diffManifests(host, await readObjects(filename), namespace, maxRemovals)
+      : diffStored(
+          host,
+          await findTypes(host, typeName, namespace),
+          { namespace, name },
+          maxRemovals,
+        );
     let [objects, errors] = [0, 0];
-    for await (const object of diffObjects(
-      host,
-      manifests,
-      flags.namespace,
-      flags['max-removals'],
-    )) {
+    for await (const object of diffs) {
       print(object.subject, ...indented(describeObject(object)));
       objects++;
       errors += errorCountOf(object);
     }
-    if (objects === 0) throw new KubeloopError(`${flags.filename} holds no federated object`);
+    if (objects === 0) {
+      if (filename) throw new KubeloopError(`${filename} holds no federated object`);
+      if (name) throw new KubeloopError(`the host propagates no ${typeName} ${name}`);
+      print('No federated objects.');
+    }
     if (errors > 0)
       throw new KubeloopError(`the preview met ${errors} error${errors > 1 ? 's' : ''}`);
   },
 });
 
 function describeObject(object: ObjectDiff): string[] {
-  if (object.result !== 'propagated')
-    return [`${object.result === 'error' ? 'error' : 'is not propagated'}: ${object.message}`];
+  if (object.result !== 'propagated') return [`${resultTexts[object.result]}: ${object.message}`];
   const members = object.members.flatMap(({ name, stage, diff }) => [
     `${name}${stage === undefined ? '' : ` (stage ${stage})`}: ${describeAction(diff)}`,
     ...indented('after' in diff ? describeChanges(changesBetween(diff.before, diff.after)) : []),
@@ -80,7 +102,9 @@ function describeObject(object: ObjectDiff): string[] {
 
 function describeAction(member: MemberDiff): string {
   if (member.action === 'error') return `error: ${member.message}`;
-  if (member.action === 'blocked') return `${member.code}: ${blockerTexts[member.code]}`;
+  if (member.action === 'blocked')
+    return `${member.code}: ${member.fix ?? blockerTexts[member.code]}`;
+  if (member.action === 'notPlaced' && member.reason) return `not placed: ${member.reason}`;
   if (member.action === 'differs')
     return `AlreadyExists: it has other values in ${member.fields.join(', ')}, and is left alone`;
   return actionTexts[member.action];

@@ -3,7 +3,7 @@ import { UsageError } from '../errors.js';
 import { defineCommand, expectWords } from './command.js';
 import { namespaceFlag } from './flags.js';
 import { print } from './output.js';
-import { findType } from './type-names.js';
+import { findTypes, splitName } from './type-names.js';
 
 export const orphaningDeletion = defineCommand({
   summary: "choose whether an object's copies outlive it",
@@ -12,16 +12,17 @@ export const orphaningDeletion = defineCommand({
   flags: { namespace: namespaceFlag },
   async run({ host }, words, flags) {
     const [action, typeName, name] = expectWords(
-      words,
+      splitName(words, 1),
       'enable, disable or status',
       'TYPE',
       'NAME',
     );
     if (!['enable', 'disable', 'status'].includes(action))
       throw new UsageError(`"${action}" is not enable, disable or status`);
-    const type = await findType(host, typeName);
+    const types = await findTypes(host, typeName);
     const key = { namespace: flags.namespace, name };
-    if (action === 'status') print((await readOrphaning(host, type, key)) ? 'Enabled' : 'Disabled');
-    else await setOrphaning(host, type, key, action === 'enable');
+    if (action === 'status')
+      print((await readOrphaning(host, types, key)) ? 'Enabled' : 'Disabled');
+    else await setOrphaning(host, types, key, action === 'enable');
   },
 });

@@ -10,7 +10,7 @@ import { UsageError } from '../errors.js';
 import { defineCommand, expectWords } from './command.js';
 import { dataOutputFlag, namespaceFlag } from './flags.js';
 import { print, table } from './output.js';
-import { findType } from './type-names.js';
+import { findTypes, splitName } from './type-names.js';
 
 const flagOfAction = { status: 'output', approve: 'stage', undo: 'to-revision' } as const;
 
@@ -25,7 +25,12 @@ export const rollout = defineCommand({
     'to-revision': { type: 'string', help: 'undo: this number. Without it, the last good one' },
   },
   async run({ host }, words, flags) {
-    const [action, typeName, name] = expectWords(words, 'status, approve or undo', 'TYPE', 'NAME');
+    const [action, typeName, name] = expectWords(
+      splitName(words, 1),
+      'status, approve or undo',
+      'TYPE',
+      'NAME',
+    );
     if (!Object.hasOwn(flagOfAction, action))
       throw new UsageError(`"${action}" is not status, approve or undo`);
     for (const [other, flag] of Object.entries(flagOfAction)) {
@@ -35,12 +40,12 @@ export const rollout = defineCommand({
     const number = flags['to-revision'];
     if (number !== undefined && !/^\d+$/.test(number))
       throw new UsageError('--to-revision takes the number of a revision');
-    const type = await findType(host, typeName, { forTenants: true });
+    const types = await findTypes(host, typeName);
     const key = { namespace: flags.namespace, name };
-    if (action === 'approve') return approveStage(host, type, key, flags.stage);
+    if (action === 'approve') return approveStage(host, types, key, flags.stage);
     if (action === 'undo')
-      return undoRollout(host, type, key, number === undefined ? undefined : Number(number));
-    const report = await readRollout(host, type, key);
+      return undoRollout(host, types, key, number === undefined ? undefined : Number(number));
+    const report = await readRollout(host, types, key);
     if (flags.output === 'json') process.stdout.write(`${stringifyJson(report, 2)}\n`);
     else if (flags.output) process.stdout.write(stringifyYaml([report]));
     else print(...render(report));
@@ -55,5 +60,5 @@ function render({ state, message, revisions }: RolloutReport): string[] {
     clusters.join(',') || '-',
   ]);
   const lines = table([['REVISION', 'ID', 'GOOD', 'CLUSTERS'], ...rows]);
-  return [message ? `${state}: ${message}` : state, '', ...lines];
+  return [message ? `${state}: ${message}` : state, ...(rows.length > 0 ? ['', ...lines] : [])];
 }

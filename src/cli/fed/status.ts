@@ -2,16 +2,20 @@ import { isForbidden } from '../../client/errors.js';
 import { stringifyJson } from '../../objects/json.js';
 import { formatKey } from '../../objects/types.js';
 import { stringifyYaml } from '../../objects/yaml.js';
-import { readStatus, type StatusReport } from '../../operators/federation/tools.js';
+import {
+  readStatus,
+  type ObjectStatus,
+  type StatusReport,
+} from '../../operators/federation/tools.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import { readRules } from '../status/inputs.js';
 import { defineCommand, expectWords } from './command.js';
 import { dataOutputFlag, namespaceFlag } from './flags.js';
 import { print, table } from './output.js';
-import { findType } from './type-names.js';
+import { findTypes, splitName } from './type-names.js';
 
 export const status = defineCommand({
-  summary: 'show each federated object in each cluster, with its health',
+  summary: 'show each propagated object in each cluster, with its health',
   usage: '[TYPE [NAME]]',
   example: 'deployments -n shop',
   flags: {
@@ -19,7 +23,8 @@ export const status = defineCommand({
     output: dataOutputFlag,
     'status-rules': { type: 'string', help: 'A YAML file of rules that judge kinds' },
   },
-  async run({ host }, words, flags) {
+  async run({ host }, given, flags) {
+    const words = splitName(given, 0);
     expectWords(words.slice(2));
     const [typeName, name] = words;
     const rules = await readRules(flags['status-rules']);
@@ -29,21 +34,22 @@ export const status = defineCommand({
       throw new KubeloopError(`${messageOf(error)}; as a tenant, name your namespace with -n`);
     });
     const namespace = flags.namespace || (settings?.isLimited ? host.namespace : undefined);
-    const all = typeName
-      ? [await findType(host, typeName, { forTenants: true })]
-      : await host.visibleTypes();
-    const types = all.filter((it) => typeName || !namespace || it.federated.scope === 'Namespaced');
+    const types = await findTypes(host, typeName, namespace);
     const report = await readStatus(host, types, { namespace, name, rules });
     const rows = report.objects;
     if (name && rows.length === 0)
-      throw new KubeloopError(`the host has no ${types[0]!.federated.kind} ${name}`);
+      throw new KubeloopError(
+        types.plain[0]
+          ? `the host has no ${types.plain[0].kind} ${name} that is federated or that a policy places`
+          : `the host has no ${types.federated[0]!.federated.kind} ${name}`,
+      );
     if (flags.output === 'json') process.stdout.write(`${stringifyJson(rows, 2)}\n`);
     else if (flags.output) process.stdout.write(stringifyYaml([rows]));
-    else print(...render(report));
+    else for (const line of render(report, name !== undefined)) print(line);
   },
 });
 
-function render({ objects: rows, clusters: names }: StatusReport): string[] {
+function render({ objects: rows, clusters: names }: StatusReport, isNamed: boolean): string[] {
   if (rows.length === 0) return ['No federated objects.'];
   const lines = table([
     ['NAMESPACE', 'KIND', 'NAME', 'PROPAGATED', ...names],
@@ -53,10 +59,30 @@ function render({ objects: rows, clusters: names }: StatusReport): string[] {
       return [namespace, kind, name, propagation, ...shown];
     }),
   ]);
-  const reasons = rows.flatMap((row) =>
-    Object.entries(row.clusters).flatMap(([cluster, { reason }]) =>
+  const reasons = rows.flatMap((row) => [
+    ...(row.message ? [`${row.kind} ${formatKey(row)}: ${row.message}`] : []),
+    ...Object.entries(row.clusters).flatMap(([cluster, { reason }]) =>
       reason ? [`${row.kind} ${formatKey(row)} in ${cluster}: ${reason}`] : [],
     ),
-  );
-  return reasons.length > 0 ? [...lines, '', ...reasons] : lines;
+  ]);
+  const parts = [lines, ...(isNamed ? rows.map(renderPlacement) : []), reasons];
+  return parts.filter((it) => it.length > 0).flatMap((it, at) => (at > 0 ? ['', ...it] : it));
+}
+
+/** For an object that a policy places, a row for each member. */
+function renderPlacement(row: ObjectStatus): string[] {
+  if (!row.notChosen) return [];
+  const copies = Object.entries(row.clusters).map(([name, copy]) => {
+    const { replicas, readyReplicas = '?', health, code = '-', placement = '-' } = copy;
+    const ready = replicas === undefined ? '-' : `${readyReplicas}/${replicas}`;
+    return [name, ready, health, code, row.notChosen![name] ?? placement];
+  });
+  const others = Object.entries(row.notChosen)
+    .filter(([name]) => !Object.hasOwn(row.clusters, name))
+    .map(([name, reason]) => [name, '-', '-', '-', reason]);
+  const rows = [...copies, ...others];
+  return [
+    `${row.kind} ${formatKey(row)} follows ${row.policy ?? 'the objects that need it'}`,
+    ...(rows.length > 0 ? table([['CLUSTER', 'READY', 'HEALTH', 'CODE', 'WHY'], ...rows]) : []),
+  ];
 }

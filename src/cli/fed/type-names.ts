@@ -1,6 +1,11 @@
 import type { DiscoveredResource } from '../../client/types.js';
-import { formatPlural, sameKind } from '../../objects/resource.js';
-import type { FederatedType, Host } from '../../operators/federation/tools.js';
+import { formatPlural, sameKind, type Resource } from '../../objects/resource.js';
+import {
+  plainKindsAmong,
+  type FederatedType,
+  type Host,
+  type Types,
+} from '../../operators/federation/tools.js';
 import { KubeloopError } from '../../support/errors.js';
 import { isNamed } from '../kind-names.js';
 
@@ -29,12 +34,32 @@ export async function findEnabledType(
   return types.find((it) => sameKind(it.target, kind) || sameKind(it.federated, kind));
 }
 
-export async function findType(
+/**
+ * What TYPE names: a federated type, the plain objects of a kind, or both. Without it, all that can be
+ * in the namespace, or anywhere.
+ */
+export async function findTypes(
   host: Host,
-  name: string,
-  options?: { readonly forTenants: boolean },
-): Promise<FederatedType> {
-  const type = await findEnabledType(host, name, options);
-  if (type) return type;
+  name: string | undefined,
+  namespace?: string,
+): Promise<Types> {
+  const served = await host.client.kinds();
+  const plain = plainKindsAmong(served);
+  if (name === undefined) {
+    const fits = ({ scope }: Resource): boolean => !namespace || scope === 'Namespaced';
+    const types = await host.visibleTypes();
+    return { federated: types.filter((it) => fits(it.federated)), plain: plain.filter(fits) };
+  }
+  const type = await findEnabledType(host, name, { forTenants: true });
+  const kind = type?.name === name ? type.target : findKind(served, name);
+  const types = { federated: type ? [type] : [], plain: plain.filter((it) => sameKind(it, kind)) };
+  if (type || types.plain.length > 0) return types;
   throw new KubeloopError(`the type ${name} is not enabled; run: kubeloop fed enable ${name}`);
+}
+
+/** The words, with a `TYPE/NAME` at this position taken as two, as kubectl does. */
+export function splitName(words: readonly string[], at: number): string[] {
+  return words.flatMap((word, index) =>
+    index === at ? (/^([^/]+)\/(.+)$/.exec(word)?.slice(1) ?? word) : word,
+  );
 }

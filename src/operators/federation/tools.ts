@@ -3,7 +3,9 @@
 
 // The tasks of `kubeloop fed`. Each takes a `Host`, which holds the clients and hears of progress.
 export { markMember } from './admin/cordon.js';
-export { diffObjects, type MemberDiff, type ObjectDiff } from './admin/diff.js';
+export { plainKindsAmong, type Types } from './admin/bound.js';
+export type { MemberDiff, ObjectDiff } from './admin/diff-members.js';
+export { diffManifests, diffStored } from './admin/diff.js';
 export { disableType } from './admin/disable.js';
 export {
   hasDrainEnded,
@@ -19,7 +21,7 @@ export { joinPulled } from './admin/join-pulled.js';
 export { readOrphaning, setOrphaning } from './admin/orphaning.js';
 export { confirmRemovals } from './admin/removals.js';
 export { approveStage, readRollout, undoRollout, type RolloutReport } from './admin/rollout.js';
-export { readStatus, type StatusReport } from './admin/status.js';
+export { readStatus, type ObjectStatus, type StatusReport } from './admin/status.js';
 export { unjoinCluster } from './admin/unjoin.js';
 
 // For `kubeloop run federation` and `kubeloop manifests federation`.

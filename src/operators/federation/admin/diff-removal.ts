@@ -1,10 +1,10 @@
-import type { Client, KubernetesObject } from '../../../index.js';
+import type { Client, GroupKind, KubernetesObject } from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import type { Settings } from '../rules/config.js';
 import type { Member, NamespaceLimit } from '../rules/placement.js';
 import { recordedPlacements } from '../rules/records.js';
-import { causesOf, memberOf, type WideCause } from '../rules/removal.js';
+import { causesOf, holdsData, memberOf, type WideCause } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { countDue } from '../sync/removal-count.js';
@@ -23,6 +23,21 @@ export interface ProposedPlacement {
 
 export type RemovalAction = 'delete' | 'unlabel' | 'keep' | 'hold';
 
+/** A copy in a member that the host can call. Only its agent can look into a pulled member. */
+export interface FoundCopy {
+  readonly client: Client;
+  readonly copy: KubernetesObject;
+}
+
+export async function isHeldForContents(
+  kind: GroupKind,
+  member: string,
+  found: FoundCopy | undefined,
+): Promise<boolean> {
+  if (!found) return holdsData(kind);
+  return (await whyContentsKeep(found.client, found.copy, member))?.code === codes.held;
+}
+
 /** Foretells what the controller would do with a managed copy in a member that is not placed. */
 export class RemovalForecast {
   readonly #host: Host;
@@ -38,8 +53,8 @@ export class RemovalForecast {
 
   async of(
     proposal: ProposedPlacement,
-    { name, client }: { readonly name: string; readonly client: Client },
-    copy: KubernetesObject,
+    name: string,
+    found: FoundCopy | undefined,
   ): Promise<RemovalAction> {
     const { type, object, limit, placed } = proposal;
     const { client: host, namespace } = this.#host;
@@ -55,8 +70,8 @@ export class RemovalForecast {
       .map(memberOf);
     const member = leaving.find((it) => it.name === name);
     if (!member) return 'keep';
-    if (copy.metadata.uid === proposal.hostNamespaceUid) return 'unlabel';
-    if ((await whyContentsKeep(client, copy, name))?.code === codes.held) return 'hold';
+    if (found && found.copy.metadata.uid === proposal.hostNamespaceUid) return 'unlabel';
+    if (await isHeldForContents(type.target, name, found)) return 'hold';
 
     // A Namespace goes after its contents, so it waits if they are held.
     const wider = isNamespaceKind(type.target) ? object : limit;

@@ -95,17 +95,19 @@ export class Host {
     return { namespace: this.namespace, name };
   }
 
+  /** The key of an object that the user has named, perhaps without its namespace. */
+  async keyOf({ scope }: Resource, { namespace, name }: ObjectKey): Promise<ObjectKey> {
+    if (scope === 'Cluster') return { name };
+    return { namespace: namespace || (await this.options.defaultNamespace()), name };
+  }
+
   /** Reads an object that the user has named, and throws if it is missing. */
-  async require<T extends KubernetesObject>(kind: Resource<T>, key: ObjectKey): Promise<T> {
-    const isNamespaced = kind.scope === 'Namespaced';
-    const namespace = isNamespaced
-      ? key.namespace || (await this.options.defaultNamespace())
-      : undefined;
-    const object = await this.client.get(kind, { namespace, name: key.name });
+  async require<T extends KubernetesObject>(kind: Resource<T>, named: ObjectKey): Promise<T> {
+    const key = await this.keyOf(kind, named);
+    const object = await this.client.get(kind, key);
     if (object) return object;
-    const subject = subjectOf(kind, { namespace, name: key.name });
     throw new KubeloopError(
-      `the host has no ${subject}${isNamespaced ? '; check --namespace' : ''}`,
+      `the host has no ${subjectOf(kind, key)}${key.namespace ? '; check --namespace' : ''}`,
     );
   }
 

@@ -1,11 +1,54 @@
-import { isInvalid, type Client, type Resource, type UnknownObject } from '../../../index.js';
+import {
+  isConflict,
+  isInvalid,
+  isNotFound,
+  type Client,
+  type ObjectKey,
+  type Resource,
+  type UnknownObject,
+} from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isRecord } from '../../shared.js';
 import { readStated, withEncodedData } from '../reads.js';
 import { positionOfItem } from '../rules/adoption.js';
 import { handedOver, holdsLabel, isOwnUpdate } from '../rules/earlier-writers.js';
 import { at, copyOf, type Json } from '../rules/json.js';
-import type { BuiltCopy } from '../rules/object-builder.js';
+import { versionFor, type BuiltCopy } from '../rules/object-builder.js';
+import type { Host } from './host.js';
+
+/** A manifest as the host would store it in place of the object of its name, by dry runs. */
+export async function previewInHost(
+  { client, namespace: system }: Host,
+  served: Resource,
+  manifest: Manifest & { readonly metadata: ObjectKey },
+): Promise<UnknownObject> {
+  const kind = versionFor(served, manifest) as Resource<UnknownObject>;
+  const options = { dryRun: true, fieldValidation: 'Strict' } as const;
+  const { namespace, name, labels, annotations, ownerReferences } = manifest.metadata;
+  // A file that was exported from a cluster has that cluster's metadata.
+  const metadata = { namespace, name, labels, annotations, ownerReferences };
+  const draft = { ...manifest, metadata };
+  const stored = await client.get(kind, metadata);
+  if (!stored) {
+    const created = await client.create(kind, draft, options).catch((error: unknown) => {
+      if (!namespace || !isNotFound(error)) throw error;
+      // The same manifests may create its namespace.
+      const elsewhere = { ...metadata, namespace: system };
+      return client.apply(kind, { ...draft, metadata: elsewhere }, options);
+    });
+    return { ...created, metadata: { ...created.metadata, namespace } };
+  }
+  const { managedFields = [], resourceVersion } = stored.metadata;
+  const applier = managedFields.find((it) => it.operation === 'Apply' && !it.subresource)?.manager;
+  const apply = () => client.apply(kind, draft, { ...options, fieldManager: applier });
+  if (applier) return apply();
+  const replacement = { ...draft, metadata: { ...metadata, resourceVersion } };
+  return client.update(kind, replacement, options).catch((error: unknown) => {
+    // A manifest lacks what the host has assigned and lets no one change, such as a claim's volume.
+    if (isInvalid(error) || isConflict(error)) return apply();
+    throw error;
+  });
+}
 
 /**
  * The member's object as the controller's apply would leave it, by dry runs. For an inherited copy,

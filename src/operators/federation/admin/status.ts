@@ -4,10 +4,13 @@ import { isConditionTrue, type StatusRule } from '../../../status.js';
 import { keyOf, messageOf } from '../../shared.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
+import { conditionOf, sortedOnce } from '../binding/record.js';
 import { judgeCopy, noneIfNotInstalled } from '../reads.js';
 import { byText } from '../rules/json.js';
 import { rolloutCodes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
+import { neededReason } from '../schedule/past.js';
+import { noneIfForbidden, readBound, type BoundTemplate, type Query, type Types } from './bound.js';
 import type { Host, MemberAccess } from './host.js';
 import { readReportedHealth } from './pulled-reads.js';
 
@@ -18,15 +21,26 @@ interface CopyStatus {
   /** The status by `computeStatus`, or `NotFound` or `Unknown`. */
   readonly health: string;
   readonly reason?: string;
+  /** The rest is for an object that a policy places. */
+  readonly replicas?: number;
+  readonly readyReplicas?: number;
+  /** Why the member holds a copy, or is being left. */
+  readonly placement?: string;
 }
 
-interface ObjectStatus {
+export interface ObjectStatus {
   readonly kind: string;
   readonly namespace?: string;
   readonly name: string;
   /** `True`, the reason why not, or `Pending` while the controller has not seen the last change. */
   readonly propagation: string;
   readonly clusters: Readonly<Record<string, CopyStatus>>;
+  /** The rest is for an object that a policy places, such as `PropagationPolicy web`. */
+  readonly policy?: string;
+  /** What is amiss with the object as a whole. */
+  readonly message?: string;
+  /** By member, why it gets no copy. */
+  readonly notChosen?: Readonly<Record<string, string>>;
 }
 
 /** One member's copies by key, or why they could not be listed. */
@@ -39,37 +53,39 @@ export interface StatusReport {
   readonly objects: readonly ObjectStatus[];
 }
 
-interface StatusQuery {
-  readonly namespace?: string;
-  readonly name?: string;
+interface StatusQuery extends Query {
   readonly rules?: readonly StatusRule[];
 }
 
-/** Reads the federated objects of these types from the host, and their copies from the members. */
+/** Reads the federated objects and the bindings from the host, and their copies from the members. */
 export async function readStatus(
   host: Host,
-  types: readonly FederatedType[],
+  types: Types,
   query: StatusQuery,
 ): Promise<StatusReport> {
   // A tenant may not list the members, and learns their names from its objects.
-  const members = await host.members().catch((error: unknown) => {
-    if (isForbidden(error)) return undefined;
-    throw error;
-  });
+  const members = await host.members().catch(noneIfForbidden);
+  const reads = [
+    ...types.federated.map((type) => readType(host, type, members, query)),
+    ...(types.plain.length > 0 ? [readPlain(host, types.plain, members, query)] : []),
+  ];
   const refusals: unknown[] = [];
   const found = await Promise.all(
-    types.map((type) =>
-      readType(host, type, members, query).catch((error: unknown) => {
+    reads.map((read) =>
+      read.catch((error: unknown) => {
         if (!isForbidden(error)) throw error;
         refusals.push(error);
         return [];
       }),
     ),
   );
-  if (refusals.length > 0 && refusals.length === types.length) throw refusals[0];
+  if (refusals.length > 0 && refusals.length === reads.length) throw refusals[0];
   for (const error of refusals) host.progress.warning(messageOf(error));
+  // No policy takes the copies of a federated object.
+  const taken = new Set(found.slice(0, types.federated.length).flat().map(idOf));
   const objects = found
     .flat()
+    .filter((it) => !it.notChosen || !taken.has(idOf(it)))
     .sort((a, b) => byText(a.namespace ?? '', b.namespace ?? '') || byText(a.kind, b.kind));
   const names = [
     ...(members ?? []).map((member) => member.name),
@@ -78,18 +94,18 @@ export async function readStatus(
   return { clusters: [...new Set(names)].sort(byText), objects };
 }
 
-async function readType(
+function idOf({ kind, namespace, name }: ObjectStatus): string {
+  return `${kind} ${keyOf({ namespace: kind === 'Namespace' ? name : namespace, name })}`;
+}
+
+/** The health of a kind's copies, by member. */
+async function readCopies(
   host: Host,
-  { federated, target }: FederatedType,
-  access: readonly MemberAccess[] | undefined,
+  members: readonly MemberAccess[],
+  target: FederatedType['target'],
   { namespace, name, rules }: StatusQuery,
-): Promise<ObjectStatus[]> {
-  const members = access ?? [];
+): Promise<Map<string, Copies>> {
   const fields = name === undefined ? undefined : { 'metadata.name': name };
-  const objects = await host.client
-    .list(federated, { namespace, fields })
-    .catch(noneIfNotInstalled);
-  if (!objects?.length) return [];
   const listCopies = async (member: MemberAccess): Promise<Copies> => {
     if (member.workNamespace) return readReportedHealth(host, member, target, { namespace, rules });
     const client = await member.client();
@@ -106,11 +122,85 @@ async function readType(
     }
     return new Map(copies);
   };
-  const [warnings, ...copies] = await Promise.all([
+  const lists = members.map(
+    async (member) => [member.name, await listCopies(member).catch((it: Error) => it)] as const,
+  );
+  return new Map(await Promise.all(lists));
+}
+
+async function readPlain(
+  host: Host,
+  kinds: Types['plain'],
+  members: readonly MemberAccess[] | undefined,
+  query: StatusQuery,
+): Promise<ObjectStatus[]> {
+  const found = await readBound(host, kinds, query);
+  const rows = [...new Set(found.map(({ kind }) => kind))].map(async (kind) => {
+    const copiesIn = members && (await readCopies(host, members, kind, query));
+    return found.filter((it) => it.kind === kind).map((it) => statusOfBound(it, copiesIn));
+  });
+  return (await Promise.all(rows)).flat();
+}
+
+function statusOfBound(
+  { kind, key, policy, binding, propagation }: BoundTemplate,
+  copiesIn: ReadonlyMap<string, Copies> | undefined,
+): ObjectStatus {
+  const { spec, status } = binding ?? {};
+  const scheduled = new Map(spec?.schedule.clusters.map((it) => [it.name, it]));
+  const entries = new Map(status?.clusters?.map((it) => [it.name, it]));
+  const needed = spec?.neededIn ?? [];
+  const clusters = sortedOnce([...scheduled.keys(), ...entries.keys(), ...needed]).map((name) => {
+    const { status: code, message, health, readyReplicas } = entries.get(name) ?? {};
+    const { replicas, reason, leaving } = scheduled.get(name) ?? {};
+    // A tenant cannot ask the members, and has the controller's verdict on each copy.
+    const copy = copiesIn
+      ? healthOf(copiesIn, name, keyOf(key))
+      : { health: (propagation !== 'Pending' && health) || 'Unknown', reason: undefined };
+    const why = reason ?? (needed.includes(name) ? neededReason : undefined);
+    const shown: CopyStatus = {
+      code,
+      health: copy.health,
+      reason: message ?? copy.reason,
+      replicas,
+      readyReplicas: readyReplicas ?? (replicas !== undefined && health ? 0 : undefined),
+      placement: leaving ? `Leaving: ${why}` : why,
+    };
+    return [name, shown] as const;
+  });
+  const notChosen = (status?.notChosen ?? []).flatMap(({ reason, clusters: names }) =>
+    names.filter((it) => !needed.includes(it)).map((it) => [it, reason] as const),
+  );
+  const claim = spec ? spec.policy : policy && { kind: policy.kind, name: policy.metadata.name };
+  return {
+    kind: kind.kind,
+    ...key,
+    propagation,
+    policy: claim && `${claim.kind} ${claim.name}`,
+    message: binding
+      ? conditionOf(binding, 'Scheduled')?.message
+      : 'It has no PolicyBinding yet; if that lasts, check that the operator runs with --policies',
+    clusters: Object.fromEntries(clusters),
+    notChosen: Object.fromEntries(notChosen),
+  };
+}
+
+async function readType(
+  host: Host,
+  { federated, target }: FederatedType,
+  access: readonly MemberAccess[] | undefined,
+  query: StatusQuery,
+): Promise<ObjectStatus[]> {
+  const { namespace, name } = query;
+  const fields = name === undefined ? undefined : { 'metadata.name': name };
+  const objects = await host.client
+    .list(federated, { namespace, fields })
+    .catch(noneIfNotInstalled);
+  if (!objects?.length) return [];
+  const [warnings, copiesIn] = await Promise.all([
     readWarnings(host, federated.kind, namespace),
-    ...members.map((member) => listCopies(member).catch((error: Error) => error)),
+    readCopies(host, access ?? [], target, query),
   ]);
-  const copiesIn = new Map(members.map((member, index) => [member.name, copies[index]!]));
   return objects.map((object) => {
     const { namespace, name, uid } = object.metadata;
     const key = keyOf(isNamespaceKind(target) ? { name } : object.metadata);
@@ -119,7 +209,7 @@ async function readType(
     const entries = (object.status?.clusters ?? []).map(({ name: cluster, status: code }) => {
       const copy = !access
         ? { health: isHealthy && !code ? 'Current' : 'Unknown', reason: undefined }
-        : healthOf(copiesIn.get(cluster) ?? new Error('it is no member'), key);
+        : healthOf(copiesIn, cluster, key);
       // What holds a member in a rollout is about another member, so it is found by its reason.
       const explains = ({ reason, message = '' }: Event): boolean =>
         rolloutCodes.includes(code ?? '') ? reason === code : message.includes(`"${cluster}"`);
@@ -148,7 +238,8 @@ async function readWarnings(host: Host, kind: string, namespace: string | undefi
   return byUid;
 }
 
-function healthOf(copies: Copies, key: string): CopyStatus {
+function healthOf(copiesIn: ReadonlyMap<string, Copies>, member: string, key: string): CopyStatus {
+  const copies = copiesIn.get(member) ?? new Error('it is no member');
   if (copies instanceof Error) return { health: 'Unknown', reason: copies.message };
   return copies.get(key) ?? { health: 'NotFound' };
 }

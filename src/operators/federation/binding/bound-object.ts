@@ -1,7 +1,7 @@
 // The engine takes federated objects. A template that a policy selects is given to it as one, which
 // is made for each run and never stored.
 
-import type { KubernetesObject, UnknownObject } from '../../../index.js';
+import type { GroupKind, KubernetesObject, UnknownObject } from '../../../index.js';
 import { isRecord } from '../../shared.js';
 import type { PolicyBinding } from '../api/binding.js';
 import type { KubeFedCluster, KubeFedConfig } from '../api/core.js';
@@ -9,10 +9,12 @@ import type { BoundSpec, FederatedObject } from '../api/federated.js';
 import { deleteOptionAnnotation, kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
 import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import { templateOf } from '../policy/template.js';
+import { hashOf } from '../rules/hashes.js';
 import { at, stepsOf, type Json } from '../rules/json.js';
 import { pausedBy } from '../rules/pause.js';
 import type { NamespaceLimit } from '../rules/placement.js';
-import { sortedOnce } from './record.js';
+import { contentOfRevision, revisionIdOf } from '../rules/revisions.js';
+import { overridesVersionOf, sortedOnce, templateVersionOf } from './record.js';
 
 const { stages, propagateAnnotations, approvals, confirmRemoval, jobRuns } = kubeloopAnnotations;
 
@@ -43,13 +45,12 @@ export function boundObjectOf(bound: Bound, replicasPath: string | undefined): B
     replicas === undefined ? [] : [[name, replicas] as const],
   );
   const object = recordedObjectOf(binding, template.metadata.namespace);
-  const annotations = {
-    ...annotationsAmong(template, policyAnnotations),
-    ...annotationsAmong(policy, policyAnnotations),
+  const annotations: Record<string, string> = {
+    ...rolloutAnnotationsOf({ template, policy }),
     ...object.metadata.annotations,
     ...(binding.spec.overwrite && { [kubeloopAnnotations.overwrite]: 'true' }),
   };
-  return {
+  const made = {
     ...object,
     metadata: { ...object.metadata, annotations },
     spec: {
@@ -60,6 +61,33 @@ export function boundObjectOf(bound: Bound, replicasPath: string | undefined): B
       replicas: replicasPath ? { path: replicasPath, byMember: new Map(shares) } : undefined,
       overrideRules: overrideRules.length > 0 ? overrideRules : undefined,
     },
+  };
+  if (annotations[approvals] && !storesHistory(binding.spec.resource)) {
+    const alias = revisionAliasOf(templateVersionOf(template), overridesVersionOf(overrideRules));
+    const id = revisionIdOf(contentOfRevision(made));
+    annotations[approvals] = annotations[approvals].replaceAll(alias, id);
+  }
+  return made;
+}
+
+/** Those who may read a RolloutRevision or a binding may not be allowed to read the hub's Secrets. */
+export function storesHistory({ group, kind }: GroupKind): boolean {
+  return !(group === '' && kind === 'Secret');
+}
+
+/** Stands for the revision of a Secret in an approval, since its ID is a hash of its values. */
+export function revisionAliasOf(templateVersion: string, overridesVersion: string): string {
+  return hashOf([templateVersion, overridesVersion]).slice(0, 16);
+}
+
+/** The annotations that set the stages of a template's rollout, among others. */
+export function rolloutAnnotationsOf({
+  template,
+  policy,
+}: Partial<Pick<Bound, 'template' | 'policy'>>): Record<string, string> {
+  return {
+    ...annotationsAmong(template, policyAnnotations),
+    ...annotationsAmong(policy, policyAnnotations),
   };
 }
 
@@ -119,7 +147,10 @@ export function pauseOf(
   config: KubeFedConfig | undefined,
 ): string | undefined {
   const { dispatching, dispatchingOnClusters } = policy?.spec.suspension ?? {};
-  if (policy && (dispatching || dispatchingOnClusters?.clusterNames?.includes(cluster.metadata.name)))
+  if (
+    policy &&
+    (dispatching || dispatchingOnClusters?.clusterNames?.includes(cluster.metadata.name))
+  )
     return `${policy.kind} ${policy.metadata.name} suspends it`;
   return pausedBy(template, policy, binding, limit, cluster, config);
 }

@@ -1,17 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import { defineState, type Context, type ObjectKey, type UnknownObject } from '../../../index.js';
-import { PolicyBinding, type BindingEntry, type BindingSpec } from '../api/binding.js';
+import { defineState, type Context, type UnknownObject } from '../../../index.js';
+import { PolicyBinding, type BindingEntry } from '../api/binding.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { sumStatus } from '../policy/sum-status.js';
 import { readConfig } from '../reads.js';
 import { needsManagedFields } from '../rules/assigned.js';
-import { hashOf } from '../rules/hashes.js';
 import { at, byText } from '../rules/json.js';
-import { allowedBy } from '../rules/placement.js';
 import { placementsAfter } from '../rules/records.js';
 import { codes, healthOf, reasonOf } from '../rules/status.js';
 import { judgeEachCopy } from '../sync/copy-health.js';
-import { memberStates, type RegisteredMember } from '../sync/host-state.js';
+import { memberStates } from '../sync/host-state.js';
 import { Inheritance } from '../sync/inheritance.js';
 import { JobRuns, type JobEndings } from '../sync/job-runs.js';
 import { reportOutcomes } from '../sync/report.js';
@@ -20,29 +18,20 @@ import type { MemberSyncResult } from '../sync/sync-member.js';
 import { dropSpentConfirmations } from '../sync/unplaced.js';
 import { boundObjectOf, pauseOf, type Bound } from './bound-object.js';
 import {
+  overridesVersionOf,
   placedOnOf,
-  placementsOf,
   recordedVersionsOf,
   sortedOnce,
   templateVersionOf,
   unlessEmpty,
   verdictOf,
 } from './record.js';
-import type { Scheduled } from './schedule-step.js';
 import { withAdoption, type BindingSetup } from './setup.js';
 import { bindingSource } from './source.js';
+import { recordBefore, type Plan } from './step.js';
 import { dropBinding, writeSpec, writeStatus } from './store.js';
 
 type Ctx = Context<UnknownObject>;
-
-/** What a run has decided for a template. */
-export interface Plan extends Omit<Bound, 'binding'> {
-  readonly members: readonly RegisteredMember[];
-  readonly key: ObjectKey;
-  readonly stored: PolicyBinding | undefined;
-  readonly spec: BindingSpec;
-  readonly scheduled: Scheduled;
-}
 
 /** Stores the schedule with the record, syncs the copies, and then writes the binding's status. */
 export async function propagateBound(
@@ -71,7 +60,7 @@ export async function propagateBound(
   );
   const hashes = {
     templateVersion: templateVersionOf(template),
-    overridesVersion: overrideRules.length > 0 ? hashOf(overrideRules).slice(0, 16) : '',
+    overridesVersion: overridesVersionOf(overrideRules),
   };
   const known = { limit, hashes, versions: recordedVersionsOf(binding), placements };
   const states = memberStates(object, members, known, (it) => pauseOf(bound, it, config));
@@ -135,18 +124,6 @@ async function readWhole(
   return last.template ?? template;
 }
 
-/** The members on record, with those that this run may write. */
-function recordBefore({ spec, members, limit }: Plan): Map<string, string> {
-  const placed = new Set([
-    ...spec.schedule.clusters.map((it) => it.name),
-    ...(spec.neededIn ?? []),
-  ]);
-  const placements = new Map(placementsOf(spec));
-  for (const { name, cluster, state } of allowedBy(limit, members))
-    if (placed.has(name) && state !== 'disabled') placements.set(name, cluster.metadata.uid);
-  return placements;
-}
-
 /** Says how a policy takes an object over. A Namespace that is only needed may well be there. */
 function forPolicy(
   { type }: BindingSetup,
@@ -192,6 +169,8 @@ async function aggregateStatus(
     template,
     placed.map(({ copy, code }) => ({ copy, isInSync: !code })),
   );
-  if (status && !isDeepStrictEqual(status, template.status))
-    await ctx.status(status, { conditions: 'replace' });
+  if (!status || isDeepStrictEqual(status, template.status)) return;
+  const written = await ctx.status(status, { conditions: 'replace' });
+  // Without a generation this changes the version that the binding must show, and wakes nothing.
+  if (templateVersionOf(written) !== templateVersionOf(template)) ctx.requeueAfter(0);
 }

@@ -10,6 +10,7 @@ import type {
   PolicyBinding,
 } from '../api/binding.js';
 import type { VersionStatus } from '../api/core.js';
+import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import { isSubdomain } from '../rules/field-errors.js';
 import { hashOf } from '../rules/hashes.js';
 import { at, byText, copyOf } from '../rules/json.js';
@@ -84,6 +85,18 @@ export function templateVersionOf(template: KubernetesObject): string {
     ? `${content}.${hashOf([labels, annotations]).slice(0, 8)}`
     : resourceVersion;
   return `${uid.slice(0, 8)}.${version}`;
+}
+
+export function overridesVersionOf(rules: readonly OverrideRule[]): string {
+  return rules.length > 0 ? hashOf(rules).slice(0, 16) : '';
+}
+
+const placementHashes = new WeakMap<AnyPropagationPolicy, string>();
+
+export function placementHashOf(policy: AnyPropagationPolicy): string {
+  if (!placementHashes.has(policy))
+    placementHashes.set(policy, hashOf(policy.spec.placement ?? {}).slice(0, 10));
+  return placementHashes.get(policy)!;
 }
 
 export type Verdict = Omit<BindingCondition, 'lastTransitionTime'>;

@@ -57,7 +57,9 @@ function isEligible(policy: AnyPropagationPolicy, limit: NamespaceLimit, member:
     ? clusterAffinities.flatMap((it) => [it, ...(it.overflowAffinities ?? [])])
     : [clusterAffinity];
   try {
-    return allowedBy(limit, [member]).length > 0 && affinities.some((it) => matchesAffinity(it, member));
+    return (
+      allowedBy(limit, [member]).length > 0 && affinities.some((it) => matchesAffinity(it, member))
+    );
   } catch {
     // A policy with an invalid selector is refused, and loses no copy.
     return true;
@@ -76,7 +78,7 @@ async function readCount(hub: Client, setup: BindingSetup): Promise<Count> {
   return countDue(bindings, [...namespaced, ...clusterWide], limits, clusters.map(memberOf));
 }
 
-function countDue(
+export function countDue(
   bindings: readonly PolicyBinding[],
   policies: readonly AnyPropagationPolicy[],
   limits: readonly FederatedObject[],
@@ -115,5 +117,7 @@ function countDue(
       return { id: `${metadata.uid} ${name}`, causes };
     });
   });
-  return new Map(due.map(({ id, causes }) => [id, Math.max(...causes.map((it) => sizes.get(it)!))]));
+  return new Map(
+    due.map(({ id, causes }) => [id, Math.max(...causes.map((it) => sizes.get(it)!))]),
+  );
 }

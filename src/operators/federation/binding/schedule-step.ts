@@ -11,13 +11,13 @@ import {
 } from '../../../index.js';
 import type { AnyPropagationPolicy } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
-import { hashOf } from '../rules/hashes.js';
 import type { Setup } from '../rules/setup.js';
 import { decide, type Decision, type Scheduled } from '../schedule/decide.js';
 import type { CopyFacts, Facts, Fault, MemberFacts, Needs } from '../schedule/facts.js';
 import { groupsOf, isInGroup } from '../schedule/strategy.js';
 import { failbackAfterOf, failbackAnnotation, failoverAfterOf } from '../schedule/timing.js';
 import { healthOf, replicasOf, workloadOf } from '../schedule/workload.js';
+import { placementHashOf } from './record.js';
 import {
   answers,
   healthOfMember,
@@ -134,8 +134,6 @@ async function see({ name, state }: FleetMember, request: ScheduleRequest): Prom
   }
 }
 
-const placementHashes = new WeakMap<AnyPropagationPolicy, string>();
-
 function factsOf(
   request: ScheduleRequest,
   seen: ReadonlyMap<string, Seen>,
@@ -145,7 +143,6 @@ function factsOf(
   const { placement = {}, failover, suspension } = policy.spec;
   const kind = setup.type.target;
   const now = ctx.now();
-  if (!placementHashes.has(policy)) placementHashes.set(policy, hashOf(placement).slice(0, 10));
   const copyFactsOf = (copy: UnknownObject): CopyFacts => ({
     replicas: replicasPath === undefined ? 0 : replicasOf(copy, replicasPath),
     healthy() {
@@ -172,7 +169,7 @@ function factsOf(
   return {
     workload,
     placement,
-    placementHash: placementHashes.get(policy)!,
+    placementHash: placementHashOf(policy),
     failover,
     previous,
     members:

@@ -6,7 +6,7 @@ import { readConfig } from '../reads.js';
 import { confirmedMembers } from '../rules/removal.js';
 import type { RegisteredMember } from '../sync/host-state.js';
 import type { Source } from '../sync/source.js';
-import { pauseOf, type Bound } from './bound-object.js';
+import { pauseOf, storesHistory, type Bound } from './bound-object.js';
 import { readFederated, readFederatedNamespace, readPolicy } from './claims.js';
 import { templateVersionOf } from './record.js';
 import { sizeOfChange } from './removal-count.js';
@@ -45,8 +45,7 @@ export function bindingSource(
   let shared: ReturnType<typeof readShared> | undefined;
   return {
     holder: binding,
-    // Those who may read a RolloutRevision may not be allowed to read the hub's Secrets.
-    storesHistory: !(target.group === '' && target.kind === 'Secret'),
+    storesHistory: storesHistory(target),
     hasChanged: async () => !(await isAsRead(ctx)),
     async readLeaving({ name }) {
       const [[isCurrent, stored, federated, config], cluster] = await Promise.all([

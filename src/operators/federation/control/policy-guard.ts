@@ -29,7 +29,7 @@ export const guardUses = [ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBi
 /** Set once the hub has refused to let the operator create a guard. */
 const installing = defineState('operator', () => ({ isForbidden: false }));
 
-async function isEnforced(hub: Pick<Client, 'list'>, { name }: Guard): Promise<boolean> {
+export async function isEnforced(hub: Pick<Client, 'list'>, { name }: Guard): Promise<boolean> {
   const labels = { [guardLabel]: name };
   const policies = await hub.list(ValidatingAdmissionPolicy, { labels });
   const bindings = await hub.list(ValidatingAdmissionPolicyBinding, { labels });

@@ -1,5 +1,5 @@
 import type { KubernetesObject } from '../../../index.js';
-import { kubeloopAnnotations, templatesOnlyLabel } from '../api/names.js';
+import { kubeloopAnnotations, orphanAnnotation, templatesOnlyLabel } from '../api/names.js';
 import { stripAssigned } from '../rules/assigned.js';
 import { copyOf, without, type Json } from '../rules/json.js';
 import { sharedAnnotations, sharedLabels, type TextMap } from '../rules/local-metadata.js';
@@ -7,6 +7,7 @@ import { sharedAnnotations, sharedLabels, type TextMap } from '../rules/local-me
 /** What steers the hub's own programs. A copy that had it would change with each approval or pause. */
 const hubKeys = new Set<string>([
   ...Object.values(kubeloopAnnotations),
+  orphanAnnotation,
   templatesOnlyLabel,
   // An Argo CD that found this in a member would take the copy for its own, and prune it.
   'argocd.argoproj.io/tracking-id',

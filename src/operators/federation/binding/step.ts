@@ -1,5 +1,13 @@
+// Decides what a run does for a template, and writes nothing. `kubeloop fed diff` runs it too, with
+// only the members of the context that `admin/proposed-hub.ts` has.
+
 import { Namespace } from '../../../api/core/v1.js';
-import { defineState, type Context, type UnknownObject } from '../../../index.js';
+import {
+  defineState,
+  type BaseContext,
+  type ObjectKey,
+  type UnknownObject,
+} from '../../../index.js';
 import { PolicyBinding, type BindingSpec } from '../api/binding.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { systemNamespaces } from '../api/names.js';
@@ -10,10 +18,8 @@ import { identityOf } from '../rules/identity.js';
 import { allowedBy, type NamespaceLimit } from '../rules/placement.js';
 import { codes } from '../rules/status.js';
 import { readMembers, type RegisteredMember } from '../sync/host-state.js';
-import type { JobEndings } from '../sync/job-runs.js';
-import { readCopyIn, suspendOrders } from '../sync/pulled-members.js';
-import { recorderOf } from '../sync/report.js';
-import { isPreserved, overwrites } from './bound-object.js';
+import { readCopyIn } from '../sync/pulled-members.js';
+import { isPreserved, overwrites, type Bound } from './bound-object.js';
 import {
   readDependents,
   readFederated,
@@ -23,21 +29,46 @@ import {
   readPolicy,
   readRefusal,
 } from './claims.js';
-import { propagateBound } from './propagate.js';
-import { bindingKeyOf, dependencyOf, sortedOnce, unlessEmpty } from './record.js';
+import { bindingKeyOf, dependencyOf, placementsOf, sortedOnce, unlessEmpty } from './record.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
-import {
-  dropBinding,
-  isNewFault,
-  isOwnRecord,
-  writeSpec,
-  writeStopped,
-  type Fault,
-} from './store.js';
-import { isInEndingNamespace, isRunOnce, release, unbind } from './unbind.js';
+import { isOwnRecord, type Fault } from './store.js';
+import { isInEndingNamespace, isRunOnce } from './unbind.js';
 
-type Ctx = Context<UnknownObject>;
+/** What a run has decided for a template. */
+export interface Plan extends Omit<Bound, 'binding'> {
+  readonly members: readonly RegisteredMember[];
+  readonly key: ObjectKey;
+  readonly stored: PolicyBinding | undefined;
+  readonly spec: BindingSpec;
+  readonly scheduled: Scheduled;
+}
+
+export type Step =
+  /** Nothing asks for the template, or a member that matters is still connecting. */
+  | { readonly action: 'none' }
+  | { readonly action: 'wait' }
+  /** The copies of an earlier template of this name go first. */
+  | { readonly action: 'unbind' }
+  /** A federated object has the copies. */
+  | {
+      readonly action: 'yield';
+      readonly stored: PolicyBinding | undefined;
+      readonly isSelected: boolean;
+      readonly message: string;
+    }
+  /** The binding goes. To release is to take the managed label off its copies first. */
+  | {
+      readonly action: 'drop' | 'release';
+      readonly stored: PolicyBinding;
+      readonly members: readonly RegisteredMember[];
+    }
+  /** The copies stay as they are. */
+  | ({ readonly action: 'stop'; readonly fault: Fault; readonly isOwn: boolean } & Pick<
+      Plan,
+      'key' | 'stored' | 'spec'
+    >)
+  | { readonly action: 'propagate'; readonly plan: Plan };
 
 /** What asks for a template to be propagated. */
 interface Claim {
@@ -50,17 +81,16 @@ interface Claim {
   readonly inheritsOverwrite: boolean;
 }
 
-/** One run for a template: its policy, its schedule, and then its copies. */
-export async function bind(
+/** Finds a template's policy, and then its schedule. */
+export async function readStep(
   setup: BindingSetup,
   template: UnknownObject,
-  ctx: Ctx,
-  endings: JobEndings | undefined,
-): Promise<void> {
+  ctx: BaseContext,
+): Promise<Step> {
   const claim = await readClaim(setup, template, ctx);
   const { stored, policy, dependents } = claim;
   const isAsked = policy !== undefined || dependents.length > 0;
-  if (!stored && !isAsked) return;
+  if (!stored && !isAsked) return { action: 'none' };
   const { metadata } = template;
   const [members, federated, federatedNamespace, overridePolicies] = await Promise.all([
     readMembers(setup, ctx),
@@ -68,18 +98,16 @@ export async function bind(
     readFederatedNamespace(ctx, setup, metadata.namespace),
     readOverridePolicies(ctx, setup.type.target, template),
   ]);
-  const record = recorderOf(setup.type, ctx);
   if (federated) {
     const message = `${federated.kind} ${metadata.name} places its copies, so no policy does`;
-    if (policy) record('Normal', 'Federated', message);
-    return stored && dropBinding(ctx, stored);
+    return { action: 'yield', stored, isSelected: policy !== undefined, message };
   }
   if (stored && stored.spec.resource.uid !== metadata.uid && isRunOnce(setup)) {
-    if (stored.status?.uid === stored.metadata.uid) return unbind(setup, metadata, ctx);
+    if (stored.status?.uid === stored.metadata.uid) return { action: 'unbind' };
   }
   if (stored?.metadata.deletionTimestamp) {
-    if (await isInEndingNamespace(stored, ctx)) return;
-    return isAsked ? dropBinding(ctx, stored) : release(setup, metadata, stored, members, ctx);
+    if (await isInEndingNamespace(stored, ctx)) return { action: 'none' };
+    return { action: isAsked ? 'drop' : 'release', stored, members };
   }
 
   const isOwn = stored !== undefined && (await isOwnRecord(ctx, setup, metadata, stored, members));
@@ -93,17 +121,15 @@ export async function bind(
   const spec = specOf(setup, claim, federatedNamespace, ctx);
   const stop = whyStopped(claim, limit, (await readRefusal(ctx, setup, policy)) ?? refusal);
   if (stop) {
-    if (isNewFault(stored, stop)) record('Warning', stop.reason, stop.message);
     const { neededIn, dependencies } = stored?.spec ?? {};
-    const binding = await writeSpec(ctx, key, stored, { ...spec, neededIn, dependencies });
-    await suspendOrders(setup, metadata, ctx);
-    return writeStopped(ctx, binding, stop, isOwn || !stored ? binding.metadata.uid : undefined);
+    const kept = { ...spec, neededIn, dependencies };
+    return { action: 'stop', key, stored, spec: kept, fault: stop, isOwn };
   }
   if (stored && !spec.policy && !spec.neededIn) {
-    if (spec.preserve) return release(setup, metadata, stored, members, ctx);
-    if (!spec.placedOn) return dropBinding(ctx, stored);
+    if (spec.preserve) return { action: 'release', stored, members };
+    if (!spec.placedOn) return { action: 'drop', stored, members };
   }
-  if (!stored && !spec.policy && !spec.neededIn) return;
+  if (!stored && !spec.policy && !spec.neededIn) return { action: 'none' };
 
   const barred = await readBarred(members, limit, ctx);
   const scheduled: Scheduled | undefined = policy
@@ -127,10 +153,8 @@ export async function bind(
         ctx,
       )
     : { schedule: spec.schedule, notChosen: [] };
-  if (!scheduled) return;
-  const { schedule, fault } = scheduled;
-  if (fault && isNewFault(stored, fault))
-    record(fault.reason === 'Moving' ? 'Normal' : 'Warning', fault.reason, fault.message);
+  if (!scheduled) return { action: 'wait' };
+  const { schedule } = scheduled;
   const wanted = { ...spec, schedule, placedOn: isOwn ? spec.placedOn : undefined };
   const plan = {
     template,
@@ -143,10 +167,26 @@ export async function bind(
     spec: wanted,
     scheduled,
   };
-  await propagateBound(setup, plan, ctx, endings);
+  return { action: 'propagate', plan };
 }
 
-async function readClaim(setup: BindingSetup, template: UnknownObject, ctx: Ctx): Promise<Claim> {
+/** The members on record, with those that this run may write. */
+export function recordBefore({ spec, members, limit }: Plan): Map<string, string> {
+  const placed = new Set([
+    ...spec.schedule.clusters.map((it) => it.name),
+    ...(spec.neededIn ?? []),
+  ]);
+  const placements = new Map(placementsOf(spec));
+  for (const { name, cluster, state } of allowedBy(limit, members))
+    if (placed.has(name) && state !== 'disabled') placements.set(name, cluster.metadata.uid);
+  return placements;
+}
+
+async function readClaim(
+  setup: BindingSetup,
+  template: UnknownObject,
+  ctx: BaseContext,
+): Promise<Claim> {
   const { target } = setup.type;
   const isAllowed = isTemplate(template, setup.namespace);
   const [stored, policies, dependents] = await Promise.all([
@@ -201,7 +241,7 @@ function specOf(
   setup: BindingSetup,
   claim: Claim,
   federatedNamespace: FederatedObject | undefined,
-  ctx: Ctx,
+  ctx: BaseContext,
 ): BindingSpec {
   const { template, stored, policy, dependents } = claim;
   const { group, kind } = setup.type.target;
@@ -240,7 +280,7 @@ const unneededGraceMs = 3000;
 const unneeded = defineState('object', (): { since?: number } => ({}));
 
 /** The members in which a dependent has a copy, or had one a moment ago. */
-function neededIn({ stored, dependents }: Claim, isSticky: boolean, ctx: Ctx): string[] {
+function neededIn({ stored, dependents }: Claim, isSticky: boolean, ctx: BaseContext): string[] {
   const now = new Set(dependents.flatMap(({ spec }) => spec.placedOn?.map((it) => it.name) ?? []));
   const before = stored?.spec.neededIn ?? [];
   if (isSticky) return sortedOnce([...now, ...before]);
@@ -273,7 +313,7 @@ function dependenciesIn(
 async function readBarred(
   members: readonly RegisteredMember[],
   limit: NamespaceLimit,
-  ctx: Ctx,
+  ctx: BaseContext,
 ): Promise<Map<string, string>> {
   const hub = (await ctx.get(Namespace, 'kube-system'))?.metadata.uid;
   const allowed = new Set(allowedBy(limit, members));

@@ -1,0 +1,280 @@
+// What the binding controller would do with plain objects. Its own `readStep` decides that, on the
+// hub as it would be, and each binding that results is put there for the objects that follow it.
+
+import { Namespace } from '../../../api/core/v1.js';
+import { isForbidden, type Resource, type UnknownObject } from '../../../index.js';
+import { keyOf } from '../../shared.js';
+import { PolicyBinding, type BindingSpec } from '../api/binding.js';
+import { KubeFedCluster } from '../api/core.js';
+import { isNamespaceKind, isSameKind, typeNameOf } from '../api/federated.js';
+import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
+import { boundObjectOf, pauseOf } from '../binding/bound-object.js';
+import { placedOnOf, placementsOf } from '../binding/record.js';
+import { countDue } from '../binding/removal-count.js';
+import { replicasPathOf } from '../binding/schedule-replicas.js';
+import { bindingSetupOf, withAdoption, type BindingSetup } from '../binding/setup.js';
+import { readStep, recordBefore, type Plan, type Step } from '../binding/step.js';
+import { isEnforced } from '../control/policy-guard.js';
+import { dependencyKinds } from '../policy/dependencies.js';
+import { isTemplate } from '../policy/match.js';
+import { rightsGuard } from '../policy/rights-guard.js';
+import { kindKeyOf } from '../policy/selectors.js';
+import { readConfig } from '../reads.js';
+import type { Settings } from '../rules/config.js';
+import { jobRunsIn } from '../rules/jobs.js';
+import { builderOf } from '../rules/object-builder.js';
+import { place } from '../rules/placement.js';
+import { confirmedMembers, memberOf } from '../rules/removal.js';
+import { codes } from '../rules/status.js';
+import type { FederatedType } from '../rules/type-config.js';
+import { podSpecOf } from '../schedule/workload.js';
+import {
+  asError,
+  diffMembers,
+  type MemberDiff,
+  type ObjectDiff,
+  type Propagation,
+  type Wish,
+} from './diff-members.js';
+import { isHeldForContents } from './diff-removal.js';
+import type { Candidate, Scope } from './diff-scope.js';
+import { subjectOf, type MemberAccess } from './host.js';
+import type { ProposedHub } from './proposed-hub.js';
+
+interface Fleet {
+  readonly settings: Settings;
+  readonly types: readonly FederatedType[];
+  readonly members: readonly MemberAccess[];
+  readonly maxRemovals: number;
+}
+
+interface Forecast extends Candidate {
+  readonly setup: BindingSetup;
+  readonly step: Step;
+}
+
+/** The size of the change that each removal is part of, as {@link countDue} gives it. */
+type Sizes = ReturnType<typeof countDue>;
+
+/** An object is placed by the bindings of the rounds before its own. */
+const rounds = ['workloads', 'others', 'dependencies', 'namespaces'] as const;
+
+export async function* diffPlain(
+  hub: ProposedHub,
+  fleet: Fleet,
+  scope: Scope,
+): AsyncGenerator<ObjectDiff> {
+  if (scope.candidates.length === 0) return;
+  // Every object asks for its own binding.
+  const stored = await hub.list(PolicyBinding);
+  const forecasts = await forecastAll(hub, fleet, scope);
+  const sizes = await countRemovals(hub, fleet, stored, forecasts);
+  await warnIfUnguarded(hub, forecasts);
+  for (const forecast of forecasts.filter(scope.isShown)) {
+    const { kind, template, setup, step, isGiven } = forecast;
+    if (!isGiven && (step.action === 'none' || step.action === 'yield')) continue;
+    const propagation: Propagation =
+      step.action === 'propagate'
+        ? await diffPlan(hub, fleet, setup, step.plan, sizes).catch(asError)
+        : withoutPlan(step, template, setup);
+    yield { subject: subjectOf(kind, template.metadata), ...propagation };
+  }
+}
+
+async function forecastAll(hub: ProposedHub, fleet: Fleet, scope: Scope): Promise<Forecast[]> {
+  const { namespace } = hub.host;
+  const setups = new Map<Resource, BindingSetup>();
+  const due = new Map<string, Omit<Forecast, 'step'>>();
+  const add = async (candidate: Candidate): Promise<void> => {
+    const { kind, template } = candidate;
+    if (!setups.has(kind)) {
+      const replicasPath = await hub.run((ctx) => replicasPathOf(ctx, kind));
+      const inputs = { ...fleet, namespace, replicasPath, crdUid: undefined };
+      setups.set(kind, bindingSetupOf(kind, inputs));
+    }
+    const id = `${typeNameOf(kind)} ${keyOf(template.metadata)}`;
+    if (!due.has(id)) due.set(id, { ...candidate, setup: setups.get(kind)! });
+  };
+  for (const candidate of scope.candidates) await add(candidate);
+
+  const forecasts: Forecast[] = [];
+  for (const round of rounds) {
+    const plans: Plan[] = [];
+    for (const it of [...due.values()].filter((it) => roundOf(it) === round)) {
+      const step = await hub.run((ctx) => readStep(it.setup, it.template, ctx));
+      forecasts.push({ ...it, step });
+      if (step.action === 'propagate') plans.push(step.plan);
+    }
+    for (const plan of plans) {
+      hub.put(PolicyBinding, settledBindingOf(plan));
+      for (const follower of await readFollowers(hub, plan, scope.followers)) await add(follower);
+    }
+  }
+  return forecasts;
+}
+
+/** An operator that may create the guard does so when it starts, so the preview goes on without it. */
+async function warnIfUnguarded(
+  { host }: ProposedHub,
+  forecasts: readonly Forecast[],
+): Promise<void> {
+  if (!forecasts.some(({ step }) => 'plan' in step && step.plan.policy?.metadata.namespace)) return;
+  if (await isEnforced(host.client, rightsGuard).catch(isForbidden)) return;
+  host.progress.warning(
+    `namespaced policies are refused until the host has the ValidatingAdmissionPolicy ${rightsGuard.policy.metadata.name}; kubeloop manifests federation -- --policies prints it`,
+  );
+}
+
+function roundOf({ kind, template, setup }: Omit<Forecast, 'step'>): (typeof rounds)[number] {
+  if (setup.replicasPath !== undefined || podSpecOf(template)) return 'workloads';
+  if (isNamespaceKind(kind)) return 'namespaces';
+  return dependencyKinds.some((it) => isSameKind(it, kind)) ? 'dependencies' : 'others';
+}
+
+/** The objects that the template needs, or needed before. */
+async function readFollowers(
+  hub: ProposedHub,
+  { template, spec, stored }: Plan,
+  kinds: Scope['followers'],
+): Promise<Candidate[]> {
+  const found: Candidate[] = [];
+  for (const dependency of [spec, stored?.spec].flatMap((it) => it?.dependencies ?? [])) {
+    const kind = kinds.find((it) => dependency.startsWith(`${kindKeyOf(it)}/`));
+    if (!kind) continue;
+    const name = dependency.slice(kindKeyOf(kind).length + 1);
+    const namespace = isSameKind(kind, Namespace) ? undefined : template.metadata.namespace;
+    const follower = await hub.get(kind, { namespace, name });
+    if (follower) found.push({ kind, template: follower });
+  }
+  return found;
+}
+
+/** The schedule once the new replicas of a move are healthy. */
+function settled(schedule: Schedule): Schedule {
+  const clusters = schedule.clusters
+    .filter(({ leaving }) => !leaving)
+    .map(({ targetReplicas, ...it }) => ({ ...it, replicas: targetReplicas ?? it.replicas }));
+  return { ...schedule, clusters };
+}
+
+/** The binding once the plan is carried out to its end. */
+function settledBindingOf(plan: Plan): PolicyBinding {
+  const { key, stored } = plan;
+  const spec: BindingSpec = { ...plan.spec, schedule: settled(plan.spec.schedule) };
+  const placements = recordBefore({ ...plan, spec: { ...spec, placedOn: undefined } });
+  const { apiVersion, kind } = PolicyBinding;
+  const metadata = stored?.metadata ?? { ...key, uid: '(new)' };
+  return {
+    apiVersion,
+    kind,
+    metadata,
+    spec: { ...spec, placedOn: placedOnOf(placements) },
+  } as PolicyBinding;
+}
+
+async function countRemovals(
+  hub: ProposedHub,
+  { types }: Fleet,
+  stored: readonly PolicyBinding[],
+  forecasts: readonly Forecast[],
+): Promise<Sizes> {
+  const limitKind = types.find(({ target }) => isNamespaceKind(target))?.federated;
+  const [clusters, limits, ...policies] = await Promise.all([
+    hub.list(KubeFedCluster, { namespace: hub.host.namespace }),
+    limitKind ? hub.list(limitKind) : [],
+    hub.list(PropagationPolicy),
+    hub.list(ClusterPropagationPolicy),
+  ]);
+  const specs = new Map(
+    forecasts.flatMap(({ step }) =>
+      step.action === 'propagate' ? [[step.plan.stored, step.plan.spec] as const] : [],
+    ),
+  );
+  const bindings = stored.map((it) => ({ ...it, spec: specs.get(it) ?? it.spec }));
+  return countDue(bindings, policies.flat(), limits, clusters.map(memberOf));
+}
+
+function withoutPlan(
+  step: Exclude<Step, { action: 'propagate' }>,
+  template: UnknownObject,
+  { namespace }: BindingSetup,
+): Propagation {
+  const not = (message: string): Propagation => ({ result: 'notPropagated', message });
+  switch (step.action) {
+    case 'stop':
+      return step.fault.reason === 'PolicyRefused'
+        ? { result: 'error', message: step.fault.message }
+        : not(step.fault.message);
+    case 'yield':
+      return not(step.message);
+    case 'release':
+      return not('nothing places it any more; its copies stay, without the managed label');
+    case 'wait':
+      return not('a member that has just joined has not answered yet; try again');
+    case 'unbind':
+      return not('the copies of an earlier object of this name are deleted first');
+    default:
+      return not(
+        isTemplate(template, namespace)
+          ? 'no policy selects it, and no workload needs it'
+          : 'it belongs to the host itself, and no policy can select it',
+      );
+  }
+}
+
+async function diffPlan(
+  hub: ProposedHub,
+  { members, maxRemovals }: Fleet,
+  common: BindingSetup,
+  plan: Plan,
+  sizes: Sizes,
+): Promise<Propagation> {
+  const { type, settings, replicasPath } = withAdoption(common, plan.spec.overwrite);
+  const bound = { ...plan, binding: settledBindingOf(plan) };
+  const { metadata } = bound.binding;
+  const object = boundObjectOf(bound, replicasPath);
+  const placed = place(object, plan.limit, members);
+  const recorded = placementsOf(plan.spec);
+  const leaving = plan.members
+    .filter(({ name, cluster }) => !placed.has(name) && recorded.get(name) === cluster.metadata.uid)
+    .map(({ name }) => name);
+  const removal: Wish['removal'] = async (name, found) => {
+    if (!leaving.includes(name)) return 'keep';
+    if (confirmedMembers(metadata).includes(name)) return 'delete';
+    const entry = plan.stored?.status?.clusters?.find((it) => it.name === name);
+    const size = Math.max(leaving.length, sizes.get(`${metadata.uid} ${name}`) ?? 0);
+    if (entry?.status === codes.massHeld || size > maxRemovals) return 'hold';
+    return (await isHeldForContents(type.target, name, found)) ? 'hold' : 'delete';
+  };
+  const intent = { builder: builderOf(type, object), settings, hostNamespaceUid: undefined };
+  const known = { inherited: new Map(), jobs: jobRunsIn(metadata) };
+  const diffs = await diffMembers(
+    hub.host,
+    { type, object, intent, recorded: known, placed, removal },
+    members,
+  );
+
+  const config = await hub.run((ctx) => readConfig(ctx, common));
+  const pauses = plan.members.flatMap(({ name, cluster }) => {
+    const cause = (placed.has(name) || leaving.includes(name)) && pauseOf(bound, cluster, config);
+    return cause ? `${name}: nothing is written while ${cause}` : [];
+  });
+  const { fault } = plan.scheduled;
+  return {
+    result: 'propagated',
+    warnings: [...(fault ? [`${fault.reason}: ${fault.message}`] : []), ...pauses],
+    members: diffs.map((it) => ({ ...it, diff: forPolicy(it.name, it.diff, plan, type) })),
+  };
+}
+
+function forPolicy(member: string, diff: MemberDiff, plan: Plan, type: FederatedType): MemberDiff {
+  if (diff.action === 'notPlaced') {
+    const reason = plan.scheduled.notChosen.find((it) => it.clusters.includes(member))?.reason;
+    return { ...diff, reason };
+  }
+  if (diff.action !== 'blocked' || diff.code !== codes.exists || plan.spec.overwrite) return diff;
+  // A Namespace that is only needed may well be there.
+  if (!plan.policy && isNamespaceKind(type.target)) return { action: 'unchanged' };
+  return { ...diff, fix: 'to take it over, set conflictResolution: Overwrite in the policy' };
+}

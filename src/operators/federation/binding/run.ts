@@ -1,0 +1,45 @@
+import type { Context, UnknownObject } from '../../../index.js';
+import type { JobEndings } from '../sync/job-runs.js';
+import { suspendOrders } from '../sync/pulled-members.js';
+import { recorderOf } from '../sync/report.js';
+import { propagateBound } from './propagate.js';
+import type { BindingSetup } from './setup.js';
+import { readStep } from './step.js';
+import { dropBinding, isNewFault, writeSpec, writeStopped } from './store.js';
+import { release, unbind } from './unbind.js';
+
+/** One run for a template. It carries out what `readStep` has decided. */
+export async function bind(
+  setup: BindingSetup,
+  template: UnknownObject,
+  ctx: Context<UnknownObject>,
+  endings: JobEndings | undefined,
+): Promise<void> {
+  const step = await readStep(setup, template, ctx);
+  if (step.action === 'none' || step.action === 'wait') return;
+  const record = recorderOf(setup.type, ctx);
+  switch (step.action) {
+    case 'yield':
+      if (step.isSelected) record('Normal', 'Federated', step.message);
+      return step.stored && dropBinding(ctx, step.stored);
+    case 'drop':
+      return dropBinding(ctx, step.stored);
+    case 'unbind':
+      return unbind(setup, template.metadata, ctx);
+    case 'release':
+      return release(setup, template.metadata, step.stored, step.members, ctx);
+    case 'stop': {
+      const { key, stored, spec, fault, isOwn } = step;
+      if (isNewFault(stored, fault)) record('Warning', fault.reason, fault.message);
+      const binding = await writeSpec(ctx, key, stored, spec);
+      await suspendOrders(setup, template.metadata, ctx);
+      return writeStopped(ctx, binding, fault, isOwn || !stored ? binding.metadata.uid : undefined);
+    }
+    case 'propagate': {
+      const { fault } = step.plan.scheduled;
+      if (fault && isNewFault(step.plan.stored, fault))
+        record(fault.reason === 'Moving' ? 'Normal' : 'Warning', fault.reason, fault.message);
+      return propagateBound(setup, step.plan, ctx, endings);
+    }
+  }
+}
