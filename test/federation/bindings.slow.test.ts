@@ -379,6 +379,19 @@ describe('workloads', () => {
     expect(await data('new')).toEqual([a('1'), undefined]);
   });
 
+  test("a dependency overwrites by its workload's policy, and not by an annotation", async () => {
+    const { host, east, policy, editPolicy, configMap, data, bound } = await policyFederation();
+    await soon(() => east.get(Namespace, 'shop')).toBeDefined();
+    await east.create(ConfigMap, { metadata: inShop('c'), data: a('theirs') });
+    await configMap('c');
+    await policy('p', { resourceSelectors: [selecting(Deployment)], propagateDeps: true });
+    const annotations = { 'work.karmada.io/conflict-resolution': 'overwrite' };
+    await host.create(Deployment, { metadata: { ...inShop('web'), annotations }, spec: withConfig('c') });
+    await soon(() => bound('c-configmap')).toMatchObject({ east: 'AlreadyExists', west: 'ok' });
+    await editPolicy('p', { conflictResolution: 'Overwrite' });
+    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+  });
+
   test('an override is rolled out in stages, and scaling is not', async () => {
     const { host, east, west, policy, bound } = await policyFederation();
     const stages = { 'kubeloop.dev/rollout-stages': '[{clusters: [east]}]' };

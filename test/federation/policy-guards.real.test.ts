@@ -1,5 +1,5 @@
 import { defineOperator } from 'kubeloop';
-import { ValidatingAdmissionPolicyBinding } from 'kubeloop/api/admissionregistration/v1';
+import { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'kubeloop/api/admissionregistration/v1';
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from 'kubeloop/api/apps/v1';
 import { CronJob, Job } from 'kubeloop/api/batch/v1';
 import {
@@ -11,15 +11,16 @@ import {
   Service,
 } from 'kubeloop/api/core/v1';
 import { StorageClass } from 'kubeloop/api/storage/v1';
-import { startCluster, startOperator } from 'kubeloop/testing';
-import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { startCluster, startOperator, wireWebhooks } from 'kubeloop/testing';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import {
   OverridePolicy,
   policyKinds,
   PropagationPolicy,
 } from '../../src/operators/federation/api/policy.js';
 import { policyParts } from '../../src/operators/federation/control/policy-parts.js';
-import { maxCheckedKinds } from '../../src/operators/federation/policy/rights-guard.js';
+import { hubGuards } from '../../src/operators/federation/policy/hub-guards.js';
+import { maxCheckedKinds, rightsGuard } from '../../src/operators/federation/policy/rights-guard.js';
 import { claim, deployment, eventsOf, inShop, system } from './rig.js';
 
 const poll = expect.poll;
@@ -264,6 +265,14 @@ describe('a namespace of templates', () => {
   });
 });
 
+test('the manifests apply over the guards that the operator made', async () => {
+  for (const { policy, binding } of [rightsGuard, ...hubGuards]) {
+    const options = { ...dryRun, fieldManager: 'kubectl', force: false };
+    expect(await answer(admin.apply(ValidatingAdmissionPolicy, policy, options))).toBe('allowed');
+    expect(await answer(admin.apply(ValidatingAdmissionPolicyBinding, binding, options))).toBe('allowed');
+  }
+});
+
 describe('a Warning on the policy', () => {
   test.each([
     ['lazy', { activationPreference: 'Lazy' }, /PolicyRefused: .*spec.activationPreference/],
@@ -277,6 +286,16 @@ describe('a Warning on the policy', () => {
       spec: { resourceSelectors: [deployments], ...spec },
     });
     await poll(() => eventsOf(admin, name)).toMatch(told);
+  });
+
+  test('is not needed where the webhook runs', async () => {
+    const hooks = defineOperator({ name: 'hooks', controllers: [], webhooks: policyParts(system).webhooks });
+    const webhooks = await wireWebhooks(hub, hooks);
+    const server = await startOperator(() => hooks, { ...hub, webhooks }, { clock: 'real', installCrds: false });
+    onTestFinished(() => server.stop());
+    const spec = { resourceSelectors: [deployments], schedulerName: 'mine' };
+    const create = () => answer(admin.create(PropagationPolicy, { metadata: inShop('a'), spec }, dryRun));
+    await poll(create).toMatch(/PropagationPolicy shop\/a is invalid: spec.schedulerName/);
   });
 
   test('tells that the guard is gone, where the operator may not put it back', async () => {

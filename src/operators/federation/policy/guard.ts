@@ -21,6 +21,10 @@ export interface Guard {
 
 export function guardOf(name: string, spec: PolicySpec, binding?: Partial<BindingSpec>): Guard {
   const policyName = `${name}.kubeloop.dev`;
+  // The constraints are one value to server-side apply. Without the server's defaults in them, applying
+  // the manifests would conflict with a guard that the operator has created.
+  const defaults = { matchPolicy: 'Equivalent', namespaceSelector: {}, objectSelector: {} } as const;
+  const matchConstraints = { ...defaults, ...spec.matchConstraints };
   const common = {
     apiVersion: 'admissionregistration.k8s.io/v1',
     metadata: { name: policyName, labels: { [guardLabel]: name } },
@@ -30,7 +34,7 @@ export function guardOf(name: string, spec: PolicySpec, binding?: Partial<Bindin
     policy: {
       ...common,
       kind: 'ValidatingAdmissionPolicy',
-      spec: { failurePolicy: 'Fail', ...spec },
+      spec: { failurePolicy: 'Fail', ...spec, matchConstraints },
     },
     binding: {
       ...common,
@@ -43,7 +47,7 @@ export function guardOf(name: string, spec: PolicySpec, binding?: Partial<Bindin
 type Operation = 'CREATE' | 'UPDATE' | 'DELETE';
 
 export function requestsOn(group: string, resources: string[], ...operations: Operation[]) {
-  return { apiGroups: [group], apiVersions: ['*'], resources, operations };
+  return { apiGroups: [group], apiVersions: ['*'], resources, operations, scope: '*' };
 }
 
 /** A CEL expression on one line. */
