@@ -386,7 +386,10 @@ describe('workloads', () => {
     await configMap('c');
     await policy('p', { resourceSelectors: [selecting(Deployment)], propagateDeps: true });
     const annotations = { 'work.karmada.io/conflict-resolution': 'overwrite' };
-    await host.create(Deployment, { metadata: { ...inShop('web'), annotations }, spec: withConfig('c') });
+    await host.create(Deployment, {
+      metadata: { ...inShop('web'), annotations },
+      spec: withConfig('c'),
+    });
     await soon(() => bound('c-configmap')).toMatchObject({ east: 'AlreadyExists', west: 'ok' });
     await editPolicy('p', { conflictResolution: 'Overwrite' });
     await soon(() => data('c')).toEqual([a('1'), a('1')]);

@@ -1,5 +1,8 @@
 import { defineOperator } from 'kubeloop';
-import { ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding } from 'kubeloop/api/admissionregistration/v1';
+import {
+  ValidatingAdmissionPolicy,
+  ValidatingAdmissionPolicyBinding,
+} from 'kubeloop/api/admissionregistration/v1';
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from 'kubeloop/api/apps/v1';
 import { CronJob, Job } from 'kubeloop/api/batch/v1';
 import {
@@ -20,7 +23,10 @@ import {
 } from '../../src/operators/federation/api/policy.js';
 import { policyParts } from '../../src/operators/federation/control/policy-parts.js';
 import { hubGuards } from '../../src/operators/federation/policy/hub-guards.js';
-import { maxCheckedKinds, rightsGuard } from '../../src/operators/federation/policy/rights-guard.js';
+import {
+  maxCheckedKinds,
+  rightsGuard,
+} from '../../src/operators/federation/policy/rights-guard.js';
 import { claim, deployment, eventsOf, inShop, system } from './rig.js';
 
 const poll = expect.poll;
@@ -269,7 +275,9 @@ test('the manifests apply over the guards that the operator made', async () => {
   for (const { policy, binding } of [rightsGuard, ...hubGuards]) {
     const options = { ...dryRun, fieldManager: 'kubectl', force: false };
     expect(await answer(admin.apply(ValidatingAdmissionPolicy, policy, options))).toBe('allowed');
-    expect(await answer(admin.apply(ValidatingAdmissionPolicyBinding, binding, options))).toBe('allowed');
+    expect(await answer(admin.apply(ValidatingAdmissionPolicyBinding, binding, options))).toBe(
+      'allowed',
+    );
   }
 });
 
@@ -289,12 +297,21 @@ describe('a Warning on the policy', () => {
   });
 
   test('is not needed where the webhook runs', async () => {
-    const hooks = defineOperator({ name: 'hooks', controllers: [], webhooks: policyParts(system).webhooks });
+    const hooks = defineOperator({
+      name: 'hooks',
+      controllers: [],
+      webhooks: policyParts(system).webhooks,
+    });
     const webhooks = await wireWebhooks(hub, hooks);
-    const server = await startOperator(() => hooks, { ...hub, webhooks }, { clock: 'real', installCrds: false });
+    const server = await startOperator(
+      () => hooks,
+      { ...hub, webhooks },
+      { clock: 'real', installCrds: false },
+    );
     onTestFinished(() => server.stop());
     const spec = { resourceSelectors: [deployments], schedulerName: 'mine' };
-    const create = () => answer(admin.create(PropagationPolicy, { metadata: inShop('a'), spec }, dryRun));
+    const create = () =>
+      answer(admin.create(PropagationPolicy, { metadata: inShop('a'), spec }, dryRun));
     await poll(create).toMatch(/PropagationPolicy shop\/a is invalid: spec.schedulerName/);
   });
 

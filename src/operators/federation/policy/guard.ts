@@ -23,7 +23,11 @@ export function guardOf(name: string, spec: PolicySpec, binding?: Partial<Bindin
   const policyName = `${name}.kubeloop.dev`;
   // The constraints are one value to server-side apply. Without the server's defaults in them, applying
   // the manifests would conflict with a guard that the operator has created.
-  const defaults = { matchPolicy: 'Equivalent', namespaceSelector: {}, objectSelector: {} } as const;
+  const defaults = {
+    matchPolicy: 'Equivalent',
+    namespaceSelector: {},
+    objectSelector: {},
+  } as const;
   const matchConstraints = { ...defaults, ...spec.matchConstraints };
   const common = {
     apiVersion: 'admissionregistration.k8s.io/v1',
