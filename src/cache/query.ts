@@ -65,7 +65,11 @@ export function createQuery(parts: QueryParts): Query {
     matches: (object) =>
       (!namespace || object.metadata.namespace === namespace) &&
       meetsLabels(labels, object.metadata.labels) &&
-      meetsFields(transformFailureOf(object) ? fields.filter(isIdentityField) : fields, object) &&
+      (fields.length === 0 ||
+        meetsFields(
+          transformFailureOf(object) ? fields.filter(isIdentityField) : fields,
+          object,
+        )) &&
       terms.every(({ indexer, values }) =>
         indexer.values(object).some((it) => it === undecided || values.includes(it)),
       ),

@@ -96,6 +96,7 @@ function certain(
   query: Query,
   objects: KubernetesObject[],
 ): KubernetesObject[] {
+  if (!informer.spec.transform && !query.parts.terms?.length) return objects;
   for (const object of objects) {
     const failure = query.failureOf(object);
     if (failure) throw failure instanceof Error ? failure : informer.callbackFailed(failure);

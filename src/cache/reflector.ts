@@ -116,6 +116,7 @@ export class Reflector implements Feed {
   readonly #sink: Sink;
   readonly #options: ReflectorOptions;
   readonly #request: ReadOptions & { readonly maxEventBytes?: number };
+  readonly #trim: Finish<KubernetesObject>;
   readonly #finish: Finish<KubernetesObject>;
   readonly #sizeGuard: SizeGuard | undefined;
   readonly #life = new AbortScope();
@@ -144,11 +145,12 @@ export class Reflector implements Feed {
     this.#request = { ...selectionOf(spec), metadataOnly, wantsManagedFields, maxEventBytes };
     this.#sizeGuard = sizeLimit ? new SizeGuard(spec.kind, channel.label, sizeLimit) : undefined;
     const reduce = metadataOnly ? metadataOf : trim;
+    this.#trim = (fresh) => reduce(fresh, channel.formats?.parts.share);
     this.#finish = (fresh) => {
       this.#sizeGuard?.take(fresh);
       // The echo of our own write is cached already, from its reply.
       const known = !sink.reduce && !this.#isSchemaNew && sink.unchanged?.(fresh);
-      return known || reduce(fresh, channel.formats?.parts.share);
+      return known || this.#trim(fresh);
     };
     queueMicrotask(() => void this.#run());
   }
@@ -238,10 +240,11 @@ export class Reflector implements Feed {
     const mayLag = Boolean(this.#options.mayLag && this.#sink.acceptsLag?.());
     const options = { ...this.#request, signal, mayLag, checkpoint: this.#sizeGuard?.checkpoint };
     const item: Finish<KubernetesObject> = (fresh) => {
-      const object = this.#finish(fresh);
+      this.#sizeGuard?.take(fresh);
       this.#sizeGuard?.checkRoom();
-      const kept = this.#sink.unchanged?.(object);
+      const kept = this.#sink.unchanged?.(fresh);
       if (kept && !isSchemaNew) return kept;
+      const object = this.#trim(fresh);
       const reduced = reduce?.(object) ?? object;
       return kept && jsonEqual(kept, reduced) ? kept : reduced;
     };

@@ -1,6 +1,7 @@
 import type { KubernetesObject } from '../objects/types.js';
 import { MultiMap } from '../support/multimap.js';
 import { everything, type Indexer, type IndexTerm, type Query } from './query.js';
+import { Selections, type Selected } from './selections.js';
 
 interface Index {
   readonly indexer: Indexer;
@@ -13,6 +14,7 @@ interface Index {
 export class Store {
   readonly #objects = new Map<string, KubernetesObject>();
   readonly #indexes = new Map<string, Index>();
+  readonly #selections = new Selections(this.#objects);
 
   get objects(): ReadonlyMap<string, KubernetesObject> {
     return this.#objects;
@@ -23,6 +25,7 @@ export class Store {
     const before = this.#objects.get(key);
     if (object) this.#objects.set(key, object);
     else this.#objects.delete(key);
+    this.#selections.change(key);
     for (const { indexer, keys } of this.#indexes.values()) {
       if (!keys) continue;
       if (before) for (const value of indexer.values(before)) keys.delete(value, key);
@@ -37,22 +40,30 @@ export class Store {
     index.readers++;
   }
 
-  release({ term: { indexer } }: Query): void {
+  release(query: Query): void {
+    const { indexer } = query.term;
+    this.#selections.forget(query);
     const index = this.#indexes.get(indexer.id);
     if (index && --index.readers === 0) this.#indexes.delete(indexer.id);
   }
 
   /** The objects that match, in the order of their keys. A query that is not retained scans them all. */
-  select({ term, matches }: Query): KubernetesObject[] {
+  select(query: Query): KubernetesObject[] {
+    return this.#selections.of(query, () => this.#search(query));
+  }
+
+  #search({ term, matches }: Query): Selected {
     const index = term === everything ? undefined : this.#indexes.get(term.indexer.id);
     const candidates = index ? this.#lookUp(index, term) : this.#objects.keys();
-    return (
-      [...candidates]
-        .sort()
-        .map((key) => this.#objects.get(key))
-        // An index function that gave another value the second time has left a key behind.
-        .filter((object): object is KubernetesObject => object !== undefined && matches(object))
-    );
+    const found: Selected = { keys: [], objects: [] };
+    for (const key of [...candidates].sort()) {
+      const object = this.#objects.get(key);
+      // An index function that gave another value the second time has left a key behind.
+      if (!object || !matches(object)) continue;
+      found.keys.push(key);
+      found.objects.push(object);
+    }
+    return found;
   }
 
   #lookUp(index: Index, { values }: IndexTerm): Iterable<string> {

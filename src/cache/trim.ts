@@ -8,14 +8,24 @@ export const appliedPrefix = 'kubeloop.dev/applied-';
 
 // Beside the objects rather than in them, so that they stay plain JSON.
 const appliedEntries = new WeakMap<object, readonly ManagedFieldsEntry[]>();
+const trimmedReplies = new WeakMap<object, KubernetesObject>();
 
 /** The object as caches hold it: frozen, and without `managedFields`. */
 export function trim<T extends KubernetesObject>(object: T, freeze = deepFreeze): T {
   if (!object.metadata.managedFields) return freeze(object);
+  const known = trimmedReplies.get(object);
+  if (known) return known as T;
   const { managedFields, ...metadata } = object.metadata;
   const trimmed = freeze(merged(object, { metadata }));
   const ours = managedFields.filter(isAppliedByUs);
   if (ours.length > 0) appliedEntries.set(trimmed, freeze(ours));
+  return trimmed;
+}
+
+/** `trim` for the reply to a write. The writer trims it too, and then gets the cache's copy. */
+export function trimReply<T extends KubernetesObject>(reply: T, freeze = deepFreeze): T {
+  const trimmed = trim(reply, freeze);
+  if (trimmed !== reply) trimmedReplies.set(reply, trimmed);
   return trimmed;
 }
 

@@ -7,7 +7,7 @@ import { isReleased, isTerminating } from '../objects/lifecycle.js';
 import type { KubernetesObject } from '../objects/types.js';
 import { messageOf } from '../support/errors.js';
 import type { ObjectEvent } from './feed.js';
-import { trim } from './trim.js';
+import { trimReply } from './trim.js';
 import { isUnavailable } from './unavailable.js';
 
 /** What a write tells of its object. */
@@ -33,7 +33,7 @@ export function outcomeOfReply(
     return { type: 'gone', uid: field(field(body, 'details'), 'uid') as string | undefined };
   }
   if (!isRecord(field(body, 'metadata'))) return { type: 'unknown' };
-  const object = trim(typed(kind, body), share);
+  const object = trimReply(typed(kind, body), share);
   if (isReleased(object) || (verb === 'delete' && !isTerminating(object))) {
     return { type: 'gone', uid: object.metadata.uid };
   }

@@ -1,5 +1,13 @@
 // Interning of JSON values: equal frozen values are interchangeable, so only one is kept in memory.
-import { deepFreeze, field, isRecord, maxRecursion, merged, setField } from './json.js';
+import {
+  deepFreeze,
+  field,
+  isRecord,
+  maxRecursion,
+  merged,
+  setField,
+  type Fields,
+} from './json.js';
 
 const slots = 2 ** 15;
 /** Roughly the most bytes that the remembered values take. */
@@ -97,14 +105,26 @@ export function reusing<T>(before: unknown, after: T, depth = 0): T {
   if (typeof after !== 'object' || after === null || depth > maxRecursion) return after;
   if (typeof before !== 'object' || before === null) return after;
   if (Array.isArray(before) !== Array.isArray(after)) return after;
-  let mixed: object;
-  if (Array.isArray(after))
-    mixed = after.map((item, at) => reusing((before as unknown[])[at], item, depth + 1));
-  else {
-    const copy = (mixed = merged(after) as Record<string, unknown>);
-    for (const name in copy)
-      setField(copy, name, reusing(field(before, name), copy[name], depth + 1));
+  // Most parts equal `before`'s, so an object is copied only once it is known to be a mix.
+  const names = Array.isArray(after) ? undefined : Object.keys(after);
+  const earlier = names && Object.keys(before);
+  const length = (names ?? (after as unknown[])).length;
+  let isAsBefore = length === (earlier ?? (before as unknown[])).length;
+  let parts: unknown[] | undefined;
+  for (let at = 0; at < length; at++) {
+    const step = names ? names[at]! : at;
+    const isInPlace = !earlier || earlier[at] === step;
+    const old = isInPlace ? (before as Fields)[step] : field(before, step as string);
+    const fresh = (after as Fields)[step];
+    const part = reusing(old, fresh, depth + 1);
+    isAsBefore &&= isInPlace && Object.is(part, old);
+    if (part !== fresh) parts ??= Object.values(after);
+    if (parts) parts[at] = part;
   }
-  if (hasSameParts(before, mixed)) return before as T;
-  return hasSameParts(after, mixed) ? after : (Object.freeze(mixed) as T);
+  if (isAsBefore) return before as T;
+  if (!parts) return after;
+  if (!names) return Object.freeze(parts) as T;
+  const mixed = merged(after) as Record<string, unknown>;
+  for (const [at, name] of names.entries()) setField(mixed, name, parts[at]);
+  return Object.freeze(mixed) as T;
 }

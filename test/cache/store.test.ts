@@ -1,0 +1,66 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { createQuery } from '../../src/cache/query.js';
+import { Store } from '../../src/cache/store.js';
+import { appliedFields, trim, trimReply } from '../../src/cache/trim.js';
+import { parseLabels } from '../../src/objects/selectors.js';
+
+const byTags = { id: 'tags', values: ({ tags }) => tags };
+const queries = [
+  {},
+  { namespace: 'a' },
+  { labels: parseLabels('app=x') },
+  { labels: parseLabels('app in (x,y)') },
+  { terms: [{ indexer: byTags, values: ['x'] }] },
+].map(createQuery);
+
+const letter = fc.constantFrom('x', 'x', 'y');
+const change = fc.record({
+  namespace: fc.constantFrom('a', 'a', 'b'),
+  name: fc.nat(99).map(String),
+  app: fc.option(letter, { nil: undefined, freq: 4 }),
+  tags: fc.array(letter, { maxLength: 3 }),
+});
+
+test('a store that keeps the results of queries selects what a scan and a sort would', () => {
+  const many = fc.array(change, { minLength: 100, maxLength: 200 });
+  const batches = fc.array(fc.oneof(many, fc.array(change, { maxLength: 3 })), { maxLength: 10 });
+  fc.assert(
+    fc.property(many, batches, (first, later) => {
+      const store = new Store();
+      for (const query of queries) store.retain(query);
+      for (const batch of [first, ...later]) {
+        for (const { namespace, name, app, tags } of batch) {
+          const object = app && { metadata: { namespace, name, labels: { app } }, tags };
+          store.set(`${namespace}/${name}`, object);
+        }
+        const sorted = [...store.objects.keys()].sort().map((key) => store.objects.get(key));
+        for (const query of queries) {
+          const [selected, wanted] = [store.select(query), sorted.filter(query.matches)];
+          expect(selected.length).toBe(wanted.length);
+          expect(selected.every((it, at) => it === wanted[at])).toBe(true);
+          selected.reverse().pop();
+        }
+      }
+    }),
+  );
+});
+
+test('a kept result is right after more changes than the store follows', () => {
+  const store = new Store();
+  const put = (name) => store.set(name, { metadata: { name } });
+  for (let count = 1; count <= 9000; count++) {
+    put(String(count));
+    if (count % 3000 === 0) expect(store.select(queries[0]).length).toBe(count);
+  }
+});
+
+test("a reply is trimmed once, and its writer gets the cache's copy", () => {
+  const fieldsV1 = { 'f:metadata': { 'f:annotations': { 'f:kubeloop.dev/applied-a': {} } } };
+  const managedFields = [{ manager: 'ours', operation: 'Apply', fieldsV1 }];
+  const reply = { metadata: { name: 'a', managedFields }, spec: { a: 1 } };
+  const plain = trim(structuredClone(reply));
+  const cached = trimReply(reply);
+  expect(trim(reply)).toBe(cached);
+  expect([cached, appliedFields(cached, 'ours')]).toEqual([plain, fieldsV1]);
+});
