@@ -319,7 +319,11 @@ export class Requester implements Channel {
     scope: AbortScope,
   ): AsyncIterable<Buffer> {
     try {
-      yield* body;
+      // From Node 26 a stream gives its chunks one by one, and a server sends one for each object.
+      for await (const chunk of body as AsyncIterable<Buffer>)
+        yield body.readableLength > 0
+          ? Buffer.concat([chunk, body.read(body.readableLength) as Buffer])
+          : chunk;
       scope.throwIfAborted();
     } catch (error) {
       throw this.#explain(error, request, scope);
