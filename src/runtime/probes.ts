@@ -1,4 +1,3 @@
-import { createServer } from 'node:http';
 import type { RuntimeEnv } from '../cluster/runtime-env.js';
 import { isState, valueIn } from '../definition/state.js';
 import { within } from '../support/deadline.js';
@@ -6,6 +5,7 @@ import { KubeloopError, messageOf } from '../support/errors.js';
 import { answerWith, internalError, notFound, type TextReply } from '../support/http.js';
 import { closeServer, listen } from '../support/listen.js';
 import { printable, type Logger } from '../support/log.js';
+import { http } from '../support/node-http.js';
 import type { Operator, Probe } from './operator.js';
 
 /** Passes by returning, and fails by throwing its reason. */
@@ -27,7 +27,7 @@ const ok: TextReply = { status: 200, body: 'ok' };
 export async function serveProbes(
   options: ProbeOptions,
 ): Promise<{ close(signal: AbortSignal): Promise<void> }> {
-  const server = createServer(
+  const server = http.createServer(
     answerWith(async ({ path, query }) => {
       const [, probe, name] = /^\/(healthz|readyz)(?:\/(.*?)\/?)?$/.exec(path) ?? [];
       if (!probe) return notFound;

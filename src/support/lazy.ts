@@ -12,6 +12,8 @@ export function lazyProperty<Name extends string, Value>(
       return this[reader]();
     },
   };
-  return (object, read) =>
-    Object.defineProperty(Object.assign(object, { [reader]: read }), name, descriptor) as never;
+  return (object, read) => {
+    (object as { [reader]?: () => Value })[reader] = read;
+    return Object.defineProperty(object, name, descriptor) as never;
+  };
 }

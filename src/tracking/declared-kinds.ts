@@ -88,6 +88,11 @@ export class DeclaredKinds {
   readonly #owner: string;
   readonly #pinning: boolean;
   readonly #sources = new Map<string, WatchSource>();
+  /** Spares most calls the making of an id. */
+  readonly #lastUsed = new Map<
+    KindEntry,
+    { kind: Resource; scope?: string; source: WatchSource }
+  >();
   readonly #pins = new Map<Cluster, Map<WatchSource, InformerHandle>>();
 
   /**
@@ -114,6 +119,8 @@ export class DeclaredKinds {
 
   sourceOf(entry: KindEntry, kind: Resource, namespace: string | undefined): WatchSource {
     const scope = entry.namespaces ? namespace : '';
+    const last = this.#lastUsed.get(entry);
+    if (last?.kind === kind && last.scope === scope) return last.source;
     const id = `${this.entries.indexOf(entry)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
     let source = this.#sources.get(id);
     if (!source) {
@@ -123,6 +130,7 @@ export class DeclaredKinds {
         (source = { entry, spec, watch: watchId(spec), id: String(this.#sources.size) }),
       );
     }
+    this.#lastUsed.set(entry, { kind, scope, source });
     return source;
   }
 

@@ -95,13 +95,19 @@ export class TrackedClient {
 
   /** The part of `ctx` that reads. */
   reads(): ClusterReads {
-    const live = (): Client => (this.#live ??= createLiveClient(this));
-    const tracked: Omit<ClusterReads, 'live'> = {
+    return this.withLive(this.cachedReads());
+  }
+
+  withLive<T extends object>(context: T): T & Pick<ClusterReads, 'live'> {
+    return withLive(context, () => (this.#live ??= createLiveClient(this)));
+  }
+
+  cachedReads(): Omit<ClusterReads, 'live'> {
+    return {
       get: (kind, ref) => this.call((cluster) => this.get(cluster, kind, ref)),
       list: (kind, options) => this.call((cluster) => this.#list(cluster, kind, options)),
       kind: (query) => this.call((cluster) => this.#kind(cluster, query)),
     };
-    return withLive(tracked, live);
   }
 
   /** Uncached, and for use within `call` only. The cache learns of its writes. */
@@ -144,7 +150,7 @@ export class TrackedClient {
     return keyOf(kind, ref, this.options.namespace);
   }
 
-  async get<T extends KubernetesObject>(
+  get<T extends KubernetesObject>(
     cluster: Cluster,
     kind: Resource<T>,
     ref: ObjectRef,
@@ -152,7 +158,8 @@ export class TrackedClient {
     const key = this.keyOf(kind, ref);
     const source = this.options.declaredKinds.resolve(cluster, { kind, namespace: key.namespace });
     // No object can have such a name, and it must not be taken for another's key.
-    if (!isPathSegment(key.name) || !isPathSegment(key.namespace ?? '')) return undefined;
+    if (!isPathSegment(key.name) || !isPathSegment(key.namespace ?? ''))
+      return Promise.resolve(undefined);
     return this.getFrom(cluster, source, key) as Promise<T | undefined>;
   }
 
@@ -162,11 +169,11 @@ export class TrackedClient {
     key: ObjectKey,
   ): Promise<KubernetesObject | undefined> {
     const { dependencies, callScope } = this.options;
-    const read = this.subscribe(cluster, source, formatKey(key));
+    const id = formatKey(key);
+    const read = this.subscribe(cluster, source, id);
     const object = await readObject(read, key, { confirmMiss: true });
     const { informer } = read;
     if (!mayLeaveOut(informer, key)) return object;
-    const id = formatKey(key);
     const outside = (): OutsideRead =>
       dependencies.use(
         cluster,

@@ -1,11 +1,8 @@
-import { isatty } from 'node:tty';
 import { systemClock } from '../../support/clock.js';
 import { KubeloopError } from '../../support/errors.js';
 import { printable, type Logger } from '../../support/log.js';
 import type { Connection, ExecPlugin } from '../connection.js';
 import { readLocalFile } from '../local-file.js';
-import { runPlugin } from './exec-process.js';
-import { execInfo, parseAnswer, pluginProblem } from './exec-protocol.js';
 import type { CredentialSource } from './identity.js';
 
 const slowAfter = 5000;
@@ -21,6 +18,11 @@ export function execSource(
   const subject = printable(`the exec plugin "${plugin.command}"`);
 
   return async (signal) => {
+    // On demand, since an operator in a cluster has no plugin.
+    const [{ isatty }, { runPlugin }, { execInfo, parseAnswer, pluginProblem }] = await Promise.all(
+      [import('node:tty'), import('./exec-process.js'), import('./exec-protocol.js')],
+    );
+    signal.throwIfAborted();
     const problem = pluginProblem(plugin);
     if (problem) throw new KubeloopError(`${subject} ${problem}`);
     const interactive = plugin.interactiveMode !== 'Never' && isatty(0);

@@ -1,7 +1,7 @@
-import { request } from 'node:http';
 import type { Socket } from 'node:net';
 import { unescape } from 'node:querystring';
 import { KubeloopError, messageOf } from '../../support/errors.js';
+import { http } from '../../support/node-http.js';
 import { addressOf, type Address } from './address.js';
 import { closedEarly } from './failure.js';
 
@@ -18,7 +18,8 @@ function httpTunnel(socket: Socket, proxy: URL, { host, port }: Address): Promis
     headers['proxy-authorization'] = `Basic ${login.toString('base64')}`;
   }
   return new Promise((resolve, reject) => {
-    request({ method: 'CONNECT', path: authority, headers, createConnection: () => socket })
+    http
+      .request({ method: 'CONNECT', path: authority, headers, createConnection: () => socket })
       .on('error', reject)
       .on('connect', ({ statusCode = 0 }, _socket, head) => {
         if (statusCode >= 200 && statusCode < 300) {

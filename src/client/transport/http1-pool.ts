@@ -1,8 +1,9 @@
-import { Agent, request as send } from 'node:http';
+import type { Agent } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { onAbort } from '../../support/abort.js';
 import { messageOf } from '../../support/errors.js';
+import { http } from '../../support/node-http.js';
 import { Interrupted, maxHeaders, type HttpRequest, type HttpResponse } from './types.js';
 
 // Nothing tells whether an idle socket is still alive, so none is kept for long.
@@ -24,7 +25,7 @@ export class Http1Pool {
   request({ method, path, headers, body, signal, long }: HttpRequest): Promise<HttpResponse> {
     return new Promise((resolve, reject) => {
       const agent = long ? this.#watches : this.#calls;
-      const request = send({
+      const request = http.request({
         agent,
         method,
         path,
@@ -55,7 +56,7 @@ export class Http1Pool {
   }
 }
 
-class DialingAgent extends Agent {
+class DialingAgent extends http.Agent {
   readonly #dial: () => Promise<Socket>;
 
   constructor(dial: () => Promise<Socket>, maxSockets: number) {

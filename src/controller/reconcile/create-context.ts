@@ -86,7 +86,33 @@ function clusterContext(
     if (test) reconciliation.childSet().spareWhere(name, test);
     else reconciliation.childSet().spare(name);
   };
-  return Object.assign(tracked.reads(), writesOf(reconciliation, tracked), podCallsOf(tracked), {
+  const { get, list, kind } = tracked.cachedReads();
+  const {
+    ready,
+    applyAll,
+    apply,
+    create,
+    update,
+    patch,
+    delete: remove,
+  } = writesOf(reconciliation, tracked);
+  const { exec, logs, portForward, evict } = podCallsOf(tracked);
+  // One literal, since V8 turns a small object that gains many fields into a hash table.
+  return tracked.withLive({
+    get,
+    list,
+    kind,
+    ready,
+    applyAll,
+    apply,
+    create,
+    update,
+    patch,
+    delete: remove,
+    exec,
+    logs,
+    portForward,
+    evict,
     keep,
     spare,
   });

@@ -2,7 +2,6 @@ import type { Cluster } from '../../cluster/cluster.js';
 import { isTerminal, SupersededError, TimeoutError } from '../../definition/errors.js';
 import type { Fields } from '../../objects/json.js';
 import type { KubernetesObject } from '../../objects/types.js';
-import { errorTextOf } from '../../support/error-text.js';
 import { KubeloopError, messageOf } from '../../support/errors.js';
 import type { SpanAttributes } from '../../support/tracing.js';
 import type { CallScope } from '../../tracking/call-scope.js';
@@ -10,7 +9,7 @@ import { secretsReadBy } from '../../tracking/read-subscription.js';
 import { isWaiting } from '../../tracking/waiting.js';
 import type { ControllerEnv } from './controller-env.js';
 import { showFailure } from './failure-event.js';
-import { logOnErrorFailure, logResult } from './failure-log.js';
+import { logOnErrorFailure, logResult, textOf } from './failure-log.js';
 import type { KeyState } from './key-state.js';
 import type { ProgressKeeper } from './progress-keeper.js';
 import { Reconciliation, type ReconciliationOptions } from './reconciliation.js';
@@ -94,17 +93,20 @@ async function runKey(options: ReconciliationOptions): Promise<ReconcileResult> 
     return result;
   }
 
-  const textOf = (it: Error | undefined): string | undefined =>
-    it && run.redactor.scrub(errorTextOf(it));
-  keeper?.ended(textOf(failure), result.outcome === 'terminal');
-  if (failure) logResult(run, failure);
-  if (error && controller.onError) result = await withOnError(result, error, run, options);
+  let text = textOf(run, failure);
+  keeper?.ended(text, result.outcome === 'terminal');
+  if (failure) logResult(run, failure, text);
+  if (error && controller.onError) {
+    result = await withOnError(result, error, run, options);
+    // It may have read another Secret.
+    text = textOf(run, failure);
+  }
   const unwritten = keeper && (await writeProgress(keeper, run, options));
   // A failure to write conditions must be retried, even after a result that would not be.
   if (unwritten && (wentWell(result.outcome) || result.outcome === 'terminal'))
     result = { ...result, outcome: isTerminal(unwritten) ? 'terminal' : 'error' };
   if (!failure) logResult(run, unwritten);
-  showFailure(run, result.outcome, textOf(failure ?? unwritten) ?? keyState.object.pause);
+  showFailure(run, result.outcome, text ?? textOf(run, unwritten) ?? keyState.object.pause);
   return withDelay(result, keeper?.recheckDelay);
 }
 

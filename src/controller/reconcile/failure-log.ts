@@ -6,11 +6,20 @@ import { messageOf } from '../../support/errors.js';
 import { errorFields } from '../../support/log.js';
 import type { Reconciliation } from './reconciliation.js';
 
+/** An error with its causes, without the values of Secrets. */
+export function textOf({ redactor }: Reconciliation, error: Error | undefined): string | undefined {
+  return error && redactor.scrub(errorTextOf(error));
+}
+
 /** Logs a key's failure when it first appears, and its end. Repeats go to the debug level. */
-export function logResult(reconciliation: Reconciliation, error: Error | undefined): void {
+export function logResult(
+  reconciliation: Reconciliation,
+  error: Error | undefined,
+  text = textOf(reconciliation, error),
+): void {
   const { keyState } = reconciliation;
   const { error: previous, cause: previousCause } = keyState;
-  keyState.cause = error && causeOf(reconciliation.redactor.scrub(errorTextOf(error)));
+  keyState.cause = causeOf(text);
   keyState.error = error && reconciliation.redactor.scrub(messageOf(error));
   if (!error) {
     if (previous !== undefined && keyState.reported && !keyState.object.pause)

@@ -1,4 +1,3 @@
-import { createServer as createPlainServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import type { Client } from '../../client/types.js';
 import { AbortScope, onAbort } from '../../support/abort.js';
@@ -7,6 +6,7 @@ import { KubeloopError } from '../../support/errors.js';
 import { answerWith, notFound } from '../../support/http.js';
 import { closeServer, listen } from '../../support/listen.js';
 import type { Logger } from '../../support/log.js';
+import { http } from '../../support/node-http.js';
 import { serveCertificate } from '../../support/serving-certificate.js';
 import type { MetricsRegistry } from './registry.js';
 
@@ -54,7 +54,7 @@ export async function serveMetrics(env: {
   } else if (tls) {
     tls.setSecureContext(await selfSigned());
   }
-  const server = tls ?? createPlainServer(listener);
+  const server = tls ?? http.createServer(listener);
   try {
     const bindAddress = await listen(server, address, 'metrics');
     log.info({ bindAddress, secure }, 'Serving metrics server');
