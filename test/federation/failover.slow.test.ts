@@ -1,14 +1,14 @@
 import { defineResource } from 'kubeloop';
 import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
-import { ConfigMap, Node, Pod } from 'kubeloop/api/core/v1';
-import { KubeFedCluster, PolicyBinding } from 'kubeloop/federation';
+import { ConfigMap, Namespace, Node, Pod } from 'kubeloop/api/core/v1';
+import { ClusterPropagationPolicy, KubeFedCluster, PolicyBinding } from 'kubeloop/federation';
 import { installCrds, startOperator, workloadStandIns } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { kubeloop } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
 import { policyFederation, selecting } from './policy-rig.js';
 import { claim, deployment, inShop, own } from './rig.js';
-import { aggregated, divided, groups } from './schedule-model.js';
+import { aggregated, divided, dynamic, groups } from './schedule-model.js';
 
 const { poll } = expect;
 const names = ['east', 'west'];
@@ -20,8 +20,8 @@ const config = {
 };
 
 /** Two members behind proxies that can be cut. With `runsPods`, their workloads become ready. */
-async function start({ runsPods = true } = {}) {
-  const fleet = await policyFederation({ config });
+async function start({ runsPods = true, pulled = [] } = {}) {
+  const fleet = await policyFederation({ config, pulled });
   const { host, hub, members } = fleet;
   const proxies = {};
   const workloads = {};
@@ -29,7 +29,8 @@ async function start({ runsPods = true } = {}) {
     proxies[name] = await tcpProxy(members[name].connection);
     onTestFinished(() => proxies[name].close());
     const apiEndpoint = proxies[name].connection.server;
-    await host.patch(KubeFedCluster, own(name), { spec: { apiEndpoint } });
+    if (!pulled.includes(name))
+      await host.patch(KubeFedCluster, own(name), { spec: { apiEndpoint } });
     if (!runsPods) continue;
     workloads[name] = workloadStandIns();
     const running = await startOperator(workloads[name].operator, members[name], { clock: 'real' });
@@ -65,6 +66,17 @@ test('divided replicas leave a dead member, and return after a quiet period', as
   await poll(replicas).toEqual([1, 2]);
   await poll(healthy).toEqual([1, 2]);
   expect(await data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+});
+
+test('replicas that are divided by room fail over to a pulled member, and back', async () => {
+  const { policy, deploy, healthy, proxies } = await start({ pulled: ['west'] });
+  await policy('all', { placement: dynamic }, soon);
+  await deploy(4);
+  await poll(healthy).toEqual([2, 2]);
+  proxies.east.refuse();
+  await poll(healthy).toEqual([2, 4]);
+  await proxies.east.heal();
+  await poll(healthy).toEqual([2, 2]);
 });
 
 test('cutting the hub off from all members moves and deletes nothing', async () => {
@@ -144,6 +156,26 @@ test('a drain says what will not move, and keeps what that may need', async () =
   });
 });
 
+test('a drain ends although a Namespace stays, and names a workload that has lost its policy', async () => {
+  const { clusterPolicy, host, fed, replicas, healthy, deploy } = await start();
+  const key = { namespace: 'plain', name: 'web' };
+  await host.create(Namespace, { metadata: { name: 'plain' } });
+  await host.create(Deployment, { metadata: key, ...deployment() });
+  await clusterPolicy('all');
+  await poll(() => replicas(Deployment, key)).toEqual([1, 1]);
+  expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({
+    code: 0,
+    stdout: 'Namespace plain stays: it may hold data\ncluster "east" drained\n',
+  });
+  await deploy(1);
+  await poll(healthy).toEqual([undefined, 1]);
+  await host.delete(ClusterPropagationPolicy, 'all');
+  expect(await fed('drain', 'west', '--timeout=20s')).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('Deployment shop/web stays: No policy selects'),
+  });
+});
+
 test('room is what Pods leave of the Nodes, less what was just scheduled', async () => {
   const fleet = await start({ runsPods: false });
   const { policy, host, east, west, replicas, operator } = fleet;
@@ -182,34 +214,37 @@ test('room is what Pods leave of the Nodes, less what was just scheduled', async
   );
 });
 
-test('a kind with a scale subresource is divided among the members that serve it', async () => {
-  const { policy, host, east, west } = await start({ runsPods: false });
-  const count = { type: 'integer' };
-  const Pool = defineResource({
-    group: 'example.com',
-    version: 'v1',
-    kind: 'Pool',
-    plural: 'pools',
-    scope: 'Namespaced',
-    spec: { type: 'object', properties: { size: count } },
-    status: { type: 'object', properties: { replicas: count } },
-    scale: { specReplicasPath: '.spec.size', statusReplicasPath: '.status.replicas' },
-  });
-  await Promise.all([host, east].map((it) => installCrds(it, [Pool])));
-  await policy('all', { resourceSelectors: [selecting(Pool)], placement: divided() });
-  await host.create(Pool, { metadata: web, spec: { size: 4 } });
-  const sizeIn = async (member) => (await member.get(Pool, web))?.spec.size;
-  await poll(() => sizeIn(east)).toBe(4);
-  await poll(
-    async () => (await host.list(PolicyBinding, { namespace: 'shop' }))[0]?.status?.notChosen,
-  ).toEqual([{ reason: 'KindNotServed', clusters: ['west'] }]);
-  await installCrds(west, [Pool]);
-  await poll(() => sizeIn(west)).toBe(2);
-  expect(await sizeIn(east)).toBe(4);
-  await east.patch(Pool, web, { status: { replicas: 4 } }, { subresource: 'status' });
-  await west.patch(Pool, web, { status: { replicas: 2 } }, { subresource: 'status' });
-  await poll(() => sizeIn(east)).toBe(2);
-});
+test.each([[[]], [['west']]])(
+  'a kind with a scale subresource is divided among the members that serve it, with %j pulled',
+  async (pulled) => {
+    const { policy, host, east, west } = await start({ runsPods: false, pulled });
+    const count = { type: 'integer' };
+    const Pool = defineResource({
+      group: 'example.com',
+      version: 'v1',
+      kind: 'Pool',
+      plural: 'pools',
+      scope: 'Namespaced',
+      spec: { type: 'object', properties: { size: count } },
+      status: { type: 'object', properties: { replicas: count } },
+      scale: { specReplicasPath: '.spec.size', statusReplicasPath: '.status.replicas' },
+    });
+    await Promise.all([host, east].map((it) => installCrds(it, [Pool])));
+    await policy('all', { resourceSelectors: [selecting(Pool)], placement: divided() });
+    await host.create(Pool, { metadata: web, spec: { size: 4 } });
+    const sizeIn = async (member) => (await member.get(Pool, web))?.spec.size;
+    await poll(() => sizeIn(east)).toBe(4);
+    await poll(
+      async () => (await host.list(PolicyBinding, { namespace: 'shop' }))[0]?.status?.notChosen,
+    ).toEqual([{ reason: 'KindNotServed', clusters: ['west'] }]);
+    await installCrds(west, [Pool]);
+    await poll(() => sizeIn(west)).toBe(2);
+    expect(await sizeIn(east)).toBe(4);
+    await east.patch(Pool, web, { status: { replicas: 4 } }, { subresource: 'status' });
+    await west.patch(Pool, web, { status: { replicas: 2 } }, { subresource: 'status' });
+    await poll(() => sizeIn(east)).toBe(2);
+  },
+);
 
 test('with failover.application, replicas leave a member in which they stay unhealthy', async () => {
   const { policy, deploy, healthy, replicas, workloads } = await start();

@@ -32,9 +32,9 @@ export const total = (counts) => counts.reduce((sum, count) => sum + count, 0);
 export class Fleet {
   now = 3600_000;
   startedAt = 0;
+  failbackAfter = 120_000;
   schedule;
   decision;
-  needs;
   roomReads = 0;
   members = {};
 
@@ -89,7 +89,6 @@ export class Fleet {
       placementHash: JSON.stringify(this.placement),
       failover: this.failover,
       previous: this.schedule,
-      needs: this.needs,
       members: this.all.map((member) => ({
         ...member,
         isSilent: isAsked && member.isReady && !member.isUp,
@@ -99,7 +98,7 @@ export class Fleet {
         now: this.now,
         startedAt: this.startedAt,
         failoverAfter: 30_000,
-        failbackAfter: 120_000,
+        failbackAfter: this.failbackAfter,
       },
       roomIn: (name) => {
         this.roomReads++;

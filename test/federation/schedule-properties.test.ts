@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { divide } from '../../src/operators/federation/schedule/divide.js';
 import { aggregated, divided, dynamic, Fleet, groups, spread, total } from './schedule-model.js';
 
-const runs = { numRuns: Number(process.env.RUNS ?? 40) };
+const runs = { numRuns: 40 };
 const names = ['a', 'b', 'c', 'd'];
 const member = fc.nat(3);
 

@@ -192,6 +192,21 @@ describe('failover', () => {
     expect(fleet.run(900).shares).toEqual({ b: 10 });
   });
 
+  test('a new member that is slow to turn ready needs no quiet period', () => {
+    const fleet = fleetOf('a', halves);
+    fleet.join('b', { isUp: false, isReady: false });
+    fleet.run().members.b.isUp = true;
+    expect(fleet.run().shares).toEqual({ a: 5, b: 5 });
+  });
+
+  test('with no failback, a member that is back gets only new replicas', () => {
+    const fleet = kill(fleetOf('ab', halves), 'a').run(90);
+    fleet.failbackAfter = Infinity;
+    fleet.members.a.isUp = true;
+    expect(fleet.run(900).shares).toEqual({ b: 10 });
+    expect(scale(fleet, 12).shares).toEqual({ a: 2, b: 10 });
+  });
+
   test("a toleration of Karmada's taint sets the delay", () => {
     const key = 'cluster.karmada.io/not-ready';
     const clusterTolerations = [{ key, operator: 'Exists', tolerationSeconds: 200 }];

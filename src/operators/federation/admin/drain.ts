@@ -2,6 +2,7 @@
 
 import type { UnknownObject } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
+import { isNamespaceKind } from '../api/federated.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { at } from '../rules/json.js';
 import { codes } from '../rules/status.js';
@@ -20,18 +21,27 @@ export interface Remaining {
    */
   readonly is: 'moving' | 'following' | 'kept' | 'stuck';
   readonly why: string;
-  readonly runsPods?: boolean;
+  /** Other objects may stay in the member for its sake. */
+  readonly hasNeeds?: boolean;
 }
 
 const stays: Readonly<Record<string, readonly [Remaining['is'], string]>> = {
   HasClaims: ['stuck', 'it has claims; failover.cluster in its policy moves it without its data'],
-  Paused: ['stuck', 'the member is paused, or its policy suspends it'],
+  Paused: ['stuck', 'writes to its copy are paused or suspended'],
   HoldsData: ['kept', 'it may hold data'],
   RunsOnce: ['kept', 'a Job would run again elsewhere'],
   Tolerated: ['kept', 'its policy tolerates the drain'],
   ToleratedForNow: ['moving', "its policy's tolerationSeconds have not passed"],
   [neededReason]: ['following', 'workloads there may need it'],
 };
+
+/** With these, the controller leaves an object as it is until someone acts. */
+const stopReasons: readonly string[] = [
+  'NoPolicy',
+  'PolicyRefused',
+  'TemplateMissing',
+  codes.notFederated,
+];
 
 /** What policies still have in a member. */
 export async function readRemaining(host: Host, member: string): Promise<Remaining[]> {
@@ -42,7 +52,7 @@ export async function readRemaining(host: Host, member: string): Promise<Remaini
       for (const binding of items) {
         const [is, why] = stateOf(binding, member) ?? [];
         if (!is) continue;
-        const { resource, schedule } = binding.spec;
+        const { resource, schedule, dependencies } = binding.spec;
         const { namespace: home } = binding.metadata;
         const key = { namespace: home === host.namespace ? undefined : home, name: resource.name };
         const isHarmless = is === 'stuck' && !schedule.runsPods;
@@ -50,7 +60,7 @@ export async function readRemaining(host: Host, member: string): Promise<Remaini
           subject: subjectOf(resource, key),
           is: isHarmless ? 'kept' : is,
           why: why!,
-          runsPods: schedule.runsPods,
+          hasNeeds: schedule.runsPods || dependencies?.some((it) => !it.startsWith('/Namespace/')),
         });
       }
   };
@@ -66,17 +76,18 @@ function stateOf(
   const copy = status?.clusters?.find(({ name }) => name === member);
   const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
   const fault = scheduled?.status === 'False' ? scheduled.message : undefined;
+  if (!entry && !copy && !spec.placedOn?.some(({ name }) => name === member)) return undefined;
+  if (fault && stopReasons.includes(scheduled?.reason ?? '')) return ['stuck', fault];
+  if (copy?.status === codes.paused) return stays.Paused;
   if (!entry) {
-    if (spec.neededIn?.includes(member)) return stays[neededReason];
-    if (!copy && !spec.placedOn?.some(({ name }) => name === member)) return undefined;
+    if (spec.neededIn?.includes(member))
+      return isNamespaceKind(spec.resource) ? stays.HoldsData : stays[neededReason];
     if (copy?.status === codes.held || copy?.status === codes.massHeld)
       return ['stuck', `its removal is held; see kubeloop fed confirm-removal ${member}`];
-    if (copy?.status === codes.unrecorded || copy?.status === codes.paused)
-      return ['stuck', copy.message ?? copy.status];
+    if (copy?.status === codes.unrecorded) return ['stuck', copy.message ?? copy.status];
     if (copy?.status === codes.away) return ['kept', 'its copy goes when the member is back'];
     return ['moving', copy?.message ?? 'its copy is being removed'];
   }
-  if (!spec.policy) return ['stuck', 'no policy selects it any more'];
   if (entry.leaving) return ['moving', fault ?? 'its replacement is not healthy yet'];
   if (entry.reason === 'NoMemberFits') return ['stuck', fault ?? 'no other member fits'];
   const known = at(stays, entry.reason) as (typeof stays)[string] | undefined;
@@ -104,5 +115,8 @@ export async function readFederatedWorkloads(host: Host, member: string): Promis
 export function hasDrainEnded(remaining: readonly Remaining[]): boolean {
   const has = (...states: Remaining['is'][]): boolean =>
     remaining.some(({ is }) => states.includes(is));
-  return !has('moving') && (!has('following') || remaining.some(({ runsPods }) => runsPods));
+  return (
+    !has('moving') &&
+    (!has('following') || remaining.some(({ is, hasNeeds }) => hasNeeds && is !== 'following'))
+  );
 }

@@ -1,3 +1,4 @@
+import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
 import { defineController, HUB, type Controller } from '../../../index.js';
 import { agentName, MemberAgent, Work } from '../api/work.js';
 import { readRoom } from '../binding/schedule-room.js';
@@ -37,6 +38,20 @@ export function roomController({ namespace }: AgentSettings): Controller {
     async reconcile({ spec: { roomRequest }, status }, ctx) {
       if (roomRequest === status?.roomRequest) return;
       await ctx.status({ room: await readRoom(ctx.cluster(HUB).live), roomRequest });
+    },
+  });
+}
+
+/** Reports the member's CRDs, so that nothing is scheduled to it of a kind that it does not serve. */
+export function kindsController({ namespace }: AgentSettings): Controller {
+  return defineController({
+    name: 'kinds',
+    revision: namespace,
+    for: { kind: MemberAgent, clusters: 'members', namespaces: [namespace], wakeOn: 'generation' },
+    uses: [{ kind: CustomResourceDefinition, clusters: 'hub', transform: () => ({}) }],
+    async reconcile(_agent, ctx) {
+      const crds = await ctx.cluster(HUB).list(CustomResourceDefinition);
+      await ctx.status({ crds: crds.map(({ metadata }) => metadata.name) });
     },
   });
 }

@@ -15,7 +15,7 @@ import { messageOf } from '../../shared.js';
 import { defaultNamespace } from '../api/names.js';
 import { agentName } from '../api/work.js';
 import { agentSettingsOf, encoded, issueToken, rejoinHint } from '../pull/agent-settings.js';
-import { heartbeatController, roomController } from './heartbeat.js';
+import { heartbeatController, kindsController, roomController } from './heartbeat.js';
 import { hubName } from './hub.js';
 import { ordersController } from './orders.js';
 
@@ -95,6 +95,7 @@ function membershipController(namespace: string): Controller {
       ctx.start(ordersController(namespace, settings));
       ctx.start(heartbeatController(settings));
       ctx.start(roomController(settings));
+      ctx.start(kindsController(settings));
     },
   });
 }

@@ -182,6 +182,8 @@ export interface MemberAgent extends KubernetesObject {
     readonly kubernetesVersion?: string;
     /** What the member's nodes have free. */
     readonly room?: Readonly<Record<string, number>>;
+    /** The names of the member's CRDs. */
+    readonly crds?: readonly string[];
   };
 }
 
@@ -196,6 +198,7 @@ export const MemberAgent = defineResource<MemberAgent>({
     heartbeat: text,
     kubernetesVersion: text,
     room: mapOf({ type: 'number' }),
+    crds: listOf(text),
   }),
   printerColumns: [{ name: 'heartbeat', type: 'string', jsonPath: '.status.heartbeat' }],
 });

@@ -24,6 +24,7 @@ import { JobEndings } from '../sync/job-runs.js';
 import { copiesUses, worksWatch } from '../sync/pulled-members.js';
 import { bindingUse, policyUses } from './claims.js';
 import { bind } from './run.js';
+import { scheduleUses } from './schedule-copies.js';
 import type { BindingSetup } from './setup.js';
 import { unbind } from './unbind.js';
 import { settleWorks } from './works.js';
@@ -47,6 +48,7 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     uses: [
       ...copiesUses(setup),
       bindingUse,
+      ...scheduleUses(setup),
       ...policyUses,
       ...limitUses(setup),
       ...(federatedKind ? [{ ...inHub, kind: federatedKind, wakeOn: () => false }] : []),

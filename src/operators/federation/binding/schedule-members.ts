@@ -1,15 +1,17 @@
 // What scheduling knows of the members, whatever the object.
 
-import { ApiError, defineState, type BaseContext, type ClusterInfo } from '../../../index.js';
-import type { KubeFedCluster } from '../api/core.js';
+import { ApiError, defineState, type BaseContext } from '../../../index.js';
 import { probeAgent } from '../pull/questions.js';
 import { isReady } from '../rules/cluster.js';
 import type { HealthSettings } from '../rules/config.js';
 import { isPulled } from '../rules/work.js';
 import type { MemberFacts, MemberHealth } from '../schedule/facts.js';
 import { parseTaint, splitTaints, taintsAnnotation } from '../schedule/taints.js';
+import { wakeAt, type FleetMember } from './schedule-request.js';
 
-export type FleetMember = ClusterInfo & { readonly cluster: KubeFedCluster };
+/** Times in objects are whole seconds. */
+const secondMs = 1000;
+const agentStartMs = 5000;
 
 interface Observed {
   startedAt?: number;
@@ -28,6 +30,30 @@ export function startOf(ctx: BaseContext): number {
   return (ctx.state(observed).startedAt ??= ctx.now().getTime());
 }
 
+/** Whether it will soon be known better than now whether a member can be used. */
+export function isConnecting(
+  { state, cluster }: FleetMember,
+  { period, timeout }: HealthSettings,
+  ctx: BaseContext,
+): boolean {
+  // The runtime enables a member a moment after its KubeFedCluster turns ready.
+  if (isReady(cluster)) return state === 'connecting' || state === 'disabled';
+  // One that has just joined, or was last probed before a restart, is waited for until a probe is overdue.
+  const now = ctx.now().getTime();
+  const probedAt = Date.parse(cluster.status?.conditions?.[0]?.lastProbeTime ?? '');
+  const slack = timeout + secondMs;
+  const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
+  const isProbed = now - probedAt < period + slack;
+  // The first probe of a pulled member may come before its agent's first report.
+  const overdueAt = isProbed
+    ? joinedAt + (isPulled(cluster) ? agentStartMs : 0)
+    : Math.max(joinedAt, startOf(ctx)) + slack;
+  if (now >= overdueAt) return false;
+  // A probe that finds it still unready wakes nothing.
+  wakeAt(Math.min(overdueAt, now + secondMs), ctx);
+  return true;
+}
+
 export function healthOfMember({ name, labels, state, cluster }: FleetMember): MemberHealth {
   const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
   const ready = isReady(cluster);
@@ -37,7 +63,7 @@ export function healthOfMember({ name, labels, state, cluster }: FleetMember): M
     isReady: ready,
     since: Date.parse(cluster.status?.conditions?.[0]?.lastTransitionTime ?? '') || joinedAt,
     joinedAt,
-    isSilent: ready && ['unreachable', 'forbidden', 'disabled'].includes(state),
+    isSilent: ready && (state === 'unreachable' || state === 'forbidden'),
   };
 }
 

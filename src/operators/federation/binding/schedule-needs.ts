@@ -2,9 +2,12 @@
 
 import { defineState, type BaseContext, type ObjectKey } from '../../../index.js';
 import { PolicyBinding, type PolicyReference } from '../api/binding.js';
+import { decide } from '../schedule/decide.js';
+import type { Facts, Needs } from '../schedule/facts.js';
+import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
-export function needKey(member: string, namespace = '', policy?: PolicyReference): string {
+function needKey(member: string, namespace = '', policy?: PolicyReference): string {
   return [member, namespace, policy?.kind, policy?.name].join('/');
 }
 
@@ -28,7 +31,7 @@ const witnesses = defineState('operator', () => new Map<string, ObjectKey>());
  * Whether any workload has the key. One such workload is followed, and not all, or each that leaves a
  * member would wake every object there.
  */
-export async function isNeeded(ctx: BaseContext, key: string): Promise<boolean> {
+async function isNeeded(ctx: BaseContext, key: string): Promise<boolean> {
   const known = ctx.state(witnesses);
   const ref = known.get(key);
   const witness = ref && (await ctx.get(PolicyBinding, ref));
@@ -37,4 +40,41 @@ export async function isNeeded(ctx: BaseContext, key: string): Promise<boolean> 
   if (found) known.set(key, { namespace: found.namespace, name: found.name });
   else known.delete(key);
   return found !== undefined;
+}
+
+/** After a restore, the workloads' bindings may be made again later than this object's. */
+const restoreGraceMs = 10_000;
+const restoredUntil = defineState('controller', () => new Map<string, number>());
+
+/** Adds where the workloads are, unless the object goes to all those members anyway. */
+export async function withNeeds(
+  facts: Facts,
+  relevant: readonly FleetMember[],
+  { template, policy, previous }: ScheduleRequest,
+  ctx: BaseContext,
+): Promise<Facts> {
+  const { namespace, uid } = template.metadata;
+  const { clusters } = decide(facts).schedule;
+  const isSettled = (name: string): boolean =>
+    clusters.some((it) => it.name === name && !it.leaving);
+  const others = relevant.map(({ name }) => name).filter((name) => !isSettled(name));
+  if (others.length === 0) return facts;
+
+  const holders = facts.members.filter(({ copy }) => typeof copy !== 'string').map((it) => it.name);
+  const graces = ctx.state(restoredUntil);
+  if (!previous?.clusters.length && holders.length > 0)
+    graces.set(uid, facts.timing.now + restoreGraceMs);
+  if (facts.timing.now >= (graces.get(uid) ?? Infinity)) graces.delete(uid);
+  wakeAt(graces.get(uid), ctx);
+
+  const needs = { byPolicy: new Set<string>(), byNamespace: new Set<string>() } satisfies Needs;
+  const reference = { kind: policy.kind, name: policy.metadata.name };
+  for (const { name } of relevant) {
+    const isRestored = graces.has(uid) && holders.includes(name);
+    if (isRestored || (await isNeeded(ctx, needKey(name, namespace, reference))))
+      needs.byPolicy.add(name);
+    else if (others.includes(name) && (await isNeeded(ctx, needKey(name, namespace))))
+      needs.byNamespace.add(name);
+  }
+  return { ...facts, needs };
 }

@@ -102,7 +102,12 @@ export class RoomAccount {
         ? askForRoom(this.#ctx.live, cluster)
         : readRoom(this.#ctx.cluster(cluster.metadata.name).live);
     const outcome = await read().then(
-      (room) => ({ room, failure: undefined }),
+      (room) => ({
+        room,
+        failure: Object.values(room).some((it) => it > 0)
+          ? undefined
+          : 'no ready Node has anything allocatable',
+      }),
       (error: unknown) => ({ room: undefined, failure: messageOf(error) }),
     );
     entry.reading = undefined;

@@ -1,19 +1,10 @@
 // Gathers the facts for one object's schedule, and has `schedule/decide.ts` decide. What is costly to
 // learn is read only if a first decision shows that it matters, and the decision is then made again.
 
-import {
-  defineState,
-  isForbidden,
-  isNotInstalled,
-  isPaused,
-  type BaseContext,
-  type UnknownObject,
-} from '../../../index.js';
+import { defineState, isPaused, type BaseContext, type UnknownObject } from '../../../index.js';
 import type { AnyPropagationPolicy } from '../api/policy.js';
-import type { Schedule } from '../api/schedule.js';
-import type { Setup } from '../rules/setup.js';
 import { decide, type Decision, type Scheduled } from '../schedule/decide.js';
-import type { CopyFacts, Facts, Fault, MemberFacts, Needs } from '../schedule/facts.js';
+import type { CopyFacts, Facts, Fault, MemberFacts } from '../schedule/facts.js';
 import { groupsOf, isInGroup } from '../schedule/strategy.js';
 import { failbackAfterOf, failbackAnnotation, failoverAfterOf } from '../schedule/timing.js';
 import { healthOf, replicasOf, workloadOf } from '../schedule/workload.js';
@@ -21,32 +12,17 @@ import { placementHashOf } from './record.js';
 import {
   answers,
   healthOfMember,
+  isConnecting,
   startOf,
   taintsOfMember,
-  type FleetMember,
 } from './schedule-members.js';
-import { isNeeded, needKey } from './schedule-needs.js';
+import { readCopies, type Seen } from './schedule-copies.js';
+import { wakeAt, type ScheduleRequest } from './schedule-request.js';
+import { withNeeds } from './schedule-needs.js';
 import { RoomAccount, roomLifetimeMs } from './schedule-room.js';
 
 export { replicasPathOf, replicasUses } from './schedule-replicas.js';
-export type { Scheduled };
-
-export interface ScheduleRequest {
-  readonly setup: Setup;
-  /** As it is stored in the hub. */
-  readonly template: UnknownObject;
-  readonly policy: AnyPropagationPolicy;
-  readonly previous: Schedule | undefined;
-  readonly members: readonly FleetMember[];
-  /** Members that may not be chosen whatever the policy says, with the reason. */
-  readonly barred: ReadonlyMap<string, string>;
-  /** A JSON pointer. Absent for a kind without replicas. */
-  readonly replicasPath: string | undefined;
-  /** The member's copy, by a tracked read. Throws if it cannot be told. */
-  copyIn(member: string): Promise<UnknownObject | undefined>;
-}
-
-type Seen = UnknownObject | Exclude<MemberFacts['copy'], CopyFacts>;
+export type { Scheduled, ScheduleRequest };
 
 /** Gives `undefined` while a member that matters is still connecting. The run is woken after that. */
 export async function readSchedule(
@@ -59,14 +35,13 @@ export async function readSchedule(
     (member) =>
       !barred.has(member.name) &&
       (groups.some((it) => isInGroup(it, member)) ||
-        !previous?.clusters.length ||
-        previous.clusters.some(({ name }) => name === member.name)),
+        (previous?.clusters.length
+          ? previous.clusters.some(({ name }) => name === member.name)
+          : member.state === 'ready')),
   );
-  if (relevant.some((it) => isConnecting(it, setup, ctx))) return undefined;
-  const seen = new Map(
-    await Promise.all(relevant.map(async (it) => [it.name, await see(it, request)] as const)),
-  );
-  ctx.signal.throwIfAborted();
+  if (relevant.some((it) => isConnecting(it, setup.settings.health, ctx))) return undefined;
+  const seen = await readCopies(relevant, request, ctx);
+  if (!seen) return undefined;
   let facts = factsOf(request, seen, ctx);
   if (!facts.workload.runsPods) facts = await withNeeds(facts, relevant, request, ctx);
 
@@ -105,34 +80,6 @@ export async function readSchedule(
   }
 }
 
-function wakeAt(time: number | undefined, ctx: BaseContext): void {
-  if (time !== undefined && time < Infinity)
-    ctx.requeueAfter(Math.max(time - ctx.now().getTime(), 0));
-}
-
-/** A member that has just joined is waited for until its first probe is overdue. */
-function isConnecting(
-  { state, cluster }: FleetMember,
-  { settings }: Setup,
-  ctx: BaseContext,
-): boolean {
-  if (cluster.status?.conditions?.length) return state === 'connecting';
-  const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
-  const overdueAt = Math.max(joinedAt, startOf(ctx)) + 1000 + settings.health.timeout;
-  if (ctx.now().getTime() >= overdueAt) return false;
-  wakeAt(overdueAt, ctx);
-  return true;
-}
-
-async function see({ name, state }: FleetMember, request: ScheduleRequest): Promise<Seen> {
-  if (state === 'disabled') return 'unknown';
-  try {
-    return (await request.copyIn(name)) ?? 'none';
-  } catch (error) {
-    if (isNotInstalled(error)) return 'unserved';
-    return isForbidden(error) ? 'forbidden' : 'unknown';
-  }
-}
 
 function factsOf(
   request: ScheduleRequest,
@@ -216,42 +163,6 @@ function withFailedCopies(
   });
 }
 
-/** After a restore, the workloads' bindings may be made again later than this object's. */
-const restoreGraceMs = 10_000;
-const restoredUntil = defineState('controller', () => new Map<string, number>());
-
-async function withNeeds(
-  facts: Facts,
-  relevant: readonly FleetMember[],
-  { template, policy, previous }: ScheduleRequest,
-  ctx: BaseContext,
-): Promise<Facts> {
-  const { namespace, uid } = template.metadata;
-  const { clusters } = decide(facts).schedule;
-  const isSettled = (name: string): boolean =>
-    clusters.some((it) => it.name === name && !it.leaving);
-  const others = relevant.map(({ name }) => name).filter((name) => !isSettled(name));
-  if (others.length === 0) return facts;
-
-  const holders = facts.members.filter(({ copy }) => typeof copy !== 'string').map((it) => it.name);
-  const graces = ctx.state(restoredUntil);
-  if (!previous?.clusters.length && holders.length > 0)
-    graces.set(uid, facts.timing.now + restoreGraceMs);
-  if (facts.timing.now >= (graces.get(uid) ?? Infinity)) graces.delete(uid);
-  wakeAt(graces.get(uid), ctx);
-
-  const needs = { byPolicy: new Set<string>(), byNamespace: new Set<string>() } satisfies Needs;
-  const reference = { kind: policy.kind, name: policy.metadata.name };
-  for (const { name } of relevant) {
-    const isRestored = graces.has(uid) && holders.includes(name);
-    if (isRestored || (await isNeeded(ctx, needKey(name, namespace, reference))))
-      needs.byPolicy.add(name);
-    else if (others.includes(name) && (await isNeeded(ctx, needKey(name, namespace))))
-      needs.byNamespace.add(name);
-  }
-  return { ...facts, needs };
-}
-
 /** Marks the members as silent that are called ready, and do not answer now. */
 async function withAnswers(
   facts: Facts,
@@ -280,5 +191,5 @@ function faultOf(
   }
   const [member, failure] = [...roomFailures].find(([, cause]) => cause) ?? [];
   if (failure === undefined) return fault;
-  return { ...fault, message: `${fault.message}; the room of ${member} is unknown: ${failure}` };
+  return { ...fault, message: `${fault.message}; no room was found in ${member}: ${failure}` };
 }

@@ -2,7 +2,7 @@
 
 import type { DisplacedCluster } from '../api/schedule.js';
 import type { Facts, MemberFacts } from './facts.js';
-import { judgeOutage } from './outage.js';
+import { judgeOutage, outageWindowMs } from './outage.js';
 import type { Past } from './past.js';
 import { groupsOf, isInGroup, strategyOf } from './strategy.js';
 import { toleratedFor } from './taints.js';
@@ -120,7 +120,10 @@ function byHistory(member: MemberFacts, facts: Facts, past: Past): Standing | un
     !past.hasNewPlacement;
   if (failover?.application && (member.hasFailedCopy || failedBefore))
     return { is: 'left', reason: 'Unhealthy', cause: 'Unhealthy' };
-  if (displaced?.cause !== 'NotReady') return undefined;
+  if (displaced?.cause !== 'NotReady' || timing.failbackAfter === Infinity) return undefined;
+  // A new member that was slow to turn ready has not failed.
+  const hadShare = past.schedule.home?.some(({ name }) => name === member.name);
+  if (!hadShare && member.since - member.joinedAt < outageWindowMs) return undefined;
   const until = Math.max(member.since, timing.startedAt) + timing.failbackAfter;
   return timing.now < until
     ? { is: 'kept', reason: 'QuietPeriod', cause: 'NotReady', until }

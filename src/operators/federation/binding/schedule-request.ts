@@ -1,0 +1,28 @@
+import type { BaseContext, ClusterInfo, UnknownObject } from '../../../index.js';
+import type { KubeFedCluster } from '../api/core.js';
+import type { AnyPropagationPolicy } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
+import type { BindingSetup } from './setup.js';
+
+export type FleetMember = ClusterInfo & { readonly cluster: KubeFedCluster };
+
+export interface ScheduleRequest {
+  readonly setup: BindingSetup;
+  /** As it is stored in the hub. */
+  readonly template: UnknownObject;
+  readonly policy: AnyPropagationPolicy;
+  readonly previous: Schedule | undefined;
+  readonly members: readonly FleetMember[];
+  /** Members that may not be chosen whatever the policy says, with the reason. */
+  readonly barred: ReadonlyMap<string, string>;
+  /** A JSON pointer. Absent for a kind without replicas. */
+  readonly replicasPath: string | undefined;
+  /** The member's copy, by a tracked read. Throws if it cannot be told. */
+  copyIn(member: string): Promise<UnknownObject | undefined>;
+}
+
+/** Asks for another run at a time, unless there is none or it is infinite. */
+export function wakeAt(time: number | undefined, ctx: BaseContext): void {
+  if (time !== undefined && time < Infinity)
+    ctx.requeueAfter(Math.max(time - ctx.now().getTime(), 0));
+}
