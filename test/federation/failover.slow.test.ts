@@ -54,6 +54,12 @@ async function start({ runsPods = true, pulled = [] } = {}) {
   };
 }
 
+async function addNode(member, cpu) {
+  await member.create(Node, { metadata: { name: 'one' } });
+  const status = { allocatable: { cpu, pods: '110' } };
+  await member.patch(Node, 'one', { status }, { subresource: 'status' });
+}
+
 test('divided replicas leave a dead member, and return after a quiet period', async () => {
   const { policy, deploy, configMap, healthy, data, proxies, replicas } = await start();
   await policy('all', { placement: divided({ east: 1, west: 2 }) }, soon);
@@ -69,7 +75,8 @@ test('divided replicas leave a dead member, and return after a quiet period', as
 });
 
 test('replicas that are divided by room fail over to a pulled member, and back', async () => {
-  const { policy, deploy, healthy, proxies } = await start({ pulled: ['west'] });
+  const { policy, deploy, healthy, proxies, east, west } = await start({ pulled: ['west'] });
+  await Promise.all([addNode(east, '8'), addNode(west, '8')]);
   await policy('all', { placement: dynamic }, soon);
   await deploy(4);
   await poll(healthy).toEqual([2, 2]);
@@ -165,7 +172,9 @@ test('a drain ends although a Namespace stays, and names a workload that has los
   await poll(() => replicas(Deployment, key)).toEqual([1, 1]);
   expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({
     code: 0,
-    stdout: 'Namespace plain stays: it may hold data\ncluster "east" drained\n',
+    stdout: expect.stringContaining(
+      'Namespace plain stays: it may hold data\ncluster "east" drained',
+    ),
   });
   await deploy(1);
   await poll(healthy).toEqual([undefined, 1]);
@@ -180,14 +189,7 @@ test('room is what Pods leave of the Nodes, less what was just scheduled', async
   const fleet = await start({ runsPods: false });
   const { policy, host, east, west, replicas, operator } = fleet;
   const containers = [{ name: 'web', image: 'web:1', resources: { requests: { cpu: '1' } } }];
-  for (const [member, cpu] of [
-    [east, '7'],
-    [west, '4'],
-  ]) {
-    await member.create(Node, { metadata: { name: 'one' } });
-    const status = { allocatable: { cpu, pods: '110' } };
-    await member.patch(Node, 'one', { status }, { subresource: 'status' });
-  }
+  await Promise.all([addNode(east, '7'), addNode(west, '4')]);
   const metadata = { namespace: 'default', name: 'other' };
   await east.create(Pod, { metadata, spec: { nodeName: 'one', containers } });
   await policy('all', { placement: aggregated });

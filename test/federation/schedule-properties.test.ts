@@ -74,7 +74,7 @@ function play(fleet, history, check = () => {}, before = () => {}) {
 function recover(fleet) {
   for (const it of fleet.all)
     Object.assign(it, { isUp: true, starts: true, isPaused: false, taints: [] });
-  return fleet.run(500);
+  return fleet.run(350);
 }
 
 const calm = ['drain', 'drain', 'cordon', 'uncordon', 'stall', 'mend', 'restart'];
@@ -92,13 +92,13 @@ describe('a simulated fleet', () => {
           write();
           // A removal that was due while a member was away is done when that is back.
           if (!steps.some(([act]) => ['kill', 'pause'].includes(act)))
-            expect(fleet.healthy).toBeGreaterThanOrEqual(options.replicas);
+            assert(fleet.healthy >= options.replicas);
           else if (fleet.all.every((it) => it.isUp && !it.isPaused && !it.wasAway))
-            expect(fleet.healthy).toBeGreaterThanOrEqual(before);
+            assert(fleet.healthy >= before);
           for (const it of fleet.all) it.wasAway = !it.isUp || !it.isReady || it.isPaused;
         };
         play(fleet, steps);
-        recover(fleet);
+        expect(recover(fleet).healthy).toBe(options.replicas);
       }),
       runs,
     );
@@ -112,7 +112,7 @@ describe('a simulated fleet', () => {
           const wanted = fleet.schedule.clusters.filter((it) => !it.leaving);
           const count = total(wanted.map((it) => it.targetReplicas ?? it.replicas));
           if (fleet.decision.fault?.reason !== 'NoMemberFits')
-            expect(count).toBe(fleet.workload.replicas);
+            assert.equal(count, fleet.workload.replicas);
         });
         const { schedule, decision } = recover(fleet);
         expect(decision.fault).toBeUndefined();

@@ -66,7 +66,6 @@ async function startNode(ctx: BaseContext, { node, answers }: Simulation): Promi
     addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
     daemonEndpoints: { kubeletEndpoint: { Port: server.port } },
     conditions: [{ type: 'Ready', status: 'True' }],
-    allocatable: { cpu: '1000', memory: '1000Gi', pods: '10000' },
   } as const;
   try {
     await ctx.live.apply(Node, { metadata });

@@ -80,7 +80,6 @@ export async function readSchedule(
   }
 }
 
-
 function factsOf(
   request: ScheduleRequest,
   seen: ReadonlyMap<string, Seen>,
