@@ -106,7 +106,7 @@ export class RoomAccount {
         room,
         failure: Object.values(room).some((it) => it > 0)
           ? undefined
-          : 'no ready Node has anything allocatable',
+          : 'no ready Node reports anything free',
       }),
       (error: unknown) => ({ room: undefined, failure: messageOf(error) }),
     );

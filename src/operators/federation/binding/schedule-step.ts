@@ -190,5 +190,5 @@ function faultOf(
   }
   const [member, failure] = [...roomFailures].find(([, cause]) => cause) ?? [];
   if (failure === undefined) return fault;
-  return { ...fault, message: `${fault.message}; no room was found in ${member}: ${failure}` };
+  return { ...fault, message: `${fault.message}; the room of ${member} is unknown: ${failure}` };
 }
