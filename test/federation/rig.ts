@@ -10,7 +10,7 @@ import {
   KubeFedConfig,
 } from 'kubeloop/federation';
 import { installCrds, startFakeCluster, startOperator } from 'kubeloop/testing';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import {
   credentialOf,
   hubObjectsOf,
@@ -61,6 +61,10 @@ export async function joinPulled(hub, name, member, labels = {}, via = hub.conne
   const { annotations, spec } = pulledClusterOf(clusterId);
   const object = { metadata: { ...own(name), labels, annotations }, spec };
   await ensure(hub.client, { kind: KubeFedCluster, object });
+}
+
+export async function readinessOf(host, name) {
+  return (await host.get(KubeFedCluster, own(name)))?.status?.conditions[0].reason;
 }
 
 export async function startAgent(member) {
@@ -162,7 +166,10 @@ export async function fakeFederation({ before = async (_clusters) => {}, ...opti
   };
   const operator = await start();
   const agents = {};
-  for (const name of pulled) agents[name] = await startAgent(members[name]);
+  for (const name of pulled) {
+    agents[name] = await startAgent(members[name]);
+    await expect.poll(() => readinessOf(host, name)).toBe('ClusterReady');
+  }
   return {
     ...clusters,
     members,

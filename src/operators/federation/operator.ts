@@ -50,7 +50,7 @@ const rules = [
   {
     apiGroups: [Work.group],
     resources: [Work.plural],
-    verbs: [...read, 'create', 'patch', 'delete', 'deletecollection'],
+    verbs: [...read, 'create', 'patch', 'delete'],
   },
   { apiGroups: [MemberAgent.group], resources: [MemberAgent.plural], verbs: ['get', 'patch'] },
   { apiGroups: [''], resources: ['namespaces'], verbs: read },

@@ -51,7 +51,7 @@ export function hubObjectsOf(system: string, namespace: string, period: number):
       {
         apiGroups: [''],
         resources: ['secrets'],
-        verbs: ['get', 'create', 'patch', 'delete', 'deletecollection'],
+        verbs: ['get', 'create', 'patch', 'delete'],
       },
     ]),
     { kind: MemberAgent, object: { metadata: account, spec } },

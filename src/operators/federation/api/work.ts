@@ -110,10 +110,22 @@ export interface Work extends KubernetesObject {
 const api = { group: 'kubeloop.dev', version: 'v1alpha1', scope: 'Namespaced' } as const;
 /** One entry of `managedFields` stands for the whole object. */
 const embedded = { ...anyObject, 'x-kubernetes-map-type': 'atomic' };
+const short = { ...text, maxLength: 128 };
 const kindFields = { group: text, version: text, kind: text, plural: text };
 const findings = record({
   contents: record({ code: text, message: text }),
   orphans: listOf(record({ kind: text, name: text }, 'kind', 'name')),
+});
+
+/** The hub stores some of these in objects that all members share, so their form is checked. */
+const reportedMetadata = record({
+  uid: short,
+  generation: int64,
+  resourceVersion: short,
+  creationTimestamp: short,
+  deletionTimestamp: short,
+  labels: mapOf(text),
+  annotations: mapOf(text),
 });
 
 export const Work = defineResource<Work>({
@@ -150,7 +162,7 @@ export const Work = defineResource<Work>({
     observedGeneration: int64,
     code: text,
     message: text,
-    copy: embedded,
+    copy: { ...embedded, properties: { metadata: reportedMetadata } },
     hasDrifted: flag,
     wrote: text,
     kindHasStatus: flag,

@@ -11,13 +11,14 @@ import {
 import { messageOf } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
-import { listenToAgent } from '../pull/heartbeat.js';
+import { listenToAgent, wasListenedTo } from '../pull/heartbeat.js';
+import { suspendWorks } from '../pull/works.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
 import type { HealthSettings } from '../rules/config.js';
 import { nextConditions, type Probe } from '../rules/health.js';
 import { identityNamespace } from '../rules/identity.js';
-import { isPulled } from '../rules/work.js';
+import { isPulled, workNamespaceOf } from '../rules/work.js';
 import { checkIdentity, identityIndex } from './identity.js';
 import type { Installation } from './installation.js';
 import { findRefusal, readPropagatedTypes } from './rights.js';
@@ -74,10 +75,13 @@ export function healthController(installation: Installation): Controller {
       const unready = conditions[0]?.type === 'Offline' ? 'offline' : 'notready';
       reportMember(ctx.metrics, name, isReady(stored) ? 'ready' : unready, contrary.size);
     },
-    gone({ name }, ctx) {
+    async gone({ name }, ctx) {
       const contrary = ctx.state(contraryProbes);
       contrary.delete(name);
       reportMember(ctx.metrics, name, undefined, contrary.size);
+      const namespace = workNamespaceOf(installation.namespace, name);
+      if (wasListenedTo(ctx) && (await suspendWorks(ctx.live, { namespace })))
+        ctx.requeueAfter(1000);
     },
   });
 }

@@ -1,12 +1,19 @@
-import { defineController, type Context, type Controller } from '../../../index.js';
+import {
+  defineController,
+  type BaseContext,
+  type Context,
+  type Controller,
+} from '../../../index.js';
 import { messageOf, reportFailure } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { namespacesTypeName, typeFinalizer } from '../api/names.js';
 import { schedulableKinds } from '../api/scheduling.js';
+import { workLabels } from '../api/work.js';
+import { suspendWorks } from '../pull/works.js';
 import { clustersUse } from '../reads.js';
 import type { Settings } from '../rules/config.js';
 import { setupOf, type Setup } from '../rules/setup.js';
-import { isPulled } from '../rules/work.js';
+import { isPolicyWork, isPulled, kindLabelOf, workNamespaceOf } from '../rules/work.js';
 import { syncController } from '../sync/controller.js';
 import type { Installation } from './installation.js';
 import { scheduler } from './scheduler.js';
@@ -46,6 +53,17 @@ export function typesController(installation: Installation): Controller {
     }
   }
 
+  /** The type's controller runs until this run has ended, so a later one looks again. */
+  async function suspendWorksOf({ metadata, spec }: FederatedTypeConfig, ctx: BaseContext) {
+    const { group = metadata.name.split('.').slice(1).join('.'), kind } = spec.targetType;
+    const labels = { [workLabels.kind]: kindLabelOf({ group, kind }) };
+    for (const cluster of (await ctx.list(KubeFedCluster, { namespace })).filter(isPulled)) {
+      const selection = { namespace: workNamespaceOf(namespace, cluster.metadata.name), labels };
+      if (await suspendWorks(ctx.live, selection, (it) => !isPolicyWork(it)))
+        ctx.requeueAfter(1000);
+    }
+  }
+
   return defineController({
     name: 'federatedtypeconfig',
     for: installation.own(FederatedTypeConfig),
@@ -56,12 +74,13 @@ export function typesController(installation: Installation): Controller {
     ],
     backoff: { max: 30_000 },
     // `cleanup` calls no `ctx.start`, and that stops the type's controllers.
-    finalizer: { name: typeFinalizer, cleanup() {} },
+    finalizer: { name: typeFinalizer, cleanup: suspendWorksOf },
     async reconcile(config, ctx) {
       const settings = await installation.settings(ctx);
       if (!settings) return;
       const { setup, problem } = await readSetup(config, settings, ctx);
       if (setup?.syncs) ctx.start(syncController(setup));
+      else await suspendWorksOf(config, ctx);
       if (setup?.collects === 'object') ctx.start(statusCollector(setup));
       if (setup?.schedules && schedulableKinds.includes(setup.type.federated.kind))
         ctx.start(scheduler(setup, installation));

@@ -1,6 +1,7 @@
 // A pulled member is ready while its agent's heartbeat changes. Only the hub's clock counts, and only
 // the time in which the hub could have heard it.
 
+import { randomUUID } from 'node:crypto';
 import { defineState, type BaseContext } from '../../../index.js';
 import type { KubeFedCluster } from '../api/core.js';
 import { agentName, MemberAgent } from '../api/work.js';
@@ -33,6 +34,11 @@ export function agentKeyOf({ metadata: { namespace, name } }: KubeFedCluster) {
   return { namespace: workNamespaceOf(namespace, name), name: agentName };
 }
 
+/** In `gone`: whether the KubeFedCluster was that of a pulled member. */
+export function wasListenedTo(ctx: BaseContext): boolean {
+  return ctx.state(listening).heartbeat !== undefined;
+}
+
 /** The probe of a pulled member, or `undefined` while its silence is too short to tell. */
 export async function listenToAgent(
   cluster: KubeFedCluster,
@@ -45,21 +51,22 @@ export async function listenToAgent(
   const key = agentKeyOf(cluster);
   // A cache that is behind would look like silence.
   const agent = await ctx.live.get(MemberAgent, key);
-  const spec = { heartbeatMilliseconds: heartbeatIntervalOf(period) };
-  if (agent && agent.spec.heartbeatMilliseconds !== spec.heartbeatMilliseconds)
-    await ctx.live.patch(MemberAgent, key, { spec });
-
   const now = ctx.now().getTime();
+  const wasDeaf = lookedAt === undefined || now < lookedAt || now - lookedAt > 2 * period;
+  const heartbeatMilliseconds = heartbeatIntervalOf(period);
+  // Any change of the spec makes the agent beat at once.
+  const probe = wasDeaf && !isReady(cluster) ? randomUUID() : undefined;
+  if (agent && (probe || agent.spec.heartbeatMilliseconds !== heartbeatMilliseconds))
+    await ctx.live.patch(MemberAgent, key, { spec: { heartbeatMilliseconds, probe } });
+
   const patience = period * failureThreshold;
   const { heartbeat = '', kubernetesVersion } = agent?.status ?? {};
   Object.assign(state, { lookedAt: now, heartbeat });
-  if (last !== undefined && heartbeat && heartbeat !== last) {
-    // The beat came at some time since the last look.
-    state.deadline = now + Math.max(patience - period / 2, period / 2);
-    return { result: 'ready', version: kubernetesVersion?.slice(0, 64) };
-  }
-  const wasDeaf = lookedAt === undefined || now < lookedAt || now - lookedAt > 2 * period;
+  const hasBeaten = last !== undefined && heartbeat !== '' && heartbeat !== last;
   if (wasDeaf) state.deadline = now + Math.max(patience, reconnectMs);
+  // The beat came at some time since the last look.
+  else if (hasBeaten) state.deadline = now + patience - period / 2;
+  if (hasBeaten) return { result: 'ready', version: kubernetesVersion?.slice(0, 64) };
   if (isReady(cluster) && now < state.deadline) {
     ctx.requeueAfter(state.deadline - now);
     return undefined;

@@ -3,7 +3,14 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { Secret } from '../../../api/core/v1.js';
-import type { BaseContext, Client, ObjectKey, Resource } from '../../../index.js';
+import {
+  isNotFound,
+  type BaseContext,
+  type Client,
+  type ListOptions,
+  type ObjectKey,
+  type Resource,
+} from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { Work, workLabels, type WorkSpec } from '../api/work.js';
 import { copyOf } from '../rules/json.js';
@@ -66,6 +73,25 @@ export async function writeWork(
 export async function deleteWork(hub: Pick<BaseContext, 'delete' | 'live'>, work: Work) {
   if (hasManifestSecret(work.spec)) await hub.live.delete(Secret, work.metadata);
   await hub.delete(Work, work);
+}
+
+/**
+ * Suspends the Works that no controller looks after any more, so that their agent stops writing as the
+ * hub has. Returns whether there were any.
+ */
+export async function suspendWorks(
+  hub: Client,
+  selection: ListOptions,
+  where = (_spec: WorkSpec) => true,
+): Promise<boolean> {
+  const works = await hub.list(Work, selection);
+  const active = works.filter(({ spec }) => !spec.paused && where(spec));
+  for (const work of active) {
+    await hub.patch(Work, work, { spec: { paused: true } }).catch((error: unknown) => {
+      if (!isNotFound(error)) throw error;
+    });
+  }
+  return active.length > 0;
 }
 
 function hasManifestSecret(spec: WorkSpec): boolean {

@@ -1,5 +1,6 @@
 // Placing a copy in a pulled member: the hub builds it, and the agent runs `write-copy.ts`.
 
+import { Namespace } from '../../../api/core/v1.js';
 import type { UnknownObject } from '../../../index.js';
 import type { ApplyOrder, Work } from '../api/work.js';
 import type { PulledCopy } from '../pull/pulled-copy.js';
@@ -41,9 +42,22 @@ export async function orderCopy(call: CopyOrder): Promise<MemberResult> {
     await copy.give({ order: 'Keep' });
     return waiting;
   }
-  const built = builder.build(member, inherited && (await copy.cached()), inherited);
+  const built = builder.build(
+    member,
+    await readKnownCopy(call, inherited !== undefined),
+    inherited,
+  );
   const work = await copy.give(await applyOrderOf(call, built, isRepair));
   return isAnswered(work) ? resultOf(call, built, work) : { ...waiting, copy: await copy.cached() };
+}
+
+/** Most copies are built without a look at what the member has, so that their order does not change with it. */
+async function readKnownCopy({ run, member, copy }: CopyOrder, isInherited: boolean) {
+  const { ctx, object, hostNamespaceUid } = run;
+  const hubId = hostNamespaceUid && (await ctx.get(Namespace, 'kube-system'))?.metadata.uid;
+  // Where the hub is the member, its Namespace is the copy.
+  if (hubId && hubId === member.identity) return ctx.get(Namespace, object.metadata.name);
+  return isInherited ? copy.cached() : undefined;
 }
 
 async function applyOrderOf(
