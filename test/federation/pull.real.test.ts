@@ -215,14 +215,16 @@ test(
     const { iat, exp } = JSON.parse(Buffer.from(first.split('.')[1], 'base64url').toString());
     expect(exp - iat).toBe(24 * 3600);
     await member.patch(Secret, own('federation-agent'), {
-      stringData: { renewAt: '2020-01-01T00:00:00Z' },
+      metadata: { annotations: { 'kubeloop.dev/token-renew-at': '2020-01-01T00:00:00Z' } },
     });
     await poll(tokenOf).not.toBe(first);
     await agent.restart();
     await edit(FederatedConfigMap, 'a', { data: { a: '2' } });
     await poll(() => dataOf('a')).toMatchObject({ a: '2' });
 
-    await member.patch(Secret, own('federation-agent'), { stringData: { token: 'expired' } });
+    await member.patch(Secret, own('federation-agent'), {
+      stringData: { token: 'no-valid-token' },
+    });
     await agent.restart();
     await poll(() => JSON.stringify(agent.logs)).toContain(
       'kubeloop fed join edge --pull --error-on-existing=false',

@@ -6,6 +6,7 @@ import {
   FederatedTypeConfig,
   KubeFedCluster,
   PolicyBinding,
+  PropagationPolicy,
   ReplicaSchedulingPreference,
 } from 'kubeloop/federation';
 import { findCondition } from 'kubeloop/status';
@@ -29,6 +30,7 @@ import {
   own,
   readinessOf,
   startAgent,
+  system,
 } from './rig.js';
 
 const { poll } = expect;
@@ -99,6 +101,16 @@ describe('a pulled member', () => {
     expect(await west.get(Secret, inShop('s'))).toBeUndefined();
     expect(await host.list(Secret, { namespace })).toEqual([]);
     await poll(() => west.list(Secret, { labels: 'kubeloop.dev/agent-order' })).toHaveLength(1);
+  });
+
+  test("gets a Secret into its agent's own namespace", async () => {
+    const { host, west } = await fakeFederation({ pulled, types: ['secrets'] });
+    const spec = { placement: everywhere };
+    await host.create(FederatedNamespace, { metadata: own(system), spec });
+    await host.create(federatedKind(Secret), { metadata: own('registry'), spec });
+    await poll(() => west.get(Secret, own('registry'))).toMatchObject({
+      metadata: { labels: managed },
+    });
   });
 
   test('adopts only what it would add to, is paused, and keeps orphans', async () => {
@@ -231,10 +243,7 @@ describe('a pulled member', () => {
 
     await configMap('a');
     await poll(() => bound('a-configmap')).toEqual(inSync);
-    await host.delete(
-      await host.kind({ group: 'policy.karmada.io', kind: 'PropagationPolicy' }),
-      inShop('p'),
-    );
+    await host.delete(PropagationPolicy, inShop('p'));
     await poll(async () => (await workOf(host, 'a')).spec.paused).toBe(true);
     await host.delete(PolicyBinding, inShop('a-configmap'));
     await poll(() => workOf(host, 'a')).toBeUndefined();

@@ -6,6 +6,7 @@ import type { ObjectKey } from '../../../index.js';
 import { keyOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { agentName, Work, workLabels } from '../api/work.js';
+import { memberNamedIn } from '../pull/agent-settings.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { workNamespaceOf } from '../rules/work.js';
 import { accountObjects, grantsOf } from './account.js';
@@ -47,10 +48,6 @@ export async function removeAgent(host: Host, member: Required<WriteTarget>): Pr
   const change = { subject: "the agent's orders", verb: 'deleted', cluster: member.cluster };
   await host.change(change, () => member.client.deleteAll(Secret, selection));
   return true;
-}
-
-function memberNamedIn({ data }: Secret): string {
-  return Buffer.from(data?.member ?? '', 'base64').toString();
 }
 
 /** Revokes the agent's tokens, and removes its member's namespace from the host. */

@@ -5,7 +5,7 @@ import { Role, RoleBinding } from '../../../api/rbac/v1.js';
 import type { PolicyRule } from '../../../index.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { agentName, MemberAgent, pulledEndpoint, Work } from '../api/work.js';
-import { agentDataOf, type AgentSettings } from '../pull/agent-settings.js';
+import { agentSecretOf, type AgentSettings } from '../pull/agent-settings.js';
 import { heartbeatIntervalOf } from '../pull/heartbeat.js';
 import type { AccountObject } from './account.js';
 
@@ -60,8 +60,11 @@ export function hubObjectsOf(system: string, namespace: string, period: number):
 
 /** The agent's Secret in the member. */
 export function credentialOf(system: string, settings: AgentSettings): AccountObject {
-  const metadata = { namespace: system, name: agentName };
-  return { kind: Secret, object: { metadata, data: agentDataOf(settings) } };
+  const { annotations, data } = agentSecretOf(settings);
+  return {
+    kind: Secret,
+    object: { metadata: { namespace: system, name: agentName, annotations }, data },
+  };
 }
 
 /** The parts of a pulled member's KubeFedCluster. The hub takes its identity from no agent. */

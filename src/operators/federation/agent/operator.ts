@@ -14,7 +14,7 @@ import type { ClusterProvider } from '../../../providers/index.js';
 import { messageOf } from '../../shared.js';
 import { defaultNamespace } from '../api/names.js';
 import { agentName } from '../api/work.js';
-import { agentSettingsOf, encoded, issueToken, rejoinHint } from '../pull/agent-settings.js';
+import { agentSettingsOf, issueToken, rejoinHint, renewalOf } from '../pull/agent-settings.js';
 import { heartbeatController, kindsController, roomController } from './heartbeat.js';
 import { hubName } from './hub.js';
 import { ordersController } from './orders.js';
@@ -24,7 +24,7 @@ export interface AgentOptions {
   readonly namespace?: string;
 }
 
-/** The hub caches all of a member's Works as one kind. */
+/** All of a member's Works are one cached kind, so they may take more than a member's default. */
 const worksSizeLimit = 2 ** 30;
 
 /**
@@ -71,7 +71,9 @@ function hubProvider(namespace: string): ClusterProvider {
             sizeLimit: worksSizeLimit,
           },
         ];
-      ctx.log.warn(`there is no Secret ${namespace}/${agentName}; ${rejoinHint()}`);
+      ctx.log.warn(
+        `this cluster is no pulled member, since it has no Secret ${namespace}/${agentName}; run: kubeloop fed join NAME --pull`,
+      );
       return [];
     },
   };
@@ -122,11 +124,7 @@ function tokenController(namespace: string): Controller {
           throw new KubeloopError(`cannot renew the agent's token: ${messageOf(cause)}`, { cause });
         },
       );
-      const { resourceVersion } = secret.metadata;
-      await ctx.patch(Secret, secret, {
-        metadata: { resourceVersion },
-        data: encoded({ ...issued }),
-      });
+      await ctx.patch(Secret, secret, renewalOf(secret, issued));
       ctx.requeueAfter(Date.parse(issued.renewAt) - ctx.now().getTime());
     },
   });

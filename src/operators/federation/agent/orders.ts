@@ -56,13 +56,8 @@ export function ordersController(namespace: string, settings: AgentSettings): Co
       readOnly: true,
     },
     uses: [
-      {
-        kind: Secret,
-        clusters: 'hub',
-        namespaces: [namespace],
-        labels: workLabels.order,
-        cache: 'full',
-      },
+      // The records are written through this entry too. One of their own would refuse a copy in their namespace.
+      { ...copies, kind: Secret },
       { ...works, subresources: ['status'] },
       { ...copies, kind: 'dynamic' },
     ],

@@ -111,7 +111,10 @@ export async function release(
   const reachable = holding.filter(
     ({ state, cluster }) => isPulled(cluster) || (state !== 'disabled' && state !== 'unreachable'),
   );
-  await Promise.all(reachable.map((member) => releaseCopy(setup, key, ctx, member)));
+  const released = await Promise.all(reachable.map((it) => releaseCopy(setup, key, ctx, it)));
+  // The kind's controller may stop with its last binding. An unready member's order stands without it.
+  if (reachable.some(({ state }, index) => state === 'ready' && !released[index]))
+    return ctx.requeueAfter(recheckDelayMs);
   await dropBinding(ctx, binding);
 }
 

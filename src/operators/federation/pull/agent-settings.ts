@@ -1,7 +1,9 @@
-// The Secret in a pulled member that tells its agent how to reach the hub, and as whom.
+// The Secret in a pulled member that tells its agent how to reach the hub, and as whom. All but the token
+// is in annotations, since the values of a Secret are taken out of every log line.
 
 import type { Secret } from '../../../api/core/v1.js';
 import { KubeloopError, type Client, type Connection } from '../../../index.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import { agentName } from '../api/work.js';
 
 export interface AgentSettings {
@@ -25,53 +27,72 @@ export interface IssuedToken {
 
 export const defaultTokenSeconds = 24 * 3600;
 
-export function encoded(texts: Readonly<Record<string, string>>): Record<string, string> {
-  const pairs = Object.entries(texts).map(([name, it]) => [
-    name,
-    Buffer.from(it).toString('base64'),
-  ]);
-  return Object.fromEntries(pairs) as Record<string, string>;
+const names = {
+  member: 'kubeloop.dev/member',
+  namespace: 'kubeloop.dev/hub-namespace',
+  clusterId: kubeloopAnnotations.clusterId,
+  server: 'kubeloop.dev/hub-server',
+  serverName: 'kubeloop.dev/hub-tls-server-name',
+  isInsecure: 'kubeloop.dev/hub-insecure-skip-tls-verify',
+  tokenSeconds: 'kubeloop.dev/token-seconds',
+  renewAt: 'kubeloop.dev/token-renew-at',
+} as const;
+
+const encoded = (text = ''): string => Buffer.from(text).toString('base64');
+
+/** The Secret's annotations and data. Each is always given, so that a merge replaces an earlier join's. */
+export function agentSecretOf(settings: AgentSettings) {
+  const { server, tls, credentials } = settings.connection;
+  const annotations = {
+    [names.member]: settings.member,
+    [names.namespace]: settings.namespace,
+    [names.clusterId]: settings.clusterId,
+    [names.server]: server,
+    [names.serverName]: tls?.serverName ?? '',
+    [names.isInsecure]: String(tls?.skip?.includes('all') ?? false),
+    [names.tokenSeconds]: String(settings.tokenSeconds),
+    [names.renewAt]: settings.renewAt ?? '',
+  };
+  return { annotations, data: { token: encoded(credentials?.token), 'ca.crt': encoded(tls?.ca) } };
 }
 
-export function agentDataOf(settings: AgentSettings): Record<string, string> {
-  const { member, namespace, clusterId, tokenSeconds, renewAt = '' } = settings;
-  const { server, tls, credentials } = settings.connection;
-  return encoded({
-    member,
-    namespace,
-    clusterId,
-    server,
-    'ca.crt': tls?.ca ?? '',
-    tlsServerName: tls?.serverName ?? '',
-    insecureSkipTLSVerify: String(tls?.skip?.includes('all') ?? false),
-    token: credentials?.token ?? '',
-    tokenSeconds: String(tokenSeconds),
-    renewAt,
-  });
+/** The patch that stores a new token, unless a join has replaced the Secret meanwhile. */
+export function renewalOf(
+  { metadata: { resourceVersion } }: Secret,
+  { token, renewAt }: IssuedToken,
+) {
+  const annotations = { [names.renewAt]: renewAt };
+  return { metadata: { resourceVersion, annotations }, data: { token: encoded(token) } };
+}
+
+export function memberNamedIn({ metadata }: Secret): string | undefined {
+  return metadata.annotations?.[names.member];
 }
 
 /** Throws if the Secret is not as `kubeloop fed join --pull` writes it. */
-export function agentSettingsOf({ metadata, data = {} }: Secret): AgentSettings {
-  const optional = (name: string): string | undefined =>
-    Buffer.from(data[name] ?? '', 'base64')
+export function agentSettingsOf(secret: Secret): AgentSettings {
+  const { metadata, data = {} } = secret;
+  const decoded = (key: string) =>
+    Buffer.from(data[key] ?? '', 'base64')
       .toString()
       .trim() || undefined;
-  const required = (name: string): string => {
+  const optional = (name: keyof typeof names) => metadata.annotations?.[names[name]] || undefined;
+  const required = (name: keyof typeof names): string => {
     const value = optional(name);
     if (value) return value;
     throw new KubeloopError(
-      `Secret ${metadata.namespace}/${metadata.name} needs the key "${name}"; ${rejoinHint(optional('member'))}`,
+      `Secret ${metadata.namespace}/${metadata.name} needs the annotation ${names[name]}; ${rejoinHint(memberNamedIn(secret))}`,
     );
   };
-  const skip = optional('insecureSkipTLSVerify') === 'true' ? (['all'] as const) : undefined;
+  const skip = optional('isInsecure') === 'true' ? (['all'] as const) : undefined;
   return {
     member: required('member'),
     namespace: required('namespace'),
     clusterId: required('clusterId'),
     connection: {
       server: required('server'),
-      tls: { ca: optional('ca.crt'), serverName: optional('tlsServerName'), skip },
-      credentials: { token: optional('token') },
+      tls: { ca: decoded('ca.crt'), serverName: optional('serverName'), skip },
+      credentials: { token: decoded('token') },
     },
     tokenSeconds: Number(optional('tokenSeconds')) || defaultTokenSeconds,
     renewAt: optional('renewAt'),
@@ -79,7 +100,7 @@ export function agentSettingsOf({ metadata, data = {} }: Secret): AgentSettings 
 }
 
 export function rejoinHint(member = 'NAME'): string {
-  return `run: kubeloop fed join ${member} --pull --error-on-existing=false`;
+  return `run, with the flags of its first join: kubeloop fed join ${member} --pull --error-on-existing=false`;
 }
 
 /**

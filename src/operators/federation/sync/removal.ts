@@ -221,23 +221,25 @@ export async function releaseCopies(setup: Setup, key: ObjectKey, ctx: BaseConte
   await Promise.all(releases);
 }
 
-/** Takes the managed label from one copy, and marks it as orphaned. */
+/** Takes the managed label from one copy, and marks it as orphaned. Returns false while an agent has yet to. */
 export async function releaseCopy(
   setup: Setup,
   key: ObjectKey,
   ctx: BaseContext,
   member: RegisteredMember,
-): Promise<void> {
+): Promise<boolean> {
   if (isPulled(member.cluster)) {
     const pulled = new PulledCopy(setup, key, ctx, member.name, {
       kind: setup.type.federated.kind,
       uid: '',
     });
-    return pulled.release(undefined, orphanMarkOf(setup)).catch(unlessUnanswered);
+    await pulled.release(undefined, orphanMarkOf(setup)).catch(unlessUnanswered);
+    return (await pulled.work()) === undefined;
   }
   const copy = new MemberObject(setup, key, ctx, member.name);
   const seen = await copy.cached().catch(noneIfNotInstalled);
   if (seen) await copy.release(seen, orphanMarkOf(setup));
+  return true;
 }
 
 function orphanMarkOf({ type }: Setup): Record<string, string> | undefined {
