@@ -152,6 +152,17 @@ test('an upgrade keeps the certificate and each caBundle', slow, async () => {
   expect(await installed()).toEqual({ ...before, timeout: 7 });
 });
 
+test('the agent, which has no CRD, is installed and uninstalled', slow, async () => {
+  const [chart, namespace] = [folder(), 'agent'];
+  await succeeding(command('chart', 'agent', chart, '--image', image));
+  expect(await helm('lint', '--strict', chart)).toContain('0 chart(s) failed');
+  await helm('install', 'prod', chart, '-n', namespace, '--create-namespace');
+  const stop = await runDeployed(namespace);
+  await stop();
+  await helm('uninstall', 'prod', '-n', namespace);
+  expect(await admin.list(Deployment, { namespace })).toEqual([]);
+});
+
 const template = { spec: { template: '' } };
 test.each([
   ['resource-group', 'kpt.dev', 'ResourceGroup', { spec: {} }],

@@ -207,7 +207,10 @@ describe('a pulled member', () => {
     expect(await east.get(Deployment, inShop('web'))).toBeUndefined();
     await setStatus(west, Deployment, 'web', {
       observedGeneration: (await west.get(Deployment, inShop('web'))).metadata.generation,
-      ...{ replicas: 2, updatedReplicas: 2, readyReplicas: 2, availableReplicas: 2 },
+      replicas: 2,
+      updatedReplicas: 2,
+      readyReplicas: 2,
+      availableReplicas: 2,
       conditions: [
         { type: 'Available', status: 'True' },
         { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
