@@ -141,3 +141,10 @@ test(
     }
   },
 );
+
+test('a view with no members function is refused', () => {
+  const memberViews = [{ kind: Secret }];
+  expect(() => defineOperator({ name: 'a', controllers: [], memberViews })).toThrow(
+    'memberViews must be an array of {kind, members}',
+  );
+});
