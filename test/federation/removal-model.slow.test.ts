@@ -1,7 +1,6 @@
 // Random sequences of what an administrator does, and of what goes wrong. After each step the
 // members must hold exactly what `removal-model.ts` says, down to which objects were never replaced,
 // and no revision may have passed a stage that `rollout-model.ts` did not see it earn.
-import fc from 'fast-check';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
 import { federatedKind, KubeFedCluster, KubeFedConfig } from 'kubeloop/federation';
@@ -23,6 +22,7 @@ import {
   withoutWebhooks,
 } from './rig.js';
 import { RolloutModel, type RolloutTerms } from './rollout-model.js';
+import { pickerOf, seedsOf } from './seeds.js';
 
 const targets = {
   shop: Namespace,
@@ -35,8 +35,7 @@ const kinds = Object.fromEntries(
   Object.entries(targets).map(([name, kind]) => [name, federatedKind(kind)]),
 );
 const placements: Placement[] = ['all', 'all', 'all', 'a', 'a', 'a', 'b', 'east', 'west', 'none'];
-// Set SEED to explore other sequences.
-const seeds = [0, 1, 2, 3].map((it) => Number(process.env.SEED ?? 1) + it);
+const seeds = seedsOf(4);
 const stepCount = 110;
 const stepMs = 60_000;
 const rollouts: RolloutTerms[] = [
@@ -70,14 +69,13 @@ async function startWorld(seed) {
   for (const name of ['shop', 'apps']) await hub.client.create(Namespace, { metadata: { name } });
   const make = () => withoutWebhooks({ maxRemovals });
   const start = () => startOperator(make, hub, { installCrds: false });
-  const numbers = fc.sample(fc.noBias(fc.nat(2 ** 20)), { seed, numRuns: stepCount * 200 });
   const world = {
     host: hub.client,
     clusters: { east, west },
     model: new Model(),
     operator: await start(),
     now: 0,
-    pick: (choices) => choices[numbers.pop()! % choices.length],
+    pick: pickerOf(seed),
     async whileDown(work) {
       await world.operator.stop();
       await work();

@@ -64,7 +64,7 @@ export function healthController(installation: Installation): Controller {
       const contrary = ctx.state(contraryProbes);
       // A heartbeat's silence has been waited out already.
       const thresholds = isPulled(cluster) ? { ...health, failureThreshold: 1 } : health;
-      const update = nextConditions(cluster, probe, contrary.get(name), thresholds, new Date());
+      const update = nextConditions(cluster, probe, contrary.get(name), thresholds, ctx.now());
       const { conditions } = update;
       const kubernetesVersion = probe.result === 'ready' ? probe.version : undefined;
       const stored = await ctx.status({ conditions, kubernetesVersion }, { conditions: 'replace' });
