@@ -43,6 +43,7 @@ export class Acts {
   readonly slow = new Set<string>();
   readonly cut = new Set<string>();
   readonly stalls: { remove(): void }[] = [];
+  hasHealed = false;
   readonly #world;
   readonly #pick;
   #serial = 0;
@@ -241,6 +242,7 @@ export class Acts {
     heal: async (member = this.#pick(memberNames)) => {
       if (this.isHeard(member)) return false;
       this.cut.delete(member);
+      this.hasHealed = true;
       this.#world.members[member].link.cut(false);
       if (!this.isHeard(member)) await this.#world.startAgent(member);
       this.#noteSilence();
@@ -313,7 +315,7 @@ export class Acts {
           // The operator has made or written it meanwhile.
           if (![404, 409].includes(error.code)) throw error;
         }
-        if (this.#pick([true, false, false, false])) await settle();
+        if (this.#pick([true, false])) await settle();
       }
       model.note((it) => (it.listeningSince = it.now));
       return withStatus ? 'with status' : 'without status';

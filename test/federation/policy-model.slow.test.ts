@@ -47,12 +47,17 @@ async function startHistory(seed: number) {
 
   async function settle(ticks = 0) {
     for (const it of memberNames) if (!acts.isHeard(it) || acts.stalls.length > 0) heardFor[it] = 0;
-    do await world.settle();
-    while (await acts.startPods());
+    const startPods = async () => {
+      do await world.settle();
+      while (await acts.startPods());
+    };
+    if (acts.hasHealed) await world.reconnect();
+    acts.hasHealed = false;
+    await startPods();
     for (let left = ticks; left > 0; left--) {
       model.story.push('  tick');
       await world.tick();
-      while (await acts.startPods()) await world.settle();
+      await startPods();
       for (const it of memberNames) if (acts.isHeard(it) && acts.stalls.length === 0) heardFor[it]++;
     }
     // A run that failed is not tried again until time passes.
@@ -167,12 +172,11 @@ async function startHistory(seed: number) {
   await act('createPolicy', pick(['team', 'wide']));
   for (const it of templateNames) await act('create', it);
   await settle();
-  return { round, model };
+  return { round };
 }
 
 test.each(seedsOf(2))('members do what the policies say: seed %i', { timeout: 600_000 }, async (seed) => {
-  const { round, model } = await startHistory(seed);
+  const { round } = await startHistory(seed);
   const trials = ['Works are deleted', 'the hub is cut off', 'all restarts'];
   for (const trial of trials.slice(-rounds)) await round(trial);
-  console.log(seed, JSON.stringify(model.judged));
 });

@@ -2,6 +2,7 @@
 // The model is told of each write as a server stores it, so it sees them all, in their true order.
 import type { AddressInfo } from 'node:net';
 import { once } from 'node:events';
+import { setTimeout } from 'node:timers/promises';
 import { createClient } from 'kubeloop';
 import { Namespace, Node } from 'kubeloop/api/core/v1';
 import { agentOperator } from 'kubeloop/federation';
@@ -9,6 +10,7 @@ import { installCrds } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
 import { createListener } from '../../src/testing/fake/http/listener.js';
 import { FakeServer } from '../../src/testing/fake/server.js';
+import { work } from '../../src/testing/operator/activity.js';
 import { Harness } from '../../src/testing/operator/harness.js';
 import { memberNames, PolicyModel, tickMs } from './policy-model.js';
 import { federateNamespace, install, join, joinPulled, ownCrds, withoutWebhooks } from './rig.js';
@@ -46,8 +48,6 @@ async function run(operator, cluster): Promise<Harness> {
   return harness;
 }
 
-const idle = (harness: Harness) => harness.wait({}, (settler) => settler.waitUntilIdle());
-
 export async function startWorld(pulled: readonly string[]) {
   let operator: Harness | undefined;
   const model = new PolicyModel(() => operator?.clock!.date().getTime() ?? Date.now());
@@ -80,12 +80,16 @@ export async function startWorld(pulled: readonly string[]) {
   operator = await run(() => withoutWebhooks({ policies: true }), hub);
   const all = () => [...agents.values(), operator];
 
-  /** Waits until the operator and the agents have nothing left to do, for one another either. */
+  /**
+   * Waits until nothing runs, and no event has come for three turns of the event loop, which the servers
+   * share. The kit's own wait lists every cache, and would be most of this test's time.
+   */
   async function settle() {
-    const news = () => all().reduce((sum, { counts }) => sum + counts.writes, 0);
-    for (let before = -1; before !== news(); ) {
-      before = news();
-      await Promise.all(all().map(idle));
+    const news = () => all().reduce((sum, { counts }) => sum + counts.activity, 0);
+    const isBusy = (it: Harness) => [it.ownWork(), ...it.replicas.map(work)].flat().length > 0;
+    for (let quiet = 0, before = news(); quiet < 3; before = news()) {
+      await setTimeout(quiet === 0 ? 4 : 1);
+      quiet = before === news() && !all().some(isBusy) ? quiet + 1 : 0;
     }
   }
 
@@ -98,12 +102,14 @@ export async function startWorld(pulled: readonly string[]) {
     pulled,
     startAgent,
     settle,
+    /** Tries the links again that were cut, which the runtime would do on real timers. */
+    reconnect: () => Promise.all(all().map((it) => it.wait({}, (by) => by.waitUntilIdle()))),
     /** One period of the health check. The agents beat before the hub listens. */
     async tick() {
       for (const group of [[...agents.values()], [operator]]) {
         for (const { clock } of group) clock!.moveTo(clock!.now() + tickMs);
         model.note();
-        await (group.includes(operator) ? settle() : Promise.all(group.map(idle)));
+        await settle();
       }
     },
   };

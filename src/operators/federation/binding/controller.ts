@@ -80,10 +80,7 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     // Every new object in a Namespace wakes it.
     debounce: isNamespaces ? 100 : undefined,
     backoff: { first: 250, max: 60_000 },
-    async reconcile(template, ctx) {
-      await bind(setup, template, ctx, endings);
-      if (setup.pulls) await settleWorks(setup, template.metadata, ctx);
-    },
+    reconcile: (template, ctx) => bind(setup, template, ctx, endings),
     async gone(key, ctx) {
       await unbind(setup, key, ctx);
       if (setup.pulls) await settleWorks(setup, key, ctx);

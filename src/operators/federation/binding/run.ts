@@ -4,9 +4,10 @@ import { suspendOrders } from '../sync/pulled-members.js';
 import { recorderOf } from '../sync/report.js';
 import { propagateBound } from './propagate.js';
 import type { BindingSetup } from './setup.js';
-import { readStep } from './step.js';
+import { readStep, type Step } from './step.js';
 import { dropBinding, isNewFault, writeSpec, writeStopped } from './store.js';
 import { release, unbind } from './unbind.js';
+import { awaitReports, settleWorks } from './works.js';
 
 /** One run for a template. It carries out what `readStep` has decided. */
 export async function bind(
@@ -15,7 +16,27 @@ export async function bind(
   ctx: Context<UnknownObject>,
   endings: JobEndings | undefined,
 ): Promise<void> {
-  const step = await readStep(setup, template, ctx);
+  let step = await readStep(setup, template, ctx);
+  if (setup.pulls && step.action === 'propagate') {
+    const reports = await awaitReports(setup, step.plan, ctx);
+    if (reports === 'awaited') return;
+    // A report may have come after the schedule was decided.
+    if (reports === 'complete') step = await readStep(setup, template, ctx);
+  }
+  if (step.action === 'wait') return;
+  await carryOut(setup, template, step, ctx, endings);
+  // The next run makes a deleted binding again, from the copies that its Works show.
+  const isRemade = step.action === 'drop' && step.stored.metadata.deletionTimestamp;
+  if (setup.pulls && !isRemade) await settleWorks(setup, template.metadata, ctx);
+}
+
+async function carryOut(
+  setup: BindingSetup,
+  template: UnknownObject,
+  step: Step,
+  ctx: Context<UnknownObject>,
+  endings: JobEndings | undefined,
+): Promise<void> {
   if (step.action === 'none' || step.action === 'wait') return;
   const record = recorderOf(setup.type, ctx);
   switch (step.action) {
