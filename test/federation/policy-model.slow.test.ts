@@ -3,7 +3,7 @@
 // sit out a restart or a bad day of the hub without a move.
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { PolicyBinding, PropagationPolicy } from 'kubeloop/federation';
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { Acts, bindingOf, kindOf, templateNames } from './policy-acts.js';
 import { memberNames, policyNames } from './policy-model.js';
 import { selecting } from './policy-rig.js';
@@ -42,8 +42,6 @@ async function startHistory(seed: number) {
   const acts = new Acts(world, pick);
   /** For how many ticks each member has been heard with no watch behind. */
   const heardFor = Object.fromEntries(memberNames.map((it) => [it, 0]));
-  const verify = (faults: string[]) =>
-    expect(faults, `seed ${seed}:\n${model.story.join('\n')}\n`).toEqual([]);
 
   async function settle(ticks = 0) {
     for (const it of memberNames) if (!acts.isHeard(it) || acts.stalls.length > 0) heardFor[it] = 0;
@@ -64,7 +62,7 @@ async function startHistory(seed: number) {
     const isFailing = [operator, ...agents.values()].some((it) => it.failures.length > 0);
     if (acts.stalls.length === 0 && !isFailing)
       model.settled(memberNames.filter((it) => heardFor[it]! >= 2));
-    verify(model.faults);
+    model.verify();
   }
 
   async function act(name: string, ...args): Promise<boolean> {
@@ -106,7 +104,7 @@ async function startHistory(seed: number) {
     await settle(7);
     await removeStrays();
     await settle(1);
-    verify(model.differences());
+    model.verify(model.differences());
     model.rested();
   }
 
@@ -118,7 +116,7 @@ async function startHistory(seed: number) {
       await settle(2);
       const writes = all.flatMap((it) => it.recorder.takeWrites());
       const isProbe = ({ kind }) => ['KubeFedCluster', 'MemberAgent'].includes(kind);
-      verify(writes.filter((it) => !isProbe(it)).map((it) => `a restart wrote ${JSON.stringify(it)}`));
+      model.verify(writes.filter((it) => !isProbe(it)).map((it) => `a restart wrote ${JSON.stringify(it)}`));
     },
     async 'the hub is cut off'() {
       const cut = world.pulled.length > 1 ? pick([memberNames, world.pulled]) : memberNames;

@@ -4,6 +4,7 @@
 // A write may rest on a state that has passed, since caches lag and agents get their orders late. So
 // the model keeps every state since a member was last known to be up to date, and a write is right
 // if one of those allows it.
+import { expect } from 'vitest';
 
 export const memberNames = ['east', 'north', 'west'];
 /** The period of the health check. Two missed probes make a member unready, and a third fails it. */
@@ -173,6 +174,10 @@ export class PolicyModel {
 
   get now(): Moment {
     return this.#moments.at(-1)!;
+  }
+
+  verify(faults = this.faults): void {
+    expect(faults, `after\n${this.story.join('\n')}\n`).toEqual([]);
   }
 
   note(change?: (moment: Moment) => unknown): void {

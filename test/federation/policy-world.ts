@@ -86,10 +86,12 @@ export async function startWorld(pulled: readonly string[]) {
    */
   async function settle() {
     const news = () => all().reduce((sum, { counts }) => sum + counts.activity, 0);
-    const isBusy = (it: Harness) => [it.ownWork(), ...it.replicas.map(work)].flat().length > 0;
+    const busy = () => all().flatMap((it) => [it.ownWork(), ...it.replicas.map(work)].flat());
+    const end = Date.now() + 60_000;
     for (let quiet = 0, before = news(); quiet < 3; before = news()) {
-      await setTimeout(quiet === 0 ? 4 : 1);
-      quiet = before === news() && !all().some(isBusy) ? quiet + 1 : 0;
+      await setTimeout(quiet === 0 ? 8 : 1);
+      quiet = before === news() && busy().length === 0 ? quiet + 1 : 0;
+      if (Date.now() > end) model.verify([`the fleet does not settle: ${busy().join('; ')}`]);
     }
   }
 

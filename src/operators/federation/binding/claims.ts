@@ -24,7 +24,8 @@ import { overrideWaitOf } from '../policy/match.js';
 import { refusalOf } from '../policy/refusals.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { groupKindOf } from '../rules/kinds.js';
-import { dependencyOf } from './record.js';
+import { unrecordedIn } from './needed-in.js';
+import { dependencyOf, isDecided } from './record.js';
 import { needKeysOf } from './schedule-needs.js';
 import type { BindingSetup } from './setup.js';
 
@@ -61,6 +62,7 @@ function sharedPartsOf(binding: PolicyBinding): unknown[] {
     preserve,
     overwrite,
     needKeysOf(binding),
+    dependencies && [isDecided(binding), unrecordedIn(binding)],
   ];
 }
 

@@ -45,6 +45,12 @@ export function dependencyOf({ group, kind }: GroupKind, name: string): string {
   return `${group}/${kind}/${name}`;
 }
 
+/** Whether the binding has had a first schedule. */
+export function isDecided(binding: PolicyBinding | undefined): boolean {
+  const { clusters = [], placementHash } = binding?.spec.schedule ?? {};
+  return clusters.length > 0 || placementHash !== undefined;
+}
+
 export function placementsOf(spec: BindingSpec | undefined): Placements {
   return new Map(spec?.placedOn?.map(({ name, uid }) => [name, uid]));
 }

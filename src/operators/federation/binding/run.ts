@@ -19,7 +19,12 @@ export async function bind(
   let step = await readStep(setup, template, ctx);
   if (setup.pulls && step.action === 'propagate') {
     const reports = await awaitReports(setup, step.plan, ctx);
-    if (reports === 'awaited') return;
+    if (reports === 'awaited') {
+      // What the template needs stays in the members while a binding says so.
+      const { key, stored, spec } = step.plan;
+      await writeSpec(ctx, key, stored, { ...spec, schedule: { clusters: [] } });
+      return;
+    }
     // A report may have come after the schedule was decided.
     if (reports === 'complete') step = await readStep(setup, template, ctx);
   }

@@ -3,7 +3,6 @@
 
 import { Namespace } from '../../../api/core/v1.js';
 import {
-  defineState,
   type BaseContext,
   type ObjectKey,
   type UnknownObject,
@@ -29,6 +28,7 @@ import {
   readPolicy,
   readRefusal,
 } from './claims.js';
+import { readNeededIn } from './needed-in.js';
 import { bindingKeyOf, dependencyOf, placementsOf, sortedOnce, unlessEmpty } from './record.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
@@ -118,7 +118,7 @@ export async function readStep(
     overridePolicies,
     setup.guardRefusal,
   );
-  const spec = specOf(setup, claim, federatedNamespace, ctx);
+  const spec = specOf(setup, { ...claim, members, isOwn }, federatedNamespace, ctx);
   const stop = whyStopped(claim, limit, (await readRefusal(ctx, setup, policy)) ?? refusal);
   if (stop) {
     const { neededIn, dependencies } = stored?.spec ?? {};
@@ -239,7 +239,7 @@ function whyStopped(
 /** The binding's spec, with the schedule and the record that it had. */
 function specOf(
   setup: BindingSetup,
-  claim: Claim,
+  claim: Claim & { readonly members: readonly RegisteredMember[]; readonly isOwn: boolean },
   federatedNamespace: FederatedObject | undefined,
   ctx: BaseContext,
 ): BindingSpec {
@@ -266,30 +266,12 @@ function specOf(
     policy: reference ?? before?.policy,
     formerPolicy: isTakenOver ? before.policy : before?.formerPolicy,
     schedule: before?.schedule ?? { clusters: [] },
-    neededIn: unlessEmpty(neededIn(claim, isContainer, ctx)),
+    neededIn: unlessEmpty(readNeededIn(claim, isContainer, ctx)),
     placedOn: before?.placedOn,
     dependencies: unlessEmpty(dependenciesIn(setup, claim, federatedNamespace)),
     preserve: isContainer || isPreserved(policy, template) || inheritsPreserve || undefined,
     overwrite: (!isContainer && overwrites(template, byPolicy)) || undefined,
   };
-}
-
-/** A workload's binding may be missing for a moment, as when someone has deleted it. */
-const unneededGraceMs = 3000;
-
-const unneeded = defineState('object', (): { since?: number } => ({}));
-
-/** The members in which a dependent has a copy, or had one a moment ago. */
-function neededIn({ stored, dependents }: Claim, isSticky: boolean, ctx: BaseContext): string[] {
-  const now = new Set(dependents.flatMap(({ spec }) => spec.placedOn?.map((it) => it.name) ?? []));
-  const before = stored?.spec.neededIn ?? [];
-  if (isSticky) return sortedOnce([...now, ...before]);
-  const state = ctx.state(unneeded);
-  const time = ctx.now().getTime();
-  state.since = before.every((it) => now.has(it)) ? undefined : (state.since ?? time);
-  const left = state.since === undefined ? 0 : state.since + unneededGraceMs - time;
-  if (left > 0) ctx.requeueAfter(left);
-  return sortedOnce(left > 0 ? [...now, ...before] : now);
 }
 
 /** What the template needs in its members. */

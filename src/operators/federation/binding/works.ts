@@ -8,7 +8,7 @@ import { isAnswered, isPolicyWork, isPulled } from '../rules/work.js';
 import { workloadOf } from '../schedule/workload.js';
 import { readMembers } from '../sync/host-state.js';
 import { recheckDelayMs } from '../sync/sync-member.js';
-import { bindingKeyOf } from './record.js';
+import { bindingKeyOf, isDecided } from './record.js';
 import type { BindingSetup } from './setup.js';
 import type { Plan } from './step.js';
 
@@ -22,8 +22,7 @@ export async function awaitReports(
   { template, policy, stored, members, limit }: Plan,
   ctx: BaseContext,
 ): Promise<'needless' | 'awaited' | 'complete'> {
-  const { clusters = [], placementHash } = stored?.spec.schedule ?? {};
-  if (!policy || clusters.length > 0 || placementHash) return 'needless';
+  if (!policy || isDecided(stored)) return 'needless';
   const { pinned } = workloadOf(setup.type.target, template, setup.replicasPath, []);
   const source = { kind: PolicyBinding.kind, uid: stored?.metadata.uid ?? '' };
   const asked = allowedBy(limit, members)
