@@ -70,7 +70,8 @@ export class Acts {
 
   #placement() {
     const pick = this.#pick;
-    const weights = () => divided(Object.fromEntries(memberNames.map((it) => [it, pick([1, 1, 2])])));
+    const weights = () =>
+      divided(Object.fromEntries(memberNames.map((it) => [it, pick([1, 1, 2])])));
     const [first, ...rest] = this.#shuffled(memberNames);
     const affinity = onlyIn(...this.#some(memberNames));
     const placement = pick([
@@ -86,7 +87,9 @@ export class Acts {
   }
 
   #policyAt(name: string) {
-    return name === 'wide' ? [ClusterPropagationPolicy, { name }] : [PropagationPolicy, inShop(name)];
+    return name === 'wide'
+      ? [ClusterPropagationPolicy, { name }]
+      : [PropagationPolicy, inShop(name)];
   }
 
   async #set(kind, key, path: string, value) {
@@ -263,7 +266,8 @@ export class Acts {
         where === 'hub' ? hubKinds : [Deployment, agents.has(where) ? Work : ConfigMap],
       );
       const cluster = where === 'hub' ? '' : where;
-      const matches = (it) => it.kind === kind.kind && (harness !== operator || it.cluster === cluster);
+      const matches = (it) =>
+        it.kind === kind.kind && (harness !== operator || it.cluster === cluster);
       this.stalls.push(harness.injector.stallWatches(matches));
       return `${kind.kind} of ${where}`;
     },
@@ -310,7 +314,8 @@ export class Acts {
         for (const it of templateNames) model.forget(it, [undefined]);
         try {
           const made = await host.create(kind, { ...rest, metadata: kept });
-          if (withStatus && status) await host.update(kind, { ...made, status }, { subresource: 'status' });
+          if (withStatus && status)
+            await host.update(kind, { ...made, status }, { subresource: 'status' });
         } catch (error) {
           // The operator has made or written it meanwhile.
           if (![404, 409].includes(error.code)) throw error;

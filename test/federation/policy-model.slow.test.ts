@@ -56,7 +56,8 @@ async function startHistory(seed: number) {
       model.story.push('  tick');
       await world.tick();
       await startPods();
-      for (const it of memberNames) if (acts.isHeard(it) && acts.stalls.length === 0) heardFor[it]++;
+      for (const it of memberNames)
+        if (acts.isHeard(it) && acts.stalls.length === 0) heardFor[it]++;
     }
     // A run that failed is not tried again until time passes.
     const isFailing = [operator, ...agents.values()].some((it) => it.failures.length > 0);
@@ -116,7 +117,9 @@ async function startHistory(seed: number) {
       await settle(2);
       const writes = all.flatMap((it) => it.recorder.takeWrites());
       const isProbe = ({ kind }) => ['KubeFedCluster', 'MemberAgent'].includes(kind);
-      model.verify(writes.filter((it) => !isProbe(it)).map((it) => `a restart wrote ${JSON.stringify(it)}`));
+      model.verify(
+        writes.filter((it) => !isProbe(it)).map((it) => `a restart wrote ${JSON.stringify(it)}`),
+      );
     },
     async 'the hub is cut off'() {
       const cut = world.pulled.length > 1 ? pick([memberNames, world.pulled]) : memberNames;
@@ -137,8 +140,10 @@ async function startHistory(seed: number) {
   };
 
   async function round(trial: string) {
-    const deck = [...Object.keys(acts.all), 'wait'].flatMap((it) => Array(weights[it] ?? 1).fill(it));
-    for (let steps = 0; steps < stepsPerRound; ) {
+    const deck = [...Object.keys(acts.all), 'wait'].flatMap((it) =>
+      Array(weights[it] ?? 1).fill(it),
+    );
+    for (let steps = 0; steps < stepsPerRound;) {
       const name = pick(deck);
       const victim = pick([operator, ...agents.values(), ...Array(12)]);
       const crash = victim?.injector.crashAfter(
@@ -148,7 +153,8 @@ async function startHistory(seed: number) {
         steps++;
         const isOutage = ['cut', 'killAgent', 'wait'].includes(name);
         // Some acts follow one another with no time for the operator between them.
-        if (isOutage || pick([true, true, true, false])) await settle(pick(isOutage ? [1, 2, 5] : [0, 0, 1]));
+        if (isOutage || pick([true, true, true, false]))
+          await settle(pick(isOutage ? [1, 2, 5] : [0, 0, 1]));
       }
       crash?.remove();
       if (crash?.hits) model.story.push(`  a crash of ${victim.name}`);
@@ -173,8 +179,12 @@ async function startHistory(seed: number) {
   return { round };
 }
 
-test.each(seedsOf(2))('members do what the policies say: seed %i', { timeout: 600_000 }, async (seed) => {
-  const { round } = await startHistory(seed);
-  const trials = ['Works are deleted', 'the hub is cut off', 'all restarts'];
-  for (const trial of trials.slice(-rounds)) await round(trial);
-});
+test.each(seedsOf(2))(
+  'members do what the policies say: seed %i',
+  { timeout: 600_000 },
+  async (seed) => {
+    const { round } = await startHistory(seed);
+    const trials = ['Works are deleted', 'the hub is cut off', 'all restarts'];
+    for (const trial of trials.slice(-rounds)) await round(trial);
+  },
+);

@@ -143,7 +143,8 @@ function suspends({ spec: { suspension } }, member: string): boolean {
 function quotasOf(policy, members: string[], replicas: number) {
   const list = policy.spec.placement.replicaScheduling.weightPreference?.staticWeightList;
   if (!list) return undefined;
-  const weightOf = (member) => list.find((it) => it.targetCluster.clusterNames[0] === member).weight;
+  const weightOf = (member) =>
+    list.find((it) => it.targetCluster.clusterNames[0] === member).weight;
   const total = sum(members.map(weightOf));
   return Object.fromEntries(members.map((it) => [it, (replicas * weightOf(it)) / total]));
 }
@@ -244,7 +245,8 @@ export class PolicyModel {
     const hasReported = after?.status?.observedGeneration !== before?.status?.observedGeneration;
     const stays = hasReported ? running : Math.min(was, replicas);
     if (!this.isErasing && contentOf(before) !== contentOf(after)) {
-      const shown = (it) => (it ? `v${versionOf(it)}${it.spec?.replicas ? ` x${it.spec.replicas}` : ''}` : 'none');
+      const shown = (it) =>
+        it ? `v${versionOf(it)}${it.spec?.replicas ? ` x${it.spec.replicas}` : ''}` : 'none';
       const write = `${name} in ${member}: ${shown(before)} -> ${shown(after)}`;
       this.story.push(`    ${write}`);
       for (const rule of this.#broken({ member, name, before, after, was, stays }))
@@ -271,7 +273,10 @@ export class PolicyModel {
     if (isRelease) return this.forgotten.has(name) ? [] : ['a copy with a record was released'];
 
     if (after)
-      check('only allowed members are written', heard.some((it) => it.mayWrite(member, name)));
+      check(
+        'only allowed members are written',
+        heard.some((it) => it.mayWrite(member, name)),
+      );
     const isOpen = (it: Moment) =>
       it.policiesOf(name).length === 0 || it.policiesOf(name).some((p) => !suspends(p, member));
     if (!(name in neededBy)) check('a suspension stops writes', heard.some(isOpen));
@@ -280,7 +285,10 @@ export class PolicyModel {
       check(`nothing moves when ${this.frozenBy}`, isSame);
     }
     if (!after && name === 'disk')
-      check('a claim goes only with its template', due.some((it) => it.deleted.disk));
+      check(
+        'a claim goes only with its template',
+        due.some((it) => it.deleted.disk),
+      );
     else if (!after)
       check('a deletion has a ground', isGivenUp || due.some((it) => mayLeave(it, member, name)));
     if (isGivenUp) return broken;
@@ -305,7 +313,9 @@ export class PolicyModel {
   }
 
   #isScaledDown(name: string, moments: Moment[]): boolean {
-    const counts = moments.flatMap((it) => (it.deleted[name] ? 0 : (it.templates[name]?.spec.replicas ?? [])));
+    const counts = moments.flatMap((it) =>
+      it.deleted[name] ? 0 : (it.templates[name]?.spec.replicas ?? []),
+    );
     return counts.some((it, index) => it < counts[index - 1]);
   }
 
@@ -326,7 +336,9 @@ export class PolicyModel {
       if (!now.templates[name]) lacks = [holders.length > 0 ? 'it is deleted' : undefined];
       else if (name in neededBy) lacks = [dependencyLack(now, name, holders)];
       else lacks = policies.map((it) => lackOf(now, name, holders, it));
-      return lacks.length > 0 && lacks.every(Boolean) ? `${name} is in [${shown.join(', ')}]: ${lacks.join(', or ')}` : [];
+      return lacks.length > 0 && lacks.every(Boolean)
+        ? `${name} is in [${shown.join(', ')}]: ${lacks.join(', or ')}`
+        : [];
     });
   }
 

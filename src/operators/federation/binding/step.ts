@@ -2,11 +2,7 @@
 // only the members of the context that `admin/proposed-hub.ts` has.
 
 import { Namespace } from '../../../api/core/v1.js';
-import {
-  type BaseContext,
-  type ObjectKey,
-  type UnknownObject,
-} from '../../../index.js';
+import { type BaseContext, type ObjectKey, type UnknownObject } from '../../../index.js';
 import { PolicyBinding, type BindingSpec } from '../api/binding.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { systemNamespaces } from '../api/names.js';

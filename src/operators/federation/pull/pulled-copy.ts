@@ -53,6 +53,7 @@ export class PulledCopy {
   /** What this run has asked of the member, and was told. */
   #inspection: { kinds?: readonly WorkKind[]; isCounted?: boolean } | undefined;
   #findings: Findings = {};
+  #kept: { work?: Work } | undefined;
 
   /** Without a `source`, the Work keeps the one that it has. */
   constructor(
@@ -138,9 +139,22 @@ export class PulledCopy {
     return undefined;
   }
 
+  /**
+   * Keeps a Work whose report shows no copy, until the function that this returns is called. A caller
+   * with no other record of that report would ask the agent again, and the answer would wake it again.
+   */
+  keepLastReport(): () => Promise<void> {
+    const kept: { work?: Work } = (this.#kept = {});
+    return async () => {
+      this.#kept = undefined;
+      if (kept.work) await this.#finish(kept.work);
+    };
+  }
+
   /** Deletes a Work whose report shows no copy. */
   async #finish(work: Work): Promise<void> {
     if (work.status?.copy) return;
+    if (this.#kept) return void (this.#kept.work = work);
     const wrote = work.status?.wrote;
     if (wrote === 'delete' || wrote === 'unlabel') this.done.push(wrote);
     await this.inHub('DeletionFailed', () => deleteWork(this.#ctx, work));

@@ -92,9 +92,11 @@ export async function deleteFrom(
   options: DeleteOptions,
 ): Promise<MemberSyncResult[]> {
   const { setup, object, ctx } = run;
+  const endWorks: (() => Promise<void>)[] = [];
   const outcomes = await Promise.all(
     members.map((member) => {
       const copy = copyIn({ setup, ctx }, object.metadata, member, object.metadata.uid);
+      if (copy instanceof PulledCopy) endWorks.push(copy.keepLastReport());
       return deleteCopy(run, member, copy, options).catch((error) =>
         error instanceof UnansweredError
           ? { member, done: copy.done, code: codes.removing }
@@ -102,6 +104,8 @@ export async function deleteFrom(
       );
     }),
   );
+  // A Work that is left for a failure goes after its object.
+  if (outcomes.every(({ code }) => !code)) await Promise.allSettled(endWorks.map((end) => end()));
   await suspendStaleOrders(run, object.metadata, members, true);
   reportOutcomes(setup.type, object, outcomes, ctx);
   return outcomes;
