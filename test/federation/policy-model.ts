@@ -11,6 +11,8 @@ export const memberNames = ['east', 'north', 'west'];
 export const tickMs = 30_000;
 const noticedMs = 4 * tickMs;
 const failedMs = 2 * tickMs;
+/** Replicas fail back two minutes after a member is seen to be ready. */
+const quietMs = 6 * tickMs;
 
 /** `web` mounts `settings`, and `db` the claim `disk`. No policy selects those two. */
 export const templateKinds = {
@@ -50,6 +52,8 @@ class Moment {
   /** Since when the hub cannot hear a member, and since when it could have noticed that. */
   silentSince: Record<string, number> = {};
   listeningSince = 0;
+  /** When a member was last silent. */
+  silentAt = 0;
 
   next(now: number): Moment {
     const shallow = (part) => (typeof part === 'object' ? { ...part } : part);
@@ -122,7 +126,8 @@ class Moment {
     if (spreadConstraints || !groupsOf(policy)[0]!.includes(member)) return false;
     const replicas = this.templates[name]?.spec?.replicas;
     const isWell = (it) => this.clusters[it] && this.taintsOf(it, policy).length === 0;
-    const isSteady = memberNames.every(isWell) && Object.keys(this.silentSince).length === 0;
+    const isQuiet = this.now - Math.max(this.silentAt, this.listeningSince) > quietMs;
+    const isSteady = isQuiet && memberNames.every(isWell);
     if (replicas === undefined || !divides(policy)) return isSteady || !clusterAffinities;
     return isSteady && (quotasOf(policy, groupsOf(policy)[0]!, replicas)?.[member] ?? 0) >= 1;
   }
@@ -183,6 +188,7 @@ export class PolicyModel {
 
   note(change?: (moment: Moment) => unknown): void {
     const moment = this.now.next(this.#clock());
+    if (Object.keys(moment.silentSince).length > 0) moment.silentAt = moment.now;
     change?.(moment);
     for (const name of templateNames) {
       const claims = moment.claims[name] ?? [undefined];
@@ -293,6 +299,13 @@ export class PolicyModel {
       check('a deletion has a ground', isGivenUp || due.some((it) => mayLeave(it, member, name)));
     if (isGivenUp) return broken;
 
+    // A workload that is left behind keeps what it mounts, and no more.
+    const keepsNeeds = name === 'settings' || (name === 'menu' && this.forgotten.size === 0);
+    if (!after && keepsNeeds) {
+      const isUnneeded = (it: Moment) => it.deleted.web || !isNeeded(it, member, name);
+      check('what a workload needs stays with it', due.some(isUnneeded));
+    }
+
     if (stays < was) {
       const keepsEnough = (it: Moment) =>
         it.healthyBeside(member, name) + stays >= it.templates[name]?.spec.replicas;
@@ -351,21 +364,25 @@ export class PolicyModel {
   }
 }
 
-/** Whether a copy may leave a member, though its template is there and its namespace is allowed. */
+/** Whether a policy may take its object out of a member in which its namespace is allowed. */
 function mayLeave(moment: Moment, member: string, name: string): boolean {
-  const held = moment.copies[member]!;
-  if (name in neededBy) return !held[neededBy[name]];
+  if (name in neededBy) return true;
   return moment.policiesOf(name).some((policy) => {
-    const isOnlyHolder = (it) => moment.policiesOf(it).every((other) => other === policy);
-    const workloads = ['web', 'api', 'db'].filter((it) => moment.policiesOf(it).length > 0);
-    const isInAffinity = groupsOf(policy).flat().includes(member);
-    if (name === 'menu' && isInAffinity && workloads.some((it) => held[it] && isOnlyHolder(it)))
-      return false;
     const hasReplacement = moment.hasFailed(member) && (divides(policy) || !isPlain(policy));
     return (
       hasReplacement || moment.isEvicted(member, policy) || !moment.isEntitled(member, name, policy)
     );
   });
+}
+
+/** Whether a member has a workload that mounts the object, or that has its policy. */
+function isNeeded(moment: Moment, member: string, name: string): boolean {
+  const held = moment.copies[member]!;
+  if (name in neededBy) return held[neededBy[name]] !== undefined;
+  const [policy] = moment.policiesOf(name);
+  if (name !== 'menu' || !policy || !groupsOf(policy).flat().includes(member)) return false;
+  const hasOnlyIt = (it) => moment.claims[it]!.every((claim) => claim === policy.metadata.name);
+  return hasOnlyIt(name) && ['web', 'api', 'db'].some((it) => held[it] && hasOnlyIt(it));
 }
 
 const isPlain = ({ spec: { placement } }) =>
