@@ -152,7 +152,6 @@ export class Acts {
       return `${name} x${body?.spec.replicas ?? '-'}`;
     },
     edit: (name = this.#pick(templateNames)) =>
-      name in this.#now.templates &&
       this.#now.templates[name] !== undefined &&
       this.#set(kindOf(name), inShop(name), '/metadata/labels/version', String(this.#serial++)),
     scale: (name = this.#pick(workloads)) =>
@@ -311,7 +310,7 @@ export class Acts {
         const { namespace, name, labels, annotations, finalizers } = metadata;
         model.story.push(`  restore ${kind.kind} ${namespace}/${name}`);
         const kept = { namespace, name, labels, annotations, finalizers };
-        for (const it of templateNames) model.forget(it, [undefined]);
+        for (const it of templateNames) model.forget(it);
         try {
           const made = await host.create(kind, { ...rest, metadata: kept });
           if (withStatus && status)

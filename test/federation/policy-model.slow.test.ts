@@ -11,7 +11,7 @@ import { startWorld } from './policy-world.js';
 import { inShop } from './rig.js';
 import { pickerOf, seedsOf } from './seeds.js';
 
-const [rounds, stepsPerRound] = [3, 22];
+const stepsPerRound = 22;
 const weights = {
   create: 10,
   createPolicy: 4,
@@ -129,12 +129,17 @@ async function startHistory(seed: number) {
       await settle(2);
       for (const it of pick([cut, cut.toReversed()])) {
         await act('heal', it);
-        await settle(pick([0, 2]));
+        await settle(2);
       }
-      await settle(2);
+      await settle(1);
     },
-    async 'Works are deleted'() {
+    async 'records are deleted'() {
       for (let left = 4; left > 0; left--) await act('deleteWork');
+      await settle(1);
+      // Another policy may claim a template that has lost its binding.
+      const hasOnePolicy = (name) =>
+        policyNames.filter((it) => model.now.selects(it, name)).length === 1;
+      for (const it of templateNames.filter(hasOnePolicy)) await act('deleteBinding', it);
       await settle(1);
     },
   };
@@ -160,6 +165,8 @@ async function startHistory(seed: number) {
       if (crash?.hits) model.story.push(`  a crash of ${victim.name}`);
       if (crash?.hits && victim === operator) model.note((it) => (it.listeningSince = it.now));
     }
+    await act('createPolicy', 'wide');
+    for (const it of ['web', 'db']) await act('create', it);
     await rest();
     model.story.push(`TRIAL ${trial}`);
     model.frozenBy = trial;
@@ -184,7 +191,7 @@ test.each(seedsOf(2))(
   { timeout: 600_000 },
   async (seed) => {
     const { round } = await startHistory(seed);
-    const trials = ['Works are deleted', 'the hub is cut off', 'all restarts'];
-    for (const trial of trials.slice(-rounds)) await round(trial);
+    for (const trial of ['the hub is cut off', 'all restarts', 'records are deleted'])
+      await round(trial);
   },
 );

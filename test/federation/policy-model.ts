@@ -159,8 +159,7 @@ export class PolicyModel {
   readonly faults: string[] = [];
   /** Every change of a copy, and the test's steps between them. */
   readonly story: string[] = [];
-  /** How often each rule had a write to judge. */
-  readonly judged: Record<string, number> = {};
+
   /** The templates whose record of copies was lost, so that some may have been left behind. */
   readonly forgotten = new Set<string>();
   /** Why no copy may be made, scaled or deleted now. */
@@ -198,11 +197,11 @@ export class PolicyModel {
     this.#moments.push(moment);
   }
 
-  /** The template's binding is lost, so any of these policies may claim it. */
-  forget(name: string, claims: (string | undefined)[] = [undefined]): void {
+  /** The template's binding is lost, so another policy may claim it. */
+  forget(name: string): void {
     this.forgotten.add(name);
     for (const [it, owner] of Object.entries(neededBy)) if (owner === name) this.forgotten.add(it);
-    this.note((it) => (it.claims[name] = [...it.claims[name]!, ...claims]));
+    this.note((it) => (it.claims[name] = [...it.claims[name]!, undefined]));
   }
 
   /** The operator is idle with fresh caches, and these members have done all that it asked. */
@@ -247,7 +246,7 @@ export class PolicyModel {
     if (!isTemplate(object)) return;
     const was = this.now.running[member]![name] ?? 0;
     const replicas = after?.spec?.replicas ?? 0;
-    const running = Math.min(replicas, after?.status?.availableReplicas ?? 0, Infinity);
+    const running = Math.min(replicas, after?.status?.availableReplicas ?? 0);
     const hasReported = after?.status?.observedGeneration !== before?.status?.observedGeneration;
     const stays = hasReported ? running : Math.min(was, replicas);
     if (!this.isErasing && contentOf(before) !== contentOf(after)) {
@@ -268,7 +267,6 @@ export class PolicyModel {
   #broken({ member, name, before, after, was, stays }): string[] {
     const broken: string[] = [];
     const check = (rule: string, holds: boolean) => {
-      this.judged[rule] = (this.judged[rule] ?? 0) + 1;
       if (!holds) broken.push(`not true that ${rule}`);
     };
     const heard = this.#moments.slice(this.#heardAt[member]);
