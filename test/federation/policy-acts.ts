@@ -207,7 +207,9 @@ export class Acts {
       if (!this.#now.override) await host.create(OverridePolicy, { metadata: key, spec });
       else if (this.#pick([true, false])) await host.patch(OverridePolicy, key, { spec });
       else await host.delete(OverridePolicy, key);
-      return this.#now.override ? `${value.tier} in ${targetCluster.clusterNames}` : 'deleted';
+      return this.#now.override
+        ? `${value.tier} in ${targetCluster.clusterNames.join()}`
+        : 'deleted';
     },
     allow: () => {
       const placement = this.#pick([everywhere, only(...this.#some(memberNames))]);
@@ -292,7 +294,7 @@ export class Acts {
     /** The hub loses all, and gets it back from a backup, in any order, while the operator runs. */
     restore: async () => {
       const { host, model, operator, settle } = this.#world;
-      const backup = [];
+      const backup: any[] = [];
       await operator.whileDown(async () => {
         model.isErasing = true;
         for (const kind of [...hubKinds, PersistentVolumeClaim]) {
