@@ -192,6 +192,19 @@ describe('failover', () => {
     expect(fleet.run(900).shares).toEqual({ b: 10 });
   });
 
+  test.each([{}, groups(['a', 'b'], ['c', 'd'])])(
+    'the death of a member with no replicas moves none under a spread and %j',
+    (more) => {
+      const fleet = fleetOf('abcd', {
+        placement: { ...divided(), ...spread(2), ...more },
+        replicas: 1,
+        uid: 'b',
+      });
+      expect(fleet.shares).toEqual({ b: 1 });
+      expect(kill(fleet, 'a').run(90).shares).toEqual({ b: 1 });
+    },
+  );
+
   test('a new member that is slow to turn ready needs no quiet period', () => {
     const fleet = fleetOf('a', halves);
     fleet.join('b', { isUp: false, isReady: false });

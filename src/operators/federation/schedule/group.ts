@@ -63,7 +63,8 @@ export function fitGroup(group: Group, attempt: Attempt): Fit {
   const fit = fitTo(rank(usable, attempt, () => 0));
   if (!facts.placement.spreadConstraints?.length || strategy === 'static') return fit;
   // Room is read only if the spread has to pick among new members.
-  const isNew = ({ name, share }: Candidate): boolean => share === undefined && !!fit.shares?.has(name);
+  const isNew = ({ name, share }: Candidate): boolean =>
+    share === undefined && !!fit.shares?.has(name);
   const hasChoice = usable.some(isNew) && usable.some(({ name }) => !fit.shares?.has(name));
   if (!facts.workload.runsPods || (fit.shares && !hasChoice)) return fit;
   if (!fit.shares && strategy === 'duplicated') return fit;
@@ -104,7 +105,7 @@ function roomOf({ name, standing }: Candidate, facts: Facts): number {
 /** The result is short if the members cannot take all the replicas. */
 export function divideAmong(members: readonly Candidate[], group: Group, attempt: Attempt): Shares {
   const { facts, past, home } = attempt;
-  const { uid, replicas: total = 0, pinned } = facts.workload;
+  const { uid, replicas: total = 0 } = facts.workload;
   if (total === 0) {
     const holders = members.filter(({ share }) => share !== undefined);
     return new Map((holders.length > 0 ? holders : members).map(({ name }) => [name, 0]));
@@ -118,7 +119,7 @@ export function divideAmong(members: readonly Candidate[], group: Group, attempt
   let shares: Shares;
   if (strategyOf(facts) === 'static') {
     const weights = others.map((it) => weightOf(facts.placement, it));
-    const movesNothing = (pinned || !failsBack(facts)) && !past.hasNewPlacement;
+    const movesNothing = (!failsBack(facts) || isProvisional(attempt)) && !past.hasNewPlacement;
     const weighted = others.map(({ name, share = 0, standing }, index) => ({
       name,
       // A member that no weight names gets replicas only if those that have one are full.
@@ -141,6 +142,14 @@ export function divideAmong(members: readonly Candidate[], group: Group, attempt
   }
   const all = [...shares, ...fixed.map(({ name, share = 0 }) => [name, share] as const)];
   return new Map(all.filter(([, count]) => count > 0));
+}
+
+/** A spread may have taken a stand-in for a member without replicas that is away. That must move nothing. */
+function isProvisional({ facts, past, candidates, home }: Attempt): boolean {
+  const isAway = ({ standing, share }: Candidate): boolean =>
+    standing.is === 'kept' && share === undefined;
+  const goesHome = home !== undefined && past.schedule.home !== undefined;
+  return Boolean(facts.placement.spreadConstraints?.length) && !goesHome && candidates.some(isAway);
 }
 
 /** What has moved with its data, or must never run twice, is not moved again just to go back. */

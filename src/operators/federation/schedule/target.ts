@@ -24,10 +24,11 @@ export function chooseTarget(facts: Facts, past: Past, candidates: readonly Cand
   const attempt = attemptWith(facts, past, candidates);
   const usesRoom = ['dynamic', 'aggregated'].includes(strategyOf(facts));
   const isSettled = current && !past.hasNewPlacement && !attempt.home && holders.length > 0;
+  const grows = (facts.workload.replicas ?? 0) > sum(past.target.values());
   const mustMove = holders.length < past.target.size || !holders.every(isUsable);
 
   // Replicas that were divided by room stay where they are, however the room has changed since.
-  if (isSettled && usesRoom && !mustMove && facts.workload.replicas! <= sum(past.target.values()))
+  if (isSettled && usesRoom && !mustMove && !grows)
     return { shares: divideAmong(holders, current, attempt), group: current.name, fits: true };
 
   let order = groups;
@@ -37,12 +38,17 @@ export function chooseTarget(facts: Facts, past: Past, candidates: readonly Cand
     if (isAnchored && !mustMove) order = [current];
     else if (isAnchored || (isSettled && (usesRoom || !failsBack(facts))))
       order = [current, ...others];
+    // The loss of a member that had no replicas is no reason to go on to a later group.
+    const missesOne = candidates.some((it) => isInGroup(current, it) && !isUsable(it));
+    if (missesOne && holders.length > 0 && !mustMove && !grows)
+      order = order.slice(0, order.indexOf(current) + 1);
   }
 
   let lacks: string[] = [];
   for (const next of attemptsFrom(attempt)) {
     lacks = [];
-    for (const group of order) {
+    // Replicas that run well do not move to a group that misses the spread.
+    for (const group of next.isBestEffort && current && !mustMove ? [current] : order) {
       const { shares, lack } = fitGroup(group, next);
       const fault = lack === undefined ? undefined : { reason: 'PartlyScheduled', message: lack };
       if (shares) return { shares, group: group.name, fits: true, fault };
@@ -50,7 +56,12 @@ export function chooseTarget(facts: Facts, past: Past, candidates: readonly Cand
     }
   }
   const fault = { reason: 'NoMemberFits', message: lacks.join('; ') };
-  return { shares: whatRuns(facts, past, candidates), group: past.schedule.group, fits: false, fault };
+  return {
+    shares: whatRuns(facts, past, candidates),
+    group: past.schedule.group,
+    fits: false,
+    fault,
+  };
 }
 
 function named({ name }: Group, lack: string): string {
@@ -63,7 +74,8 @@ function attemptWith(facts: Facts, past: Past, candidates: readonly Candidate[])
     ({ name, standing }) => standing.is === 'open' && displaced.some((it) => it.name === name),
   );
   // A member that had no share may still bring an earlier group back into use.
-  const shares = home.length > 0 ? new Map(home.map((it) => [it.name, it.replicas ?? 0])) : past.target;
+  const shares =
+    home.length > 0 ? new Map(home.map((it) => [it.name, it.replicas ?? 0])) : past.target;
   const goesHome = isBack && !past.hasNewPlacement && failsBack(facts);
   return { facts, past, candidates, home: goesHome ? shares : undefined, isBestEffort: false };
 }
@@ -82,7 +94,8 @@ function* attemptsFrom(first: Attempt): Generator<Attempt> {
   }
   const isAway = ({ name, isReady }: Candidate): boolean =>
     !isReady && (past.schedule.home?.some((it) => it.name === name) ?? false);
-  if (candidates.some((it) => hasFailed(it) || isAway(it))) yield { ...attempt, isBestEffort: true };
+  if (candidates.some((it) => hasFailed(it) || isAway(it)))
+    yield { ...attempt, isBestEffort: true };
 }
 
 /** Everything stays, also what was to leave. Only a scaling down is followed. */
@@ -96,6 +109,7 @@ function whatRuns(facts: Facts, past: Past, candidates: readonly Candidate[]): S
     );
   const target = allowed(past.target);
   const shares = target.size > 0 ? target : allowed(past.stated);
-  if (strategyOf(facts) === 'duplicated') return new Map([...shares].map(([name]) => [name, total]));
+  if (strategyOf(facts) === 'duplicated')
+    return new Map([...shares].map(([name]) => [name, total]));
   return total < sum(shares.values()) ? rescale(shares, total, uid) : shares;
 }
