@@ -1,9 +1,10 @@
-import { defineOperator } from 'kubeloop';
+import { createClient, defineOperator } from 'kubeloop';
 import {
   ValidatingAdmissionPolicy,
   ValidatingAdmissionPolicyBinding,
 } from 'kubeloop/api/admissionregistration/v1';
 import { DaemonSet, Deployment, ReplicaSet, StatefulSet } from 'kubeloop/api/apps/v1';
+import { HorizontalPodAutoscaler } from 'kubeloop/api/autoscaling/v2';
 import { CronJob, Job } from 'kubeloop/api/batch/v1';
 import {
   Event,
@@ -47,17 +48,21 @@ const checks = () =>
     resources: policyKinds,
   });
 
-let hub, admin, tenant, owner, operator;
+let hub, admin, tenant, reader, owner, operator;
 
 beforeAll(async () => {
   hub = await startCluster({
     operator: checks(),
-    controllerManagerFlags: ['--use-service-account-credentials'],
+    controllerManagerFlags: [
+      '--use-service-account-credentials',
+      '--horizontal-pod-autoscaler-sync-period=1s',
+    ],
     controllers: [
       'deployment',
       'replicaset',
       'statefulset',
       'job',
+      'horizontal-pod-autoscaler',
       'namespace',
       'ttl-after-finished',
       'persistentvolume-binder',
@@ -75,6 +80,11 @@ beforeAll(async () => {
     on('rbac.authorization.k8s.io', ['roles'], ['*']),
     on('networking.k8s.io', ['ingresses', 'networkpolicies'], ['*']),
     on('example.com', ['*'], ['*']),
+  ]);
+  reader = await account('reader', [
+    on('policy.karmada.io', ['*'], ['*']),
+    on('', ['*'], read),
+    on('apps', ['deployments'], ['*']),
   ]);
   owner = await account('owner', [on('*', ['*'], ['*'])]);
   operator = await startOperator(checks, hub, { clock: 'real', installCrds: false });
@@ -101,35 +111,41 @@ const unmark = (client, options?) =>
   );
 
 describe("a namespaced policy needs its author's rights", () => {
-  const write = (client, kind, spec, annotations?) =>
-    answer(client.create(kind, { metadata: { ...inShop('try'), annotations }, spec }, dryRun));
-  const place = (resourceSelectors, more?, annotations?) =>
-    write(tenant, PropagationPolicy, { resourceSelectors, ...more }, annotations);
+  const write = (client, kind, spec) =>
+    answer(client.create(kind, { metadata: inShop('try'), spec }, dryRun));
+  const place = (resourceSelectors) => write(tenant, PropagationPolicy, { resourceSelectors });
   const override = (resourceSelectors, client = tenant) =>
     write(client, OverridePolicy, { resourceSelectors });
 
-  test('to read what it places', async () => {
+  test('to change what it places or overrides', async () => {
     const plurals = ['Ingress', 'NetworkPolicy'].map((it) => select('networking.k8s.io/v1', it));
-    expect(await place([configMaps, deployments, ...plurals])).toBe('allowed');
-    expect(await place([configMaps, deployments, secrets])).toMatch(
-      /system:serviceaccount:shop:tenant lacks: to list secrets in namespace shop/,
+    expect(await place([deployments, ...plurals])).toBe('allowed');
+    expect(await place([deployments, configMaps])).toMatch(
+      /system:serviceaccount:shop:tenant lacks: to patch configmaps in namespace shop/,
     );
-    expect(await place([deployments], { propagateDeps: true })).toMatch(/to list secrets/);
-    expect(await place([select('/v1', 'Secret')])).toMatch(/to list secrets/);
-  });
-
-  test('to change what it overrides, takes over or keeps', async () => {
-    const named = [{ ...configMaps, name: 'a' }];
-    const denied = /to patch configmaps/;
+    expect(await place([select('v1', 'ResourceQuota')])).toMatch(/to patch resourcequotas/);
     expect(await override([deployments])).toBe('allowed');
-    expect(await override(named)).toMatch(denied);
+    expect(await override([{ ...configMaps, name: 'a' }])).toMatch(/to patch configmaps/);
     expect(await override(undefined)).toMatch(/to patch \*\.\*/);
     expect(await override([])).toMatch(/to patch \*\.\*/);
-    expect(await place(named, { preemption: 'Always' })).toMatch(denied);
-    expect(await place(named, { conflictResolution: 'Overwrite' })).toMatch(denied);
-    expect(await place(named, { preserveResourcesOnDeletion: true })).toMatch(denied);
-    expect(await place(named, {}, { 'kubeloop.dev/overwrite-existing': ' true' })).toMatch(denied);
-    expect(await place([select('v1', 'ResourceQuota')])).toMatch(/to patch resourcequotas/);
+  });
+
+  test('to list Secrets, however the selector spells them', async () => {
+    for (const it of [secrets, select('/v1', 'Secret'), select('v2', 'SECRET')])
+      expect(await place([deployments, it])).toMatch(/to list secrets/);
+  });
+
+  test('to read its dependencies, and to change those that it takes over or keeps', async () => {
+    const spec = { resourceSelectors: [deployments], propagateDeps: true };
+    expect(await write(tenant, PropagationPolicy, spec)).toMatch(/to list secrets/);
+    expect(await write(reader, PropagationPolicy, spec)).toBe('allowed');
+    for (const more of [{ conflictResolution: 'Overwrite' }, { preserveResourcesOnDeletion: true }])
+      expect(await write(reader, PropagationPolicy, { ...spec, ...more })).toMatch(
+        /to patch configmaps/,
+      );
+    expect(await write(reader, PropagationPolicy, { resourceSelectors: [secrets] })).toMatch(
+      /to patch secrets/,
+    );
   });
 
   test("also to edit or delete an administrator's", async () => {
@@ -139,10 +155,13 @@ describe("a namespaced policy needs its author's rights", () => {
       spec: { resourceSelectors: [secrets] },
     });
     const edit = (patch) => answer(tenant.patch(PropagationPolicy, key, patch, dryRun));
-    expect(await edit({ spec: { resourceSelectors: [configMaps] } })).toMatch(/to list secrets/);
+    expect(await edit({ spec: { resourceSelectors: [deployments] } })).toMatch(/to list secrets/);
     expect(await edit({ metadata: { annotations: { 'kubeloop.dev/paused': 'true' } } })).toMatch(
       /to list secrets/,
     );
+    const ownerReferences = [{ apiVersion: 'v1', kind: 'ConfigMap', name: 'gone', uid: '1' }];
+    for (const metadata of [{ ownerReferences }, { finalizers: ['example.com/keep'] }])
+      expect(await edit({ metadata })).toMatch(/to list secrets/);
     expect(await edit({ metadata: { labels: { seen: 'yes' } } })).toBe('allowed');
     expect(await answer(tenant.delete(PropagationPolicy, key))).toMatch(/to list secrets/);
   });
@@ -161,8 +180,8 @@ describe("a namespaced policy needs its author's rights", () => {
       Array.from({ length: count }, (_, it) => select('example.com/v1', `Kind${it}`));
     const names = Array.from({ length: 300 }, (_, it) => ({ ...deployments, name: `web-${it}` }));
     expect(await place([...kinds(maxCheckedKinds - 1), ...names])).toBe('allowed');
-    expect(await place([...kinds(maxCheckedKinds - 1), secrets])).toMatch(/to list secrets/);
-    const tooMany = { resourceSelectors: [...kinds(maxCheckedKinds), secrets] };
+    expect(await place([...kinds(maxCheckedKinds - 1), configMaps])).toMatch(/to patch configmaps/);
+    const tooMany = { resourceSelectors: [...kinds(maxCheckedKinds), configMaps] };
     expect(await write(tenant, PropagationPolicy, tooMany)).toMatch(/split the policy/);
     expect(await write(owner, PropagationPolicy, tooMany)).toBe('allowed');
   });
@@ -221,6 +240,39 @@ describe('a namespace of templates', () => {
     expect(await answer(admin.create(Job, run))).toMatch(/run in the members/);
     const agent = { metadata: inShop('agent'), spec: ofSet };
     expect(await answer(admin.create(DaemonSet, agent))).toBe('allowed');
+  });
+
+  test('is scaled by a user, and not by an autoscaler', async () => {
+    const key = inShop('wide');
+    await admin.create(Deployment, { metadata: key, spec: { ...spec, replicas: 10 } });
+    const scaleTargetRef = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'wide' };
+    await admin.create(HorizontalPodAutoscaler, {
+      metadata: inShop('each'),
+      spec: { scaleTargetRef, maxReplicas: 5 },
+    });
+    await poll(() => warningsOf('each')).toMatch(/its autoscalers act in/);
+    expect((await admin.get(Deployment, key)).spec.replicas).toBe(10);
+    const scaling = admin.patch(
+      Deployment,
+      key,
+      { spec: { replicas: 12 } },
+      { subresource: 'scale' },
+    );
+    expect(await answer(scaling)).toBe('allowed');
+  });
+
+  test('lets no Job expire where the controllers share one account', async () => {
+    const impersonate = { user: 'system:kube-controller-manager', groups: ['system:masters'] };
+    const manager = createClient({ connection: { ...hub.connection, impersonate } });
+    onTestFinished(() => manager.close());
+    const spec = { ...batch, ttlSecondsAfterFinished: 0 };
+    await admin.create(Job, { metadata: inShop('brief'), spec });
+    const remove = (client, propagationPolicy) =>
+      answer(client.delete(Job, inShop('brief'), { ...dryRun, propagationPolicy }));
+    expect(await remove(manager, 'Foreground')).toMatch(/does not expire/);
+    // As a namespace is emptied, and as a user deletes.
+    expect(await remove(manager, 'Background')).toBe('allowed');
+    expect(await remove(admin, 'Foreground')).toBe('allowed');
   });
 
   test('gives a claim no volume, though another namespace gets one', async () => {

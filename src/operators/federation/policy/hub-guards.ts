@@ -20,6 +20,10 @@ const rule = (resources: string[], allows: string, message: string) => ({
   reason: 'Forbidden',
 });
 
+/** Whether the request is from a controller's own account, or from the one that they may share. */
+const isController = (account: string): string =>
+  `variables.user in ${celList(['system:kube-controller-manager', `system:serviceaccount:kube-system:${account}`])}`;
+
 const templates = guardOf('templates-only', {
   matchConstraints: {
     namespaceSelector: marked,
@@ -29,6 +33,7 @@ const templates = guardOf('templates-only', {
       requestsOn('batch', ['jobs'], 'CREATE', 'DELETE'),
       requestsOn('', ['persistentvolumeclaims'], 'CREATE', 'UPDATE'),
       requestsOn('', ['services', 'services/status'], 'UPDATE'),
+      requestsOn('*', ['*/scale'], 'UPDATE'),
     ],
   },
   variables: [
@@ -46,17 +51,27 @@ const templates = guardOf('templates-only', {
       'its workloads run in the members, and not in the hub',
     ),
     // In the hub a Job with a deadline fails, as it gets no Pod. To delete it would delete its copies.
+    // Where the controllers share one account, the one for expiry is known by deleting in the foreground.
     rule(
       ['jobs'],
-      `variables.user != 'system:serviceaccount:kube-system:ttl-after-finished-controller'`,
+      cel`variables.user != 'system:serviceaccount:kube-system:ttl-after-finished-controller'
+        && !(variables.user == 'system:kube-controller-manager' && object == null
+          && has(variables.before.spec.ttlSecondsAfterFinished)
+          && dyn(request.options).?propagationPolicy.orValue('') == 'Foreground')`,
       'a Job does not expire in the hub',
     ),
     rule(
       ['persistentvolumeclaims'],
-      cel`oldObject != null || !(variables.user == 'system:kube-controller-manager'
-        || variables.user == 'system:serviceaccount:kube-system:statefulset-controller')`,
+      `oldObject != null || !(${isController('statefulset-controller')})`,
       "a StatefulSet's claims are made in the members, and not in the hub",
     ),
+    // An autoscaler needs no metrics to force replicas into its bounds, which are meant for one member.
+    {
+      expression: cel`request.?subResource.orValue('') != 'scale'
+        || !(${isController('horizontal-pod-autoscaler')})`,
+      message: `${because} its autoscalers act in the members, and not in the hub`,
+      reason: 'Forbidden',
+    },
     // A provisioner acts only on a claim that one of these annotations hands to it.
     rule(
       ['persistentvolumeclaims'],

@@ -1,16 +1,16 @@
 // Keeps a namespaced policy from giving its author a right that the author lacks in the hub.
 //
 // The operator reads every object and writes to every member, and cannot learn who wrote a policy.
-// So the API server asks its authorizer, for each kind that a policy reaches:
+// So the API server asks its authorizer for these rights:
 //
-//   list    to place objects of the kinds that make up an application;
-//   patch   to override, to pre-empt, to overwrite or to preserve; and to place any other kind, since
-//           a namespaced policy goes before an administrator's, and could keep a quota from a member.
+//   patch   on each kind that the policy selects. To place an object is to decide where it runs, and a
+//           namespaced policy goes before an administrator's. A patch is answered with the object, so
+//           this right includes reading it;
+//   list    on the kinds of dependencies, which only gain copies, unless the policy overwrites or
+//           preserves them; and on Secrets, whose names the bindings show.
 //
-// A patch is answered with the object, so that right includes reading. An edit or a deletion needs the
-// rights for the policy as it was, too.
+// An edit or a deletion needs the rights for the policy as it was, too.
 
-import { kubeloopAnnotations } from '../api/names.js';
 import { OverridePolicy, policyGroup, PropagationPolicy } from '../api/policy.js';
 import { dependencyKinds } from './dependencies.js';
 import { cel, celList, guardOf, requestsOn } from './guard.js';
@@ -22,21 +22,6 @@ import { rbacGroup, rbacRefusal } from './refusals.js';
  */
 export const maxCheckedKinds = 24;
 
-const applicationResources = [
-  'configmaps',
-  'secrets',
-  'services',
-  'serviceaccounts',
-  'persistentvolumeclaims',
-  'pods',
-  ...['deployments', 'statefulsets', 'daemonsets', 'replicasets'].map((it) => `${it}.apps`),
-  'jobs.batch',
-  'cronjobs.batch',
-  'horizontalpodautoscalers.autoscaling',
-  'ingresses.networking.k8s.io',
-  'poddisruptionbudgets.policy',
-];
-
 // Admission has no discovery, so the plural is the regular one. For a kind with another, it names a
 // resource that nobody has been granted, and the policy is refused.
 const resourceOfSelector = cel`
@@ -47,24 +32,24 @@ const resourceOfSelector = cel`
     : k + 's')[0]
   + (s.apiVersion.indexOf('/') > 0 ? '.' + s.apiVersion.split('/')[0] : '')`;
 
-const overwriteOf = (object: string): string =>
-  `${object}.metadata.?annotations[?'${kubeloopAnnotations.overwrite}'].orValue('false')`;
+const verbOnDependencies = cel`
+  (p.spec.?conflictResolution.orValue('') == 'Overwrite'
+    || p.spec.?preserveResourcesOnDeletion.orValue(false) ? 'patch ' : 'list ')`;
 
-const changesObjects = cel`
-  variables.isOverride
-  || p.?spec.?preemption.orValue('') == 'Always'
-  || p.?spec.?conflictResolution.orValue('') == 'Overwrite'
-  || p.?spec.?preserveResourcesOnDeletion.orValue(false)
-  || ${overwriteOf('p')} != 'false'`;
-
-/** For each of the old and the new policy, texts such as `list deployments.apps`. */
+/** For each of the old and the new policy, texts such as `patch deployments.apps`. */
 const rights = cel`
   [dyn(object), dyn(oldObject)].filter(p, p != null).map(p,
-    ((size(p.?spec.?resourceSelectors.orValue([])) == 0
-        ? ['*.*'] : p.spec.resourceSelectors.map(s, ${resourceOfSelector}))
-      + (p.?spec.?propagateDeps.orValue(false)
-        ? ${celList(dependencyKinds.map(({ plural }) => plural))} : []))
-    .map(r, (${changesObjects} || !(r in ${celList(applicationResources)}) ? 'patch ' : 'list ') + r))`;
+    [size(p.?spec.?resourceSelectors.orValue([])) == 0
+      ? ['*.*'] : p.spec.resourceSelectors.map(s, ${resourceOfSelector})].map(selected,
+        (!variables.isOverride && 'secrets' in selected ? ['list secrets'] : [])
+        + selected.map(r, 'patch ' + r))[0]
+    + (p.?spec.?propagateDeps.orValue(false)
+      ? ${celList(dependencyKinds.map(({ plural }) => plural))}.map(r, ${verbOnDependencies} + r)
+      : []))`;
+
+/** A new owner can have a policy collected as garbage, and a new finalizer keeps it in force. */
+const gains = (list: string): string =>
+  `dyn(object).metadata.?${list}.orValue([]).exists(it, !(it in dyn(oldObject).metadata.?${list}.orValue([])))`;
 
 const slots = Array.from({ length: maxCheckedKinds }, (_, index) => index);
 
@@ -106,7 +91,8 @@ export const rightsGuard = guardOf('policy-rights', {
       name: 'changes-its-effect',
       expression: cel`
         request.operation != 'UPDATE' || object.?spec != oldObject.?spec
-        || object.metadata.?annotations != oldObject.metadata.?annotations`,
+        || object.metadata.?annotations != oldObject.metadata.?annotations
+        || ${gains('ownerReferences')} || ${gains('finalizers')}`,
     },
   ],
   variables: [
