@@ -25,10 +25,10 @@ import type { Settings } from '../rules/config.js';
 import { jobRunsIn } from '../rules/jobs.js';
 import { builderOf } from '../rules/object-builder.js';
 import { place } from '../rules/placement.js';
+import { podSpecOf } from '../rules/pod-spec.js';
 import { confirmedMembers, memberOf } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
-import { podSpecOf } from '../schedule/workload.js';
 import {
   asError,
   diffMembers,

@@ -1,13 +1,12 @@
 // How far a drain has come, as the bindings tell. The controller does the moving.
 
-import type { UnknownObject } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { at } from '../rules/json.js';
+import { podSpecOf } from '../rules/pod-spec.js';
 import { codes } from '../rules/status.js';
 import { neededReason } from '../schedule/past.js';
-import { podSpecOf } from '../schedule/workload.js';
 import { subjectOf, type Host } from './host.js';
 
 /** An object that is still in the member. */
@@ -104,7 +103,7 @@ export async function readFederatedWorkloads(host: Host, member: string): Promis
     const objects = await host.client.list(federated, { namespace }).catch(noneIfNotInstalled);
     for (const { metadata, spec, status } of objects ?? []) {
       const isThere = status?.clusters?.some(({ name }) => name === member);
-      if (isThere && podSpecOf(spec?.template as UnknownObject))
+      if (isThere && podSpecOf(spec?.template))
         remaining.push({ subject: subjectOf(federated, metadata), is: 'stuck', why });
     }
   }

@@ -5,10 +5,10 @@ import type { KubeFedCluster } from '../api/core.js';
 import type { Schedule } from '../api/schedule.js';
 import { askForRoom } from '../pull/questions.js';
 import { at } from '../rules/json.js';
+import { podSpecOf } from '../rules/pod-spec.js';
 import { isPulled } from '../rules/work.js';
 import { Reservations } from '../schedule/reservations.js';
 import { addTo, amountsOf, countFitting, requestOf, type Room } from '../schedule/room.js';
-import { podSpecOf } from '../schedule/workload.js';
 
 /** Nodes and Pods are not watched. A reading serves all objects for this long. */
 export const roomLifetimeMs = 10_000;

@@ -18,7 +18,7 @@ export const dependencyKinds: readonly Resource[] = [
 
 type Reference = [kind: Resource, name: unknown];
 
-/** The objects that a built-in workload's Pods, or an Ingress, refer to. Each is listed once. */
+/** The objects that a workload's Pods, or an Ingress, refer to. Each is listed once. */
 export function dependenciesOf(object: object): Dependency[] {
   const isIngress =
     at(object, 'kind') === 'Ingress' && at(object, 'apiVersion') === 'networking.k8s.io/v1';

@@ -1,4 +1,4 @@
-// What is wrong with a policy beyond its schema. A message quotes no overrider's value, which may be
+// What is wrong with a policy that the API server has accepted. A message quotes no overrider's value, which may be
 // a Secret's.
 
 import { messageOf } from '../../shared.js';
@@ -9,12 +9,14 @@ import type {
   Overriders,
   PropagationSpec,
 } from '../api/policy.js';
+import { overrideSchema, propagationSchema } from '../api/policy-schema.js';
 import { FieldErrors } from '../rules/field-errors.js';
 import { groupKindOf } from '../rules/kinds.js';
 import { checkVariables } from '../rules/member-variables.js';
 import { isLocalKind } from './eligibility.js';
 import { checkAffinity, checkLabelSelector, checkPlacement } from './placement-checks.js';
 import { isNamespaced, titleOf } from './selectors.js';
+import { checkKnown } from './unknown-fields.js';
 
 export const rbacGroup = 'rbac.authorization.k8s.io';
 export const rbacRefusal =
@@ -45,6 +47,7 @@ export function checkPolicy(policy: AnyPolicy): void {
   const errors = new FieldErrors();
   const isOverride = policy.kind.endsWith('OverridePolicy');
   if (errors.required('spec', policy.spec)) {
+    checkKnown(errors, 'spec', policy.spec, isOverride ? overrideSchema : propagationSchema);
     checkSelectors(errors, policy, isOverride);
     if (isOverride) checkOverride(errors, policy.spec);
     else checkPropagation(errors, policy.spec as PropagationSpec);

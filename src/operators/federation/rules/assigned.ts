@@ -36,7 +36,7 @@ export function stripAssigned(template: Json, object: Manifest | KubernetesObjec
       dropUnstated('ipFamilies', 'ipFamilyPolicy');
       return stripAddresses(spec, isStated);
     case 'v1 ServiceAccount':
-      return drop(template, 'secrets');
+      return stripAccountSecrets(template, object.metadata.name);
     case 'v1 Namespace':
       return drop(spec, 'finalizers');
     case 'v1 PersistentVolumeClaim':
@@ -75,15 +75,27 @@ function stripAddresses(spec: unknown, isStated: IsStated): void {
   }
 }
 
+/** A cluster adds the account's token, and OpenShift its pull Secret. An author's, as for Tekton, stay. */
+function stripAccountSecrets(account: Json, name: string | undefined): void {
+  // The ending is in the alphabet of `generateName`.
+  const generated = /^(.*)-(?:token|dockercfg)-[bcdfghj-np-tv-xz24-9]{5}$/;
+  const isAuthors = (reference: unknown): boolean => {
+    const secret = at(reference, 'name');
+    return typeof secret === 'string' && generated.exec(secret)?.[1] !== name;
+  };
+  for (const list of ['secrets', 'imagePullSecrets']) keepOnly(account, list, isAuthors);
+}
+
+function keepOnly(from: unknown, list: string, isKept: (item: unknown) => boolean): void {
+  const kept = itemsAt(from, list).filter(isKept);
+  if (kept.length === 0) drop(from, list);
+  else (from as Json)[list] = kept;
+}
+
 /** The volume with the account's token has a random name, and each cluster adds its own. */
 function stripTokenVolume(spec: unknown): void {
-  const strip = (from: unknown, list: string): void => {
-    const kept = itemsAt(from, list).filter(
-      (it) => !String(at(it, 'name')).startsWith('kube-api-access-'),
-    );
-    if (kept.length === 0) drop(from, list);
-    else (from as Json)[list] = kept;
-  };
+  const strip = (from: unknown, list: string): void =>
+    keepOnly(from, list, (it) => !String(at(it, 'name')).startsWith('kube-api-access-'));
   strip(spec, 'volumes');
   for (const container of [...itemsAt(spec, 'initContainers'), ...itemsAt(spec, 'containers')])
     strip(container, 'volumeMounts');

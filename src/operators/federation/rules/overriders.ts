@@ -72,9 +72,14 @@ function metadataMap(object: Json, name: string): Json {
   throw new KubeloopError(`metadata.${name} is no mapping after the overrides before this one`);
 }
 
-/** Karmada leaves init containers and these two kinds alone, and its users' files rely on that. */
+const containerKinds = ['Pod', 'ReplicaSet', 'Deployment', 'DaemonSet', 'StatefulSet', 'Job'];
+
+/**
+ * Karmada goes by these names in any group, such as OpenKruise's. It leaves init containers and other
+ * kinds alone, and its users' files rely on that.
+ */
 function containersOf(object: Json): Json[] {
-  if (object.kind === 'CronJob' || object.kind === 'ReplicationController') return [];
+  if (!containerKinds.includes(String(object.kind))) return [];
   return itemsAt(podSpecOf(object), 'containers').filter(isRecord);
 }
 

@@ -5,6 +5,7 @@ import { computeStatus, type StatusRule } from '../../../status.js';
 import { isRecord } from '../../shared.js';
 import { at, stepsOf } from '../rules/json.js';
 import { isCustomKind } from '../rules/kinds.js';
+import { podSpecOf } from '../rules/pod-spec.js';
 import type { Workload } from './facts.js';
 
 const scaledKinds = [
@@ -24,16 +25,6 @@ const keyOf = ({ group, kind }: GroupKind): string => `${group}/${kind}`;
 
 export function isScaledBuiltIn(kind: GroupKind): boolean {
   return scaledKinds.includes(keyOf(kind));
-}
-
-/** The Pod spec of a built-in workload, or of a custom one that keeps it in the same place. */
-export function podSpecOf(object: UnknownObject): unknown {
-  const specs = [
-    at(object, 'spec', 'template', 'spec'),
-    at(object, 'spec', 'jobTemplate', 'spec', 'template', 'spec'),
-    at(object, 'spec'),
-  ];
-  return specs.find((spec) => Array.isArray(at(spec, 'containers')));
 }
 
 /** An object that states no replicas has one. */
