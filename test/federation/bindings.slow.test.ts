@@ -9,6 +9,7 @@ import {
   PolicyBinding,
   PropagationPolicy,
 } from 'kubeloop/federation';
+import { computeStatus } from 'kubeloop/status';
 import { installCrds } from 'kubeloop/testing';
 import { describe, expect, test } from 'vitest';
 import { RolloutRevision } from '../../src/operators/federation/api/revision.js';
@@ -453,5 +454,25 @@ describe('workloads', () => {
       observedGeneration: 1,
       readyReplicas: 2,
     });
+  });
+
+  test.each([
+    ['cannot be scheduled', { placement: { replicaScheduling: {}, ...onlyIn('north') } }],
+    ['is refused', { schedulerName: 'mine' }],
+  ])('a summed status is not Current once the policy %s', async (_, change) => {
+    const { host, east, west, policy, editPolicy, bound } = await policyFederation({
+      operator: { aggregateStatus: true },
+    });
+    const verdict = async () => computeStatus(await host.get(Deployment, inShop('web'))).status;
+    await policy('p', { placement: { replicaScheduling: {} } });
+    await host.create(Deployment, {
+      metadata: inShop('web'),
+      spec: { ...deployment().spec, replicas: 2 },
+    });
+    await soon(() => bound('web-deployment')).toEqual(inSync);
+    await Promise.all([healthy(east), healthy(west)]);
+    await soon(verdict).toBe('Current');
+    await editPolicy('p', change);
+    await soon(verdict).toBe('InProgress');
   });
 });

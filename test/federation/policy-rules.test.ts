@@ -12,6 +12,7 @@ import {
 } from '../../src/operators/federation/policy/match.js';
 import { refusalOf } from '../../src/operators/federation/policy/refusals.js';
 import { sumStatus } from '../../src/operators/federation/policy/sum-status.js';
+import { templateOf } from '../../src/operators/federation/policy/template.js';
 import { matchesAffinity } from '../../src/operators/federation/rules/affinity.js';
 import { overrideImage } from '../../src/operators/federation/rules/image.js';
 import {
@@ -180,6 +181,9 @@ describe('refusals', () => {
     [pp('a', byKind, { preemption: 'Always' }), 'resourceSelectors[0].name: Required'],
     [pp('a', byKind, { schedulerName: 'mine' }), 'schedulerName'],
     [pp('a', byKind, { failover: { application: { purgeMode: 'Never' } } }), 'purgeMode'],
+    [pp('a', byKind, { failover: { cluster: { purgeMode: 'Immediately' } } }), 'Unsupported value'],
+    [pp('a', { ...byKind, annotationSelector: {} }), '[0].annotationSelector: Forbidden'],
+    [overriding({ envOverrider: [{}] }), 'overrideRules[0].overriders.envOverrider: Forbidden'],
     [{ ...pp('a'), spec: undefined }, 'spec: Required'],
     [placed({ clusterAffinity: {}, clusterAffinities: [{ affinityName: 'a' }] }), 'not both'],
     [placed({ clusterAffinities: [{ affinityName: 'a' }, { affinityName: 'a' }] }), 'unique'],
@@ -289,6 +293,16 @@ describe('overrides', () => {
       ...podSpec,
       initContainers: [{ ...container, image: 'web' }],
     });
+  });
+
+  test.each([
+    ['apps.kruise.io/v1beta1', 'StatefulSet', 'web:2'],
+    ['argoproj.io/v1alpha1', 'Rollout', 'web:1'],
+    ['v1', 'ReplicationController', 'web:1'],
+  ])('without a predicate, the image of a %s %s becomes %s', (apiVersion, kind, image) => {
+    const imageOverrider = [{ component: 'Tag', operator: 'replace', value: '2' }];
+    const { spec } = applied({ imageOverrider }, { ...workload, apiVersion, kind });
+    expect(spec.template.spec.containers[0].image).toBe(image);
   });
 
   test('labels and annotations, before plaintext', () => {
@@ -408,7 +422,74 @@ test('dependencies are what a Pod template or an Ingress names', () => {
   expect(names('networking.k8s.io/v1', 'Ingress', { tls: [{ secretName: 'a' }, {}] })).toEqual([
     'Secret/a',
   ]);
-  expect(names('example.com/v1', 'Deployment', { template })).toEqual([]);
+  expect(names('argoproj.io/v1alpha1', 'Rollout', { template, volumeClaimTemplates })).toEqual(
+    common,
+  );
+  expect(names('example.com/v1', 'Database', { serviceAccountName: 'runner' })).toEqual([]);
+});
+
+test('a ServiceAccount keeps the Secrets that its author named', () => {
+  const named = (...names) => names.map((name) => ({ name }));
+  const account = object(
+    'v1',
+    'ServiceAccount',
+    {},
+    {
+      secrets: named('web-token-x7k2p', 'git', 'web-token-admin', 'web-dockercfg-9zq4m'),
+      imagePullSecrets: named('web-dockercfg-9zq4m'),
+    },
+  );
+  const { secrets, imagePullSecrets } = templateOf(account);
+  expect([secrets, imagePullSecrets]).toEqual([named('git', 'web-token-admin'), undefined]);
+});
+
+describe('a summed status', () => {
+  const good = (copy) => ({ copy, isInSync: true, isHealthy: true });
+  const [unread, paused] = [false, true].map((isPaused) => ({ isPaused }));
+  const balancer = (...ips) =>
+    object(
+      'v1',
+      'Service',
+      {},
+      {
+        spec: { type: 'LoadBalancer', clusterIP: '10.0.0.1' },
+        status: { loadBalancer: { ingress: ips.map((ip) => ({ ip })) } },
+      },
+    );
+  const a = good(balancer('a'));
+
+  test.each([
+    ['all answer', [a], true, ['a'], 'Current'],
+    ['one of two is down', [a, unread], true, ['a'], 'InProgress'],
+    ['one is paused', [a, paused], true, ['a', 'b'], 'InProgress'],
+    ['most are down', [a, unread, unread], true, ['a', 'b'], 'InProgress'],
+    ['the policy is refused', [], false, ['a', 'b'], 'InProgress'],
+  ])('has the right addresses when %s', (_, copies, isScheduled, ips, verdict) => {
+    const template = balancer('a', 'b');
+    const status = sumStatus(template, copies, isScheduled);
+    expect(status.loadBalancer).toEqual(balancer(...ips).status.loadBalancer);
+    expect(computeStatus({ ...template, status }).status).toBe(verdict);
+  });
+
+  test('keeps no condition of a load balancer for a Service that is none any more', () => {
+    const status = sumStatus(balancer(), [unread], true);
+    const template = { ...balancer(), spec: { type: 'ClusterIP' }, status };
+    expect(sumStatus(template, [a], true)).toEqual({ conditions: [] });
+  });
+
+  test('has a Job that started in progress while a member is down', () => {
+    const job = object('batch/v1', 'Job', {}, { status: { startTime: '2026-01-01T00:00:00Z' } });
+    const verdicts = [[good(job)], [good(job), unread]].map(
+      (copies) => computeStatus({ ...job, status: sumStatus(job, copies, true) }).status,
+    );
+    expect(verdicts).toEqual(['Current', 'InProgress']);
+  });
+
+  test('has no Pod succeed while one is lost', () => {
+    const pod = (phase) => object('v1', 'Pod', {}, { status: { phase } });
+    const copies = ['Succeeded', 'Unknown'].map((it) => good(pod(it)));
+    expect(sumStatus(pod('Running'), copies, true).phase).toBe('Pending');
+  });
 });
 
 test('a summed workload is Current when every copy is, and only then', () => {
@@ -432,7 +513,11 @@ test('a summed workload is Current when every copy is, and only then', () => {
         },
       },
     );
-    return { copy: state === 'missing' ? undefined : copy, isInSync: state !== 'behind' };
+    return {
+      copy: state === 'missing' ? undefined : copy,
+      isInSync: state !== 'behind',
+      isHealthy: state === 'good' || state === 'behind',
+    };
   };
   const faults = fc.constantFrom('unready', 'unobserved', 'missing', 'behind');
   const state = fc.oneof(
@@ -447,7 +532,8 @@ test('a summed workload is Current when every copy is, and only then', () => {
       count,
       count,
       fc.array(fc.tuple(count, state), { maxLength: 3 }),
-      (kind, generation, replicas, members) => {
+      fc.boolean(),
+      (kind, generation, replicas, members, isScheduled) => {
         const template = object(
           'apps/v1',
           kind,
@@ -457,8 +543,10 @@ test('a summed workload is Current when every copy is, and only then', () => {
         const status = sumStatus(
           template,
           members.map((it) => copyOf(kind, ...it)),
+          isScheduled,
         );
-        const isGood = members.length > 0 && members.every(([, it]) => it === 'good');
+        const isGood =
+          isScheduled && members.length > 0 && members.every(([, it]) => it === 'good');
         expect(computeStatus({ ...template, status }, { kstatusOnly: true }).status).toBe(
           isGood ? 'Current' : 'InProgress',
         );

@@ -1,8 +1,6 @@
-import { isDeepStrictEqual } from 'node:util';
 import { defineState, type Context, type UnknownObject } from '../../../index.js';
 import { PolicyBinding, type BindingEntry } from '../api/binding.js';
 import { isNamespaceKind } from '../api/federated.js';
-import { sumStatus } from '../policy/sum-status.js';
 import { readConfig } from '../reads.js';
 import { needsManagedFields } from '../rules/assigned.js';
 import { at, byText } from '../rules/json.js';
@@ -30,6 +28,7 @@ import { withAdoption, type BindingSetup } from './setup.js';
 import { bindingSource } from './source.js';
 import { recordBefore, type Plan } from './step.js';
 import { dropBinding, writeSpec, writeStatus } from './store.js';
+import { copyStatesOf, writeSummedStatus } from './summed-status.js';
 
 type Ctx = Context<UnknownObject>;
 
@@ -105,7 +104,8 @@ export async function propagateBound(
     verdictOf('Propagation', reason ? { reason } : undefined),
     ...(isConnecting ? [] : [{ type: 'Healthy', ...healthy }]),
   ]);
-  if (setup.aggregatesStatus && !isConnecting) await aggregateStatus(template, outcomes, ctx);
+  if (setup.aggregatesStatus && !isConnecting)
+    await writeSummedStatus(template, copyStatesOf(outcomes, health), !scheduled.fault, ctx);
 }
 
 const lastWhole = defineState('object', (): { template?: UnknownObject } => ({}));
@@ -157,20 +157,4 @@ function entryOf(
   const ready = at(copy, 'status', 'readyReplicas');
   const readyReplicas = typeof ready === 'number' ? ready : undefined;
   return [{ name, status: code, message, health, readyReplicas, version }];
-}
-
-async function aggregateStatus(
-  template: UnknownObject,
-  outcomes: readonly MemberSyncResult[],
-  ctx: Ctx,
-): Promise<void> {
-  const placed = outcomes.filter(({ member }) => member.isPlaced);
-  const status = sumStatus(
-    template,
-    placed.map(({ copy, code }) => ({ copy, isInSync: !code })),
-  );
-  if (!status || isDeepStrictEqual(status, template.status)) return;
-  const written = await ctx.status(status, { conditions: 'replace' });
-  // Without a generation this changes the version that the binding must show, and wakes nothing.
-  if (templateVersionOf(written) !== templateVersionOf(template)) ctx.requeueAfter(0);
 }

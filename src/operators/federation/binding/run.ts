@@ -6,6 +6,7 @@ import { propagateBound } from './propagate.js';
 import type { BindingSetup } from './setup.js';
 import { readStep, type Step } from './step.js';
 import { dropBinding, isNewFault, writeSpec, writeStopped } from './store.js';
+import { writeSummedStatus } from './summed-status.js';
 import { release, unbind } from './unbind.js';
 import { awaitReports, settleWorks } from './works.js';
 
@@ -59,6 +60,8 @@ async function carryOut(
       if (isNewFault(stored, fault)) record('Warning', fault.reason, fault.message);
       const binding = await writeSpec(ctx, key, stored, spec);
       await suspendOrders(setup, template.metadata, ctx);
+      // No member is read from now on, so the last sum must not stand.
+      if (setup.aggregatesStatus) await writeSummedStatus(template, [], false, ctx);
       return writeStopped(ctx, binding, fault, isOwn || !stored ? binding.metadata.uid : undefined);
     }
     case 'propagate': {

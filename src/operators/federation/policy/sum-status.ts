@@ -8,13 +8,16 @@ import { PersistentVolumeClaim, Pod, Service } from '../../../api/core/v1.js';
 import { Ingress } from '../../../api/networking/v1.js';
 import { PodDisruptionBudget } from '../../../api/policy/v1.js';
 import { stringifyJson, type KubernetesObject, type Resource } from '../../../index.js';
-import { computeStatus, findCondition, isConditionTrue } from '../../../status.js';
+import { findCondition, isConditionTrue } from '../../../status.js';
 import { at, byText, copyOf, itemsAt, type Json } from '../rules/json.js';
 
 export interface CopyState {
   readonly copy: KubernetesObject | undefined;
   /** Whether it was written from the template as that is now. */
   readonly isInSync: boolean;
+  /** Whether its binding shows it as Current. */
+  readonly isHealthy: boolean;
+  readonly isPaused?: boolean;
 }
 
 interface Copies {
@@ -23,6 +26,8 @@ interface Copies {
   /** Those in sync, whose status is about their present spec. */
   readonly observed: readonly KubernetesObject[];
   readonly areAllPresent: boolean;
+  /** Whether missing copies say little of the members: one is paused, or the hub may be cut off. */
+  readonly isInDoubt: boolean;
   readonly areAllObserved: boolean;
   readonly areAllCurrent: boolean;
 }
@@ -48,10 +53,14 @@ export function summedKindOf(type: Pick<Resource, 'apiVersion' | 'kind'>): Resou
   return summedKinds.find((it) => it.kind === type.kind && it.apiVersion === type.apiVersion);
 }
 
-/** The fields of the template's status, or `undefined` if it is to stay as it is. */
+/**
+ * The fields of the template's status, or `undefined` if it is to stay as it is. Unless it
+ * `isScheduled`, the members do not have what the template asks for, however healthy they are.
+ */
 export function sumStatus(
   template: KubernetesObject,
   copies: readonly CopyState[],
+  isScheduled: boolean,
 ): Json | undefined {
   const kind = summedKindOf(template);
   const sum = kind && summers.get(kind);
@@ -60,14 +69,18 @@ export function sumStatus(
   const observed = copies.flatMap(({ copy, isInSync }) =>
     copy && isInSync && hasObserved(copy) ? copy : [],
   );
-  const areAllObserved = copies.length > 0 && observed.length === copies.length;
+  const areAllObserved = isScheduled && copies.length > 0 && observed.length === copies.length;
   const status = sum({
     template,
     present,
     observed,
     areAllPresent: present.length === copies.length,
+    isInDoubt:
+      (!isScheduled && present.length === 0) ||
+      present.length < copies.length / 2 ||
+      copies.some((it) => it.isPaused),
     areAllObserved,
-    areAllCurrent: areAllObserved && observed.every((it) => computeStatus(it).status === 'Current'),
+    areAllCurrent: areAllObserved && copies.every((it) => it.isHealthy),
   });
   return status && copyOf(status);
 }
@@ -184,7 +197,7 @@ function job(copies: Copies): Json | undefined {
     failed: count('failed'),
     startTime,
     completionTime: isComplete && !hasFailed ? lastTime : undefined,
-    conditions: hasEnded ? ends : [],
+    conditions: hasEnded ? ends : progress(copies).conditions,
   };
 }
 
@@ -196,20 +209,30 @@ function cronJob(copies: Copies): Json {
 }
 
 function service(copies: Copies): Json | undefined {
-  return at(copies.template, 'spec', 'type') === 'LoadBalancer' ? loadBalancer(copies) : undefined;
+  const { template } = copies;
+  if (at(template, 'spec', 'type') === 'LoadBalancer')
+    return { ...loadBalancer(copies), conditions: progress(copies).conditions };
+  // A change of type clears the addresses, and leaves the conditions.
+  return isConditionTrue(template, 'Reconciling') ? { conditions: [] } : undefined;
 }
 
-/** Every address that a member has: DNS may be fed from these, so one member's fault removes no other's. */
-function loadBalancer({ present }: Copies): Json {
-  const all = present.flatMap((it) => itemsAt(it, 'status', 'loadBalancer', 'ingress'));
+/**
+ * Every address that a member has. DNS may be fed from these, so one member's fault removes no
+ * other's, and none goes while the hub cannot tell.
+ */
+function loadBalancer({ template, present, isInDoubt }: Copies): Json {
+  const holders = isInDoubt ? [template, ...present] : present;
+  const all = holders.flatMap((it) => itemsAt(it, 'status', 'loadBalancer', 'ingress'));
   const byContent = new Map(all.map((it) => [stringifyJson(it), it]));
   const ingress = [...byContent].sort(([a], [b]) => byText(a, b)).map(([, it]) => it);
   return { loadBalancer: { ingress } };
 }
 
-/** The first of the phases that any copy is in. A copy that is missing or behind is Pending. */
+/** The first of the phases that any copy is in. A copy that is missing, behind or in another is Pending. */
 function worstPhase({ observed, areAllObserved }: Copies, ...phases: string[]): string {
-  const found = new Set(observed.map((it) => at(it, 'status', 'phase') ?? 'Pending'));
+  const found = new Set(
+    observed.map((copy) => phases.find((it) => it === at(copy, 'status', 'phase')) ?? 'Pending'),
+  );
   if (!areAllObserved) found.add('Pending');
   return phases.find((it) => found.has(it)) ?? 'Pending';
 }
