@@ -16,5 +16,7 @@ WORKDIR /app
 COPY LICENSE package.json ./
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
+# The heap may take three quarters of the memory limit. A small young generation saves up to 100 MB.
+ENV NODE_OPTIONS="--max-old-space-size-percentage=75 --max-semi-space-size=8"
 USER 1000
 ENTRYPOINT ["node", "/app/dist/cli/main.js"]

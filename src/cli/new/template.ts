@@ -165,6 +165,8 @@ RUN npm ci --omit=dev && rm -f .npmrc && chmod -R a+rX .
 FROM node:24-slim
 WORKDIR /app
 COPY --from=install /app .
+# The heap may take three quarters of the memory limit. A small young generation saves up to 100 MB.
+ENV NODE_OPTIONS="--max-old-space-size-percentage=75 --max-semi-space-size=8"
 USER 1000
 ENTRYPOINT ["node_modules/.bin/kubeloop", "run", "src/operator.ts"]
 `;
