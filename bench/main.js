@@ -7,7 +7,8 @@ import { parseArgs } from 'node:util';
 import { formatResult } from './lib/figures.js';
 
 const usage = `usage: npm run bench -- [NAME...] [--json] [--scale FRACTION]
-for side-by-side: [--rows A,B] [--peers A,B] [--rounds N] [--server KUBECONFIG] [--node-flag=FLAG]...`;
+for side-by-side: [--rows A,B] [--peers A,B] [--rounds N] [--server KUBECONFIG]
+  [--image-node PROGRAM] [--node-flag=FLAG]...`;
 const onlyByName = ['soak'];
 const folder = new URL('workloads/', import.meta.url);
 
@@ -38,8 +39,9 @@ function readArguments() {
     scale: { type: 'string', default: npm_config_scale },
     rows: { type: 'string' },
     peers: { type: 'string' },
-    rounds: { type: 'string', default: '3' },
+    rounds: { type: 'string', default: '5' },
     server: { type: 'string' },
+    'image-node': { type: 'string' },
     'node-flag': { type: 'string', multiple: true, default: [] },
   };
   try {
@@ -58,6 +60,7 @@ function readArguments() {
         peers: values.peers?.split(','),
         rounds: Number(values.rounds),
         server: values.server,
+        imageNode: values['image-node'],
         nodeFlags: values['node-flag'],
       },
     };

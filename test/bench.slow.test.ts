@@ -35,7 +35,9 @@ test(
       ['converge', 'CPU'],
       ['converge-tenth', 'wall'],
       ['steady', 'requests'],
+      ['restart-large', 'wall'],
       ['sync', 'peak RSS'],
+      ['sync', 'RSS at rest'],
       ['sync-tenth', 'wall'],
       ['sync-distinct', 'longest pause'],
     ]) {

@@ -71,8 +71,8 @@ peer.serve({
   sync() {
     const longestPause = peer.watchPauses();
     const pods = inform('/api/v1', 'pods', () => core.listNamespacedPod({ namespace }));
-    void pods.start().then(peer.sayDone);
-    return async () => ({ pauseMs: await longestPause(), digest: digest(pods.list()) });
+    const pause = pods.start().then(peer.sayDone).then(longestPause);
+    return async () => ({ pauseMs: await pause, digest: digest(pods.list()) });
   },
 
   converge() {

@@ -45,6 +45,7 @@ peer.serve({
   // A cache is read only from a run, so one object, the namespace, is reconciled.
   sync() {
     const longestPause = peer.watchPauses();
+    let pause;
     let readPods;
     const asked = new Promise((resolve) => (readPods = resolve));
     const pods = new Promise((resolve) => {
@@ -55,13 +56,14 @@ peer.serve({
           // Only a synced cache can say that an object is absent.
           await ctx.get(Pod, { namespace, name: 'absent' });
           peer.sayDone();
+          pause = longestPause();
           await asked;
           resolve(await ctx.list(Pod, { namespace }));
         },
       });
     });
     return async () => {
-      const pauseMs = await longestPause();
+      const pauseMs = await pause;
       readPods();
       return { pauseMs, digest: digest(await pods) };
     };

@@ -1,6 +1,6 @@
 // Rounds among the peers, their medians, and kubeloop's ratios to the others.
 import { median } from '../../lib/measure.js';
-import { runPeer } from './peers.js';
+import { onThisNode, runPeer } from './peers.js';
 
 const measures = {
   wallMs: ['wall', 'ms'],
@@ -20,11 +20,16 @@ const measures = {
 export const costs = ['wallMs', 'cpuMs', 'peakRssMb'];
 
 export function createContest(bench, { server, commands, chosen, missing, rounds }) {
-  const present = (peers) => peers.filter((it) => chosen.includes(it) && !missing.includes(it));
+  const columnsOf = (peers) =>
+    peers
+      .flatMap((it) => (it === 'kubeloop' ? [it, onThisNode] : it))
+      .filter((it) => chosen.includes(it));
+  const present = (peers) => columnsOf(peers).filter((it) => !missing.includes(it));
   return {
     client: server.client,
     rounds,
     present,
+    commands,
 
     run: (peer, job, inspect) =>
       runPeer(commands[peer], { ...job, kubeconfig: server.kubeconfig }, inspect),
@@ -46,7 +51,7 @@ export function createContest(bench, { server, commands, chosen, missing, rounds
     tabulate(row, title, peers, shown, results) {
       const samples = (peer, key) =>
         results[peer]?.map((it) => it[key]).filter((it) => it !== undefined) ?? [];
-      const columns = peers.filter((peer) => chosen.includes(peer));
+      const columns = columnsOf(peers);
       const lines = shown.map((key) => {
         const [name, unit] = measures[key];
         return { name, unit, samples: columns.map((peer) => samples(peer, key)) };
@@ -55,10 +60,12 @@ export function createContest(bench, { server, commands, chosen, missing, rounds
       const medianOf = (peer, key) => median(samples(peer, key));
       return {
         ratio(key, peer, atMost) {
-          if (!results.kubeloop || !results[peer]) return;
-          const value = medianOf('kubeloop', key) / medianOf(peer, key);
-          const name = `${row}: ${measures[key][0]}, kubeloop / ${peer}`;
-          bench.report(name, value, '', atMost && { atMost });
+          for (const ours of ['kubeloop', onThisNode]) {
+            if (!results[ours] || !results[peer]) continue;
+            const value = medianOf(ours, key) / medianOf(peer, key);
+            const name = `${row}: ${measures[key][0]}, ${ours} / ${peer}`;
+            bench.report(name, value, '', atMost && ours === 'kubeloop' ? { atMost } : undefined);
+          }
         },
         /** The ratio of these results to kubeloop's `smaller` ones. */
         growth(key, smaller, atMost) {

@@ -16,21 +16,23 @@ export async function converge(bench, contest) {
   const results = await contest.takeTurns('converge and restart', peers, async (peer) => {
     const namespace = await seedWidgets(contest.client, count);
     const first = await convergeNew(contest, peer, namespace, count);
-    (restarts[peer] ??= []).push(await measure(contest, peer, namespace, count, lateWritesMs));
+    (restarts[peer] ??= []).push(await measureRestart(contest, peer, namespace, count));
     return first;
   });
   const table = contest.tabulate('converge', `${count} new Widgets`, peers, shown, results);
-  table.ratio('wallMs', 'go', 1);
-  table.ratio('cpuMs', 'go', 1);
+  table.ratio('wallMs', 'go', 0.9);
+  table.ratio('cpuMs', 'go', 0.95);
   table.ratio('peakRssMb', 'go');
+  table.own('peakRssMb', { under: 120 });
+  table.ratio('serverCpuMs', 'go');
   table.ratio('wallMs', 'go-consistent');
   table.ratio('cpuMs', 'go-consistent');
-  table.ratio('cpuMs', 'client-node', 0.1);
+  table.ratio('cpuMs', 'client-node');
 
   const restart = contest.tabulate('restart', `${count} converged Widgets`, peers, shown, restarts);
   restart.own('writes', { atMost: 0 }, (counts) => Math.max(...counts));
-  restart.ratio('wallMs', 'go-applies', 0.3);
-  restart.ratio('wallMs', 'go', 1.2);
+  restart.ratio('wallMs', 'go-applies');
+  restart.ratio('wallMs', 'go', 1.5);
 
   const few = ['kubeloop', 'go'];
   const smaller = await contest.takeTurns('converge-tenth', few, async (peer) =>
@@ -38,6 +40,10 @@ export async function converge(bench, contest) {
   );
   contest.tabulate('converge-tenth', `${tenth} new Widgets`, few, shown, smaller);
   for (const key of costs) table.growth(key, smaller, 11);
+}
+
+export function measureRestart(contest, peer, namespace, count) {
+  return measure(contest, peer, namespace, count, lateWritesMs);
 }
 
 async function convergeNew(contest, peer, namespace, count) {

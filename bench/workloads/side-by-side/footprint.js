@@ -6,11 +6,14 @@ import { peerFile } from './peers.js';
 import { checkConverged, seedWidgets } from './widgets.js';
 
 export async function importTime(_bench, contest) {
-  const packages = { kubeloop: 'kubeloop', 'client-node': '@kubernetes/client-node' };
-  const peers = Object.keys(packages);
+  const peers = ['kubeloop', 'client-node'];
   const results = await contest.takeTurns('import', peers, async (peer) => {
-    const args = [peerFile('import.js'), packages[peer]];
-    return { wallMs: Number((await promisify(execFile)(process.execPath, args)).stdout) };
+    const [node] = contest.commands[peer];
+    const args = [
+      peerFile('import.js'),
+      peer === 'client-node' ? '@kubernetes/client-node' : 'kubeloop',
+    ];
+    return { wallMs: Number((await promisify(execFile)(node, args)).stdout) };
   });
   const table = contest.tabulate(
     'import',

@@ -1,6 +1,7 @@
 import { converge } from './converge.js';
 import { idle, importTime } from './footprint.js';
 import { latency } from './latency.js';
+import { restartLarge } from './restart.js';
 import { steady } from './steady.js';
 import { sync, syncDistinct } from './sync.js';
 
@@ -11,6 +12,7 @@ export const rows = {
   latency,
   converge,
   steady,
+  'restart-large': restartLarge,
   sync,
   'sync-distinct': syncDistinct,
 };
