@@ -5,7 +5,7 @@ import type { Channel } from './channel.js';
 import type { Connection } from './connection.js';
 import { Discovery } from './discovery.js';
 import { Formats } from './formats.js';
-import { Requester } from './requester.js';
+import type { Requester } from './requester.js';
 import { ResourceClient } from './resource-client.js';
 import type { RequestSettings } from './settings.js';
 import type { ClosableClient } from './types.js';
@@ -60,9 +60,13 @@ export function createClient(options: ClientOptions = {}): ClosableClient {
       throw error;
     }));
   const connected = async (signal: Signal | undefined): Promise<Requester> => {
-    const loaded = requester ? undefined : await abortable(connection(), signal);
     life.throwIfAborted();
-    return (requester ??= new Requester(loaded!, {
+    if (requester) return requester;
+    // On demand, so that code which only defines an operator loads neither TLS nor HTTP/2.
+    const parts = Promise.all([connection(), import('./requester.js')]);
+    const [loaded, { Requester }] = await abortable(parts, signal);
+    life.throwIfAborted();
+    return (requester ??= new Requester(loaded, {
       log,
       userAgent: 'kubeloop',
       formats,
