@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
-import { dirname, join as joinPath } from 'node:path';
+import { existsSync, readFileSync } from 'node:fs';
+import { join as joinPath } from 'node:path';
 import { parseJson } from 'kubeloop';
 import { CustomResourceDefinition } from 'kubeloop/api/apiextensions/v1';
 import { Deployment } from 'kubeloop/api/apps/v1';
@@ -30,6 +30,7 @@ import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { folder, kubeloop, launch, root } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
+import { writeContexts } from './contexts.js';
 import {
   claim,
   deployment,
@@ -67,23 +68,7 @@ beforeAll(async () => {
   ]);
   [hub] = clusters;
   [host, one, two] = clusters.map(({ client }) => client);
-  const names = ['hub', 'cluster1'];
-  const entries = (field, of) =>
-    names.map((name, at) => ({ name, [field]: of(clusters[at].connection, name) }));
-  kubeconfig = joinPath(dirname(hub.kubeconfig), 'fleet');
-  const document = {
-    'current-context': 'hub',
-    clusters: entries('cluster', ({ server, tls }) => ({
-      server,
-      'certificate-authority-data': btoa(tls.ca),
-    })),
-    users: entries('user', ({ credentials }) => ({
-      'client-certificate-data': btoa(credentials.certificate),
-      'client-key-data': btoa(credentials.key),
-    })),
-    contexts: entries('context', (_connection, name) => ({ cluster: name, user: name })),
-  };
-  writeFileSync(kubeconfig, JSON.stringify(document));
+  kubeconfig = writeContexts({ hub, cluster1: clusters[1] });
 });
 
 afterAll(async () => {

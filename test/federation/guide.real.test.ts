@@ -12,6 +12,7 @@ import { startCluster, startOperator, workloadStandIns } from 'kubeloop/testing'
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { writePrograms } from '../control-plane/scratch.js';
 import { launch, root } from '../support/command.js';
+import { writeContexts } from './contexts.js';
 import { inShop, own, system } from './rig.js';
 
 // The tests of this file follow one installation, in order: the one that the guide makes.
@@ -24,7 +25,7 @@ const samples = join(root, '../shared/samples/karmada');
 const long = { timeout: 240_000 };
 const soon = (read) => expect.poll(read, { timeout: 60_000, interval: 100 });
 
-let clusters, hub, members, cwd, standIns, federation, agent;
+let clusters, hub, members, cwd, kubeconfig, standIns, federation, agent;
 
 beforeAll(async () => {
   clusters = await Promise.all([
@@ -46,23 +47,7 @@ beforeAll(async () => {
   );
 
   cwd = dirname(clusters[0].kubeconfig);
-  const entries = (field, of) =>
-    ['hub', 'member1', 'member2'].map((name, at) => ({
-      name,
-      [field]: of(clusters[at].connection, name),
-    }));
-  const kubeconfig = {
-    clusters: entries('cluster', ({ server, tls }) => ({
-      server,
-      'certificate-authority-data': btoa(tls.ca),
-    })),
-    users: entries('user', ({ credentials }) => ({
-      'client-certificate-data': btoa(credentials.certificate),
-      'client-key-data': btoa(credentials.key),
-    })),
-    contexts: entries('context', (_connection, name) => ({ cluster: name, user: name })),
-  };
-  writeFileSync(join(cwd, 'contexts'), JSON.stringify(kubeconfig));
+  kubeconfig = writeContexts({ hub: clusters[0], member1: clusters[1], member2: clusters[2] });
   const [web, region] = blocks('yaml');
   writeFileSync(join(cwd, 'web.yaml'), web);
   writeFileSync(join(cwd, 'region.yaml'), region);
@@ -79,7 +64,7 @@ afterAll(async () => {
 
 async function shell(script, expectedCode = 0) {
   const PATH = `${join(cwd, 'bin')}${delimiter}${process.env.PATH}`;
-  const env = { PATH, KUBECONFIG: join(cwd, 'contexts'), IMAGE: 'example.com/kubeloop:1' };
+  const env = { PATH, KUBECONFIG: kubeconfig, IMAGE: 'example.com/kubeloop:1' };
   const { exited } = launch('bash', ['-eo', 'pipefail', '-c', script], { cwd, env });
   const { code, stdout, stderr } = await exited;
   expect(code, `${script}\n${stdout}${stderr}`).toBe(expectedCode);

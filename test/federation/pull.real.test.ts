@@ -1,5 +1,4 @@
-import { writeFileSync } from 'node:fs';
-import { dirname, join as joinPath } from 'node:path';
+import { join as joinPath } from 'node:path';
 import { createClient } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Secret, ServiceAccount } from 'kubeloop/api/core/v1';
@@ -9,6 +8,7 @@ import { parseObjects } from 'kubeloop/yaml';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { MemberAgent, Work } from '../../src/operators/federation/api/work.js';
 import { folder, kubeloop } from '../support/command.js';
+import { writeContexts } from './contexts.js';
 import {
   deployment,
   eventsOf,
@@ -43,22 +43,7 @@ beforeAll(async () => {
     startCluster({ controllers: ['serviceaccount-token-controller'] }),
   ]);
   [host, member] = [hub.client, edge.client];
-  const entries = (field, of) =>
-    Object.entries({ hub, edge }).map(([name, it]) => ({ name, [field]: of(it.connection, name) }));
-  kubeconfig = joinPath(dirname(hub.kubeconfig), 'fleet');
-  const document = {
-    'current-context': 'hub',
-    clusters: entries('cluster', ({ server, tls }) => ({
-      server,
-      'certificate-authority-data': btoa(tls.ca),
-    })),
-    users: entries('user', ({ credentials }) => ({
-      'client-certificate-data': btoa(credentials.certificate),
-      'client-key-data': btoa(credentials.key),
-    })),
-    contexts: entries('context', (_connection, name) => ({ cluster: name, user: name })),
-  };
-  writeFileSync(kubeconfig, JSON.stringify(document));
+  kubeconfig = writeContexts({ hub, edge });
 });
 
 afterAll(async () => {
