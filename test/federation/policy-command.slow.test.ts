@@ -2,13 +2,14 @@ import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
 import {
   ClusterPropagationPolicy,
+  FederatedTypeConfig,
   KubeFedCluster,
   OverridePolicy,
   PolicyBinding,
   PropagationPolicy,
 } from 'kubeloop/federation';
 import { isConditionTrue } from 'kubeloop/status';
-import { stringifyYaml } from 'kubeloop/yaml';
+import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { expect, test } from 'vitest';
 import { MemberAgent } from '../../src/operators/federation/api/work.js';
 import { folder, kubeloop } from '../support/command.js';
@@ -211,7 +212,9 @@ test('diff foretells the removals that are held, and confirm-removal lets them g
   await soon(codes).toEqual(['ok', 'ok', 'ok']);
 
   const edits = Object.entries(policies).map(([name, spec]) =>
-    manifest(PropagationPolicy, inShop(name), { spec: { ...spec, placement: onlyIn('east') } }),
+    manifest(PropagationPolicy, inShop(name), {
+      spec: { ...spec, placement: onlyIn('east', 'wset') },
+    }),
   );
   const file = folder({ 'a.yaml': stringifyYaml(edits) });
   const foretold = async (limit) =>
@@ -235,6 +238,9 @@ test('diff foretells the removals that are held, and confirm-removal lets them g
   await fed('confirm-removal', 'west');
   await soon(() => data('b')).toEqual([{ a: '1' }, undefined]);
 
+  expect((await fed('diff', 'cm/a')).stdout).toBe(
+    'ConfigMap shop/a\n  wset: is no member, and is ignored\n  east: unchanged\n  west: not placed: NotInAffinity\n',
+  );
   const refused = {
     resourceSelectors: [selecting(ConfigMap)],
     placement: {},
@@ -349,4 +355,22 @@ test('status and diff serve a pulled member, and put no question to its agent', 
   const { stdout } = await diff(web(8), manifest(PropagationPolicy, inShop('p'), edit));
   expect(stdout).toContain('the room of west is unknown');
   expect((await host.list(MemberAgent))[0].spec).not.toHaveProperty('roomRequest');
+});
+
+test('federate and disable leave what policies place as it is', async () => {
+  const { host, fed, policy, configMap, bound } = await fleetWithCommand();
+  await policy('p', { resourceSelectors: [selecting(ConfigMap, 'placed')] });
+  await Promise.all(['placed', 'other'].map((it) => configMap(it)));
+  await soon(() => bound('placed-configmap')).toEqual(inSync);
+  const { stdout, stderr } = await fed('federate', 'ns', 'shop', '-c', '-oyaml');
+  expect(parseObjects(stdout).map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual([
+    'FederatedNamespace shop',
+    'FederatedConfigMap other',
+  ]);
+  expect(stderr).toBe('skipping ConfigMap shop/placed: a policy places it\n');
+  expect(await fed('disable', 'namespaces')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('PropagationPolicy shop/p'),
+  });
+  expect((await host.get(FederatedTypeConfig, own('namespaces'))).spec.propagation).toBe('Enabled');
 });

@@ -211,6 +211,24 @@ function propagationOf(binding: PolicyBinding, doubt: string | undefined): strin
   return doubt ?? reason ?? 'True';
 }
 
+/** Annotates a federated object or a binding. */
+export async function annotate(
+  { client }: Host,
+  kind: Resource,
+  holder: KubernetesObject,
+  annotations: Readonly<Record<string, string | null>>,
+): Promise<void> {
+  try {
+    await client.patch(kind, holder, { metadata: { annotations } });
+  } catch (error) {
+    if (!isForbidden(error) || kind !== PolicyBinding) throw error;
+    // The usual advice, to grant the right, would let a tenant forge the record of its copies.
+    throw new KubeloopError(
+      `you may not annotate ${subjectOf(kind, holder.metadata)}; ask an administrator of the host to run this command`,
+    );
+  }
+}
+
 /** One object that the user has named. */
 export type Named = { readonly subject: string } & (
   | { readonly type: FederatedType; readonly object: FederatedObject; readonly bound?: undefined }

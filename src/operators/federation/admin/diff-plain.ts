@@ -10,7 +10,8 @@ import { isNamespaceKind, isSameKind, typeNameOf } from '../api/federated.js';
 import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
 import { boundObjectOf, pauseOf } from '../binding/bound-object.js';
-import { placedOnOf, placementsOf } from '../binding/record.js';
+import { readFederated } from '../binding/claims.js';
+import { placedOnOf, placementsOf, sortedOnce } from '../binding/record.js';
 import { countDue } from '../binding/removal-count.js';
 import { replicasPathOf } from '../binding/schedule-replicas.js';
 import { bindingSetupOf, withAdoption, type BindingSetup } from '../binding/setup.js';
@@ -77,7 +78,7 @@ export async function* diffPlain(
     const propagation: Propagation =
       step.action === 'propagate'
         ? await diffPlan(hub, fleet, setup, step.plan, sizes).catch(asError)
-        : withoutPlan(step, template, setup);
+        : await withoutPlan(hub, step, template, setup);
     yield { subject: subjectOf(kind, template.metadata), ...propagation };
   }
 }
@@ -195,19 +196,20 @@ async function countRemovals(
   return countDue(bindings, policies.flat(), limits, clusters.map(memberOf));
 }
 
-function withoutPlan(
+async function withoutPlan(
+  hub: ProposedHub,
   step: Exclude<Step, { action: 'propagate' }>,
   template: UnknownObject,
-  { namespace }: BindingSetup,
-): Propagation {
+  setup: BindingSetup,
+): Promise<Propagation> {
   const not = (message: string): Propagation => ({ result: 'notPropagated', message });
+  const federated = await hub.run((ctx) => readFederated(ctx, setup, template.metadata));
+  if (federated) return not(`its copies come from ${subjectOf(federated, federated.metadata)}`);
   switch (step.action) {
     case 'stop':
       return step.fault.reason === 'PolicyRefused'
         ? { result: 'error', message: step.fault.message }
         : not(step.fault.message);
-    case 'yield':
-      return not(step.message);
     case 'release':
       return not('nothing places it any more; its copies stay, without the managed label');
     case 'wait':
@@ -216,7 +218,7 @@ function withoutPlan(
       return not('the copies of an earlier object of this name are deleted first');
     default:
       return not(
-        isTemplate(template, namespace)
+        isTemplate(template, setup.namespace)
           ? 'no policy selects it, and no workload needs it'
           : 'it belongs to the host itself, and no policy can select it',
       );
@@ -260,12 +262,25 @@ async function diffPlan(
     const cause = (placed.has(name) || leaving.includes(name)) && pauseOf(bound, cluster, config);
     return cause ? `${name}: nothing is written while ${cause}` : [];
   });
+  const strangers = sortedOnce(
+    clusterNamesIn([plan.policy?.spec, plan.overrideRules.map((it) => it.targetCluster)]),
+  )
+    .filter((name) => !members.some((member) => member.name === name))
+    .map((name) => `${name}: is no member, and is ignored`);
   const { fault } = plan.scheduled;
   return {
     result: 'propagated',
-    warnings: [...(fault ? [`${fault.reason}: ${fault.message}`] : []), ...pauses],
+    warnings: [...(fault ? [`${fault.reason}: ${fault.message}`] : []), ...strangers, ...pauses],
     members: diffs.map((it) => ({ ...it, diff: forPolicy(it.name, it.diff, plan, type) })),
   };
+}
+
+/** The names in every affinity, weight and suspension within a part of a policy. */
+function clusterNamesIn(part: unknown): string[] {
+  if (typeof part !== 'object' || part === null) return [];
+  return Object.entries(part).flatMap(([field, value]) =>
+    field === 'clusterNames' || field === 'exclude' ? (value as string[]) : clusterNamesIn(value),
+  );
 }
 
 function forPolicy(member: string, diff: MemberDiff, plan: Plan, type: FederatedType): MemberDiff {

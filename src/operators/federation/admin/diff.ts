@@ -5,6 +5,7 @@ import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind, isSameKind, type FederatedObject } from '../api/federated.js';
 import { policyKinds, type AnyPolicy } from '../api/policy.js';
 import { refusalOf } from '../policy/refusals.js';
+import { kindKeyOf, kindKeysOf } from '../policy/selectors.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { groupKindOf } from '../rules/kinds.js';
 import { plainKindsAmong, type Query, type Types } from './bound.js';
@@ -126,8 +127,12 @@ export async function* diffManifests(
   const limits = proposals.filter(({ type }) => isNamespaceKind(type.target));
   const namespaces = limits.map(({ object }) => object.metadata.name);
   const { scope, idle } = await changedBy(hub, plain, { templates, policies, namespaces });
+  const isServed = (key: string): boolean => served.some((it) => kindKeyOf(it) === key);
   for (const policy of idle.filter((it) => !refusalOf(it))) {
-    const message = 'it selects no object that is stored or among the manifests';
+    const missing = kindKeysOf(policy).find((it) => !isServed(it));
+    const message = missing
+      ? `the host has no kind ${missing.replace(/^\//, '')}; apply its CRD, and preview again`
+      : 'it selects no object that is stored or among the manifests';
     yield { subject: subjectOf(policy, policy.metadata), result: 'noEffect', message };
   }
   yield* diffPlain(hub, fleet, scope);

@@ -1,9 +1,12 @@
 import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
 import { KubeloopError, type Resource } from '../../../index.js';
 import { FederatedTypeConfig } from '../api/core.js';
-import { federatedKind, isSameKind, typeNameOf } from '../api/federated.js';
+import { federatedKind, isNamespaceKind, isSameKind, typeNameOf } from '../api/federated.js';
+import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
+import { kindKeyOf, kindKeysOf, titleOf } from '../policy/selectors.js';
 import { noneIfNotInstalled } from '../reads.js';
 import type { FederatedType } from '../rules/type-config.js';
+import { plainKindsAmong } from './bound.js';
 import { subjectOf, waitFor, type Host } from './host.js';
 
 export interface DisableOptions {
@@ -24,6 +27,7 @@ export async function disableType(host: Host, options: DisableOptions): Promise<
   const kindToDelete = options.deleteCrd && (type?.federated ?? (await formerKind(host, options)));
   // Checked before the type stops too, since its objects can be deleted only while it runs.
   if (kindToDelete) await checkUnused(host, kindToDelete, typeName);
+  if (type) await checkPolicies(host, type);
   if (type) await stop(host, type);
   else host.progress.skipped(`the type ${typeName} is not enabled`);
   if (!kindToDelete) return;
@@ -38,6 +42,26 @@ async function formerKind(host: Host, options: DisableOptions): Promise<Resource
   if (user)
     throw new KubeloopError(`cannot delete the CRD ${typeNameOf(kind)}: ${user.name} uses it`);
   return (await host.client.kind({ group: kind.group, kind: kind.kind })) ?? kind;
+}
+
+/** Policies need no type, but they do heed FederatedNamespaces and federated objects. */
+async function checkPolicies(
+  host: Host,
+  { name, target, federated }: FederatedType,
+): Promise<void> {
+  const { client } = host;
+  if (plainKindsAmong(await client.kinds()).length === 0) return;
+  const lists = [client.list(PropagationPolicy), client.list(ClusterPropagationPolicy)];
+  const policies = (await Promise.all(lists)).flat();
+  if (isNamespaceKind(target) && policies[0])
+    throw new KubeloopError(
+      `cannot disable ${name}, as FederatedNamespaces limit where policies such as ${titleOf(policies[0])} place objects; delete the policies first`,
+    );
+  const policy = policies.find((it) => kindKeysOf(it).includes(kindKeyOf(target)));
+  if (policy)
+    host.progress.warning(
+      `${titleOf(policy)} goes on placing ${name}, also one that has the name of a ${federated.kind}`,
+    );
 }
 
 async function stop(host: Host, { name }: FederatedType): Promise<void> {

@@ -7,9 +7,13 @@ import {
   type UnknownObject,
 } from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
-import { isSameKind, typeNameOf } from '../api/federated.js';
+import { PolicyBinding } from '../api/binding.js';
+import { isNamespaceKind, isSameKind, typeNameOf } from '../api/federated.js';
+import { policyKinds } from '../api/policy.js';
+import { RolloutRevision } from '../api/revision.js';
 import { federatedObjectOf, isDerived } from '../rules/federate.js';
 import type { FederatedType } from '../rules/type-config.js';
+import { noneIfForbidden, plainKindsAmong, readBound } from './bound.js';
 import { enableType, planType } from './enable.js';
 import { subjectOf, type Host } from './host.js';
 
@@ -49,17 +53,34 @@ export async function planFederate(host: Host, source: FederateSource): Promise<
     throw new KubeloopError(`${kind.kind} is part of the federation itself`);
 
   const object = await host.require(served(kind), source);
+  const namespace = isNamespaceKind(kind) ? source.name : object.metadata.namespace;
+  const isPlaced = await readPlaced(host, contents ?? [kind], namespace);
+  if (!isNamespaceKind(kind) && isPlaced(object))
+    host.progress.warning(
+      `a policy places ${subjectOf(kind, object.metadata)}; a federated object takes its copies over, and is placed in every member`,
+    );
   const batches: Batch[] = [{ kind, type: typeOf(kind), objects: [object] }];
   for (const other of contents ?? []) {
     if (!isNamespaceContent(other) || isFederationKind(other, types)) continue;
     const listed = await host.client.list(served(other), { namespace: source.name });
-    const objects = listed.filter((it) => !isDerived(it));
+    const objects = listed.filter((it) => !isDerived(it) && !isPlaced(it));
+    for (const it of listed.filter(isPlaced))
+      host.progress.skipped(`skipping ${subjectOf(other, it.metadata)}: a policy places it`);
     if (objects.length > 0) batches.push({ kind: other, type: typeOf(other), objects });
   }
   const manifests = batches.flatMap(({ type, objects }) =>
     objects.map((it) => federatedObjectOf(it, type?.federated)),
   );
   return { manifests, batches, hasContents: contents !== undefined };
+}
+
+/** Tells whether a policy places an object of one of these kinds. */
+async function readPlaced(host: Host, kinds: readonly Resource[], namespace: string | undefined) {
+  const plain = plainKindsAmong(await host.client.kinds());
+  const wanted = plain.filter((it) => kinds.some((kind) => isSameKind(it, kind)));
+  const bound = await readBound(host, wanted, { namespace }).catch(noneIfForbidden);
+  const uids = new Set(bound?.map(({ template }) => template?.metadata.uid));
+  return ({ metadata }: UnknownObject): boolean => uids.has(metadata.uid);
 }
 
 /** Creates a plan's federated objects. With a namespace's contents, those that exist are skipped. */
@@ -86,9 +107,8 @@ function isNamespaceContent(kind: DiscoveredResource): boolean {
 }
 
 function isFederationKind(kind: DiscoveredResource, types: readonly FederatedType[]): boolean {
-  return (
-    kind.group.endsWith('.kubefed.io') || types.some(({ federated }) => isSameKind(federated, kind))
-  );
+  const own = [...types.map((it) => it.federated), ...policyKinds, PolicyBinding, RolloutRevision];
+  return kind.group.endsWith('.kubefed.io') || own.some((it) => isSameKind(it, kind));
 }
 
 async function create(

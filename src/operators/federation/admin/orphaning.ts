@@ -1,9 +1,9 @@
-import { isForbidden, KubeloopError, type ObjectKey } from '../../../index.js';
+import { KubeloopError, type ObjectKey } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
 import { orphanAnnotation } from '../api/names.js';
 import { isPreserved } from '../binding/bound-object.js';
 import { isOrphaning } from '../rules/deletion.js';
-import { readNamed, type BoundTemplate, type Types } from './bound.js';
+import { annotate, noneIfForbidden, readNamed, type BoundTemplate, type Types } from './bound.js';
 import { waitFor, type Host } from './host.js';
 
 const recordTimeoutMs = 10_000;
@@ -29,15 +29,12 @@ export async function setOrphaning(
     throw new KubeloopError(
       `${policy.kind} ${policy.metadata.name} keeps the copies of ${subject}; take preserveResourcesOnDeletion out of it`,
     );
+  const value = isEnabled ? 'true' : null;
   const verb = isEnabled ? 'enabled' : 'disabled';
   await host.change({ subject: `orphaning of ${subject}`, verb }, async () => {
-    if (named.bound) await annotateBound(host, named.bound, subject, isEnabled);
-    else await host.client.patch(named.type.federated, named.object, patchOf(isEnabled));
+    if (named.bound) await annotateBound(host, named.bound, subject, value);
+    else await annotate(host, named.type.federated, named.object, { [orphanAnnotation]: value });
   });
-}
-
-function patchOf(isEnabled: boolean) {
-  return { metadata: { annotations: { [orphanAnnotation]: isEnabled ? 'true' : null } } };
 }
 
 /**
@@ -45,22 +42,24 @@ function patchOf(isEnabled: boolean) {
  * controller has seen that, and then only the binding counts.
  */
 async function annotateBound(
-  { client }: Host,
+  host: Host,
   { kind, template, binding }: BoundTemplate,
   subject: string,
-  isEnabled: boolean,
+  value: 'true' | null,
 ): Promise<void> {
-  if (template) await client.patch(kind, template, patchOf(isEnabled));
-  if (!binding || (template && isOrphaning(binding.metadata) === isEnabled)) return;
-  try {
-    await client.patch(PolicyBinding, binding, patchOf(isEnabled));
-  } catch (error) {
-    // A tenant may not edit a binding, and waits for the controller to do so.
-    if (!isForbidden(error) || !template || !isEnabled) throw error;
-    const isRecorded = async () => (await client.get(PolicyBinding, binding))?.spec.preserve;
-    if (await waitFor(recordTimeoutMs, isRecorded)) return;
-    throw new KubeloopError(
-      `${subject} is annotated, but the controller has not seen that within 10s; check that it runs before you delete it`,
-    );
-  }
+  const annotations = { [orphanAnnotation]: value };
+  if (template) await annotate(host, kind, template, annotations);
+  if (!binding || (template && isOrphaning(binding.metadata) === Boolean(value))) return;
+  if (!template || !value) return annotate(host, PolicyBinding, binding, annotations);
+  const { client } = host;
+  if (
+    await client.patch(PolicyBinding, binding, { metadata: { annotations } }).catch(noneIfForbidden)
+  )
+    return;
+  // A tenant may not edit a binding, and waits for the controller to do so.
+  const isRecorded = async () => (await client.get(PolicyBinding, binding))?.spec.preserve;
+  if (await waitFor(recordTimeoutMs, isRecorded)) return;
+  throw new KubeloopError(
+    `${subject} is annotated, but the controller has not seen that within 10s; check that it runs before you delete it`,
+  );
 }

@@ -5,7 +5,7 @@ import { kubeloopAnnotations } from '../api/names.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { confirmedMembers } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
-import { readBindings, templateKeyOf, type Query, type Types } from './bound.js';
+import { annotate, readBindings, templateKeyOf, type Query, type Types } from './bound.js';
 import { subjectOf, type Host } from './host.js';
 
 /** Confirms the removals from a member that are held now, and returns how many those are. */
@@ -26,7 +26,7 @@ export async function confirmRemovals(
     const names = new Set([...confirmedMembers(holder.metadata), member]);
     const annotations = { [kubeloopAnnotations.confirmRemoval]: [...names].join(',') };
     await host.change({ subject: `removal of ${title} from "${member}"`, verb: 'confirmed' }, () =>
-      host.client.patch(kind, holder, { metadata: { annotations } }),
+      annotate(host, kind, holder, annotations),
     );
     confirmed++;
   };

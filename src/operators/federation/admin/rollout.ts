@@ -21,7 +21,7 @@ import {
 } from '../rules/revisions.js';
 import { approvalOf, approvalsIn, stagesOf } from '../rules/stages.js';
 import { codes, rolloutCodes } from '../rules/status.js';
-import { readNamed, type BoundTemplate, type Named, type Types } from './bound.js';
+import { annotate, readNamed, type BoundTemplate, type Named, type Types } from './bound.js';
 import type { Host } from './host.js';
 
 const maxAttempts = 5;
@@ -162,7 +162,7 @@ export async function approveStage(
   const approvals = [...new Set([...earlier, approvalOf(id, stage)])];
   const annotations = { [kubeloopAnnotations.approvals]: stringifyJson(approvals) };
   await host.change({ subject: `stage ${stage} of ${subject}`, verb: 'approved' }, () =>
-    host.client.patch(holderKind, holder, { metadata: { annotations } }),
+    annotate(host, holderKind, holder, annotations),
   );
 }
 
