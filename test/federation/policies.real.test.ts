@@ -17,7 +17,7 @@ import {
 } from 'kubeloop/api/core/v1';
 import { Ingress } from 'kubeloop/api/networking/v1';
 import { PodDisruptionBudget } from 'kubeloop/api/policy/v1';
-import { RoleBinding } from 'kubeloop/api/rbac/v1';
+import { Role, RoleBinding } from 'kubeloop/api/rbac/v1';
 import { StorageClass } from 'kubeloop/api/storage/v1';
 import {
   ClusterPropagationPolicy,
@@ -31,7 +31,7 @@ import { computeStatus } from 'kubeloop/status';
 import { startCluster, startFakeCluster, startOperator } from 'kubeloop/testing';
 import { parseObjects } from 'kubeloop/yaml';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { root } from '../support/command.js';
+import { kubeloop, root } from '../support/command.js';
 import { bindingState, selecting } from './policy-rig.js';
 import { claim, deployment, federateNamespace, inShop, join, own, system } from './rig.js';
 
@@ -323,3 +323,27 @@ describe('a tenant', () => {
     expect(await data(one)).toEqual({ a: 'member1 in us' });
   });
 });
+
+test('fed status serves a tenant, and is green only where it may read the template', async () => {
+  const { kubeconfig } = await hub.addUser({ name: 'reader', namespace: 'shop', rules: [] });
+  const grant = (kind, name) =>
+    host.create(RoleBinding, {
+      metadata: inShop(`reader-${name}`),
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, name },
+      subjects: [{ kind: 'User', name: 'reader' }],
+    });
+  await grant('ClusterRole', 'federation-tenant');
+  await place('shown', [selecting(ConfigMap, 'shown')]);
+  await host.create(ConfigMap, { metadata: inShop('shown') });
+  await soon(() => bound('shown-configmap')).toEqual(inSync);
+  const status = async () =>
+    (await kubeloop(['fed', 'status', 'cm/shown', '-n', 'shop', '--kubeconfig', kubeconfig]).exited)
+      .stdout;
+  await soon(status).toMatch(
+    /shown +Unknown +Current +Current\n[^]*member2 +- +Current +- +Chosen/,
+  );
+  const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }];
+  await host.create(Role, { metadata: inShop('configmaps'), rules });
+  await grant('Role', 'configmaps');
+  await soon(status).toMatch(/shown +True +Current +Current/);
+}, 90_000);

@@ -246,9 +246,16 @@ test('diff foretells the removals that are held, and confirm-removal lets them g
     placement: {},
     activationPreference: 'Lazy',
   };
-  expect(await diff(manifest(PropagationPolicy, inShop('q'), { spec: refused }))).toMatchObject({
-    code: 1,
-    stdout: expect.stringMatching(/^PropagationPolicy shop\/q\n {2}error: .*activationPreference/),
+  const { code, stdout } = await diff(
+    manifest(PropagationPolicy, inShop('q'), { spec: refused }),
+    manifest({ apiVersion: 'v1', kind: 'Configmap' }, inShop('x')),
+    manifest(ConfigMap, { namespace: 'No Name', name: 'x' }),
+  );
+  expect(code).toBe(1);
+  expect(actionsIn(stdout)).toMatchObject({
+    'PropagationPolicy shop/q': expect.stringMatching(/^error: .*activationPreference/),
+    'Configmap x': 'error: the host has no kind Configmap in v1',
+    'ConfigMap No Name/x': expect.stringMatching(/^error: /),
   });
 });
 

@@ -1,32 +1,23 @@
-// What the binding controller would do with plain objects. Its own `readStep` decides that, on the
-// hub as it would be, and each binding that results is put there for the objects that follow it.
+// What the members would get of plain objects, by the steps that `forecast.ts` foresees.
 
-import { Namespace } from '../../../api/core/v1.js';
-import { isForbidden, type Resource, type UnknownObject } from '../../../index.js';
-import { keyOf } from '../../shared.js';
-import { PolicyBinding, type BindingSpec } from '../api/binding.js';
+import { isForbidden, type UnknownObject } from '../../../index.js';
+import { PolicyBinding } from '../api/binding.js';
 import { KubeFedCluster } from '../api/core.js';
-import { isNamespaceKind, isSameKind, typeNameOf } from '../api/federated.js';
+import { isNamespaceKind } from '../api/federated.js';
 import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
-import type { Schedule } from '../api/schedule.js';
 import { boundObjectOf, pauseOf } from '../binding/bound-object.js';
 import { readFederated } from '../binding/claims.js';
-import { placedOnOf, placementsOf, sortedOnce } from '../binding/record.js';
+import { placementsOf, sortedOnce } from '../binding/record.js';
 import { countDue } from '../binding/removal-count.js';
-import { replicasPathOf } from '../binding/schedule-replicas.js';
-import { bindingSetupOf, withAdoption, type BindingSetup } from '../binding/setup.js';
-import { readStep, recordBefore, type Plan, type Step } from '../binding/step.js';
+import { withAdoption, type BindingSetup } from '../binding/setup.js';
+import type { Plan, Step } from '../binding/step.js';
 import { isEnforced } from '../control/policy-guard.js';
-import { dependencyKinds } from '../policy/dependencies.js';
 import { isTemplate } from '../policy/match.js';
 import { rightsGuard } from '../policy/rights-guard.js';
-import { kindKeyOf } from '../policy/selectors.js';
 import { readConfig } from '../reads.js';
-import type { Settings } from '../rules/config.js';
 import { jobRunsIn } from '../rules/jobs.js';
 import { builderOf } from '../rules/object-builder.js';
 import { place } from '../rules/placement.js';
-import { podSpecOf } from '../rules/pod-spec.js';
 import { confirmedMembers, memberOf } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
@@ -39,27 +30,13 @@ import {
   type Wish,
 } from './diff-members.js';
 import { isHeldForContents } from './diff-removal.js';
-import type { Candidate, Scope } from './diff-scope.js';
-import { subjectOf, type MemberAccess } from './host.js';
+import type { Scope } from './diff-scope.js';
+import { subjectOf } from './host.js';
+import { forecastAll, settledBindingOf, type Fleet, type Forecast } from './forecast.js';
 import type { ProposedHub } from './proposed-hub.js';
-
-interface Fleet {
-  readonly settings: Settings;
-  readonly types: readonly FederatedType[];
-  readonly members: readonly MemberAccess[];
-  readonly maxRemovals: number;
-}
-
-interface Forecast extends Candidate {
-  readonly setup: BindingSetup;
-  readonly step: Step;
-}
 
 /** The size of the change that each removal is part of, as {@link countDue} gives it. */
 type Sizes = ReturnType<typeof countDue>;
-
-/** An object is placed by the bindings of the rounds before its own. */
-const rounds = ['workloads', 'others', 'dependencies', 'namespaces'] as const;
 
 export async function* diffPlain(
   hub: ProposedHub,
@@ -83,38 +60,6 @@ export async function* diffPlain(
   }
 }
 
-async function forecastAll(hub: ProposedHub, fleet: Fleet, scope: Scope): Promise<Forecast[]> {
-  const { namespace } = hub.host;
-  const setups = new Map<Resource, BindingSetup>();
-  const due = new Map<string, Omit<Forecast, 'step'>>();
-  const add = async (candidate: Candidate): Promise<void> => {
-    const { kind, template } = candidate;
-    if (!setups.has(kind)) {
-      const replicasPath = await hub.run((ctx) => replicasPathOf(ctx, kind));
-      const inputs = { ...fleet, namespace, replicasPath, crdUid: undefined };
-      setups.set(kind, bindingSetupOf(kind, inputs));
-    }
-    const id = `${typeNameOf(kind)} ${keyOf(template.metadata)}`;
-    if (!due.has(id)) due.set(id, { ...candidate, setup: setups.get(kind)! });
-  };
-  for (const candidate of scope.candidates) await add(candidate);
-
-  const forecasts: Forecast[] = [];
-  for (const round of rounds) {
-    const plans: Plan[] = [];
-    for (const it of [...due.values()].filter((it) => roundOf(it) === round)) {
-      const step = await hub.run((ctx) => readStep(it.setup, it.template, ctx));
-      forecasts.push({ ...it, step });
-      if (step.action === 'propagate') plans.push(step.plan);
-    }
-    for (const plan of plans) {
-      hub.put(PolicyBinding, settledBindingOf(plan));
-      for (const follower of await readFollowers(hub, plan, scope.followers)) await add(follower);
-    }
-  }
-  return forecasts;
-}
-
 /** An operator that may create the guard does so when it starts, so the preview goes on without it. */
 async function warnIfUnguarded(
   { host }: ProposedHub,
@@ -125,53 +70,6 @@ async function warnIfUnguarded(
   host.progress.warning(
     `namespaced policies are refused until the host has the ValidatingAdmissionPolicy ${rightsGuard.policy.metadata.name}; kubeloop manifests federation -- --policies prints it`,
   );
-}
-
-function roundOf({ kind, template, setup }: Omit<Forecast, 'step'>): (typeof rounds)[number] {
-  if (setup.replicasPath !== undefined || podSpecOf(template)) return 'workloads';
-  if (isNamespaceKind(kind)) return 'namespaces';
-  return dependencyKinds.some((it) => isSameKind(it, kind)) ? 'dependencies' : 'others';
-}
-
-/** The objects that the template needs, or needed before. */
-async function readFollowers(
-  hub: ProposedHub,
-  { template, spec, stored }: Plan,
-  kinds: Scope['followers'],
-): Promise<Candidate[]> {
-  const found: Candidate[] = [];
-  for (const dependency of [spec, stored?.spec].flatMap((it) => it?.dependencies ?? [])) {
-    const kind = kinds.find((it) => dependency.startsWith(`${kindKeyOf(it)}/`));
-    if (!kind) continue;
-    const name = dependency.slice(kindKeyOf(kind).length + 1);
-    const namespace = isSameKind(kind, Namespace) ? undefined : template.metadata.namespace;
-    const follower = await hub.get(kind, { namespace, name });
-    if (follower) found.push({ kind, template: follower });
-  }
-  return found;
-}
-
-/** The schedule once the new replicas of a move are healthy. */
-function settled(schedule: Schedule): Schedule {
-  const clusters = schedule.clusters
-    .filter(({ leaving }) => !leaving)
-    .map(({ targetReplicas, ...it }) => ({ ...it, replicas: targetReplicas ?? it.replicas }));
-  return { ...schedule, clusters };
-}
-
-/** The binding once the plan is carried out to its end. */
-function settledBindingOf(plan: Plan): PolicyBinding {
-  const { key, stored } = plan;
-  const spec: BindingSpec = { ...plan.spec, schedule: settled(plan.spec.schedule) };
-  const placements = recordBefore({ ...plan, spec: { ...spec, placedOn: undefined } });
-  const { apiVersion, kind } = PolicyBinding;
-  const metadata = stored?.metadata ?? { ...key, uid: '(new)' };
-  return {
-    apiVersion,
-    kind,
-    metadata,
-    spec: { ...spec, placedOn: placedOnOf(placements) },
-  } as PolicyBinding;
 }
 
 async function countRemovals(

@@ -1,12 +1,18 @@
 // What the members would get. Only reads and dry runs are sent.
 
-import { KubeloopError, type KubernetesObject, type UnknownObject } from '../../../index.js';
+import {
+  KubeloopError,
+  type GroupKind,
+  type KubernetesObject,
+  type UnknownObject,
+} from '../../../index.js';
 import type { Manifest } from '../../../yaml.js';
 import { isNamespaceKind, isSameKind, type FederatedObject } from '../api/federated.js';
 import { policyKinds, type AnyPolicy } from '../api/policy.js';
 import { refusalOf } from '../policy/refusals.js';
 import { kindKeyOf, kindKeysOf } from '../policy/selectors.js';
 import { noneIfNotInstalled } from '../reads.js';
+import { at } from '../rules/json.js';
 import { groupKindOf } from '../rules/kinds.js';
 import { plainKindsAmong, type Query, type Types } from './bound.js';
 import { diffFederated, type Proposal } from './diff-federated.js';
@@ -79,19 +85,24 @@ export async function* diffManifests(
   const [policies, templates]: [AnyPolicy[], UnknownObject[]] = [[], []];
   for (const manifest of manifests) {
     const { apiVersion, kind: kindName, metadata } = manifest;
-    const isIts = (it: { readonly group: string; readonly kind: string }): boolean =>
-      isSameKind(it, groupKindOf(manifest));
+    const isIts = (it: GroupKind): boolean => isSameKind(it, groupKindOf(manifest));
     const type = fleet.types.find(
       ({ federated }) => federated.kind === kindName && federated.apiVersion === apiVersion,
     );
     const policyKind = policyKinds.find(isIts);
     const kind = type?.federated ?? policyKind ?? plain.find(isIts);
     if (!kind) {
-      const isUnknown = plain.length > 0 && !served.some(isIts);
-      const cause = isUnknown
-        ? 'the host has no such kind yet'
-        : 'it is of no enabled federated type';
-      host.progress.skipped(`skipping ${kindName} ${metadata.name ?? ''}: ${cause}`);
+      const subject = `${kindName} ${metadata.name ?? ''}`;
+      if (plain.length === 0 || served.some(isIts))
+        host.progress.skipped(`skipping ${subject}: it is of no enabled federated type`);
+      else if (manifests.flatMap(kindDefinedBy).some(isIts))
+        host.progress.skipped(`skipping ${subject}: it can be previewed once its CRD is applied`);
+      else
+        yield {
+          subject,
+          result: 'error',
+          message: `the host has no kind ${kindName} in ${apiVersion}`,
+        };
       continue;
     }
     if (!metadata.name) throw new KubeloopError(`a ${kindName} has no name`);
@@ -136,4 +147,10 @@ export async function* diffManifests(
     yield { subject: subjectOf(policy, policy.metadata), result: 'noEffect', message };
   }
   yield* diffPlain(hub, fleet, scope);
+}
+
+function kindDefinedBy(manifest: Manifest): GroupKind[] {
+  if (manifest.kind !== 'CustomResourceDefinition') return [];
+  const [group, kind] = [at(manifest, 'spec', 'group'), at(manifest, 'spec', 'names', 'kind')];
+  return [{ group: String(group), kind: String(kind) }];
 }

@@ -1,3 +1,4 @@
+import { Namespace } from '../../../api/core/v1.js';
 import {
   isConflict,
   isInvalid,
@@ -30,9 +31,10 @@ export async function previewInHost(
   const draft = { ...manifest, metadata };
   const stored = await client.get(kind, metadata);
   if (!stored) {
-    const created = await client.create(kind, draft, options).catch((error: unknown) => {
+    const created = await client.create(kind, draft, options).catch(async (error: unknown) => {
       if (!namespace || !isNotFound(error)) throw error;
-      // The same manifests may create its namespace.
+      // The same manifests may create its namespace, if that is a valid name.
+      await client.apply(Namespace, { metadata: { name: namespace } }, options);
       const elsewhere = { ...metadata, namespace: system };
       return client.apply(kind, { ...draft, metadata: elsewhere }, options);
     });
