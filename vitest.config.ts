@@ -26,6 +26,8 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     // Most of a test's time is spent waiting for a server.
     maxWorkers: 3,
+    // An API server that collects garbage less often needs a tenth less CPU, and 100 MB more.
+    env: { GOGC: '400' },
     sequence: { sequencer: SlowFirst },
     projects: [
       {

@@ -2,8 +2,17 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 const slow = [
   'federation/fleet.real',
-  'controller/contract.real',
   'package/installed.real',
+  'federation/guide.real',
+  'children/ownership.real',
+  'inspect/truth.slow',
+  'federation/policy-model.slow',
+  'federation/removal-model.slow',
+  'federation/pull.real',
+  'deploy/chart.real',
+  'cache/outages.real',
+  'plan/shipped.real',
+  'controller/contract.real',
   'cli/demo.real',
   'federation/convergence.slow',
   'fake/differential.real',
