@@ -284,9 +284,9 @@ export class Acts {
       await host.delete(PolicyBinding, bindingOf(name));
       return name;
     },
-    deleteWork: async () => {
+    deleteWork: async (given?) => {
       const { host } = this.#world;
-      const work = this.#pick(await host.list(Work));
+      const work = given ?? this.#pick(await host.list(Work));
       if (!work) return false;
       await host.delete(Work, work);
       return `${work.spec.target.name} in ${work.metadata.namespace}`;

@@ -4,6 +4,7 @@
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { PolicyBinding, PropagationPolicy } from 'kubeloop/federation';
 import { test } from 'vitest';
+import { Work } from '../../src/operators/federation/api/work.js';
 import { Acts, bindingOf, kindOf, templateNames } from './policy-acts.js';
 import { memberNames, policyNames } from './policy-model.js';
 import { selecting } from './policy-rig.js';
@@ -18,6 +19,7 @@ const weights = {
   place: 5,
   scale: 3,
   edit: 2,
+  suspend: 3,
   resume: 6,
   taint: 5,
   uncordon: 8,
@@ -134,7 +136,7 @@ async function startHistory(seed: number) {
       await settle(1);
     },
     async 'records are deleted'() {
-      for (let left = 4; left > 0; left--) await act('deleteWork');
+      for (const it of await host.list(Work)) await act('deleteWork', it);
       await settle(1);
       // Another policy may claim a template that has lost its binding.
       const hasOnePolicy = (name) =>
@@ -162,6 +164,12 @@ async function startHistory(seed: number) {
           await settle(pick(isOutage ? [1, 2, 5] : [0, 0, 1]));
       }
       crash?.remove();
+      // A suspension shows only if something changes under it.
+      if (name === 'suspend') {
+        await settle();
+        for (const it of ['web', 'menu']) await act('edit', it);
+        await settle();
+      }
       if (crash?.hits) model.story.push(`  a crash of ${victim.name}`);
       if (crash?.hits && victim === operator) model.note((it) => (it.listeningSince = it.now));
     }

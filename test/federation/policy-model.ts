@@ -295,7 +295,8 @@ export class PolicyModel {
       );
     else if (!after)
       check('a deletion has a ground', isGivenUp || due.some((it) => mayLeave(it, member, name)));
-    if (isGivenUp) return broken;
+    // A copy that was released is the member's own, until a policy overwrites it.
+    if (isGivenUp || (before && !before.metadata.labels['kubefed.io/managed'])) return broken;
 
     // A workload that is left behind keeps what it mounts, and no more.
     const keepsNeeds = name === 'settings' || (name === 'menu' && this.forgotten.size === 0);
