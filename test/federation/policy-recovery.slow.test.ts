@@ -1,7 +1,7 @@
 // Short histories that `policy-model.slow.test.ts` would need luck to meet.
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap } from 'kubeloop/api/core/v1';
-import { PolicyBinding } from 'kubeloop/federation';
+import { PolicyBinding, PropagationPolicy } from 'kubeloop/federation';
 import { expect, test } from 'vitest';
 import { Work } from '../../src/operators/federation/api/work.js';
 import { onlyIn, policyFederation, selecting } from './policy-rig.js';
@@ -81,4 +81,21 @@ test("a dependency stays when its binding is restored before its workload's", as
   });
   await poll(() => host.get(PolicyBinding, key)).toBeUndefined();
   expect(await data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+});
+
+test('a workload that is let go keeps its dependency', async () => {
+  const fleet = await policyFederation();
+  const { host, east, bound } = fleet;
+  await fleet.policy('all', { resourceSelectors: [selecting(Deployment)], propagateDeps: true });
+  const { spec } = deployment();
+  spec.template.spec.volumes = [{ name: 'menu', configMap: { name: 'menu' } }];
+  await host.create(Deployment, { metadata: inShop('web'), spec });
+  await fleet.configMap('menu');
+  await poll(() => bound('menu-configmap')).toEqual({ is: 'True', east: 'ok', west: 'ok' });
+  await host.delete(PropagationPolicy, inShop('all'));
+  await poll(() => bound('web-deployment')).toMatchObject({ is: 'NoPolicy' });
+  await host.delete(PolicyBinding, inShop('web-deployment'));
+  await poll(() => host.list(PolicyBinding)).toEqual([]);
+  const { data, metadata } = (await east.get(ConfigMap, inShop('menu'))) ?? {};
+  expect([data, metadata?.labels]).toEqual([{ a: '1' }, undefined]);
 });

@@ -7,7 +7,7 @@ import type { BindingSetup } from './setup.js';
 import { readStep, type Step } from './step.js';
 import { dropBinding, isNewFault, writeSpec, writeStopped } from './store.js';
 import { writeSummedStatus } from './summed-status.js';
-import { release, unbind } from './unbind.js';
+import { release, releaseDependencies, unbind } from './unbind.js';
 import { awaitReports, settleWorks } from './works.js';
 
 /** One run for a template. It carries out what `readStep` has decided. */
@@ -31,6 +31,8 @@ export async function bind(
   }
   if (step.action === 'wait') return;
   await carryOut(setup, template, step, ctx, endings);
+  if ((step.action === 'release' || step.action === 'yield') && step.stored)
+    await releaseDependencies(setup, step.stored, ctx);
   // The next run makes a deleted binding again, from the copies that its Works show.
   const isRemade = step.action === 'drop' && step.stored.metadata.deletionTimestamp;
   if (setup.pulls && !isRemade) await settleWorks(setup, template.metadata, ctx);

@@ -118,6 +118,28 @@ export async function release(
   await dropBinding(ctx, binding);
 }
 
+/**
+ * Copies that outlive their binding still use what they name. So once it is gone, the bindings of its
+ * dependencies are deleted too, which leaves their copies. One that others need is made again.
+ */
+export async function releaseDependencies(
+  setup: BindingSetup,
+  { metadata, spec }: PolicyBinding,
+  ctx: BaseContext,
+): Promise<void> {
+  // The dependencies of a preserved object are preserved already.
+  if (spec.preserve || !spec.dependencies || (await ctx.live.get(PolicyBinding, metadata))) return;
+  for (const it of spec.dependencies) {
+    const [group = '', kind = '', name = ''] = it.split('/');
+    const key = { namespace: metadata.namespace, name };
+    const theirs = await ctx.get(
+      PolicyBinding,
+      bindingKeyOf({ group, kind }, key, setup.namespace),
+    );
+    if (theirs && !theirs.spec.policy) await ctx.delete(PolicyBinding, theirs);
+  }
+}
+
 /** Whether the binding is deleted with its Namespace, so that its template is about to be. */
 export async function isInEndingNamespace(
   { metadata }: PolicyBinding,
