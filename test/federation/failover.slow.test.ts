@@ -1,7 +1,12 @@
 import { defineResource } from 'kubeloop';
 import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
 import { ConfigMap, Namespace, Node, Pod } from 'kubeloop/api/core/v1';
-import { ClusterPropagationPolicy, KubeFedCluster, PolicyBinding } from 'kubeloop/federation';
+import {
+  ClusterPropagationPolicy,
+  KubeFedCluster,
+  OverridePolicy,
+  PolicyBinding,
+} from 'kubeloop/federation';
 import { installCrds, startOperator, workloadStandIns } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { kubeloop } from '../support/command.js';
@@ -47,6 +52,19 @@ async function start({ runsPods = true, pulled = [] } = {}) {
     fed: (...args) => kubeloop(['fed', '--kubeconfig', hub.kubeconfig, ...args]).exited,
     deploy: (replicas, name = 'web') =>
       host.create(Deployment, { metadata: inShop(name), spec: { ...deployment().spec, replicas } }),
+    override: (member, path, value) =>
+      host.create(OverridePolicy, {
+        metadata: inShop(member),
+        spec: {
+          resourceSelectors: [selecting(Deployment)],
+          overrideRules: [
+            {
+              targetCluster: { clusterNames: [member] },
+              overriders: { plaintext: [{ operator: 'add', path, value }] },
+            },
+          ],
+        },
+      }),
     replicas: (kind = Deployment, key = web) => inEach(kind, key, (it) => it?.spec.replicas),
     healthy: () => inEach(Deployment, web, (it) => it?.status?.availableReplicas),
     scheduled: async (name?) =>
@@ -60,18 +78,69 @@ async function addNode(member, cpu) {
   await member.patch(Node, 'one', { status }, { subresource: 'status' });
 }
 
-test('divided replicas leave a dead member, and return after a quiet period', async () => {
-  const { policy, deploy, configMap, healthy, data, proxies, replicas } = await start();
-  await policy('all', { placement: divided({ east: 1, west: 2 }) }, soon);
-  await deploy(3);
+test('replicas leave a dead member and return, and a ConfigMap of another policy leaves after them', async () => {
+  const fleet = await start();
+  const { policy, deploy, configMap, healthy, data, proxies, workloads, binding } = fleet;
+  const placement = { ...divided(), ...groups(['east'], ['west']) };
+  for (const kind of [Deployment, ConfigMap])
+    await policy(kind.plural, { resourceSelectors: [selecting(kind)], placement }, soon);
+  await deploy(2);
   await configMap('menu');
-  await poll(healthy).toEqual([1, 2]);
+  await poll(healthy).toEqual([2, undefined]);
+  await poll(() => data('menu')).toEqual([{ a: '1' }, undefined]);
+  proxies.east.refuse();
+  await poll(healthy).toEqual([2, 2]);
+  await poll(() => data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+  await fleet.east.delete(Deployment, web);
+  workloads.east.set(Deployment, web, 'running');
+  await proxies.east.heal();
+  await poll(async () => (await binding('menu-configmap')).spec.schedule.clusters).toEqual([
+    { name: 'east', reason: 'Chosen' },
+    { name: 'west', reason: 'NeededByWorkloads' },
+  ]);
+  workloads.east.set(Deployment, web, 'ready');
+  await poll(healthy).toEqual([2, undefined]);
+  await poll(() => data('menu')).toEqual([{ a: '1' }, undefined]);
+});
+
+test('a claim that an override adds keeps its workload in a dead member', async () => {
+  const { policy, override, deploy, replicas, proxies, scheduled } = await start({
+    runsPods: false,
+  });
+  const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+  await override('west', '/spec/template/spec/volumes', volumes);
+  await policy('all', { placement: divided() });
+  await deploy(2);
+  await poll(replicas).toEqual([1, 1]);
   proxies.west.refuse();
-  await poll(healthy).toEqual([3, 2]);
-  await proxies.west.heal();
-  await poll(replicas).toEqual([1, 2]);
-  await poll(healthy).toEqual([1, 2]);
-  expect(await data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+  await poll(scheduled).toMatchObject({ reason: 'HasClaims' });
+});
+
+test('a pulled member with another object of the name gets its share once that is taken over', async () => {
+  const { policy, editPolicy, deploy, healthy, west, binding } = await start({ pulled: ['west'] });
+  const { spec } = deployment();
+  await west.create(Deployment, { metadata: web, spec: { ...spec, replicas: 2 } });
+  await policy('all', { placement: divided() });
+  await deploy(4);
+  await poll(healthy).toEqual([4, 2]);
+  expect((await binding()).spec.schedule.clusters[1]).toMatchObject({ reason: 'CopyRefused' });
+  await editPolicy('all', { conflictResolution: 'Overwrite' });
+  await poll(healthy).toEqual([2, 2]);
+  // It was never scaled down.
+  expect((await west.get(Deployment, web)).metadata.generation).toBeLessThanOrEqual(2);
+});
+
+test('replicas leave a member that refuses the copy, and return when it takes one', async () => {
+  const { policy, deploy, healthy, operator } = await start();
+  const refusal = operator.faults.fail(
+    { cluster: 'west', verb: 'write', kind: Deployment },
+    { code: 403, times: Infinity },
+  );
+  await policy('all', { placement: divided() });
+  await deploy(4);
+  await poll(healthy).toEqual([4, undefined]);
+  refusal.remove();
+  await poll(healthy).toEqual([2, 2]);
 });
 
 test('replicas that are divided by room fail over to a pulled member, and back', async () => {
@@ -117,17 +186,24 @@ test('a drain waits for healthy replicas, and the ConfigMap arrives with them an
   await configMap('menu');
   await poll(healthy).toEqual([2, undefined]);
   workloads.west.set(Deployment, web, 'running');
-  const early = await fed('drain', 'east', '--timeout=1s');
+  const early = await fed('drain', 'east', '--timeout=1ms');
   expect(early).toMatchObject({ code: 1, stderr: expect.stringContaining('not drained yet') });
   expect(early.stdout).toContain('Deployment shop/web has not left yet');
 
-  // Neither a restart nor the loss of the bindings ends the wait.
+  await poll(async () => (await fleet.binding('menu-configmap')).spec.schedule.clusters[0]).toEqual(
+    { name: 'east', reason: 'NeededByWorkloads' },
+  );
+  const menuUid = async () => (await fleet.east.get(ConfigMap, inShop('menu')))?.metadata.uid;
+  const menu = await menuUid();
+
+  // Neither a restart nor the loss of the workload's binding ends the wait.
   const { uid } = (await fleet.binding()).metadata;
-  await fleet.whileDown(() => host.deleteAll(PolicyBinding, { namespace: 'shop' }));
+  await fleet.whileDown(() => host.delete(PolicyBinding, inShop('web-deployment')));
   await poll(async () => (await fleet.binding())?.metadata.uid ?? uid).not.toBe(uid);
   await poll(async () => (await fleet.scheduled())?.message).toContain('west has 0 of 2 healthy');
   expect(await replicas()).toEqual([2, 2]);
   await poll(() => data('menu')).toEqual([{ a: '1' }, { a: '1' }]);
+  expect(await menuUid()).toBe(menu);
 
   workloads.west.set(Deployment, web, 'ready');
   expect(await fed('drain', 'east', '--timeout=20s')).toMatchObject({
@@ -249,11 +325,13 @@ test.each([[[]], [['west']]])(
 );
 
 test('with failover.application, replicas leave a member in which they stay unhealthy', async () => {
-  const { policy, deploy, healthy, replicas, workloads } = await start();
+  const { policy, deploy, healthy, replicas, workloads, override } = await start();
   workloads.east.set(Deployment, web, 'running');
-  const failover = { application: { decisionConditions: { tolerationSeconds: 3 } } };
-  await policy('all', { placement: divided(), failover, propagateDeps: true });
-  await deploy(2);
+  // A duplicate with fewer replicas is whole with those.
+  await override('west', '/spec/replicas', 2);
+  const failover = { application: { decisionConditions: { tolerationSeconds: 1 } } };
+  await policy('all', { failover, propagateDeps: true });
+  await deploy(5);
   await poll(replicas).toEqual([undefined, 2]);
   expect(await healthy()).toEqual([undefined, 2]);
 });

@@ -93,6 +93,7 @@ export class Fleet {
         ...member,
         isSilent: isAsked && member.isReady && !member.isUp,
         copy: this.#seenIn(member),
+        refuses: member.refuses && !member.copy,
       })),
       timing: {
         now: this.now,
@@ -112,11 +113,11 @@ export class Fleet {
     return this;
   }
 
-  #seenIn({ isUp, isReady, lacksKind, copy }) {
+  #seenIn({ isUp, isReady, lacksKind, copy, fixed }) {
     if (!isUp || !isReady) return 'unknown';
     if (lacksKind) return 'unserved';
     if (!copy) return 'none';
-    return { replicas: copy.replicas, healthy: () => (copy.isObserved ? copy.healthy : 0) };
+    return { replicas: copy.replicas, fixed, healthy: () => (copy.isObserved ? copy.healthy : 0) };
   }
 
   /** As the engine does. Replicas that are taken away are gone at once. */
@@ -124,7 +125,8 @@ export class Fleet {
     for (const member of this.all) {
       if (!member.isUp || !member.isReady || member.isPaused) continue;
       const entry = this.schedule.clusters.find(({ name }) => name === member.name);
-      const replicas = entry?.replicas ?? 1;
+      if (member.refuses && !member.copy) continue;
+      const replicas = member.fixed ?? entry?.replicas ?? 1;
       const healthy = Math.min(member.copy?.healthy ?? 0, replicas);
       if (!entry) member.copy = undefined;
       else if (member.copy?.replicas !== replicas) member.copy = { replicas, healthy };

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { hasDrainEnded } from '../../src/operators/federation/admin/drain.js';
 import { Reservations } from '../../src/operators/federation/schedule/reservations.js';
 import { countFitting, requestOf } from '../../src/operators/federation/schedule/room.js';
 import { healthOf, workloadOf } from '../../src/operators/federation/schedule/workload.js';
@@ -101,6 +102,27 @@ describe('division', () => {
     expect(scale(fleet, 25).shares).toEqual({ b: 8, c: 17 });
   });
 
+  test('under a spread, equal weights do not send every object to the same member', () => {
+    const placement = { ...divided(), ...spread(1) };
+    const fleets = Array.from({ length: 30 }, (_, index) =>
+      new Fleet({ a: {}, b: {}, c: {} }, { placement, replicas: 2, uid: `web-${index}` }).decide(),
+    );
+    expect(new Set(fleets.flatMap(({ shares }) => Object.keys(shares)))).toEqual(new Set('abc'));
+  });
+
+  test.each([divided(), { ...divided(), ...spread(2) }, dynamic])(
+    'a member that refuses its copy is offered one with no replicas, under %j',
+    (placement) => {
+      const fleet = fleetOf('ab', { placement, replicas: 10 });
+      Object.assign(fleet.members.a, { copy: undefined, refuses: true });
+      expect(fleet.run().shares).toEqual({ a: 0, b: 10 });
+      expect(scale(fleet, 12).run().shares).toEqual({ a: 0, b: 12 });
+      fleet.members.a.refuses = false;
+      fleet.run(60, () => expect(fleet.healthy).toBeGreaterThanOrEqual(12));
+      expect(fleet.shares).toEqual(placement === dynamic ? { b: 12 } : { a: 6, b: 6 });
+    },
+  );
+
   test('a group without room is passed over', () => {
     const placement = { ...dynamic, ...groups(['a'], ['b']) };
     expect(withRoom({ a: 2, b: 9 }, { placement, replicas: 3 }).schedule).toMatchObject({
@@ -195,13 +217,12 @@ describe('failover', () => {
   test.each([{}, groups(['a', 'b'], ['c', 'd'])])(
     'the death of a member with no replicas moves none under a spread and %j',
     (more) => {
-      const fleet = fleetOf('abcd', {
-        placement: { ...divided(), ...spread(2), ...more },
-        replicas: 1,
-        uid: 'b',
-      });
-      expect(fleet.shares).toEqual({ b: 1 });
-      expect(kill(fleet, 'a').run(90).shares).toEqual({ b: 1 });
+      for (const name of 'abcd') {
+        const placement = { ...divided(), ...spread(2), ...more };
+        const fleet = fleetOf('abcd', { placement, replicas: 1, uid: 'b' });
+        const { shares } = fleet;
+        if (!shares[name]) expect(kill(fleet, name).run(90).shares).toEqual(shares);
+      }
     },
   );
 
@@ -256,6 +277,20 @@ describe('taints', () => {
     expect(fleet.run().shares).toEqual({ b: 10 });
   });
 
+  test.each([
+    [{}, 2, { b: 10 }],
+    [{}, 0, { a: 10, b: 10 }],
+    [divided(), 2, { a: 5, b: 10 }],
+  ])(
+    'with %j, a drain to a copy that is kept at %i replicas gives %j',
+    (placement, fixed, shares) => {
+      const fleet = new Fleet({ a: {}, b: { fixed } }, { placement, replicas: 10 }).run();
+      fleet.drain('a');
+      expect(fleet.run().shares).toEqual(shares);
+      if ('a' in shares) expect(fleet.decision.fault.message).toContain(`keeps it at ${fixed}`);
+    },
+  );
+
   test('purgeMode Directly does not wait', () => {
     const fleet = fleetOf('ab', { ...halves, failover: { cluster: { purgeMode: 'Directly' } } });
     fleet.drain('a');
@@ -304,6 +339,22 @@ test('claims in a member that is down stay there, even if the binding is lost', 
   expect(fleet.decision.fault.reason).toBe('HasClaims');
 });
 
+test.each([divided(), dynamic, aggregated])(
+  'what has claims is scaled up from nothing where it was, under %j',
+  (placement) => {
+    const fleet = withRoom({ b: 5 }, { placement, replicas: 1, pinned: 'HasClaims' });
+    fleet.join('a');
+    scale(fleet.run(), 0).run();
+    expect(scale(fleet, 1).run().shares).toEqual({ b: 1 });
+  },
+);
+
+test('a drain waits for an object unless a workload of its own namespace stays', () => {
+  const job = { is: 'kept', hasNeeds: true, namespace: 'batch' };
+  const endsWith = (namespace) => hasDrainEnded([job, { is: 'following', namespace }]);
+  expect(['batch', undefined, 'shop'].map(endsWith)).toEqual([true, true, false]);
+});
+
 describe('what is read from objects', () => {
   const apps = { group: 'apps', kind: 'Deployment' };
   const custom = { group: 'example.com', kind: 'Gadget' };
@@ -340,6 +391,19 @@ describe('what is read from objects', () => {
     ],
   ])('the spec %j gives %s', (spec, pinned) => {
     expect(workloadOf(apps, { metadata: {}, spec }, '/spec/replicas', []).pinned).toBe(pinned);
+  });
+
+  test.each([
+    [{ instances: 3, storage: { size: '1Gi' } }, 'HasClaims'],
+    [{ persistence: { storageClassName: 'fast' } }, 'HasClaims'],
+    [{ volume: { size: '5Gi' } }, 'HasClaims'],
+    [{ nodes: [{ storage: { type: 'persistent-claim' } }] }, 'HasClaims'],
+    [{ storage: { type: 'ephemeral' } }, undefined],
+    [{ storage: { emptyDir: {} }, persistence: { enabled: false } }, undefined],
+    [{ selector: { matchLabels: { storage: 'ssd' } } }, undefined],
+  ])('the spec %j of a custom kind gives %s', (spec, pinned) => {
+    const workload = workloadOf(custom, { metadata: {}, spec }, undefined, []);
+    expect(workload).toMatchObject({ pinned, runsPods: pinned !== undefined });
   });
 
   test("a Pod's request counts sidecars, the largest init container and limits", () => {

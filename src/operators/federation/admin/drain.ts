@@ -20,6 +20,8 @@ export interface Remaining {
    */
   readonly is: 'moving' | 'following' | 'kept' | 'stuck';
   readonly why: string;
+  /** Absent for a cluster-scoped object, which any workload may need. */
+  readonly namespace?: string;
   /** Other objects may stay in the member for its sake. */
   readonly hasNeeds?: boolean;
 }
@@ -59,6 +61,7 @@ export async function readRemaining(host: Host, member: string): Promise<Remaini
           subject: subjectOf(resource, key),
           is: isHarmless ? 'kept' : is,
           why: why!,
+          namespace: key.namespace,
           hasNeeds: schedule.runsPods || dependencies?.some((it) => !it.startsWith('/Namespace/')),
         });
       }
@@ -112,10 +115,9 @@ export async function readFederatedWorkloads(host: Host, member: string): Promis
 
 /** Whether nothing more will leave by itself. */
 export function hasDrainEnded(remaining: readonly Remaining[]): boolean {
-  const has = (...states: Remaining['is'][]): boolean =>
-    remaining.some(({ is }) => states.includes(is));
-  return (
-    !has('moving') &&
-    (!has('following') || remaining.some(({ is, hasNeeds }) => hasNeeds && is !== 'following'))
+  const staying = remaining.filter(({ is, hasNeeds }) => hasNeeds && is !== 'following');
+  const needy = new Set(staying.flatMap(({ namespace }) => [namespace, undefined]));
+  return remaining.every(
+    ({ is, namespace }) => is !== 'moving' && (is !== 'following' || needy.has(namespace)),
   );
 }

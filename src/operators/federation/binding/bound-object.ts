@@ -8,7 +8,7 @@ import type { KubeFedCluster, KubeFedConfig } from '../api/core.js';
 import type { BoundSpec, FederatedObject } from '../api/federated.js';
 import { deleteOptionAnnotation, kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
 import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
-import { templateOf } from '../policy/template.js';
+import { retainsReplicas, templateOf } from '../policy/template.js';
 import { hashOf } from '../rules/hashes.js';
 import { at, stepsOf, type Json } from '../rules/json.js';
 import { pausedBy } from '../rules/pause.js';
@@ -23,7 +23,6 @@ const policyAnnotations = [stages, propagateAnnotations];
 const bindingAnnotations = [approvals, confirmRemoval, jobRuns, deleteOptionAnnotation];
 
 const conflictAnnotation = 'work.karmada.io/conflict-resolution';
-const retainReplicasLabel = 'resourcetemplate.karmada.io/retain-replicas';
 
 /** All that the hub says of one template. */
 export interface Bound {
@@ -56,7 +55,7 @@ export function boundObjectOf(bound: Bound, replicasPath: string | undefined): B
     spec: {
       template: unscaled(templateOf(template), shares.length > 0 ? replicasPath : undefined),
       placement: { clusters: names.map((name) => ({ name })) },
-      retainReplicas: template.metadata.labels?.[retainReplicasLabel] === 'true',
+      retainReplicas: retainsReplicas(template),
       binding: binding.metadata.uid,
       replicas: replicasPath ? { path: replicasPath, byMember: new Map(shares) } : undefined,
       overrideRules: overrideRules.length > 0 ? overrideRules : undefined,

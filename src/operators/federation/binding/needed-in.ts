@@ -16,7 +16,7 @@ interface Needs {
 }
 
 /** A workload's binding may be missing for a moment, as when someone has deleted it. */
-const unneededGraceMs = 3000;
+export const unneededGraceMs = 3000;
 
 const unneeded = defineState('object', (): { since?: number } => ({}));
 

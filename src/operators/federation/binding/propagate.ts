@@ -24,6 +24,7 @@ import {
   unlessEmpty,
   verdictOf,
 } from './record.js';
+import { refusersOf } from './schedule-failures.js';
 import { withAdoption, type BindingSetup } from './setup.js';
 import { bindingSource } from './source.js';
 import { recordBefore, type Plan } from './step.js';
@@ -98,6 +99,9 @@ export async function propagateBound(
     dependencies: isSettled && policy ? plan.spec.dependencies : spec.dependencies,
     formerPolicy: hasLeft && !isMoving ? undefined : spec.formerPolicy,
   });
+  // The next run schedules by the refusals, and a status wakes nothing.
+  if (refusersOf({ clusters }).some((it) => !refusersOf(binding.status).includes(it)))
+    ctx.requeueAfter(0);
   const notChosen = unlessEmpty(scheduled.notChosen);
   await writeStatus(ctx, after, { uid: after.metadata.uid, ...hashes, clusters, notChosen }, [
     verdictOf('Scheduled', scheduled.fault),

@@ -2,13 +2,27 @@
 
 import { defineState, type BaseContext, type ObjectKey } from '../../../index.js';
 import { PolicyBinding, type PolicyReference } from '../api/binding.js';
+import type { Schedule } from '../api/schedule.js';
 import { decide } from '../schedule/decide.js';
 import type { Facts, Needs } from '../schedule/facts.js';
+import { neededReason } from '../schedule/past.js';
+import { unneededGraceMs } from './needed-in.js';
+import { isDecided } from './record.js';
 import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
 function needKey(member: string, namespace = '', policy?: PolicyReference): string {
   return [member, namespace, policy?.kind, policy?.name].join('/');
+}
+
+function visitorKey(member: string, namespace = ''): string {
+  return `${needKey(member, namespace)} visitor`;
+}
+
+/** Whether a workload is leaving a member, or will at a failback. */
+function isVisitor({ clusters, home }: Schedule, member: string): boolean {
+  const stays = clusters.some(({ name, leaving }) => name === member && !leaving);
+  return !stays || (home !== undefined && !home.some(({ name }) => name === member));
 }
 
 /** The values of the bindings' index `workloadsIn`. */
@@ -20,26 +34,41 @@ export function needKeysOf({ metadata, spec }: PolicyBinding): string[] {
     [metadata.namespace, ''].flatMap((namespace) => [
       needKey(name, namespace),
       needKey(name, namespace, spec.policy),
+      ...(isVisitor(spec.schedule, name) ? [visitorKey(name, namespace)] : []),
     ]),
   );
 }
 
-/** For each key, the binding of one workload that was last seen to have it. */
-const witnesses = defineState('operator', () => new Map<string, ObjectKey>());
+interface Witness {
+  /** The binding of one workload that was last seen to have the key. */
+  readonly ref?: ObjectKey;
+  /** Since when that binding, or any knowledge of one, has been missing. */
+  readonly missingSince?: number;
+}
+
+const witnesses = defineState('operator', () => new Map<string, Witness>());
 
 /**
  * Whether any workload has the key. One such workload is followed, and not all, or each that leaves a
- * member would wake every object there.
+ * member would wake every object there. A need that `existed` outlasts a deleted binding for a moment.
  */
-async function isNeeded(ctx: BaseContext, key: string): Promise<boolean> {
+async function isNeeded(ctx: BaseContext, key: string, existed: boolean): Promise<boolean> {
   const known = ctx.state(witnesses);
-  const ref = known.get(key);
+  const ref = known.get(key)?.ref;
   const witness = ref && (await ctx.get(PolicyBinding, ref));
-  if (witness && needKeysOf(witness).includes(key)) return true;
+  if (witness && needKeysOf(witness).includes(key)) {
+    known.set(key, { ref });
+    return true;
+  }
   const found = (await ctx.list(PolicyBinding, { index: { workloadsIn: key } })).at(-1)?.metadata;
-  if (found) known.set(key, { namespace: found.namespace, name: found.name });
-  else known.delete(key);
-  return found !== undefined;
+  if (found) known.set(key, { ref: { namespace: found.namespace, name: found.name } });
+  if (found || !existed || isDecided(witness)) return found !== undefined;
+  const now = ctx.now().getTime();
+  const { missingSince = now } = known.get(key) ?? {};
+  known.set(key, { ref, missingSince });
+  if (now >= missingSince + unneededGraceMs) return false;
+  wakeAt(missingSince + unneededGraceMs, ctx);
+  return true;
 }
 
 /** After a restore, the workloads' bindings may be made again later than this object's. */
@@ -67,14 +96,21 @@ export async function withNeeds(
   if (facts.timing.now >= (graces.get(uid) ?? Infinity)) graces.delete(uid);
   wakeAt(graces.get(uid), ctx);
 
-  const needs = { byPolicy: new Set<string>(), byNamespace: new Set<string>() } satisfies Needs;
+  const needs = {
+    byPolicy: new Set<string>(),
+    byNamespace: new Set<string>(),
+    byVisitors: new Set<string>(),
+  } satisfies Needs;
   const reference = { kind: policy.kind, name: policy.metadata.name };
   for (const { name } of relevant) {
     const isRestored = graces.has(uid) && holders.includes(name);
-    if (isRestored || (await isNeeded(ctx, needKey(name, namespace, reference))))
-      needs.byPolicy.add(name);
-    else if (others.includes(name) && (await isNeeded(ctx, needKey(name, namespace))))
+    const entry = previous?.clusters.find((it) => it.name === name);
+    const has = (key: string) => isNeeded(ctx, key, entry?.reason === neededReason);
+    if (isRestored || (await has(needKey(name, namespace, reference)))) needs.byPolicy.add(name);
+    else if (others.includes(name) && (await has(needKey(name, namespace)))) {
       needs.byNamespace.add(name);
+      if (entry && (await has(visitorKey(name, namespace)))) needs.byVisitors.add(name);
+    }
   }
   return { ...facts, needs };
 }

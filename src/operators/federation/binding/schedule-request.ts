@@ -1,6 +1,6 @@
 import type { BaseContext, ClusterInfo, UnknownObject } from '../../../index.js';
 import type { KubeFedCluster } from '../api/core.js';
-import type { AnyPropagationPolicy } from '../api/policy.js';
+import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
 import type { BindingSetup } from './setup.js';
 
@@ -11,7 +11,12 @@ export interface ScheduleRequest {
   /** As it is stored in the hub. */
   readonly template: UnknownObject;
   readonly policy: AnyPropagationPolicy;
+  readonly overrideRules: readonly OverrideRule[];
   readonly previous: Schedule | undefined;
+  /** The members in which the last run could not make a copy. */
+  readonly refusers: readonly string[];
+  /** The object may now take over the members' own objects of its name, and could not before. */
+  readonly startsOverwriting: boolean;
   readonly members: readonly FleetMember[];
   /** Members that may not be chosen whatever the policy says, with the reason. */
   readonly barred: ReadonlyMap<string, string>;

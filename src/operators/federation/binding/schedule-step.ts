@@ -1,10 +1,12 @@
 // Gathers the facts for one object's schedule, and has `schedule/decide.ts` decide. What is costly to
 // learn is read only if a first decision shows that it matters, and the decision is then made again.
 
-import { defineState, isPaused, type BaseContext, type UnknownObject } from '../../../index.js';
+import { isPaused, type BaseContext, type UnknownObject } from '../../../index.js';
 import type { AnyPropagationPolicy } from '../api/policy.js';
+import { retainsReplicas } from '../policy/template.js';
 import { decide, type Decision, type Scheduled } from '../schedule/decide.js';
 import type { CopyFacts, Facts, Fault, MemberFacts } from '../schedule/facts.js';
+import { fixedReplicasOf, overriddenFor } from '../schedule/overridden.js';
 import { groupsOf, isInGroup } from '../schedule/strategy.js';
 import { failbackAfterOf, failbackAnnotation, failoverAfterOf } from '../schedule/timing.js';
 import { healthOf, replicasOf, workloadOf } from '../schedule/workload.js';
@@ -17,6 +19,7 @@ import {
   taintsOfMember,
 } from './schedule-members.js';
 import { readCopies, type Seen } from './schedule-copies.js';
+import { withFailedCopies, withRefusals } from './schedule-failures.js';
 import { wakeAt, type ScheduleRequest } from './schedule-request.js';
 import { withNeeds } from './schedule-needs.js';
 import { RoomAccount, roomLifetimeMs } from './schedule-room.js';
@@ -89,7 +92,17 @@ function factsOf(
   const { placement = {}, failover, suspension } = policy.spec;
   const kind = setup.type.target;
   const now = ctx.now();
-  const copyFactsOf = (copy: UnknownObject): CopyFacts => ({
+  const overridden = new Map(
+    request.members
+      .filter(({ name }) =>
+        previous?.clusters.length
+          ? previous.clusters.some((it) => it.name === name)
+          : seen.has(name),
+      )
+      .map((member) => [member.name, overriddenFor(request, member)]),
+  );
+  const copyFactsOf = (copy: UnknownObject, member: string): CopyFacts => ({
+    fixed: fixedReplicasOf(request, overridden.get(member), copy),
     replicas: replicasPath === undefined ? 0 : replicasOf(copy, replicasPath),
     healthy() {
       const health = healthOf(copy, { kind, replicasPath, rules: setup.statusRules, now });
@@ -97,7 +110,7 @@ function factsOf(
       return health.healthy;
     },
   });
-  const members = request.members.map((member): MemberFacts => {
+  let members: readonly MemberFacts[] = request.members.map((member): MemberFacts => {
     const { name, cluster } = member;
     const copy = seen.get(name) ?? 'unknown';
     return {
@@ -107,21 +120,22 @@ function factsOf(
         (suspension?.dispatchingOnClusters?.clusterNames?.includes(name) ?? false),
       taints: taintsOfMember(member, ctx),
       barred: barred.get(name),
-      copy: typeof copy === 'string' ? copy : copyFactsOf(copy),
+      copy: typeof copy === 'string' ? copy : copyFactsOf(copy, name),
     };
   });
   const copies = [...seen.values()].filter((it) => typeof it !== 'string');
-  const workload = workloadOf(kind, template, replicasPath, copies);
+  const workload = workloadOf(kind, template, replicasPath, [...copies, ...overridden.values()]);
+  // A copy that retains its replicas would keep the none that it was offered with.
+  if (placement.replicaScheduling && workload.replicas && !retainsReplicas(template))
+    members = withRefusals(members, request, ctx);
+  if (failover?.application && workload.runsPods) members = withFailedCopies(members, request, ctx);
   return {
     workload,
     placement,
     placementHash: placementHashOf(policy),
     failover,
     previous,
-    members:
-      failover?.application && workload.runsPods
-        ? withFailedCopies(members, request, ctx)
-        : members,
+    members,
     timing: {
       now: now.getTime(),
       startedAt: startOf(ctx),
@@ -130,36 +144,6 @@ function factsOf(
     },
     roomIn: () => 0,
   };
-}
-
-/** By member, since when the copy of this generation of the template has been unhealthy. */
-const unhealthySince = defineState('object', () => new Map<string, number>());
-
-function withFailedCopies(
-  members: readonly MemberFacts[],
-  { template, policy, previous }: ScheduleRequest,
-  ctx: BaseContext,
-): MemberFacts[] {
-  const { failover, suspension } = policy.spec;
-  const toleratedMs = (failover?.application?.decisionConditions.tolerationSeconds ?? 300) * 1000;
-  const isHeld = suspension?.dispatching === true || isPaused(policy) || isPaused(template);
-  const since = ctx.state(unhealthySince);
-  const now = ctx.now().getTime();
-  return members.map((member) => {
-    const { name, copy } = member;
-    const entry = previous?.clusters.find((it) => it.name === name && !it.leaving);
-    const isJudged = entry && member.isReady && !member.isPaused && !isHeld && copy !== 'unknown';
-    const wanted = entry?.targetReplicas ?? entry?.replicas ?? 1;
-    if (!isJudged || (typeof copy === 'string' ? 0 : copy.healthy()) >= wanted) {
-      since.delete(name);
-      return member;
-    }
-    if (!since.has(name)) since.set(name, now);
-    // A new copy gets a moment to report, even if nothing is tolerated.
-    const dueAt = since.get(name)! + Math.max(toleratedMs, 1000);
-    if (now < dueAt) wakeAt(dueAt, ctx);
-    return { ...member, hasFailedCopy: now >= dueAt };
-  });
 }
 
 /** Marks the members as silent that are called ready, and do not answer now. */

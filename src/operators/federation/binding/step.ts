@@ -26,6 +26,7 @@ import {
 } from './claims.js';
 import { readNeededIn } from './needed-in.js';
 import { bindingKeyOf, dependencyOf, placementsOf, sortedOnce, unlessEmpty } from './record.js';
+import { refusersOf } from './schedule-failures.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
 import { isOwnRecord, type Fault } from './store.js';
@@ -134,7 +135,10 @@ export async function readStep(
           setup,
           template,
           policy,
+          overrideRules,
           previous: stored?.spec.schedule,
+          refusers: refusersOf(stored?.status),
+          startsOverwriting: spec.overwrite === true && !stored?.spec.overwrite,
           members,
           barred,
           replicasPath: setup.replicasPath,

@@ -42,3 +42,8 @@ export function templateOf(object: KubernetesObject): Json {
   if (Object.keys(metadata.labels ?? {}).length === 0) delete metadata.labels;
   return template;
 }
+
+/** Whether a template leaves its copies' replicas to the members' autoscalers. */
+export function retainsReplicas({ metadata }: KubernetesObject): boolean {
+  return metadata.labels?.['resourcetemplate.karmada.io/retain-replicas'] === 'true';
+}

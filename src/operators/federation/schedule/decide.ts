@@ -6,7 +6,7 @@ import { byText } from '../rules/json.js';
 import type { Facts, Fault } from './facts.js';
 import { hasFailed } from './group.js';
 import { moveTo, type Move } from './move.js';
-import { neededReason, pastOf, type Past } from './past.js';
+import { neededReason, pastOf, refusedReason, type Past } from './past.js';
 import { candidatesOf, type Candidate } from './standing.js';
 import { groupsOf, isInGroup, strategyOf } from './strategy.js';
 import { chooseTarget, type Target } from './target.js';
@@ -66,6 +66,8 @@ function entryOf(member: Candidate, steps: Steps): ScheduledCluster | undefined 
   const share = target.shares.get(name);
   const held = move.held.get(name);
   const counted = (replicas: number) => facts.workload.replicas !== undefined && { replicas };
+  if (standing.reason === refusedReason)
+    return { name, ...counted(share ?? 0), reason: refusedReason };
   if (share !== undefined) {
     const isStuck = standing.is === 'left' && standing.cause !== 'NotReady';
     const reason = isStuck ? 'NoMemberFits' : standing.resistsEviction ? standing.reason : 'Chosen';
@@ -77,10 +79,9 @@ function entryOf(member: Candidate, steps: Steps): ScheduledCluster | undefined 
     const reason = before?.reason ?? (standing.is === 'left' ? standing.reason : 'Rescheduled');
     return { name, ...counted(held), reason, leaving: true };
   }
-  const { byPolicy, byNamespace } = facts.needs ?? {};
-  const isNeeded =
-    byPolicy?.has(name) ||
-    (standing.cause === 'Tainted' && past.stated.has(name) && byNamespace?.has(name));
+  const { byPolicy, byNamespace, byVisitors } = facts.needs ?? {};
+  const outlasts = standing.cause === 'Tainted' ? byNamespace : byVisitors;
+  const isNeeded = byPolicy?.has(name) || (past.stated.has(name) && outlasts?.has(name));
   return isNeeded && standing.is !== 'dropped' ? { name, reason: neededReason } : undefined;
 }
 

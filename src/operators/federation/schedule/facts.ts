@@ -19,6 +19,8 @@ export interface MemberHealth extends Member {
 export interface CopyFacts {
   /** The replicas that it states. 0 for a kind without. */
   readonly replicas: number;
+  /** The replicas that it has whatever its share, since an override or an autoscaler sets them. */
+  readonly fixed?: number;
   /** Healthy replicas by a status that is up to date. For a kind without, 1 if it is healthy. */
   healthy(): number;
 }
@@ -31,6 +33,8 @@ export interface MemberFacts extends MemberHealth {
   readonly copy: CopyFacts | 'none' | 'unknown' | 'forbidden' | 'unserved';
   /** Its copy has been unhealthy for longer than `failover.application` tolerates. */
   readonly hasFailedCopy?: boolean;
+  /** It has no copy, and attempts to make one keep failing. */
+  readonly refuses?: boolean;
 }
 
 export interface Workload {
@@ -60,6 +64,8 @@ export interface Needs {
   readonly byPolicy: ReadonlySet<string>;
   /** Any of its namespace. */
   readonly byNamespace: ReadonlySet<string>;
+  /** Those of its namespace that are leaving the member, or will at a failback. */
+  readonly byVisitors: ReadonlySet<string>;
 }
 
 export interface Facts {

@@ -1,10 +1,11 @@
 // The shares that one group of members would get.
 
 import { matchesAffinity } from '../rules/affinity.js';
+import { hashOf } from '../rules/hashes.js';
 import { byText } from '../rules/json.js';
 import { divide, divideByRoom, rescale, sum, type Shares } from './divide.js';
 import type { Facts } from './facts.js';
-import type { Past } from './past.js';
+import { refusedReason, type Past } from './past.js';
 import { chooseBySpread, missedMinimum, spreadOf } from './spread.js';
 import type { Candidate } from './standing.js';
 import { isInGroup, strategyOf, weightOf, type Group } from './strategy.js';
@@ -27,7 +28,8 @@ export interface Fit {
 }
 
 export function hasFailed({ standing, share }: Candidate): boolean {
-  return standing.is === 'left' && standing.cause === 'NotReady' && share !== undefined;
+  const isFailure = standing.cause === 'NotReady' || standing.reason === refusedReason;
+  return standing.is === 'left' && isFailure && share !== undefined;
 }
 
 /** Whether it may have a share after this decision. */
@@ -82,6 +84,8 @@ function rank(
   if (!facts.placement.spreadConstraints?.length) return [...members];
   const scored = members.map((member) => ({
     member,
+    // Static weights read no room, so by names alone every object would choose the same members.
+    order: strategyOf(facts) === 'static' ? hashOf([facts.workload.uid, member.name]) : member.name,
     scores: [
       Number(member.standing.isAnchored === true),
       Number(facts.needs?.byPolicy.has(member.name) === true),
@@ -93,7 +97,7 @@ function rank(
   }));
   scored.sort((a, b) => {
     const differences = a.scores.map((score, index) => b.scores[index]! - score);
-    return differences.find(Boolean) ?? byText(a.member.name, b.member.name);
+    return differences.find(Boolean) ?? byText(a.order, b.order);
   });
   return scored.map(({ member }) => member);
 }
@@ -105,11 +109,15 @@ function roomOf({ name, standing }: Candidate, facts: Facts): number {
 /** The result is short if the members cannot take all the replicas. */
 export function divideAmong(members: readonly Candidate[], group: Group, attempt: Attempt): Shares {
   const { facts, past, home } = attempt;
-  const { uid, replicas: total = 0 } = facts.workload;
+  const { uid, pinned, replicas: total = 0 } = facts.workload;
   if (total === 0) {
     const holders = members.filter(({ share }) => share !== undefined);
     return new Map((holders.length > 0 ? holders : members).map(({ name }) => [name, 0]));
   }
+  const withData = members.filter(({ standing }) => standing.isAnchored);
+  // What was scaled to nothing starts again where its claims are.
+  if (pinned === 'HasClaims' && sum(past.target.values()) === 0 && withData.length > 0)
+    members = withData;
   const shrinks = total < sum(past.target.values());
   const fixed = members.filter(({ standing }) => standing.is === 'kept' && !shrinks);
   const others = members.filter((it) => !fixed.includes(it));

@@ -3,7 +3,7 @@
 
 import { sum, type Shares } from './divide.js';
 import type { Facts } from './facts.js';
-import type { Past } from './past.js';
+import { refusedReason, type Past } from './past.js';
 import type { Candidate } from './standing.js';
 import { strategyOf } from './strategy.js';
 
@@ -35,7 +35,7 @@ export function moveTo(
     (it) =>
       past.stated.has(it.name) &&
       !goesAtOnce(it, facts) &&
-      (!target.has(it.name) || runningIn(it) > target.get(it.name)!),
+      (!target.has(it.name) || (runningIn(it) > target.get(it.name)! && fixedIn(it) === undefined)),
   );
   if (givers.length === 0) return noMove;
 
@@ -57,8 +57,8 @@ export function moveTo(
   )
     return noMove;
 
-  // A duplicate in a member that is down replaces nothing, so it is not waited for.
-  const live = receivers.filter(({ isReady }) => isReady);
+  // A duplicate in a member that is down, or with no replicas, replaces nothing, and is not waited for.
+  const live = receivers.filter((it) => it.isReady && fixedIn(it) !== 0);
   const awaited = (isDivided || live.length === 0 ? receivers : live).flatMap(
     (it) => shortfallOf(it, target.get(it.name)!, facts, past) ?? [],
   );
@@ -72,7 +72,12 @@ export function moveTo(
   return { held: new Map(givers.map((it) => [it.name, runningIn(it)])), awaited };
 }
 
+function fixedIn({ copy }: Candidate): number | undefined {
+  return typeof copy === 'string' ? undefined : copy.fixed;
+}
+
 function goesAtOnce({ standing }: Candidate, { failover }: Facts): boolean {
+  if (standing.reason === refusedReason) return true;
   if (standing.is !== 'left' || !standing.cause) return standing.is === 'dropped';
   const behavior = standing.cause === 'Unhealthy' ? failover?.application : failover?.cluster;
   return behavior?.purgeMode === 'Directly';
@@ -81,12 +86,20 @@ function goesAtOnce({ standing }: Candidate, { failover }: Facts): boolean {
 function shortfallOf(
   { name, copy, isReady, isSilent }: Candidate,
   share: number,
-  { workload }: Facts,
+  facts: Facts,
   past: Past,
 ): string | undefined {
   if (copy === 'unknown' || !isReady || isSilent) return `${name} has not reported`;
-  if (workload.replicas === undefined)
+  if (facts.workload.replicas === undefined)
     return typeof copy !== 'string' && copy.healthy() > 0 ? undefined : `${name} is not healthy`;
+  if (typeof copy !== 'string' && copy.fixed !== undefined) {
+    // A duplicate is whole with its own number. A share of divided replicas is not.
+    const wanted = (strategyOf(facts) === 'duplicated' && copy.fixed) || share;
+    if (copy.healthy() >= wanted) return undefined;
+    const cause =
+      copy.fixed < wanted ? `, and an override or an autoscaler keeps it at ${copy.fixed}` : '';
+    return `${name} has ${copy.healthy()} of ${wanted} healthy${cause}`;
+  }
   // Replicas above what the member was last told to run may be on their way out.
   const healthy =
     typeof copy === 'string' ? 0 : Math.min(copy.healthy(), past.stated.get(name) ?? 0);

@@ -6,6 +6,9 @@ import { groupsOf, isInGroup } from './strategy.js';
 /** The reason of a member that holds an object only for the workloads there. */
 export const neededReason = 'NeededByWorkloads';
 
+/** The reason of a member that refuses its copy. It is offered one with no replicas until it takes it. */
+export const refusedReason = 'CopyRefused';
+
 /** The last decision. */
 export interface Past {
   readonly schedule: Schedule;
@@ -32,7 +35,10 @@ export function pastOf(facts: Facts): Past {
         })),
       };
   const staying = schedule.clusters.filter(
-    ({ leaving, reason }) => !leaving && (reason !== neededReason || workload.pinned),
+    ({ leaving, reason, replicas }) =>
+      !leaving &&
+      (reason !== neededReason || workload.pinned) &&
+      (reason !== refusedReason || replicas !== 0),
   );
   return {
     schedule,

@@ -3,7 +3,7 @@
 import type { DisplacedCluster } from '../api/schedule.js';
 import type { Facts, MemberFacts } from './facts.js';
 import { judgeOutage, outageWindowMs } from './outage.js';
-import type { Past } from './past.js';
+import { refusedReason, type Past } from './past.js';
 import { groupsOf, isInGroup, strategyOf } from './strategy.js';
 import { toleratedFor } from './taints.js';
 
@@ -69,6 +69,8 @@ function standingOf(member: MemberFacts, holds: boolean, facts: Facts, past: Pas
     return { is: 'kept', reason: 'NotAnswering', isAnchored: !past.hasNewPlacement };
   if (member.copy === 'forbidden' && strategyOf(facts) !== 'duplicated')
     return { is: 'kept', reason: 'KindForbidden', isAnchored };
+  if (member.refuses && !pinned && strategyOf(facts) !== 'duplicated')
+    return { is: 'left', reason: refusedReason };
   const standing = byHistory(member, facts, past) ?? taint ?? { is: 'open', reason: 'Chosen' };
   // Replicas that move to a paused member would not start.
   const isMove = past.target.size > 0 && strategyOf(facts) !== 'duplicated';

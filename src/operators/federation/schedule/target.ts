@@ -3,7 +3,7 @@
 import { rescale, sum, type Shares } from './divide.js';
 import type { Facts, Fault } from './facts.js';
 import { divideAmong, failsBack, fitGroup, hasFailed, isUsable, type Attempt } from './group.js';
-import type { Past } from './past.js';
+import { refusedReason, type Past } from './past.js';
 import type { Candidate } from './standing.js';
 import { groupsOf, isInGroup, strategyOf, type Group } from './strategy.js';
 
@@ -92,8 +92,9 @@ function* attemptsFrom(first: Attempt): Generator<Attempt> {
     const opened = candidates.map((it) => (isQuiet(it) ? { ...it, standing: open } : it));
     yield (attempt = attemptWith(facts, past, opened));
   }
-  const isAway = ({ name, isReady }: Candidate): boolean =>
-    !isReady && (past.schedule.home?.some((it) => it.name === name) ?? false);
+  const isAway = ({ name, isReady, standing }: Candidate): boolean =>
+    standing.reason === refusedReason ||
+    (!isReady && (past.schedule.home?.some((it) => it.name === name) ?? false));
   if (candidates.some((it) => hasFailed(it) || isAway(it)))
     yield { ...attempt, isBestEffort: true };
 }

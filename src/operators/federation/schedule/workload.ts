@@ -37,24 +37,26 @@ function countAt(object: unknown, ...path: readonly string[]): number | undefine
   return typeof value === 'number' && Number.isInteger(value) && value >= 0 ? value : undefined;
 }
 
-/** The copies are looked at too, since an override may give one a claim. */
+/** `variants` are the copies, and what overrides make of the template, since one may add a claim. */
 export function workloadOf(
   kind: GroupKind,
   template: UnknownObject,
   replicasPath: string | undefined,
-  copies: readonly UnknownObject[],
+  variants: readonly unknown[],
 ): Workload {
-  const runsPods = replicasPath !== undefined || podSpecOf(template) !== undefined;
+  const isClaim = isCustomKind(kind) ? asksForStorage : isClaimField;
   let pinned: Workload['pinned'];
   if (dataKinds.includes(keyOf(kind))) pinned = 'HoldsData';
-  else if ([template, ...copies].some((it) => namesClaim(at(it, 'spec')))) pinned = 'HasClaims';
+  else if ([template, ...variants].some((it) => hasField(at(it, 'spec'), isClaim)))
+    pinned = 'HasClaims';
   else if (keyOf(kind) === 'batch/Job') pinned = 'RunsOnce';
   return {
     uid: template.metadata.uid,
     generation: template.metadata.generation ?? 0,
     createdAt: Date.parse(template.metadata.creationTimestamp),
     replicas: replicasPath === undefined ? undefined : replicasOf(template, replicasPath),
-    runsPods,
+    runsPods:
+      replicasPath !== undefined || podSpecOf(template) !== undefined || pinned === 'HasClaims',
     pinned,
   };
 }
@@ -65,14 +67,36 @@ const claimFields = new Set([
   'volumeClaimTemplate',
 ]);
 
-/** The claim of an ephemeral volume goes with its Pod, and does not count. */
-function namesClaim(value: unknown): boolean {
-  if (Array.isArray(value)) return value.some(namesClaim);
+function isClaimField(name: string, value: unknown): boolean {
+  return claimFields.has(name) && Object.keys(value ?? {}).length > 0;
+}
+
+const storageFields =
+  /^(storage|storageClass(Name)?|persistence|persistentVolume|pvc|claimName|existingClaim|dataVolume(Templates)?|volumeClaimSpec)$/;
+
+/** An operator makes the claims of its custom kind, whose spec only says what storage it wants. */
+function asksForStorage(name: string, value: unknown): boolean {
+  if (name === 'volume') return at(value, 'size') !== undefined;
+  if (!storageFields.test(name)) return isClaimField(name, value);
+  const isOff = at(value, 'enabled') === false || at(value, 'type') === 'ephemeral';
+  return Boolean(value) && !isOff && !at(value, 'emptyDir') && !at(value, 'ephemeral');
+}
+
+/** The claim of an ephemeral volume goes with its Pod, and the keys of labels are no fields. */
+const skippedFields = new Set([
+  'ephemeral',
+  'labels',
+  'annotations',
+  'matchLabels',
+  'nodeSelector',
+]);
+
+function hasField(value: unknown, matches: (name: string, value: unknown) => boolean): boolean {
+  if (Array.isArray(value)) return value.some((it) => hasField(it, matches));
   if (!isRecord(value)) return false;
   for (const name in value) {
-    const part = value[name];
-    if (typeof part !== 'object' || part === null || name === 'ephemeral') continue;
-    if (claimFields.has(name) ? Object.keys(part).length > 0 : namesClaim(part)) return true;
+    if (skippedFields.has(name)) continue;
+    if (matches(name, value[name]) || hasField(value[name], matches)) return true;
   }
   return false;
 }
