@@ -1,11 +1,11 @@
 // Short histories that `policy-model.slow.test.ts` would need luck to meet.
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { ConfigMap } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { PolicyBinding, PropagationPolicy } from 'kubeloop/federation';
 import { expect, test } from 'vitest';
 import { Work } from '../../src/operators/federation/api/work.js';
-import { onlyIn, policyFederation, selecting } from './policy-rig.js';
-import { deployment, inShop } from './rig.js';
+import { bindingState, onlyIn, policyFederation, selecting } from './policy-rig.js';
+import { deployment, FederatedConfigMap, inShop, only, own } from './rig.js';
 import { spread } from './schedule-model.js';
 
 const { poll } = expect;
@@ -98,4 +98,35 @@ test('a workload that is let go keeps its dependency', async () => {
   await poll(() => host.list(PolicyBinding)).toEqual([]);
   const { data, metadata } = (await east.get(ConfigMap, inShop('menu'))) ?? {};
   expect([data, metadata?.labels]).toEqual([{ a: '1' }, undefined]);
+});
+
+test("a policy does not suspend a federated object's order", async () => {
+  const fleet = await policyFederation({ pulled: ['west'] });
+  const { host, agents, operator } = fleet;
+  await fleet.create('menu', { placement: only('west') });
+  await poll(() => fleet.state('menu')).toEqual({ is: 'True', west: 'ok' });
+  await agents.west.stop();
+  await host.delete(FederatedConfigMap, inShop('menu'));
+  await host.patch(FederatedConfigMap, inShop('menu'), { metadata: { finalizers: null } });
+  const order = async () => (await host.list(Work)).find((it) => it.spec.target.name === 'menu');
+  await poll(async () => (await order())?.spec.order).toBe('Release');
+  operator.takeWrites();
+  await fleet.policy('all', { activationPreference: 'Lazy' });
+  await fleet.configMap('menu');
+  await poll(() => fleet.bound('menu-configmap')).toMatchObject({ is: 'PolicyRefused' });
+  expect(operator.takeWrites().filter(({ kind }) => kind === Work.kind)).toEqual([]);
+});
+
+test("a member's own Namespace does not make a restart write", async () => {
+  const fleet = await policyFederation();
+  const { host, east, operator } = fleet;
+  for (const it of [host, east]) await it.create(Namespace, { metadata: { name: 'lab' } });
+  await fleet.clusterPolicy('all');
+  await host.create(ConfigMap, { metadata: { namespace: 'lab', name: 'menu' } });
+  await poll(() => bindingState(host, own('lab-namespace'))).toEqual({ is: 'True', west: 'ok' });
+  await operator.settled({ retry: false });
+  operator.takeWrites();
+  await operator.restart();
+  await operator.settled({ retry: false });
+  expect(operator.takeWrites().filter(({ kind }) => kind === PolicyBinding.kind)).toEqual([]);
 });

@@ -89,7 +89,7 @@ export async function propagateBound(
   if (latest?.metadata.uid !== binding.metadata.uid) return;
   const hasLeft = outcomes.every(({ member, version }) => member.isPlaced || version === undefined);
   const isMoving = spec.schedule.clusters.some((it) => it.leaving);
-  const placedOn = placedOnOf(placementsAfter(placements, outcomes));
+  const placedOn = placedOnOf(placementsAfter(placements, synced));
   if (!spec.policy && !spec.neededIn && !placedOn) return dropBinding(ctx, latest);
   const healthy = healthOf([...health.values()]);
   const isSettled = !reason && healthy.status === 'True';

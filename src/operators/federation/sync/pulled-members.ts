@@ -8,13 +8,18 @@ import type {
   UseEntry,
   WatchEntry,
 } from '../../../index.js';
-import type { Work } from '../api/work.js';
+import type { Work, WorkSpec } from '../api/work.js';
 import { PulledCopy, UnansweredError } from '../pull/pulled-copy.js';
 import { readWork, worksUse } from '../pull/works.js';
 import { copiesUse, readCopy } from '../reads.js';
 import type { Setup } from '../rules/setup.js';
 import { isAnswered, isPulled } from '../rules/work.js';
 import { isUsable, readMembers, type MemberState, type RegisteredMember } from './host-state.js';
+
+/** Policies and federated objects share a copy's Work, and each would undo the other's suspension. */
+function isOwn({ type }: Setup, { source }: WorkSpec): boolean {
+  return !source || source.kind === type.federated.kind;
+}
 
 /** The `uses` entries for the copies in all members, pushed or pulled. Only the scope Cluster has both. */
 export function copiesUses(setup: Setup): UseEntry[] {
@@ -61,7 +66,11 @@ export async function suspendStaleOrders(
     if (!member.isPulled || (isUsable(member) && !isPlaced)) continue;
     const isUnwanted = !isPlaced && member.version === undefined;
     await new PulledCopy(setup, key, ctx, member.name)
-      .suspend(({ order }) => order === 'Delete' || isUnwanted || member.pausedBy !== undefined)
+      .suspend(
+        (spec) =>
+          isOwn(setup, spec) &&
+          (spec.order === 'Delete' || isUnwanted || member.pausedBy !== undefined),
+      )
       .catch((error: Error) => ctx.log.warn({ cluster: member.name }, error.message));
   }
 }
@@ -69,5 +78,6 @@ export async function suspendStaleOrders(
 /** Suspends all orders for an object of which nothing can be written, such as one with a bad placement. */
 export async function suspendOrders(setup: Setup, key: ObjectKey, ctx: BaseContext): Promise<void> {
   for (const { name, cluster } of await readMembers(setup, ctx))
-    if (isPulled(cluster)) await new PulledCopy(setup, key, ctx, name).suspend();
+    if (isPulled(cluster))
+      await new PulledCopy(setup, key, ctx, name).suspend((spec) => isOwn(setup, spec));
 }
