@@ -1,5 +1,6 @@
 // What users do to a fleet with policies, and what goes wrong in it. Each act returns false where it
 // cannot be done, and otherwise words for the story.
+import type { Resource, UnknownObject } from 'kubeloop';
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { ConfigMap, PersistentVolumeClaim } from 'kubeloop/api/core/v1';
 import {
@@ -294,7 +295,7 @@ export class Acts {
     /** The hub loses all, and gets it back from a backup, in any order, while the operator runs. */
     restore: async () => {
       const { host, model, operator, settle } = this.#world;
-      const backup: any[] = [];
+      const backup: [Resource, UnknownObject][] = [];
       await operator.whileDown(async () => {
         model.isErasing = true;
         for (const kind of [...hubKinds, PersistentVolumeClaim]) {
