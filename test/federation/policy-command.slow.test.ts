@@ -337,6 +337,18 @@ test('orphaning-deletion holds even if the controller never saw the annotation',
   ]);
 });
 
+test('orphaning-deletion disable ends a wish that outlasted its policy', async () => {
+  const { host, fed, policy, configMap, bound, data } = await fleetWithCommand();
+  await policy('p', { preserveResourcesOnDeletion: true });
+  await configMap('c');
+  await soon(() => bound('c-configmap')).toEqual(inSync);
+  await host.delete(PropagationPolicy, inShop('p'));
+  await soon(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
+  await fed('orphaning-deletion', 'disable', 'cm', 'c', '-n', 'shop');
+  await host.delete(ConfigMap, inShop('c'));
+  await soon(() => data('c')).toEqual([undefined, undefined]);
+});
+
 test('status and diff serve a pulled member, and put no question to its agent', async () => {
   const { host, west, fed, diff, policy, bound, operator } = await fleetWithCommand({
     pulled: ['west'],

@@ -1,7 +1,8 @@
 import { KubeloopError, type ObjectKey } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
-import { orphanAnnotation } from '../api/names.js';
+import { kubeloopAnnotations, orphanAnnotation } from '../api/names.js';
 import { isPreserved } from '../binding/bound-object.js';
+import { dependencyOf, keptIn } from '../binding/record.js';
 import { isOrphaning } from '../rules/deletion.js';
 import { annotate, noneIfForbidden, readNamed, type BoundTemplate, type Types } from './bound.js';
 import { waitFor, type Host } from './host.js';
@@ -29,6 +30,11 @@ export async function setOrphaning(
     throw new KubeloopError(
       `${policy.kind} ${policy.metadata.name} keeps the copies of ${subject}; take preserveResourcesOnDeletion out of it`,
     );
+  const keeper = !isEnabled && named.bound && (await readKeeper(host, named.bound));
+  if (keeper)
+    throw new KubeloopError(
+      `${keeper.kind} ${keeper.name} needs ${subject} and keeps its own copies; disable its orphaning first`,
+    );
   const value = isEnabled ? 'true' : null;
   const verb = isEnabled ? 'enabled' : 'disabled';
   await host.change({ subject: `orphaning of ${subject}`, verb }, async () => {
@@ -37,18 +43,36 @@ export async function setOrphaning(
   });
 }
 
+/** A workload that needs the object, and whose copies outlive it. */
+async function readKeeper({ client }: Host, { kind, key }: BoundTemplate) {
+  if (!key.namespace) return undefined;
+  const dependency = dependencyOf(kind, key.name);
+  const bindings = await client.list(PolicyBinding, { namespace: key.namespace });
+  const found = bindings.find(
+    ({ spec }) => spec.preserve && spec.dependencies?.includes(dependency),
+  );
+  return found?.spec.resource;
+}
+
 /**
  * The template's annotation outlasts the binding. But the template may be deleted before the
  * controller has seen that, and then only the binding counts.
  */
 async function annotateBound(
   host: Host,
-  { kind, template, binding }: BoundTemplate,
+  { kind, template, policy, binding }: BoundTemplate,
   subject: string,
   value: 'true' | null,
 ): Promise<void> {
   const annotations = { [orphanAnnotation]: value };
   if (template) await annotate(host, kind, template, annotations);
+  // A binding remembers the wish of a policy or a workload that is gone.
+  if (!value && binding?.spec.preserve && (!policy || keptIn(binding).length > 0)) {
+    const forgotten = { ...annotations, [kubeloopAnnotations.keptIn]: null };
+    await annotate(host, PolicyBinding, binding, forgotten);
+    await host.client.patch(PolicyBinding, binding, { spec: { preserve: null } });
+    return;
+  }
   if (!binding || (template && isOrphaning(binding.metadata) === Boolean(value))) return;
   if (!template || !value) return annotate(host, PolicyBinding, binding, annotations);
   const { client } = host;

@@ -30,6 +30,8 @@ export interface BindingSpec {
   readonly placedOn?: readonly { readonly name: string; readonly uid: string }[];
   /** The objects that follow this one, as `group/Kind/name`. */
   readonly dependencies?: readonly string[];
+  /** Those that it still names, and that stopped following it when `propagateDeps` was turned off. */
+  readonly formerDependencies?: readonly string[];
   /** The copies outlive the object. */
   readonly preserve?: boolean;
   /** A member's own object of this name is taken over. */
@@ -104,6 +106,7 @@ export const PolicyBinding = defineResource<PolicyBinding>({
       neededIn: listOf(text),
       placedOn: listOf(record({ name: text, uid: text }, 'name', 'uid')),
       dependencies: listOf(text),
+      formerDependencies: listOf(text),
       preserve: flag,
       overwrite: flag,
     },

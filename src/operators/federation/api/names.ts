@@ -38,6 +38,8 @@ export const kubeloopAnnotations = {
   clusterIdSource: 'kubeloop.dev/cluster-id-source',
   /** On a copy that a policy placed: the UID of its PolicyBinding. */
   binding: 'kubeloop.dev/binding',
+  /** On a dependency's PolicyBinding: the members where a workload has outlived its own binding. */
+  keptIn: 'kubeloop.dev/kept-in',
   /** On a copy that an agent applied. Whoever applies it next takes over the other's fields. */
   pulled: 'kubeloop.dev/pulled',
   /** On a former copy: it outlived its federated object, and so outlives its FederatedNamespace too. */

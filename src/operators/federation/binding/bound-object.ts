@@ -24,11 +24,18 @@ const bindingAnnotations = [approvals, confirmRemoval, jobRuns, deleteOptionAnno
 
 const conflictAnnotation = 'work.karmada.io/conflict-resolution';
 
+/** An object that needs another. `policy` is absent if the one that its binding names is gone. */
+export interface Dependent {
+  readonly binding: PolicyBinding;
+  readonly policy: AnyPropagationPolicy | undefined;
+}
+
 /** All that the hub says of one template. */
 export interface Bound {
   readonly template: UnknownObject;
   /** Absent for an object that only follows the workloads that need it. */
   readonly policy: AnyPropagationPolicy | undefined;
+  readonly dependents: readonly Dependent[];
   readonly overrideRules: readonly OverrideRule[];
   readonly binding: PolicyBinding;
   readonly limit: NamespaceLimit;
@@ -141,15 +148,25 @@ export function isPreserved(
 
 /** What stops the writes to a member's copy, as a clause. */
 export function pauseOf(
-  { template, policy, binding, limit }: Partial<Bound>,
+  { template, policy, dependents = [], binding, limit }: Partial<Bound>,
   cluster: KubeFedCluster,
   config: KubeFedConfig | undefined,
 ): string | undefined {
-  const { dispatching, dispatchingOnClusters } = policy?.spec.suspension ?? {};
-  if (
-    policy &&
-    (dispatching || dispatchingOnClusters?.clusterNames?.includes(cluster.metadata.name))
-  )
-    return `${policy.kind} ${policy.metadata.name} suspends it`;
-  return pausedBy(template, policy, binding, limit, cluster, config);
+  const { name } = cluster.metadata;
+  // An object with no policy of its own waits where all the workloads that need it do.
+  const policies = policy
+    ? [policy]
+    : dependents
+        .filter((it) => it.binding.spec.placedOn?.some((on) => on.name === name))
+        .map((it) => it.policy);
+  const causes = policies.map((it) => it && pauseByPolicy(it, name));
+  if (causes[0] && causes.every(Boolean)) return causes[0];
+  return pausedBy(template, binding, limit, cluster, config);
+}
+
+function pauseByPolicy(policy: AnyPropagationPolicy, member: string): string | undefined {
+  const { dispatching, dispatchingOnClusters } = policy.spec.suspension ?? {};
+  return dispatching || dispatchingOnClusters?.clusterNames?.includes(member)
+    ? `${policy.kind} ${policy.metadata.name} suspends it`
+    : pausedBy(policy);
 }

@@ -6,6 +6,7 @@ import type {
   BaseContext,
   ClusterContext,
   GroupKind,
+  ObjectKey,
   UnknownObject,
   UseEntry,
 } from '../../../index.js';
@@ -40,6 +41,10 @@ function needs({ metadata, spec }: PolicyBinding): string[] {
   return spec.dependencies?.map((it) => `${metadata.namespace} ${it}`) ?? [];
 }
 
+function neededBefore({ metadata, spec }: PolicyBinding): string[] {
+  return spec.formerDependencies?.map((it) => `${metadata.namespace} ${it}`) ?? [];
+}
+
 const wakeOn = ['generation', 'annotations'] as const;
 
 export const policyUses = [
@@ -69,7 +74,7 @@ function sharedPartsOf(binding: PolicyBinding): unknown[] {
 export const bindingUse: UseEntry<PolicyBinding> = {
   kind: PolicyBinding,
   clusters: 'hub',
-  indexes: { needs, workloadsIn: needKeysOf },
+  indexes: { needs, neededBefore, workloadsIn: needKeysOf },
   wakeOn: (before, after) => !isDeepStrictEqual(sharedPartsOf(before), sharedPartsOf(after)),
 };
 
@@ -124,13 +129,16 @@ export async function readRefusal(
   return refusalOf(policy) ?? overrideWaitOf(policy, found);
 }
 
-/** The bindings of the objects that need the template. */
+/** The bindings of the objects that need the template, or that it has stopped following. */
 export function readDependents(
   ctx: BaseContext,
   kind: GroupKind,
-  { metadata: { name, namespace = name } }: UnknownObject,
+  { name, namespace = name }: ObjectKey,
+  index: 'needs' | 'neededBefore' = 'needs',
 ): Promise<readonly PolicyBinding[]> {
-  return ctx.list(PolicyBinding, { index: { needs: `${namespace} ${dependencyOf(kind, name)}` } });
+  return ctx.list(PolicyBinding, {
+    index: { [index]: `${namespace} ${dependencyOf(kind, name)}` },
+  });
 }
 
 /** The policy that a binding names. */

@@ -7,7 +7,7 @@
 // 5. writes the binding's status (`propagate.ts`).
 //
 // It guarantees what `sync/controller.ts` does, and:
-// - Only this controller writes a binding, and it writes nothing on a template but a summed status.
+// - Only these controllers write a binding, and they write nothing on a template but a summed status.
 // - While a policy is missing or refused, its copies stay as they are.
 // - A copy is deleted with its template only if this hub wrote the record (`unbind.ts`).
 
@@ -44,7 +44,14 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     revision,
     // A copy that passes between a policy and a federated object keeps no field of the former.
     fieldManager: `${operatorName}/sync-${type.name}`,
-    for: { kind: summed ?? target, wakeOn, cache: 'full', readOnly: !setup.aggregatesStatus },
+    for: {
+      kind: summed ?? target,
+      wakeOn,
+      cache: 'full',
+      readOnly: !setup.aggregatesStatus,
+      // The runtime calls no `reconcile` for an object that is being deleted. This gives it to `gone`.
+      where: ({ metadata }) => !metadata.deletionTimestamp,
+    },
     uses: [
       ...copiesUses(setup),
       bindingUse,

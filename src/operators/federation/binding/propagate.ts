@@ -1,6 +1,7 @@
+import { Secret } from '../../../api/core/v1.js';
 import { defineState, type Context, type UnknownObject } from '../../../index.js';
 import { PolicyBinding, type BindingEntry } from '../api/binding.js';
-import { isNamespaceKind } from '../api/federated.js';
+import { isNamespaceKind, isSameKind } from '../api/federated.js';
 import { readConfig } from '../reads.js';
 import { needsManagedFields } from '../rules/assigned.js';
 import { at, byText } from '../rules/json.js';
@@ -40,7 +41,7 @@ export async function propagateBound(
   ctx: Ctx,
   endings: JobEndings | undefined,
 ): Promise<void> {
-  const { template, policy, overrideRules, limit, members, key, scheduled } = plan;
+  const { template, policy, dependents, overrideRules, limit, members, key, scheduled } = plan;
   const setup = withAdoption(common, plan.spec.overwrite);
   const config = await readConfig(ctx, setup);
   const placements = recordBefore(plan);
@@ -53,7 +54,7 @@ export async function propagateBound(
   };
   const binding = await writeSpec(ctx, key, plan.stored, spec);
 
-  const bound = { template, policy, overrideRules, limit, binding };
+  const bound = { template, policy, dependents, overrideRules, limit, binding };
   const object = boundObjectOf(
     { ...bound, template: await readWhole(setup, template, ctx) },
     setup.replicasPath,
@@ -80,6 +81,7 @@ export async function propagateBound(
 
   const health = await judgeEachCopy(setup, outcomes, ctx);
   const clusters = outcomes
+    .map((it) => (isSameKind(setup.type.target, Secret) ? withoutReply(it) : it))
     .flatMap((it) => entryOf(it, health.get(it.member.name), binding))
     .sort((a, b) => byText(a.name, b.name));
   const isConnecting = states.some((it) => it.isPlaced && it.state === 'connecting');
@@ -145,6 +147,12 @@ function forPolicy(
 /** The binding shows every copy, and an Event for each would be a third of the hub's writes. */
 function withoutRoutineWrites(outcome: MemberSyncResult): MemberSyncResult {
   return { ...outcome, done: outcome.done.filter((it) => it !== 'create' && it !== 'update') };
+}
+
+/** A member's admission may quote the values that it refuses. Events are redacted, and a status is not. */
+function withoutReply(outcome: MemberSyncResult): MemberSyncResult {
+  if (!outcome.code?.endsWith('Failed') || outcome.code === 'ApplyOverridesFailed') return outcome;
+  return { ...outcome, message: "The cause is in the Secret's Events" };
 }
 
 function entryOf(

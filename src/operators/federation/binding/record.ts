@@ -10,6 +10,7 @@ import type {
   PolicyBinding,
 } from '../api/binding.js';
 import type { VersionStatus } from '../api/core.js';
+import { kubeloopAnnotations } from '../api/names.js';
 import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import { isSubdomain } from '../rules/field-errors.js';
 import { hashOf } from '../rules/hashes.js';
@@ -49,6 +50,12 @@ export function dependencyOf({ group, kind }: GroupKind, name: string): string {
 export function isDecided(binding: PolicyBinding | undefined): boolean {
   const { clusters = [], placementHash } = binding?.spec.schedule ?? {};
   return clusters.length > 0 || placementHash !== undefined;
+}
+
+/** The members in which a workload that has no binding any more still needs this object. */
+export function keptIn(binding: PolicyBinding | undefined): string[] {
+  const text = binding?.metadata.annotations?.[kubeloopAnnotations.keptIn];
+  return text?.split(/[\s,]+/).filter(Boolean) ?? [];
 }
 
 export function placementsOf(spec: BindingSpec | undefined): Placements {

@@ -16,6 +16,8 @@ import { allowedBy, type Member, type NamespaceLimit } from '../rules/placement.
 import { memberOf } from '../rules/removal.js';
 import { mayShowCopy } from '../rules/status.js';
 import type { Bound } from './bound-object.js';
+import { readDependents } from './claims.js';
+import { dependencyOf } from './record.js';
 import type { BindingSetup } from './setup.js';
 
 const countLifetimeMs = 10_000;
@@ -31,12 +33,15 @@ const lastCount = defineState(
 
 export async function sizeOfChange(
   setup: BindingSetup,
-  { policy, limit, binding }: Bound,
+  { template, policy, limit, binding }: Bound,
   cluster: KubeFedCluster,
   ctx: BaseContext,
 ): Promise<number> {
   const member = memberOf(cluster);
-  if (!policy || isEligible(policy, limit, member)) return 0;
+  const isCounted = policy
+    ? !isEligible(policy, limit, member)
+    : (await readDependents(ctx, setup.type.target, template.metadata, 'neededBefore')).length > 0;
+  if (!isCounted) return 0;
   const state = ctx.state(lastCount);
   const id = `${binding.metadata.uid} ${member.name}`;
   // A count that began before this change does not have this copy in it.
@@ -97,24 +102,48 @@ export function countDue(
     }),
   );
 
+  // For each dependency, the policies of its workloads. Those that are not reached yet count too.
+  const followed = new Map<string, Set<string>>();
+  for (const binding of bindings) {
+    const { policy, dependencies = [], formerDependencies = [] } = binding.spec;
+    if (!policy) continue;
+    const own = idOf(binding, policy);
+    for (const it of [...dependencies, ...formerDependencies]) {
+      const id = `${binding.metadata.namespace} ${it}`;
+      followed.set(id, (followed.get(id) ?? new Set<string>()).add(successors.get(own) ?? own));
+    }
+  }
+
   const sizes = new Map<string, number>();
+  const count = ({ metadata }: PolicyBinding, member: string, change: string) => {
+    const causes = [`member ${member}`, change];
+    for (const cause of causes) sizes.set(cause, (sizes.get(cause) ?? 0) + 1);
+    return { id: `${metadata.uid} ${member}`, causes };
+  };
+  const leavesDependencies = (id: string): boolean =>
+    policyById.has(id) && !policyById.get(id)!.spec.propagateDeps;
   const due = bindings.flatMap((binding) => {
     const { metadata, spec, status } = binding;
-    if (!spec.policy) return [];
+    const holding = (spec.placedOn ?? []).flatMap(({ name }) => {
+      const entry = status?.clusters?.find((it) => it.name === name);
+      return entry && !mayShowCopy(entry) ? [] : (memberByName.get(name) ?? []);
+    });
+    if (!spec.policy) {
+      const id = `${metadata.namespace} ${dependencyOf(spec.resource, spec.resource.name)}`;
+      const theirs = [...(followed.get(id) ?? [])];
+      const isDropped = theirs.length > 0 && theirs.every(leavesDependencies);
+      if (!isDropped || spec.preserve) return [];
+      return holding.map(({ name }) => count(binding, name, `policy ${theirs[0]}`));
+    }
     const own = idOf(binding, spec.policy);
     const policyId = successors.get(own) ?? own;
     const candidates = [own, policyId].flatMap((it) => policyById.get(it) ?? []);
     const limitId = keyOf({ namespace: metadata.namespace, name: metadata.namespace });
     const limit = limitById.get(limitId) ?? 'anywhere';
-    return (spec.placedOn ?? []).flatMap(({ name }) => {
-      const member = memberByName.get(name);
-      const entry = status?.clusters?.find((it) => it.name === name);
-      if (!member || (entry && !mayShowCopy(entry))) return [];
+    return holding.flatMap((member) => {
       if (candidates.every((it) => isEligible(it, limit, member))) return [];
       const isBarred = allowedBy(limit, [member]).length === 0;
-      const causes = [`member ${name}`, isBarred ? `limit ${limitId}` : `policy ${policyId}`];
-      for (const cause of causes) sizes.set(cause, (sizes.get(cause) ?? 0) + 1);
-      return { id: `${metadata.uid} ${name}`, causes };
+      return count(binding, member.name, isBarred ? `limit ${limitId}` : `policy ${policyId}`);
     });
   });
   return new Map(

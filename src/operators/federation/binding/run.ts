@@ -2,12 +2,13 @@ import type { Context, UnknownObject } from '../../../index.js';
 import type { JobEndings } from '../sync/job-runs.js';
 import { suspendOrders } from '../sync/pulled-members.js';
 import { recorderOf } from '../sync/report.js';
+import { leaveCopies } from './dependents.js';
 import { propagateBound } from './propagate.js';
 import type { BindingSetup } from './setup.js';
 import { readStep, type Step } from './step.js';
 import { dropBinding, isNewFault, writeSpec, writeStopped } from './store.js';
 import { writeSummedStatus } from './summed-status.js';
-import { release, releaseDependencies, unbind } from './unbind.js';
+import { release, unbind } from './unbind.js';
 import { awaitReports, settleWorks } from './works.js';
 
 /** One run for a template. It carries out what `readStep` has decided. */
@@ -29,10 +30,13 @@ export async function bind(
     // A report may have come after the schedule was decided.
     if (reports === 'complete') step = await readStep(setup, template, ctx);
   }
-  if (step.action === 'wait') return;
+  if (step.action === 'wait') {
+    // A binding that was lost is made again at once, or its dependencies would go meanwhile.
+    if (!step.stored && step.spec.dependencies)
+      await writeSpec(ctx, step.key, undefined, step.spec);
+    return;
+  }
   await carryOut(setup, template, step, ctx, endings);
-  if ((step.action === 'release' || step.action === 'yield') && step.stored)
-    await releaseDependencies(setup, step.stored, ctx);
   // The next run makes a deleted binding again, from the copies that its Works show.
   const isRemade = step.action === 'drop' && step.stored.metadata.deletionTimestamp;
   if (setup.pulls && !isRemade) await settleWorks(setup, template.metadata, ctx);
@@ -50,7 +54,7 @@ async function carryOut(
   switch (step.action) {
     case 'yield':
       if (step.isSelected) record('Normal', 'Federated', step.message);
-      return step.stored && dropBinding(ctx, step.stored);
+      return step.stored && leaveCopies(ctx, step.stored);
     case 'drop':
       return dropBinding(ctx, step.stored);
     case 'unbind':

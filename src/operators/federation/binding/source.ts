@@ -3,7 +3,8 @@ import type { BaseContext, ClusterContext, KubernetesObject } from '../../../ind
 import { PolicyBinding } from '../api/binding.js';
 import { KubeFedCluster } from '../api/core.js';
 import { readConfig } from '../reads.js';
-import { confirmedMembers } from '../rules/removal.js';
+import { confirmedMembers, type Kept } from '../rules/removal.js';
+import { codes } from '../rules/status.js';
 import type { RegisteredMember } from '../sync/host-state.js';
 import type { Source } from '../sync/source.js';
 import { pauseOf, storesHistory, type Bound } from './bound-object.js';
@@ -58,10 +59,17 @@ export function bindingSource(
       if (pauseOf({ ...bound, binding: stored }, cluster, config)) return undefined;
       return {
         isConfirmed: confirmedMembers(stored.metadata).includes(name),
+        lastWait: binding.spec.neededIn?.includes(name) ? neededIn(name) : undefined,
         sizeOfChange: () => sizeOfChange(setup, bound, cluster, ctx),
       };
     },
   };
+}
+
+/** A namespace that is no longer allowed in a member loses its workloads there first. */
+function neededIn(member: string): Kept {
+  const message = `The copy stays in cluster "${member}" while a workload there needs it`;
+  return { code: codes.removing, message };
 }
 
 /** Whether two reads of an object show the same wishes. Its status does not count. */

@@ -3,6 +3,7 @@
 
 import { Namespace } from '../../../api/core/v1.js';
 import { type BaseContext, type ObjectKey, type UnknownObject } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import { PolicyBinding, type BindingSpec } from '../api/binding.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { systemNamespaces } from '../api/names.js';
@@ -14,18 +15,25 @@ import { allowedBy, type NamespaceLimit } from '../rules/placement.js';
 import { codes } from '../rules/status.js';
 import { readMembers, type RegisteredMember } from '../sync/host-state.js';
 import { readCopyIn } from '../sync/pulled-members.js';
-import { isPreserved, overwrites, type Bound } from './bound-object.js';
+import { isPreserved, overwrites, type Bound, type Dependent } from './bound-object.js';
 import {
   readDependents,
   readFederated,
   readFederatedNamespace,
   readOverridePolicies,
   readPolicies,
-  readPolicy,
   readRefusal,
 } from './claims.js';
+import { isAnyPreserved, withPolicies } from './dependents.js';
 import { readNeededIn } from './needed-in.js';
-import { bindingKeyOf, dependencyOf, placementsOf, sortedOnce, unlessEmpty } from './record.js';
+import {
+  bindingKeyOf,
+  dependencyOf,
+  keptIn,
+  placementsOf,
+  sortedOnce,
+  unlessEmpty,
+} from './record.js';
 import { refusersOf } from './schedule-failures.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
@@ -44,7 +52,7 @@ export interface Plan extends Omit<Bound, 'binding'> {
 export type Step =
   /** Nothing asks for the template, or a member that matters is still connecting. */
   | { readonly action: 'none' }
-  | { readonly action: 'wait' }
+  | ({ readonly action: 'wait' } & Pick<Plan, 'key' | 'stored' | 'spec'>)
   /** The copies of an earlier template of this name go first. */
   | { readonly action: 'unbind' }
   /** A federated object has the copies. */
@@ -72,10 +80,7 @@ interface Claim {
   readonly template: UnknownObject;
   readonly stored: PolicyBinding | undefined;
   readonly policy: AnyPropagationPolicy | undefined;
-  /** The bindings of the objects that need it. */
-  readonly dependents: readonly PolicyBinding[];
-  /** Whether the policy of one of those overwrites. */
-  readonly inheritsOverwrite: boolean;
+  readonly dependents: readonly Dependent[];
 }
 
 /** Finds a template's policy, and then its schedule. */
@@ -116,10 +121,13 @@ export async function readStep(
     setup.guardRefusal,
   );
   const spec = specOf(setup, { ...claim, members, isOwn }, federatedNamespace, ctx);
-  const stop = whyStopped(claim, limit, (await readRefusal(ctx, setup, policy)) ?? refusal);
+  const stop =
+    whyStopped(claim, limit, (await readRefusal(ctx, setup, policy)) ?? refusal) ??
+    faultInLimit(limit);
   if (stop) {
-    const { neededIn, dependencies } = stored?.spec ?? {};
-    const kept = { ...spec, neededIn, dependencies };
+    // A binding that is made anew may have copies, which must not lose what they need.
+    const { dependencies } = stored?.spec ?? spec;
+    const kept = { ...spec, neededIn: stored?.spec.neededIn, dependencies };
     return { action: 'stop', key, stored, spec: kept, fault: stop, isOwn };
   }
   if (stored && !spec.policy && !spec.neededIn) {
@@ -153,12 +161,13 @@ export async function readStep(
         ctx,
       )
     : { schedule: spec.schedule, notChosen: [] };
-  if (!scheduled) return { action: 'wait' };
+  if (!scheduled) return { action: 'wait', key, stored, spec };
   const { schedule } = scheduled;
   const wanted = { ...spec, schedule, placedOn: isOwn ? spec.placedOn : undefined };
   const plan = {
     template,
     policy,
+    dependents,
     overrideRules,
     limit,
     members,
@@ -192,17 +201,10 @@ async function readClaim(
   const [stored, policies, dependents] = await Promise.all([
     ctx.get(PolicyBinding, bindingKeyOf(target, template.metadata, setup.namespace)),
     isAllowed ? readPolicies(ctx, target, template) : [],
-    isAllowed ? readDependents(ctx, target, template) : [],
+    isAllowed ? readDependents(ctx, target, template.metadata) : [],
   ]);
   const policy = choosePolicy(template, policies, stored?.spec.policy);
-  // An annotation on a workload says nothing of its author's right to change this object.
-  const theirs = await Promise.all(
-    dependents
-      .filter(({ spec }) => spec.overwrite)
-      .map(({ metadata, spec }) => readPolicy(ctx, metadata.namespace, spec.policy)),
-  );
-  const inheritsOverwrite = theirs.some((it) => it?.spec.conflictResolution === 'Overwrite');
-  return { template, stored, policy, dependents, inheritsOverwrite };
+  return { template, stored, policy, dependents: await withPolicies(ctx, dependents) };
 }
 
 /**
@@ -236,6 +238,17 @@ function whyStopped(
   return { reason: codes.notFederated, message };
 }
 
+function faultInLimit(limit: NamespaceLimit): Fault | undefined {
+  if (typeof limit === 'string') return undefined;
+  try {
+    allowedBy(limit, []);
+    return undefined;
+  } catch (error) {
+    const message = `FederatedNamespace ${limit.metadata.name}: ${messageOf(error)}`;
+    return { reason: 'ComputePlacementFailed', message };
+  }
+}
+
 /** The binding's spec, with the schedule and the record that it had. */
 function specOf(
   setup: BindingSetup,
@@ -254,13 +267,15 @@ function specOf(
     (before.policy.kind !== reference.kind || before.policy.name !== reference.name);
   // A Namespace that is only there for its contents is made where it is missing, and never removed.
   const isContainer = !policy && isNamespaceKind(setup.type.target);
+  // A policy may be deleted before its templates, so its wish outlasts it, as the last workload's does.
+  const isLastWish = !policy && (before?.policy !== undefined || dependents.length === 0);
   const inheritsPreserve =
-    dependents.length > 0
-      ? dependents.some((it) => it.spec.preserve)
-      : !policy && before?.preserve === true;
-  const byPolicy = policy
-    ? policy.spec.conflictResolution === 'Overwrite'
-    : claim.inheritsOverwrite;
+    isAnyPreserved(dependents) || keptIn(stored).length > 0 || (isLastWish && before?.preserve);
+  // An annotation on a workload says nothing of its author's right to change this object.
+  const deciding = policy
+    ? [policy]
+    : dependents.filter((it) => it.binding.spec.overwrite).map((it) => it.policy);
+  const byPolicy = deciding.some((it) => it?.spec.conflictResolution === 'Overwrite');
   return {
     resource: { group, kind, name, uid, crdUid: setup.crdUid },
     policy: reference ?? before?.policy,
@@ -269,6 +284,7 @@ function specOf(
     neededIn: unlessEmpty(readNeededIn(claim, isContainer, ctx)),
     placedOn: before?.placedOn,
     dependencies: unlessEmpty(dependenciesIn(setup, claim, federatedNamespace)),
+    formerDependencies: unlessEmpty(formerDependenciesIn(claim)),
     preserve: isContainer || isPreserved(policy, template) || inheritsPreserve || undefined,
     overwrite: (!isContainer && overwrites(template, byPolicy)) || undefined,
   };
@@ -289,6 +305,15 @@ function dependenciesIn(
     ),
     ...(isMade || !policy ? [] : [dependencyOf(Namespace, namespace)]),
   ]);
+}
+
+function formerDependenciesIn({ template, policy, stored }: Claim): string[] {
+  const { dependencies = [], formerDependencies = [] } = stored?.spec ?? {};
+  if (!policy) return [...formerDependencies];
+  const before = [...dependencies, ...formerDependencies];
+  if (policy.spec.propagateDeps || before.length === 0) return [];
+  const named = dependenciesOf(template).map((it) => dependencyOf(it, it.name));
+  return sortedOnce(named.filter((it) => before.includes(it)));
 }
 
 /** The members that no policy may choose, with the reasons. */

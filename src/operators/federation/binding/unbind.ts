@@ -3,7 +3,12 @@
 
 import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
 import { Namespace } from '../../../api/core/v1.js';
-import { TerminalError, type BaseContext, type ObjectKey } from '../../../index.js';
+import {
+  TerminalError,
+  type BaseContext,
+  type ObjectKey,
+  type UnknownObject,
+} from '../../../index.js';
 import { messageOf } from '../../shared.js';
 import { PolicyBinding } from '../api/binding.js';
 import { readConfig } from '../reads.js';
@@ -17,10 +22,11 @@ import { deleteFrom, isWorthAsking, releaseCopy } from '../sync/removal.js';
 import { recheckContents } from '../sync/namespace-contents.js';
 import { recheckDelayMs } from '../sync/sync-member.js';
 import { isPreserved, pauseOf, recordedObjectOf } from './bound-object.js';
-import { readFederated, readFederatedNamespace, readPolicy } from './claims.js';
-import { bindingKeyOf, placementsOf, recordedVersionsOf, verdictOf } from './record.js';
+import { readDependents, readFederated, readFederatedNamespace, readPolicy } from './claims.js';
+import { isAnyPreserved, leaveCopies, withPolicies } from './dependents.js';
+import { bindingKeyOf, keptIn, placementsOf, recordedVersionsOf, verdictOf } from './record.js';
 import type { BindingSetup } from './setup.js';
-import { dropBinding, isOwnRecord, writeStatus, writeStopped } from './store.js';
+import { dropBinding, isOwnRecord, writeSpec, writeStatus, writeStopped } from './store.js';
 
 /** Deletes the copies of a template that is gone, and then its binding. */
 export async function unbind(
@@ -33,13 +39,17 @@ export async function unbind(
   const cached = await ctx.get(PolicyBinding, bindingKeyOf(target, key, setup.namespace));
   if (!cached) return;
   const members = await readMembers(setup, ctx);
+  const last = await ctx.get(target, key);
+  if (last?.metadata.deletionTimestamp) return awaitFinalizers(setup, last, cached, members, ctx);
   if (!(await isOwnRecord(ctx, setup, key, cached, members))) {
-    if (cached.metadata.deletionTimestamp || !cached.spec.placedOn) return dropBinding(ctx, cached);
+    if (cached.metadata.deletionTimestamp || !cached.spec.placedOn) return leaveCopies(ctx, cached);
     const message = `${target.kind} ${key.name} is not in the hub, and this binding may be from a backup, so its copies stay; restore the ${target.kind}, or delete the binding`;
     await suspendOrders(setup, key, ctx);
     return writeStopped(ctx, cached, { reason: 'TemplateMissing', message }, undefined);
   }
 
+  // A workload that is missing here has marked this binding by now, if its copies stay.
+  const dependents = await withPolicies(ctx, await readDependents(ctx, target, key));
   const [template, binding, policy, federated] = await Promise.all([
     ctx.live.get(target, key),
     ctx.live.get(PolicyBinding, cached.metadata),
@@ -50,12 +60,12 @@ export async function unbind(
   if (binding?.metadata.uid !== cached.metadata.uid) return;
   if (template && (template.metadata.uid === binding.spec.resource.uid || !isRunOnce(setup)))
     return;
-  if (federated) return dropBinding(ctx, binding);
+  if (federated) return leaveCopies(ctx, binding);
   if (await wentWithItsKind(setup, binding, ctx)) {
     ctx.log.warn(`its copies stay, since it was deleted with the CRD ${setup.type.name}`);
-    return dropBinding(ctx, binding);
+    return leaveCopies(ctx, binding);
   }
-  if (binding.spec.preserve || isPreserved(policy, binding))
+  if (isAnyPreserved([{ binding, policy }, ...dependents]) || keptIn(binding).length > 0)
     return release(setup, key, binding, members, ctx);
 
   // The end of a suspension wakes the key through this read.
@@ -68,7 +78,7 @@ export async function unbind(
   const versions = recordedVersionsOf(binding);
   const known = { limit, hashes: versions, versions, placements: placementsOf(binding.spec) };
   const states = memberStates(object, members, known, (cluster) =>
-    pauseOf({ policy, binding, limit }, cluster, config),
+    pauseOf({ policy, dependents, binding, limit }, cluster, config),
   );
   // What a Namespace held has been deleted from the hub, and so from the members, before it.
   const run = { setup, object, ctx, countContents: async () => 0 };
@@ -86,6 +96,29 @@ export async function unbind(
     verdictOf('Propagation', { reason }),
     { type: 'Healthy', status: 'Unknown', reason: 'TemplateDeleted' },
   ]);
+}
+
+/** A finalizer may be there to keep an object, so the copies go only when their template has gone. */
+async function awaitFinalizers(
+  setup: BindingSetup,
+  template: UnknownObject,
+  stored: PolicyBinding,
+  members: readonly RegisteredMember[],
+  ctx: BaseContext,
+): Promise<void> {
+  const { name, finalizers = [] } = template.metadata;
+  if (stored.metadata.deletionTimestamp && !(await isInEndingNamespace(stored, ctx)))
+    return release(setup, template.metadata, stored, members, ctx);
+  // This keeps the key, so that the end of the template wakes it.
+  ctx.requeueAfter(recheckDelayMs);
+  const binding =
+    isPreserved(undefined, template) && !stored.metadata.deletionTimestamp
+      ? await writeSpec(ctx, stored.metadata, stored, { ...stored.spec, preserve: true })
+      : stored;
+  await suspendOrders(setup, template.metadata, ctx);
+  const cause = finalizers.length > 0 ? `, and waits for ${finalizers.join(', ')}` : '';
+  const message = `${template.kind} ${name} is being deleted from the hub${cause}; its copies stay as they are until it is gone`;
+  await writeStopped(ctx, binding, { reason: 'TemplateTerminating', message }, stored.status?.uid);
 }
 
 /** A Job that is made anew is to run anew. Any other template takes over the copies of its name. */
@@ -115,29 +148,7 @@ export async function release(
   // The kind's controller may stop with its last binding. An unready member's order stands without it.
   if (reachable.some(({ state }, index) => state === 'ready' && !released[index]))
     return ctx.requeueAfter(recheckDelayMs);
-  await dropBinding(ctx, binding);
-}
-
-/**
- * Copies that outlive their binding still use what they name. So once it is gone, the bindings of its
- * dependencies are deleted too, which leaves their copies. One that others need is made again.
- */
-export async function releaseDependencies(
-  setup: BindingSetup,
-  { metadata, spec }: PolicyBinding,
-  ctx: BaseContext,
-): Promise<void> {
-  // The dependencies of a preserved object are preserved already.
-  if (spec.preserve || !spec.dependencies || (await ctx.live.get(PolicyBinding, metadata))) return;
-  for (const it of spec.dependencies) {
-    const [group = '', kind = '', name = ''] = it.split('/');
-    const key = { namespace: metadata.namespace, name };
-    const theirs = await ctx.get(
-      PolicyBinding,
-      bindingKeyOf({ group, kind }, key, setup.namespace),
-    );
-    if (theirs && !theirs.spec.policy) await ctx.delete(PolicyBinding, theirs);
-  }
+  await leaveCopies(ctx, binding);
 }
 
 /** Whether the binding is deleted with its Namespace, so that its template is about to be. */

@@ -13,9 +13,10 @@ import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { isSameKind, typeNameOf } from '../api/federated.js';
 import { ClusterPropagationPolicy, PropagationPolicy } from '../api/policy.js';
 import { bindingController } from '../binding/controller.js';
+import { leaveCopies } from '../binding/dependents.js';
 import { replicasPathOf, replicasUses } from '../binding/schedule-step.js';
 import { bindingSetupOf } from '../binding/setup.js';
-import { dropBinding } from '../binding/store.js';
+import { writeStopped } from '../binding/store.js';
 import { isLocalKind } from '../policy/eligibility.js';
 import { clustersUse, readTypes } from '../reads.js';
 import { groupKindOf, isCustomKind } from '../rules/kinds.js';
@@ -84,10 +85,12 @@ export function boundKindsController(installation: Installation, operatorName: s
           };
           return ctx.start(bindingController(bindingSetupOf(served, inputs), operatorName));
         }
-        // No other controller would take the finalizer off these.
-        for (const it of bindings)
-          if (it.metadata.deletionTimestamp && isSameKind(it.spec.resource, kind))
-            await dropBinding(ctx, it);
+        // No other controller looks after these.
+        const message = `The hub does not serve ${kind.kind} any more, so the copies stay as they are; install the kind, or delete the binding`;
+        for (const it of bindings.filter(({ spec }) => isSameKind(spec.resource, kind))) {
+          if (it.metadata.deletionTimestamp) await leaveCopies(ctx, it);
+          else await writeStopped(ctx, it, { reason: 'KindNotServed', message }, it.status?.uid);
+        }
       });
       // One kind that cannot be looked up must not keep the others from starting.
       for (const result of await Promise.allSettled(starts)) {

@@ -1,4 +1,5 @@
 import type { KubernetesObject } from '../../../index.js';
+import type { Kept } from '../rules/removal.js';
 import type { MemberState } from './host-state.js';
 
 /**
@@ -22,6 +23,8 @@ export interface Source {
 /** A removal that is due. */
 export interface Leaving {
   readonly isConfirmed: boolean;
+  /** Why the copy stays for now, even if nothing holds its removal. */
+  readonly lastWait?: Kept;
   /** How many copies, of all objects, go by the same change. */
   sizeOfChange(): Promise<number>;
 }

@@ -38,7 +38,7 @@ export async function removeUnplaced(run: SyncRun, host: HostState): Promise<Mem
         if (leaving)
           return seen.metadata.uid === run.hostNamespaceUid
             ? undefined
-            : whyHeld({ run, member, copy, seen }, leaving, ownCount);
+            : ((await whyHeld({ run, member, copy, seen }, leaving, ownCount)) ?? leaving.lastWait);
         run.ctx.requeueAfter(recheckDelayMs);
         return { code: member.entry?.status === codes.massHeld ? codes.massHeld : codes.removing };
       }),

@@ -121,7 +121,7 @@ function removedJobResult(
     const copy = Array.isArray(status?.conditions) ? { ...ended, status } : ended;
     return { copy, version: versionOf(copy, builder.extrasOf(member)) };
   }
-  const message = `Job ${object.metadata.name} was removed from cluster "${member.name}" while it was not watched, and may have finished; to run it again, create the FederatedJob anew or change its Pod template`;
+  const message = `Job ${object.metadata.name} was removed from cluster "${member.name}" while it was not watched, and may have finished; to run it again, create it anew in the hub or change its Pod template`;
   return { code: codes.jobRemoved, message, version: member.version };
 }
 
