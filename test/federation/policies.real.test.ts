@@ -269,6 +269,30 @@ describe('the status of a template', () => {
   });
 });
 
+test('fed status serves a tenant, and is green only where it may read the template', async () => {
+  const { kubeconfig } = await hub.addUser({ name: 'reader', namespace: 'shop', rules: [] });
+  const grant = (kind, name) =>
+    host.create(RoleBinding, {
+      metadata: inShop(`reader-${name}`),
+      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, name },
+      subjects: [{ kind: 'User', name: 'reader' }],
+    });
+  await grant('ClusterRole', 'federation-tenant');
+  await place('shown', [selecting(ConfigMap, 'shown')]);
+  await host.create(ConfigMap, { metadata: inShop('shown') });
+  await soon(() => bound('shown-configmap')).toEqual(inSync);
+  const status = async () =>
+    (await kubeloop(['fed', 'status', 'cm/shown', '-n', 'shop', '--kubeconfig', kubeconfig]).exited)
+      .stdout;
+  await soon(status).toMatch(
+    /shown +Unknown +Current +Current\n[^]*member2 +- +Current +- +Chosen/,
+  );
+  const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }];
+  await host.create(Role, { metadata: inShop('configmaps'), rules });
+  await grant('Role', 'configmaps');
+  await soon(status).toMatch(/shown +True +Current +Current/);
+}, 90_000);
+
 describe('a tenant', () => {
   let tenant;
   beforeAll(async () => {
@@ -323,27 +347,3 @@ describe('a tenant', () => {
     expect(await data(one)).toEqual({ a: 'member1 in us' });
   });
 });
-
-test('fed status serves a tenant, and is green only where it may read the template', async () => {
-  const { kubeconfig } = await hub.addUser({ name: 'reader', namespace: 'shop', rules: [] });
-  const grant = (kind, name) =>
-    host.create(RoleBinding, {
-      metadata: inShop(`reader-${name}`),
-      roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind, name },
-      subjects: [{ kind: 'User', name: 'reader' }],
-    });
-  await grant('ClusterRole', 'federation-tenant');
-  await place('shown', [selecting(ConfigMap, 'shown')]);
-  await host.create(ConfigMap, { metadata: inShop('shown') });
-  await soon(() => bound('shown-configmap')).toEqual(inSync);
-  const status = async () =>
-    (await kubeloop(['fed', 'status', 'cm/shown', '-n', 'shop', '--kubeconfig', kubeconfig]).exited)
-      .stdout;
-  await soon(status).toMatch(
-    /shown +Unknown +Current +Current\n[^]*member2 +- +Current +- +Chosen/,
-  );
-  const rules = [{ apiGroups: [''], resources: ['configmaps'], verbs: ['list'] }];
-  await host.create(Role, { metadata: inShop('configmaps'), rules });
-  await grant('Role', 'configmaps');
-  await soon(status).toMatch(/shown +True +Current +Current/);
-}, 90_000);
