@@ -22,6 +22,10 @@ const policies = {
   profileSourcedEnvVarsPolicy: ['Ignore', 'AppendIfNotExists', 'Replace'],
 };
 
+/** Variables with which common loaders and interpreters run other code than the plugin's. */
+const codeVariables =
+  /^(PATH|PATHEXT|ENV|SHELLOPTS|PS4|GCONV_PATH|OPENSSL_(CONF|MODULES|ENGINES)|(LD|DYLD|BASH|NODE|_?JAVA|JDK)_.*|(PYTHON|PERL|RUBY).*)$/i;
+
 export async function readProviderFile(path: string): Promise<AccessPlugin[]> {
   const { parseYaml } = await import('../objects/yaml.js');
   const [document, more] = parseYaml(await readLocalFile(path, 'provider file'), path);
@@ -72,7 +76,11 @@ export async function connectionOfProfile(
     contexts: [{ name: plugin.name, context: { cluster: plugin.name, user: plugin.name } }],
   };
   const options = { source: `made from ${subject}`, allowExec: true };
-  return connectionOf(await parseKubeconfig(stringifyJson(kubeconfig), options), plugin.name);
+  const parsed = await parseKubeconfig(stringifyJson(kubeconfig), options);
+  const connection = connectionOf(parsed, plugin.name);
+  if (!/^https:/i.test(connection.server))
+    throw new KubeloopError(`${subject} names a server without TLS; write it as https://host:port`);
+  return connection;
 }
 
 /** The plugin's command, with what its policies let the profile add. */
@@ -93,7 +101,15 @@ function execOf(plugin: AccessPlugin, cluster: Fields, subject: string): Fields 
       `${subject}: additional-args must be a list, and additional-envs a mapping`,
     );
   const own: unknown[] = [execConfig.env ?? []].flat();
-  const added = Object.entries(variables).map(([name, value]) => ({ name, value }));
+  const refused = Object.keys(variables).find((name) => codeVariables.test(name));
+  if (refused)
+    throw new KubeloopError(
+      `${subject}: additional-envs sets ${refused}, which could choose the code that runs; set it in the provider file instead`,
+    );
+  const added = Object.entries(variables)
+    // The plugin inherits the operator's variables, so those exist too.
+    .filter(([name]) => envPolicy === 'Replace' || process.env[name] === undefined)
+    .map(([name, value]) => ({ name, value }));
   return {
     ...execConfig,
     args: [...[execConfig.args ?? []].flat(), ...(args as unknown[])],

@@ -4,7 +4,7 @@ import { defineController, defineOperator, defineResource } from 'kubeloop';
 import { Event, Namespace } from 'kubeloop/api/core/v1';
 import { clusterProfiles } from 'kubeloop/clusters';
 import { installCrds, startCluster, startOperator } from 'kubeloop/testing';
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { connectionOfProfile, readProviderFile } from '../../src/providers/profile-access.js';
 import { folder, root } from '../support/command.js';
 
@@ -154,6 +154,24 @@ test('a profile can neither name a local file nor turn off TLS checks', async ()
     'names a local file',
   );
   expect((await connect({ 'insecure-skip-tls-verify': true })).tls.skip).toBeUndefined();
+  for (const server of ['http://east.invalid', 'east.invalid:6443'])
+    await expect(connect({ server })).rejects.toThrow('names a server without TLS');
+});
+
+test("a profile's variables choose no code, and replace the operator's only by policy", async () => {
+  const withEnv = (variables, profileSourcedEnvVarsPolicy) =>
+    connect(
+      { extensions: [extension('additional-envs', variables)] },
+      { profileSourcedEnvVarsPolicy },
+    );
+  for (const name of ['PATH', 'LD_PRELOAD', 'NODE_OPTIONS', 'PYTHONPATH', 'BASH_ENV'])
+    await expect(withEnv({ [name]: 'x' }, 'Replace')).rejects.toThrow(`sets ${name}`);
+  vi.stubEnv('CLOUD_ROLE', 'own');
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const roleUnder = async (policy) =>
+    (await withEnv({ CLOUD_ROLE: 'theirs' }, policy)).credentials.exec.env.CLOUD_ROLE;
+  expect(await roleUnder('AppendIfNotExists')).toBeUndefined();
+  expect(await roleUnder('Replace')).toBe('theirs');
 });
 
 test("the file's order chooses, and the deprecated field yields to the newer", async () => {
