@@ -3,12 +3,12 @@ import type { ClusterProvider, ClusterSpec, ProviderContext } from '../../../pro
 import { messageOf } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import { clustersUse, readConnection } from '../reads.js';
-import { isReady } from '../rules/cluster.js';
+import { isReady, notReadyReason } from '../rules/cluster.js';
 import { hasNewAddress, identityOf, refuseDuplicate } from '../rules/identity.js';
 import { isPulled } from '../rules/work.js';
 import type { Installation } from './installation.js';
 
-/** Every KubeFedCluster is a member. One that is not ready is listed, and disabled. */
+/** The members that the hub calls, so none that is pulled. One that is not ready is listed, and disabled. */
 export function kubeFedClusters(installation: Installation): ClusterProvider {
   return {
     name: 'kubefedclusters',
@@ -18,7 +18,8 @@ export function kubeFedClusters(installation: Installation): ClusterProvider {
       const byIdentity = new Map<string | undefined, KubeFedCluster[]>();
       for (const it of clusters)
         if (!byIdentity.get(identityOf(it))?.push(it)) byIdentity.set(identityOf(it), [it]);
-      return Promise.all(clusters.map((it) => specOf(it, byIdentity.get(identityOf(it))!, ctx)));
+      const pushed = clusters.filter((it) => !isPulled(it));
+      return Promise.all(pushed.map((it) => specOf(it, byIdentity.get(identityOf(it))!, ctx)));
     },
   };
 }
@@ -29,9 +30,7 @@ async function specOf(
   ctx: ProviderContext,
 ): Promise<ClusterSpec> {
   const { name, uid, labels } = cluster.metadata;
-  if (!isReady(cluster)) return { name, uid, labels, disabled: 'its KubeFedCluster is not Ready' };
-  if (isPulled(cluster))
-    return { name, uid, labels, disabled: 'it is pulled, so only its agent calls it' };
+  if (!isReady(cluster)) return { name, uid, labels, disabled: notReadyReason };
   const disabled = hasNewAddress(cluster)
     ? 'its new address has not been checked yet'
     : refuseDuplicate(cluster, namesakes)?.cause;

@@ -100,3 +100,5 @@ function withScheme(endpoint: string): string {
 function decoded(base64: string | undefined): string {
   return Buffer.from(base64 ?? '', 'base64').toString();
 }
+
+export const notReadyReason = 'its KubeFedCluster is not Ready';

@@ -3,7 +3,7 @@ import type { BaseContext, ClusterInfo } from '../../../index.js';
 import { KubeFedCluster, type VersionStatus } from '../api/core.js';
 import { isNamespaceKind, type ClusterEntry, type FederatedObject } from '../api/federated.js';
 import { readConfig, readLimit } from '../reads.js';
-import { isReady } from '../rules/cluster.js';
+import { isReady, notReadyReason } from '../rules/cluster.js';
 import { coded } from '../rules/errors.js';
 import { versionHashes, type Hashes } from '../rules/hashes.js';
 import { identityOf } from '../rules/identity.js';
@@ -123,15 +123,15 @@ export async function readMembers(
     ctx.clusters(),
     ctx.list(KubeFedCluster, { namespace }),
   ]);
-  const byName = new Map(clusters.map((cluster) => [cluster.metadata.name, cluster]));
-  return members.flatMap((listed): RegisteredMember | [] => {
-    const cluster = byName.get(listed.name);
-    if (!cluster) return [];
+  const byName = new Map(members.map((it) => [it.name, it]));
+  return clusters.map((cluster): RegisteredMember => {
     const { name, labels = {} } = cluster.metadata;
-    // The runtime has no connection to a pulled member, and so always lists it as disabled.
-    if (isPulled(cluster) && isReady(cluster)) return { name, labels, state: 'ready', cluster };
-    const state = isReady(cluster) ? listed.state : 'disabled';
-    return { name, labels, state, reason: listed.reason, cluster };
+    const listed = byName.get(name);
+    if (!isReady(cluster))
+      return { name, labels, state: 'disabled', reason: listed?.reason ?? notReadyReason, cluster };
+    // The runtime has no connection to a pulled member, and does not list it.
+    if (isPulled(cluster)) return { name, labels, state: 'ready', cluster };
+    return { name, labels, state: listed?.state ?? 'disabled', reason: listed?.reason, cluster };
   });
 }
 
