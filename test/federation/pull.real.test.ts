@@ -175,6 +175,11 @@ test("the agent's credential reaches only the reports on its own member's work",
       ),
     ]).toEqual([what, 403]);
 
+  const bystander = await hub.addServiceAccount({ namespace: system, name: 'bystander' });
+  const third = createClient({ connection: bystander.connection });
+  onTestFinished(() => third.close());
+  await expect(third.get(Secret, { namespace, name: 'any' })).rejects.toMatchObject({ code: 403 });
+
   // A write of the status carries the whole object, and the server takes only the status from it.
   const metadata = { labels: { mine: 'yes' }, finalizers: ['example.com/stay'] };
   const patch = {
@@ -198,11 +203,17 @@ test(
   async () => {
     const first = await tokenOf();
     const { iat, exp } = JSON.parse(Buffer.from(first.split('.')[1], 'base64url').toString());
-    expect(exp - iat).toBe(24 * 3600);
+    expect(exp - iat).toBe(30 * 24 * 3600);
     await member.patch(Secret, own('federation-agent'), {
       metadata: { annotations: { 'kubeloop.dev/token-renew-at': '2020-01-01T00:00:00Z' } },
     });
     await poll(tokenOf).not.toBe(first);
+    // As after a renewal by a clock that was years ahead.
+    const second = await tokenOf();
+    await member.patch(Secret, own('federation-agent'), {
+      metadata: { annotations: { 'kubeloop.dev/token-renew-at': '2999-01-01T00:00:00Z' } },
+    });
+    await poll(tokenOf).not.toBe(second);
     await agent.restart();
     await edit(FederatedConfigMap, 'a', { data: { a: '2' } });
     await poll(() => dataOf('a')).toMatchObject({ a: '2' });

@@ -36,7 +36,7 @@ export const join = defineCommand({
     },
     'token-lifetime': {
       type: 'string',
-      help: "With --pull: how long each of the agent's tokens lasts. Without it, 24h",
+      help: "With --pull: how long each of the agent's tokens lasts. Without it, 720h",
     },
     'error-on-existing': { type: 'boolean', default: true, help: 'Refuse to change what exists' },
   },

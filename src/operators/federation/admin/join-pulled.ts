@@ -1,6 +1,8 @@
 import { Namespace, Secret } from '../../../api/core/v1.js';
+import { Role, RoleBinding } from '../../../api/rbac/v1.js';
 import { KubeloopError, type Connection } from '../../../index.js';
 import { KubeFedCluster } from '../api/core.js';
+import { lockName } from '../api/names.js';
 import { agentName, Work } from '../api/work.js';
 import { issueToken } from '../pull/agent-settings.js';
 import { isPulled, workNamespaceOf } from '../rules/work.js';
@@ -40,11 +42,17 @@ export async function joinPulled(host: Host, options: PullOptions): Promise<void
     (await checkIdentity(host, name, member.client, false)) ??
     refuse('it has no Namespace kube-system to be known by');
 
-  for (const { kind, object } of hubObjectsOf(host.namespace, namespace, settings.health.period))
-    await host.ensure(kind, object);
-  const { token, renewAt } = host.dryRun
-    ? { token: '', renewAt: '' }
+  const operators = await readOperatorAccounts(host);
+  const objects = hubObjectsOf(host.namespace, namespace, settings.health.period, operators);
+  for (const { kind, object } of objects) await host.ensure(kind, object);
+  const { token, renewAt, seconds } = host.dryRun
+    ? { token: '', renewAt: '', seconds: tokenSeconds }
     : await issueToken(host.client, { namespace, tokenSeconds }, new Date());
+  if (seconds < tokenSeconds) {
+    host.progress.warning(
+      `the host's --service-account-max-token-expiration cuts the agent's tokens to ${Math.round(seconds / 3600)}h; an agent that is away for nearly that long must be joined again`,
+    );
+  }
   if (!(await member.client.get(Namespace, host.namespace)))
     await host.ensure(Namespace, { metadata: { name: host.namespace } }, member);
   const hub = { ...options.hub, credentials: { token } };
@@ -62,4 +70,24 @@ export async function joinPulled(host: Host, options: PullOptions): Promise<void
   if (!existing || isPulled(existing)) return;
   await removeToken(host, existing);
   await removeAccount(host, host.own(options.account), member);
+}
+
+/**
+ * The accounts that the hub's operator runs as, if it is installed. A chart names its account after the
+ * release, so they are known by their right to hold the federation's lock.
+ */
+async function readOperatorAccounts({ client, namespace }: Host): Promise<string[] | undefined> {
+  const [roles, bindings] = await Promise.all([
+    client.list(Role, { namespace }),
+    client.list(RoleBinding, { namespace }),
+  ]);
+  const locking = roles
+    .filter(({ rules }) => rules?.some(({ resourceNames }) => resourceNames?.includes(lockName)))
+    .map(({ metadata }) => metadata.name);
+  const names = bindings
+    .filter(({ roleRef }) => roleRef.kind === Role.kind && locking.includes(roleRef.name))
+    .flatMap(({ subjects }) => subjects ?? [])
+    .filter((it) => it.kind === 'ServiceAccount' && (it.namespace || namespace) === namespace)
+    .map(({ name }) => name);
+  return names.length > 0 ? [...new Set(names)] : undefined;
 }

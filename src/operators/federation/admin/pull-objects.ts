@@ -2,7 +2,7 @@
 
 import { Namespace, Secret, ServiceAccount } from '../../../api/core/v1.js';
 import { Role, RoleBinding } from '../../../api/rbac/v1.js';
-import type { PolicyRule } from '../../../index.js';
+import type { ObjectKey, PolicyRule } from '../../../index.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { agentName, MemberAgent, pulledEndpoint, Work } from '../api/work.js';
 import { agentSecretOf, type AgentSettings } from '../pull/agent-settings.js';
@@ -28,26 +28,33 @@ const agentRules: PolicyRule[] = [
   },
 ];
 
-/** A member's namespace in the hub and what is in it, in the order in which to create them. */
-export function hubObjectsOf(system: string, namespace: string, period: number): AccountObject[] {
-  const grant = (name: string, subject: object, rules: PolicyRule[]): AccountObject[] => {
+/**
+ * A member's namespace in the hub and what is in it, in the order in which to create them. `operators`
+ * names the accounts in the system namespace that the hub's operator runs as.
+ */
+export function hubObjectsOf(
+  system: string,
+  namespace: string,
+  period: number,
+  operators: readonly string[] = ['federation'],
+): AccountObject[] {
+  const grant = (name: string, accounts: ObjectKey[], rules: PolicyRule[]): AccountObject[] => {
+    const subjects = accounts.map((it) => ({ kind: ServiceAccount.kind, ...it }));
     const metadata = { namespace, name };
     const roleRef = { apiGroup: Role.group, kind: Role.kind, name };
     return [
       { kind: Role, object: { metadata, rules } },
-      { kind: RoleBinding, object: { metadata, roleRef, subjects: [subject] } },
+      { kind: RoleBinding, object: { metadata, roleRef, subjects } },
     ];
   };
   const account = { namespace, name: agentName };
-  // A chart names the controller's account after its release. Whoever can run a Pod in the system
-  // namespace can read the pushed members' tokens anyway.
-  const controller = { kind: 'Group', name: `system:serviceaccounts:${system}` };
+  const controllers = operators.map((name) => ({ namespace: system, name }));
   const spec = { heartbeatMilliseconds: heartbeatIntervalOf(period) };
   return [
     { kind: Namespace, object: { metadata: { name: namespace } } },
     { kind: ServiceAccount, object: { metadata: account, automountServiceAccountToken: false } },
-    ...grant(agentName, { kind: 'ServiceAccount', ...account }, agentRules),
-    ...grant('federation', controller, [
+    ...grant(agentName, [account], agentRules),
+    ...grant('federation', controllers, [
       {
         apiGroups: [''],
         resources: ['secrets'],

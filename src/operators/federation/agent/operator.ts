@@ -14,7 +14,13 @@ import type { ClusterProvider } from '../../../providers/index.js';
 import { messageOf } from '../../shared.js';
 import { defaultNamespace } from '../api/names.js';
 import { agentName } from '../api/work.js';
-import { agentSettingsOf, issueToken, rejoinHint, renewalOf } from '../pull/agent-settings.js';
+import {
+  agentSettingsOf,
+  issueToken,
+  rejoinHint,
+  renewalOf,
+  timeToRenewal,
+} from '../pull/agent-settings.js';
 import { heartbeatController, kindsController, roomController } from './heartbeat.js';
 import { hubName } from './hub.js';
 import { ordersController } from './orders.js';
@@ -26,6 +32,9 @@ export interface AgentOptions {
 
 /** All of a member's Works are one cached kind, so they may take more than a member's default. */
 const worksSizeLimit = 2 ** 30;
+
+/** Timers stand still while a machine is suspended, and the token goes on ageing. */
+const tokenCheckMs = 600_000;
 
 /**
  * The operator that runs in a pulled member, and carries out the hub's orders there.
@@ -117,15 +126,15 @@ function tokenController(namespace: string): Controller {
         );
       }
       if (!settings.renewAt || !hub) return;
-      const left = Date.parse(settings.renewAt) - ctx.now().getTime();
-      if (left > 0) return ctx.requeueAfter(left);
+      const left = timeToRenewal(settings, ctx.now());
+      if (left > 0) return ctx.requeueAfter(Math.min(left, tokenCheckMs));
       const issued = await issueToken(ctx.cluster(hubName).live, settings, ctx.now()).catch(
         (cause: unknown) => {
           throw new KubeloopError(`cannot renew the agent's token: ${messageOf(cause)}`, { cause });
         },
       );
       await ctx.patch(Secret, secret, renewalOf(secret, issued));
-      ctx.requeueAfter(Date.parse(issued.renewAt) - ctx.now().getTime());
+      ctx.requeueAfter(Math.min(Date.parse(issued.renewAt) - ctx.now().getTime(), tokenCheckMs));
     },
   });
 }

@@ -23,9 +23,15 @@ export interface AgentSettings {
 export interface IssuedToken {
   readonly token: string;
   readonly renewAt: string;
+  /** Its lifetime, which the server may have shortened. */
+  readonly seconds: number;
 }
 
-export const defaultTokenSeconds = 24 * 3600;
+/** Long enough for an outage over a holiday. A short life would not stop a thief, who can renew it too. */
+export const defaultTokenSeconds = 30 * 24 * 3600;
+
+/** A token is renewed after this part of its life, so the hub may be away for the rest. */
+const renewalShare = 1 / 8;
 
 const names = {
   member: 'kubeloop.dev/member',
@@ -103,10 +109,7 @@ export function rejoinHint(member = 'NAME'): string {
   return `run, with the flags of its first join: kubeloop fed join ${member} --pull --error-on-existing=false`;
 }
 
-/**
- * Asks the hub for a token of the agent's account. It is renewed after an eighth of its life, so the
- * hub may be away for the rest.
- */
+/** Asks the hub for a token of the agent's account. */
 export async function issueToken(
   hub: Pick<Client, 'request'>,
   { namespace, tokenSeconds }: Pick<AgentSettings, 'namespace' | 'tokenSeconds'>,
@@ -123,7 +126,13 @@ export async function issueToken(
       spec: { expirationSeconds: tokenSeconds },
     },
   });
-  // The server may have shortened the lifetime.
-  const renewAt = new Date(now.getTime() + (spec.expirationSeconds * 1000) / 8).toISOString();
-  return { token: status.token, renewAt };
+  const seconds = spec.expirationSeconds;
+  const renewAt = new Date(now.getTime() + seconds * 1000 * renewalShare).toISOString();
+  return { token: status.token, renewAt, seconds };
+}
+
+/** Milliseconds until the token is to be renewed. It is due at once if a wrong clock has set the time. */
+export function timeToRenewal({ renewAt, tokenSeconds }: AgentSettings, now: Date): number {
+  const left = Date.parse(renewAt ?? '') - now.getTime();
+  return left > 0 && left <= 2 * tokenSeconds * 1000 * renewalShare ? left : 0;
 }
