@@ -11,7 +11,7 @@ import {
 import { messageOf } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedCluster } from '../api/core.js';
 import { reportMember, timed } from '../metrics.js';
-import { listenToAgent, wasListenedTo } from '../pull/heartbeat.js';
+import { forgetSilence, listenToAgent, wasListenedTo } from '../pull/heartbeat.js';
 import { suspendWorks } from '../pull/works.js';
 import { clustersUse, readConnection } from '../reads.js';
 import { isReady, MalformedError } from '../rules/cluster.js';
@@ -67,7 +67,11 @@ export function healthController(installation: Installation): Controller {
       const update = nextConditions(cluster, probe, contrary.get(name), thresholds, ctx.now());
       const { conditions } = update;
       const kubernetesVersion = probe.result === 'ready' ? probe.version : undefined;
-      const stored = await ctx.status({ conditions, kubernetesVersion }, { conditions: 'replace' });
+      const writing = ctx.status({ conditions, kubernetesVersion }, { conditions: 'replace' });
+      const stored = await writing.catch((error: unknown) => {
+        if (isPulled(cluster)) forgetSilence(ctx);
+        throw error;
+      });
       contrary.set(name, update.contrary);
 
       const isNew = update.contrary === 1 || stateOf(stored) !== stateOf(cluster);

@@ -39,6 +39,11 @@ export function wasListenedTo(ctx: BaseContext): boolean {
   return ctx.state(listening).heartbeat !== undefined;
 }
 
+/** A hub that refuses the operator's write refuses heartbeats too, so the silence up to now does not count. */
+export function forgetSilence(ctx: BaseContext): void {
+  ctx.state(listening).lookedAt = undefined;
+}
+
 /** The probe of a pulled member, or `undefined` while its silence is too short to tell. */
 export async function listenToAgent(
   cluster: KubeFedCluster,

@@ -19,7 +19,7 @@ import { without, type Json } from './json.js';
 import { sharedAnnotations } from './local-metadata.js';
 import { codes } from './status.js';
 
-/** Above this, a copy is reported without its content, so that its Work can still be stored. */
+/** The most that is reported of a copy's content, and of its status, so that its Work can be stored. */
 const maxReportedLength = 128 * 2 ** 10;
 
 export function isPulled({ spec }: Pick<KubeFedCluster, 'spec'>): boolean {
@@ -99,10 +99,25 @@ export function reportOf(copy: KubernetesObject, { group, kind }: GroupKind): Un
   // A rollout tells by the content whether a status may describe an earlier revision.
   const isLarge = stringifyJson(content).length > maxReportedLength;
   const shown = isLarge ? { contentHash: hashOf(content) } : content;
-  return { apiVersion, kind, metadata, ...shown, status } as unknown as UnknownObject;
+  return { apiVersion, kind, metadata, ...shown, status: trimmed(status) } as never;
 }
 
-/** The reported copy. Its kind and name are the order's, whatever the agent says. */
+/** A status without its largest fields, if it is too long with them. */
+function trimmed(status: unknown): Json | undefined {
+  if (!isRecord(status)) return undefined;
+  if (stringifyJson(status).length <= maxReportedLength) return status;
+  const fields = Object.entries(status)
+    .map((field) => ({ field, length: stringifyJson(field).length }))
+    .sort((a, b) => a.length - b.length);
+  let total = 0;
+  const kept = fields.filter(({ length }) => (total += length) <= maxReportedLength);
+  return Object.fromEntries(kept.map(({ field }) => field));
+}
+
+/**
+ * The reported copy. Its kind and name are the order's, whatever the agent says. Its status is trimmed
+ * here too, since that may go into an object that all members share.
+ */
 export function reportedCopyOf({ spec, status }: Work): UnknownObject | undefined {
   const metadata: unknown = status?.copy?.metadata;
   if (!isRecord(metadata)) return undefined;
@@ -113,6 +128,7 @@ export function reportedCopyOf({ spec, status }: Work): UnknownObject | undefine
     apiVersion,
     kind,
     metadata: { ...metadata, namespace, name },
+    status: trimmed(status!.copy!.status),
   } as never;
 }
 
