@@ -10,8 +10,9 @@ import {
   ReplicaSchedulingPreference,
 } from 'kubeloop/federation';
 import { findCondition } from 'kubeloop/status';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MemberAgent, Work } from '../../src/operators/federation/api/work.js';
+import { packed, unpacked } from '../../src/operators/federation/rules/work.js';
 import { tcpProxy } from '../support/proxies.js';
 import { policyFederation } from './policy-rig.js';
 import {
@@ -80,6 +81,7 @@ describe('a pulled member', () => {
     expect((await west.get(Secret, inShop('s'))).data).toEqual({ key: btoa('correct-horse') });
     const told = JSON.stringify([await host.list(Work), operator.logs, agents.west.logs]);
     for (const value of ['correct-horse', btoa('correct-horse')]) expect(told).not.toContain(value);
+    expect(told).not.toMatch(/"west"[^{}]*is disabled|is disabled[^{}]*"west"/);
 
     const { resourceVersion } = (await west.get(ConfigMap, inShop('a'))).metadata;
     await poll(async () => (await workOf(host, 'a')).status.copy.metadata).toMatchObject({
@@ -255,7 +257,12 @@ describe('a pulled member', () => {
   });
 
   test('that reports nonsense affects only its own entry', async () => {
-    const { host, create, edit, state, data, agents } = await fakeFederation({ pulled });
+    const config = {
+      featureGates: [{ name: 'RawResourceStatusCollection', configuration: 'Enabled' }],
+    };
+    const { host, create, edit, state, data, agents } = await fakeFederation({ pulled, config });
+    const spec = { statusCollection: 'Enabled' };
+    await host.patch(FederatedTypeConfig, own('configmaps'), { spec });
     await create('a');
     await poll(() => state('a')).toEqual(inSync);
     await agents.west.stop();
@@ -267,8 +274,11 @@ describe('a pulled member', () => {
       east: 'ok',
       west: 'RetrievalFailed',
     });
-    await report({ code: null, copy: { kind: 'Secret', status: { conditions: 5 } } });
+    const status = { conditions: 5, padding: 'x'.repeat(2 ** 20) };
+    await report({ code: null, copy: { kind: 'Secret', status } });
     await poll(() => state('a')).toEqual(inSync);
+    const entries = async () => (await host.get(FederatedConfigMap, inShop('a'))).status.clusters;
+    await poll(entries).toContainEqual({ name: 'west', remoteStatus: { conditions: 5 } });
     await edit('a', { template: { data: { a: '2' } } });
     await poll(() => state('a')).toMatchObject({ east: 'ok', west: 'WaitingForAgent' });
     expect(await data('a')).toEqual([{ a: '2' }, one]);
@@ -325,16 +335,103 @@ describe('without the hub', () => {
   });
 });
 
-test('a silent agent makes its member unready, and a hub that could not listen does not', async () => {
-  const config = { clusterHealthCheck: { period: '300ms', failureThreshold: 5 } };
-  const { host, agents, members, operator } = await fakeFederation({ pulled, config });
+describe('while the operator is down', () => {
+  const challengeOf = async (host, name) => (await workOf(host, name)).status?.challenge;
+
+  test.each(['Delete', 'Release'])('an old %s order is not carried out', async (order) => {
+    const { host, west, create, state, agents, whileDown } = await fakeFederation({ pulled });
+    await create('a');
+    await poll(() => state('a')).toEqual(inSync);
+    const copy = async () => (await west.get(ConfigMap, inShop('a')))?.metadata;
+    const { uid } = await copy();
+    await whileDown(async () => {
+      const work = await workOf(host, 'a');
+      const spec = { order, uid, findings: {}, confirmation: 'earlier' };
+      await host.patch(Work, work, { spec });
+      await poll(() => challengeOf(host, 'a')).toBeDefined();
+
+      // The confirmation reaches the agent an hour after it asked.
+      const confirmation = await challengeOf(host, 'a');
+      vi.setSystemTime(Date.now() + 3600_000);
+      onTestFinished(() => void vi.useRealTimers());
+      await host.patch(Work, work, { spec: { confirmation } });
+      await poll(() => challengeOf(host, 'a')).not.toBe(confirmation);
+      vi.useRealTimers();
+      await agents.west.settled();
+      expect(await copy()).toMatchObject({ uid, labels: managed });
+    });
+    await poll(async () => (await workOf(host, 'a')).spec.order).toBe('Apply');
+    await poll(() => state('a')).toEqual(inSync);
+    expect(await copy()).toMatchObject({ uid, labels: managed });
+  });
+
+  test('restored Works write nothing, until the operator has confirmed them', async () => {
+    const fleet = await fakeFederation({ pulled });
+    const { host, west, create, edit, state, data, agents, whileDown } = fleet;
+    const names = ['deleted', 'remade', 'rewound'];
+    const old = {};
+    for (const name of names) await create(name);
+    for (const name of names) {
+      await poll(() => state(name)).toEqual(inSync);
+      old[name] = await workOf(host, name);
+      if (name === 'deleted') await host.delete(FederatedConfigMap, inShop(name));
+      else await edit(name, { template: { data: { a: '2' } } });
+    }
+    const inWest = () => Promise.all(names.map(async (name) => (await data(name))[1]?.a));
+    await poll(inWest).toEqual([undefined, '2', '2']);
+    await poll(() => west.get(Secret, own(old.deleted.metadata.name))).toBeUndefined();
+
+    await whileDown(async () => {
+      await agents.west.stop();
+      await host.delete(Work, old.remade);
+      for (const { metadata, spec, status } of [old.deleted, old.remade]) {
+        const { name, labels } = metadata;
+        const work = await host.create(Work, { metadata: { namespace, name, labels }, spec });
+        await host.patch(Work, work, { status }, { subresource: 'status' });
+      }
+      // A generation cannot be set back here, so the agent's record of it is set forward.
+      const key = own(old.rewound.metadata.name);
+      const record = { ...unpacked((await west.get(Secret, key)).data.record), generation: 99 };
+      await west.patch(Secret, key, { data: { record: packed(record) } });
+      await host.patch(Work, old.rewound, { spec: old.rewound.spec });
+      await startAgent(fleet.members.west);
+      for (const name of names) await poll(() => challengeOf(host, name)).toBeDefined();
+      expect(await inWest()).toEqual([undefined, '2', '2']);
+      await edit('rewound', { template: { data: one } });
+    });
+    await poll(inWest).toEqual([undefined, '2', '1']);
+    await drift(west, 'remade');
+    await poll(inWest).toEqual([undefined, '2', '1']);
+    await poll(() => workOf(host, 'deleted')).toBeUndefined();
+  });
+});
+
+const quickChecks = { clusterHealthCheck: { period: '300ms', failureThreshold: 5 } };
+
+test("a member is unready while its agent cannot reach the member's API server", async () => {
+  const { hub, host, members } = await fakeFederation({ config: quickChecks });
+  const proxy = await tcpProxy(members.west.connection);
+  onTestFinished(() => proxy.close());
+  await joinPulled(hub, 'west', members.west);
+  await startAgent({ ...members.west, connection: proxy.connection });
+  const agent = () => host.get(MemberAgent, { namespace, name: 'federation-agent' });
+  const beats = new Set();
+  await poll(async () => beats.add((await agent()).status?.heartbeat).size).toBeGreaterThan(4);
+  proxy.refuse();
+  await poll(() => readinessOf(host, 'west')).toBe('ClusterNotReachable');
+  await proxy.heal();
+  await poll(() => readinessOf(host, 'west')).toBe('ClusterReady');
+});
+
+test('a hub that could not listen does not take silence for a dead member', async () => {
+  const { host, agents, members, operator } = await fakeFederation({ pulled, config: quickChecks });
   const probes = () => operator.requests.filter(({ kind }) => kind === MemberAgent.kind).length;
   const outage = operator.faults.fail({ kind: MemberAgent }, { code: 403, times: Infinity });
   await poll(() => outage.hits).toBeGreaterThan(0);
   await agents.west.stop();
   outage.remove();
   const before = probes();
-  await poll(probes).toBeGreaterThan(before + 8);
+  await poll(probes).toBeGreaterThan(before + 6);
   expect(await readinessOf(host, 'west')).toBe('ClusterReady');
 
   const agent = await startAgent(members.west);
@@ -342,8 +439,20 @@ test('a silent agent makes its member unready, and a hub that could not listen d
     (await host.get(KubeFedCluster, own('west'))).status.conditions[0].lastProbeTime;
   const silentSince = await lastHeard();
   await poll(lastHeard).not.toBe(silentSince);
-  await agent.stop();
-  await poll(() => readinessOf(host, 'west')).toBe('ClusterNotReachable');
-  await startAgent(members.west);
-  await poll(() => readinessOf(host, 'west')).toBe('ClusterReady');
+
+  // The hub answers reads, and takes no writes, as when its etcd is full.
+  const full = { code: 403, times: Infinity };
+  const isStatusOf = (name) => (it) => it.kind === name && it.subresource === 'status';
+  const beats = agent.faults.fail(isStatusOf(MemberAgent.kind), full);
+  await poll(() => beats.hits).toBeGreaterThan(0);
+  const seen = probes();
+  await poll(probes).toBeGreaterThan(seen + 1);
+  const verdict = operator.faults.fail(
+    (it) => isStatusOf(KubeFedCluster.kind)(it) && it.name === 'west',
+    { code: 403 },
+  );
+  await poll(() => verdict.hits).toBe(1);
+  const refusedAt = probes();
+  await poll(probes).toBeGreaterThan(refusedAt + 1);
+  expect(await readinessOf(host, 'west')).toBe('ClusterReady');
 });

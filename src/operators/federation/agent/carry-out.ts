@@ -40,6 +40,7 @@ import { MemberObject } from '../sync/member-object.js';
 import { recheckContents } from '../sync/namespace-contents.js';
 import { countRepair, mustDelayRepair } from '../sync/repair-pacer.js';
 import { writeCopy } from '../sync/write-copy.js';
+import { challengeFor } from './challenge.js';
 import { hubName } from './hub.js';
 import type { OrderRecord } from './record.js';
 
@@ -148,14 +149,17 @@ function kindOf(ctx: BaseContext, named: WorkKind, scope: Resource['scope']) {
 async function follow(step: Step): Promise<Result | undefined> {
   const { record, work, copy } = step;
   const { spec } = record;
-  if (spec.order === 'Apply' && !spec.paused) return apply(step, spec);
+  if (spec.order === 'Apply' && !spec.paused && !record.isDoubted) return apply(step, spec);
   const seen = await readManaged(copy);
   if (!seen || spec.paused || spec.order === 'Apply') return { copy: seen };
-  if (spec.order === 'Keep') return { copy: await scale(step, seen, spec.replicas) };
+  if (spec.order === 'Keep')
+    return { copy: record.isDoubted ? seen : await scale(step, seen, spec.replicas) };
   if (!work) return undefined;
   if (spec.order === 'Inspect') return { copy: seen, findings: await inspect(step, seen, spec) };
   if (spec.order === 'Delete') return remove(step, seen, spec);
-  if (!(await isConfirmed(step))) return undefined;
+  const challenge = challengeFor(step.ctx, spec);
+  if (challenge) return { copy: seen, challenge };
+  if (!(await isStanding(step))) return undefined;
   await copy.release(seen, spec.annotations);
   return { copy: await readManaged(copy) };
 }
@@ -209,7 +213,9 @@ async function remove(step: Step, seen: UnknownObject, order: DeleteOrder) {
   if (seen.metadata.deletionTimestamp || seen.metadata.uid !== order.uid) return { copy: seen };
   const findings = await inspect(step, seen, order);
   if (!isDeepStrictEqual(copyOf(findings), order.findings)) return { copy: seen, findings };
-  if (!(await isConfirmed(step))) return undefined;
+  const challenge = challengeFor(step.ctx, step.record.spec);
+  if (challenge) return { copy: seen, findings, challenge };
+  if (!(await isStanding(step))) return undefined;
   const { preconditions, ...options } = order.options ?? {};
   await copy.remove(seen, {
     ...options,
@@ -219,7 +225,7 @@ async function remove(step: Step, seen: UnknownObject, order: DeleteOrder) {
 }
 
 /** Whether the hub's API server still has this order. If it has another, that wakes the key. */
-async function isConfirmed({ ctx, work }: Step): Promise<boolean> {
+async function isStanding({ ctx, work }: Step): Promise<boolean> {
   const stored = work && (await ctx.cluster(hubName).live.get(Work, work.metadata));
   return stored !== undefined && isDeepStrictEqual(stored.spec, work?.spec);
 }

@@ -7,7 +7,9 @@
 //
 // It guarantees:
 // - A Work that is gone takes its record with it, and nothing else.
-// - A copy is deleted or released only after the hub's API server has confirmed that order in this run.
+// - A copy is deleted or released only if the hub's operator has just confirmed that order
+//   (`challenge.ts`), and the hub's API server still has it.
+// - A Work that has gone back in time writes nothing until the operator has confirmed it.
 
 import { isDeepStrictEqual } from 'node:util';
 import { Job } from '../../../api/batch/v1.js';
@@ -28,6 +30,7 @@ import { copyOf } from '../rules/json.js';
 import { isAnswered } from '../rules/work.js';
 import { JobEndings } from '../sync/job-runs.js';
 import { carryOut } from './carry-out.js';
+import { challengeFor } from './challenge.js';
 import { hubName, readHubState } from './hub.js';
 import { isRecordOf, recordFor, recordIn, storeRecord, type OrderRecord } from './record.js';
 
@@ -74,12 +77,15 @@ export function ordersController(namespace: string, settings: AgentSettings): Co
       if (found === undefined) return ctx.delete(Secret, secret);
       const work = found === 'away' ? undefined : found;
       const stored = recordIn(secret);
-      const record = work ? await takeOrder(ctx, key, work, stored, true) : stored;
-      if (!record) return;
-      const { status, jobRun, failure } = await carryOut({ ctx, settings, record, work, endings });
-      if (jobRun !== undefined && jobRun !== record.jobRun)
+      const taken = work ? await takeOrder(ctx, key, work, stored, true) : stored;
+      if (!taken) return;
+      const challenge = taken.isDoubted ? challengeFor(ctx, taken.spec) : undefined;
+      const record = { ...taken, isDoubted: challenge !== undefined };
+      const outcome = await carryOut({ ctx, settings, record, work, endings });
+      const { status, jobRun = record.jobRun, failure } = outcome;
+      if (jobRun !== taken.jobRun || (taken.isDoubted && !challenge))
         await storeRecord(ctx, key, { ...record, jobRun }, true);
-      if (work && status) await report(ctx, work, status);
+      if (work && status) await report(ctx, work, { challenge, ...status });
       if (failure) throw failure;
     },
     async gone({ name }, ctx) {

@@ -81,6 +81,8 @@ export type WorkSpec = Order & {
   readonly source?: { readonly kind: string; readonly uid: string };
   /** The agent only reports. */
   readonly paused?: boolean;
+  /** The agent's last `challenge`. The hub repeats it whenever it gives an order. */
+  readonly confirmation?: string;
 };
 
 export interface WorkStatus {
@@ -97,6 +99,8 @@ export interface WorkStatus {
   /** Whether the kind has a status subresource. It is given for a copy that awaits its first status. */
   readonly kindHasStatus?: boolean;
   readonly findings?: Findings;
+  /** A random ID. The order waits until the hub repeats it, and so shows that it still wants that order. */
+  readonly challenge?: string;
   /** What the agent knows of a Job's run, in case it loses its own record. */
   readonly jobRun?: string;
 }
@@ -139,6 +143,7 @@ export const Work = defineResource<Work>({
       target: record({ ...kindFields, namespace: text, name: text }, 'version', 'kind', 'name'),
       source: record({ kind: text, uid: text }),
       paused: flag,
+      confirmation: text,
       manifest: embedded,
       manifestId: text,
       retained: listOf(text),
@@ -168,6 +173,7 @@ export const Work = defineResource<Work>({
     kindHasStatus: flag,
     jobRun: text,
     findings,
+    challenge: short,
   }),
   printerColumns: [
     { name: 'order', type: 'string', jsonPath: '.spec.order' },

@@ -5,6 +5,7 @@
 // It guarantees:
 // - A copy counts as gone only by a report on an order that cannot create it. The Work is deleted then.
 // - An order to delete names the copy's UID, and the findings that this run decided on.
+// - An order is confirmed to the agent only by a run that has decided on it anew.
 // - A report can change only what is known of this copy in this member.
 
 import { Namespace } from '../../../api/core/v1.js';
@@ -87,11 +88,13 @@ export class PulledCopy {
     }
   }
 
-  /** Makes this the standing order. */
+  /** Makes this the standing order, and confirms it if the agent asks for that. */
   async give(order: Order): Promise<Work> {
     const stored = await this.work();
     const target = { ...workKindOf(this.#scope.type.target), ...this.#key };
-    const spec = { ...order, target, source: this.#source ?? stored?.spec.source };
+    const source = this.#source ?? stored?.spec.source;
+    const confirmation = stored?.status?.challenge ?? stored?.spec.confirmation;
+    const spec = { ...order, target, source, confirmation };
     const code = order.order === 'Delete' ? 'DeletionFailed' : 'UpdateFailed';
     return this.inHub(code, () => writeWork(this.#ctx, this.workKey, stored, spec));
   }
