@@ -12,7 +12,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { kubeloop } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
 import { policyFederation, selecting } from './policy-rig.js';
-import { claim, deployment, inShop, own, withoutWebhooks } from './rig.js';
+import { claim, deployment, inShop, own } from './rig.js';
 import { aggregated, divided, dynamic, groups } from './schedule-model.js';
 
 const { poll } = expect;
@@ -141,25 +141,6 @@ test('replicas leave a member that refuses the copy, and return when it takes on
   await poll(healthy).toEqual([4, undefined]);
   refusal.remove();
   await poll(healthy).toEqual([2, 2]);
-});
-
-test('a member gets its share once its own object of the name is deleted', async () => {
-  const { policy, host, hub, west, operator, bound } = await policyFederation();
-  await poll(() => west.get(Namespace, 'shop')).toBeDefined();
-  await operator.stop();
-  await west.create(Deployment, { metadata: web, ...deployment() });
-  await policy('all', { placement: divided() });
-  await host.create(Deployment, { metadata: web, spec: { ...deployment().spec, replicas: 4 } });
-  const timed = await startOperator(() => withoutWebhooks({ policies: true }), hub, {
-    installCrds: false,
-  });
-  onTestFinished(() => timed.stop());
-  await poll(() => bound('web-deployment')).toMatchObject({ west: 'AlreadyExists' });
-  await timed.settled();
-  await timed.advance(31_000);
-  await west.delete(Deployment, web);
-  await timed.advance(61_000);
-  await poll(async () => (await west.get(Deployment, web))?.spec.replicas).toBe(2);
 });
 
 test('replicas that are divided by room fail over to a pulled member, and back', async () => {

@@ -57,7 +57,7 @@ async function writeOver(write: CopyWrite, live: UnknownObject | undefined): Pro
   const inherited = run.inheritance.notes.get(member.name);
   const intent = { builder, settings: setup.settings, hostNamespaceUid };
   const decision = decide(intent, member, live, inherited);
-  if (decision.action === 'blocked') return blockedResult(write, decision.code, live!);
+  if (decision.action === 'blocked') return blockedResult(decision.code, member, live!);
   const { action, built } = decision;
   // A member that already got the present change has drifted, if it needs a write.
   const isRepair = hasReceived(member.version, builder.extrasOf(member));
@@ -147,11 +147,10 @@ function differingResult(
 }
 
 function blockedResult(
-  { run, member }: CopyWrite,
   code: AdoptionBlocker,
+  member: MemberState,
   live: UnknownObject,
 ): MemberResult {
-  run.ctx.requeueAfter(adoptionRecheckMs);
   const message =
     code === codes.exists
       ? `${existsIn(member, live)}, and adoptResources is Disabled; label it ${managedLabel}=true to hand it over`
