@@ -103,10 +103,8 @@ describe('a pulled member', () => {
     expect(await west.get(Secret, inShop('s'))).toBeUndefined();
     expect(await host.list(Secret, { namespace })).toEqual([]);
     await poll(() => west.list(Secret, { labels: 'kubeloop.dev/agent-order' })).toHaveLength(1);
-  });
 
-  test("gets a Secret into its agent's own namespace", async () => {
-    const { host, west } = await fakeFederation({ pulled, types: ['secrets'] });
+    // A Secret can go into the agent's own namespace, beside its records.
     const spec = { placement: everywhere };
     await host.create(FederatedNamespace, { metadata: own(system), spec });
     await host.create(federatedKind(Secret), { metadata: own('registry'), spec });
@@ -338,31 +336,39 @@ describe('without the hub', () => {
 describe('while the operator is down', () => {
   const challengeOf = async (host, name) => (await workOf(host, name)).status?.challenge;
 
-  test.each(['Delete', 'Release'])('an old %s order is not carried out', async (order) => {
+  test('an old order to delete or release is not carried out', async () => {
     const { host, west, create, state, agents, whileDown } = await fakeFederation({ pulled });
-    await create('a');
-    await poll(() => state('a')).toEqual(inSync);
-    const copy = async () => (await west.get(ConfigMap, inShop('a')))?.metadata;
-    const { uid } = await copy();
+    const orders = { a: 'Delete', b: 'Release' };
+    const names = Object.keys(orders);
+    for (const name of names) await create(name);
+    for (const name of names) await poll(() => state(name)).toEqual(inSync);
+    const copies = () => west.list(ConfigMap, { namespace: 'shop', labels: managed });
+    const before = await copies();
+    expect(before).toHaveLength(2);
+    onTestFinished(() => void vi.useRealTimers());
     await whileDown(async () => {
-      const work = await workOf(host, 'a');
-      const spec = { order, uid, findings: {}, confirmation: 'earlier' };
-      await host.patch(Work, work, { spec });
-      await poll(() => challengeOf(host, 'a')).toBeDefined();
+      for (const { metadata } of before) {
+        const { name, uid } = metadata;
+        const work = await workOf(host, name);
+        const spec = { order: orders[name], uid, findings: {}, confirmation: 'earlier' };
+        await host.patch(Work, work, { spec });
+        await poll(() => challengeOf(host, name)).toBeDefined();
 
-      // The confirmation reaches the agent an hour after it asked.
-      const confirmation = await challengeOf(host, 'a');
-      vi.setSystemTime(Date.now() + 3600_000);
-      onTestFinished(() => void vi.useRealTimers());
-      await host.patch(Work, work, { spec: { confirmation } });
-      await poll(() => challengeOf(host, 'a')).not.toBe(confirmation);
-      vi.useRealTimers();
+        // The confirmation reaches the agent an hour after it asked.
+        const confirmation = await challengeOf(host, name);
+        vi.setSystemTime(Date.now() + 3600_000);
+        await host.patch(Work, work, { spec: { confirmation } });
+        await poll(() => challengeOf(host, name)).not.toBe(confirmation);
+        vi.useRealTimers();
+      }
       await agents.west.settled();
-      expect(await copy()).toMatchObject({ uid, labels: managed });
+      expect(await copies()).toEqual(before);
     });
-    await poll(async () => (await workOf(host, 'a')).spec.order).toBe('Apply');
-    await poll(() => state('a')).toEqual(inSync);
-    expect(await copy()).toMatchObject({ uid, labels: managed });
+    for (const name of names) {
+      await poll(async () => (await workOf(host, name)).spec.order).toBe('Apply');
+      await poll(() => state(name)).toEqual(inSync);
+    }
+    expect(await copies()).toEqual(before);
   });
 
   test('restored Works write nothing, until the operator has confirmed them', async () => {
