@@ -94,6 +94,14 @@ describe('a template', () => {
     expect(await labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
   });
 
+  test('leaves its copies when it is deleted with --cascade=orphan', async () => {
+    const { host, east, data } = await placed();
+    await host.delete(ConfigMap, inShop('c'), { propagationPolicy: 'Orphan' });
+    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    expect(await data('c')).toEqual([a('1'), a('1')]);
+    expect(await labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
+  });
+
   test("leaves a member's own object alone, unless the policy overwrites", async () => {
     const { host, east, policy, editPolicy, configMap, data, bound } = await policyFederation();
     await soon(() => east.get(Namespace, 'shop')).toBeDefined();
@@ -174,23 +182,32 @@ describe('a bad day', () => {
     expect(memberWrites().filter(({ verb }) => verb === 'delete')).toEqual([]);
   });
 
-  test('a binding that is restored before its template deletes nothing', async () => {
-    const { host, configMap, data, bound, whileDown } = await placed();
-    const key = inShop('c-configmap');
-    await whileDown(async () => {
-      const { spec, metadata } = await host.get(PolicyBinding, key);
-      await host.patch(PolicyBinding, key, { metadata: { finalizers: null } });
-      await Promise.all([host.delete(PolicyBinding, key), host.delete(ConfigMap, inShop('c'))]);
-      await host.create(PolicyBinding, {
-        metadata: { ...key, finalizers: metadata.finalizers },
-        spec,
+  test.each(['its template comes', 'it is deleted'])(
+    'a binding that is restored alone deletes nothing, when %s',
+    async (ending) => {
+      const { host, configMap, data, bound, whileDown } = await placed();
+      const key = inShop('c-configmap');
+      await whileDown(async () => {
+        const { spec, metadata } = await host.get(PolicyBinding, key);
+        await host.patch(PolicyBinding, key, { metadata: { finalizers: null } });
+        await Promise.all([host.delete(PolicyBinding, key), host.delete(ConfigMap, inShop('c'))]);
+        await host.create(PolicyBinding, {
+          metadata: { ...key, finalizers: metadata.finalizers },
+          spec,
+        });
       });
-    });
-    await soon(() => bound('c-configmap')).toEqual({ is: 'TemplateMissing' });
-    expect(await data('c')).toEqual([a('1'), a('1')]);
-    await configMap('c', a('2'));
-    await soon(() => data('c')).toEqual([a('2'), a('2')]);
-  });
+      await soon(() => bound('c-configmap')).toEqual({ is: 'TemplateMissing' });
+      expect(await data('c')).toEqual([a('1'), a('1')]);
+      if (ending === 'its template comes') {
+        await configMap('c', a('2'));
+        await soon(() => data('c')).toEqual([a('2'), a('2')]);
+      } else {
+        await host.delete(PolicyBinding, key);
+        await soon(() => host.get(PolicyBinding, key)).toBeUndefined();
+        expect(await data('c')).toEqual([a('1'), a('1')]);
+      }
+    },
+  );
 
   test('a crash before the status was written does not leave the copies behind', async () => {
     const { host, data, whileDown } = await placed();
@@ -319,7 +336,7 @@ describe('namespaces', () => {
   });
 
   test('a cluster policy makes a missing Namespace, and never deletes it', async () => {
-    const { host, east, west, clusterPolicy } = await policyFederation();
+    const { host, east, west, clusterPolicy, operator } = await policyFederation();
     const key = { namespace: 'team', name: 'c' };
     await Promise.all(
       [host, west].map((it) => it.create(Namespace, { metadata: { name: 'team' } })),
@@ -330,7 +347,13 @@ describe('namespaces', () => {
       resourceSelectors: [selecting(ConfigMap), selecting(ClusterRole, 'team:view')],
     });
     await soon(() => bindingState(host, { ...key, name: 'c-configmap' })).toEqual(inSync);
-    await soon(() => bindingState(host, own('team-namespace'))).toEqual({ is: 'True', east: 'ok' });
+    await soon(() => bindingState(host, own('team-namespace'))).toEqual({
+      is: 'True',
+      east: 'ok',
+      west: 'AlreadyExists',
+    });
+    // It throws for a key that keeps failing.
+    await operator.settled();
     await soon(() => west.get(ClusterRole, 'team:view')).toBeDefined();
     await host.delete(Namespace, 'team');
     await soon(() => host.list(PolicyBinding)).toHaveLength(1);

@@ -12,7 +12,7 @@
 // - A copy is deleted with its template only if this hub wrote the record (`unbind.ts`).
 
 import { Namespace } from '../../../api/core/v1.js';
-import { defineController, type Controller } from '../../../index.js';
+import { defineController, type Controller, type UnknownObject } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
 import { KubeFedConfig } from '../api/core.js';
 import { isNamespaceKind, isSameKind } from '../api/federated.js';
@@ -25,9 +25,13 @@ import { copiesUses, worksWatch } from '../sync/pulled-members.js';
 import { bindingUse, policyUses } from './claims.js';
 import { bind } from './run.js';
 import { scheduleUses } from './schedule-copies.js';
+import { Orphanings } from './orphanings.js';
+import { bindingKeyOf } from './record.js';
 import type { BindingSetup } from './setup.js';
 import { unbind } from './unbind.js';
 import { settleWorks } from './works.js';
+
+const leftBindingRecheckMs = 10 * 60_000;
 
 /** Keeps the bindings and the copies of one kind's templates as the policies ask. */
 export function bindingController(setup: BindingSetup, operatorName: string): Controller {
@@ -37,6 +41,7 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
   // Only a built-in descriptor tells `ctx.status` that the server leaves zeros out.
   const summed = summedKindOf(target) as typeof target | undefined;
   const endings = isJobKind(target) ? new JobEndings() : undefined;
+  const orphanings = new Orphanings();
   const inHub = { clusters: 'hub', readOnly: true } as const;
   const wakeOn = ['generation', 'labels', 'annotations'] as const;
   return defineController({
@@ -80,6 +85,15 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
           return isSameKind(resource, target) ? [{ namespace, name: resource.name }] : [];
         },
       },
+      {
+        kind: target,
+        clusters: 'hub',
+        cache: 'full',
+        keys(template: UnknownObject) {
+          orphanings.note(template);
+          return [];
+        },
+      },
       ...(setup.pulls ? [worksWatch(setup, (key) => key)] : []),
       ...(endings ? [endingsWatch(setup, endings)] : []),
     ],
@@ -89,8 +103,11 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
     backoff: { first: 250, max: 60_000 },
     reconcile: (template, ctx) => bind(setup, template, ctx, endings),
     async gone(key, ctx) {
-      await unbind(setup, key, ctx);
+      await unbind(setup, key, ctx, orphanings);
       if (setup.pulls) await settleWorks(setup, key, ctx);
+      // A key with no object and no timer is forgotten, and what it has read would wake nothing.
+      if (await ctx.get(PolicyBinding, bindingKeyOf(target, key, setup.namespace)))
+        ctx.requeueAfter(leftBindingRecheckMs);
     },
   });
 }

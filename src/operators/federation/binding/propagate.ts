@@ -75,17 +75,24 @@ export async function propagateBound(
     jobs: endings && new JobRuns(object, ctx, endings),
   };
   const synced = await syncCopies(run, { ...known, members: states, hostNamespace: undefined });
-  const outcomes = synced.map((it) => forPolicy(setup, bound, it));
+  // A Namespace that is only needed for its contents may well be the member's own.
+  const isContainer = !policy && isNamespaceKind(setup.type.target);
+  const present = isContainer ? synced.filter(({ code }) => code === codes.exists) : [];
+  const outcomes = synced.filter((it) => !present.includes(it)).map((it) => forPolicy(bound, it));
   reportOutcomes(setup.type, object, outcomes.map(withoutRoutineWrites), ctx);
   await dropSpentConfirmations(run, outcomes);
 
   const health = await judgeEachCopy(setup, outcomes, ctx);
-  const clusters = outcomes
+  const entries = outcomes
     .map((it) => (isSameKind(setup.type.target, Secret) ? withoutReply(it) : it))
-    .flatMap((it) => entryOf(it, health.get(it.member.name), binding))
-    .sort((a, b) => byText(a.name, b.name));
+    .flatMap((it) => entryOf(it, health.get(it.member.name), binding));
+  const message = 'The member has its own, which is all that the contents need';
+  const clusters = [
+    ...entries,
+    ...present.map(({ member: { name }, code }) => ({ name, status: code, message })),
+  ].sort((a, b) => byText(a.name, b.name));
   const isConnecting = states.some((it) => it.isPlaced && it.state === 'connecting');
-  const reason = reasonOf(clusters) ?? (health.size === 0 ? scheduled.fault?.reason : undefined);
+  const reason = reasonOf(entries) ?? (health.size === 0 ? scheduled.fault?.reason : undefined);
   // The engine may have annotated the binding.
   const latest = await ctx.get(PolicyBinding, key);
   if (latest?.metadata.uid !== binding.metadata.uid) return;
@@ -93,7 +100,7 @@ export async function propagateBound(
   const isMoving = spec.schedule.clusters.some((it) => it.leaving);
   const placedOn = placedOnOf(placementsAfter(placements, synced));
   if (!spec.policy && !spec.neededIn && !placedOn) return dropBinding(ctx, latest);
-  const healthy = healthOf([...health.values()]);
+  const healthy = healthOf([...health.values(), ...present.map(() => 'Current')]);
   const isSettled = !reason && healthy.status === 'True';
   const after = await writeSpec(ctx, key, latest, {
     ...spec,
@@ -130,17 +137,10 @@ async function readWhole(
   return last.template ?? template;
 }
 
-/** Says how a policy takes an object over. A Namespace that is only needed may well be there. */
-function forPolicy(
-  { type }: BindingSetup,
-  { template, policy, binding }: Bound,
-  outcome: MemberSyncResult,
-): MemberSyncResult {
+/** Says how a policy takes an object over. */
+function forPolicy({ template, binding }: Bound, outcome: MemberSyncResult): MemberSyncResult {
   if (outcome.code !== codes.exists || binding.spec.overwrite) return outcome;
-  const { member, done } = outcome;
-  if (!policy && isNamespaceKind(type.target))
-    return { member: { ...member, isPlaced: false }, done };
-  const message = `${template.kind} ${template.metadata.name} exists in cluster "${member.name}"; to take it over, set conflictResolution: Overwrite in the policy`;
+  const message = `${template.kind} ${template.metadata.name} exists in cluster "${outcome.member.name}"; to take it over, set conflictResolution: Overwrite in the policy`;
   return { ...outcome, message };
 }
 

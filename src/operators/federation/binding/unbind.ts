@@ -13,6 +13,7 @@ import { messageOf } from '../../shared.js';
 import { PolicyBinding } from '../api/binding.js';
 import { readConfig } from '../reads.js';
 import { deleteOptionsOf } from '../rules/deletion.js';
+import { isOrphaningDeletion, type Orphanings } from './orphanings.js';
 import { isJobKind } from '../rules/jobs.js';
 import { codes, reasonOf } from '../rules/status.js';
 import { isPulled } from '../rules/work.js';
@@ -33,6 +34,7 @@ export async function unbind(
   setup: BindingSetup,
   gone: ObjectKey,
   ctx: BaseContext,
+  orphanings?: Orphanings,
 ): Promise<void> {
   const { target } = setup.type;
   const key = { namespace: gone.namespace, name: gone.name };
@@ -65,7 +67,12 @@ export async function unbind(
     ctx.log.warn(`its copies stay, since it was deleted with the CRD ${setup.type.name}`);
     return leaveCopies(ctx, binding);
   }
-  if (isAnyPreserved([{ binding, policy }, ...dependents]) || keptIn(binding).length > 0)
+  const isOrphaned = orphanings?.has(binding.spec.resource.uid);
+  if (
+    isOrphaned ||
+    isAnyPreserved([{ binding, policy }, ...dependents]) ||
+    keptIn(binding).length > 0
+  )
     return release(setup, key, binding, members, ctx);
 
   // The end of a suspension wakes the key through this read.
@@ -109,10 +116,9 @@ async function awaitFinalizers(
   const { name, finalizers = [] } = template.metadata;
   if (stored.metadata.deletionTimestamp && !(await isInEndingNamespace(stored, ctx)))
     return release(setup, template.metadata, stored, members, ctx);
-  // This keeps the key, so that the end of the template wakes it.
-  ctx.requeueAfter(recheckDelayMs);
   const binding =
-    isPreserved(undefined, template) && !stored.metadata.deletionTimestamp
+    (isPreserved(undefined, template) || isOrphaningDeletion(template)) &&
+    !stored.metadata.deletionTimestamp
       ? await writeSpec(ctx, stored.metadata, stored, { ...stored.spec, preserve: true })
       : stored;
   await suspendOrders(setup, template.metadata, ctx);
