@@ -243,6 +243,10 @@ describe('a bad day', () => {
         editPolicy('p', { placement: { clusterAffinity: { exclude: ['west'] } } }),
     ],
     [
+      'a spread',
+      ({ editPolicy }) => editPolicy('p', { placement: { spreadConstraints: [{ maxGroups: 1 }] } }),
+    ],
+    [
       "a member's labels",
       ({ host }) =>
         host.patch(KubeFedCluster, own('west'), { metadata: { labels: { region: null } } }),

@@ -21,7 +21,7 @@ export interface BindingSpec {
   readonly resource: BoundResource;
   /** The policy that claims the object. Absent for one that only follows the workloads that need it. */
   readonly policy?: PolicyReference;
-  /** The policy that claimed it before, while copies that it placed are left. */
+  /** The policy that claimed it before, or this one before an edit, while copies that it placed are left. */
   readonly formerPolicy?: PolicyReference;
   readonly schedule: Schedule;
   /** The members in which a workload needs it, whatever the schedule says. */

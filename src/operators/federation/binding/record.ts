@@ -12,6 +12,7 @@ import type {
 import type { VersionStatus } from '../api/core.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
 import { isSubdomain } from '../rules/field-errors.js';
 import { hashOf } from '../rules/hashes.js';
 import { at, byText, copyOf } from '../rules/json.js';
@@ -75,6 +76,10 @@ export function recordedVersionsOf({ status }: PolicyBinding): VersionStatus {
     version === undefined ? [] : { clusterName: name, version },
   );
   return { templateVersion, overridesVersion, clusterVersions };
+}
+
+export function staysIn({ clusters }: Schedule, member: string): boolean {
+  return clusters.some(({ name, leaving }) => name === member && !leaving);
 }
 
 export function unlessEmpty<T>(items: readonly T[]): readonly T[] | undefined {

@@ -17,7 +17,7 @@ import { memberOf } from '../rules/removal.js';
 import { mayShowCopy } from '../rules/status.js';
 import type { Bound } from './bound-object.js';
 import { readDependents } from './claims.js';
-import { dependencyOf } from './record.js';
+import { dependencyOf, staysIn } from './record.js';
 import type { BindingSetup } from './setup.js';
 
 const countLifetimeMs = 10_000;
@@ -39,7 +39,7 @@ export async function sizeOfChange(
 ): Promise<number> {
   const member = memberOf(cluster);
   const isCounted = policy
-    ? !isEligible(policy, limit, member)
+    ? !isEligible(policy, limit, member) || binding.spec.formerPolicy !== undefined
     : (await readDependents(ctx, setup.type.target, template.metadata, 'neededBefore')).length > 0;
   if (!isCounted) return 0;
   const state = ctx.state(lastCount);
@@ -71,6 +71,11 @@ function isEligible(policy: AnyPropagationPolicy, limit: NamespaceLimit, member:
   }
 }
 
+function isDividing(policy: AnyPropagationPolicy | undefined): boolean {
+  const scheduling = policy?.spec.placement?.replicaScheduling;
+  return scheduling !== undefined && scheduling.replicaSchedulingType !== 'Duplicated';
+}
+
 async function readCount(hub: Client, setup: BindingSetup): Promise<Count> {
   const [clusters, namespaced, clusterWide, limits] = await Promise.all([
     hub.list(KubeFedCluster, { namespace: setup.namespace }),
@@ -99,6 +104,17 @@ export function countDue(
     bindings.flatMap((it) => {
       const { formerPolicy, policy } = it.spec;
       return formerPolicy && policy ? [[idOf(it, formerPolicy), idOf(it, policy)] as const] : [];
+    }),
+  );
+
+  // A new spread or order of groups leaves a member eligible, and takes all duplicates from it alike.
+  // Divided replicas are not lost, but moved.
+  const vacated = new Set(
+    bindings.flatMap((it) => {
+      const { formerPolicy, policy, schedule, placedOn = [] } = it.spec;
+      const id = formerPolicy && policy && idOf(it, policy);
+      if (!id || isDividing(policyById.get(id))) return [];
+      return placedOn.flatMap(({ name }) => (staysIn(schedule, name) ? [] : `${id} ${name}`));
     }),
   );
 
@@ -141,7 +157,8 @@ export function countDue(
     const limitId = keyOf({ namespace: metadata.namespace, name: metadata.namespace });
     const limit = limitById.get(limitId) ?? 'anywhere';
     return holding.flatMap((member) => {
-      if (candidates.every((it) => isEligible(it, limit, member))) return [];
+      const isVacated = vacated.has(`${policyId} ${member.name}`);
+      if (!isVacated && candidates.every((it) => isEligible(it, limit, member))) return [];
       const isBarred = allowedBy(limit, [member]).length === 0;
       return count(binding, member.name, isBarred ? `limit ${limitId}` : `policy ${policyId}`);
     });

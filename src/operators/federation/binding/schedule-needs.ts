@@ -9,6 +9,7 @@ import { neededReason } from '../schedule/past.js';
 import { unneededGraceMs } from './needed-in.js';
 import { isDecided } from './record.js';
 import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
+import { staysIn } from './record.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
 function needKey(member: string, namespace = '', policy?: PolicyReference): string {
@@ -20,9 +21,11 @@ function visitorKey(member: string, namespace = ''): string {
 }
 
 /** Whether a workload is leaving a member, or will at a failback. */
-function isVisitor({ clusters, home }: Schedule, member: string): boolean {
-  const stays = clusters.some(({ name, leaving }) => name === member && !leaving);
-  return !stays || (home !== undefined && !home.some(({ name }) => name === member));
+function isVisitor(schedule: Schedule, member: string): boolean {
+  const { home } = schedule;
+  return (
+    !staysIn(schedule, member) || (home !== undefined && !home.some(({ name }) => name === member))
+  );
 }
 
 /** The values of the bindings' index `workloadsIn`. */

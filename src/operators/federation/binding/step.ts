@@ -8,6 +8,7 @@ import { PolicyBinding, type BindingSpec } from '../api/binding.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { systemNamespaces } from '../api/names.js';
 import { PropagationPolicy, type AnyPropagationPolicy } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
 import { dependenciesOf } from '../policy/dependencies.js';
 import { choosePolicy, isTemplate, overrideRulesFor } from '../policy/match.js';
 import { identityOf } from '../rules/identity.js';
@@ -32,6 +33,7 @@ import {
   keptIn,
   placementsOf,
   sortedOnce,
+  staysIn,
   unlessEmpty,
 } from './record.js';
 import { refusersOf } from './schedule-failures.js';
@@ -163,7 +165,13 @@ export async function readStep(
     : { schedule: spec.schedule, notChosen: [] };
   if (!scheduled) return { action: 'wait', key, stored, spec };
   const { schedule } = scheduled;
-  const wanted = { ...spec, schedule, placedOn: isOwn ? spec.placedOn : undefined };
+  const wanted = {
+    ...spec,
+    schedule,
+    placedOn: isOwn ? spec.placedOn : undefined,
+    formerPolicy:
+      spec.formerPolicy ?? (isNarrowed(spec.schedule, schedule) ? spec.policy : undefined),
+  };
   const plan = {
     template,
     policy,
@@ -177,6 +185,13 @@ export async function readStep(
     scheduled,
   };
   return { action: 'propagate', plan };
+}
+
+/** Whether an edit of the placement takes a copy out of a member. */
+function isNarrowed(before: Schedule, after: Schedule): boolean {
+  if (before.placementHash === undefined || before.placementHash === after.placementHash)
+    return false;
+  return before.clusters.some(({ name }) => !staysIn(after, name));
 }
 
 /** The members on record, with those that this run may write. */
