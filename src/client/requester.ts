@@ -35,6 +35,7 @@ import { createCredentials, type Credentials, type Identity } from './credential
 import { ApiError, ConnectionError, describeAction, refusal } from './errors.js';
 import { allowsOnlyDryRuns, DryRunGate } from './dry-run-gate.js';
 import { Formats } from './formats.js';
+import { joinedChunks } from './joined-chunks.js';
 import { createRateLimiter, type RateLimiter } from './rate-limit.js';
 import { requestTracer, type RequestSpan, type TraceRequest } from './request-span.js';
 import { withDefaultTimeouts, type RequestSettings, type Timeouts } from './settings.js';
@@ -319,11 +320,7 @@ export class Requester implements Channel {
     scope: AbortScope,
   ): AsyncIterable<Buffer> {
     try {
-      // From Node 26 a stream gives its chunks one by one, and a server sends one for each object.
-      for await (const chunk of body as AsyncIterable<Buffer>)
-        yield body.readableLength > 0
-          ? Buffer.concat([chunk, body.read(body.readableLength) as Buffer])
-          : chunk;
+      yield* joinedChunks(body);
       scope.throwIfAborted();
     } catch (error) {
       throw this.#explain(error, request, scope);
