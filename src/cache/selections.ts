@@ -11,6 +11,8 @@ export interface Selected {
 const minObjects = 32;
 /** After this many changes all selections are forgotten, so that one which nobody reads does not stay. */
 const maxChanges = 4096;
+/** All results together list the store this many times at most, so that overlapping queries take linear memory. */
+const maxCopies = 8;
 
 /** Keeps the results of large queries, so that the next read looks only at the objects that have changed. */
 export class Selections {
@@ -18,6 +20,8 @@ export class Selections {
   /** By the query's id. `position` says how many of the changes it has taken in. */
   readonly #kept = new Map<string, Selected & { position: number }>();
   readonly #changedKeys: string[] = [];
+  /** The sum of the kept results' lengths. */
+  #size = 0;
 
   constructor(objects: ReadonlyMap<string, KubernetesObject>) {
     this.#objects = objects;
@@ -28,10 +32,12 @@ export class Selections {
     if (this.#kept.size > 0 && this.#changedKeys.push(key) < maxChanges) return;
     if (this.#changedKeys.length === 0) return;
     this.#kept.clear();
+    this.#size = 0;
     this.#changedKeys.length = 0;
   }
 
   forget({ id }: Query): void {
+    this.#size -= this.#kept.get(id)?.keys.length ?? 0;
     this.#kept.delete(id);
   }
 
@@ -40,15 +46,25 @@ export class Selections {
     const kept = this.#kept.get(query.id);
     const position = this.#changedKeys.length;
     if (kept && position - kept.position <= kept.keys.length) {
+      this.#size -= kept.keys.length;
       for (; kept.position < position; kept.position++)
         this.#update(kept, query, this.#changedKeys[kept.position]!);
+      this.#size += kept.keys.length;
+      if (!this.#hasRoomFor(0)) this.forget(query);
       return kept.objects.slice();
     }
+    this.forget(query);
     const { keys, objects } = search();
     // A user's index function must be called for each read, since a read fails if that throws.
-    if (keys.length < minObjects || query.parts.terms?.length) this.forget(query);
-    else this.#kept.set(query.id, { keys, objects: objects.slice(), position });
+    if (keys.length >= minObjects && !query.parts.terms?.length && this.#hasRoomFor(keys.length)) {
+      this.#kept.set(query.id, { keys, objects: objects.slice(), position });
+      this.#size += keys.length;
+    }
     return objects;
+  }
+
+  #hasRoomFor(length: number): boolean {
+    return this.#size + length <= maxCopies * this.#objects.size;
   }
 
   #update({ keys, objects }: Selected, { matches }: Query, key: string): void {

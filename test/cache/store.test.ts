@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { createQuery } from '../../src/cache/query.js';
 import { Store } from '../../src/cache/store.js';
 import { appliedFields, trim, trimReply } from '../../src/cache/trim.js';
@@ -53,6 +53,23 @@ test('a kept result is right after more changes than the store follows', () => {
     put(String(count));
     if (count % 3000 === 0) expect(store.select(queries[0]).length).toBe(count);
   }
+});
+
+test('only a few of many overlapping results are kept, and a released one makes room', () => {
+  const store = new Store();
+  const names = Array.from({ length: 100 }, (_, at) => `n${at}`);
+  for (const name of names) store.set(name, { metadata: { name, labels: { name } } });
+  const others = names.map((name) => createQuery({ labels: parseLabels(`name!=${name}`) }));
+  const isKept = (query) => {
+    store.select(query);
+    const matches = vi.fn(query.matches);
+    expect(store.select({ ...query, matches }).length).toBe(99);
+    return matches.mock.calls.length === 0;
+  };
+  for (const query of others) store.retain(query);
+  expect(others.filter(isKept).length).toBe(8);
+  store.release(others[0]);
+  expect(isKept(others.at(-1))).toBe(true);
 });
 
 test("a reply is trimmed once, and its writer gets the cache's copy", () => {
