@@ -69,10 +69,18 @@ describe('a pulled member', () => {
     const { host, west, create, edit, state, data, operator, agents } = fleet;
     const FederatedSecret = federatedKind(Secret);
     await create('a', { template: { data: { a: '0', b: '2' } } });
+    // As for an operator whose account the join did not find.
+    const refusal = operator.faults.fail(
+      (it) => it.kind === 'Secret' && it.namespace === namespace,
+      { code: 403, times: Infinity },
+    );
     await host.create(FederatedSecret, {
       metadata: inShop('s'),
       spec: { placement: everywhere, template: { stringData: { key: 'correct-horse' } } },
     });
+    await poll(() => eventsOf(host, 's')).toContain('kubeloop fed join west --pull');
+    refusal.remove();
+    await operator.restart();
     await poll(() => state('a')).toEqual(inSync);
     await edit('a', { template: { data: { a: '1', b: null } } });
     await poll(() => data('a')).toEqual([one, one]);
@@ -304,6 +312,8 @@ describe('without the hub', () => {
     await west.delete(ConfigMap, inShop('a'));
     await poll(() => data('a')).toEqual([one, one]);
     expect(await data('leaving')).toEqual([one, one]);
+    expect(JSON.stringify(agent.logs)).toContain(new URL(proxy.connection.server).host);
+    expect(JSON.stringify(agent.logs)).not.toContain('[redacted]');
     await proxy.heal();
     await poll(() => state('leaving')).toEqual({ is: 'True', east: 'ok' });
     expect(await data('leaving')).toEqual([one, undefined]);

@@ -1,8 +1,10 @@
 // Placing a copy in a pulled member: the hub builds it, and the agent runs `write-copy.ts`.
 
 import { Namespace } from '../../../api/core/v1.js';
-import type { UnknownObject } from '../../../index.js';
+import { isForbidden, KubeloopError, type UnknownObject } from '../../../index.js';
+import { messageOf } from '../../shared.js';
 import type { ApplyOrder, Work } from '../api/work.js';
+import { rejoinHint } from '../pull/agent-settings.js';
 import type { PulledCopy } from '../pull/pulled-copy.js';
 import { storeManifest } from '../pull/works.js';
 import { at } from '../rules/json.js';
@@ -69,7 +71,12 @@ async function applyOrderOf(
   const standing = (await copy.work())?.spec;
   const isStanding =
     standing?.order === 'Apply' && standing.source?.uid === run.source.holder.metadata.uid;
-  const store = (): Promise<string> => storeManifest(ctx.live, copy.workKey, object);
+  const store = (): Promise<string> =>
+    storeManifest(ctx.live, copy.workKey, object).catch((cause: unknown) => {
+      if (!isForbidden(cause)) throw cause;
+      const fix = `if the operator was installed after this member joined, or has another account now, ${rejoinHint(member.name)}`;
+      throw new KubeloopError(`${messageOf(cause)}; ${fix}`, { cause });
+    });
   return {
     order: 'Apply',
     ...(isSecretKind(setup.type.target)
