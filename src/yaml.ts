@@ -1,4 +1,6 @@
 export type { Manifest } from './objects/manifests.js';
 export { parseObjects, parseYaml, stringifyYaml } from './objects/yaml.js';
 /** @internal */
+export { editYaml } from './objects/yaml.js';
+/** @internal */
 export type { ScalarListener, ScalarStyle } from './objects/yaml-values.js';

@@ -81,6 +81,11 @@ export function readYaml(text: string, refuse: Refuse, onScalar?: ScalarListener
   return documents;
 }
 
+/** The nodes of each document, for a text that {@link readYaml} accepts. */
+export function composeYaml(text: string, refuse: Refuse): Document.Parsed[] {
+  return [...firstErrorComposer().compose(tokensOf(text, refuse), true, text.length)];
+}
+
 /**
  * The syntax tree, refused before it exhausts the stack or the heap. A `List` can be far larger
  * than any object, so the finished items of an outermost list go to `readEarly` and leave the tree.
@@ -88,7 +93,7 @@ export function readYaml(text: string, refuse: Refuse, onScalar?: ScalarListener
 function* tokensOf(
   text: string,
   refuse: Refuse,
-  readEarly: (items: CST.BlockSequence, depth: number) => void,
+  readEarly?: (items: CST.BlockSequence, depth: number) => void,
 ): Generator<CST.Token> {
   const parser = new Parser();
   /** The tokens in the tree. */
@@ -122,7 +127,7 @@ function* tokensOf(
     const isOutermost = length === 2 || (length === 3 && parser.stack[1]!.type === 'block-map');
     if (type !== 'seq-item-ind' || top?.type !== 'block-seq' || !isOutermost) continue;
     if (list?.token !== top) list = { token: top, heldBefore: held };
-    else if (isSelfContained && held - list.heldBefore > tokensPerBatch) {
+    else if (readEarly && isSelfContained && held - list.heldBefore > tokensPerBatch) {
       readEarly({ ...top, items: top.items.splice(0, top.items.length - 1) }, length - 2);
       held = list.heldBefore;
     }

@@ -152,7 +152,7 @@ export class ValueReader {
   }
 }
 
-function isMergeKey(key: ParsedNode | null): boolean {
+export function isMergeKey(key: unknown): boolean {
   if (!isScalar(key) || key.source !== '<<') return false;
   return key.tag ? key.tag === `${standardTag}merge` : key.type === 'PLAIN';
 }

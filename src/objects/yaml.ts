@@ -1,11 +1,12 @@
 // The only entry to the `yaml` library, which is slow to load: import this module on demand.
-import { stringify, type ScalarTag } from 'yaml';
+import { isCollection, stringify, type Node, type ScalarTag, type YAMLSeq } from 'yaml';
 import { KubeloopError } from '../support/errors.js';
 import { formatSize } from '../support/size.js';
 import { readJsonStream, type Located } from './json-stream.js';
 import { nestsDeeperThan, toPlainJson } from './json.js';
 import { objectsOf, type Manifest } from './manifests.js';
 import { decodeText, lineAt } from './text.js';
+import { editDocument } from './yaml-edit.js';
 import {
   causes,
   lineEnd,
@@ -16,7 +17,7 @@ import {
   type Refuse,
 } from './yaml-limits.js';
 import { needsQuotes, quote } from './yaml-scalars.js';
-import { readYaml } from './yaml-syntax.js';
+import { composeYaml, readYaml } from './yaml-syntax.js';
 import type { ScalarListener } from './yaml-values.js';
 
 /**
@@ -104,11 +105,26 @@ export function stringifyYaml(documents: readonly unknown[]): string {
     .join('---\n');
 }
 
+/**
+ * @internal The text of one document after `edit`, with its comments and the spelling of its scalars.
+ * `edit` gets mappings and lists that it may change in place, and a symbol for each scalar.
+ */
+export function editYaml(input: string, source: string, edit: (value: unknown) => unknown): string {
+  const { documents, text, refuse } = read(input, source, undefined);
+  if (documents.length > 1) throw new KubeloopError(`${source} holds more than one document`);
+  const document = composeYaml(text, refuse).find(({ contents }) => isCollection(contents));
+  if (!document) return stringifyYaml([edit(documents[0]?.value ?? {})]);
+  return editDocument(document, edit, (value) => {
+    const [list] = composeYaml(stringifyYaml([[value]]), refuse);
+    return (list!.contents as YAMLSeq<Node>).items[0]!;
+  });
+}
+
 function read(
   input: string | Uint8Array,
   source: string,
   onScalar: ScalarListener | undefined,
-): { documents: Located[]; refuse: Refuse } {
+): { documents: Located[]; text: string; refuse: Refuse } {
   if (input.length > maxSize) {
     throw new KubeloopError(`${source} is larger than ${formatSize(maxSize)}; split it`);
   }
@@ -124,10 +140,10 @@ function read(
     throw new KubeloopError(`${source}, line ${lineAt(text, offset)}: ${cause}`);
   };
   const json = readJsonStream(text, refuse);
-  if (text.slice(json.end).trim() === '') return { documents: json.documents, refuse };
+  if (text.slice(json.end).trim() === '') return { documents: json.documents, text, refuse };
   // One JSON object may be the start of YAML; two can only be a stream.
   if (json.documents.length > 1) {
     refuse(json.end + text.slice(json.end).search(/\S/), 'what starts here is not a JSON object');
   }
-  return { documents: readYaml(text, refuse, onScalar), refuse };
+  return { documents: readYaml(text, refuse, onScalar), text, refuse };
 }

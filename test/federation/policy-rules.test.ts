@@ -1,5 +1,5 @@
 import { computeStatus } from 'kubeloop/status';
-import { parseYaml } from 'kubeloop/yaml';
+import { parseYaml, stringifyYaml } from 'kubeloop/yaml';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { dependenciesOf } from '../../src/operators/federation/policy/dependencies.js';
@@ -15,6 +15,7 @@ import { sumStatus } from '../../src/operators/federation/policy/sum-status.js';
 import { templateOf } from '../../src/operators/federation/policy/template.js';
 import { matchesAffinity } from '../../src/operators/federation/rules/affinity.js';
 import { overrideImage } from '../../src/operators/federation/rules/image.js';
+import { copyOf, pointerOf } from '../../src/operators/federation/rules/json.js';
 import {
   applyOverrideRules,
   memberInputsOf,
@@ -357,10 +358,82 @@ describe('overrides', () => {
   });
 
   test('a document saved on Windows gives the same result', () => {
-    const results = ['db:\n  host: x\n', '\ufeff---\r\n# note\r\ndb:\r\n  host: x\r\n'].map(
+    const results = ['# note\ndb:\n  host: x\n', '\ufeff---\r\n# note\r\ndb:\r\n  host: x\r\n'].map(
       (it) => applied(inField('yaml', 'here'), configMap(it)).data['a/b'],
     );
-    expect(results).toEqual(['db:\n  host: here\n', 'db:\n  host: here\n']);
+    expect(results).toEqual(Array(2).fill('# note\ndb:\n  host: here\n'));
+  });
+
+  const patchedYaml = (text, ...patches) => {
+    const yaml = patches.map(([operator, subPath, value]) => ({ operator, subPath, value }));
+    const fieldOverrider = [{ fieldPath: '/data/a~1b', yaml }];
+    return applied({ fieldOverrider }, configMap(text)).data['a/b'];
+  };
+
+  test('the rest of a YAML document stays as it was written', () => {
+    const rest = [
+      '#cloud-config',
+      'version: 1.10 # not 1.1',
+      'on: yes',
+      '10: [0644, 1e3, 0x1F, ~, 2001-01-01, 12:30]',
+      '2:',
+      'list:',
+      '  - ',
+      "  - '1'",
+      'ref: !Ref name',
+      'escaped: "\\u0085\\u007f"',
+      'script: |',
+      '  run',
+      '',
+    ].join('\n');
+    expect(patchedYaml(`${rest}host: x\n`, ['replace', '/host', 'no'])).toBe(`${rest}host: "no"\n`);
+  });
+
+  test.each([
+    ['a: [1.1, 1.10]', ['remove', '/a/0'], 'a: [1.10]\n'],
+    ['a: [1.10]', ['add', '/a/-', 'b, c'], 'a: [1.10, "b, c"]\n'],
+    ['on: 1', ['replace', '/on', { y: 1.5 }], 'on:\n  "y": 1.5\n'],
+    ['a: &a {v: 1.10}\nb: *a', ['add', '/a/w', 1], 'a: {v: 1.10, w: 1}\nb: {v: 1.10}\n'],
+    [
+      'a: &a {v: 1.10, w: 1, x: 1}\nb: {w: 2, <<: *a}',
+      ['remove', '/b/x'],
+      'a: {v: 1.10, w: 1, x: 1}\nb: {w: 2, v: 1.10}\n',
+    ],
+    ['a: &a\nb: [*a]', ['remove', '/a'], 'b: [null]\n'],
+    ['a: [2001:db8::]\nb: "c\nd"', ['add', '/e', null], 'a: ["2001:db8::"]\nb: "c d"\ne: null\n'],
+    ['{\n\t"a": 1.10\n}', ['add', '/b', true], '{"a": 1.10, b: true}\n'],
+    ['---\n---\na: 1.10\n---\n', ['add', '/b', 1], 'a: 1.10\nb: 1\n'],
+    ['a: |- # none\nb: 1', ['remove', '/b'], 'a: "" # none\n'],
+    ['a: {b: }', ['add', '/a/c', 1], 'a: {b: null, c: 1}\n'],
+    ['', ['add', '/a', 1], 'a: 1\n'],
+  ])('YAML %j with %j', (text, patch, result) => {
+    expect(patchedYaml(text, patch)).toBe(result);
+  });
+
+  test('any value in YAML is read back as it was, or as it was given', () => {
+    const texts = fc.string({ unit: fc.constantFrom(...'a1 \n\t:#-,["\'\\\u0085'.split('')) });
+    const values = fc.oneof(texts, fc.jsonValue({ maxDepth: 2 }).map(copyOf));
+    fc.assert(
+      fc.property(values, texts, values, (kept, key, value) => {
+        const text = `${stringifyYaml([{ kept, block: { kept } }])}flow: []\n`;
+        const added = ['/block/new', '/flow/-'].map((path) => ['add', path, { [key]: value }]);
+        expect(
+          parseYaml(patchedYaml(text, ...added, ['add', pointerOf([`${key}x`]), value])),
+        ).toEqual(
+          parseYaml(
+            stringifyYaml([
+              {
+                kept,
+                block: { kept, new: { [key]: value } },
+                flow: [{ [key]: value }],
+                [`${key}x`]: value,
+              },
+            ]),
+          ),
+        );
+      }),
+      { ...seeded, numRuns: 50 },
+    );
   });
 
   test.each([

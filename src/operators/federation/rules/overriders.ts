@@ -1,7 +1,7 @@
 // The overriders of Karmada's override policies. Errors quote paths, and never a value.
 
 import { KubeloopError, parseJson, stringifyJson } from '../../../index.js';
-import { parseYaml, stringifyYaml } from '../../../yaml.js';
+import { editYaml } from '../../../yaml.js';
 import { isRecord, messageOf } from '../../shared.js';
 import type {
   CommandOverrider,
@@ -128,16 +128,10 @@ function overrideField(object: Json, { fieldPath, json = [], yaml = [] }: FieldO
     path: subPath,
     value,
   }));
-  changeText(object, fieldPath, (text) => {
-    const patched = applyPatch((isYaml ? readYaml(text) : readJson(text)) as Json, patches);
-    return isYaml ? stringifyYaml([patched]) : stringifyJson(patched);
-  });
-}
-
-function readYaml(text: string): unknown {
-  const [document, ...more] = parseYaml(text, 'its YAML');
-  if (more.length > 0) throw new KubeloopError('it holds more than one YAML document');
-  return document ?? {};
+  const patch = (document: unknown): Json => applyPatch(document as Json, patches);
+  changeText(object, fieldPath, (text) =>
+    isYaml ? editYaml(text, 'its YAML', patch) : stringifyJson(patch(readJson(text))),
+  );
 }
 
 function readJson(text: string): unknown {
