@@ -20,6 +20,7 @@ export const description = 'propagates plain objects by a policy, against writin
 const system = 'kube-federation-system';
 const namespace = 'shop';
 const workers = 16;
+const clusterRules = [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }];
 
 export default async function (bench) {
   const count = bench.size(5000, 5);
@@ -87,7 +88,8 @@ async function install(host, members) {
   await installCrds(host, [KubeFedConfig, KubeFedCluster, FederatedTypeConfig, ...resources]);
   await host.create(Namespace, { metadata: { name: system } });
   for (const type of defaultTypeConfigs()) await host.create(FederatedTypeConfig, type);
-  for (const [index, { connection }] of members.entries()) {
+  for (const [index, member] of members.entries()) {
+    const { connection } = await member.addServiceAccount({ name: 'hub', clusterRules });
     const metadata = { namespace: system, name: `member-${index}` };
     await host.create(Secret, { metadata, stringData: { token: connection.credentials.token } });
     const caBundle = btoa(connection.tls.ca);
@@ -106,6 +108,11 @@ async function install(host, members) {
 }
 
 async function check(host, members, count) {
+  const bindings = await host.list(PolicyBinding, { namespace });
+  const isPropagated = ({ status }) =>
+    status?.clusters?.length === 2 && status.clusters.every((it) => !it.status);
+  assert.equal(bindings.find((it) => !isPropagated(it))?.status, undefined);
+  assert.equal(bindings.filter(isPropagated).length, 2 * count);
   const isOurs = ({ metadata }) => metadata.name.startsWith('app-');
   for (const { client } of members) {
     for (const kind of [Deployment, ConfigMap]) {
@@ -113,10 +120,6 @@ async function check(host, members, count) {
       assert.equal(copies.filter(isOurs).length, count);
     }
   }
-  const bindings = await host.list(PolicyBinding, { namespace });
-  const isPropagated = ({ status }) =>
-    status?.clusters.length === 2 && status.clusters.every((it) => !it.status);
-  assert.equal(bindings.filter(isPropagated).length, 2 * count);
 }
 
 /** Dry runs count too. The leader's lock is a ConfigMap in the hub, so the hub's are left out. */
