@@ -40,45 +40,54 @@ export interface QueryParts {
   readonly terms?: readonly IndexTerm[];
 }
 
-/** A selection of cached objects. */
-export interface Query {
+export const everything: IndexTerm = { indexer: { id: 'all', values: () => [''] }, values: [''] };
+
+/** A selection of cached objects. Every reader of a list keeps one, so it holds no closures. */
+export class Query {
   readonly id: string;
   readonly parts: QueryParts;
   /** The index lookup that finds the candidates for this query, and finds this query for a changed object. */
   readonly term: IndexTerm;
+
+  constructor(parts: QueryParts) {
+    const { namespace, labels = [], fields = [], terms = [] } = parts;
+    const term = orUndecided(terms[0] ?? bestTerm(labels, fields) ?? everything);
+    const named = terms.map(({ indexer, values }) => [indexer.id, values]);
+    this.id = JSON.stringify([namespace, formatLabels(labels), formatFields(fields), named]);
+    this.parts = {
+      namespace,
+      labels: labels.length > 0 ? labels : undefined,
+      fields: fields.length > 0 ? fields : undefined,
+      terms: terms.length > 0 ? terms : undefined,
+    };
+    this.term = namespace ? within(namespace, term) : term;
+  }
+
   /** Also true of an object that cannot be ruled out, because a callback threw for it. */
-  matches(this: void, object: KubernetesObject): boolean;
-  /** For an object that matches: the failure that makes it uncertain, if there is one. */
-  failureOf(this: void, object: KubernetesObject): CallbackFailure | Error | undefined;
-}
-
-export const everything: IndexTerm = { indexer: { id: 'all', values: () => [''] }, values: [''] };
-
-export function createQuery(parts: QueryParts): Query {
-  const { namespace, labels = [], fields = [], terms = [] } = parts;
-  const term = orUndecided(terms[0] ?? bestTerm(labels, fields) ?? everything);
-  const named = terms.map(({ indexer, values }) => [indexer.id, values]);
-  return {
-    id: JSON.stringify([namespace, formatLabels(labels), formatFields(fields), named]),
-    parts,
-    term: namespace ? within(namespace, term) : term,
-    matches: (object) =>
+  matches(object: KubernetesObject): boolean {
+    const { namespace, labels, fields, terms = [] } = this.parts;
+    return (
       (!namespace || object.metadata.namespace === namespace) &&
-      meetsLabels(labels, object.metadata.labels) &&
-      (fields.length === 0 ||
-        meetsFields(
-          transformFailureOf(object) ? fields.filter(isIdentityField) : fields,
-          object,
-        )) &&
+      (!labels || meetsLabels(labels, object.metadata.labels)) &&
+      (!fields ||
+        meetsFields(transformFailureOf(object) ? fields.filter(isIdentityField) : fields, object)) &&
       terms.every(({ indexer, values }) =>
         indexer.values(object).some((it) => it === undecided || values.includes(it)),
-      ),
-    failureOf: (object) =>
-      terms.reduce<CallbackFailure | Error | undefined>(
-        (found, { indexer }) => found ?? indexer.failureOf?.(object),
-        transformFailureOf(object),
-      ),
-  };
+      )
+    );
+  }
+
+  /** For an object that matches: the failure that makes it uncertain, if there is one. */
+  failureOf(object: KubernetesObject): CallbackFailure | Error | undefined {
+    return (this.parts.terms ?? []).reduce<CallbackFailure | Error | undefined>(
+      (found, { indexer }) => found ?? indexer.failureOf?.(object),
+      transformFailureOf(object),
+    );
+  }
+}
+
+export function createQuery(parts: QueryParts): Query {
+  return new Query(parts);
 }
 
 export type IndexFunction = (object: KubernetesObject) => readonly string[];
@@ -118,7 +127,7 @@ export function userIndexer(name: string, index: IndexFunction): Indexer {
 }
 
 function orUndecided(term: IndexTerm): IndexTerm {
-  return term.indexer.failureOf ? { ...term, values: [...term.values, undecided] } : term;
+  return term.indexer.failureOf ? { indexer: term.indexer, values: term.values.concat(undecided) } : term;
 }
 
 // Many objects share each value of these, so any other label narrows more.
@@ -159,12 +168,19 @@ function labelIndexer(key: string): Indexer {
   };
 }
 
+const namespacedIndexers = new WeakMap<Indexer, Indexer>();
+
 function within(namespace: string, { indexer, values }: IndexTerm): IndexTerm {
+  if (!namespacedIndexers.has(indexer)) namespacedIndexers.set(indexer, namespaced(indexer));
   return {
-    indexer: {
-      id: `namespaced ${indexer.id}`,
-      values: (object) => indexer.values(object).map((it) => `${object.metadata.namespace}/${it}`),
-    },
+    indexer: namespacedIndexers.get(indexer)!,
     values: values.map((value) => `${namespace}/${value}`),
+  };
+}
+
+function namespaced(indexer: Indexer): Indexer {
+  return {
+    id: `namespaced ${indexer.id}`,
+    values: (object) => indexer.values(object).map((it) => `${object.metadata.namespace}/${it}`),
   };
 }

@@ -78,7 +78,7 @@ export async function readObjects(
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.observe(object);
-    return certain(informer, query, items.filter(query.matches));
+    return certain(informer, query, items.filter((it) => query.matches(it)));
   }
   const whole = await Promise.all(
     cached.map(async (it) => bodies.get(keyOf(it)) ?? refresh(read, it.metadata)),
@@ -86,7 +86,7 @@ export async function readObjects(
   return certain(
     informer,
     query,
-    whole.filter((object) => object !== undefined).filter(query.matches),
+    whole.filter((object) => object !== undefined).filter((it) => query.matches(it)),
   );
 }
 

@@ -67,11 +67,11 @@ export class Selections {
     return this.#size + length <= maxCopies * this.#objects.size;
   }
 
-  #update({ keys, objects }: Selected, { matches }: Query, key: string): void {
+  #update({ keys, objects }: Selected, query: Query, key: string): void {
     const object = this.#objects.get(key);
     const at = positionOf(key, keys);
     const removed = Number(keys[at] === key);
-    if (object && matches(object)) {
+    if (object && query.matches(object)) {
       keys.splice(at, removed, key);
       objects.splice(at, removed, object);
     } else if (removed) {

@@ -52,14 +52,15 @@ export class Store {
     return this.#selections.of(query, () => this.#search(query));
   }
 
-  #search({ term, matches }: Query): Selected {
+  #search(query: Query): Selected {
+    const { term } = query;
     const index = term === everything ? undefined : this.#indexes.get(term.indexer.id);
     const candidates = index ? this.#lookUp(index, term) : this.#objects.keys();
     const found: Selected = { keys: [], objects: [] };
     for (const key of [...candidates].sort()) {
       const object = this.#objects.get(key);
       // An index function that gave another value the second time has left a key behind.
-      if (!object || !matches(object)) continue;
+      if (!object || !query.matches(object)) continue;
       found.keys.push(key);
       found.objects.push(object);
     }

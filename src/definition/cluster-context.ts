@@ -25,8 +25,8 @@ import type {
 import type { Cached, Declared, Listed } from './declared-types.js';
 
 export interface CachedListOptions extends Selection {
-  /** Values to look up in the `indexes` of the kind's `uses` entry. */
-  readonly index?: StringMap;
+  /** Values to look up in the `indexes` of the kind's `uses` entry. Of a list, any value will do. */
+  readonly index?: Readonly<Record<string, string | readonly string[]>>;
 }
 
 export interface CreateOptions extends Omit<WriteOptions, 'signal'> {

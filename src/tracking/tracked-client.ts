@@ -263,7 +263,7 @@ export class TrackedClient {
     const { entry, spec } = source;
     const terms = Object.entries(options.index ?? {}).map(([name, value]) => {
       const indexer = entry.indexes.get(name);
-      if (indexer) return { indexer, values: [value] };
+      if (indexer) return { indexer, values: typeof value === 'string' ? [value] : value.slice() };
       throw new KubeloopError(
         `${kind.kind} has no index "${name}"; add it to the indexes of its entry in uses`,
       );

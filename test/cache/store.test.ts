@@ -36,7 +36,7 @@ test('a store that keeps the results of queries selects what a scan and a sort w
         }
         const sorted = [...store.objects.keys()].sort().map((key) => store.objects.get(key));
         for (const query of queries) {
-          const [selected, wanted] = [store.select(query), sorted.filter(query.matches)];
+          const [selected, wanted] = [store.select(query), sorted.filter((it) => query.matches(it))];
           expect(selected.length).toBe(wanted.length);
           expect(selected.every((it, at) => it === wanted[at])).toBe(true);
           selected.reverse().pop();

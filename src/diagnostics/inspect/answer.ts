@@ -188,7 +188,7 @@ function dependencyTest(isAsked: ObjectTest): (dependency: Dependency) => boolea
         objects.filter(({ metadata }) => isAsked(cluster, kind, metadata)),
       );
     }
-    return found.get(informer)!.some(target.matches);
+    return found.get(informer)!.some((it) => target.matches(it));
   };
 }
 

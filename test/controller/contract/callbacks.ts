@@ -28,6 +28,28 @@ export function callbacks() {
     expect(said(next)).toEqual([expect.stringContaining('spilt is not a function')]);
   });
 
+  test('a list by several values of an index has each object once, and any of them wakes it', async () => {
+    const { add, put, names, namespace, start } = await world();
+    await Promise.all([
+      put('both', { teams: 'red,blue' }),
+      put('other', { teams: 'green' }),
+      add('a'),
+    ]);
+    const operator = await start({
+      uses: [{ kind: ConfigMap, namespaces: [namespace], indexes: { team: teamsOf } }, Part],
+      async reconcile(_, ctx) {
+        const found = await ctx.list(ConfigMap, { namespace, index: { team: ['red', 'blue'] } });
+        await ctx.apply(Part, {
+          metadata: { name: found.map((it) => it.metadata.name).join('-') },
+        });
+      },
+    });
+    await operator.settled();
+    await put('late', { teams: 'blue' });
+    await operator.settled();
+    expect(await names(Part)).toEqual(['both', 'both-late']);
+  });
+
   test('a run that catches the failure of an index prunes nothing, and a later object is named too', async () => {
     const { add, put, client, names, namespace, start } = await world();
     await Promise.all([put('source', { teams: 'red' }), add('red')]);

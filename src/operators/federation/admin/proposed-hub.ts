@@ -20,7 +20,7 @@ import type { Host, MemberAccess } from './host.js';
 interface Selection {
   readonly namespace?: string;
   readonly fields?: { readonly 'metadata.name': string };
-  readonly index?: Readonly<Record<string, string>>;
+  readonly index?: Readonly<Record<string, string | readonly string[]>>;
 }
 
 type Index = ReadonlyMap<string, readonly KubernetesObject[]>;
@@ -90,7 +90,8 @@ export class ProposedHub {
     const [name, value = ''] = Object.entries(index)[0] ?? [];
     if (name !== undefined) {
       const byValue = await memoized(indexes, name, () => this.#index(kind, indexers[name]!));
-      return (byValue.get(value) ?? []).filter(isIn) as T[];
+      const found = new Set([value].flat().flatMap((it) => byValue.get(it) ?? []));
+      return [...found].filter(isIn) as T[];
     }
     const stored = await memoized(lists, namespace, async () => {
       const objects = await this.host.client.list(kind, { namespace });

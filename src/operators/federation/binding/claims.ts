@@ -84,14 +84,9 @@ export async function readPolicies(
   kind: GroupKind,
   { metadata: { namespace, name } }: UnknownObject,
 ): Promise<AnyPropagationPolicy[]> {
-  const lists = [name, ''].flatMap((it): Promise<readonly AnyPropagationPolicy[]>[] => {
-    const index = { selects: dependencyOf(kind, it) };
-    return [
-      ...(namespace ? [ctx.list(PropagationPolicy, { namespace, index })] : []),
-      ctx.list(ClusterPropagationPolicy, { index }),
-    ];
-  });
-  return [...new Set((await Promise.all(lists)).flat())];
+  const index = { selects: [dependencyOf(kind, name), dependencyOf(kind, '')] };
+  const own = namespace ? await ctx.list(PropagationPolicy, { namespace, index }) : [];
+  return [...own, ...(await ctx.list(ClusterPropagationPolicy, { index }))];
 }
 
 /** The override policies that may select the template. */
@@ -100,15 +95,9 @@ export async function readOverridePolicies(
   kind: GroupKind,
   { metadata: { namespace, name } }: UnknownObject,
 ): Promise<AnyOverridePolicy[]> {
-  const values = [dependencyOf(kind, name), dependencyOf(kind, ''), everything];
-  const lists = values.flatMap((value): Promise<readonly AnyOverridePolicy[]>[] => {
-    const index = { selects: value };
-    return [
-      ...(namespace ? [ctx.list(OverridePolicy, { namespace, index })] : []),
-      ctx.list(ClusterOverridePolicy, { index }),
-    ];
-  });
-  return [...new Set((await Promise.all(lists)).flat())];
+  const index = { selects: [dependencyOf(kind, name), dependencyOf(kind, ''), everything] };
+  const own = namespace ? await ctx.list(OverridePolicy, { namespace, index }) : [];
+  return [...own, ...(await ctx.list(ClusterOverridePolicy, { index }))];
 }
 
 /** Why a policy must not be carried out, if it must not. */
