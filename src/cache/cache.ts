@@ -26,10 +26,22 @@ export interface CacheOptions {
   readonly callbackFailed: ReportFailure;
 }
 
-/** A hold on a shared informer. The last release stops it. */
-export interface InformerHandle {
+/** A hold on a shared informer. The last release stops it. Every read has one, so it has no closure. */
+export class InformerHandle {
   readonly informer: Informer;
-  release(this: void): void;
+  #entry: Entry | undefined;
+
+  constructor(entry: Entry) {
+    this.informer = entry.informer;
+    this.#entry = entry;
+    entry.holders++;
+  }
+
+  release(): void {
+    const entry = this.#entry;
+    this.#entry = undefined;
+    if (entry && --entry.holders === 0) entry.stop();
+  }
 }
 
 interface Entry {
@@ -43,6 +55,7 @@ interface Entry {
   /** Whether a missing CRD is an error. False for a kind in `uses` that nothing has read yet. */
   needed: boolean;
   reported?: string;
+  stop(): void;
 }
 
 /** One cluster's informers, shared by everyone who watches the same thing. */
@@ -79,19 +92,13 @@ export class Cache {
       [...this.#byWatch.get(id)].find(
         ({ informer }) => informer.spec.transform === spec.transform,
       ) ?? this.#start(id, spec);
-    entry.holders++;
+    const handle = new InformerHandle(entry);
     entry.essential ||= essential;
     if (needed && !entry.needed) {
       entry.needed = true;
       this.#report(entry, entry.informer.state);
     }
-    let released = false;
-    const release = (): void => {
-      if (released) return;
-      released = true;
-      if (--entry.holders === 0) this.#stop(id, entry);
-    };
-    return { informer: entry.informer, release };
+    return handle;
   }
 
   /** Sends a write, and makes its result what the next read sees. */
@@ -139,7 +146,13 @@ export class Cache {
         this.#options.changed();
       },
     });
-    const entry: Entry = { informer, holders: 0, essential: false, needed: false };
+    const entry: Entry = {
+      informer,
+      holders: 0,
+      essential: false,
+      needed: false,
+      stop: () => this.#stop(id, entry),
+    };
     this.#byWatch.add(id, entry);
     this.#byKind.add(formatGroupKind(spec.kind), informer);
     log[announce](describe(spec), 'watching');

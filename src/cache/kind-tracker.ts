@@ -112,11 +112,11 @@ export class KindTracker {
 
   #watchCrds(): () => void {
     const spec = { kind: CustomResourceDefinition, labels: [], fields: [], metadataOnly: true };
-    const { informer, release } = this.#cache.acquire(spec, { essential: false });
-    const stopListening = informer.listen(() => this.pollSoon());
+    const handle = this.#cache.acquire(spec, { essential: false });
+    const stopListening = handle.informer.listen(() => this.pollSoon());
     return () => {
       stopListening();
-      release();
+      handle.release();
     };
   }
 

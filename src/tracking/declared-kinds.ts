@@ -165,7 +165,7 @@ export class DeclaredKinds {
   /** Releases the pinned watches of one cluster, or of all. */
   unpin(cluster?: Cluster): void {
     for (const pinned of cluster ? [cluster] : this.#pins.keys()) {
-      for (const { release } of this.#pins.get(pinned)?.values() ?? []) release();
+      for (const handle of this.#pins.get(pinned)?.values() ?? []) handle.release();
       this.#pins.delete(pinned);
     }
   }

@@ -15,7 +15,7 @@ export class ReadSubscription implements Subscription, Dependency {
   readonly informer: Informer;
   readonly entry: KindEntry;
   readonly target: string | Query;
-  readonly #release: () => void;
+  readonly #handle: InformerHandle;
   readonly #reader: Dependencies;
   /**
    * If true, changes of objects do not wake the reader. Only a change in the state of the cache
@@ -27,20 +27,20 @@ export class ReadSubscription implements Subscription, Dependency {
 
   constructor(
     cluster: string,
-    { informer, release }: InformerHandle,
+    handle: InformerHandle,
     entry: KindEntry,
     target: string | Query,
     reader: Dependencies,
     quiet: boolean,
   ) {
     this.cluster = cluster;
-    this.informer = informer;
+    this.informer = handle.informer;
     this.target = target;
-    this.#release = release;
+    this.#handle = handle;
     this.entry = entry;
     this.#reader = reader;
     this.quiet = quiet;
-    informer.subscribe(this);
+    this.informer.subscribe(this);
   }
 
   get wakesOnOutage(): boolean {
@@ -81,7 +81,7 @@ export class ReadSubscription implements Subscription, Dependency {
 
   release(): void {
     this.informer.unsubscribe(this);
-    this.#release();
+    this.#handle.release();
   }
 
   /** Whether an object came, went, or began its deletion. */

@@ -157,7 +157,7 @@ test('indexes find what a scan finds: objects for a query, and queries for a cha
         );
         for (const it of queries)
           expect(new Set(store.select(it))).toEqual(
-            new Set([...store.objects.values()].filter(it.matches)),
+            new Set([...store.objects.values()].filter((one) => it.matches(one))),
           );
       }
       for (const subscription of all) subscriptions.delete(subscription);

@@ -36,7 +36,10 @@ test('a store that keeps the results of queries selects what a scan and a sort w
         }
         const sorted = [...store.objects.keys()].sort().map((key) => store.objects.get(key));
         for (const query of queries) {
-          const [selected, wanted] = [store.select(query), sorted.filter((it) => query.matches(it))];
+          const [selected, wanted] = [
+            store.select(query),
+            sorted.filter((it) => query.matches(it)),
+          ];
           expect(selected.length).toBe(wanted.length);
           expect(selected.every((it, at) => it === wanted[at])).toBe(true);
           selected.reverse().pop();
@@ -62,8 +65,8 @@ test('only a few of many overlapping results are kept, and a released one makes 
   const others = names.map((name) => createQuery({ labels: parseLabels(`name!=${name}`) }));
   const isKept = (query) => {
     store.select(query);
-    const matches = vi.fn(query.matches);
-    expect(store.select({ ...query, matches }).length).toBe(99);
+    const matches = vi.spyOn(query, 'matches').mockClear();
+    expect(store.select(query).length).toBe(99);
     return matches.mock.calls.length === 0;
   };
   for (const query of others) store.retain(query);
