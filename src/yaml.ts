@@ -1,6 +1,4 @@
 export type { Manifest } from './objects/manifests.js';
-export { parseObjects, parseYaml, stringifyYaml } from './objects/yaml.js';
-/** @internal */
-export { editYaml } from './objects/yaml.js';
+export { editYaml, parseObjects, parseYaml, stringifyYaml } from './objects/yaml.js';
 /** @internal */
 export type { ScalarListener, ScalarStyle } from './objects/yaml-values.js';

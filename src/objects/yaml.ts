@@ -106,8 +106,17 @@ export function stringifyYaml(documents: readonly unknown[]): string {
 }
 
 /**
- * @internal The text of one document after `edit`, with its comments and the spelling of its scalars.
- * `edit` gets mappings and lists that it may change in place, and a symbol for each scalar.
+ * The text of one document after `edit`, with its comments and the spelling of its scalars.
+ * `edit` gets mappings and lists that it may change in place, with a symbol for each scalar in them.
+ * It returns the document. Aliases are expanded, and `source` names the text in errors.
+ *
+ * @example
+ * ```ts
+ * import { editYaml } from 'kubeloop/yaml';
+ *
+ * editYaml('version: 1.10', 'app.yaml', (it) => Object.assign(it as object, { port: 80 }));
+ * // 'version: 1.10\nport: 80\n'
+ * ```
  */
 export function editYaml(input: string, source: string, edit: (value: unknown) => unknown): string {
   const { documents, text, refuse } = read(input, source, undefined);
