@@ -349,6 +349,19 @@ test.each([divided(), dynamic, aggregated])(
   },
 );
 
+test.each([divided(), dynamic, aggregated])(
+  'what has claims in a drained member grows in the next group, under %j',
+  (division) => {
+    const placement = { ...division, ...groups(['a'], ['b']) };
+    const fleet = fleetOf('ab', { placement, replicas: 2, pinned: 'HasClaims' });
+    fleet.drain('a');
+    expect(fleet.run().shares).toEqual({ a: 2 });
+    expect(scale(fleet, 7).run().shares).toEqual({ a: 2, b: 5 });
+    fleet.taint('a');
+    expect(fleet.run(900).shares).toEqual({ a: 2, b: 5 });
+  },
+);
+
 test('a drain waits for an object unless a workload of its own namespace stays', () => {
   const job = { is: 'kept', hasNeeds: true, namespace: 'batch' };
   const endsWith = (namespace) => hasDrainEnded([job, { is: 'following', namespace }]);

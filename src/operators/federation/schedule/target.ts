@@ -35,7 +35,12 @@ export function chooseTarget(facts: Facts, past: Past, candidates: readonly Cand
   if (current && !past.hasNewPlacement) {
     const isAnchored = holders.some(({ standing }) => standing.isAnchored);
     const others = groups.filter((it) => it !== current);
-    if (isAnchored && !mustMove) order = [current];
+    // Claims keep replicas in a drained member, which takes no more, so an increase may need another group.
+    const outgrows =
+      grows &&
+      strategyOf(facts) !== 'duplicated' &&
+      holders.some(({ standing }) => standing.reason === 'HasClaims' && standing.resistsEviction);
+    if (isAnchored && !mustMove && !outgrows) order = [current];
     else if (isAnchored || (isSettled && (usesRoom || !failsBack(facts))))
       order = [current, ...others];
     // The loss of a member that had no replicas is no reason to go on to a later group.
