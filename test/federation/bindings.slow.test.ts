@@ -280,6 +280,18 @@ describe('a bad day', () => {
     expect(await data('d')).toEqual([a('1'), a('1')]);
   });
 
+  test('a drain is not held when an edit of the policy gives it somewhere to go', async () => {
+    const fleet = await policyFederation({ maxRemovals: 2 });
+    const names = ['c', 'd', 'e'];
+    await fleet.policy('p', { placement: onlyIn('east') });
+    for (const name of names) await fleet.configMap(name);
+    for (const name of names) await soon(() => fleet.data(name)).toEqual([a('1'), undefined]);
+    const annotations = { 'kubeloop.dev/taints': 'kubeloop.dev/drain:NoExecute' };
+    await fleet.host.patch(KubeFedCluster, own('east'), { metadata: { annotations } });
+    await fleet.editPolicy('p', { placement: onlyIn('east', 'west') });
+    for (const name of names) await soon(() => fleet.data(name)).toEqual([undefined, a('1')]);
+  });
+
   test('deleting a FederatedNamespace counts the copies of policies', async () => {
     const { host, configMap, bound, data, state } = await placed({}, { maxRemovals: 3 });
     await configMap('d');

@@ -18,7 +18,7 @@ import { readConfig } from '../reads.js';
 import { jobRunsIn } from '../rules/jobs.js';
 import { builderOf } from '../rules/object-builder.js';
 import { place } from '../rules/placement.js';
-import { confirmedMembers, memberOf } from '../rules/removal.js';
+import { confirmedMembers } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
 import type { FederatedType } from '../rules/type-config.js';
 import {
@@ -91,7 +91,7 @@ async function countRemovals(
     ),
   );
   const bindings = stored.map((it) => ({ ...it, spec: specs.get(it) ?? it.spec }));
-  return countDue(bindings, policies.flat(), limits, clusters.map(memberOf));
+  return countDue(bindings, policies.flat(), limits, clusters);
 }
 
 async function withoutPlan(

@@ -1,5 +1,5 @@
 // How many copies one edit of a policy, of a FederatedNamespace or of a member's labels takes away.
-// A failover, a drain and a failback leave the member allowed, and so are never counted.
+// A failover, a drain and a failback are no such edit, and are not counted.
 
 import { defineState, type BaseContext, type Client } from '../../../index.js';
 import { keyOf } from '../../shared.js';
@@ -11,10 +11,12 @@ import {
   PropagationPolicy,
   type AnyPropagationPolicy,
 } from '../api/policy.js';
+import type { Schedule } from '../api/schedule.js';
 import { matchesAffinity } from '../rules/affinity.js';
 import { allowedBy, type Member, type NamespaceLimit } from '../rules/placement.js';
 import { memberOf } from '../rules/removal.js';
 import { mayShowCopy } from '../rules/status.js';
+import { parseTaint, splitTaints, taintsAnnotation, toleratedFor } from '../schedule/taints.js';
 import type { Bound } from './bound-object.js';
 import { readDependents } from './claims.js';
 import { dependencyOf, staysIn } from './record.js';
@@ -39,7 +41,7 @@ export async function sizeOfChange(
 ): Promise<number> {
   const member = memberOf(cluster);
   const isCounted = policy
-    ? !isEligible(policy, limit, member) || binding.spec.formerPolicy !== undefined
+    ? !isEligible(policy, limit, member) || isVacatedByEdit(binding, policy, cluster)
     : (await readDependents(ctx, setup.type.target, template.metadata, 'neededBefore')).length > 0;
   if (!isCounted) return 0;
   const state = ctx.state(lastCount);
@@ -71,9 +73,39 @@ function isEligible(policy: AnyPropagationPolicy, limit: NamespaceLimit, member:
   }
 }
 
-function isDividing(policy: AnyPropagationPolicy | undefined): boolean {
-  const scheduling = policy?.spec.placement?.replicaScheduling;
-  return scheduling !== undefined && scheduling.replicaSchedulingType !== 'Duplicated';
+/** Whether an edit of the placement takes a copy out of a member that stays eligible. */
+export function isNarrowed(
+  before: Schedule,
+  after: Schedule,
+  { policy, limit }: Pick<Bound, 'policy' | 'limit'>,
+  members: readonly Member[],
+): boolean {
+  if (!policy || before.placementHash === undefined || before.placementHash === after.placementHash)
+    return false;
+  return members.some(
+    (it) =>
+      before.clusters.some(({ name }) => name === it.name) &&
+      !staysIn(after, it.name) &&
+      isEligible(policy, limit, it),
+  );
+}
+
+/**
+ * A new spread or order of groups leaves a member eligible, and takes all duplicates from it alike.
+ * Divided replicas are not lost, but moved. A member that has failed or is drained is left anyway.
+ */
+function isVacatedByEdit(
+  { spec: { formerPolicy, schedule } }: PolicyBinding,
+  policy: AnyPropagationPolicy,
+  { metadata: { name, annotations } }: KubeFedCluster,
+): boolean {
+  if (!formerPolicy || staysIn(schedule, name)) return false;
+  const { replicaScheduling, clusterTolerations } = policy.spec.placement ?? {};
+  if (replicaScheduling && replicaScheduling.replicaSchedulingType !== 'Duplicated') return false;
+  const isEvicted = splitTaints(annotations?.[taintsAnnotation])
+    .map(parseTaint)
+    .some((it) => it.effect === 'NoExecute' && toleratedFor(it, clusterTolerations) !== Infinity);
+  return !isEvicted && !schedule.displaced?.some((it) => it.name === name);
 }
 
 async function readCount(hub: Client, setup: BindingSetup): Promise<Count> {
@@ -85,36 +117,41 @@ async function readCount(hub: Client, setup: BindingSetup): Promise<Count> {
   ]);
   const bindings: PolicyBinding[] = [];
   for await (const { items } of hub.pages(PolicyBinding)) bindings.push(...items);
-  return countDue(bindings, [...namespaced, ...clusterWide], limits, clusters.map(memberOf));
+  return countDue(bindings, [...namespaced, ...clusterWide], limits, clusters);
 }
 
 export function countDue(
   bindings: readonly PolicyBinding[],
   policies: readonly AnyPropagationPolicy[],
   limits: readonly FederatedObject[],
-  members: readonly Member[],
+  clusters: readonly KubeFedCluster[],
 ): Count {
   const idOf = ({ metadata }: PolicyBinding, { kind, name }: PolicyReference): string =>
     keyOf({ namespace: kind === PropagationPolicy.kind ? metadata.namespace : '', name });
   const policyById = new Map(policies.map((it) => [keyOf(it.metadata), it]));
   const limitById = new Map(limits.map((it) => [keyOf(it.metadata), it]));
-  const memberByName = new Map(members.map((it) => [it.name, it]));
+  const memberByName = new Map(clusters.map((it) => [it.metadata.name, memberOf(it)]));
   // While one policy takes objects over from another, those that it has not reached yet count too.
   const successors = new Map(
     bindings.flatMap((it) => {
       const { formerPolicy, policy } = it.spec;
-      return formerPolicy && policy ? [[idOf(it, formerPolicy), idOf(it, policy)] as const] : [];
+      if (!formerPolicy || !policy) return [];
+      const [from, to] = [idOf(it, formerPolicy), idOf(it, policy)];
+      return from === to ? [] : [[from, to] as const];
     }),
   );
 
-  // A new spread or order of groups leaves a member eligible, and takes all duplicates from it alike.
-  // Divided replicas are not lost, but moved.
+  // One object that has left a member stands for those of its policy that are not reached yet.
   const vacated = new Set(
     bindings.flatMap((it) => {
-      const { formerPolicy, policy, schedule, placedOn = [] } = it.spec;
-      const id = formerPolicy && policy && idOf(it, policy);
-      if (!id || isDividing(policyById.get(id))) return [];
-      return placedOn.flatMap(({ name }) => (staysIn(schedule, name) ? [] : `${id} ${name}`));
+      const { formerPolicy, policy: reference, placedOn = [] } = it.spec;
+      const id = formerPolicy && reference && idOf(it, reference);
+      const policy = id && policyById.get(id);
+      if (!policy) return [];
+      return clusters
+        .filter(({ metadata }) => placedOn.some(({ name }) => name === metadata.name))
+        .filter((cluster) => isVacatedByEdit(it, policy, cluster))
+        .map(({ metadata }) => `${id} ${metadata.name}`);
     }),
   );
 

@@ -7,9 +7,8 @@ import { decide } from '../schedule/decide.js';
 import type { Facts, Needs } from '../schedule/facts.js';
 import { neededReason } from '../schedule/past.js';
 import { unneededGraceMs } from './needed-in.js';
-import { isDecided } from './record.js';
+import { isDecided, staysIn } from './record.js';
 import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
-import { staysIn } from './record.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
 function needKey(member: string, namespace = '', policy?: PolicyReference): string {

@@ -8,7 +8,6 @@ import { PolicyBinding, type BindingSpec } from '../api/binding.js';
 import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
 import { systemNamespaces } from '../api/names.js';
 import { PropagationPolicy, type AnyPropagationPolicy } from '../api/policy.js';
-import type { Schedule } from '../api/schedule.js';
 import { dependenciesOf } from '../policy/dependencies.js';
 import { choosePolicy, isTemplate, overrideRulesFor } from '../policy/match.js';
 import { identityOf } from '../rules/identity.js';
@@ -33,9 +32,9 @@ import {
   keptIn,
   placementsOf,
   sortedOnce,
-  staysIn,
   unlessEmpty,
 } from './record.js';
+import { isNarrowed } from './removal-count.js';
 import { refusersOf } from './schedule-failures.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
@@ -165,12 +164,12 @@ export async function readStep(
     : { schedule: spec.schedule, notChosen: [] };
   if (!scheduled) return { action: 'wait', key, stored, spec };
   const { schedule } = scheduled;
+  const isEdited = isNarrowed(spec.schedule, schedule, { policy, limit }, members);
   const wanted = {
     ...spec,
     schedule,
     placedOn: isOwn ? spec.placedOn : undefined,
-    formerPolicy:
-      spec.formerPolicy ?? (isNarrowed(spec.schedule, schedule) ? spec.policy : undefined),
+    formerPolicy: spec.formerPolicy ?? (isEdited ? spec.policy : undefined),
   };
   const plan = {
     template,
@@ -185,13 +184,6 @@ export async function readStep(
     scheduled,
   };
   return { action: 'propagate', plan };
-}
-
-/** Whether an edit of the placement takes a copy out of a member. */
-function isNarrowed(before: Schedule, after: Schedule): boolean {
-  if (before.placementHash === undefined || before.placementHash === after.placementHash)
-    return false;
-  return before.clusters.some(({ name }) => !staysIn(after, name));
 }
 
 /** The members on record, with those that this run may write. */
