@@ -9,6 +9,7 @@ import {
 } from 'kubeloop/federation';
 import { installCrds, startOperator, workloadStandIns } from 'kubeloop/testing';
 import { expect, onTestFinished, test } from 'vitest';
+import { RolloutRevision } from '../../src/operators/federation/api/revision.js';
 import { kubeloop } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
 import { policyFederation, selecting } from './policy-rig.js';
@@ -102,6 +103,34 @@ test('replicas leave a dead member and return, and a ConfigMap of another policy
   await poll(healthy).toEqual([2, undefined]);
   await poll(() => data('menu')).toEqual([{ a: '1' }, undefined]);
 });
+
+test.each([[[]], [['west']]])(
+  'a failover in the midst of a rollout runs the last good revision, with %j pulled',
+  async (pulled) => {
+    const { policy, deploy, healthy, proxies, host, east, west, bound } = await start({ pulled });
+    const stages = { 'kubeloop.dev/rollout-stages': '[{clusters: [east]}]' };
+    await policy(
+      'all',
+      { placement: { ...divided(), ...groups(['east'], ['west']) } },
+      { ...soon, ...stages },
+    );
+    const imageIn = async (member) =>
+      (await member.get(Deployment, web)).spec.template.spec.containers[0].image;
+    await deploy(2);
+    await poll(healthy).toEqual([2, undefined]);
+    await poll(() => host.list(RolloutRevision)).toMatchObject([{ progress: { good: true } }]);
+    const good = await imageIn(east);
+    proxies.east.refuse();
+    const path = '/spec/template/spec/containers/0/image';
+    await host.patch(Deployment, web, [{ op: 'replace', path, value: 'web:next' }]);
+    await poll(healthy).toEqual([2, 2]);
+    await poll(() => bound('web-deployment')).toMatchObject({ west: 'WaitingForStage' });
+    expect(await imageIn(west)).toBe(good);
+    await proxies.east.heal();
+    await poll(healthy).toEqual([2, undefined]);
+    expect(await imageIn(east)).toBe('web:next');
+  },
+);
 
 test('a claim that an override adds keeps its workload in a dead member', async () => {
   const { policy, override, deploy, replicas, proxies, scheduled } = await start({
