@@ -9,6 +9,7 @@ import {
 } from 'kubeloop/federation';
 import { installCrds } from 'kubeloop/testing';
 import { describe, expect, test } from 'vitest';
+import { kubeloop } from '../support/command.js';
 import { onlyIn, policyFederation, selecting } from './policy-rig.js';
 import {
   deployment,
@@ -51,6 +52,8 @@ async function withDependency(options = {}) {
   return fleet;
 }
 
+const fed = ({ hub }, ...args) => kubeloop(['fed', '--kubeconfig', hub.kubeconfig, ...args]).exited;
+
 const isGone = ({ host }, name) =>
   soon(() => host.get(PolicyBinding, inShop(name))).toBeUndefined();
 
@@ -67,6 +70,10 @@ describe('a dependency', () => {
     await host.delete(Deployment, inShop('web'));
     await isGone(fleet, 'web-deployment');
     await fleet.operator.settled();
+    expect(await fed(fleet, 'drain', 'east', '--timeout=5s')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('ConfigMap shop/menu stays'),
+    });
     await host.delete(Deployment, inShop('api'));
     await isGone(fleet, 'menu-configmap');
     expect((await data('menu'))[0]).toEqual(one);
@@ -198,7 +205,8 @@ describe('a binding tells of', () => {
   });
 
   test('a kind that the hub has lost', async () => {
-    const { host, east, west, policy, bound, whileDown } = await policyFederation();
+    const fleet = await policyFederation();
+    const { host, east, west, policy, bound, whileDown } = fleet;
     await Promise.all([host, east, west].map((it) => installCrds(it, [Gadget])));
     await policy('p', { resourceSelectors: [selecting(Gadget)] });
     await host.create(Gadget, { metadata: inShop('g'), spec: {} });
@@ -209,6 +217,10 @@ describe('a binding tells of', () => {
       await soon(() => host.get(CustomResourceDefinition, 'gadgets.example.com')).toBeUndefined();
     });
     await soon(state).toMatchObject({ is: 'KindNotServed' });
+    expect((await fed(fleet, 'status')).stdout).toMatch(/shop +Gadget +g +KindNotServed/);
+    expect((await fed(fleet, 'drain', 'east', '--timeout=5s')).stdout).toContain(
+      'Gadget shop/g stays: The hub does not serve Gadget',
+    );
   });
 
   test("a member's refusal of a Secret, without the values that it quotes", async () => {

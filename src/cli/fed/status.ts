@@ -35,7 +35,12 @@ export const status = defineCommand({
     });
     const namespace = flags.namespace || (settings?.isLimited ? host.namespace : undefined);
     const types = await findTypes(host, typeName, namespace);
-    const report = await readStatus(host, types, { namespace, name, rules });
+    const report = await readStatus(host, types, {
+      namespace,
+      name,
+      rules,
+      isOfAnyKind: typeName === undefined,
+    });
     const rows = report.objects;
     if (name && rows.length === 0)
       throw new KubeloopError(

@@ -107,10 +107,11 @@ export async function readBound(
   host: Host,
   kinds: Types['plain'],
   query: Query,
+  listed?: readonly PolicyBinding[],
 ): Promise<BoundTemplate[]> {
   if (kinds.length === 0) return [];
   const [bindings, policies] = await Promise.all([
-    readBindings(host, kinds, query),
+    listed ?? readBindings(host, kinds, query),
     readPolicies(host, query.namespace),
   ]);
   const bindingsOf = (kind: GroupKind) =>

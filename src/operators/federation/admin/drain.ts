@@ -2,6 +2,7 @@
 
 import { PolicyBinding } from '../api/binding.js';
 import { isNamespaceKind } from '../api/federated.js';
+import { keptIn } from '../binding/record.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { at } from '../rules/json.js';
 import { podSpecOf } from '../rules/pod-spec.js';
@@ -41,6 +42,9 @@ const stopReasons: readonly string[] = [
   'NoPolicy',
   'PolicyRefused',
   'TemplateMissing',
+  'TemplateTerminating',
+  'KindNotServed',
+  'ComputePlacementFailed',
   codes.notFederated,
 ];
 
@@ -71,9 +75,10 @@ export async function readRemaining(host: Host, member: string): Promise<Remaini
 }
 
 function stateOf(
-  { spec, status }: PolicyBinding,
+  binding: PolicyBinding,
   member: string,
 ): readonly [Remaining['is'], string] | undefined {
+  const { spec, status } = binding;
   const entry = spec.schedule.clusters.find(({ name }) => name === member);
   const copy = status?.clusters?.find(({ name }) => name === member);
   const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
@@ -81,6 +86,8 @@ function stateOf(
   if (!entry && !copy && !spec.placedOn?.some(({ name }) => name === member)) return undefined;
   if (fault && stopReasons.includes(scheduled?.reason ?? '')) return ['stuck', fault];
   if (copy?.status === codes.paused) return stays.Paused;
+  if (keptIn(binding).includes(member) && spec.neededIn?.includes(member))
+    return ['kept', 'a workload that was handed over to the member needs it'];
   if (!entry) {
     if (spec.neededIn?.includes(member))
       return isNamespaceKind(spec.resource) ? stays.HoldsData : stays[neededReason];

@@ -1,8 +1,9 @@
 import { Event } from '../../../api/core/v1.js';
-import { isForbidden } from '../../../index.js';
+import { isForbidden, type GroupKind } from '../../../index.js';
 import { isConditionTrue, type StatusRule } from '../../../status.js';
 import { keyOf, messageOf } from '../../shared.js';
-import { isNamespaceKind, type FederatedObject } from '../api/federated.js';
+import { PolicyBinding } from '../api/binding.js';
+import { isNamespaceKind, isSameKind, type FederatedObject } from '../api/federated.js';
 import { managed } from '../api/names.js';
 import { conditionOf, sortedOnce } from '../binding/record.js';
 import { judgeCopy, noneIfNotInstalled } from '../reads.js';
@@ -55,6 +56,8 @@ export interface StatusReport {
 
 interface StatusQuery extends Query {
   readonly rules?: readonly StatusRule[];
+  /** No type was named, so the bindings of kinds that the hub has lost are listed too. */
+  readonly isOfAnyKind?: boolean;
 }
 
 /** Reads the federated objects and the bindings from the host, and their copies from the members. */
@@ -134,16 +137,35 @@ async function readPlain(
   members: readonly MemberAccess[] | undefined,
   query: StatusQuery,
 ): Promise<ObjectStatus[]> {
-  const found = await readBound(host, kinds, query);
+  const { namespace, isOfAnyKind } = query;
+  const bindings = isOfAnyKind ? await host.client.list(PolicyBinding, { namespace }) : undefined;
+  const found = await readBound(host, kinds, query, bindings);
   const rows = [...new Set(found.map(({ kind }) => kind))].map(async (kind) => {
     const copiesIn = members && (await readCopies(host, members, kind, query));
     return found.filter((it) => it.kind === kind).map((it) => statusOfBound(it, copiesIn));
   });
-  return (await Promise.all(rows)).flat();
+  const unserved = (bindings ?? []).flatMap((binding) => {
+    const {
+      metadata,
+      spec: { resource: kind },
+    } = binding;
+    const propagation = conditionOf(binding, 'Scheduled')?.reason;
+    if (propagation !== 'KindNotServed' || kinds.some((it) => isSameKind(it, kind))) return [];
+    const home = metadata.namespace === host.namespace ? undefined : metadata.namespace;
+    const key = { namespace: home, name: kind.name };
+    return statusOfBound({ kind, key, binding, propagation }, undefined);
+  });
+  return [...(await Promise.all(rows)).flat(), ...unserved];
 }
 
 function statusOfBound(
-  { kind, key, policy, binding, propagation }: BoundTemplate,
+  {
+    kind,
+    key,
+    policy,
+    binding,
+    propagation,
+  }: Omit<BoundTemplate, 'kind'> & { readonly kind: GroupKind },
   copiesIn: ReadonlyMap<string, Copies> | undefined,
 ): ObjectStatus {
   const { spec, status } = binding ?? {};
