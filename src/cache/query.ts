@@ -70,7 +70,10 @@ export class Query {
       (!namespace || object.metadata.namespace === namespace) &&
       (!labels || meetsLabels(labels, object.metadata.labels)) &&
       (!fields ||
-        meetsFields(transformFailureOf(object) ? fields.filter(isIdentityField) : fields, object)) &&
+        meetsFields(
+          transformFailureOf(object) ? fields.filter(isIdentityField) : fields,
+          object,
+        )) &&
       terms.every(({ indexer, values }) =>
         indexer.values(object).some((it) => it === undecided || values.includes(it)),
       )
@@ -127,7 +130,9 @@ export function userIndexer(name: string, index: IndexFunction): Indexer {
 }
 
 function orUndecided(term: IndexTerm): IndexTerm {
-  return term.indexer.failureOf ? { indexer: term.indexer, values: term.values.concat(undecided) } : term;
+  return term.indexer.failureOf
+    ? { indexer: term.indexer, values: term.values.concat(undecided) }
+    : term;
 }
 
 // Many objects share each value of these, so any other label narrows more.

@@ -78,7 +78,11 @@ export async function readObjects(
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.observe(object);
-    return certain(informer, query, items.filter((it) => query.matches(it)));
+    return certain(
+      informer,
+      query,
+      items.filter((it) => query.matches(it)),
+    );
   }
   const whole = await Promise.all(
     cached.map(async (it) => bodies.get(keyOf(it)) ?? refresh(read, it.metadata)),

@@ -123,7 +123,11 @@ test("a member's own Namespace does not make a restart write", async () => {
   for (const it of [host, east]) await it.create(Namespace, { metadata: { name: 'lab' } });
   await fleet.clusterPolicy('all');
   await host.create(ConfigMap, { metadata: { namespace: 'lab', name: 'menu' } });
-  await poll(() => bindingState(host, own('lab-namespace'))).toEqual({ is: 'True', east: 'AlreadyExists', west: 'ok' });
+  await poll(() => bindingState(host, own('lab-namespace'))).toEqual({
+    is: 'True',
+    east: 'AlreadyExists',
+    west: 'ok',
+  });
   await operator.settled();
   operator.takeWrites();
   await operator.restart();

@@ -131,8 +131,14 @@ export const runnable: Runnable<typeof flags> = {
   },
 };
 
-function policyOptionsOf(values: { readonly policies?: boolean; readonly 'aggregate-status'?: boolean }) {
-  return { policies: values.policies ?? false, aggregateStatus: values['aggregate-status'] ?? false };
+function policyOptionsOf(values: {
+  readonly policies?: boolean;
+  readonly 'aggregate-status'?: boolean;
+}) {
+  return {
+    policies: values.policies ?? false,
+    aggregateStatus: values['aggregate-status'] ?? false,
+  };
 }
 
 function scopeOf(text: string | undefined): (typeof scopes)[number] | undefined {

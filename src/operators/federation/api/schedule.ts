@@ -46,9 +46,7 @@ export const scheduleSchema = record(
     ),
     group: text,
     placementHash: text,
-    displaced: listOf(
-      record({ name: text, cause: text, generation: int64 }, 'name', 'cause'),
-    ),
+    displaced: listOf(record({ name: text, cause: text, generation: int64 }, 'name', 'cause')),
     home: listOf(record({ name: text, replicas: int32 }, 'name')),
     runsPods: flag,
   },

@@ -18,7 +18,8 @@ export function splitTaints(annotation = ''): string[] {
 
 /** What cannot be read is taken as a NoSchedule taint, so a typing error never evicts or admits. */
 export function parseTaint(text: string): Taint & { readonly isMalformed?: true } {
-  const [, key, value, effect] = /^([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|NoExecute)$/.exec(text) ?? [];
+  const [, key, value, effect] =
+    /^([\w./-]+)(?:=([\w.-]*))?:(NoSchedule|NoExecute)$/.exec(text) ?? [];
   if (key === undefined) return { key: text, effect: 'NoSchedule', isMalformed: true };
   return { key, value, effect: effect as Taint['effect'] };
 }
