@@ -1,5 +1,5 @@
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { Secret } from 'kubeloop/api/core/v1';
+import { ConfigMap, Secret } from 'kubeloop/api/core/v1';
 import { defineOperator } from 'kubeloop';
 import { KubeFedCluster, PropagationPolicy } from 'kubeloop/federation';
 import { startOperator, workloadStandIns } from 'kubeloop/testing';
@@ -32,6 +32,12 @@ const refusing = defineOperator({
       for: Secret,
       validate({ data }) {
         throw new Error(`${markup} ${atob(data.password)} is too weak`);
+      },
+    }),
+    defineValidatingWebhook({
+      for: ConfigMap,
+      validate({ data }) {
+        if (data?.text) throw new Error(`${data.text} is no text`);
       },
     }),
   ],
@@ -68,7 +74,7 @@ test(
     await host.create(PropagationPolicy, {
       metadata: inShop('p'),
       spec: {
-        resourceSelectors: [selecting(Deployment), selecting(Secret)],
+        resourceSelectors: [selecting(Deployment), selecting(Secret), selecting(ConfigMap)],
         placement: { ...onlyIn('east', 'west'), replicaScheduling },
       },
     });
@@ -77,6 +83,7 @@ test(
       spec: { ...deployment().spec, replicas: 4 },
     });
     await host.create(Secret, { metadata: inShop('login'), stringData: { password } });
+    await host.create(ConfigMap, { metadata: inShop('page'), data: { text: markup } });
 
     const { output } = kubeloop([
       'run',
@@ -131,10 +138,14 @@ test(
     await textOf('#detail h2').toContain('PolicyBinding shop/web-deployment');
     await textOf('.member h4').toMatch(/^east.*\nwest.*\nnorth$/);
 
-    for (const hash of ['kind=Secret&name=login', 'kind=PolicyBinding&name=login-secret']) {
+    for (const [hash, message] of [
+      ['kind=Secret&name=login', "The cause is in the Secret's Events"],
+      ['kind=ConfigMap&name=page', `${markup} is no text`],
+      ['kind=PolicyBinding&name=page-configmap', `${markup} is no text`],
+    ]) {
       await page.evaluate((it) => (location.hash = `${it}&cluster=`), hash);
       await textOf('#detail h2').toContain(hash.split('=')[1].split('&')[0]);
-      await textOf('.member p').toContain(`${markup} [redacted] is too weak`);
+      await textOf('.member p').toContain(message);
       await textOf('.member dl').toContain('CreationFailed');
       expect(await page.content()).not.toContain(password);
       expect(await page.locator('#injected, main img').count()).toBe(0);
