@@ -10,7 +10,7 @@ import {
 import { installCrds } from 'kubeloop/testing';
 import { describe, expect, test } from 'vitest';
 import { kubeloop } from '../support/command.js';
-import { onlyIn, policyFederation, selecting } from './policy-rig.js';
+import { makeHealthy, onlyIn, policyFederation, selecting } from './policy-rig.js';
 import {
   deployment,
   eventsOf,
@@ -24,7 +24,6 @@ import {
   own,
 } from './rig.js';
 
-const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
 const [one, two] = [{ a: '1' }, { a: '2' }];
 const workloads = (name?) => ({
   resourceSelectors: [selecting(Deployment, name)],
@@ -48,14 +47,14 @@ async function withDependency(options = {}) {
   await fleet.configMap('menu');
   await deploy(fleet, 'web', 'menu');
   for (const it of ['web-deployment', 'menu-configmap'])
-    await soon(() => fleet.bound(it)).toEqual(inSync);
+    await expect.poll(() => fleet.bound(it)).toEqual(inSync);
   return fleet;
 }
 
 const fed = ({ hub }, ...args) => kubeloop(['fed', '--kubeconfig', hub.kubeconfig, ...args]).exited;
 
 const isGone = ({ host }, name) =>
-  soon(() => host.get(PolicyBinding, inShop(name))).toBeUndefined();
+  expect.poll(() => host.get(PolicyBinding, inShop(name))).toBeUndefined();
 
 describe('a dependency', () => {
   test('stays with a preserved workload when another that shares it is deleted', async () => {
@@ -66,7 +65,7 @@ describe('a dependency', () => {
     await policy('q', { ...workloads('api'), placement: onlyIn('west') });
     await fleet.configMap('menu');
     for (const name of ['web', 'api']) await deploy(fleet, name, 'menu');
-    await soon(() => bound('menu-configmap')).toEqual(inSync);
+    await expect.poll(() => bound('menu-configmap')).toEqual(inSync);
     await host.delete(Deployment, inShop('web'));
     await isGone(fleet, 'web-deployment');
     await fleet.operator.settled();
@@ -96,7 +95,7 @@ describe('a dependency', () => {
     const resourceSelectors = [selecting(ConfigMap, 'menu')];
     await fleet.policy('q', { resourceSelectors, preserveResourcesOnDeletion: true });
     const specOf = async () => (await host.get(PolicyBinding, inShop('menu-configmap'))).spec;
-    await soon(specOf).toMatchObject({ preserve: true });
+    await expect.poll(specOf).toMatchObject({ preserve: true });
     await host.delete(PropagationPolicy, inShop('q'));
     await operator.settled();
     await host.delete(ConfigMap, inShop('menu'));
@@ -108,22 +107,22 @@ describe('a dependency', () => {
     const fleet = await withDependency({ maxRemovals: 1 });
     const { host, bound, data, operator } = fleet;
     await deploy(fleet, 'api');
-    await soon(() => bound('api-deployment')).toEqual(inSync);
+    await expect.poll(() => bound('api-deployment')).toEqual(inSync);
     await host.patch(FederatedNamespace, inShop('shop'), { spec: { placement: only('east') } });
-    await soon(() => bound('web-deployment')).toMatchObject({ west: 'MassRemovalHeld' });
+    await expect.poll(() => bound('web-deployment')).toMatchObject({ west: 'MassRemovalHeld' });
     await operator.settled();
     expect(await data('menu')).toEqual([one, one]);
     await host.patch(PolicyBinding, inShop('web-deployment'), confirmed('west'));
-    await soon(() => data('menu')).toEqual([one, undefined]);
+    await expect.poll(() => data('menu')).toEqual([one, undefined]);
   });
 
   test("stays needed when its workload's binding is made anew under a refused policy", async () => {
     const { host, editPolicy, bound } = await withDependency();
     const read = () => host.get(PolicyBinding, inShop('web-deployment'));
     await editPolicy('p', { schedulerName: 'mine' });
-    await soon(() => bound('web-deployment')).toMatchObject({ is: 'PolicyRefused' });
+    await expect.poll(() => bound('web-deployment')).toMatchObject({ is: 'PolicyRefused' });
     await host.delete(PolicyBinding, inShop('web-deployment'));
-    await soon(() => bound('web-deployment')).toEqual({ is: 'PolicyRefused' });
+    await expect.poll(() => bound('web-deployment')).toEqual({ is: 'PolicyRefused' });
     expect((await read()).spec.dependencies).toEqual(['/ConfigMap/menu']);
   });
 
@@ -135,22 +134,22 @@ describe('a dependency', () => {
     await operator.settled();
     await host.delete(PolicyBinding, key);
     const read = async () => (await host.get(PolicyBinding, key))?.spec;
-    await soon(read).toMatchObject({
+    await expect.poll(read).toMatchObject({
       dependencies: ['/ConfigMap/menu'],
       schedule: { clusters: [] },
     });
     await host.delete(KubeFedCluster, own('north'));
-    await soon(async () => (await read()).schedule.clusters).toHaveLength(2);
+    await expect.poll(async () => (await read()).schedule.clusters).toHaveLength(2);
   });
 
   test('is suspended with its workload', async () => {
     const { host, editPolicy, bound, data } = await withDependency();
     await editPolicy('p', { suspension: { dispatchingOnClusters: { clusterNames: ['west'] } } });
-    await soon(() => bound('menu-configmap')).toMatchObject({ west: 'Paused' });
+    await expect.poll(() => bound('menu-configmap')).toMatchObject({ west: 'Paused' });
     await host.patch(ConfigMap, inShop('menu'), { data: two });
-    await soon(() => data('menu')).toEqual([two, one]);
+    await expect.poll(() => data('menu')).toEqual([two, one]);
     await editPolicy('p', { suspension: null });
-    await soon(() => data('menu')).toEqual([two, two]);
+    await expect.poll(() => data('menu')).toEqual([two, two]);
   });
 
   test('is among many removals when propagateDeps is turned off', async () => {
@@ -159,17 +158,13 @@ describe('a dependency', () => {
     await fleet.policy('p', { ...workloads(), placement: onlyIn('east') });
     for (const name of ['c', 'd']) await fleet.configMap(name);
     await deploy(fleet, 'web', 'c', 'd');
-    for (const name of ['c', 'd']) await soon(() => data(name)).toEqual([one, undefined]);
-    const counts = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
-    const conditions = [
-      { type: 'Available', status: 'True' },
-      { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-    ];
-    const status = { observedGeneration: 1, ...counts, conditions };
-    await east.patch(Deployment, inShop('web'), { status }, { subresource: 'status' });
+    for (const name of ['c', 'd']) await expect.poll(() => data(name)).toEqual([one, undefined]);
+    await makeHealthy(east);
     await fleet.editPolicy('p', { propagateDeps: false });
     for (const name of ['c', 'd'])
-      await soon(() => bound(`${name}-configmap`)).toMatchObject({ east: 'MassRemovalHeld' });
+      await expect
+        .poll(() => bound(`${name}-configmap`))
+        .toMatchObject({ east: 'MassRemovalHeld' });
     await host.patch(PolicyBinding, inShop('c-configmap'), confirmed('east'));
     await isGone(fleet, 'c-configmap');
     expect([await data('c'), await data('d')].map(([it]) => it)).toEqual([undefined, one]);
@@ -181,7 +176,7 @@ describe('a binding tells of', () => {
     const fleet = await policyFederation();
     await fleet.policy('p');
     await fleet.configMap('c');
-    await soon(() => fleet.bound('c-configmap')).toEqual(inSync);
+    await expect.poll(() => fleet.bound('c-configmap')).toEqual(inSync);
     return fleet;
   }
 
@@ -189,10 +184,10 @@ describe('a binding tells of', () => {
     const { host, bound, data } = await placed();
     await host.patch(ConfigMap, inShop('c'), { metadata: { finalizers: ['example.com/keep'] } });
     await host.delete(ConfigMap, inShop('c'));
-    await soon(() => bound('c-configmap')).toMatchObject({ is: 'TemplateTerminating' });
+    await expect.poll(() => bound('c-configmap')).toMatchObject({ is: 'TemplateTerminating' });
     expect(await data('c')).toEqual([one, one]);
     await host.patch(ConfigMap, inShop('c'), { metadata: { finalizers: null } });
-    await soon(() => data('c')).toEqual([undefined, undefined]);
+    await expect.poll(() => data('c')).toEqual([undefined, undefined]);
   });
 
   test('a FederatedNamespace with an invalid selector', async () => {
@@ -201,7 +196,7 @@ describe('a binding tells of', () => {
     await host.patch(FederatedNamespace, inShop('shop'), {
       spec: { placement: { clusterSelector } },
     });
-    await soon(() => bound('c-configmap')).toMatchObject({ is: 'ComputePlacementFailed' });
+    await expect.poll(() => bound('c-configmap')).toMatchObject({ is: 'ComputePlacementFailed' });
   });
 
   test('a kind that the hub has lost', async () => {
@@ -211,12 +206,14 @@ describe('a binding tells of', () => {
     await policy('p', { resourceSelectors: [selecting(Gadget)] });
     await host.create(Gadget, { metadata: inShop('g'), spec: {} });
     const state = async () => bound((await host.list(PolicyBinding))[0]?.metadata.name ?? 'none');
-    await soon(state).toEqual(inSync);
+    await expect.poll(state).toEqual(inSync);
     await whileDown(async () => {
       await host.delete(CustomResourceDefinition, 'gadgets.example.com');
-      await soon(() => host.get(CustomResourceDefinition, 'gadgets.example.com')).toBeUndefined();
+      await expect
+        .poll(() => host.get(CustomResourceDefinition, 'gadgets.example.com'))
+        .toBeUndefined();
     });
-    await soon(state).toMatchObject({ is: 'KindNotServed' });
+    await expect.poll(state).toMatchObject({ is: 'KindNotServed' });
     expect((await fed(fleet, 'status')).stdout).toMatch(/shop +Gadget +g +KindNotServed/);
     expect((await fed(fleet, 'drain', 'east', '--timeout=5s')).stdout).toContain(
       'Gadget shop/g stays: The hub does not serve Gadget',
@@ -233,8 +230,8 @@ describe('a binding tells of', () => {
       spec: { overrideRules: [{ overriders: { plaintext } }] },
     });
     await host.create(Secret, { metadata: inShop('s'), stringData: { key: 'correct horse' } });
-    await soon(() => bound('s-secret')).toMatchObject({ east: 'CreationFailed' });
-    await soon(() => eventsOf(host, 's')).toContain('Invalid value');
+    await expect.poll(() => bound('s-secret')).toMatchObject({ east: 'CreationFailed' });
+    await expect.poll(() => eventsOf(host, 's')).toContain('Invalid value');
     const told = [await host.list(PolicyBinding), await eventsOf(host, 's')];
     expect(JSON.stringify(told)).not.toContain('correct horse');
   });

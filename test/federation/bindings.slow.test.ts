@@ -13,7 +13,7 @@ import { computeStatus } from 'kubeloop/status';
 import { installCrds } from 'kubeloop/testing';
 import { describe, expect, test } from 'vitest';
 import { RolloutRevision } from '../../src/operators/federation/api/revision.js';
-import { bindingState, onlyIn, policyFederation, selecting } from './policy-rig.js';
+import { bindingState, makeHealthy, onlyIn, policyFederation, selecting } from './policy-rig.js';
 import {
   deployment,
   eventsOf,
@@ -26,7 +26,6 @@ import {
   own,
 } from './rig.js';
 
-const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
 const a = (value) => ({ a: value });
 const labelOf = async (client, kind, key) =>
   (await client.get(kind, key)).metadata.labels?.['kubefed.io/managed'];
@@ -36,7 +35,7 @@ async function placed(spec = {}, options = {}) {
   const fleet = await policyFederation(options);
   await fleet.policy('p', spec);
   await fleet.configMap('c');
-  await soon(() => fleet.bound('c-configmap')).toEqual(inSync);
+  await expect.poll(() => fleet.bound('c-configmap')).toEqual(inSync);
   return fleet;
 }
 
@@ -51,10 +50,10 @@ describe('a template', () => {
     const { host, east, data, bound, operator } = await placed();
     const { resourceVersion } = (await host.get(ConfigMap, inShop('c'))).metadata;
     await east.patch(ConfigMap, inShop('c'), { data: a('drifted') });
-    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+    await expect.poll(() => data('c')).toEqual([a('1'), a('1')]);
     expect((await host.get(ConfigMap, inShop('c'))).metadata.resourceVersion).toBe(resourceVersion);
     await host.patch(ConfigMap, inShop('c'), { data: a('2') });
-    await soon(() => data('c')).toEqual([a('2'), a('2')]);
+    await expect.poll(() => data('c')).toEqual([a('2'), a('2')]);
     await operator.settled();
     operator.takeWrites();
     await operator.restart();
@@ -62,23 +61,23 @@ describe('a template', () => {
     expect(operator.takeWrites().filter(({ kind }) => kind !== 'KubeFedCluster')).toEqual([]);
 
     await host.delete(ConfigMap, inShop('c'));
-    await soon(() => data('c')).toEqual([undefined, undefined]);
-    await soon(() => bound('c-configmap')).toBeUndefined();
+    await expect.poll(() => data('c')).toEqual([undefined, undefined]);
+    await expect.poll(() => bound('c-configmap')).toBeUndefined();
   });
 
   test('loses its copies when it was deleted while the operator was down', async () => {
     const { host, data, whileDown } = await placed();
     await whileDown(() => host.delete(ConfigMap, inShop('c')));
-    await soon(() => data('c')).toEqual([undefined, undefined]);
+    await expect.poll(() => data('c')).toEqual([undefined, undefined]);
   });
 
   test('keeps its copies without a policy, and lets go of them with its binding', async () => {
     const { host, east, data, bound } = await placed();
     await host.delete(PropagationPolicy, inShop('p'));
-    await soon(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
+    await expect.poll(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
     await host.delete(PolicyBinding, inShop('c-configmap'));
-    await soon(() => labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
-    await soon(() => host.get(PolicyBinding, inShop('c-configmap'))).toBeUndefined();
+    await expect.poll(() => labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
+    await expect.poll(() => host.get(PolicyBinding, inShop('c-configmap'))).toBeUndefined();
     expect(await data('c')).toEqual([a('1'), a('1')]);
   });
 
@@ -88,8 +87,8 @@ describe('a template', () => {
   ])('leaves preserved copies when it is deleted with %s', async (_, remove) => {
     const { host, east, data } = await placed({ preserveResourcesOnDeletion: true });
     await remove(host);
-    await soon(() => host.list(PolicyBinding)).toEqual([]);
-    if (_ !== 'itself') await soon(() => host.get(Namespace, 'shop')).toBeUndefined();
+    await expect.poll(() => host.list(PolicyBinding)).toEqual([]);
+    if (_ !== 'itself') await expect.poll(() => host.get(Namespace, 'shop')).toBeUndefined();
     expect(await data('c')).toEqual([a('1'), a('1')]);
     expect(await labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
   });
@@ -97,39 +96,41 @@ describe('a template', () => {
   test('leaves its copies when it is deleted with --cascade=orphan', async () => {
     const { host, east, data } = await placed();
     await host.delete(ConfigMap, inShop('c'), { propagationPolicy: 'Orphan' });
-    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    await expect.poll(() => host.list(PolicyBinding)).toEqual([]);
     expect(await data('c')).toEqual([a('1'), a('1')]);
     expect(await labelOf(east, ConfigMap, inShop('c'))).toBeUndefined();
   });
 
   test("leaves a member's own object alone, unless the policy overwrites", async () => {
     const { host, east, policy, editPolicy, configMap, data, bound } = await policyFederation();
-    await soon(() => east.get(Namespace, 'shop')).toBeDefined();
+    await expect.poll(() => east.get(Namespace, 'shop')).toBeDefined();
     await east.create(ConfigMap, { metadata: inShop('c'), data: a('theirs') });
     await policy('p');
     await configMap('c');
-    await soon(() => bound('c-configmap')).toMatchObject({ east: 'AlreadyExists', west: 'ok' });
-    await soon(() => eventsOf(host, 'c')).toContain('set conflictResolution: Overwrite');
+    await expect
+      .poll(() => bound('c-configmap'))
+      .toMatchObject({ east: 'AlreadyExists', west: 'ok' });
+    await expect.poll(() => eventsOf(host, 'c')).toContain('set conflictResolution: Overwrite');
     await editPolicy('p', { conflictResolution: 'Overwrite' });
-    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+    await expect.poll(() => data('c')).toEqual([a('1'), a('1')]);
   });
 
   test('is not written to a suspended member', async () => {
     const { host, editPolicy, data, bound } = await placed();
     await editPolicy('p', { suspension: { dispatchingOnClusters: { clusterNames: ['west'] } } });
-    await soon(() => bound('c-configmap')).toMatchObject({ west: 'Paused' });
+    await expect.poll(() => bound('c-configmap')).toMatchObject({ west: 'Paused' });
     await host.patch(ConfigMap, inShop('c'), { data: a('2') });
-    await soon(() => data('c')).toEqual([a('2'), a('1')]);
+    await expect.poll(() => data('c')).toEqual([a('2'), a('1')]);
     await editPolicy('p', { suspension: null });
-    await soon(() => data('c')).toEqual([a('2'), a('2')]);
+    await expect.poll(() => data('c')).toEqual([a('2'), a('2')]);
   });
 
   test('yields to a federated object of its name, which keeps the copies', async () => {
     const { host, east, create, data, state, operator } = await placed();
     const { uid } = (await east.get(ConfigMap, inShop('c'))).metadata;
     await create('c', { template: { data: { b: '1' } } });
-    await soon(() => host.list(PolicyBinding)).toEqual([]);
-    await soon(() => state('c')).toEqual(inSync);
+    await expect.poll(() => host.list(PolicyBinding)).toEqual([]);
+    await expect.poll(() => state('c')).toEqual(inSync);
     await host.delete(ConfigMap, inShop('c'));
     await operator.settled();
     expect(await data('c')).toEqual([{ b: '1' }, { b: '1' }]);
@@ -143,14 +144,14 @@ describe('a template', () => {
     };
     await policy('p', { resourceSelectors: [selecting(Job)] });
     await host.create(Job, { metadata: inShop('j'), spec });
-    await soon(() => bound('j-job')).toEqual(inSync);
+    await expect.poll(() => bound('j-job')).toEqual(inSync);
     const uidOf = async () => (await east.get(Job, inShop('j')))?.metadata.uid;
     const first = await uidOf();
     await whileDown(async () => {
       await host.delete(Job, inShop('j'), { propagationPolicy: 'Background' });
       await host.create(Job, { metadata: inShop('j'), spec });
     });
-    await soon(async () => ![first, undefined].includes(await uidOf())).toBe(true);
+    await expect.poll(async () => ![first, undefined].includes(await uidOf())).toBe(true);
   });
 
   test('that is a Service keeps only the node port that its author chose', async () => {
@@ -161,7 +162,7 @@ describe('a template', () => {
       { name: 'b', port: 81 },
     ];
     await host.create(Service, { metadata: inShop('s'), spec: { type: 'NodePort', ports } });
-    await soon(() => bound('s-service')).toEqual(inSync);
+    await expect.poll(() => bound('s-service')).toEqual(inSync);
     const { spec, metadata } = await east.get(Service, inShop('s'));
     expect(spec.ports[0].nodePort).toBe(31_000);
     expect(JSON.stringify(metadata.managedFields).match(/f:nodePort|f:clusterIP/g)).toEqual([
@@ -176,7 +177,7 @@ describe('a bad day', () => {
     const uidOf = async () => (await host.get(PolicyBinding, inShop('c-configmap')))?.status?.uid;
     const first = await uidOf();
     await host.delete(PolicyBinding, inShop('c-configmap'));
-    await soon(async () => ![first, undefined].includes(await uidOf())).toBe(true);
+    await expect.poll(async () => ![first, undefined].includes(await uidOf())).toBe(true);
     await operator.settled();
     expect(await bound('c-configmap')).toEqual(inSync);
     expect(memberWrites().filter(({ verb }) => verb === 'delete')).toEqual([]);
@@ -196,14 +197,14 @@ describe('a bad day', () => {
           spec,
         });
       });
-      await soon(() => bound('c-configmap')).toEqual({ is: 'TemplateMissing' });
+      await expect.poll(() => bound('c-configmap')).toEqual({ is: 'TemplateMissing' });
       expect(await data('c')).toEqual([a('1'), a('1')]);
       if (ending === 'its template comes') {
         await configMap('c', a('2'));
-        await soon(() => data('c')).toEqual([a('2'), a('2')]);
+        await expect.poll(() => data('c')).toEqual([a('2'), a('2')]);
       } else {
         await host.delete(PolicyBinding, key);
-        await soon(() => host.get(PolicyBinding, key)).toBeUndefined();
+        await expect.poll(() => host.get(PolicyBinding, key)).toBeUndefined();
         expect(await data('c')).toEqual([a('1'), a('1')]);
       }
     },
@@ -220,7 +221,7 @@ describe('a bad day', () => {
       );
       await host.delete(ConfigMap, inShop('c'));
     });
-    await soon(() => data('c')).toEqual([undefined, undefined]);
+    await expect.poll(() => data('c')).toEqual([undefined, undefined]);
   });
 
   test('objects that go with their CRD keep their copies', async () => {
@@ -228,11 +229,15 @@ describe('a bad day', () => {
     await Promise.all([host, east, west].map((it) => installCrds(it, [Gadget])));
     await policy('p', { resourceSelectors: [selecting(Gadget)] });
     await host.create(Gadget, { metadata: inShop('g'), spec: {} });
-    await soon(async () => (await host.list(PolicyBinding))[0]?.status?.clusters).toHaveLength(2);
+    await expect
+      .poll(async () => (await host.list(PolicyBinding))[0]?.status?.clusters)
+      .toHaveLength(2);
     await host.delete(CustomResourceDefinition, 'gadgets.example.com');
-    await soon(() => host.get(CustomResourceDefinition, 'gadgets.example.com')).toBeUndefined();
+    await expect
+      .poll(() => host.get(CustomResourceDefinition, 'gadgets.example.com'))
+      .toBeUndefined();
     await whileDown(() => installCrds(host, [Gadget]));
-    await soon(() => host.list(PolicyBinding)).toEqual([]);
+    await expect.poll(() => host.list(PolicyBinding)).toEqual([]);
     expect(await east.get(Gadget, inShop('g'))).toBeDefined();
   });
 
@@ -270,13 +275,15 @@ describe('a bad day', () => {
     const labelSelector = { matchExpressions: [{ key: 'region', operator: 'Exists' }] };
     await fleet.policy('p', { placement: { clusterAffinity: { labelSelector } } });
     for (const name of names) await fleet.configMap(name);
-    for (const name of names) await soon(() => bound(`${name}-configmap`)).toEqual(inSync);
+    for (const name of names) await expect.poll(() => bound(`${name}-configmap`)).toEqual(inSync);
     await change(fleet);
     for (const name of names)
-      await soon(() => bound(`${name}-configmap`)).toMatchObject({ west: 'MassRemovalHeld' });
+      await expect
+        .poll(() => bound(`${name}-configmap`))
+        .toMatchObject({ west: 'MassRemovalHeld' });
     const annotations = { 'kubeloop.dev/confirm-removal': 'west' };
     await host.patch(PolicyBinding, inShop('c-configmap'), { metadata: { annotations } });
-    await soon(() => data('c')).toEqual([a('1'), undefined]);
+    await expect.poll(() => data('c')).toEqual([a('1'), undefined]);
     expect(await data('d')).toEqual([a('1'), a('1')]);
   });
 
@@ -285,28 +292,32 @@ describe('a bad day', () => {
     const names = ['c', 'd', 'e'];
     await fleet.policy('p', { placement: onlyIn('east') });
     for (const name of names) await fleet.configMap(name);
-    for (const name of names) await soon(() => fleet.data(name)).toEqual([a('1'), undefined]);
+    for (const name of names)
+      await expect.poll(() => fleet.data(name)).toEqual([a('1'), undefined]);
     const annotations = { 'kubeloop.dev/taints': 'kubeloop.dev/drain:NoExecute' };
     await fleet.host.patch(KubeFedCluster, own('east'), { metadata: { annotations } });
     await fleet.editPolicy('p', { placement: onlyIn('east', 'west') });
-    for (const name of names) await soon(() => fleet.data(name)).toEqual([undefined, a('1')]);
+    for (const name of names)
+      await expect.poll(() => fleet.data(name)).toEqual([undefined, a('1')]);
   });
 
   test('deleting a FederatedNamespace counts the copies of policies', async () => {
     const { host, configMap, bound, data, state } = await placed({}, { maxRemovals: 3 });
     await configMap('d');
-    await soon(() => bound('d-configmap')).toEqual(inSync);
+    await expect.poll(() => bound('d-configmap')).toEqual(inSync);
     await host.delete(FederatedNamespace, inShop('shop'));
-    await soon(() => state('shop', FederatedNamespace)).toMatchObject({ east: 'MassRemovalHeld' });
+    await expect
+      .poll(() => state('shop', FederatedNamespace))
+      .toMatchObject({ east: 'MassRemovalHeld' });
     expect(await data('c')).toEqual([a('1'), a('1')]);
   });
 
   test('the hub is never given a copy, though it is a member', async () => {
     const { hub, host } = await placed({ conflictResolution: 'Overwrite' });
     await join(host, 'self', hub.connection);
-    await soon(
-      async () => (await host.get(PolicyBinding, inShop('c-configmap'))).status.notChosen,
-    ).toEqual([{ reason: 'it is the hub', clusters: ['self'] }]);
+    await expect
+      .poll(async () => (await host.get(PolicyBinding, inShop('c-configmap'))).status.notChosen)
+      .toEqual([{ reason: 'it is the hub', clusters: ['self'] }]);
     expect(await labelOf(host, ConfigMap, inShop('c'))).toBeUndefined();
   });
 });
@@ -322,10 +333,10 @@ describe('namespaces', () => {
       preserveResourcesOnDeletion: preserves,
     });
     await host.create(Service, { metadata: inShop('s'), spec: { ports: [{ port: 80 }] } });
-    await soon(() => bound('s-service')).toEqual(inSync);
+    await expect.poll(() => bound('s-service')).toEqual(inSync);
     await host.delete(Namespace, 'shop');
-    await soon(() => host.get(Namespace, 'shop')).toBeUndefined();
-    await soon(async () => Boolean(await east.get(Namespace, 'shop'))).toBe(preserves);
+    await expect.poll(() => host.get(Namespace, 'shop')).toBeUndefined();
+    await expect.poll(async () => Boolean(await east.get(Namespace, 'shop'))).toBe(preserves);
     expect(Boolean(await east.get(Service, inShop('s')))).toBe(preserves);
   });
 
@@ -339,12 +350,12 @@ describe('namespaces', () => {
       spec: { resourceSelectors: [selecting(ConfigMap)] },
     });
     const state = () => bindingState(host, { ...key, name: 'c-configmap' });
-    await soon(state).toEqual({ is: 'NamespaceNotFederated' });
+    await expect.poll(state).toEqual({ is: 'NamespaceNotFederated' });
     await host.create(FederatedNamespace, {
       metadata: { ...key, name: 'team' },
       spec: { placement: only('east') },
     });
-    await soon(state).toEqual({ is: 'True', east: 'ok' });
+    await expect.poll(state).toEqual({ is: 'True', east: 'ok' });
     expect([await east.get(ConfigMap, key), await west.get(Namespace, 'team')]).toEqual([
       expect.anything(),
       undefined,
@@ -362,38 +373,25 @@ describe('namespaces', () => {
     await clusterPolicy('p', {
       resourceSelectors: [selecting(ConfigMap), selecting(ClusterRole, 'team:view')],
     });
-    await soon(() => bindingState(host, { ...key, name: 'c-configmap' })).toEqual(inSync);
-    await soon(() => bindingState(host, own('team-namespace'))).toEqual({
-      is: 'True',
-      east: 'ok',
-      west: 'AlreadyExists',
-    });
+    await expect.poll(() => bindingState(host, { ...key, name: 'c-configmap' })).toEqual(inSync);
+    await expect
+      .poll(() => bindingState(host, own('team-namespace')))
+      .toEqual({
+        is: 'True',
+        east: 'ok',
+        west: 'AlreadyExists',
+      });
     // It throws for a key that keeps failing.
     await operator.settled();
-    await soon(() => west.get(ClusterRole, 'team:view')).toBeDefined();
+    await expect.poll(() => west.get(ClusterRole, 'team:view')).toBeDefined();
     await host.delete(Namespace, 'team');
-    await soon(() => host.list(PolicyBinding)).toHaveLength(1);
+    await expect.poll(() => host.list(PolicyBinding)).toHaveLength(1);
     expect(await east.get(ConfigMap, key)).toBeUndefined();
     expect((await east.get(Namespace, 'team')).metadata.deletionTimestamp).toBeUndefined();
   });
 });
 
 describe('workloads', () => {
-  const healthy = async (member, name = 'web') => {
-    const { metadata, spec } = await member.get(Deployment, inShop(name));
-    const counts = {
-      replicas: spec.replicas,
-      updatedReplicas: spec.replicas,
-      readyReplicas: spec.replicas,
-      availableReplicas: spec.replicas,
-    };
-    const conditions = [
-      { type: 'Available', status: 'True' },
-      { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-    ];
-    const status = { observedGeneration: metadata.generation, ...counts, conditions };
-    await member.patch(Deployment, inShop(name), { status }, { subresource: 'status' });
-  };
   const imageIn = async (member) =>
     (await member.get(Deployment, inShop('web')))?.spec.template.spec.containers[0].image;
 
@@ -406,22 +404,22 @@ describe('workloads', () => {
       placement: onlyIn('east'),
     });
     await host.create(Deployment, { metadata: inShop('web'), spec: withConfig('old') });
-    await soon(() => data('old')).toEqual([a('1'), undefined]);
+    await expect.poll(() => data('old')).toEqual([a('1'), undefined]);
     await host.patch(Deployment, inShop('web'), { spec: withConfig('new') });
-    await soon(() => data('new')).toEqual([a('1'), undefined]);
+    await expect.poll(() => data('new')).toEqual([a('1'), undefined]);
     await operator.settled();
     expect((await host.get(PolicyBinding, inShop('web-deployment'))).spec.dependencies).toContain(
       '/ConfigMap/old',
     );
-    await healthy(east);
-    await soon(() => data('old')).toEqual([undefined, undefined]);
-    await soon(() => bound('old-configmap')).toBeUndefined();
+    await makeHealthy(east);
+    await expect.poll(() => data('old')).toEqual([undefined, undefined]);
+    await expect.poll(() => bound('old-configmap')).toBeUndefined();
     expect(await data('new')).toEqual([a('1'), undefined]);
   });
 
   test("a dependency overwrites by its workload's policy, and not by an annotation", async () => {
     const { host, east, policy, editPolicy, configMap, data, bound } = await policyFederation();
-    await soon(() => east.get(Namespace, 'shop')).toBeDefined();
+    await expect.poll(() => east.get(Namespace, 'shop')).toBeDefined();
     await east.create(ConfigMap, { metadata: inShop('c'), data: a('theirs') });
     await configMap('c');
     await policy('p', { resourceSelectors: [selecting(Deployment)], propagateDeps: true });
@@ -430,9 +428,11 @@ describe('workloads', () => {
       metadata: { ...inShop('web'), annotations },
       spec: withConfig('c'),
     });
-    await soon(() => bound('c-configmap')).toMatchObject({ east: 'AlreadyExists', west: 'ok' });
+    await expect
+      .poll(() => bound('c-configmap'))
+      .toMatchObject({ east: 'AlreadyExists', west: 'ok' });
     await editPolicy('p', { conflictResolution: 'Overwrite' });
-    await soon(() => data('c')).toEqual([a('1'), a('1')]);
+    await expect.poll(() => data('c')).toEqual([a('1'), a('1')]);
   });
 
   test('an override is rolled out in stages, and scaling is not', async () => {
@@ -444,24 +444,28 @@ describe('workloads', () => {
       spec: { ...deployment().spec, replicas: 2 },
     });
     for (const member of [east, west]) {
-      await soon(() => imageIn(member)).toBe('web:1');
-      await healthy(member);
+      await expect.poll(() => imageIn(member)).toBe('web:1');
+      await makeHealthy(member);
     }
-    await soon(async () => (await host.list(RolloutRevision))[0]?.progress.good).toBe(true);
+    await expect.poll(async () => (await host.list(RolloutRevision))[0]?.progress.good).toBe(true);
     const imageOverrider = [{ component: 'Tag', operator: 'replace', value: '2' }];
     await host.create(OverridePolicy, {
       metadata: inShop('o'),
       spec: { overrideRules: [{ overriders: { imageOverrider } }] },
     });
-    await soon(() => bound('web-deployment')).toMatchObject({
-      east: 'ok',
-      west: 'WaitingForStage',
-    });
+    await expect
+      .poll(() => bound('web-deployment'))
+      .toMatchObject({
+        east: 'ok',
+        west: 'WaitingForStage',
+      });
     await host.patch(Deployment, inShop('web'), { spec: { replicas: 6 } });
-    await soon(async () => (await west.get(Deployment, inShop('web'))).spec.replicas).toBe(3);
+    await expect
+      .poll(async () => (await west.get(Deployment, inShop('web'))).spec.replicas)
+      .toBe(3);
     expect([await imageIn(east), await imageIn(west)]).toEqual(['web:2', 'web:1']);
-    await healthy(east);
-    await soon(() => imageIn(west)).toBe('web:2');
+    await makeHealthy(east);
+    await expect.poll(() => imageIn(west)).toBe('web:2');
     expect(await host.list(RolloutRevision)).toHaveLength(2);
   });
 
@@ -473,7 +477,7 @@ describe('workloads', () => {
       { 'kubeloop.dev/rollout-stages': '[{clusters: [east]}]' },
     );
     await host.create(Secret, { metadata: inShop('s'), stringData: { key: 'correct-horse' } });
-    await soon(() => bound('s-secret')).toEqual(inSync);
+    await expect.poll(() => bound('s-secret')).toEqual(inSync);
     expect(await host.list(RolloutRevision)).toEqual([]);
     expect(JSON.stringify(await host.list(PolicyBinding))).not.toContain(btoa('correct-horse'));
   });
@@ -487,12 +491,14 @@ describe('workloads', () => {
       metadata: inShop('web'),
       spec: { ...deployment().spec, replicas: 2 },
     });
-    await soon(() => bound('web-deployment')).toEqual(inSync);
-    await Promise.all([healthy(east), healthy(west)]);
-    await soon(async () => (await host.get(Deployment, inShop('web'))).status).toMatchObject({
-      observedGeneration: 1,
-      readyReplicas: 2,
-    });
+    await expect.poll(() => bound('web-deployment')).toEqual(inSync);
+    await Promise.all([makeHealthy(east), makeHealthy(west)]);
+    await expect
+      .poll(async () => (await host.get(Deployment, inShop('web'))).status)
+      .toMatchObject({
+        observedGeneration: 1,
+        readyReplicas: 2,
+      });
   });
 
   test.each([
@@ -508,10 +514,10 @@ describe('workloads', () => {
       metadata: inShop('web'),
       spec: { ...deployment().spec, replicas: 2 },
     });
-    await soon(() => bound('web-deployment')).toEqual(inSync);
-    await Promise.all([healthy(east), healthy(west)]);
-    await soon(verdict).toBe('Current');
+    await expect.poll(() => bound('web-deployment')).toEqual(inSync);
+    await Promise.all([makeHealthy(east), makeHealthy(west)]);
+    await expect.poll(verdict).toBe('Current');
     await editPolicy('p', change);
-    await soon(verdict).toBe('InProgress');
+    await expect.poll(verdict).toBe('InProgress');
   });
 });

@@ -1,6 +1,6 @@
 import { defineResource } from 'kubeloop';
 import { Deployment, StatefulSet } from 'kubeloop/api/apps/v1';
-import { ConfigMap, Namespace, Node, Pod } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, Pod } from 'kubeloop/api/core/v1';
 import {
   ClusterPropagationPolicy,
   KubeFedCluster,
@@ -12,7 +12,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { RolloutRevision } from '../../src/operators/federation/api/revision.js';
 import { kubeloop } from '../support/command.js';
 import { tcpProxy } from '../support/proxies.js';
-import { policyFederation, selecting } from './policy-rig.js';
+import { addNode, policyFederation, selecting } from './policy-rig.js';
 import { claim, deployment, inShop, own } from './rig.js';
 import { aggregated, divided, dynamic, groups } from './schedule-model.js';
 
@@ -71,12 +71,6 @@ async function start({ runsPods = true, pulled = [] } = {}) {
     scheduled: async (name?) =>
       (await binding(name))?.status?.conditions?.find(({ type }) => type === 'Scheduled'),
   };
-}
-
-async function addNode(member, cpu) {
-  await member.create(Node, { metadata: { name: 'one' } });
-  const status = { allocatable: { cpu, pods: '110' } };
-  await member.patch(Node, 'one', { status }, { subresource: 'status' });
 }
 
 test('replicas leave a dead member and return, and a ConfigMap of another policy leaves after them', async () => {
@@ -174,7 +168,7 @@ test('replicas leave a member that refuses the copy, and return when it takes on
 
 test('replicas that are divided by room fail over to a pulled member, and back', async () => {
   const { policy, deploy, healthy, proxies, east, west } = await start({ pulled: ['west'] });
-  await Promise.all([addNode(east, '8'), addNode(west, '8')]);
+  await Promise.all([addNode(east, { cpu: '8' }), addNode(west, { cpu: '8' })]);
   await policy('all', { placement: dynamic }, soon);
   await deploy(4);
   await poll(healthy).toEqual([2, 2]);
@@ -294,7 +288,7 @@ test('room is what Pods leave of the Nodes, less what was just scheduled', async
   const fleet = await start({ runsPods: false });
   const { policy, host, east, west, replicas, operator } = fleet;
   const containers = [{ name: 'web', image: 'web:1', resources: { requests: { cpu: '1' } } }];
-  await Promise.all([addNode(east, '7'), addNode(west, '4')]);
+  await Promise.all([addNode(east, { cpu: '7' }), addNode(west, { cpu: '4' })]);
   const metadata = { namespace: 'default', name: 'other' };
   await east.create(Pod, { metadata, spec: { nodeName: 'one', containers } });
   await policy('all', { placement: aggregated });

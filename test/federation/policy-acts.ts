@@ -12,7 +12,7 @@ import {
 } from 'kubeloop/federation';
 import { Work } from '../../src/operators/federation/api/work.js';
 import { memberNames, policyNames, templateKinds } from './policy-model.js';
-import { onlyIn, selecting } from './policy-rig.js';
+import { onlyIn, rolledOut, selecting } from './policy-rig.js';
 import { claim, deployment, everywhere, FederatedNamespace, inShop, only, own } from './rig.js';
 import { aggregated, divided, dynamic, groups, spread } from './schedule-model.js';
 
@@ -120,15 +120,7 @@ export class Acts {
       for (const name of workloads) {
         const { metadata, spec, status } = this.#now.copies[member][name] ?? {};
         if (!metadata || status?.observedGeneration === metadata.generation) continue;
-        const counts = ['replicas', 'updatedReplicas', 'readyReplicas', 'availableReplicas'];
-        const report = {
-          observedGeneration: metadata.generation,
-          ...Object.fromEntries(counts.map((it) => [it, spec.replicas])),
-          conditions: [
-            { type: 'Available', status: 'True' },
-            { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-          ],
-        };
+        const report = rolledOut({ metadata, spec });
         // The copy may have been changed or deleted meanwhile.
         await this.#world.members[member].client
           .update(Deployment, { metadata, spec, status: report }, { subresource: 'status' })

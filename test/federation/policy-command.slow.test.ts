@@ -13,10 +13,9 @@ import { parseObjects, stringifyYaml } from 'kubeloop/yaml';
 import { expect, test } from 'vitest';
 import { MemberAgent } from '../../src/operators/federation/api/work.js';
 import { folder, kubeloop } from '../support/command.js';
-import { onlyIn, policyFederation, selecting } from './policy-rig.js';
+import { makeHealthy, onlyIn, policyFederation, selecting } from './policy-rig.js';
 import { claim, deployment, inShop, inSync, own } from './rig.js';
 
-const soon = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
 const manifest = ({ apiVersion, kind }, metadata, rest = {}) => ({
   apiVersion,
   kind,
@@ -52,20 +51,6 @@ async function fleetWithCommand(options?) {
   return { ...fleet, fed, diff };
 }
 
-async function healthy(member) {
-  const { metadata, spec } = await member.get(Deployment, inShop('web'));
-  const counts = ['replicas', 'updatedReplicas', 'readyReplicas', 'availableReplicas'];
-  const status = {
-    observedGeneration: metadata.generation,
-    ...Object.fromEntries(counts.map((it) => [it, spec.replicas])),
-    conditions: [
-      { type: 'Available', status: 'True' },
-      { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-    ],
-  };
-  await member.patch(Deployment, metadata, { status }, { subresource: 'status' });
-}
-
 /** Each object's actions, as `east: create, west: delete`. */
 function actionsIn(output) {
   const blocks = output.split(/\n(?=\S)/).map((it) => it.trimEnd().split('\n'));
@@ -87,9 +72,9 @@ test('status shows bindings beside federated objects, and is not green for what 
   await policy('p', { placement: { ...onlyIn('east'), replicaScheduling: {} } });
   await Promise.all([create('f'), host.create(Deployment, web(3)), configMap('c')]);
   await configMap('f');
-  await soon(() => bound('web-deployment')).toEqual({ is: 'True', east: 'ok' });
-  await healthy(east);
-  await soon(() => state('f')).toEqual(inSync);
+  await expect.poll(() => bound('web-deployment')).toEqual({ is: 'True', east: 'ok' });
+  await makeHealthy(east);
+  await expect.poll(() => state('f')).toEqual(inSync);
   await operator.settled();
   expect((await fed('status', '-n', 'shop')).stdout).toBe(
     `NAMESPACE  KIND        NAME  PROPAGATED  east     west
@@ -130,8 +115,8 @@ test('diff foretells replicas, overrides and dependencies, and writes nothing', 
   await policy('p', { ...spec, placement: weights(1, 1) });
   await Promise.all(['old', 'stored'].map((it) => configMap(it)));
   await host.create(Deployment, web(4, [{ configMapRef: { name: 'old' } }]));
-  await soon(() => bound('old-configmap')).toEqual(inSync);
-  await Promise.all([healthy(east), healthy(west)]);
+  await expect.poll(() => bound('old-configmap')).toEqual(inSync);
+  await Promise.all([makeHealthy(east), makeHealthy(west)]);
   await operator.settled();
 
   const imageOverrider = [{ component: 'Tag', operator: 'replace', value: '2' }];
@@ -178,7 +163,7 @@ test('diff foretells replicas, overrides and dependencies, and writes nothing', 
 
   for (const [kind, object] of edits) await host.apply(kind, object);
   const running = async (member) => {
-    await healthy(member);
+    await makeHealthy(member);
     const { replicas, template } = (await member.get(Deployment, inShop('web'))).spec;
     return [
       replicas,
@@ -186,11 +171,13 @@ test('diff foretells replicas, overrides and dependencies, and writes nothing', 
       Boolean(await member.get(Secret, inShop('s'))),
     ];
   };
-  await soon(async () => [await running(east), await running(west), await data('old')]).toEqual([
-    [3, 'web:1', true],
-    [1, 'web:2', true],
-    [undefined, undefined],
-  ]);
+  await expect
+    .poll(async () => [await running(east), await running(west), await data('old')])
+    .toEqual([
+      [3, 'web:1', true],
+      [1, 'web:2', true],
+      [undefined, undefined],
+    ]);
   expect(await data('stored')).toEqual([{ a: '1' }, { a: '1' }]);
   const again = actionsIn((await diff(...edits.slice(2).map(([, it]) => it))).stdout);
   expect(new Set(Object.values(again))).toEqual(new Set(['east: unchanged, west: unchanged']));
@@ -209,7 +196,7 @@ test('diff foretells the removals that are held, and confirm-removal lets them g
   await host.create(PersistentVolumeClaim, { metadata: inShop('v'), ...claim });
   const names = ['a-configmap', 'b-configmap', 'v-persistentvolumeclaim'];
   const codes = () => Promise.all(names.map(async (it) => (await bound(it))?.west));
-  await soon(codes).toEqual(['ok', 'ok', 'ok']);
+  await expect.poll(codes).toEqual(['ok', 'ok', 'ok']);
 
   const edits = Object.entries(policies).map(([name, spec]) =>
     manifest(PropagationPolicy, inShop(name), {
@@ -224,19 +211,18 @@ test('diff foretells the removals that are held, and confirm-removal lets them g
   expect(await foretold(1)).toEqual([held, held, held]);
   await host.patch(PropagationPolicy, inShop('many'), { spec: edits[0].spec });
   await host.patch(PropagationPolicy, inShop('data'), { spec: edits[1].spec });
-  await soon(async () => (await codes()).slice(0, 2)).toEqual([
-    'MassRemovalHeld',
-    'MassRemovalHeld',
-  ]);
-  await soon(async () => (await codes())[2]).toBe('RemovalHeld');
+  await expect
+    .poll(async () => (await codes()).slice(0, 2))
+    .toEqual(['MassRemovalHeld', 'MassRemovalHeld']);
+  await expect.poll(async () => (await codes())[2]).toBe('RemovalHeld');
 
   expect((await fed('confirm-removal', 'west', 'cm/a')).stdout).toBe(
     'removal of ConfigMap shop/a from "west" confirmed\n',
   );
-  await soon(() => data('a')).toEqual([{ a: '1' }, undefined]);
+  await expect.poll(() => data('a')).toEqual([{ a: '1' }, undefined]);
   expect(await west.get(ConfigMap, inShop('b'))).toBeDefined();
   await fed('confirm-removal', 'west');
-  await soon(() => data('b')).toEqual([{ a: '1' }, undefined]);
+  await expect.poll(() => data('b')).toEqual([{ a: '1' }, undefined]);
 
   expect((await fed('diff', 'cm/a')).stdout).toBe(
     'ConfigMap shop/a\n  wset: is no member, and is ignored\n  east: unchanged\n  west: not placed: NotInAffinity\n',
@@ -276,11 +262,13 @@ test('diff takes a new namespace, its cluster policy, and an object that a membe
     'Namespace team': 'east: create, west: unchanged',
   });
   for (const [kind, object] of objects) await host.create(kind, object);
-  await soon(async () =>
-    (await host.get(PolicyBinding, { ...key, name: 'c-configmap' }))?.status?.clusters?.map(
-      (it) => it.status,
-    ),
-  ).toEqual([undefined, 'AlreadyExists']);
+  await expect
+    .poll(async () =>
+      (await host.get(PolicyBinding, { ...key, name: 'c-configmap' }))?.status?.clusters?.map(
+        (it) => it.status,
+      ),
+    )
+    .toEqual([undefined, 'AlreadyExists']);
 });
 
 test.for([ConfigMap, Secret])(
@@ -295,13 +283,13 @@ test.for([ConfigMap, Secret])(
     const state = () => bound(`c-${kind.kind.toLowerCase()}`);
     for (const value of ['MQ==', 'Mg==']) {
       await host.apply(kind, manifest(kind, inShop('c'), { data: { a: value } }));
-      await soon(state).toMatchObject({ east: 'ok', west: 'WaitingForApproval' });
+      await expect.poll(state).toMatchObject({ east: 'ok', west: 'WaitingForApproval' });
       expect((await rollout('status')).stdout).toMatch(/^WaitingForApproval: /);
       expect((await west.get(kind, inShop('c')))?.data.a).not.toBe(value);
       expect((await rollout('approve')).stdout).toBe(
         `stage canary of ${kind.kind} shop/c approved\n`,
       );
-      await soon(state).toEqual(inSync);
+      await expect.poll(state).toEqual(inSync);
       expect((await west.get(kind, inShop('c'))).data.a).toBe(value);
     }
     expect((await rollout('status')).stdout).toMatch(/^Complete\n/);
@@ -316,7 +304,8 @@ test('orphaning-deletion holds even if the controller never saw the annotation',
   const { host, east, fed, policy, configMap, bound, data, whileDown } = await fleetWithCommand();
   await policy('p');
   await Promise.all(['kept', 'gone'].map((it) => configMap(it)));
-  for (const it of ['kept', 'gone']) await soon(() => bound(`${it}-configmap`)).toEqual(inSync);
+  for (const it of ['kept', 'gone'])
+    await expect.poll(() => bound(`${it}-configmap`)).toEqual(inSync);
   const orphaning = async (action, name) =>
     (await fed('orphaning-deletion', action, 'cm', name, '-n', 'shop')).stdout;
   await orphaning('enable', 'gone');
@@ -330,7 +319,7 @@ test('orphaning-deletion holds even if the controller never saw the annotation',
     await orphaning('enable', 'kept');
     for (const it of ['kept', 'gone']) await host.delete(ConfigMap, inShop(it));
   });
-  await soon(() => host.list(PolicyBinding)).toEqual([]);
+  await expect.poll(() => host.list(PolicyBinding)).toEqual([]);
   expect([await data('kept'), await data('gone')]).toEqual([
     [{ a: '1' }, { a: '1' }],
     [undefined, undefined],
@@ -341,12 +330,12 @@ test('orphaning-deletion disable ends a wish that outlasted its policy', async (
   const { host, fed, policy, configMap, bound, data } = await fleetWithCommand();
   await policy('p', { preserveResourcesOnDeletion: true });
   await configMap('c');
-  await soon(() => bound('c-configmap')).toEqual(inSync);
+  await expect.poll(() => bound('c-configmap')).toEqual(inSync);
   await host.delete(PropagationPolicy, inShop('p'));
-  await soon(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
+  await expect.poll(() => bound('c-configmap')).toMatchObject({ is: 'NoPolicy' });
   await fed('orphaning-deletion', 'disable', 'cm', 'c', '-n', 'shop');
   await host.delete(ConfigMap, inShop('c'));
-  await soon(() => data('c')).toEqual([undefined, undefined]);
+  await expect.poll(() => data('c')).toEqual([undefined, undefined]);
 });
 
 test('status and diff serve a pulled member, and put no question to its agent', async () => {
@@ -354,16 +343,19 @@ test('status and diff serve a pulled member, and put no question to its agent', 
     pulled: ['west'],
   });
   const spec = { resourceSelectors: [selecting(Deployment)] };
-  await soon(async () =>
-    isConditionTrue(await host.get(KubeFedCluster, own('west')), 'Ready'),
-  ).toBe(true);
+  await expect
+    .poll(async () => isConditionTrue(await host.get(KubeFedCluster, own('west')), 'Ready'))
+    .toBe(true);
   await policy('p', { ...spec, placement: weights(1, 1) });
   await host.create(Deployment, web(4));
-  await soon(() => bound('web-deployment')).toEqual(inSync);
-  await healthy(west);
-  await soon(
-    async () => (await host.get(PolicyBinding, inShop('web-deployment'))).status.clusters[1].health,
-  ).toBe('Current');
+  await expect.poll(() => bound('web-deployment')).toEqual(inSync);
+  await makeHealthy(west);
+  await expect
+    .poll(
+      async () =>
+        (await host.get(PolicyBinding, inShop('web-deployment'))).status.clusters[1].health,
+    )
+    .toBe('Current');
   await operator.stop();
   expect((await fed('status', 'deploy/web')).stdout).toMatch(/\nwest +2\/2 +Current +- +Chosen\n/);
   expect((await diff(web(8))).stdout).toMatch(/west: is pulled.*\n.*replicas: 2\n.*replicas: 4\n/);
@@ -380,7 +372,7 @@ test('federate and disable leave what policies place as it is', async () => {
   const { host, fed, policy, configMap, bound } = await fleetWithCommand();
   await policy('p', { resourceSelectors: [selecting(ConfigMap, 'placed')] });
   await Promise.all(['placed', 'other'].map((it) => configMap(it)));
-  await soon(() => bound('placed-configmap')).toEqual(inSync);
+  await expect.poll(() => bound('placed-configmap')).toEqual(inSync);
   const { stdout, stderr } = await fed('federate', 'ns', 'shop', '-c', '-oyaml');
   expect(parseObjects(stdout).map(({ kind, metadata }) => `${kind} ${metadata.name}`)).toEqual([
     'FederatedNamespace shop',

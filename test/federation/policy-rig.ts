@@ -1,10 +1,34 @@
 import { Deployment } from 'kubeloop/api/apps/v1';
-import { ConfigMap } from 'kubeloop/api/core/v1';
+import { ConfigMap, Node } from 'kubeloop/api/core/v1';
 import { ClusterPropagationPolicy, PolicyBinding, PropagationPolicy } from 'kubeloop/federation';
 import { fakeFederation, inShop } from './rig.js';
 
 export const selecting = (kind, name?) => ({ apiVersion: kind.apiVersion, kind: kind.kind, name });
 export const onlyIn = (...clusterNames) => ({ clusterAffinity: { clusterNames } });
+
+/** The status that a Deployment's controller gives it once all of its Pods are up. */
+export const rolledOut = ({ metadata, spec: { replicas } }) => ({
+  observedGeneration: metadata.generation,
+  replicas,
+  updatedReplicas: replicas,
+  readyReplicas: replicas,
+  availableReplicas: replicas,
+  conditions: [
+    { type: 'Available', status: 'True' },
+    { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
+  ],
+});
+
+export async function makeHealthy(member, name = 'web') {
+  const status = rolledOut(await member.get(Deployment, inShop(name)));
+  await member.patch(Deployment, inShop(name), { status }, { subresource: 'status' });
+}
+
+export async function addNode(member, allocatable = {}) {
+  await member.create(Node, { metadata: { name: 'one' } });
+  const status = { allocatable: { pods: '110', ...allocatable } };
+  await member.patch(Node, 'one', { status }, { subresource: 'status' });
+}
 
 /** `True`, or the reason, and each member's code. Nothing while the last change has not been seen. */
 export async function bindingState(host, key) {

@@ -4,7 +4,7 @@ import type { AddressInfo } from 'node:net';
 import { once } from 'node:events';
 import { setTimeout } from 'node:timers/promises';
 import { createClient } from 'kubeloop';
-import { Namespace, Node } from 'kubeloop/api/core/v1';
+import { Namespace } from 'kubeloop/api/core/v1';
 import { agentOperator } from 'kubeloop/federation';
 import { installCrds } from 'kubeloop/testing';
 import { onTestFinished } from 'vitest';
@@ -13,6 +13,7 @@ import { FakeServer } from '../../src/testing/fake/server.js';
 import { work } from '../../src/testing/operator/activity.js';
 import { Harness } from '../../src/testing/operator/harness.js';
 import { memberNames, PolicyModel, tickMs } from './policy-model.js';
+import { addNode } from './policy-rig.js';
 import { federateNamespace, install, join, joinPulled, ownCrds, withoutWebhooks } from './rig.js';
 
 /** One way to reach a server. */
@@ -69,9 +70,7 @@ export async function startWorld(pulled: readonly string[]) {
     const link = await linkTo(pulled.includes(name) ? hub.server : member.server);
     members[name] = { ...member, link };
     await member.client.create(Namespace, { metadata: { name: 'lab' } });
-    await member.client.create(Node, { metadata: { name: 'one' } });
-    const status = { allocatable: { pods: '110' } };
-    await member.client.patch(Node, 'one', { status }, { subresource: 'status' });
+    await addNode(member.client);
     if (pulled.includes(name)) await joinPulled(hub, name, member, {}, link.connection);
     else await join(host, name, link.connection);
   }

@@ -1,6 +1,6 @@
 import { Deployment } from 'kubeloop/api/apps/v1';
 import { Job } from 'kubeloop/api/batch/v1';
-import { ConfigMap, Namespace, Node, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
+import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
 import {
   federatedKind,
   FederatedTypeConfig,
@@ -14,7 +14,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { MemberAgent, Work } from '../../src/operators/federation/api/work.js';
 import { packed, unpacked } from '../../src/operators/federation/rules/work.js';
 import { tcpProxy } from '../support/proxies.js';
-import { policyFederation } from './policy-rig.js';
+import { addNode, makeHealthy, policyFederation } from './policy-rig.js';
 import {
   claim,
   deployment,
@@ -213,17 +213,7 @@ describe('a pulled member', () => {
       east: 'WaitingForStage',
     });
     expect(await east.get(Deployment, inShop('web'))).toBeUndefined();
-    await setStatus(west, Deployment, 'web', {
-      observedGeneration: (await west.get(Deployment, inShop('web'))).metadata.generation,
-      replicas: 2,
-      updatedReplicas: 2,
-      readyReplicas: 2,
-      availableReplicas: 2,
-      conditions: [
-        { type: 'Available', status: 'True' },
-        { type: 'Progressing', status: 'True', reason: 'NewReplicaSetAvailable' },
-      ],
-    });
+    await makeHealthy(west);
     await poll(async () => (await east.get(Deployment, inShop('web')))?.spec.replicas).toBe(2);
   });
 
@@ -232,15 +222,8 @@ describe('a pulled member', () => {
     for (const [member, pods] of [
       [east, '10'],
       [west, '30'],
-    ]) {
-      await member.create(Node, { metadata: { name: 'node' } });
-      await member.patch(
-        Node,
-        'node',
-        { status: { allocatable: { pods } } },
-        { subresource: 'status' },
-      );
-    }
+    ])
+      await addNode(member, { pods });
     const weightPreference = { dynamicWeight: 'AvailableReplicas' };
     await policy('p', { placement: { replicaScheduling: { weightPreference } } });
     await host.create(Deployment, {

@@ -13,17 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
-type widgetReconciler struct {
-	client.Client
-	reconciled *tally
-}
+type widgetReconciler struct{ reconciler }
 
 func convergeWidgets(_ context.Context, mgr ctrl.Manager) (reporter, error) {
 	err := ctrl.NewControllerManagedBy(mgr).
 		// The predicate spares it a run for each status that it writes.
 		For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Owns(&corev1.ConfigMap{}).
-		Complete(&widgetReconciler{client.WithFieldOwner(mgr.GetClient(), "widgets"), newTally()})
+		Complete(&widgetReconciler{newReconciler(mgr)})
 	return func(context.Context) (map[string]any, error) { return map[string]any{}, nil }, err
 }
 
@@ -36,15 +33,7 @@ func (r *widgetReconciler) Reconcile(ctx context.Context, request ctrl.Request) 
 		return ctrl.Result{}, err
 	}
 	status := WidgetStatus{ConfigMap: widget.Name, ObservedGeneration: widget.Generation}
-	if !widget.Status.equals(status) {
-		patch := client.MergeFrom(widget.DeepCopy())
-		widget.Status = status
-		if err := r.Status().Patch(ctx, &widget, patch); err != nil {
-			return ctrl.Result{}, err
-		}
-	}
-	r.reconciled.add(widget.Name)
-	return ctrl.Result{}, nil
+	return ctrl.Result{}, r.finish(ctx, &widget, status)
 }
 
 func (r *widgetReconciler) applyChild(ctx context.Context, widget *Widget) error {

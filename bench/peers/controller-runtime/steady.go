@@ -26,13 +26,10 @@ const (
 	replicas   = 3
 )
 
-type appReconciler struct {
-	client.Client
-	reconciled *tally
-}
+type appReconciler struct{ reconciler }
 
 func keepApps(_ context.Context, mgr ctrl.Manager) (reporter, error) {
-	r := &appReconciler{client.WithFieldOwner(mgr.GetClient(), "widgets"), newTally()}
+	r := &appReconciler{newReconciler(mgr)}
 	err := ctrl.NewControllerManagedBy(mgr).
 		For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Owns(&corev1.ConfigMap{}).
@@ -76,15 +73,7 @@ func (r *appReconciler) Reconcile(ctx context.Context, request ctrl.Request) (ct
 		return ctrl.Result{}, err
 	}
 	status := WidgetStatus{ConfigMap: widget.Name, ObservedGeneration: widget.Generation, ReadyReplicas: &ready}
-	if !widget.Status.equals(status) {
-		patch := client.MergeFrom(widget.DeepCopy())
-		widget.Status = status
-		if err := r.Status().Patch(ctx, &widget, patch); err != nil {
-			return ctrl.Result{}, err
-		}
-	}
-	r.reconciled.add(widget.Name)
-	return ctrl.Result{}, nil
+	return ctrl.Result{}, r.finish(ctx, &widget, status)
 }
 
 func requests() corev1.ResourceList {

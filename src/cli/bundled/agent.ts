@@ -5,6 +5,7 @@ import type { Flags } from '../go-flags.js';
 import { runFlags } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';
 import { klogFlags } from './klog-flags.js';
+import { systemNamespaceOf } from './system-namespace.js';
 
 const flags = {
   'kubefed-namespace': {
@@ -24,9 +25,7 @@ export const runnable: Runnable<typeof flags> = {
   flags,
   describe: ({ namespace }) => agentOperator({ namespace }),
   deployment(values, given) {
-    const namespace = given ?? values['kubefed-namespace'] ?? defaultNamespace;
-    if ((values['kubefed-namespace'] ?? namespace) !== namespace)
-      throw new UsageError('--namespace and --kubefed-namespace differ; give one of them');
+    const namespace = systemNamespaceOf(given, values['kubefed-namespace']);
     return {
       namespace,
       args: [`--kubefed-namespace=${namespace}`],

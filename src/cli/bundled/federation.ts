@@ -27,6 +27,7 @@ import { runFlags } from '../run-flags.js';
 import type { Runnable } from '../runnable.js';
 import { readRules } from '../status/inputs.js';
 import { klogFlags } from './klog-flags.js';
+import { systemNamespaceOf } from './system-namespace.js';
 
 const flags = {
   'kubefed-namespace': {
@@ -83,9 +84,7 @@ export const runnable: Runnable<typeof flags> = {
   flags,
   describe: ({ namespace }) => federationOperator({ namespace }),
   deployment(values, given) {
-    const namespace = given ?? values['kubefed-namespace'] ?? defaultNamespace;
-    if ((values['kubefed-namespace'] ?? namespace) !== namespace)
-      throw new UsageError('--namespace and --kubefed-namespace differ; give one of them');
+    const namespace = systemNamespaceOf(given, values['kubefed-namespace']);
     const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
     const options = { namespace, defaultScope, ...policyOptionsOf(values) };
     const args = [`--kubefed-namespace=${namespace}`];

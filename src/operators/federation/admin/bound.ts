@@ -24,12 +24,13 @@ import {
   conditionOf,
   overridesVersionOf,
   placementHashOf,
+  templateKeyOf,
   templateVersionOf,
 } from '../binding/record.js';
 import { isLocalKind } from '../policy/eligibility.js';
 import { choosePolicy, isTemplate, kindKeysOf, overrideRulesFor } from '../policy/match.js';
 import { refusalOf } from '../policy/refusals.js';
-import { kindKeyOf } from '../policy/selectors.js';
+import { kindKeyOf } from '../rules/kinds.js';
 import type { FederatedType } from '../rules/type-config.js';
 import { subjectOf, type Host } from './host.js';
 
@@ -77,12 +78,6 @@ export function noneIfForbidden(error: unknown): undefined {
 export function plainKindsAmong(served: readonly Resource[]): Resource<UnknownObject>[] {
   if (!served.some((it) => isSameKind(it, PolicyBinding))) return [];
   return served.filter((it) => !isLocalKind(it)) as Resource<UnknownObject>[];
-}
-
-/** The key of a binding's template. */
-export function templateKeyOf({ metadata, spec }: PolicyBinding, kind: Resource): ObjectKey {
-  const namespace = kind.scope === 'Namespaced' ? metadata.namespace : undefined;
-  return { namespace, name: spec.resource.name };
 }
 
 export async function readBindings(

@@ -10,8 +10,8 @@ import {
   PropagationPolicy,
   type AnyPolicy,
 } from '../api/policy.js';
-import { kindKeyOf, kindKeysOf, rankOf, ranks } from '../policy/selectors.js';
-import { groupKindOf } from '../rules/kinds.js';
+import { kindKeysOf, rankOf, ranks } from '../policy/selectors.js';
+import { groupKindOf, kindKeyOf } from '../rules/kinds.js';
 import { plainKindsAmong, readBound, type Query, type Types } from './bound.js';
 import type { Host } from './host.js';
 import type { ProposedHub } from './proposed-hub.js';

@@ -2,7 +2,7 @@
 
 import { PolicyBinding } from '../api/binding.js';
 import { isNamespaceKind } from '../api/federated.js';
-import { keptIn } from '../binding/record.js';
+import { conditionOf, keptIn } from '../binding/record.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { at } from '../rules/json.js';
 import { podSpecOf } from '../rules/pod-spec.js';
@@ -81,7 +81,7 @@ function stateOf(
   const { spec, status } = binding;
   const entry = spec.schedule.clusters.find(({ name }) => name === member);
   const copy = status?.clusters?.find(({ name }) => name === member);
-  const scheduled = status?.conditions?.find(({ type }) => type === 'Scheduled');
+  const scheduled = conditionOf(binding, 'Scheduled');
   const fault = scheduled?.status === 'False' ? scheduled.message : undefined;
   if (!entry && !copy && !spec.placedOn?.some(({ name }) => name === member)) return undefined;
   if (fault && stopReasons.includes(scheduled?.reason ?? '')) return ['stuck', fault];

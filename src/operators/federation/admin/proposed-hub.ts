@@ -14,7 +14,7 @@ import {
 import { keyOf } from '../../shared.js';
 import type { MemberAgent } from '../api/work.js';
 import { bindingUse, policyUses } from '../binding/claims.js';
-import { kindKeyOf } from '../policy/selectors.js';
+import { kindKeyOf } from '../rules/kinds.js';
 import type { Host, MemberAccess } from './host.js';
 
 interface Selection {

@@ -2,10 +2,11 @@ import type { Resource } from '../../../index.js';
 import { PolicyBinding } from '../api/binding.js';
 import { isSameKind, type FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
+import { templateKeyOf } from '../binding/record.js';
 import { noneIfNotInstalled } from '../reads.js';
 import { confirmedMembers } from '../rules/removal.js';
 import { codes } from '../rules/status.js';
-import { annotate, readBindings, templateKeyOf, type Query, type Types } from './bound.js';
+import { annotate, readBindings, type Query, type Types } from './bound.js';
 import { subjectOf, type Host } from './host.js';
 
 /** Confirms the removals from a member that are held now, and returns how many those are. */

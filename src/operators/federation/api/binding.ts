@@ -1,6 +1,6 @@
 import { defineResource, type KubernetesObject, type NamespacedMeta } from '../../../index.js';
 import { scheduleSchema, type Schedule } from './schedule.js';
-import { flag, int64, listOf, record, text, time } from './schema.js';
+import { conditionField, flag, int64, listOf, record, text, time } from './schema.js';
 
 /** The object that a binding is for. It is in the binding's namespace, or cluster-scoped. */
 export interface BoundResource {
@@ -80,9 +80,6 @@ export interface PolicyBinding extends KubernetesObject {
 
 const policy = record({ kind: text, name: text }, 'kind', 'name');
 
-const condition = (type: string, field: string): string =>
-  `.status.conditions[?(@.type=="${type}")].${field}`;
-
 export const PolicyBinding = defineResource<PolicyBinding>({
   group: 'kubeloop.dev',
   version: 'v1alpha1',
@@ -142,10 +139,10 @@ export const PolicyBinding = defineResource<PolicyBinding>({
   }),
   printerColumns: [
     { name: 'Policy', type: 'string', jsonPath: '.spec.policy.name' },
-    { name: 'Scheduled', type: 'string', jsonPath: condition('Scheduled', 'status') },
-    { name: 'Propagated', type: 'string', jsonPath: condition('Propagation', 'status') },
-    { name: 'Healthy', type: 'string', jsonPath: condition('Healthy', 'status') },
-    { name: 'Reason', type: 'string', jsonPath: condition('Propagation', 'reason') },
+    { name: 'Scheduled', type: 'string', jsonPath: conditionField('Scheduled', 'status') },
+    { name: 'Propagated', type: 'string', jsonPath: conditionField('Propagation', 'status') },
+    { name: 'Healthy', type: 'string', jsonPath: conditionField('Healthy', 'status') },
+    { name: 'Reason', type: 'string', jsonPath: conditionField('Propagation', 'reason') },
     { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' },
   ],
 });

@@ -8,7 +8,18 @@ import {
 import type { Manifest } from '../../../yaml.js';
 import { FederatedTypeConfig, type TypeReference } from './core.js';
 import type { OverrideRule } from './policy.js';
-import { anyObject, anything, flag, int64, listOf, mapOf, record, text, time } from './schema.js';
+import {
+  anyObject,
+  anything,
+  conditionField,
+  flag,
+  int64,
+  listOf,
+  mapOf,
+  record,
+  text,
+  time,
+} from './schema.js';
 
 export interface Placement {
   readonly clusters?: readonly { readonly name: string }[] | null;
@@ -113,9 +124,6 @@ const status = record({
   ),
   clusters: listOf(record({ name: text, status: text, remoteStatus: anyObject }, 'name')),
 });
-
-const conditionField = (type: string, field: string): string =>
-  `.status.conditions[?(@.type=="${type}")].${field}`;
 
 const printerColumns = [
   { name: 'Propagated', type: 'string', jsonPath: conditionField('Propagation', 'status') },

@@ -13,3 +13,7 @@ export const mapOf = (values: object): object => ({ type: 'object', additionalPr
 export function record(properties: Record<string, object>, ...required: string[]): object {
   return { type: 'object', properties, ...(required.length > 0 && { required }) };
 }
+
+/** The `jsonPath` of a printer column that shows a field of a condition. */
+export const conditionField = (type: string, field: string): string =>
+  `.status.conditions[?(@.type=="${type}")].${field}`;

@@ -11,6 +11,7 @@ import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import { retainsReplicas, templateOf } from '../policy/template.js';
 import { hashOf } from '../rules/hashes.js';
 import { at, stepsOf, type Json } from '../rules/json.js';
+import { isSecretKind } from '../rules/kinds.js';
 import { pausedBy } from '../rules/pause.js';
 import type { NamespaceLimit } from '../rules/placement.js';
 import { contentOfRevision, revisionIdOf } from '../rules/revisions.js';
@@ -77,8 +78,8 @@ export function boundObjectOf(bound: Bound, replicasPath: string | undefined): B
 }
 
 /** Those who may read a RolloutRevision or a binding may not be allowed to read the hub's Secrets. */
-export function storesHistory({ group, kind }: GroupKind): boolean {
-  return !(group === '' && kind === 'Secret');
+export function storesHistory(kind: GroupKind): boolean {
+  return !isSecretKind(kind);
 }
 
 /** Stands for the revision of a Secret in an approval, since its ID is a hash of its values. */

@@ -16,6 +16,7 @@ import {
   ClusterOverridePolicy,
   ClusterPropagationPolicy,
   OverridePolicy,
+  policyKinds,
   PropagationPolicy,
   type AnyOverridePolicy,
   type AnyPolicy,
@@ -47,12 +48,9 @@ function neededBefore({ metadata, spec }: PolicyBinding): string[] {
 
 const wakeOn = ['generation', 'annotations'] as const;
 
-export const policyUses = [
-  PropagationPolicy,
-  ClusterPropagationPolicy,
-  OverridePolicy,
-  ClusterOverridePolicy,
-].map((kind) => ({ kind, clusters: 'hub', readOnly: true, wakeOn, indexes: { selects } }) as const);
+export const policyUses = policyKinds.map(
+  (kind) => ({ kind, clusters: 'hub', readOnly: true, wakeOn, indexes: { selects } }) as const,
+);
 
 /** Many objects may read one binding, so only what they depend on wakes them. */
 function sharedPartsOf(binding: PolicyBinding): unknown[] {

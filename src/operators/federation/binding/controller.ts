@@ -26,7 +26,7 @@ import { bindingUse, policyUses } from './claims.js';
 import { bind } from './run.js';
 import { scheduleUses } from './schedule-copies.js';
 import { Orphanings } from './orphanings.js';
-import { bindingKeyOf } from './record.js';
+import { bindingKeyOf, templateKeyOf } from './record.js';
 import type { BindingSetup } from './setup.js';
 import { unbind } from './unbind.js';
 import { settleWorks } from './works.js';
@@ -80,10 +80,8 @@ export function bindingController(setup: BindingSetup, operatorName: string): Co
         kind: PolicyBinding,
         clusters: 'hub',
         wakeOn: () => false,
-        keys({ metadata, spec: { resource } }: PolicyBinding) {
-          const namespace = target.scope === 'Namespaced' ? metadata.namespace : undefined;
-          return isSameKind(resource, target) ? [{ namespace, name: resource.name }] : [];
-        },
+        keys: (binding: PolicyBinding) =>
+          isSameKind(binding.spec.resource, target) ? [templateKeyOf(binding, target)] : [],
       },
       {
         kind: target,

@@ -1,10 +1,10 @@
-import { Secret } from '../../../api/core/v1.js';
 import { defineState, type Context, type UnknownObject } from '../../../index.js';
 import { PolicyBinding, type BindingEntry } from '../api/binding.js';
-import { isNamespaceKind, isSameKind } from '../api/federated.js';
+import { isNamespaceKind } from '../api/federated.js';
 import { readConfig } from '../reads.js';
 import { needsManagedFields } from '../rules/assigned.js';
 import { at, byText } from '../rules/json.js';
+import { isSecretKind } from '../rules/kinds.js';
 import { placementsAfter } from '../rules/records.js';
 import { codes, healthOf, reasonOf } from '../rules/status.js';
 import { judgeEachCopy } from '../sync/copy-health.js';
@@ -84,7 +84,7 @@ export async function propagateBound(
 
   const health = await judgeEachCopy(setup, outcomes, ctx);
   const entries = outcomes
-    .map((it) => (isSameKind(setup.type.target, Secret) ? withoutReply(it) : it))
+    .map((it) => (isSecretKind(setup.type.target) ? withoutReply(it) : it))
     .flatMap((it) => entryOf(it, health.get(it.member.name), binding));
   const message = 'The member has its own, which is all that the contents need';
   const clusters = [

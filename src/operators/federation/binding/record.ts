@@ -1,7 +1,7 @@
 // What a PolicyBinding stores, as pure functions.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { GroupKind, KubernetesObject, ObjectKey } from '../../../index.js';
+import type { GroupKind, KubernetesObject, ObjectKey, Resource } from '../../../index.js';
 import { formatTime } from '../../../status.js';
 import type {
   BindingCondition,
@@ -16,7 +16,7 @@ import type { Schedule } from '../api/schedule.js';
 import { isSubdomain } from '../rules/field-errors.js';
 import { hashOf } from '../rules/hashes.js';
 import { at, byText, copyOf } from '../rules/json.js';
-import { isCustomKind } from '../rules/kinds.js';
+import { isCustomKind, kindKeyOf } from '../rules/kinds.js';
 import type { Placements } from '../rules/records.js';
 
 /**
@@ -42,9 +42,15 @@ export function bindingKeyOf(
   return { namespace: namespace || system, name: `${stem}-${suffix}.${hash}` };
 }
 
+/** The key of a binding's template. */
+export function templateKeyOf({ metadata, spec }: PolicyBinding, kind: Resource): ObjectKey {
+  const namespace = kind.scope === 'Namespaced' ? metadata.namespace : undefined;
+  return { namespace, name: spec.resource.name };
+}
+
 /** An item of `spec.dependencies`. */
-export function dependencyOf({ group, kind }: GroupKind, name: string): string {
-  return `${group}/${kind}/${name}`;
+export function dependencyOf(kind: GroupKind, name: string): string {
+  return `${kindKeyOf(kind)}/${name}`;
 }
 
 /** Whether the binding has had a first schedule. */

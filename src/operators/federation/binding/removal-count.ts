@@ -12,10 +12,10 @@ import {
   type AnyPropagationPolicy,
 } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
-import { matchesAffinity } from '../rules/affinity.js';
 import { allowedBy, type Member, type NamespaceLimit } from '../rules/placement.js';
 import { memberOf } from '../rules/removal.js';
 import { mayShowCopy } from '../rules/status.js';
+import { groupsOf, isInGroup } from '../schedule/strategy.js';
 import { parseTaint, splitTaints, taintsAnnotation, toleratedFor } from '../schedule/taints.js';
 import type { Bound } from './bound-object.js';
 import { readDependents } from './claims.js';
@@ -59,14 +59,9 @@ export async function sizeOfChange(
 
 /** Whether a scheduler could choose the member, if it were healthy and had no taint. */
 function isEligible(policy: AnyPropagationPolicy, limit: NamespaceLimit, member: Member): boolean {
-  const { clusterAffinity, clusterAffinities } = policy.spec.placement ?? {};
-  const affinities = clusterAffinities?.length
-    ? clusterAffinities.flatMap((it) => [it, ...(it.overflowAffinities ?? [])])
-    : [clusterAffinity];
+  const groups = groupsOf(policy.spec.placement ?? {});
   try {
-    return (
-      allowedBy(limit, [member]).length > 0 && affinities.some((it) => matchesAffinity(it, member))
-    );
+    return allowedBy(limit, [member]).length > 0 && groups.some((it) => isInGroup(it, member));
   } catch {
     // A policy with an invalid selector is refused, and loses no copy.
     return true;

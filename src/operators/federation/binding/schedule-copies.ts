@@ -9,11 +9,13 @@ import {
   type UnknownObject,
   type UseEntry,
 } from '../../../index.js';
+import { typeNameOf } from '../api/federated.js';
 import { MemberAgent } from '../api/work.js';
 import { agentKeyOf } from '../pull/heartbeat.js';
 import { isPulled } from '../rules/work.js';
 import type { CopyFacts, MemberFacts } from '../schedule/facts.js';
-import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
+import type { RegisteredMember } from '../sync/host-state.js';
+import { wakeAt, type ScheduleRequest } from './schedule-request.js';
 import type { BindingSetup } from './setup.js';
 
 export type Seen = UnknownObject | Exclude<MemberFacts['copy'], CopyFacts>;
@@ -34,7 +36,7 @@ const waitsForCopies = defineState('object', (): { until?: number } => ({}));
  * while a ready member's copy is unknown, for as long as it takes to mark a member unready.
  */
 export async function readCopies(
-  members: readonly FleetMember[],
+  members: readonly RegisteredMember[],
   request: ScheduleRequest,
   ctx: BaseContext,
 ): Promise<Map<string, Seen> | undefined> {
@@ -42,7 +44,7 @@ export async function readCopies(
     await Promise.all(members.map(async (it) => [it.name, await see(it, request, ctx)] as const)),
   );
   ctx.signal.throwIfAborted();
-  const isUnknown = ({ name, state }: FleetMember): boolean =>
+  const isUnknown = ({ name, state }: RegisteredMember): boolean =>
     state !== 'disabled' && seen.get(name) === 'unknown';
   if (request.previous?.clusters.length || !members.some(isUnknown)) return seen;
   const { replicaScheduling, spreadConstraints, clusterAffinities } =
@@ -59,7 +61,11 @@ export async function readCopies(
   return undefined;
 }
 
-async function see(member: FleetMember, request: ScheduleRequest, ctx: BaseContext): Promise<Seen> {
+async function see(
+  member: RegisteredMember,
+  request: ScheduleRequest,
+  ctx: BaseContext,
+): Promise<Seen> {
   if (member.state === 'disabled') return 'unknown';
   try {
     if (await lacksKind(member, request.setup, ctx)) return 'unserved';
@@ -72,11 +78,11 @@ async function see(member: FleetMember, request: ScheduleRequest, ctx: BaseConte
 
 /** A pushed member says so when it is read. For a pulled one, its agent reports the CRDs. */
 async function lacksKind(
-  { cluster }: FleetMember,
+  { cluster }: RegisteredMember,
   { crdUid, type: { target } }: BindingSetup,
   ctx: BaseContext,
 ): Promise<boolean> {
   if (crdUid === undefined || !isPulled(cluster)) return false;
   const crds = (await ctx.get(MemberAgent, agentKeyOf(cluster)))?.status?.crds;
-  return crds !== undefined && !crds.includes(`${target.plural}.${target.group}`);
+  return crds !== undefined && !crds.includes(typeNameOf(target));
 }

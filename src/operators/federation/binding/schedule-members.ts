@@ -7,7 +7,8 @@ import type { HealthSettings } from '../rules/config.js';
 import { isPulled } from '../rules/work.js';
 import type { MemberFacts, MemberHealth } from '../schedule/facts.js';
 import { parseTaint, splitTaints, taintsAnnotation } from '../schedule/taints.js';
-import { wakeAt, type FleetMember } from './schedule-request.js';
+import type { RegisteredMember } from '../sync/host-state.js';
+import { wakeAt } from './schedule-request.js';
 
 /** Times in objects are whole seconds. */
 const secondMs = 1000;
@@ -32,7 +33,7 @@ export function startOf(ctx: BaseContext): number {
 
 /** Whether it will soon be known better than now whether a member can be used. */
 export function isConnecting(
-  { state, cluster }: FleetMember,
+  { state, cluster }: RegisteredMember,
   { period, timeout }: HealthSettings,
   ctx: BaseContext,
 ): boolean {
@@ -54,7 +55,7 @@ export function isConnecting(
   return true;
 }
 
-export function healthOfMember({ name, labels, state, cluster }: FleetMember): MemberHealth {
+export function healthOfMember({ name, labels, state, cluster }: RegisteredMember): MemberHealth {
   const joinedAt = Date.parse(cluster.metadata.creationTimestamp);
   const ready = isReady(cluster);
   return {
@@ -69,7 +70,7 @@ export function healthOfMember({ name, labels, state, cluster }: FleetMember): M
 
 /** A taint has no time of its own, so a restart gives its `tolerationSeconds` anew. */
 export function taintsOfMember(
-  { name, cluster }: FleetMember,
+  { name, cluster }: RegisteredMember,
   ctx: BaseContext,
 ): MemberFacts['taints'] {
   const all = ctx.state(observed).taints;
@@ -88,7 +89,7 @@ export function taintsOfMember(
  * lost its network, and a failover must not rest on that.
  */
 export function answers(
-  { name, cluster }: FleetMember,
+  { name, cluster }: RegisteredMember,
   { period, timeout }: HealthSettings,
   ctx: BaseContext,
 ): Promise<boolean> {

@@ -6,9 +6,10 @@ import type { Schedule } from '../api/schedule.js';
 import { decide } from '../schedule/decide.js';
 import type { Facts, Needs } from '../schedule/facts.js';
 import { neededReason } from '../schedule/past.js';
+import type { RegisteredMember } from '../sync/host-state.js';
 import { unneededGraceMs } from './needed-in.js';
 import { isDecided, staysIn } from './record.js';
-import { wakeAt, type FleetMember, type ScheduleRequest } from './schedule-request.js';
+import { wakeAt, type ScheduleRequest } from './schedule-request.js';
 
 /** `namespace` is absent for the question of a cluster-scoped object, which any workload may need. */
 function needKey(member: string, namespace = '', policy?: PolicyReference): string {
@@ -80,15 +81,13 @@ const restoredUntil = defineState('controller', () => new Map<string, number>())
 /** Adds where the workloads are, unless the object goes to all those members anyway. */
 export async function withNeeds(
   facts: Facts,
-  relevant: readonly FleetMember[],
+  relevant: readonly RegisteredMember[],
   { template, policy, previous }: ScheduleRequest,
   ctx: BaseContext,
 ): Promise<Facts> {
   const { namespace, uid } = template.metadata;
-  const { clusters } = decide(facts).schedule;
-  const isSettled = (name: string): boolean =>
-    clusters.some((it) => it.name === name && !it.leaving);
-  const others = relevant.map(({ name }) => name).filter((name) => !isSettled(name));
+  const { schedule } = decide(facts);
+  const others = relevant.map(({ name }) => name).filter((name) => !staysIn(schedule, name));
   if (others.length === 0) return facts;
 
   const holders = facts.members.filter(({ copy }) => typeof copy !== 'string').map((it) => it.name);

@@ -1,5 +1,6 @@
 import { CustomResourceDefinition } from '../../../api/apiextensions/v1.js';
 import type { BaseContext, Resource, UseEntry } from '../../../index.js';
+import { typeNameOf } from '../api/federated.js';
 import { pointerOf } from '../rules/json.js';
 import { isCustomKind } from '../rules/kinds.js';
 import { isScaledBuiltIn } from '../schedule/workload.js';
@@ -22,7 +23,7 @@ export async function replicasPathOf(
 ): Promise<string | undefined> {
   if (isScaledBuiltIn(kind)) return '/spec/replicas';
   if (!isCustomKind(kind)) return undefined;
-  const crd = await ctx.get(CustomResourceDefinition, `${kind.plural}.${kind.group}`);
+  const crd = await ctx.get(CustomResourceDefinition, typeNameOf(kind));
   const version = crd?.spec.versions.find(({ name }) => name === kind.version);
   const path = version?.subresources?.scale?.specReplicasPath;
   return path === undefined ? undefined : pointerOf(path.split('.').slice(1));

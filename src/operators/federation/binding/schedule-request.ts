@@ -1,10 +1,8 @@
-import type { BaseContext, ClusterInfo, UnknownObject } from '../../../index.js';
-import type { KubeFedCluster } from '../api/core.js';
+import type { BaseContext, UnknownObject } from '../../../index.js';
 import type { AnyPropagationPolicy, OverrideRule } from '../api/policy.js';
 import type { Schedule } from '../api/schedule.js';
+import type { RegisteredMember } from '../sync/host-state.js';
 import type { BindingSetup } from './setup.js';
-
-export type FleetMember = ClusterInfo & { readonly cluster: KubeFedCluster };
 
 export interface ScheduleRequest {
   readonly setup: BindingSetup;
@@ -17,7 +15,7 @@ export interface ScheduleRequest {
   readonly refusers: readonly string[];
   /** The object may now take over the members' own objects of its name, and could not before. */
   readonly startsOverwriting: boolean;
-  readonly members: readonly FleetMember[];
+  readonly members: readonly RegisteredMember[];
   /** Members that may not be chosen whatever the policy says, with the reason. */
   readonly barred: ReadonlyMap<string, string>;
   /** A JSON pointer. Absent for a kind without replicas. */

@@ -13,6 +13,7 @@ import { choosePolicy, isTemplate, overrideRulesFor } from '../policy/match.js';
 import { identityOf } from '../rules/identity.js';
 import { allowedBy, type NamespaceLimit } from '../rules/placement.js';
 import { codes } from '../rules/status.js';
+import type { Fault } from '../schedule/facts.js';
 import { readMembers, type RegisteredMember } from '../sync/host-state.js';
 import { readCopyIn } from '../sync/pulled-members.js';
 import { isPreserved, overwrites, type Bound, type Dependent } from './bound-object.js';
@@ -38,7 +39,7 @@ import { isNarrowed } from './removal-count.js';
 import { refusersOf } from './schedule-failures.js';
 import { readSchedule, type Scheduled } from './schedule-step.js';
 import type { BindingSetup } from './setup.js';
-import { isOwnRecord, type Fault } from './store.js';
+import { isOwnRecord } from './store.js';
 import { isInEndingNamespace, isRunOnce } from './unbind.js';
 
 /** What a run has decided for a template. */
@@ -51,8 +52,9 @@ export interface Plan extends Omit<Bound, 'binding'> {
 }
 
 export type Step =
-  /** Nothing asks for the template, or a member that matters is still connecting. */
+  /** Nothing asks for the template. */
   | { readonly action: 'none' }
+  /** A member that matters is still connecting. */
   | ({ readonly action: 'wait' } & Pick<Plan, 'key' | 'stored' | 'spec'>)
   /** The copies of an earlier template of this name go first. */
   | { readonly action: 'unbind' }

@@ -6,6 +6,7 @@ import { isNotFound, type BaseContext, type ObjectKey } from '../../../index.js'
 import { PolicyBinding, type BindingSpec, type BindingStatus } from '../api/binding.js';
 import { bindingFinalizer, kubeloopAnnotations } from '../api/names.js';
 import { copyOf } from '../rules/json.js';
+import type { Fault } from '../schedule/facts.js';
 import type { RegisteredMember } from '../sync/host-state.js';
 import { readCopyIn } from '../sync/pulled-members.js';
 import { conditionOf, nextBindingStatus, verdictOf, type Verdict } from './record.js';
@@ -41,11 +42,6 @@ export async function writeStatus(
 ): Promise<void> {
   const status = nextBindingStatus(binding, fields, verdicts, ctx.now());
   if (status) await ctx.update(PolicyBinding, { ...binding, status }, { subresource: 'status' });
-}
-
-export interface Fault {
-  readonly reason: string;
-  readonly message: string;
 }
 
 /** Whether the binding's condition `Scheduled` does not show this fault yet. */

@@ -19,7 +19,7 @@ import { bindingSetupOf } from '../binding/setup.js';
 import { writeStopped } from '../binding/store.js';
 import { isLocalKind } from '../policy/eligibility.js';
 import { clustersUse, readTypes } from '../reads.js';
-import { groupKindOf, isCustomKind } from '../rules/kinds.js';
+import { groupKindOf, isCustomKind, kindKeyOf } from '../rules/kinds.js';
 import { isPulled } from '../rules/work.js';
 import type { Installation } from './installation.js';
 import { guardUses, readGuardRefusal } from './policy-guard.js';
@@ -103,9 +103,9 @@ export function boundKindsController(installation: Installation, operatorName: s
 }
 
 function kindsOf(selected: readonly GroupKind[], bindings: readonly PolicyBinding[]): GroupKind[] {
-  const names = new Set(selected.map(({ group, kind }) => `${group}/${kind}`));
+  const names = new Set(selected.map(kindKeyOf));
   for (const { spec } of bindings) {
-    names.add(`${spec.resource.group}/${spec.resource.kind}`);
+    names.add(kindKeyOf(spec.resource));
     for (const it of spec.dependencies ?? []) names.add(it.split('/', 2).join('/'));
   }
   return [...names].map((it) => it.split('/')).map(([group = '', kind = '']) => ({ group, kind }));

@@ -2,8 +2,7 @@ import type { KubernetesObject } from '../../../index.js';
 import { isManaged } from '../rules/adoption.js';
 import { isDerived, isClusterCredential } from '../rules/federate.js';
 import { at } from '../rules/json.js';
-import { groupKindOf } from '../rules/kinds.js';
-import { kindKeyOf } from './selectors.js';
+import { groupKindOf, kindKeyOf } from '../rules/kinds.js';
 
 const fleetGroups = /(^|\.)(karmada|kubefed)\.io$|^kubeloop\.dev$/;
 const reservedNamespaces = /^kube-|^karmada-(system$|cluster$|es-)/;

@@ -1,14 +1,9 @@
-import { matchesLabels, type GroupKind, type KubernetesObject } from '../../../index.js';
+import { matchesLabels, type KubernetesObject } from '../../../index.js';
 import type { AnyPolicy, ResourceSelector } from '../api/policy.js';
-import { groupKindOf } from '../rules/kinds.js';
+import { groupKindOf, kindKeyOf } from '../rules/kinds.js';
 
 /** How closely a policy names an object. `invalid` is for a label selector that cannot be read. */
 export const ranks = { none: 0, invalid: 1, kind: 2, labels: 3, name: 4 } as const;
-
-/** `group/Kind`, such as `apps/Deployment` or `/ConfigMap`. */
-export function kindKeyOf({ group, kind }: GroupKind): string {
-  return `${group}/${kind}`;
-}
 
 /** The kinds that a policy names, as {@link kindKeyOf} writes them. */
 export function kindKeysOf({ spec }: AnyPolicy): string[] {

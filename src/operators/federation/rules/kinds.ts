@@ -8,6 +8,15 @@ export function groupKindOf(type: {
   return { group: version === undefined ? '' : group, kind: type.kind };
 }
 
+/** `group/Kind`, such as `apps/Deployment` or `/ConfigMap`. */
+export function kindKeyOf({ group, kind }: GroupKind): string {
+  return `${group}/${kind}`;
+}
+
+export function isSecretKind({ group, kind }: GroupKind): boolean {
+  return !group && kind === 'Secret';
+}
+
 /** Groups of CRDs under `k8s.io`, such as the Gateway API's, have more than one label before it. */
 export function isCustomKind({ group }: GroupKind): boolean {
   return (

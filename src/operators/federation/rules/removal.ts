@@ -5,6 +5,7 @@ import type { KubeFedCluster, KubeFedConfig } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import type { ReplicaSchedulingPreference } from '../api/scheduling.js';
+import { kindKeyOf } from './kinds.js';
 import { pausedBy } from './pause.js';
 import { place, selected, type Member, type NamespaceLimit } from './placement.js';
 import { codes, mayShowCopy } from './status.js';
@@ -25,8 +26,8 @@ const dataKinds = [
 ];
 
 /** Whether deleting an object of this kind destroys data that its template cannot bring back. */
-export function holdsData({ group, kind }: GroupKind): boolean {
-  return dataKinds.includes(`${group}/${kind}`);
+export function holdsData(kind: GroupKind): boolean {
+  return dataKinds.includes(kindKeyOf(kind));
 }
 
 /** The members for which someone has confirmed this object's held removal. */
@@ -195,7 +196,7 @@ export function valuablesAmong(
   return contents.filter(({ kind, metadata }) => {
     if (holdsData(kind)) return true;
     if (metadata.deletionTimestamp) return false;
-    if (furnishings.includes(`${kind.group}/${kind.kind}/${metadata.name}`)) return false;
+    if (furnishings.includes(`${kindKeyOf(kind)}/${metadata.name}`)) return false;
     const account = metadata.annotations?.['kubernetes.io/service-account.name'];
     if (account === 'default' && metadata.name.startsWith('default-token-')) return false;
     return !metadata.ownerReferences?.some((owner) => namespaced.has(owner.kind));

@@ -16,6 +16,7 @@ import { defaultNamespace, kubeloopAnnotations } from '../api/names.js';
 import { pulledEndpoint, type Work, type WorkKind, type WorkSpec } from '../api/work.js';
 import { hashOf } from './hashes.js';
 import { without, type Json } from './json.js';
+import { isSecretKind } from './kinds.js';
 import { sharedAnnotations } from './local-metadata.js';
 import { codes } from './status.js';
 
@@ -49,10 +50,6 @@ export function kindLabelOf({ group, kind }: GroupKind): string {
 
 export function workKindOf({ group, version, kind, plural }: WorkKind): WorkKind {
   return { group, version, kind, plural };
-}
-
-export function isSecretKind({ group, kind }: GroupKind): boolean {
-  return !group && kind === 'Secret';
 }
 
 /** Whether the report is on the present order. */

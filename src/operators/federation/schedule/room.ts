@@ -1,6 +1,6 @@
 import { isQuantity, parseQuantity } from '../../../index.js';
 import { isRecord } from '../../shared.js';
-import { at } from '../rules/json.js';
+import { at, itemsAt } from '../rules/json.js';
 
 /** Amounts by resource, such as `cpu` in cores, `memory` in bytes, and `pods`. */
 export type Room = Readonly<Record<string, number>>;
@@ -24,20 +24,16 @@ export function requestOf(podSpec: unknown): Room {
     ...amountsOf(at(owner, 'resources', 'limits')),
     ...amountsOf(at(owner, 'resources', 'requests')),
   });
-  const listed = (name: string): unknown[] => {
-    const list = at(podSpec, name);
-    return Array.isArray(list) ? list : [];
-  };
   const total = new Map<string, number>();
   const peaks: Map<string, number>[] = [];
   // An init container runs beside the sidecars that were started before it.
-  for (const container of listed('initContainers')) {
+  for (const container of itemsAt(podSpec, 'initContainers')) {
     const isSidecar = at(container, 'restartPolicy') === 'Always';
     const running = isSidecar ? total : new Map(total);
     addTo(running, of(container));
     if (!isSidecar) peaks.push(running);
   }
-  for (const container of listed('containers')) addTo(total, of(container));
+  for (const container of itemsAt(podSpec, 'containers')) addTo(total, of(container));
   for (const [name, amount] of peaks.flatMap((peak) => [...peak]))
     total.set(name, Math.max(total.get(name) ?? 0, amount));
   for (const [name, amount] of Object.entries(amountsOf(at(podSpec, 'resources', 'requests'))))

@@ -3,9 +3,11 @@
 import type { GroupKind, UnknownObject } from '../../../index.js';
 import { computeStatus, type StatusRule } from '../../../status.js';
 import { isRecord } from '../../shared.js';
+import { isNamespaceKind } from '../api/federated.js';
 import { at, stepsOf } from '../rules/json.js';
-import { isCustomKind } from '../rules/kinds.js';
+import { isCustomKind, kindKeyOf } from '../rules/kinds.js';
 import { podSpecOf } from '../rules/pod-spec.js';
+import { holdsData } from '../rules/removal.js';
 import type { Workload } from './facts.js';
 
 const scaledKinds = [
@@ -14,17 +16,9 @@ const scaledKinds = [
   'apps/StatefulSet',
   '/ReplicationController',
 ];
-const dataKinds = [
-  '/Namespace',
-  '/PersistentVolume',
-  '/PersistentVolumeClaim',
-  'apiextensions.k8s.io/CustomResourceDefinition',
-];
-
-const keyOf = ({ group, kind }: GroupKind): string => `${group}/${kind}`;
 
 export function isScaledBuiltIn(kind: GroupKind): boolean {
-  return scaledKinds.includes(keyOf(kind));
+  return scaledKinds.includes(kindKeyOf(kind));
 }
 
 /** An object that states no replicas has one. */
@@ -46,10 +40,10 @@ export function workloadOf(
 ): Workload {
   const isClaim = isCustomKind(kind) ? asksForStorage : isClaimField;
   let pinned: Workload['pinned'];
-  if (dataKinds.includes(keyOf(kind))) pinned = 'HoldsData';
+  if (holdsData(kind) || isNamespaceKind(kind)) pinned = 'HoldsData';
   else if ([template, ...variants].some((it) => hasField(at(it, 'spec'), isClaim)))
     pinned = 'HasClaims';
-  else if (keyOf(kind) === 'batch/Job') pinned = 'RunsOnce';
+  else if (kindKeyOf(kind) === 'batch/Job') pinned = 'RunsOnce';
   return {
     uid: template.metadata.uid,
     generation: template.metadata.generation ?? 0,

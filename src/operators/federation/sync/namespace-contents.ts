@@ -15,6 +15,7 @@ import { noneIfNotInstalled, readTypes } from '../reads.js';
 import { isManaged, isPolicyCopy } from '../rules/adoption.js';
 import { isMarkedOrphaned, isOrphanedCopy } from '../rules/deletion.js';
 import { at } from '../rules/json.js';
+import { kindKeyOf } from '../rules/kinds.js';
 import { held, holdsData, valuablesAmong, type Content, type Kept } from '../rules/removal.js';
 import type { Setup } from '../rules/setup.js';
 import { codes } from '../rules/status.js';
@@ -123,8 +124,8 @@ function contentKindsAmong<K extends Resource & { readonly verbs: readonly strin
   );
 }
 
-function idOf({ group, kind }: GroupKind, name: string): string {
-  return `${group}/${kind}/${name}`;
+function idOf(kind: GroupKind, name: string): string {
+  return `${kindKeyOf(kind)}/${name}`;
 }
 
 /** Empty if there are none. */
