@@ -163,6 +163,8 @@ test('replicas leave a member that refuses the copy, and return when it takes on
   await deploy(4);
   await poll(healthy).toEqual([4, undefined]);
   refusal.remove();
+  // No event tells of this, so the copy waits for its backoff, which settling skips.
+  await operator.settled();
   await poll(healthy).toEqual([2, 2]);
 });
 
