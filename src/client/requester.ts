@@ -54,6 +54,11 @@ export interface RequesterOptions extends RequestSettings {
   /** Gives the `host` label of the request metrics. */
   metricsHost?(host: string): string;
   readonly tracer?: Tracer;
+  /**
+   * A requester whose connection differs only in its path. Its credentials and HTTP/2 sessions are
+   * used, so it must be closed after this one.
+   */
+  readonly sharesWith?: Requester;
 }
 
 const maxRetriesAsked = 10;
@@ -98,8 +103,15 @@ export class Requester implements Channel {
     const local = /^(127\.[\d.]+|localhost|\[::1\])$/.test(url.hostname);
     this.#compress = !connection.disableCompression && !local;
     this.#timeouts = withDefaultTimeouts(options.timeouts);
-    this.#transport = new Transport(connection, this.#timeouts);
-    this.#credentials = createCredentials(connection, options.log);
+    const { sharesWith } = options;
+    this.#transport = new Transport(
+      connection,
+      this.#timeouts,
+      sharesWith && sharesWith.#transport,
+    );
+    this.#credentials = sharesWith
+      ? { ...sharesWith.#credentials, close() {} }
+      : createCredentials(connection, options.log);
     this.#limiter = options.rateLimit && createRateLimiter(options.rateLimit);
     this.#trace = requestTracer(url, options);
     const { metrics = noMetrics } = options;

@@ -31,7 +31,10 @@ export type Role = 'hub' | 'member' | 'endpoint';
 
 /** Fills a cluster's caches from watches that it shares with other clusters, in place of its own. */
 export interface SharedFeed {
-  /** The server that holds those watches, if it is another. The cluster is down while that one is. */
+  /**
+   * The address that holds those watches, if it is another path of the same server, with the same
+   * credentials. The cluster shares its connections, and is down while that one is.
+   */
   readonly upstream?: Cluster;
   /** Which of the upstream's objects are this cluster's. */
   holds?(this: void, object: KubernetesObject): boolean;
@@ -126,6 +129,7 @@ export class Cluster {
       metrics,
       metricsHost: (host) => env.hostLabel.of(host),
       tracer,
+      sharesWith: feed?.upstream && feed.upstream.#requester,
     });
     this.channel = new CircuitBreaker(this.#requester, {
       timeouts: isHub

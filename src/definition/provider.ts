@@ -19,6 +19,7 @@ export interface ClusterSpec {
   readonly sizeLimit?: number;
   /** @internal A kcp wildcard endpoint that serves this member's watches together with its neighbours'. */
   readonly wildcard?: {
+    /** It differs from the member's only in its path. */
     readonly connection: Connection;
     /** The member's `kcp.io/cluster` annotation. */
     readonly logicalCluster: string;

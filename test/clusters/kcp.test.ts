@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { defineController, defineResource, type KubernetesObject } from 'kubeloop';
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import {
@@ -10,6 +12,8 @@ import {
 import { startFakeKcp, type FakeKcpOptions } from 'kubeloop/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { APIBinding, APIExportEndpointSlice } from '../../src/providers/kcp/kinds.js';
+import { folder } from '../support/command.js';
+import { http2Proxy } from '../support/proxies.js';
 import { gate, observer, operate } from './rig.js';
 
 const tenant = { path: 'root', name: 'tenant' };
@@ -230,6 +234,73 @@ describe('the provider', () => {
     [{ endpointSlice: 'notes' }, 'cannot name'],
   ])('refuses the options %j', (options, message) => {
     expect(() => kcp(options as never)).toThrow(message);
+  });
+});
+
+describe("a shard's connection", () => {
+  /** An operator that copies `value` to `seen` in the ConfigMaps of five workspaces, over HTTP/2. */
+  async function copying() {
+    const { server } = await start();
+    const proxy = await http2Proxy({ server: (await server.addShard('east')).url });
+    onTestFinished(() => proxy.close());
+    const logins = join(folder(), 'logins');
+    const apiVersion = 'client.authentication.k8s.io/v1';
+    const answer = JSON.stringify({ apiVersion, kind: 'ExecCredential', status: { token: 'a' } });
+    const args = ['-c', 'printf x >> "$0"; echo "$1"', logins, answer];
+    const exec = { apiVersion, command: 'sh', args, interactiveMode: 'Never' };
+    const workspaces = await Promise.all(
+      [...'abcde'].map((it) => server.createWorkspace(`root:${it}`, { shard: 'east' })),
+    );
+    const copier = defineController({
+      name: 'copier',
+      for: { kind: ConfigMap, clusters: 'members' },
+      async reconcile({ metadata, data }, ctx) {
+        if (data?.seen !== data?.value)
+          await ctx.live.patch(ConfigMap, metadata, { data: { seen: data?.value } });
+      },
+    });
+    const seen = observer();
+    const operator = operate(
+      { connection: { ...server.connection, tls: proxy.connection.tls, credentials: { exec } } },
+      { controllers: [copier, seen.controller], clusters: kcp({ url: proxy.connection.server }) },
+    );
+    const set = ({ client }, value) =>
+      client.apply(ConfigMap, { metadata: { name: 'note' }, data: { value } });
+    async function copies(value, among = workspaces) {
+      for (const workspace of among) await set(workspace, value);
+      for (const { client } of among)
+        await expect.poll(async () => (await client.get(ConfigMap, 'note')).data.seen).toBe(value);
+    }
+    await copies('first');
+    const loginCount = () => readFileSync(logins, 'utf8').length;
+    return { ...operator, server, proxy, workspaces, seen, set, copies, loginCount };
+  }
+
+  test('serves all its workspaces with one login, and outlasts one that leaves', async () => {
+    const { server, proxy, workspaces, seen, copies, loginCount, errors, stop } = await copying();
+    server.deleteWorkspace('root:a');
+    await expect.poll(seen.names).not.toContain(workspaces[0].name);
+    await copies('second', workspaces.slice(1));
+    expect([proxy.accepted(), loginCount()]).toEqual([1, 1]);
+    expect(errors()).toEqual([]);
+    await stop();
+    await expect.poll(proxy.open).toBe(0);
+  });
+
+  test('is kept when one workspace stops answering, and is made anew when it breaks', async () => {
+    const { server, proxy, workspaces, seen, set, copies } = await copying();
+    const [silent, ...others] = workspaces;
+    const { open, opened } = gate();
+    server.intercept(({ shard, url }) => (shard && url.includes(silent.name) ? opened : undefined));
+    await set(silent, 'second');
+    await expect.poll(seen.states).toMatchObject({ [silent.name]: 'unreachable' });
+    await copies('second', others);
+    expect(proxy.accepted()).toBe(1);
+    open();
+    await copies('third');
+    proxy.reset();
+    await copies('fourth');
+    expect(proxy.accepted()).toBe(2);
   });
 });
 

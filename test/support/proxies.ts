@@ -1,8 +1,15 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import {
+  createServer,
+  request as plainRequest,
+  type IncomingMessage,
+  type ServerResponse,
+} from 'node:http';
+import { createSecureServer } from 'node:http2';
 import { Agent, request } from 'node:https';
 import { connect, createServer as createTcpServer, type AddressInfo, type Socket } from 'node:net';
 import type { Connection } from 'kubeloop';
+import { createAuthority, issueCertificate } from '../../src/support/certificates.js';
 
 /** A TCP proxy in front of a server, which can break the network in three ways. */
 export async function tcpProxy(connection: Connection) {
@@ -113,4 +120,42 @@ export async function httpProxy({ server: target, tls, credentials }: Connection
   await once(server.listen(0, '127.0.0.1'), 'listening');
   proxy.connection = { server: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
   return proxy;
+}
+
+/** Serves an in-memory server over TLS and HTTP/2, as a real one is served. */
+export async function http2Proxy({ server: target }: Connection) {
+  const authority = await createAuthority({ commonName: 'authority' });
+  const { certificate: cert, key } = await issueCertificate(authority, {
+    commonName: 'proxy',
+    hosts: ['127.0.0.1'],
+    usage: 'server',
+  });
+  const sockets = new Set<Socket>();
+  let accepted = 0;
+  const server = createSecureServer({ cert, key }, (incoming, response) => {
+    const headers = Object.entries(incoming.headers).filter(([name]) => !name.startsWith(':'));
+    const options = { method: incoming.method, headers: Object.fromEntries(headers) };
+    const outgoing = plainRequest(new URL(incoming.url, target), options, (reply) => {
+      response.writeHead(reply.statusCode!, { 'content-type': reply.headers['content-type'] });
+      reply.on('error', () => response.destroy()).pipe(response);
+    });
+    response.on('close', () => outgoing.destroy());
+    incoming.pipe(outgoing.on('error', () => response.destroy()));
+  });
+  server.on('connection', (socket) => {
+    accepted++;
+    sockets.add(socket.on('close', () => sockets.delete(socket)));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const origin = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  return {
+    connection: { server: origin + new URL(target).pathname, tls: { ca: authority.certificate } },
+    accepted: () => accepted,
+    open: () => sockets.size,
+    reset: () => sockets.forEach((it) => it.destroy()),
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
 }

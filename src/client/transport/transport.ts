@@ -24,9 +24,15 @@ export class Transport {
   #http1: Http1Pool | undefined;
   #opening: Promise<void> | undefined;
   #certificate: Certificate;
+  readonly #shared: Transport | undefined;
 
-  constructor(connection: Connection, timeouts: Required<Timeouts>) {
+  /**
+   * Requests use the HTTP/2 sessions of `shared`, which `reset` and `close` leave open. HTTP/1.1
+   * sockets are not shared: they are few, so calls that hang would hold up those of the others.
+   */
+  constructor(connection: Connection, timeouts: Required<Timeouts>, shared?: Transport) {
     this.#connection = connection;
+    this.#shared = shared;
     this.#url = new URL(connection.server);
     this.#timeouts = timeouts;
     if (this.#url.protocol === 'http:') this.#http1 = this.#createHttp1Pool();
@@ -38,6 +44,8 @@ export class Transport {
     signal: Signal,
     build: (multiplexed: boolean) => HttpRequest,
   ): Promise<HttpResponse> {
+    if (this.#shared && !this.#shared.#http1)
+      return this.#shared.request(certificate, signal, build);
     if (certificate !== this.#certificate) this.#switchTo(certificate);
     for (;;) {
       this.#life.throwIfAborted();
