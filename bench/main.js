@@ -6,9 +6,9 @@ import { availableParallelism, cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { formatResult } from './lib/figures.js';
 
-const usage = `usage: npm run bench -- [NAME...] [--json] [--scale FRACTION]
+const usage = `usage: npm run bench -- [NAME...] [--json] [--scale FRACTION] [--image-node PROGRAM]
 for side-by-side: [--rows A,B] [--peers A,B] [--rounds N] [--server KUBECONFIG]
-  [--image-node PROGRAM] [--node-flag=FLAG]...`;
+  [--node-flag=FLAG]...`;
 const onlyByName = ['soak'];
 const folder = new URL('workloads/', import.meta.url);
 

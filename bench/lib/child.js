@@ -6,13 +6,16 @@ const patience = 10_000;
 /**
  * Runs a module in a Node process of its own, so that its CPU and memory can be told apart.
  * `call(name, ...args)` calls one of its exports there. The process ends with this one.
+ * `node` is another `{program, flags}` to run it with.
  */
-export function startChild(module, args = [], { env } = {}) {
+export function startChild(module, args = [], { env, node } = {}) {
   const file = module instanceof URL ? fileURLToPath(module) : module;
   const child = fork(new URL('child-main.js', import.meta.url), [file, ...args], {
     env: { ...process.env, ...env },
-    execArgv: ['--expose-gc'],
-    serialization: 'advanced',
+    execPath: node?.program,
+    execArgv: ['--expose-gc', ...(node?.flags ?? [])],
+    // Node 20 cannot read the binary messages of a later V8.
+    serialization: node ? 'json' : 'advanced',
     stdio: ['ignore', 2, 2, 'ipc'],
   });
   const waiting = new Map();

@@ -11,6 +11,7 @@ import federation, {
 } from 'kubeloop/federation';
 import { startFakeCluster } from 'kubeloop/testing';
 import { startChild } from '../lib/child.js';
+import { imageNodeOf } from '../lib/image-node.js';
 import { inParallel, timed, until } from '../lib/measure.js';
 import { listening, runFederation } from './federation/operator.js';
 
@@ -46,7 +47,8 @@ export default async function (bench) {
     }),
   );
 
-  const run = () => runFederation(bench, hub, { controllers: 'sync-', count });
+  const node = imageNodeOf(bench);
+  const run = () => runFederation(bench, hub, { controllers: 'sync-', count, node });
   const versions = async () => {
     const lists = members.map(({ client }) => client.list(ConfigMap, { namespace }));
     const all = await Promise.all([host.list(FederatedConfigMap), ...lists]);

@@ -11,6 +11,7 @@ import {
   PolicyBinding,
 } from 'kubeloop/federation';
 import { installCrds, startCluster } from 'kubeloop/testing';
+import { imageNodeOf } from '../lib/image-node.js';
 import { inParallel, timed } from '../lib/measure.js';
 import { countRequests } from '../lib/requests.js';
 import { runFederation } from './federation/operator.js';
@@ -40,7 +41,8 @@ export default async function (bench) {
   await install(hub.client, members);
   await write(hub.client, count);
   const options = { controllers: 'policy-(?:deployments|configmaps)', count: 2 * count };
-  const run = () => runFederation(bench, hub, { ...options, flags: ['--policies'] });
+  const node = imageNodeOf(bench);
+  const run = () => runFederation(bench, hub, { ...options, node, flags: ['--policies'] });
 
   const first = await run();
   const propagation = await first.idle();

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
+import { imageNodeOf } from '../lib/image-node.js';
 import { createContest } from './side-by-side/contest.js';
-import { buildGoPeer, commands, describeImageNode } from './side-by-side/peers.js';
+import { buildGoPeer, commands } from './side-by-side/peers.js';
 import { rows } from './side-by-side/rows.js';
 import { joinServer, startServer } from './side-by-side/server.js';
 
@@ -9,7 +10,7 @@ export const description = 'kubeloop, controller-runtime and client-node against
 export default async function (bench) {
   if (process.platform !== 'linux') throw new Error('it measures through /proc, so needs Linux');
   const { options } = bench;
-  const image = options.imageNode && (await describeImageNode(options.imageNode));
+  const image = imageNodeOf(bench);
   const peers = commands(options.nodeFlags, image);
   const chosen = choose('peer', options.peers, Object.keys(peers));
   const chosenRows = choose('row', options.rows, Object.keys(rows));
@@ -25,11 +26,6 @@ export default async function (bench) {
   const { version } = createRequire(import.meta.url)('@kubernetes/client-node/package.json');
   const versions = [`kube-apiserver ${gitVersion}`, `client-node ${version}`, go];
   bench.note(`${versions.filter(Boolean).join(', ')}.`);
-  bench.note(
-    image
-      ? `kubeloop ran on Node ${image.version} with ${image.flags.join(' ')}, as in the image.`
-      : 'The targets are for the Node of the image, which --image-node names.',
-  );
   bench.note(`Medians of ${options.rounds} rounds. Wall, CPU and peak RSS include start-up.`);
   bench.note('"Ten times the objects" compares this size with a tenth of it.');
   if (missing.length > 0) bench.note('Go was not found, so its columns and ratios are missing.');

@@ -11,19 +11,22 @@ const quiet = 3000;
  * Starts `kubeloop run federation`. `idle()` waits for `count` runs of the controllers whose names
  * start with `controllers`, and then for the last of their runs.
  */
-export async function runFederation(bench, hub, { controllers, count, flags = [] }) {
+export async function runFederation(bench, hub, { controllers, count, flags = [], node }) {
   const address = `127.0.0.1:${await freePort()}`;
   const started = performance.now();
-  const operator = startCommand([
-    'run',
-    'federation',
-    `--kubeconfig=${hub.kubeconfig}`,
-    `--metrics-addr=${address}`,
-    '--healthz-addr=0',
-    '--webhook-bind-address=0',
-    '--log-level=error',
-    ...flags,
-  ]);
+  const operator = startCommand(
+    [
+      'run',
+      'federation',
+      `--kubeconfig=${hub.kubeconfig}`,
+      `--metrics-addr=${address}`,
+      '--healthz-addr=0',
+      '--webhook-bind-address=0',
+      '--log-level=error',
+      ...flags,
+    ],
+    { node },
+  );
   let isRunning = true;
   const stop = async () => {
     if (isRunning) process.kill(operator.pid, 'SIGTERM');

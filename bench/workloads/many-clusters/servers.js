@@ -2,11 +2,12 @@ import { ConfigMap } from 'kubeloop/api/core/v1';
 import { createClient } from 'kubeloop';
 import { startFakeCluster } from 'kubeloop/testing';
 import { inParallel } from '../../lib/measure.js';
+import { overHttp2 } from './http2.js';
 
 const clusters = [];
 
 /** Starts a hub and the members, and gives their connections, the hub's first. */
-export async function start(members, objects) {
+export async function start(members, objects, http2) {
   await inParallel(members + 1, 4, async (at) => {
     const { connection } = (clusters[at] = await startFakeCluster({ controllers: [] }));
     if (at === 0) return;
@@ -14,7 +15,8 @@ export async function start(members, objects) {
       inParallel(objects, 2, (index) => client.create(ConfigMap, configMap(index))),
     );
   });
-  return clusters.map(({ connection }) => connection);
+  const connections = clusters.map(({ connection }) => connection);
+  return http2 ? overHttp2(connections) : connections;
 }
 
 export function edit(member, revision) {

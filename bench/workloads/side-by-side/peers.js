@@ -15,17 +15,6 @@ const goProgram = peerFile('controller-runtime/peer');
 /** kubeloop on the Node that runs the benchmark, when `kubeloop` itself is on the image's. */
 export const onThisNode = `kubeloop-${process.versions.node.split('.')[0]}`;
 
-/** The version of a Node, which must be the image's, and the flags that the image gives it. */
-export async function describeImageNode(program) {
-  const dockerfile = readFileSync(new URL('../../../Dockerfile', import.meta.url), 'utf8');
-  const [, major] = /^FROM node:(\d+)/m.exec(dockerfile);
-  const version = (await promisify(execFile)(program, ['--version'])).stdout.trim();
-  if (!version.startsWith(`v${major}.`))
-    throw new Error(`${program} is Node ${version}, and the image has Node ${major}`);
-  const flags = /^ENV NODE_OPTIONS="(.*)"$/m.exec(dockerfile)[1].split(' ');
-  return { program, version, flags };
-}
-
 /** The command of each peer. */
 export function commands(nodeFlags, image) {
   const node = image?.program ?? process.execPath;
