@@ -75,7 +75,7 @@ export class Cache {
   }
 
   countOf(kind: GroupKind): number {
-    return this.#byKind.get(formatGroupKind(kind)).size;
+    return this.#byKind.countOf(formatGroupKind(kind));
   }
 
   /** Those that something depends on, as opposed to those that only speed things up. */

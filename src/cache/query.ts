@@ -46,12 +46,9 @@ export const everything: IndexTerm = { indexer: { id: 'all', values: () => [''] 
 export class Query {
   readonly id: string;
   readonly parts: QueryParts;
-  /** The index lookup that finds the candidates for this query, and finds this query for a changed object. */
-  readonly term: IndexTerm;
 
   constructor(parts: QueryParts) {
     const { namespace, labels = [], fields = [], terms = [] } = parts;
-    const term = orUndecided(terms[0] ?? bestTerm(labels, fields) ?? everything);
     const named = terms.map(({ indexer, values }) => [indexer.id, values]);
     this.id = JSON.stringify([namespace, formatLabels(labels), formatFields(fields), named]);
     this.parts = {
@@ -60,7 +57,16 @@ export class Query {
       fields: fields.length > 0 ? fields : undefined,
       terms: terms.length > 0 ? terms : undefined,
     };
-    this.term = namespace ? within(namespace, term) : term;
+  }
+
+  /**
+   * The index lookup that finds the candidates for this query, and finds this query for a changed
+   * object. It is not kept, since it takes more memory than the rest.
+   */
+  term(): IndexTerm {
+    const { namespace, labels = [], fields = [], terms = [] } = this.parts;
+    const term = orUndecided(terms[0] ?? bestTerm(labels, fields) ?? everything);
+    return namespace ? within(namespace, term) : term;
   }
 
   /** Also true of an object that cannot be ruled out, because a callback threw for it. */
@@ -97,10 +103,12 @@ export type IndexFunction = (object: KubernetesObject) => readonly string[];
 
 /** By function, so that controllers which use the same one share its index. */
 const indexIds = new WeakMap<IndexFunction, string>();
+let indexCount = 0;
 
 /** The indexer for one of the `indexes` of a `uses` entry. */
 export function userIndexer(name: string, index: IndexFunction): Indexer {
-  const id = indexIds.get(index) ?? randomUUID();
+  // It is short, since the id of every query on the index includes it.
+  const id = indexIds.get(index) ?? `#${++indexCount}`;
   indexIds.set(index, id);
   const failures = new WeakMap<KubernetesObject, CallbackFailure>();
   return {

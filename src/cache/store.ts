@@ -34,14 +34,15 @@ export class Store {
   }
 
   /** Keeps the query's index up to date, until as many calls of `release`. */
-  retain({ term: { indexer } }: Query): void {
+  retain(query: Query): void {
+    const { indexer } = query.term();
     const index = this.#indexes.get(indexer.id) ?? { indexer, readers: 0 };
     this.#indexes.set(indexer.id, index);
     index.readers++;
   }
 
   release(query: Query): void {
-    const { indexer } = query.term;
+    const { indexer } = query.term();
     this.#selections.forget(query);
     const index = this.#indexes.get(indexer.id);
     if (index && --index.readers === 0) this.#indexes.delete(indexer.id);
@@ -53,7 +54,7 @@ export class Store {
   }
 
   #search(query: Query): Selected {
-    const { term } = query;
+    const term = query.term();
     const index = term === everything ? undefined : this.#indexes.get(term.indexer.id);
     const candidates = index ? this.#lookUp(index, term) : this.#objects.keys();
     const found: Selected = { keys: [], objects: [] };

@@ -32,7 +32,7 @@ export class Subscriptions {
   add(subscription: Subscription): void {
     const { target } = subscription;
     if (typeof target === 'string') return this.#byKey.add(target, subscription);
-    const { indexer, values } = target.term;
+    const { indexer, values } = target.term();
     let entry = this.#byTerm.get(indexer.id);
     if (!entry) this.#byTerm.set(indexer.id, (entry = { indexer, byValue: new MultiMap() }));
     for (const value of values) entry.byValue.add(value, subscription);
@@ -41,7 +41,7 @@ export class Subscriptions {
   delete(subscription: Subscription): void {
     const { target } = subscription;
     if (typeof target === 'string') return this.#byKey.delete(target, subscription);
-    const { indexer, values } = target.term;
+    const { indexer, values } = target.term();
     const entry = this.#byTerm.get(indexer.id);
     for (const value of values) entry?.byValue.delete(value, subscription);
     if (entry?.byValue.size === 0) this.#byTerm.delete(indexer.id);
@@ -66,7 +66,7 @@ export class Subscriptions {
 
   /** Whether any selects the object. It stops at the first. */
   anySelects(key: string, object: KubernetesObject): boolean {
-    if (this.#byKey.get(key).size > 0) return true;
+    if (this.#byKey.countOf(key) > 0) return true;
     for (const { indexer, byValue } of this.#byTerm.values()) {
       for (const value of indexer.values(object)) {
         for (const { target } of byValue.get(value))

@@ -75,7 +75,7 @@ export class WildcardWatch {
     this.#attachments.add(cluster, attachment);
     // Later, since the informer that attaches is still in its constructor.
     queueMicrotask(() => {
-      if (!this.#attachments.get(cluster).has(attachment)) return;
+      if (!this.#attachments.has(cluster, attachment)) return;
       this.#catchUp(cluster, attachment);
       sink.setState(this.#state);
     });
@@ -83,7 +83,7 @@ export class WildcardWatch {
       relist: () => this.#feed.relist(),
       retryNow: () => this.#feed.retryNow(),
       stop: () => {
-        if (!this.#attachments.get(cluster).has(attachment)) return;
+        if (!this.#attachments.has(cluster, attachment)) return;
         this.#attachments.delete(cluster, attachment);
         if (this.#attachments.size > 0) return;
         this.#feed.stop();

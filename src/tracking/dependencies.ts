@@ -6,7 +6,13 @@ export interface Dependency {
   release(): void;
 }
 
+/** Up to this many dependencies are searched one by one. An index takes more memory than they do. */
+const maxUnindexed = 24;
+
 interface Entry {
+  /** A cluster or a fleet. */
+  readonly source: object;
+  readonly id: string;
   readonly dependency: Dependency;
   /** The last run that used it. */
   round: number;
@@ -27,7 +33,9 @@ export class Dependencies {
   outdatedBy: WakeReason | undefined;
   /** Those behind this run's calls of `ctx.list`. */
   #lists: Set<Dependency> | undefined;
-  readonly #bySource = new Map<object, Map<string, Entry>>();
+  #entries: Entry[] = [];
+  /** By source, then by id. Present only while there are many entries. */
+  #index: Map<object, Map<string, Entry>> | undefined;
   #round = 0;
 
   constructor(wake: (reason: WakeReason) => void) {
@@ -39,11 +47,7 @@ export class Dependencies {
     this.outdatedBy = this.#lists = undefined;
     // Drops clusters that have left. A reader that keeps failing never commits, and would keep them
     // in memory.
-    for (const [source, entries] of this.#bySource) {
-      if (!(source as { signal?: AbortSignal }).signal?.aborted) continue;
-      this.#bySource.delete(source);
-      for (const { dependency } of entries.values()) dependency.release();
-    }
+    this.#keep(({ source }) => !(source as { signal?: AbortSignal }).signal?.aborted);
   }
 
   /**
@@ -51,13 +55,10 @@ export class Dependencies {
    * fleet.
    */
   use<D extends Dependency>(source: object, id: string, create: () => D): D {
-    let entries = this.#bySource.get(source);
-    let entry = entries?.get(id);
-    if (!entry) {
-      entry = { dependency: create(), round: this.#round };
-      if (!entries) this.#bySource.set(source, (entries = new Map()));
-      entries.set(id, entry);
-    }
+    let entry = this.#index
+      ? this.#index.get(source)?.get(id)
+      : this.#entries.find((it) => it.source === source && it.id === id);
+    if (!entry) this.#add((entry = { source, id, dependency: create(), round: this.#round }));
     entry.round = this.#round;
     return entry.dependency as D;
   }
@@ -69,7 +70,9 @@ export class Dependencies {
     topic: Topic,
     subscribe: (wake: () => void) => D,
   ): D {
-    return this.use(source, id, () => ({ ...subscribe(() => this.wake(topic)), topic }));
+    return this.use(source, id, () =>
+      Object.assign(subscribe(this.wake.bind(undefined, topic)), { topic }),
+    );
   }
 
   noteList(dependency: Dependency): void {
@@ -82,29 +85,49 @@ export class Dependencies {
 
   /** All of them, or those that the run since `begin` has used. */
   list(which: 'all' | 'used'): Dependency[] {
-    const found: Dependency[] = [];
-    for (const entries of this.#bySource.values()) {
-      for (const { dependency, round } of entries.values())
-        if (which === 'all' || round === this.#round) found.push(dependency);
-    }
-    return found;
+    return this.#entries
+      .filter(({ round }) => which === 'all' || round === this.#round)
+      .map(({ dependency }) => dependency);
   }
 
   /** Drops what the run since `begin` did not use. */
   commit(): void {
     this.#lists = undefined;
-    for (const [source, entries] of this.#bySource) {
-      for (const [id, { dependency, round }] of entries) {
-        if (round === this.#round) continue;
-        entries.delete(id);
-        dependency.release();
-      }
-      if (entries.size === 0) this.#bySource.delete(source);
-    }
+    this.#keep(({ round }) => round === this.#round);
   }
 
   clear(): void {
     this.begin();
     this.commit();
   }
+
+  #add(entry: Entry): void {
+    if (this.#index) {
+      this.#entries.push(entry);
+      addTo(this.#index, entry);
+    } else {
+      // `push` would make room for 16 more.
+      this.#set(this.#entries.concat(entry));
+    }
+  }
+
+  /** Releases the others. */
+  #keep(isKept: (entry: Entry) => boolean): void {
+    const entries = this.#entries;
+    if (entries.every(isKept)) return;
+    const dropped = entries.filter((it) => !isKept(it));
+    this.#set(entries.filter(isKept));
+    for (const { dependency } of dropped) dependency.release();
+  }
+
+  #set(entries: Entry[]): void {
+    this.#entries = entries;
+    this.#index = entries.length > maxUnindexed ? new Map() : undefined;
+    if (this.#index) for (const entry of entries) addTo(this.#index, entry);
+  }
+}
+
+function addTo(index: Map<object, Map<string, Entry>>, entry: Entry): void {
+  const { source, id } = entry;
+  index.set(source, (index.get(source) ?? new Map<string, Entry>()).set(id, entry));
 }
