@@ -9,7 +9,7 @@ import {
 } from '../client/errors.js';
 import type { Requester } from '../client/requester.js';
 import { Notifier, AbortScope, type Signal } from '../support/abort.js';
-import { backoff } from '../support/clock.js';
+import { afterSilence, backoff } from '../support/clock.js';
 import { formatDuration } from '../support/duration.js';
 import { messageOf } from '../support/errors.js';
 import { SlowCallGuard } from './slow-call-guard.js';
@@ -184,7 +184,8 @@ export class CircuitBreaker implements Channel {
       `no answer within ${formatDuration(deadline)}; check the server's address and the network`,
       { timedOut: true },
     );
-    const scope = new AbortScope(this.#life).abortAfter(deadline, () => late);
+    const scope = new AbortScope(this.#life);
+    const cancelDeadline = afterSilence(deadline, () => scope.abort(late));
     const [started, answers] = [performance.now(), this.#answers];
     // A 429 is an answer, so the probe need not wait to be let in.
     const throttled = (): void => {
@@ -206,6 +207,7 @@ export class CircuitBreaker implements Channel {
       const answered = error instanceof ApiError && error.code < 500 && error.code !== 401;
       return answered || this.#answers > answers ? undefined : (error as Error);
     } finally {
+      cancelDeadline();
       scope.release();
     }
   }

@@ -1,4 +1,5 @@
 import { abortable } from '../support/abort.js';
+import { afterSilence } from '../support/clock.js';
 import { Fifo } from '../support/fifo.js';
 
 const maxConcurrentLists = 32;
@@ -12,7 +13,7 @@ const stuckAfterMs = 250;
 export class ListPacer {
   readonly #running = new Set<object>();
   readonly #waiting = new Fifo<() => void>();
-  #stuck: NodeJS.Timeout | undefined;
+  #cancelStuck: (() => void) | undefined;
 
   async inTurn<T>(call: () => Promise<T>, signal: AbortSignal | undefined): Promise<T> {
     const slot = {};
@@ -32,8 +33,8 @@ export class ListPacer {
   }
 
   #progress(): void {
-    clearTimeout(this.#stuck);
-    this.#stuck = undefined;
+    this.#cancelStuck?.();
+    this.#cancelStuck = undefined;
     this.#admit();
   }
 
@@ -41,9 +42,9 @@ export class ListPacer {
     while (this.#running.size < maxConcurrentLists && this.#waiting.size > 0)
       this.#waiting.take()!();
     if (this.#waiting.size === 0) return;
-    this.#stuck ??= setTimeout(() => {
+    this.#cancelStuck ??= afterSilence(stuckAfterMs, () => {
       this.#running.clear();
       this.#progress();
-    }, stuckAfterMs);
+    });
   }
 }

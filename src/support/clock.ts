@@ -27,6 +27,25 @@ export const systemClock: Clock = {
   },
 };
 
+const stepsOfWait = 20;
+
+/**
+ * Like `systemClock.after`, for a wait on a server. It takes at least 20 turns of the event loop, so a
+ * process that is too busy to connect, or to read an answer, does not take the server for silent.
+ */
+export function afterSilence(ms: number, action: () => void): () => void {
+  let steps = 0;
+  const timer = setInterval(
+    () => {
+      if (++steps < stepsOfWait) return;
+      clearInterval(timer);
+      action();
+    },
+    Math.ceil(ms / stepsOfWait),
+  );
+  return () => clearInterval(timer);
+}
+
 /**
  * The delay after `failures` failures in a row. It doubles from `firstMs` up to `maxMs`, and jitter
  * takes off up to a quarter.

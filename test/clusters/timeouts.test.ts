@@ -1,8 +1,11 @@
+import { fixedClusters } from 'kubeloop/clusters';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { HUB, isTimedOut } from 'kubeloop';
 import { ConfigMap, ServiceAccount } from 'kubeloop/api/core/v1';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { ofConfigMaps, running } from '../controller/rig.js';
-import { fake } from './rig.js';
+import { fake, observer, operate } from './rig.js';
 
 test.each([
   ['east', 'list'],
@@ -67,4 +70,19 @@ test.each([0, -1, NaN, '5s'])('a timeout of %s is refused', async (timeout) => {
   ]);
   await put('a');
   expect(operator.failures[0]?.error).toContain('must be a number of milliseconds above 0');
+});
+
+test('a member is not taken for unreachable while the process is too busy to read its answer', async () => {
+  const hub = await fake();
+  const member = createServer((_request, response) => response.end('{}'));
+  // Longer than a probe's deadline, as a thousand TLS handshakes take.
+  member.once('request', () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 3100));
+  await once(member.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => member.close().closeAllConnections());
+  const connection = { server: `http://127.0.0.1:${member.address().port}` };
+  const seen = observer();
+  const clusters = fixedClusters([{ name: 'east', connection }]);
+  const { errors } = operate(hub, { controllers: [seen.controller], clusters });
+  await expect.poll(seen.states).toEqual({ east: 'ready' });
+  expect(errors()).toEqual([]);
 });

@@ -43,6 +43,9 @@ export async function serveMany(bench, { http2 }) {
   await inParallel(members, 8, (member) => servers.call('edit', member, 'second'));
   await reached('a change in every cluster', 'second', members);
   assert.deepEqual(await operator.call('counts'), { first: members * objects, second: members });
+  const complaints = await operator.call('complaints');
+  bench.report('warnings and errors in its log', complaints.length, '', { atMost: 0 });
+  if (complaints.length > 0) bench.note(`The first: ${complaints[0].trim()}`);
   const { peakRssMb, heapMb } = await operator.usage({ collect: true });
   bench.report('peak resident memory', peakRssMb, 'MB', { under: 400 });
   bench.report('heap after a collection', heapMb, 'MB');

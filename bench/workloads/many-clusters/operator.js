@@ -4,6 +4,7 @@ import { fixedClusters } from 'kubeloop/clusters';
 
 const stopper = new AbortController();
 const runs = { first: 0, second: 0 };
+const logged = [];
 let running;
 
 const reader = defineController({
@@ -19,11 +20,13 @@ const reader = defineController({
 export function start([connection, ...members]) {
   const clusters = fixedClusters(members.map((it, at) => ({ name: `m${at}`, connection: it })));
   const operator = defineOperator({ name: 'fleet', controllers: [reader], clusters });
-  const log = createLogger({ level: 'warn' });
+  const log = createLogger({ level: 'warn', output: { write: (line) => logged.push(line) } });
   running = run(operator, { connection, log, signal: stopper.signal });
 }
 
 export const counts = () => runs;
+
+export const complaints = () => logged;
 
 export async function stop() {
   stopper.abort();
