@@ -14,7 +14,10 @@ export function imageNodeOf(bench) {
   const version = execFileSync(program, ['--version'], { encoding: 'utf8' }).trim();
   if (!version.startsWith(`v${major}.`))
     throw new Error(`${program} is Node ${version}, and the image has Node ${major}`);
-  const flags = /^ENV NODE_OPTIONS="(.*)"$/m.exec(dockerfile)[1].split(' ');
+  const flags = dockerfile
+    .match(/^(ENV NODE_OPTIONS|ENTRYPOINT).*/gm)
+    .join()
+    .match(/--[\w=-]+/g);
   bench.note(`kubeloop ran on Node ${version} with ${flags.join(' ')}, as in the image.`);
   return { program, flags };
 }

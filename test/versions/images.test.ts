@@ -7,7 +7,8 @@ test('the images size the heap alike', () => {
   const [options] = /^ENV NODE_OPTIONS=.*--max-old-space-size-percentage.*$/m.exec(
     read('Dockerfile'),
   )!;
-  expect(read('src/cli/new/template.ts')).toContain(options);
+  const [start] = /^ENTRYPOINT \["node"(, "--[^"]+")+/m.exec(read('Dockerfile'))!;
+  for (const it of [options, start]) expect(read('src/cli/new/template.ts')).toContain(it);
 });
 
 test('the images run the Node that CI tries', () => {

@@ -168,7 +168,8 @@ COPY --from=install /app .
 # The heap may take three quarters of the memory limit. A small young generation saves up to 100 MB.
 ENV NODE_OPTIONS="--max-old-space-size-percentage=75 --max-semi-space-size=8"
 USER 1000
-ENTRYPOINT ["node_modules/.bin/kubeloop", "run", "src/operator.ts"]
+# Garbage may add half to the heap, where V8 allows three times. NODE_OPTIONS refuses this flag.
+ENTRYPOINT ["node", "--heap-growing-percent=50", "node_modules/.bin/kubeloop", "run", "src/operator.ts"]
 `;
 
 const readme = (name: string, kubeloop: string): string => `# ${name}
