@@ -25,7 +25,8 @@ export interface WatchSource {
   /** The same for sources that share a watch. */
   readonly watch: string;
   /**
-   * Unique within one `DeclaredKinds`. It is short, since the id of every subscription includes it.
+   * Unique within one `DeclaredKinds`. That of a named kind is short, since the id of every
+   * subscription includes it.
    */
   readonly id: string;
 }
@@ -88,6 +89,8 @@ export class DeclaredKinds {
   readonly #owner: string;
   readonly #pinning: boolean;
   readonly #sources = new Map<string, WatchSource>();
+  /** By descriptor, so that nothing is kept for a dynamic kind that is no longer read. */
+  readonly #dynamicSources = new WeakMap<Resource, Map<string, WatchSource>>();
   /** Spares most calls the making of an id. */
   readonly #lastUsed = new Map<
     KindEntry,
@@ -122,13 +125,12 @@ export class DeclaredKinds {
     const last = this.#lastUsed.get(entry);
     if (last?.kind === kind && last.scope === scope) return last.source;
     const id = `${this.entries.indexOf(entry)} ${kind.apiVersion} ${kind.plural} ${kind.scope} ${scope}`;
-    let source = this.#sources.get(id);
+    const sources = isStatic(entry) ? this.#sources : this.#dynamicSourcesOf(kind);
+    let source = sources.get(id);
     if (!source) {
       const spec = informerSpecOf(entry, kind, namespace);
-      this.#sources.set(
-        id,
-        (source = { entry, spec, watch: watchId(spec), id: String(this.#sources.size) }),
-      );
+      source = { entry, spec, watch: watchId(spec), id: isStatic(entry) ? `${sources.size}` : id };
+      sources.set(id, source);
     }
     this.#lastUsed.set(entry, { kind, scope, source });
     return source;
@@ -168,6 +170,11 @@ export class DeclaredKinds {
       for (const handle of this.#pins.get(pinned)?.values() ?? []) handle.release();
       this.#pins.delete(pinned);
     }
+  }
+
+  #dynamicSourcesOf(kind: Resource): Map<string, WatchSource> {
+    if (!this.#dynamicSources.has(kind)) this.#dynamicSources.set(kind, new Map());
+    return this.#dynamicSources.get(kind)!;
   }
 }
 
