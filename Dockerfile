@@ -19,5 +19,5 @@ COPY --from=build /app/dist dist
 # The heap may take three quarters of the memory limit. A small young generation saves up to 100 MB.
 ENV NODE_OPTIONS="--max-old-space-size-percentage=75 --max-semi-space-size=8"
 USER 1000
-# Garbage may add half to the heap, where V8 allows three times. NODE_OPTIONS refuses this flag.
+# Collect garbage when the heap has grown by half, not fourfold. NODE_OPTIONS refuses this flag.
 ENTRYPOINT ["node", "--heap-growing-percent=50", "/app/dist/cli/main.js"]
