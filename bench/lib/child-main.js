@@ -10,7 +10,7 @@ async function answer({ id, name, args, measure }) {
     const value = measure ? usage(measure) : await (await loading)[name](...args);
     process.send({ id, value });
   } catch (error) {
-    process.send({ id, error });
+    process.send({ id, error: String(error?.stack ?? error) });
   }
 }
 

@@ -21,7 +21,7 @@ export function startChild(module, args = [], { env, node } = {}) {
   const waiting = new Map();
   let lastId = 0;
   child.on('message', ({ id, value, error }) => {
-    if (error) waiting.get(id).reject(error);
+    if (error) waiting.get(id).reject(new Error(error));
     else waiting.get(id).resolve(value);
     waiting.delete(id);
   });

@@ -110,7 +110,7 @@ export class Requester implements Channel {
       sharesWith && sharesWith.#transport,
     );
     this.#credentials = sharesWith
-      ? { ...sharesWith.#credentials, close() {} }
+      ? sharesWith.#credentials.share()
       : createCredentials(connection, options.log);
     this.#limiter = options.rateLimit && createRateLimiter(options.rateLimit);
     this.#trace = requestTracer(url, options);

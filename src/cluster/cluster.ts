@@ -33,7 +33,7 @@ export type Role = 'hub' | 'member' | 'endpoint';
 export interface SharedFeed {
   /**
    * The address that holds those watches, if it is another path of the same server, with the same
-   * credentials. The cluster shares its connections, and is down while that one is.
+   * credentials. The cluster shares its connections, and is down while the upstream is.
    */
   readonly upstream?: Cluster;
   /** Which of the upstream's objects are this cluster's. */
@@ -247,6 +247,8 @@ export class Cluster {
 
   #healthChanged(previous: HealthState): void {
     const { state, label } = this.channel;
+    // The connection may be dead, and only the upstream replaces it.
+    if (state.name === 'unreachable') this.sharedFeed?.upstream?.channel.probe();
     if ('reason' in state) this.log.error(`cannot use ${label}: ${state.reason}`);
     else if ('reason' in previous) {
       this.log.info(`${label} answers again`);

@@ -200,5 +200,6 @@ function checked(requirement: UncheckedRequirement): LabelRequirement {
   } else if (operator === 'Gt' || operator === 'Lt') {
     if (values.length !== 1 || !isInteger(values[0]!)) refuse(`${operator} needs one integer`);
   } else refuse(`the operator ${quote(operator)} is not In, NotIn, Exists or DoesNotExist`);
-  return { key, operator: operator as LabelRequirement['operator'], values };
+  // A copy, since a list's subscription outlasts the call.
+  return { key, operator: operator as LabelRequirement['operator'], values: [...values] };
 }

@@ -84,3 +84,11 @@ test("a reply is trimmed once, and its writer gets the cache's copy", () => {
   expect(trim(reply)).toBe(cached);
   expect([cached, appliedFields(cached, 'ours')]).toEqual([plain, fieldsV1]);
 });
+
+test('a query is not changed by an edit of the selector that it was made from', () => {
+  const values = ['a', 'b'];
+  const labels = parseLabels({ matchExpressions: [{ key: 'app', operator: 'In', values }] });
+  const query = createQuery({ namespace: 'shop', labels });
+  values.pop();
+  expect(query.term().values).toEqual(['shop/a', 'shop/b']);
+});

@@ -13,7 +13,7 @@ import { startFakeKcp, type FakeKcpOptions } from 'kubeloop/testing';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { APIBinding, APIExportEndpointSlice } from '../../src/providers/kcp/kinds.js';
 import { folder } from '../support/command.js';
-import { http2Proxy } from '../support/proxies.js';
+import { http2Proxy, tcpProxy } from '../support/proxies.js';
 import { gate, observer, operate } from './rig.js';
 
 const tenant = { path: 'root', name: 'tenant' };
@@ -241,28 +241,34 @@ describe("a shard's connection", () => {
   /** An operator that copies `value` to `seen` in the ConfigMaps of five workspaces, over HTTP/2. */
   async function copying() {
     const { server } = await start();
-    const proxy = await http2Proxy({ server: (await server.addShard('east')).url });
+    const shard = await http2Proxy({ server: (await server.addShard('east')).url });
+    onTestFinished(() => shard.close());
+    const proxy = await tcpProxy(shard.connection);
     onTestFinished(() => proxy.close());
     const logins = join(folder(), 'logins');
     const apiVersion = 'client.authentication.k8s.io/v1';
     const answer = JSON.stringify({ apiVersion, kind: 'ExecCredential', status: { token: 'a' } });
-    const args = ['-c', 'printf x >> "$0"; echo "$1"', logins, answer];
+    // Only the first login works.
+    const args = ['-c', 'printf x >> "$0"; [ "$(cat "$0")" = x ] && echo "$1"', logins, answer];
     const exec = { apiVersion, command: 'sh', args, interactiveMode: 'Never' };
     const workspaces = await Promise.all(
-      [...'abcde'].map((it) => server.createWorkspace(`root:${it}`, { shard: 'east' })),
+      ['a', 'b', 'c', 'd', 'e'].map((it) =>
+        server.createWorkspace(`root:${it}`, { shard: 'east' }),
+      ),
     );
+    let trigger;
     const copier = defineController({
       name: 'copier',
       for: { kind: ConfigMap, clusters: 'members' },
-      async reconcile({ metadata, data }, ctx) {
-        if (data?.seen !== data?.value)
-          await ctx.live.patch(ConfigMap, metadata, { data: { seen: data?.value } });
-      },
+      triggers: [(source) => void (trigger = source)],
+      reconcile: ({ metadata, data }, ctx) =>
+        ctx.live.patch(ConfigMap, metadata, { data: { seen: data?.value } }),
     });
     const seen = observer();
     const operator = operate(
       { connection: { ...server.connection, tls: proxy.connection.tls, credentials: { exec } } },
       { controllers: [copier, seen.controller], clusters: kcp({ url: proxy.connection.server }) },
+      { timeouts: { pingInterval: 600_000 } },
     );
     const set = ({ client }, value) =>
       client.apply(ConfigMap, { metadata: { name: 'note' }, data: { value } });
@@ -273,7 +279,8 @@ describe("a shard's connection", () => {
     }
     await copies('first');
     const loginCount = () => readFileSync(logins, 'utf8').length;
-    return { ...operator, server, proxy, workspaces, seen, set, copies, loginCount };
+    const wakeAll = () => trigger.wakeAll();
+    return { ...operator, server, proxy, workspaces, seen, set, copies, loginCount, wakeAll };
   }
 
   test('serves all its workspaces with one login, and outlasts one that leaves', async () => {
@@ -301,6 +308,27 @@ describe("a shard's connection", () => {
     proxy.reset();
     await copies('fourth');
     expect(proxy.accepted()).toBe(2);
+  });
+
+  test("is replaced without a ping when a workspace's call finds it silent", async () => {
+    const { proxy, copies, workspaces, seen, wakeAll } = await copying();
+    proxy.stall();
+    await proxy.heal();
+    wakeAll();
+    await expect.poll(seen.states).toMatchObject({ [workspaces[0].name]: 'unreachable' });
+    await copies('second');
+  });
+
+  test('serves the others when one workspace answers 401 and a new login fails', async () => {
+    const { server, workspaces, seen, set, copies, loginCount } = await copying();
+    const [refusing, ...others] = workspaces;
+    server.intercept(({ shard, url }) =>
+      shard && url.includes(refusing.name) ? { code: 401, text: 'Unauthorized' } : undefined,
+    );
+    await set(refusing, 'second');
+    await expect.poll(seen.states).toMatchObject({ [refusing.name]: 'forbidden' });
+    expect(loginCount()).toBeGreaterThan(1);
+    await copies('second', others);
   });
 });
 

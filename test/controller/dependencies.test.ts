@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Dependencies } from '../../src/tracking/dependencies.js';
 
+const sorted = (names: Iterable<string>) => [...names].sort();
 const read = fc.tuple(fc.nat(2), fc.nat(25));
 const run = fc.record({
   // Runs with few reads and with many take turns, so that the index comes and goes.
@@ -35,11 +36,11 @@ test('a key holds one subscription for each thing read since its last run that r
           expect(subscription.name).toBe(name);
           used.add(name);
         }
-        expect(names('used').toSorted()).toEqual([...used].toSorted());
+        expect(sorted(names('used'))).toEqual(sorted(used));
         if (returns) dependencies.commit();
         expected = returns ? used : new Set([...expected, ...used]);
-        expect(open.toSorted()).toEqual([...expected].toSorted());
-        expect(names('all').toSorted()).toEqual(open.toSorted());
+        expect(sorted(open)).toEqual(sorted(expected));
+        expect(sorted(names('all'))).toEqual(sorted(open));
       }
       dependencies.clear();
       expect(open).toEqual([]);

@@ -131,7 +131,6 @@ export async function http2Proxy({ server: target }: Connection) {
     usage: 'server',
   });
   const sockets = new Set<Socket>();
-  let accepted = 0;
   const server = createSecureServer({ cert, key }, (incoming, response) => {
     const headers = Object.entries(incoming.headers).filter(([name]) => !name.startsWith(':'));
     const options = { method: incoming.method, headers: Object.fromEntries(headers) };
@@ -143,16 +142,12 @@ export async function http2Proxy({ server: target }: Connection) {
     incoming.pipe(outgoing.on('error', () => response.destroy()));
   });
   server.on('connection', (socket) => {
-    accepted++;
     sockets.add(socket.on('close', () => sockets.delete(socket)));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const origin = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return {
     connection: { server: origin + new URL(target).pathname, tls: { ca: authority.certificate } },
-    accepted: () => accepted,
-    open: () => sockets.size,
-    reset: () => sockets.forEach((it) => it.destroy()),
     close() {
       server.close();
       for (const socket of sockets) socket.destroy();

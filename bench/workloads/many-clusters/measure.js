@@ -9,13 +9,12 @@ const objects = 100;
 /** One process serves 1,000 in-memory clusters, which another process hosts. */
 export async function serveMany(bench, { http2 }) {
   const members = bench.size(1000, 10);
-  const [servers, operator] = [['servers'], ['operator', imageNodeOf(bench)]].map(
-    ([name, node]) => {
-      const child = startChild(new URL(`${name}.js`, import.meta.url), [], { node });
-      bench.defer(() => child.call('stop').finally(() => child.stop()));
-      return child;
-    },
-  );
+  const startPart = (name, node) => {
+    const child = startChild(new URL(`${name}.js`, import.meta.url), [], { node });
+    bench.defer(() => child.call('stop').finally(() => child.stop()));
+    return child;
+  };
+  const [servers, operator] = [startPart('servers'), startPart('operator', imageNodeOf(bench))];
   const connections = await servers.call('start', members, objects, http2);
   const reached = (what, revision, count) =>
     until(what, async () => (await operator.call('counts'))[revision] >= count, { interval: 100 });

@@ -19,6 +19,11 @@ export interface Credentials {
   rejected(identity: Identity, signal?: Signal): Promise<boolean>;
   /** Stops a plugin that is running. */
   close(): void;
+  /**
+   * The same credentials for another path of the server. A 401 there may be that path's own, so the
+   * others go on with the present identity while it is renewed, and if that fails.
+   */
+  share(): Credentials;
 }
 
 /** Errors of `current` and `rejected` give the cause and the fix; the caller names the request. */
@@ -45,25 +50,36 @@ export function createCredentials(connection: Connection, log: Logger): Credenti
     return identity;
   };
 
-  const current = async (signal?: Signal): Promise<Identity> => {
-    if (held && !held.refused && !held.credential.isStale()) return held.identity;
+  const renewed = async (signal?: Signal): Promise<Identity> => {
     signal?.throwIfAborted();
     renewal ??= renew().finally(() => (renewal = undefined));
     return abortable(renewal, signal);
   };
 
+  const current = async (signal?: Signal): Promise<Identity> =>
+    held && !held.refused && !held.credential.isStale() ? held.identity : renewed(signal);
+
+  const share = (): Credentials => ({
+    current,
+    rejected: async (identity, signal) =>
+      differ(identity, await (held?.identity === identity ? renewed : current)(signal)),
+    close() {},
+    share,
+  });
+
   return {
     current,
     async rejected(identity, signal) {
       if (held?.identity === identity) held.refused = true;
-      const next = await current(signal);
-      return (
-        next.headers.authorization !== identity.headers.authorization ||
-        next.certificate !== identity.certificate
-      );
+      return differ(identity, await current(signal));
     },
     close: () => lifetime.abort(new KubeloopError('the client is closed')),
+    share,
   };
+}
+
+function differ(a: Identity, b: Identity): boolean {
+  return a.headers.authorization !== b.headers.authorization || a.certificate !== b.certificate;
 }
 
 function sourceOf(connection: Connection, secure: boolean, log: Logger): CredentialSource {
