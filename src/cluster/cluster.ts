@@ -247,8 +247,9 @@ export class Cluster {
 
   #healthChanged(previous: HealthState): void {
     const { state, label } = this.channel;
-    // The connection may be dead, and only the upstream replaces it.
-    if (state.name === 'unreachable') this.sharedFeed?.upstream?.channel.probe();
+    const upstream = this.sharedFeed?.upstream?.channel;
+    // The connection may be dead, and only the upstream replaces it. One that is down probes by itself.
+    if (state.name === 'unreachable' && upstream && !('reason' in upstream.state)) upstream.probe();
     if ('reason' in state) this.log.error(`cannot use ${label}: ${state.reason}`);
     else if ('reason' in previous) {
       this.log.info(`${label} answers again`);
