@@ -38,7 +38,7 @@ export async function manifestsCommand(
   const { values } = passedFlags(runnable, args);
   if (!members) runnable.check?.(values);
   const watchNamespaces = watchNamespacesOf(values);
-  const { objects } = await installationOf(what, runnable, args, { ...flags, watchNamespaces });
+  const objects = await installationOf(what, runnable, args, { ...flags, watchNamespaces });
   process.stdout.write(stringifyYaml(objects));
 }
 
@@ -63,11 +63,14 @@ export async function installationOf(
   runnable: Runnable,
   args: readonly string[],
   flags: ManifestFlags & Pick<ManifestOptions, 'watchNamespaces'>,
-): Promise<{ objects: Manifest[]; selfCreated: readonly string[] }> {
+  { isChart = false } = {},
+): Promise<Manifest[]> {
   const { image, members, replicas, metricsSecure: secureMetrics } = flags;
   const { values } = passedFlags(runnable, args);
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
-  const { namespace = flags.namespace, objects = [], selfCreated = [] } = more;
+  const { namespace = flags.namespace } = more;
+  const selfCreated = isChart ? more.selfCreated : undefined;
+  const objects = more.objects?.filter(({ kind }) => !selfCreated?.kinds.includes(kind)) ?? [];
   const operator = more.operator ?? (await runnable.describe({ namespace }));
   const options = {
     ...flags,
@@ -75,7 +78,7 @@ export async function installationOf(
     // A module's image knows where its module is. One image serves every bundled controller.
     command: bundled.has(what) ? ['run', what] : [],
     namespace,
-    args: [...(more.args ?? []), ...args],
+    args: [...(more.args ?? []), ...args, ...(selfCreated?.args ?? [])],
     replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
     secureMetrics,
   };
@@ -85,7 +88,7 @@ export async function installationOf(
   // Other objects go before the webhook configurations, whose server is not running yet.
   const hooks = manifests.filter(({ webhooks }) => webhooks);
   const rest = manifests.filter(({ webhooks }) => !webhooks);
-  return { objects: [...rest, ...(members ? [] : objects), ...hooks], selfCreated };
+  return [...rest, ...(members ? [] : objects), ...hooks];
 }
 
 /** Reports an option that `derive` refuses as wrong usage, since it came from the command line. */

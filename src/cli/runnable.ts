@@ -29,8 +29,11 @@ export interface Deployment {
   readonly args?: readonly string[];
   /** More objects to install. */
   readonly objects?: readonly Manifest[];
-  /** The kinds among those that the operator creates itself when they are missing. */
-  readonly selfCreated?: readonly string[];
+  /**
+   * The kinds among those that the operator can create itself, and the flags that have it do so. A
+   * chart leaves them out, since Helm does not wait until the CRDs in its templates are served.
+   */
+  readonly selfCreated?: { readonly kinds: readonly string[]; readonly args: readonly string[] };
 }
 
 export interface Prepared {

@@ -225,6 +225,7 @@ test.each([
   expect(await admin.list(Deployment, { namespace })).toEqual([]);
   if (what === 'federation') {
     await helm('install', ...release);
+    expect(await admin.list(FederatedTypeConfig, { namespace })).toHaveLength(10);
     expect((await admin.get(FederatedTypeConfig, secrets)).spec.propagation).toBe('Disabled');
   }
   const { metadata } = await admin.get(Kind, key);

@@ -48,8 +48,13 @@ describe('helm template gives what manifests gives', () => {
       printed(what, ...flags),
       succeeding(command('chart', what, chart, '--image', image, ...flags)),
     ]);
-    // The operator creates this one itself.
-    delete expected['KubeFedConfig 123/kubefed'];
+    if (what === 'federation') {
+      // The operator creates these itself.
+      for (const [id, { kind, spec }] of Object.entries(expected)) {
+        if (['KubeFedConfig', 'FederatedTypeConfig'].includes(kind)) delete expected[id];
+        if (kind === 'Deployment') spec.template.spec.containers[0].args.push('--default-types');
+      }
+    }
     // Only kustomize needs this one.
     for (const [id, { type }] of Object.entries(expected))
       if (type === 'kubeloop.dev/name-reference') delete expected[id];

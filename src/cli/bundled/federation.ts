@@ -3,6 +3,7 @@ import type { Connection } from '../../client/connection.js';
 import { isRecord } from '../../objects/json.js';
 import { isDnsLabel } from '../../objects/names.js';
 import {
+  FederatedTypeConfig,
   federationOperator,
   KubeFedConfig,
   type KubeFedConfigSpec,
@@ -41,6 +42,11 @@ const flags = {
     choices: scopes,
     deployment: 'shapes',
     help: 'The scope of a KubeFedConfig that has to be created. Without it, DEFAULT_KUBEFED_SCOPE',
+  },
+  'default-types': {
+    type: 'boolean',
+    deployment: 'shapes',
+    help: 'Enable the default types when the KubeFedConfig has to be created',
   },
   'max-removals': {
     type: 'number',
@@ -88,7 +94,8 @@ export const runnable: Runnable<typeof flags> = {
     const defaultScope = scopeOf(values['default-scope']) ?? 'Cluster';
     const options = { namespace, defaultScope, ...policyOptionsOf(values) };
     const args = [`--kubefed-namespace=${namespace}`];
-    const selfCreated = [KubeFedConfig.kind];
+    const kinds = [KubeFedConfig.kind, FederatedTypeConfig.kind];
+    const selfCreated = { kinds, args: ['--default-types'] };
     return { namespace, args, selfCreated, ...deploymentOf(federationOperator(options), options) };
   },
   async prepare(values, options) {
@@ -114,6 +121,7 @@ export const runnable: Runnable<typeof flags> = {
       namespace,
       config,
       defaultScope,
+      defaultTypes: values['default-types'],
       rules,
       maxRemovals: values['max-removals'],
       ...policyOptionsOf(values),

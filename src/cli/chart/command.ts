@@ -57,15 +57,14 @@ export async function chartCommand(
     flagSchemas: Object.fromEntries(settable.map(([name, flag]) => [name, schemaOf(flag)])),
     requiredFlags: required,
     watchRefusal: all['watch-namespace']!.refusal,
-    async objectsOf({ replicas, ...placement }) {
-      const { objects, selfCreated } = await installationOf(what, runnable, fixed, {
+    objectsOf({ replicas, ...placement }) {
+      const placed = {
         ...flags,
         ...placement,
         replicas: replicas?.toString() ?? flags.replicas,
         createNamespace: false,
-      });
-      // Helm fails if the operator has created the object first.
-      return objects.filter(({ kind }) => !selfCreated.includes(kind));
+      };
+      return installationOf(what, runnable, fixed, placed, { isChart: true });
     },
   });
   const problems = await writeChart(folder, files);

@@ -5,7 +5,7 @@
  * the whole cluster and once for one watched namespace. The chart holds no second description of any
  * object that the model has: it only says which fields come from values.
  */
-import { field, jsonEqual, stringifyJson, valueAt, type Fields } from '../../objects/json.js';
+import { jsonEqual, stringifyJson, valueAt, type Fields } from '../../objects/json.js';
 import type { Manifest } from '../../objects/manifests.js';
 import type { LabelSelector } from '../../objects/selectors.js';
 import { stringifyYaml } from '../../objects/yaml.js';
@@ -65,8 +65,6 @@ export async function chartFiles(options: ChartOptions): Promise<Map<string, str
       // Helm never upgrades what is in a chart's own crds folder.
       const kept = annotated(object, { 'helm.sh/resource-policy': 'keep' });
       add(`crds/${object.metadata.name}`, block('if $.Values.crds.install', template.render(kept)));
-    } else if (crds.some((crd) => defines(crd, object))) {
-      add('initial-objects', initialObject(object, template));
     } else if (object.kind === 'Deployment') {
       add('deployment', deploymentTemplate(object, template, options));
     } else if (object.kind === 'PodDisruptionBudget') {
@@ -204,23 +202,6 @@ function rbacTemplate(
   ].join('');
 }
 
-/**
- * An object of one of the chart's own kinds. Helm can create it only in a hook, once its CRD is
- * there. It then belongs to the users: no upgrade, uninstall or new install touches it.
- */
-function initialObject(object: Manifest, template: Template): string {
-  const { apiVersion, kind, metadata } = object;
-  const words = [apiVersion, kind, metadata.namespace ?? '', metadata.name!];
-  const lookup = `(lookup ${words.map((word) => template.text(word)).join(' ')})`;
-  const hook = annotated(object, {
-    'helm.sh/hook': 'post-install',
-    // The default policy would first delete an object of this name.
-    'helm.sh/hook-delete-policy': 'hook-failed',
-  });
-  const exists = `and ($.Capabilities.APIVersions.Has "${apiVersion}/${kind}") ${lookup}`;
-  return block(`if not (${exists})`, template.render(hook));
-}
-
 function serviceMonitorTemplate(
   metadata: Manifest['metadata'],
   deployment: Manifest,
@@ -282,12 +263,6 @@ function containerOf(deployment: Manifest): Container {
 function annotated(object: Manifest, more: Record<string, string>): Manifest {
   const annotations = { ...object.metadata.annotations, ...more };
   return { ...object, metadata: { ...object.metadata, annotations } };
-}
-
-function defines({ spec }: Manifest, { apiVersion, kind }: Manifest): boolean {
-  return (
-    apiVersion.split('/')[0] === field(spec, 'group') && kind === valueAt(spec, ['names', 'kind'])
-  );
 }
 
 function isKind(kind: string): (object: Manifest) => boolean {

@@ -8,6 +8,7 @@ import {
 } from '../../../index.js';
 import { messageOf, reportFailure } from '../../shared.js';
 import { FederatedTypeConfig, KubeFedConfig, PropagatedVersion } from '../api/core.js';
+import { defaultTypeConfigs } from '../api/default-objects.js';
 import { configName } from '../api/names.js';
 import { checkConfig, isComplete, withDefaults } from '../rules/config.js';
 import type { Installation } from './installation.js';
@@ -59,6 +60,11 @@ export function configController(installation: Installation): Controller {
       if (ctx.state(configHistory).hasExisted)
         return ctx.log.warn('the KubeFedConfig is gone; its settings stay in force');
       const spec = withDefaults(options.config ?? { scope: await defaultScope(ctx) });
+      // Before the KubeFedConfig, so that a start which is cut short creates the rest the next time.
+      for (const type of options.defaultTypes ? defaultTypeConfigs(namespace) : []) {
+        if (!(await ctx.live.get(FederatedTypeConfig, { namespace, name: type.metadata.name! })))
+          await ctx.live.create(FederatedTypeConfig, type);
+      }
       await ctx.create(KubeFedConfig, { metadata, spec }, { owner: false });
     },
   });

@@ -11,6 +11,8 @@ export interface FederationOptions {
   readonly config?: KubeFedConfigSpec;
   /** The scope of a KubeFedConfig that has to be created. */
   readonly defaultScope?: 'Cluster' | 'Namespaced';
+  /** Also create the missing default FederatedTypeConfigs then. */
+  readonly defaultTypes?: boolean;
   /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
   readonly maxRemovals?: number;
   /** Also propagate the plain objects that Karmada's policies select. Default false. */
