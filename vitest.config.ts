@@ -5,33 +5,41 @@ import { SlowFirst } from './test/support/sequencer.js';
 
 const { exports } = JSON.parse(readFileSync(new URL('package.json', import.meta.url), 'utf8'));
 
-// Tests import the public entry points by name and get their source.
-const alias = Object.entries<string>(exports).map(([entry, target]) => ({
-  find: new RegExp(`^kubeloop${entry.slice(1).replace('*', '(.*)')}$`),
-  replacement: fileURLToPath(
-    new URL(target.replace('dist', 'src').replace(/\.js$/, '.ts'), import.meta.url),
-  ).replace('*', '$1'),
-}));
+/** Tests import the public entry points by name, and other modules by their path in `src/`. */
+function resolveIn(folder: 'src' | 'dist') {
+  const pathOf = (target: string) => fileURLToPath(new URL(target, import.meta.url));
+  const entries = Object.entries<string>(exports).map(([entry, target]) => ({
+    find: new RegExp(`^kubeloop${entry.slice(1).replace('*', '(.*)')}$`),
+    replacement: pathOf(
+      folder === 'src' ? target.replace('dist', 'src').replace(/\.js$/, '.ts') : target,
+    ).replace('*', '$1'),
+  }));
+  const modules = { find: /^(\.\.\/)+src\//, replacement: pathOf('dist/') };
+  return { alias: folder === 'src' ? entries : [...entries, modules] };
+}
 
 // A file is in the project `fast` unless its name says why not: `.real.test.ts` needs a control
 // plane, and `.slow.test.ts` needs a browser or more than about four seconds of CPU time.
 const notFast = '{test,examples}/**/*.{real,slow}.test.ts';
+// Vitest can spy only on a module that it loads itself, which it does not in the project `real`.
+const spying = 'test/apply/unchanged.slow.test.ts';
 
 export default defineConfig({
-  resolve: { alias },
   test: {
     setupFiles: ['test/support/seed.ts'],
     testTimeout: 60_000,
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     // Most of a test's time is spent waiting for a server.
-    maxWorkers: 3,
+    maxWorkers: 4,
     // An API server that collects garbage less often needs a tenth less CPU, and 100 MB more.
-    env: { GOGC: '400' },
+    // With one thread for its Go code it needs a tenth less again.
+    env: { GOGC: '400', GOMAXPROCS: '1' },
     sequence: { sequencer: SlowFirst },
     projects: [
       {
         extends: true,
+        resolve: resolveIn('src'),
         test: {
           name: 'fast',
           include: ['{test,examples}/**/*.test.ts'],
@@ -41,8 +49,17 @@ export default defineConfig({
       },
       {
         extends: true,
-        test: { name: 'real', include: [notFast], globalSetup: ['test/support/control-plane.ts'] },
+        // Node loads the built package in a tenth of the time that Vitest takes for the source.
+        resolve: resolveIn('dist'),
+        test: {
+          name: 'real',
+          include: [notFast],
+          exclude: [...configDefaults.exclude, spying],
+          globalSetup: ['test/support/build.ts', 'test/support/control-plane.ts'],
+          server: { deps: { external: [/\/dist\//] } },
+        },
       },
+      { extends: true, resolve: resolveIn('src'), test: { name: 'spying', include: [spying] } },
     ],
   },
 });

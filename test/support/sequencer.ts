@@ -2,6 +2,7 @@ import { BaseSequencer, type TestSpecification } from 'vitest/node';
 
 const slow = [
   'federation/fleet.real',
+  'federation/convergence.slow',
   'package/installed.real',
   'federation/guide.real',
   'children/ownership.real',
@@ -14,7 +15,8 @@ const slow = [
   'plan/shipped.real',
   'controller/contract.real',
   'cli/demo.real',
-  'federation/convergence.slow',
+  'apply/apply.real',
+  'pods/pods.real',
   'fake/differential.real',
   'federation/sync.slow',
   'runtime-services/processes.real',
