@@ -78,7 +78,7 @@ export async function installationOf(
     // A module's image knows where its module is. One image serves every bundled controller.
     command: bundled.has(what) ? ['run', what] : [],
     namespace,
-    args: [...(more.args ?? []), ...args, ...(selfCreated?.args ?? [])],
+    args: [...(selfCreated?.args ?? []), ...(more.args ?? []), ...args],
     replicas: replicas === undefined ? undefined : Number(/^\d+$/.exec(replicas)?.[0]),
     secureMetrics,
   };

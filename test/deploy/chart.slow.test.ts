@@ -52,7 +52,9 @@ describe('helm template gives what manifests gives', () => {
       // The operator creates these itself.
       for (const [id, { kind, spec }] of Object.entries(expected)) {
         if (['KubeFedConfig', 'FederatedTypeConfig'].includes(kind)) delete expected[id];
-        if (kind === 'Deployment') spec.template.spec.containers[0].args.push('--default-types');
+        if (kind !== 'Deployment') continue;
+        const { args } = spec.template.spec.containers[0];
+        args.splice(args.indexOf('--kubefed-namespace=123'), 0, '--default-types');
       }
     }
     // Only kustomize needs this one.

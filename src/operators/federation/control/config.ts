@@ -33,6 +33,16 @@ export function configController(installation: Installation): Controller {
     );
   }
 
+  async function createDefaultTypes({ live }: BaseContext): Promise<void> {
+    const existing = await live.list(FederatedTypeConfig, { namespace });
+    // Federation has run here before, so a type that is missing was disabled.
+    if (existing.some(({ status }) => status)) return;
+    for (const type of defaultTypeConfigs(namespace)) {
+      if (!existing.some((it) => it.metadata.name === type.metadata.name))
+        await live.create(FederatedTypeConfig, type);
+    }
+  }
+
   return defineController({
     name: 'kubefedconfig',
     for: installation.own(KubeFedConfig),
@@ -61,10 +71,7 @@ export function configController(installation: Installation): Controller {
         return ctx.log.warn('the KubeFedConfig is gone; its settings stay in force');
       const spec = withDefaults(options.config ?? { scope: await defaultScope(ctx) });
       // Before the KubeFedConfig, so that a start which is cut short creates the rest the next time.
-      for (const type of options.defaultTypes ? defaultTypeConfigs(namespace) : []) {
-        if (!(await ctx.live.get(FederatedTypeConfig, { namespace, name: type.metadata.name! })))
-          await ctx.live.create(FederatedTypeConfig, type);
-      }
+      if (options.defaultTypes) await createDefaultTypes(ctx);
       await ctx.create(KubeFedConfig, { metadata, spec }, { owner: false });
     },
   });

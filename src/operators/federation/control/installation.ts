@@ -11,7 +11,7 @@ export interface FederationOptions {
   readonly config?: KubeFedConfigSpec;
   /** The scope of a KubeFedConfig that has to be created. */
   readonly defaultScope?: 'Cluster' | 'Namespaced';
-  /** Also create the missing default FederatedTypeConfigs then. */
+  /** Create the default FederatedTypeConfigs with it, unless federation has run before. */
   readonly defaultTypes?: boolean;
   /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
   readonly maxRemovals?: number;
