@@ -4,6 +4,7 @@ import {
   isForbidden,
   isNotFound,
   TerminalError,
+  type BaseContext,
   type Condition,
   type Context,
   type KubernetesObject,
@@ -97,4 +98,12 @@ async function writeConditions(ctx: Reporter, conditions: Condition[] | null): P
       `its conditions cannot be stored (${messageOf(error)}); apply this release's CRDs and roles, and restart the operator`,
     );
   }
+}
+
+/**
+ * For a write that met a conflict. The change that caused it wakes the key at once, but admission can
+ * answer with a conflict though nothing has changed.
+ */
+export function retryAfterConflict(ctx: Pick<BaseContext, 'requeueAfter'>): void {
+  ctx.requeueAfter(1000);
 }

@@ -1,6 +1,6 @@
 import { ConfigMap, Namespace } from 'kubeloop/api/core/v1';
 import { LogicalCluster, WorkspaceType } from 'kubeloop/clusters';
-import { checkConvergence, startFakeCluster, startFakeKcp } from 'kubeloop/testing';
+import { checkConvergence, startFakeCluster, startFakeKcp, startOperator } from 'kubeloop/testing';
 import {
   InitTarget,
   InitTemplate,
@@ -82,6 +82,33 @@ test.concurrent(
   },
   timeout,
 );
+
+test('an edit rolls out after a conflict that no change caused', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const { client, ...cluster } = await startFakeCluster({
+    crds: [InitTemplate, NamespaceInitTarget],
+  });
+  onTestFinished(cluster.stop);
+  await putTemplate(client, 'a', configMap('kept', { v: '1' }));
+  const spec = {
+    namespaceSelector: { matchLabels: { tenant: 'yes' } },
+    sources: sources('a'),
+    sync: true,
+  };
+  await client.create(NamespaceInitTarget, { metadata: { name: 'a' }, spec });
+  await client.create(Namespace, { metadata: { name: 'acme', labels: { tenant: 'yes' } } });
+  const operator = await startOperator(namespaceInitOperator, { client, ...cluster });
+  onTestFinished(() => operator.stop());
+  await operator.settled();
+  const conflict = operator.faults.conflict({ kind: NamespaceInitTarget, verb: 'write' });
+  await putTemplate(client, 'a', configMap('kept', { v: '2' }));
+  await operator.settled();
+  await operator.advance(1000);
+  expect(conflict.hits).toBe(1);
+  expect(await client.list(ConfigMap, { namespace: 'acme' })).toMatchObject([{ data: { v: '2' } }]);
+});
 
 test.concurrent(
   'workspace-init converges',

@@ -1,5 +1,6 @@
 import { defineState, isConflict, isTooLarge, type Context } from '../../index.js';
 import { findCondition, type Condition } from '../../status.js';
+import { retryAfterConflict } from '../shared.js';
 import { groupConditions, stalled } from './conditions.js';
 import { itemsOf } from './members.js';
 import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js';
@@ -44,7 +45,10 @@ class StatusWriter {
       return true;
     } catch (error) {
       // Someone wrote the group first, and their write must stand.
-      if (isConflict(error)) return false;
+      if (isConflict(error)) {
+        retryAfterConflict(ctx);
+        return false;
+      }
       const { resourceVersion } = group.metadata;
       if (isTooLarge(error) || this.#failedVersion === resourceVersion) throw error;
       // A run that throws keeps its old subscriptions. So the first failure returns, which stops the

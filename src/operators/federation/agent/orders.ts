@@ -22,7 +22,7 @@ import {
   type Controller,
   type ObjectKey,
 } from '../../../index.js';
-import { messageOf } from '../../shared.js';
+import { messageOf, retryAfterConflict } from '../../shared.js';
 import { managed } from '../api/names.js';
 import { Work, workLabels, type WorkStatus } from '../api/work.js';
 import type { AgentSettings } from '../pull/agent-settings.js';
@@ -123,8 +123,8 @@ async function report(ctx: BaseContext, work: Work, found: WorkStatus): Promise<
   const status = copyOf({ ...found, wrote, observedGeneration: work.metadata.generation });
   if (isDeepStrictEqual(status, work.status)) return;
   const writing = ctx.cluster(hubName).update(Work, { ...work, status }, { subresource: 'status' });
-  // The Work's change wakes the key.
   await writing.catch((error: unknown) => {
-    if (!isConflict(error) && !isNotFound(error)) throw error;
+    if (isConflict(error)) retryAfterConflict(ctx);
+    else if (!isNotFound(error)) throw error;
   });
 }

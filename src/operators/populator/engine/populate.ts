@@ -18,6 +18,7 @@
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
 import { isConflict } from '../../../index.js';
+import { retryAfterConflict } from '../../shared.js';
 import { discard, discardFormer, discardVolumes, warnUnpopulated } from './clean-up.js';
 import { primeDraft, revisionOf } from './drafts.js';
 import { fillByPod } from './fill-by-pod.js';
@@ -171,8 +172,8 @@ async function handOver(population: Population, volume: PersistentVolume): Promi
     });
     awaitBinding(population, stored);
   } catch (error) {
-    // The change that got in the way wakes the claim.
     if (!isConflict(error)) throw error;
+    retryAfterConflict(population.ctx);
   }
 }
 

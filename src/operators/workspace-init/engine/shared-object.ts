@@ -16,6 +16,7 @@ import {
   type BaseContext,
   type KubernetesObject,
 } from '../../../index.js';
+import { retryAfterConflict } from '../../shared.js';
 import { checkExisting, createOnce } from './create-once.js';
 import { differencesOf, patchOf } from './differences.js';
 import { confirmed } from './existing.js';
@@ -75,7 +76,8 @@ export async function keepShared(
     };
     await ctx.live.apply(kind, { ...step.manifest, metadata }, { fieldManager, force: true });
   } catch (error) {
-    // Another tenant's run was first, and its write wakes this one.
+    // Another tenant's run was first.
     if (!isConflict(error)) throw error;
+    retryAfterConflict(ctx);
   }
 }

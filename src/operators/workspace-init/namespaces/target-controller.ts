@@ -7,6 +7,7 @@ import {
   type Context,
   type Controller,
 } from '../../../index.js';
+import { retryAfterConflict } from '../../shared.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { currentRevisionOf } from '../engine/sources.js';
 import { NamespaceInitTarget } from './kinds.js';
@@ -86,7 +87,7 @@ async function keepSyncStatus(
     const options = { retryConflicts: !isStamped(target) };
     await ctx.status({ ...status, synced, rollout: rollout ?? null }, options);
   } catch (error) {
-    // The change that caused it wakes the target.
     if (!isConflict(error)) throw error;
+    retryAfterConflict(ctx);
   }
 }
