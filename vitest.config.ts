@@ -31,7 +31,7 @@ export default defineConfig({
     hookTimeout: 180_000,
     expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
     // Most of a test's time is spent waiting for a server.
-    maxWorkers: 4,
+    maxWorkers: 3,
     // An API server that collects garbage less often needs a tenth less CPU, and 100 MB more.
     // With one thread for its Go code it needs a tenth less again.
     env: { GOGC: '400', GOMAXPROCS: '1' },

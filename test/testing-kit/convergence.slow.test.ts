@@ -235,6 +235,27 @@ describe('passes', () => {
     expect(report.runs.map(({ outcome }) => outcome)).toEqual(['converged', 'converged']);
   });
 
+  test('a heartbeat, whose timer is fired only while another field changes too', async () => {
+    let runs = 0;
+    const operator = operatorOf(async ({ status }, ctx) => {
+      runs++;
+      const text = `${status?.text ?? ''}.`.slice(0, 3);
+      await ctx.status({ text, at: `${Math.random()}` });
+      ctx.requeueAfter(1000);
+    });
+    await checkConvergence({
+      operator,
+      exempt: [{ kind: Note, fields: ['/status/at'] }],
+      only: 'clean',
+      async scenario({ client, settled }) {
+        await client.create(Note, note('a'));
+        await settled();
+        expect((await client.get(Note, 'a')).status.text).toBe('...');
+        expect(runs).toBeLessThan(8);
+      },
+    });
+  });
+
   test('exempt fields and objects', async () => {
     const operator = operatorOf(async ({ spec }, ctx) => {
       await ctx.apply(ConfigMap, { metadata: { name: 'beat' }, data: { at: `${Math.random()}` } });

@@ -1,6 +1,6 @@
-import { isRecord, parsePointer } from '../../objects/json.js';
+import { canonicalJson, isRecord, parsePointer } from '../../objects/json.js';
 import { KubeloopError } from '../../support/errors.js';
-import { matcherOf, type OperatorRequest } from '../faults/requests.js';
+import { formatRequest, matcherOf, type OperatorRequest } from '../faults/requests.js';
 import type { Exemption } from './types.js';
 
 type Target = Omit<OperatorRequest, 'verb'>;
@@ -22,6 +22,14 @@ export class Exemptions {
     return this.#rules.flatMap((rule) =>
       rule.matches({ ...target, verb: 'get' }) ? rule.paths : [],
     );
+  }
+
+  /** A text that is equal for writes which differ only in exempt fields. There is none if no field is exempt. */
+  essenceOf(write: OperatorRequest): string | undefined {
+    const paths = this.pathsOf(write);
+    if (paths.length === 0) return undefined;
+    const body = [...paths, ['metadata', 'resourceVersion']].reduce(without, write.body);
+    return canonicalJson([formatRequest(write), body]);
   }
 
   coversWhole(target: Target): boolean {

@@ -7,8 +7,8 @@ import type { PlannedFault } from './plans.js';
 /** What happened in one run. */
 export class Trace {
   readonly steps: string[] = [];
-  /** The kinds that the operator or a stand-in wrote. */
-  readonly written: GroupKind[] = [];
+  /** The writes of the operator and of stand-ins. */
+  readonly written: OperatorRequest[] = [];
   /** Names that servers generated, with their prefixes. */
   readonly generated = new Map<string, string>();
   /** By `Date.now()`. */

@@ -246,10 +246,11 @@ export class Trial {
     });
   }
 
-  /** An operator may answer a fault with `requeueAfter`, so time passes until that changes nothing. */
+  /** An operator may answer a fault with `requeueAfter`, so time passes until that changes nothing but exempt fields. */
   async #fireTimers(settler: Settler): Promise<void> {
     const harness = this.#harness!;
     const horizon = harness.clock!.now() + (this.#plan.timerHorizon ?? Infinity);
+    let earlier: (string | undefined)[] = [];
     for (let round = 0; round < maxTimerRounds; round++) {
       const last = harness.clock!.dueTimes.findLast((at) => at <= horizon);
       const before = harness.counts;
@@ -257,11 +258,10 @@ export class Trial {
       const written = this.trace.written.length;
       harness.clock!.moveTo(last);
       await this.#catchUp(settler);
-      if (
-        this.trace.written.length === written &&
-        harness.counts.transientFaults === before.transientFaults
-      )
-        return;
+      const writes = this.trace.written.slice(written).map((it) => this.#exemptions.essenceOf(it));
+      const isRepeat = writes.every((it) => it !== undefined && earlier.includes(it));
+      if (isRepeat && harness.counts.transientFaults === before.transientFaults) return;
+      earlier = writes;
     }
   }
 
