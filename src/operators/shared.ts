@@ -1,6 +1,7 @@
 // Small helpers of the bundled controllers, which may import only the package's public entry points.
 import {
   defineState,
+  isConflict,
   isForbidden,
   isNotFound,
   TerminalError,
@@ -100,10 +101,20 @@ async function writeConditions(ctx: Reporter, conditions: Condition[] | null): P
   }
 }
 
+const lastConflict = defineState<{ version?: string }>('object', () => ({}));
+
 /**
- * For a write that met a conflict. The change that caused it wakes the key at once, but admission can
- * answer with a conflict though nothing has changed.
+ * Throws the error of a write, unless it is the first conflict at the version that the write was for.
+ * The change behind a conflict wakes the key. Admission can answer with one though nothing has changed,
+ * so the key also runs again after a second, and then fails as for any other refusal.
  */
-export function retryAfterConflict(ctx: Pick<BaseContext, 'requeueAfter'>): void {
+export function tolerateConflict(
+  ctx: Pick<BaseContext, 'requeueAfter' | 'state'>,
+  error: unknown,
+  { metadata }: KubernetesObject,
+): void {
+  const last = ctx.state(lastConflict);
+  if (!isConflict(error) || last.version === metadata.resourceVersion) throw error;
+  last.version = metadata.resourceVersion;
   ctx.requeueAfter(1000);
 }

@@ -108,6 +108,12 @@ test('an edit rolls out after a conflict that no change caused', async ({
   await operator.advance(1000);
   expect(conflict.hits).toBe(1);
   expect(await client.list(ConfigMap, { namespace: 'acme' })).toMatchObject([{ data: { v: '2' } }]);
+
+  operator.faults.conflict({ kind: NamespaceInitTarget, verb: 'write' }, { times: Infinity });
+  await putTemplate(client, 'a', configMap('kept', { v: '3' }));
+  await operator.settled({ retry: false });
+  await operator.advance(1000);
+  expect(operator.failures).toMatchObject([{ name: 'a' }]);
 });
 
 test.concurrent(

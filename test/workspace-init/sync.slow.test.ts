@@ -183,6 +183,23 @@ test.each([false, true])('a clone copies the data (sync: %s)', async (follows) =
   expect(copy.data).toEqual(follows ? { a: btoa('3') } : { a: btoa('1'), b: btoa('2') });
 });
 
+test('a namespace is not released while a conflict keeps a shared object from being made', async () => {
+  const { client, operator, template, target, tenant, settle } = await start();
+  const key = { namespace: 'default', name: 'shared' };
+  const labelOf = async () =>
+    (await client.get(Namespace, 'acme')).metadata.labels['kubeloop.dev/initialized'];
+  const conflict = operator.faults.conflict({ kind: ConfigMap, ...key }, { times: Infinity });
+  await template('t', configMap('shared', { a: '1' }, key));
+  await target('a', ['t'], sync);
+  await tenant('acme');
+  await settle();
+  expect(conflict.hits).toBeGreaterThan(0);
+  expect(await labelOf()).toBeUndefined();
+  conflict.remove();
+  await operator.advance(60_000);
+  expect(await labelOf()).toBe('true');
+});
+
 test('an object that tenants share follows an edit, outlives each, and is not fought over', async () => {
   const { client, operator, template, target, tenant, settle, statusOf } = await start();
   const key = { namespace: 'default', name: 'shared' };

@@ -1,6 +1,6 @@
 import { defineState, isConflict, isTooLarge, type Context } from '../../index.js';
 import { findCondition, type Condition } from '../../status.js';
-import { retryAfterConflict } from '../shared.js';
+import { tolerateConflict } from '../shared.js';
 import { groupConditions, stalled } from './conditions.js';
 import { itemsOf } from './members.js';
 import type { MemberStatus, ResourceGroup, SubgroupStatus } from './resource.js';
@@ -46,7 +46,7 @@ class StatusWriter {
     } catch (error) {
       // Someone wrote the group first, and their write must stand.
       if (isConflict(error)) {
-        retryAfterConflict(ctx);
+        tolerateConflict(ctx, error, group);
         return false;
       }
       const { resourceVersion } = group.metadata;

@@ -256,10 +256,14 @@ export class Trial {
       const before = harness.counts;
       if (last === undefined) return;
       const written = this.trace.written.length;
+      const outside = inspect(this.#world!.outside, everything);
       harness.clock!.moveTo(last);
       await this.#catchUp(settler);
       const writes = this.trace.written.slice(written).map((it) => this.#exemptions.essenceOf(it));
-      const isRepeat = writes.every((it) => it !== undefined && earlier.includes(it));
+      const isRepeat =
+        writes.length === 0 ||
+        (writes.every((it) => it !== undefined && earlier.includes(it)) &&
+          outside === inspect(this.#world!.outside, everything));
       if (isRepeat && harness.counts.transientFaults === before.transientFaults) return;
       earlier = writes;
     }

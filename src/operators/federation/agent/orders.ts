@@ -16,13 +16,12 @@ import { Job } from '../../../api/batch/v1.js';
 import { Secret } from '../../../api/core/v1.js';
 import {
   defineController,
-  isConflict,
   isNotFound,
   type BaseContext,
   type Controller,
   type ObjectKey,
 } from '../../../index.js';
-import { messageOf, retryAfterConflict } from '../../shared.js';
+import { messageOf, tolerateConflict } from '../../shared.js';
 import { managed } from '../api/names.js';
 import { Work, workLabels, type WorkStatus } from '../api/work.js';
 import type { AgentSettings } from '../pull/agent-settings.js';
@@ -124,7 +123,6 @@ async function report(ctx: BaseContext, work: Work, found: WorkStatus): Promise<
   if (isDeepStrictEqual(status, work.status)) return;
   const writing = ctx.cluster(hubName).update(Work, { ...work, status }, { subresource: 'status' });
   await writing.catch((error: unknown) => {
-    if (isConflict(error)) retryAfterConflict(ctx);
-    else if (!isNotFound(error)) throw error;
+    if (!isNotFound(error)) tolerateConflict(ctx, error, work);
   });
 }

@@ -11,7 +11,7 @@ export interface FederationOptions {
   readonly config?: KubeFedConfigSpec;
   /** The scope of a KubeFedConfig that has to be created. */
   readonly defaultScope?: 'Cluster' | 'Namespaced';
-  /** Create the default FederatedTypeConfigs with it, unless federation has run before. */
+  /** Create the default FederatedTypeConfigs with it, unless an existing one has a status. */
   readonly defaultTypes?: boolean;
   /** The most copies that one change of placement or labels removes unconfirmed. Default 25. */
   readonly maxRemovals?: number;
@@ -38,6 +38,11 @@ export class Installation {
     const { maxRemovals = 0 } = options;
     if (!Number.isInteger(maxRemovals) || maxRemovals < 0)
       throw new KubeloopError(`maxRemovals must be a whole number from 0 up, not ${maxRemovals}`);
+    // With a given config, types run at once, and a start that is cut short would not be noticed.
+    if (options.defaultTypes && options.config)
+      throw new KubeloopError(
+        'defaultTypes (--default-types) cannot go with config (--kubefed-config); apply the types yourself',
+      );
     if (options.aggregateStatus && !options.policies)
       throw new KubeloopError('aggregateStatus (--aggregate-status) needs policies (--policies)');
     if (options.policies && (options.config?.scope ?? options.defaultScope) === 'Namespaced')

@@ -17,8 +17,7 @@
  */
 import { PersistentVolume, PersistentVolumeClaim, Pod } from '../../../api/core/v1.js';
 import type { StorageClass } from '../../../api/storage/v1.js';
-import { isConflict } from '../../../index.js';
-import { retryAfterConflict } from '../../shared.js';
+import { tolerateConflict } from '../../shared.js';
 import { discard, discardFormer, discardVolumes, warnUnpopulated } from './clean-up.js';
 import { primeDraft, revisionOf } from './drafts.js';
 import { fillByPod } from './fill-by-pod.js';
@@ -172,8 +171,7 @@ async function handOver(population: Population, volume: PersistentVolume): Promi
     });
     awaitBinding(population, stored);
   } catch (error) {
-    if (!isConflict(error)) throw error;
-    retryAfterConflict(population.ctx);
+    tolerateConflict(population.ctx, error, volume);
   }
 }
 

@@ -16,7 +16,6 @@ import {
   type BaseContext,
   type KubernetesObject,
 } from '../../../index.js';
-import { retryAfterConflict } from '../../shared.js';
 import { checkExisting, createOnce } from './create-once.js';
 import { differencesOf, patchOf } from './differences.js';
 import { confirmed } from './existing.js';
@@ -60,12 +59,11 @@ export async function keepShared(
     ...step.manifest.metadata.annotations,
     [sourceAnnotation]: `${target}/${revision}/${hash}`,
   };
+  let base = cached;
   try {
     const extras = drift.filter(({ type }) => type === 'extra');
-    const base =
-      extras.length > 0
-        ? await ctx.patch(kind, key, patchOf(extras, cached!.metadata.resourceVersion))
-        : cached;
+    if (extras.length > 0)
+      base = await ctx.patch(kind, key, patchOf(extras, cached!.metadata.resourceVersion));
     // No stored object has the version 1, so that one allows only a creation.
     const resourceVersion = base?.metadata.resourceVersion ?? '1';
     const metadata = {
@@ -76,8 +74,8 @@ export async function keepShared(
     };
     await ctx.live.apply(kind, { ...step.manifest, metadata }, { fieldManager, force: true });
   } catch (error) {
-    // Another tenant's run was first.
-    if (!isConflict(error)) throw error;
-    retryAfterConflict(ctx);
+    // If another tenant's run was first, its write wakes this one. Admission can also answer with a conflict.
+    const now = isConflict(error) && (await ctx.live.get(kind, key));
+    if (!now || now.metadata.resourceVersion === base?.metadata.resourceVersion) throw error;
   }
 }

@@ -9,7 +9,6 @@ import {
   type DiscoveredResource,
   type Patch,
 } from '../../../index.js';
-import { retryAfterConflict } from '../../shared.js';
 import { engineSettings, initialize, type PassOutcome } from '../engine/initialize.js';
 import { terminalFailure } from '../engine/sources.js';
 import { NamespaceInitTarget } from './kinds.js';
@@ -88,7 +87,7 @@ export function namespaceController(progress: EventTarget): Controller {
             await reportAsCanary(ctx, namespace, target, reached[target.metadata.name]);
           return true;
         } catch (error) {
-          if (isConflict(error)) retryAfterConflict(ctx);
+          if (isConflict(error)) ctx.requeueAfter(1000);
           else if (!isNotFound(error)) throw error;
           return false;
         }

@@ -1,13 +1,7 @@
 import { once } from 'node:events';
 import { Namespace } from '../../../api/core/v1.js';
-import {
-  defineController,
-  defineState,
-  isConflict,
-  type Context,
-  type Controller,
-} from '../../../index.js';
-import { retryAfterConflict } from '../../shared.js';
+import { defineController, defineState, type Context, type Controller } from '../../../index.js';
+import { tolerateConflict } from '../../shared.js';
 import { InitTemplate } from '../engine/kinds.js';
 import { currentRevisionOf } from '../engine/sources.js';
 import { NamespaceInitTarget } from './kinds.js';
@@ -87,7 +81,6 @@ async function keepSyncStatus(
     const options = { retryConflicts: !isStamped(target) };
     await ctx.status({ ...status, synced, rollout: rollout ?? null }, options);
   } catch (error) {
-    if (!isConflict(error)) throw error;
-    retryAfterConflict(ctx);
+    tolerateConflict(ctx, error, target);
   }
 }
