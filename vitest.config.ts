@@ -21,45 +21,54 @@ function resolveIn(folder: 'src' | 'dist') {
 // A file is in the project `fast` unless its name says why not: `.real.test.ts` needs a control
 // plane, and `.slow.test.ts` needs a browser or more than about four seconds of CPU time.
 const notFast = '{test,examples}/**/*.{real,slow}.test.ts';
-// Vitest can spy only on a module that it loads itself, which it does not in the project `real`.
-const spying = 'test/apply/unchanged.slow.test.ts';
+// Vitest can spy only on a module that it loads itself, so these always get the source.
+const spying = ['test/apply/unchanged.slow.test.ts', 'test/clusters/providers.test.ts'];
 
-export default defineConfig({
-  test: {
-    setupFiles: ['test/support/seed.ts'],
-    testTimeout: 60_000,
-    hookTimeout: 180_000,
-    expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
-    // Most of a test's time is spent waiting for a server.
-    maxWorkers: 3,
-    // An API server that collects garbage less often needs a tenth less CPU, and 100 MB more.
-    // With one thread for its Go code it needs a tenth less again.
-    env: { GOGC: '400', GOMAXPROCS: '1' },
-    sequence: { sequencer: SlowFirst },
-    projects: [
-      {
-        extends: true,
-        resolve: resolveIn('src'),
-        test: {
-          name: 'fast',
-          include: ['{test,examples}/**/*.test.ts'],
-          exclude: [...configDefaults.exclude, notFast],
-          setupFiles: ['test/support/refuse-control-plane.ts'],
+// With `--mode built` the tests get `dist/`, which Node loads far sooner than Vitest does the source.
+export default defineConfig(({ mode }) => {
+  const isBuilt = mode === 'built';
+  const resolve = resolveIn(isBuilt ? 'dist' : 'src');
+  const exclude = [...configDefaults.exclude, ...(isBuilt ? spying : [])];
+  return {
+    test: {
+      setupFiles: ['test/support/seed.ts'],
+      testTimeout: 60_000,
+      hookTimeout: 180_000,
+      expect: { requireAssertions: true, poll: { timeout: 20_000, interval: 25 } },
+      // Most of a test's time is spent waiting for a server.
+      maxWorkers: 3,
+      // An API server that collects garbage less often needs a tenth less CPU, and 100 MB more.
+      // With one thread for its Go code it needs a tenth less again.
+      env: { GOGC: '400', GOMAXPROCS: '1' },
+      sequence: { sequencer: SlowFirst },
+      server: { deps: { external: [/\/dist\//] } },
+      projects: [
+        {
+          extends: true,
+          resolve,
+          test: {
+            name: 'fast',
+            include: ['{test,examples}/**/*.test.ts'],
+            exclude: [...exclude, notFast],
+            setupFiles: ['test/support/refuse-control-plane.ts'],
+          },
         },
-      },
-      {
-        extends: true,
-        // Node loads the built package in a tenth of the time that Vitest takes for the source.
-        resolve: resolveIn('dist'),
-        test: {
-          name: 'real',
-          include: [notFast],
-          exclude: [...configDefaults.exclude, spying],
-          globalSetup: ['test/support/build.ts', 'test/support/control-plane.ts'],
-          server: { deps: { external: [/\/dist\//] } },
+        {
+          extends: true,
+          resolve,
+          test: {
+            name: 'real',
+            include: [notFast],
+            exclude,
+            globalSetup: ['test/support/control-plane.ts'],
+          },
         },
-      },
-      { extends: true, resolve: resolveIn('src'), test: { name: 'spying', include: [spying] } },
-    ],
-  },
+        {
+          extends: true,
+          resolve: resolveIn('src'),
+          test: { name: 'spying', include: isBuilt ? spying : [] },
+        },
+      ],
+    },
+  };
 });

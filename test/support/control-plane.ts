@@ -1,10 +1,8 @@
+import { ControlPlaneUnavailableError } from '../../src/testing/control-plane/errors.js';
+import { findControllerManager, findPrograms } from '../../src/testing/control-plane/programs.js';
+
 /** Finds or installs the control plane before any worker starts, so that its lack is one failure. */
 export async function setup() {
-  // These are in `dist/`, which may be built only after this file has been loaded.
-  const { ControlPlaneUnavailableError } =
-    await import('../../src/testing/control-plane/errors.js');
-  const { findControllerManager, findPrograms } =
-    await import('../../src/testing/control-plane/programs.js');
   const progress = (message) => console.error(`kubeloop: ${message}`);
   const host = { env: process.env, signal: new AbortController().signal, progress };
   try {
