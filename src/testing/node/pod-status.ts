@@ -10,19 +10,19 @@ interface TimedCondition {
   readonly lastTransitionTime: string;
 }
 
+interface StoredCondition {
+  readonly type: string;
+  readonly status: string;
+  readonly lastTransitionTime?: string;
+}
+
+interface WithConditions {
+  readonly status?: { readonly conditions?: readonly StoredCondition[] };
+}
+
 /** A condition that keeps its time from the object's status for as long as it does not change. */
 export function conditionOf(
-  {
-    status: before,
-  }: {
-    readonly status?: {
-      readonly conditions?: readonly {
-        type: string;
-        status: string;
-        lastTransitionTime?: string;
-      }[];
-    };
-  },
+  { status: before }: WithConditions,
   type: string,
   isTrue: boolean,
   details: { readonly reason?: string; readonly message?: string } = {},
@@ -31,6 +31,18 @@ export function conditionOf(
   const same = before?.conditions?.find((it) => it.type === type && it.status === status);
   const lastTransitionTime = same?.lastTransitionTime ?? formatTime(new Date());
   return { type, status, ...details, lastTransitionTime };
+}
+
+/**
+ * `own`, and then the conditions that others have set, which a real controller leaves alone.
+ * Those of `ownTypes` go unless `own` has them.
+ */
+export function keepingOthers(
+  { status }: WithConditions,
+  own: readonly TimedCondition[],
+  ownTypes: readonly string[] = own.map(({ type }) => type),
+): StoredCondition[] {
+  return [...own, ...(status?.conditions ?? []).filter(({ type }) => !ownTypes.includes(type))];
 }
 
 export function hasEnded({ status }: Pod): boolean {
@@ -63,12 +75,12 @@ export function statusFor(pod: Pod, wanted: PodOutcome, lacking?: string): PodSt
   return {
     phase,
     startTime,
-    conditions: [
+    conditions: keepingOthers(pod, [
       conditionOf(pod, 'PodScheduled', true),
       conditionOf(pod, 'Initialized', true),
       conditionOf(pod, 'ContainersReady', ready),
       conditionOf(pod, 'Ready', ready),
-    ],
+    ]),
     containerStatuses: pod.spec?.containers.map(({ name, image = '' }) => {
       const restartCount = Number(outcome === 'failed' && phase === 'Running');
       return { name, image, imageID: image, ready, restartCount, state };

@@ -1,7 +1,7 @@
 import { Deployment } from '../../api/apps/v1.js';
 import { Pod } from '../../api/core/v1.js';
 import { defineController } from '../../definition/define-controller.js';
-import { conditionOf, isCrashing, isReady } from '../node/pod-status.js';
+import { conditionOf, isCrashing, isReady, keepingOthers } from '../node/pod-status.js';
 import { count, createPod, deletePods, podsOf, range, templateHashOf } from './pods.js';
 
 const hashLabel = 'pod-template-hash';
@@ -37,14 +37,14 @@ export const deployments = defineController({
       updatedReplicas: count(updated),
       readyReplicas: count(pods, isReady),
       availableReplicas: count(pods, isReady),
-      conditions: [
+      conditions: keepingOthers(deployment, [
         conditionOf(deployment, 'Available', isAvailable, {
           reason: isAvailable ? 'MinimumReplicasAvailable' : 'MinimumReplicasUnavailable',
         }),
         conditionOf(deployment, 'Progressing', !hasFailed, {
           reason: hasFailed ? 'ProgressDeadlineExceeded' : progress,
         }),
-      ],
+      ]),
     };
     // Merged conditions would get an `observedGeneration`, which a Deployment's cannot hold.
     await ctx.status(status, { conditions: 'replace' });

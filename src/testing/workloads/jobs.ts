@@ -2,7 +2,7 @@ import { Job } from '../../api/batch/v1.js';
 import { Pod } from '../../api/core/v1.js';
 import { defineController } from '../../definition/define-controller.js';
 import { formatTime } from '../../objects/conditions.js';
-import { conditionOf, hasEnded } from '../node/pod-status.js';
+import { conditionOf, hasEnded, keepingOthers } from '../node/pod-status.js';
 import { count, createPod, deletePods, podsOf, range } from './pods.js';
 
 const success = { types: ['SuccessCriteriaMet', 'Complete'], reason: 'CompletionsReached' };
@@ -11,6 +11,7 @@ const failure = {
   reason: 'BackoffLimitExceeded',
   message: 'Job has reached the specified backoff limit',
 };
+const ownTypes = [...success.types, ...failure.types, 'Suspended'];
 
 const hasSucceeded = ({ status }: Pod): boolean => status?.phase === 'Succeeded';
 const hasFailed = ({ status }: Pod): boolean => status?.phase === 'Failed';
@@ -39,6 +40,8 @@ export const jobs = defineController({
       types: suspend ? ['Suspended'] : [],
       reason: 'JobSuspended',
     };
+    const own = types.map((it) => conditionOf(job, it, true, details));
+    const conditions = keepingOthers(job, own, ownTypes);
     const status = {
       startTime: job.status?.startTime ?? (suspend && !end ? null : now),
       completionTime: end === success ? now : null,
@@ -46,7 +49,7 @@ export const jobs = defineController({
       // A server lets neither count go down.
       succeeded: Math.max(succeeded, job.status?.succeeded ?? 0) || null,
       failed: count(pods, hasFailed),
-      conditions: types.length > 0 ? types.map((it) => conditionOf(job, it, true, details)) : null,
+      conditions: conditions.length > 0 ? conditions : null,
     };
     await ctx.status(status, { conditions: 'replace' });
   },

@@ -36,6 +36,22 @@ export function workloads(site) {
     expect(await healthOf(kind)).toBe(whenFailing);
   });
 
+  // A server refuses to evict an unready Pod that changes after it has added `DisruptionTarget`.
+  test.each([
+    ['Pod', Pod, 'a-0', StatefulSet, workload({})],
+    ['Deployment', Deployment, 'a', Deployment, workload({})],
+    ['Job', Job, 'a', Job, job('a', {})],
+  ])("a %s keeps another's condition, with no write", async (_, kind, name, owner, object) => {
+    set(owner, 'a', 'running');
+    await site.client.create(owner, object);
+    await site.settled();
+    const { conditions = [] } = (await site.client.get(kind, name)).status;
+    const status = { conditions: [...conditions, { type: 'DisruptionTarget', status: 'True' }] };
+    const patched = await site.client.patch(kind, name, { status }, { subresource: 'status' });
+    await site.settled();
+    expect(await site.client.get(kind, name)).toEqual(patched);
+  });
+
   test('a bad image stops a rollout, and leaves the old Pods', async () => {
     for (const image of ['a:1', 'broken']) {
       await site.client.apply(StatefulSet, workload({ replicas: 3 }, image));
