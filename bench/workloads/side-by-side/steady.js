@@ -10,6 +10,8 @@ const shown = ['cpuMs', 'rssMb', 'requests', 'idleWrites', 'serverCpuMs'];
 const perSecond = 100;
 const sharedEdits = 2;
 const quietMs = 500;
+/** What a peer with no work may use in that time. A profiler's thread never rests. */
+const quietCpuMs = 20;
 
 export async function steady(bench, contest) {
   const { client } = contest;
@@ -21,7 +23,7 @@ export async function steady(bench, contest) {
     return until(`${peer} to catch up`, async () => {
       const { cpuMs } = usage();
       await setTimeout(quietMs);
-      if (usage().cpuMs > cpuMs) return undefined;
+      if (usage().cpuMs > cpuMs + quietCpuMs) return undefined;
       const { requests, ...atServer } = await countersOf(client);
       const counters = { ...usage(), ...atServer, requests: requests - apps.requests };
       return (await apps.areUpToDate()) && counters;
