@@ -74,7 +74,7 @@ export interface Sink {
    * if this process has never written the kind.
    */
   acceptsLag?(): boolean;
-  /** Its own copy of this very version, if it has one. A feed lists that instead, so that a relist does not hold every object twice. */
+  /** Its own copy of this very version, if it has one. A feed lists that in place of an equal one, so that a relist does not hold every object twice. */
   unchanged?(object: KubernetesObject): KubernetesObject | undefined;
   objects?(): Iterable<KubernetesObject>;
   setState(state: FeedState): void;

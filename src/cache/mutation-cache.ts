@@ -41,7 +41,10 @@ interface PendingWrite {
   readonly since: number;
 }
 
-type Arrival = Pick<Change, 'initial' | 'writer'> & Pick<Listing, 'isReduced' | 'isSchemaNew'>;
+interface Arrival extends Pick<Change, 'initial' | 'writer'>, Pick<Listing, 'isReduced'> {
+  /** A listed object may differ from the stored one at the same version: after a restore, or a new schema. */
+  readonly isListed?: boolean;
+}
 
 /**
  * A pending write is forgotten after this long. By then a stuck watch has been replaced by a list.
@@ -73,7 +76,7 @@ export class MutationCache {
     this.#options = options;
   }
 
-  replace({ items, resourceVersion, askedAt, isReduced, isSchemaNew }: Listing): void {
+  replace({ items, resourceVersion, askedAt, isReduced }: Listing): void {
     const initial = this.#watched === undefined;
     this.#watched = resourceVersion;
     this.#forgetPendingBefore(askedAt);
@@ -89,7 +92,7 @@ export class MutationCache {
         this.#take(key, this.#isGone(key, object) ? undefined : object, {
           initial,
           isReduced,
-          isSchemaNew,
+          isListed: true,
         });
     }
     for (const key of unlisted) if (!isAhead(key)) this.#set(key, undefined);
@@ -174,7 +177,7 @@ export class MutationCache {
   #set(
     key: string,
     object: KubernetesObject | undefined,
-    { initial, writer, isReduced, isSchemaNew }: Arrival = {},
+    { initial, writer, isReduced, isListed }: Arrival = {},
   ): void {
     let before = this.store.objects.get(key);
     if (before && object && before.metadata.uid !== object.metadata.uid) {
@@ -182,10 +185,10 @@ export class MutationCache {
       before = undefined;
     }
     if (before === object) return;
-    if (before && object && !isSchemaNew && isSameVersion(before, object)) return;
+    if (before && object && !isListed && isSameVersion(before, object)) return;
     const after = object && !isReduced ? this.#options.reduce(object, before) : object;
     // Some aggregated APIs give no versions, and then only the contents can tell a change.
-    if (after && !after.metadata.resourceVersion && jsonEqual(before, after)) return;
+    if (after && (isListed || !after.metadata.resourceVersion) && jsonEqual(before, after)) return;
     this.store.set(key, after);
     this.#options.changed(key, { before, after, initial, writer });
   }

@@ -243,9 +243,9 @@ export class Reflector implements Feed {
       this.#sizeGuard?.take(fresh);
       this.#sizeGuard?.checkRoom();
       const kept = this.#sink.unchanged?.(fresh);
-      if (kept && !isSchemaNew) return kept;
       const object = this.#trim(fresh);
       const reduced = reduce?.(object) ?? object;
+      // The version alone is no proof, since a restored server uses its versions again.
       return kept && jsonEqual(kept, reduced) ? kept : reduced;
     };
     this.#sizeGuard?.restart();

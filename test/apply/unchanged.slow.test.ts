@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { Deployment } from 'kubeloop/api/apps/v1';
+import { Service } from 'kubeloop/api/core/v1';
 import { expect, test, vi } from 'vitest';
 import { intentOf } from '../../src/controller/children/apply-plan.js';
 import { ofConfigMaps, running } from '../controller/rig.js';
@@ -139,6 +140,26 @@ test('a repeated apply leaves and returns what a first one would, with as many w
     { numRuns: 15, examples, endOnFailure: true },
   );
   expect(writes).toBeGreaterThan(round);
+});
+
+test('a repeated apply repairs a child that has no generation to show an edit', async () => {
+  const ports = [80, 81].map((port) => ({ name: `p${port}`, port, protocol: 'TCP' }));
+  const { client, operator, put } = await running([
+    ofConfigMaps({
+      uses: [Service],
+      async reconcile({ metadata: { name } }, ctx) {
+        await ctx.apply(Service, { metadata: { name }, spec: { clusterIP: 'None', ports } });
+      },
+    }),
+  ]);
+  await put('a', {});
+  const status = { loadBalancer: {}, conditions: [] };
+  await client.patch(Service, 'a', { status }, { subresource: 'status' });
+  await put('a', { again: '' });
+  const { spec } = await client.get(Service, 'a');
+  await client.patch(Service, 'a', { spec: { ports: spec.ports.toReversed() } });
+  await operator.settled();
+  expect((await client.get(Service, 'a')).spec.ports).toMatchObject(ports);
 });
 
 test("a change of a child's status does not make its parent work the child out again", async () => {

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
+import fc from 'fast-check';
 import { createLogger } from 'kubeloop';
 import { ConfigMap } from 'kubeloop/api/core/v1';
 import { expect, onTestFinished, test } from 'vitest';
+import { Informer } from '../../src/cache/informer.js';
 import { Reflector } from '../../src/cache/reflector.js';
 import { Requester } from '../../src/client/requester.js';
 import { configMap, frameOf, scriptedServer, type Call } from '../client/scripted-server.js';
@@ -45,6 +47,92 @@ test('a list holds the copy that the sink has already, in place of a second one'
   expect(listings[0][0]).toBe(known);
   expect(listings[0][1].metadata.name).toBe('new');
 });
+
+/** An informer of the scripted server. `change` may alter the sink that its reflector gets. */
+async function informed(answer: (call: Call) => void, { transform, change = {} } = {}) {
+  const { connection } = await scriptedServer(answer);
+  const log = createLogger({ level: 'silent' });
+  const requester = new Requester(connection, { log, userAgent: 'test' });
+  const spec = { kind: ConfigMap, labels: [], fields: [], metadataOnly: false, transform };
+  let reflector;
+  const informer = new Informer(spec, {
+    feed: (sink) => (reflector = new Reflector(requester, spec, { ...sink, ...change })),
+    stateChanged() {},
+  });
+  onTestFinished(() => {
+    informer.stop(new Error('stopped'));
+    requester.close();
+  });
+  await informer.whenReady(undefined);
+  return { informer, reflector };
+}
+
+const transforms = [undefined, ({ data }) => ({ data: { v: `${data.v}!` } })];
+
+test.each(transforms)(
+  'a relist takes other contents at a version that a restore has used again (transform: %s)',
+  async (transform) => {
+    let v = 'lost';
+    const { informer, reflector } = await informed(
+      ({ verb, refuse, list }) => {
+        const items = [configMap('a', 7, { data: { v } }), configMap('b', 8, { data: { v: '' } })];
+        if (verb === 'stream') refuse(422);
+        else if (verb === 'list') list(items, 9);
+      },
+      { transform },
+    );
+    const changes = [];
+    informer.listen(({ after, initial }) => initial || changes.push(after.data.v));
+    v = 'new';
+    reflector.relist();
+    await informer.whenReady(undefined);
+    expect(changes).toEqual([transform ? 'new!' : 'new']);
+  },
+);
+
+test.each(transforms)(
+  "a cache that skips its writes' echoes reports what a plain one does (transform: %s)",
+  async (transform) => {
+    const twins = [];
+    for (const change of [{}, { unchanged: undefined }]) {
+      const twin = { changes: [], send: undefined };
+      const answer = ({ verb, refuse, list, event }) => {
+        if (verb === 'stream') refuse(422);
+        else if (verb === 'list') list([], 1);
+        else twin.send = event;
+      };
+      const { informer } = await informed(answer, { transform, change });
+      informer.listen(({ before, after }) => twin.changes.push([before, after]));
+      twins.push(Object.assign(twin, { informer }));
+    }
+    const write = fc.record({
+      name: fc.constantFrom('a', 'b'),
+      v: fc.constantFrom('x', 'y'),
+      type: fc.constantFrom('MODIFIED', 'MODIFIED', 'DELETED'),
+      isOurs: fc.boolean(),
+    });
+    let version = 1;
+    await fc.assert(
+      fc.asyncProperty(fc.array(write, { minLength: 1 }), async (writes) => {
+        const last = { name: 'last', v: String(version), type: 'MODIFIED' };
+        for (const { name, v, type, isOurs } of [...writes, last]) {
+          const object = configMap(name, ++version, { data: { v } });
+          for (const { informer, send } of twins) {
+            if (isOurs && type !== 'DELETED') informer.observe(structuredClone(object));
+            send(type, object);
+          }
+        }
+        const versionsOfLast = () =>
+          twins.map(
+            (it) => it.informer.store.objects.get('default/last')?.metadata.resourceVersion,
+          );
+        await expect.poll(versionsOfLast, { interval: 2 }).toEqual([`${version}`, `${version}`]);
+        expect(twins[0].changes.splice(0)).toEqual(twins[1].changes.splice(0));
+      }),
+      { numRuns: 40 },
+    );
+  },
+);
 
 const large = configMap('large', 2, { data: { k: 'x'.repeat(300_000) } });
 test.each([

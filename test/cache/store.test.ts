@@ -2,8 +2,9 @@ import fc from 'fast-check';
 import { expect, test, vi } from 'vitest';
 import { createQuery } from '../../src/cache/query.js';
 import { Store } from '../../src/cache/store.js';
-import { appliedFields, trim, trimReply } from '../../src/cache/trim.js';
+import { appliedFields, nextVersionOf, trim, trimReply } from '../../src/cache/trim.js';
 import { parseLabels } from '../../src/objects/selectors.js';
+import { Sharing } from '../../src/objects/sharing.js';
 
 const byTags = { id: 'tags', values: ({ tags }) => tags };
 const queries = [
@@ -91,4 +92,34 @@ test('a query is not changed by an edit of the selector that it was made from', 
   const query = createQuery({ namespace: 'shop', labels });
   values.pop();
   expect(query.term().values).toEqual(['shop/a', 'shop/b']);
+});
+
+test('a reply that is trimmed once and shares its parts is what a plain trim gives', () => {
+  const entry = fc.record({
+    manager: fc.constantFrom('a', 'b'),
+    operation: fc.constantFrom('Apply', 'Update'),
+    fieldsV1: fc.subarray(['f:x', 'f:y']).map((names) => ({
+      'f:metadata': { 'f:annotations': { 'f:kubeloop.dev/applied-a': {} } },
+      'f:spec': Object.fromEntries(names.map((name) => [name, {}])),
+    })),
+  });
+  const version = fc.tuple(fc.jsonValue({ maxDepth: 2 }), fc.array(entry, { maxLength: 2 }));
+  const view = (it) => JSON.stringify([it, appliedFields(it, 'a'), appliedFields(it, 'b')]);
+  const sharing = new Sharing();
+  fc.assert(
+    fc.property(fc.array(version, { minLength: 2 }), fc.uuid(), (versions, uid) => {
+      let last;
+      for (const [at, [spec, managedFields]] of versions.entries()) {
+        const text = JSON.stringify({
+          metadata: { uid, resourceVersion: `${at}`, managedFields },
+          spec,
+        });
+        const reply = JSON.parse(text);
+        const fast = trimReply(reply, (it) => sharing.share(it));
+        last = last ? nextVersionOf(last, fast) : fast;
+        const plain = view(trim(JSON.parse(text)));
+        expect([view(trim(reply)), view(last)]).toEqual([plain, plain]);
+      }
+    }),
+  );
 });

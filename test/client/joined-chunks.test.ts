@@ -1,5 +1,6 @@
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { setImmediate } from 'node:timers/promises';
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { joinedChunks } from '../../src/client/joined-chunks.js';
 
@@ -28,4 +29,23 @@ test('waiting chunks are joined, and a slow reader still holds the sender back',
   expect(Buffer.concat(received).equals(Buffer.concat(sent))).toBe(true);
   expect(received.length).toBeLessThan(sent.length / 2);
   expect(body.readableHighWaterMark).toBe(2048);
+});
+
+test('joined chunks are the bytes that were sent', async () => {
+  const sends = fc.array(fc.tuple(fc.uint8Array({ maxLength: 300, size: 'max' }), fc.boolean()));
+  await fc.assert(
+    fc.asyncProperty(sends, fc.integer({ min: 1, max: 512 }), async (all, highWaterMark) => {
+      const body = new PassThrough({ highWaterMark });
+      void (async () => {
+        for (const [bytes, waits] of all) {
+          body.write(bytes);
+          if (waits) await setImmediate();
+        }
+        body.end();
+      })();
+      const received = [];
+      for await (const chunk of joinedChunks(body)) received.push(chunk);
+      expect(Buffer.concat(received)).toEqual(Buffer.concat(all.map(([bytes]) => bytes)));
+    }),
+  );
 });
