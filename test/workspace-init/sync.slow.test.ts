@@ -1,6 +1,6 @@
 import { ConfigMap, Namespace, PersistentVolumeClaim, Secret } from 'kubeloop/api/core/v1';
 import { NamespaceInitTarget } from 'kubeloop/workspace-init';
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { start } from './namespace-rig.js';
 import { configMap, configMapsIn, sources } from './support.js';
 
@@ -198,6 +198,68 @@ test('a namespace is not released while a conflict keeps a shared object from be
   conflict.remove();
   await operator.advance(60_000);
   expect(await labelOf()).toBe('true');
+});
+
+describe('a race for a shared object', () => {
+  const key = { namespace: 'default', name: 'shared' };
+
+  test('releases only one of two tenants that state it differently', async () => {
+    const { template, target, tenant, settle, released } = await start();
+    await template('t', configMap('shared', { a: '{{ .Namespace }}' }, key));
+    await target('a', ['t'], sync);
+    await settle();
+    await Promise.all([tenant('one'), tenant('two')]);
+    await settle();
+    expect([await released('one'), await released('two')].sort()).toEqual([false, true]);
+  });
+
+  test("does not release a tenant over someone else's object of that name", async () => {
+    const { client, operator, template, target, tenant, settle, released } = await start();
+    await template('t', configMap('shared', { a: '1' }, key));
+    await target('a', ['t'], sync);
+    const held = operator.faults.delay({ kind: ConfigMap, verb: 'write', ...key }, Infinity);
+    await tenant('acme');
+    await expect.poll(() => held.hits).toBe(1);
+    await client.create(ConfigMap, configMap('shared', { a: 'theirs' }, key));
+    held.remove();
+    await settle();
+    expect(await released('acme')).toBe(false);
+  });
+
+  test('is no failure after an edit, though a conflict that lasts is', async () => {
+    const { client, operator, template, target, tenant, settle } = await start();
+    const edit = async (a) => {
+      await template('t', configMap('shared', { a }, key));
+      await settle();
+    };
+    await edit('0');
+    await target('a', ['t'], sync);
+    for (let at = 0; at < 12; at++) await tenant(`n${at}`);
+    for (const a of '0123') await edit(a);
+    expect((await client.get(ConfigMap, key)).data).toEqual({ a: '3' });
+    expect(operator.logs.filter(({ level }) => level === 'error')).toEqual([]);
+    operator.faults.conflict({ kind: ConfigMap, ...key }, { times: Infinity });
+    await edit('4');
+    expect(operator.failures).not.toEqual([]);
+  });
+});
+
+test('a conflict that keeps a namespace from its release is a failure', async () => {
+  const { operator, template, target, tenant, settle, released } = await start();
+  await template('t', configMap('m'));
+  await target('a', ['t']);
+  await settle();
+  const conflict = operator.faults.conflict(
+    { kind: Namespace, verb: 'write' },
+    { times: Infinity },
+  );
+  await tenant('acme');
+  await settle();
+  await operator.advance(1000);
+  expect(operator.failures).toMatchObject([{ name: 'acme' }]);
+  conflict.remove();
+  await operator.advance(60_000);
+  expect(await released('acme')).toBe(true);
 });
 
 test('an object that tenants share follows an edit, outlives each, and is not fought over', async () => {

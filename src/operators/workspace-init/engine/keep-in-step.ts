@@ -43,10 +43,7 @@ export async function keepInStep(ctx: BaseContext, placement: Placement): Promis
   const { kind, key, step, tenant } = placement;
   const cached = await ctx.get(kind, key);
   if (cached?.metadata.deletionTimestamp) return 'terminating';
-  if (!isInside(placement) && !step.isExclusive()) {
-    await keepShared(ctx, placement, cached);
-    return 'existing';
-  }
+  if (!isInside(placement) && !step.isExclusive()) return keepShared(ctx, placement, cached);
 
   const role = cached ? await roleOf(ctx, placement, cached) : 'child';
   if (!role) return checkExisting(ctx, placement, cached!);

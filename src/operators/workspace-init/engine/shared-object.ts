@@ -16,7 +16,7 @@ import {
   type BaseContext,
   type KubernetesObject,
 } from '../../../index.js';
-import { checkExisting, createOnce } from './create-once.js';
+import { checkExisting, createOnce, type Presence } from './create-once.js';
 import { differencesOf, patchOf } from './differences.js';
 import { confirmed } from './existing.js';
 import { describeObject, groupKindOf, type Placement } from './plan.js';
@@ -26,7 +26,30 @@ import { isSomeTenants, wasWrittenByController } from './tenant-link.js';
 const sourceAnnotation = 'kubeloop.dev/synced-from';
 const fieldManager = 'tenant-init/shared';
 
+const maxAttempts = 5;
+
+/** After a conflict, the object is judged again as the server has it. */
 export async function keepShared(
+  ctx: BaseContext,
+  placement: Placement,
+  cached: KubernetesObject | undefined,
+): Promise<Presence> {
+  for (let seen = cached, attempt = 1; ; attempt++) {
+    if (seen?.metadata.deletionTimestamp) return 'terminating';
+    try {
+      await keepAsSeen(ctx, placement, seen);
+      return 'existing';
+    } catch (error) {
+      if (!isConflict(error) || attempt === maxAttempts) throw error;
+      const now = await ctx.live.get(placement.kind, placement.key);
+      // Admission can answer with a conflict though nothing has changed.
+      if (now?.metadata.resourceVersion === seen?.metadata.resourceVersion) throw error;
+      seen = now;
+    }
+  }
+}
+
+async function keepAsSeen(
   ctx: BaseContext,
   placement: Placement,
   cached: KubernetesObject | undefined,
@@ -60,22 +83,16 @@ export async function keepShared(
     [sourceAnnotation]: `${target}/${revision}/${hash}`,
   };
   let base = cached;
-  try {
-    const extras = drift.filter(({ type }) => type === 'extra');
-    if (extras.length > 0)
-      base = await ctx.patch(kind, key, patchOf(extras, cached!.metadata.resourceVersion));
-    // No stored object has the version 1, so that one allows only a creation.
-    const resourceVersion = base?.metadata.resourceVersion ?? '1';
-    const metadata = {
-      ...step.manifest.metadata,
-      namespace: key.namespace,
-      annotations,
-      resourceVersion,
-    };
-    await ctx.live.apply(kind, { ...step.manifest, metadata }, { fieldManager, force: true });
-  } catch (error) {
-    // If another tenant's run was first, its write wakes this one. Admission can also answer with a conflict.
-    const now = isConflict(error) && (await ctx.live.get(kind, key));
-    if (!now || now.metadata.resourceVersion === base?.metadata.resourceVersion) throw error;
-  }
+  const extras = drift.filter(({ type }) => type === 'extra');
+  if (extras.length > 0)
+    base = await ctx.patch(kind, key, patchOf(extras, cached!.metadata.resourceVersion));
+  // No stored object has the version 1, so that one allows only a creation.
+  const resourceVersion = base?.metadata.resourceVersion ?? '1';
+  const metadata = {
+    ...step.manifest.metadata,
+    namespace: key.namespace,
+    annotations,
+    resourceVersion,
+  };
+  await ctx.live.apply(kind, { ...step.manifest, metadata }, { fieldManager, force: true });
 }

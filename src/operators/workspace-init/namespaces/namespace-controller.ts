@@ -2,13 +2,13 @@ import { Namespace } from '../../../api/core/v1.js';
 import {
   defineController,
   defineState,
-  isConflict,
   isNotFound,
   type BaseContext,
   type Controller,
   type DiscoveredResource,
   type Patch,
 } from '../../../index.js';
+import { tolerateConflict } from '../../shared.js';
 import { engineSettings, initialize, type PassOutcome } from '../engine/initialize.js';
 import { terminalFailure } from '../engine/sources.js';
 import { NamespaceInitTarget } from './kinds.js';
@@ -87,8 +87,7 @@ export function namespaceController(progress: EventTarget): Controller {
             await reportAsCanary(ctx, namespace, target, reached[target.metadata.name]);
           return true;
         } catch (error) {
-          if (isConflict(error)) ctx.requeueAfter(1000);
-          else if (!isNotFound(error)) throw error;
+          if (!isNotFound(error)) tolerateConflict(ctx, error, namespace);
           return false;
         }
       };
