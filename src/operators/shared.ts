@@ -106,15 +106,16 @@ const lastConflict = defineState<{ version?: string }>('object', () => ({}));
 /**
  * Throws the error of a write, unless it is the first conflict at the version that the write was for.
  * The change behind a conflict wakes the key. Admission can answer with one though nothing has changed,
- * so the key also runs again after a second, and then fails as for any other refusal.
+ * so the key also runs again after `retryAfter`, and then fails as for any other refusal.
  */
 export function tolerateConflict(
   ctx: Pick<BaseContext, 'requeueAfter' | 'state'>,
   error: unknown,
   { metadata }: KubernetesObject,
+  retryAfter = 1000,
 ): void {
   const last = ctx.state(lastConflict);
   if (!isConflict(error) || last.version === metadata.resourceVersion) throw error;
   last.version = metadata.resourceVersion;
-  ctx.requeueAfter(1000);
+  ctx.requeueAfter(retryAfter);
 }

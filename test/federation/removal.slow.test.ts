@@ -202,6 +202,36 @@ describe('a held removal', () => {
     ]);
   });
 
+  test('of a claim is not covered by a confirmation that could not be taken off', async () => {
+    const { host, west, state, operator } = await fakeFederation();
+    const kind = await federateType(host, PersistentVolumeClaim);
+    const key = inShop('disk');
+    const place = (placement) => host.patch(kind, key, { spec: { placement } });
+    const spec = { placement: only('east', 'west'), template: claim };
+    await host.create(kind, { metadata: key, spec });
+    await poll(() => state('disk', kind)).toEqual(inSync);
+    await place(only('east'));
+    await poll(async () => (await state('disk', kind))?.is).toBe('RemovalHeld');
+    const conflict = operator.faults.conflict(
+      ({ verb, body }) =>
+        verb === 'patch' &&
+        body.metadata?.annotations !== undefined &&
+        JSON.stringify(body.metadata).includes('confirm-removal'),
+      { times: Infinity },
+    );
+    await annotate(host, kind, key, 'confirm-removal', 'west');
+    await poll(() => west.get(PersistentVolumeClaim, key)).toBeUndefined();
+    await poll(() => operator.failures).toMatchObject([{ name: 'disk' }]);
+    await place(only('east', 'west'));
+    await operator.settled({ retry: false });
+    expect(await west.get(PersistentVolumeClaim, key)).toBeUndefined();
+    conflict.remove();
+    await operator.settled();
+    await poll(() => state('disk', kind)).toEqual(inSync);
+    await place(only('east'));
+    await poll(async () => (await state('disk', kind))?.is).toBe('RemovalHeld');
+  });
+
   test("of a Namespace lasts while it holds another's object, of any kind", async () => {
     const { host, east, west, create, state, data } = await fakeFederation();
     const names = { group: 'example.com', version: 'v1', kind: 'Note', plural: 'notes' };

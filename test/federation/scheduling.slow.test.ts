@@ -30,6 +30,11 @@ async function scheduled(preferences, { placement = {}, config = {}, conflicts =
   };
 }
 
+test('a conflict that lasts is a failure of the preference', async () => {
+  const { host } = await scheduled({}, { conflicts: Infinity });
+  await expect.poll(() => eventsOf(host, 'web')).toContain('cannot update FederatedDeployment');
+});
+
 test('running replicas move only with rebalance', async () => {
   const { east, west, replicas, prefer, operator } = await scheduled({}, { conflicts: 1 });
   await expect.poll(replicas).toEqual([5, 5]);

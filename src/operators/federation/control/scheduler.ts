@@ -3,7 +3,6 @@ import { Pod } from '../../../api/core/v1.js';
 import {
   defineController,
   defineState,
-  isConflict,
   isForbidden,
   isNotInstalled,
   TerminalError,
@@ -11,7 +10,7 @@ import {
   type Controller,
   type NamespacedMeta,
 } from '../../../index.js';
-import { messageOf, reportOutcome, type Outcome } from '../../shared.js';
+import { messageOf, reportOutcome, tolerateConflict, type Outcome } from '../../shared.js';
 import { KubeFedCluster } from '../api/core.js';
 import type { FederatedObject } from '../api/federated.js';
 import { ReplicaSchedulingPreference } from '../api/scheduling.js';
@@ -123,8 +122,7 @@ async function schedule(
     if (next) await ctx.update(federated, { ...object, spec: next });
   } catch (error) {
     // A conflict is expected: the sync controller often writes the object's status at the same time.
-    if (!isConflict(error)) throw error;
-    ctx.requeueAfter(conflictDelayMs);
+    tolerateConflict(ctx, error, object, conflictDelayMs);
     return undefined;
   }
   const placed = [...counts.values()].reduce((sum, count) => sum + Number(count), 0);

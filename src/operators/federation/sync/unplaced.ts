@@ -1,4 +1,5 @@
-import { isConflict, type UnknownObject } from '../../../index.js';
+import type { UnknownObject } from '../../../index.js';
+import { tolerateConflict } from '../../shared.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
 import { PulledCopy, UnansweredError } from '../pull/pulled-copy.js';
@@ -24,6 +25,8 @@ import {
   type MemberSyncResult,
   type SyncRun,
 } from './sync-member.js';
+
+const conflictDelayMs = 100;
 
 /** Removes the copies from the members that are not placed, where `rules/removal.ts` allows it. */
 export async function removeUnplaced(run: SyncRun, host: HostState): Promise<MemberSyncResult[]> {
@@ -126,22 +129,40 @@ async function whyHeld(
   return kept ?? mass;
 }
 
+type Confirming = Pick<SyncRun, 'setup' | 'source' | 'ctx'>;
+
 /** A confirmation is for one removal, so it is taken off once its member has none that waits. */
 export async function dropSpentConfirmations(
-  { setup, source: { holder: object }, ctx }: Pick<SyncRun, 'setup' | 'source' | 'ctx'>,
+  run: Confirming,
   outcomes: readonly MemberSyncResult[],
 ): Promise<void> {
-  const confirmed = confirmedMembers(object.metadata);
-  const waiting = confirmed.filter((name) =>
+  const waits = (name: string): boolean =>
     outcomes.some(
       (it) => it.member.name === name && !it.member.isPlaced && it.version !== undefined,
-    ),
+    );
+  await keepConfirmations(run, waits).catch((error: unknown) =>
+    tolerateConflict(run.ctx, error, run.source.holder, conflictDelayMs),
   );
-  if (waiting.length === confirmed.length) return;
-  const annotations = { [kubeloopAnnotations.confirmRemoval]: waiting.join(',') || null };
-  const metadata = { resourceVersion: object.metadata.resourceVersion, annotations };
-  await ctx.patch(setup.type.federated, object, { metadata }).catch((error: unknown) => {
-    if (!isConflict(error)) throw error;
-    ctx.requeueAfter(100);
-  });
+}
+
+/**
+ * A confirmation that an earlier run could not take off would cover the member's next copy too. So
+ * it must go before that copy is made, and the run fails if it cannot.
+ */
+export function dropLeftConfirmations(run: Confirming, { members }: HostState): Promise<void> {
+  const getsNewCopy = (name: string): boolean =>
+    members.some((it) => it.name === name && it.isPlaced && it.version === undefined);
+  return keepConfirmations(run, (name) => !getsNewCopy(name));
+}
+
+async function keepConfirmations(
+  { setup, source: { holder }, ctx }: Confirming,
+  isKept: (member: string) => boolean,
+): Promise<void> {
+  const confirmed = confirmedMembers(holder.metadata);
+  const kept = confirmed.filter(isKept);
+  if (kept.length === confirmed.length) return;
+  const annotations = { [kubeloopAnnotations.confirmRemoval]: kept.join(',') || null };
+  const metadata = { resourceVersion: holder.metadata.resourceVersion, annotations };
+  await ctx.patch(setup.type.federated, holder, { metadata });
 }
