@@ -57,7 +57,8 @@ async function bind(pod: Pod, node: string, ctx: BaseContext): Promise<void> {
   try {
     await ctx.live.subresource(Pod, pod, 'binding', { body });
   } catch (error) {
-    // The Pod has been bound, deleted or replaced meanwhile.
-    if (!isConflict(error) && !isNotFound(error)) throw error;
+    // The Pod has probably been bound, deleted or replaced meanwhile.
+    if (isConflict(error)) ctx.requeueAfter(1000);
+    else if (!isNotFound(error)) throw error;
   }
 }

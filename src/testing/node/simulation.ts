@@ -7,6 +7,7 @@ import type { KubeletServer } from './api/server.js';
 import { checkInputs, MissingInputError } from './pod-inputs.js';
 import { hasEnded, hasStarted, statusFor } from './pod-status.js';
 import type { PodAnswers, PodOutcome } from './types.js';
+import { writeStatus } from './write-status.js';
 
 export interface Simulation {
   readonly node: string;
@@ -31,7 +32,7 @@ export async function simulate(pod: Pod, ctx: Context<Pod>, simulation: Simulati
   const status = statusFor(pod, simulation.outcomeOf(pod, ctx.clusterName), lacking);
   // First, so that whoever sees the status can call the Pod.
   server.setPod(pod.metadata, { ...pod, status });
-  await ctx.status(status as never, { conditions: 'replace' });
+  await writeStatus(ctx, status);
 }
 
 export async function forget(key: ObjectKey, ctx: BaseContext): Promise<void> {

@@ -2,6 +2,7 @@ import { Deployment } from '../../api/apps/v1.js';
 import { Pod } from '../../api/core/v1.js';
 import { defineController } from '../../definition/define-controller.js';
 import { conditionOf, isCrashing, isReady, keepingOthers } from '../node/pod-status.js';
+import { writeStatus } from '../node/write-status.js';
 import { count, createPod, deletePods, podsOf, range, templateHashOf } from './pods.js';
 
 const hashLabel = 'pod-template-hash';
@@ -46,7 +47,6 @@ export const deployments = defineController({
         }),
       ]),
     };
-    // Merged conditions would get an `observedGeneration`, which a Deployment's cannot hold.
-    await ctx.status(status, { conditions: 'replace' });
+    await writeStatus(ctx, status);
   },
 });

@@ -3,6 +3,7 @@ import { Pod } from '../../api/core/v1.js';
 import { defineController } from '../../definition/define-controller.js';
 import { formatTime } from '../../objects/conditions.js';
 import { conditionOf, hasEnded, keepingOthers } from '../node/pod-status.js';
+import { writeStatus } from '../node/write-status.js';
 import { count, createPod, deletePods, podsOf, range } from './pods.js';
 
 const success = { types: ['SuccessCriteriaMet', 'Complete'], reason: 'CompletionsReached' };
@@ -51,6 +52,6 @@ export const jobs = defineController({
       failed: count(pods, hasFailed),
       conditions: conditions.length > 0 ? conditions : null,
     };
-    await ctx.status(status, { conditions: 'replace' });
+    await writeStatus(ctx, status);
   },
 });
