@@ -70,6 +70,7 @@ export async function installationOf(
   const more = runnable.deployment?.(values, flags.namespace, image ?? '') ?? {};
   const { namespace = flags.namespace } = more;
   const selfCreated = isChart ? more.selfCreated : undefined;
+  if (selfCreated?.refusal) throw new UsageError(selfCreated.refusal);
   const objects = more.objects?.filter(({ kind }) => !selfCreated?.kinds.includes(kind)) ?? [];
   const operator = more.operator ?? (await runnable.describe({ namespace }));
   const options = {

@@ -33,7 +33,12 @@ export interface Deployment {
    * The kinds among those that the operator can create itself, and the flags that have it do so. A
    * chart leaves them out, since Helm does not wait until the CRDs in its templates are served.
    */
-  readonly selfCreated?: { readonly kinds: readonly string[]; readonly args: readonly string[] };
+  readonly selfCreated?: {
+    readonly kinds: readonly string[];
+    readonly args: readonly string[];
+    /** Why the given flags rule that out, if they do. */
+    readonly refusal?: string;
+  };
 }
 
 export interface Prepared {

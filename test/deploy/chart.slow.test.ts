@@ -153,6 +153,12 @@ test('values stay text, and wrong ones are refused', async () => {
   }
 });
 
+test("federation's chart refuses a flag with which its operator could not start", async () => {
+  const flags = ['--image', image, '--', '--kubefed-config=config.yaml'];
+  const { stderr } = await command('chart', 'federation', folder(), ...flags);
+  expect(stderr).toContain('a chart cannot take --kubefed-config');
+});
+
 test('a namespace in which a webhook could keep its own Pods from starting is refused', async () => {
   const cwd = project({
     'op.js': `import { defineOperator } from 'kubeloop';

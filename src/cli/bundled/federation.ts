@@ -36,7 +36,11 @@ const flags = {
     deployment: 'derived',
     help: `The system namespace. Without it, the Pod's, or ${defaultNamespace}`,
   },
-  'kubefed-config': { type: 'string', help: 'A file whose KubeFedConfig replaces the stored one' },
+  'kubefed-config': {
+    type: 'string',
+    deployment: 'shapes',
+    help: 'A file whose KubeFedConfig replaces the stored one',
+  },
   'default-scope': {
     type: 'string',
     choices: scopes,
@@ -95,7 +99,10 @@ export const runnable: Runnable<typeof flags> = {
     const options = { namespace, defaultScope, ...policyOptionsOf(values) };
     const args = [`--kubefed-namespace=${namespace}`];
     const kinds = [KubeFedConfig.kind, FederatedTypeConfig.kind];
-    const selfCreated = { kinds, args: ['--default-types'] };
+    const refusal =
+      values['kubefed-config'] &&
+      'a chart cannot take --kubefed-config, since its operator creates the KubeFedConfig and the default types; edit the stored KubeFedConfig, or use kubeloop manifests';
+    const selfCreated = { kinds, args: ['--default-types'], refusal };
     return { namespace, args, selfCreated, ...deploymentOf(federationOperator(options), options) };
   },
   async prepare(values, options) {
