@@ -21,12 +21,12 @@ export async function steady(bench, contest) {
   /** The counters once the peer has stopped working, and has left nothing undone. */
   function whenCaughtUp(peer, apps, usage) {
     return until(`${peer} to catch up`, async () => {
+      if (!(await apps.areUpToDate())) return undefined;
       const { cpuMs } = usage();
       await setTimeout(quietMs);
       if (usage().cpuMs > cpuMs + quietCpuMs) return undefined;
       const { requests, ...atServer } = await countersOf(client);
-      const counters = { ...usage(), ...atServer, requests: requests - apps.requests };
-      return (await apps.areUpToDate()) && counters;
+      return { ...usage(), ...atServer, requests: requests - apps.requests };
     });
   }
 
