@@ -203,10 +203,12 @@ describe('a held removal', () => {
   });
 
   test('of a claim is not covered by a confirmation that could not be taken off', async () => {
-    const { host, west, state, operator } = await fakeFederation();
+    const { host, east, west, state, operator } = await fakeFederation();
     const kind = await federateType(host, PersistentVolumeClaim);
     const key = inShop('disk');
     const place = (placement) => host.patch(kind, key, { spec: { placement } });
+    const finalize = (finalizers) =>
+      west.patch(PersistentVolumeClaim, key, { metadata: { finalizers } });
     const spec = { placement: only('east', 'west'), template: claim };
     await host.create(kind, { metadata: key, spec });
     await poll(() => state('disk', kind)).toEqual(inSync);
@@ -219,12 +221,18 @@ describe('a held removal', () => {
         JSON.stringify(body.metadata).includes('confirm-removal'),
       { times: Infinity },
     );
+    await finalize(['example.com/in-use']);
     await annotate(host, kind, key, 'confirm-removal', 'west');
-    await poll(() => west.get(PersistentVolumeClaim, key)).toBeUndefined();
-    await poll(() => operator.failures).toMatchObject([{ name: 'disk' }]);
+    await poll(async () => (await state('disk', kind)).west).toBe('WaitingForRemoval');
     await place(only('east', 'west'));
     await operator.settled({ retry: false });
+    await finalize(null);
+    await poll(() => operator.failures).toMatchObject([{ name: 'disk' }]);
+    await host.patch(kind, key, { spec: { template: { metadata: { labels: one } } } });
+    await operator.settled({ retry: false });
+    expect((await east.get(PersistentVolumeClaim, key)).metadata.labels).toMatchObject(one);
     expect(await west.get(PersistentVolumeClaim, key)).toBeUndefined();
+    expect(await state('disk', kind)).toMatchObject({ east: 'ok', west: 'WaitingForRemoval' });
     conflict.remove();
     await operator.settled();
     await poll(() => state('disk', kind)).toEqual(inSync);

@@ -38,6 +38,7 @@ import {
   type MemberSyncResult,
   type SyncRun,
 } from './sync-member.js';
+import { whyNoNewCopy } from './unplaced.js';
 import { writeCopy, type RolloutHold } from './write-copy.js';
 
 /** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
@@ -84,10 +85,14 @@ function syncMember(
   builder: ObjectBuilder,
   hold?: RolloutHold,
 ): Promise<MemberSyncResult> {
-  return withMemberObject(run, member, (copy) =>
-    copy instanceof PulledCopy
-      ? orderCopy({ run, member, copy, builder, hold })
-      : writeCopy({ run, member, copy, builder, hold }),
+  return withMemberObject(
+    run,
+    member,
+    async (copy) =>
+      (await whyNoNewCopy(run, member, copy)) ??
+      (copy instanceof PulledCopy
+        ? orderCopy({ run, member, copy, builder, hold })
+        : writeCopy({ run, member, copy, builder, hold })),
   );
 }
 

@@ -3,7 +3,7 @@ import { rollOut } from './rollout.js';
 import type { HostState } from './host-state.js';
 import { untilSuperseded, type Supersession } from './supersession.js';
 import type { MemberSyncResult, SyncRun } from './sync-member.js';
-import { dropLeftConfirmations, removeUnplaced } from './unplaced.js';
+import { removeUnplaced } from './unplaced.js';
 
 /**
  * The engine that federated kinds and policies share. It writes the placed members' copies, a rollout
@@ -14,7 +14,6 @@ export async function syncCopies(
   hostState: HostState,
 ): Promise<MemberSyncResult[]> {
   const { ctx, source, jobs } = run;
-  await dropLeftConfirmations(run, hostState);
   const outcomes = await untilSuperseded(source, ctx, async (supersession) => {
     const whole = { ...run, ...supersession };
     return (

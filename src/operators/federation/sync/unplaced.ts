@@ -22,6 +22,7 @@ import type { Leaving } from './source.js';
 import {
   recheckDelayMs,
   withMemberObject,
+  type MemberResult,
   type MemberSyncResult,
   type SyncRun,
 } from './sync-member.js';
@@ -129,40 +130,39 @@ async function whyHeld(
   return kept ?? mass;
 }
 
-type Confirming = Pick<SyncRun, 'setup' | 'source' | 'ctx'>;
-
 /** A confirmation is for one removal, so it is taken off once its member has none that waits. */
 export async function dropSpentConfirmations(
-  run: Confirming,
+  { setup, source: { holder: object }, ctx }: Pick<SyncRun, 'setup' | 'source' | 'ctx'>,
   outcomes: readonly MemberSyncResult[],
 ): Promise<void> {
-  const waits = (name: string): boolean =>
+  const confirmed = confirmedMembers(object.metadata);
+  const waiting = confirmed.filter((name) =>
     outcomes.some(
       (it) => it.member.name === name && !it.member.isPlaced && it.version !== undefined,
-    );
-  await keepConfirmations(run, waits).catch((error: unknown) =>
-    tolerateConflict(run.ctx, error, run.source.holder, conflictDelayMs),
+    ),
   );
+  if (waiting.length === confirmed.length) return;
+  const annotations = { [kubeloopAnnotations.confirmRemoval]: waiting.join(',') || null };
+  const metadata = { resourceVersion: object.metadata.resourceVersion, annotations };
+  try {
+    await ctx.patch(setup.type.federated, object, { metadata });
+  } catch (error) {
+    return tolerateConflict(ctx, error, object, conflictDelayMs);
+  }
+  // A placed member's new copy may have waited for this.
+  if (outcomes.some(({ member }) => member.isPlaced && confirmed.includes(member.name)))
+    ctx.requeueAfter(0);
 }
 
-/**
- * A confirmation that an earlier run could not take off would cover the member's next copy too. So
- * it must go before that copy is made, and the run fails if it cannot.
- */
-export function dropLeftConfirmations(run: Confirming, { members }: HostState): Promise<void> {
-  const getsNewCopy = (name: string): boolean =>
-    members.some((it) => it.name === name && it.isPlaced && it.version === undefined);
-  return keepConfirmations(run, (name) => !getsNewCopy(name));
-}
-
-async function keepConfirmations(
-  { setup, source: { holder }, ctx }: Confirming,
-  isKept: (member: string) => boolean,
-): Promise<void> {
-  const confirmed = confirmedMembers(holder.metadata);
-  const kept = confirmed.filter(isKept);
-  if (kept.length === confirmed.length) return;
-  const annotations = { [kubeloopAnnotations.confirmRemoval]: kept.join(',') || null };
-  const metadata = { resourceVersion: holder.metadata.resourceVersion, annotations };
-  await ctx.patch(setup.type.federated, holder, { metadata });
+/** A placed member gets no new copy while a confirmation names it, which would cover that copy's removal too. */
+export async function whyNoNewCopy(
+  { source }: Pick<SyncRun, 'source'>,
+  { name, version }: MemberState,
+  copy: MemberCopy,
+): Promise<MemberResult | undefined> {
+  if (!confirmedMembers(source.holder.metadata).includes(name)) return undefined;
+  const seen = await copy.cached();
+  if (seen && !seen.metadata.deletionTimestamp) return undefined;
+  const message = `Cluster "${name}" gets its copy once it is taken off ${kubeloopAnnotations.confirmRemoval}`;
+  return { code: codes.removing, message, version };
 }
