@@ -226,6 +226,28 @@ describe('a race for a shared object', () => {
     expect(await released('acme')).toBe(false);
   });
 
+  test('does not put an older revision over a newer', async () => {
+    const { client, operator, template, target, tenant, settle } = await start();
+    const edit = async (a) => {
+      await template('t', configMap('shared', { a }, key));
+      await expect.poll(async () => (await client.get(ConfigMap, key))?.data).toEqual({ a });
+    };
+    await target('a', ['t'], sync);
+    for (let at = 0; at < 6; at++) await tenant(`n${at}`);
+    await edit('1');
+    await settle();
+    const writesTwo = ({ body }) => body?.data?.a === '2' && Boolean(body.metadata?.annotations);
+    let seen = 0;
+    const held = operator.faults.delay((it) => writesTwo(it) && seen++ === 0, Infinity);
+    await edit('2');
+    await edit('3');
+    const latest = await client.get(ConfigMap, key);
+    held.remove();
+    await settle();
+    expect(held.hits).toBe(1);
+    expect(await client.get(ConfigMap, key)).toEqual(latest);
+  });
+
   test('is no failure after an edit, though a conflict that lasts is', async () => {
     const { client, operator, template, target, tenant, settle } = await start();
     const edit = async (a) => {

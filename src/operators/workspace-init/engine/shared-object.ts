@@ -44,9 +44,17 @@ export async function keepShared(
       const now = await ctx.live.get(placement.kind, placement.key);
       // Admission can answer with a conflict though nothing has changed.
       if (now?.metadata.resourceVersion === seen?.metadata.resourceVersion) throw error;
+      // A run for another revision was first, and that one may be the newer.
+      const revision = sourceOf(now)?.[1];
+      if (![undefined, sourceOf(seen)?.[1], placement.step.synced!.revision].includes(revision))
+        throw error;
       seen = now;
     }
   }
+}
+
+function sourceOf(object: KubernetesObject | undefined): string[] | undefined {
+  return object?.metadata.annotations?.[sourceAnnotation]?.split('/');
 }
 
 async function keepAsSeen(
@@ -61,7 +69,7 @@ async function keepAsSeen(
   }
   const { target, revision, isTrial } = step.synced!;
   const hash = createHash('sha256').update(stringifyJson(step.manifest)).digest('hex').slice(0, 16);
-  const stored = cached?.metadata.annotations?.[sourceAnnotation]?.split('/');
+  const stored = sourceOf(cached);
   if (cached && stored?.[0] !== target) {
     // It may be from before `sync` was turned on. Anyone else's, or one tenant's own, is only checked.
     const live = !stored && !isSomeTenants(cached) && (await ctx.live.get(kind, key));
