@@ -337,13 +337,14 @@ export class Informer {
     this.#held.discard();
     for (const [id, { since }] of this.staleKeys)
       if (since < listing.askedAt) this.staleKeys.delete(id);
+    // After a restore or a new schema, equal metadata no longer proves an equal body.
+    this.bodies?.clear();
     this.#mutations.replace(listing);
     if (listing.isSchemaNew) this.#wakeAll();
   }
 
   /** A run may have failed, or written less than it meant to, only because of the old schema. */
   #wakeAll(): void {
-    this.bodies?.clear();
     for (const reader of this.#subscriptions.all()) this.#refused.add(reader);
     for (const listener of this.#listeners) this.replay(listener);
   }

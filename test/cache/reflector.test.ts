@@ -49,11 +49,14 @@ test('a list holds the copy that the sink has already, in place of a second one'
 });
 
 /** An informer of the scripted server. `change` may alter the sink that its reflector gets. */
-async function informed(answer: (call: Call) => void, { transform, change = {} } = {}) {
+async function informed(
+  answer: (call: Call) => void,
+  { transform, metadataOnly = false, change = {} } = {},
+) {
   const { connection } = await scriptedServer(answer);
   const log = createLogger({ level: 'silent' });
   const requester = new Requester(connection, { log, userAgent: 'test' });
-  const spec = { kind: ConfigMap, labels: [], fields: [], metadataOnly: false, transform };
+  const spec = { kind: ConfigMap, labels: [], fields: [], metadataOnly, transform };
   let reflector;
   const informer = new Informer(spec, {
     feed: (sink) => (reflector = new Reflector(requester, spec, { ...sink, ...change })),
@@ -89,6 +92,22 @@ test.each(transforms)(
     expect(changes).toEqual([transform ? 'new!' : 'new']);
   },
 );
+
+test('a relist of metadata leaves no whole object, which a restore may have changed', async () => {
+  const { informer, reflector } = await informed(
+    ({ verb, refuse, list }) => {
+      if (verb === 'stream') refuse(422);
+      else if (verb === 'list') list([configMap('a', 7)], 9);
+    },
+    { metadataOnly: true },
+  );
+  informer.subscribe({ target: 'default/a', notify() {} });
+  informer.observe(configMap('a', 7, { data: { v: 'lost' } }));
+  expect(informer.bodies.size).toBe(1);
+  reflector.relist();
+  await informer.whenReady(undefined);
+  expect(informer.bodies.size).toBe(0);
+});
 
 test.each(transforms)(
   "a cache that skips its writes' echoes reports what a plain one does (transform: %s)",
