@@ -210,7 +210,7 @@ describe('a race for a shared object', () => {
     await settle();
     await Promise.all([tenant('one'), tenant('two')]);
     await settle();
-    expect([await released('one'), await released('two')].sort()).toEqual([false, true]);
+    expect([await released('one'), await released('two')].filter(Boolean)).toHaveLength(1);
   });
 
   test("does not release a tenant over someone else's object of that name", async () => {
