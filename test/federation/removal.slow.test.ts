@@ -232,7 +232,7 @@ describe('a held removal', () => {
     await operator.settled({ retry: false });
     expect((await east.get(PersistentVolumeClaim, key)).metadata.labels).toMatchObject(one);
     expect(await west.get(PersistentVolumeClaim, key)).toBeUndefined();
-    expect(await state('disk', kind)).toMatchObject({ east: 'ok', west: 'WaitingForRemoval' });
+    expect(await state('disk', kind)).toMatchObject({ east: 'ok', west: 'ConfirmationLeft' });
     conflict.remove();
     await operator.settled();
     await poll(() => state('disk', kind)).toEqual(inSync);

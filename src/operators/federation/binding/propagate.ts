@@ -80,7 +80,9 @@ export async function propagateBound(
   const present = isContainer ? synced.filter(({ code }) => code === codes.exists) : [];
   const outcomes = synced.filter((it) => !present.includes(it)).map((it) => forPolicy(bound, it));
   reportOutcomes(setup.type, object, outcomes.map(withoutRoutineWrites), ctx);
-  await dropSpentConfirmations(run, outcomes);
+  // Its failure must not keep the status from being written.
+  const dropping = dropSpentConfirmations(run, outcomes);
+  await Promise.allSettled([dropping]);
 
   const health = await judgeEachCopy(setup, outcomes, ctx);
   const entries = outcomes
@@ -119,6 +121,7 @@ export async function propagateBound(
   ]);
   if (setup.aggregatesStatus && !isConnecting)
     await writeSummedStatus(template, copyStatesOf(outcomes, health), !scheduled.fault, ctx);
+  await dropping;
 }
 
 const lastWhole = defineState('object', (): { template?: UnknownObject } => ({}));

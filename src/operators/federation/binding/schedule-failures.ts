@@ -11,6 +11,7 @@ import { wakeAt, type ScheduleRequest } from './schedule-request.js';
 const refusalCodes: readonly string[] = [
   'CreationFailed',
   'ApplyOverridesFailed',
+  codes.confirmationLeft,
   codes.exists,
   codes.optedOut,
 ];

@@ -34,7 +34,10 @@ export function takenIn({ status }: FederatedObject): string[] {
 export function refusedIn({ status }: FederatedObject): string[] {
   const entries = status?.clusters ?? [];
   return entries.flatMap(({ name, status: code = '' }) =>
-    /^(Creation|ComputeResource|ApplyOverrides)Failed$/.test(code) ? name : [],
+    code === codes.confirmationLeft ||
+    /^(Creation|ComputeResource|ApplyOverrides)Failed$/.test(code)
+      ? name
+      : [],
   );
 }
 

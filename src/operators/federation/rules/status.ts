@@ -11,6 +11,7 @@ export const codes = {
   away: 'RemovalPending',
   held: 'RemovalHeld',
   massHeld: 'MassRemovalHeld',
+  confirmationLeft: 'ConfirmationLeft',
   unrecorded: 'UnrecordedCopy',
   notFederated: 'NamespaceNotFederated',
   paused: 'Paused',

@@ -25,6 +25,7 @@ const ownReasons = [
   ...rolloutCodes,
   codes.held,
   codes.massHeld,
+  codes.confirmationLeft,
   codes.unrecorded,
   codes.notFederated,
   codes.paused,

@@ -1,4 +1,4 @@
-import type { UnknownObject } from '../../../index.js';
+import { KubeloopError, type UnknownObject } from '../../../index.js';
 import { tolerateConflict } from '../../shared.js';
 import { isNamespaceKind } from '../api/federated.js';
 import { kubeloopAnnotations } from '../api/names.js';
@@ -144,14 +144,17 @@ export async function dropSpentConfirmations(
   if (waiting.length === confirmed.length) return;
   const annotations = { [kubeloopAnnotations.confirmRemoval]: waiting.join(',') || null };
   const metadata = { resourceVersion: object.metadata.resourceVersion, annotations };
+  let patched;
   try {
-    await ctx.patch(setup.type.federated, object, { metadata });
+    patched = await ctx.patch(setup.type.federated, object, { metadata });
   } catch (error) {
     return tolerateConflict(ctx, error, object, conflictDelayMs);
   }
-  // A placed member's new copy may have waited for this.
-  if (outcomes.some(({ member }) => member.isPlaced && confirmed.includes(member.name)))
-    ctx.requeueAfter(0);
+  if (confirmedMembers(patched.metadata).length > waiting.length)
+    throw new KubeloopError(
+      `the host put ${kubeloopAnnotations.confirmRemoval} back on ${setup.type.federated.kind} ${object.metadata.name}; exempt it from the admission webhook or policy that does so`,
+    );
+  if (outcomes.some(({ code }) => code === codes.confirmationLeft)) ctx.requeueAfter(0);
 }
 
 /** A placed member gets no new copy while a confirmation names it, which would cover that copy's removal too. */
@@ -164,5 +167,5 @@ export async function whyNoNewCopy(
   const seen = await copy.cached();
   if (seen && !seen.metadata.deletionTimestamp) return undefined;
   const message = `Cluster "${name}" gets its copy once it is taken off ${kubeloopAnnotations.confirmRemoval}`;
-  return { code: codes.removing, message, version };
+  return { code: codes.confirmationLeft, message, version };
 }
