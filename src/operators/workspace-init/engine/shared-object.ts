@@ -37,17 +37,13 @@ export async function keepShared(
   for (let seen = cached, attempt = 1; ; attempt++) {
     if (seen?.metadata.deletionTimestamp) return 'terminating';
     try {
-      await keepAsSeen(ctx, placement, seen);
+      await keepAsSeen(ctx, placement, seen, sourceOf(cached)?.[1]);
       return 'existing';
     } catch (error) {
       if (!isConflict(error) || attempt === maxAttempts) throw error;
       const now = await ctx.live.get(placement.kind, placement.key);
       // Admission can answer with a conflict though nothing has changed.
       if (now?.metadata.resourceVersion === seen?.metadata.resourceVersion) throw error;
-      // A run for another revision was first, and that one may be the newer.
-      const revision = sourceOf(now)?.[1];
-      if (![undefined, sourceOf(seen)?.[1], placement.step.synced!.revision].includes(revision))
-        throw error;
       seen = now;
     }
   }
@@ -57,10 +53,12 @@ function sourceOf(object: KubernetesObject | undefined): string[] | undefined {
   return object?.metadata.annotations?.[sourceAnnotation]?.split('/');
 }
 
+/** `firstRevision` is the one that the object had when this run first read it. */
 async function keepAsSeen(
   ctx: BaseContext,
   placement: Placement,
   cached: KubernetesObject | undefined,
+  firstRevision: string | undefined,
 ): Promise<void> {
   const { kind, key, step } = placement;
   if (groupKindOf(step) === 'secret.') {
@@ -86,6 +84,9 @@ async function keepAsSeen(
       `${describeObject(step)} is shared, and another namespace states it differently; put .Namespace in its name`,
     );
   }
+  // That revision may be newer than this run's.
+  if (stored && stored[1] !== firstRevision && stored[1] !== revision)
+    throw new KubeloopError(`${describeObject(step)} has just been written from another revision`);
   const annotations = {
     ...step.manifest.metadata.annotations,
     [sourceAnnotation]: `${target}/${revision}/${hash}`,
