@@ -63,6 +63,12 @@ export interface InformerOptions {
 /** With more stale keys than this, one list is cheaper than a request for each. */
 const maxStaleKeys = 1000;
 
+/**
+ * Bodies from before a relist. After a restore or a new schema, equal metadata does not prove an equal
+ * body. They stay in `bodies` until they are read again, since they are still what their readers saw.
+ */
+const doubtedBodies = new WeakSet<KubernetesObject>();
+
 /** One watch's objects, with everyone who depends on them. */
 export class Informer {
   readonly spec: InformerSpec;
@@ -151,6 +157,13 @@ export class Informer {
     const { target } = subscription;
     for (const key of typeof target === 'string' ? [target] : this.bodies.keys())
       if (!this.#isRead(key)) this.bodies.delete(key);
+  }
+
+  /** The whole object, if the cache can answer with it. */
+  wholeAt(key: string): KubernetesObject | undefined {
+    if (!this.bodies) return this.store.objects.get(key);
+    const body = this.bodies.get(key);
+    return body && !doubtedBodies.has(body) ? body : undefined;
   }
 
   #isRead(key: string): boolean {
@@ -337,8 +350,7 @@ export class Informer {
     this.#held.discard();
     for (const [id, { since }] of this.staleKeys)
       if (since < listing.askedAt) this.staleKeys.delete(id);
-    // After a restore or a new schema, equal metadata no longer proves an equal body.
-    this.bodies?.clear();
+    for (const body of this.bodies?.values() ?? []) doubtedBodies.add(body);
     this.#mutations.replace(listing);
     if (listing.isSchemaNew) this.#wakeAll();
   }

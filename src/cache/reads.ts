@@ -35,7 +35,7 @@ export async function readObject(
 
   if (informer.state.name !== 'ready') await read.ready();
   if (!informer.staleKeys.has(id)) {
-    const whole = (informer.bodies ?? informer.store.objects).get(id);
+    const whole = informer.wholeAt(id);
     if (whole) return transform ? unlessFailed(whole) : whole;
     const mayBeHidden = confirmMiss && labels.length + fields.length > 0;
     if (!informer.store.objects.has(id) && !mayBeHidden) return undefined;
@@ -74,7 +74,7 @@ export async function readObjects(
   const cached = await readCached(read, query, selection.namespace);
   if (!bodies) return cached;
 
-  if (cached.filter((it) => !bodies.get(keyOf(it))).length > maxGets) {
+  if (cached.filter((it) => !informer.wholeAt(keyOf(it))).length > maxGets) {
     const options = { ...selectionOf(spec), ...selection, wantsManagedFields: wasAppliedByUs };
     const { items } = await listAll(read.channel, spec.kind, options, trim);
     for (const object of items) informer.observe(object);
@@ -85,7 +85,7 @@ export async function readObjects(
     );
   }
   const whole = await Promise.all(
-    cached.map(async (it) => bodies.get(keyOf(it)) ?? refresh(read, it.metadata)),
+    cached.map(async (it) => informer.wholeAt(keyOf(it)) ?? refresh(read, it.metadata)),
   );
   return certain(
     informer,

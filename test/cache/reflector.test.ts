@@ -93,7 +93,7 @@ test.each(transforms)(
   },
 );
 
-test('a relist of metadata leaves no whole object, which a restore may have changed', async () => {
+test('a relist of metadata has a body read again, since a restore may have changed it', async () => {
   const { informer, reflector } = await informed(
     ({ verb, refuse, list }) => {
       if (verb === 'stream') refuse(422);
@@ -103,10 +103,14 @@ test('a relist of metadata leaves no whole object, which a restore may have chan
   );
   informer.subscribe({ target: 'default/a', notify() {} });
   informer.observe(configMap('a', 7, { data: { v: 'lost' } }));
-  expect(informer.bodies.size).toBe(1);
+  expect(informer.wholeAt('default/a').data).toEqual({ v: 'lost' });
   reflector.relist();
   await informer.whenReady(undefined);
-  expect(informer.bodies.size).toBe(0);
+  expect(informer.wholeAt('default/a')).toBeUndefined();
+  // Redaction still needs what its readers saw.
+  expect(informer.bodies.size).toBe(1);
+  informer.observe(configMap('a', 7, { data: { v: 'new' } }));
+  expect(informer.wholeAt('default/a').data).toEqual({ v: 'new' });
 });
 
 test.each(transforms)(
