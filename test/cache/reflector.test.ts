@@ -8,10 +8,12 @@ import { Reflector } from '../../src/cache/reflector.js';
 import { Requester } from '../../src/client/requester.js';
 import { configMap, frameOf, scriptedServer, type Call } from '../client/scripted-server.js';
 
+const requesterOf = (connection) =>
+  new Requester(connection, { log: createLogger({ level: 'silent' }), userAgent: 'test' });
+
 async function reflecting(answer: (call: Call) => void, { sizeLimit = 0, ...sink } = {}) {
   const { connection, calls } = await scriptedServer(answer);
-  const log = createLogger({ level: 'silent' });
-  const requester = new Requester(connection, { log, userAgent: 'test' });
+  const requester = requesterOf(connection);
   const reflector = new Reflector(
     requester,
     { kind: ConfigMap, labels: [], fields: [], metadataOnly: false },
@@ -54,8 +56,7 @@ async function informed(
   { transform, metadataOnly = false, change = {} } = {},
 ) {
   const { connection } = await scriptedServer(answer);
-  const log = createLogger({ level: 'silent' });
-  const requester = new Requester(connection, { log, userAgent: 'test' });
+  const requester = requesterOf(connection);
   const spec = { kind: ConfigMap, labels: [], fields: [], metadataOnly, transform };
   let reflector;
   const informer = new Informer(spec, {

@@ -32,7 +32,7 @@ export async function simulate(pod: Pod, ctx: Context<Pod>, simulation: Simulati
   const status = statusFor(pod, simulation.outcomeOf(pod, ctx.clusterName), lacking);
   // First, so that whoever sees the status can call the Pod.
   server.setPod(pod.metadata, { ...pod, status });
-  await writeStatus(ctx, status);
+  await writeStatus(ctx, status as never);
 }
 
 export async function forget(key: ObjectKey, ctx: BaseContext): Promise<void> {

@@ -1,5 +1,5 @@
 import { isConflict } from '../../client/errors.js';
-import type { Context } from '../../definition/types.js';
+import type { Context, StatusUpdate } from '../../definition/types.js';
 import type { KubernetesObject } from '../../objects/types.js';
 
 /**
@@ -8,11 +8,11 @@ import type { KubernetesObject } from '../../objects/types.js';
  */
 export async function writeStatus<T extends KubernetesObject>(
   ctx: Context<T>,
-  status: object,
+  status: StatusUpdate<T>,
 ): Promise<void> {
   try {
     // Merged conditions would get an `observedGeneration`, which a Deployment's cannot hold.
-    await ctx.status(status as never, { conditions: 'replace', retryConflicts: false });
+    await ctx.status(status, { conditions: 'replace', retryConflicts: false });
   } catch (error) {
     if (!isConflict(error)) throw error;
     ctx.requeueAfter(1000);

@@ -7,6 +7,7 @@ import { at, byText } from '../rules/json.js';
 import { isSecretKind } from '../rules/kinds.js';
 import { placementsAfter } from '../rules/records.js';
 import { codes, healthOf, reasonOf } from '../rules/status.js';
+import { dropSpentConfirmations } from '../sync/confirmations.js';
 import { judgeEachCopy } from '../sync/copy-health.js';
 import { memberStates } from '../sync/host-state.js';
 import { Inheritance } from '../sync/inheritance.js';
@@ -14,7 +15,6 @@ import { JobRuns, type JobEndings } from '../sync/job-runs.js';
 import { reportOutcomes } from '../sync/report.js';
 import { syncCopies } from '../sync/sync-copies.js';
 import type { MemberSyncResult } from '../sync/sync-member.js';
-import { dropSpentConfirmations } from '../sync/unplaced.js';
 import { boundObjectOf, pauseOf, type Bound } from './bound-object.js';
 import {
   overridesVersionOf,

@@ -30,14 +30,18 @@ export function takenIn({ status }: FederatedObject): string[] {
   );
 }
 
+const refusalCodes: readonly string[] = [
+  'CreationFailed',
+  'ComputeResourceFailed',
+  'ApplyOverridesFailed',
+  codes.confirmationLeft,
+];
+
 /** The members whose copy could not be built or created. */
 export function refusedIn({ status }: FederatedObject): string[] {
   const entries = status?.clusters ?? [];
   return entries.flatMap(({ name, status: code = '' }) =>
-    code === codes.confirmationLeft ||
-    /^(Creation|ComputeResource|ApplyOverrides)Failed$/.test(code)
-      ? name
-      : [],
+    refusalCodes.includes(code) ? name : [],
   );
 }
 

@@ -9,6 +9,7 @@ import { placementsAfter, placementsBefore } from '../rules/records.js';
 import type { Setup } from '../rules/setup.js';
 import { codes, healthOf, nextStatus, reasonOf, type Health } from '../rules/status.js';
 import { versionStatus } from '../rules/versions.js';
+import { dropSpentConfirmations } from './confirmations.js';
 import { judgeCopies } from './copy-health.js';
 import { federatedSource } from './federated-source.js';
 import { isUsable, readHostState } from './host-state.js';
@@ -18,7 +19,6 @@ import { suspendOrders } from './pulled-members.js';
 import { recorderOf, reportOutcomes, reportPlacement } from './report.js';
 import { syncCopies } from './sync-copies.js';
 import { type MemberSyncResult } from './sync-member.js';
-import { dropSpentConfirmations } from './unplaced.js';
 import { writeNotes, writeVersions } from './version-record.js';
 
 type Ctx = Context<FederatedObject>;

@@ -25,6 +25,7 @@ import { advance, type Assignment } from '../rules/rollout.js';
 import { approvalsIn, stagesOf } from '../rules/stages.js';
 import { codes } from '../rules/status.js';
 import { hasReceived, unknownVersion, versionOf } from '../rules/versions.js';
+import { whyNoNewCopy } from './confirmations.js';
 import { judgeOutcome } from './copy-health.js';
 import { isUsable, type HostState, type MemberState } from './host-state.js';
 import type { MemberObject } from './member-object.js';
@@ -38,7 +39,6 @@ import {
   type MemberSyncResult,
   type SyncRun,
 } from './sync-member.js';
-import { whyNoNewCopy } from './unplaced.js';
 import { writeCopy, type RolloutHold } from './write-copy.js';
 
 /** Syncs the placed members, a rollout stage at a time. Without stages, all are synced at once. */
